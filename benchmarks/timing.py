@@ -1,0 +1,62 @@
+"""Times contenders in turns, so that a slow moment of the machine hits them all."""
+
+from __future__ import annotations
+
+import statistics
+import timeit
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+#: Runs something `count` times and returns the seconds that took.
+Timer = Callable[[int], float]
+
+
+def statement(code: str, **names: Any) -> Timer:
+    """A Python statement, with no wrapper around the call."""
+    return timeit.Timer(code, globals=names).timeit
+
+
+def interleaved(timers: Mapping[str, Timer], rounds: int = 41, seconds: float = 0.004) -> dict[str, float]:
+    """The median time of one repetition, for each contender."""
+    counts = {}
+    for name, timer in timers.items():
+        count = 1
+        timer(count)
+        while (spent := timer(count)) < seconds / 4:
+            count *= 4
+        counts[name] = max(1, round(count * seconds / spent))
+    samples: dict[str, list[float]] = {name: [] for name in timers}
+    for _ in range(rounds):
+        for name, timer in timers.items():
+            samples[name].append(timer(counts[name]) / counts[name])
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+@dataclass(frozen=True)
+class Result:
+    """Seconds per state for kinegen and its peers. The ratio is against the fastest peer."""
+
+    robot: str
+    case: str
+    times: dict[str, float]
+    target: float | None = None
+    remark: str = ""
+
+    @property
+    def peers(self) -> dict[str, float]:
+        return {name: time for name, time in self.times.items() if name != "kinegen"}
+
+    @property
+    def ratio(self) -> float:
+        return min(self.peers.values()) / self.times["kinegen"]
+
+    def row(self) -> str:
+        peers = ", ".join(f"{name} {time * 1e9:,.0f}" for name, time in self.peers.items())
+        target = f"{self.target:g}x" + " **missed**" * (self.ratio < self.target) if self.target else ""
+        ours = f"{self.times['kinegen'] * 1e9:,.0f}"
+        cells = (self.robot, self.case, ours, peers, f"{self.ratio:.1f}x", target, self.remark)
+        return "| " + " | ".join(cells) + " |"
+
+
+HEADER = "| robot | case | kinegen, ns | peers, ns | ratio | target | |\n|---|---|--:|---|--:|---|---|"

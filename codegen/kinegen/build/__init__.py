@@ -1,0 +1,1 @@
+"""Compiles generated sources, and keeps the results."""

@@ -1,0 +1,89 @@
+"""Compiles the sources of a package into its extension module."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import shutil
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from kinegen.build import toolchain
+from kinegen.build.progress import steps
+from kinegen_runtime import loader
+from kinegen_runtime.machine import cpu_count, cpu_features
+
+#: Small files are compiled together up to this many bytes, to start the compiler less often.
+_BATCH_BYTES = 120_000
+#: For straight-line code gcc's own reordering adds spills, and its vectoriser adds shuffles.
+_GCC_FLAGS = ["-fno-tree-ter", "-fno-tree-slp-vectorize", "-ftree-loop-vectorize", "-fvect-cost-model=dynamic"]
+_CLANG_FLAGS = ["-fno-slp-vectorize"]
+
+#: The object code of each binding compiled so far. Most robots have the same one.
+_bindings: dict[str, bytes] = {}
+
+
+def compile_package(package: Path, *, native: bool) -> None:
+    """Add the extension, and the record of how it was built, to a folder of sources."""
+    package, cc = package.resolve(), toolchain.compiler()
+    is_clang = "clang" in toolchain.run([*cc, "--version"], package)
+    flags = [*(_CLANG_FLAGS if is_clang else _GCC_FLAGS), *toolchain.flags(native=native)]
+    with tempfile.TemporaryDirectory(dir=package) as temporary:
+        folder = Path(temporary)
+        jobs: list[Callable[[], object]] = [partial(_compile_binding, package, folder, cc)]
+        for number, batch in enumerate(_batches(package / "src")):
+            for variant, define in ("single", []), ("lanes", ["-DKG_LANES"]):
+                unit = folder / f"{variant}{number}.c"
+                sources = [path for path in batch if not define or path.name != "interface.c"]
+                unit.write_text("".join(f'#include "../src/{path.name}"\n' for path in sources))
+                jobs.append(partial(toolchain.run, [*cc, *flags, *define, "-c", unit.name], folder))
+        pool = ThreadPoolExecutor(cpu_count())
+        try:
+            for job in steps([pool.submit(job) for job in jobs], "compiling"):
+                job.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+        objects = sorted(path.name for path in folder.glob("*.o"))
+        toolchain.run([*cc, *objects, *flags, *toolchain.link_flags(), "-o", "module"], folder)
+        # Loading a changed library under an old name would silently run the old code.
+        checksum = loader.checksum(folder / "module")
+        name = f"_kernels_{checksum[:16]}{sysconfig.get_config_var('EXT_SUFFIX')}"
+        (folder / "module").rename(package / name)
+    record = {
+        "extension": name,
+        "cpu_features": sorted(cpu_features()) if native else [],
+        "checksums": {name: checksum, loader.MANIFEST: loader.checksum(package / loader.MANIFEST)},
+    }
+    (package / loader.BUILD_RECORD).write_text(json.dumps(record, indent=1) + "\n")
+
+
+def _batches(folder: Path) -> list[list[Path]]:
+    """The C files in groups, the largest first so that no core is left waiting for it."""
+    batches: list[list[Path]] = []
+    room = 0
+    for path in sorted(folder.glob("*.c"), key=lambda path: (-path.stat().st_size, path.name)):
+        if path.stat().st_size > room:
+            batches.append([])
+            room = _BATCH_BYTES
+        batches[-1].append(path)
+        room -= path.stat().st_size
+    return batches
+
+
+def _compile_binding(package: Path, folder: Path, cc: list[str]) -> None:
+    sources = [package / "kernels.pyx", package / "kernels.pxd"]
+    flags = ["-O0", "-fPIC", "-fvisibility=hidden", f"-I{toolchain.python_headers()}"]
+    key = hashlib.sha256(repr([cc, *(path.read_bytes() for path in sources)]).encode()).hexdigest()
+    if key not in _bindings:
+        for source in sources:
+            shutil.copy(source, folder / f"{loader.MODULE}{source.suffix}")
+        name = loader.MODULE
+        toolchain.run([sys.executable, "-m", "cython", "--module-name", name, f"{name}.pyx"], folder)
+        toolchain.run([*cc, *flags, "-c", f"{name}.c", "-o", "binding.o"], folder)
+        _bindings[key] = (folder / "binding.o").read_bytes()
+    (folder / "binding.o").write_bytes(_bindings[key])

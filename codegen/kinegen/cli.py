@@ -1,0 +1,151 @@
+"""The `kinegen` command."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from kinegen import api
+from kinegen.build import cache
+from kinegen.model.builder import Model
+from kinegen.model.options import ModelOptions
+from kinegen.model.source import as_model
+from kinegen.model.summary import summary
+from kinegen_runtime import KinegenError, ModelWarning
+from kinegen_runtime.loader import load_robot
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return int(arguments.run(arguments) or 0)
+    except BrokenPipeError:
+        return 1
+    except (KinegenError, ValueError, OSError) as error:
+        print(f"kinegen: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _generate(arguments: argparse.Namespace) -> None:
+    """Write and compile a Python package that needs no SymPy or compiler."""
+    package = api.generate(
+        _model(arguments),
+        arguments.output,
+        name=arguments.name,
+        features=arguments.feature,
+        native=arguments.native,
+    )
+    print(f"wrote {package}")
+
+
+def _verify(arguments: argparse.Namespace) -> int:
+    """Compare every kernel with an independent reference."""
+    model = _model(arguments)
+    if arguments.package:
+        robot = load_robot(arguments.package)
+    else:
+        robot = api.build(model, features=arguments.feature)
+    report = api.verify(robot, model)
+    print(report)
+    return int(not report.passed)
+
+
+def _info(arguments: argparse.Namespace) -> None:
+    """Print the tree, coordinates, limits, masses and warnings, without compiling."""
+    warnings.simplefilter("ignore", ModelWarning)  # The summary holds them.
+    print(summary(_model(arguments)))
+
+
+def _cache(arguments: argparse.Namespace) -> None:
+    """Show or empty the cache of compiled robots."""
+    if arguments.action == "clear":
+        print(f"removed {cache.clear()} robot(s) from {cache.location()}")
+        return
+    entries = cache.entries()
+    size = sum(path.stat().st_size for entry in entries for path in entry.rglob("*"))
+    print(f"{cache.location()}: {len(entries)} robot(s), {size / 1e6:.1f} MB")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="kinegen", description="A compiler for robot dynamics.")
+    parser.add_argument("--version", action="version", version=f"kinegen {version('kinegen')}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(run: Callable[[argparse.Namespace], int | None], *, model: bool = True) -> argparse.ArgumentParser:
+        sub = commands.add_parser(run.__name__.lstrip("_"), help=run.__doc__, description=run.__doc__)
+        sub.set_defaults(run=run)
+        if model:
+            _add_model_arguments(sub)
+        return sub
+
+    generate = command(_generate)
+    generate.add_argument("-o", "--output", default="generated", metavar="DIR", help="the folder that gets the package (default: generated)")
+    generate.add_argument("--name", help="the package's name (default: from the robot's)")
+    generate.add_argument("--native", action="store_true", help="tune to this CPU, and refuse lesser ones")
+    verify = command(_verify)
+    verify.add_argument("--package", type=Path, metavar="DIR", help="a generated package to check, instead of a build")
+    for sub in generate, verify:
+        sub.add_argument("--feature", action="append", default=[], choices=api.FEATURES)
+    command(_info)
+    command(_cache, model=False).add_argument("action", choices=("info", "clear"))
+    return parser
+
+
+def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", type=Path, help="a .urdf, a .xacro, or a .py that defines `model`")
+    add = parser.add_argument_group("model options").add_argument
+    add("--floating-base", action="store_true", default=None, help="let the root link move freely")
+    add("--no-mimic", dest="mimic", action="store_false", default=None, help="give mimic joints coordinates of their own")
+    add("--friction", action="store_true", default=None, help="include the joints' damping and friction")
+    add("--lock", action="append", default=[], metavar="JOINT[=VALUE]", help="hold a joint still; several values are separated by spaces")
+    add("--armature", action="append", default=[], metavar="JOINT=VALUE", help="a joint's rotor inertia")
+    add("--joint-order", metavar="ORDER", help="breadth_first, or the joints' names separated by commas")
+    add("--xacro-arg", action="append", default=[], metavar="NAME=VALUE", help="an argument of a .xacro file")
+
+
+def _model(arguments: argparse.Namespace) -> Model:
+    options = ModelOptions(
+        lock=dict(_setting("--lock", text) for text in arguments.lock),
+        armature={name: _one(name, value) for name, value in (_setting("--armature", text) for text in arguments.armature)},
+    )
+    for flag in "floating_base", "mimic", "friction":  # Those left out keep a .py model's choice.
+        if (value := getattr(arguments, flag)) is not None:
+            options[flag] = value
+    if order := arguments.joint_order:
+        options["joint_order"] = order if order == "breadth_first" else order.split(",")
+    xacro_args = {}
+    for text in arguments.xacro_arg:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise ValueError(f'--xacro-arg takes NAME=VALUE, not "{text}"')
+        xacro_args[name.removesuffix(":")] = value
+    return as_model(arguments.model, xacro_args, **options)
+
+
+def _setting(flag: str, text: str) -> tuple[str, list[float] | None]:
+    name, equals, value = text.rpartition("=")
+    try:
+        return (name, [float(word) for word in value.split()]) if equals else (text, None)
+    except ValueError:
+        raise ValueError(f'{flag} {text}: "{value}" is not a number such as 0.25') from None
+
+
+def _one(name: str, value: list[float] | None) -> float:
+    if value is None or len(value) != 1:
+        raise ValueError(f"--armature needs one value, as in {name}=0.01")
+    return value[0]
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"kinegen: warning: {message}", file=sys.stderr)

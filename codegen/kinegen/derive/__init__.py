@@ -1,0 +1,1 @@
+"""The mechanics, in SymPy. docs/architecture.md has the notation."""

@@ -1,0 +1,144 @@
+"""Folds a model's links into bodies: one for each joint that moves, all constants as numbers."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from kinegen.derive import frames
+from kinegen.derive.joints.base import Joint
+from kinegen.derive.joints.multi_axis import Free, Planar, Spherical
+from kinegen.derive.joints.one_axis import Prismatic, Revolute
+from kinegen.derive.masses import Mass
+from kinegen.derive.rotations import Turn
+from kinegen.derive.spatial import Transform
+from kinegen.model import records, values
+from kinegen.model.layout import Drive, Layout
+from kinegen.model.records import GROUND, Ground, Matrix
+
+_JOINTS: dict[str, Joint] = {
+    "revolute": Revolute(),
+    "continuous": Revolute(),
+    "prismatic": Prismatic(),
+    "planar": Planar(),
+    "spherical": Spherical(),
+    "floating": Free(),
+}
+
+
+@dataclass
+class Body:
+    """Body 0 is the ground, and every other comes after its parent."""
+
+    name: str
+    parent: int
+    joint: Joint
+    drive: Drive = Drive(0, 0)
+    #: The joint's parent-side frame in the parent body: as a matrix, and as sparse factors.
+    origin: Matrix = field(default_factory=lambda: np.eye(4))
+    placement: Transform = field(default_factory=Transform)
+    mass: Mass = field(default_factory=Mass)
+    #: Stands for `mass` in joint efforts, with more zeros.
+    regrouped: Mass = field(default_factory=Mass)
+
+    @property
+    def coordinates(self) -> range:
+        """The velocity coordinates that move the joint."""
+        return range(self.drive.velocity, self.drive.velocity + self.joint.velocity_count)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A frame fixed in a body."""
+
+    body: int
+    offset: Matrix
+
+
+def fold(layout: Layout, mount: Joint) -> tuple[list[Body], dict[str | Ground, Frame]]:
+    """The bodies, and where each link is in them. `mount` holds a fixed root link."""
+    bodies = [Body("ground", -1, Joint())]
+    places: dict[str | Ground, Frame] = {GROUND: Frame(0, np.eye(4))}
+    if layout.fixed_root is not None:
+        bodies.append(Body(layout.fixed_root, 0, mount))
+        places[layout.fixed_root] = Frame(1, np.eye(4))
+    for joint in layout.joints:
+        parent = places[joint.parent]
+        origin = parent.offset @ joint.origin.matrix
+        if joint.child in layout.held:
+            places[joint.child] = Frame(parent.body, origin @ _held(joint, layout.held[joint.child]))
+            continue
+        along_z = np.eye(4)
+        if not joint.has_quaternion:
+            along_z[:3, :3] = joint.basis
+        places[joint.child] = Frame(len(bodies), along_z.T)
+        drive = layout.drives[joint.child]
+        bodies.append(Body(joint.child, parent.body, _JOINTS[joint.type], drive, origin @ along_z))
+
+    changes = _choose_frames(bodies)
+    for name, place in places.items():
+        offset = frames.compose(frames.inverse(changes[place.body]), place.offset)
+        places[name] = Frame(place.body, offset)
+        if name is not GROUND:
+            bodies[place.body].mass += Mass.of(layout.links[name]).placed(offset)
+    _regroup(bodies)
+    for body in bodies:
+        _factor(body)
+    return bodies, places
+
+
+def _held(joint: records.Joint, q: tuple[float, ...]) -> Matrix:
+    """The child's pose in the parent-side frame of a joint that does not move."""
+    if joint.has_quaternion:
+        return values.placement(q[:-4] or (0, 0, 0), None, q[-4:]).matrix
+    if not any(q):
+        return np.eye(4)
+    xyz, angle = {"prismatic": ((0, 0, q[0]), 0), "planar": ((*q[:2], 0), q[-1])}.get(
+        joint.type, ((0, 0, 0), q[0])
+    )
+    along_z = np.eye(4)
+    along_z[:3, :3] = joint.basis
+    return along_z @ values.placement(xyz, (0, 0, angle), None).matrix @ along_z.T
+
+
+def _choose_frames(bodies: list[Body]) -> list[Matrix]:
+    """Screw each one-axis body's frame along its axis to suit the child with most descendants.
+
+    The screw commutes with the joint's motion. Returns each new frame in the old one.
+    """
+    changes = [np.eye(4) for _ in bodies]
+    descendants, main_child = [1] * len(bodies), [0] * len(bodies)
+    for i, body in reversed(list(enumerate(bodies))[1:]):
+        if body.joint.velocity_count == 1 and (child := main_child[i]):
+            changes[i] = frames.facing(frames.compose(bodies[child].origin, changes[child]))
+        siblings_best = main_child[body.parent]
+        if not siblings_best or descendants[i] >= descendants[siblings_best]:
+            main_child[body.parent] = i
+        descendants[body.parent] += descendants[i]
+    for body, change in zip(bodies[1:], changes[1:], strict=True):
+        body.origin = frames.compose(frames.inverse(changes[body.parent]), body.origin, change)
+    return changes
+
+
+def _regroup(bodies: list[Body]) -> None:
+    """Hand to its parent the part of each body that its revolute joint does not move.
+
+    Joint efforts stay the same, and three of the body's ten parameters become zero (Gautier and
+    Khalil's regrouping).
+    """
+    for body in reversed(bodies):
+        body.regrouped += body.mass
+        if isinstance(body.joint, Revolute):
+            still = body.regrouped.axisymmetric_part()
+            body.regrouped += -still
+            bodies[body.parent].regrouped += still.placed(body.origin)
+
+
+def _factor(body: Body) -> None:
+    body.placement = frames.factors(body.origin)
+    *turns, last = body.placement.rotations
+    if isinstance(body.joint, Revolute) and isinstance(last, Turn) and last.cos and last.sin:
+        body.joint = Revolute(math.atan2(last.sin, last.cos))
+        body.placement = replace(body.placement, rotations=tuple(turns))

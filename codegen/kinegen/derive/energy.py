@@ -1,0 +1,29 @@
+"""Kernels for kinetic and potential energy."""
+
+from __future__ import annotations
+
+from kinegen.derive.kernel import NumberOut, Positions, Rates, kernel
+from kinegen.derive.spatial import Inertia
+from kinegen.derive.tree import Tree
+from kinegen.derive.vectors import Vector
+from kinegen.derive.world import World
+from kinegen.program.recorder import let, loop
+
+
+@kernel()
+def kinetic_energy(tree: Tree, q: Positions, qd: Rates, out: NumberOut) -> None:
+    """The kinetic energy of the links and rotors."""
+    world = World(tree, q, qd)
+    inertias = world.inertias()
+    out[0] = sum(let(rotor / 2) * qd[k] ** 2 for k, rotor in enumerate(tree.armature))
+    with loop(1, len(tree.bodies)) as i:
+        v = world.velocity(i)
+        out.add_at(0, let(v.dot(Inertia.of(inertias[i]) @ v)) / 2)
+
+
+@kernel()
+def potential_energy(tree: Tree, q: Positions, out: NumberOut) -> None:
+    """The energy in gravity, which is zero at the world's origin, and in springs."""
+    world = World(tree, q)
+    whole = Inertia.of(world.sum_subtrees(world.inertias())[0])
+    out[0] = -Vector(tree.settings.gravity).dot(whole.moment + world.origin * whole.mass)

@@ -1,0 +1,76 @@
+"""The kernel for the accelerations that efforts cause, by the cheapest method for the robot."""
+
+from __future__ import annotations
+
+from kinegen.derive import articulated, factorization, newton_euler
+from kinegen.derive.configuration import Configuration
+from kinegen.derive.inverse_dynamics import rigid_efforts
+from kinegen.derive.kernel import CallerLoads, Positions, Rates, RatesOut, kernel
+from kinegen.derive.loads import add_loads
+from kinegen.derive.mass_matrix import UNROLLED, local_entries, mass_matrix
+from kinegen.derive.passive import add_passive_forces, has_passive_forces
+from kinegen.derive.tree import Tree
+from kinegen.program.arrays import each, scratch, zeros
+from kinegen.program.count import operation_count
+from kinegen.program.recorder import when
+from kinegen.program.routine import Routine
+
+#: Past this mean depth, articulated bodies always cost less, so nothing else is tried.
+_SHALLOW = 7
+
+
+@Routine
+def by_articulated_bodies(tree: Tree, q: Positions, qd: Rates, forces: Rates, out: RatesOut) -> None:
+    """Rigid-body accelerations, by the articulated-body algorithm."""
+    at = Configuration(tree, q)
+    needed = newton_euler.body_forces(at, qd, [0] * tree.G)
+    out.write(at.from_local(articulated.solve(at, at.to_local(forces), needed)))
+
+
+@Routine
+def by_factorization(tree: Tree, q: Positions, qd: Rates, forces: Rates, out: RatesOut) -> None:
+    """Rigid-body accelerations, by factoring the mass matrix."""
+    if tree.path_total <= UNROLLED:
+        at = Configuration(tree, q)
+        bias = newton_euler.local_efforts(at, newton_euler.body_forces(at, qd, [0] * tree.G))
+        surplus = [force - b for force, b in zip(at.to_local(forces), bias, strict=True)]
+        out.write(at.from_local(factorization.solve_unrolled(tree, local_entries(at), surplus)))
+        return
+    M = scratch("M", tree.G, tree.G)
+    mass_matrix(tree, q, M)
+    factorization.factor(tree, M)
+    rigid_efforts(tree, q, qd, zeros("steady", tree.G), out)
+    for k in each(tree.G):
+        out[k] = forces[k] - out[k]
+    factorization.solve_factored(tree, 1, M, out)
+
+
+def rigid_accelerations(tree: Tree) -> Routine:
+    if not articulated.applies_to(tree):
+        return by_factorization
+    if tree.path_total > min(UNROLLED, _SHALLOW * len(tree.bodies)):
+        return by_articulated_bodies
+    methods = (by_factorization, by_articulated_bodies)
+    return min(methods, key=lambda method: operation_count(method.program(tree)))
+
+
+@kernel()
+def forward_dynamics(
+    tree: Tree, q: Positions, qd: Rates, forces: Rates, loads: CallerLoads, out: RatesOut
+) -> None:
+    """The accelerations that the efforts cause."""
+
+    def with_all_forces() -> None:
+        total = scratch("total", tree.G)
+        total.copy_from(forces)
+        add_passive_forces(tree, q, qd, total, sign=1)
+        add_loads(tree, q, loads, total, sign=1)
+        rigid_accelerations(tree)(tree, q, qd, total, out)
+
+    if has_passive_forces(tree):
+        with_all_forces()
+        return
+    with when(loads.count, "==", 0):
+        rigid_accelerations(tree)(tree, q, qd, forces, out)
+    with when(loads.count, "!=", 0):
+        with_all_forces()

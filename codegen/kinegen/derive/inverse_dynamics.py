@@ -1,0 +1,51 @@
+"""Kernels for the efforts that a motion needs."""
+
+from __future__ import annotations
+
+from kinegen.derive import newton_euler
+from kinegen.derive.configuration import Configuration
+from kinegen.derive.kernel import CallerLoads, Positions, Rates, RatesOut, kernel
+from kinegen.derive.loads import add_loads
+from kinegen.derive.passive import add_passive_forces
+from kinegen.derive.tree import Tree
+from kinegen.program.arrays import scratch, zeros
+from kinegen.program.routine import Routine, settings
+
+#: Past this many bodies, gravity reuses inverse dynamics instead of lengthening the build.
+_OWN_GRAVITY = 64
+
+
+@Routine
+def rigid_efforts(tree: Tree, q: Positions, qd: Rates, qdd: Rates, out: RatesOut) -> None:
+    """M qdd + C qd + g, by the recursive Newton-Euler algorithm."""
+    out.write(newton_euler.efforts(Configuration(tree, q), qd, qdd))
+
+
+@kernel()
+def inverse_dynamics(
+    tree: Tree, q: Positions, qd: Rates, qdd: Rates, loads: CallerLoads, out: RatesOut
+) -> None:
+    """The efforts that give the accelerations qdd."""
+    rigid_efforts(tree, q, qd, qdd, out)
+    add_passive_forces(tree, q, qd, out, sign=-1)
+    add_loads(tree, q, loads, out, sign=-1)
+
+
+@kernel()
+def gravity(tree: Tree, q: Positions, loads: CallerLoads, out: RatesOut) -> None:
+    """The efforts that hold the robot still against gravity and the loads."""
+    if len(tree.bodies) > _OWN_GRAVITY:
+        rest = zeros("rest", tree.G)
+        rigid_efforts(tree, q, rest, rest, out)
+    else:
+        out.write(newton_euler.efforts(Configuration(tree, q), [0] * tree.G, [0] * tree.G))
+    add_loads(tree, q, loads, out, sign=-1)
+
+
+@kernel()
+def velocity_product_forces(tree: Tree, q: Positions, qd: Rates, out: RatesOut) -> None:
+    """The Coriolis and centrifugal efforts, C qd."""
+    weightless = scratch("weightless", settings(tree).size)
+    weightless.copy_from(settings(tree))
+    weightless[:3].clear()
+    rigid_efforts(tree, q, qd, zeros("steady", tree.G), out, using=weightless)

@@ -1,0 +1,76 @@
+"""The generalized forces of the loads that a caller passes: Q = Jᵀf."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from kinegen.derive.kernel import CallerLoads, Positions, RatesOut
+from kinegen.derive.spatial import Force, Pose
+from kinegen.derive.tree import Tree
+from kinegen.derive.vectors import Vector
+from kinegen.derive.world import World
+from kinegen.program.arrays import Array, Load, Loads, Table, each, scratch, zeros
+from kinegen.program.recorder import loop, when
+from kinegen.program.routine import Routine
+from kinegen.program.statements import Index
+
+#: One row for each kind of load in abi.h, so that no kind needs a branch.
+LOAD_WEIGHTS = Table(
+    "load_weights",
+    "For each kind of load: its sign in the target's axes, in world axes, and per unit mass.",
+    [(-1, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1), (0, 0, 0)],
+    real=True,
+)
+
+
+@dataclass(frozen=True)
+class AppliedLoad:
+    """A load in world axes, about its point: the part that turns with the body, and the rest."""
+
+    body: Index
+    point: Vector
+    turning: Force
+    fixed: Force
+
+    @staticmethod
+    def of(load: Load, world: World) -> AppliedLoad:
+        tables = world.tree.tables
+        body = tables.target_body[load.target]
+        frame = world.pose(body).then(Pose.of(tables.target_offset[load.target]).transform)
+        in_target, in_world, per_mass = LOAD_WEIGHTS[load.kind]
+        mass, *centre = tables.target_mass[load.target]
+        torque, force = Vector(load.torque), Vector(load.force)
+        return AppliedLoad(
+            body,
+            frame.point(Vector(load.point) + Vector(centre) * per_mass),
+            Force(frame.R @ torque, frame.R @ force) * in_target,
+            Force(torque * in_world, force * (in_world + per_mass * mass)),
+        )
+
+    @property
+    def wrench(self) -> Force:
+        """The whole load, about the point that `World` measures from."""
+        return (self.turning + self.fixed).bound().about(-self.point)
+
+
+@Routine
+def load_forces(tree: Tree, q: Positions, loads: CallerLoads, out: RatesOut) -> None:
+    """The generalized forces that the loads apply."""
+    world, tables = World(tree, q), tree.tables
+    wrenches = zeros("wrenches", len(tree.bodies), 6)
+    with loop(0, loads.count) as i:
+        load = AppliedLoad.of(loads[i], world)
+        wrenches[load.body].add(load.wrench)
+    world.sum_subtrees(wrenches)
+    out.clear()
+    with loop(0, len(world.axes)) as j:
+        out.add_at(tables.coordinate[j], world.S(j).dot(Force.of(wrenches[tables.owner[j]])))
+
+
+def add_loads(tree: Tree, q: Array, loads: Loads, efforts: Array, *, sign: int) -> None:
+    """A call without loads pays one comparison for this."""
+    with when(loads.count, "!=", 0):
+        applied = scratch("applied", tree.G)
+        load_forces(tree, q, loads, applied)
+        for k in each(tree.G):
+            efforts.add_at(k, sign * applied[k])

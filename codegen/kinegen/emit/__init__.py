@@ -1,0 +1,1 @@
+"""Programs to source files: Python prints and decides, templates arrange."""

@@ -1,0 +1,182 @@
+"""Lays a program out as C functions: its memory, its sines and cosines, and its parts."""
+
+from __future__ import annotations
+
+import heapq
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kinegen.emit.c_printer import Printer
+from kinegen.program import statements as st
+from kinegen.program.count import operation_count
+from kinegen.program.statements import Symbol
+
+#: Compilers take more than linear time over a function, so a longer one is cut into parts.
+PART_LENGTH = 700
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    parameters: list[str]
+    lines: list[str]
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A program as C: the parts that it is cut into, if any, and the function that callers see."""
+
+    name: str
+    summary: str
+    operations: int
+    parts: list[Function]
+    main: Function
+    #: The numbers of working memory that a call needs, its callees' included.
+    work: int
+    #: Every identifier in the text.
+    words: frozenset[str]
+
+
+def declarations(parameters: Iterable[st.Parameter]) -> dict[str, str]:
+    """The C parameters of a program, by name."""
+    declared = {}
+    for parameter in parameters:
+        name = parameter.name
+        if parameter.kind == "loads":
+            declared |= {"loads": "const kg_load *loads", "load_count": "int load_count"}
+        elif parameter.kind == "index":
+            declared[name] = f"int {name}"
+        else:
+            declared[name] = _pointer(name, writable=parameter.kind == "output")
+    return declared | {"work": _pointer("work", writable=True)}
+
+
+def lay_out(program: st.Program, callee_work: int, *, float32: bool) -> Unit:
+    printer = Printer(float32)
+    trigonometry, body = _hoist_trigonometry(program.body, printer)
+    parts = _cut(body)
+    slots, own_work = _carried_values(parts)
+    memory = []
+    for array in program.scratch:
+        memory.append((array.name, f"real *const {array.name} = work + {own_work};"))
+        own_work += array.size
+    printer.work = f"work + {own_work}" if own_work else "work"
+    declared = declarations(program.parameters)
+
+    def with_memory(lines: list[str]) -> list[str]:
+        used = _words(lines)
+        return [line for name, line in memory if name in used] + lines
+
+    helpers: list[Function] = []
+    if len(parts) == 1:
+        lines = with_memory(list(printer.lines(body)))
+    else:
+        lines = []
+        shared = declared | {name: _pointer(name, writable=False) for name in ("sines", "cosines")}
+        for number, part in enumerate(parts, start=1):
+            text = with_memory(_print_part(part, slots, printer))
+            used = _words(text)
+            passed = [name for name in shared if name in used] or ["work"]
+            name = f"{program.name}_part{number}"
+            helpers.append(Function(name, [shared[name] for name in passed], text))
+            lines.append(f"KG_TRY({name}({', '.join(passed)}));")
+    lines = trigonometry + lines
+    used = _words(lines)
+    unused = [f"(void){name};" for name in declared if name not in used]
+    main = Function(program.name, list(declared.values()), ([" ".join(unused)] if unused else []) + lines)
+    words = frozenset(used).union(*(_words(helper.lines) for helper in helpers))
+    operations = operation_count(program)
+    return Unit(program.name, program.summary, operations, helpers, main, own_work + callee_work, words)
+
+
+def _hoist_trigonometry(
+    body: list[st.Statement], printer: Printer
+) -> tuple[list[str], list[st.Statement]]:
+    """Take the sines and cosines of inputs in one call, which vectorises."""
+    defined = {s.symbol: s for s in body if isinstance(s, st.Let | st.Read)}
+    angles: dict[Symbol, str] = {}
+    hoisted = set()
+    for statement in body:
+        if not (isinstance(statement, st.Let) and statement.primitive in ("sin", "cos")):
+            continue
+        angle, source = statement.call.args[0], defined.get(statement.operands[0])
+        if source is None:
+            angles.setdefault(angle, printer.value(angle))
+        elif isinstance(source, st.Let) and not any(s in defined for s in source.operands):
+            text = printer.expression(source)
+            angles.setdefault(angle, text if angle.is_Symbol else f"-({text})")
+        else:
+            continue
+        array = {"sin": "sines", "cos": "cosines"}[statement.primitive]
+        printer.names[statement.symbol] = f"{array}[{list(angles).index(angle)}]"
+        hoisted.add(statement)
+    if not angles:
+        return [], body
+    rest = [statement for statement in body if statement not in hoisted]
+    needed = {symbol for statement in rest for symbol in st.operands(statement)}
+    rest = [s for s in rest if not isinstance(s, st.Let) or s.symbol in needed]
+    size = f"KG_PADDED({len(angles)})"
+    return [
+        f"const real angles[{size}] = {{{', '.join(angles.values())}}};",
+        f"real sines[{size}], cosines[{size}];",
+        f"kg_sincos({size}, angles, sines, cosines);",
+    ], rest
+
+
+def _cut(body: list[st.Statement]) -> list[list[st.Statement]]:
+    """Parts of about equal length, which start at comments where there are any."""
+    count = round(len(body) / PART_LENGTH)
+    if count <= 1:
+        return [body]
+    length = len(body) / count
+    parts: list[list[st.Statement]] = [[]]
+    for line, statement in enumerate(body):
+        is_break = isinstance(statement, st.Note) or len(parts[-1]) > 1.3 * length
+        if is_break and line >= len(parts) * length:
+            parts.append([])
+        parts[-1].append(statement)
+    return parts
+
+
+def _carried_values(parts: list[list[st.Statement]]) -> tuple[dict[Symbol, int], int]:
+    """A slot of working memory for each value that a later part uses, and how many that takes."""
+    last_use = {
+        symbol: number
+        for number, part in enumerate(parts)
+        for statement in part
+        for symbol in st.operands(statement)
+    }
+    slots: dict[Symbol, int] = {}
+    in_use: list[tuple[int, int]] = []
+    count = 0
+    for number, part in enumerate(parts):
+        for statement in part:
+            if isinstance(statement, st.Let | st.Read) and last_use[statement.symbol] > number:
+                if in_use and in_use[0][0] < number:
+                    slot = heapq.heappop(in_use)[1]
+                else:
+                    slot, count = count, count + 1
+                slots[statement.symbol] = slot
+                heapq.heappush(in_use, (last_use[statement.symbol], slot))
+    return slots, count
+
+
+def _print_part(part: list[st.Statement], slots: dict[Symbol, int], printer: Printer) -> list[str]:
+    lines, carried = [], []
+    for statement in part:
+        lines += printer.lines([statement])
+        if isinstance(statement, st.Let | st.Read) and statement.symbol in slots:
+            lines.append(f"work[{slots[statement.symbol]}] = {printer.names[statement.symbol]};")
+            carried.append(statement.symbol)
+    printer.names.update((symbol, f"work[{slots[symbol]}]") for symbol in carried)
+    return lines if lines[0] else lines[1:]
+
+
+def _pointer(name: str, *, writable: bool) -> str:
+    return f"{'' if writable else 'const '}real *restrict {name}"
+
+
+def _words(lines: list[str]) -> set[str]:
+    code = (line for line in lines if not line.lstrip().startswith("/*"))
+    return set(re.findall(r"(?<![\w.])[A-Za-z_]\w*", "\n".join(code)))

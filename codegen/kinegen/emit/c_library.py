@@ -1,0 +1,100 @@
+"""The C sources of a robot: a header, a file for each kernel, and what they share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+
+from kinegen.derive.loads import LOAD_WEIGHTS
+from kinegen.derive.tree import Tree
+from kinegen.emit import c_function, c_interface, names
+from kinegen.emit.c_function import Unit
+from kinegen.emit.c_printer import literal
+from kinegen.emit.manifest import quaternion_starts
+from kinegen.emit.render import render
+from kinegen.program.arrays import Table
+from kinegen.program.statements import Program
+
+
+@dataclass(frozen=True)
+class _PrintedTable:
+    name: str
+    summary: str
+    type: str
+    rows: list[list[str]]
+
+
+class CLibrary:
+    def __init__(
+        self, tree: Tree, name: str, kernels: Sequence[Program], *, float32: bool = False
+    ) -> None:
+        self.tree, self.name, self.kernels, self.float32 = tree, name, kernels, float32
+        #: Callees come before their callers.
+        self.units: dict[str, Unit] = {}
+        #: A routine's variants share a file.
+        self._files: dict[str, list[Unit]] = {}
+        for kernel in kernels:
+            self._add(kernel)
+        quaternions = bool(quaternion_starts(tree))
+        self.entries = [
+            c_interface.entry(kernel, self.units[kernel.name], has_quaternions=quaternions)
+            for kernel in kernels
+        ]
+
+    def sources(self) -> dict[str, str]:
+        """The text of each file, by its path."""
+        tree, layout = self.tree, self.tree.layout
+        context = {
+            "name": self.name,
+            "NAME": self.name.upper(),
+            "robot": tree.model.name,
+            "real": "float" if self.float32 else "double",
+            "float32": self.float32,
+            "sizes": tree.sizes,
+            "units": list(self.units.values()),
+            "entries": self.entries,
+            "tables": self._tables(),
+            "targets": list(zip(names.identifiers(tree.targets), tree.targets, strict=True)),
+            "joints": [(joint, layout.drives[joint.child]) for joint in layout.independent],
+            "quaternions": quaternion_starts(tree),
+            "settings": self._literals(tree.settings.defaults),
+            "neutral": self._literals(layout.neutral),
+            "scratch": max((e.work for e in self.entries if not e.on_stack), default=0),
+            "helpers": {
+                check.partition("(")[0]
+                for entry in self.entries
+                for check in entry.checks_before + entry.checks_after
+            },
+        }
+        return {
+            f"include/{self.name}.h": render("c/header.h", **context),
+            "include/kinegen_abi.h": (files("kinegen_runtime") / "abi.h").read_text("utf-8"),
+            "src/interface.c": render("c/interface.c", **context),
+            "src/kernels.h": render("c/kernels.h", **context),
+            "src/real.h": render("c/real.h", **context),
+        } | {
+            f"src/{stem}.c": render("c/kernel.c", robot=tree.model.name, units=units)
+            for stem, units in self._files.items()
+        }
+
+    def _add(self, program: Program) -> Unit:
+        if program.name not in self.units:
+            callee_work = max((self._add(callee).work for callee in program.callees), default=0)
+            unit = c_function.lay_out(program, callee_work, float32=self.float32)
+            self.units[program.name] = unit
+            self._files.setdefault(program.name.rstrip("_0123456789"), []).append(unit)
+        return self.units[program.name]
+
+    def _tables(self) -> list[_PrintedTable]:
+        used = {"target_body", "target_offset"}.union(*(unit.words for unit in self.units.values()))
+        tables = [*vars(self.tree.tables).values(), LOAD_WEIGHTS]
+        return [self._printed(table) for table in tables if table.name in used]
+
+    def _printed(self, table: Table) -> _PrintedTable:
+        rows = table.values.tolist() if table.values.ndim > 1 else [table.values.tolist() or [0]]
+        text = [self._literals(row) if table.real else list(map(str, row)) for row in rows]
+        return _PrintedTable(table.name, table.summary, "scalar" if table.real else "int", text)
+
+    def _literals(self, numbers: Sequence[float]) -> list[str]:
+        return [literal(number, float32=self.float32) for number in numbers]

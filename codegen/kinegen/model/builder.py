@@ -1,0 +1,239 @@
+"""`Model`: collects links, joints and items, however they were described."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kinegen.model import denavit_hartenberg, urdf, values
+from kinegen.model.layout import MAX_LINKS, Layout, lay_out
+from kinegen.model.options import ModelOptions, Options, updated
+from kinegen.model.records import (
+    GROUND,
+    JOINT_SIZES,
+    ZERO,
+    Ground,
+    Joint,
+    JointType,
+    Link,
+    Mimic,
+)
+from kinegen.model.values import about
+from kinegen_runtime import ModelError, ModelWarning
+from kinegen_runtime.errors import listing
+
+
+class Model:
+    """A robot's description: the input of `build`, `generate` and `verify`.
+
+    Args:
+        floating_base: Let the root link move freely. Its coordinates come first.
+        mimic: Let mimic joints follow their leaders. False gives each a coordinate.
+        friction: Include the joints' damping and Coulomb friction in the passive forces.
+        lock: Joints to hold still: names and positions, or names alone for the reference position.
+        joint_order: The order of coordinates: every independent joint's name, or "breadth_first".
+            By default it is the order of declaration.
+        armature: Rotor inertia by joint name, as seen at the joint.
+    """
+
+    def __init__(self, name: str = "robot", **options: Unpack[ModelOptions]) -> None:
+        self.name = values.name_of(name, "the robot's name")
+        self._links: dict[str, Link] = {}
+        self._joints: dict[str, Joint] = {}
+        self._options = Options()
+        self._where = ""
+        self._warned: list[str] = []
+        self._configure(options)
+
+    @classmethod
+    def from_urdf(
+        cls,
+        source: str | os.PathLike[str],
+        *,
+        xacro_args: Mapping[str, object] | None = None,
+        **options: Unpack[ModelOptions],
+    ) -> Model:
+        """Read a URDF file, a file named `*.xacro`, or URDF text (a string that holds "<").
+
+        Expanding xacro runs the Python expressions in it: load only xacro files that you trust.
+        """
+        model = cls(**options)
+        urdf.read(model, source, xacro_args or {})
+        model._layout()
+        return model
+
+    @classmethod
+    def from_dh(
+        cls,
+        table: Iterable[denavit_hartenberg.DHRow],
+        *,
+        name: str = "robot",
+        modified: bool = False,
+        **options: Unpack[ModelOptions],
+    ) -> Model:
+        """Make the chain base, link1, link2, ... with the joints joint1, joint2, ...
+
+        Each link's frame is its Denavit-Hartenberg frame: Rz(theta) Tz(d) Tx(a) Rx(alpha) from the
+        one before, or Rx(alpha) Tx(a) Rz(theta) Tz(d) if `modified` (Craig's convention).
+        """
+        model = cls(name, **options)
+        denavit_hartenberg.add_chain(model, table, modified)
+        return model
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        return tuple(self._links.values())
+
+    @property
+    def joints(self) -> tuple[Joint, ...]:
+        return tuple(self._joints.values())
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the content, whatever file or program it came from."""
+        content = (self.name, self._options, self.links, self.joints)
+        return hashlib.sha256(ascii(content).encode()).hexdigest()
+
+    def add_link(
+        self,
+        name: str,
+        *,
+        mass: float = 0.0,
+        com: ArrayLike = ZERO,
+        inertia: ArrayLike = ZERO,
+        rpy: ArrayLike | None = None,
+        quat_xyzw: ArrayLike | None = None,
+    ) -> str:
+        """Add a rigid body and return its name.
+
+        `inertia` is about the centre of mass `com`: a 3x3 matrix, its diagonal, or ixx, ixy, ixz,
+        iyy, iyz, izz. It is in the link's axes, or in axes turned by `rpy` or `quat_xyzw`.
+        """
+        with about(f'link "{name}"', self._where):
+            self._check_new(name, self._links)
+            if len(self._links) == MAX_LINKS:
+                raise ModelError(f"a model is limited to {MAX_LINKS} links")
+            axes = np.array(values.placement(ZERO, rpy, quat_xyzw).rotation)
+            tensor = axes @ values.inertia_tensor(inertia) @ axes.T
+            self._links[name] = Link(
+                str(name),
+                values.amount(mass, "mass"),
+                values.triple(com, "the centre of mass"),
+                values.rows((tensor + tensor.T) / 2),
+                self._where,
+            )
+        return name
+
+    def add_joint(
+        self,
+        name: str,
+        type: JointType,
+        parent: str | Ground,
+        child: str,
+        *,
+        xyz: ArrayLike = ZERO,
+        rpy: ArrayLike | None = None,
+        quat_xyzw: ArrayLike | None = None,
+        axis: ArrayLike = (1.0, 0.0, 0.0),
+        limits: ArrayLike = (-math.inf, math.inf),
+        effort_limit: float = math.inf,
+        velocity_limit: float = math.inf,
+        damping: float = 0.0,
+        friction: float = 0.0,
+        armature: float = 0.0,
+        mimic: Mimic | None = None,
+        reference: ArrayLike | None = None,
+    ) -> str:
+        """Add a joint and return its name. As in URDF, the child's frame is at `xyz` and `rpy` in
+        the parent when the joint is at zero, and `axis` (a planar joint's normal) is in that frame.
+
+        `reference` is the joint's position in `robot.neutral()`.
+        """
+        with about(f'joint "{name}"', self._where):
+            self._check_new(name, self._joints)
+            if type not in JOINT_SIZES:
+                raise ModelError(f'"{type}" is not a type of joint; use {listing(JOINT_SIZES)}')
+            positions, velocities = JOINT_SIZES[type]
+            if armature and velocities != 1:
+                raise ModelError("armature needs a joint with one axis")
+            lower, upper = values.array(limits, "limits", (2,), bound=True).tolist()
+            if type not in ("revolute", "prismatic"):
+                lower, upper = -math.inf, math.inf
+            if lower > upper:
+                raise ModelError(f"the lower limit {lower:g} is above the upper {upper:g}")
+            if mimic is not None:
+                mimic = Mimic(
+                    values.name_of(mimic.leader, "the mimic's leader"),
+                    values.number(mimic.multiplier, "the mimic's multiplier"),
+                    values.number(mimic.offset, "the mimic's offset"),
+                )
+            has_axis = positions == velocities > 0
+            self._joints[name] = Joint(
+                str(name),
+                type,
+                parent if parent is GROUND else values.name_of(parent, "the parent"),
+                values.name_of(child, "the child"),
+                values.placement(xyz, rpy, quat_xyzw),
+                values.direction(axis, "the axis") if has_axis else (1.0, 0.0, 0.0),
+                (lower, upper),
+                float(values.array(effort_limit, "the effort limit", (), bound=True)),
+                float(values.array(velocity_limit, "the velocity limit", (), bound=True)),
+                values.number(damping, "damping"),
+                values.number(friction, "friction"),
+                values.amount(armature, "armature"),
+                mimic,
+                () if reference is None else _reference(reference, positions, velocities),
+                self._where,
+            )
+        return name
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name!r}: {len(self._links)} links, {len(self._joints)} joints>"
+
+    def _layout(self) -> Layout:
+        """Check the whole model, warn once of what is doubtful, and assign coordinates."""
+        layout = lay_out(self._links, self._joints, self._options)
+        for message in self._warnings():
+            if message not in self._warned:
+                self._warned.append(message)
+                warnings.warn(message, ModelWarning, stacklevel=3)
+        return layout
+
+    def _warnings(self) -> list[str]:
+        moments = np.linalg.eigvalsh(np.array([link.inertia for link in self.links]))
+        # The triangle inequality also rules out a negative moment.
+        slack = moments[:, 0] + moments[:, 1] - moments[:, 2]
+        wrong = slack < -1e-9 * np.abs(moments).max(axis=1)
+        names = [link.name for link, bad in zip(self.links, wrong, strict=True) if bad]
+        message = (
+            f'robot "{self.name}": no real body has the inertia tensor of '
+            f"{listing(names, most=len(names))} (the two smaller principal moments add up to "
+            "less than the largest). The values are used as given."
+        )
+        return [message] if names else []
+
+    def _configure(self, options: ModelOptions) -> None:
+        """Replace the options that are given."""
+        self._options = updated(self._options, options)
+
+    @staticmethod
+    def _check_new(name: str, known: Mapping[str, Link | Joint]) -> None:
+        if values.name_of(name) in known:
+            first = f" (first at {known[name].where})" if known[name].where else ""
+            raise ModelError(f"duplicate name{first}; rename or remove one")
+
+
+def _reference(value: ArrayLike, positions: int, velocities: int) -> tuple[float, ...]:
+    reference = values.array(np.atleast_1d(value), "reference", (positions,))
+    if positions > velocities:
+        if not reference[-4:].any():
+            raise ModelError("the reference has a zero quaternion")
+        reference[-4:] /= np.linalg.norm(reference[-4:])
+    return tuple(reference.tolist())

@@ -1,0 +1,70 @@
+"""The choices that turn one description into different models."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypedDict
+
+from numpy.typing import ArrayLike
+
+from kinegen.model import values
+from kinegen_runtime import ModelError
+from kinegen_runtime.errors import listing
+
+#: Coulomb friction is smoothed to friction * tanh(speed / FRICTION_SPEED), in rad/s or m/s.
+FRICTION_SPEED = 0.01
+
+
+class ModelOptions(TypedDict, total=False):
+    """The keywords of `Model`, which each of its readers takes too."""
+
+    floating_base: bool
+    mimic: bool
+    friction: bool
+    lock: Mapping[str, ArrayLike | None] | Iterable[str] | None
+    joint_order: Sequence[str] | Literal["breadth_first"] | None
+    armature: Mapping[str, float] | None
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to read the links and joints. `Model` documents each option."""
+
+    floating_base: bool = False
+    mimic: bool = True
+    friction: bool = False
+    lock: tuple[tuple[str, tuple[float, ...] | None], ...] = ()
+    joint_order: tuple[str, ...] | Literal["breadth_first"] | None = None
+    armature: tuple[tuple[str, float], ...] = ()
+
+
+def updated(options: Options, given: ModelOptions) -> Options:
+    """The options with those that are given checked and replaced."""
+    if unknown := [key for key in given if key not in ModelOptions.__annotations__]:
+        raise TypeError(f"unknown option {listing(unknown)}; use {listing(vars(options))}")
+    lock, order, armature = options.lock, options.joint_order, options.armature
+    if locked := given.get("lock"):
+        names = [locked] if isinstance(locked, str) else locked
+        positions = names if isinstance(names, Mapping) else dict.fromkeys(names)
+        lock = tuple(
+            (name, None if at is None else tuple(values.array(at, "lock").ravel().tolist()))
+            for name, at in sorted(positions.items())
+        )
+    if (wanted := given.get("joint_order")) is not None:
+        if isinstance(wanted, str) and wanted != "breadth_first":
+            raise ModelError(f'joint_order is a list of names or "breadth_first", not "{wanted}"')
+        order = "breadth_first" if isinstance(wanted, str) else tuple(map(str, wanted))
+    if rotors := given.get("armature"):
+        armature = tuple(
+            (name, values.amount(value, f'the armature of "{name}"'))
+            for name, value in sorted(rotors.items())
+        )
+    return Options(
+        bool(given.get("floating_base", options.floating_base)),
+        bool(given.get("mimic", options.mimic)),
+        bool(given.get("friction", options.friction)),
+        lock,
+        order,
+        armature,
+    )

@@ -1,0 +1,131 @@
+"""Immutable records of links and joints, exactly as a file or the builder stated them."""
+
+from __future__ import annotations
+
+import enum
+import math
+from dataclasses import dataclass, field
+from typing import Final, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.float64]
+Triple = tuple[float, float, float]
+Rows = tuple[Triple, Triple, Triple]
+
+ZERO: Final[Triple] = (0.0, 0.0, 0.0)
+IDENTITY: Final[Rows] = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
+
+
+class Ground(enum.Enum):
+    """The world, wherever a link's name is expected."""
+
+    GROUND = "ground"
+
+    def __repr__(self) -> str:
+        return "GROUND"
+
+
+GROUND: Final = Ground.GROUND
+
+JointType = Literal[
+    "revolute", "continuous", "prismatic", "fixed", "planar", "spherical", "floating"
+]
+
+#: Position and velocity coordinates of each type of joint.
+JOINT_SIZES: Final[dict[str, tuple[int, int]]] = {
+    "revolute": (1, 1),
+    "continuous": (1, 1),
+    "prismatic": (1, 1),
+    "fixed": (0, 0),
+    "planar": (3, 3),
+    "spherical": (4, 3),
+    "floating": (7, 6),
+}
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A frame, given in its parent frame."""
+
+    xyz: Triple = ZERO
+    rotation: Rows = IDENTITY
+
+    @property
+    def matrix(self) -> Matrix:
+        matrix = np.eye(4)
+        matrix[:3, :3], matrix[:3, 3] = self.rotation, self.xyz
+        return matrix
+
+
+@dataclass(frozen=True)
+class Link:
+    """A rigid body. `inertia` is about the centre of mass `com`, in the link's axes."""
+
+    name: str
+    mass: float = 0.0
+    com: Triple = ZERO
+    inertia: Rows = (ZERO, ZERO, ZERO)
+    where: str = field(default="", repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Mimic:
+    """Ties a joint to a leader: position = multiplier * leader's position + offset."""
+
+    leader: str
+    multiplier: float = 1.0
+    offset: float = 0.0
+
+
+@dataclass(frozen=True)
+class Joint:
+    """A joint. `origin` is in the parent link, and the unit `axis` is in the child link."""
+
+    name: str
+    type: JointType
+    parent: str | Ground
+    child: str
+    origin: Placement = Placement()
+    axis: Triple = (1.0, 0.0, 0.0)
+    limits: tuple[float, float] = (-math.inf, math.inf)
+    effort_limit: float = math.inf
+    velocity_limit: float = math.inf
+    damping: float = 0.0
+    friction: float = 0.0
+    armature: float = 0.0
+    mimic: Mimic | None = None
+    reference: tuple[float, ...] = ()
+    where: str = field(default="", repr=False, compare=False)
+
+    @property
+    def position_count(self) -> int:
+        return JOINT_SIZES[self.type][0]
+
+    @property
+    def velocity_count(self) -> int:
+        return JOINT_SIZES[self.type][1]
+
+    @property
+    def has_quaternion(self) -> bool:
+        """Whether the last four position coordinates are a quaternion."""
+        return self.position_count > self.velocity_count
+
+    @property
+    def neutral(self) -> tuple[float, ...]:
+        """The position coordinates in the reference configuration."""
+        ones = int(self.has_quaternion)
+        return self.reference or (0.0,) * (self.position_count - ones) + (1.0,) * ones
+
+    @property
+    def basis(self) -> Matrix:
+        """Right-handed axes, as columns, whose third is `axis`.
+
+        A planar joint slides along the first two: x and y for a normal along z, and so on in cycle.
+        """
+        normal = np.array(self.axis)
+        first = np.eye(3)[(np.argmax(np.abs(normal)) + 1) % 3]
+        first = first - (first @ normal) * normal
+        first /= np.linalg.norm(first)
+        return np.column_stack([first, np.cross(normal, first), normal])

@@ -1,0 +1,107 @@
+"""Checks that turn what a user passes into the plain tuples that records hold."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kinegen.model.records import IDENTITY, Matrix, Placement, Rows, Triple
+from kinegen_runtime import ModelError, Pose
+
+#: Beyond this no quantity of a robot is meant, and products of a few would overflow.
+LARGEST = 1e30
+
+
+@contextmanager
+def about(subject: str, where: str = "") -> Iterator[None]:
+    """Start the message of any `ModelError` with the place and the thing it concerns."""
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(": ".join(filter(None, (where, subject, str(error))))) from None
+
+
+def name_of(value: object, what: str = "the name") -> str:
+    if not isinstance(value, str) or not value:
+        raise ModelError(f"{what} must be a string that is not empty, not {value!r}")
+    return str(value)
+
+
+def array(value: ArrayLike, what: str, *shapes: tuple[int, ...], bound: bool = False) -> Matrix:
+    """Finite numbers in one of the shapes (any, if none is given). A `bound` may be infinite."""
+    try:
+        numbers = np.asarray(value).astype(np.float64, casting="same_kind")
+    except (TypeError, ValueError):
+        raise ModelError(f"{what} must be numeric, not {value!r}") from None
+    if shapes and numbers.shape not in shapes:
+        wanted = " or ".join("x".join(map(str, shape)) or "one" for shape in shapes)
+        raise ModelError(f"{what} must have {wanted} number(s), not {value!r}")
+    if not np.all(np.abs(numbers) <= (math.inf if bound else LARGEST)):
+        raise ModelError(f"{what} is {value!r}; it must be finite (not NaN, at most {LARGEST:g})")
+    return numbers + 0.0
+
+
+def number(value: ArrayLike, what: str) -> float:
+    return float(array(value, what, ()))
+
+
+def amount(value: ArrayLike, what: str) -> float:
+    """A number that cannot be negative."""
+    if (result := number(value, what)) < 0:
+        raise ModelError(f"{what} is negative ({result:g}); it must be zero or more")
+    return result
+
+
+def triple(value: ArrayLike, what: str) -> Triple:
+    x, y, z = array(value, what, (3,)).tolist()
+    return x, y, z
+
+
+def direction(value: ArrayLike, what: str) -> Triple:
+    """A vector, scaled to unit length."""
+    x, y, z = triple(value, what)
+    if (length := math.hypot(x, y, z)) == 0:
+        raise ModelError(f"{what} is zero; give a direction such as 0 0 1")
+    return x / length, y / length, z / length
+
+
+def rows(matrix: Matrix) -> Rows:
+    first, second, third = (triple(row, "a row") for row in matrix)
+    return first, second, third
+
+
+def placement(xyz: ArrayLike, rpy: ArrayLike | None, quat_xyzw: ArrayLike | None) -> Placement:
+    """A frame turned by URDF's roll, pitch and yaw (R = Rz Ry Rx), or by a quaternion."""
+    if rpy is not None and quat_xyzw is not None:
+        raise ModelError("both rpy and quat_xyzw are given; keep one")
+    rotation = IDENTITY
+    if quat_xyzw is not None:
+        quaternion = array(quat_xyzw, "quat_xyzw", (4,))
+        if not quaternion.any():
+            raise ModelError("quat_xyzw is zero; no rotation is written 0 0 0 1")
+        rotation = rows(Pose(rotation_xyzw=quaternion).rotation)
+    elif rpy is not None:
+        angles = triple(rpy, "rpy")
+        (cr, cp, cy), (sr, sp, sy) = map(math.cos, angles), map(math.sin, angles)
+        rotation = (
+            (cy * cp, cy * sp * sr - sy * cr, cy * sp * cr + sy * sr),
+            (sy * cp, sy * sp * sr + cy * cr, sy * sp * cr - cy * sr),
+            (-sp, cp * sr, cp * cr),
+        )
+    return Placement(triple(xyz, "xyz"), rotation)
+
+
+def inertia_tensor(value: ArrayLike) -> Matrix:
+    """From a symmetric matrix, its diagonal, or ixx, ixy, ixz, iyy, iyz, izz."""
+    given = array(value, "inertia", (3, 3), (3,), (6,))
+    if given.shape == (3,):
+        return np.diag(given)
+    if given.shape == (6,):
+        return given[[[0, 1, 2], [1, 3, 4], [2, 4, 5]]]
+    if np.abs(given - given.T).max() > 1e-12 * np.abs(given).max():
+        raise ModelError("the inertia matrix is not symmetric")
+    return given

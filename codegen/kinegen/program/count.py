@@ -1,0 +1,45 @@
+"""Counts a program's arithmetic."""
+
+from __future__ import annotations
+
+from kinegen.program import statements as st
+
+
+def operation_count(program: st.Program) -> int:
+    """Additions, multiplications and function calls in one call without loads.
+
+    A switch counts as its dearest case, and a loop of varying length as one pass.
+    """
+    return _count(program.body)
+
+
+def written_operations(program: st.Program) -> int:
+    """The operations in the program's own text, each counted once."""
+    return sum(_cost(s) for s in st.walk(program.body) if isinstance(s, st.Let | st.Write))
+
+
+def _count(body: list[st.Statement]) -> int:
+    return sum(map(_cost, body))
+
+
+def _cost(statement: st.Statement) -> int:
+    if isinstance(statement, st.Let):
+        if statement.primitive:
+            return 1
+        products = sum(
+            len(factors) - (abs(weight) == 1) for weight, factors in statement.terms if factors
+        )
+        return products + len(statement.terms) - 1
+    if isinstance(statement, st.Write):
+        return int(statement.accumulate)
+    if isinstance(statement, st.Call):
+        return operation_count(statement.program)
+    if isinstance(statement, st.Switch):
+        return max(map(_cost, statement.cases.values()), default=0)
+    if isinstance(statement, st.When):
+        is_loaded = str(statement.left) == "load_count" and statement.comparison == "!="
+        return 0 if is_loaded else _count(statement.body)
+    if isinstance(statement, st.Loop):
+        passes = statement.stop - statement.start
+        return (passes if isinstance(passes, int) else 1) * _count(statement.body)
+    return _count(statement.body) if isinstance(statement, st.Chain) else 0

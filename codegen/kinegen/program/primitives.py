@@ -1,0 +1,58 @@
+"""The functions that a program may apply, and how other SymPy functions reduce to them."""
+
+from __future__ import annotations
+
+import sympy as sp
+
+from kinegen.program.statements import Scalar
+from kinegen_runtime import ModelError
+
+
+class Select(sp.Function):  # type: ignore[misc]
+    """Select(test, a, b) is a where test > 0, else b. Both are computed, so there is no branch."""
+
+    @classmethod
+    def eval(cls, test: Scalar, a: Scalar, b: Scalar) -> Scalar:
+        if test.is_Number:
+            return a if test > 0 else b
+        return a if a == b else None
+
+
+#: Named as in C's math.h.
+_NAMES = "sin cos tan asin acos atan atan2 sinh cosh tanh exp log floor"
+PRIMITIVES = {getattr(sp, name): name for name in _NAMES.split()} | {Select: "select"}
+
+
+def rewritten(value: Scalar) -> Scalar:
+    """An equal expression in primitives, for a function that is not one."""
+    first = value.args[0] if value.args else None
+    if isinstance(value, sp.Abs):
+        return Select(first, first, -first)
+    if isinstance(value, sp.sign):
+        return Select(first, 1, Select(-first, -1, 0))
+    if isinstance(value, sp.Heaviside):
+        return Select(first, 1, Select(-first, 0, value.args[1]))
+    if isinstance(value, sp.Max | sp.Min):
+        rest = value.func(*value.args[1:])
+        return Select(first - rest if isinstance(value, sp.Max) else rest - first, first, rest)
+    if isinstance(value, sp.Piecewise) and value.args[-1].cond == sp.true:
+        result = value.args[-1].expr
+        for piece in reversed(value.args[:-1]):
+            result = _choose(piece.cond, piece.expr, result)
+        return result
+    raise ModelError(
+        f"{value} cannot be compiled. Use arithmetic, powers, {', '.join(_NAMES.split())}, Abs, "
+        "sign, Heaviside, Min, Max, or a Piecewise whose last condition is True"
+    )
+
+
+def _choose(condition: Scalar, a: Scalar, b: Scalar) -> Scalar:
+    if isinstance(condition, sp.And | sp.Or):
+        first, rest = condition.args[0], _choose(condition.func(*condition.args[1:]), a, b)
+        both = isinstance(condition, sp.And)
+        return _choose(first, rest, b) if both else _choose(first, a, rest)
+    if isinstance(condition, sp.StrictGreaterThan | sp.StrictLessThan):
+        return Select(condition.gts - condition.lts, a, b)
+    if isinstance(condition, sp.GreaterThan | sp.LessThan):
+        return Select(condition.lts - condition.gts, b, a)
+    raise ModelError(f"the condition {condition} cannot be compiled. Use <, <=, >, >=, & and |")

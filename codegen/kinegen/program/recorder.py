@@ -1,0 +1,167 @@
+"""Records a derivation as statements: `let`, loops, and checks."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Literal
+
+import sympy as sp
+
+from kinegen.program import statements as st
+from kinegen.program.primitives import PRIMITIVES, rewritten
+from kinegen.program.statements import Index, Scalar, Symbol, Term, constant
+
+if TYPE_CHECKING:
+    from kinegen.program.arrays import Table
+
+
+class Recorder:
+    """The state of the program being derived."""
+
+    def __init__(self, program: st.Program) -> None:
+        self.program = program
+        self.body = program.body
+        self.definitions: dict[Symbol, st.Let] = {}
+        #: When each symbol was first met, which orders terms the same way in every run.
+        self.age: dict[Symbol, int] = {}
+        self._known: ChainMap[object, Scalar] = ChainMap()
+        self._depth = 0
+
+    def symbol(self, name: str | None = None) -> Symbol:
+        """A new temporary, or the named input."""
+        symbol = sp.Symbol(name or f"t{len(self.age)}")
+        self.age.setdefault(symbol, len(self.age) if name is None else -1 - len(self.age))
+        return symbol
+
+    def let(self, value: Scalar) -> Scalar:
+        if not isinstance(value, sp.Basic):
+            return constant(value)
+        if value.is_Symbol:
+            return value
+        if value.is_Number or value.is_NumberSymbol:
+            return constant(value)
+        if (known := self._known.get(value)) is None:
+            is_sum = value.is_Add or value.is_Mul or _is_product_power(value)
+            known = self._known[value] = self._sum(value) if is_sum else self._primitive(value)
+        return known
+
+    @contextmanager
+    def inside(self, block: st.Block) -> Iterator[None]:
+        """Record into a block. What is bound there is forgotten at its end."""
+        outer, self.body = self.body, block.body
+        outer.append(block)
+        self._known = self._known.new_child()
+        self._depth += hasattr(block, "counter")
+        yield
+        self._depth -= hasattr(block, "counter")
+        self.body, self._known = outer, self._known.parents
+
+    def counter(self) -> Symbol:
+        return sp.Symbol("ijklmn"[self._depth])
+
+    def _sum(self, value: Scalar) -> Scalar:
+        collected: dict[tuple[Symbol, ...], float] = {}
+        for coefficient, factors in map(self._term, sp.Add.make_args(value)):
+            collected[factors] = collected.get(factors, 0.0) + coefficient
+        terms = [(weight, factors) for factors, weight in collected.items() if weight]
+        terms.sort(key=lambda term: [self.age[factor] for factor in reversed(term[1])])
+        if not terms or not terms[-1][1]:
+            return constant(terms[0][0] if terms else 0)
+        if len(terms) == 1 and abs(terms[0][0]) == 1 and len(terms[0][1]) == 1:
+            return int(terms[0][0]) * terms[0][1][0]
+        if (negated := self._known.get(tuple((-w, factors) for w, factors in terms))) is not None:
+            return -negated
+        if (key := tuple(terms)) not in self._known:
+            operands = tuple(dict.fromkeys(factor for _, factors in terms for factor in factors))
+            self._known[key] = self._bind(st.Let(self.symbol(), operands, key))
+        return self._known[key]
+
+    def _term(self, term: Scalar) -> Term:
+        coefficient, factors = 1.0, []
+        for factor in sp.Mul.make_args(term):
+            factor, repeats = factor.args if _is_product_power(factor) else (factor, 1)
+            if not factor.is_Symbol and not factor.is_Number:
+                scale, factor = self.let(factor).as_coeff_Mul()
+                coefficient *= float(scale) ** int(repeats)
+            if factor.is_Number:
+                coefficient *= float(factor) ** int(repeats)
+            else:
+                factors += [factor] * int(repeats)
+        return coefficient, tuple(sorted(factors, key=self.age.__getitem__))
+
+    def _primitive(self, value: Scalar) -> Scalar:
+        if not value.is_Pow and value.func not in PRIMITIVES:
+            return self.let(rewritten(value))
+        arguments = [self.let(argument) for argument in value.args]
+        if all(argument.is_Number for argument in arguments):
+            return constant(value.func(*arguments))
+        name = PRIMITIVES.get(value.func, "pow")
+        if name == "select" and not isinstance(folded := value.func(*arguments), value.func):
+            return folded
+        if value.is_Pow and (exponent := arguments[1]).is_Number:
+            if exponent < 0 and exponent != -1:
+                return self.let(1 / self.let(arguments[0] ** -value.exp))
+            name = {-1.0: "reciprocal", 0.5: "sqrt"}.get(float(exponent), name)
+        value = value.func(*arguments, evaluate=False)
+        if (key := (name, *arguments)) not in self._known:
+            operands = tuple(sorted(value.free_symbols, key=self.age.__getitem__))
+            self._known[key] = self._bind(st.Let(self.symbol(), operands, (), name, value))
+        return self._known[key]
+
+    def _bind(self, statement: st.Let) -> Symbol:
+        self.body.append(statement)
+        self.definitions[statement.symbol] = statement
+        return statement.symbol
+
+
+def _is_product_power(value: Scalar) -> bool:
+    return bool(value.is_Pow and value.exp.is_Integer and 1 < value.exp < 9)
+
+
+current: ContextVar[Recorder] = ContextVar("recorder")
+
+
+def let(value: Scalar) -> Scalar:
+    """Bind a value to a symbol, so that what is built from it stays small.
+
+    Numbers, symbols and their negatives pass through, and a value seen before gets the same symbol.
+    """
+    return current.get().let(value)
+
+
+def note(text: str) -> None:
+    current.get().body.append(st.Note(text))
+
+
+def require(positive: Scalar, status: Index) -> None:
+    """Have the program stop with a status unless the value is positive."""
+    value = let(positive)
+    if not (value.is_Number and value > 0):
+        current.get().body.append(st.Require(value, status))
+
+
+@contextmanager
+def loop(start: Index, stop: Index, *, reverse: bool = False) -> Iterator[Index]:
+    """A loop in the program, not in Python: the body is derived once, for a symbolic counter."""
+    recorder = current.get()
+    block = st.Loop(recorder.counter(), start, stop, reverse)
+    with recorder.inside(block):
+        yield block.counter
+
+
+@contextmanager
+def chain(start: Index, link: Table) -> Iterator[Index]:
+    """A loop over start, link[start], link[link[start]], ... that ends at a negative entry."""
+    recorder = current.get()
+    block = st.Chain(recorder.counter(), start, link)
+    with recorder.inside(block):
+        yield block.counter
+
+
+@contextmanager
+def when(left: Index, comparison: Literal["==", "!=", ">="], right: Index) -> Iterator[None]:
+    with current.get().inside(st.When(left, comparison, right)):
+        yield

@@ -1,0 +1,53 @@
+"""Differentiates along a program: SymPy takes each small assignment, the chain rule joins them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+import sympy as sp
+
+from kinegen.program import statements as st
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import current, let
+from kinegen.program.statements import Scalar, Symbol
+
+
+class Tangent:
+    """The rate of any value of the current program, given the rates of some symbols.
+
+    Symbols without a rate or a definition are constant.
+    """
+
+    def __init__(self, rates: Mapping[Symbol, Scalar] | Iterable[tuple[Symbol, Scalar]]) -> None:
+        self._rates = {symbol: let(rate) for symbol, rate in dict(rates).items()}
+
+    def __call__(self, value: Scalar) -> Scalar:
+        sign, symbol = let(value).as_coeff_Mul()
+        if symbol.is_Number:
+            return sp.S.Zero
+        definitions = current.get().definitions
+        pending = [symbol]
+        while pending:  # A stack, since programs are deeper than Python's recursion.
+            top = pending[-1]
+            if top in self._rates or top not in definitions:
+                self._rates.setdefault(pending.pop(), sp.S.Zero)
+            elif missing := [s for s in definitions[top].operands if s not in self._rates]:
+                pending += missing
+            else:
+                self._rates[pending.pop()] = self._chain_rule(definitions[top])
+        return sign * self._rates[symbol]
+
+    def _chain_rule(self, definition: st.Let) -> Scalar:
+        if definition.primitive == "select":
+            test, a, b = definition.value.args
+            return let(Select(test, self(a), self(b)))
+        if definition.primitive == "floor":
+            return sp.S.Zero
+        moving = [symbol for symbol in definition.operands if self._rates[symbol] != 0]
+        return let(sp.Add(*(let(_partial(definition.value, s)) * self._rates[s] for s in moving)))
+
+
+@lru_cache(maxsize=2**16)
+def _partial(value: Scalar, symbol: Symbol) -> Scalar:
+    return sp.Add(*(term.diff(symbol) for term in sp.Add.make_args(value) if term.has(symbol)))

@@ -1,0 +1,185 @@
+"""What each kernel should return: each link's Newton-Euler equations, through its Jacobians.
+
+The methods have the names and arguments of `Robot`'s, for one state.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from kinegen.model.builder import Model
+from kinegen.model.options import FRICTION_SPEED
+from kinegen.model.records import Ground, Joint, Matrix
+from kinegen.reference import rotation
+from kinegen.reference.kinematics import Frame, joint_coordinates, link_frames
+from kinegen.reference.rotation import skew
+from kinegen_runtime import Force, Load, MassLoad, Torque
+
+Loads = Sequence[Any]
+
+
+class Reference:
+    def __init__(self, model: Model) -> None:
+        self.model, self.layout = model, model._layout()
+        self.G = self.layout.velocity_count
+        self.g = np.array([0.0, 0.0, -9.80665])
+        self.base = np.eye(4)
+        self._last: tuple[bytes, dict[str | Ground, Frame]] = (b"?", {})
+
+    def frames(self, q: Matrix, qd: Matrix | None = None) -> dict[str | Ground, Frame]:
+        qd = np.zeros(self.G) if qd is None else qd
+        if (key := b"".join(x.tobytes() for x in (q, qd, self.base))) != self._last[0]:
+            self._last = key, link_frames(self.layout, self.base, q, qd)
+        return self._last[1]
+
+    def integrate(self, q: Matrix, dq: Matrix) -> Matrix:
+        result = np.array(q)
+        for joint, position, velocity in self._slices():
+            part, step = result[position], dq[velocity]
+            if joint.has_quaternion:
+                part[:-4] += step[3:]
+                part[-4:] = rotation.turned(part[-4:], step[:3])
+            else:
+                part += step
+        return result
+
+    def difference(self, q0: Matrix, q1: Matrix) -> Matrix:
+        result = np.zeros(self.G)
+        for joint, position, velocity in self._slices():
+            start, end = q0[position], q1[position]
+            if joint.has_quaternion:
+                turn = rotation.product(end[-4:], start[-4:] * (-1, -1, -1, 1))
+                result[velocity] = [*rotation.vector_of(turn), *(end - start)[:-4]]
+            else:
+                result[velocity] = end - start
+        return result
+
+    def forward_kinematics(self, q: Matrix, target: str) -> Matrix:
+        return self.frames(q)[target].matrix
+
+    def forward_kinematics_all(self, q: Matrix) -> Matrix:
+        return np.array([self.forward_kinematics(q, name) for name in self.layout.links])
+
+    def forward_velocity_kinematics(self, q: Matrix, qd: Matrix, target: str) -> Matrix:
+        return self.jacobian(q, target) @ qd
+
+    def forward_acceleration_kinematics(
+        self, q: Matrix, qd: Matrix, qdd: Matrix, target: str
+    ) -> Matrix:
+        frame = self.frames(q, qd)[target]
+        return frame.J @ qdd + frame.J_dot @ qd
+
+    def jacobian(self, q: Matrix, target: str) -> Matrix:
+        return self.frames(q)[target].J
+
+    def jacobian_derivative(self, q: Matrix, qd: Matrix, target: str) -> Matrix:
+        return self.frames(q, qd)[target].J_dot
+
+    def mass_matrix(self, q: Matrix) -> Matrix:
+        M = np.zeros((self.G, self.G))
+        for m, I, c in self._centres(q):
+            M += m * c.Jv.T @ c.Jv + c.Jw.T @ I @ c.Jw
+        for joint, rates in self._joint_rates(q):
+            if joint.armature:
+                M += joint.armature * rates.T @ rates
+        return M
+
+    def coriolis_matrix(self, q: Matrix, qd: Matrix) -> Matrix:
+        C = np.zeros((self.G, self.G))
+        for m, I, c in self._centres(q, qd):
+            gyroscopic = (skew(c.w) @ I - I @ skew(c.w) - skew(I @ c.w)) / 2
+            C += m * c.Jv.T @ c.Jv_dot + c.Jw.T @ (I @ c.Jw_dot + gyroscopic @ c.Jw)
+        return C
+
+    def velocity_product_forces(self, q: Matrix, qd: Matrix) -> Matrix:
+        return self._inertial_forces(q, qd, np.zeros(self.G), np.zeros(3))
+
+    def gravity(self, q: Matrix, loads: Loads = ()) -> Matrix:
+        rest = np.zeros(self.G)
+        return self._inertial_forces(q, rest, rest, self.g) - self.applied_forces(q, rest, loads)
+
+    def passive_forces(self, q: Matrix, qd: Matrix) -> Matrix:
+        Q = np.zeros(self.G)
+        for joint, rates in self._joint_rates(q) if self.model._options.friction else ():
+            speed = rates @ qd
+            Q -= rates.T @ (joint.damping * speed + joint.friction * np.tanh(speed / FRICTION_SPEED))
+        return Q
+
+    def inverse_dynamics(self, q: Matrix, qd: Matrix, qdd: Matrix, loads: Loads = ()) -> Matrix:
+        needed = self._inertial_forces(q, qd, qdd, self.g)
+        return needed - self.passive_forces(q, qd) - self.applied_forces(q, qd, loads)
+
+    def forward_dynamics(self, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads = ()) -> Matrix:
+        bias = self.inverse_dynamics(q, qd, np.zeros(self.G), loads)
+        return np.linalg.solve(self.mass_matrix(q), forces - bias)
+
+    def control_terms(
+        self, q: Matrix, qd: Matrix, target: str, loads: Loads = ()
+    ) -> tuple[Matrix, ...]:
+        bias = self.inverse_dynamics(q, qd, np.zeros(self.G), loads)
+        return self.forward_kinematics(q, target), self.jacobian(q, target), self.mass_matrix(q), bias
+
+    def center_of_mass(self, q: Matrix) -> Matrix:
+        return sum((m * c.p for m, _, c in self._centres(q)), np.zeros(3)) / self.mass
+
+    def center_of_mass_jacobian(self, q: Matrix) -> Matrix:
+        return self.centroidal_momentum_matrix(q)[3:] / self.mass
+
+    def centroidal_momentum_matrix(self, q: Matrix) -> Matrix:
+        centre, A = self.center_of_mass(q), np.zeros((6, self.G))
+        for m, I, c in self._centres(q):
+            A += np.vstack([I @ c.Jw + m * skew(c.p - centre) @ c.Jv, m * c.Jv])
+        return A
+
+    def kinetic_energy(self, q: Matrix, qd: Matrix) -> float:
+        return float(qd @ self.mass_matrix(q) @ qd / 2)
+
+    def potential_energy(self, q: Matrix) -> float:
+        return float(-sum(m * self.g @ c.p for m, _, c in self._centres(q)))
+
+    @property
+    def mass(self) -> float:
+        return sum(link.mass for link in self.layout.links.values())
+
+    def applied_forces(self, q: Matrix, qd: Matrix, loads: Loads) -> Matrix:
+        frames, Q = self.frames(q, qd), np.zeros(self.G)
+        for load in loads:
+            if isinstance(load, Load):
+                at = frames[str(load.link_id)]
+                Q -= at.Jw.T @ at.R @ load.torque + at.Jv.T @ at.R @ load.force
+            elif isinstance(load, MassLoad):
+                link = self.layout.links[str(load.target)]
+                Q += link.mass * frames[link.name].carrying(link.com).Jv.T @ load.acceleration
+            elif isinstance(load, Force | Torque):
+                at = frames[str(load.target)]
+                J = at.carrying(load.point).Jv if isinstance(load, Force) else at.Jw
+                Q += J.T @ (at.R @ load.vector if load.body_fixed else load.vector)
+        return Q
+
+    def _inertial_forces(self, q: Matrix, qd: Matrix, qdd: Matrix, g: Matrix) -> Matrix:
+        Q = np.zeros(self.G)
+        for m, I, c in self._centres(q, qd):
+            force = m * (c.Jv @ qdd + c.Jv_dot @ qd - g)
+            torque = I @ (c.Jw @ qdd + c.Jw_dot @ qd) + skew(c.w) @ I @ c.w
+            Q += c.Jv.T @ force + c.Jw.T @ torque
+        for joint, rates in self._joint_rates(q):
+            Q += joint.armature * rates.T @ (rates @ qdd)
+        return Q
+
+    def _centres(self, q: Matrix, qd: Matrix | None = None) -> Iterator[tuple[float, Matrix, Frame]]:
+        """Each link's mass, its inertia in world axes, and a frame at its centre of mass."""
+        frames = self.frames(q, qd)
+        for name, link in self.layout.links.items():
+            centre = frames[name].carrying(link.com)
+            yield link.mass, centre.R @ np.array(link.inertia) @ centre.R.T, centre
+
+    def _joint_rates(self, q: Matrix) -> Iterator[tuple[Joint, Matrix]]:
+        return ((joint, joint_coordinates(self.layout, joint, q)[1]) for joint in self.layout.joints)
+
+    def _slices(self) -> Iterator[tuple[Joint, slice, slice]]:
+        for joint in self.layout.independent:
+            start, rate = (getattr(self.layout.drives[joint.child], x) for x in ("position", "velocity"))
+            yield joint, slice(start, start + joint.position_count), slice(rate, rate + joint.velocity_count)

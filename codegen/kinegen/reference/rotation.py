@@ -1,0 +1,36 @@
+"""Rotation matrices, rotation vectors and quaternions, as numbers."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kinegen.model.records import Matrix
+
+
+def skew(v: Matrix) -> Matrix:
+    return np.array([[0, -v[2], v[1]], [v[2], 0, -v[0]], [-v[1], v[0], 0]])
+
+
+def from_vector(rotation: Matrix) -> Matrix:
+    """Rodrigues' formula."""
+    angle, K = np.linalg.norm(rotation), skew(rotation)
+    return np.eye(3) + np.sinc(angle / np.pi) * K + np.sinc(angle / 2 / np.pi) ** 2 / 2 * K @ K
+
+
+def vector_of(quaternion: Matrix) -> Matrix:
+    """The shortest rotation vector of a quaternion of any length."""
+    v, w = np.copysign(1, quaternion[3]) * quaternion[:3], abs(quaternion[3])
+    sine = np.linalg.norm(v)
+    return 2 * np.arctan2(sine, w) * v / sine if sine else np.zeros(3)
+
+
+def product(a: Matrix, b: Matrix) -> Matrix:
+    v = a[3] * b[:3] + b[3] * a[:3] + skew(a[:3]) @ b[:3]
+    return np.append(v, a[3] * b[3] - a[:3] @ b[:3])
+
+
+def turned(quaternion: Matrix, rotation: Matrix) -> Matrix:
+    """A unit quaternion, after a further rotation in the parent's axes."""
+    angle = np.linalg.norm(rotation)
+    turn = np.append(rotation * np.sinc(angle / 2 / np.pi) / 2, np.cos(angle / 2))
+    return product(turn, quaternion / np.linalg.norm(quaternion))

@@ -1,0 +1,36 @@
+# cython: language_level=3, binding=False, boundscheck=False, wraparound=False, cdivision=True
+# cython: auto_pickle=False, embedsignature=True, embedsignature.format=clinic
+"""`Robot` and its arguments. The parts are one module so that calls between them are inlined."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.math cimport INFINITY, atan2, fabs, fmax, fmin, isfinite, sqrt
+from libc.string cimport memcpy, memset
+
+import math
+import operator
+
+import numpy as np
+
+from kinegen_runtime import threads
+from kinegen_runtime.coordinates import Coordinates
+from kinegen_runtime.errors import BuildError, SolverError, listing, suggestion
+from kinegen_runtime.ids import TargetId
+from kinegen_runtime.options import IkOptions
+
+cnp.import_array()
+
+include "native/abi.pxi"
+include "native/arrays.pxi"
+include "native/pose.pxi"
+include "native/targets.pxi"
+include "native/loads.pxi"
+include "native/load_buffer.pxi"
+include "native/kernel.pxi"
+include "native/single.pxi"
+include "native/batch.pxi"
+include "native/inverse_kinematics.pxi"
+include "native/robot.pxi"

@@ -1,0 +1,82 @@
+"""What a manifest says of a robot's coordinates, as arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinegen_runtime.errors import suggestion
+
+Array = NDArray[np.float64]
+
+
+class Coordinates:
+    def __init__(self, joints: Sequence[dict[str, Any]]) -> None:
+        #: Each joint's part of q, and of qd. A floating base is named "".
+        self.slices: dict[str, tuple[slice, slice]] = {}
+        self.quaternion_starts: list[int] = []
+        #: The joint of each velocity coordinate.
+        self.owners: list[str] = []
+        position_of: list[int] = []
+        neutral: list[float] = []
+        positions, velocities, spans = [], [], []
+        for joint in joints:
+            start, count, rates = len(neutral), len(joint["neutral"]), joint["velocity_count"]
+            lower, upper, speed, effort = joint["limits"]
+            self.slices[joint["name"]] = (
+                slice(start, start + count),
+                slice(len(self.owners), len(self.owners) + rates),
+            )
+            neutral += joint["neutral"]
+            self.owners += [joint["name"]] * rates
+            position_of += [start] if count == 1 else [-1] * rates
+            positions += [(_or(lower, -math.inf), _or(upper, math.inf))] * count
+            velocities += [(_or(speed, math.inf), _or(effort, math.inf))] * rates
+            spans += _SPANS.get(joint["type"], [1.0] * count)
+            if count > rates:
+                self.quaternion_starts.append(start + count - 4)
+        self.neutral = _frozen(neutral)
+        self.lower, self.upper = map(_frozen, np.reshape(positions, (-1, 2)).T)
+        self.velocity_limits, self.effort_limits = map(_frozen, np.reshape(velocities, (-1, 2)).T)
+        # Where a limit is missing, sample a turn, or a metre either way.
+        span = np.array(spans)
+        self.sample_from = np.where(
+            np.isfinite(self.lower), self.lower, np.minimum(self.neutral + span, self.upper) - 2 * span
+        )
+        self.sample_to = np.where(
+            np.isfinite(self.upper), self.upper, np.maximum(self.neutral - span, self.sample_from) + 2 * span
+        )
+        self.bounds = np.array([self.lower, self.upper, self.sample_from, self.sample_to])
+        #: For each velocity coordinate of a one-axis joint its entry of q, and for others -1.
+        self.position_of = np.array(position_of, dtype=np.intc)
+
+    def part(self, joint: str) -> tuple[slice, slice]:
+        if joint not in self.slices:
+            hint = suggestion(joint, self.slices)
+            raise ValueError(f'no joint with coordinates of its own is named "{joint}".{hint}')
+        return self.slices[joint]
+
+    def random(self, rng: np.random.Generator | int | None) -> Array:
+        rng = np.random.default_rng(rng)
+        q = rng.uniform(self.sample_from, self.sample_to)
+        for start in self.quaternion_starts:
+            quaternion = rng.normal(size=4)
+            q[start : start + 4] = quaternion / np.linalg.norm(quaternion)
+        return q
+
+
+_SPANS = {"revolute": [math.pi], "continuous": [math.pi], "planar": [1.0, 1.0, math.pi]}
+
+
+def _or(limit: float | None, default: float) -> float:
+    return default if limit is None else limit
+
+
+def _frozen(values: Any) -> Array:
+    array = np.array(values, dtype=float)
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,343 @@
+# Runs a kernel over the rows of broadcast arrays: a block of rows at a time, one in each SIMD lane.
+
+cdef extern from * nogil:
+    """
+    #define claim(counter, count) __atomic_fetch_add(counter, count, __ATOMIC_RELAXED)
+
+    /* Between `width` rows, whose entries are `step` bytes apart, and lanes. A constant width
+     * lets the compiler unroll. */
+    #define EACH_ENTRY(width, move) \
+        for (Py_ssize_t i = 0; i < size; ++i) for (int lane = 0; lane < (width); ++lane) move
+    #define ANY_WIDTH(move) \
+        if (width == 8) { EACH_ENTRY(8, move(8)); } \
+        else if (width == 4) { EACH_ENTRY(4, move(4)); } \
+        else { EACH_ENTRY(width, move(width)); }
+    #define GATHER(width) lanes[i * width + lane] = *(double *)(rows[lane] + i * step)
+    #define SCATTER(width) *(double *)(rows[lane] + i * step) = lanes[i * width + lane]
+    static void gather(double *restrict lanes, char *const *restrict rows, Py_ssize_t size, Py_ssize_t step, int width)
+    { ANY_WIDTH(GATHER) }
+    static void scatter(double *restrict lanes, char *const *restrict rows, Py_ssize_t size, Py_ssize_t step, int width)
+    { ANY_WIDTH(SCATTER) }
+    """
+    Py_ssize_t claim(Py_ssize_t *counter, Py_ssize_t count)
+    void gather(double *lanes, char **rows, Py_ssize_t size, Py_ssize_t step, int width)
+    void scatter(double *lanes, char **rows, Py_ssize_t size, Py_ssize_t step, int width)
+
+cdef enum:
+    MOST_LANES = 16
+    # In operations: the work that repays waking a thread, and that a thread takes at a time.
+    THREAD_WORK = 1_000_000, CLAIM_WORK = 100_000, CLAIMS_BETWEEN_SIGNALS = 2000
+
+
+cdef struct Stream:
+    # An array whose rows go to, or come from, one place in a block.
+    char *data
+    Py_ssize_t strides[MOST_DIMENSIONS]
+    Py_ssize_t size, step, time_stride
+    # The place is `slot` reals and `padding` doubles from the block's start.
+    Py_ssize_t slot, padding
+    bint is_position, is_output
+
+
+cdef struct Block:
+    # One thread's memory, for rows `width` at a time.
+    double *memory
+    int width
+    void *arrays[MOST_ARRAYS]
+    kinegen_call call
+    kinegen_function function
+    # What went wrong: the stream at fault or -1, and in a rollout the step.
+    int culprit
+    Py_ssize_t step
+
+
+cdef class Batch:
+    """A block holds the kernel's arrays in order, its working memory, and then the loads."""
+
+    cdef Library library
+    cdef Kernel kernel
+    cdef LoadBuffer loads
+    cdef Frame frame
+    cdef object settings
+    cdef Py_ssize_t slots[MOST_ARRAYS]
+    cdef Py_ssize_t work_slot, loads_slot
+    cdef Stream *streams
+    cdef int stream_count, ndim
+    cdef list names, kept, failures
+    cdef cnp.npy_intp shape[MOST_DIMENSIONS + 4]
+    cdef Py_ssize_t row_count, next_row, row_cost
+    cdef bint only_check
+
+    def __dealloc__(self):
+        PyMem_RawFree(self.streams)
+
+    cdef int prepare(self, Robot robot, Kernel kernel, list inputs, const Frame *frame, object loads) except -1:
+        """`inputs` has a name, an array and a count of its own dimensions for each kernel input."""
+        cdef int i, n = 1
+        cdef AnyLoad load
+        self.library, self.kernel = robot.library, kernel
+        self.settings, self.loads = robot.setting_memory.copy(), packed(loads, self.library.targets)
+        self.names, self.kept, self.failures = [], [], []
+        self.row_cost = kernel.operations + 100
+        self.slots[0], self.slots[1] = 0, self.library.setting_count
+        for i in range(kernel.input_count):
+            self.slots[n + 1] = self.slots[n] + kernel.inputs[i].size
+            n += 1
+        if frame != NULL:
+            self.frame, self.slots[n + 1] = frame[0], self.slots[n] + 12
+            n += 1
+        for i in range(kernel.output_count):
+            self.slots[n + 1] = self.slots[n] + kernel.outputs[i].size
+            n += 1
+        self.work_slot, self.loads_slot = self.slots[n], self.slots[n] + kernel.work
+
+        sources = [(*inputs[i], self.slots[1 + i], 0) for i in range(kernel.input_count)]
+        sources += [(name, rows, 1, slot, 0) for name, rows, slot in robot.row_settings or ()]
+        for i, load in self.loads.batched or ():
+            for rows, slot in (load.torque_rows, 0), (load.force_rows, 3):
+                if rows is not None:
+                    sources.append((f"loads[{i}]", rows, 1, self.loads_slot + 9 * i + slot, 2 * i + 1))
+        self.broadcast(sources)
+        self.streams = <Stream *>allocate((len(sources) + MOST_ARRAYS) * sizeof(Stream))
+        for name, array, own, slot, padding in sources:
+            self.add_stream(name, array, own, slot).padding = padding
+        for i in range(kernel.input_count):
+            self.streams[i].is_position = kernel.inputs[i].is_position
+        return 0
+
+    cdef int broadcast(self, list sources) except -1:
+        cdef cnp.ndarray array
+        cdef int i, lead
+        self.ndim = max([(<cnp.ndarray>source[1]).ndim - source[2] for source in sources])
+        for i in range(self.ndim):
+            self.shape[i] = 1
+        for source in sources:
+            array, lead = source[1], source[1].ndim - source[2]
+            for i in range(lead):
+                if self.shape[self.ndim - lead + i] == 1:
+                    self.shape[self.ndim - lead + i] = array.shape[i]
+                elif array.shape[i] != 1 and array.shape[i] != self.shape[self.ndim - lead + i]:
+                    shapes = ", ".join([f"{other[0]} {other[1].shape}" for other in sources])
+                    raise ValueError(f"the leading dimensions do not broadcast: {shapes}")
+        self.row_count = math.prod(self.lead())
+        return 0
+
+    cdef tuple lead(self):
+        cdef int i
+        return tuple([self.shape[i] for i in range(self.ndim)])
+
+    cdef Stream *add_stream(self, str name, cnp.ndarray array, int own, Py_ssize_t slot) except NULL:
+        """For an array whose last dimension is one row. With `own` at 2, time comes before that."""
+        cdef Stream *stream = self.streams + self.stream_count
+        cdef int i, lead = array.ndim - own
+        memset(stream, 0, sizeof(Stream))
+        stream.data, stream.slot = <char *>data(array), slot
+        stream.size, stream.step = array.shape[array.ndim - 1], array.strides[array.ndim - 1]
+        stream.time_stride = array.strides[lead] if own == 2 else 0
+        for i in range(lead):
+            stream.strides[self.ndim - lead + i] = array.strides[i] if array.shape[i] != 1 else 0
+        self.names.append(name)
+        self.kept.append(array)
+        self.stream_count += 1
+        return stream
+
+    cdef int execute(self) except -1:
+        self.next_row = 0
+        self.loads.users += 1
+        try:
+            threads.share(self.work, self.row_count * self.row_cost // THREAD_WORK)
+        finally:
+            self.loads.users -= 1
+        if self.failures:
+            row, status, culprit, step = min(self.failures)
+            subject = self.names[culprit] if culprit >= 0 else self.kernel.name
+            raise self.error(status, subject, row_label(row, self.lead()), step)
+        return 0
+
+    cdef object error(self, int status, str subject, str where, Py_ssize_t step):
+        return self.library.error(status, subject, where)
+
+    def work(self):
+        """Take rows until none is left. Several threads may do so at once."""
+        cdef Block wide, narrow
+        cdef Py_ssize_t start = 0, stop, row, claims
+        cdef int status = KINEGEN_OK
+        cdef int width = self.library.lane_count if self.row_count > 1 else 1
+        cdef Py_ssize_t portion = width * (1 + CLAIM_WORK // (self.row_cost * width))
+        memory = self.open_block(&wide, width), self.open_block(&narrow, 1)
+        try:
+            while start < self.row_count and status == KINEGEN_OK:
+                with nogil:
+                    for claims in range(1 + CLAIMS_BETWEEN_SIGNALS * <Py_ssize_t>CLAIM_WORK // (portion * self.row_cost)):
+                        start = claim(&self.next_row, portion)
+                        stop = min(start + portion, self.row_count)
+                        status = self.run_rows(&wide, &narrow, start, stop, &row)
+                        if status != KINEGEN_OK or start >= self.row_count:
+                            break
+                PyErr_CheckSignals()
+        finally:
+            claim(&self.next_row, self.row_count)  # After a failure, the others stop too.
+        if status != KINEGEN_OK:
+            self.failures.append((row, status, narrow.culprit, narrow.step))
+
+    cdef int run_rows(
+        self, Block *wide, Block *narrow, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t *failed
+    ) noexcept nogil:
+        cdef Py_ssize_t row, end
+        cdef int status
+        while start < stop:
+            end = min(start + wide.width, stop)
+            if self.run_block(wide, start, end) != KINEGEN_OK:
+                for row in range(start, end):  # One at a time, to find which it was.
+                    status = self.run_block(narrow, row, row + 1)
+                    if status != KINEGEN_OK:
+                        failed[0] = row
+                        return status
+            start = end
+        return KINEGEN_OK
+
+    cdef object open_block(self, Block *block, int width):
+        """Set up a block with what all rows share, and return its memory."""
+        cdef int i, count = self.loads.count
+        cdef RawLoad *load
+        cdef double *place
+        memory = np.empty((self.loads_slot + 9 * count) * width + 2 * count + 8)
+        block.memory, block.width = aligned(data(memory)), width
+        block.function = self.kernel.single if width == 1 else self.kernel.lanes
+        for i in range(self.kernel.first_output + self.kernel.output_count):
+            block.arrays[i] = block.memory + self.slots[i] * width
+        place = block.memory + self.loads_slot * width
+        block.call.arrays, block.call.work = block.arrays, block.memory + self.work_slot * width
+        block.call.body, block.call.loads, block.call.load_count = self.frame.body, place, count
+        repeat(block.memory, data(self.settings), self.library.setting_count, width)
+        if self.kernel.takes_frame:
+            repeat(<double *>block.arrays[self.kernel.first_output - 1], self.frame.offset, 12, width)
+        for i in range(count):
+            load = self.loads.raw + i
+            (<int *>place)[0], (<int *>(place + 1 + 6 * width))[0] = load.target, load.kind
+            repeat(place + 1, load.torque, 3, width)
+            repeat(place + 1 + 3 * width, load.force, 3, width)
+            repeat(place + 2 + 6 * width, load.point, 3, width)
+            place += 2 + 9 * width
+        return memory
+
+    cdef int run_block(self, Block *block, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef bint is_large = False
+        cdef int status = self.read(block, start, stop, 0, &is_large)
+        if status != KINEGEN_OK or self.only_check:
+            return status
+        status = block.function(&block.call)
+        if status == KINEGEN_OK and (is_large or block.call.load_count or self.kernel.is_partial):
+            status = check_outputs(self.kernel, block.arrays, block.width)
+        if status == KINEGEN_OK:
+            self.write(block, start, stop, 0)
+        return status
+
+    cdef int read(
+        self, Block *block, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, bint *is_large
+    ) noexcept nogil:
+        """Gather and check the inputs. After the first step, only those that vary in time."""
+        cdef char *rows[MOST_LANES]
+        cdef Stream *stream
+        cdef double *lanes
+        cdef int i
+        for i in range(self.stream_count):
+            stream, block.culprit = self.streams + i, i
+            if stream.is_output or step and not stream.time_stride:
+                continue
+            lanes = block.memory + stream.slot * block.width + stream.padding
+            self.find_rows(stream, start, stop, step, block.width, rows)
+            gather(lanes, rows, stream.size, stream.step, block.width)
+            if not sum_of_squares(lanes, stream.size * block.width) < MODERATE:
+                is_large[0] = True
+                if not all_finite(lanes, stream.size * block.width):
+                    return KINEGEN_NOT_FINITE
+            if stream.is_position and self.library.has_zero_quaternion(lanes, block.width):
+                return KINEGEN_ZERO_QUATERNION
+        block.culprit = -1
+        return KINEGEN_OK
+
+    cdef void write(self, Block *block, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step) noexcept nogil:
+        cdef char *rows[MOST_LANES]
+        cdef Stream *stream
+        cdef int i
+        for i in range(self.stream_count):
+            stream = self.streams + i
+            if stream.is_output:
+                self.find_rows(stream, start, stop, step, block.width, rows)
+                scatter(block.memory + stream.slot * block.width, rows, stream.size, stream.step, block.width)
+
+    @cython.final
+    cdef inline void find_rows(
+        self, Stream *stream, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, int width, char **rows
+    ) noexcept nogil:
+        """Spare lanes repeat the last row."""
+        cdef Py_ssize_t row
+        cdef int lane, i
+        for lane in range(width):
+            row = min(start + lane, stop - 1)
+            rows[lane] = stream.data + step * stream.time_stride
+            for i in range(self.ndim - 1, 0, -1):
+                rows[lane] += row % self.shape[i] * stream.strides[i]
+                row //= self.shape[i]
+            rows[lane] += row * stream.strides[0]
+
+
+cdef str row_label(Py_ssize_t row, tuple lead):
+    if not lead:
+        return ""
+    index = tuple(map(int, np.unravel_index(row, lead)))
+    return f"row {index[0] if len(lead) == 1 else index}: "
+
+
+cdef void repeat(double *lanes, const double *values, Py_ssize_t count, int width) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int lane
+    for i in range(count):
+        for lane in range(width):
+            lanes[i * width + lane] = values[i]
+
+
+cdef object run_batch(Robot robot, Kernel kernel, tuple given, const Frame *frame, object loads, object out):
+    cdef Batch batch = Batch()
+    cdef Slot *slot
+    cdef int i, k
+    inputs = [(name, array, 1) for name, array in zip(kernel.input_names, input_arrays(kernel, given))]
+    batch.prepare(robot, kernel, inputs, frame, loads)
+
+    results, copies = [], []
+    for i in range(kernel.output_count):
+        slot = kernel.outputs + i
+        for k in range(slot.ndim):
+            batch.shape[batch.ndim + k] = slot.shape[k]
+        if out is None:
+            results.append(new_array(FLOAT64, batch.ndim + slot.ndim, batch.shape))
+        else:
+            results.append(checked_out(out_tuple(out, kernel.output_count)[i], batch.ndim + slot.ndim, batch.shape))
+    if out is not None:  # A refusal must leave it untouched.
+        refuse_shared(results)
+        batch.only_check = True
+        batch.execute()
+        batch.only_check = False
+
+    for i, result in enumerate(results):
+        rows = result.reshape((*batch.lead(), kernel.outputs[i].size))
+        if out is not None and not can_write_directly(rows, result, batch.kept):
+            rows = np.empty(rows.shape)
+            copies.append((result, rows))
+        batch.add_stream("out", rows, 1, batch.slots[kernel.first_output + i]).is_output = True
+    batch.execute()
+    for result, rows in copies:
+        result[...] = rows.reshape(result.shape)
+    return results[0] if kernel.output_count == 1 else tuple(results)
+
+
+cdef bint can_write_directly(object rows, object result, list others) except -1:
+    """Whether `rows` is a view of the result in which each row overwrites only its own inputs."""
+    if not (rows.flags.aligned and np.may_share_memory(rows, result)):
+        return False
+    for other in others:
+        is_same = data(other) == data(rows) and other.shape == rows.shape and other.strides == rows.strides
+        if not is_same and np.may_share_memory(rows, other):
+            return False
+    return True

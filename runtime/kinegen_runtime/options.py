@@ -1,0 +1,37 @@
+"""Settings of the solvers."""
+
+from __future__ import annotations
+
+import math
+import operator
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class IkOptions:
+    """How `Robot.inverse_kinematics` searches.
+
+    Attributes:
+        max_iterations: Steps allowed from each start.
+        translation_tolerance: The distance that counts as arrived, in metres.
+        rotation_tolerance: The angle that counts as arrived, in radians.
+        damping: The first step's damping. It falls after a good step and rises after a bad one.
+        max_step_norm: The longest step, as the norm of a tangent vector.
+        restarts: How many other starts to try, always the same ones, if the search from `q0` gets
+            stuck. Such an answer can be far from `q0`: a controller wants 0.
+    """
+
+    max_iterations: int = 200
+    translation_tolerance: float = 1e-9
+    rotation_tolerance: float = 1e-9
+    damping: float = 0.03
+    max_step_norm: float = 0.5
+    restarts: int = 30
+
+    def __post_init__(self) -> None:
+        for name, least in ("max_iterations", 1), ("restarts", 0):
+            if not least <= operator.index(getattr(self, name)) < 2**31:
+                raise ValueError(f"{name} must be at least {least}, not {getattr(self, name)}")
+        for name in "translation_tolerance", "rotation_tolerance", "damping", "max_step_norm":
+            if not 0 < getattr(self, name) < math.inf:
+                raise ValueError(f"{name} must be positive and finite, not {getattr(self, name)}")
