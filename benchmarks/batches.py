@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import pinocchio as pin
-from subjects import Subject
-from timing import Result, interleaved, statement
 
 import kinegen as kg
+from subjects import Subject
+from timing import Result, interleaved, statement
 
 ROWS = 4096
 CASES = (("inverse_dynamics", "rneaInParallel", 15), ("forward_dynamics", "abaInParallel", 12))
@@ -27,8 +27,16 @@ def results(subject: Subject) -> Iterator[Result]:
             timers = {
                 "kinegen": statement("f(q, qd, x)", f=getattr(robot, ours), q=q, qd=qd, x=x),
                 "Pinocchio": statement(
-                    "f(n, pool, q, qd, x)", f=getattr(pin, theirs), n=threads, pool=pool, q=q.T, qd=qd.T, x=x.T
+                    "f(n, pool, q, qd, x)",
+                    f=getattr(pin, theirs),
+                    n=threads,
+                    pool=pool,
+                    q=q.T,
+                    qd=qd.T,
+                    x=x.T,
                 ),
             }
             times = {name: time / ROWS for name, time in interleaved(timers, 15, 0.04).items()}
-            yield Result(subject.name, f"{ours.replace('_', ' ')}, {threads} thread(s)", times, target)
+            yield Result(
+                subject.name, f"{ours.replace('_', ' ')}, {threads} thread(s)", times, target
+            )

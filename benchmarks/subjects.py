@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from peers import G1, GO2, XARM7, Pinocchio
 
 import kinegen as kg
+from peers import G1, GO2, XARM7, Pinocchio
 
 
 @dataclass

@@ -17,7 +17,9 @@ def statement(code: str, **names: Any) -> Timer:
     return timeit.Timer(code, globals=names).timeit
 
 
-def interleaved(timers: Mapping[str, Timer], rounds: int = 41, seconds: float = 0.004) -> dict[str, float]:
+def interleaved(
+    timers: Mapping[str, Timer], rounds: int = 41, seconds: float = 0.004
+) -> dict[str, float]:
     """The median time of one repetition, for each contender."""
     counts = {}
     for name, timer in timers.items():
@@ -53,10 +55,14 @@ class Result:
 
     def row(self) -> str:
         peers = ", ".join(f"{name} {time * 1e9:,.0f}" for name, time in self.peers.items())
-        target = f"{self.target:g}x" + " **missed**" * (self.ratio < self.target) if self.target else ""
+        target = (
+            f"{self.target:g}x" + " **missed**" * (self.ratio < self.target) if self.target else ""
+        )
         ours = f"{self.times['kinegen'] * 1e9:,.0f}"
         cells = (self.robot, self.case, ours, peers, f"{self.ratio:.1f}x", target, self.remark)
         return "| " + " | ".join(cells) + " |"
 
 
-HEADER = "| robot | case | kinegen, ns | peers, ns | ratio | target | |\n|---|---|--:|---|--:|---|---|"
+HEADER = (
+    "| robot | case | kinegen, ns | peers, ns | ratio | target | |\n|---|---|--:|---|--:|---|---|"
+)

@@ -79,7 +79,9 @@ class Pinocchio:
 
     def acceleration(self, qdd, link):
         pin.forwardKinematics(*self.state, self.v, self.a(qdd))
-        a = pin.getFrameClassicalAcceleration(*self.state[:2], self.frame(link), pin.LOCAL_WORLD_ALIGNED)
+        a = pin.getFrameClassicalAcceleration(
+            *self.state[:2], self.frame(link), pin.LOCAL_WORLD_ALIGNED
+        )
         return a.vector[ANGULAR_FIRST]
 
     def centroidal_momentum_matrix(self):

@@ -13,7 +13,7 @@ from kinegen_runtime import Robot
 from kinegen_runtime.errors import listing
 
 if TYPE_CHECKING:
-    from kinegen.reference.verify import Report
+    from kinegen.reference.report import Report
 
 FEATURES = ("derivatives", "identification")
 
@@ -63,5 +63,7 @@ def verify(robot: Robot, model: Source, *, samples: int = 4, seed: int = 0) -> R
 def checked_features(features: Iterable[str]) -> list[str]:
     wanted = {features} if isinstance(features, str) else set(features)
     if unknown := wanted.difference(FEATURES):
-        raise ValueError(f"unknown feature {listing(sorted(unknown))}; choose from {listing(FEATURES)}")
+        raise ValueError(
+            f"unknown feature {listing(sorted(unknown))}; choose from {listing(FEATURES)}"
+        )
     return sorted(wanted)

@@ -82,19 +82,36 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"kinegen {version('kinegen')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(run: Callable[[argparse.Namespace], int | None], *, model: bool = True) -> argparse.ArgumentParser:
-        sub = commands.add_parser(run.__name__.lstrip("_"), help=run.__doc__, description=run.__doc__)
+    def command(
+        run: Callable[[argparse.Namespace], int | None], *, model: bool = True
+    ) -> argparse.ArgumentParser:
+        sub = commands.add_parser(
+            run.__name__.lstrip("_"), help=run.__doc__, description=run.__doc__
+        )
         sub.set_defaults(run=run)
         if model:
             _add_model_arguments(sub)
         return sub
 
     generate = command(_generate)
-    generate.add_argument("-o", "--output", default="generated", metavar="DIR", help="the folder that gets the package (default: generated)")
+    generate.add_argument(
+        "-o",
+        "--output",
+        default="generated",
+        metavar="DIR",
+        help="the folder that gets the package (default: generated)",
+    )
     generate.add_argument("--name", help="the package's name (default: from the robot's)")
-    generate.add_argument("--native", action="store_true", help="tune to this CPU, and refuse lesser ones")
+    generate.add_argument(
+        "--native", action="store_true", help="tune to this CPU, and refuse lesser ones"
+    )
     verify = command(_verify)
-    verify.add_argument("--package", type=Path, metavar="DIR", help="a generated package to check, instead of a build")
+    verify.add_argument(
+        "--package",
+        type=Path,
+        metavar="DIR",
+        help="a generated package to check, instead of a build",
+    )
     for sub in generate, verify:
         sub.add_argument("--feature", action="append", default=[], choices=api.FEATURES)
     command(_info)
@@ -103,21 +120,59 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", type=Path, help="a .urdf, a .xacro, or a .py that defines `model`")
+    parser.add_argument(
+        "model", metavar="MODEL", type=Path, help="a .urdf, a .xacro, or a .py that defines `model`"
+    )
     add = parser.add_argument_group("model options").add_argument
     add("--floating-base", action="store_true", default=None, help="let the root link move freely")
-    add("--no-mimic", dest="mimic", action="store_false", default=None, help="give mimic joints coordinates of their own")
-    add("--friction", action="store_true", default=None, help="include the joints' damping and friction")
-    add("--lock", action="append", default=[], metavar="JOINT[=VALUE]", help="hold a joint still; several values are separated by spaces")
-    add("--armature", action="append", default=[], metavar="JOINT=VALUE", help="a joint's rotor inertia")
-    add("--joint-order", metavar="ORDER", help="breadth_first, or the joints' names separated by commas")
-    add("--xacro-arg", action="append", default=[], metavar="NAME=VALUE", help="an argument of a .xacro file")
+    add(
+        "--no-mimic",
+        dest="mimic",
+        action="store_false",
+        default=None,
+        help="give mimic joints coordinates of their own",
+    )
+    add(
+        "--friction",
+        action="store_true",
+        default=None,
+        help="include the joints' damping and friction",
+    )
+    add(
+        "--lock",
+        action="append",
+        default=[],
+        metavar="JOINT[=VALUE]",
+        help="hold a joint still; several values are separated by spaces",
+    )
+    add(
+        "--armature",
+        action="append",
+        default=[],
+        metavar="JOINT=VALUE",
+        help="a joint's rotor inertia",
+    )
+    add(
+        "--joint-order",
+        metavar="ORDER",
+        help="breadth_first, or the joints' names separated by commas",
+    )
+    add(
+        "--xacro-arg",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="an argument of a .xacro file",
+    )
 
 
 def _model(arguments: argparse.Namespace) -> Model:
     options = ModelOptions(
         lock=dict(_setting("--lock", text) for text in arguments.lock),
-        armature={name: _one(name, value) for name, value in (_setting("--armature", text) for text in arguments.armature)},
+        armature={
+            name: _one(name, value)
+            for name, value in (_setting("--armature", text) for text in arguments.armature)
+        },
     )
     for flag in "floating_base", "mimic", "friction":  # Those left out keep a .py model's choice.
         if (value := getattr(arguments, flag)) is not None:

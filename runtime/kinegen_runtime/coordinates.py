@@ -45,10 +45,14 @@ class Coordinates:
         # Where a limit is missing, sample a turn, or a metre either way.
         span = np.array(spans)
         self.sample_from = np.where(
-            np.isfinite(self.lower), self.lower, np.minimum(self.neutral + span, self.upper) - 2 * span
+            np.isfinite(self.lower),
+            self.lower,
+            np.minimum(self.neutral + span, self.upper) - 2 * span,
         )
         self.sample_to = np.where(
-            np.isfinite(self.upper), self.upper, np.maximum(self.neutral - span, self.sample_from) + 2 * span
+            np.isfinite(self.upper),
+            self.upper,
+            np.maximum(self.neutral - span, self.sample_from) + 2 * span,
         )
         self.bounds = np.array([self.lower, self.upper, self.sample_from, self.sample_to])
         #: For each velocity coordinate of a one-axis joint its entry of q, and for others -1.

@@ -38,7 +38,9 @@ def open_package(location: Path) -> Package:
     try:
         return _open(location)
     except FileNotFoundError as error:
-        problem = f"{Path(error.filename).name} is missing" if location.exists() else "it is missing"
+        problem = (
+            f"{Path(error.filename).name} is missing" if location.exists() else "it is missing"
+        )
     except (OSError, ImportError, ValueError, KeyError, TypeError, AttributeError) as error:
         problem = f"it is damaged ({error})"
     raise BuildError(

@@ -6,6 +6,7 @@ import operator
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cache
 
 from kinegen_runtime.machine import cpu_count
@@ -28,10 +29,9 @@ def share(work: Callable[[], None], useful: int) -> None:
     if count <= 0:
         return work()
     helpers = []
-    try:
-        helpers += [_pool().submit(work) for _ in range(count)]
-    except RuntimeError:
-        pass  # No thread can start, as when Python is exiting: this one does it all.
+    with suppress(RuntimeError):  # If no thread can start, as at exit, this one does it all.
+        for _ in range(count):
+            helpers.append(_pool().submit(work))
     try:
         work()
     finally:

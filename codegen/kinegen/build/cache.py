@@ -14,10 +14,10 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+import kinegen_templates
 import platformdirs
 
 import kinegen_runtime
-import kinegen_templates
 from kinegen.build import toolchain
 from kinegen.model.builder import Model
 from kinegen_runtime import BuildError, Robot
@@ -29,7 +29,9 @@ _ENTRY = re.compile(r"[0-9a-f]{32}")
 
 def location() -> Path:
     chosen = os.environ.get("KINEGEN_CACHE")
-    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("kinegen")
+    return (
+        Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("kinegen")
+    )
 
 
 def entries() -> list[Path]:
@@ -78,7 +80,9 @@ def _build(model: Model, features: Sequence[str], entry: Path) -> Robot:
         from kinegen.build.pipeline import make_package
 
         _remove(entry)
-        with tempfile.TemporaryDirectory(prefix=f"{entry.name}.building.", dir=entry.parent) as draft:
+        with tempfile.TemporaryDirectory(
+            prefix=f"{entry.name}.building.", dir=entry.parent
+        ) as draft:
             make_package(model, Path(draft, "robot"), "robot", features, native=True)
             Path(draft, "robot").rename(entry)
         return load_robot(entry)
@@ -108,7 +112,11 @@ def _generator() -> str:
     """A hash of everything that shapes generated code."""
     compiler = Path(__file__).parents[1]
     paths = [
-        *(p for part in ("model", "derive", "program", "emit", "build") for p in sorted((compiler / part).rglob("*.py"))),
+        *(
+            p
+            for part in ("model", "derive", "program", "emit", "build")
+            for p in sorted((compiler / part).rglob("*.py"))
+        ),
         *sorted(Path(kinegen_templates.__file__).parent.rglob("*.jinja")),
         Path(kinegen_runtime.__file__).with_name("abi.h"),
     ]

@@ -21,7 +21,12 @@ from kinegen_runtime.machine import cpu_count, cpu_features
 #: Small files are compiled together up to this many bytes, to start the compiler less often.
 _BATCH_BYTES = 120_000
 #: For straight-line code gcc's own reordering adds spills, and its vectoriser adds shuffles.
-_GCC_FLAGS = ["-fno-tree-ter", "-fno-tree-slp-vectorize", "-ftree-loop-vectorize", "-fvect-cost-model=dynamic"]
+_GCC_FLAGS = [
+    "-fno-tree-ter",
+    "-fno-tree-slp-vectorize",
+    "-ftree-loop-vectorize",
+    "-fvect-cost-model=dynamic",
+]
 _CLANG_FLAGS = ["-fno-slp-vectorize"]
 
 #: The object code of each binding compiled so far. Most robots have the same one.
@@ -83,7 +88,9 @@ def _compile_binding(package: Path, folder: Path, cc: list[str]) -> None:
         for source in sources:
             shutil.copy(source, folder / f"{loader.MODULE}{source.suffix}")
         name = loader.MODULE
-        toolchain.run([sys.executable, "-m", "cython", "--module-name", name, f"{name}.pyx"], folder)
+        toolchain.run(
+            [sys.executable, "-m", "cython", "--module-name", name, f"{name}.pyx"], folder
+        )
         toolchain.run([*cc, *flags, "-c", f"{name}.c", "-o", "binding.o"], folder)
         _bindings[key] = (folder / "binding.o").read_bytes()
     (folder / "binding.o").write_bytes(_bindings[key])

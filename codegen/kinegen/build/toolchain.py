@@ -43,7 +43,9 @@ def compiler() -> list[str]:
 def python_headers() -> Path:
     folder = Path(sysconfig.get_paths()["include"])
     if not (folder / "Python.h").exists():
-        raise BuildError(f"the Python headers are missing (no Python.h in {folder}): install python3-dev")
+        raise BuildError(
+            f"the Python headers are missing (no Python.h in {folder}): install python3-dev"
+        )
     return folder
 
 

@@ -35,7 +35,7 @@ class Body:
     name: str
     parent: int
     joint: Joint
-    drive: Drive = Drive(0, 0)
+    drive: Drive = field(default_factory=lambda: Drive(0, 0))
     #: The joint's parent-side frame in the parent body: as a matrix, and as sparse factors.
     origin: Matrix = field(default_factory=lambda: np.eye(4))
     placement: Transform = field(default_factory=Transform)
@@ -68,7 +68,9 @@ def fold(layout: Layout, mount: Joint) -> tuple[list[Body], dict[str | Ground, F
         parent = places[joint.parent]
         origin = parent.offset @ joint.origin.matrix
         if joint.child in layout.held:
-            places[joint.child] = Frame(parent.body, origin @ _held(joint, layout.held[joint.child]))
+            places[joint.child] = Frame(
+                parent.body, origin @ _held(joint, layout.held[joint.child])
+            )
             continue
         along_z = np.eye(4)
         if not joint.has_quaternion:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
-from typing import Callable
 
 from kinegen.derive import (  # noqa: F401 (importing them registers their kernels)
     centroidal,

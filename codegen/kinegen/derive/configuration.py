@@ -92,7 +92,7 @@ class Configuration:
 
     def tangent(self, qd: Array | Values) -> dict[Scalar, Scalar]:
         """The rate of each position symbol at a velocity, to seed a `Tangent`."""
-        rates = {}
+        rates: dict[Scalar, Scalar] = {}
         for i, body in self.tree.owners:
             q = self.positions(i)
             rates.update(zip(q, body.joint.position_rates(q, self.rates(i, qd)), strict=True))

@@ -20,7 +20,9 @@ _SHALLOW = 7
 
 
 @Routine
-def by_articulated_bodies(tree: Tree, q: Positions, qd: Rates, forces: Rates, out: RatesOut) -> None:
+def by_articulated_bodies(
+    tree: Tree, q: Positions, qd: Rates, forces: Rates, out: RatesOut
+) -> None:
     """Rigid-body accelerations, by the articulated-body algorithm."""
     at = Configuration(tree, q)
     needed = newton_euler.body_forces(at, qd, [0] * tree.G)

@@ -37,11 +37,15 @@ def forward_kinematics(
 
 
 @kernel()
-def forward_kinematics_all(tree: Tree, q: Positions, out: Annotated[Array, Out("links", 4, 4)]) -> None:
+def forward_kinematics_all(
+    tree: Tree, q: Positions, out: Annotated[Array, Out("links", 4, 4)]
+) -> None:
     """Every link's pose in the world, as homogeneous matrices."""
     world = World(tree, q)
     with loop(0, len(out)) as link:
-        _write_pose(world, tree.tables.target_body[link], tree.tables.target_offset[link], out[link])
+        _write_pose(
+            world, tree.tables.target_body[link], tree.tables.target_offset[link], out[link]
+        )
 
 
 @kernel()

@@ -44,7 +44,7 @@ class Quaternion:
         sine = let(sp.sqrt(Select(is_large, squared, 1)))
         half_angle = sp.atan2(sine, let(sign * self.w), evaluate=False)
         scale = Select(is_large, half_angle / sine, 1 + squared / 6 + 3 * squared**2 / 40)
-        return self.v * (2 * sign * let(scale))
+        return Vector(self.v * (2 * sign * let(scale)))
 
     def __iter__(self) -> Iterator[Scalar]:
         return iter((*self.v, self.w))

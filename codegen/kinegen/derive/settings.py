@@ -10,14 +10,18 @@ STANDARD_GRAVITY = (0.0, 0.0, -9.80665)
 
 
 class Settings:
-    """Gravity, the base's pose (rotation row by row, then position), and whatever else is added."""
+    """Gravity, the base's pose (rotation row by row, then position), first-order states, and
+    run-time parameters, in this order.
+    """
 
-    def __init__(self) -> None:
+    def __init__(self, aux: Sequence[float] = (), parameters: Sequence[float] = ()) -> None:
         self.defaults: list[float] = []
-        self.gravity = self.reserve(STANDARD_GRAVITY)
-        self.base = self.reserve((1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0))
+        self.gravity = self._reserve(STANDARD_GRAVITY)
+        self.base = self._reserve((1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0))
+        self.aux = self._reserve(aux)
+        self.parameters = self._reserve(parameters)
 
-    def reserve(self, defaults: Sequence[float]) -> Array:
+    def _reserve(self, defaults: Sequence[float]) -> Array:
         part = Array("settings", (len(defaults),), "input", len(self.defaults))
         self.defaults += map(float, defaults)
         return part

@@ -1,4 +1,4 @@
-"""Spatial algebra (Featherstone, Rigid Body Dynamics Algorithms, chapter 2). Angular parts first."""
+"""Spatial algebra (Featherstone, Rigid Body Dynamics Algorithms, chapter 2), angular first."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ class Motion(_Six):
 
 @dataclass(frozen=True)
 class Inertia:
-    """A rigid body's mass, first moment (mass times centre) and inertia tensor, about the origin."""
+    """A body's mass, first moment (mass times centre) and inertia tensor, about the origin."""
 
     mass: Scalar
     moment: Vector
@@ -93,7 +93,9 @@ class Inertia:
         return iter((self.mass, *self.moment, *self.tensor.upper))
 
     def __add__(self, other: Inertia) -> Inertia:
-        return Inertia(self.mass + other.mass, self.moment + other.moment, self.tensor + other.tensor)
+        return Inertia(
+            self.mass + other.mass, self.moment + other.moment, self.tensor + other.tensor
+        )
 
     def __matmul__(self, motion: Motion) -> Force:
         w, v, h = motion.angular, motion.linear, self.moment

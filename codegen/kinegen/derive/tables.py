@@ -20,7 +20,7 @@ def flat_pose(frame: Frame) -> list[float]:
 
 class Tables:
     def __init__(self, tree: Tree) -> None:
-        owners, coordinates, previous = [], [], []
+        owners, coordinates, previous = list[int](), [], []
         starts, last = [0], list[int]()
         for i, body in enumerate(tree.bodies):
             last.append(last[body.parent] if i else -1)

@@ -24,6 +24,7 @@ class Tree:
         self.bodies, self.places = fold(layout, Mount(self.settings.base))
         #: What a target's id stands for: the links, in the order of declaration.
         self.targets: dict[str, Frame] = {name: self.places[name] for name in layout.links}
+        self.provides = dict.fromkeys(layout.links, ("position", "orientation", "mass"))
         self.G = layout.velocity_count
         #: Every program derived so far.
         self.programs: dict[object, Program] = {}
@@ -33,6 +34,8 @@ class Tree:
         """The dimensions that routines name in their signatures."""
         return {
             "settings": len(self.settings.defaults),
+            "aux": self.settings.aux.size,
+            "parameters": self.settings.parameters.size,
             "Q": self.layout.position_count,
             "G": self.G,
             "links": len(self.layout.links),
@@ -102,5 +105,9 @@ class Tree:
             for coordinate, axis in zip(body.coordinates, body.joint.axes, strict=True):
                 scales[coordinate] += (second if axis < 3 else mass) * body.drive.multiplier**2
             reach = np.linalg.norm(body.origin[:3, 3])
-            carried[body.parent] += mass, first + mass * reach, second + (2 * first + mass * reach) * reach
+            carried[body.parent] += (
+                mass,
+                first + mass * reach,
+                second + (2 * first + mass * reach) * reach,
+            )
         return scales

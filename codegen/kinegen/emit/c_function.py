@@ -40,7 +40,7 @@ class Unit:
 
 def declarations(parameters: Iterable[st.Parameter]) -> dict[str, str]:
     """The C parameters of a program, by name."""
-    declared = {}
+    declared: dict[str, str] = {}
     for parameter in parameters:
         name = parameter.name
         if parameter.kind == "loads":
@@ -84,10 +84,14 @@ def lay_out(program: st.Program, callee_work: int, *, float32: bool) -> Unit:
     lines = trigonometry + lines
     used = _words(lines)
     unused = [f"(void){name};" for name in declared if name not in used]
-    main = Function(program.name, list(declared.values()), ([" ".join(unused)] if unused else []) + lines)
+    main = Function(
+        program.name, list(declared.values()), ([" ".join(unused)] if unused else []) + lines
+    )
     words = frozenset(used).union(*(_words(helper.lines) for helper in helpers))
     operations = operation_count(program)
-    return Unit(program.name, program.summary, operations, helpers, main, own_work + callee_work, words)
+    return Unit(
+        program.name, program.summary, operations, helpers, main, own_work + callee_work, words
+    )
 
 
 def _hoist_trigonometry(
@@ -163,7 +167,8 @@ def _carried_values(parts: list[list[st.Statement]]) -> tuple[dict[Symbol, int],
 
 
 def _print_part(part: list[st.Statement], slots: dict[Symbol, int], printer: Printer) -> list[str]:
-    lines, carried = [], []
+    lines: list[str] = []
+    carried = []
     for statement in part:
         lines += printer.lines([statement])
         if isinstance(statement, st.Let | st.Read) and statement.symbol in slots:

@@ -44,7 +44,9 @@ class Entry:
 
     @property
     def shapes(self) -> list[str]:
-        return [f"{argument.name}[{argument.shape}]" for argument in self.arguments if argument.shape]
+        return [
+            f"{argument.name}[{argument.shape}]" for argument in self.arguments if argument.shape
+        ]
 
     def parameters(self, prefix: str, real: str = "double") -> list[str]:
         """The declarations, where the structs' names start with a prefix."""
@@ -61,7 +63,7 @@ def entry(program: Program, unit: Unit, *, has_quaternions: bool) -> Entry:
         shape = " x ".join(map(str, parameter.shape)) or "1"
         if name == "body":
             arguments.append(Argument("int ", "target"))
-            before.append("check_frame(target)")
+            before.append("check_target(target, POSITION)")
             call.append("target_body[target]")
         elif name == "offset":
             call.append("target_offset + 12 * target")

@@ -56,6 +56,7 @@ class CLibrary:
             "entries": self.entries,
             "tables": self._tables(),
             "targets": list(zip(names.identifiers(tree.targets), tree.targets, strict=True)),
+            "provides": [" | ".join(map(str.upper, p)) for p in tree.provides.values()],
             "joints": [(joint, layout.drives[joint.child]) for joint in layout.independent],
             "quaternions": quaternion_starts(tree),
             "settings": self._literals(tree.settings.defaults),

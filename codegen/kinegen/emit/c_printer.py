@@ -97,7 +97,9 @@ class Printer:
         text = ""
         for weight, factors in ordered:
             scale = [self._literal(abs(weight))] if abs(weight) != 1 or not factors else []
-            text += (" - " if weight < 0 else " + ") + " * ".join([*scale, *map(self._name, factors)])
+            text += (" - " if weight < 0 else " + ") + " * ".join(
+                [*scale, *map(self._name, factors)]
+            )
         return ("-" if text[1] == "-" else "") + text[3:]
 
     def _call(self, call: st.Call) -> str:

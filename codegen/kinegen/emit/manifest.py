@@ -30,7 +30,7 @@ def manifest(
         "targets": [
             {
                 "name": name,
-                "provides": ["position", "orientation", "mass"],
+                "provides": tree.provides[name],
                 "body": frame.body,
                 "offset": flat_pose(frame),
             }

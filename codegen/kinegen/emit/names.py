@@ -28,7 +28,7 @@ def identifiers(names: Iterable[str]) -> list[str]:
 
 
 def package_name(robot: str, chosen: str | None = None) -> str:
-    """The name of a package and the prefix of its C symbols: as chosen, or made from the robot's."""
+    """A package's name, which also starts its C symbols: as chosen, or made from the robot's."""
     if chosen is None:
         name = _word(robot).lower()
         return name if _is_usable(name) else f"robot_{name}".rstrip("_")

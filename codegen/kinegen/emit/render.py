@@ -27,7 +27,9 @@ def as_json(document: dict[str, Any]) -> str:
             return "[\n" + ",\n".join(f"  {json.dumps(record)}" for record in item) + "\n ]"
         return json.dumps(item)
 
-    return "{\n" + ",\n".join(f' "{key}": {value(item)}' for key, item in document.items()) + "\n}\n"
+    return (
+        "{\n" + ",\n".join(f' "{key}": {value(item)}' for key, item in document.items()) + "\n}\n"
+    )
 
 
 def _listed(items: Iterable[object], indent: int = 4) -> str:

@@ -127,7 +127,7 @@ def _tree_order(links: Mapping[str, Link], joints: list[Joint]) -> tuple[str | N
                 "Join them with a joint, or remove the links that are not used"
             )
     ordered: list[Joint] = []
-    pending = [joint for name in (*roots, GROUND) for joint in outboard[name]][::-1]
+    pending = [*(outboard[roots[0]] if roots else ()), *outboard[GROUND]][::-1]
     while pending:
         ordered.append(pending.pop())
         pending += outboard[ordered[-1].child][::-1]

@@ -22,7 +22,12 @@ def summary(model: Model) -> str:
         *_tree(layout),
         "",
         "Coordinates:",
-        *_columns([("q", "qd", "joint", "type", "lower", "upper", "velocity", "effort"), *_coordinates(layout)]),
+        *_columns(
+            [
+                ("q", "qd", "joint", "type", "lower", "upper", "velocity", "effort"),
+                *_coordinates(layout),
+            ]
+        ),
     ]
     return "\n".join([*lines, *(f"\nWarning: {message}" for message in model._warnings())])
 
@@ -53,7 +58,10 @@ def _coordinates(layout: Layout) -> Iterator[tuple[str, ...]]:
         drive = layout.drives[joint.child]
         spans = (drive.position, joint.position_count), (drive.velocity, joint.velocity_count)
         yield (
-            *(f"{start}-{start + count - 1}" if count > 1 else str(start) for start, count in spans),
+            *(
+                f"{start}-{start + count - 1}" if count > 1 else str(start)
+                for start, count in spans
+            ),
             _shown(joint.name) or "(base)",
             joint.type,
             *(f"{x:g}" for x in (*joint.limits, joint.velocity_limit, joint.effort_limit)),

@@ -124,11 +124,8 @@ def _origin(node: _Node) -> dict[str, Any]:
 
 def _macros(root: Element) -> Iterator[Element]:
     """The xacro elements anywhere in the document, under whatever prefix."""
-    prefixes = ("xacro:",) + tuple(
-        f"{key.removeprefix('xmlns:')}:"
-        for key, value in root.attributes.items()
-        if key.startswith("xmlns:") and "xacro" in value
-    )
+    bound = (key for key, value in root.attributes.items() if "xacro" in value)
+    prefixes = ("xacro:", *(f"{key[6:]}:" for key in bound if key.startswith("xmlns:")))
     yield from (element for element in root.children if element.tag in _UNPREFIXED_XACRO)
     pending = [root]
     while pending:

@@ -25,7 +25,7 @@ PRIMITIVES = {getattr(sp, name): name for name in _NAMES.split()} | {Select: "se
 
 def rewritten(value: Scalar) -> Scalar:
     """An equal expression in primitives, for a function that is not one."""
-    first = value.args[0] if value.args else None
+    first: Scalar = value.args[0] if value.args else None
     if isinstance(value, sp.Abs):
         return Select(first, first, -first)
     if isinstance(value, sp.sign):

@@ -24,7 +24,9 @@ Term: TypeAlias = tuple[float, tuple[Symbol, ...]]
 def constant(value: Scalar) -> Scalar:
     """A SymPy number: an integer if it is exactly one, so that zeros and ones fold."""
     number = float(value)
-    return sp.Integer(int(number)) if number.is_integer() and abs(number) < 2**31 else sp.Float(number)
+    return (
+        sp.Integer(int(number)) if number.is_integer() and abs(number) < 2**31 else sp.Float(number)
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -90,7 +90,9 @@ def joint_coordinates(layout: Layout, joint: Joint, q: Matrix) -> tuple[Matrix, 
         return np.array(layout.held[joint.child]), np.zeros((count, G))
     drive = layout.drives[joint.child]
     own = q[drive.position : drive.position + joint.position_count]
-    return drive.multiplier * own + drive.offset, drive.multiplier * np.eye(count, G, drive.velocity)
+    return drive.multiplier * own + drive.offset, drive.multiplier * np.eye(
+        count, G, drive.velocity
+    )
 
 
 def _motion(joint: Joint, q: Matrix) -> tuple[Matrix, Matrix, Matrix]:

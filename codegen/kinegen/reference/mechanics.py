@@ -105,7 +105,9 @@ class Reference:
         Q = np.zeros(self.G)
         for joint, rates in self._joint_rates(q) if self.model._options.friction else ():
             speed = rates @ qd
-            Q -= rates.T @ (joint.damping * speed + joint.friction * np.tanh(speed / FRICTION_SPEED))
+            Q -= rates.T @ (
+                joint.damping * speed + joint.friction * np.tanh(speed / FRICTION_SPEED)
+            )
         return Q
 
     def inverse_dynamics(self, q: Matrix, qd: Matrix, qdd: Matrix, loads: Loads = ()) -> Matrix:
@@ -114,13 +116,18 @@ class Reference:
 
     def forward_dynamics(self, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads = ()) -> Matrix:
         bias = self.inverse_dynamics(q, qd, np.zeros(self.G), loads)
-        return np.linalg.solve(self.mass_matrix(q), forces - bias)
+        return np.linalg.solve(self.mass_matrix(q), forces - bias).astype(float)
 
     def control_terms(
         self, q: Matrix, qd: Matrix, target: str, loads: Loads = ()
     ) -> tuple[Matrix, ...]:
         bias = self.inverse_dynamics(q, qd, np.zeros(self.G), loads)
-        return self.forward_kinematics(q, target), self.jacobian(q, target), self.mass_matrix(q), bias
+        return (
+            self.forward_kinematics(q, target),
+            self.jacobian(q, target),
+            self.mass_matrix(q),
+            bias,
+        )
 
     def center_of_mass(self, q: Matrix) -> Matrix:
         return sum((m * c.p for m, _, c in self._centres(q)), np.zeros(3)) / self.mass
@@ -169,7 +176,9 @@ class Reference:
             Q += joint.armature * rates.T @ (rates @ qdd)
         return Q
 
-    def _centres(self, q: Matrix, qd: Matrix | None = None) -> Iterator[tuple[float, Matrix, Frame]]:
+    def _centres(
+        self, q: Matrix, qd: Matrix | None = None
+    ) -> Iterator[tuple[float, Matrix, Frame]]:
         """Each link's mass, its inertia in world axes, and a frame at its centre of mass."""
         frames = self.frames(q, qd)
         for name, link in self.layout.links.items():
@@ -177,9 +186,17 @@ class Reference:
             yield link.mass, centre.R @ np.array(link.inertia) @ centre.R.T, centre
 
     def _joint_rates(self, q: Matrix) -> Iterator[tuple[Joint, Matrix]]:
-        return ((joint, joint_coordinates(self.layout, joint, q)[1]) for joint in self.layout.joints)
+        return (
+            (joint, joint_coordinates(self.layout, joint, q)[1]) for joint in self.layout.joints
+        )
 
     def _slices(self) -> Iterator[tuple[Joint, slice, slice]]:
         for joint in self.layout.independent:
-            start, rate = (getattr(self.layout.drives[joint.child], x) for x in ("position", "velocity"))
-            yield joint, slice(start, start + joint.position_count), slice(rate, rate + joint.velocity_count)
+            start, rate = (
+                getattr(self.layout.drives[joint.child], x) for x in ("position", "velocity")
+            )
+            yield (
+                joint,
+                slice(start, start + joint.position_count),
+                slice(rate, rate + joint.velocity_count),
+            )

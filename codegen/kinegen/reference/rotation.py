@@ -14,7 +14,8 @@ def skew(v: Matrix) -> Matrix:
 def from_vector(rotation: Matrix) -> Matrix:
     """Rodrigues' formula."""
     angle, K = np.linalg.norm(rotation), skew(rotation)
-    return np.eye(3) + np.sinc(angle / np.pi) * K + np.sinc(angle / 2 / np.pi) ** 2 / 2 * K @ K
+    first, second = float(np.sinc(angle / np.pi)), float(np.sinc(angle / 2 / np.pi)) ** 2 / 2
+    return np.eye(3) + first * K + second * K @ K
 
 
 def vector_of(quaternion: Matrix) -> Matrix:

@@ -58,11 +58,15 @@ class _Trial:
 
     def check(self, kernel: dict[str, Any]) -> Check:
         name = kernel["name"]
-        parameters = [parameter for parameter, kind, _ in kernel["parameters"][1:] if kind != "output"]
+        parameters = [
+            parameter for parameter, kind, _ in kernel["parameters"][1:] if kind != "output"
+        ]
         inputs = [parameter for parameter in parameters if parameter in self.states[0]]
         variants: list[Arguments] = [{}]
         if "body" in parameters:
-            variants = [{"target": target} for target in self._targets(everything="loads" not in parameters)]
+            variants = [
+                {"target": target} for target in self._targets(everything="loads" not in parameters)
+            ]
         if "loads" in parameters:
             variants += [variant | {"loads": self.loads} for variant in variants]
         try:
@@ -92,11 +96,17 @@ class _Trial:
             motion = {key: value for key, value in arguments.items() if key != "forces"}
             M = np.abs(self.reference.mass_matrix(arguments["q"]))
             return [
-                self._error(self.reference.inverse_dynamics(qdd=qdd, **motion), arguments["forces"], M @ np.abs(qdd))
+                self._error(
+                    self.reference.inverse_dynamics(qdd=qdd, **motion),
+                    arguments["forces"],
+                    M @ np.abs(qdd),
+                )
                 for (qdd,) in results
             ]
         expected = _arrays(getattr(self.reference, name)(**arguments))
-        return [self._error(*pair) for result in results for pair in zip(result, expected, strict=True)]
+        return [
+            self._error(*pair) for result in results for pair in zip(result, expected, strict=True)
+        ]
 
     def _error(self, actual: Matrix, expected: Matrix, scale: Matrix | float = 0.0) -> float:
         size = max(np.max(np.abs(expected), initial=self.least_size), np.max(scale, initial=0.0))
@@ -120,7 +130,12 @@ class _Trial:
         if "position" in provides:
             loads.append(Force(name, a))
         if "orientation" in provides:
-            loads += [Load(name, a, b), Force(name, c, True, a), Torque(name, b), Torque(name, c, True)]
+            loads += [
+                Load(name, a, b),
+                Force(name, c, True, a),
+                Torque(name, b),
+                Torque(name, c, True),
+            ]
         if "mass" in provides:
             loads.append(MassLoad(name, b))
         return loads

@@ -1,0 +1,43 @@
+# Each target sets up what it needs in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+RUNTIME := pyproject.toml setup.py $(wildcard runtime/*/*.pyx runtime/*/*.h runtime/*/native/*)
+
+.PHONY: demo test lint bench corpus generated clean
+
+demo: $(VENV)/installed
+	$(BIN)/kinegen generate examples/robots/arm.urdf -o build/demo
+	$(BIN)/kinegen verify examples/robots/arm.urdf --package build/demo/arm
+	PYTHONPATH=build/demo $(BIN)/python examples/generated_package.py
+
+test: $(VENV)/installed $(VENV)/extra-test
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: $(VENV)/installed $(VENV)/extra-test $(VENV)/extra-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: $(VENV)/installed $(VENV)/extra-test $(VENV)/extra-bench
+	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(ONLY)
+
+corpus: $(VENV)/installed $(VENV)/extra-test
+	$(BIN)/pytest -n 2 tests/corpus.py
+
+generated: $(VENV)/installed
+	$(BIN)/python tests/example_sources.py
+
+clean:
+	rm -rf $(VENV) build runtime/*.egg-info *.egg-info runtime/*/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: $(RUNTIME) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/extra-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
