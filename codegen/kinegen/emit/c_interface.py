@@ -1,36 +1,50 @@
-"""The public C function of each kernel: its arguments, checks and call."""
+"""The public function of each kernel, which every language's interface follows from."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
-from kinegen.emit.c_function import Unit
-from kinegen.program.statements import Program
+from kinegen.program.statements import Parameter, Program
 
 #: A call that needs more numbers of working memory than this takes them from the context.
 STACK_WORK = 8192
 
+Kind = Literal["input", "number", "target", "loads", "output"]
+
+_DECLARATIONS: dict[Kind, list[str]] = {
+    "input": ["const {real} *{name}"],
+    "number": ["{real} {name}"],
+    "target": ["int {name}"],
+    "loads": ["const {prefix}_load *loads", "size_t load_count"],
+    "output": ["{real} *{name}"],
+}
+
 
 @dataclass(frozen=True)
 class Argument:
-    """`type` has {real} and {load} to fill in."""
-
-    type: str
     name: str
-    shape: str = ""
+    kind: Kind
+    shape: tuple[int, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_position(self) -> bool:
+        return self.kind == "input" and self.name in ("q", "q0", "q1")
 
 
 @dataclass(frozen=True)
 class Entry:
     name: str
+    kernel: str
     summary: str
+    #: What follows the context.
     arguments: list[Argument]
-    #: Calls that return a status, made before the kernel runs and after it.
-    checks_before: list[str]
-    checks_after: list[str]
-    #: Inputs that an output may share memory with, which are copied first: name and size.
-    copies: list[tuple[str, int]]
+    #: What the kernel is passed between the settings and its working memory, as C.
     call: list[str]
     work: int
 
@@ -39,51 +53,55 @@ class Entry:
         return self.work <= STACK_WORK
 
     @property
+    def given(self) -> list[Argument]:
+        return [argument for argument in self.arguments if argument.kind != "output"]
+
+    @property
+    def outputs(self) -> list[Argument]:
+        return [argument for argument in self.arguments if argument.kind == "output"]
+
+    def of(self, kind: Kind) -> list[Argument]:
+        """The arguments of a kind, without empty arrays, which are never read or written."""
+        return [argument for argument in self.arguments if argument.kind == kind and argument.size]
+
+    @property
     def names(self) -> list[str]:
-        return ["context", *(argument.name for argument in self.arguments)]
+        """The C parameters' names."""
+        return [declared.split()[-1].lstrip("*") for declared in self.parameters("kinegen")]
 
     @property
     def shapes(self) -> list[str]:
-        return [
-            f"{argument.name}[{argument.shape}]" for argument in self.arguments if argument.shape
-        ]
+        arrays = (argument for argument in self.arguments if argument.kind in ("input", "output"))
+        return [f"{array.name}[{' x '.join(map(str, array.shape)) or 1}]" for array in arrays]
 
     def parameters(self, prefix: str, real: str = "double") -> list[str]:
-        """The declarations, where the structs' names start with a prefix."""
-        types = {"real": real, "load": f"{prefix}_load"}
-        declared = (argument.type.format(**types) + argument.name for argument in self.arguments)
+        """The C declarations, where the structs' names start with a prefix."""
+        declared = (
+            declaration.format(name=argument.name, prefix=prefix, real=real)
+            for argument in self.arguments
+            for declaration in _DECLARATIONS[argument.kind]
+        )
         return [f"const {prefix}_context *context", *declared]
 
 
-def entry(program: Program, unit: Unit, *, has_quaternions: bool) -> Entry:
-    arguments, before, after, call = [], [], [], ["settings"]
-    copies = []
-    for parameter in program.parameters[1:]:
-        name, size = parameter.name, math.prod(parameter.shape)
-        shape = " x ".join(map(str, parameter.shape)) or "1"
-        if name == "body":
-            arguments.append(Argument("int ", "target"))
-            before.append("check_target(target, POSITION)")
-            call.append("target_body[target]")
-        elif name == "offset":
-            call.append("target_offset + 12 * target")
-        elif parameter.kind == "loads":
-            arguments += [Argument("const {load} *", "loads"), Argument("size_t ", "load_count")]
-            before.append("check_loads(loads, load_count)")
-            call += ["loads", "(int)load_count"]
-        elif parameter.kind == "input":
-            arguments.append(Argument("const {real} *", name, shape))
-            before.append(f"copy_finite({name}, {size}, {name}_copy)")
-            if name in ("q", "q0", "q1") and has_quaternions:
-                before.append(f"check_quaternions({name})")
-            copies.append((f"{name}_copy", max(size, 1)))
-            call.append(f"{name}_copy")
-        else:
-            arguments.append(Argument("{real} *", name, shape))
-            before.append(f"check_pointer({name})")
-            after.append(f"check_result({name}, {size})")
-            call.append(name)
-    return Entry(program.name, program.summary, arguments, before, after, copies, call, unit.work)
+def entry(program: Program, name: str, work: int) -> Entry:
+    public = [_public(parameter) for parameter in program.parameters[1:]]
+    arguments = [argument for argument, _ in public if argument]
+    return Entry(name, program.name, program.summary, arguments, [call for _, call in public], work)
+
+
+def _public(parameter: Parameter) -> tuple[Argument | None, str]:
+    """The argument that a kernel's parameter becomes, and the C that passes it on."""
+    name = parameter.name
+    if parameter.kind == "index":
+        return Argument("target", "target"), "target_body[target]"
+    if name == "offset":
+        return None, "target_offset + 12 * target"
+    if parameter.kind == "loads":
+        return Argument("loads", "loads"), "loads, (int)load_count"
+    if parameter.kind == "input" and not parameter.shape:
+        return Argument(name, "number"), f"&{name}"
+    return Argument(name, parameter.kind, parameter.shape), name
 
 
 def table_call(program: Program) -> list[str]:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.resources import files
+from typing import Any
 
 from kinegen.derive.loads import LOAD_WEIGHTS
 from kinegen.derive.tree import Tree
-from kinegen.emit import c_function, c_interface, names
+from kinegen.emit import abi, c_function, c_interface
 from kinegen.emit.c_function import Unit
 from kinegen.emit.c_printer import literal
 from kinegen.emit.manifest import quaternion_starts
 from kinegen.emit.render import render
+from kinegen.emit.targets import function_name, targets
 from kinegen.program.arrays import Table
 from kinegen.program.statements import Program
 
@@ -36,41 +37,59 @@ class CLibrary:
         self._files: dict[str, list[Unit]] = {}
         for kernel in kernels:
             self._add(kernel)
-        quaternions = bool(quaternion_starts(tree))
+        self.targets = targets(tree)
         self.entries = [
-            c_interface.entry(kernel, self.units[kernel.name], has_quaternions=quaternions)
-            for kernel in kernels
+            c_interface.entry(k, function_name(k.name, self.targets), self.units[k.name].work)
+            for k in kernels
         ]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The public sizes, by the names of their constants."""
+        sizes = self.tree.sizes
+        return {
+            "POSITION_COUNT": sizes["Q"],
+            "GENERALIZED_COUNT": sizes["G"],
+            "TARGET_COUNT": len(self.targets),
+            "AUX_COUNT": sizes["aux"],
+            "PARAMETER_COUNT": sizes["parameters"],
+            "SCRATCH_COUNT": max((e.work for e in self.entries if not e.on_stack), default=0),
+        }
+
+    @property
+    def interface(self) -> dict[str, Any]:
+        """What the template of any language's interface needs."""
+        layout = self.tree.layout
+        return {
+            "name": self.name,
+            "NAME": self.name.upper(),
+            "robot": self.tree.model.name,
+            "real": "float" if self.float32 else "double",
+            "float32": self.float32,
+            "abi": abi.constants(),
+            "counts": self.counts,
+            "entries": self.entries,
+            "targets": self.targets,
+            "joints": [(joint, layout.drives[joint.child]) for joint in layout.independent],
+            "has_base_frame": layout.fixed_root is not None,
+        }
 
     def sources(self) -> dict[str, str]:
         """The text of each file, by its path."""
-        tree, layout = self.tree, self.tree.layout
-        context = {
-            "name": self.name,
-            "NAME": self.name.upper(),
-            "robot": tree.model.name,
-            "real": "float" if self.float32 else "double",
-            "float32": self.float32,
+        tree = self.tree
+        context = self.interface | {
             "sizes": tree.sizes,
             "units": list(self.units.values()),
-            "entries": self.entries,
             "tables": self._tables(),
-            "targets": list(zip(names.identifiers(tree.targets), tree.targets, strict=True)),
-            "provides": [" | ".join(map(str.upper, p)) for p in tree.provides.values()],
-            "joints": [(joint, layout.drives[joint.child]) for joint in layout.independent],
             "quaternions": quaternion_starts(tree),
             "settings": self._literals(tree.settings.defaults),
-            "neutral": self._literals(layout.neutral),
-            "scratch": max((e.work for e in self.entries if not e.on_stack), default=0),
-            "helpers": {
-                check.partition("(")[0]
-                for entry in self.entries
-                for check in entry.checks_before + entry.checks_after
-            },
+            "optional_settings": {"aux": tree.settings.aux, "parameters": tree.settings.parameters},
+            "neutral": self._literals(tree.layout.neutral),
         }
         return {
             f"include/{self.name}.h": render("c/header.h", **context),
-            "include/kinegen_abi.h": (files("kinegen_runtime") / "abi.h").read_text("utf-8"),
+            "include/kinegen_abi.h": abi.header(),
+            "src/checks.h": render("c/checks.h", **context),
             "src/interface.c": render("c/interface.c", **context),
             "src/kernels.h": render("c/kernels.h", **context),
             "src/real.h": render("c/real.h", **context),

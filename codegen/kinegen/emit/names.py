@@ -9,6 +9,22 @@ from collections.abc import Iterable
 
 _TAKEN = {"kinegen", "kinegen_runtime", "kinegen_templates", "kinegen_abi", "kg", "numpy"}
 _LONGEST = 48
+#: What cannot name a header, a C++ namespace, a CMake target or a crate.
+_NATIVE_WORDS = """
+    abs abstract alignas alignof all alloc alloca and_eq asm atan auto become bitand bitor bool box
+    build case catch char char16_t char32_t char8_t clean clock co_await co_return co_yield compl
+    complex concept const const_cast consteval constexpr constinit core cos crate ctype decltype
+    default delete deps div do double dyn dynamic_cast eigen endian examples exit exp explicit
+    export extern false features fenv final float floor fn free friend gamma gen goto help impl
+    incremental index inline install int inttypes j0 j1 let limits link linux log long loop m macro
+    main malloc match memory mod move mut mutable namespace new noexcept not_eq nullptr or_eq
+    override package pow priv private proc_macro protected pthread pub public rand read ref register
+    reinterpret_cast remove requires round self setjmp short signed sin sizeof sqrt static
+    static_assert static_cast std stdarg stdbool stddef stdint stdio stdlib strings super switch
+    system tan template test thread_local throw trait true type typedef typeid typename typeof union
+    unistd unix unsafe unsigned unsized use using virtual void volatile wchar wchar_t where write
+    xor xor_eq y0 y1
+"""
 
 
 def comment(text: str) -> str:
@@ -16,12 +32,28 @@ def comment(text: str) -> str:
     return re.sub(r"[^\w .,:;()\[\]<>=+'/#@!&|^~%-]", _code_point, text, flags=re.ASCII)
 
 
+def c_string(text: str) -> str:
+    """A C literal of the text in UTF-8. Octal escapes end by themselves, and "?" starts trigraphs."""
+    encoded = text.encode(errors="replace").decode("latin-1")
+    return '"' + re.sub(r'[^ -~]|["?\\]', lambda match: f"\\{ord(match[0]):03o}", encoded) + '"'
+
+
+def rust_string(text: str) -> str:
+    valid = text.encode(errors="replace").decode()
+    return '"' + re.sub(r'[^ -~]|["\\]', lambda match: f"\\u{{{ord(match[0]):x}}}", valid) + '"'
+
+
+def type_name(function: str) -> str:
+    """In CamelCase. An underscore stays before a digit, so that different names stay different."""
+    return re.sub(r"(?:^|_)([a-z])", lambda match: match[1].upper(), function)
+
+
 def identifiers(names: Iterable[str]) -> list[str]:
     """A different upper-case identifier for each name, to follow a prefix."""
     result: dict[str, None] = {}
     for position, name in enumerate(names):
         identifier = _word(name).upper() or "UNNAMED"
-        while identifier in result:
+        while identifier in result or identifier == "MAX":  # POSIX has a macro LINK_MAX.
             identifier += f"_{position}"
         result[identifier] = None
     return list(result)
@@ -38,6 +70,16 @@ def package_name(robot: str, chosen: str | None = None) -> str:
             "underscores, and avoid Python's keywords and modules"
         )
     return chosen
+
+
+def export_name(robot: str, chosen: str | None = None) -> str:
+    """A package's name that C, C++, CMake and Rust can use too."""
+    name = package_name(robot, chosen)
+    if name.lower() not in _NATIVE_WORDS.split():
+        return name
+    if chosen is None:
+        return f"robot_{name}"
+    raise ValueError(f"{chosen!r} already means something in C, C++, CMake or Rust. Choose another")
 
 
 def _is_usable(name: str) -> bool:

@@ -14,11 +14,11 @@ from kinegen_runtime.loader import MANIFEST
 
 def sources(library: CLibrary, features: Sequence[str]) -> dict[str, str]:
     """The text of each file, by its path. The same model always gives the same bytes."""
-    tree, kernels = library.tree, library.kernels
-    context = {"name": library.name, "robot": tree.model.name, "entries": library.entries}
+    tree, kernels, context = library.tree, library.kernels, library.interface
     files = library.sources() | {
         "__init__.py": render("python/init.py", **context),
         "kernels.py": render("python/kernels.py"),
+        "constants.pxd": render("cython/constants.pxd", **context),
         "kernels.pxd": render("cython/kernels.pxd", **context),
         "kernels.pyx": render("cython/kernels.pyx", **context),
     }
@@ -27,5 +27,7 @@ def sources(library: CLibrary, features: Sequence[str]) -> dict[str, str]:
     content = hashlib.sha256(repr((files, description)).encode()).hexdigest()[:32]
     calls = [(kernel.name, table_call(kernel)) for kernel in kernels]
     files["src/table.c"] = render("c/table.c", calls=calls, content=content, **context)
+    files["pyproject.toml"] = render("python/pyproject.toml", content=content, **context)
+    files["setup.py"] = render("python/setup.py", **context)
     files[MANIFEST] = as_json(description | {"content": content, "files": sorted(files)})
     return files

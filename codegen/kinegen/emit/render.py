@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from kinegen.emit.names import comment
+from kinegen.emit.names import c_string, comment, rust_string
 
 _WIDTH = 100
 
@@ -49,4 +49,5 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters |= {"comment": comment, "listed": _listed}
+    environment.filters |= {"c_string": c_string, "rust_string": rust_string}
     return environment
