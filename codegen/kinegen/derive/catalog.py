@@ -24,9 +24,15 @@ from kinegen.program.statements import Program
 
 def derivations(tree: Tree, features: Collection[str]) -> list[Callable[[], Program]]:
     """For each kernel that the tree needs, a function that derives it."""
+    return list(named_derivations(tree, features).values())
+
+
+def named_derivations(tree: Tree, features: Collection[str]) -> dict[str, Callable[[], Program]]:
+    """The same, by the names that the programs will have."""
     wanted = [kernel for kernel in KERNELS if kernel.feature in (None, *features)]
-    return [
-        partial(kernel.routine.program, tree, *variant)
-        for kernel in sorted(wanted, key=lambda kernel: kernel.routine.name)
-        for variant in kernel.variants(tree)
-    ]
+    named: dict[str, Callable[[], Program]] = {}
+    for kernel in sorted(wanted, key=lambda kernel: kernel.routine.name):
+        for variant in kernel.variants(tree):
+            name = "_".join(map(str, (kernel.routine.name, *variant)))
+            named[name] = partial(kernel.routine.program, tree, *variant)
+    return named

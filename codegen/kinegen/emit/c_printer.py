@@ -8,12 +8,15 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from kinegen.emit.names import comment
 from kinegen.program import statements as st
 from kinegen.program.arrays import Array, Loads
 from kinegen.program.statements import Scalar, Symbol
 
 INDENT = "    "
+_FLOAT32 = np.finfo(np.float32)
 
 
 def literal(number: float, *, float32: bool = False) -> str:
@@ -21,7 +24,9 @@ def literal(number: float, *, float32: bool = False) -> str:
     if math.isinf(number):
         return "-INFINITY" if number < 0 else "INFINITY"
     if float32:
-        return f"{float(number) if abs(number) > 1e-37 else 0.0!r}f"
+        # Compilers warn of a literal that underflows or overflows.
+        single = np.float32(np.clip(number, -_FLOAT32.max, _FLOAT32.max))
+        return f"{single!s}f" if abs(single) >= _FLOAT32.tiny else "0.0f"
     return repr(float(number) + 0.0)
 
 
