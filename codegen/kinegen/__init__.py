@@ -1,7 +1,8 @@
 """A compiler for robot dynamics: `build` turns a model into a `Robot`."""
 
-# `build` is also a subpackage. Importing `api` loads that first, so the function keeps the name.
-from kinegen.api import build, generate, verify
+# `build` and `export` are also subpackages. `api` imports those first, so the functions keep the
+# names.
+from kinegen.api import build, export, generate, verify
 from kinegen.model.builder import Model
 from kinegen.model.denavit_hartenberg import DHRow
 from kinegen.model.records import GROUND, Mimic
@@ -41,6 +42,7 @@ __all__ = [
     "SolverError",
     "Torque",
     "build",
+    "export",
     "generate",
     "set_num_threads",
     "verify",

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kinegen.build import cache
+from kinegen.export import LANGUAGES
 from kinegen.model.source import Source, as_model
 from kinegen_runtime import Robot
 from kinegen_runtime.errors import listing
@@ -49,6 +50,40 @@ def generate(
     with replacing(Path(directory, name)) as draft:
         make_package(model, draft, name, features, native=native)
     return Path(directory, name)
+
+
+def export(
+    model: Source,
+    directory: str | os.PathLike[str],
+    *,
+    lang: str = "c",
+    name: str | None = None,
+    features: Iterable[str] = (),
+    functions: Iterable[str] | None = None,
+    float32: bool = False,
+) -> Path:
+    """Write a self-contained library with a self-test into `directory`, and return its path.
+
+    `lang` is "c", "cpp" or "rust", and `name` starts every C symbol. `functions` names the only
+    ones to export. With `float32`, README.md and manifest.json give the measured error.
+    """
+    from kinegen.build.output import replacing
+    from kinegen.build.pipeline import write_files
+    from kinegen.emit.names import export_name
+    from kinegen.export.pipeline import export_sources
+
+    if lang not in LANGUAGES:
+        raise ValueError(f"unknown language {lang!r}; choose from {listing(LANGUAGES)}")
+    model, features = as_model(model), checked_features(features)
+    name = export_name(model.name, name)
+    if functions is not None:
+        functions = [functions] if isinstance(functions, str) else list(functions)
+    with replacing(Path(directory).resolve()) as draft:
+        files = export_sources(
+            model, name, lang=lang, features=features, functions=functions, float32=float32
+        )
+        write_files(files, draft)
+    return Path(directory)
 
 
 def verify(robot: Robot, model: Source, *, samples: int = 4, seed: int = 0) -> Report:

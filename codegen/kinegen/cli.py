@@ -12,6 +12,7 @@ from pathlib import Path
 
 from kinegen import api
 from kinegen.build import cache
+from kinegen.export import LANGUAGES
 from kinegen.model.builder import Model
 from kinegen.model.options import ModelOptions
 from kinegen.model.source import as_model
@@ -47,6 +48,23 @@ def _generate(arguments: argparse.Namespace) -> None:
         native=arguments.native,
     )
     print(f"wrote {package}")
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    """Write a self-contained C library, C++ library or Rust crate."""
+    folder = api.export(
+        _model(arguments),
+        arguments.output,
+        lang=arguments.lang,
+        name=arguments.name,
+        features=arguments.feature,
+        functions=arguments.function,
+        float32=arguments.float32,
+    )
+    print(f"wrote {folder}")
+    if arguments.float32:
+        readme = (folder / "README.md").read_text("utf-8")
+        print(readme.partition("\n## Error of float32\n")[2], end="")
 
 
 def _verify(arguments: argparse.Namespace) -> int:
@@ -105,6 +123,21 @@ def _parser() -> argparse.ArgumentParser:
     generate.add_argument(
         "--native", action="store_true", help="tune to this CPU, and refuse lesser ones"
     )
+    export = command(_export)
+    export.add_argument("--lang", required=True, choices=LANGUAGES)
+    export.add_argument(
+        "-o", "--output", required=True, metavar="DIR", help="the library's own folder"
+    )
+    export.add_argument("--name", help="what its symbols start with (default: from the robot's)")
+    export.add_argument(
+        "--function",
+        action="append",
+        metavar="F",
+        help="export only this function; repeat it for more",
+    )
+    export.add_argument(
+        "--float32", action="store_true", help="use single precision, and report its error"
+    )
     verify = command(_verify)
     verify.add_argument(
         "--package",
@@ -112,7 +145,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="DIR",
         help="a generated package to check, instead of a build",
     )
-    for sub in generate, verify:
+    for sub in generate, export, verify:
         sub.add_argument("--feature", action="append", default=[], choices=api.FEATURES)
     command(_info)
     command(_cache, model=False).add_argument("action", choices=("info", "clear"))

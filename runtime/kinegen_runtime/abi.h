@@ -2,15 +2,16 @@
 #ifndef KINEGEN_ABI_H
 #define KINEGEN_ABI_H
 
+/* Each comment is also the message of its status. */
 typedef enum {
-    KINEGEN_OK = 0,
-    KINEGEN_NULL_ARGUMENT = 1,
+    KINEGEN_OK = 0, /* no error */
+    KINEGEN_NULL_ARGUMENT = 1, /* an argument is NULL */
     KINEGEN_NOT_FINITE = 2, /* an input holds NaN or infinity */
     KINEGEN_BAD_TARGET = 3, /* an id is out of range, or the target cannot be used so */
-    KINEGEN_ZERO_QUATERNION = 4,
-    KINEGEN_BAD_CONTEXT = 5, /* its size is wrong, or the scratch memory is missing */
+    KINEGEN_ZERO_QUATERNION = 4, /* a quaternion is zero; no rotation is (0, 0, 0, 1) */
+    KINEGEN_BAD_CONTEXT = 5, /* the context's size, scratch memory or base rotation is wrong */
     KINEGEN_OVERFLOW = 6, /* the result is not finite */
-    KINEGEN_MASSLESS = 7, /* there is no centre of mass */
+    KINEGEN_MASSLESS = 7, /* the robot has no mass, so it has no centre of mass */
     KINEGEN_SINGULAR = 1000 /* plus the coordinate at which the mass matrix is singular */
 } kinegen_status;
 

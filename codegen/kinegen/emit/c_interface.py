@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from kinegen.emit.names import type_name
 from kinegen.program.statements import Parameter, Program
 
 #: A call that needs more numbers of working memory than this takes them from the context.
@@ -59,6 +60,11 @@ class Entry:
     @property
     def outputs(self) -> list[Argument]:
         return [argument for argument in self.arguments if argument.kind == "output"]
+
+    @property
+    def result_type(self) -> str:
+        """The name of the struct that holds several outputs."""
+        return type_name(self.name)
 
     def of(self, kind: Kind) -> list[Argument]:
         """The arguments of a kind, without empty arrays, which are never read or written."""

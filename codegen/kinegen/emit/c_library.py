@@ -15,7 +15,7 @@ from kinegen.emit.manifest import quaternion_starts
 from kinegen.emit.render import render
 from kinegen.emit.targets import function_name, targets
 from kinegen.program.arrays import Table
-from kinegen.program.statements import Program
+from kinegen.program.statements import Index, Program
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,16 @@ class _PrintedTable:
     summary: str
     type: str
     rows: list[list[str]]
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """A part of the settings that a context may point to."""
+
+    name: str
+    summary: str
+    offset: Index
+    size: int
 
 
 class CLibrary:
@@ -59,7 +69,15 @@ class CLibrary:
     @property
     def interface(self) -> dict[str, Any]:
         """What the template of any language's interface needs."""
-        layout = self.tree.layout
+        layout, aux, parameters = (
+            self.tree.layout,
+            self.tree.settings.aux,
+            self.tree.settings.parameters,
+        )
+        optional = [
+            _Setting("aux", "The first-order states.", aux.offset, aux.size),
+            _Setting("parameters", "The run-time parameters.", parameters.offset, parameters.size),
+        ]
         return {
             "name": self.name,
             "NAME": self.name.upper(),
@@ -71,6 +89,7 @@ class CLibrary:
             "entries": self.entries,
             "targets": self.targets,
             "joints": [(joint, layout.drives[joint.child]) for joint in layout.independent],
+            "optional_settings": [part for part in optional if part.size],
             "has_base_frame": layout.fixed_root is not None,
         }
 
@@ -79,11 +98,11 @@ class CLibrary:
         tree = self.tree
         context = self.interface | {
             "sizes": tree.sizes,
+            "messages": abi.messages(),
             "units": list(self.units.values()),
             "tables": self._tables(),
             "quaternions": quaternion_starts(tree),
             "settings": self._literals(tree.settings.defaults),
-            "optional_settings": {"aux": tree.settings.aux, "parameters": tree.settings.parameters},
             "neutral": self._literals(tree.layout.neutral),
         }
         return {

@@ -25,7 +25,7 @@ def manifest(
         "features": list(features),
         "has_base_frame": layout.fixed_root is not None,
         "settings": tree.settings.defaults,
-        "joints": [_joint(joint) for joint in layout.independent],
+        "joints": [joint_record(joint) for joint in layout.independent],
         "link_count": len(layout.links),
         "targets": [
             {
@@ -45,7 +45,7 @@ def quaternion_starts(tree: Tree) -> list[int]:
     return [drives[j.child].position + j.position_count - 4 for j in joints if j.has_quaternion]
 
 
-def _joint(joint: Joint) -> dict[str, Any]:
+def joint_record(joint: Joint) -> dict[str, Any]:
     limits = (*joint.limits, joint.velocity_limit, joint.effort_limit)
     return {
         "name": joint.name,

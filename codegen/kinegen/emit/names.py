@@ -33,7 +33,7 @@ def comment(text: str) -> str:
 
 
 def c_string(text: str) -> str:
-    """A C literal of the text in UTF-8. Octal escapes end by themselves, and "?" starts trigraphs."""
+    """A C literal of the text in UTF-8. Octal escapes end by themselves; "?" makes trigraphs."""
     encoded = text.encode(errors="replace").decode("latin-1")
     return '"' + re.sub(r'[^ -~]|["?\\]', lambda match: f"\\{ord(match[0]):03o}", encoded) + '"'
 

@@ -1,0 +1,3 @@
+"""Writes a robot as a self-contained C library, C++ library or Rust crate."""
+
+LANGUAGES = ("c", "cpp", "rust")

@@ -1,0 +1,111 @@
+"""Measures each function's round-off, and picks the cases for the self-test."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinegen.build.progress import steps
+from kinegen.emit.c_interface import Entry
+from kinegen.emit.c_library import CLibrary
+from kinegen.export.host import HostLibrary, Result
+from kinegen.export.samples import Array, Sample
+from kinegen_runtime import BuildError
+
+#: How many states the error of float32 is measured on, and the round-off of double.
+FLOAT32_STATES, _DOUBLE_STATES = 200, 8
+#: A self-test allows this many times the error seen here, since compilers and libraries differ.
+_FLOAT32_MARGIN, _DOUBLE_MARGIN = 8, 1000
+
+
+@dataclass(frozen=True)
+class Error:
+    """The worst difference between float32 and double in one output."""
+
+    function: str
+    output: str
+    absolute: float
+    #: As a part of the output's largest entry in any state. None if the output is always zero.
+    relative: float | None
+    #: The states that it was measured on: those that both precisions could compute.
+    states: int
+    #: The states that only double could compute.
+    refused: int
+
+
+@dataclass(frozen=True)
+class Measurement:
+    entry: Entry
+    #: With the results in double: one state without settings and loads, and one with.
+    cases: list[tuple[Sample, Result]]
+    #: The absolute difference that a self-test allows, for each output.
+    tolerances: list[float]
+    errors: list[Error]
+
+
+def measure(library: CLibrary) -> list[Measurement]:
+    """Compare the library with the same kernels in double."""
+    float32 = library.float32
+    double = HostLibrary(
+        CLibrary(library.tree, library.name, library.kernels) if float32 else library
+    )
+    single = HostLibrary(library) if float32 else None
+    samples = [Sample(library, i) for i in range(FLOAT32_STATES if float32 else _DOUBLE_STATES)]
+    return [_measure(e, samples, double, single) for e in steps(library.entries, "measuring")]
+
+
+def _measure(
+    entry: Entry, samples: list[Sample], double: HostLibrary, single: HostLibrary | None
+) -> Measurement:
+    exact = [double.call(entry, sample) for sample in samples]
+    nudged = [double.call(entry, sample, _nudge) for sample in samples[:_DOUBLE_STATES]]
+    shipped = [single.call(entry, sample) for sample in samples] if single else exact
+    agreed = [i for i in range(len(samples)) if exact[i].status == shipped[i].status]
+    computed = [i for i in agreed if not exact[i].status]
+    refused = sum(not result.status for result in exact) - len(computed)
+    if not agreed or (refused and not computed):
+        raise BuildError(
+            f"{entry.name} cannot be computed in float32 (status {shipped[0].status}): the robot's "
+            "inertias are too small, or too far apart. Export it in double, or leave it out"
+        )
+
+    tolerances, errors = [], []
+    for k, output in enumerate(entry.outputs):
+        largest = max((_largest(exact[i].outputs[k]) for i in computed), default=0.0)
+        noise, absolute = _difference(exact, nudged, k), _difference(exact, shipped, k)
+        is_zero = largest <= _DOUBLE_MARGIN * noise
+        scale = 1.0 if is_zero else largest
+        if single:
+            tolerance = _FLOAT32_MARGIN * max(absolute, float(np.finfo(np.float32).eps) * scale)
+        else:
+            tolerance = _DOUBLE_MARGIN * max(noise, float(np.finfo(float).eps) * scale)
+        tolerances.append(_rounded(tolerance))
+        if output.size and computed:
+            relative = None if is_zero else _rounded(absolute / largest)
+            errors.append(
+                Error(entry.name, output.name, _rounded(absolute), relative, len(computed), refused)
+            )
+
+    # A function that this robot can never compute is tested for its status.
+    usable = computed or agreed
+    chosen = [i for parity in (0, 1) for i in [i for i in usable if i % 2 == parity][:1]]
+    return Measurement(entry, [(samples[i], exact[i]) for i in chosen], tolerances, errors)
+
+
+def _nudge(values: Array) -> Array:
+    """A change in the last digits, which shows how much round-off the result has."""
+    return np.nextafter(values, np.where(np.arange(values.size) % 2, np.inf, -np.inf))
+
+
+def _difference(a: list[Result], b: list[Result], output: int) -> float:
+    pairs = [(x, y) for x, y in zip(a, b, strict=False) if not x.status and not y.status]
+    return max((_largest(x.outputs[output] - y.outputs[output]) for x, y in pairs), default=0.0)
+
+
+def _largest(values: Array) -> float:
+    return float(np.abs(values).max(initial=0.0))
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.1e}")

@@ -1,0 +1,103 @@
+"""An export, from the model to the text of its files."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
+
+from kinegen.build.progress import steps
+from kinegen.derive.catalog import named_derivations
+from kinegen.derive.kernel import KERNELS
+from kinegen.derive.tree import Tree
+from kinegen.emit.c_library import CLibrary
+from kinegen.emit.render import as_json, render
+from kinegen.emit.targets import function_name, targets
+from kinegen.export import cpp, rust, self_test
+from kinegen.export.accuracy import measure
+from kinegen.model.builder import Model
+from kinegen.program.statements import Program
+from kinegen_runtime.errors import suggestion
+from kinegen_runtime.loader import MANIFEST
+
+#: What an export's own build asks of gcc and clang.
+_C_FLAGS = [
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-ffp-contract=fast",
+    "-ffunction-sections",
+    "-fdata-sections",
+]
+
+
+def export_sources(
+    model: Model,
+    name: str,
+    *,
+    lang: str,
+    features: Sequence[str],
+    functions: Collection[str] | None,
+    float32: bool,
+) -> dict[str, str]:
+    """The text of each file, by its path."""
+    tree = Tree(model)
+    library = CLibrary(tree, name, _derive(tree, features, functions), float32=float32)
+    measurements = measure(library)
+    errors = [error for measured in measurements for error in measured.errors] if float32 else []
+
+    files = library.sources()
+    context = library.interface | {
+        "lang": lang,
+        "c_flags": _C_FLAGS,
+        "sources": sorted(path for path in files if path.endswith(".c")),
+        "errors": errors,
+        **self_test.context(library, measurements),
+    }
+    if lang == "rust":
+        files = {f"c/{path}": text for path, text in files.items()} | rust.sources(library, context)
+    else:
+        files["CMakeLists.txt"] = render("export/CMakeLists.txt", **context)
+        files["tests/self_test.c"] = render("export/self_test.c", **context)
+        files |= cpp.sources(library) if lang == "cpp" else {}
+    files["README.md"] = render("export/README.md", **context)
+    files[MANIFEST] = as_json(
+        {
+            "name": name,
+            "lang": lang,
+            "fingerprint": model.fingerprint,
+            "features": list(features),
+            "functions": [
+                {
+                    "name": entry.name,
+                    "arguments": [[a.name, a.kind, a.shape] for a in entry.arguments],
+                }
+                for entry in library.entries
+            ],
+            "float32_errors": [asdict(error) for error in errors],
+            "files": sorted(files),
+        }
+    )
+    return files
+
+
+def _derive(
+    tree: Tree, features: Sequence[str], functions: Collection[str] | None
+) -> list[Program]:
+    known = targets(tree)
+    offered = {function_name(k, known): d for k, d in named_derivations(tree, features).items()}
+    if functions is not None and not functions:
+        raise ValueError("functions is empty: name at least one, or leave it out for all")
+    for function in functions or ():
+        if function not in offered:
+            raise ValueError(_missing(function, offered))
+    chosen = [d for function, d in offered.items() if functions is None or function in functions]
+    return [derive() for derive in steps(chosen, "deriving")]
+
+
+def _missing(function: str, offered: Collection[str]) -> str:
+    for kernel in KERNELS:
+        if kernel.routine.name == function and kernel.feature:
+            return f'the function "{function}" needs the feature "{kernel.feature}"'
+    return (
+        f'this robot has no function "{function}".{suggestion(function, offered)} '
+        f"It has {', '.join(offered)}."
+    )

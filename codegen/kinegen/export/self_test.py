@@ -1,0 +1,59 @@
+"""The cases of an export's self-test, in the form that its templates print."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from kinegen.emit.c_interface import STACK_WORK, Argument, Entry
+from kinegen.emit.c_library import CLibrary
+from kinegen.emit.c_printer import literal
+from kinegen.export.accuracy import Measurement
+from kinegen.export.samples import Array, Sample
+
+
+@dataclass(frozen=True)
+class Expected:
+    output: Argument
+    values: Array
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class Case:
+    entry: Entry
+    sample: Sample
+    status: int
+    #: For each output that has entries, unless the call fails.
+    expected: list[Expected]
+
+
+def context(library: CLibrary, measurements: list[Measurement]) -> dict[str, Any]:
+    cases = [
+        Case(
+            measured.entry,
+            sample,
+            result.status,
+            [
+                Expected(output, values, tolerance)
+                for output, values, tolerance in zip(
+                    measured.entry.outputs, result.outputs, measured.tolerances, strict=True
+                )
+                if output.size and not result.status
+            ],
+        )
+        for measured in measurements
+        for sample, result in measured.cases
+    ]
+    samples = {case.sample.seed: case.sample for case in cases}
+
+    def c_numbers(values: Array) -> list[str]:
+        return [literal(value, float32=library.float32) for value in values]
+
+    return {
+        "cases": cases,
+        "samples": [samples[seed] for seed in sorted(samples)],
+        "stack_limit": STACK_WORK,
+        "c_numbers": c_numbers,
+        "rust_numbers": lambda values: [text.removesuffix("f") for text in c_numbers(values)],
+    }
