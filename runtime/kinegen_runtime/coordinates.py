@@ -45,12 +45,12 @@ class Coordinates:
         # Where a limit is missing, sample a turn, or a metre either way.
         span = np.array(spans)
         self.sample_from = np.where(
-            np.isfinite(self.lower),
+            self.lower > -_NO_LIMIT,
             self.lower,
             np.minimum(self.neutral + span, self.upper) - 2 * span,
         )
         self.sample_to = np.where(
-            np.isfinite(self.upper),
+            self.upper < _NO_LIMIT,
             self.upper,
             np.maximum(self.neutral - span, self.sample_from) + 2 * span,
         )
@@ -73,6 +73,8 @@ class Coordinates:
         return q
 
 
+#: Exporters write "unlimited" as 1e16 or as the largest double, which is no range to sample.
+_NO_LIMIT = 1e6
 _SPANS = {"revolute": [math.pi], "continuous": [math.pi], "planar": [1.0, 1.0, math.pi]}
 
 

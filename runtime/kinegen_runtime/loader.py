@@ -41,6 +41,8 @@ def open_package(location: Path) -> Package:
         problem = (
             f"{Path(error.filename).name} is missing" if location.exists() else "it is missing"
         )
+        for inner in sorted(location.glob(f"*/{MANIFEST}"))[:1]:
+            raise BuildError(f"{location} is not a package. Did you mean {inner.parent}?") from None
     except (OSError, ImportError, ValueError, KeyError, TypeError, AttributeError) as error:
         problem = f"it is damaged ({error})"
     raise BuildError(

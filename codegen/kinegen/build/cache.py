@@ -24,7 +24,7 @@ from kinegen_runtime import BuildError, Robot
 from kinegen_runtime.loader import load_robot
 from kinegen_runtime.machine import cpu_features
 
-_ENTRY = re.compile(r"[0-9a-f]{32}")
+_ENTRY = re.compile(r"robot-[0-9a-f]{32}")
 
 
 def location() -> Path:
@@ -41,7 +41,7 @@ def entries() -> list[Path]:
 def clear() -> int:
     """Remove the entries, and nothing else that the folder holds. Returns how many there were."""
     count = len(entries())
-    for key in {path.name[:32] for path in location().glob("*") if _ENTRY.match(path.name)}:
+    for key in {match[0] for path in location().glob("*") if (match := _ENTRY.match(path.name))}:
         with _lock(location() / key):
             _remove(location() / key)
     return count
@@ -57,7 +57,7 @@ def robot(model: Model, features: Sequence[str]) -> Robot:
         sysconfig.get_config_var("EXT_SUFFIX"),
         sorted(cpu_features()),
     )
-    key = hashlib.sha256(repr(ingredients).encode()).hexdigest()[:32]
+    key = "robot-" + hashlib.sha256(repr(ingredients).encode()).hexdigest()[:32]
     with contextlib.suppress(BuildError):
         return load_robot(location() / key)
     try:

@@ -65,7 +65,8 @@ def lay_out(links: Mapping[str, Link], joints: Mapping[str, Joint], options: Opt
     root, ordered = _tree_order(links, list(joints.values()))
     held = {joint.child: joint.neutral for joint in ordered if joint.type == "fixed"}
     for name, value in options.lock:
-        held[_named(joints, name, "lock").child] = _locked_at(joints[name], value)
+        locked = _named(joints, name, "lock")
+        held[locked.child] = _locked_at(locked, value)
 
     moving = [joint for joint in joints.values() if joint.child not in held]
     if len(moving) > MAX_MOVING_JOINTS:

@@ -40,31 +40,29 @@ class Options:
 
 
 def updated(options: Options, given: ModelOptions) -> Options:
-    """The options with those that are given checked and replaced."""
+    """The options with those that are given checked and replaced. Locks and armatures add up."""
     if unknown := [key for key in given if key not in ModelOptions.__annotations__]:
         raise TypeError(f"unknown option {listing(unknown)}; use {listing(vars(options))}")
-    lock, order, armature = options.lock, options.joint_order, options.armature
-    if locked := given.get("lock"):
+    lock, order, armature = dict(options.lock), options.joint_order, dict(options.armature)
+    if (locked := given.get("lock")) is not None:
         names = [locked] if isinstance(locked, str) else locked
-        positions = names if isinstance(names, Mapping) else dict.fromkeys(names)
-        lock = tuple(
-            (name, None if at is None else tuple(values.array(at, "lock").ravel().tolist()))
-            for name, at in sorted(positions.items())
-        )
+        for name, at in (names if isinstance(names, Mapping) else dict.fromkeys(names)).items():
+            position = None if at is None else values.array(at, f'the lock of "{name}"')
+            lock[str(name)] = None if position is None else tuple(position.ravel().tolist())
     if (wanted := given.get("joint_order")) is not None:
         if isinstance(wanted, str) and wanted != "breadth_first":
             raise ModelError(f'joint_order is a list of names or "breadth_first", not "{wanted}"')
         order = "breadth_first" if isinstance(wanted, str) else tuple(map(str, wanted))
-    if rotors := given.get("armature"):
-        armature = tuple(
-            (name, values.amount(value, f'the armature of "{name}"'))
-            for name, value in sorted(rotors.items())
-        )
+    if (rotors := given.get("armature")) is not None:
+        if not isinstance(rotors, Mapping):
+            raise ModelError('armature gives inertias by joint name, as in {"elbow": 0.01}')
+        for name, value in rotors.items():
+            armature[str(name)] = values.amount(value, f'the armature of "{name}"')
     return Options(
         bool(given.get("floating_base", options.floating_base)),
         bool(given.get("mimic", options.mimic)),
         bool(given.get("friction", options.friction)),
-        lock,
+        tuple(sorted(lock.items())),
         order,
-        armature,
+        tuple(sorted(armature.items())),
     )

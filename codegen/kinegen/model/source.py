@@ -39,7 +39,7 @@ def _run(path: Path) -> Model:
     sys.path.insert(0, folder)  # As when Python runs the file.
     try:
         model = runpy.run_path(str(path)).get("model")
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         line = "".join([f":{frame.lineno}" for frame in frames if frame.filename == str(path)][-1:])
         raise ModelError(f"{path}{line}: {type(error).__name__}: {error}") from error

@@ -6,7 +6,7 @@ import difflib
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,19 +18,31 @@ from kinegen_runtime import ModelError
 if TYPE_CHECKING:
     from kinegen.model.builder import Model
 
-#: The attributes and children that each element may have. Others are extensions, and are
-#: ignored unless they look like a slip: dropping `<Inertial>` would silently lose a mass.
+#: The attributes and children that are read. Others are extensions, and are ignored unless they
+#: look like a slip: dropping `<Inertial>` would silently lose a mass.
 _KNOWN = {
-    "robot": ("name version", "link joint material transmission gazebo"),
-    "link": ("name type", "inertial visual collision"),
+    "robot": ("", "link joint"),
+    "link": ("name", "inertial"),
     "inertial": ("", "origin mass inertia"),
-    "joint": ("name type", "origin parent child axis limit dynamics mimic calibration"),
+    "joint": ("name type", "origin parent child axis limit dynamics mimic"),
     "origin": ("xyz rpy quat_xyzw", ""),
     "axis": ("xyz", ""),
     "inertia": ("ixx ixy ixz iyy iyz izz", ""),
     "limit": ("lower upper effort velocity", ""),
     "dynamics": ("damping friction", ""),
     "mimic": ("joint multiplier offset", ""),
+}
+#: What other formats call an attribute or child that URDF lets default, so that it would be lost.
+_POSITION = dict.fromkeys(("x", "y", "z", "pos", "position", "translation", "value"), "xyz")
+_FOREIGN = {
+    "link": {"mass": "inertial"},
+    "inertial": {"pose": "origin", "pos": "origin", "xyz": "origin", "com": "origin"},
+    "joint": {"pose": "origin", "pos": "origin", "xyz": "origin", "range": "limit"},
+    "origin": _POSITION
+    | dict.fromkeys(("roll", "pitch", "yaw", "euler", "rotation"), "rpy")
+    | dict.fromkeys(("quat", "quaternion", "wxyz", "xyzw"), "quat_xyzw"),
+    "axis": _POSITION,
+    "limit": {"min": "lower", "max": "upper"},
 }
 #: What would be lost if it stood in these elements, and where it belongs.
 _MISPLACED = {
@@ -44,6 +56,8 @@ _EXPAND = "Name the file *.xacro to have it expanded, or run xacro on it first"
 
 
 def read(model: Model, source: str | os.PathLike[str], xacro_args: Mapping[str, object]) -> None:
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"expected a path or URDF text, not {type(source).__name__}")
     is_text = isinstance(source, str) and "<" in source
     is_xacro = not is_text and Path(source).suffix.lower() == ".xacro"
     if xacro_args and not is_xacro:
@@ -75,7 +89,7 @@ def read(model: Model, source: str | os.PathLike[str], xacro_args: Mapping[str, 
 
 def _add_link(model: Model, link: _Node) -> None:
     inertial = link.child("inertial")
-    if not inertial.element.children:
+    if not inertial.element.children and not inertial.element.has_text:
         model.add_link(link.text("name"))
         return
     inertia = inertial.child("inertia", required=True)
@@ -135,14 +149,12 @@ def _macros(root: Element) -> Iterator[Element]:
         pending += reversed(element.children)
 
 
-def _meant(given: Iterable[str], known: str) -> Iterator[tuple[str, str]]:
-    """The unknown names that are nearly known ones, each with its correction."""
-    names = known.split()
-    for name in given:
-        if name not in names and ":" not in name:
-            shuffled = [other for other in names if sorted(other) == sorted(name.lower())]
-            for other in shuffled or difflib.get_close_matches(name.lower(), names, 1, 0.85):
-                yield name, other
+def _meant(name: str, tag: str) -> str | None:
+    """The attribute or child of `tag` that a name is, or nearly is."""
+    known, name = " ".join(_KNOWN[tag]).split(), name.lower()
+    shuffled = [other for other in known if sorted(other) == sorted(name)]
+    nearest = shuffled or difflib.get_close_matches(name, known, 1, 0.85)
+    return nearest[0] if nearest else _FOREIGN.get(tag, {}).get(name)
 
 
 class _Node:
@@ -150,15 +162,33 @@ class _Node:
 
     def __init__(self, element: Element, source: str, subject: str) -> None:
         self.element, self.source, self.subject = element, source, subject
-        attributes, children = _KNOWN.get(element.tag, ("", ""))
-        for slip, meant in _meant(element.attributes, attributes):
-            raise self.error(f'<{element.tag}> has no attribute "{slip}". Did you mean "{meant}"?')
+        if element.tag in _KNOWN:
+            self._refuse_slips()
+
+    def _refuse_slips(self) -> None:
+        element, tag = self.element, self.element.tag
+        attributes, children = (names.split() for names in _KNOWN[tag])
         first = {child.tag: child for child in reversed(element.children)}
-        for tag, home in _MISPLACED.get(element.tag, {}).items():
-            if tag in first:
-                raise self.error(f"<{tag}> belongs in {home}, not in <{element.tag}>", first[tag])
-        for slip, meant in _meant(first, children):
-            raise self.error(f"<{slip}> is not URDF. Did you mean <{meant}>?", first[slip])
+        if element.has_text and not children and not element.attributes:
+            raise self.error(f'<{tag}> takes attributes, not text: <{tag} {attributes[0]}="..."/>')
+        for stray, home in _MISPLACED.get(tag, {}).items():
+            if stray in first:
+                raise self.error(f"<{stray}> belongs in {home}, not in <{tag}>", first[stray])
+
+        def check(name: str, problem: str, at: Element) -> None:
+            meant = None if ":" in name else _meant(name, tag)
+            if meant in attributes and meant not in element.attributes:
+                raise self.error(f'{problem}. Did you mean the attribute "{meant}"?', at)
+            # A robot has many links and joints, so one that is spelled right excuses no other.
+            if meant in children and (meant not in first or tag == "robot"):
+                raise self.error(f"{problem}. Did you mean the element <{meant}>?", at)
+
+        for name in element.attributes:
+            if name not in attributes:
+                check(name, f'<{tag}> has no attribute "{name}"', element)
+        for name, child in first.items():
+            if name not in children:
+                check(name, f"<{tag}> has no element <{name}>", child)
 
     def error(self, problem: str, at: Element | None = None) -> ModelError:
         return ModelError(f"{self.source}:{(at or self.element).line}: {self.subject}: {problem}")

@@ -87,11 +87,12 @@ def placement(xyz: ArrayLike, rpy: ArrayLike | None, quat_xyzw: ArrayLike | None
     elif rpy is not None:
         angles = triple(rpy, "rpy")
         (cr, cp, cy), (sr, sp, sy) = map(math.cos, angles), map(math.sin, angles)
-        rotation = (
+        matrix = [
             (cy * cp, cy * sp * sr - sy * cr, cy * sp * cr + sy * sr),
             (sy * cp, sy * sp * sr + cy * cr, sy * sp * cr - cy * sr),
             (-sp, cp * sr, cp * cr),
-        )
+        ]
+        rotation = rows(np.array(matrix))
     return Placement(triple(xyz, "xyz"), rotation)
 
 

@@ -18,6 +18,7 @@ class Element:
     attributes: dict[str, str]
     line: int
     children: list[Element] = field(default_factory=list)
+    has_text: bool = False
 
 
 def read_bytes(path: Path) -> bytes:
@@ -48,10 +49,14 @@ def parse(data: bytes | str, source: str) -> Element:
         open_elements[-1].children.append(element)
         open_elements.append(element)
 
+    def text(characters: str) -> None:
+        open_elements[-1].has_text |= not characters.isspace()
+
     def entity(name: str, *_: object) -> None:
         raise refusal(f'the entity "{name}" is refused; write its text in place')
 
-    parser.StartElementHandler = start
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.CharacterDataHandler = start, text
     parser.EndElementHandler = lambda _: open_elements.pop()
     parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
     try:
@@ -72,4 +77,8 @@ _ADVICE = {
     ),
     expat.errors.XML_ERROR_INCORRECT_ENCODING: "Save the file in the encoding that it declares",
     expat.errors.XML_ERROR_NO_ELEMENTS: "The file is empty or cut short",
+    expat.errors.XML_ERROR_SYNTAX: "A URDF is XML, with nothing but comments before <robot>",
+    expat.errors.XML_ERROR_JUNK_AFTER_DOC_ELEMENT: "Only comments may follow the closing </robot>",
+    expat.errors.XML_ERROR_TAG_MISMATCH: 'An element above is not closed; look for a missing "/"',
+    expat.errors.XML_ERROR_UNCLOSED_TOKEN: "The file is cut short, or a comment is not closed",
 }
