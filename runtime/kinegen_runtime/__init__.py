@@ -4,19 +4,26 @@ from kinegen_runtime._native import Force, Load, LoadBuffer, MassLoad, Pose, Rob
 from kinegen_runtime.errors import BuildError, KinegenError, ModelError, ModelWarning, SolverError
 from kinegen_runtime.options import IkOptions
 from kinegen_runtime.threads import set_num_threads
+from kinegen_runtime._native import CoordinateForce
+from kinegen_runtime.markers import MarkerState, SensorMarker
+from kinegen_runtime.run import Run
 
 __all__ = [
     "BuildError",
+    "CoordinateForce",
     "Force",
     "IkOptions",
     "KinegenError",
     "Load",
     "LoadBuffer",
+    "MarkerState",
     "MassLoad",
     "ModelError",
     "ModelWarning",
     "Pose",
     "Robot",
+    "Run",
+    "SensorMarker",
     "SolverError",
     "Torque",
     "set_num_threads",

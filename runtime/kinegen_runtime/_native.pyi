@@ -1,6 +1,6 @@
 """Types of the compiled module. Its docstrings state frames and signs: see `help(Robot)`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, SupportsIndex, TypeAlias, final, overload
 
 import numpy as np
@@ -8,9 +8,15 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from kinegen_runtime.loader import Package
 from kinegen_runtime.options import IkOptions
+from kinegen_runtime.closed_chains import ConstraintForces, ConstraintState
+from kinegen_runtime.markers import MarkerState, SensorMarker
+from kinegen_runtime.run import Run
+from kinegen_runtime.simulation import Forces
 
 _Array: TypeAlias = NDArray[np.float64]
 _Out: TypeAlias = _Array | None
+_Outs: TypeAlias = Sequence[_Array] | None
+_Aux: TypeAlias = ArrayLike | None
 _Target: TypeAlias = str | SupportsIndex
 _Frame: TypeAlias = Pose | ArrayLike
 _Loads: TypeAlias = Iterable[AnyLoad] | AnyLoad | LoadBuffer | None
@@ -30,7 +36,8 @@ class Pose:
     def __getitem__(self, index: Any) -> Pose: ...
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> _Array: ...
 
-class AnyLoad: ...
+class AnyLoad:
+    def _record(self) -> tuple[Any, ...]: ...
 
 @final
 class Load(AnyLoad):
@@ -73,6 +80,12 @@ class MassLoad(AppliedLoad):
     def __init__(self, target: _Target, acceleration: ArrayLike) -> None: ...
     @property
     def acceleration(self) -> _Array: ...
+
+@final
+class CoordinateForce(AppliedLoad):
+    def __init__(self, target: _Target, value: ArrayLike) -> None: ...
+    @property
+    def value(self) -> float | _Array: ...
 
 @final
 class LoadBuffer:
@@ -180,10 +193,21 @@ class Robot:
     def velocity_product_forces(
         self, q: ArrayLike, qd: ArrayLike, *, out: _Out = None
     ) -> _Array: ...
-    def gravity(self, q: ArrayLike, loads: _Loads = None, *, out: _Out = None) -> _Array: ...
-    def passive_forces(self, q: ArrayLike, qd: ArrayLike, *, out: _Out = None) -> _Array: ...
+    def gravity(
+        self, q: ArrayLike, loads: _Loads = None, *, aux: _Aux = None, out: _Out = None
+    ) -> _Array: ...
+    def passive_forces(
+        self, q: ArrayLike, qd: ArrayLike, *, aux: _Aux = None, out: _Out = None
+    ) -> _Array: ...
     def inverse_dynamics(
-        self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike, loads: _Loads = None, *, out: _Out = None
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        qdd: ArrayLike,
+        loads: _Loads = None,
+        *,
+        aux: _Aux = None,
+        out: _Out = None,
     ) -> _Array: ...
     def forward_dynamics(
         self,
@@ -192,6 +216,7 @@ class Robot:
         forces: ArrayLike,
         loads: _Loads = None,
         *,
+        aux: _Aux = None,
         out: _Out = None,
     ) -> _Array: ...
     def control_terms(
@@ -202,6 +227,7 @@ class Robot:
         loads: _Loads = None,
         *,
         tool: _Frame | None = None,
+        aux: _Aux = None,
         out: Sequence[Pose | _Array] | None = None,
     ) -> tuple[Pose, _Array, _Array, _Array]: ...
     def center_of_mass(self, q: ArrayLike, *, out: _Out = None) -> _Array: ...
@@ -210,6 +236,118 @@ class Robot:
     def kinetic_energy(
         self, q: ArrayLike, qd: ArrayLike, *, out: _Out = None
     ) -> float | _Array: ...
-    def potential_energy(self, q: ArrayLike, *, out: _Out = None) -> float | _Array: ...
+    def potential_energy(
+        self, q: ArrayLike, *, aux: _Aux = None, out: _Out = None
+    ) -> float | _Array: ...
+    @property
+    def aux_count(self) -> int: ...
+    @property
+    def constraint_names(self) -> list[str]: ...
+    def marker(
+        self,
+        target: _Target,
+        q: ArrayLike,
+        qd: ArrayLike | None = None,
+        *,
+        aux: _Aux = None,
+        out: MarkerState | None = None,
+    ) -> MarkerState: ...
+    def aux_rates(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        loads: _Loads = None,
+        *,
+        aux: _Aux = None,
+        out: _Out = None,
+    ) -> _Array: ...
+    def constraints(
+        self, q: ArrayLike, qd: ArrayLike | None = None, *, out: _Outs = None
+    ) -> ConstraintState: ...
+    def constraint_forces(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        forces: ArrayLike,
+        loads: _Loads = None,
+        *,
+        aux: _Aux = None,
+        out: _Outs = None,
+    ) -> ConstraintForces: ...
+    def assemble(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike | None = None,
+        *,
+        hold: Iterable[str] = (),
+        out: _Outs = None,
+    ) -> tuple[_Array, _Array]: ...
+    def actuator_efforts(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        qdd: ArrayLike,
+        actuated: Iterable[str],
+        loads: _Loads = None,
+        *,
+        aux: _Aux = None,
+        out: _Out = None,
+    ) -> _Array: ...
+    def step(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        forces: ArrayLike,
+        dt: ArrayLike,
+        loads: _Loads = None,
+        *,
+        method: str = "auto",
+        aux: _Aux = None,
+        out: _Outs = None,
+    ) -> tuple[_Array, ...]: ...
+    def simulate(
+        self,
+        q0: ArrayLike,
+        qd0: ArrayLike | None,
+        duration: float,
+        dt: float = 1e-3,
+        loads: _Loads = None,
+        *,
+        forces: Forces = None,
+        sensors: Iterable[SensorMarker] = (),
+        method: str = "auto",
+        aux: _Aux = None,
+        progress: bool | None = None,
+    ) -> Run: ...
+    def right_hand_side(
+        self, forces: Forces = None, loads: _Loads = None
+    ) -> Callable[[float, ArrayLike], _Array]: ...
+    @property
+    def _labels(self) -> dict[str, list[str]]: ...
+    def _with_aux(self, aux: ArrayLike) -> Robot: ...
+    def _target_name(self, target: _Target) -> str: ...
+    def _output_names(self, kernel: str) -> list[str]: ...
+    def _rows(self, name: str, value: ArrayLike) -> _Array: ...
+    def _lead_shape(self, loads: _Loads) -> tuple[int, ...]: ...
+    def _over_time(self) -> Robot: ...
+    def _call(
+        self,
+        name: str,
+        *inputs: ArrayLike,
+        target: _Target | None = None,
+        loads: _Loads = None,
+        out: Any = None,
+    ) -> Any: ...
+    def _roll_out(
+        self,
+        kernel: str,
+        start: tuple[_Array, ...],
+        forces: _Array,
+        times: _Array,
+        dt: _Array,
+        loads: _Loads,
+        ends: tuple[_Array, ...],
+    ) -> None: ...
+    def _deliver(self, results: tuple[_Array, ...], out: Any) -> tuple[_Array, ...]: ...
 
 def new_robot(package: Package, settings: Sequence[float] | None = None) -> Robot: ...

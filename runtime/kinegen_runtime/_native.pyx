@@ -15,9 +15,9 @@ import operator
 
 import numpy as np
 
-from kinegen_runtime import threads
+from kinegen_runtime import closed_chains, markers, simulation, stepping, threads
 from kinegen_runtime.coordinates import Coordinates
-from kinegen_runtime.errors import BuildError, SolverError, listing, suggestion
+from kinegen_runtime.errors import BuildError, SolverError, listing, row_label, stopped, suggestion
 from kinegen_runtime.ids import TargetId
 from kinegen_runtime.options import IkOptions
 
@@ -32,5 +32,6 @@ include "native/load_buffer.pxi"
 include "native/kernel.pxi"
 include "native/single.pxi"
 include "native/batch.pxi"
+include "native/rollout.pxi"
 include "native/inverse_kinematics.pxi"
 include "native/robot.pxi"

@@ -12,6 +12,7 @@ typedef enum {
     KINEGEN_BAD_CONTEXT = 5, /* the context's size, scratch memory or base rotation is wrong */
     KINEGEN_OVERFLOW = 6, /* the result is not finite */
     KINEGEN_MASSLESS = 7, /* the robot has no mass, so it has no centre of mass */
+    KINEGEN_NOT_ASSEMBLED = 8, /* no state nearby satisfies the constraints */
     KINEGEN_SINGULAR = 1000 /* plus the coordinate at which the mass matrix is singular */
 } kinegen_status;
 

@@ -64,6 +64,15 @@ class Coordinates:
             raise ValueError(f'no joint with coordinates of its own is named "{joint}".{hint}')
         return self.slices[joint]
 
+    def labels(self) -> dict[str, list[str]]:
+        """A name for each entry of q and of qd."""
+        labels: dict[str, list[str]] = {"q": [], "qd": []}
+        for joint, parts in self.slices.items():
+            for names, part in zip(labels.values(), parts, strict=True):
+                count = part.stop - part.start
+                names += [joint] if count == 1 else [f"{joint or 'base'}.{i}" for i in range(count)]
+        return labels
+
     def random(self, rng: np.random.Generator | int | None) -> Array:
         rng = np.random.default_rng(rng)
         q = rng.uniform(self.sample_from, self.sample_to)

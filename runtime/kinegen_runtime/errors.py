@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import SupportsInt
 
 
 class KinegenError(Exception):
@@ -19,15 +20,36 @@ class BuildError(KinegenError):
 
 
 class SolverError(KinegenError):
-    """A computation has no answer, or did not reach it. `residual` is how far off it ended."""
+    """A computation has no answer, or did not reach it.
 
-    def __init__(self, message: str, residual: float | None = None) -> None:
+    `residual` is how far off it ended, and `time` how far a simulation got.
+    """
+
+    def __init__(
+        self, message: str, residual: float | None = None, time: float | None = None
+    ) -> None:
         super().__init__(message)
-        self.residual = residual
+        self.residual, self.time = residual, time
 
 
 class ModelWarning(UserWarning):
     """A description of a robot is doubtful, and is used as given."""
+
+
+def stopped(time: float, cause: Exception | None = None, where: str = "") -> SolverError:
+    """The error of a simulation that cannot go on."""
+    problem = (
+        f"stopped at t = {time:g} s: {cause}"
+        if cause
+        else f"diverged at t = {time:g} s. Try a smaller dt"
+    )
+    return SolverError(f"{where}the simulation {problem}", time=float(time))
+
+
+def row_label(index: Sequence[SupportsInt]) -> str:
+    """Starts a message about one row of a batch."""
+    row = tuple(map(int, index))
+    return f"row {row[0] if len(row) == 1 else row}: " if row else ""
 
 
 def listing(names: Collection[str], most: int = 12) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from kinegen.derive import frames
 from kinegen.derive.joints.base import Joint
-from kinegen.derive.joints.multi_axis import Free, Planar, Spherical
+from kinegen.derive.joints.multi_axis import Free, Planar, Spherical, Translation
 from kinegen.derive.joints.one_axis import Prismatic, Revolute
 from kinegen.derive.masses import Mass
 from kinegen.derive.rotations import Turn
@@ -23,6 +23,7 @@ _JOINTS: dict[str, Joint] = {
     "continuous": Revolute(),
     "prismatic": Prismatic(),
     "planar": Planar(),
+    "translation": Translation(),
     "spherical": Spherical(),
     "floating": Free(),
 }
@@ -73,7 +74,7 @@ def fold(layout: Layout, mount: Joint) -> tuple[list[Body], dict[str | Ground, F
             )
             continue
         along_z = np.eye(4)
-        if not joint.has_quaternion:
+        if joint.has_axis:
             along_z[:3, :3] = joint.basis
         places[joint.child] = Frame(len(bodies), along_z.T)
         drive = layout.drives[joint.child]
@@ -95,8 +96,8 @@ def _held(joint: records.Joint, q: tuple[float, ...]) -> Matrix:
     """The child's pose in the parent-side frame of a joint that does not move."""
     if joint.has_quaternion:
         return values.placement(q[:-4] or (0, 0, 0), None, q[-4:]).matrix
-    if not any(q):
-        return np.eye(4)
+    if not joint.has_axis:
+        return values.placement(q or (0, 0, 0), None, None).matrix
     xyz, angle = {"prismatic": ((0, 0, q[0]), 0), "planar": ((*q[:2], 0), q[-1])}.get(
         joint.type, ((0, 0, 0), q[0])
     )

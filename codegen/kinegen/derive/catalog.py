@@ -7,6 +7,7 @@ from functools import partial
 
 from kinegen.derive import (  # noqa: F401 (importing them registers their kernels)
     centroidal,
+    constrained,
     control,
     coriolis,
     energy,
@@ -16,6 +17,7 @@ from kinegen.derive import (  # noqa: F401 (importing them registers their kerne
     manifold,
     mass_matrix,
     passive,
+    steps,
 )
 from kinegen.derive.kernel import KERNELS
 from kinegen.derive.tree import Tree

@@ -5,6 +5,8 @@ from __future__ import annotations
 from kinegen.derive.kernel import NumberOut, Positions, Rates, kernel
 from kinegen.derive.spatial import Inertia
 from kinegen.derive.tree import Tree
+from kinegen.derive.items.connectors import actions
+from kinegen.derive.items.markers import Markers
 from kinegen.derive.vectors import Vector
 from kinegen.derive.world import World
 from kinegen.program.recorder import let, loop
@@ -27,3 +29,4 @@ def potential_energy(tree: Tree, q: Positions, out: NumberOut) -> None:
     world = World(tree, q)
     whole = Inertia.of(world.sum_subtrees(world.inertias())[0])
     out[0] = -Vector(tree.settings.gravity).dot(whole.moment + world.origin * whole.mass)
+    out.add_at(0, sum(let(action.energy) for action in actions(Markers(tree, q))))

@@ -18,13 +18,18 @@ from kinegen.program.statements import Index, Scalar
 SINGULAR = sp.Symbol("KINEGEN_SINGULAR")
 
 
+def noise() -> Scalar:
+    """The relative size of round-off, in whatever precision the program is compiled."""
+    return current.get().symbol("KG_NOISE")
+
+
 def inverse_pivot(pivot: Scalar, scale: Scalar, coordinate: Index) -> Scalar:
     """1 / pivot, after stopping the program if the pivot is round-off beside its scale.
 
     A negative pivot passes: unphysical inertias are used as given.
     """
-    pivot, noise = let(pivot), let(current.get().symbol("KG_NOISE") * let(scale))
-    require(pivot**2 - noise**2, SINGULAR + coordinate)
+    pivot = let(pivot)
+    require(pivot**2 - let(noise() * let(scale)) ** 2, SINGULAR + coordinate)
     return let(1 / pivot) if pivot != 0 else pivot
 
 

@@ -7,13 +7,17 @@ from kinegen.derive.configuration import Configuration
 from kinegen.derive.inverse_dynamics import rigid_efforts
 from kinegen.derive.kernel import CallerLoads, Positions, Rates, RatesOut, kernel
 from kinegen.derive.loads import add_loads
-from kinegen.derive.mass_matrix import UNROLLED, local_entries, mass_matrix
+from kinegen.derive.mass_matrix import UNROLLED, local_entries
 from kinegen.derive.passive import add_passive_forces, has_passive_forces
 from kinegen.derive.tree import Tree
-from kinegen.program.arrays import each, scratch, zeros
+from kinegen.program.arrays import Array, Loads, each, scratch, zeros
 from kinegen.program.count import operation_count
-from kinegen.program.recorder import when
-from kinegen.program.routine import Routine
+from kinegen.program.recorder import loop, when
+from typing import Annotated
+from kinegen.derive.constrained import PerRow, constrain, factored_mass, if_constrained
+from kinegen.derive.spatial import Force
+from kinegen.model.assembly import KeptLoad
+from kinegen.program.routine import Out, Routine
 
 #: Past this mean depth, articulated bodies always cost less, so nothing else is tried.
 _SHALLOW = 7
@@ -38,9 +42,7 @@ def by_factorization(tree: Tree, q: Positions, qd: Rates, forces: Rates, out: Ra
         surplus = [force - b for force, b in zip(at.to_local(forces), bias, strict=True)]
         out.write(at.from_local(factorization.solve_unrolled(tree, local_entries(at), surplus)))
         return
-    M = scratch("M", tree.G, tree.G)
-    mass_matrix(tree, q, M)
-    factorization.factor(tree, M)
+    M = factored_mass(tree, q)
     rigid_efforts(tree, q, qd, zeros("steady", tree.G), out)
     for k in each(tree.G):
         out[k] = forces[k] - out[k]
@@ -56,11 +58,10 @@ def rigid_accelerations(tree: Tree) -> Routine:
     return min(methods, key=lambda method: operation_count(method.program(tree)))
 
 
-@kernel()
-def forward_dynamics(
-    tree: Tree, q: Positions, qd: Rates, forces: Rates, loads: CallerLoads, out: RatesOut
+def free_accelerations(
+    tree: Tree, q: Array, qd: Array, forces: Array, loads: Loads, out: Array
 ) -> None:
-    """The accelerations that the efforts cause."""
+    """Under all forces but those of constraints."""
 
     def with_all_forces() -> None:
         total = scratch("total", tree.G)
@@ -69,10 +70,42 @@ def forward_dynamics(
         add_loads(tree, q, loads, total, sign=1)
         rigid_accelerations(tree)(tree, q, qd, total, out)
 
-    if has_passive_forces(tree):
+    if has_passive_forces(tree) or tree.assembly.of_type(KeptLoad):
         with_all_forces()
         return
     with when(loads.count, "==", 0):
         rigid_accelerations(tree)(tree, q, qd, forces, out)
     with when(loads.count, "!=", 0):
         with_all_forces()
+
+
+@kernel()
+def forward_dynamics(
+    tree: Tree, q: Positions, qd: Rates, forces: Rates, loads: CallerLoads, out: RatesOut
+) -> None:
+    """The accelerations that the efforts cause."""
+    free_accelerations(tree, q, qd, forces, loads, out)
+    if tree.sizes["rows"]:
+        constrain(tree, q, qd, out)
+
+
+@kernel(variants=if_constrained)
+def constraint_forces(
+    tree: Tree,
+    q: Positions,
+    qd: Rates,
+    forces: Rates,
+    loads: CallerLoads,
+    multipliers: PerRow,
+    reactions: Annotated[Array, Out("constraints", 6)],
+) -> None:
+    """The least multipliers in M qdd + G' lambda = Q, and each constraint's wrench on marker 1."""
+    qdd = scratch("qdd", tree.G)
+    free_accelerations(tree, q, qd, forces, loads, qdd)
+    found, equations = constrain(tree, q, qd, qdd)
+    multipliers.copy_from(found)
+    reactions.clear()
+    start = 0
+    for reaction, count in zip(reactions, tree.constraint_rows.values(), strict=True):
+        with loop(start, start := start + count) as i:
+            reaction.add(-Force.of(equations.directions[i]) * found[i])

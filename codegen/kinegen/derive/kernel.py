@@ -45,11 +45,12 @@ KERNELS: list[Kernel] = []
 def kernel(
     feature: str | None = None,
     variants: Callable[[Tree], list[tuple[object, ...]]] = lambda tree: [()],
+    name: str | None = None,
 ) -> Callable[[Callable[..., None]], Routine]:
     """Decorates a routine that users can call."""
 
     def register(derivation: Callable[..., None]) -> Routine:
-        KERNELS.append(Kernel(Routine(derivation), feature, variants))
+        KERNELS.append(Kernel(Routine(derivation, name), feature, variants))
         return KERNELS[-1].routine
 
     return register

@@ -9,9 +9,11 @@ from kinegen.derive.spatial import Force, Pose
 from kinegen.derive.tree import Tree
 from kinegen.derive.vectors import Vector
 from kinegen.derive.world import World
-from kinegen.program.arrays import Array, Load, Loads, Table, each, scratch, zeros
+from kinegen.program.arrays import Array, Load, Loads, Table, each, scratch, stored, zeros
 from kinegen.program.recorder import loop, when
-from kinegen.program.routine import Routine
+from kinegen.program.routine import Routine, switch
+from kinegen.derive.items.loads import add_coordinate_force, add_kept_loads, coordinate_targets
+from kinegen.model.assembly import KeptLoad
 from kinegen.program.statements import Index
 
 #: One row for each kind of load in abi.h, so that no kind needs a branch.
@@ -65,10 +67,17 @@ def load_forces(tree: Tree, q: Positions, loads: CallerLoads, out: RatesOut) -> 
     out.clear()
     with loop(0, len(world.axes)) as j:
         out.add_at(tables.coordinate[j], world.S(j).dot(Force.of(wrenches[tables.owner[j]])))
+    with loop(0, loads.count) as i:
+        if targets := coordinate_targets(tree):
+            value = stored("value", [loads[i].force[0]])
+            calls = ((n, add_coordinate_force.call(tree, n, q, value, out)) for n in targets)
+            switch(loads[i].target, calls)
 
 
 def add_loads(tree: Tree, q: Array, loads: Loads, efforts: Array, *, sign: int) -> None:
-    """A call without loads pays one comparison for this."""
+    """Those of the model and those of the call. A call without any pays one comparison."""
+    if tree.assembly.of_type(KeptLoad):
+        add_kept_loads(tree, int(sign > 0), q, efforts)
     with when(loads.count, "!=", 0):
         applied = scratch("applied", tree.G)
         load_forces(tree, q, loads, applied)

@@ -27,3 +27,9 @@ def difference(tree: Tree, q0: Positions, q1: Positions, out: RatesOut) -> None:
         for i, body in tree.owners
         for value in body.joint.difference(start.positions(i), end.positions(i))
     )
+
+
+@kernel()
+def position_rates(tree: Tree, q: Positions, qd: Rates, out: PositionsOut) -> None:
+    """The time derivative of q, which differs from qd where q holds quaternions."""
+    out.write(Configuration(tree, q).tangent(qd).values())

@@ -6,6 +6,11 @@ import sympy as sp
 
 from kinegen.derive.kernel import Positions, Rates, RatesOut, kernel
 from kinegen.derive.tree import Tree
+from kinegen.derive.items.connectors import actions
+from kinegen.derive.items.markers import Markers
+from kinegen.derive.items.states import Row
+from kinegen.derive.joints.base import Values
+from kinegen.model.connectors import Connector
 from kinegen.model.options import FRICTION_SPEED
 from kinegen.program.arrays import Array, each, scratch
 from kinegen.program.recorder import let
@@ -13,10 +18,16 @@ from kinegen.program.statements import Scalar
 
 
 def has_passive_forces(tree: Tree) -> bool:
-    return tree.model._options.friction
+    return tree.model._options.friction or bool(tree.assembly.of_type(Connector))
 
 
-def friction(tree: Tree, qd: Array) -> list[Scalar]:
+def passive(markers: Markers) -> list[Scalar]:
+    Q = Row.sum(action.Q for action in actions(markers))
+    efforts = _friction(markers.tree, markers.qd)
+    return [effort + Q.entries.get(k, 0) for k, effort in enumerate(efforts)]
+
+
+def _friction(tree: Tree, qd: Values) -> list[Scalar]:
     """Viscous and smoothed Coulomb friction, by coordinate."""
     efforts: list[Scalar] = [0] * tree.G
     for joint in tree.layout.joints if tree.model._options.friction else ():
@@ -31,7 +42,7 @@ def friction(tree: Tree, qd: Array) -> list[Scalar]:
 @kernel()
 def passive_forces(tree: Tree, q: Positions, qd: Rates, out: RatesOut) -> None:
     """The generalized forces of connectors and friction."""
-    out.write(friction(tree, qd))
+    out.write(passive(Markers(tree, q, qd)))
 
 
 def add_passive_forces(tree: Tree, q: Array, qd: Array, efforts: Array, *, sign: int) -> None:

@@ -53,7 +53,10 @@ class Tables:
         )
 
         frames = tree.targets.values()
-        links = [tree.layout.links.get(name) for name in tree.targets]
+        links = [
+            tree.layout.links[str(link)] if "mass" in tree.provides[name] else None
+            for name, link in tree.target_links.items()
+        ]
         self.target_body = Table("target_body", "Each target's body.", [f.body for f in frames])
         self.target_offset = Table(
             "target_offset",

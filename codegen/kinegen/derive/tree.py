@@ -13,18 +13,38 @@ from kinegen.derive.settings import Settings
 from kinegen.derive.spatial import Inertia
 from kinegen.derive.tables import Tables
 from kinegen.model.builder import Model
-from kinegen.program.statements import Program
+from kinegen.program.statements import Program, Scalar, constant
+from typing import Any
+from kinegen.derive import frames
+from kinegen.derive.vectors import Vector
+from kinegen.model.constraints import Constraint
+from kinegen.model.items import Parameter
+from kinegen.model.records import GROUND, Ground, Placement
 
 
 class Tree:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.layout = layout = model._layout()
-        self.settings = Settings()
+        self.assembly, self.scope = model._assembly, model._scope()
+        self.parameters = self.assembly.parameters
+        self.settings = Settings(self.scope.aux, list(self.parameters.values()))
         self.bodies, self.places = fold(layout, Mount(self.settings.base))
-        #: What a target's id stands for: the links, in the order of declaration.
+        #: What a target's id stands for: the links, then the markers, as they were declared.
         self.targets: dict[str, Frame] = {name: self.places[name] for name in layout.links}
-        self.provides = dict.fromkeys(layout.links, ("position", "orientation", "mass"))
+        #: The link that each target is fixed in, if any.
+        self.target_links: dict[str, str | Ground] = {name: name for name in layout.links}
+        for name, marker in self.assembly.markers.items():
+            link, placement = marker.attachment(self.scope) or (GROUND, Placement())
+            place, self.target_links[name] = self.places[link], link
+            self.targets[name] = Frame(place.body, frames.compose(place.offset, placement.matrix))
+        self.target_ids = {name: i for i, name in enumerate(self.targets)}
+        self.provides = {name: self.assembly.provides(name) for name in self.targets}
+        #: The number of equations in each constraint.
+        self.constraint_rows = {
+            str(item.name): item.row_count(self.assembly.sizes(item, self.scope))
+            for item in self.assembly.of_type(Constraint)
+        }
         self.G = layout.velocity_count
         #: Every program derived so far.
         self.programs: dict[object, Program] = {}
@@ -41,6 +61,11 @@ class Tree:
             "links": len(self.layout.links),
             "bodies": len(self.bodies),
             "columns": sum(body.joint.velocity_count for body in self.bodies),
+            "constraints": len(self.constraint_rows),
+            "rows": sum(self.constraint_rows.values()),
+        } | {
+            f"coordinates_{self.target_ids[name]}": marker.size(self.scope)
+            for name, marker in self.assembly.markers.items()
         }
 
     @cached_property
@@ -76,11 +101,21 @@ class Tree:
             depths.append(depths[body.parent] + 1)
         return sum(depths)
 
-    def inertia(self, body: int) -> Inertia:
-        return Inertia.of(self.bodies[body].mass.entries)
+    def value(self, constants: Any) -> Any:
+        """An item's constant, or nested tuples of them, as numbers or run-time parameters."""
+        if isinstance(constants, tuple):
+            return tuple(map(self.value, constants))
+        if isinstance(constants, Parameter):
+            return self.settings.parameters[list(self.parameters).index(constants.name)]
+        return constant(constants)
+
+    def own_mass(self, target: str) -> tuple[Scalar, Vector]:
+        """The mass and first moment of a target's link alone, in the link's frame."""
+        link = self.layout.links[str(self.target_links[target])]
+        return constant(link.mass), Vector(link.mass * x for x in link.com)
 
     def regrouped_inertia(self, body: int) -> Inertia:
-        """Gives the same joint efforts as `inertia` in fewer operations, but not the momentum."""
+        """Gives the joint efforts of the true inertia in fewer operations, but not its momentum."""
         return Inertia.of(self.bodies[body].regrouped.entries)
 
     @cached_property

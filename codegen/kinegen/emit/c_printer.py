@@ -86,9 +86,14 @@ class Printer:
                     yield f"case {label}: {next(self._statement(case))} break;"
                 yield from ("default: break;", "}")
             case st.Block():
-                yield f"{_opening(statement)} {{"
+                yield f"{self._opening(statement)} {{"
                 yield from (INDENT + line if line else line for line in self.lines(statement.body))
                 yield "}"
+
+    def _opening(self, block: st.Block) -> str:
+        if isinstance(block, st.Unless):
+            return f"if (!kg_positive({self.value(block.value)}))"
+        return _opening(block)
 
     def _define(self, symbol: Symbol, value: str) -> str:
         self.names[symbol] = f"t{len(self.names)}"

@@ -9,7 +9,9 @@ from typing import Any
 from kinegen.derive.tables import flat_pose
 from kinegen.derive.tree import Tree
 from kinegen.emit.c_function import Unit
-from kinegen.model.records import Joint
+from kinegen.model.records import GROUND, Joint
+from kinegen.model.connectors import Pair
+from kinegen.model.constraints import Constraint
 from kinegen.program.statements import Program
 from kinegen_runtime.loader import FORMAT
 
@@ -26,6 +28,20 @@ def manifest(
         "has_base_frame": layout.fixed_root is not None,
         "settings": tree.settings.defaults,
         "joints": [joint_record(joint) for joint in layout.independent],
+        "aux_count": tree.sizes["aux"],
+        "parameters": list(tree.parameters),
+        "constraints": [
+            {"name": name, "rows": rows} for name, rows in tree.constraint_rows.items()
+        ],
+        "items": [
+            {
+                "name": item.name,
+                "type": type(item).__name__,
+                "ends": item.ends,
+                "is_constraint": isinstance(item, Constraint),
+            }
+            for item in tree.assembly.of_type(Pair)
+        ],
         "link_count": len(layout.links),
         "targets": [
             {
@@ -33,10 +49,11 @@ def manifest(
                 "provides": tree.provides[name],
                 "body": frame.body,
                 "offset": flat_pose(frame),
+                **_appearance(tree, name),
             }
             for name, frame in tree.targets.items()
         ],
-        "kernels": [_kernel(program, units[program.name]) for program in kernels],
+        "kernels": [_kernel(tree, program, units[program.name]) for program in kernels],
     }
 
 
@@ -57,10 +74,26 @@ def joint_record(joint: Joint) -> dict[str, Any]:
     }
 
 
-def _kernel(program: Program, unit: Unit) -> dict[str, Any]:
+def _appearance(tree: Tree, target: str) -> dict[str, Any]:
+    """What drawing needs: the link that a target hangs on, or None for the ground."""
+    if marker := tree.assembly.markers.get(target):
+        parent, extra = (
+            tree.target_links[target],
+            {"type": type(marker).__name__, "show": marker.show},
+        )
+    else:
+        joint = tree.scope.inboard(target)
+        is_free = joint is None or joint.type in ("floating", "translation")
+        parent, extra = joint.parent if joint else GROUND, {"attached": not is_free}
+    return {"parent": None if parent is GROUND else parent, **extra}
+
+
+def _kernel(tree: Tree, program: Program, unit: Unit) -> dict[str, Any]:
     return {
         "name": program.name,
         "parameters": [[p.name, p.kind, p.shape] for p in program.parameters],
         "work": unit.work,
         "operations": unit.operations,
+        # Items bring square roots and users' formulas, and parameters can be anything.
+        "partial": bool(tree.assembly.items or tree.parameters),
     }

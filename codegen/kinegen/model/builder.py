@@ -12,7 +12,12 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen.model import denavit_hartenberg, urdf, values
+from kinegen.model import closures, denavit_hartenberg, urdf, values
+from kinegen.model.assembly import Assembly
+from kinegen.model.items import Item
+from kinegen.model.nodes import FirstOrderNode, PointMass
+from kinegen.model.scope import Scope
+from kinegen_runtime._native import AnyLoad
 from kinegen.model.layout import MAX_LINKS, Layout, lay_out
 from kinegen.model.options import ModelOptions, Options, updated
 from kinegen.model.records import (
@@ -47,6 +52,8 @@ class Model:
         self.name = values.name_of(name, "the robot's name")
         self._links: dict[str, Link] = {}
         self._joints: dict[str, Joint] = {}
+        self._first_order: dict[str, tuple[float, ...]] = {}
+        self._assembly = Assembly()
         self._options = Options()
         self._where = ""
         self._warned: list[str] = []
@@ -98,7 +105,8 @@ class Model:
     @property
     def fingerprint(self) -> str:
         """A hash of the content, whatever file or program it came from."""
-        content = (self.name, self._options, self.links, self.joints)
+        items = self._first_order, self._assembly.markers, self._assembly.items
+        content = (self.name, self._options, self.links, self.joints, items)
         return hashlib.sha256(ascii(content).encode()).hexdigest()
 
     def add_link(
@@ -118,6 +126,8 @@ class Model:
         """
         with about(f'link "{name}"', self._where):
             self._check_new(name, self._links)
+            if name in self._assembly.markers:
+                raise ModelError("a marker has this name, and links and markers share their names")
             if len(self._links) == MAX_LINKS:
                 raise ModelError(f"a model is limited to {MAX_LINKS} links")
             axes = np.array(values.placement(ZERO, rpy, quat_xyzw).rotation)
@@ -174,7 +184,7 @@ class Model:
                     values.number(mimic.multiplier, "the mimic's multiplier"),
                     values.number(mimic.offset, "the mimic's offset"),
                 )
-            has_axis = positions == velocities > 0
+            has_axis = velocities == 1 or type == "planar"
             self._joints[name] = Joint(
                 str(name),
                 type,
@@ -194,17 +204,57 @@ class Model:
             )
         return name
 
+    def add(self, item: Item | AnyLoad) -> str:
+        """Add a node, marker, connector, constraint, or a load that always acts. Returns its name.
+
+        What the item names must be in the model already. An item whose markers do not provide what
+        it needs is refused.
+        """
+        if not isinstance(item, Item | AnyLoad):
+            raise TypeError(f"expected a node, marker, connector, constraint or load, not {item!r}")
+        if not isinstance(item, PointMass | FirstOrderNode):
+            return self._assembly.add(item, self._scope())
+        if item.name in self._joints or item.name in self._first_order:
+            raise ModelError(f"{item.title}: a joint or node has this name already")
+        if isinstance(item, FirstOrderNode):
+            self._first_order[item.name] = item.reference
+            return item.name
+        self.add_link(item.name, mass=item.mass)
+        return self.add_joint(item.name, "translation", GROUND, item.name, reference=item.xyz)
+
+    def join(
+        self,
+        kind: closures.Closure,
+        body0: str | Ground,
+        body1: str | Ground,
+        *,
+        point: ArrayLike,
+        axis: ArrayLike = (0.0, 0.0, 1.0),
+        q: ArrayLike | None = None,
+        name: str | None = None,
+    ) -> str:
+        """Add a constraint between two links, with both its markers, and return its name.
+
+        `point` and `axis` are in the world when the robot is at `q`, by default `neutral()`. The
+        markers of a named constraint are `<name>.0` and `<name>.1`.
+        """
+        return self.add(closures.closure(self._scope(), kind, (body0, body1), point, axis, q, name))
+
     def __repr__(self) -> str:
         return f"<Model {self.name!r}: {len(self._links)} links, {len(self._joints)} joints>"
 
     def _layout(self) -> Layout:
         """Check the whole model, warn once of what is doubtful, and assign coordinates."""
         layout = lay_out(self._links, self._joints, self._options)
+        self._assembly.check(Scope(layout, self._first_order))
         for message in self._warnings():
             if message not in self._warned:
                 self._warned.append(message)
                 warnings.warn(message, ModelWarning, stacklevel=3)
         return layout
+
+    def _scope(self) -> Scope:
+        return Scope(lay_out(self._links, self._joints, self._options), self._first_order)
 
     def _warnings(self) -> list[str]:
         moments = np.linalg.eigvalsh(np.array([link.inertia for link in self.links]))

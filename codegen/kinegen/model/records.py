@@ -30,7 +30,7 @@ class Ground(enum.Enum):
 GROUND: Final = Ground.GROUND
 
 JointType = Literal[
-    "revolute", "continuous", "prismatic", "fixed", "planar", "spherical", "floating"
+    "revolute", "continuous", "prismatic", "fixed", "planar", "translation", "spherical", "floating"
 ]
 
 #: Position and velocity coordinates of each type of joint.
@@ -40,6 +40,7 @@ JOINT_SIZES: Final[dict[str, tuple[int, int]]] = {
     "prismatic": (1, 1),
     "fixed": (0, 0),
     "planar": (3, 3),
+    "translation": (3, 3),
     "spherical": (4, 3),
     "floating": (7, 6),
 }
@@ -106,6 +107,10 @@ class Joint:
     @property
     def velocity_count(self) -> int:
         return JOINT_SIZES[self.type][1]
+
+    @property
+    def has_axis(self) -> bool:
+        return self.velocity_count == 1 or self.type == "planar"
 
     @property
     def has_quaternion(self) -> bool:

@@ -13,11 +13,6 @@ def operation_count(program: st.Program) -> int:
     return _count(program.body)
 
 
-def written_operations(program: st.Program) -> int:
-    """The operations in the program's own text, each counted once."""
-    return sum(_cost(s) for s in st.walk(program.body) if isinstance(s, st.Let | st.Write))
-
-
 def _count(body: list[st.Statement]) -> int:
     return sum(map(_cost, body))
 
@@ -42,4 +37,4 @@ def _cost(statement: st.Statement) -> int:
     if isinstance(statement, st.Loop):
         passes = statement.stop - statement.start
         return (passes if isinstance(passes, int) else 1) * _count(statement.body)
-    return _count(statement.body) if isinstance(statement, st.Chain) else 0
+    return _count(statement.body) if isinstance(statement, st.Block) else 0

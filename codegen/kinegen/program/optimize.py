@@ -26,8 +26,7 @@ def _pruned(body: list[Statement], needed: set[Symbol]) -> list[Statement]:
             statement.body = [] if never else _pruned(statement.body, needed)
             if not statement.body:
                 continue
-        else:
-            needed.update(st.operands(statement))
+        needed.update(st.operands(statement))
         kept.append(statement)
     return kept[::-1]
 

@@ -23,6 +23,17 @@ _NAMES = "sin cos tan asin acos atan atan2 sinh cosh tanh exp log floor"
 PRIMITIVES = {getattr(sp, name): name for name in _NAMES.split()} | {Select: "select"}
 
 
+def check_compiles(expression: Scalar) -> None:
+    """Refuse a user's expression if it has a part that no program can hold."""
+    pending = [expression]
+    while pending:
+        part = pending.pop()
+        if part.is_Add or part.is_Mul or part.is_Pow or part.func in PRIMITIVES:
+            pending += part.args
+        elif not part.is_Symbol and not (part.is_Atom and part.is_real):
+            pending.append(rewritten(part))
+
+
 def rewritten(value: Scalar) -> Scalar:
     """An equal expression in primitives, for a function that is not one."""
     first: Scalar = value.args[0] if value.args else None
@@ -33,7 +44,7 @@ def rewritten(value: Scalar) -> Scalar:
     if isinstance(value, sp.Heaviside):
         return Select(first, 1, Select(-first, 0, value.args[1]))
     if isinstance(value, sp.Max | sp.Min):
-        rest = value.func(*value.args[1:])
+        rest = value.func(*value.args[1:], evaluate=False) if len(value.args) > 2 else value.args[1]
         return Select(first - rest if isinstance(value, sp.Max) else rest - first, first, rest)
     if isinstance(value, sp.Piecewise) and value.args[-1].cond == sp.true:
         result = value.args[-1].expr

@@ -60,7 +60,7 @@ class Recorder:
         self.body, self._known = outer, self._known.parents
 
     def counter(self) -> Symbol:
-        return sp.Symbol("ijklmn"[self._depth])
+        return sp.Symbol("ijklmnop"[self._depth])
 
     def _sum(self, value: Scalar) -> Scalar:
         collected: dict[tuple[Symbol, ...], float] = {}
@@ -164,4 +164,10 @@ def chain(start: Index, link: Table) -> Iterator[Index]:
 @contextmanager
 def when(left: Index, comparison: Literal["==", "!=", ">="], right: Index) -> Iterator[None]:
     with current.get().inside(st.When(left, comparison, right)):
+        yield
+
+
+@contextmanager
+def unless(positive: Scalar) -> Iterator[None]:
+    with current.get().inside(st.Unless(let(positive))):
         yield

@@ -30,7 +30,8 @@ class Subject(Protocol):
 @dataclass(frozen=True)
 class Role:
     """In `Annotated[...]`, makes a parameter an argument of the program. Named dimensions are
-    looked up in the subject's `sizes`. A parameter without a role is fixed while deriving.
+    looked up in the subject's `sizes`. A parameter without a role is fixed while deriving, and
+    "{0}" in a dimension stands for the first such.
     """
 
     kind: Literal["input", "output", "index", "loads"]
@@ -53,9 +54,9 @@ def settings(subject: Subject) -> Array:
 class Routine:
     """Decorates a derivation. Calling the result records a call, and derives it once."""
 
-    def __init__(self, derivation: Callable[..., None]) -> None:
+    def __init__(self, derivation: Callable[..., None], name: str | None = None) -> None:
         self.derivation = derivation
-        self.name = derivation.__name__.lstrip("_")
+        self.name = name or derivation.__name__
         self.summary = inspect.getdoc(derivation) or ""
         hints = typing.get_type_hints(derivation, include_extras=True)
         self.roles: dict[str, Role | None] = {
@@ -86,7 +87,9 @@ class Routine:
             if role is None:
                 arguments.append(next(remaining))
                 continue
-            shape = tuple(subject.sizes[n] if isinstance(n, str) else n for n in role.shape)
+            shape = tuple(
+                subject.sizes[n.format(*fixed)] if isinstance(n, str) else n for n in role.shape
+            )
             parameters.append(st.Parameter(name, role.kind, shape))
             arguments.append(_argument(parameters[-1]))
         name = "_".join((self.name, *map(str, fixed)))

@@ -116,6 +116,13 @@ class When(Block):
 
 
 @dataclass(eq=False)
+class Unless(Block):
+    """Runs unless `value` is positive. It runs for all SIMD lanes if one of them needs it."""
+
+    value: Scalar
+
+
+@dataclass(eq=False)
 class Switch:
     """Makes the call that `index` selects, if there is one."""
 
@@ -142,8 +149,6 @@ class Program:
     parameters: tuple[Parameter, ...]
     body: list[Statement] = field(default_factory=list)
     scratch: list[Array] = field(default_factory=list)
-    #: For a hand-written function of the support library, its name there.
-    external: str = ""
 
     @property
     def callees(self) -> list[Program]:
@@ -168,5 +173,6 @@ def operands(statement: Statement) -> tuple[Symbol, ...]:
     if isinstance(statement, Write | Require):
         return tuple(statement.value.free_symbols)
     if isinstance(statement, Block):
-        return tuple(symbol for inner in statement.body for symbol in operands(inner))
+        own = statement.value.free_symbols if isinstance(statement, Unless) else ()
+        return (*own, *(symbol for inner in statement.body for symbol in operands(inner)))
     return ()

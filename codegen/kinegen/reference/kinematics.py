@@ -107,6 +107,8 @@ def _motion(joint: Joint, q: Matrix) -> tuple[Matrix, Matrix, Matrix]:
             axes = np.zeros((6, 3))
             axes[3:, :2], axes[:3, 2] = joint.basis[:, :2], axis
             return joint.basis[:, :2] @ q[:2], rotation.from_vector(axis * q[2]), axes
+        case "translation":
+            return q, np.eye(3), np.eye(6, 3, -3)
         case "spherical":
             return zero, rotation.from_vector(rotation.vector_of(q)), np.eye(6, 3)
         case "floating":

@@ -16,7 +16,9 @@ from kinegen.model.records import Ground, Joint, Matrix
 from kinegen.reference import rotation
 from kinegen.reference.kinematics import Frame, joint_coordinates, link_frames
 from kinegen.reference.rotation import skew
-from kinegen_runtime import Force, Load, MassLoad, Torque
+from kinegen.model.assembly import KeptLoad, LoadKind
+from kinegen.reference.connectors import actions
+from kinegen.reference.markers import Scene
 
 Loads = Sequence[Any]
 
@@ -27,6 +29,8 @@ class Reference:
         self.G = self.layout.velocity_count
         self.g = np.array([0.0, 0.0, -9.80665])
         self.base = np.eye(4)
+        self.scope, self.links = model._scope(), dict(self.layout.links)
+        self.aux, self.parameters = np.array(self.scope.aux), model._assembly.parameters
         self._last: tuple[bytes, dict[str | Ground, Frame]] = (b"?", {})
 
     def frames(self, q: Matrix, qd: Matrix | None = None) -> dict[str | Ground, Frame]:
@@ -34,6 +38,14 @@ class Reference:
         if (key := b"".join(x.tobytes() for x in (q, qd, self.base))) != self._last[0]:
             self._last = key, link_frames(self.layout, self.base, q, qd)
         return self._last[1]
+
+    def scene(self, q: Matrix, qd: Matrix | None = None) -> Scene:
+        qd = np.zeros(self.G) if qd is None else qd
+        return Scene(self.model, self.scope, self.frames(q, qd), q, qd, self.aux, self.parameters)
+
+    def frame(self, target: str, q: Matrix, qd: Matrix | None = None) -> Frame:
+        frame: Frame = self.scene(q, qd)[target]
+        return frame
 
     def integrate(self, q: Matrix, dq: Matrix) -> Matrix:
         result = np.array(q)
@@ -58,7 +70,7 @@ class Reference:
         return result
 
     def forward_kinematics(self, q: Matrix, target: str) -> Matrix:
-        return self.frames(q)[target].matrix
+        return self.frame(target, q).matrix
 
     def forward_kinematics_all(self, q: Matrix) -> Matrix:
         return np.array([self.forward_kinematics(q, name) for name in self.layout.links])
@@ -69,14 +81,14 @@ class Reference:
     def forward_acceleration_kinematics(
         self, q: Matrix, qd: Matrix, qdd: Matrix, target: str
     ) -> Matrix:
-        frame = self.frames(q, qd)[target]
+        frame = self.frame(target, q, qd)
         return frame.J @ qdd + frame.J_dot @ qd
 
     def jacobian(self, q: Matrix, target: str) -> Matrix:
-        return self.frames(q)[target].J
+        return self.frame(target, q).J
 
     def jacobian_derivative(self, q: Matrix, qd: Matrix, target: str) -> Matrix:
-        return self.frames(q, qd)[target].J_dot
+        return self.frame(target, q, qd).J_dot
 
     def mass_matrix(self, q: Matrix) -> Matrix:
         M = np.zeros((self.G, self.G))
@@ -102,7 +114,7 @@ class Reference:
         return self._inertial_forces(q, rest, rest, self.g) - self.applied_forces(q, rest, loads)
 
     def passive_forces(self, q: Matrix, qd: Matrix) -> Matrix:
-        Q = np.zeros(self.G)
+        Q = sum((force for force, _ in actions(self.scene(q, qd))), np.zeros(self.G))
         for joint, rates in self._joint_rates(q) if self.model._options.friction else ():
             speed = rates @ qd
             Q -= rates.T @ (
@@ -145,25 +157,35 @@ class Reference:
         return float(qd @ self.mass_matrix(q) @ qd / 2)
 
     def potential_energy(self, q: Matrix) -> float:
-        return float(-sum(m * self.g @ c.p for m, _, c in self._centres(q)))
+        elastic = sum(energy for _, energy in actions(self.scene(q)))
+        return float(elastic - sum(m * self.g @ c.p for m, _, c in self._centres(q)))
 
     @property
     def mass(self) -> float:
-        return sum(link.mass for link in self.layout.links.values())
+        return sum(link.mass for link in self.links.values())
+
+    def mass_jacobian(self, q: Matrix, qd: Matrix, target: str) -> Matrix:
+        link = self.links[getattr(self.model._assembly.markers.get(target), "body", target)]
+        return link.mass * self.frames(q, qd)[link.name].carrying(link.com).Jv
+
+    def records(self, loads: Loads) -> list[KeptLoad]:
+        """The model's loads and the call's, in one form."""
+        given = (KeptLoad(target, *rest) for target, _, *rest in (x._record() for x in loads))
+        return [*self.model._assembly.of_type(KeptLoad), *given]
 
     def applied_forces(self, q: Matrix, qd: Matrix, loads: Loads) -> Matrix:
-        frames, Q = self.frames(q, qd), np.zeros(self.G)
-        for load in loads:
-            if isinstance(load, Load):
-                at = frames[str(load.link_id)]
-                Q -= at.Jw.T @ at.R @ load.torque + at.Jv.T @ at.R @ load.force
-            elif isinstance(load, MassLoad):
-                link = self.layout.links[str(load.target)]
-                Q += link.mass * frames[link.name].carrying(link.com).Jv.T @ load.acceleration
-            elif isinstance(load, Force | Torque):
-                at = frames[str(load.target)]
-                J = at.carrying(load.point).Jv if isinstance(load, Force) else at.Jw
-                Q += J.T @ (at.R @ load.vector if load.body_fixed else load.vector)
+        scene, Q = self.scene(q, qd), np.zeros(self.G)
+        for load in self.records(loads):
+            at, force, torque = scene[load.target], np.array(load.force), np.array(load.torque)
+            if load.kind == LoadKind.COORDINATE:
+                Q += at.J[0] * force[0]
+            elif load.kind == LoadKind.MASS:
+                Q += self.mass_jacobian(q, qd, load.target).T @ force
+            else:
+                axes = {LoadKind.RESISTING: -at.R, LoadKind.BODY_FIXED: at.R}.get(
+                    load.kind, np.eye(3)
+                )
+                Q += at.carrying(load.point).Jv.T @ axes @ force + at.Jw.T @ axes @ torque
         return Q
 
     def _inertial_forces(self, q: Matrix, qd: Matrix, qdd: Matrix, g: Matrix) -> Matrix:
@@ -181,7 +203,7 @@ class Reference:
     ) -> Iterator[tuple[float, Matrix, Frame]]:
         """Each link's mass, its inertia in world axes, and a frame at its centre of mass."""
         frames = self.frames(q, qd)
-        for name, link in self.layout.links.items():
+        for name, link in self.links.items():
             centre = frames[name].carrying(link.com)
             yield link.mass, centre.R @ np.array(link.inertia) @ centre.R.T, centre
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,13 +11,17 @@ import numpy as np
 
 from kinegen.model.builder import Model
 from kinegen.model.records import Matrix
-from kinegen.reference.mechanics import Reference
+from kinegen.reference import differences
+from kinegen.reference.motion import MotionReference
 from kinegen.reference.report import Check, Report
-from kinegen_runtime import Force, Load, MassLoad, Pose, Robot, SolverError, Torque
+from kinegen_runtime import CoordinateForce, Force, Load, MassLoad, Pose, Robot, SolverError, Torque
 
 TOLERANCE = 1e-9
 #: A mass matrix whose condition number, with a unit diagonal, is past this may be refused.
 _SINGULAR = 1e11
+
+#: With constraints, the reference takes a derivative in these by differences.
+_CONSTRAINED = ("constraint", "forward_dynamics", "project", "step")
 
 Arguments = dict[str, Any]
 
@@ -26,12 +31,14 @@ def verify(robot: Robot, model: Model, samples: int, seed: int) -> Report:
         raise TypeError(f"expected a Robot, not {type(robot).__name__}")
     if samples < 2:
         raise ValueError(f"samples must be at least 2, to make a batch, not {samples}")
-    reference = Reference(model)
+    reference = MotionReference(model)
     is_same = robot._manifest["fingerprint"] == model.fingerprint
     remark = "" if is_same else "the robot was made from another model, or with other options"
     checks = [Check("model", 0.0 if is_same else math.inf, 0.0, remark)]
     shape = (robot.position_count, robot.generalized_count, robot.link_names)
-    if shape == (reference.layout.position_count, reference.G, list(reference.layout.links)):
+    has_items = robot.marker_names or model._assembly.markers or robot._manifest["items"]
+    fits = shape == (reference.layout.position_count, reference.G, list(reference.layout.links))
+    if is_same or (fits and not has_items):
         trial = _Trial(robot.fork(), reference, np.random.default_rng(seed), samples)
         checks += map(trial.check, robot._manifest["kernels"])
     return Report(model.name, tuple(checks))
@@ -41,14 +48,17 @@ class _Trial:
     """Random settings and states, in which the robot and the reference should agree."""
 
     def __init__(
-        self, robot: Robot, reference: Reference, rng: np.random.Generator, samples: int
+        self, robot: Robot, reference: MotionReference, rng: np.random.Generator, samples: int
     ) -> None:
         self.robot, self.reference, self.rng = robot, reference, rng
         reference.g = reference.g + rng.normal(size=3)
         robot.set_gravity(reference.g)
-        if robot._manifest["has_base_frame"]:
+        # Constraints may tie the robot to the ground, and then its base has to stay.
+        if robot._manifest["has_base_frame"] and not robot.constraint_names:
             reference.base = Pose(rng.normal(size=3), rng.normal(size=4)).matrix
             robot.set_base_frame(reference.base)
+        reference.aux = reference.aux + rng.uniform(0, 0.1, robot.aux_count)
+        self.robot = robot._with_aux(reference.aux)
         self.states = [self._state() for _ in range(samples)]
         self.loads = [load for target in robot._manifest["targets"] for load in self._loads(target)]
         masses = [reference.mass_matrix(state["q"]) for state in self.states]
@@ -57,53 +67,71 @@ class _Trial:
         self.least_size = 1e-3 * np.max(np.abs(masses), initial=1.0)
 
     def check(self, kernel: dict[str, Any]) -> Check:
+        name = label = kernel["name"]
+        if name.startswith("marker_"):
+            label = f"marker {self._marker(name)!r}"
+        has_constraints = bool(self.robot.constraint_names)
+        is_differenced = "derivatives" in name or (
+            has_constraints and name.startswith(_CONSTRAINED)
+        )
+        tolerance = differences.TOLERANCE if is_differenced else TOLERANCE
+        try:
+            return Check(label, self._worst_error(kernel), tolerance)
+        except SolverError as refusal:
+            expected = self._should_refuse(str(refusal))
+            return Check(label, 0.0 if expected else math.inf, tolerance, f"refused: {refusal}")
+
+    def _should_refuse(self, message: str) -> bool:
+        if "no state nearby" in message:  # The constraints contradict one another.
+            return any(
+                np.linalg.norm(self.reference.equations(s["q"])[0]) > 1e-9 for s in self.states
+            )
+        return (
+            not self.reference.mass
+            if "no mass" in message
+            else "singular" in message and self.is_singular
+        )
+
+    def _worst_error(self, kernel: dict[str, Any]) -> float:
+        """Over single calls and a batch, which run different machine code."""
         name = kernel["name"]
-        parameters = [
-            parameter for parameter, kind, _ in kernel["parameters"][1:] if kind != "output"
-        ]
+        parameters = [parameter for parameter, kind, _ in kernel["parameters"] if kind != "output"]
         inputs = [parameter for parameter in parameters if parameter in self.states[0]]
         variants: list[Arguments] = [{}]
         if "body" in parameters:
+            frames = [
+                t["name"] for t in self.robot._manifest["targets"] if "position" in t["provides"]
+            ]
             variants = [
-                {"target": target} for target in self._targets(everything="loads" not in parameters)
+                {"target": frame} for frame in (frames[-1:] if "loads" in parameters else frames)
             ]
         if "loads" in parameters:
             variants += [variant | {"loads": self.loads} for variant in variants]
-        try:
-            error = self._worst_error(name, inputs, variants)
-        except SolverError as refusal:
-            massless = "no mass" in str(refusal) and not self.reference.mass
-            expected = massless or ("singular" in str(refusal) and self.is_singular)
-            return Check(name, 0.0 if expected else math.inf, TOLERANCE, f"refused: {refusal}")
-        return Check(name, error, TOLERANCE)
-
-    def _worst_error(self, name: str, inputs: list[str], variants: list[Arguments]) -> float:
-        """Over single calls and a batch, which run different machine code."""
-        compiled: Callable[..., Any] = getattr(self.robot, name)
-        stacked = {key: np.array([state[key] for state in self.states]) for key in inputs}
-        batches = [_arrays(compiled(**stacked, **variant)) for variant in variants]
+        stacked = [np.array([state[key] for state in self.states]) for key in inputs]
+        batches = [_arrays(self.robot._call(name, *stacked, **variant)) for variant in variants]
         errors = [0.0]
         for row, state in enumerate(self.states):
+            arguments = {key: state[key] for key in inputs}
             for variant, batch in zip(variants, batches, strict=True):
-                arguments = {key: state[key] for key in inputs} | variant
-                results = [_arrays(compiled(**arguments)), [part[row] for part in batch]]
-                errors += self._errors(name, arguments, results)
+                single = _arrays(self.robot._call(name, *arguments.values(), **variant))
+                results = [single, [part[row] for part in batch]]
+                errors += self._errors(name, arguments | variant, results)
         return float(np.nan_to_num(np.max(errors), nan=math.inf))
 
     def _errors(self, name: str, arguments: Arguments, results: list[list[Matrix]]) -> list[float]:
-        if name == "forward_dynamics":
+        if name == "forward_dynamics" and not self.robot.constraint_names:
             # The efforts that the answer needs measure it without the condition number of M.
             motion = {key: value for key, value in arguments.items() if key != "forces"}
             M = np.abs(self.reference.mass_matrix(arguments["q"]))
+            needed = [self.reference.inverse_dynamics(qdd=qdd, **motion) for (qdd,) in results]
             return [
-                self._error(
-                    self.reference.inverse_dynamics(qdd=qdd, **motion),
-                    arguments["forces"],
-                    M @ np.abs(qdd),
-                )
-                for (qdd,) in results
+                self._error(tau, arguments["forces"], M @ np.abs(results[0][0])) for tau in needed
             ]
-        expected = _arrays(getattr(self.reference, name)(**arguments))
+        if name.startswith("marker_"):
+            state = self.reference.marker(self._marker(name), **arguments)
+            expected = [state[quantity] for quantity in self.robot._output_names(name)]
+        else:
+            expected = _arrays(getattr(self.reference, name)(**arguments))
         return [
             self._error(*pair) for result in results for pair in zip(result, expected, strict=True)
         ]
@@ -112,33 +140,43 @@ class _Trial:
         size = max(np.max(np.abs(expected), initial=self.least_size), np.max(scale, initial=0.0))
         return float(np.max(np.abs(actual - expected), initial=0.0) / size)
 
+    def _marker(self, kernel: str) -> str:
+        return self.robot._target_name(int(kernel.rpartition("_")[2]))
+
     def _state(self) -> Arguments:
         robot, G = self.robot, self.reference.G
         # Limits do not bind the kernels, and some files have limits of zero.
         state = {key: self.rng.normal(size=G) for key in ("qd", "qdd", "dq", "forces")}
         for key in "q", "q0", "q1":
             state[key] = self.reference.integrate(robot.neutral(), self.rng.uniform(-1.5, 1.5, G))
-        return state
-
-    def _targets(self, *, everything: bool) -> list[str]:
-        frames = [t["name"] for t in self.robot._manifest["targets"] if "position" in t["provides"]]
-        return frames if everything else frames[-1:]
+        for spread in (0.5, 0.2, 0.05, 1.5, 3.0) if robot.constraint_names else ():
+            with contextlib.suppress(SolverError):
+                near = self.reference.integrate(
+                    robot.neutral(), self.rng.uniform(-spread, spread, G)
+                )
+                state["q"], state["qd"] = robot.assemble(near, state["qd"])
+                break
+        # A step in which no velocity changes by much more than a tenth.
+        with contextlib.suppress(np.linalg.LinAlgError):
+            response = np.linalg.inv(self.reference.mass_matrix(state["q"]))
+            state["dt"] = np.array([min(1e-3, 0.01 / np.abs(response).max(initial=1.0))])
+        return {"dt": np.array([1e-3])} | state
 
     def _loads(self, target: dict[str, Any]) -> list[Any]:
-        name, provides, (a, b, c) = target["name"], target["provides"], self.rng.normal(size=(3, 3))
-        loads: list[Any] = []
-        if "position" in provides:
-            loads.append(Force(name, a))
-        if "orientation" in provides:
-            loads += [
+        name, provides = target["name"], target["provides"]
+        a, b, c = self.rng.normal(size=(3, 3))
+        loads = {
+            "position": [Force(name, a)],
+            "orientation": [
                 Load(name, a, b),
                 Force(name, c, True, a),
                 Torque(name, b),
                 Torque(name, c, True),
-            ]
-        if "mass" in provides:
-            loads.append(MassLoad(name, b))
-        return loads
+            ],
+            "mass": [MassLoad(name, b)],
+            "coordinate": [CoordinateForce(name, a[0])],
+        }
+        return [load for quantity in provides for load in loads.get(quantity, ())]
 
 
 def _arrays(result: Any) -> list[Matrix]:

@@ -151,7 +151,7 @@ cdef class Batch:
         if self.failures:
             row, status, culprit, step = min(self.failures)
             subject = self.names[culprit] if culprit >= 0 else self.kernel.name
-            raise self.error(status, subject, row_label(row, self.lead()), step)
+            raise self.error(status, subject, row_label(np.unravel_index(row, self.lead())), step)
         return 0
 
     cdef object error(self, int status, str subject, str where, Py_ssize_t step):
@@ -281,13 +281,6 @@ cdef class Batch:
                 rows[lane] += row % self.shape[i] * stream.strides[i]
                 row //= self.shape[i]
             rows[lane] += row * stream.strides[0]
-
-
-cdef str row_label(Py_ssize_t row, tuple lead):
-    if not lead:
-        return ""
-    index = tuple(map(int, np.unravel_index(row, lead)))
-    return f"row {index[0] if len(lead) == 1 else index}: "
 
 
 cdef void repeat(double *lanes, const double *values, Py_ssize_t count, int width) noexcept nogil:

@@ -216,7 +216,7 @@ cdef object solve_inverse_kinematics(
             distance = math.hypot(search.best[3], search.best[4], search.best[5])
             angle = math.hypot(search.best[0], search.best[1], search.best[2])
             raise SolverError(
-                f"{row_label(row, lead)}inverse kinematics did not converge: the residual is "
+                f"{row_label(np.unravel_index(row, lead))}inverse kinematics did not converge: the residual is "
                 f"{distance:.3g} m and {angle:.3g} rad. The goal may be out of reach within the "
                 "joint limits",
                 math.hypot(distance, angle),

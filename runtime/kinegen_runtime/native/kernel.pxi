@@ -2,6 +2,8 @@
 
 cdef enum:
     MOST_ARRAYS = 16, MOST_DIMENSIONS = 64
+    # In the settings, first-order states follow gravity and the base's pose.
+    AUX_START = 15
 
 cdef struct Slot:
     Py_ssize_t size
@@ -15,7 +17,7 @@ cdef class Kernel:
     """Its arrays are the settings, the inputs, a frame's offset if it takes one, and the outputs."""
 
     cdef str name
-    cdef list input_names
+    cdef list input_names, output_names
     cdef kinegen_function single, lanes
     cdef Slot inputs[MOST_ARRAYS]
     cdef Slot outputs[MOST_ARRAYS]
@@ -29,7 +31,7 @@ cdef class Kernel:
         cdef Slot *slot
         self.name, self.work, self.operations = record["name"], record["work"], record["operations"]
         self.is_partial = record.get("partial", False)
-        self.input_names = []
+        self.input_names, self.output_names = [], []
         for name, kind, shape in record["parameters"][1:]:
             if name == "offset":
                 self.takes_frame = True
@@ -41,6 +43,7 @@ cdef class Kernel:
             elif kind == "output":
                 slot = self.outputs + self.output_count
                 self.output_count += 1
+                self.output_names.append(name)
             else:
                 continue
             slot.size, slot.ndim = math.prod(shape), len(shape)
@@ -118,6 +121,8 @@ cdef class Library:
             )
         if status == KINEGEN_MASSLESS:
             return SolverError(f"{where}the robot has no mass, so it has no centre of mass")
+        if status == KINEGEN_NOT_ASSEMBLED:
+            return SolverError(f"{where}no state nearby satisfies the constraints")
         if status >= KINEGEN_SINGULAR:
             name = self.coordinates.owners[status - KINEGEN_SINGULAR]
             joint = f'joint "{name}"' if name else "the floating base"

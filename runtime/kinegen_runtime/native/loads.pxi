@@ -34,6 +34,13 @@ cdef class AnyLoad:
     cdef object force_value(self):
         return frozen(self.raw.force, self.force_rows)
 
+    def _record(self):
+        """For a model to keep: the target, what it must provide, the kind and the three vectors."""
+        if self.is_batched() or not isinstance(self.key, str):
+            raise ValueError("a load in a model has single vectors, and a target that is a name")
+        needs = tuple([name for name, bit in QUANTITIES.items() if bit & self.needs])
+        return self.key, needs, self.raw.kind, tuple(self.raw.torque), tuple(self.raw.force), tuple(self.raw.point)
+
     def __repr__(self):
         arguments = self.__reduce__()[1]
         shown = [tuple(x.tolist()) if np.ndim(x) == 1 else x for x in arguments]
@@ -175,6 +182,28 @@ The link's own mass times a world acceleration, applied at its centre of mass.
 
     def __reduce__(self):
         return MassLoad, (self.key, self.acceleration)
+
+
+@cython.final
+cdef class CoordinateForce(AppliedLoad):
+    """CoordinateForce(target, value)
+--
+
+A force applied along a coordinate marker. On a first-order state, it adds to the rate."""
+
+    def __init__(self, target, value):
+        self.start(target, KINEGEN_LOAD_COORDINATE, COORDINATE)
+        values = as_floats(value, "value")
+        vector = np.zeros((*np.shape(values), 3))
+        vector[..., 0] = values
+        self.force_rows = read_vector(vector, "value", self.raw.force)
+
+    @property
+    def value(self):
+        return self.raw.force[0] if self.force_rows is None else self.force_value()[..., 0]
+
+    def __reduce__(self):
+        return CoordinateForce, (self.key, self.value)
 
 
 cdef inline AnyLoad as_load(object item):

@@ -19,7 +19,7 @@ cdef class Robot:
     # Parts of the settings that differ by row: name, array and position.
     cdef list row_settings
     cdef readonly str name
-    cdef readonly Py_ssize_t position_count, generalized_count
+    cdef readonly Py_ssize_t position_count, generalized_count, aux_count
     cdef Kernel k_forward_kinematics, k_jacobian, k_mass_matrix, k_gravity, k_integrate
     cdef Kernel k_inverse_dynamics, k_forward_dynamics
 
@@ -27,7 +27,37 @@ cdef class Robot:
         raise TypeError("a Robot comes from kinegen.build, or from a generated package's load()")
 
     cdef inline Kernel kernel(self, str name):
-        return <Kernel>self.library.kernels[name]
+        kernel = self.library.kernels.get(name)
+        if kernel is None:
+            raise self.lack(name)
+        return <Kernel>kernel
+
+    cdef object lack(self, str kernel):
+        if kernel.startswith("constraint"):
+            return ValueError(f'robot "{self.name}" has no constraints')
+        if kernel == "aux_rates":
+            return ValueError(f'robot "{self.name}" has no first-order states')
+        feature = "identification" if "regressor" in kernel else "derivatives"
+        return BuildError(
+            f'this needs a feature that was not built: pass features=["{feature}"] to '
+            f"kinegen.build or kinegen.generate, or --feature {feature} to the command"
+        )
+
+    cdef inline Robot with_aux(self, aux):
+        if aux is None:
+            return self
+        cdef cnp.ndarray rows = finite_copy(aux, "aux", self.aux_count)
+        if rows.ndim > 1:
+            return self.with_rows("aux", rows, AUX_START)
+        cdef Robot other = self.fork()
+        memcpy(other.settings + AUX_START, data(rows), self.aux_count * sizeof(double))
+        return other
+
+    cdef Robot with_rows(self, str name, rows, Py_ssize_t start):
+        """A fork in which some settings come from an array, which may have leading dimensions."""
+        cdef Robot other = self.fork()
+        other.row_settings = [*(self.row_settings or ()), (name, rows, start)]
+        return other
 
     cdef inline object at_target(self, Kernel kernel, q, qd, qdd, target, tool, loads, out):
         cdef Frame room
@@ -49,6 +79,11 @@ cdef class Robot:
     def marker_names(self):
         """The markers. Their ids follow those of the links."""
         return list(self.library.targets.names[self.library.targets.link_count:])
+
+    @property
+    def constraint_names(self):
+        """The constraints, in the order of their equations and reactions."""
+        return [constraint["name"] for constraint in self._manifest["constraints"]]
 
     @property
     def joint_count(self):
@@ -81,10 +116,6 @@ cdef class Robot:
     def effort_limits(self):
         """For each effort, or inf."""
         return self.library.coordinates.effort_limits
-
-    @property
-    def _manifest(self):
-        return self.library.package.manifest
 
     def link_id(self, name):
         """The id of a link or marker: an integer that robots of another model refuse."""
@@ -132,7 +163,9 @@ cdef class Robot:
 
     def fork(self):
         """The same model with a copy of the settings. It accepts this robot's load buffers."""
-        return robot_of(self.library, self.setting_memory)
+        cdef Robot other = robot_of(self.library, self.setting_memory)
+        other.row_settings = self.row_settings
+        return other
 
     def load_buffer(self):
         """An empty `LoadBuffer`, with room for every kind of load on every target."""
@@ -214,34 +247,34 @@ cdef class Robot:
         """The efforts that Coriolis and centrifugal effects need: (G,)."""
         return run(self, self.kernel("velocity_product_forces"), q, qd, None, NULL, None, out)
 
-    def gravity(self, q, loads=None, *, out=None):
+    def gravity(self, q, loads=None, *, aux=None, out=None):
         """The efforts that hold the robot still: (G,).
 
         A `Load` resists, and adds to them. A `Force` or `Torque` is applied, and Jᵀf is subtracted.
         """
-        return run(self, self.k_gravity, q, None, None, NULL, loads, out)
+        return run(self.with_aux(aux), self.k_gravity, q, None, None, NULL, loads, out)
 
-    def passive_forces(self, q, qd, *, out=None):
+    def passive_forces(self, q, qd, *, aux=None, out=None):
         """The generalized forces that connectors and friction apply to the robot: (G,)."""
-        return run(self, self.kernel("passive_forces"), q, qd, None, NULL, None, out)
+        return run(self.with_aux(aux), self.kernel("passive_forces"), q, qd, None, NULL, None, out)
 
-    def inverse_dynamics(self, q, qd, qdd, loads=None, *, out=None):
+    def inverse_dynamics(self, q, qd, qdd, loads=None, *, aux=None, out=None):
         """The efforts that give the accelerations qdd: (G,). Loads count as in `gravity`."""
-        return run(self, self.k_inverse_dynamics, q, qd, qdd, NULL, loads, out)
+        return run(self.with_aux(aux), self.k_inverse_dynamics, q, qd, qdd, NULL, loads, out)
 
-    def forward_dynamics(self, q, qd, forces, loads=None, *, out=None):
+    def forward_dynamics(self, q, qd, forces, loads=None, *, aux=None, out=None):
         """The accelerations that the efforts `forces` cause: (G,). It undoes `inverse_dynamics`.
 
         Raises `SolverError`, naming the joint, if the mass matrix is singular.
         """
-        return run(self, self.k_forward_dynamics, q, qd, forces, NULL, loads, out)
+        return run(self.with_aux(aux), self.k_forward_dynamics, q, qd, forces, NULL, loads, out)
 
-    def control_terms(self, q, qd, target, loads=None, *, tool=None, out=None):
+    def control_terms(self, q, qd, target, loads=None, *, tool=None, aux=None, out=None):
         """In one call: the target's Pose, its Jacobian, the mass matrix, and the bias.
 
         The bias is `inverse_dynamics` at zero qdd.
         """
-        terms = self.at_target(self.kernel("control_terms"), q, qd, None, target, tool, loads, out)
+        terms = self.with_aux(aux).at_target(self.kernel("control_terms"), q, qd, None, target, tool, loads, out)
         return pose_of(terms[0]), terms[1], terms[2], terms[3]
 
     # The whole robot
@@ -262,9 +295,148 @@ cdef class Robot:
         """qd·M·qd / 2, in joules."""
         return number(run(self, self.kernel("kinetic_energy"), q, qd, None, NULL, None, out), out)
 
-    def potential_energy(self, q, *, out=None):
+    def potential_energy(self, q, *, aux=None, out=None):
         """The energy in gravity, zero at the world's origin, and in springs. In joules."""
-        return number(run(self, self.kernel("potential_energy"), q, None, None, NULL, None, out), out)
+        return number(run(self.with_aux(aux), self.kernel("potential_energy"), q, None, None, NULL, None, out), out)
+
+    # Markers and constraints. `aux` holds the first-order states, by default their references.
+
+    def marker(self, target, q, qd=None, *, aux=None, out=None):
+        """A marker's `MarkerState`: the quantities that its type promises. qd defaults to rest."""
+        index = self.library.targets.index(target)
+        return markers.marker_state(self.with_aux(aux), index, q, self.or_zeros(qd), out)
+
+    def aux_rates(self, q, qd, loads=None, *, aux=None, out=None):
+        """The rates of the first-order states: (aux_count,)."""
+        return run(self.with_aux(aux), self.kernel("aux_rates"), q, qd, None, NULL, loads, out)
+
+    def constraints(self, q, qd=None, *, out=None):
+        """The constraint equations' residuals and Jacobians, as a `ConstraintState`."""
+        terms = self._call("constraint_equations", q, self.or_zeros(qd))
+        return closed_chains.ConstraintState(*self._deliver(terms[:5], out))
+
+    def constraint_forces(self, q, qd, forces, loads=None, *, aux=None, out=None):
+        """What the constraints exert in `forward_dynamics`: `multipliers`, and `reactions`.
+
+        A row of `reactions` is the torque and force on a constraint's marker 1, in world axes.
+        """
+        terms = run(self.with_aux(aux), self.kernel("constraint_forces"), q, qd, forces, NULL, loads, out)
+        return closed_chains.ConstraintForces(*terms)
+
+    def assemble(self, q, qd=None, *, hold=(), out=None):
+        """A nearby (q, qd) that satisfies the constraints, without moving the joints in `hold`.
+
+        Raises `SolverError`, with the residual, if there is none.
+        """
+        return self._deliver(closed_chains.assemble(self, q, self.or_zeros(qd), hold), out)
+
+    def actuator_efforts(self, q, qd, qdd, actuated, loads=None, *, aux=None, out=None):
+        """Inverse dynamics of a closed chain: the least efforts, zero but at the joints named in
+        `actuated`, with which `forward_dynamics` gives qdd. (G,)
+        """
+        needed = self.inverse_dynamics(q, qd, qdd, loads, aux=aux)
+        efforts = closed_chains.actuator_efforts(self, needed, q, qd, qdd, actuated)
+        return self._deliver((efforts,), out)[0]
+
+    # Motion over time
+
+    def step(self, q, qd, forces, dt, loads=None, *, method="auto", aux=None, out=None):
+        """The state (q, qd) after one step of `simulate`, with aux as a third if there is any."""
+        dt = as_floats(dt, "dt")[..., None]
+        name = f"step_{simulation.method_name(method)}"
+        state = self.with_aux(aux)._call(name, q, qd, forces, dt, loads=loads)
+        return self._deliver(state[:3 if self.aux_count else 2], out)
+
+    def simulate(
+        self, q0, qd0, duration, dt=1e-3, loads=None, *,
+        forces=None, sensors=(), method="auto", aux=None, progress=None,
+    ):
+        """Integrate the motion in steps of dt, and return the `Run`. Leading dimensions give rollouts.
+
+        `forces` are efforts: constant (G,), a table (steps, G) held over each step, or a function
+        of (t, q, qd) that is asked at every stage. `method` is "rk4" or "semi_implicit_euler".
+        Constraints are restored after each step, and must hold at the start: see `assemble`.
+        Progress shows on a terminal unless `progress` says otherwise. A run that diverges raises
+        `SolverError`, with the `time` it reached.
+        """
+        aux = self.setting_memory[AUX_START:AUX_START + self.aux_count] if aux is None else aux
+        start = q0, self.or_zeros(qd0), aux
+        return simulation.simulate(self, start, duration, dt, forces, loads, sensors, method, progress)
+
+    def right_hand_side(self, forces=None, loads=None):
+        """f(t, y) for `scipy.integrate.solve_ivp`, where y joins q, qd and aux.
+
+        `forces` is constant or a function of (t, q, qd). Nothing corrects a drift from constraints.
+        """
+        return stepping.right_hand_side(self, forces, loads)
+
+    # For the Python modules of the runtime
+
+    cdef object or_zeros(self, qd):
+        return np.zeros(self.generalized_count) if qd is None else qd
+
+    @property
+    def _manifest(self):
+        return self.library.package.manifest
+
+    @property
+    def _labels(self):
+        return self.library.coordinates.labels() | {"aux": list(map(str, range(self.aux_count)))}
+
+    def _with_aux(self, aux):
+        return self.with_aux(aux)
+
+    def _target_name(self, target):
+        return self.library.targets.names[self.library.targets.index(target)]
+
+    def _output_names(self, str kernel):
+        return self.kernel(kernel).output_names
+
+    def _rows(self, str name, value):
+        """A checked argument, whose name says its size."""
+        size = {"q": self.position_count, "q0": self.position_count, "aux": self.aux_count}
+        cdef cnp.ndarray rows = as_rows(value, name, size.get(name, self.generalized_count))
+        if not (np.isfinite(rows.min(initial=0)) and np.isfinite(rows.max(initial=0))):
+            raise self.library.error(KINEGEN_NOT_FINITE, name)
+        return rows
+
+    def _lead_shape(self, loads):
+        """The leading dimensions that the loads and the settings bring to a batch."""
+        cdef AnyLoad load
+        arrays = [rows for _, rows, _ in self.row_settings or ()]
+        for _, load in packed(loads, self.library.targets).batched or ():
+            arrays += [rows for rows in (load.torque_rows, load.force_rows) if rows is not None]
+        return np.broadcast_shapes(*[rows.shape[:rows.ndim - 1] for rows in arrays])
+
+    def _over_time(self):
+        """A fork for states that have time after the leading dimensions."""
+        cdef Robot other = self.fork()
+        if self.row_settings:
+            other.row_settings = [(name, rows[..., None, :], at) for name, rows, at in self.row_settings]
+        return other
+
+    def _call(self, str name, *inputs, target=None, loads=None, out=None):
+        cdef Kernel kernel = self.kernel(name)
+        cdef const Frame *frame = self.library.targets.frame(target, None, NULL) if kernel.takes_frame else NULL
+        if kernel.input_count > 3:
+            return run_batch(self, kernel, inputs, frame, loads, out)
+        inputs += (None, None)
+        return run(self, kernel, inputs[0], inputs[1], inputs[2], frame, loads, out)
+
+    def _roll_out(self, str kernel, start, forces, times, dt, loads, ends):
+        roll_out(self, self.kernel(kernel), start, forces, times, dt, loads, ends)
+
+    def _deliver(self, tuple results, out):
+        """The results, after copying them to `out` if that is given."""
+        cdef cnp.ndarray result
+        if out is None:
+            return results
+        given = out_tuple(out, len(results))
+        arrays = [checked_out(array, result.ndim, result.shape) for array, result in zip(given, results)]
+        refuse_shared(arrays)
+        for array, result in zip(arrays, results):
+            array[...] = result
+        return tuple(arrays)
 
 
 cdef inline object number(object result, object out):
@@ -278,6 +450,7 @@ cdef Robot robot_of(Library library, object settings):
     robot.settings = data(robot.setting_memory)
     robot.position_count = len(library.coordinates.neutral)
     robot.generalized_count = len(library.coordinates.owners)
+    robot.aux_count = library.package.manifest["aux_count"]
     robot.k_forward_kinematics = robot.kernel("forward_kinematics")
     robot.k_jacobian = robot.kernel("jacobian")
     robot.k_mass_matrix = robot.kernel("mass_matrix")

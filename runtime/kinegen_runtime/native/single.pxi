@@ -25,7 +25,9 @@ cdef inline object run(
         magnitude += sum_of_squares(<double *>arrays[1 + i], slot.size)
         if slot.is_position and library.has_zero_quaternion(<double *>arrays[1 + i], 1):
             magnitude = INFINITY
-    if not magnitude < MODERATE or buffer is not None and buffer.batched is not None:
+    if robot.row_settings is not None or buffer is not None and buffer.batched is not None:
+        magnitude = INFINITY
+    if not magnitude < MODERATE:
         return run_batch(robot, kernel, (a, b, c), frame, loads, out)
     if frame != NULL:
         call.body, arrays[kernel.first_output - 1] = frame.body, <void *>frame.offset

@@ -31,6 +31,16 @@ class Planar(_ThreeRates):
         return Transform(Vector((q[0], q[1], 0)).bound(), (Turn.by(2, q[2]),))
 
 
+class Translation(Joint):
+    """q = (x, y, z)."""
+
+    position_count = 3
+    axes = (3, 4, 5)
+
+    def transform(self, q: Values) -> Transform:
+        return Transform(Vector(q))
+
+
 class Spherical(_ThreeRates):
     """q = (qx, qy, qz, qw), and the velocity is the angular velocity."""
 

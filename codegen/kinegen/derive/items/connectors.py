@@ -1,0 +1,114 @@
+"""The force and energy of each connector. With f the tension, Q = -ΔJᵀf."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import singledispatch
+from typing import Any
+
+import sympy as sp
+
+from kinegen.derive.items.markers import Markers
+from kinegen.derive.items.states import Coordinate, Frame, Point, Row, xyz_angles
+from kinegen.derive.vectors import Vector, dot
+from kinegen.model import connectors as records
+from kinegen.model.laws import ForceLaw
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import let
+from kinegen.program.statements import Scalar
+
+
+@dataclass(frozen=True)
+class Action:
+    Q: Row
+    energy: Scalar
+
+
+def actions(markers: Markers) -> list[Action]:
+    connectors = markers.tree.assembly.of_type(records.Connector)
+    return [action(item, *(markers[end] for end in item.ends), markers) for item in connectors]
+
+
+def pull(a: Point, b: Point, f: Vector) -> Row:
+    """The generalized force of a tension between two points."""
+    return a.Jp.T(f) - b.Jp.T(f)
+
+
+def twist(a: Frame, b: Frame, torque: Vector) -> Row:
+    return a.Jr.T(torque) - b.Jr.T(torque)
+
+
+def line(a: Point, b: Point) -> tuple[Scalar, Vector]:
+    """The distance and the direction from a to b. At zero length the direction is zero."""
+    d = (b.p - a.p).bound()
+    squared = let(d.dot(d))
+    safe = let(sp.sqrt(Select(squared, squared, 1)))
+    return let(Select(squared, safe, 0)), (d * (1 / safe)).bound()
+
+
+@singledispatch
+def action(item: records.Connector, a: Any, b: Any, markers: Markers) -> Action:
+    raise TypeError(item)
+
+
+@action.register
+def _(item: records.SpringDamper, a: Point, b: Point, markers: Markers) -> Action:
+    k, damping, rest, speed, force = markers.tree.value(
+        (item.stiffness, item.damping, item.reference_length, item.velocity_offset, item.force)
+    )
+    length, n = line(a, b)
+    # Written with k d apart, a spring with no rest length stays smooth through zero.
+    f = (b.p - a.p) * k + n * (damping * let(n.dot(b.v - a.v) - speed) + force - k * rest)
+    return Action(pull(a, b, f), k * let(length - rest) ** 2 / 2)
+
+
+@action.register
+def _(item: records.CartesianSpringDamper, a: Point, b: Point, markers: Markers) -> Action:
+    k, damping, offset = markers.tree.value((item.stiffness, item.damping, item.offset))
+    stretch, speed = (b.p - a.p - Vector(offset)).bound(), (b.v - a.v).bound()
+    elastic = Vector(k[i] * stretch[i] for i in range(3))
+    f = elastic + Vector(damping[i] * speed[i] for i in range(3))
+    return Action(pull(a, b, f), elastic.dot(stretch) / 2)
+
+
+@action.register
+def _(
+    item: records.CoordinateSpringDamper, a: Coordinate, b: Coordinate, markers: Markers
+) -> Action:
+    k, damping, offset = markers.tree.value((item.stiffness, item.damping, item.offset))
+    stretch = let(b.value - a.value - offset)
+    f = k * stretch + damping * let(b.rate - a.rate)
+    return Action((a.J - b.J) * f, k * stretch**2 / 2)
+
+
+@action.register
+def _(item: records.TorsionalSpringDamper, a: Frame, b: Frame, markers: Markers) -> Action:
+    k, damping, offset, speed, torque = markers.tree.value(
+        (item.stiffness, item.damping, item.offset, item.velocity_offset, item.torque)
+    )
+    z, stretch = a.R.column(2), let(xyz_angles(a.R.T.times(b.R))[2] - offset)
+    total = k * stretch + damping * let(z.dot(b.w - a.w) - speed) + torque
+    return Action(twist(a, b, z * total), k * stretch**2 / 2)
+
+
+@action.register
+def _(item: records.RigidBodySpringDamper, a: Frame, b: Frame, markers: Markers) -> Action:
+    K, B, offset = markers.tree.value((item.stiffness, item.damping, item.offset))
+    pose = (*a.R.T @ (b.p - a.p), *xyz_angles(a.R.T.times(b.R)))
+    stretch = [let(value - rest) for value, rest in zip(pose, offset, strict=True)]
+    speed = (*a.R.T @ (b.v - a.v), *a.R.T @ (b.w - a.w))
+    elastic = [dot(row, stretch) for row in K]
+    total = [spring + dot(row, speed) for spring, row in zip(elastic, B, strict=True)]
+    Q = pull(a, b, a.R @ Vector(total[:3])) + twist(a, b, a.R @ Vector(total[3:]))
+    return Action(Q, dot(elastic, stretch) / 2)
+
+
+@action.register
+def _(item: ForceLaw, a: Any, b: Any, markers: Markers) -> Action:
+    if isinstance(a, Point):
+        length, n = line(a, b)
+        rate, unit = n.dot(b.v - a.v), pull(a, b, n)
+    else:
+        length, rate, unit = b.value - a.value, b.rate - a.rate, a.J - b.J
+    known = markers.symbols(item.inputs) | {"length": let(length), "rate": let(rate)}
+    return Action(unit * item.tension.of(known), item.potential.of(known))

@@ -1,0 +1,104 @@
+"""The equations g = 0 of each constraint, with their rows G = ∂ġ/∂q̇."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import singledispatch
+from typing import Any
+
+from kinegen.derive.items.connectors import line, pull, twist
+from kinegen.derive.items.markers import Markers
+from kinegen.derive.items.states import Coordinate, Frame, Point, Row
+from kinegen.derive.spatial import Force
+from kinegen.derive.vectors import Vector
+from kinegen.model import constraints as records
+from kinegen.program.recorder import let
+from kinegen.program.statements import Scalar
+
+
+@dataclass(frozen=True)
+class Equation:
+    value: Scalar
+    G: Row
+    #: The part of G that acts on marker 1, as a wrench there in world axes.
+    direction: Force = field(default_factory=Force)
+    #: The true ∂g/∂q, where that is not G.
+    gradient: Row | None = None
+    #: G q̇ is held at this.
+    speed: Scalar = 0
+
+
+def all_equations(markers: Markers) -> list[Equation]:
+    constraints = markers.tree.assembly.of_type(records.Constraint)
+    return [
+        equation
+        for item in constraints
+        for equation in equations(item, *(markers[end] for end in item.ends), markers)
+    ]
+
+
+def _along(a: Point, b: Point, n: Vector) -> Equation:
+    """n·d = 0, for a direction that is fixed in the world."""
+    return Equation(n.dot(b.p - a.p), pull(b, a, n), Force(linear=n))
+
+
+def _perpendicular(a: Frame, b: Frame, u: Vector, v: Vector) -> Equation:
+    """u·v = 0, for u fixed in a and v fixed in b."""
+    torque = v.cross(u).bound()
+    return Equation(u.dot(v), twist(b, a, torque), Force(angular=torque))
+
+
+@singledispatch
+def equations(item: records.Constraint, a: Any, b: Any, markers: Markers) -> Iterator[Equation]:
+    raise TypeError(item)
+
+
+@equations.register
+def _(item: records.JointSpherical, a: Point, b: Point, markers: Markers) -> Iterator[Equation]:
+    return (_along(a, b, Vector.unit(axis)) for axis in range(3) if item.axes[axis])
+
+
+@equations.register
+def _(item: records.FrameJoint, a: Frame, b: Frame, markers: Markers) -> Iterator[Equation]:
+    for axis in range(3):
+        if all(item.locked[:3]):
+            yield _along(a, b, Vector.unit(axis))
+        elif item.locked[axis]:  # The direction turns with marker 0.
+            equation = _along(a, b, n := a.R.column(axis))
+            yield replace(equation, G=equation.G + a.Jr.T(n.cross(b.p - a.p)))
+    for i, j in item.normal_pairs:
+        yield _perpendicular(a, b, a.R.column(i), b.R.column(j))
+
+
+@equations.register
+def _(item: records.ConnectorDistance, a: Point, b: Point, markers: Markers) -> Iterator[Equation]:
+    length, n = line(a, b)
+    yield replace(_along(a, b, n), value=length - let(item.distance))
+
+
+@equations.register
+def _(
+    item: records.ConnectorCoordinate, a: Coordinate, b: Coordinate, markers: Markers
+) -> Iterator[Equation]:
+    G, offset = b.J * item.factor1 - a.J, let(item.offset)
+    if item.velocity_level:
+        yield Equation(0, G, gradient=Row(), speed=offset)
+        return
+    value = let(item.factor1) * b.value - a.value - offset
+    gradient = None if a.is_exact and b.is_exact else markers.exact(value, G.entries).J
+    yield Equation(value, G, gradient=gradient)
+
+
+@equations.register
+def _(
+    item: records.ConnectorCoordinateVector, a: Any, b: Any, markers: Markers
+) -> Iterator[Equation]:
+    for X0, Y0, X1, Y1, offset in zip(*item.matrices([len(a), len(b)]), strict=True):
+        terms = [
+            (c, let(linear), let(quadratic))
+            for c, linear, quadratic in zip([*a, *b], [*-X0, *X1], [*-Y0, *Y1], strict=True)
+            if linear or quadratic
+        ]
+        value = sum(x * c.value + y * c.value**2 for c, x, y in terms) - let(offset)
+        yield Equation(value, Row.sum(c.J * (x + 2 * y * c.value) for c, x, y in terms))

@@ -1,0 +1,77 @@
+"""Loads that act through markers' own Jacobians: those kept in the model, and coordinate forces."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from kinegen.derive.items.marker_kernels import mass_weighted
+from kinegen.derive.items.markers import Markers
+from kinegen.derive.items.states import Row
+from kinegen.derive.kernel import CallerLoads, Positions, Rates, RatesOut, kernel
+from kinegen.derive.tree import Tree
+from kinegen.derive.vectors import Vector
+from kinegen.model.assembly import KeptLoad, LoadKind
+from kinegen.model.laws import StateEquation
+from kinegen.model.markers import COORDINATE, MarkerNodeODE1Coordinate
+from kinegen.program.arrays import Array
+from kinegen.program.recorder import let, loop, when
+from kinegen.program.routine import In, Out, Routine
+
+
+def kept_forces(markers: Markers) -> Row:
+    return Row.sum(_generalized(load, markers) for load in markers.tree.assembly.of_type(KeptLoad))
+
+
+def _generalized(load: KeptLoad, markers: Markers) -> Row:
+    force, torque, state = Vector(load.force), Vector(load.torque), markers[load.target]
+    if load.kind == LoadKind.COORDINATE:
+        return Row.sum([state.J * force[0]])
+    if load.kind == LoadKind.MASS:
+        return mass_weighted(markers, load.target).T(force)
+    if load.kind != LoadKind.WORLD:
+        sign = -1 if load.kind == LoadKind.RESISTING else 1
+        force, torque = (state.R @ force) * sign, (state.R @ torque) * sign
+    return Row.sum(
+        (state.Jp.T(force), state.Jr.T(torque + (state.R @ Vector(load.point)).cross(force)))
+    )
+
+
+@Routine
+def add_kept_loads(tree: Tree, sign: int, q: Positions, efforts: RatesOut) -> None:
+    """Add the generalized forces of the loads that the model holds, or for 0 subtract them."""
+    (kept_forces(Markers(tree, q)) * (1 if sign else -1)).add_to(efforts)
+
+
+def coordinate_targets(tree: Tree) -> list[int]:
+    return [tree.target_ids[name] for name in tree.targets if tree.provides[name] == COORDINATE]
+
+
+@Routine
+def add_coordinate_force(
+    tree: Tree, target: int, q: Positions, value: Annotated[Array, In(1)], efforts: RatesOut
+) -> None:
+    """Add the generalized force of a force along one coordinate marker."""
+    (Markers(tree, q)[list(tree.targets)[target]].J * value[0]).add_to(efforts)
+
+
+@kernel(variants=lambda tree: [()] if tree.sizes["aux"] else [])
+def aux_rates(
+    tree: Tree, q: Positions, qd: Rates, loads: CallerLoads, out: Annotated[Array, Out("aux")]
+) -> None:
+    """The rates of the first-order states."""
+    markers = Markers(tree, q, qd)
+    entry = {
+        name: tree.scope.aux_range(marker.node)[marker.coordinate]
+        for name, marker in tree.assembly.markers.items()
+        if isinstance(marker, MarkerNodeODE1Coordinate)
+    }
+    out.clear()
+    for equation in tree.assembly.of_type(StateEquation):
+        out.add_at(entry[str(equation.marker)], equation.rate.of(markers.symbols(equation.inputs)))
+    for load in tree.assembly.of_type(KeptLoad):
+        if load.target in entry:
+            out.add_at(entry[load.target], let(load.force[0]))
+    with loop(0, loads.count) as i:
+        for name, index in entry.items():
+            with when(loads[i].target, "==", tree.target_ids[name]):
+                out.add_at(index, loads[i].force[0])

@@ -1,0 +1,150 @@
+"""Derives the state of each type of marker."""
+
+from __future__ import annotations
+
+from functools import singledispatch
+from typing import Any
+
+import sympy as sp
+
+from kinegen.derive import bodies
+from kinegen.derive.configuration import Configuration
+from kinegen.derive.items.states import Coordinate, Frame, Jacobian, Row, angle, xyz_angles
+from kinegen.derive.joints.base import Values
+from kinegen.derive.kinematics import jacobian_columns
+from kinegen.derive.quaternions import Quaternion
+from kinegen.derive.spatial import Pose
+from kinegen.derive.tables import flat_pose
+from kinegen.derive.tree import Tree
+from kinegen.derive.vectors import Vector
+from kinegen.model import markers as records
+from kinegen.model.items import Parameter
+from kinegen.model.laws import Inputs
+from kinegen.model.records import GROUND, Joint
+from kinegen.model.values import triple
+from kinegen.program.arrays import Array
+from kinegen.program.recorder import let
+from kinegen.program.statements import Scalar
+from kinegen.program.tangent import Tangent
+
+
+class Markers:
+    """The markers of a tree at a symbolic state, each derived when it is first asked for."""
+
+    def __init__(self, tree: Tree, q: Array | Values, qd: Array | Values | None = None) -> None:
+        self.tree, self.at = tree, Configuration(tree, q)
+        self.qd = [0] * tree.G if qd is None else list(qd)
+        self._states: dict[str, Any] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        """A `Frame`, a `Coordinate`, or a list of those, as the target provides."""
+        if name not in self._states:
+            marker = self.tree.assembly.markers.get(name)
+            if marker is None or marker.attachment(self.tree.scope):
+                self._states[name] = self.frame(self.tree.targets[name])
+            else:
+                self._states[name] = state(marker, self)
+        return self._states[name]
+
+    def frame(self, place: bodies.Frame, xyz: Any = (0, 0, 0)) -> Frame:
+        """The frame at a point in a place."""
+        pose = self.at.pose(place.body).then(Pose.of(flat_pose(place)).transform)
+        p = pose.point(Vector(xyz))
+        J = sorted(jacobian_columns(self.at, place.body, p).items())
+        Jp, Jr = (Jacobian({k: getattr(S, part) for k, S in J}) for part in ("linear", "angular"))
+        return Frame(p, Jp, self.qd, pose.R, Jr)
+
+    def coordinates(self, joint: Joint) -> list[Coordinate]:
+        """A joint's position coordinates."""
+        if joint.child in self.tree.layout.held:
+            return [self.constant(value) for value in self.tree.layout.held[joint.child]]
+        i = self.tree.places[joint.child].body
+        q = list(self.at.positions(i))
+        if joint.has_quaternion:
+            q[-4:] = Quaternion.xyzw(q[-4:]).normalized()
+        return [self.exact(value, self.tree.bodies[i].coordinates) for value in q]
+
+    def constant(self, value: Scalar) -> Coordinate:
+        return Coordinate(let(value), Row(), self.qd)
+
+    def exact(self, value: Scalar, coordinates: Any) -> Coordinate:
+        """A value with its true gradient, which is zero outside the given coordinates."""
+        units = {k: [int(k == n) for n in range(self.tree.G)] for k in coordinates}
+        gradient = {k: Tangent(self.at.tangent(unit))(value) for k, unit in units.items()}
+        return Coordinate(let(value), Row(gradient), self.qd)
+
+    def symbols(self, inputs: Inputs) -> dict[str, Scalar]:
+        """The values that a user's formula has names for."""
+        known = {}
+        for name, source in dict(inputs).items():
+            if isinstance(source, Parameter):
+                known[name] = self.tree.value(source)
+            else:
+                known[name] = self[str(source)].value
+                known.setdefault(f"{name}_rate", self[str(source)].rate)
+        return known
+
+
+@singledispatch
+def state(marker: records.Marker, markers: Markers) -> Any:
+    """The state of a marker that is not fixed in a link."""
+    raise TypeError(marker)
+
+
+@state.register
+def _(marker: records.MarkerNodeCoordinate, markers: Markers) -> Coordinate:
+    if marker.node is GROUND:
+        return markers.constant(0)
+    joint = markers.tree.scope.joint(marker.node)
+    whole = markers.coordinates(joint)[marker.coordinate]
+    return Coordinate(let(whole.value - let(joint.neutral[marker.coordinate])), whole.J, whole.qd)
+
+
+@state.register
+def _(marker: records.MarkerNodeCoordinates, markers: Markers) -> Any:
+    return (
+        [] if marker.node is GROUND else markers.coordinates(markers.tree.scope.joint(marker.node))
+    )
+
+
+@state.register
+def _(marker: records.MarkerObjectODE2Coordinates, markers: Markers) -> Any:
+    scope = markers.tree.scope
+    return [c for name in marker.joints(scope) for c in markers.coordinates(scope.joints[name])]
+
+
+@state.register
+def _(marker: records.MarkerNodeODE1Coordinate, markers: Markers) -> Coordinate:
+    tree = markers.tree
+    i = tree.scope.aux_range(marker.node)[marker.coordinate]
+    return markers.constant(tree.settings.aux[i] - let(tree.scope.aux[i]))
+
+
+@state.register
+def _(marker: records.MarkerNodeRotationCoordinate, markers: Markers) -> Coordinate:
+    frame = markers.frame(markers.tree.places[markers.tree.scope.node_link(marker.node)])
+    J = frame.Jr.T(Vector.unit(marker.coordinate))
+    return Coordinate(xyz_angles(frame.R)[marker.coordinate], J, markers.qd, is_exact=False)
+
+
+@state.register
+def _(marker: records.MarkerBodiesRelativeTranslationCoordinate, markers: Markers) -> Coordinate:
+    a = markers.frame(markers.tree.places[marker.body0], marker.xyz0)
+    b = markers.frame(markers.tree.places[marker.body1], marker.xyz1)
+    n, d = (a.R @ Vector(triple(marker.axis, "axis"))).bound(), (b.p - a.p).bound()
+    J = b.Jp.T(n) - a.Jp.T(n) + a.Jr.T(n.cross(d))
+    return Coordinate(let(n.dot(d) - let(marker.offset)), J, markers.qd)
+
+
+@state.register
+def _(marker: records.MarkerBodiesRelativeRotationCoordinate, markers: Markers) -> Coordinate:
+    if marker.unwrap:
+        joint, sign, start = marker.winding(markers.tree.scope)
+        (own,) = markers.coordinates(markers.tree.scope.joints[joint])
+        value = sign * own.value + sp.Float(start - marker.offset)
+        return Coordinate(let(value), own.J * sign, markers.qd)
+    a, b = (markers.frame(markers.tree.places[body]) for body in (marker.body0, marker.body1))
+    axis, t = Vector(triple(marker.axis, "axis")), Vector(marker.across)
+    turned, n = a.R.T @ (b.R @ t), (a.R @ axis).bound()
+    value = angle(t.dot(turned), axis.cross(t).dot(turned)) - let(marker.offset)
+    return Coordinate(let(value), b.Jr.T(n) - a.Jr.T(n), markers.qd, is_exact=False)

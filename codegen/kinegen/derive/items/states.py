@@ -1,0 +1,108 @@
+"""What a marker gives an item: values, and the Jacobians through which a force acts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import sympy as sp
+
+from kinegen.derive.joints.base import Values
+from kinegen.derive.vectors import Matrix, Vector, dot
+from kinegen.program.arrays import Array
+from kinegen.program.recorder import let
+from kinegen.program.statements import Scalar
+
+
+@dataclass(frozen=True)
+class Row:
+    """A generalized force or a row of a Jacobian: the entries that are not zero, by coordinate."""
+
+    entries: Mapping[int, Scalar] = field(default_factory=dict)
+
+    @staticmethod
+    def sum(rows: Iterable[Row]) -> Row:
+        return sum(rows, Row())
+
+    def __add__(self, other: Row) -> Row:
+        keys = sorted({*self.entries, *other.entries})
+        return Row({k: let(self.entries.get(k, 0) + other.entries.get(k, 0)) for k in keys})
+
+    def __neg__(self) -> Row:
+        return Row({k: -entry for k, entry in self.entries.items()})
+
+    def __sub__(self, other: Row) -> Row:
+        return self + -other
+
+    def __mul__(self, scale: Scalar) -> Row:
+        return Row({k: let(entry) * let(scale) for k, entry in self.entries.items()})
+
+    def __matmul__(self, qd: Values) -> Scalar:
+        return let(dot(self.entries.values(), [qd[k] for k in self.entries]))
+
+    def add_to(self, out: Array) -> None:
+        for k, entry in self.entries.items():
+            out.add_at(k, entry)
+
+
+@dataclass(frozen=True)
+class Jacobian:
+    """A matrix of three rows: the columns that are not zero, by coordinate."""
+
+    columns: Mapping[int, Vector]
+
+    def __matmul__(self, qd: Values) -> Vector:
+        return Vector(self.T(Vector.unit(axis)) @ qd for axis in range(3))
+
+    def T(self, force: Vector) -> Row:
+        """The generalized force Jᵀf."""
+        return Row({k: column.dot(force) for k, column in self.columns.items()})
+
+
+@dataclass(frozen=True)
+class Point:
+    """In world axes. The position is measured from `Configuration.origin`."""
+
+    p: Vector
+    Jp: Jacobian
+    qd: Values
+
+    @cached_property
+    def v(self) -> Vector:
+        return self.Jp @ self.qd
+
+
+@dataclass(frozen=True)
+class Frame(Point):
+    R: Matrix
+    Jr: Jacobian
+
+    @cached_property
+    def w(self) -> Vector:
+        return self.Jr @ self.qd
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    value: Scalar
+    J: Row
+    qd: Values
+    #: Whether `rate` is the derivative of `value`. For two of the rotation markers it is not.
+    is_exact: bool = True
+
+    @cached_property
+    def rate(self) -> Scalar:
+        return self.J @ self.qd
+
+
+def xyz_angles(R: Matrix) -> Vector:
+    """The angles of R = Rx(a) Ry(b) Rz(c)."""
+    R = R.bound()
+    cosine = let(sp.sqrt(let(R[1, 2] ** 2 + R[2, 2] ** 2)))
+    return Vector(map(angle, (R[2, 2], cosine, R[0, 0]), (-R[1, 2], R[0, 2], -R[0, 1])))
+
+
+def angle(x: Scalar, y: Scalar) -> Scalar:
+    x, y = let(x), let(y)
+    return sp.S.Zero if x == y == 0 else let(sp.atan2(y, x, evaluate=False))

@@ -1,0 +1,118 @@
+"""What markers, connectors and constraints have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from kinegen.model import values
+from kinegen_runtime import ModelError
+
+#: Turns what the user gave for a field, and the field's name, into what the record keeps.
+Check: TypeAlias = Callable[[Any, str], Any]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """Stands for a connector's constant that can be set at run time. `value` is its default."""
+
+    name: str
+    value: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", values.name_of(self.name, "a parameter's name"))
+        object.__setattr__(self, "value", values.number(self.value, f'parameter "{self.name}"'))
+
+
+Constant: TypeAlias = float | Parameter
+
+
+@dataclass(frozen=True)
+class Item:
+    """An immutable part of a model. Without a name, `Model.add` gives it one."""
+
+    name: str | None = field(default=None, kw_only=True)
+
+    checks: ClassVar[Mapping[str, Check]] = {}
+
+    def __post_init__(self) -> None:
+        with values.about(self.title):
+            if self.name is not None:
+                object.__setattr__(self, "name", values.name_of(self.name))
+            for name, check in self.checks.items():
+                object.__setattr__(self, name, check(getattr(self, name), name))
+
+    @property
+    def title(self) -> str:
+        return type(self).__name__ + (f' "{self.name}"' if self.name else "")
+
+    @property
+    def parameters(self) -> Iterator[Parameter]:
+        pending = [getattr(self, f.name) for f in fields(self)][::-1]
+        while pending:
+            if isinstance(value := pending.pop(), Parameter):
+                yield value
+            elif isinstance(value, tuple):
+                pending += reversed(value)
+
+
+def constant(value: Any, what: str) -> Constant:
+    return value if isinstance(value, Parameter) else values.number(value, what)
+
+
+def constants(count: int) -> Check:
+    """So many constants, or one for all."""
+
+    def check(value: Any, what: str) -> tuple[Constant, ...]:
+        given = np.array(value, dtype=object)
+        if given.shape not in ((), (count,)):
+            raise ModelError(f"{what} must be one number or {count}, not {value!r}")
+        return tuple(constant(entry, what) for entry in np.broadcast_to(given, count))
+
+    return check
+
+
+def constant_matrix(size: int) -> Check:
+    """A square matrix of constants, or its diagonal."""
+
+    def check(value: Any, what: str) -> tuple[tuple[Constant, ...], ...]:
+        given = np.array(value, dtype=object)
+        if given.shape == (size, size):
+            return tuple(tuple(constant(entry, what) for entry in row) for row in given)
+        if given.shape not in ((), (size,)):
+            raise ModelError(f"{what} must be a {size}x{size} matrix or its diagonal")
+        diagonal = constants(size)(value, what)
+        return tuple(
+            tuple(diagonal[i] if i == j else 0.0 for j in range(size)) for i in range(size)
+        )
+
+    return check
+
+
+def optional(check: Check) -> Check:
+    return lambda value, what: None if value is None else check(value, what)
+
+
+def numbers(value: Any, what: str) -> tuple[Any, ...]:
+    """A vector or a matrix of any size, as tuples."""
+    array = np.atleast_1d(values.array(value, what))
+    return tuple(tuple(row) if array.ndim > 1 else row for row in array.tolist())
+
+
+def flags(count: int) -> Check:
+    def check(value: Any, what: str) -> tuple[bool, ...]:
+        given = np.asarray(value)
+        if given.shape != (count,) or not np.isin(given, (0, 1)).all() or not given.any():
+            raise ModelError(f"{what} must be {count} booleans, not all False, but is {value!r}")
+        return tuple(map(bool, given))
+
+    return check
+
+
+def index(value: Any, what: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 0:
+        raise ModelError(f"{what} must be an index from 0, not {value!r}")
+    return int(value)

@@ -1,0 +1,282 @@
+"""Markers: the interface between what has coordinates and what acts on it.
+
+An item asks a marker for what it `provides`, and never knows what it is attached to. A `node` is a
+joint's name, a link's for the joint that carries it, or GROUND.
+"""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass, field
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kinegen.model import items, values
+from kinegen.model.items import Item
+from kinegen.model.records import GROUND, ZERO, Ground, Matrix, Placement
+from kinegen.model.scope import Scope
+from kinegen_runtime import ModelError
+
+POINT = ("position",)
+FRAME = ("position", "orientation")
+COORDINATE = ("coordinate", "rate")
+COORDINATES = ("coordinates", "rate")
+#: A link serves wherever a marker with these does.
+LINK = (*FRAME, "mass")
+
+_ROTATION = {"rpy": items.optional(items.numbers), "quat_xyzw": items.optional(items.numbers)}
+
+
+@dataclass(frozen=True)
+class Marker(Item):
+    #: Whether to draw it.
+    show: bool = field(default=True, kw_only=True)
+
+    provides: ClassVar[tuple[str, ...]]
+    attached_to: ClassVar[str]
+
+    def attachment(self, scope: Scope) -> tuple[str | Ground, Placement] | None:
+        """The link that it is fixed in and its frame there, if it is such a marker."""
+        return None
+
+    def size(self, scope: Scope) -> int:
+        """How many coordinates it gives. Asking also checks what it names."""
+        self.attachment(scope)
+        return 0
+
+
+@dataclass(frozen=True)
+class MarkerBodyMass(Marker):
+    """A link's own mass, for a load that is proportional to it."""
+
+    body: str
+
+    provides = ("mass",)
+    attached_to = "a link"
+
+    def attachment(self, scope: Scope) -> tuple[str | Ground, Placement]:
+        if scope.link(self.body) is GROUND:
+            raise ModelError("the ground has no mass")
+        return self.body, Placement()
+
+
+@dataclass(frozen=True)
+class MarkerBodyPosition(Marker):
+    """The point at `xyz` in a link, or in the world for GROUND."""
+
+    body: str | Ground
+    xyz: ArrayLike = ZERO
+
+    provides = POINT
+    attached_to = "a link"
+    checks = {"xyz": values.triple}
+
+    def attachment(self, scope: Scope) -> tuple[str | Ground, Placement]:
+        return scope.link(self.body), values.placement(self.xyz, None, None)
+
+
+@dataclass(frozen=True)
+class MarkerBodyRigid(Marker):
+    """The frame at `xyz` in a link, turned by `rpy` or `quat_xyzw` as in URDF."""
+
+    body: str | Ground
+    xyz: ArrayLike = ZERO
+    rpy: ArrayLike | None = None
+    _: KW_ONLY
+    quat_xyzw: ArrayLike | None = None
+
+    provides = FRAME
+    attached_to = "a link"
+    checks = {"xyz": values.triple, **_ROTATION}
+
+    def attachment(self, scope: Scope) -> tuple[str | Ground, Placement]:
+        return scope.link(self.body), values.placement(self.xyz, self.rpy, self.quat_xyzw)
+
+
+@dataclass(frozen=True)
+class MarkerKinematicTreeRigid(MarkerBodyRigid):
+    """The same as `MarkerBodyRigid`, since every link is in the tree."""
+
+
+@dataclass(frozen=True)
+class MarkerNodePosition(Marker):
+    """The origin of a joint's child link, or a point mass."""
+
+    node: str | Ground
+
+    provides = POINT
+    attached_to = "a node"
+
+    def attachment(self, scope: Scope) -> tuple[str | Ground, Placement]:
+        return scope.node_link(self.node), Placement()
+
+
+@dataclass(frozen=True)
+class MarkerNodeRigid(Marker):
+    """The frame of a joint's child link, turned by `rpy` or `quat_xyzw`."""
+
+    node: str | Ground
+    _: KW_ONLY
+    rpy: ArrayLike | None = None
+    quat_xyzw: ArrayLike | None = None
+
+    provides = FRAME
+    attached_to = "a node with an orientation"
+    checks = _ROTATION
+
+    def attachment(self, scope: Scope) -> tuple[str | Ground, Placement]:
+        return scope.oriented_link(self.node), values.placement(ZERO, self.rpy, self.quat_xyzw)
+
+
+@dataclass(frozen=True)
+class MarkerNodeCoordinate(Marker):
+    """One position coordinate of a node, less its reference value. On GROUND it reads zero."""
+
+    node: str | Ground
+    coordinate: int = 0
+
+    provides = COORDINATE
+    attached_to = "a node"
+    checks = {"coordinate": items.index}
+
+    def size(self, scope: Scope) -> int:
+        count = 1 if self.node is GROUND else scope.joint(self.node).position_count
+        return _one_of(self.coordinate, count)
+
+
+@dataclass(frozen=True)
+class MarkerNodeCoordinates(Marker):
+    """All the position coordinates of a node, reference values included. GROUND has none."""
+
+    node: str | Ground
+
+    provides = COORDINATES
+    attached_to = "a node"
+
+    def size(self, scope: Scope) -> int:
+        return 0 if self.node is GROUND else scope.joint(self.node).position_count
+
+
+@dataclass(frozen=True)
+class MarkerNodeODE1Coordinate(Marker):
+    """One first-order state, less its reference value. A force on it adds to its rate."""
+
+    node: str
+    coordinate: int = 0
+
+    provides = ("coordinate",)
+    attached_to = "a first-order node"
+    checks = {"coordinate": items.index}
+
+    def size(self, scope: Scope) -> int:
+        return _one_of(self.coordinate, len(scope.aux_range(self.node)))
+
+
+@dataclass(frozen=True)
+class MarkerNodeRotationCoordinate(Marker):
+    """One angle of a node's attitude Rx(a) Ry(b) Rz(c) in the world, which wraps at ±π.
+
+    Its rate is that component of the world angular velocity: the derivative of the angle only in
+    special cases, such as planar motion.
+    """
+
+    node: str | Ground
+    coordinate: int
+
+    provides = COORDINATE
+    attached_to = "a node with an orientation"
+    checks = {"coordinate": items.index}
+
+    def size(self, scope: Scope) -> int:
+        scope.oriented_link(self.node)
+        return _one_of(self.coordinate, 3)
+
+
+@dataclass(frozen=True)
+class _Relative(Marker):
+    body0: str | Ground
+    body1: str | Ground
+    _: KW_ONLY
+    axis: ArrayLike = (1.0, 0.0, 0.0)
+    offset: float = 0.0
+
+    provides = COORDINATE
+    attached_to = "two links"
+    checks = {"axis": values.direction, "offset": values.number}
+
+    def size(self, scope: Scope) -> int:
+        scope.link(self.body0)
+        scope.link(self.body1)
+        return 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class MarkerBodiesRelativeTranslationCoordinate(_Relative):
+    """How far `xyz1` in body1 is from `xyz0` in body0, along `axis` of body0, less `offset`."""
+
+    xyz0: ArrayLike = ZERO
+    xyz1: ArrayLike = ZERO
+
+    checks = {**_Relative.checks, "xyz0": values.triple, "xyz1": values.triple}
+
+
+@dataclass(frozen=True, kw_only=True)
+class MarkerBodiesRelativeRotationCoordinate(_Relative):
+    """The angle of body1 about `axis` of body0, less `offset`. It wraps at ±π before the offset.
+
+    `unwrap` counts whole turns too. It needs body1 on a revolute joint of body0 with that axis.
+    """
+
+    unwrap: bool = False
+
+    @property
+    def across(self) -> Matrix:
+        """The direction normal to the axis whose turning is measured."""
+        axis = np.array(self.axis, dtype=float)
+        start = np.eye(3)[int(np.abs(axis[1:]).max() < 0.1)]
+        normal: Matrix = start - (start @ axis) * axis
+        return normal / np.linalg.norm(normal)
+
+    def winding(self, scope: Scope) -> tuple[str, float, float]:
+        """For `unwrap`: the joint, and the sign and start with which its angle gives the marker's."""
+        joint = None if self.body1 is GROUND else scope.inboard(self.body1)
+        if joint and joint.parent == self.body0 and joint.type in ("revolute", "continuous"):
+            axis, R = np.array(self.axis), np.array(joint.origin.rotation)
+            sign = float(axis @ joint.axis)
+            if abs(sign) > 1 - 1e-12 and axis @ R @ axis > 1 - 1e-12:
+                turned = R @ self.across
+                start = np.arctan2(np.cross(axis, self.across) @ turned, self.across @ turned)
+                return joint.name, round(sign), float(start)
+        raise ModelError("unwrap needs body1 on a revolute joint of body0, about `axis` in both")
+
+    def size(self, scope: Scope) -> int:
+        super().size(scope)
+        if self.unwrap:
+            self.winding(scope)
+        return 1
+
+
+@dataclass(frozen=True)
+class MarkerObjectODE2Coordinates(Marker):
+    """The position coordinates of a link's joint, or with no link all of q. References included."""
+
+    body: str | None = None
+
+    provides = COORDINATES
+    attached_to = "a link, or the whole tree"
+
+    def joints(self, scope: Scope) -> list[str]:
+        if self.body is None:
+            return scope.independent
+        joint = scope.inboard(scope.link(self.body))
+        return [joint.name] if joint else []
+
+    def size(self, scope: Scope) -> int:
+        return sum(scope.joints[name].position_count for name in self.joints(scope))
+
+
+def _one_of(coordinate: int, count: int) -> int:
+    if coordinate >= count:
+        raise ModelError(f"coordinate {coordinate} is out of range: the node has {count}")
+    return 1

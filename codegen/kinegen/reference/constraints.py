@@ -1,0 +1,77 @@
+"""The equations of each constraint."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import singledispatch
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kinegen.model import constraints as records
+from kinegen.model.records import Matrix
+from kinegen.reference.connectors import separation
+from kinegen.reference.markers import Scene
+from kinegen.reference.rotation import skew
+
+
+class Equation(NamedTuple):
+    value: float
+    G: Matrix
+    #: The torque and force on marker 1 that G stands for.
+    direction: Matrix = np.zeros(6)
+    speed: float = 0.0
+
+
+def all_equations(scene: Scene) -> list[list[Equation]]:
+    """By constraint."""
+    constraints = scene.model._assembly.of_type(records.Constraint)
+    return [list(equations(item, *(scene[end] for end in item.ends))) for item in constraints]
+
+
+def _translations(a: Any, b: Any, axes: Matrix, Jv: Matrix) -> Iterator[Equation]:
+    return (Equation(n @ (b.p - a.p), n @ (b.Jv - Jv), np.append(np.zeros(3), n)) for n in axes)
+
+
+@singledispatch
+def equations(item: records.Constraint, a: Any, b: Any) -> Iterator[Equation]:
+    raise TypeError(item)
+
+
+@equations.register
+def _(item: records.JointSpherical, a: Any, b: Any) -> Iterator[Equation]:
+    return _translations(a, b, np.eye(3)[list(item.axes)], a.Jv)
+
+
+@equations.register
+def _(item: records.FrameJoint, a: Any, b: Any) -> Iterator[Equation]:
+    if all(locked := list(item.locked[:3])):
+        yield from _translations(a, b, np.eye(3), a.Jv)
+    else:
+        yield from _translations(a, b, a.R.T[locked], a.carrying(a.R.T @ (b.p - a.p)).Jv)
+    for i, j in item.normal_pairs:
+        u, v = a.R[:, i], b.R[:, j]
+        G = -v @ skew(u) @ a.Jw - u @ skew(v) @ b.Jw
+        yield Equation(u @ v, G, np.append(-u @ skew(v), np.zeros(3)))
+
+
+@equations.register
+def _(item: records.ConnectorDistance, a: Any, b: Any) -> Iterator[Equation]:
+    length, J = separation(a, b)
+    yield Equation(length - item.distance, J, np.append(np.zeros(3), (b.p - a.p) / (length or 1)))
+
+
+@equations.register
+def _(item: records.ConnectorCoordinate, a: Any, b: Any) -> Iterator[Equation]:
+    G = item.factor1 * b.J[0] - a.J[0]
+    if item.velocity_level:
+        yield Equation(0.0, G, speed=item.offset)
+    else:
+        yield Equation(item.factor1 * b.c[0] - a.c[0] - item.offset, G)
+
+
+@equations.register
+def _(item: records.ConnectorCoordinateVector, a: Any, b: Any) -> Iterator[Equation]:
+    X0, Y0, X1, Y1, offset = item.matrices([len(a.c), len(b.c)])
+    g = X1 @ b.c + Y1 @ b.c**2 - X0 @ a.c - Y0 @ a.c**2 - offset
+    return map(Equation, g, (X1 + 2 * Y1 * b.c) @ b.J - (X0 + 2 * Y0 * a.c) @ a.J)

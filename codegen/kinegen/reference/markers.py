@@ -1,0 +1,142 @@
+"""The value and Jacobian of each marker."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from kinegen.model import markers as records
+from kinegen.model.builder import Model
+from kinegen.model.items import Parameter
+from kinegen.model.laws import Inputs
+from kinegen.model.records import GROUND, Ground, Joint, Matrix
+from kinegen.model.scope import Scope
+from kinegen.reference import rotation
+from kinegen.reference.kinematics import Frame, joint_coordinates
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    c: Matrix
+    J: Matrix
+
+
+@dataclass
+class Scene:
+    """A model at one state."""
+
+    model: Model
+    scope: Scope
+    links: Mapping[str | Ground, Frame]
+    q: Matrix
+    qd: Matrix
+    aux: Matrix
+    parameters: Mapping[str, float]
+
+    def __getitem__(self, target: str) -> Any:
+        """A `Frame` or `Coordinates`."""
+        if (marker := self.model._assembly.markers.get(target)) is None:
+            return self.links[target]
+        if attachment := marker.attachment(self.scope):
+            return self.links[attachment[0]].carrying(attachment[1].xyz, attachment[1].rotation)
+        return coordinates(marker, self)
+
+    def value(self, constants: Any) -> Any:
+        if isinstance(constants, tuple):
+            return np.array([self.value(constant) for constant in constants])
+        return self.parameters[constants.name] if isinstance(constants, Parameter) else constants
+
+    def symbols(self, inputs: Inputs) -> dict[str, float]:
+        known = {}
+        for name, source in dict(inputs).items():
+            if isinstance(source, Parameter):
+                known[name] = self.value(source)
+            else:
+                known[name] = self[str(source)].c[0]
+                known.setdefault(f"{name}_rate", self[str(source)].J[0] @ self.qd)
+        return known
+
+    def of_joints(self, joints: list[Joint]) -> Coordinates:
+        values, rows = [np.zeros(0)], [np.zeros((0, len(self.qd)))]
+        for joint in joints:
+            c, J = joint_coordinates(self.scope.layout, joint, self.q)
+            if joint.has_quaternion:
+                unit = c[-4:] / np.linalg.norm(c[-4:])
+                turning = np.array([rotation.product(half, unit) for half in np.eye(3, 4) / 2]).T
+                c, J = np.append(c[:-4], unit), np.vstack([J[3:], turning @ J[:3]])
+            values.append(c)
+            rows.append(J)
+        return Coordinates(np.concatenate(values), np.vstack(rows))
+
+
+def xyz_angles(R: Matrix) -> Matrix:
+    """Undoes Rx, then reads the other two angles."""
+    a = np.arctan2(-R[1, 2], R[2, 2])
+    rest = rotation.from_vector(np.array([-a, 0, 0])) @ R
+    return np.array([a, np.arctan2(rest[0, 2], rest[2, 2]), np.arctan2(rest[1, 0], rest[1, 1])])
+
+
+def _one(value: Any, row: Matrix) -> Coordinates:
+    return Coordinates(np.array([value], dtype=float), row[None])
+
+
+@singledispatch
+def coordinates(marker: records.Marker, scene: Scene) -> Coordinates:
+    raise TypeError(marker)
+
+
+@coordinates.register
+def _(marker: records.MarkerNodeCoordinate, scene: Scene) -> Coordinates:
+    if marker.node is GROUND:
+        return _one(0, 0 * scene.qd)
+    joint, i = scene.scope.joint(marker.node), marker.coordinate
+    whole = scene.of_joints([joint])
+    return _one(whole.c[i] - joint.neutral[i], whole.J[i])
+
+
+@coordinates.register
+def _(marker: records.MarkerNodeCoordinates, scene: Scene) -> Coordinates:
+    return scene.of_joints([] if marker.node is GROUND else [scene.scope.joint(marker.node)])
+
+
+@coordinates.register
+def _(marker: records.MarkerObjectODE2Coordinates, scene: Scene) -> Coordinates:
+    return scene.of_joints([scene.scope.joints[name] for name in marker.joints(scene.scope)])
+
+
+@coordinates.register
+def _(marker: records.MarkerNodeODE1Coordinate, scene: Scene) -> Coordinates:
+    i = scene.scope.aux_range(marker.node)[marker.coordinate]
+    return _one(scene.aux[i] - scene.scope.aux[i], 0 * scene.qd)
+
+
+@coordinates.register
+def _(marker: records.MarkerNodeRotationCoordinate, scene: Scene) -> Coordinates:
+    frame = scene.links[scene.scope.node_link(marker.node)]
+    return _one(xyz_angles(frame.R)[marker.coordinate], frame.Jw[marker.coordinate])
+
+
+@coordinates.register
+def _(marker: records.MarkerBodiesRelativeTranslationCoordinate, scene: Scene) -> Coordinates:
+    a, b = (
+        scene.links[marker.body0].carrying(marker.xyz0),
+        scene.links[marker.body1].carrying(marker.xyz1),
+    )
+    n, beneath = a.R @ np.array(marker.axis), a.carrying(a.R.T @ (b.p - a.p))
+    return _one(n @ (b.p - a.p) - marker.offset, n @ (b.Jv - beneath.Jv))
+
+
+@coordinates.register
+def _(marker: records.MarkerBodiesRelativeRotationCoordinate, scene: Scene) -> Coordinates:
+    a, b, axis = scene.links[marker.body0], scene.links[marker.body1], np.array(marker.axis)
+    turned = a.R.T @ b.R @ marker.across
+    angle = np.arctan2(np.cross(axis, marker.across) @ turned, marker.across @ turned)
+    if marker.unwrap:
+        joint, sign, start = marker.winding(scene.scope)
+        near = sign * scene.of_joints([scene.scope.joints[joint]]).c[0] + start
+        angle += 2 * np.pi * round((near - angle) / (2 * np.pi))
+    return _one(angle - marker.offset, a.R @ axis @ (b.Jw - a.Jw))

@@ -1,0 +1,129 @@
+"""The reference for markers' kernels, constrained motion and integrator steps."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kinegen.model.laws import StateEquation
+from kinegen.model.markers import MarkerNodeODE1Coordinate
+from kinegen.model.records import Matrix
+from kinegen.reference import differences
+from kinegen.reference.connectors import evaluate
+from kinegen.reference.constraints import all_equations
+from kinegen.reference.markers import Coordinates
+from kinegen.reference.mechanics import Loads, Reference
+
+State = tuple[Matrix, Matrix, Matrix]
+
+
+class MotionReference(Reference):
+    def marker(self, target: str, q: Matrix, qd: Matrix) -> dict[str, Matrix]:
+        """Every quantity that the marker could be asked for."""
+        m = self.scene(q, qd)[target]
+        if isinstance(m, Coordinates):
+            return {"coordinates": m.c, "coordinate_rates": m.J @ qd, "coordinate_jacobian": m.J}
+        if "mass" in self.model._assembly.provides(target):
+            return {"mass_jacobian": self.mass_jacobian(q, qd, target)}
+        return {
+            "position": m.p,
+            "velocity": m.v,
+            "position_jacobian": m.Jv,
+            "rotation": m.R,
+            "angular_velocity": m.w,
+            "angular_velocity_local": m.R.T @ m.w,
+            "rotation_jacobian": m.Jw,
+        }
+
+    def position_rates(self, q: Matrix, qd: Matrix) -> Matrix:
+        rates = self.scene(q, qd).of_joints(list(self.layout.independent)).J @ qd
+        for joint, position, _ in self._slices():
+            if joint.has_quaternion:
+                rates[position][-4:] *= np.linalg.norm(q[position][-4:])
+        return rates
+
+    def aux_rates(self, q: Matrix, qd: Matrix, loads: Loads = ()) -> Matrix:
+        scene, assembly, rates = self.scene(q, qd), self.model._assembly, np.zeros(len(self.aux))
+        pushes = [(load.target, load.force[0]) for load in self.records(loads)]
+        for item in assembly.of_type(StateEquation):
+            pushes.append((str(item.marker), evaluate(item.rate, scene.symbols(item.inputs))))
+        for target, value in pushes:
+            if isinstance(marker := assembly.markers.get(target), MarkerNodeODE1Coordinate):
+                rates[self.scope.aux_range(marker.node)[marker.coordinate]] += value
+        return rates
+
+    def equations(self, q: Matrix) -> list[Matrix]:
+        """Each field of `Equation`, for all rows."""
+        rows = [row for constraint in all_equations(self.scene(q)) for row in constraint]
+        empty = np.zeros(0), np.zeros((0, self.G)), np.zeros((0, 6)), np.zeros(0)
+        return [np.array(field) for field in zip(*rows, strict=True)] or list(empty)
+
+    def constraint_equations(self, q: Matrix, qd: Matrix) -> tuple[Matrix, ...]:
+        g, G, directions, speed = self.equations(q)
+        return g, self._gradient(q), G @ qd - speed, G, self._bias(q, qd), directions
+
+    def forward_dynamics(self, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads = ()) -> Matrix:
+        free = super().forward_dynamics(q, qd, forces, loads)
+        if not len(G := self.equations(q)[1]):
+            return free
+        return free - self._least(q, G, G @ free + self._bias(q, qd))[0]
+
+    def constraint_forces(
+        self, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads = ()
+    ) -> tuple[Matrix, Matrix]:
+        free, (_, G, directions, _) = (
+            super().forward_dynamics(q, qd, forces, loads),
+            self.equations(q),
+        )
+        multipliers = self._least(q, G, G @ free + self._bias(q, qd))[1]
+        ends = np.cumsum([len(rows) for rows in all_equations(self.scene(q))])[:-1]
+        parts = np.split(-directions * multipliers[:, None], ends)
+        return multipliers, np.array([part.sum(axis=0) for part in parts])
+
+    def project_state(self, q: Matrix, qd: Matrix) -> tuple[Matrix, Matrix]:
+        start = q
+        for _ in range(12):
+            g, G, _, speed = self.equations(q)
+            if np.linalg.norm(g) < 7e-13:
+                break
+            q = self.integrate(q, -self._least(start, self._gradient(q), g)[0])
+        return q, qd - self._least(start, G, G @ qd - speed)[0] if len(g) else qd
+
+    def step_semi_implicit_euler(
+        self, q: Matrix, qd: Matrix, forces: Matrix, dt: Matrix, loads: Loads = ()
+    ) -> State:
+        _, qdd, aux_rates = self._slope((q, qd, self.aux), forces, loads)
+        qd = qd + dt * qdd
+        return *self.project_state(self.integrate(q, dt * qd), qd), self.aux + dt * aux_rates
+
+    def step_rk4(
+        self, q: Matrix, qd: Matrix, forces: Matrix, dt: Matrix, loads: Loads = ()
+    ) -> State:
+        y, cuts = np.concatenate([q, qd, self.aux]), [len(q), len(q) + self.G]
+
+        def f(y: Matrix) -> Matrix:
+            q, qd, aux = np.split(y, cuts)
+            return np.concatenate(self._slope((q, qd, aux), forces, loads))
+
+        k1 = f(y)
+        k2 = f(y + dt / 2 * k1)
+        k3 = f(y + dt / 2 * k2)
+        q, qd, aux = np.split(y + dt / 6 * (k1 + 2 * k2 + 2 * k3 + f(y + dt * k3)), cuts)
+        return *self.project_state(self.integrate(q, np.zeros(self.G)), qd), aux
+
+    def _slope(self, state: State, forces: Matrix, loads: Loads) -> State:
+        (q, qd, self.aux), own = state, self.aux
+        qdd = self.forward_dynamics(q, qd, forces, loads)
+        slope, self.aux = (self.position_rates(q, qd), qdd, self.aux_rates(q, qd, loads)), own
+        return slope
+
+    def _gradient(self, q: Matrix) -> Matrix:
+        return differences.jacobian(lambda dq: self.equations(self.integrate(q, dq))[0], self.G)
+
+    def _bias(self, q: Matrix, qd: Matrix) -> Matrix:
+        return differences.slope(lambda t: self.equations(self.integrate(q, t * qd))[1] @ qd)
+
+    def _least(self, q: Matrix, G: Matrix, error: Matrix) -> tuple[Matrix, Matrix]:
+        """The x with G x = error that is least in the norm of M, and the least λ with M x = Gᵀλ."""
+        response = np.linalg.solve(self.mass_matrix(q), G.T)
+        multipliers = np.linalg.pinv(G @ response, 1e-12, hermitian=True) @ error
+        return response @ multipliers, multipliers

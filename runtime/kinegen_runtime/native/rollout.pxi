@@ -1,0 +1,56 @@
+# Repeats an integrator's step kernel over a batch, recording each state.
+
+# A state whose squares sum to more than this has diverged.
+cdef double DIVERGED = 1e20
+
+
+@cython.final
+cdef class Rollout(Batch):
+    """The kernel takes q, qd, forces and dt, and gives the next q, qd and aux."""
+
+    cdef Py_ssize_t step_count, aux_slot
+    cdef object times
+
+    cdef int run_block(self, Block *block, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef bint is_large = False
+        cdef int status, part, first = self.kernel.first_output
+        cdef Py_ssize_t size
+        cdef void *state[3]
+        state[0], state[1] = block.arrays[1], block.arrays[2]
+        state[2] = block.memory + self.aux_slot * block.width
+        block.step = 0
+        while block.step < self.step_count:
+            status = self.read(block, start, stop, block.step, &is_large)
+            if status == KINEGEN_OK:
+                status = block.function(&block.call)
+            if status != KINEGEN_OK:
+                return status
+            for part in range(3):
+                size = self.kernel.outputs[part].size * block.width
+                if not sum_of_squares(<double *>block.arrays[first + part], size) < DIVERGED:
+                    return KINEGEN_OVERFLOW
+                memcpy(state[part], block.arrays[first + part], size * sizeof(double))
+            self.write(block, start, stop, block.step)
+            block.step += 1
+        return KINEGEN_OK
+
+    cdef object error(self, int status, str subject, str where, Py_ssize_t step):
+        error = self.library.error(status, subject, "")
+        if not isinstance(error, SolverError):
+            return self.library.error(status, subject, where)
+        return stopped(self.times[step], None if status == KINEGEN_OVERFLOW else error, where)
+
+
+cdef int roll_out(
+    Robot robot, Kernel kernel, tuple start, object forces, object times, object dt, object loads, tuple ends
+) except -1:
+    """From the states `start` (q, qd, aux), fill `ends`, which have time before their last axis."""
+    cdef Rollout rollout = Rollout()
+    cdef int part
+    inputs = [("q0", start[0], 1), ("qd0", start[1], 1), ("forces", forces, 2), ("dt", dt[:, None], 2)]
+    rollout.prepare(robot.with_rows("aux", start[2], AUX_START), kernel, inputs, NULL, loads)
+    rollout.step_count, rollout.aux_slot, rollout.times = len(dt), AUX_START, times
+    rollout.row_cost *= len(dt)
+    for part in range(3):
+        rollout.add_stream("out", ends[part], 2, rollout.slots[kernel.first_output + part]).is_output = True
+    return rollout.execute()
