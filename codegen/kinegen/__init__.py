@@ -4,61 +4,65 @@
 # names.
 from kinegen.api import build, export, generate, verify
 from kinegen.model.builder import Model
+from kinegen.model.connectors import (
+    CartesianSpringDamper,
+    CoordinateSpringDamper,
+    RigidBodySpringDamper,
+    SpringDamper,
+    TorsionalSpringDamper,
+)
+from kinegen.model.constraints import (
+    ConnectorCoordinate,
+    ConnectorCoordinateVector,
+    ConnectorDistance,
+    JointGeneric,
+    JointPrismaticX,
+    JointRevoluteZ,
+    JointSpherical,
+)
 from kinegen.model.denavit_hartenberg import DHRow
+from kinegen.model.items import Parameter
+from kinegen.model.laws import ForceLaw, StateEquation
+from kinegen.model.markers import (
+    MarkerBodiesRelativeRotationCoordinate,
+    MarkerBodiesRelativeTranslationCoordinate,
+    MarkerBodyMass,
+    MarkerBodyPosition,
+    MarkerBodyRigid,
+    MarkerKinematicTreeRigid,
+    MarkerNodeCoordinate,
+    MarkerNodeCoordinates,
+    MarkerNodeODE1Coordinate,
+    MarkerNodePosition,
+    MarkerNodeRigid,
+    MarkerNodeRotationCoordinate,
+    MarkerObjectODE2Coordinates,
+)
+from kinegen.model.nodes import FirstOrderNode, PointMass
 from kinegen.model.records import GROUND, Mimic
 from kinegen_runtime import (
     BuildError,
+    CoordinateForce,
     Force,
     IkOptions,
     KinegenError,
     Load,
     LoadBuffer,
+    MarkerState,
     MassLoad,
     ModelError,
     ModelWarning,
     Pose,
     Robot,
+    Run,
+    SensorMarker,
     SolverError,
     Torque,
     set_num_threads,
 )
-from kinegen_runtime import CoordinateForce, MarkerState, SensorMarker, Run
-from kinegen.model.markers import (
-    MarkerBodyMass,
-    MarkerBodyPosition,
-    MarkerBodyRigid,
-    MarkerKinematicTreeRigid,
-    MarkerNodePosition,
-    MarkerNodeRigid,
-    MarkerNodeCoordinate,
-    MarkerNodeCoordinates,
-    MarkerNodeODE1Coordinate,
-    MarkerNodeRotationCoordinate,
-    MarkerBodiesRelativeTranslationCoordinate,
-    MarkerBodiesRelativeRotationCoordinate,
-    MarkerObjectODE2Coordinates,
-)
-from kinegen.model.connectors import (
-    SpringDamper,
-    CartesianSpringDamper,
-    CoordinateSpringDamper,
-    TorsionalSpringDamper,
-    RigidBodySpringDamper,
-)
-from kinegen.model.constraints import (
-    JointSpherical,
-    JointRevoluteZ,
-    JointPrismaticX,
-    JointGeneric,
-    ConnectorDistance,
-    ConnectorCoordinate,
-    ConnectorCoordinateVector,
-)
-from kinegen.model.laws import ForceLaw, StateEquation
-from kinegen.model.nodes import PointMass, FirstOrderNode
-from kinegen.model.items import Parameter
 
 __all__ = [
+    "GROUND",
     "BuildError",
     "CartesianSpringDamper",
     "ConnectorCoordinate",
@@ -70,7 +74,6 @@ __all__ = [
     "FirstOrderNode",
     "Force",
     "ForceLaw",
-    "GROUND",
     "IkOptions",
     "JointGeneric",
     "JointPrismaticX",

@@ -6,10 +6,10 @@ from typing import Any, SupportsIndex, TypeAlias, final, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from kinegen_runtime.loader import Package
-from kinegen_runtime.options import IkOptions
 from kinegen_runtime.closed_chains import ConstraintForces, ConstraintState
+from kinegen_runtime.loader import Package
 from kinegen_runtime.markers import MarkerState, SensorMarker
+from kinegen_runtime.options import IkOptions
 from kinegen_runtime.run import Run
 from kinegen_runtime.simulation import Forces
 

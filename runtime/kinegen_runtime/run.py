@@ -33,7 +33,7 @@ class Run:
     labels: Mapping[str, list[str]]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a `.npz`, which `Run.load` reads back, or a `.csv` with a column for each number."""
+        """Write a `.npz`, which `Run.load` reads back, or a `.csv` with a column per number."""
         suffix = Path(path).suffix.lower()
         if suffix == ".npz":
             about = {"format": _FORMAT, "sensors": list(self.sensors), "labels": self.labels}

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from kinegen.derive.items.connectors import actions
+from kinegen.derive.items.markers import Markers
 from kinegen.derive.kernel import NumberOut, Positions, Rates, kernel
 from kinegen.derive.spatial import Inertia
 from kinegen.derive.tree import Tree
-from kinegen.derive.items.connectors import actions
-from kinegen.derive.items.markers import Markers
 from kinegen.derive.vectors import Vector
 from kinegen.derive.world import World
 from kinegen.program.recorder import let, loop

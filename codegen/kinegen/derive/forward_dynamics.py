@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 from kinegen.derive import articulated, factorization, newton_euler
 from kinegen.derive.configuration import Configuration
+from kinegen.derive.constrained import PerRow, constrain, factored_mass, if_constrained
 from kinegen.derive.inverse_dynamics import rigid_efforts
 from kinegen.derive.kernel import CallerLoads, Positions, Rates, RatesOut, kernel
 from kinegen.derive.loads import add_loads
 from kinegen.derive.mass_matrix import UNROLLED, local_entries
 from kinegen.derive.passive import add_passive_forces, has_passive_forces
+from kinegen.derive.spatial import Force
 from kinegen.derive.tree import Tree
+from kinegen.model.assembly import KeptLoad
 from kinegen.program.arrays import Array, Loads, each, scratch, zeros
 from kinegen.program.count import operation_count
 from kinegen.program.recorder import loop, when
-from typing import Annotated
-from kinegen.derive.constrained import PerRow, constrain, factored_mass, if_constrained
-from kinegen.derive.spatial import Force
-from kinegen.model.assembly import KeptLoad
 from kinegen.program.routine import Out, Routine
 
 #: Past this mean depth, articulated bodies always cost less, so nothing else is tried.

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from kinegen.derive.items.loads import add_coordinate_force, add_kept_loads, coordinate_targets
 from kinegen.derive.kernel import CallerLoads, Positions, RatesOut
 from kinegen.derive.spatial import Force, Pose
 from kinegen.derive.tree import Tree
 from kinegen.derive.vectors import Vector
 from kinegen.derive.world import World
+from kinegen.model.assembly import KeptLoad
 from kinegen.program.arrays import Array, Load, Loads, Table, each, scratch, stored, zeros
 from kinegen.program.recorder import loop, when
 from kinegen.program.routine import Routine, switch
-from kinegen.derive.items.loads import add_coordinate_force, add_kept_loads, coordinate_targets
-from kinegen.model.assembly import KeptLoad
 from kinegen.program.statements import Index
 
 #: One row for each kind of load in abi.h, so that no kind needs a branch.

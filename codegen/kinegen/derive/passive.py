@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import sympy as sp
 
-from kinegen.derive.kernel import Positions, Rates, RatesOut, kernel
-from kinegen.derive.tree import Tree
 from kinegen.derive.items.connectors import actions
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import Row
 from kinegen.derive.joints.base import Values
+from kinegen.derive.kernel import Positions, Rates, RatesOut, kernel
+from kinegen.derive.tree import Tree
 from kinegen.model.connectors import Connector
 from kinegen.model.options import FRICTION_SPEED
 from kinegen.program.arrays import Array, each, scratch

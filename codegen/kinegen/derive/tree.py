@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from kinegen.derive import frames
 from kinegen.derive.bodies import Body, Frame, fold
 from kinegen.derive.joints.mount import Mount
 from kinegen.derive.settings import Settings
 from kinegen.derive.spatial import Inertia
 from kinegen.derive.tables import Tables
-from kinegen.model.builder import Model
-from kinegen.program.statements import Program, Scalar, constant
-from typing import Any
-from kinegen.derive import frames
 from kinegen.derive.vectors import Vector
+from kinegen.model.builder import Model
 from kinegen.model.constraints import Constraint
 from kinegen.model.items import Parameter
 from kinegen.model.records import GROUND, Ground, Placement
+from kinegen.program.statements import Program, Scalar, constant
 
 
 class Tree:

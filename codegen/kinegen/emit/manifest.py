@@ -9,9 +9,9 @@ from typing import Any
 from kinegen.derive.tables import flat_pose
 from kinegen.derive.tree import Tree
 from kinegen.emit.c_function import Unit
-from kinegen.model.records import GROUND, Joint
 from kinegen.model.connectors import Pair
 from kinegen.model.constraints import Constraint
+from kinegen.model.records import GROUND, Joint
 from kinegen.program.statements import Program
 from kinegen_runtime.loader import FORMAT
 

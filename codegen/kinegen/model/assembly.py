@@ -159,8 +159,8 @@ class Assembly:
             raise ModelError(f"the symbols {listing(known)} need different names")
         if unknown := sorted(used.difference(known)):
             raise ModelError(
-                f"the formula has the symbols {listing(unknown)}, but only {listing(known) or 'numbers'} "
-                "are known. Substitute numbers for the others, or name them in inputs="
+                f"the formula has the unknown symbols {listing(unknown)}. "
+                f"It may use {listing(known) or 'none'}. Substitute numbers for the others, or name them in inputs="
             )
 
     def _input_symbols(self, inputs: Inputs, rates: bool) -> Iterator[str]:

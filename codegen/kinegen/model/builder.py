@@ -15,10 +15,8 @@ from numpy.typing import ArrayLike
 from kinegen.model import closures, denavit_hartenberg, urdf, values
 from kinegen.model.assembly import Assembly
 from kinegen.model.items import Item
-from kinegen.model.nodes import FirstOrderNode, PointMass
-from kinegen.model.scope import Scope
-from kinegen_runtime._native import AnyLoad
 from kinegen.model.layout import MAX_LINKS, Layout, lay_out
+from kinegen.model.nodes import FirstOrderNode, PointMass
 from kinegen.model.options import ModelOptions, Options, updated
 from kinegen.model.records import (
     GROUND,
@@ -30,8 +28,10 @@ from kinegen.model.records import (
     Link,
     Mimic,
 )
+from kinegen.model.scope import Scope
 from kinegen.model.values import about
 from kinegen_runtime import ModelError, ModelWarning
+from kinegen_runtime._native import AnyLoad
 from kinegen_runtime.errors import listing
 
 

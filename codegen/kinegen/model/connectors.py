@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from kinegen.model import items
 from kinegen.model.items import Constant, Item
@@ -32,6 +32,10 @@ class Pair(Item):
     def ends(self) -> tuple[str, str]:
         """The markers' names, once the item is in a model."""
         return str(self.marker0), str(self.marker1)
+
+    def states(self, markers: Any) -> tuple[Any, Any]:
+        """What a mapping holds for the two markers."""
+        return markers[self.ends[0]], markers[self.ends[1]]
 
 
 @dataclass(frozen=True)

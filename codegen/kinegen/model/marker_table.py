@@ -14,6 +14,7 @@ def marker_table(public: Iterable[object]) -> str:
     classes = [value for value in public if isinstance(value, type)]
     zero = (0, 0, 0)
     loads = Force("", zero), Torque("", zero), CoordinateForce("", 0), MassLoad("", zero)
+    users: dict[str, tuple[tuple[str, ...], ...]]
     users = {type(load).__name__: (load._record()[1],) for load in loads}
     users |= {item.__name__: item.needs for item in classes if issubclass(item, Pair)}
     lines = ["| marker | attached to | provides | usable by |", "|---|---|---|---|"]

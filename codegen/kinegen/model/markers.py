@@ -239,7 +239,7 @@ class MarkerBodiesRelativeRotationCoordinate(_Relative):
         return normal / np.linalg.norm(normal)
 
     def winding(self, scope: Scope) -> tuple[str, float, float]:
-        """For `unwrap`: the joint, and the sign and start with which its angle gives the marker's."""
+        """For `unwrap`: the joint, and the sign and start that make its angle the marker's."""
         joint = None if self.body1 is GROUND else scope.inboard(self.body1)
         if joint and joint.parent == self.body0 and joint.type in ("revolute", "continuous"):
             axis, R = np.array(self.axis), np.array(joint.origin.rotation)

@@ -18,7 +18,7 @@ Action = tuple[Matrix, float]
 
 def actions(scene: Scene) -> list[Action]:
     connectors = scene.model._assembly.of_type(records.Connector)
-    return [action(item, *(scene[end] for end in item.ends), scene) for item in connectors]
+    return [action(item, *item.states(scene), scene) for item in connectors]
 
 
 def separation(a: Any, b: Any) -> tuple[float, Matrix]:

@@ -26,7 +26,7 @@ class Equation(NamedTuple):
 def all_equations(scene: Scene) -> list[list[Equation]]:
     """By constraint."""
     constraints = scene.model._assembly.of_type(records.Constraint)
-    return [list(equations(item, *(scene[end] for end in item.ends))) for item in constraints]
+    return [list(equations(item, *item.states(scene))) for item in constraints]
 
 
 def _translations(a: Any, b: Any, axes: Matrix, Jv: Matrix) -> Iterator[Equation]:

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from kinegen.model.assembly import KeptLoad, LoadKind
 from kinegen.model.builder import Model
 from kinegen.model.options import FRICTION_SPEED
 from kinegen.model.records import Ground, Joint, Matrix
 from kinegen.reference import rotation
-from kinegen.reference.kinematics import Frame, joint_coordinates, link_frames
-from kinegen.reference.rotation import skew
-from kinegen.model.assembly import KeptLoad, LoadKind
 from kinegen.reference.connectors import actions
+from kinegen.reference.kinematics import Frame, joint_coordinates, link_frames
 from kinegen.reference.markers import Scene
+from kinegen.reference.rotation import skew
 
 Loads = Sequence[Any]
 

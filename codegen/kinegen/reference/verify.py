@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -165,7 +164,7 @@ class _Trial:
     def _loads(self, target: dict[str, Any]) -> list[Any]:
         name, provides = target["name"], target["provides"]
         a, b, c = self.rng.normal(size=(3, 3))
-        loads = {
+        loads: dict[str, list[Any]] = {
             "position": [Force(name, a)],
             "orientation": [
                 Load(name, a, b),

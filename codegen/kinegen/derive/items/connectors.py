@@ -26,7 +26,7 @@ class Action:
 
 def actions(markers: Markers) -> list[Action]:
     connectors = markers.tree.assembly.of_type(records.Connector)
-    return [action(item, *(markers[end] for end in item.ends), markers) for item in connectors]
+    return [action(item, *item.states(markers), markers) for item in connectors]
 
 
 def pull(a: Point, b: Point, f: Vector) -> Row:

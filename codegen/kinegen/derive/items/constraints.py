@@ -34,7 +34,7 @@ def all_equations(markers: Markers) -> list[Equation]:
     return [
         equation
         for item in constraints
-        for equation in equations(item, *(markers[end] for end in item.ends), markers)
+        for equation in equations(item, *item.states(markers), markers)
     ]
 
 
