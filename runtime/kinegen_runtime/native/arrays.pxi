@@ -37,6 +37,8 @@ cdef object FLOAT64 = np.dtype(np.float64)
 cdef double MODERATE = 1e30
 # A quaternion whose squares sum to less than this has no direction to normalise.
 cdef double ZERO_QUATERNION = 1e-100
+# Past this its length can overflow, and every rotation would come out as none.
+cdef double HUGE_QUATERNION = 1e100
 
 
 cdef inline double *data(object array) noexcept:

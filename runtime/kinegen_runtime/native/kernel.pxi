@@ -103,10 +103,10 @@ cdef class Library:
         for n in range(self.quaternion_count):
             for lane in range(width):
                 v = q + self.quaternion_starts[n] * width + lane
-                if (
+                if not ZERO_QUATERNION <= (
                     v[0] * v[0] + v[width] * v[width] + v[2 * width] * v[2 * width]
-                    + v[3 * width] * v[3 * width] < ZERO_QUATERNION
-                ):
+                    + v[3 * width] * v[3 * width]
+                ) <= HUGE_QUATERNION:
                     return True
         return False
 
@@ -116,8 +116,8 @@ cdef class Library:
             return ValueError(f"{where}{subject} must be finite, but holds NaN or infinity")
         if status == KINEGEN_ZERO_QUATERNION:
             return ValueError(
-                f"{where}{subject} holds a zero quaternion. No rotation is (0, 0, 0, 1), "
-                "as in robot.neutral()"
+                f"{where}{subject} holds a zero quaternion, or one too large to normalise. "
+                "No rotation is (0, 0, 0, 1), as in robot.neutral()"
             )
         if status == KINEGEN_MASSLESS:
             return SolverError(f"{where}the robot has no mass, so it has no centre of mass")

@@ -13,8 +13,7 @@ cdef class AnyLoad:
     cdef int start(self, object target, int kind, int needs) except -1:
         if self.key is not None:
             raise TypeError("a load cannot be changed; make another")
-        if not (isinstance(target, str) or hasattr(target, "__index__")):
-            raise TypeError(f"a target is a name or an id, not {type(target).__name__}")
+        check_target(target)
         self.key, self.raw.kind, self.needs = target, kind, needs
         return 0
 

@@ -62,8 +62,7 @@ cdef class Targets:
                 f'the id {target} belongs to another model than "{self.robot}". '
                 "Ask this robot for the id, or use the name"
             )
-        if isinstance(target, (bool, np.bool_)) or not hasattr(target, "__index__"):
-            raise TypeError(f"a target is a name or an id, not {type(target).__name__}")
+        check_target(target)
         index = operator.index(target)
         if not 0 <= index < self.count:
             raise ValueError(
@@ -99,6 +98,12 @@ cdef class Targets:
                 frame.offset[9 + i] + R[0] * inner[9] + R[1] * inner[10] + R[2] * inner[11]
             )
         return room
+
+
+cdef inline int check_target(object target) except -1:
+    if isinstance(target, (str, cnp.integer)) or isinstance(target, int) and type(target) is not bool:
+        return 0
+    raise TypeError(f"a target is a name or an id, not {type(target).__name__}")
 
 
 cdef void *allocate(size_t size) except NULL:
