@@ -12,6 +12,7 @@ import kinegen as kg
 
 ROOT = Path(__file__).parents[1]
 ARM = ROOT / "examples/robots/arm.urdf"
+HOPPER = ROOT / "examples/robots/hopper.urdf"
 
 
 @pytest.fixture(scope="session")
@@ -57,3 +58,24 @@ def rng():
 @pytest.fixture
 def arm():
     return kg.build(ARM)
+
+
+@pytest.fixture
+def hopper():
+    return kg.build(kg.Model.from_urdf(HOPPER, floating_base=True))
+
+
+@pytest.fixture
+def unoptimised(monkeypatch):
+    """Halves the time of a build, for tests that are not about the machine code."""
+    monkeypatch.setenv("KINEGEN_CFLAGS", "-O0")
+
+
+def run_python(*arguments, cwd=None, **environment):
+    """What a fresh Python prints. It must succeed, and write nothing to stderr."""
+    variables = os.environ | {name: str(value) for name, value in environment.items()}
+    result = subprocess.run(
+        [sys.executable, *arguments], cwd=cwd, env=variables, capture_output=True, text=True
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pinocchio as pin
 
+import kinegen as kg
+
 ROBOTS = Path(sysconfig.get_paths()["purelib"], "cmeel.prefix/share/example-robot-data/robots")
 XARM7 = ROBOTS / "xarm_description/urdf/xarm7.urdf"
 PANDA = ROBOTS / "panda_description/urdf/panda.urdf"
@@ -94,3 +96,26 @@ def assert_close(actual, expected, tolerance=1e-9):
     assert actual.shape == expected.shape
     size = np.abs(expected).max(initial=1.0)
     assert np.abs(actual - expected).max(initial=0.0) <= tolerance * size, f"\n{actual}\n{expected}"
+
+
+def assert_matches_pinocchio(path, robot, rng, *, forward=True):
+    """Kinematics of every link and all the dynamics, with loads, in one random state."""
+    G = robot.generalized_count
+    q = robot.integrate(robot.neutral(), rng.uniform(-1.5, 1.5, G))
+    qd, qdd, forces = rng.normal(size=(3, G))
+    loads = [kg.Load(link, *rng.normal(size=(2, 3))) for link in robot.link_names]
+    peer = Pinocchio(path, robot, q, qd)
+    for link in robot.link_names:
+        assert_close(robot.forward_kinematics(q, link), peer.pose(link))
+        assert_close(robot.jacobian(q, link), peer.jacobian(link))
+        assert_close(robot.forward_velocity_kinematics(q, qd, link), peer.jacobian(link) @ qd)
+        acceleration = robot.forward_acceleration_kinematics(q, qd, qdd, link)
+        assert_close(acceleration, peer.acceleration(qdd, link))
+    assert_close(robot.mass_matrix(q), peer.mass_matrix())
+    assert_close(robot.coriolis_matrix(q, qd), peer.coriolis_matrix())
+    for some in [], loads:
+        assert_close(robot.inverse_dynamics(q, qd, qdd, some), peer.inverse_dynamics(qdd, some))
+        if forward:
+            accelerations = robot.forward_dynamics(q, qd, forces, some)
+            assert_close(accelerations, peer.forward_dynamics(forces, some))
+    return peer
