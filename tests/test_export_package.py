@@ -102,10 +102,11 @@ from hopper.constants cimport GENERALIZED_COUNT, LINK_LEG, LOAD_WORLD, ZERO_QUAT
 def efforts(list configuration):
     cdef double q[8]
     cdef double out[GENERALIZED_COUNT + 3]
-    cdef hopper.kinegen_load load = [LINK_LEG, [0, 0, 0], [1, 2, 3], LOAD_WORLD, [0, 0, 0]]
+    cdef hopper.kinegen_load load
     cdef hopper.kinegen_context context
     cdef int status
     q = configuration
+    load = hopper.kinegen_load(LINK_LEG, [0, 0, 0], [1, 2, 3], LOAD_WORLD, [0, 0, 0])
     with nogil:
         context = hopper.default_context()
         context.gravity[2] = -1.62
