@@ -127,6 +127,19 @@ def test_a_row_with_a_singular_mass_matrix_is_named():
         robot.forward_dynamics(q, [0, 0], [1, 1])
 
 
+def test_round_off_does_not_hide_a_singular_mass_matrix(rng):
+    """Three hinges and a slide carry a point mass, which has three degrees of freedom."""
+    model, parent = kg.Model(), kg.GROUND
+    for i, kind in enumerate(["revolute"] * 3 + ["prismatic"]):
+        link = model.add_link(f"link{i}", mass=kind == "prismatic")
+        model.add_joint(f"joint{i}", kind, parent, link, axis=rng.normal(size=3))
+        parent = link
+    robot = kg.build(model)
+    for _ in range(20):
+        with pytest.raises(kg.SolverError, match="singular"):
+            robot.forward_dynamics(robot.random_configuration(rng), np.ones(4), np.ones(4))
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

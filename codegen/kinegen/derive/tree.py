@@ -139,7 +139,8 @@ class Tree:
             mass, first, second = carried[i]
             for coordinate, axis in zip(body.coordinates, body.joint.axes, strict=True):
                 scales[coordinate] += (second if axis < 3 else mass) * body.drive.multiplier**2
-            reach = np.linalg.norm(body.origin[:3, 3])
+            slides = any(axis >= 3 for axis in body.joint.axes)  # Counts as a metre.
+            reach = np.linalg.norm(body.origin[:3, 3]) + slides
             carried[body.parent] += (
                 mass,
                 first + mass * reach,
