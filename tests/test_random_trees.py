@@ -6,6 +6,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import kinegen as kg
+from kinegen.derive.mass_matrix import UNROLLED
+from kinegen.derive.tree import Tree
 from peers import assert_close
 
 ONE_AXIS = ["revolute", "continuous", "prismatic"]
@@ -98,3 +100,9 @@ def test_random_tree(kinds, seed, options):
 )
 def test_chosen_tree(kinds, options, rng, unoptimised):
     check(random_tree(kinds, rng, **options), rng)
+
+
+def test_a_tree_too_large_to_unroll(rng, unoptimised):
+    model = random_tree([*KINDS, *ONE_AXIS * 15], rng, followers=2, floating_base=True)
+    assert Tree(model).path_total > UNROLLED
+    check(model, rng)
