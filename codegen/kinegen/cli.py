@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return int(arguments.run(arguments) or 0)
     except BrokenPipeError:
         return 1
-    except (KinegenError, ValueError, OSError) as error:
+    except (KinegenError, ValueError, OSError, ImportError) as error:
         print(f"kinegen: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
@@ -83,6 +83,14 @@ def _info(arguments: argparse.Namespace) -> None:
     """Print the tree, coordinates, limits, masses and warnings, without compiling."""
     warnings.simplefilter("ignore", ModelWarning)  # The summary holds them.
     print(summary(_model(arguments)))
+
+
+def _draw(arguments: argparse.Namespace) -> None:
+    """Save a picture of the links, connectors, constraints and markers."""
+    settings = {name: getattr(arguments, name) for name in arguments.settings}
+    given = {name: value for name, value in settings.items() if value is not None}
+    api.build(_model(arguments)).draw(arguments.q, arguments.output, **given)
+    print(f"wrote {arguments.output}")
 
 
 def _cache(arguments: argparse.Namespace) -> None:
@@ -148,8 +156,27 @@ def _parser() -> argparse.ArgumentParser:
     for sub in generate, export, verify:
         sub.add_argument("--feature", action="append", default=[], choices=api.FEATURES)
     command(_info)
+    _add_draw_arguments(command(_draw))
     command(_cache, model=False).add_argument("action", choices=("info", "clear"))
     return parser
+
+
+def _add_draw_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", required=True, metavar="FILE", help="a .png, .svg or .pdf")
+    add("--q", nargs="+", type=float, help="the configuration (default: the reference)")
+    settings = [
+        add("--view", nargs=2, type=float, metavar=("ELEVATION", "AZIMUTH"), help="in degrees"),
+        add("--no-markers", dest="show_markers", action="store_false", help="leave markers out"),
+        add("--cubes", dest="simplified", action="store_false", help="cubes in place of crosses"),
+        add("--marker-size", type=float, metavar="METRES", help="the width of a marker"),
+        add("--marker-color", metavar="COLOR", help="any colour that matplotlib knows"),
+        add("--show-basis", action="store_true", help="draw the axes of each oriented marker"),
+        add("--basis-size", type=float, metavar="METRES", help="the length of those axes"),
+        add("--show-numbers", action="store_true", help="write each marker's id"),
+        add("--show-names", action="store_true", help="write each marker's name"),
+    ]
+    parser.set_defaults(settings=[setting.dest for setting in settings])
 
 
 def _add_model_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from kinegen_runtime.closed_chains import ConstraintForces, ConstraintState
+from kinegen_runtime.drawing import File
 from kinegen_runtime.loader import Package
 from kinegen_runtime.markers import MarkerState, SensorMarker
 from kinegen_runtime.options import IkOptions
@@ -322,6 +323,17 @@ class Robot:
     def right_hand_side(
         self, forces: Forces = None, loads: _Loads = None
     ) -> Callable[[float, ArrayLike], _Array]: ...
+    def draw(
+        self,
+        q: ArrayLike | None = None,
+        path: File | None = None,
+        *,
+        ax: Any = None,
+        **settings: Any,
+    ) -> Any: ...
+    def animate(
+        self, run: Run, path: File, *, fps: float = 25, speed: float = 1.0, **settings: Any
+    ) -> None: ...
     @property
     def _labels(self) -> dict[str, list[str]]: ...
     def _with_aux(self, aux: ArrayLike) -> Robot: ...

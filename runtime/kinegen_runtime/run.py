@@ -57,6 +57,22 @@ class Run:
             sensors = {name: file[f"sensor_{i}"] for i, name in enumerate(about["sensors"])}
             return cls(file["t"], file["q"], file["qd"], file["aux"], sensors, about["labels"])
 
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+        """Plot the states and sensors over time, and return matplotlib's figure."""
+        from kinegen_runtime import drawing
+
+        if not (series := self._series()):
+            raise ValueError("the run has no coordinates or sensors to plot")
+        return drawing.plot(self.t, series, path)
+
+    def __getitem__(self, rollouts: Any) -> Run:
+        """Some rollouts of a batch. The index applies to the leading dimensions alone."""
+        if not (lead := self.q.shape[:-2]):
+            raise TypeError("this run is not a batch; run.q[k] is the state at run.t[k]")
+        rows = np.unravel_index(np.arange(np.prod(lead)).reshape(lead)[rollouts], lead)
+        sensors = {name: values[rows] for name, values in self.sensors.items()}
+        return Run(self.t, self.q[rows], self.qd[rows], self.aux[rows], sensors, self.labels)
+
     def __repr__(self) -> str:
         batch = f"{self.q.shape[:-2]} x " * (self.q.ndim > 2)
         return f"<Run: {batch}{len(self.t) - 1} steps to t = {self.t[-1]:g} s>"

@@ -76,6 +76,7 @@ def joint_record(joint: Joint) -> dict[str, Any]:
 
 def _appearance(tree: Tree, target: str) -> dict[str, Any]:
     """What drawing needs: the link that a target hangs on, or None for the ground."""
+    extra: dict[str, Any]
     if marker := tree.assembly.markers.get(target):
         parent, extra = (
             tree.target_links[target],
@@ -84,7 +85,12 @@ def _appearance(tree: Tree, target: str) -> dict[str, Any]:
     else:
         joint = tree.scope.inboard(target)
         is_free = joint is None or joint.type in ("floating", "translation")
-        parent, extra = joint.parent if joint else GROUND, {"attached": not is_free}
+        parent = joint.parent if joint else GROUND
+        extra = {
+            "attached": not is_free,
+            "moves": joint is not None and target in tree.layout.drives,
+            "com": tree.layout.links[target].com,
+        }
     return {"parent": None if parent is GROUND else parent, **extra}
 
 

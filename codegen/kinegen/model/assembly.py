@@ -160,7 +160,8 @@ class Assembly:
         if unknown := sorted(used.difference(known)):
             raise ModelError(
                 f"the formula has the unknown symbols {listing(unknown)}. "
-                f"It may use {listing(known) or 'none'}. Substitute numbers for the others, or name them in inputs="
+                f"It may use {listing(known) or 'none'}. "
+                "Substitute numbers for the others, or name them in inputs="
             )
 
     def _input_symbols(self, inputs: Inputs, rates: bool) -> Iterator[str]:

@@ -370,6 +370,25 @@ cdef class Robot:
         """
         return stepping.right_hand_side(self, forces, loads)
 
+    # Pictures, which need matplotlib
+
+    def draw(self, q=None, path=None, *, ax=None, **settings):
+        """Draw links, connectors, constraints and markers at q, and return matplotlib's figure.
+
+        It is saved if there is a `path`, and `ax` gives 3-D axes to draw in. The settings are
+        show_links, show_connectors, show_constraints, show_markers, marker_size, marker_color,
+        simplified (a cross, not a cube), show_basis, basis_size, show_numbers, show_names and view.
+        """
+        from kinegen_runtime import drawing
+
+        return drawing.draw(self, self.neutral() if q is None else q, path, ax, settings)
+
+    def animate(self, run, path, *, fps=25, speed=1.0, **settings):
+        """Save a run as a GIF that plays `speed` times as fast. The settings are those of `draw`."""
+        from kinegen_runtime import drawing
+
+        drawing.animate(self, run, path, fps, speed, settings)
+
     # For the Python modules of the runtime
 
     cdef object or_zeros(self, qd):
