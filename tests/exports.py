@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sympy as sp
 
 import kinegen as kg
 from conftest import ARM, ROOT
@@ -24,6 +25,8 @@ EIGEN = Path("/usr/include/eigen3")
 HOSTILE = 'end */ "of\\ ??/\n{{ it }} é🦾'
 GRAVITY = (0.5, -1.5, -3.0)
 BASE = np.array([[0, -1, 0, 0.25], [0.6, 0, -0.8, -0.5], [0.8, 0, 0.6, 1.0], [0, 0, 0, 1]])
+AUX, STEP, EFFORT = 0.75, 0.01, 1.5
+MARKERS = {"marker_tip_1": "Tip 1", "marker_tip1": "tip1", "marker_angle": "angle", "marker_p": "p"}
 TORQUE, FORCE, POINT = (0.5, -0.25, 1.0), (2.0, 3.0, -10.0), (0.125, 0.25, -0.5)
 
 
@@ -66,7 +69,7 @@ def manifest(folder):
 
 
 def awkward():
-    """A fixed base, a mimic joint, friction, and names that are code or that collide."""
+    """A fixed base, a mimic joint, friction, items, and names that are code or that collide."""
     model = kg.Model(f"robot {HOSTILE}", friction=True)
     for i, name in enumerate(["class", "tool-0", "tool_0", "3 max", HOSTILE, "max"]):
         model.add_link(name, mass=1 + i / 4, com=(0.1, -0.05, 0.02 * i), inertia=(0.02, 0.03, 0.04))
@@ -77,6 +80,13 @@ def awkward():
     )
     model.add_joint("int", "revolute", "3 max", HOSTILE, xyz=(0, 0.2, 0), rpy=(0.3, 0, 0.2))
     model.add_joint("weld", "fixed", HOSTILE, "max", xyz=(0.1, 0, 0.2), rpy=(0, 0.4, 0))
+    tip = model.add(kg.MarkerBodyRigid("max", xyz=(0.1, 0, 0), name="Tip 1"))
+    anchor = model.add(kg.MarkerBodyPosition(kg.GROUND, xyz=(1, 1, 1), name="tip1"))
+    model.add(kg.MarkerNodeCoordinate("int", name="angle"))
+    model.add(kg.FirstOrderNode("valve", (0.5,)))
+    model.add(kg.MarkerNodeODE1Coordinate("valve", 0, name="p"))
+    model.add(kg.StateEquation("p", -2 * sp.Symbol("p"), inputs={"p": "p"}))
+    model.add(kg.SpringDamper(anchor, tip, stiffness=kg.Parameter("count", 12.0), damping=0.3))
     return model
 
 
@@ -109,27 +119,43 @@ def calls(folder, robot, target):
         kg.Torque(target, TORQUE),
         kg.Force(target, TORQUE, body_fixed=True),
         kg.Torque(target, FORCE, body_fixed=True),
-        kg.MassLoad(target, POINT),
+        kg.MassLoad(robot.link_names[-1], POINT),
     ]
+    if "angle" in robot.marker_names:
+        loads.append(kg.CoordinateForce("angle", EFFORT))
+        robot = robot._with_aux([AUX])
     rng, found = np.random.default_rng(3), []
     for function in manifest(folder)["functions"]:
-        if not hasattr(robot, function["name"]):
-            continue
         arguments = []
         for name, kind, shape in function["arguments"]:
             size = int(np.prod(shape))
-            value = {"target": target, "loads": loads}.get(kind)
+            value = {"target": target, "loads": loads, "number": STEP}.get(kind)
             if kind == "input":
                 is_position = name in ("q", "q0", "q1")
                 value = robot.random_configuration(rng) if is_position else rng.normal(size=size)
             arguments.append((name, kind, size, value))
         given = [value for _, kind, _, value in arguments if kind != "output"]
-        result = getattr(robot, function["name"])(*given)
-        parts = result if isinstance(result, tuple) else [result]
-        flat = [np.ravel(getattr(part, "matrix", part)) for part in parts]
-        found.append(Call(function["name"], arguments, np.concatenate(flat)))
-    assert {"gravity", "inverse_dynamics", "forward_dynamics"} <= {call.name for call in found}
+        outputs = [name for name, kind, _, _ in arguments if kind == "output"]
+        if parts := in_python(robot, function["name"], given, outputs):
+            flat = [np.ravel(getattr(part, "matrix", part)) for part in parts]
+            found.append(Call(function["name"], arguments, np.concatenate(flat)))
+    assert {"gravity", "inverse_dynamics", "forward_dynamics", "step_rk4"} <= {
+        call.name for call in found
+    }
     return found
+
+
+def in_python(robot, function, given, outputs):
+    """A function's outputs from the method that stands for it, or nothing if none does."""
+    if function in MARKERS:
+        state = robot.marker(MARKERS[function], *given)
+        return [getattr(state, output) for output in outputs]
+    if function.startswith("step_"):
+        return robot.step(*given, method=function.removeprefix("step_"))
+    if not hasattr(robot, function):
+        return ()
+    result = getattr(robot, function)(*given)
+    return result if isinstance(result, tuple) else [result]
 
 
 def numbers(values):

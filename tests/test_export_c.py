@@ -7,13 +7,15 @@ import pytest
 
 import exports as ex
 import kinegen as kg
+import rigs
 from conftest import ARM, ROOT
 from exports import C_FLAGS, SANITIZERS, need, numbers, run, write
 from kinegen.derive import catalog, kernel
 from kinegen.program.arrays import Array, zeros
 from kinegen.program.routine import In, Out, Routine
 
-ROBOTS = {"odd": (ex.awkward, "max"), "hopper": (ex.hopper, "leg")}
+ROBOTS = {"odd": (ex.awkward, "Tip 1"), "hopper": (ex.hopper, "leg")}
+LAST_LINK = {"odd": "max", "hopper": "leg"}
 PROGRAMS = ROOT / "tests/export"
 
 
@@ -60,10 +62,14 @@ int main(void) {{
         {{.link_id = target, .torque = {torque}, .force = {force}}},
         {{target, {torque}, {force}, KINEGEN_LOAD_WORLD, {point}}},
         {{target, {force}, {torque}, KINEGEN_LOAD_BODY_FIXED, {{0}}}},
-        {{.link_id = target, .force = {point}, .kind = KINEGEN_LOAD_MASS}},
+        {{.link_id = {name}_link_id("{LAST_LINK[name]}"), .force = {point},
+         .kind = KINEGEN_LOAD_MASS}},
+        {{{name}_link_id("angle"), {{0}}, {{{ex.EFFORT}}}, KINEGEN_LOAD_COORDINATE, {{0}}}},
     }};
+    const size_t load_count = loads[4].link_id < 0 ? 4 : 5;
+    const {real} dt = {ex.STEP}, aux[] = {{{ex.AUX}}};
     const {name}_context context = {{
-        .size = sizeof context, .gravity = {{{numbers(ex.GRAVITY)}}},
+        .size = sizeof context, .aux = aux, .gravity = {{{numbers(ex.GRAVITY)}}},
         .base_rotation = {{{numbers(ex.BASE[:3, :3])}}},
         .base_translation = {{{numbers(ex.BASE[:3, 3])}}},
     }};
@@ -71,9 +77,11 @@ int main(void) {{
     for call in calls:
         arrays, passed, printing = "", ["&context"], ""
         for argument, kind, size, value in call.arguments:
-            passed.append("loads, 4" if kind == "loads" else argument)
+            passed.append("loads, load_count" if kind == "loads" else argument)
             if kind == "input":
                 arrays += f"const {real} {argument}[] = {{{numbers(value)}}};\n"
+            elif kind == "output" and not size:
+                passed[-1] = "NULL"
             elif kind == "output":
                 arrays += f"{real} {argument}[{size}];\n"
                 printing += f'for (int i = 0; i < {size}; ++i) printf("%.17g ", {argument}[i]);\n'
@@ -124,6 +132,17 @@ def test_the_self_test_notices_a_small_error(tmp_path, float32, factor):
     write(source, source.read_text().replace("out[0] = ", f"out[0] = {factor} * "))
     result = self_test(tmp_path)
     assert (result.returncode, set(result.stdout.splitlines())) == (1, {"FAILED: arm_mass_matrix"})
+
+
+@pytest.mark.parametrize("float32", [False, True])
+def test_a_closed_chain_is_tested_where_it_is_assembled(tmp_path, float32):
+    functions = ["forward_dynamics", "constraint_forces", "step_rk4"]
+    kg.export(rigs.four_bar(), tmp_path, functions=functions, float32=float32)
+    assert (tmp_path / "tests/self_test.c").read_text().count("== KINEGEN_OK") == 6
+    assert self_test(tmp_path, "-Wdouble-promotion").returncode == 0
+    for error in ex.manifest(tmp_path)["float32_errors"]:
+        assert (error["states"], error["refused"]) == (200, 0)
+        assert (error["relative"] or 0) < 1e-4
 
 
 def test_a_robot_that_cannot_move_exports(tmp_path):

@@ -41,13 +41,16 @@ int main() {{
     odd::Robot robot;
     robot.set_gravity({{{numbers(ex.GRAVITY)}}});
     robot.set_base_frame(odd::Matrix<4, 4>{{{{{numbers(ex.BASE)}}}}});
+    robot.set_aux({{{ex.AUX}}});
     const odd::LinkId target = *odd::link_id("max");
 """
     loads = f"""{{{{target, {torque}, {force}}}, Load::world(target, {torque}, {force}).at({point}),
-        Load::body_fixed(target, {force}, {torque}), Load::mass(target, {point})}}"""
+        Load::body_fixed(target, {force}, {torque}), Load::mass(target, {point}),
+        Load::coordinate(odd::MARKER_ANGLE, {ex.EFFORT})}}"""
     for call in calls:
         given = [
-            {"target": "target", "loads": loads}.get(kind) or f"{{{numbers(value)}}}"
+            {"target": "target", "loads": loads, "number": str(ex.STEP)}.get(kind)
+            or f"{{{numbers(value)}}}"
             for _, kind, _, value in call.arguments
             if kind != "output"
         ]

@@ -57,6 +57,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {{
     let mut robot = Robot::new();
     robot.set_gravity({list(ex.GRAVITY)});
     robot.set_base_frame({ex.BASE[:3, :3].tolist()}, {ex.BASE[:3, 3].tolist()});
+    robot.set_aux([{ex.AUX}]);
     let target = LinkId::from_name("max").unwrap();
     let mut loads = robot.load_buffer();
     loads.set(Load::new(target, {torque}, [0.0; 3]))?;
@@ -64,10 +65,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {{
     loads.set(Load::world(target, {torque}, {force}).at({point}))?;
     loads.set(Load::body_fixed(target, {force}, {torque}))?;
     loads.set(Load::mass(target, {point}))?;
+    loads.set(Load::coordinate(MARKER_ANGLE, {ex.EFFORT}))?;
 """
     for call in calls:
         given = [
-            {"target": "target", "loads": "loads.as_slice()"}.get(kind) or f"&[{numbers(value)}]"
+            {"target": "target", "loads": "loads.as_slice()", "number": str(ex.STEP)}.get(kind)
+            or f"&[{numbers(value)}]"
             for _, kind, _, value in call.arguments
             if kind != "output"
         ]

@@ -67,13 +67,16 @@ static void bad_loads(void)
     const double q[3] = {0};
     const odd_load loads[] = {
         {.link_id = ODD_TARGET_COUNT}, {.link_id = -1}, {.kind = 5}, {.kind = -1},
-        {.kind = KINEGEN_LOAD_COORDINATE},
+        {.kind = KINEGEN_LOAD_COORDINATE}, {.link_id = ODD_MARKER_TIP1},
+        {.link_id = ODD_MARKER_TIP1, .torque = {1}, .kind = KINEGEN_LOAD_WORLD},
         {.torque = {0, 0, NAN}}, {.force = {INFINITY}}, {.point = {0, NAN}},
     };
-    for (int i = 0; i < 8; ++i) {
+    for (int i = 0; i < 10; ++i) {
         const odd_load pair[] = {{.link_id = 1}, loads[i]};
-        REFUSED(odd_gravity(NULL, q, pair, 2, out), i < 5 ? KINEGEN_BAD_TARGET : KINEGEN_NOT_FINITE);
+        REFUSED(odd_gravity(NULL, q, pair, 2, out), i < 7 ? KINEGEN_BAD_TARGET : KINEGEN_NOT_FINITE);
     }
+    REFUSED(odd_jacobian(NULL, q, ODD_MARKER_ANGLE, out), KINEGEN_BAD_TARGET);
+    REFUSED(odd_step_rk4(NULL, q, q, q, NAN, NULL, 0, out, out + 3, out + 6), KINEGEN_NOT_FINITE);
     REFUSED(odd_gravity(NULL, q, NULL, 1, out), KINEGEN_NULL_ARGUMENT);
 }
 
@@ -93,6 +96,20 @@ static void contexts(void)
     REFUSED(odd_gravity(&context, q, NULL, 0, out), KINEGEN_BAD_CONTEXT);
     context.gravity[2] = NAN;
     REFUSED(odd_gravity(&context, q, NULL, 0, out), KINEGEN_NOT_FINITE);
+}
+
+static void parameters(void)
+{
+    const double q[3] = {0.1, 0.2, 0.3}, rest[3] = {0};
+    double parameters[ODD_PARAMETER_COUNT], usual[3], stiffer[3];
+    odd_context context = odd_default_context();
+    CHECK(context.parameters[ODD_PARAMETER_COUNT_0] == 12 && context.aux[0] == 0.5);
+    parameters[ODD_PARAMETER_COUNT_0] = 24;
+    context.parameters = parameters;
+    CHECK(!odd_passive_forces(NULL, q, rest, usual) && !odd_passive_forces(&context, q, rest, stiffer));
+    CHECK(usual[0] != 0 && fabs(stiffer[0] - 2 * usual[0]) < 1e-12);
+    parameters[0] = NAN;
+    REFUSED(odd_passive_forces(&context, q, rest, out), KINEGEN_NOT_FINITE);
 }
 
 /* The output at every offset from the inputs. */
@@ -117,6 +134,7 @@ int main(void)
     bad_states();
     bad_loads();
     contexts();
+    parameters();
     overlaps();
     puts("done");
     return 0;

@@ -54,6 +54,11 @@ int main()
     assert(status_of([&] { return robot.jacobian(fixed, odd::LinkId{99}); }) == KINEGEN_BAD_TARGET);
     assert(odd::link_id("tool-0") == odd::LINK_TOOL_0 && !odd::link_id("tool"));
 
+    odd::Robot slack = robot;
+    slack.set_parameters({0});
+    assert(robot.parameters()[odd::PARAMETER_COUNT_0] == 12 && robot.aux()[0] == 0.5);
+    assert(slack.passive_forces(fixed, {0, 0, 0})[0] == 0 && robot.passive_forces(fixed, {0, 0, 0})[0] != 0);
+
     odd::Robot moved = robot;
     moved.set_base_frame(Eigen::Isometry3d(Eigen::Translation3d(1, 2, 3)));
     assert(moved.forward_kinematics(fixed, odd::LINK_CLASS)(1, 3) == 2);

@@ -57,7 +57,16 @@ fn errors() {
     assert_eq!(singular.to_string(), "the mass matrix is singular at joint 'hip'");
 }
 
+fn parameters() {
+    let mut robot = Robot::new();
+    assert_eq!((robot.parameters()[odd::PARAMETER_COUNT_0], robot.aux()), (12.0, [0.5]));
+    assert_ne!(robot.passive_forces(&ZERO, &ZERO), Ok(ZERO));
+    robot.set_parameters([0.0]);
+    assert_eq!(robot.passive_forces(&ZERO, &ZERO), Ok(ZERO));
+}
+
 fn main() {
+    parameters();
     buffer();
     errors();
     assert_eq!(LinkId::from_name("tool-0"), Some(LINK_TOOL_0));

@@ -105,7 +105,7 @@ def _public(parameter: Parameter) -> tuple[Argument | None, str]:
         return None, "target_offset + 12 * target"
     if parameter.kind == "loads":
         return Argument("loads", "loads"), "loads, (int)load_count"
-    if parameter.kind == "input" and not parameter.shape:
+    if parameter.kind == "input" and (name == "dt" or not parameter.shape):
         return Argument(name, "number"), f"&{name}"
     return Argument(name, parameter.kind, parameter.shape), name
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from kinegen.derive.loads import LOAD_WEIGHTS
 from kinegen.derive.tree import Tree
-from kinegen.emit import abi, c_function, c_interface
+from kinegen.emit import abi, c_function, c_interface, names
 from kinegen.emit.c_function import Unit
 from kinegen.emit.c_printer import literal
 from kinegen.emit.manifest import quaternion_starts
@@ -75,8 +75,8 @@ class CLibrary:
             self.tree.settings.parameters,
         )
         optional = [
-            _Setting("aux", "The first-order states.", aux.offset, aux.size),
-            _Setting("parameters", "The run-time parameters.", parameters.offset, parameters.size),
+            _Setting("aux", "first-order states", aux.offset, aux.size),
+            _Setting("parameters", "run-time parameters", parameters.offset, parameters.size),
         ]
         return {
             "name": self.name,
@@ -86,6 +86,7 @@ class CLibrary:
             "float32": self.float32,
             "abi": abi.constants(),
             "counts": self.counts,
+            "parameters": [f"PARAMETER_{word}" for word in names.identifiers(self.tree.parameters)],
             "entries": self.entries,
             "targets": self.targets,
             "joints": [(joint, layout.drives[joint.child]) for joint in layout.independent],

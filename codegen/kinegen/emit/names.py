@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable
 
 _TAKEN = {"kinegen", "kinegen_runtime", "kinegen_templates", "kinegen_abi", "kg", "numpy"}
+#: PARAMETER_COUNT is a size, and POSIX has a macro LINK_MAX.
+_TAKEN_ENDINGS = {"COUNT", "MAX"}
 _LONGEST = 48
 #: What cannot name a header, a C++ namespace, a CMake target or a crate.
 _NATIVE_WORDS = """
@@ -53,7 +55,7 @@ def identifiers(names: Iterable[str]) -> list[str]:
     result: dict[str, None] = {}
     for position, name in enumerate(names):
         identifier = _word(name).upper() or "UNNAMED"
-        while identifier in result or identifier == "MAX":  # POSIX has a macro LINK_MAX.
+        while identifier in result or identifier in _TAKEN_ENDINGS:
             identifier += f"_{position}"
         result[identifier] = None
     return list(result)

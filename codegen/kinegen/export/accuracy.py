@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinegen.build.progress import steps
+from kinegen.derive.constrained import project_state
 from kinegen.emit.c_interface import Entry
 from kinegen.emit.c_library import CLibrary
 from kinegen.export.host import HostLibrary, Result
@@ -14,7 +15,7 @@ from kinegen.export.samples import Array, Sample
 from kinegen_runtime import BuildError
 
 #: How many states the error of float32 is measured on, and the round-off of double.
-FLOAT32_STATES, _DOUBLE_STATES = 200, 8
+_FLOAT32_STATES, _DOUBLE_STATES = 200, 8
 #: A self-test allows this many times the error seen here, since compilers and libraries differ.
 _FLOAT32_MARGIN, _DOUBLE_MARGIN = 8, 1000
 
@@ -46,13 +47,26 @@ class Measurement:
 
 def measure(library: CLibrary) -> list[Measurement]:
     """Compare the library with the same kernels in double."""
-    float32 = library.float32
-    double = HostLibrary(
-        CLibrary(library.tree, library.name, library.kernels) if float32 else library
-    )
-    single = HostLibrary(library) if float32 else None
-    samples = [Sample(library, i) for i in range(FLOAT32_STATES if float32 else _DOUBLE_STATES)]
+    tree, float32 = library.tree, library.float32
+    kernels = list(library.kernels)
+    if tree.constraint_rows:
+        kernels = list(dict.fromkeys([*kernels, project_state.program(tree)]))
+    reference = CLibrary(tree, library.name, kernels)
+    double, single = HostLibrary(reference), HostLibrary(library) if float32 else None
+    samples = [Sample(library, i) for i in range(_FLOAT32_STATES if float32 else _DOUBLE_STATES)]
+    for entry in reference.entries:
+        if entry.kernel == project_state.name:
+            for sample in samples:
+                _assemble(sample, entry, double)
     return [_measure(e, samples, double, single) for e in steps(library.entries, "measuring")]
+
+
+def _assemble(sample: Sample, projection: Entry, double: HostLibrary) -> None:
+    """Move a sample on to the constraints, which is where a closed chain is used."""
+    result = double.call(projection, sample)
+    if not result.status:
+        for argument, values in zip(projection.given, result.outputs, strict=True):
+            sample.replace(argument, values)
 
 
 def _measure(
@@ -74,7 +88,8 @@ def _measure(
     for k, output in enumerate(entry.outputs):
         largest = max((_largest(exact[i].outputs[k]) for i in computed), default=0.0)
         noise, absolute = _difference(exact, nudged, k), _difference(exact, shipped, k)
-        is_zero = largest <= _DOUBLE_MARGIN * noise
+        # What should be zero holds round-off, or what an iteration left of a residual.
+        is_zero = largest <= _DOUBLE_MARGIN * noise or largest < min(absolute / 100, 1e-9)
         scale = 1.0 if is_zero else largest
         if single:
             tolerance = _FLOAT32_MARGIN * max(absolute, float(np.finfo(np.float32).eps) * scale)

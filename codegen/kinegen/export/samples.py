@@ -19,6 +19,8 @@ Array = NDArray[np.float64]
 
 #: An input of one number is a time step.
 _STEP = 1e-3
+#: With constraints, states go only this part of the way from the reference, so that they assemble.
+_NEAR = 0.1
 #: A rotation about no special axis whose entries are short decimals.
 _TILTED = ((0.36, 0.48, -0.8), (-0.8, 0.6, 0.0), (0.48, 0.64, 0.6))
 #: Each kind of load: what it needs of its target, and how many entries of its force count.
@@ -63,7 +65,10 @@ class Sample:
         self.loads: list[Load] = []
         self._inputs: dict[Argument, Array] = {}
         if seed % 2:
-            self.settings = Settings(6 * self._numbers(3), np.ravel(_TILTED), self._numbers(3))
+            base = np.ravel(_TILTED), self._numbers(3)
+            if library.tree.constraint_rows:  # Moving the base could pull a loop apart.
+                base = np.eye(3).ravel(), np.zeros(3)
+            self.settings = Settings(6 * self._numbers(3), *base)
             self.loads = [load for kind in _LOADS if (load := self._load(kind))]
 
     def input(self, argument: Argument) -> Array:
@@ -74,10 +79,15 @@ class Sample:
                 values = np.array([_STEP])
             elif argument.is_position:
                 values = self._coordinates.random(rng)
+                if self._library.tree.constraint_rows:
+                    values = _NEAR * values + (1 - _NEAR) * self._coordinates.neutral
             else:
                 values = rng.uniform(-1, 1, argument.size)
             self._inputs[argument] = values.round(4)
         return self._inputs[argument]
+
+    def replace(self, argument: Argument, values: Array) -> None:
+        self._inputs[argument] = values
 
     @cached_property
     def _coordinates(self) -> Coordinates:
