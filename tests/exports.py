@@ -150,11 +150,12 @@ def in_python(robot, function, given, outputs):
     if function in MARKERS:
         state = robot.marker(MARKERS[function], *given)
         return [getattr(state, output) for output in outputs]
-    if function.startswith("step_"):
+    if function in ("step_rk4", "step_semi_implicit_euler"):
         return robot.step(*given, method=function.removeprefix("step_"))
     if not hasattr(robot, function):
         return ()
-    result = getattr(robot, function)(*given)
+    method = getattr(robot, function)
+    result = method(*given) if callable(method) else method
     return result if isinstance(result, tuple) else [result]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 from kinegen.derive.tree import Tree
@@ -36,5 +35,9 @@ def targets(tree: Tree) -> list[Target]:
 
 def function_name(kernel: str, known: list[Target]) -> str:
     """A kernel's public name: its own, but with a marker's name in place of its id."""
-    numbered = re.fullmatch(r"marker_(\d+)", kernel)
-    return known[int(numbered[1])].constant.lower() if numbered else kernel
+    stem, _, ending = kernel.rpartition("_")
+    if ending.isdigit() and int(ending) < len(known):
+        kind, _, marker = known[int(ending)].constant.lower().partition("_")
+        if kind == "marker":
+            return f"{stem}_{marker}"
+    return kernel
