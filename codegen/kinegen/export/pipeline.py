@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
 
 from kinegen.build.progress import steps
@@ -82,21 +82,26 @@ def export_sources(
 def _derive(
     tree: Tree, features: Sequence[str], functions: Collection[str] | None
 ) -> list[Program]:
-    known = targets(tree)
-    offered = {function_name(k, known): d for k, d in named_derivations(tree, features).items()}
+    offered = _offered(tree, features)
     if functions is not None and not functions:
         raise ValueError("functions is empty: name at least one, or leave it out for all")
     for function in functions or ():
         if function not in offered:
-            raise ValueError(_missing(function, offered))
+            raise ValueError(_missing(tree, function, offered))
     chosen = [d for function, d in offered.items() if functions is None or function in functions]
     return [derive() for derive in steps(chosen, "deriving")]
 
 
-def _missing(function: str, offered: Collection[str]) -> str:
-    for kernel in KERNELS:
-        if kernel.routine.name == function and kernel.feature:
-            return f'the function "{function}" needs the feature "{kernel.feature}"'
+def _offered(tree: Tree, features: Sequence[str]) -> dict[str, Callable[[], Program]]:
+    """The derivations, by the names of their public functions."""
+    known = targets(tree)
+    return {function_name(k, known): d for k, d in named_derivations(tree, features).items()}
+
+
+def _missing(tree: Tree, function: str, offered: Collection[str]) -> str:
+    for feature in {kernel.feature for kernel in KERNELS}:
+        if feature and function in _offered(tree, [feature]):
+            return f'the function "{function}" needs the feature "{feature}"'
     return (
         f'this robot has no function "{function}".{suggestion(function, offered)} '
         f"It has {', '.join(offered)}."
