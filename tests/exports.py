@@ -27,6 +27,7 @@ GRAVITY = (0.5, -1.5, -3.0)
 BASE = np.array([[0, -1, 0, 0.25], [0.6, 0, -0.8, -0.5], [0.8, 0, 0.6, 1.0], [0, 0, 0, 1]])
 AUX, STEP, EFFORT = 0.75, 0.01, 1.5
 MARKERS = {"marker_tip_1": "Tip 1", "marker_tip1": "tip1", "marker_angle": "angle", "marker_p": "p"}
+LAST_LINK = {"odd": "max", "hopper": "leg"}
 TORQUE, FORCE, POINT = (0.5, -0.25, 1.0), (2.0, 3.0, -10.0), (0.125, 0.25, -0.5)
 
 
@@ -161,6 +162,45 @@ def in_python(robot, function, given, outputs):
 
 def numbers(values):
     return ", ".join(repr(float(value)) for value in np.ravel(values))
+
+
+def c_program(name, calls, target, real="double"):
+    """C that makes the calls and prints their results."""
+    torque, force, point = (f"{{{numbers(v)}}}" for v in (TORQUE, FORCE, POINT))
+    text = f"""#include <stdio.h>
+#include "{name}.h"
+int main(void) {{
+    const int target = {name}_link_id("{target}");
+    const {name}_load loads[] = {{
+        {{.link_id = target, .torque = {torque}, .force = {force}}},
+        {{target, {torque}, {force}, KINEGEN_LOAD_WORLD, {point}}},
+        {{target, {force}, {torque}, KINEGEN_LOAD_BODY_FIXED, {{0}}}},
+        {{.link_id = {name}_link_id("{LAST_LINK[name]}"), .force = {point},
+         .kind = KINEGEN_LOAD_MASS}},
+        {{{name}_link_id("angle"), {{0}}, {{{EFFORT}}}, KINEGEN_LOAD_COORDINATE, {{0}}}},
+    }};
+    const size_t load_count = loads[4].link_id < 0 ? 4 : 5;
+    const {real} dt = {STEP}, aux[] = {{{AUX}}};
+    const {name}_context context = {{
+        .size = sizeof context, .aux = aux, .gravity = {{{numbers(GRAVITY)}}},
+        .base_rotation = {{{numbers(BASE[:3, :3])}}},
+        .base_translation = {{{numbers(BASE[:3, 3])}}},
+    }};
+"""
+    for call in calls:
+        arrays, passed, printing = "", ["&context"], ""
+        for argument, kind, size, value in call.arguments:
+            passed.append("loads, load_count" if kind == "loads" else argument)
+            if kind == "input":
+                arrays += f"const {real} {argument}[] = {{{numbers(value)}}};\n"
+            elif kind == "output" and not size:
+                passed[-1] = "NULL"
+            elif kind == "output":
+                arrays += f"{real} {argument}[{size}];\n"
+                printing += f'for (int i = 0; i < {size}; ++i) printf("%.17g ", {argument}[i]);\n'
+        check = f"if ({name}_{call.name}({', '.join(passed)})) return 1;\n"
+        text += f'{{\n{arrays}{check}{printing}puts("");\n}}\n'
+    return text + "}\n"
 
 
 def assert_printed(output, expected_calls, tolerance=1e-12):

@@ -9,13 +9,12 @@ import exports as ex
 import kinegen as kg
 import rigs
 from conftest import ARM, ROOT
-from exports import C_FLAGS, SANITIZERS, need, numbers, run, write
+from exports import C_FLAGS, SANITIZERS, need, run, write
 from kinegen.derive import catalog, kernel
 from kinegen.program.arrays import Array, zeros
 from kinegen.program.routine import In, Out, Routine
 
 ROBOTS = {"odd": (ex.awkward, "Tip 1"), "hopper": (ex.hopper, "leg")}
-LAST_LINK = {"odd": "max", "hopper": "leg"}
 PROGRAMS = ROOT / "tests/export"
 
 
@@ -51,50 +50,11 @@ def link(request, folder):
     return link
 
 
-def program(name, calls, target, real="double"):
-    """C that makes the calls and prints their results."""
-    torque, force, point = (f"{{{numbers(v)}}}" for v in (ex.TORQUE, ex.FORCE, ex.POINT))
-    text = f"""#include <stdio.h>
-#include "{name}.h"
-int main(void) {{
-    const int target = {name}_link_id("{target}");
-    const {name}_load loads[] = {{
-        {{.link_id = target, .torque = {torque}, .force = {force}}},
-        {{target, {torque}, {force}, KINEGEN_LOAD_WORLD, {point}}},
-        {{target, {force}, {torque}, KINEGEN_LOAD_BODY_FIXED, {{0}}}},
-        {{.link_id = {name}_link_id("{LAST_LINK[name]}"), .force = {point},
-         .kind = KINEGEN_LOAD_MASS}},
-        {{{name}_link_id("angle"), {{0}}, {{{ex.EFFORT}}}, KINEGEN_LOAD_COORDINATE, {{0}}}},
-    }};
-    const size_t load_count = loads[4].link_id < 0 ? 4 : 5;
-    const {real} dt = {ex.STEP}, aux[] = {{{ex.AUX}}};
-    const {name}_context context = {{
-        .size = sizeof context, .aux = aux, .gravity = {{{numbers(ex.GRAVITY)}}},
-        .base_rotation = {{{numbers(ex.BASE[:3, :3])}}},
-        .base_translation = {{{numbers(ex.BASE[:3, 3])}}},
-    }};
-"""
-    for call in calls:
-        arrays, passed, printing = "", ["&context"], ""
-        for argument, kind, size, value in call.arguments:
-            passed.append("loads, load_count" if kind == "loads" else argument)
-            if kind == "input":
-                arrays += f"const {real} {argument}[] = {{{numbers(value)}}};\n"
-            elif kind == "output" and not size:
-                passed[-1] = "NULL"
-            elif kind == "output":
-                arrays += f"{real} {argument}[{size}];\n"
-                printing += f'for (int i = 0; i < {size}; ++i) printf("%.17g ", {argument}[i]);\n'
-        check = f"if ({name}_{call.name}({', '.join(passed)})) return 1;\n"
-        text += f'{{\n{arrays}{check}{printing}puts("");\n}}\n'
-    return text + "}\n"
-
-
 @pytest.mark.parametrize("name", ROBOTS)
 def test_every_function_gives_what_python_does(folder, link, name):
     model, target = ROBOTS[name]
     calls = ex.calls(folder / name, kg.build(model()), target)
-    ex.assert_printed(link(write(folder / "main.c", program(name, calls, target))), calls)
+    ex.assert_printed(link(write(folder / "main.c", ex.c_program(name, calls, target))), calls)
 
 
 def test_self_tests_refusals_and_aliasing(link):
@@ -263,7 +223,7 @@ def test_float32_is_as_close_to_python_as_it_reports(single, compiler, tmp_path)
     flags = [*C_FLAGS, "-Wdouble-promotion", "-Wfloat-conversion"]
     run(compiler, *flags, "-c", *single.glob("src/*.c"), cwd=tmp_path)
     calls = ex.calls(single, kg.build(ex.hopper()), "leg")
-    main = write(tmp_path / "main.c", program("hopper", calls, "leg", "float"))
+    main = write(tmp_path / "main.c", ex.c_program("hopper", calls, "leg", "float"))
     run(compiler, f"-I{single}/include", main, *tmp_path.glob("*.o"), "-lm", cwd=tmp_path)
     errors = ex.manifest(single)["float32_errors"]
     for line, call in zip(run(tmp_path / "a.out").splitlines(), calls, strict=True):
