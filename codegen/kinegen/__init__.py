@@ -2,7 +2,7 @@
 
 # `build` and `export` are also subpackages. `api` imports those first, so the functions keep the
 # names.
-from kinegen.api import build, export, generate, verify
+from kinegen.api import build, equations, export, generate, verify
 from kinegen.model.builder import Model
 from kinegen.model.connectors import (
     CartesianSpringDamper,
@@ -21,7 +21,6 @@ from kinegen.model.constraints import (
     JointSpherical,
 )
 from kinegen.model.denavit_hartenberg import DHRow
-from kinegen.model.items import Parameter
 from kinegen.model.laws import ForceLaw, StateEquation
 from kinegen.model.markers import (
     MarkerBodiesRelativeRotationCoordinate,
@@ -39,6 +38,7 @@ from kinegen.model.markers import (
     MarkerObjectODE2Coordinates,
 )
 from kinegen.model.nodes import FirstOrderNode, PointMass
+from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Mimic
 from kinegen_runtime import (
     BuildError,
@@ -114,6 +114,7 @@ __all__ = [
     "Torque",
     "TorsionalSpringDamper",
     "build",
+    "equations",
     "export",
     "generate",
     "set_num_threads",

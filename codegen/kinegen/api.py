@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kinegen.build import cache
 from kinegen.export import LANGUAGES
@@ -15,6 +15,7 @@ from kinegen_runtime.errors import listing
 
 if TYPE_CHECKING:
     from kinegen.reference.report import Report
+    from kinegen.symbolic.equations import Equations
 
 FEATURES = ("derivatives", "identification")
 
@@ -93,6 +94,16 @@ def verify(robot: Robot, model: Source, *, samples: int = 4, seed: int = 0) -> R
     from kinegen.reference import verify as verification
 
     return verification.verify(robot, as_model(model), samples, seed)
+
+
+def equations(model: Source, *, gravity: Sequence[Any] | None = None) -> Equations:
+    """A model's equations as SymPy matrices, which print as text and in Jupyter as LaTeX.
+
+    Run-time parameters are symbols, and `gravity` may hold symbols too. Nothing is compiled.
+    """
+    from kinegen.symbolic import equations as symbolic
+
+    return symbolic.equations(as_model(model), gravity)
 
 
 def checked_features(features: Iterable[str]) -> list[str]:

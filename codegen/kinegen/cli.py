@@ -93,6 +93,12 @@ def _draw(arguments: argparse.Namespace) -> None:
     print(f"wrote {arguments.output}")
 
 
+def _equations(arguments: argparse.Namespace) -> None:
+    """Print the equations of motion, positions and Jacobians."""
+    equations = api.equations(_model(arguments))
+    print(equations.latex() if arguments.latex else equations)
+
+
 def _cache(arguments: argparse.Namespace) -> None:
     """Show or empty the cache of compiled robots."""
     if arguments.action == "clear":
@@ -156,6 +162,7 @@ def _parser() -> argparse.ArgumentParser:
     for sub in generate, export, verify:
         sub.add_argument("--feature", action="append", default=[], choices=api.FEATURES)
     command(_info)
+    command(_equations).add_argument("--latex", action="store_true", help="print LaTeX, not text")
     _add_draw_arguments(command(_draw))
     command(_cache, model=False).add_argument("action", choices=("info", "clear"))
     return parser
@@ -212,6 +219,14 @@ def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="JOINT=VALUE",
         help="a joint's rotor inertia",
     )
+    for flag, part, what in ("inertia", "LINK", "inertia"), ("placement", "JOINT", "origin"):
+        add(
+            f"--variable-{flag}",
+            action="append",
+            default=[],
+            metavar=part,
+            help=f"make its {what} a run-time parameter",
+        )
     add(
         "--joint-order",
         metavar="ORDER",
@@ -228,6 +243,8 @@ def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _model(arguments: argparse.Namespace) -> Model:
     options = ModelOptions(
+        variable_inertia=arguments.variable_inertia,
+        variable_placement=arguments.variable_placement,
         lock=dict(_setting("--lock", text) for text in arguments.lock),
         armature={
             name: _one(name, value)

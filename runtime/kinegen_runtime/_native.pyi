@@ -1,6 +1,6 @@
 """Types of the compiled module. Its docstrings state frames and signs: see `help(Robot)`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, SupportsIndex, TypeAlias, final, overload
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from kinegen_runtime.closed_chains import ConstraintForces, ConstraintState
 from kinegen_runtime.drawing import File
+from kinegen_runtime.identification import BaseParameters, Fit
 from kinegen_runtime.loader import Package
 from kinegen_runtime.markers import MarkerState, SensorMarker
 from kinegen_runtime.options import IkOptions
@@ -337,6 +338,106 @@ class Robot:
     @property
     def _labels(self) -> dict[str, list[str]]: ...
     def _with_aux(self, aux: ArrayLike) -> Robot: ...
+    @property
+    def parameters(self) -> dict[str, Any]: ...
+    def set_parameters(self, values: Mapping[str, ArrayLike]) -> None: ...
+    def set_payload(
+        self, link: _Target, mass: ArrayLike, com: ArrayLike = ..., inertia: ArrayLike | None = None
+    ) -> None: ...
+    def inverse_dynamics_derivatives(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        qdd: ArrayLike,
+        loads: _Loads = None,
+        *,
+        aux: _Aux = None,
+        out: _Outs = None,
+    ) -> tuple[_Array, _Array, _Array]: ...
+    def forward_dynamics_derivatives(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        forces: ArrayLike,
+        loads: _Loads = None,
+        *,
+        aux: _Aux = None,
+        out: _Outs = None,
+    ) -> tuple[_Array, _Array, _Array]: ...
+    def forward_velocity_derivatives(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        target: _Target,
+        *,
+        tool: _Frame | None = None,
+        out: _Outs = None,
+    ) -> tuple[_Array, _Array]: ...
+    def step_derivatives(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        forces: ArrayLike,
+        dt: ArrayLike,
+        loads: _Loads = None,
+        *,
+        method: str = "auto",
+        aux: _Aux = None,
+        out: _Outs = None,
+    ) -> tuple[_Array, _Array]: ...
+    def inverse_dynamics_parameter_derivatives(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        qdd: ArrayLike,
+        loads: _Loads = None,
+        *,
+        aux: _Aux = None,
+        out: _Out = None,
+    ) -> _Array: ...
+    def forward_dynamics_parameter_derivatives(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        forces: ArrayLike,
+        loads: _Loads = None,
+        *,
+        aux: _Aux = None,
+        out: _Out = None,
+    ) -> _Array: ...
+    def forward_kinematics_parameter_derivatives(
+        self, q: ArrayLike, target: _Target, *, tool: _Frame | None = None, out: _Out = None
+    ) -> _Array: ...
+    @property
+    def inertial_parameters(self) -> _Array: ...
+    @property
+    def inertial_parameter_names(self) -> list[str]: ...
+    def regressor(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        qdd: ArrayLike,
+        *,
+        friction: bool = False,
+        armature: bool = False,
+        out: _Out = None,
+    ) -> _Array: ...
+    def base_parameters(
+        self, *, friction: bool = False, armature: bool = False, links: Iterable[str] | None = None
+    ) -> BaseParameters: ...
+    def identify(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        qdd: ArrayLike,
+        forces: ArrayLike,
+        loads: _Loads = None,
+        *,
+        friction: bool = False,
+        armature: bool = False,
+        links: Iterable[str] | None = None,
+    ) -> Fit: ...
+    def _require_one_model(self, user: str) -> None: ...
     def _target_name(self, target: _Target) -> str: ...
     def _output_names(self, kernel: str) -> list[str]: ...
     def _rows(self, name: str, value: ArrayLike) -> _Array: ...

@@ -15,7 +15,8 @@ import operator
 
 import numpy as np
 
-from kinegen_runtime import closed_chains, markers, simulation, stepping, threads
+from kinegen_runtime import closed_chains, identification, markers, parameters
+from kinegen_runtime import simulation, stepping, threads
 from kinegen_runtime.coordinates import Coordinates
 from kinegen_runtime.errors import BuildError, SolverError, listing, row_label, stopped, suggestion
 from kinegen_runtime.ids import TargetId

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from kinegen.derive import frames
 from kinegen.derive.joints.base import Joint
+from kinegen.derive.joints.mount import Adjustable
 from kinegen.derive.joints.multi_axis import Free, Planar, Spherical, Translation
 from kinegen.derive.joints.one_axis import Prismatic, Revolute
 from kinegen.derive.masses import Mass
@@ -41,6 +45,8 @@ class Body:
     origin: Matrix = field(default_factory=lambda: np.eye(4))
     placement: Transform = field(default_factory=Transform)
     mass: Mass = field(default_factory=Mass)
+    #: The links whose inertias are parameters and not in `mass`, each with its pose in the body.
+    variable_links: list[tuple[records.Link, Matrix]] = field(default_factory=list)
     #: Stands for `mass` in joint efforts, with more zeros.
     regrouped: Mass = field(default_factory=Mass)
 
@@ -58,8 +64,13 @@ class Frame:
     offset: Matrix
 
 
-def fold(layout: Layout, mount: Joint) -> tuple[list[Body], dict[str | Ground, Frame]]:
-    """The bodies, and where each link is in them. `mount` holds a fixed root link."""
+def fold(
+    layout: Layout, mount: Joint, value: Callable[[Any], Any]
+) -> tuple[list[Body], dict[str | Ground, Frame]]:
+    """The bodies, and where each link is in them.
+
+    `mount` holds a fixed root link, and `value` gives the symbols of parameters.
+    """
     bodies = [Body("ground", -1, Joint())]
     places: dict[str | Ground, Frame] = {GROUND: Frame(0, np.eye(4))}
     if layout.fixed_root is not None:
@@ -68,6 +79,10 @@ def fold(layout: Layout, mount: Joint) -> tuple[list[Body], dict[str | Ground, F
     for joint in layout.joints:
         parent = places[joint.parent]
         origin = parent.offset @ joint.origin.matrix
+        if joint.variables:
+            holder = Adjustable(partial(value, joint.variables))
+            bodies.append(Body(joint.name, parent.body, holder, origin=parent.offset))
+            parent, origin = Frame(len(bodies) - 1, np.eye(4)), np.eye(4)
         if joint.child in layout.held:
             places[joint.child] = Frame(
                 parent.body, origin @ _held(joint, layout.held[joint.child])
@@ -84,7 +99,9 @@ def fold(layout: Layout, mount: Joint) -> tuple[list[Body], dict[str | Ground, F
     for name, place in places.items():
         offset = frames.compose(frames.inverse(changes[place.body]), place.offset)
         places[name] = Frame(place.body, offset)
-        if name is not GROUND:
+        if name is not GROUND and layout.links[name].variables:
+            bodies[place.body].variable_links.append((layout.links[name], offset))
+        elif name is not GROUND:
             bodies[place.body].mass += Mass.of(layout.links[name]).placed(offset)
     _regroup(bodies)
     for body in bodies:

@@ -17,8 +17,11 @@ from kinegen.derive import (  # noqa: F401 (importing them registers their kerne
     manifold,
     mass_matrix,
     passive,
+    regressor,
     steps,
 )
+from kinegen.derive.derivatives import dynamics, parameters, velocities  # noqa: F401
+from kinegen.derive.derivatives import steps as step_derivatives  # noqa: F401
 from kinegen.derive.kernel import KERNELS
 from kinegen.derive.tree import Tree
 from kinegen.program.statements import Program

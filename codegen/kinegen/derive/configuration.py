@@ -11,6 +11,7 @@ from kinegen.derive.vectors import Vector
 from kinegen.program.arrays import Array
 from kinegen.program.recorder import let, note
 from kinegen.program.statements import Scalar, constant
+from kinegen.program.tangent import Tangent
 
 
 class Configuration:
@@ -89,6 +90,10 @@ class Configuration:
                 convert = body.joint.to_local if to_local else body.joint.from_local
                 values[part] = convert(self.positions(i), values[part])
         return values
+
+    def along(self, coordinate: int) -> Tangent:
+        """Differentiates along one coordinate of the tangent space."""
+        return Tangent(self.tangent([int(k == coordinate) for k in range(self.tree.G)]))
 
     def tangent(self, qd: Array | Values) -> dict[Scalar, Scalar]:
         """The rate of each position symbol at a velocity, to seed a `Tangent`."""

@@ -128,13 +128,15 @@ def project_state(
     equations, M = Equations(tree), factored_mass(tree, q)
     q_out.copy_from(q)
     equations.evaluate(q_out, qd)
-    with loop(0, _NEWTON_STEPS), unless(let(100 * noise()) ** 2 - _squared(equations.residual)):
+    # The last step starts from a tiny error, so the result's derivative is right as well.
+    error, allowed = stored("error", [1]), let(5e-10 + 1000 * noise())
+    with loop(0, _NEWTON_STEPS), unless(allowed**2 - error[0]):
+        error[0] = _squared(equations.residual)
         step, moved = zeros("step", tree.G), scratch("moved", len(q))
         Projector(tree, M, equations.gradient).remove(equations.residual, step)
         manifold.integrate(tree, q_out, step, moved)
         q_out.copy_from(moved)
         equations.evaluate(q_out, qd)
-    allowed = let(5e-10 + 1000 * noise())
     require(allowed**2 - _squared(equations.residual), sp.Symbol("KINEGEN_NOT_ASSEMBLED"))
     qd_out.copy_from(qd)
     Projector(tree, M, equations.G).remove(equations.velocity_residual, qd_out)

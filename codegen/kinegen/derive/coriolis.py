@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from kinegen.derive.kernel import Positions, Rates, SquareOut, kernel
 from kinegen.derive.spatial import Force, Inertia, Motion
 from kinegen.derive.tree import Tree
+from kinegen.derive.vectors import Matrix
 from kinegen.derive.world import World
 from kinegen.program.arrays import Array, scratch
 from kinegen.program.recorder import chain, loop
@@ -18,35 +19,38 @@ from kinegen.program.statements import Scalar
 class BodyCoriolis:
     """The matrix B by which a change of velocity changes the force that bodies need.
 
-    B s = İ s + s x* h, for the inertia I and momentum h. Both add over bodies.
+    B s = İ s + s x* h, for the inertia I and momentum h. Both add over bodies. The linear part of s
+    cancels, as steady translation must, so only the rate of the inertia tensor is kept.
     """
 
-    inertia_rate: Inertia
+    tensor_rate: Matrix
     momentum: Force
 
     @staticmethod
     def of(entries: Array) -> BodyCoriolis:
-        return BodyCoriolis(Inertia.of((0, *entries[:9])), Force.of(entries[9:15]))
+        return BodyCoriolis(Matrix.symmetric(entries[:6]), Force.of(entries[6:12]))
 
     @staticmethod
     def moving(inertia: Inertia, velocity: Motion) -> BodyCoriolis:
-        return BodyCoriolis(inertia.rate(velocity), (inertia @ velocity).bound())
+        return BodyCoriolis(inertia.tensor_rate(velocity), (inertia @ velocity).bound())
 
     def __iter__(self) -> Iterator[Scalar]:
-        return iter((*list(self.inertia_rate)[1:], *self.momentum))
+        return iter((*self.tensor_rate.upper, *self.momentum))
 
     def __matmul__(self, s: Motion) -> Force:
-        return self.inertia_rate @ s + s.cross_force(self.momentum)
+        w, h = s.angular, self.momentum
+        return Force(self.tensor_rate @ w + w.cross(h.angular), w.cross(h.linear * 2))
 
     def transposed(self, s: Motion) -> Force:
-        return self.inertia_rate @ s - s.cross_force(self.momentum)
+        w, h = s.angular, self.momentum
+        return Force(self.tensor_rate @ w + h.angular.cross(w) + (h.linear * 2).cross(s.linear))
 
 
 @kernel()
 def coriolis_matrix(tree: Tree, q: Positions, qd: Rates, out: SquareOut) -> None:
     """The matrix C with C qd = velocity product forces and C + C' = the rate of M."""
     world, tables = World(tree, q, qd), tree.tables
-    inertias, rates = world.inertias(), scratch("rates", len(tree.bodies), 15)
+    inertias, rates = world.inertias(), scratch("rates", len(tree.bodies), 12)
     with loop(0, len(tree.bodies)) as i:
         rates[i].write(BodyCoriolis.moving(Inertia.of(inertias[i]), world.velocity(i)))
     world.sum_subtrees(inertias)

@@ -14,6 +14,8 @@ from kinegen.program.recorder import chain, current, let, loop, note, require
 from kinegen.program.routine import In, Out, Routine
 from kinegen.program.statements import Index, Scalar
 
+#: Up to this `Tree.path_total`, the solve for each column of a matrix is unrolled.
+_UNROLLED_SOLVE = 300
 #: Statuses of abi.h.
 SINGULAR = sp.Symbol("KINEGEN_SINGULAR")
 
@@ -75,6 +77,9 @@ def solve_factored(
     """Multiply a matrix of some width by the inverse of a factored mass matrix."""
     order, inboard = tree.tables.elimination_order, tree.tables.inboard_coordinate
     x = x.reshaped(tree.G, width)
+    if width > 1 and tree.path_total <= _UNROLLED_SOLVE:
+        _solve_columns(tree, L, x)
+        return
     with loop(0, tree.G, reverse=True) as position:
         k = order[position]
         with chain(inboard[k], inboard) as i, loop(0, width) as column:
@@ -85,3 +90,22 @@ def solve_factored(
             x[k][column] = L[k][k] * x[k][column]
         with chain(inboard[k], inboard) as i, loop(0, width) as column:
             x[k].add_at(column, -L[k][i] * x[i][column])
+
+
+def _solve_columns(tree: Tree, L: Array, x: Array) -> None:
+    """With the loop over columns outermost, where the compiler can vectorise it."""
+    order = tree.tables.elimination_order.values.tolist()
+    inboard: dict[int, list[int]] = {-1: []}
+    for k in order:
+        parent = tree.tables.inboard_coordinate[k]
+        inboard[k] = [*inboard[parent], parent] if parent >= 0 else []
+    with loop(0, x.shape[1]) as column:
+        y = [row[column] for row in x]
+        for k in reversed(order):
+            for i in inboard[k]:
+                y[i] = let(y[i] - L[k][i] * y[k])
+        for k in order:
+            y[k] = let(
+                L[k][k] * y[k] - dot([L[k][i] for i in inboard[k]], [y[i] for i in inboard[k]])
+            )
+            x[k][column] = y[k]

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from kinegen.derive.rotations import Turn
-from kinegen.derive.spatial import Transform
+from kinegen.derive.spatial import Pose, Transform
 from kinegen.derive.vectors import Vector
 from kinegen.model.records import Matrix
 
@@ -58,6 +58,11 @@ def factors(pose: Matrix) -> Transform:
     rest = _matrix(second).T @ rest
     turns = (first, second, Turn(2, *_direction(rest[0, 0], rest[1, 0])))
     return Transform(Vector(pose[:3, 3]), turns)
+
+
+def exact(pose: Matrix) -> Transform:
+    """A constant pose as one full rotation."""
+    return Pose.of([*pose[:3, :3].ravel(), *pose[:3, 3]]).transform
 
 
 def _direction(x: float, y: float) -> tuple[float, float]:

@@ -40,7 +40,7 @@ class AppliedLoad:
         body = tables.target_body[load.target]
         frame = world.pose(body).then(Pose.of(tables.target_offset[load.target]).transform)
         in_target, in_world, per_mass = LOAD_WEIGHTS[load.kind]
-        mass, *centre = tables.target_mass[load.target]
+        mass, *centre = _own_mass(world.tree, load.target)
         torque, force = Vector(load.torque), Vector(load.force)
         return AppliedLoad(
             body,
@@ -53,6 +53,17 @@ class AppliedLoad:
     def wrench(self) -> Force:
         """The whole load, about the point that `World` measures from."""
         return (self.turning + self.fixed).bound().about(-self.point)
+
+
+def _own_mass(tree: Tree, target: Index) -> Array:
+    """A target's mass and its centre: from the table, unless they are parameters."""
+    own: Array = tree.tables.target_mass[target]
+    for name, i in tree.target_ids.items():
+        if "mass" in tree.provides[name] and (link := tree.own_link(name)).variables:
+            own = own if own.kind == "scratch" else stored("own_mass", own)
+            with when(target, "==", i):
+                own.write(tree.value(link.variables[:4]))
+    return own
 
 
 @Routine

@@ -11,10 +11,10 @@ from kinegen.derive.joints.base import Values
 from kinegen.derive.kernel import Positions, Rates, RatesOut, kernel
 from kinegen.derive.tree import Tree
 from kinegen.model.connectors import Connector
-from kinegen.model.options import FRICTION_SPEED
 from kinegen.program.arrays import Array, each, scratch
 from kinegen.program.recorder import let
 from kinegen.program.statements import Scalar
+from kinegen_runtime.identification import FRICTION_SPEED
 
 
 def has_passive_forces(tree: Tree) -> bool:

@@ -104,12 +104,11 @@ class Inertia:
     def bound(self) -> Inertia:
         return Inertia.of(map(let, self))
 
-    def rate(self, velocity: Motion) -> Inertia:
-        """The rate of this inertia in fixed axes, as the body moves."""
+    def tensor_rate(self, velocity: Motion) -> Matrix:
+        """In fixed axes, as the body moves."""
         turning = Matrix.skew(velocity.angular).times(self.tensor)
         tensor = Matrix.of(lambda i, j: turning[i, j] + turning[j, i], symmetric=True)
-        moment = velocity.linear * self.mass + velocity.angular.cross(self.moment)
-        return Inertia(let(0), moment, tensor + _parallel_axes(velocity.linear, self.moment))
+        return tensor + _parallel_axes(velocity.linear, self.moment)
 
 
 def _parallel_axes(p: Vector, k: Vector) -> Matrix:

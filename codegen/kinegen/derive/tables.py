@@ -54,10 +54,11 @@ class Tables:
 
         frames = tree.targets.values()
         links = [
-            tree.layout.links[str(link)] if "mass" in tree.provides[name] else None
-            for name, link in tree.target_links.items()
+            tree.own_link(name) if "mass" in tree.provides[name] else None for name in tree.targets
         ]
         self.target_body = Table("target_body", "Each target's body.", [f.body for f in frames])
+        moving = [tree.target_ids[link] for link in tree.layout.moving_links]
+        self.moving_link = Table("moving_link", "The links that joints move.", moving)
         self.target_offset = Table(
             "target_offset",
             "Each target's rotation and position in its body.",

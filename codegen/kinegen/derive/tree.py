@@ -11,14 +11,15 @@ import numpy as np
 from kinegen.derive import frames
 from kinegen.derive.bodies import Body, Frame, fold
 from kinegen.derive.joints.mount import Mount
+from kinegen.derive.masses import Mass
 from kinegen.derive.settings import Settings
-from kinegen.derive.spatial import Inertia
+from kinegen.derive.spatial import Inertia, Transform
 from kinegen.derive.tables import Tables
 from kinegen.derive.vectors import Vector
 from kinegen.model.builder import Model
 from kinegen.model.constraints import Constraint
-from kinegen.model.items import Parameter
-from kinegen.model.records import GROUND, Ground, Placement
+from kinegen.model.parameters import Parameter
+from kinegen.model.records import GROUND, Ground, Link, Placement
 from kinegen.program.statements import Program, Scalar, constant
 
 
@@ -27,9 +28,9 @@ class Tree:
         self.model = model
         self.layout = layout = model._layout()
         self.assembly, self.scope = model._assembly, model._scope()
-        self.parameters = self.assembly.parameters
+        self.parameters = self.assembly.parameters(self.scope)
         self.settings = Settings(self.scope.aux, list(self.parameters.values()))
-        self.bodies, self.places = fold(layout, Mount(self.settings.base))
+        self.bodies, self.places = fold(layout, Mount(self.settings.base), self.value)
         #: What a target's id stands for: the links, then the markers, as they were declared.
         self.targets: dict[str, Frame] = {name: self.places[name] for name in layout.links}
         #: The link that each target is fixed in, if any.
@@ -58,6 +59,8 @@ class Tree:
             "parameters": self.settings.parameters.size,
             "Q": self.layout.position_count,
             "G": self.G,
+            "state": 2 * self.G + self.settings.aux.size,
+            "inertial": 10 * len(self.layout.moving_links),
             "links": len(self.layout.links),
             "bodies": len(self.bodies),
             "columns": sum(body.joint.velocity_count for body in self.bodies),
@@ -109,14 +112,32 @@ class Tree:
             return self.settings.parameters[list(self.parameters).index(constants.name)]
         return constant(constants)
 
+    def own_link(self, target: str) -> Link:
+        return self.layout.links[str(self.target_links[target])]
+
     def own_mass(self, target: str) -> tuple[Scalar, Vector]:
         """The mass and first moment of a target's link alone, in the link's frame."""
-        link = self.layout.links[str(self.target_links[target])]
-        return constant(link.mass), Vector(link.mass * x for x in link.com)
+        link = self.own_link(target)
+        mass, *com = self.value(link.variables[:4] or (link.mass, *link.com))
+        return mass, Vector(com) * mass
+
+    def inertia(self, body: int) -> Inertia:
+        return Inertia.of(self.bodies[body].mass.entries) + self.variable_inertia(body)
 
     def regrouped_inertia(self, body: int) -> Inertia:
-        """Gives the joint efforts of the true inertia in fewer operations, but not its momentum."""
-        return Inertia.of(self.bodies[body].regrouped.entries)
+        """Gives the joint efforts of `inertia` in fewer operations, but not its momentum."""
+        return (
+            Inertia.of(self.bodies[body].regrouped.entries) + self.variable_inertia(body)
+        ).bound()
+
+    def variable_inertia(self, body: int) -> Inertia:
+        """That of a body's links whose inertias are parameters."""
+        total = Inertia.of([0] * 10)
+        for link, offset in self.bodies[body].variable_links:
+            mass, x, y, z, *tensor = self.value(link.variables)
+            centre = frames.exact(offset).then(Transform(Vector((x, y, z))))
+            total += centre.inertia_to_parent(Inertia.of((mass, 0, 0, 0, *tensor)))
+        return total.bound()
 
     @cached_property
     def armature(self) -> list[float]:
@@ -134,7 +155,7 @@ class Tree:
         # Per subtree: mass, and bounds on its first and second moments.
         carried = np.zeros((len(self.bodies), 3))
         for i, body in self.inward:
-            own = body.mass
+            own = sum((Mass.of(link).placed(at) for link, at in body.variable_links), body.mass)
             carried[i] += own.mass, np.linalg.norm(own.moment), np.abs(own.tensor).max()
             mass, first, second = carried[i]
             for coordinate, axis in zip(body.coordinates, body.joint.axes, strict=True):

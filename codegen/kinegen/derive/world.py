@@ -71,6 +71,9 @@ def weigh_bodies(tree: Tree, poses: Poses, inertias: Annotated[Array, Out("bodie
     with loop(0, len(tree.bodies)) as i:
         own = Inertia.of(tree.tables.body_inertia[i])
         inertias[i].write(Pose.of(poses[i]).transform.inertia_to_parent(own))
+    for i, body in enumerate(tree.bodies):
+        if body.variable_links:
+            inertias[i].add(Pose.of(poses[i]).transform.inertia_to_parent(tree.variable_inertia(i)))
 
 
 class World:
@@ -107,6 +110,17 @@ class World:
         inertias = scratch("inertias", len(self.poses), 10)
         weigh_bodies(self.tree, self.poses, inertias)
         return inertias
+
+    def accelerations(self, qd: Array, qdd: Array) -> Array:
+        """Each body's spatial acceleration, with the ground's upward in place of gravity."""
+        tables, accelerations = self.tree.tables, scratch("accelerations", len(self.poses), 6)
+        accelerations[0].write(Motion(linear=-Vector(self.tree.settings.gravity)))
+        with loop(1, len(self.poses)) as i:
+            accelerations[i].write(accelerations[tables.parent[i]])
+            with loop(tables.first_column[i], tables.first_column[i + 1]) as j:
+                k = tables.coordinate[j]
+                accelerations[i].add(self.S(j) * qdd[k] + self.S_dot(j) * qd[k])
+        return accelerations
 
     def sum_subtrees(self, per_body: Array) -> Array:
         """Add to each body's row those of its descendants."""

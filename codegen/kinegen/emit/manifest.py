@@ -11,7 +11,8 @@ from kinegen.derive.tree import Tree
 from kinegen.emit.c_function import Unit
 from kinegen.model.connectors import Pair
 from kinegen.model.constraints import Constraint
-from kinegen.model.records import GROUND, Joint
+from kinegen.model.parameters import within
+from kinegen.model.records import GROUND, Joint, Link
 from kinegen.program.statements import Program
 from kinegen_runtime.loader import FORMAT
 
@@ -27,7 +28,8 @@ def manifest(
         "features": list(features),
         "has_base_frame": layout.fixed_root is not None,
         "settings": tree.settings.defaults,
-        "joints": [joint_record(joint) for joint in layout.independent],
+        "joints": [joint_record(joint) | _drive(tree, joint) for joint in layout.independent],
+        "moving_links": layout.moving_links,
         "aux_count": tree.sizes["aux"],
         "parameters": list(tree.parameters),
         "constraints": [
@@ -50,6 +52,7 @@ def manifest(
                 "body": frame.body,
                 "offset": flat_pose(frame),
                 **_appearance(tree, name),
+                **_inertia_parameters(layout.links.get(name)),
             }
             for name, frame in tree.targets.items()
         ],
@@ -74,6 +77,12 @@ def joint_record(joint: Joint) -> dict[str, Any]:
     }
 
 
+def _inertia_parameters(link: Link | None) -> dict[str, Any]:
+    """For a link that can take a payload: one whose ten numbers are all parameters."""
+    names = [parameter.name for parameter in within(link.variables)] if link else []
+    return {"inertia_parameters": names} if len(set(names)) == 10 else {}
+
+
 def _appearance(tree: Tree, target: str) -> dict[str, Any]:
     """What drawing needs: the link that a target hangs on, or None for the ground."""
     extra: dict[str, Any]
@@ -92,6 +101,16 @@ def _appearance(tree: Tree, target: str) -> dict[str, Any]:
             "com": tree.layout.links[target].com,
         }
     return {"parent": None if parent is GROUND else parent, **extra}
+
+
+def _drive(tree: Tree, joint: Joint) -> dict[str, float]:
+    """What identification starts from: the friction and armature that the kernels include."""
+    has_friction = tree.model._options.friction
+    return {
+        "damping": joint.damping * has_friction,
+        "friction": joint.friction * has_friction,
+        "armature": joint.armature,
+    }
 
 
 def _kernel(tree: Tree, program: Program, unit: Unit) -> dict[str, Any]:

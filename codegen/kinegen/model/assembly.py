@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 
 from kinegen.model.connectors import MarkerLike, Pair
 from kinegen.model.constraints import Constraint
-from kinegen.model.items import Item, Parameter
+from kinegen.model.items import Item
 from kinegen.model.laws import ForceLaw, Inputs, StateEquation
 from kinegen.model.markers import LINK, Marker, MarkerNodeODE1Coordinate
+from kinegen.model.parameters import Parameter, by_name
 from kinegen.model.records import GROUND
 from kinegen.model.scope import Scope
 from kinegen.model.values import about
@@ -53,9 +54,10 @@ class Assembly:
     def sizes(self, item: Pair, scope: Scope) -> list[int]:
         return [self.markers[end].size(scope) if end in self.markers else 0 for end in item.ends]
 
-    @property
-    def parameters(self) -> dict[str, float]:
-        return {p.name: p.value for item in self.items.values() for p in item.parameters}
+    def parameters(self, scope: Scope, *more: Item) -> dict[str, float]:
+        """The default of each run-time parameter in the model."""
+        of_items = (p for item in (*self.items.values(), *more) for p in item.parameters)
+        return by_name([*scope.layout.parameters, *of_items])
 
     def add(self, item: Item | AnyLoad, scope: Scope) -> str:
         """Add an item, with any markers that it holds in place of names, or else nothing."""
@@ -64,13 +66,14 @@ class Assembly:
             with about(item.title if isinstance(item, Item) else repr(item)):
                 if isinstance(item, Marker):
                     return self._add_marker(item, scope)
-                return self._add_item(self._resolved(item, scope))
+                return self._add_item(self._resolved(item, scope), scope)
         except ModelError:
             self.markers = before
             raise
 
     def check(self, scope: Scope) -> None:
         """Again, since links, joints and options can change after an item is added."""
+        self.parameters(scope)
         for item in (*self.markers.values(), *self.of_type(Constraint)):
             with about(item.title):
                 if isinstance(item, Marker):
@@ -84,11 +87,8 @@ class Assembly:
         self.markers[name] = replace(marker, name=name)
         return name
 
-    def _add_item(self, item: Item) -> str:
-        known = self.parameters
-        for parameter in item.parameters:
-            if known.setdefault(parameter.name, parameter.value) != parameter.value:
-                raise ModelError(f'the parameter "{parameter.name}" already has another value')
+    def _add_item(self, item: Item, scope: Scope) -> str:
+        self.parameters(scope, item)
         name = _new_name(item.name, type(item).__name__, self.items)
         self.items[name] = replace(item, name=name)
         return name

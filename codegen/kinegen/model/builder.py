@@ -18,6 +18,7 @@ from kinegen.model.items import Item
 from kinegen.model.layout import MAX_LINKS, Layout, lay_out
 from kinegen.model.nodes import FirstOrderNode, PointMass
 from kinegen.model.options import ModelOptions, Options, updated
+from kinegen.model.parameters import Constant, Constants, defaults, joint_variables, link_variables
 from kinegen.model.records import (
     GROUND,
     JOINT_SIZES,
@@ -46,6 +47,8 @@ class Model:
         joint_order: The order of coordinates: every independent joint's name, or "breadth_first".
             By default it is the order of declaration.
         armature: Rotor inertia by joint name, as seen at the joint.
+        variable_inertia: Links whose mass, centre and inertia are run-time parameters.
+        variable_placement: Joints whose position and rotation are run-time parameters.
     """
 
     def __init__(self, name: str = "robot", **options: Unpack[ModelOptions]) -> None:
@@ -113,9 +116,9 @@ class Model:
         self,
         name: str,
         *,
-        mass: float = 0.0,
-        com: ArrayLike = ZERO,
-        inertia: ArrayLike = ZERO,
+        mass: Constant = 0.0,
+        com: Constants = ZERO,
+        inertia: Constants = ZERO,
         rpy: ArrayLike | None = None,
         quat_xyzw: ArrayLike | None = None,
     ) -> str:
@@ -131,14 +134,16 @@ class Model:
             if len(self._links) == MAX_LINKS:
                 raise ModelError(f"a model is limited to {MAX_LINKS} links")
             axes = np.array(values.placement(ZERO, rpy, quat_xyzw).rotation)
-            tensor = axes @ values.inertia_tensor(inertia) @ axes.T
-            self._links[name] = Link(
+            tensor = axes @ values.inertia_tensor(defaults(inertia)) @ axes.T
+            link = Link(
                 str(name),
-                values.amount(mass, "mass"),
-                values.triple(com, "the centre of mass"),
+                values.amount(defaults(mass), "mass"),
+                values.triple(defaults(com), "the centre of mass"),
                 values.rows((tensor + tensor.T) / 2),
-                self._where,
+                where=self._where,
             )
+            is_turned = rpy is not None or quat_xyzw is not None
+            self._links[name] = link_variables(link, mass, com, inertia, is_turned=is_turned)
         return name
 
     def add_joint(
@@ -148,8 +153,8 @@ class Model:
         parent: str | Ground,
         child: str,
         *,
-        xyz: ArrayLike = ZERO,
-        rpy: ArrayLike | None = None,
+        xyz: Constants = ZERO,
+        rpy: Constants | None = None,
         quat_xyzw: ArrayLike | None = None,
         axis: ArrayLike = (1.0, 0.0, 0.0),
         limits: ArrayLike = (-math.inf, math.inf),
@@ -185,12 +190,12 @@ class Model:
                     values.number(mimic.offset, "the mimic's offset"),
                 )
             has_axis = velocities == 1 or type == "planar"
-            self._joints[name] = Joint(
+            joint = Joint(
                 str(name),
                 type,
                 parent if parent is GROUND else values.name_of(parent, "the parent"),
                 values.name_of(child, "the child"),
-                values.placement(xyz, rpy, quat_xyzw),
+                values.placement(defaults(xyz), defaults(rpy), quat_xyzw),
                 values.direction(axis, "the axis") if has_axis else (1.0, 0.0, 0.0),
                 (lower, upper),
                 float(values.array(effort_limit, "the effort limit", (), bound=True)),
@@ -200,8 +205,9 @@ class Model:
                 values.amount(armature, "armature"),
                 mimic,
                 () if reference is None else _reference(reference, positions, velocities),
-                self._where,
+                where=self._where,
             )
+            self._joints[name] = joint_variables(joint, xyz, rpy)
         return name
 
     def add(self, item: Item | AnyLoad) -> str:

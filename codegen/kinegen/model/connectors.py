@@ -5,17 +5,16 @@ Any constant may be a `Parameter`. Below, d is marker 1's position less marker 0
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
 from kinegen.model import items
-from kinegen.model.items import Constant, Item
+from kinegen.model.items import Item
 from kinegen.model.markers import COORDINATE, FRAME, POINT, Marker
+from kinegen.model.parameters import Constant, Constants
 
 #: A marker, its name, or a link's name.
 MarkerLike: TypeAlias = Marker | str
-Constants: TypeAlias = Constant | Sequence[Constant]
 
 
 @dataclass(frozen=True)
@@ -67,9 +66,9 @@ class SpringDamper(Connector):
 class CartesianSpringDamper(Connector):
     """Along each world axis: stiffness (d - offset) + damping ḋ."""
 
-    stiffness: Constants = 0.0
-    damping: Constants = 0.0
-    offset: Constants = 0.0
+    stiffness: Constant | Constants = 0.0
+    damping: Constant | Constants = 0.0
+    offset: Constant | Constants = 0.0
 
     needs = (POINT,)
     checks = dict.fromkeys(("stiffness", "damping", "offset"), items.constants(3))
@@ -112,9 +111,9 @@ class RigidBodySpringDamper(Connector):
     matrices are 6x6 or diagonals. No couple d x force is applied.
     """
 
-    stiffness: Constants | Sequence[Constants] = 0.0
-    damping: Constants | Sequence[Constants] = 0.0
-    offset: Constants = 0.0
+    stiffness: Constant | Constants = 0.0
+    damping: Constant | Constants = 0.0
+    offset: Constant | Constants = 0.0
 
     needs = (FRAME,)
     checks = {

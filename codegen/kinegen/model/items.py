@@ -9,25 +9,11 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from kinegen.model import values
+from kinegen.model.parameters import Constant, Parameter, within
 from kinegen_runtime import ModelError
 
 #: Turns what the user gave for a field, and the field's name, into what the record keeps.
 Check: TypeAlias = Callable[[Any, str], Any]
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """Stands for a connector's constant that can be set at run time. `value` is its default."""
-
-    name: str
-    value: float
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "name", values.name_of(self.name, "a parameter's name"))
-        object.__setattr__(self, "value", values.number(self.value, f'parameter "{self.name}"'))
-
-
-Constant: TypeAlias = float | Parameter
 
 
 @dataclass(frozen=True)
@@ -51,12 +37,7 @@ class Item:
 
     @property
     def parameters(self) -> Iterator[Parameter]:
-        pending = [getattr(self, f.name) for f in fields(self)][::-1]
-        while pending:
-            if isinstance(value := pending.pop(), Parameter):
-                yield value
-            elif isinstance(value, tuple):
-                pending += reversed(value)
+        return within([getattr(self, f.name) for f in fields(self)])
 
 
 def constant(value: Any, what: str) -> Constant:

@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 
 from kinegen.model import values
 from kinegen.model.connectors import Connector, MarkerLike
-from kinegen.model.items import Item, Parameter, optional
+from kinegen.model.items import Item, optional
 from kinegen.model.markers import COORDINATE, POINT
+from kinegen.model.parameters import Parameter
 from kinegen_runtime import ModelError
 
 Inputs: TypeAlias = Mapping[str, MarkerLike | Parameter] | tuple[tuple[str, Any], ...]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
 from kinegen.model.options import Options
+from kinegen.model.parameters import Parameter, variable_joint, variable_link, within
 from kinegen.model.records import GROUND, Ground, Joint, Link
 from kinegen.model.values import about
 from kinegen_runtime import ModelError
@@ -53,12 +54,28 @@ class Layout:
         return sum(joint.velocity_count for joint in self.independent)
 
     @property
+    def moving_links(self) -> list[str]:
+        """The children of the joints that move: in the order of q, then those of mimic joints."""
+        return list(self.drives)
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        parts: list[Link | Joint] = [*self.links.values(), *self.joints]
+        return list(within([part.variables for part in parts]))
+
+    @property
     def neutral(self) -> list[float]:
         return [value for joint in self.independent for value in joint.neutral]
 
 
 def lay_out(links: Mapping[str, Link], joints: Mapping[str, Joint], options: Options) -> Layout:
-    joints = dict(joints)
+    links, joints = dict(links), dict(joints)
+    for name in options.variable_inertia:
+        if name not in links:
+            raise ModelError(f'variable_inertia names no link: "{name}".{suggestion(name, links)}')
+        links[name] = variable_link(links[name])
+    for name in options.variable_placement:
+        joints[name] = variable_joint(_named(joints, name, "variable_placement"))
     for name, armature in options.armature:
         joints[name] = replace(_single_axis(joints, name, "armature"), armature=armature)
 

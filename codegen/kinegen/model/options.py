@@ -12,9 +12,6 @@ from kinegen.model import values
 from kinegen_runtime import ModelError
 from kinegen_runtime.errors import listing
 
-#: Coulomb friction is smoothed to friction * tanh(speed / FRICTION_SPEED), in rad/s or m/s.
-FRICTION_SPEED = 0.01
-
 
 class ModelOptions(TypedDict, total=False):
     """The keywords of `Model`, which each of its readers takes too."""
@@ -25,6 +22,8 @@ class ModelOptions(TypedDict, total=False):
     lock: Mapping[str, ArrayLike | None] | Iterable[str] | None
     joint_order: Sequence[str] | Literal["breadth_first"] | None
     armature: Mapping[str, float] | None
+    variable_inertia: Iterable[str]
+    variable_placement: Iterable[str]
 
 
 @dataclass(frozen=True)
@@ -37,10 +36,12 @@ class Options:
     lock: tuple[tuple[str, tuple[float, ...] | None], ...] = ()
     joint_order: tuple[str, ...] | Literal["breadth_first"] | None = None
     armature: tuple[tuple[str, float], ...] = ()
+    variable_inertia: tuple[str, ...] = ()
+    variable_placement: tuple[str, ...] = ()
 
 
 def updated(options: Options, given: ModelOptions) -> Options:
-    """The options with those that are given checked and replaced. Locks and armatures add up."""
+    """The options, with those given checked and replaced. Those that name parts add up."""
     if unknown := [key for key in given if key not in ModelOptions.__annotations__]:
         raise TypeError(f"unknown option {listing(unknown)}; use {listing(vars(options))}")
     lock, order, armature = dict(options.lock), options.joint_order, dict(options.armature)
@@ -65,4 +66,10 @@ def updated(options: Options, given: ModelOptions) -> Options:
         tuple(sorted(lock.items())),
         order,
         tuple(sorted(armature.items())),
+        _joined(options.variable_inertia, given.get("variable_inertia", ())),
+        _joined(options.variable_placement, given.get("variable_placement", ())),
     )
+
+
+def _joined(names: tuple[str, ...], more: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({*names, *map(str, [more] if isinstance(more, str) else more)}))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import math
 from dataclasses import dataclass, field
-from typing import Final, Literal
+from typing import Any, Final, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,6 +68,8 @@ class Link:
     mass: float = 0.0
     com: Triple = ZERO
     inertia: Rows = (ZERO, ZERO, ZERO)
+    #: If any is a `Parameter`: the mass, `com`, and ixx, ixy, ixz, iyy, iyz, izz.
+    variables: tuple[Any, ...] = ()
     where: str = field(default="", repr=False, compare=False)
 
 
@@ -98,6 +100,8 @@ class Joint:
     armature: float = 0.0
     mimic: Mimic | None = None
     reference: tuple[float, ...] = ()
+    #: If `origin` has a `Parameter`: xyz, a constant rotation, and a further roll, pitch and yaw.
+    variables: tuple[Any, ...] = ()
     where: str = field(default="", repr=False, compare=False)
 
     @property

@@ -15,7 +15,7 @@ def summary(model: Model) -> str:
     layout = model._layout()
     mass = sum(link.mass for link in model.links)
     lines = [
-        f"{_shown(model.name)}: {len(model.links)} links, {mass:g} kg, "
+        f"{shown(model.name)}: {len(model.links)} links, {mass:g} kg, "
         f"{layout.position_count} positions, {layout.velocity_count} velocities",
         "",
         "Tree:",
@@ -36,20 +36,20 @@ def _tree(layout: Layout) -> Iterator[str]:
     depth: dict[str | Ground, int] = {GROUND: 0}
     if (root := layout.fixed_root) is not None:
         depth[root] = 1
-        yield f"  {_shown(root)} ({layout.links[root].mass:g} kg), fixed in the world"
+        yield f"  {shown(root)} ({layout.links[root].mass:g} kg), fixed in the world"
     for joint in layout.joints:
         depth[joint.child] = level = depth[joint.parent] + 1
-        link = f"{_shown(joint.child)} ({layout.links[joint.child].mass:g} kg)"
+        link = f"{shown(joint.child)} ({layout.links[joint.child].mass:g} kg)"
         yield f"{'  ' * min(level, _DEEPEST_INDENT)}{link}, {_attachment(layout, joint)}"
 
 
 def _attachment(layout: Layout, joint: Joint) -> str:
-    text = f"{joint.type} joint {_shown(joint.name)}" if joint.name else "floating base"
+    text = f"{joint.type} joint {shown(joint.name)}" if joint.name else "floating base"
     if joint.type != "fixed" and joint.child in layout.held:
         return f"{text}, held at {' '.join(f'{x:g}' for x in layout.held[joint.child])}"
     if joint.mimic and joint.child in layout.drives and joint not in layout.independent:
         mimic = joint.mimic
-        return f"{text} = {mimic.multiplier:g} * {_shown(mimic.leader)} {mimic.offset:+g}"
+        return f"{text} = {mimic.multiplier:g} * {shown(mimic.leader)} {mimic.offset:+g}"
     return text
 
 
@@ -62,7 +62,7 @@ def _coordinates(layout: Layout) -> Iterator[tuple[str, ...]]:
                 f"{start}-{start + count - 1}" if count > 1 else str(start)
                 for start, count in spans
             ),
-            _shown(joint.name) or "(base)",
+            shown(joint.name) or "(base)",
             joint.type,
             *(f"{x:g}" for x in (*joint.limits, joint.velocity_limit, joint.effort_limit)),
         )
@@ -73,6 +73,6 @@ def _columns(rows: list[tuple[str, ...]]) -> Iterator[str]:
     return ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _shown(name: str) -> str:
+def shown(name: str) -> str:
     """Without characters that a terminal would act on."""
     return name if name.isprintable() else repr(name)

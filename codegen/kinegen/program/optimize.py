@@ -9,11 +9,11 @@ from kinegen.program.statements import Statement, Symbol
 
 
 def optimized(program: st.Program) -> st.Program:
-    program.body = _early_effects(_pruned(program.body, set()))
+    program.body = _early_effects(pruned(program.body, set()))
     return program
 
 
-def _pruned(body: list[Statement], needed: set[Symbol]) -> list[Statement]:
+def pruned(body: list[Statement], needed: set[Symbol]) -> list[Statement]:
     """Keep the effects and, working backwards, the values that they use."""
     kept: list[Statement] = []
     for statement in reversed(body):
@@ -23,7 +23,7 @@ def _pruned(body: list[Statement], needed: set[Symbol]) -> list[Statement]:
             continue
         if isinstance(statement, st.Block):
             never = isinstance(statement, st.Loop) and statement.start == statement.stop
-            statement.body = [] if never else _pruned(statement.body, needed)
+            statement.body = [] if never else pruned(statement.body, needed)
             if not statement.body:
                 continue
         needed.update(st.operands(statement))

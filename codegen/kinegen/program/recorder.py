@@ -21,20 +21,41 @@ if TYPE_CHECKING:
 class Recorder:
     """The state of the program being derived."""
 
-    def __init__(self, program: st.Program) -> None:
-        self.program = program
+    def __init__(self, program: st.Program, prefix: str = "t") -> None:
+        self.program, self._prefix = program, prefix
         self.body = program.body
         self.definitions: dict[Symbol, st.Let] = {}
         #: When each symbol was first met, which orders terms the same way in every run.
         self.age: dict[Symbol, int] = {}
+        #: Values that stand in for inputs, by the inputs' names.
+        self.given: dict[str, Scalar] = {}
         self._known: ChainMap[object, Scalar] = ChainMap()
         self._depth = 0
 
     def symbol(self, name: str | None = None) -> Symbol:
         """A new temporary, or the named input."""
-        symbol = sp.Symbol(name or f"t{len(self.age)}")
+        if name in self.given:
+            return self.given[name]
+        symbol = sp.Symbol(name or f"{self._prefix}{len(self.age)}")
         self.age.setdefault(symbol, len(self.age) if name is None else -1 - len(self.age))
         return symbol
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Have `let` and its like record here."""
+        token = current.set(self)
+        try:
+            yield
+        finally:
+            current.reset(token)
+
+    def adopt(self, statement: st.Statement) -> None:
+        """Append a statement that was made elsewhere."""
+        self.body.append(statement)
+        if isinstance(statement, st.Let | st.Read):
+            self.age.setdefault(statement.symbol, len(self.age))
+        if isinstance(statement, st.Let):
+            self.definitions[statement.symbol] = statement
 
     def let(self, value: Scalar) -> Scalar:
         if not isinstance(value, sp.Basic):
@@ -112,8 +133,7 @@ class Recorder:
         return self._known[key]
 
     def _bind(self, statement: st.Let) -> Symbol:
-        self.body.append(statement)
-        self.definitions[statement.symbol] = statement
+        self.adopt(statement)
         return statement.symbol
 
 

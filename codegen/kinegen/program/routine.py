@@ -94,11 +94,8 @@ class Routine:
             arguments.append(_argument(parameters[-1]))
         name = "_".join((self.name, *map(str, fixed)))
         recorder = Recorder(st.Program(name, self.summary, tuple(parameters)))
-        token = current.set(recorder)
-        try:
+        with recorder.active():
             self.derivation(subject, *arguments)
-        finally:
-            current.reset(token)
         return recorder
 
 

@@ -22,6 +22,9 @@ class Tangent:
     def __init__(self, rates: Mapping[Symbol, Scalar] | Iterable[tuple[Symbol, Scalar]]) -> None:
         self._rates = {symbol: let(rate) for symbol, rate in dict(rates).items()}
 
+    def seed(self, symbol: Symbol, rate: Scalar) -> None:
+        self._rates[symbol] = rate
+
     def __call__(self, value: Scalar) -> Scalar:
         sign, symbol = let(value).as_coeff_Mul()
         if symbol.is_Number:

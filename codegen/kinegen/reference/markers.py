@@ -11,8 +11,8 @@ import numpy as np
 
 from kinegen.model import markers as records
 from kinegen.model.builder import Model
-from kinegen.model.items import Parameter
 from kinegen.model.laws import Inputs
+from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Joint, Matrix
 from kinegen.model.scope import Scope
 from kinegen.reference import rotation

@@ -6,19 +6,21 @@ The methods have the names and arguments of `Robot`'s, for one state.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from kinegen.model import values
 from kinegen.model.assembly import KeptLoad, LoadKind
 from kinegen.model.builder import Model
-from kinegen.model.options import FRICTION_SPEED
-from kinegen.model.records import Ground, Joint, Matrix
+from kinegen.model.records import Ground, Joint, Matrix, Placement
 from kinegen.reference import rotation
 from kinegen.reference.connectors import actions
 from kinegen.reference.kinematics import Frame, joint_coordinates, link_frames
 from kinegen.reference.markers import Scene
 from kinegen.reference.rotation import skew
+from kinegen_runtime.identification import FRICTION_SPEED
 
 Loads = Sequence[Any]
 
@@ -30,8 +32,26 @@ class Reference:
         self.g = np.array([0.0, 0.0, -9.80665])
         self.base = np.eye(4)
         self.scope, self.links = model._scope(), dict(self.layout.links)
-        self.aux, self.parameters = np.array(self.scope.aux), model._assembly.parameters
+        self.aux, self.parameters = np.array(self.scope.aux), model._assembly.parameters(self.scope)
         self._last: tuple[bytes, dict[str | Ground, Frame]] = (b"?", {})
+
+    def set_parameters(self, numbers: Matrix) -> None:
+        """Make the links and joints again, with these in place of their parameters."""
+        self.parameters = dict(zip(self.parameters, numbers.tolist(), strict=True))
+        value = self.scene(np.array(self.layout.neutral)).value
+        for name, link in self.links.items():
+            if link.variables:
+                mass, com, tensor = np.split(value(link.variables), [1, 4])
+                rows = values.rows(values.inertia_tensor(tensor))
+                self.links[name] = replace(link, mass=mass[0], com=tuple(com), inertia=rows)
+        joints = []
+        for joint in self.layout.joints:
+            if joint.variables:
+                xyz, R, rpy = map(value, joint.variables)
+                R = R @ values.placement(xyz, rpy, None).rotation
+                joint = replace(joint, origin=Placement(values.triple(xyz, "xyz"), values.rows(R)))
+            joints.append(joint)
+        self.layout, self._last = replace(self.layout, joints=tuple(joints)), (b"?", {})
 
     def frames(self, q: Matrix, qd: Matrix | None = None) -> dict[str | Ground, Frame]:
         qd = np.zeros(self.G) if qd is None else qd

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from kinegen.model.constraints import ConnectorCoordinate
 from kinegen.model.laws import StateEquation
 from kinegen.model.markers import MarkerNodeODE1Coordinate
 from kinegen.model.records import Matrix
@@ -81,12 +82,16 @@ class MotionReference(Reference):
 
     def project_state(self, q: Matrix, qd: Matrix) -> tuple[Matrix, Matrix]:
         start = q
+        g, G, _, speed = self.equations(q)
+        if not len(g):
+            return q, qd
         for _ in range(12):
+            gradient = self._gradient(q) if self._has_inexact_rows else G
+            q, error = self.integrate(q, -self._least(start, gradient, g)[0]), np.linalg.norm(g)
             g, G, _, speed = self.equations(q)
-            if np.linalg.norm(g) < 7e-13:
+            if error < 5e-10:
                 break
-            q = self.integrate(q, -self._least(start, self._gradient(q), g)[0])
-        return q, qd - self._least(start, G, G @ qd - speed)[0] if len(g) else qd
+        return q, qd - self._least(start, G, G @ qd - speed)[0]
 
     def step_semi_implicit_euler(
         self, q: Matrix, qd: Matrix, forces: Matrix, dt: Matrix, loads: Loads = ()
@@ -115,6 +120,11 @@ class MotionReference(Reference):
         qdd = self.forward_dynamics(q, qd, forces, loads)
         slope, self.aux = (self.position_rates(q, qd), qdd, self.aux_rates(q, qd, loads)), own
         return slope
+
+    @property
+    def _has_inexact_rows(self) -> bool:
+        """Whether G may differ from the gradient of g, which takes far longer to find."""
+        return bool(self.model._assembly.of_type(ConnectorCoordinate))
 
     def _gradient(self, q: Matrix) -> Matrix:
         return differences.jacobian(lambda dq: self.equations(self.integrate(q, dq))[0], self.G)

@@ -11,8 +11,8 @@ import numpy as np
 from kinegen.model.builder import Model
 from kinegen.model.records import Matrix
 from kinegen.reference import differences
-from kinegen.reference.motion import MotionReference
 from kinegen.reference.report import Check, Report
+from kinegen.reference.sensitivity import FeatureReference
 from kinegen_runtime import CoordinateForce, Force, Load, MassLoad, Pose, Robot, SolverError, Torque
 
 TOLERANCE = 1e-9
@@ -30,7 +30,7 @@ def verify(robot: Robot, model: Model, samples: int, seed: int) -> Report:
         raise TypeError(f"expected a Robot, not {type(robot).__name__}")
     if samples < 2:
         raise ValueError(f"samples must be at least 2, to make a batch, not {samples}")
-    reference = MotionReference(model)
+    reference = FeatureReference(model)
     is_same = robot._manifest["fingerprint"] == model.fingerprint
     remark = "" if is_same else "the robot was made from another model, or with other options"
     checks = [Check("model", 0.0 if is_same else math.inf, 0.0, remark)]
@@ -47,7 +47,7 @@ class _Trial:
     """Random settings and states, in which the robot and the reference should agree."""
 
     def __init__(
-        self, robot: Robot, reference: MotionReference, rng: np.random.Generator, samples: int
+        self, robot: Robot, reference: FeatureReference, rng: np.random.Generator, samples: int
     ) -> None:
         self.robot, self.reference, self.rng = robot, reference, rng
         reference.g = reference.g + rng.normal(size=3)
@@ -56,11 +56,16 @@ class _Trial:
         if robot._manifest["has_base_frame"] and not robot.constraint_names:
             reference.base = Pose(rng.normal(size=3), rng.normal(size=4)).matrix
             robot.set_base_frame(reference.base)
+        if nominal := reference.parameters:
+            numbers = np.array(list(nominal.values())) * rng.uniform(1, 1.02, len(nominal))
+            reference.set_parameters(numbers + rng.uniform(0, 1e-4, len(nominal)))
+            robot.set_parameters(reference.parameters)
         reference.aux = reference.aux + rng.uniform(0, 0.1, robot.aux_count)
         self.robot = robot._with_aux(reference.aux)
         self.states = [self._state() for _ in range(samples)]
         self.loads = [load for target in robot._manifest["targets"] for load in self._loads(target)]
         masses = [reference.mass_matrix(state["q"]) for state in self.states]
+        self.least_inertia = min(1.0, 1e2 * np.abs(np.diag(masses[0])).min(initial=1.0))
         self.is_singular = any(map(_is_singular, masses))
         #: What an error is measured against where the result should vanish.
         self.least_size = 1e-3 * np.max(np.abs(masses), initial=1.0)
@@ -109,11 +114,12 @@ class _Trial:
         stacked = [np.array([state[key] for state in self.states]) for key in inputs]
         batches = [_arrays(self.robot._call(name, *stacked, **variant)) for variant in variants]
         errors = [0.0]
-        for row, state in enumerate(self.states):
+        # Differences of a step's differences are slow, so those get one state.
+        for row, state in enumerate(self.states[:1] if "step_derivatives" in name else self.states):
             arguments = {key: state[key] for key in inputs}
             for variant, batch in zip(variants, batches, strict=True):
                 single = _arrays(self.robot._call(name, *arguments.values(), **variant))
-                results = [single, [part[row] for part in batch]]
+                results = [single, [part[row] if inputs else part for part in batch]]
                 errors += self._errors(name, arguments | variant, results)
         return float(np.nan_to_num(np.max(errors), nan=math.inf))
 
@@ -126,6 +132,8 @@ class _Trial:
             return [
                 self._error(tau, arguments["forces"], M @ np.abs(results[0][0])) for tau in needed
             ]
+        if "derivatives" in name:
+            return self._derivative_errors(name, arguments, results)
         if name.startswith("marker_"):
             state = self.reference.marker(self._marker(name), **arguments)
             expected = [state[quantity] for quantity in self.robot._output_names(name)]
@@ -134,6 +142,28 @@ class _Trial:
         return [
             self._error(*pair) for result in results for pair in zip(result, expected, strict=True)
         ]
+
+    def _derivative_errors(
+        self, name: str, arguments: Arguments, results: list[list[Matrix]]
+    ) -> list[float]:
+        """Along a random direction, which any wrong entry of the matrices would change."""
+        if name.startswith("coordinate"):
+            arguments = arguments | {"target": self._marker(name)}
+        direction = [self.rng.normal(size=(matrix.shape[1],)) for matrix in results[0]]
+        if "parameter" in name:  # Small parameters get small steps.
+            direction[0] *= (
+                np.abs(list(self.reference.parameters.values())) + 1e-2 * self.least_inertia
+            )
+        elif name.startswith("step"):  # The efforts act only for a moment.
+            direction[1] *= 1e-2 / arguments["dt"]
+        expected = self.reference.directional(name, arguments, direction)
+        errors = []
+        for matrices in results:
+            terms = np.hstack(
+                [matrix * step for matrix, step in zip(matrices, direction, strict=True)]
+            )
+            errors.append(self._error(terms.sum(axis=1), expected, np.abs(terms).sum(axis=1)))
+        return errors
 
     def _error(self, actual: Matrix, expected: Matrix, scale: Matrix | float = 0.0) -> float:
         size = max(np.max(np.abs(expected), initial=self.least_size), np.max(scale, initial=0.0))

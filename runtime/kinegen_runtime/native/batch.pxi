@@ -108,7 +108,7 @@ cdef class Batch:
     cdef int broadcast(self, list sources) except -1:
         cdef cnp.ndarray array
         cdef int i, lead
-        self.ndim = max([(<cnp.ndarray>source[1]).ndim - source[2] for source in sources])
+        self.ndim = max([(<cnp.ndarray>source[1]).ndim - source[2] for source in sources] or [0])
         for i in range(self.ndim):
             self.shape[i] = 1
         for source in sources:

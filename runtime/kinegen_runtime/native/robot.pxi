@@ -37,7 +37,9 @@ cdef class Robot:
             return ValueError(f'robot "{self.name}" has no constraints')
         if kernel == "aux_rates":
             return ValueError(f'robot "{self.name}" has no first-order states')
-        feature = "identification" if "regressor" in kernel else "derivatives"
+        feature = "derivatives" if "derivatives" in kernel else "identification"
+        if feature in self._manifest["features"]:
+            return ValueError(f'robot "{self.name}" has no run-time parameters')
         return BuildError(
             f'this needs a feature that was not built: pass features=["{feature}"] to '
             f"kinegen.build or kinegen.generate, or --feature {feature} to the command"
@@ -161,6 +163,38 @@ cdef class Robot:
             raise ValueError("the robot has no fixed root link: a floating base's pose is in q")
         read_pose(frame, "frame", self.settings + 3)
 
+    @property
+    def parameters(self):
+        """The run-time parameters by name, in the order of the columns of their derivatives."""
+        values = np.moveaxis(self.parameter_rows().copy(), -1, 0)
+        return dict(zip(self._manifest["parameters"], values.tolist() if values.ndim == 1 else values))
+
+    def set_parameters(self, values):
+        """Set some run-time parameters from a dict by name.
+
+        An array gives a parameter a value for each row: its dimensions then lead every result.
+        """
+        rows = parameters.updated(self._manifest["parameters"], self.parameter_rows(), values)
+        start = AUX_START + self.aux_count
+        self.row_settings = [("parameters", rows, start)] if rows.ndim > 1 else None
+        if rows.ndim == 1:
+            self.setting_memory[start:] = rows
+
+    def set_payload(self, link, mass, com=(0, 0, 0), inertia=None):
+        """Have a link carry a body, in place of any earlier payload. Zero mass removes it.
+
+        `com` and `inertia` (about com; 3x3 or its diagonal) are in the link's frame. The model must
+        name the link in `variable_inertia`.
+        """
+        index = self.library.targets.index(link)
+        self.set_parameters(parameters.payload(self._manifest, index, mass, com, inertia))
+
+    cdef object parameter_rows(self):
+        for name, rows, _ in self.row_settings or ():
+            if name == "parameters":
+                return rows
+        return self.setting_memory[AUX_START + self.aux_count:]
+
     def fork(self):
         """The same model with a copy of the settings. It accepts this robot's load buffers."""
         cdef Robot other = robot_of(self.library, self.setting_memory)
@@ -181,7 +215,11 @@ cdef class Robot:
         from kinegen_runtime.loader import restore
 
         location = str(self.library.package.location)
-        return restore, (location, self.library.targets.fingerprint, self.setting_memory.tolist())
+        arguments = location, self.library.targets.fingerprint, self.setting_memory.tolist()
+        return restore, arguments, self.parameters if self.row_settings else None
+
+    def __setstate__(self, values):
+        self.set_parameters(values)
 
     def __repr__(self):
         return f"<Robot {self.name!r}: {self.generalized_count} degrees of freedom>"
@@ -230,6 +268,7 @@ cdef class Robot:
         """
         cdef Frame room
         cdef const Frame *frame = self.library.targets.frame(target, tool, &room)
+        self._require_one_model("inverse kinematics")
         options = DEFAULT_IK if options is None else options
         return solve_inverse_kinematics(self, q0, frame, desired, options, out)
 
@@ -328,12 +367,14 @@ cdef class Robot:
 
         Raises `SolverError`, with the residual, if there is none.
         """
+        self._require_one_model("assemble")
         return self._deliver(closed_chains.assemble(self, q, self.or_zeros(qd), hold), out)
 
     def actuator_efforts(self, q, qd, qdd, actuated, loads=None, *, aux=None, out=None):
         """Inverse dynamics of a closed chain: the least efforts, zero but at the joints named in
         `actuated`, with which `forward_dynamics` gives qdd. (G,)
         """
+        self._require_one_model("actuator_efforts")
         needed = self.inverse_dynamics(q, qd, qdd, loads, aux=aux)
         efforts = closed_chains.actuator_efforts(self, needed, q, qd, qdd, actuated)
         return self._deliver((efforts,), out)[0]
@@ -389,7 +430,88 @@ cdef class Robot:
 
         drawing.animate(self, run, path, fps, speed, settings)
 
+    # The feature "derivatives". Those by q are along the tangent of `integrate`, and each load is
+    # constant in the axes that it is given in.
+
+    def inverse_dynamics_derivatives(self, q, qd, qdd, loads=None, *, aux=None, out=None):
+        """The derivatives of the efforts by q, qd and qdd: each (G, G), and the last is M."""
+        return run(self.with_aux(aux), self.kernel("inverse_dynamics_derivatives"), q, qd, qdd, NULL, loads, out)
+
+    def forward_dynamics_derivatives(self, q, qd, forces, loads=None, *, aux=None, out=None):
+        """The derivatives of the accelerations, constrained or not, by q, qd and forces: each (G, G)."""
+        return run(self.with_aux(aux), self.kernel("forward_dynamics_derivatives"), q, qd, forces, NULL, loads, out)
+
+    def forward_velocity_derivatives(self, q, qd, target, *, tool=None, out=None):
+        """The derivatives by q and qd of `forward_velocity_kinematics`: each (6, G).
+
+        For a marker of coordinates, those of its `coordinate_rates`.
+        """
+        cdef Kernel kernel = self.kernel("forward_velocity_derivatives")
+        own = self.library.kernels.get(f"coordinate_rate_derivatives_{self.library.targets.index(target)}")
+        if own is not None and tool is None:
+            return run(self, own, q, qd, None, NULL, None, out)
+        return self.at_target(kernel, q, qd, None, target, tool, None, out)
+
+    def step_derivatives(self, q, qd, forces, dt, loads=None, *, method="auto", aux=None, out=None):
+        """A and B, the derivatives of `step` by the state (q, qd, aux) and by forces."""
+        name = f"step_derivatives_{simulation.method_name(method)}"
+        return self.with_aux(aux)._call(name, q, qd, forces, as_floats(dt, "dt")[..., None], loads=loads, out=out)
+
+    def inverse_dynamics_parameter_derivatives(self, q, qd, qdd, loads=None, *, aux=None, out=None):
+        """The derivative of the efforts, with a column for each of `parameters`."""
+        return self.with_aux(aux)._call("inverse_dynamics_parameter_derivatives", q, qd, qdd, loads=loads, out=out)
+
+    def forward_dynamics_parameter_derivatives(self, q, qd, forces, loads=None, *, aux=None, out=None):
+        """The derivative of the accelerations, with a column for each of `parameters`."""
+        return self.with_aux(aux)._call("forward_dynamics_parameter_derivatives", q, qd, forces, loads=loads, out=out)
+
+    def forward_kinematics_parameter_derivatives(self, q, target, *, tool=None, out=None):
+        """How the target turns and moves in world axes, with a column for each of `parameters`."""
+        cdef Kernel kernel = self.kernel("forward_kinematics_parameter_derivatives")
+        return self.at_target(kernel, q, None, None, target, tool, None, out)
+
+    # The feature "identification"
+
+    @property
+    def inertial_parameters(self):
+        """Ten numbers for each link that a joint moves, with the links fixed to it, in its frame:
+        m, m·com, and Ixx, Ixy, Iyy, Ixz, Iyz, Izz about its origin.
+        """
+        return self._call("inertial_parameters")
+
+    @property
+    def inertial_parameter_names(self):
+        return [f"{link}.{name}" for link in self._manifest["moving_links"] for name in identification.INERTIAL]
+
+    def regressor(self, q, qd, qdd, *, friction=False, armature=False, out=None):
+        """The (G, P) matrix that takes `inertial_parameters` to rigid-body inverse dynamics.
+
+        `friction` appends a column for each one-axis joint's damping, then for its Coulomb friction,
+        and `armature` one for its rotor inertia.
+        """
+        if not (friction or armature):
+            return run(self, self.kernel("regressor"), q, qd, qdd, NULL, None, out)
+        return self._deliver((identification.Regression(self, friction, armature).matrix(q, qd, qdd),), out)[0]
+
+    def base_parameters(self, *, friction=False, armature=False, links=None):
+        """The fewest combinations of the regressor's parameters that decide the efforts.
+
+        `links` keeps to those links' parameters. The result depends on gravity's direction.
+        """
+        return identification.Regression(self, friction, armature).base(links)[0]
+
+    def identify(self, q, qd, qdd, forces, loads=None, *, friction=False, armature=False, links=None):
+        """Fit `base_parameters` to logged rows of motion and efforts, by weighted least squares.
+
+        The `Fit` has the residuals, the uncertainty, and what the motion did not excite.
+        """
+        return identification.Regression(self, friction, armature).fit((q, qd, qdd), forces, loads, links)
+
     # For the Python modules of the runtime
+
+    def _require_one_model(self, str user):
+        if self.row_settings is not None:
+            raise ValueError(f"{user} needs one value of each parameter, not one for each row")
 
     cdef object or_zeros(self, qd):
         return np.zeros(self.generalized_count) if qd is None else qd
@@ -439,7 +561,7 @@ cdef class Robot:
         cdef const Frame *frame = self.library.targets.frame(target, None, NULL) if kernel.takes_frame else NULL
         if kernel.input_count > 3:
             return run_batch(self, kernel, inputs, frame, loads, out)
-        inputs += (None, None)
+        inputs += (None, None, None)
         return run(self, kernel, inputs[0], inputs[1], inputs[2], frame, loads, out)
 
     def _roll_out(self, str kernel, start, forces, times, dt, loads, ends):

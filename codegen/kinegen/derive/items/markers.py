@@ -18,14 +18,13 @@ from kinegen.derive.tables import flat_pose
 from kinegen.derive.tree import Tree
 from kinegen.derive.vectors import Vector
 from kinegen.model import markers as records
-from kinegen.model.items import Parameter
 from kinegen.model.laws import Inputs
+from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Joint
 from kinegen.model.values import triple
 from kinegen.program.arrays import Array
 from kinegen.program.recorder import let
 from kinegen.program.statements import Scalar
-from kinegen.program.tangent import Tangent
 
 
 class Markers:
@@ -69,8 +68,7 @@ class Markers:
 
     def exact(self, value: Scalar, coordinates: Any) -> Coordinate:
         """A value with its true gradient, which is zero outside the given coordinates."""
-        units = {k: [int(k == n) for n in range(self.tree.G)] for k in coordinates}
-        gradient = {k: Tangent(self.at.tangent(unit))(value) for k, unit in units.items()}
+        gradient = {k: self.at.along(k)(value) for k in coordinates}
         return Coordinate(let(value), Row(gradient), self.qd)
 
     def symbols(self, inputs: Inputs) -> dict[str, Scalar]:

@@ -1,11 +1,14 @@
-"""A rigid mounting whose pose is set at run time."""
+"""Rigid mountings whose poses are set at run time."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from kinegen.derive.joints.base import Joint, Values
+from kinegen.derive.rotations import Attitude, Turn
 from kinegen.derive.spatial import Pose, Transform
+from kinegen.derive.vectors import Matrix, Vector
 from kinegen.program.arrays import Array
 
 
@@ -16,3 +19,16 @@ class Mount(Joint):
 
     def transform(self, q: Values) -> Transform:
         return Pose.of(self.pose).transform
+
+
+@dataclass(frozen=True)
+class Adjustable(Joint):
+    """A joint's origin that has parameters."""
+
+    #: Gives the position, a constant rotation, and a further roll, pitch and yaw.
+    origin: Callable[[], tuple[Values, Sequence[Values], Values]]
+
+    def transform(self, q: Values) -> Transform:
+        xyz, rotation, rpy = self.origin()
+        turns = (Turn.by(axis, rpy[axis]) for axis in (2, 1, 0))
+        return Transform(Vector(xyz), (Attitude(Matrix(rotation)), *turns))

@@ -1,0 +1,1 @@
+"""The feature "derivatives". Those by q are along the tangent that `integrate` takes."""

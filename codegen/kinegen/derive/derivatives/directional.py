@@ -1,0 +1,58 @@
+"""Jacobians of any routine, a column at a time. It is general, and costs a call per column."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from kinegen.derive import manifold
+from kinegen.derive.tree import Tree
+from kinegen.program import statements as st
+from kinegen.program.arrays import Array, each, zeros
+from kinegen.program.linearize import linearized
+from kinegen.program.recorder import current, loop
+from kinegen.program.routine import Routine
+from kinegen.program.statements import Index
+
+
+class Linearization:
+    """A call of a routine, with a rate for each of its arrays, all zero at first."""
+
+    def __init__(self, tree: Tree, routine: Routine, *arguments: Any) -> None:
+        call = routine.call(tree, *arguments)
+        self.tree = tree
+        self.rates = {
+            parameter.name: zeros(f"rate_of_{parameter.name}", *argument.shape)
+            for parameter, argument in zip(call.program.parameters, call.arguments, strict=True)
+            if isinstance(argument, Array)
+        }
+        rates = self.rates.values()
+        self._call = st.Call(linearized(tree, call.program), (*call.arguments, *rates))
+
+    def run(self) -> None:
+        current.get().body.append(self._call)
+
+    def setting(self, part: Array) -> Array:
+        """The rate of a part of the settings."""
+        return replace(self.rates["settings"], shape=part.shape, offset=part.offset)
+
+    def columns(self, direction: Array, q: Array | None = None) -> Iterator[Index]:
+        """In a loop: run with each entry of `direction` in turn at one, and give its index.
+
+        With q, the direction is a tangent vector there, and sets the rate of the input named q.
+        """
+        with loop(0, direction.size) as j:
+            direction[j] = 1
+            if q is not None:
+                manifold.position_rates(self.tree, q, direction, self.rates["q"])
+            self.run()
+            yield j
+            direction[j] = 0
+        if q is not None:
+            self.rates["q"].clear()
+
+
+def write_column(matrix: Array, column: Index, values: Array) -> None:
+    for row in each(values.size):
+        matrix[row][column] = values[row]

@@ -1,0 +1,111 @@
+"""Kernels for the derivatives of inverse and forward dynamics."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from kinegen.derive import factorization
+from kinegen.derive.derivatives.directional import Linearization, write_column
+from kinegen.derive.derivatives.rigid import rigid_derivatives
+from kinegen.derive.forward_dynamics import forward_dynamics
+from kinegen.derive.items.loads import coordinate_targets, kept_forces
+from kinegen.derive.items.markers import Markers
+from kinegen.derive.kernel import CallerLoads, Positions, Rates, SquareOut, kernel
+from kinegen.derive.passive import has_passive_forces, passive
+from kinegen.derive.tree import Tree
+from kinegen.model.assembly import KeptLoad
+from kinegen.program.arrays import Array, each, scratch, stored, zeros
+from kinegen.program.recorder import loop
+from kinegen.program.routine import In, Routine, switch
+from kinegen.program.statements import Scalar
+from kinegen.program.tangent import Tangent
+
+
+@Routine
+def subtract_item_derivatives(
+    tree: Tree, q: Positions, qd: Rates, by_q: SquareOut, by_qd: SquareOut
+) -> None:
+    """Subtract the derivatives of the forces of connectors, friction and the model's loads."""
+    markers = Markers(tree, q, qd)
+    kept = kept_forces(markers).entries
+    forces = [force + kept.get(k, 0) for k, force in enumerate(passive(markers))]
+    for k in range(tree.G):
+        _subtract(markers.at.along(k), forces, by_q, k)
+        _subtract(Tangent({qd[k]: 1}), forces, by_qd, k)
+
+
+@Routine
+def subtract_coordinate_derivatives(
+    tree: Tree, target: int, q: Positions, value: Annotated[Array, In(1)], by_q: SquareOut
+) -> None:
+    """Subtract the derivative of a force along one coordinate marker."""
+    markers = Markers(tree, q)
+    Q = (markers[list(tree.targets)[target]].J * value[0]).entries
+    for k in range(tree.G):
+        _subtract(markers.at.along(k), [Q.get(row, 0) for row in range(tree.G)], by_q, k)
+
+
+def _subtract(rate: Tangent, forces: Sequence[Scalar], out: Array, column: int) -> None:
+    for row, force in enumerate(forces):
+        out[row].add_at(column, -rate(force))
+
+
+@kernel("derivatives")
+def inverse_dynamics_derivatives(
+    tree: Tree,
+    q: Positions,
+    qd: Rates,
+    qdd: Rates,
+    loads: CallerLoads,
+    by_q: SquareOut,
+    by_qd: SquareOut,
+    by_qdd: SquareOut,
+) -> None:
+    """The derivatives of inverse dynamics. Each load is constant in the axes it is given in."""
+    rigid_derivatives(tree, q, qd, qdd, loads, by_q, by_qd, by_qdd)
+    if has_passive_forces(tree) or tree.assembly.of_type(KeptLoad):
+        subtract_item_derivatives(tree, q, qd, by_q, by_qd)
+    if targets := coordinate_targets(tree):
+        with loop(0, loads.count) as i:
+            value = stored("value", [loads[i].force[0]])
+            calls = (subtract_coordinate_derivatives.call(tree, n, q, value, by_q) for n in targets)
+            switch(loads[i].target, zip(targets, calls, strict=True))
+
+
+@kernel("derivatives")
+def forward_dynamics_derivatives(
+    tree: Tree,
+    q: Positions,
+    qd: Rates,
+    forces: Rates,
+    loads: CallerLoads,
+    by_q: SquareOut,
+    by_qd: SquareOut,
+    by_forces: SquareOut,
+) -> None:
+    """The derivatives of forward dynamics. Each load is constant in the axes it is given in."""
+    qdd = scratch("qdd", tree.G)
+    if tree.sizes["rows"]:
+        dynamics = Linearization(tree, forward_dynamics, q, qd, forces, loads, qdd)
+        for columns, out in (
+            (dynamics.columns(zeros("direction", tree.G), q), by_q),
+            (dynamics.columns(dynamics.rates["qd"]), by_qd),
+            (dynamics.columns(dynamics.rates["forces"]), by_forces),
+        ):
+            for j in columns:
+                write_column(out, j, dynamics.rates["out"])
+        return
+    # Inverse dynamics of the result gives the forces back, so ∂q̈ = -M⁻¹ ∂τ.
+    M = scratch("M", tree.G, tree.G)
+    forward_dynamics(tree, q, qd, forces, loads, qdd)
+    inverse_dynamics_derivatives(tree, q, qd, qdd, loads, by_q, by_qd, M)
+    factorization.factor(tree, M)
+    for out in by_q.flat, by_qd.flat:
+        for i in each(out.size):
+            out[i] = -out[i]
+    by_forces.clear()
+    for k in each(tree.G):
+        by_forces[k][k] = 1
+    for out in by_q, by_qd, by_forces:
+        factorization.solve_factored(tree, tree.G, M, out)

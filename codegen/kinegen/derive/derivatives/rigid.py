@@ -1,0 +1,137 @@
+"""Derivatives of rigid-body inverse dynamics, in world axes (Singh, Russell and Wensing, 2022).
+
+Moving coordinate j carries its subtree rigidly along S_j. Seen from that subtree, what changes is
+only the velocity and acceleration that it inherits, by ψ̇_j and ψ̈_j, and the force that it needs
+changes by I ψ̈_j + B ψ̇_j. A change of velocity acts in the same way, without the displacement.
+"""
+
+from __future__ import annotations
+
+from kinegen.derive.configuration import Configuration
+from kinegen.derive.coriolis import BodyCoriolis
+from kinegen.derive.kernel import CallerLoads, Positions, Rates, SquareOut
+from kinegen.derive.loads import AppliedLoad
+from kinegen.derive.mass_matrix import add_rotors
+from kinegen.derive.spatial import Force, Inertia, Motion
+from kinegen.derive.tree import Tree
+from kinegen.derive.vectors import Vector
+from kinegen.derive.world import World
+from kinegen.program.arrays import Array, Loads, scratch
+from kinegen.program.recorder import chain, loop, note
+from kinegen.program.routine import Routine
+from kinegen.program.tangent import Tangent
+
+
+class Disturbances:
+    """For each column: ψ̇ and ψ̈ per unit of its position, and ψ̈ per unit of its velocity."""
+
+    def __init__(self, world: World, q: Array, qd: Array, qdd: Array) -> None:
+        tree, tables = world.tree, world.tree.tables
+        self.world, self.accelerations = world, world.accelerations(qd, qdd)
+        self.rows = scratch("disturbances", len(world.axes), 3, 6)
+        with loop(0, len(world.axes)) as j:
+            parent, S = tables.parent[tables.owner[j]], world.S(j)
+            v, a = world.velocity(parent), Motion.of(self.accelerations[parent])
+            psi_dot = v.cross(S).bound()
+            self.rows[j].flat.write((*psi_dot, *a.cross(S) + v.cross(psi_dot), *psi_dot * 2))
+        at = Configuration(tree, q)
+        for i, body in tree.outward:
+            if body.joint.velocity_count > 1:
+                self._add_turning_axes(at, i, qd, qdd)
+
+    def _add_turning_axes(self, at: Configuration, i: int, qd: Array, qdd: Array) -> None:
+        """The axes of a joint that has several depend on its own position."""
+        world, body = self.world, at.tree.bodies[i]
+        note(f"The axes of the joint of {body.name} turn within it.")
+        X, v, v_parent = world.pose(i).transform, world.velocity(i), world.velocity(body.parent)
+        v_joint = body.joint.motion(at.positions(i), at.rates(i, qd))
+        in_time = Tangent(at.tangent(qd) | {qd[k]: qdd[k] for k in body.coordinates})
+        a_joint = Motion.of(map(in_time, v_joint))
+        for j, k in enumerate(body.coordinates, start=at.tree.tables.first_column[i]):
+            by_q, by_qd = at.along(k), Tangent({qd[k]: 1})
+            dv, da, da_by_qd = (
+                X.motion_to_parent(Motion.of(map(rate, motion))).bound()
+                for rate, motion in ((by_q, v_joint), (by_q, a_joint), (by_qd, a_joint))
+            )
+            relative = (v - v_parent).cross(world.S(j))
+            self.rows[j].flat.add((*dv, *da + (v_parent + v).cross(dv), *da_by_qd + relative))
+
+    def __getitem__(self, column: int) -> list[Motion]:
+        return [Motion.of(row) for row in self.rows[column]]
+
+
+@Routine
+def rigid_derivatives(
+    tree: Tree,
+    q: Positions,
+    qd: Rates,
+    qdd: Rates,
+    loads: CallerLoads,
+    by_q: SquareOut,
+    by_qd: SquareOut,
+    M: SquareOut,
+) -> None:
+    """The derivatives of M qdd + C qd + g, less the wrenches among the loads."""
+    world, tables = World(tree, q, qd), tree.tables
+    disturbances = Disturbances(world, q, qd, qdd)
+    inertias, sums = world.inertias(), scratch("sums", len(tree.bodies), 18)
+    note("Each body's force and B, and then those of each subtree.")
+    with loop(0, len(tree.bodies)) as i:
+        I, v = Inertia.of(inertias[i]), world.velocity(i)
+        f = I @ Motion.of(disturbances.accelerations[i]) + v.cross_force((I @ v).bound())
+        sums[i].write((*f, *BodyCoriolis.moving(I, v)))
+    for out in by_q, by_qd, M:
+        out.clear()
+    _add_loads(world, loads, sums, by_q)
+    world.sum_subtrees(inertias)
+    world.sum_subtrees(sums)
+
+    note("Pair each column with itself and with each that is inboard of it.")
+    with loop(0, len(world.axes)) as i:
+        body, outer, S = tables.owner[i], tables.coordinate[i], world.S(i)
+        I, F = Inertia.of(inertias[body]), Force.of(sums[body][:6])
+        B, (psi_dot, psi_ddot, by_rate) = BodyCoriolis.of(sums[body][6:]), disturbances[i]
+        IS, BS = (I @ S).bound(), B.transposed(S).bound()
+        F_by_q = (I @ psi_ddot + B @ psi_dot + S.cross_force(F)).bound()
+        F_by_qd = (I @ by_rate + B @ S).bound()
+        for out, force in (by_q, F_by_q), (by_qd, F_by_qd), (M, IS):
+            out[outer].add_at(outer, S.dot(force))
+        with chain(tables.previous[i], tables.previous) as j:
+            inner, S_inner = tables.coordinate[j], world.S(j)
+            psi_dot, psi_ddot, by_rate = disturbances[j]
+            by_q[outer].add_at(inner, psi_ddot.dot(IS) + psi_dot.dot(BS))
+            by_qd[outer].add_at(inner, by_rate.dot(IS) + S_inner.dot(BS))
+            M[outer].add_at(inner, S_inner.dot(IS))
+            for out, force in (by_q, F_by_q), (by_qd, F_by_qd), (M, IS):
+                out[inner].add_at(outer, S_inner.dot(force))
+    _add_within_joints(Configuration(tree, q), world, sums, by_q)
+    add_rotors(tree, M)
+
+
+def _add_loads(world: World, loads: Loads, sums: Array, by_q: Array) -> None:
+    """Take each load as if it turned with its body, then turn its world-fixed part back."""
+    tables = world.tree.tables
+    with loop(0, loads.count) as n:
+        load = AppliedLoad.of(loads[n], world)
+        sums[load.body][:6].add(-load.wrench)
+        fixed = load.fixed.bound()
+        with chain(tables.last_column[load.body], tables.previous) as j:
+            turned = Motion(world.S(j).angular, Vector()).cross_force(fixed)
+            turned = turned.bound().about(-load.point).bound()
+            with chain(tables.last_column[load.body], tables.previous) as i:
+                by_q[tables.coordinate[i]].add_at(tables.coordinate[j], world.S(i).dot(turned))
+
+
+def _add_within_joints(at: Configuration, world: World, sums: Array, by_q: Array) -> None:
+    """Between the axes of one joint, S_j does not stand still as axis i moves."""
+    for b, body in at.tree.outward:
+        if body.joint.velocity_count > 1:
+            note(f"Between the axes of the joint of {body.name}.")
+            pose, S = world.pose(b), at.subspace(b)
+            F = Force.of(sums[b][:6]).about(pose.p)
+            F = Force(pose.R.T @ F.angular, pose.R.T @ F.linear).bound()
+            for i, column in enumerate(body.coordinates):
+                rate, carried = at.along(column), S[i].cross_force(F).bound()
+                for j, row in enumerate(body.coordinates):
+                    counted = S[j].dot(carried) if j < i else 0
+                    by_q[row].add_at(column, Motion.of(map(rate, S[j])).dot(F) - counted)

@@ -1,0 +1,63 @@
+"""Kernels for the derivatives of markers' velocities."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from kinegen.derive import kinematics
+from kinegen.derive.derivatives.rigid import Disturbances
+from kinegen.derive.items.markers import Markers
+from kinegen.derive.kernel import BodyIndex, JacobianOut, Offset, Positions, Rates, kernel
+from kinegen.derive.spatial import Motion, Pose
+from kinegen.derive.tree import Tree
+from kinegen.derive.world import World
+from kinegen.program.arrays import Array, zeros
+from kinegen.program.recorder import chain
+from kinegen.program.routine import Out
+
+PerCoordinate = Annotated[Array, Out("coordinates_{0}", "G")]
+
+
+@kernel("derivatives")
+def forward_velocity_derivatives(
+    tree: Tree,
+    q: Positions,
+    qd: Rates,
+    body: BodyIndex,
+    offset: Offset,
+    by_q: JacobianOut,
+    by_qd: JacobianOut,
+) -> None:
+    """The derivatives of the target's angular and linear velocity. The second is its Jacobian."""
+    world, tables = World(tree, q, qd), tree.tables
+    disturbances = Disturbances(world, q, qd, zeros("steady", tree.G))
+    p, v = world.pose(body).point(Pose.of(offset).p), world.velocity(body)
+    by_q.clear()
+    by_qd.clear()
+    with chain(tables.last_column[body], tables.previous) as j:
+        S = world.S(j)
+        # The body's velocity is carried along S and disturbed, and the point moves too.
+        column = (S.cross(v) + disturbances[j][0]).at(p) + Motion(
+            linear=v.angular.cross(S.at(p).linear)
+        )
+        kinematics.add_column(by_q, tables.coordinate[j], [*column])
+        kinematics.add_column(by_qd, tables.coordinate[j], [*S.at(p)])
+
+
+def _with_rates(tree: Tree) -> list[tuple[object, ...]]:
+    return [(i,) for name, i in tree.target_ids.items() if "rate" in tree.provides[name]]
+
+
+@kernel("derivatives", _with_rates)
+def coordinate_rate_derivatives(
+    tree: Tree, target: int, q: Positions, qd: Rates, by_q: PerCoordinate, by_qd: PerCoordinate
+) -> None:
+    """The derivatives of the rates of a marker's coordinates."""
+    markers = Markers(tree, q, qd)
+    state = markers[list(tree.targets)[target]]
+    tangents = [markers.at.along(k) for k in range(tree.G)]
+    by_q.clear()
+    by_qd.clear()
+    for i, coordinate in enumerate(state if isinstance(state, list) else [state]):
+        by_q[i].add(rate(coordinate.rate) for rate in tangents)
+        coordinate.J.add_to(by_qd[i])

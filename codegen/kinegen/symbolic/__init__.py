@@ -1,0 +1,1 @@
+"""A model's equations as SymPy expressions, for reading."""

@@ -1,0 +1,201 @@
+"""Derives a model's equations for reading, by the algorithms that its kernels use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sympy as sp
+
+from kinegen.derive import mass_matrix, newton_euler
+from kinegen.derive.items.loads import kept_forces
+from kinegen.derive.items.markers import Markers
+from kinegen.derive.items.states import Coordinate, Frame
+from kinegen.derive.passive import passive
+from kinegen.derive.tree import Tree
+from kinegen.derive.vectors import Vector
+from kinegen.model.builder import Model
+from kinegen.program import statements as st
+from kinegen.program.optimize import pruned
+from kinegen.program.recorder import Recorder, let
+from kinegen.program.statements import Scalar, Symbol, constant
+from kinegen.symbolic import printing
+from kinegen.symbolic.closed_form import ClosedForms, TooLarge, readable
+from kinegen_runtime import ModelError
+
+#: The mass matrix takes work in proportion to `Tree.path_total`: this is a chain of about 75.
+MOST_PAIRS = 3000
+
+Rows = list[list[Scalar]]
+
+
+@dataclass(frozen=True, repr=False)
+class Equations:
+    """SymPy matrices with forces = mass_matrix * qdd + bias, for a base at the world's origin.
+
+    bias = velocity_product_forces + gravity - passive_forces. If the model is too large for closed
+    forms, the matrices use the symbols that `assignments` defines, in order.
+    """
+
+    q: Any
+    qd: Any
+    aux: Any
+    #: The symbol of each run-time parameter.
+    parameters: dict[str, Symbol]
+    #: By marker, or if there are none by the link at each end of the tree: the world position or
+    #: the coordinates, and the Jacobian. That of a frame has six rows, angular first.
+    positions: dict[str, Any]
+    jacobians: dict[str, Any]
+    mass_matrix: Any
+    velocity_product_forces: Any
+    gravity: Any
+    passive_forces: Any
+    assignments: list[tuple[Symbol, Scalar]]
+    #: What each entry of q stands for.
+    labels: list[str]
+
+    @property
+    def bias(self) -> Any:
+        return self.velocity_product_forces + self.gravity - self.passive_forces
+
+    def latex(self) -> str:
+        return printing.latex(self)
+
+    def __repr__(self) -> str:
+        return printing.text(self)
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"
+
+
+def equations(model: Model, gravity: Sequence[Any] | None) -> Equations:
+    tree = Tree(model)
+    if tree.path_total > MOST_PAIRS:
+        raise ModelError(
+            f"the mass matrix of this model couples {tree.path_total} pairs of joints, and "
+            f"equations are limited to {MOST_PAIRS}. Lock some joints"
+        )
+    q, qd, aux = (
+        [sp.Symbol(f"{stem}{i + 1}", real=True) for i in range(tree.sizes[size])]
+        for stem, size in (("q", "Q"), ("qd", "G"), ("y", "aux"))
+    )
+    parameters = {name: sp.Symbol(name) for name in tree.parameters}
+    settings = [*_gravity(gravity, tree), *tree.settings.defaults[3:15], *aux, *parameters.values()]
+    # The derivation sees plain symbols of its own, which no name of the user's can collide with.
+    recorder = Recorder(st.Program("equations", "", ()))
+    originals: dict[Symbol, Scalar] = {}
+
+    def stand_in(value: Scalar) -> Scalar:
+        if sp.sympify(value).is_number:
+            return constant(value)
+        originals[symbol := recorder.symbol(f"input[{len(originals)}]")] = value
+        return symbol
+
+    with recorder.active():
+        recorder.given = {f"settings[{i}]": stand_in(x) for i, x in enumerate(settings)}
+        markers = Markers(tree, [*map(stand_in, q)], [*map(stand_in, qd)])
+        results, groups = _derive(markers, recorder), _parallel_angles(markers)
+    used = {
+        symbol
+        for rows in results.values()
+        for row in rows
+        for x in row
+        for symbol in x.free_symbols
+    }
+    statements = [s for s in pruned(recorder.body, used) if isinstance(s, st.Let)]
+    try:
+        closed = ClosedForms(statements, groups)
+        matrices, assignments = _matrices(results, lambda x: closed(x).xreplace(originals)), []
+    except TooLarge:
+        names = originals | {
+            s.symbol: sp.Symbol(f"t{i}", real=True) for i, s in enumerate(statements)
+        }
+        assignments = [(names[s.symbol], _assigned(s, names)) for s in statements]
+        matrices = _matrices(results, lambda x: x.xreplace(names))
+    positions, jacobians = (
+        {key[1]: m for key, m in matrices.items() if key[0] == kind} for kind in "pJ"
+    )
+    return Equations(
+        q=sp.ImmutableMatrix(q),
+        qd=sp.ImmutableMatrix(qd),
+        aux=sp.ImmutableMatrix(aux),
+        parameters=parameters,
+        positions=positions,
+        jacobians=jacobians,
+        mass_matrix=matrices["M", ""],
+        velocity_product_forces=matrices["c", ""],
+        gravity=matrices["g", ""],
+        passive_forces=matrices["passive", ""],
+        assignments=assignments,
+        labels=[
+            (joint.name or "base") + f"[{i}]" * (joint.position_count > 1)
+            for joint in tree.layout.independent
+            for i in range(joint.position_count)
+        ],
+    )
+
+
+def _gravity(gravity: Sequence[Any] | None, tree: Tree) -> list[Any]:
+    if gravity is None:
+        return tree.settings.defaults[:3]
+    if len(gravity) != 3 or any(isinstance(entry, str) for entry in gravity):
+        raise ValueError("gravity must be three numbers or SymPy expressions")
+    return list(gravity)
+
+
+def _derive(markers: Markers, recorder: Recorder) -> dict[tuple[str, str], Rows]:
+    tree, at, rest = markers.tree, markers.at, [0] * markers.tree.G
+    results: dict[tuple[str, str], Rows] = {("M", ""): mass_matrix.entries(at)}
+    parents = {joint.parent for joint in tree.layout.joints}
+    ends = [name for name in tree.layout.links if name not in parents]
+    for name in tree.assembly.markers or ends:
+        if tree.provides[name] != ("mass",):
+            results["p", name], results["J", name] = _marker(markers, name)
+    kept, weight = kept_forces(markers).entries, newton_euler.efforts(at, rest, rest)
+    results["g", ""] = [[effort - kept.get(k, 0)] for k, effort in enumerate(weight)]
+    results["passive", ""] = [[effort] for effort in passive(markers)]
+    recorder.given |= {f"settings[{i}]": sp.S.Zero for i in range(3)}
+    results["c", ""] = [[effort] for effort in newton_euler.efforts(at, markers.qd, rest)]
+    return {key: [[let(x) for x in row] for row in rows] for key, rows in results.items()}
+
+
+def _marker(markers: Markers, name: str) -> tuple[Rows, Rows]:
+    state: Frame | Coordinate | list[Coordinate] = markers[name]
+    if isinstance(state, Frame):
+        parts = (
+            (state.Jr, state.Jp) if "orientation" in markers.tree.provides[name] else (state.Jp,)
+        )
+        values = [*state.p + markers.at.origin]
+        rows = [J.T(Vector.unit(axis)) for J in parts for axis in range(3)]
+    else:
+        coordinates = state if isinstance(state, list) else [state]
+        values, rows = [c.value for c in coordinates], [c.J for c in coordinates]
+    return [[x] for x in values], [
+        [row.entries.get(k, 0) for k in range(markers.tree.G)] for row in rows
+    ]
+
+
+def _parallel_angles(markers: Markers) -> dict[Symbol, int]:
+    """For each position symbol, the first body in its run of bodies with parallel z axes."""
+    tree, first = markers.tree, {0: 0}
+    for i, body in tree.outward:
+        keeps_z = abs(markers.at.X(i).to_child(Vector.unit(2))[2]) == 1
+        first[i] = first[body.parent] if keeps_z else i
+    return {symbol: first[i] for i, _ in tree.owners for symbol in markers.at.positions(i)}
+
+
+def _assigned(statement: st.Let, names: dict[Symbol, Scalar]) -> Scalar:
+    if statement.primitive:
+        return readable(statement, [x.xreplace(names) for x in statement.call.args])
+    terms = (sp.Mul(constant(w), *(names[x] for x in factors)) for w, factors in statement.terms)
+    return sp.Add(*terms)
+
+
+def _matrices(
+    results: dict[tuple[str, str], Rows], convert: Callable[[Scalar], Scalar]
+) -> dict[tuple[str, str], Any]:
+    return {
+        key: sp.ImmutableMatrix([[*map(convert, row)] for row in rows])
+        for key, rows in results.items()
+    }

@@ -1,0 +1,83 @@
+"""Equations as text and as LaTeX."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import sympy as sp
+
+from kinegen.model.summary import shown
+
+if TYPE_CHECKING:
+    from kinegen.symbolic.equations import Equations
+
+#: Text mode has no one way to write these that both LaTeX and MathJax accept, so math mode does.
+_ESCAPES = {"\\": r"\backslash", "^": r"\hat{}", "~": r"\sim", "<": "<", ">": ">", "|": "|"} | {
+    character: "\\" + character for character in "{}$&#%_"
+}
+
+
+def text(equations: Equations) -> str:
+    def printed(value: Any) -> str:
+        return shown(sp.sstr(value, full_prec=False))
+
+    lines = ["forces = M qdd + c + g - passive", ""]
+    lines += (
+        f"{q}: {shown(label)}" for q, label in zip(equations.q, equations.labels, strict=True)
+    )
+    if equations.assignments:
+        lines += ["", *(f"{symbol} = {printed(value)}" for symbol, value in equations.assignments)]
+    for symbol, marker, matrix in _sections(equations):
+        name = symbol + (f"({shown(marker)})" if marker else "")
+        entries = [f"{name}[{index}] = {printed(value)}" for index, value in _entries(matrix)]
+        lines += ["", *(entries or [f"{name} = 0"])]
+    return "\n".join(lines)
+
+
+def latex(equations: Equations) -> str:
+    """An `aligned` environment, for math mode."""
+    names = {symbol: rf"\dot{{q}}_{{{i + 1}}}" for i, symbol in enumerate(equations.qd)}
+    for name, symbol in equations.parameters.items():
+        if not re.fullmatch(r"[A-Za-z]+(_?[A-Za-z0-9]+)?", name):
+            names[symbol] = f"{{{_as_text(name)}}}"
+
+    def printed(value: Any) -> str:
+        return str(sp.latex(value, symbol_names=names))
+
+    lines = [r"\tau &= M \ddot{q} + c + g - \tau_\text{passive}"]
+    lines += (
+        f"{printed(q)} &: {_as_text(label)}"
+        for q, label in zip(equations.q, equations.labels, strict=True)
+    )
+    lines += (f"{printed(symbol)} &= {printed(value)}" for symbol, value in equations.assignments)
+    for symbol, marker, matrix in _sections(equations):
+        name = {"passive": r"\tau_\text{passive}"}.get(symbol, symbol)
+        name += f"({_as_text(marker)})" if marker else ""
+        entries = [
+            f"{{{name}}}_{{{index}}} &= {printed(value)}" for index, value in _entries(matrix)
+        ]
+        lines += entries or [f"{name} &= 0"]
+    return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+
+
+def _sections(equations: Equations) -> Iterator[tuple[str, str, Any]]:
+    yield "M", "", equations.mass_matrix
+    yield "c", "", equations.velocity_product_forces
+    yield "g", "", equations.gravity
+    yield "passive", "", equations.passive_forces
+    for marker, position in equations.positions.items():
+        yield "p", marker, position
+        yield "J", marker, equations.jacobians[marker]
+
+
+def _entries(matrix: Any) -> Iterator[tuple[str, Any]]:
+    """Those that are not zero, counted from one as the symbols are."""
+    for (i, j), value in sorted(matrix.todok().items()):
+        yield (f"{i + 1},{j + 1}" if matrix.cols > 1 else str(i + 1)), value
+
+
+def _as_text(name: str) -> str:
+    parts = re.split(f"([{re.escape(''.join(_ESCAPES))}])", shown(name))
+    return "".join(f"{{{_ESCAPES[x]}}}" if x in _ESCAPES else rf"\text{{{x}}}" for x in parts if x)
