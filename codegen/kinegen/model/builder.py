@@ -219,7 +219,7 @@ class Model:
         if not isinstance(item, Item | AnyLoad):
             raise TypeError(f"expected a node, marker, connector, constraint or load, not {item!r}")
         if not isinstance(item, PointMass | FirstOrderNode):
-            return self._assembly.add(item, self._scope())
+            return self._assembly.add(item, self._scope_so_far())
         if item.name in self._joints or item.name in self._first_order:
             raise ModelError(f"{item.title}: a joint or node has this name already")
         if isinstance(item, FirstOrderNode):
@@ -261,6 +261,14 @@ class Model:
 
     def _scope(self) -> Scope:
         return Scope(lay_out(self._links, self._joints, self._options), self._first_order)
+
+    def _scope_so_far(self) -> Scope:
+        """Items may come before the tree is whole. `_layout` checks them again once it is."""
+        try:
+            return self._scope()
+        except ModelError:
+            moving = tuple(joint for joint in self.joints if joint.velocity_count)
+            return Scope(Layout(self._links, None, self.joints, moving, {}, {}), self._first_order)
 
     def _warnings(self) -> list[str]:
         moments = np.linalg.eigvalsh(np.array([link.inertia for link in self.links]))

@@ -37,8 +37,14 @@ def closure(
 ) -> constraints.Constraint:
     if kind not in _KINDS:
         raise ModelError(f'"{kind}" is not a kind of constraint; use {listing(_KINDS)}')
+    if bodies[0] == bodies[1]:
+        raise ModelError(f"a constraint joins two different links, but both are {bodies[0]!r}")
     layout, (constraint, joint_axis) = scope.layout, _KINDS[kind]
     q = values.array(layout.neutral if q is None else q, "q", (layout.position_count,))
+    for joint in layout.independent:
+        end = layout.drives[joint.child].position + joint.position_count
+        if joint.has_quaternion and not q[end - 4 : end].any():
+            raise ModelError("q has a zero quaternion; no rotation is written 0 0 0 1")
     frames = link_frames(layout, np.eye(4), q, np.zeros(layout.velocity_count))
     basis = Joint("", "revolute", "", "", axis=values.direction(axis, "the axis")).basis
     axes, point = np.roll(basis, joint_axis + 1, axis=1), values.array(point, "point", (3,))

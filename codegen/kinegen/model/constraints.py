@@ -135,7 +135,7 @@ class ConnectorCoordinateVector(Constraint):
 
     needs = (COORDINATES,)
     _MATRICES = ("scaling0", "quadratic0", "scaling1", "quadratic1")
-    checks = dict.fromkeys((*_MATRICES, "offset"), items.optional(items.numbers))
+    checks = {**dict.fromkeys(_MATRICES, items.optional(items.numbers)), "offset": items.numbers}
 
     def matrices(self, sizes: Sequence[int]) -> list[Matrix]:
         """scaling0, quadratic0, scaling1, quadratic1 and offset, at their full sizes."""

@@ -28,7 +28,8 @@ class Item:
         with values.about(self.title):
             if self.name is not None:
                 object.__setattr__(self, "name", values.name_of(self.name))
-            for name, check in self.checks.items():
+            booleans = {f.name: flag for f in fields(self) if f.type == "bool"}
+            for name, check in {**booleans, **self.checks}.items():
                 object.__setattr__(self, name, check(getattr(self, name), name))
 
     @property
@@ -85,12 +86,18 @@ def numbers(value: Any, what: str) -> tuple[Any, ...]:
 
 def flags(count: int) -> Check:
     def check(value: Any, what: str) -> tuple[bool, ...]:
-        given = np.asarray(value)
-        if given.shape != (count,) or not np.isin(given, (0, 1)).all() or not given.any():
+        given = np.array(value, dtype=object)
+        if given.shape != (count,) or not any(chosen := [flag(entry, what) for entry in given]):
             raise ModelError(f"{what} must be {count} booleans, not all False, but is {value!r}")
-        return tuple(map(bool, given))
+        return tuple(chosen)
 
     return check
+
+
+def flag(value: Any, what: str) -> bool:
+    if not isinstance(value, int | float | np.number | np.bool_) or value not in (0, 1):
+        raise ModelError(f"{what} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def index(value: Any, what: str) -> int:

@@ -49,7 +49,11 @@ def _formula(value: Any, what: str) -> Formula:
 
 
 def _inputs(value: Inputs, what: str) -> tuple[tuple[str, Any], ...]:
-    return tuple((values.name_of(str(name), what), source) for name, source in dict(value).items())
+    try:
+        sources = dict(value)
+    except (TypeError, ValueError):
+        raise ModelError(f"{what} must map symbols to markers or parameters") from None
+    return tuple((values.name_of(str(name), what), source) for name, source in sources.items())
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,8 @@ class ForceLaw(Connector):
         constants = {
             name for name, source in dict(self.inputs).items() if isinstance(source, Parameter)
         }
+        if elastic.has(sympy.nan, sympy.zoo):  # It has no value at rest, as with rate / |rate|.
+            return Formula(sympy.S.Zero)
         if Formula(elastic).names <= {"length", *constants} and elastic.is_polynomial(length):
             return Formula(sympy.Poly(elastic, length).integrate().as_expr())
         return Formula(sympy.S.Zero)

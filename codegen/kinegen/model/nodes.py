@@ -23,7 +23,7 @@ class PointMass(Item):
     _: KW_ONLY
     xyz: ArrayLike = ZERO
 
-    checks = {"mass": values.amount, "xyz": values.triple}
+    checks = {"name": values.name_of, "mass": values.amount, "xyz": values.triple}
 
 
 @dataclass(frozen=True)
@@ -37,5 +37,6 @@ class FirstOrderNode(Item):
     reference: tuple[float, ...] = (0.0,)
 
     checks = {
-        "reference": lambda value, what: items.numbers(values.array(value, what).ravel(), what)
+        "name": values.name_of,
+        "reference": lambda value, what: items.numbers(values.array(value, what).ravel(), what),
     }

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from kinegen.model.layout import Layout
 from kinegen.model.records import GROUND, Ground, Joint
+from kinegen.model.values import name_of
 from kinegen_runtime import ModelError
 from kinegen_runtime.errors import suggestion
 
@@ -20,7 +21,7 @@ class Scope:
         self.aux = [value for reference in first_order.values() for value in reference]
 
     def link(self, name: str | Ground) -> str | Ground:
-        if name is not GROUND and name not in self.layout.links:
+        if name is not GROUND and name_of(name, "a link's name") not in self.layout.links:
             raise ModelError(f'there is no link "{name}".{suggestion(name, self.layout.links)}')
         return name
 
@@ -29,6 +30,8 @@ class Scope:
         return self._inboard.get(link)
 
     def joint(self, node: str) -> Joint:
+        if not isinstance(node, str):
+            raise ModelError(f"a node is given by its name, not {node!r}")
         if joint := self.joints.get(node) or self.inboard(node):
             return joint
         if node in self._first_order:
