@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from typing import Annotated
 
 import sympy as sp
@@ -13,6 +15,7 @@ from kinegen.derive.items.markers import Markers
 from kinegen.derive.kernel import Positions, PositionsOut, Rates, RatesOut, kernel
 from kinegen.derive.mass_matrix import mass_matrix
 from kinegen.derive.tree import Tree
+from kinegen.model.constraints import ConnectorCoordinate
 from kinegen.program.arrays import Array, each, scratch, stored, zeros
 from kinegen.program.recorder import let, loop, note, require, unless
 from kinegen.program.routine import Out
@@ -23,6 +26,7 @@ PerRow = Annotated[Array, Out("rows")]
 RowsOut = Annotated[Array, Out("rows", "G")]
 
 _NEWTON_STEPS = 12
+_NOT_ASSEMBLED = sp.Symbol("KINEGEN_NOT_ASSEMBLED")
 
 
 def if_constrained(tree: Tree) -> list[tuple[object, ...]]:
@@ -128,6 +132,8 @@ def project_state(
     equations, M = Equations(tree), factored_mass(tree, q)
     q_out.copy_from(q)
     equations.evaluate(q_out, qd)
+    for row, jump in _jumps(tree):
+        require(let(jump / 2) ** 2 - equations.residual[row] ** 2, _NOT_ASSEMBLED)
     # The last step starts from a tiny error, so the result's derivative is right as well.
     error, allowed = stored("error", [1]), let(5e-10 + 1000 * noise())
     with loop(0, _NEWTON_STEPS), unless(allowed**2 - error[0]):
@@ -137,9 +143,24 @@ def project_state(
         manifold.integrate(tree, q_out, step, moved)
         q_out.copy_from(moved)
         equations.evaluate(q_out, qd)
-    require(allowed**2 - _squared(equations.residual), sp.Symbol("KINEGEN_NOT_ASSEMBLED"))
+    require(allowed**2 - _squared(equations.residual), _NOT_ASSEMBLED)
     qd_out.copy_from(qd)
     Projector(tree, M, equations.G).remove(equations.velocity_residual, qd_out)
+
+
+def _jumps(tree: Tree) -> Iterator[tuple[int, float]]:
+    """The equations that jump when an angle wraps, and by how much.
+
+    Newton's method would take that for drift, and spin the mechanism to another state.
+    """
+    row, markers = 0, tree.assembly.markers
+    for name, count in tree.constraint_rows.items():
+        item = tree.assembly.items[name]
+        if isinstance(item, ConnectorCoordinate) and not item.velocity_level:
+            for end, factor in zip(item.ends, (1, item.factor1), strict=True):
+                if factor and markers[end].wraps:
+                    yield row, 2 * math.pi * abs(factor)
+        row += count
 
 
 def _squared(vector: Array) -> Scalar:

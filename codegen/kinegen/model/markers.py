@@ -36,6 +36,11 @@ class Marker(Item):
     provides: ClassVar[tuple[str, ...]]
     attached_to: ClassVar[str]
 
+    @property
+    def wraps(self) -> bool:
+        """Whether its coordinate is an angle that jumps at ±π."""
+        return False
+
     def attachment(self, scope: Scope) -> tuple[str | Ground, Placement] | None:
         """The link that it is fixed in and its frame there, if it is such a marker."""
         return None
@@ -188,6 +193,10 @@ class MarkerNodeRotationCoordinate(Marker):
     attached_to = "a node with an orientation"
     checks = {"coordinate": items.index}
 
+    @property
+    def wraps(self) -> bool:
+        return True
+
     def size(self, scope: Scope) -> int:
         scope.oriented_link(self.node)
         return _one_of(self.coordinate, 3)
@@ -229,6 +238,10 @@ class MarkerBodiesRelativeRotationCoordinate(_Relative):
     """
 
     unwrap: bool = False
+
+    @property
+    def wraps(self) -> bool:
+        return not self.unwrap
 
     @property
     def across(self) -> Matrix:

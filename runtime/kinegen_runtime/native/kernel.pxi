@@ -122,7 +122,10 @@ cdef class Library:
         if status == KINEGEN_MASSLESS:
             return SolverError(f"{where}the robot has no mass, so it has no centre of mass")
         if status == KINEGEN_NOT_ASSEMBLED:
-            return SolverError(f"{where}no state nearby satisfies the constraints")
+            return SolverError(
+                f"{where}no state nearby satisfies the constraints: they conflict, the step was "
+                "too long, or an angle that one of them uses has wrapped at ±π"
+            )
         if status >= KINEGEN_SINGULAR:
             name = self.coordinates.owners[status - KINEGEN_SINGULAR]
             joint = f'joint "{name}"' if name else "the floating base"
