@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 _RANK = 1e-9
 #: How far a state that the user gives may be from the constraints.
 CONSISTENT = 1e-6
+#: How far an assembled one may be.
+_CLOSED = 1e-10
 
 
 class ConstraintState(NamedTuple):
@@ -51,7 +53,7 @@ def assemble(robot: Robot, q: ArrayLike, qd: ArrayLike, hold: Iterable[str]) -> 
         state = robot.constraints(q[row], qd[row])
         slip = state.velocity_residual / max(1.0, np.abs(qd[row]).max(initial=0))
         for what, error in ("positions", state.residual), ("velocities", slip):
-            if (residual := float(np.linalg.norm(error))) > 1e-10:
+            if (residual := float(np.linalg.norm(error))) > _CLOSED:
                 raise SolverError(
                     f"{row_label(row)}the {what} cannot be assembled: a residual of {residual:.3g} "
                     f'remains, most of it in "{_owner(robot, error)}". Start nearer, or hold less',
@@ -60,9 +62,9 @@ def assemble(robot: Robot, q: ArrayLike, qd: ArrayLike, hold: Iterable[str]) -> 
     return q, qd
 
 
-def check_consistent(robot: Robot, q: Array, qd: Array) -> None:
+def check_consistent(robot: Robot, q: ArrayLike, qd: ArrayLike, suffix: str = "0") -> None:
     state = robot.constraints(q, qd)
-    for name, error in ("q0", state.residual), ("qd0", state.velocity_residual):
+    for name, error in (f"q{suffix}", state.residual), (f"qd{suffix}", state.velocity_residual):
         if np.abs(error).max(initial=0) > CONSISTENT:
             *row, _ = np.unravel_index(np.abs(error).argmax(), error.shape)
             raise ValueError(
@@ -80,6 +82,7 @@ def actuator_efforts(
     actuated: Iterable[str],
 ) -> Array:
     """`needed` is the open tree's inverse dynamics."""
+    check_consistent(robot, q, qd, suffix="")
     driven, efforts = _selected(robot, actuated), np.zeros_like(needed)
     q, qd, qdd = (
         np.broadcast_to(x, (*needed.shape[:-1], np.shape(x)[-1]))
@@ -105,6 +108,17 @@ def actuator_efforts(
 
 
 def _close_loops(robot: Robot, q: Array, free: Array) -> Array:
+    """From a singular start, such as a chain laid out straight, no small step helps: nudge it."""
+    found, rng = _descend(robot, q, free), np.random.default_rng(0)
+    for nudge in 1e-3, 0.1, 0.5:
+        if (error := np.linalg.norm(robot.constraints(found).residual)) <= _CLOSED:
+            break
+        other = _descend(robot, robot.integrate(q, nudge * free * rng.normal(size=len(free))), free)
+        found = other if np.linalg.norm(robot.constraints(other).residual) < error else found
+    return found
+
+
+def _descend(robot: Robot, q: Array, free: Array) -> Array:
     """Levenberg and Marquardt's method, which is Newton's near a solution."""
     state, damping = robot.constraints(q), 1e-3
     for _ in range(300):

@@ -39,7 +39,7 @@ class ModelWarning(UserWarning):
 def stopped(time: float, cause: Exception | None = None, where: str = "") -> SolverError:
     """The error of a simulation that cannot go on."""
     problem = (
-        f"stopped at t = {time:g} s: {cause}"
+        f"stopped at t = {time:g} s: {cause}. If it diverged, try a smaller dt"
         if cause
         else f"diverged at t = {time:g} s. Try a smaller dt"
     )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import TYPE_CHECKING, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,18 +44,24 @@ class MarkerState:
         return f"<MarkerState: {', '.join(vars(self))}>"
 
 
-def marker_state(robot: Robot, target: int, q: ArrayLike, qd: ArrayLike, out: Any) -> MarkerState:
+def marker_state(
+    robot: Robot, target: int, q: ArrayLike, qd: ArrayLike, out: MarkerState | None
+) -> MarkerState:
     if target < robot.link_count:
         return _link_state(robot, target, q, qd, out)
     kernel = f"marker_{target}"
     names = robot._output_names(kernel)
-    given = None if out is None else tuple(getattr(_checked(out), name) for name in names)
-    if len(names) == 1:
-        return MarkerState(**{names[0]: robot._call(kernel, q, qd, out=given and given[0])})
-    return MarkerState(**dict(zip(names, robot._call(kernel, q, qd, out=given), strict=True)))
+    if out is not None:
+        given = _arrays_of(out, names)
+        robot._call(kernel, q, qd, out=given if len(names) > 1 else given[0])
+        return out
+    results = robot._call(kernel, q, qd)
+    return MarkerState(**dict(zip(names, results if len(names) > 1 else [results], strict=True)))
 
 
-def _link_state(robot: Robot, link: int, q: ArrayLike, qd: ArrayLike, out: Any) -> MarkerState:
+def _link_state(
+    robot: Robot, link: int, q: ArrayLike, qd: ArrayLike, out: MarkerState | None
+) -> MarkerState:
     twist = robot.forward_velocity_kinematics(q, qd, link)
     q = np.broadcast_to(np.asarray(q, dtype=float), (*twist.shape[:-1], robot.position_count))
     pose, J = robot.forward_kinematics(q, link), robot.jacobian(q, link)
@@ -69,15 +76,15 @@ def _link_state(robot: Robot, link: int, q: ArrayLike, qd: ArrayLike, out: Any) 
     )
     if out is None:
         return state
-    names = vars(state)
-    robot._deliver(tuple(names.values()), tuple(getattr(_checked(out), name) for name in names))
-    return _checked(out)
-
-
-def _checked(out: object) -> MarkerState:
-    if not isinstance(out, MarkerState):
-        raise TypeError(f"out must be an earlier state of this marker, not {type(out).__name__}")
+    robot._deliver(tuple(vars(state).values()), _arrays_of(out, vars(state)))
     return out
+
+
+def _arrays_of(out: object, names: Collection[str]) -> tuple[Array, ...]:
+    if not isinstance(out, MarkerState) or vars(out).keys() != set(names):
+        found = repr(out) if isinstance(out, MarkerState) else type(out).__name__
+        raise TypeError(f"out must be an earlier state of this marker, not {found}")
+    return tuple(getattr(out, name) for name in names)
 
 
 #: Each quantity, and the part of a marker's state that it comes from.
@@ -113,7 +120,9 @@ class SensorMarker:
     name: str | None = None
 
     def __post_init__(self) -> None:
-        if str(self.quantity).replace("_", "").lower() not in _SPELLINGS:
+        if not (isinstance(self.quantity, str) and isinstance(self.name, str | None)):
+            raise TypeError("a sensor's quantity and name are strings")
+        if self.quantity.replace("_", "").lower() not in _SPELLINGS:
             raise ValueError(f'there is no quantity "{self.quantity}"; use {listing(_QUANTITIES)}')
 
     def _read(self, robot: Robot, q: Array, qd: Array, aux: Array) -> Array:

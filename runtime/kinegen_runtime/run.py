@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import json
 import os
+import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,14 +49,18 @@ class Run:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Run:
-        with np.load(path) as file:
-            if "about" not in file:
-                raise ValueError(f"{path} is not a saved run")
-            about = json.loads(str(file["about"]))
-            if about["format"] > _FORMAT:
-                raise ValueError(f"{path} was saved by a newer kinegen")
-            sensors = {name: file[f"sensor_{i}"] for i, name in enumerate(about["sensors"])}
-            return cls(file["t"], file["q"], file["qd"], file["aux"], sensors, about["labels"])
+        """Read a `.npz` that `save` wrote."""
+        with open(path, "rb") as stream:
+            try:
+                file = np.lib.npyio.NpzFile(stream)
+                about = json.loads(str(file["about"]))
+                if about["format"] <= _FORMAT:
+                    t, q, qd, aux = (file[name] for name in ("t", *_STATES))
+                    sensors = {name: file[f"sensor_{i}"] for i, name in enumerate(about["sensors"])}
+                    return cls(t, q, qd, aux, sensors, about["labels"])
+            except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError):
+                raise ValueError(f"{path} is not a run saved as .npz, or is damaged") from None
+        raise ValueError(f"{path} was saved by a newer kinegen")
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
         """Plot the states and sensors over time, and return matplotlib's figure."""
@@ -94,7 +99,7 @@ class Run:
         series, is_batch = self._series(), self.q.ndim > 2
         # Each heading starts with a word of ours, so a spreadsheet takes no name for a formula.
         headings = [f"{name}[{label}]" for name, (labels, _) in series.items() for label in labels]
-        with open(path, "w", encoding="utf-8", newline="") as file:
+        with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(["rollout"] * is_batch + ["t", *headings])
             for rollout in range(int(np.prod(self.q.shape[:-2]))):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import math
 import sys
 import time
@@ -24,6 +25,8 @@ Forces: TypeAlias = ArrayLike | Callable[[float, Array, Array], ArrayLike] | Non
 
 METHODS = ("rk4", "semi_implicit_euler")
 _SEGMENT_SECONDS = 0.1
+#: A shorter run shows no progress unless asked to.
+_QUIET_SECONDS = 1.0
 _MOST_NUMBERS = 2**31
 
 
@@ -48,13 +51,16 @@ def simulate(
     if isinstance(loads, Iterator):
         loads = list(loads)
     state = [robot._rows(name, x) for name, x in zip(("q0", "qd0", "aux"), start, strict=True)]
-    lead = np.broadcast_shapes(*(x.shape[:-1] for x in state), robot._lead_shape(loads))
+    shapes = {name: x.shape[:-1] for name, x in zip(("q0", "qd0", "aux"), state, strict=True)}
+    shapes["loads and settings"] = robot._lead_shape(loads)
+    lead = _common(shapes)
     t = _times(duration, dt, math.prod(lead) * (robot.position_count + G))
     if not callable(forces):
         forces = _force_table(
             robot._rows("forces", np.zeros(G) if forces is None else forces), lead, len(t) - 1
         )
-        lead = np.broadcast_shapes(lead, forces.shape[:-2])
+        lead = _common(shapes | {"forces": forces.shape[:-2]})
+        _check_room(math.prod(lead) * (robot.position_count + G) * len(t))
     state[0] = robot.integrate(state[0], np.zeros(G))  # Normalises quaternions.
     if robot.constraint_names:
         closed_chains.check_consistent(robot, *state[:2])
@@ -78,14 +84,30 @@ def simulate(
     return Run(t, q, qd, aux, _read(robot, named, history), robot._labels)
 
 
+def _common(leads: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*leads.values())
+    except ValueError:
+        shapes = ", ".join(f"{name} {lead}" for name, lead in leads.items() if lead)
+        raise ValueError(f"the leading dimensions do not broadcast: {shapes}") from None
+
+
+def _check_room(count: float) -> None:
+    if count > _MOST_NUMBERS:
+        raise ValueError(f"the run would record over {_MOST_NUMBERS} numbers; simulate it in parts")
+
+
 def _times(duration: float, dt: float, numbers_per_step: int) -> Array:
     """From zero to the duration. The last step is shorter if dt does not divide that."""
+    for name, value in ("duration", duration), ("dt", dt):
+        if np.ndim(value) or np.asarray(value).dtype.kind not in "fiu":
+            raise TypeError(f"{name} must be one number of seconds, not {value!r}")
+    duration, dt = float(duration), float(dt)
     if not (0 <= duration < math.inf and 0 < dt < math.inf):
         raise ValueError(f"duration must be 0 or more and dt positive, not {duration} and {dt}")
-    if duration / dt * max(numbers_per_step, 1) > _MOST_NUMBERS:
-        raise ValueError(f"the run would record over {_MOST_NUMBERS} numbers; simulate it in parts")
+    _check_room(duration / dt * max(numbers_per_step, 1))
     steps = math.ceil(duration / dt * (1 - 1e-12))
-    return np.append(np.arange(steps) * float(dt), duration)
+    return np.append(np.arange(steps) * dt, duration)
 
 
 def _force_table(forces: Array, lead: tuple[int, ...], steps: int) -> Array:
@@ -100,7 +122,7 @@ def _force_table(forces: Array, lead: tuple[int, ...], steps: int) -> Array:
     if not (is_table or is_constant):
         raise ValueError(
             f"forces of shape {forces.shape} are neither constant nor a table with a row for each "
-            f"of the {steps} steps"
+            f"of the {steps} steps. For a rollout with each, pass forces[..., None, :]"
         )
     table = forces[..., None, :] if is_constant else forces[..., :steps, :]
     return np.broadcast_to(table, (*table.shape[:-2], steps, table.shape[-1]))
@@ -108,7 +130,7 @@ def _force_table(forces: Array, lead: tuple[int, ...], steps: int) -> Array:
 
 def _named(robot: Robot, sensors: Iterable[SensorMarker]) -> dict[str, SensorMarker]:
     named: dict[str, SensorMarker] = {}
-    for sensor in sensors:
+    for sensor in [sensors] if isinstance(sensors, SensorMarker) else sensors:
         if not isinstance(sensor, SensorMarker):
             raise TypeError(f"sensors must be SensorMarkers, not {type(sensor).__name__}")
         name = sensor.name or f"{robot._target_name(sensor.target)}.{sensor.quantity}"
@@ -122,9 +144,14 @@ def _read(robot: Robot, sensors: dict[str, SensorMarker], states: list[Array]) -
     return {name: sensor._read(robot._over_time(), *states) for name, sensor in sensors.items()}
 
 
+def _can_show_progress() -> bool:
+    """A generated package must run with NumPy alone."""
+    return bool(sys.stderr and sys.stderr.isatty() and importlib.util.find_spec("tqdm"))
+
+
 def _segments(steps: int, progress: bool | None) -> Iterator[tuple[int, int]]:
     """Ranges of steps, each sized by how long the one before took."""
-    shows = bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
+    shows = _can_show_progress() if progress is None else progress
     first, length, began, bar = 0, 64, time.perf_counter(), None
     try:
         while first < steps:
@@ -134,7 +161,7 @@ def _segments(steps: int, progress: bool | None) -> Iterator[tuple[int, int]]:
             length = max(
                 1, min(64 * length, int(length * _SEGMENT_SECONDS / (now - before + 1e-9)))
             )
-            if shows and bar is None and (progress or now - began > 1):
+            if shows and bar is None and (progress or now - began > _QUIET_SECONDS):
                 from tqdm import tqdm
 
                 bar = tqdm(total=steps, initial=first, desc="simulating", unit="step", leave=False)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.coordinates import Array
-from kinegen_runtime.errors import SolverError, stopped
+from kinegen_runtime.errors import SolverError, row_label, stopped
 
 if TYPE_CHECKING:
     from kinegen_runtime import Robot
@@ -23,19 +23,36 @@ _DIVERGED = 1e10
 
 def rates(robot: Robot, t: float, state: State, forces: Controller, loads: Any) -> State:
     q, qd, aux = state
-    if not all(np.abs(part).max(initial=0) < _DIVERGED for part in state):
-        raise stopped(t)
+    _check_bounded(state)
     efforts = forces(t, robot.integrate(q, np.zeros_like(qd)), qd.copy())
+    try:
+        efforts = robot._rows("forces", efforts)
+        if efforts.ndim > 1 and np.broadcast_shapes(efforts.shape, qd.shape) != qd.shape:
+            raise ValueError(f"forces have shape {efforts.shape}, but qd has {qd.shape}")
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"at t = {t:g} s, in what the function returned: {error}") from None
     try:
         qdd = robot.forward_dynamics(q, qd, efforts, loads, aux=aux if robot.aux_count else None)
         aux_rates = robot.aux_rates(q, qd, loads, aux=aux) if robot.aux_count else aux
     except SolverError as error:
-        raise stopped(t, error) from None
+        raise _Stop(error) from None
     return robot._call("position_rates", q, qd), qdd, aux_rates
+
+
+class _Stop(Exception):
+    """A cause and a row for `stopped`, on their way to where the time is known."""
+
+
+def _check_bounded(state: State) -> None:
+    for part in state:
+        if not np.abs(part).max(initial=0) < _DIVERGED:
+            raise _Stop(None, row_label(np.argwhere(~(np.abs(part) < _DIVERGED))[0][:-1]))
 
 
 def right_hand_side(robot: Robot, forces: Any, loads: Any) -> Callable[[float, ArrayLike], Array]:
     Q, G = robot.position_count, robot.generalized_count
+    if isinstance(loads, Iterator):
+        loads = list(loads)
     constant = (
         None
         if callable(forces)
@@ -50,7 +67,10 @@ def right_hand_side(robot: Robot, forces: Any, loads: Any) -> Callable[[float, A
                 f"y must be q, qd and aux joined: {Q} + {G} + {robot.aux_count} entries"
             )
         state = y[..., :Q], y[..., Q : Q + G], y[..., Q + G :]
-        return np.concatenate(rates(robot, t, state, controller, loads), axis=-1).T
+        try:
+            return np.concatenate(rates(robot, t, state, controller, loads), axis=-1).T
+        except _Stop as stop:
+            raise stopped(t, *stop.args) from None
 
     return slope
 
@@ -60,20 +80,23 @@ def roll_out(
 ) -> None:
     """As the step kernels, but asking for the efforts at every stage."""
     step = _runge_kutta if method == "rk4" else _semi_implicit_euler
+    has_constraints = bool(robot.constraint_names)
     for k, (now, dt) in enumerate(zip(t.tolist(), np.diff(t).tolist(), strict=False)):
-        q, qd, aux = step(robot, now, dt, state, forces, loads)
-        if not all(np.abs(part).max(initial=0) < _DIVERGED for part in (q, qd, aux)):
-            raise stopped(now)
         try:
-            state = (
-                (*robot._call("project_state", q, qd), aux)
-                if robot.constraint_names
-                else (q, qd, aux)
-            )
-        except SolverError as error:
-            raise stopped(now, error) from None
+            state = step(robot, now, dt, state, forces, loads)
+            _check_bounded(state)
+            state = _projected(robot, state) if has_constraints else state
+        except _Stop as stop:
+            raise stopped(now, *stop.args) from None
         for record, part in zip(ends, state, strict=True):
             record[..., k, :] = part
+
+
+def _projected(robot: Robot, state: State) -> State:
+    try:
+        return *robot._call("project_state", *state[:2]), state[2]
+    except SolverError as error:
+        raise _Stop(error) from None
 
 
 def _runge_kutta(
