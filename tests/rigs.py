@@ -105,7 +105,7 @@ def four_bar(rpy=(0.4, 0.3, 0.2)):
     return model
 
 
-def constrained():
+def constrained(quadratic=0.2):
     """The other constraints, on two free bodies and a geared arm."""
     model = kg.Model("constrained")
     for name in "one", "two", "wheel", "pinion":
@@ -124,8 +124,58 @@ def constrained():
     model.add(kg.ConnectorCoordinate(heading, kg.MarkerNodeCoordinate("drive"), factor1=2))
     wheels = kg.MarkerNodeCoordinates("drive"), kg.MarkerNodeCoordinates("driven")
     model.add(
-        kg.ConnectorCoordinateVector(*wheels, scaling0=[[1]], quadratic0=[[0.2]], scaling1=[[1.5]])
+        kg.ConnectorCoordinateVector(
+            *wheels, scaling0=[[1]], quadratic0=[[quadratic]], scaling1=[[1.5]]
+        )
     )
     still, x = kg.MarkerNodeCoordinate(kg.GROUND), kg.MarkerNodeCoordinate("bob", 0)
     model.add(kg.ConnectorCoordinate(still, x, offset=0.1, velocity_level=True))
     return model
+
+
+def joints():
+    """A free body in a gimbal on a rail, and one on a hinge: the other cases of JointGeneric."""
+    model = kg.Model("joints")
+    for name, x in ("one", 0), ("two", 1):
+        model.add_joint(name, "floating", kg.GROUND, body(model, name), xyz=(x, 0, 0))
+    ground = kg.MarkerBodyRigid(kg.GROUND, rpy=(0.1, 0.2, 0.3), name="rail")
+    slide = kg.MarkerBodyRigid("one", rpy=(0.1, 0.2, 0.3), name="slide", show=False)
+    model.add(kg.JointGeneric(ground, slide, axes=(0, 1, 0, 1, 0, 1)))
+    hub = kg.MarkerBodyRigid("one", (1, 0, 0), name="hub")
+    model.add(kg.JointGeneric(hub, "two", axes=(1, 1, 1, 1, 0, 0)))
+    return model
+
+
+def conservative():
+    """Two bodies and a point mass in free flight, tied by springs with no damping."""
+    model = kg.Model("conservative")
+    model.add_joint("fly", "floating", kg.GROUND, body(model, "hull", 2))
+    model.add_joint("ball", "spherical", "hull", body(model, "boom"), xyz=(0.3, 0, 0))
+    model.add_joint("hinge", "continuous", "boom", body(model, "flap"), xyz=(0.3, 0, 0), axis=Z)
+    model.add(kg.PointMass("bob", 0.5, xyz=(0, 0.6, 0)))
+    tip = model.add(kg.MarkerBodyPosition("flap", (0.2, 0, 0.1), name="$tip_{$"))
+    turns = kg.MarkerBodiesRelativeRotationCoordinate("boom", "flap", axis=Z, unwrap=True)
+    length = sp.Symbol("length")
+    model.add(kg.SpringDamper("hull", tip, stiffness=20, reference_length=0.6))
+    model.add(kg.ForceLaw("bob", tip, 5 * length**3 - 2))
+    model.add(kg.ForceLaw("bob", "hull", sp.sinh(length), energy=sp.cosh(length)))
+    model.add(kg.CoordinateSpringDamper(kg.MarkerNodeCoordinate(kg.GROUND), turns, stiffness=0.5))
+    model.add(kg.TorsionalSpringDamper("boom", "flap", stiffness=0.3, offset=0.2))
+    return model
+
+
+def geared():
+    """Two wheels about the vertical, geared through an angle that wraps."""
+    model = kg.Model("geared")
+    for name in "drive", "driven":
+        model.add_joint(name, "continuous", kg.GROUND, body(model, name), axis=Z)
+    angles = kg.MarkerNodeRotationCoordinate("drive", 2), kg.MarkerNodeCoordinate("driven")
+    model.add(kg.ConnectorCoordinate(*angles, factor1=2))
+    return model
+
+
+def state(robot, rng, lead=(), spread=0.7):
+    """Random q and qd, short of any angle's wrap."""
+    shape = (*lead, robot.generalized_count)
+    q = robot.integrate(robot.neutral(), rng.uniform(-spread, spread, shape))
+    return q, rng.normal(size=shape)
