@@ -24,13 +24,23 @@ def gradient(robot, q, function):
     return differences.jacobian(lambda d: function(robot.integrate(q, d)), robot.generalized_count)
 
 
-@pytest.mark.parametrize("name", ["anchor", "tip", "mid", "ball", "hull", "lower"])
-def test_position_jacobian(robot, name, rng):
-    q, qd = rigs.state(robot, rng)
+@pytest.mark.parametrize(
+    ("name", "quantities"),
+    [
+        (name, ("position", "velocity", "position_jacobian"))
+        for name in ("anchor", "tip", "mid", "ball", "hull", "lower")
+    ]
+    + [
+        (name, ("coordinates", "coordinate_rates", "coordinate_jacobian"))
+        for name in ("angle", "zero", "pose", "gap", "turns", "all")
+    ],
+)
+def test_position_and_coordinate_jacobians(robot, name, quantities, rng):
+    (q, qd), (value, rate, jacobian) = rigs.state(robot, rng), quantities
     state = robot.marker(name, q, qd)
-    J = gradient(robot, q, lambda q: robot.marker(name, q).position)
-    assert_close(state.position_jacobian, J)
-    assert_close(state.velocity, J @ qd)
+    J = gradient(robot, q, lambda q: getattr(robot.marker(name, q), value))
+    assert_close(getattr(state, jacobian), J)
+    assert_close(getattr(state, rate), J @ qd)
 
 
 @pytest.mark.parametrize("name", ["tip", "mid", "hull", "lower"])
@@ -41,15 +51,6 @@ def test_rotation_jacobian(robot, name, rng):
     assert_close(state.rotation_jacobian, J := spin[(2, 0, 1), (1, 2, 0)])
     assert_close(state.angular_velocity, J @ qd)
     assert_close(state.rotation @ state.angular_velocity_local, J @ qd)
-
-
-@pytest.mark.parametrize("name", ["angle", "zero", "pose", "gap", "turns", "all"])
-def test_coordinate_jacobian(robot, name, rng):
-    q, qd = rigs.state(robot, rng)
-    state = robot.marker(name, q, qd)
-    J = gradient(robot, q, lambda q: robot.marker(name, q).coordinates)
-    assert_close(state.coordinate_jacobian, J)
-    assert_close(state.coordinate_rates, J @ qd)
 
 
 @pytest.mark.parametrize(("rig", "name"), [(rigs.geared, "marker0"), (rigs.everything, "twist")])
@@ -181,7 +182,7 @@ def test_first_order_states(robot, rng):
         (kg.SpringDamper("tip", "ancor"), 'Did you mean "anchor"'),
         (kg.SpringDamper(kg.GROUND, "tip"), "GROUND is not a marker"),
         (kg.SpringDamper(kg.MarkerBodyPosition("upper"), "angle"), "provides coordinate"),
-        (kg.SpringDamper("tip", "mid", force=kg.Parameter("stiffness", 1)), "another value"),
+        (kg.SpringDamper("tip", "mid", force=kg.Parameter("stiffness", 1)), "two different values"),
         (kg.ConnectorCoordinateVector("pose", "all", scaling0=[[1]]), r"shape \(1, 7\)"),
         (kg.MarkerBodyPosition("uper"), 'Did you mean "upper"'),
         (kg.MarkerBodyPosition(["upper"]), "must be a string"),

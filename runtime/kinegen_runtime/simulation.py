@@ -63,7 +63,7 @@ def simulate(
         _check_room(math.prod(lead) * (robot.position_count + G) * len(t))
     state[0] = robot.integrate(state[0], np.zeros(G))  # Normalises quaternions.
     if robot.constraint_names:
-        closed_chains.check_consistent(robot, *state[:2])
+        closed_chains.check_consistent(robot, state[0], state[1])
     history = [np.empty((*lead, len(t), x.shape[-1])) for x in state]
     for record, x in zip(history, state, strict=True):
         record[..., 0, :] = x
