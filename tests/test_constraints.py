@@ -94,11 +94,13 @@ def test_assemble_takes_batches_and_leaves_a_good_state_alone(loop, rng):
     assert_close(loop.assemble(q, qd), (q, qd), 1e-12)
 
 
-def test_assemble_leaves_a_singular_start(loop):
-    """All three bars lie along the frame, so at first no joint can shorten the gap."""
-    straight = [np.pi / 2, -np.arctan2(0.6, 0.25), np.pi / 2]
-    q, _ = loop.assemble(straight, hold=["a"])
-    assert q[0] == np.pi / 2 and np.abs(loop.constraints(q).residual).max() < 1e-12
+def test_assemble_leaves_a_singular_start():
+    """Two axes that should be perpendicular start parallel, where the equation has no slope."""
+    robot = kg.build(rigs.joints())
+    start = robot.neutral()
+    start[-4:] = 1, 0, 0, 1
+    q, _ = robot.assemble(start, hold=["one"])
+    assert (q[:7] == start[:7]).all() and np.abs(robot.constraints(q).residual).max() < 1e-12
 
 
 def test_assemble_says_what_it_cannot_hold(loop):

@@ -7,6 +7,8 @@ from conftest import ARM, ROOT, run_python
 
 #: What some examples must print, worked out by hand from their models.
 EXPECTED = {
+    "dask_rollouts": "the same as in this process: True",
+    "quadruped": "139.3 N in all",
     "generated_package": "tool at [0.614 0.    0.348] m",
     "hopper_stance": "the leg pushes with [88.26] N",
     "denavit_hartenberg": "passed all",
