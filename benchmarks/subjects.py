@@ -27,6 +27,11 @@ class Subject:
     def robot(self) -> kg.Robot:
         return kg.build(self.model)
 
+    @property
+    def package(self) -> Path:
+        """The folder of the compiled robot, which a pickle records."""
+        return Path(self.robot.__reduce__()[1][0])
+
     @cached_property
     def state(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """q, qd, and a vector that serves as accelerations or efforts."""

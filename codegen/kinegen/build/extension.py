@@ -33,11 +33,15 @@ _CLANG_FLAGS = ["-fno-slp-vectorize"]
 _bindings: dict[str, bytes] = {}
 
 
+def kernel_flags(cc: list[str], *, native: bool) -> list[str]:
+    is_clang = "clang" in toolchain.run([*cc, "--version"], Path(sys.prefix))
+    return [*(_CLANG_FLAGS if is_clang else _GCC_FLAGS), *toolchain.flags(native=native)]
+
+
 def compile_package(package: Path, *, native: bool) -> None:
     """Add the extension, and the record of how it was built, to a folder of sources."""
     package, cc = package.resolve(), toolchain.compiler()
-    is_clang = "clang" in toolchain.run([*cc, "--version"], package)
-    flags = [*(_CLANG_FLAGS if is_clang else _GCC_FLAGS), *toolchain.flags(native=native)]
+    flags = kernel_flags(cc, native=native)
     with tempfile.TemporaryDirectory(dir=package) as temporary:
         folder = Path(temporary)
         jobs: list[Callable[[], object]] = [partial(_compile_binding, package, folder, cc)]

@@ -35,7 +35,7 @@ class FeatureReference(MotionReference):
             "forward_dynamics_derivatives": self.forward_dynamics,
             "forward_velocity_derivatives": self.forward_velocity_kinematics,
         }
-        function = functions.get(kernel, lambda **at: self.marker(**at)["coordinate_rates"])
+        function = functions.get(kernel, self._coordinate_rates)
         return differences.slope(lambda h: function(**self._moved(arguments, direction, h)))
 
     def regressor(self, q: Matrix, qd: Matrix, qdd: Matrix) -> Matrix:
@@ -69,6 +69,9 @@ class FeatureReference(MotionReference):
                 I = R @ np.array(link.inertia) @ R.T - link.mass * skew(c) @ skew(c)
                 sums[owner] += [link.mass, *link.mass * c, *I[_TENSOR]]
         return np.ravel(list(sums.values()))
+
+    def _coordinate_rates(self, target: str, q: Matrix, qd: Matrix) -> Matrix:
+        return self.marker(target, q, qd)["coordinate_rates"]
 
     def _moved(
         self, arguments: dict[str, Any], direction: list[Matrix], h: float
