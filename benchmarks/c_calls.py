@@ -8,12 +8,12 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+
+from kinegen.build import extension, toolchain
 from native import HERE, library, pointer, repeated
 from peers import ROBOTS, assert_close
 from subjects import Subject
 from timing import Result, Timer, interleaved
-
-from kinegen.build import extension, toolchain
 
 EIGEN = Path("/usr/include/eigen3")
 #: What Pinocchio's own build defines.

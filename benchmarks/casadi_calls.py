@@ -7,13 +7,13 @@ from collections.abc import Iterator
 import casadi
 import numpy as np
 from adam.casadi import KinDynComputations
+
+import kinegen as kg
 from c_calls import kinegen_timer
 from native import BUILD, library, repeated
 from peers import assert_close
 from subjects import Subject
 from timing import Result, interleaved
-
-import kinegen as kg
 
 _DRIVER = """
 void repeat(int unused, long count, const double *x, double *out)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import pinocchio as pin
-from subjects import Subject
-from timing import Result, interleaved, statement
 
 import kinegen as kg
+from subjects import Subject
+from timing import Result, interleaved, statement
 
 CASES = (
     ("inverse_dynamics_derivatives", pin.computeRNEADerivatives, 2.5),

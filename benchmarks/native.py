@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+
 from timing import Timer
 
 HERE = Path(__file__).parent

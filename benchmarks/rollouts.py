@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import mujoco
 import numpy as np
 from mujoco import rollout
+
+import kinegen as kg
 from peers import assert_close
 from subjects import Subject
 from timing import Result, interleaved, statement
-
-import kinegen as kg
 
 ROLLOUTS, STEPS, DT = 256, 50, 1e-3
 
@@ -21,7 +21,7 @@ def mujoco_model(subject: Subject) -> mujoco.MjModel:
     spec = mujoco.MjSpec()
     spec.compiler.fusestatic = True
     spec.option.timestep, spec.option.gravity = DT, (0, 0, -9.80665)
-    for flag in "CONSTRAINT CONTACT SENSOR ACTUATION EULERDAMP".split():
+    for flag in ["CONSTRAINT", "CONTACT", "SENSOR", "ACTUATION", "EULERDAMP"]:
         spec.option.disableflags |= getattr(mujoco.mjtDisableBit, f"mjDSBL_{flag}").value
     # Pinocchio has already merged the links that are fixed to one another.
     model, bodies = subject.pinocchio.model, [spec.worldbody]

@@ -6,11 +6,11 @@ import ctypes
 from collections.abc import Iterator
 
 import numpy as np
+
+import kinegen as kg
 from native import HERE, library, repeated
 from subjects import SUBJECTS
 from timing import interleaved, statement
-
-import kinegen as kg
 
 ROWS = 512
 CALLS = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 
@@ -23,22 +23,11 @@ def set_num_threads(n: int) -> None:
     _limit = operator.index(n)
 
 
-def share(work: Callable[[], None], useful: int) -> None:
-    """Run `work` here and in other threads, at most `useful` in all. Each takes what is left."""
-    count = min(useful, _limit) - 1
-    if count <= 0:
-        return work()
-    helpers = []
+def recruit(work: Callable[[], object], useful: int) -> None:
+    """Start `work` in other threads: as many as are useful, and allowed beside this one."""
     with suppress(RuntimeError):  # If no thread can start, as at exit, this one does it all.
-        for _ in range(count):
-            helpers.append(_pool().submit(work))
-    try:
-        work()
-    finally:
-        started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
-    for helper in started:
-        helper.result()
+        for _ in range(min(useful, _limit - 1)):
+            _pool().submit(work)
 
 
 @cache

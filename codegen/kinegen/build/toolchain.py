@@ -17,9 +17,10 @@ from kinegen_runtime import BuildError
 def flags(*, native: bool) -> list[str]:
     """Never -ffast-math: it would remove the checks for NaN."""
     common = "-O2 -fPIC -fvisibility=hidden -ffp-contract=fast -fno-math-errno -fno-trapping-math"
-    target = "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"
+    # gcc's tuning for Intel's cores spills into integer registers, which compete for the FMA ports.
+    target = "-march=native -mtune=generic" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"
     extra = shlex.split(os.environ.get("KINEGEN_CFLAGS", ""))
-    return [*common.split(), *([target] if native else []), *extra]
+    return [*common.split(), *(target.split() if native else []), *extra]
 
 
 def link_flags() -> list[str]:

@@ -1,32 +1,16 @@
 # Runs a kernel over the rows of broadcast arrays: a block of rows at a time, one in each SIMD lane.
 
-cdef extern from * nogil:
-    """
-    #define claim(counter, count) __atomic_fetch_add(counter, count, __ATOMIC_RELAXED)
-
-    /* Between `width` rows, whose entries are `step` bytes apart, and lanes. A constant width
-     * lets the compiler unroll. */
-    #define EACH_ENTRY(width, move) \
-        for (Py_ssize_t i = 0; i < size; ++i) for (int lane = 0; lane < (width); ++lane) move
-    #define ANY_WIDTH(move) \
-        if (width == 8) { EACH_ENTRY(8, move(8)); } \
-        else if (width == 4) { EACH_ENTRY(4, move(4)); } \
-        else { EACH_ENTRY(width, move(width)); }
-    #define GATHER(width) lanes[i * width + lane] = *(double *)(rows[lane] + i * step)
-    #define SCATTER(width) *(double *)(rows[lane] + i * step) = lanes[i * width + lane]
-    static void gather(double *restrict lanes, char *const *restrict rows, Py_ssize_t size, Py_ssize_t step, int width)
-    { ANY_WIDTH(GATHER) }
-    static void scatter(double *restrict lanes, char *const *restrict rows, Py_ssize_t size, Py_ssize_t step, int width)
-    { ANY_WIDTH(SCATTER) }
-    """
-    Py_ssize_t claim(Py_ssize_t *counter, Py_ssize_t count)
-    void gather(double *lanes, char **rows, Py_ssize_t size, Py_ssize_t step, int width)
+cdef extern from "lanes.h" nogil:
+    double gather(double *lanes, char **rows, Py_ssize_t size, Py_ssize_t step, int width)
     void scatter(double *lanes, char **rows, Py_ssize_t size, Py_ssize_t step, int width)
+    Py_ssize_t claim(Py_ssize_t *counter, Py_ssize_t count)
+    void wait_for_zero(Py_ssize_t *counter)
 
 cdef enum:
     MOST_LANES = 16
-    # In operations: the work that repays waking a thread, and that a thread takes at a time.
-    THREAD_WORK = 1_000_000, CLAIM_WORK = 100_000, CLAIMS_BETWEEN_SIGNALS = 2000
+    # In operations: the work that repays waking a thread, that a thread takes at a time, and
+    # that it does between looks at Ctrl-C.
+    THREAD_WORK = 1_000_000, CLAIM_WORK = 50_000, SIGNAL_WORK = 200_000_000
 
 
 cdef struct Stream:
@@ -65,7 +49,7 @@ cdef class Batch:
     cdef int stream_count, ndim
     cdef list names, kept, failures
     cdef cnp.npy_intp shape[MOST_DIMENSIONS + 4]
-    cdef Py_ssize_t row_count, next_row, row_cost
+    cdef Py_ssize_t row_count, next_row, row_cost, worker_count
     cdef bint only_check
 
     def __dealloc__(self):
@@ -145,8 +129,12 @@ cdef class Batch:
         self.next_row = 0
         self.loads.users += 1
         try:
-            threads.share(self.work, self.row_count * self.row_cost // THREAD_WORK)
+            threads.recruit(self.work, self.row_count * self.row_cost // THREAD_WORK - 1)
+            self.work(True)
         finally:
+            if self.worker_count:
+                with nogil:
+                    wait_for_zero(&self.worker_count)
             self.loads.users -= 1
         if self.failures:
             row, status, culprit, step = min(self.failures)
@@ -157,28 +145,41 @@ cdef class Batch:
     cdef object error(self, int status, str subject, str where, Py_ssize_t step):
         return self.library.error(status, subject, where)
 
-    def work(self):
-        """Take rows until none is left. Several threads may do so at once."""
+    def work(self, bint is_caller=False):
+        """Take rows until none is left. A helper that comes late finds none, and is not waited for."""
         cdef Block wide, narrow
         cdef Py_ssize_t start = 0, stop, row, claims
         cdef int status = KINEGEN_OK
         cdef int width = self.library.lane_count if self.row_count > 1 else 1
         cdef Py_ssize_t portion = width * (1 + CLAIM_WORK // (self.row_cost * width))
+        cdef Py_ssize_t patience = 1 + SIGNAL_WORK // (portion * self.row_cost)
+        cdef bint is_counted = claim(&self.next_row, 0) < self.row_count
+        if not is_counted:
+            return
         memory = self.open_block(&wide, width), self.open_block(&narrow, 1)
+        claim(&self.worker_count, 1)
         try:
-            while start < self.row_count and status == KINEGEN_OK:
+            while is_counted and status == KINEGEN_OK:
                 with nogil:
-                    for claims in range(1 + CLAIMS_BETWEEN_SIGNALS * <Py_ssize_t>CLAIM_WORK // (portion * self.row_cost)):
+                    for claims in range(patience):
                         start = claim(&self.next_row, portion)
+                        if start >= self.row_count:
+                            is_counted = False
+                            claim(&self.worker_count, -1)
+                            if is_caller:  # Done without sleeping, if the helpers are nearly done.
+                                wait_for_zero(&self.worker_count)
+                            break
                         stop = min(start + portion, self.row_count)
                         status = self.run_rows(&wide, &narrow, start, stop, &row)
-                        if status != KINEGEN_OK or start >= self.row_count:
+                        if status != KINEGEN_OK:
                             break
                 PyErr_CheckSignals()
         finally:
-            claim(&self.next_row, self.row_count)  # After a failure, the others stop too.
-        if status != KINEGEN_OK:
-            self.failures.append((row, status, narrow.culprit, narrow.step))
+            if is_counted:  # It failed or was interrupted, so the others stop too.
+                claim(&self.next_row, self.row_count)
+                if status != KINEGEN_OK:
+                    self.failures.append((row, status, narrow.culprit, narrow.step))
+                claim(&self.worker_count, -1)
 
     cdef int run_rows(
         self, Block *wide, Block *narrow, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t *failed
@@ -247,8 +248,7 @@ cdef class Batch:
                 continue
             lanes = block.memory + stream.slot * block.width + stream.padding
             self.find_rows(stream, start, stop, step, block.width, rows)
-            gather(lanes, rows, stream.size, stream.step, block.width)
-            if not sum_of_squares(lanes, stream.size * block.width) < MODERATE:
+            if not gather(lanes, rows, stream.size, stream.step, block.width) < MODERATE:
                 is_large[0] = True
                 if not all_finite(lanes, stream.size * block.width):
                     return KINEGEN_NOT_FINITE
@@ -274,6 +274,11 @@ cdef class Batch:
         """Spare lanes repeat the last row."""
         cdef Py_ssize_t row
         cdef int lane, i
+        if self.ndim == 1 and stop - start == width:
+            rows[0] = stream.data + step * stream.time_stride + start * stream.strides[0]
+            for lane in range(1, width):
+                rows[lane] = rows[lane - 1] + stream.strides[0]
+            return
         for lane in range(width):
             row = min(start + lane, stop - 1)
             rows[lane] = stream.data + step * stream.time_stride
