@@ -12,6 +12,7 @@ from kinegen.derive import frames
 from kinegen.derive.bodies import Body, Frame, fold
 from kinegen.derive.joints.mount import Mount
 from kinegen.derive.masses import Mass
+from kinegen.derive.mobility import surplus_coordinates
 from kinegen.derive.settings import Settings
 from kinegen.derive.spatial import Inertia, Transform
 from kinegen.derive.tables import Tables
@@ -21,6 +22,9 @@ from kinegen.model.constraints import Constraint
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Link, Placement
 from kinegen.program.statements import Program, Scalar, constant
+
+#: A scale beside which every pivot is round-off.
+_NEVER_LARGE_ENOUGH = 1e36
 
 
 class Tree:
@@ -167,4 +171,6 @@ class Tree:
                 first + mass * reach,
                 second + (2 * first + mass * reach) * reach,
             )
+        for coordinate in surplus_coordinates(self.bodies, self.armature):
+            scales[coordinate] = _NEVER_LARGE_ENOUGH
         return scales

@@ -19,7 +19,6 @@ from kinegen.derive.world import World
 from kinegen.program.arrays import Array, Loads, scratch
 from kinegen.program.recorder import chain, loop, note
 from kinegen.program.routine import Routine
-from kinegen.program.tangent import Tangent
 
 
 class Disturbances:
@@ -40,21 +39,19 @@ class Disturbances:
                 self._add_turning_axes(at, i, qd, qdd)
 
     def _add_turning_axes(self, at: Configuration, i: int, qd: Array, qdd: Array) -> None:
-        """The axes of a joint that has several depend on its own position."""
+        """A joint with several axes has them in its parent, so they do not go with the subtree."""
         world, body = self.world, at.tree.bodies[i]
         note(f"The axes of the joint of {body.name} turn within it.")
-        X, v, v_parent = world.pose(i).transform, world.velocity(i), world.velocity(body.parent)
-        v_joint = body.joint.motion(at.positions(i), at.rates(i, qd))
-        in_time = Tangent(at.tangent(qd) | {qd[k]: qdd[k] for k in body.coordinates})
-        a_joint = Motion.of(map(in_time, v_joint))
-        for j, k in enumerate(body.coordinates, start=at.tree.tables.first_column[i]):
-            by_q, by_qd = at.along(k), Tangent({qd[k]: 1})
-            dv, da, da_by_qd = (
-                X.motion_to_parent(Motion.of(map(rate, motion))).bound()
-                for rate, motion in ((by_q, v_joint), (by_q, a_joint), (by_qd, a_joint))
-            )
-            relative = (v - v_parent).cross(world.S(j))
-            self.rows[j].flat.add((*dv, *da + (v_parent + v).cross(dv), *da_by_qd + relative))
+        p, v, v_parent = at.pose(i).p, world.velocity(i), world.velocity(body.parent)
+        axes = list(zip(body.coordinates, at.axes(i), strict=True))
+        # The joint's velocity and its rate in the child, both at the child's origin.
+        v_joint, a_joint = (sum((S * x[k] for k, S in axes), Motion()).bound() for x in (qd, qdd))
+        a_joint -= Motion(linear=v_joint.angular.cross(v_joint.linear))
+        for j, (_, S) in enumerate(axes, start=at.tree.tables.first_column[i]):
+            dv, da = (_turned_back(S, motion).at(-p).bound() for motion in (v_joint, a_joint))
+            coupling = S.angular.cross(v_joint.linear) + v_joint.angular.cross(S.linear)
+            by_rate = v_joint.cross(S).bound().at(-p) - Motion(linear=coupling)
+            self.rows[j].flat.add((*dv, *da + (v_parent + v).cross(dv), *by_rate))
 
     def __getitem__(self, column: int) -> list[Motion]:
         return [Motion.of(row) for row in self.rows[column]]
@@ -104,8 +101,13 @@ def rigid_derivatives(
             M[outer].add_at(inner, S_inner.dot(IS))
             for out, force in (by_q, F_by_q), (by_qd, F_by_qd), (M, IS):
                 out[inner].add_at(outer, S_inner.dot(force))
-    _add_within_joints(Configuration(tree, q), world, sums, by_q)
+    _add_within_joints(Configuration(tree, q), sums, by_q)
     add_rotors(tree, M)
+
+
+def _turned_back(S: Motion, motion: Motion) -> Motion:
+    """The rate of a motion that is fixed in the parent, as a child that moves along S sees it."""
+    return Motion(motion.angular.cross(S.angular), motion.linear.cross(S.angular))
 
 
 def _add_loads(world: World, loads: Loads, sums: Array, by_q: Array) -> None:
@@ -122,16 +124,14 @@ def _add_loads(world: World, loads: Loads, sums: Array, by_q: Array) -> None:
                 by_q[tables.coordinate[i]].add_at(tables.coordinate[j], world.S(i).dot(turned))
 
 
-def _add_within_joints(at: Configuration, world: World, sums: Array, by_q: Array) -> None:
+def _add_within_joints(at: Configuration, sums: Array, by_q: Array) -> None:
     """Between the axes of one joint, S_j does not stand still as axis i moves."""
     for b, body in at.tree.outward:
         if body.joint.velocity_count > 1:
             note(f"Between the axes of the joint of {body.name}.")
-            pose, S = world.pose(b), at.subspace(b)
-            F = Force.of(sums[b][:6]).about(pose.p)
-            F = Force(pose.R.T @ F.angular, pose.R.T @ F.linear).bound()
+            S, F = at.axes(b), Force.of(sums[b][:6]).about(at.pose(b).p).bound()
             for i, column in enumerate(body.coordinates):
-                rate, carried = at.along(column), S[i].cross_force(F).bound()
+                carried = S[i].cross_force(F).bound()
                 for j, row in enumerate(body.coordinates):
                     counted = S[j].dot(carried) if j < i else 0
-                    by_q[row].add_at(column, Motion.of(map(rate, S[j])).dot(F) - counted)
+                    by_q[row].add_at(column, _turned_back(S[i], S[j]).dot(F) - counted)
