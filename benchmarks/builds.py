@@ -10,16 +10,21 @@ import time
 from collections.abc import Iterator
 
 from subjects import SUBJECTS
+from timing import row
 
-#: Prints the peak memory of the build with its compilers, then each dynamics call's time.
+#: Prints the peak memory of the build with two compilers, then each dynamics call's time.
 _PROGRAM = """
-import resource, timeit, numpy as np, kinegen as kg
+import kinegen as kg
 robot = kg.build({model}, features={features})
 if {report}:
-    own, child = (resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    q, x = robot.random_configuration(0), np.ones(robot.generalized_count)
-    calls = robot.inverse_dynamics, robot.forward_dynamics
-    print((own + 2 * child) / 2**20, *(min(timeit.repeat(lambda: f(q, x, x), number=200)) / 200e-6 for f in calls))
+    import resource, timeit
+    who = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
+    own, compiler = (resource.getrusage(process).ru_maxrss for process in who)
+    print((own + 2 * compiler) / 2**20)
+    q = robot.random_configuration(0)
+    x = robot.difference(robot.neutral(), q)
+    for f in robot.inverse_dynamics, robot.forward_dynamics:
+        print(min(timeit.repeat(lambda: f(q, x, x), number=200)) / 200e-6)
 """
 _CHAIN = (
     "kg.Model.from_dh([kg.DHRow(a=0.1, alpha=0.5 + i % 3, d=0.05, mass=1, com=(-0.05, 0.01, 0.02),"
@@ -34,7 +39,7 @@ def lines() -> Iterator[str]:
     cases = [(name, model, []) for name, model in models.items()]
     cases.append(("G1 with derivatives", models["G1"], ["derivatives"]))
     cases += [(f"chain of {n}", _CHAIN.format(n), []) for n in (30, 100, 300)]
-    yield "| model | cold build, s | memory, GB | cached, with imports, s | inverse, µs | forward, µs |"
+    yield "| model | cold, s | memory, GB | cached, s | inverse, µs | forward, µs |"
     yield "|---|--:|--:|--:|--:|--:|"
     for name, model, features in cases:
         with tempfile.TemporaryDirectory() as cache:
@@ -43,7 +48,7 @@ def lines() -> Iterator[str]:
             )
             cached, _ = _timed(_PROGRAM.format(model=model, features=features, report=False), cache)
         memory, inverse, forward = map(float, output.split())
-        yield f"| {name} | {cold:.0f} | {memory:.1f} | {cached:.2f} | {inverse:.1f} | {forward:.1f} |"
+        yield row(name, f"{cold:.0f}", *(f"{x:.2f}" for x in (memory, cached, inverse, forward)))
 
 
 def _timed(program: str, cache: str) -> tuple[float, str]:

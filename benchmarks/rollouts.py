@@ -1,4 +1,4 @@
-"""Batched rollouts under tabulated efforts, against MuJoCo's, with the same integrator and threads."""
+"""A step of batched rollouts, against MuJoCo's with the same integrator and threads."""
 
 from __future__ import annotations
 

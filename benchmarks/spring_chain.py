@@ -11,7 +11,7 @@ from time import process_time
 import numpy as np
 
 import kinegen as kg
-from timing import HEADER, Result, interleaved
+from timing import Result, interleaved
 
 #: The motion is chaotic: over a longer run, round-off alone parts two trajectories.
 STEPS, DT = 1000, 1e-3
@@ -98,7 +98,3 @@ def results() -> Iterator[Result]:
     times = {name: time / STEPS for name, time in interleaved(timers, seconds=0.03).items()}
     remark = f"Exudyn's {build} build; trajectories agree to {error:.0e} rad"
     yield Result("6-link chain", "RK4 step with a spring", times, 20, remark)
-
-
-if __name__ == "__main__":
-    print(HEADER, *(result.row() for result in results()), sep="\n")

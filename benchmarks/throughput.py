@@ -10,7 +10,7 @@ import numpy as np
 import kinegen as kg
 from native import HERE, library, repeated
 from subjects import SUBJECTS
-from timing import interleaved, statement
+from timing import interleaved, row, statement
 
 ROWS = 512
 CALLS = {
@@ -38,4 +38,5 @@ def lines() -> Iterator[str]:
         counts = {kernel["name"]: kernel["operations"] for kernel in robot._manifest["kernels"]}
         for name in CALLS:
             rate = counts[name] * ROWS / times[name] / 1e9
-            yield f"| {subject.name} | {name} | {counts[name]:,} | {rate:.1f} | {peak:.0f} | {rate / peak:.0%} |"
+            figures = f"{counts[name]:,}", f"{rate:.1f}", f"{peak:.0f}", f"{rate / peak:.0%}"
+            yield row(subject.name, name, *figures)

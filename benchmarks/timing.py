@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 import timeit
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,16 +53,25 @@ class Result:
     def ratio(self) -> float:
         return min(self.peers.values()) / self.times["kinegen"]
 
-    def row(self) -> str:
+    @property
+    def line(self) -> str:
         peers = ", ".join(f"{name} {time * 1e9:,.0f}" for name, time in self.peers.items())
-        target = (
-            f"{self.target:g}x" + " **missed**" * (self.ratio < self.target) if self.target else ""
-        )
+        target = f"{self.target:g}x" if self.target else ""
+        missed = " **missed**" * (self.ratio < (self.target or 0))
         ours = f"{self.times['kinegen'] * 1e9:,.0f}"
-        cells = (self.robot, self.case, ours, peers, f"{self.ratio:.1f}x", target, self.remark)
-        return "| " + " | ".join(cells) + " |"
+        return row(self.robot, self.case, ours, peers, f"{self.ratio:.1f}x", target + missed)
 
 
-HEADER = (
-    "| robot | case | kinegen, ns | peers, ns | ratio | target | |\n|---|---|--:|---|--:|---|---|"
-)
+def row(*cells: str) -> str:
+    """Of a table in Markdown."""
+    return "| " + " | ".join(cells) + " |"
+
+
+def table(results: Iterable[Result]) -> Iterator[str]:
+    yield row("robot", "case", "kinegen, ns", "peers, ns", "ratio", "target")
+    yield "|---|---|--:|---|--:|---|"
+    remarks = {}
+    for result in results:
+        remarks[result.remark] = None
+        yield result.line
+    yield from (f"\n{remark}." for remark in remarks if remark)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ _SINGULAR = 1e11
 
 #: With constraints, the reference takes a derivative in these by differences.
 _CONSTRAINED = ("constraint", "forward_dynamics", "project", "step")
+
+_IN_KILOGRAMS = re.compile("inverse_dyn|gravity|forces|mass_matrix|coriolis|momentum|energy")
 
 Arguments = dict[str, Any]
 
@@ -67,11 +70,12 @@ class _Trial:
         masses = [reference.mass_matrix(state["q"]) for state in self.states]
         self.least_inertia = min(1.0, 1e2 * np.abs(np.diag(masses[0])).min(initial=1.0))
         self.is_singular = any(map(_is_singular, masses))
-        #: What an error is measured against where the result should vanish.
-        self.least_size = 1e-3 * np.max(np.abs(masses), initial=1.0)
+        self.inertia = float(np.max(np.abs(masses), initial=0.0)) or 1.0
 
     def check(self, kernel: dict[str, Any]) -> Check:
         name = label = kernel["name"]
+        # What an error is measured against where the result should vanish.
+        self.least_size = 1e-3 * (self.inertia if _IN_KILOGRAMS.search(name) else 1.0)
         if name.startswith("marker_"):
             label = f"marker {self._marker(name)!r}"
         has_constraints = bool(self.robot.constraint_names)

@@ -157,7 +157,7 @@ int arm_coriolis_matrix(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[251];
+    real work[236];
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
     real q_copy[3];

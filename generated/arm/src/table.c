@@ -192,7 +192,7 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "7a5e3f4e5db5d779c7c631bf512e5f1b",
+    .content = "2d3c73e3c78d2c745a356c8bfe9856d3",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

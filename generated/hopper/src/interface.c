@@ -165,7 +165,7 @@ int hopper_coriolis_matrix(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[268];
+    real work[256];
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));

@@ -5,6 +5,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 typedef double scalar;
 #define KG_MATH(function) function
@@ -101,37 +102,61 @@ static inline void kg_sincos_libm(int count, const real *angles, real *sines, re
 /* The rounding below needs plain double arithmetic. */
 #define kg_sincos kg_sincos_libm
 #else
-/* Sines and cosines without a branch, to 5e-16 absolute. An angle is k pi + r with |r| <= pi / 2,
- * and the polynomials are Chebyshev fits in r^2. Angles past 1e5 go to the C library. */
+
+/* A single call takes its sines four at a time. In lanes, each angle is a vector already. */
+#if defined(__GNUC__) && defined(__AVX__) && !defined(KG_LANES)
+typedef scalar kg_angles __attribute__((vector_size(4 * sizeof(scalar))));
+#define KG_GROUP(a) {(a)[0], (a)[1], (a)[2], (a)[3]}
+#elif defined(__GNUC__) && (defined(__SSE2__) || defined(__aarch64__)) && !defined(KG_LANES)
+typedef scalar kg_angles __attribute__((vector_size(2 * sizeof(scalar))));
+#define KG_GROUP(a) {(a)[0], (a)[1]}
+#else
+typedef real kg_angles;
+#define KG_GROUP(a) (a)[0]
+#endif
+enum { KG_GROUP_SIZE = sizeof(kg_angles) / sizeof(real) };
+
+/* Without a branch, to 5e-16 absolute. An angle is k pi + r with |r| <= pi / 2, and the
+ * polynomials are Chebyshev fits in r^2. */
+KG_INLINE void kg_sincos_group(const kg_angles *angles, real *sines, real *cosines)
+{
+    const scalar rounder = 6755399441055744.0; /* Adding 1.5 * 2^52 drops the fraction. */
+    const kg_angles k = (*angles * 0.3183098861837907 + rounder) - rounder;
+    const kg_angles odd = k - 2.0 * ((0.5 * k + rounder) - rounder);
+    const kg_angles sign = 1.0 - 2.0 * odd * odd;
+    /* The first part of pi is short enough that its product with k is exact. */
+    const kg_angles r = (*angles - k * 3.1415926534682512) - k * 1.2154201013012384e-10;
+    const kg_angles z = r * r, z2 = z * z, z4 = z2 * z2, signed_r = sign * r;
+    const kg_angles sine = (-0.16666666666666666 + 0.008333333333333316 * z)
+        + z2 * (-0.00019841269841254963 + 2.7557319219160176e-06 * z)
+        + z4 * ((-2.5052107616606884e-08 + 1.6058977287225284e-10 * z)
+                + z2 * (-7.643969491042872e-13 + 2.731434720748816e-15 * z));
+    const kg_angles cosine = (-0.5 + 0.04166666666666634 * z)
+        + z2 * (-0.001388888888886069 + 2.480158729244042e-05 * z)
+        + z4 * ((-2.7557317766583e-07 + 2.087663081960903e-09 * z)
+                + z2 * (-1.146468835926745e-11 + 4.627656953292393e-14 * z));
+    const kg_angles results[2] = {signed_r + signed_r * z * sine, sign + sign * z * cosine};
+    memcpy(sines, results, sizeof *results);
+    memcpy(cosines, results + 1, sizeof *results);
+}
+
+/* Angles past 1e5 go to the C library. */
 KG_INLINE void kg_sincos(
     int count, const real *restrict angles, real *restrict sines, real *restrict cosines)
 {
-    const scalar rounder = 6755399441055744.0; /* Adding 1.5 * 2^52 drops the fraction. */
-    for (int i = 0; i < count; ++i) {
-        const real k = (angles[i] * 0.3183098861837907 + rounder) - rounder;
-        const real odd = k - 2.0 * ((0.5 * k + rounder) - rounder);
-        const real sign = 1.0 - 2.0 * odd * odd;
-        /* The first part of pi is short enough that its product with k is exact. */
-        const real r = (angles[i] - k * 3.1415926534682512) - k * 1.2154201013012384e-10;
-        const real z = r * r, z2 = z * z, z4 = z2 * z2, signed_r = sign * r;
-        const real sine = (-0.16666666666666666 + 0.008333333333333316 * z)
-            + z2 * (-0.00019841269841254963 + 2.7557319219160176e-06 * z)
-            + z4 * ((-2.5052107616606884e-08 + 1.6058977287225284e-10 * z)
-                    + z2 * (-7.643969491042872e-13 + 2.731434720748816e-15 * z));
-        const real cosine = (-0.5 + 0.04166666666666634 * z)
-            + z2 * (-0.001388888888886069 + 2.480158729244042e-05 * z)
-            + z4 * ((-2.7557317766583e-07 + 2.087663081960903e-09 * z)
-                    + z2 * (-1.146468835926745e-11 + 4.627656953292393e-14 * z));
-        sines[i] = signed_r + signed_r * z * sine;
-        cosines[i] = sign + sign * z * cosine;
+    kg_angles squares = {0};
+#if defined(__GNUC__) && !defined(KG_LANES)
+#pragma GCC unroll 8
+#endif
+    for (int i = 0; i < count; i += KG_GROUP_SIZE) {
+        const kg_angles group = KG_GROUP(angles + i);
+        kg_sincos_group(&group, sines + i, cosines + i);
+        squares += group * group;
     }
-    real sums[4] = {KG_REAL(0), KG_REAL(0), KG_REAL(0), KG_REAL(0)};
-    for (int i = 0; i < count; i += 4) {
-        for (int j = 0; j < 4 && i + j < count; ++j) sums[j] += angles[i + j] * angles[i + j];
-    }
-    if (!kg_positive(1e10 - ((sums[0] + sums[2]) + (sums[1] + sums[3])))) {
-        kg_sincos_libm(count, angles, sines, cosines);
-    }
+    real parts[KG_GROUP_SIZE], room = KG_REAL(1e10);
+    memcpy(parts, &squares, sizeof parts);
+    for (int i = 0; i < KG_GROUP_SIZE; ++i) room -= parts[i];
+    if (!kg_positive(room)) kg_sincos_libm(count, angles, sines, cosines);
 }
 #endif
 

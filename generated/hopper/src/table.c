@@ -192,7 +192,7 @@ extern const kinegen_function hopper_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "73f9a8417db6ac3a97540c4cc200bb55",
+    .content = "f529882afa2575fa6125949aac877d9e",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,
