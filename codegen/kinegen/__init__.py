@@ -4,6 +4,8 @@
 # names.
 from kinegen.api import build, equations, export, generate, verify
 from kinegen.model.builder import Model
+from kinegen.model.cable_items import ContactCircleCable2D, JointSliding, JointSliding2D
+from kinegen.model.cables import Cable2D, Cable3D
 from kinegen.model.connectors import (
     CartesianSpringDamper,
     CoordinateSpringDamper,
@@ -21,6 +23,13 @@ from kinegen.model.constraints import (
     JointSpherical,
 )
 from kinegen.model.denavit_hartenberg import DHRow
+from kinegen.model.flexible_markers import (
+    MarkerBodyBeamShape,
+    MarkerBodyCable2DCoordinates,
+    MarkerBodyCable2DShape,
+    MarkerSuperElementPosition,
+    MarkerSuperElementRigid,
+)
 from kinegen.model.laws import ForceLaw, StateEquation
 from kinegen.model.markers import (
     MarkerBodiesRelativeRotationCoordinate,
@@ -37,6 +46,7 @@ from kinegen.model.markers import (
     MarkerNodeRotationCoordinate,
     MarkerObjectODE2Coordinates,
 )
+from kinegen.model.modal_links import ModalLink
 from kinegen.model.nodes import FirstOrderNode, PointMass
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Mimic
@@ -64,10 +74,13 @@ from kinegen_runtime import (
 __all__ = [
     "GROUND",
     "BuildError",
+    "Cable2D",
+    "Cable3D",
     "CartesianSpringDamper",
     "ConnectorCoordinate",
     "ConnectorCoordinateVector",
     "ConnectorDistance",
+    "ContactCircleCable2D",
     "CoordinateForce",
     "CoordinateSpringDamper",
     "DHRow",
@@ -78,12 +91,17 @@ __all__ = [
     "JointGeneric",
     "JointPrismaticX",
     "JointRevoluteZ",
+    "JointSliding",
+    "JointSliding2D",
     "JointSpherical",
     "KinegenError",
     "Load",
     "LoadBuffer",
     "MarkerBodiesRelativeRotationCoordinate",
     "MarkerBodiesRelativeTranslationCoordinate",
+    "MarkerBodyBeamShape",
+    "MarkerBodyCable2DCoordinates",
+    "MarkerBodyCable2DShape",
     "MarkerBodyMass",
     "MarkerBodyPosition",
     "MarkerBodyRigid",
@@ -96,8 +114,11 @@ __all__ = [
     "MarkerNodeRotationCoordinate",
     "MarkerObjectODE2Coordinates",
     "MarkerState",
+    "MarkerSuperElementPosition",
+    "MarkerSuperElementRigid",
     "MassLoad",
     "Mimic",
+    "ModalLink",
     "Model",
     "ModelError",
     "ModelWarning",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from kinegen.build import cache
 from kinegen.export import LANGUAGES
 from kinegen.model.source import Source, as_model
-from kinegen_runtime import Robot
+from kinegen_runtime import ModelError, Robot
 from kinegen_runtime.errors import listing
 
 if TYPE_CHECKING:
@@ -103,7 +103,9 @@ def equations(model: Source, *, gravity: Sequence[Any] | None = None) -> Equatio
     """
     from kinegen.symbolic import equations as symbolic
 
-    return symbolic.equations(as_model(model), gravity)
+    if (model := as_model(model))._flexible:
+        raise ModelError("a model with flexible bodies has no closed-form equations")
+    return symbolic.equations(model, gravity)
 
 
 def checked_features(features: Iterable[str]) -> list[str]:

@@ -307,6 +307,34 @@ class Robot:
         aux: _Aux = None,
         out: _Outs = None,
     ) -> tuple[_Array, ...]: ...
+    def static_equilibrium(
+        self,
+        q0: ArrayLike,
+        loads: _Loads = None,
+        *,
+        forces: ArrayLike | None = None,
+        load_steps: int = 1,
+        aux: _Aux = None,
+        out: _Array | None = None,
+    ) -> _Array: ...
+    def eigenfrequencies(
+        self,
+        q: ArrayLike,
+        loads: _Loads = None,
+        *,
+        count: int | None = None,
+        aux: _Aux = None,
+        out: _Array | None = None,
+    ) -> _Array: ...
+    def mode_shapes(
+        self,
+        q: ArrayLike,
+        loads: _Loads = None,
+        *,
+        count: int | None = None,
+        aux: _Aux = None,
+        out: _Array | None = None,
+    ) -> _Array: ...
     def simulate(
         self,
         q0: ArrayLike,
@@ -442,6 +470,9 @@ class Robot:
     def _output_names(self, kernel: str) -> list[str]: ...
     def _rows(self, name: str, value: ArrayLike) -> _Array: ...
     def _lead_shape(self, loads: _Loads) -> tuple[int, ...]: ...
+    def _row(
+        self, lead: tuple[int, ...], row: tuple[int, ...], loads: _Loads
+    ) -> tuple[Robot, LoadBuffer | None]: ...
     def _over_time(self) -> Robot: ...
     def _call(
         self,

@@ -21,11 +21,15 @@ class Coordinates:
         self.quaternion_starts: list[int] = []
         #: The joint of each velocity coordinate.
         self.owners: list[str] = []
+        #: How many coordinates belong to flexible bodies. They come last.
+        self.flexible_count = 0
         position_of: list[int] = []
         neutral: list[float] = []
         positions, velocities, spans = [], [], []
         for joint in joints:
             start, count, rates = len(neutral), len(joint["neutral"]), joint["velocity_count"]
+            is_flexible = joint["type"] == "flexible"
+            self.flexible_count += count * is_flexible
             lower, upper, speed, effort = joint["limits"]
             self.slices[joint["name"]] = (
                 slice(start, start + count),
@@ -33,10 +37,10 @@ class Coordinates:
             )
             neutral += joint["neutral"]
             self.owners += [joint["name"]] * rates
-            position_of += [start] if count == 1 else [-1] * rates
+            position_of += [start] if count == 1 and not is_flexible else [-1] * rates
             positions += [(_or(lower, -math.inf), _or(upper, math.inf))] * count
             velocities += [(_or(speed, math.inf), _or(effort, math.inf))] * rates
-            spans += _SPANS.get(joint["type"], [1.0] * count)
+            spans += _SPANS.get(joint["type"], [0.01 if is_flexible else 1.0] * count)
             if count > rates:
                 self.quaternion_starts.append(start + count - 4)
         self.neutral = _frozen(neutral)

@@ -23,17 +23,19 @@ if TYPE_CHECKING:
 
 Forces: TypeAlias = ArrayLike | Callable[[float, Array, Array], ArrayLike] | None
 
-METHODS = ("rk4", "semi_implicit_euler")
+METHODS = ("rk4", "semi_implicit_euler", "implicit")
 _SEGMENT_SECONDS = 0.1
 #: A shorter run shows no progress unless asked to.
 _QUIET_SECONDS = 1.0
 _MOST_NUMBERS = 2**31
 
 
-def method_name(method: str) -> str:
+def method_name(robot: Robot, method: str) -> str:
     if method not in ("auto", *METHODS):
         raise ValueError(f'there is no method "{method}"; use {listing(("auto", *METHODS))}')
-    return METHODS[0] if method == "auto" else method
+    if method != "auto":
+        return method
+    return "implicit" if "flexible" in robot._manifest else "rk4"
 
 
 def simulate(
@@ -47,7 +49,7 @@ def simulate(
     method: str,
     progress: bool | None,
 ) -> Run:
-    method, G = method_name(method), robot.generalized_count
+    method, G = method_name(robot, method), robot.generalized_count
     if isinstance(loads, Iterator):
         loads = list(loads)
     state = [robot._rows(name, x) for name, x in zip(("q0", "qd0", "aux"), start, strict=True)]
@@ -69,14 +71,21 @@ def simulate(
         record[..., 0, :] = x
     named = _named(robot, sensors)
     _read(robot, named, [record[..., :1, :] for record in history])  # Refuse a bad one at once.
+    if method == "implicit":
+        from kinegen_runtime.solvers.implicit import Integrator
+
+        integrator = Integrator(robot, loads, tuple(record[..., 0, :] for record in history))
 
     for first, last in _segments(len(t) - 1, progress):
         begin = tuple(record[..., first, :] for record in history)
         ends = tuple(record[..., first + 1 : last + 1, :] for record in history)
-        if callable(forces):
+        steps = np.minimum(dt, duration - t[first:last])
+        if method == "implicit":
+            efforts = forces if callable(forces) else forces[..., first:last, :]
+            integrator.roll_out(efforts, t[first:last], steps, ends)
+        elif callable(forces):
             stepping.roll_out(robot, method, begin, forces, t[first : last + 1], loads, ends)
         else:
-            steps = np.minimum(dt, duration - t[first:last])
             robot._roll_out(
                 f"step_{method}", begin, forces[..., first:last, :], t[first:], steps, loads, ends
             )

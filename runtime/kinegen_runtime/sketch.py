@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from kinegen_runtime.coordinates import Array
+from kinegen_runtime.outlines import cable_axis, mesh_nodes
 
 if TYPE_CHECKING:
     from kinegen_runtime import Robot
@@ -81,7 +82,7 @@ class Sketch:
             if "orientation" in marker["provides"]:
                 self.rotations[marker["name"]] = state.rotation
 
-        bodies = list(self._bodies())
+        bodies = [*self._bodies(), *self._flexible_bodies()]
         places = [*self.positions.values(), *(stroke.points for stroke in bodies)]
         low, high = _bounds(places)
         #: The size of the scene, which symbols are a fraction of.
@@ -97,7 +98,8 @@ class Sketch:
         for target in *self.links, *self.markers:
             if target["parent"] in ends and target.get("attached", True):
                 ends[target["parent"]].append(self.positions[target["name"]])
-        for link in self.links:
+        deforming = {body["name"] for body in self.robot._manifest.get("flexible", ())}
+        for link in (link for link in self.links if link["name"] not in deforming):
             name, origin = link["name"], self.positions[link["name"]]
             tips = [end for end in ends[name] if np.abs(end - origin).max() > 1e-12]
             tips = tips or [origin + self.rotations[name] @ link["com"]]
@@ -108,6 +110,17 @@ class Sketch:
                 look = {"marker": "o", "ms": 6, "mec": JOINT, "mew": 1.5}
                 look["mfc"] = "white" if link["attached"] else JOINT
                 yield Stroke(f"joint {link['name']}", self.positions[link["name"]][:, None], look)
+
+    def _flexible_bodies(self) -> Iterator[Stroke]:
+        """Deformed: a cable as a curve, and a modal link as its nodes."""
+        for body in self.robot._manifest.get("flexible", ()):
+            name, outline = body["name"], body["outline"]
+            if body["is_cable"]:
+                yield Stroke(f"cable {name}", cable_axis(outline, self.q), {"color": LINK, "lw": 2})
+            else:
+                nodes = mesh_nodes(outline, self.q) @ self.rotations[name].swapaxes(1, 2)
+                look = {"color": LINK, "ls": "", "marker": "o", "ms": 2.5}
+                yield Stroke(f"link {name}", self.positions[name][:, None] + nodes, look)
 
     def _items(self) -> Iterator[Stroke]:
         for item in self.robot._manifest["items"]:

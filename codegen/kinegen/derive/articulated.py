@@ -68,7 +68,7 @@ class ArticulatedInertia:
 
 
 def applies_to(tree: Tree) -> bool:
-    return tree.sizes["columns"] == tree.G
+    return tree.sizes["columns"] == tree.G and not tree.flexible
 
 
 def solve(at: Configuration, efforts: Values, forces: dict[int, Force]) -> list[Scalar]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from kinegen.derive import frames
+from kinegen.derive.flexible.sites import site_joint
 from kinegen.derive.joints.base import Joint
 from kinegen.derive.joints.mount import Adjustable
 from kinegen.derive.joints.multi_axis import Free, Planar, Spherical, Translation
@@ -20,7 +21,9 @@ from kinegen.derive.rotations import Turn
 from kinegen.derive.spatial import Transform
 from kinegen.model import records, values
 from kinegen.model.layout import Drive, Layout
-from kinegen.model.records import GROUND, Ground, Matrix
+from kinegen.model.markers import Anchor
+from kinegen.model.records import GROUND, Matrix
+from kinegen.model.sites import MeshPoint, Site
 
 _JOINTS: dict[str, Joint] = {
     "revolute": Revolute(),
@@ -65,19 +68,29 @@ class Frame:
 
 
 def fold(
-    layout: Layout, mount: Joint, value: Callable[[Any], Any]
-) -> tuple[list[Body], dict[str | Ground, Frame]]:
+    layout: Layout, mount: Joint, value: Callable[[Any], Any], anchors: Iterable[Anchor]
+) -> tuple[list[Body], dict[Anchor, Frame]]:
     """The bodies, and where each link is in them.
 
-    `mount` holds a fixed root link, and `value` gives the symbols of parameters.
+    `mount` holds a fixed root link, and `value` gives the symbols of parameters. Each site of a
+    flexible body that is among the `anchors` gets a body without mass.
     """
     bodies = [Body("ground", -1, Joint())]
-    places: dict[str | Ground, Frame] = {GROUND: Frame(0, np.eye(4))}
+    places: dict[Anchor, Frame] = {GROUND: Frame(0, np.eye(4))}
+
+    def place_of(anchor: Anchor) -> Frame:
+        if isinstance(anchor, Site) and anchor not in places:
+            carrier = places[anchor.link if isinstance(anchor, MeshPoint) else GROUND]
+            places[anchor] = Frame(len(bodies), np.eye(4))
+            joint, drive = site_joint(layout, anchor)
+            bodies.append(Body("a flexible point", carrier.body, joint, drive, carrier.offset))
+        return places[anchor]
+
     if layout.fixed_root is not None:
         bodies.append(Body(layout.fixed_root, 0, mount))
         places[layout.fixed_root] = Frame(1, np.eye(4))
     for joint in layout.joints:
-        parent = places[joint.parent]
+        parent = place_of(joint.site or joint.parent)
         origin = parent.offset @ joint.origin.matrix
         if joint.variables:
             holder = Adjustable(partial(value, joint.variables))
@@ -94,14 +107,16 @@ def fold(
         places[joint.child] = Frame(len(bodies), along_z.T)
         drive = layout.drives[joint.child]
         bodies.append(Body(joint.child, parent.body, _JOINTS[joint.type], drive, origin @ along_z))
+    for anchor in anchors:
+        place_of(anchor)
 
     changes = _choose_frames(bodies)
     for name, place in places.items():
         offset = frames.compose(frames.inverse(changes[place.body]), place.offset)
         places[name] = Frame(place.body, offset)
-        if name is not GROUND and layout.links[name].variables:
+        if isinstance(name, str) and layout.links[name].variables:
             bodies[place.body].variable_links.append((layout.links[name], offset))
-        elif name is not GROUND:
+        elif isinstance(name, str):
             bodies[place.body].mass += Mass.of(layout.links[name]).placed(offset)
     _regroup(bodies)
     for body in bodies:
@@ -131,7 +146,7 @@ def _choose_frames(bodies: list[Body]) -> list[Matrix]:
     changes = [np.eye(4) for _ in bodies]
     descendants, main_child = [1] * len(bodies), [0] * len(bodies)
     for i, body in reversed(list(enumerate(bodies))[1:]):
-        if body.joint.velocity_count == 1 and (child := main_child[i]):
+        if len(body.joint.axes) == 1 and (child := main_child[i]):
             changes[i] = frames.facing(frames.compose(bodies[child].origin, changes[child]))
         siblings_best = main_child[body.parent]
         if not siblings_best or descendants[i] >= descendants[siblings_best]:

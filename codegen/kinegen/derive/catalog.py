@@ -22,9 +22,12 @@ from kinegen.derive import (  # noqa: F401 (importing them registers their kerne
 )
 from kinegen.derive.derivatives import dynamics, parameters, velocities  # noqa: F401
 from kinegen.derive.derivatives import steps as step_derivatives  # noqa: F401
+from kinegen.derive.flexible import contact, sliding  # noqa: F401
 from kinegen.derive.kernel import KERNELS
 from kinegen.derive.tree import Tree
 from kinegen.program.statements import Program
+from kinegen_runtime import BuildError
+from kinegen_runtime.errors import listing
 
 
 def derivations(tree: Tree, features: Collection[str]) -> list[Callable[[], Program]]:
@@ -34,6 +37,11 @@ def derivations(tree: Tree, features: Collection[str]) -> list[Callable[[], Prog
 
 def named_derivations(tree: Tree, features: Collection[str]) -> dict[str, Callable[[], Program]]:
     """The same, by the names that the programs will have."""
+    if features and tree.flexible:
+        raise BuildError(
+            f"{listing(features)} cannot be built for a model with flexible bodies. "
+            "static_equilibrium, eigenfrequencies and simulate need no feature"
+        )
     wanted = [kernel for kernel in KERNELS if kernel.feature in (None, *features)]
     named: dict[str, Callable[[], Program]] = {}
     for kernel in sorted(wanted, key=lambda kernel: kernel.routine.name):

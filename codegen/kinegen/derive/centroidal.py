@@ -7,6 +7,7 @@ from typing import Annotated
 
 import sympy as sp
 
+from kinegen.derive.flexible.particles import particles
 from kinegen.derive.kernel import JacobianOut, Positions, kernel
 from kinegen.derive.kinematics import add_column
 from kinegen.derive.spatial import Force, Inertia
@@ -23,8 +24,11 @@ class _Composite:
     """The inertia of each subtree, and the centre of the whole."""
 
     def __init__(self, tree: Tree, q: Array) -> None:
-        self.world = World(tree, q)
+        self.q, self.world = q, World(tree, q)
         self.inertias = self.world.sum_subtrees(self.world.inertias())
+        for particle in particles(tree, q):
+            moment = (particle.p - self.world.origin) * particle.mass
+            self.inertias[0][:4].add((particle.mass, *moment))
         whole = Inertia.of(self.inertias[0])
         require(whole.mass, sp.Symbol("KINEGEN_MASSLESS"))
         self.inverse_mass = let(1 / whole.mass)
@@ -36,6 +40,10 @@ class _Composite:
         with loop(0, len(self.world.axes)) as j:
             inertia = Inertia.of(self.inertias[tables.owner[j]])
             yield tables.coordinate[j], (inertia @ self.world.S(j)).bound()
+        for particle in particles(self.world.tree, self.q):
+            for j, k in particle.columns():
+                own = Force(linear=particle.J(j) * particle.mass)
+                yield k, own.about(self.world.origin - particle.p).bound()
 
 
 @kernel()

@@ -101,4 +101,6 @@ class Configuration:
         for i, body in self.tree.owners:
             q = self.positions(i)
             rates.update(zip(q, body.joint.position_rates(q, self.rates(i, qd)), strict=True))
+        for k in range(-self.tree.flexible_count, 0):
+            rates[self.q[k]] = qd[self.tree.G + k]
         return rates

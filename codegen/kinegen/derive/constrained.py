@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import ChainMap
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -49,12 +50,14 @@ def constraint_equations(
     wrench on marker 1 that G stands for.
     """
     markers = Markers(tree, q, qd)
-    rate = Tangent(markers.at.tangent(qd))
+    rates = markers.at.tangent(qd)
     gradient.clear()
     jacobian.clear()
-    for i, equation in enumerate(all_equations(markers)):
+    equations = all_equations(markers)
+    rate = Tangent(ChainMap(rates, *(dict(equation.travelling.rates) for equation in equations)))
+    for i, equation in enumerate(equations):
         note(f"Equation {i}.")
-        speed = equation.G @ markers.qd
+        speed = equation.G @ markers.qd + equation.travelling.speed
         residual[i], velocity_residual[i], bias[i] = (
             equation.value,
             speed - equation.speed,
@@ -62,6 +65,8 @@ def constraint_equations(
         )
         (equation.gradient or equation.G).add_to(gradient[i])
         equation.G.add_to(jacobian[i])
+        equation.travelling.add_to(gradient[i])
+        equation.travelling.add_to(jacobian[i])
         directions[i].write(equation.direction)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kinegen.derive.flexible.particles import add_particle_coriolis
 from kinegen.derive.kernel import Positions, Rates, SquareOut, kernel
 from kinegen.derive.spatial import Force, Inertia, Motion
 from kinegen.derive.tree import Tree
@@ -67,3 +68,5 @@ def coriolis_matrix(tree: Tree, q: Positions, qd: Rates, out: SquareOut) -> None
             inner, S_inner = tables.coordinate[j], world.S(j)
             out[inner].add_at(outer, S_inner.dot(F))
             out[outer].add_at(inner, world.S_dot(j).dot(IS) + S_inner.dot(BS))
+    if tree.flexible:
+        add_particle_coriolis(tree, q, qd, out)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from kinegen.derive.flexible.elements import add_elastic_energy
+from kinegen.derive.flexible.particles import particles
 from kinegen.derive.items.connectors import actions
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.kernel import NumberOut, Positions, Rates, kernel
@@ -21,6 +23,9 @@ def kinetic_energy(tree: Tree, q: Positions, qd: Rates, out: NumberOut) -> None:
     with loop(1, len(tree.bodies)) as i:
         v = world.velocity(i)
         out.add_at(0, let(v.dot(Inertia.of(inertias[i]) @ v)) / 2)
+    for particle in particles(tree, q, qd):
+        speed = particle.velocity(qd)
+        out.add_at(0, particle.mass * let(speed.dot(speed)) / 2)
 
 
 @kernel()
@@ -30,3 +35,6 @@ def potential_energy(tree: Tree, q: Positions, out: NumberOut) -> None:
     whole = Inertia.of(world.sum_subtrees(world.inertias())[0])
     out[0] = -Vector(tree.settings.gravity).dot(whole.moment + world.origin * whole.mass)
     out.add_at(0, sum(let(action.energy) for action in actions(Markers(tree, q))))
+    for particle in particles(tree, q):
+        out.add_at(0, -particle.mass * let(Vector(tree.settings.gravity).dot(particle.p)))
+    add_elastic_energy(tree, q, out)

@@ -77,7 +77,7 @@ def solve_factored(
     """Multiply a matrix of some width by the inverse of a factored mass matrix."""
     order, inboard = tree.tables.elimination_order, tree.tables.inboard_coordinate
     x = x.reshaped(tree.G, width)
-    if width > 1 and tree.path_total <= _UNROLLED_SOLVE:
+    if width > 1 and tree.path_total <= _UNROLLED_SOLVE and not tree.flexible:
         _solve_columns(tree, L, x)
         return
     with loop(0, tree.G, reverse=True) as position:

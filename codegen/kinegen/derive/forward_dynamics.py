@@ -37,7 +37,7 @@ def by_articulated_bodies(
 @Routine
 def by_factorization(tree: Tree, q: Positions, qd: Rates, forces: Rates, out: RatesOut) -> None:
     """Rigid-body accelerations, by factoring the mass matrix."""
-    if tree.path_total <= UNROLLED:
+    if tree.path_total <= UNROLLED and not tree.flexible:
         at = Configuration(tree, q)
         bias = newton_euler.local_efforts(at, newton_euler.body_forces(at, qd, [0] * tree.G))
         surplus = [force - b for force, b in zip(at.to_local(forces), bias, strict=True)]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from kinegen.derive import newton_euler
 from kinegen.derive.configuration import Configuration
+from kinegen.derive.flexible.elements import if_flexible
+from kinegen.derive.flexible.particles import add_particle_efforts
 from kinegen.derive.kernel import CallerLoads, Positions, Rates, RatesOut, kernel
 from kinegen.derive.loads import add_loads
-from kinegen.derive.passive import add_passive_forces
+from kinegen.derive.passive import add_passive_forces, item_forces
 from kinegen.derive.tree import Tree
-from kinegen.program.arrays import scratch, zeros
+from kinegen.program.arrays import scratch, write_sparse, zeros
 from kinegen.program.routine import Routine, settings
 
 #: Past this many bodies, gravity reuses inverse dynamics instead of lengthening the build.
@@ -18,7 +20,12 @@ _OWN_GRAVITY = 64
 @Routine
 def rigid_efforts(tree: Tree, q: Positions, qd: Rates, qdd: Rates, out: RatesOut) -> None:
     """M qdd + C qd + g, by the recursive Newton-Euler algorithm."""
-    out.write(newton_euler.efforts(Configuration(tree, q), qd, qdd))
+    efforts = newton_euler.efforts(Configuration(tree, q), qd, qdd)
+    if tree.flexible:
+        write_sparse(out, efforts)
+        add_particle_efforts(tree, q, qd, qdd, out)
+    else:
+        out.write(efforts)
 
 
 @kernel()
@@ -31,10 +38,20 @@ def inverse_dynamics(
     add_loads(tree, q, loads, out, sign=-1)
 
 
+@kernel(variants=if_flexible)
+def inelastic_efforts(
+    tree: Tree, q: Positions, qd: Rates, qdd: Rates, loads: CallerLoads, out: RatesOut
+) -> None:
+    """Inverse dynamics without the elastic and damping forces inside flexible bodies."""
+    rigid_efforts(tree, q, qd, qdd, out)
+    add_passive_forces(tree, q, qd, out, sign=-1, forces=item_forces)
+    add_loads(tree, q, loads, out, sign=-1)
+
+
 @kernel()
 def gravity(tree: Tree, q: Positions, loads: CallerLoads, out: RatesOut) -> None:
     """The efforts that hold the robot still against gravity and the loads."""
-    if len(tree.bodies) > _OWN_GRAVITY:
+    if len(tree.bodies) > _OWN_GRAVITY or tree.flexible:
         rest = zeros("rest", tree.G)
         rigid_efforts(tree, q, rest, rest, out)
     else:

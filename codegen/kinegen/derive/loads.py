@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from kinegen.derive.flexible.particles import add_mass_load
 from kinegen.derive.items.loads import add_coordinate_force, add_kept_loads, coordinate_targets
 from kinegen.derive.kernel import CallerLoads, Positions, RatesOut
 from kinegen.derive.spatial import Force, Pose
 from kinegen.derive.tree import Tree
 from kinegen.derive.vectors import Vector
 from kinegen.derive.world import World
-from kinegen.model.assembly import KeptLoad
+from kinegen.model.assembly import KeptLoad, LoadKind
 from kinegen.program.arrays import Array, Load, Loads, Table, each, scratch, stored, zeros
 from kinegen.program.recorder import loop, when
 from kinegen.program.routine import Routine, switch
@@ -83,6 +84,10 @@ def load_forces(tree: Tree, q: Positions, loads: CallerLoads, out: RatesOut) -> 
             value = stored("value", [loads[i].force[0]])
             calls = ((n, add_coordinate_force.call(tree, n, q, value, out)) for n in targets)
             switch(loads[i].target, calls)
+        for name, target in tree.target_ids.items():
+            if part := tree.own_part(name):
+                with when(loads[i].target, "==", target), when(loads[i].kind, "==", LoadKind.MASS):
+                    add_mass_load(tree, part.number, q, stored("pull", loads[i].force), out)
 
 
 def add_loads(tree: Tree, q: Array, loads: Loads, efforts: Array, *, sign: int) -> None:

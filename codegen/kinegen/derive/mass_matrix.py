@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from kinegen.derive.configuration import Configuration
+from kinegen.derive.flexible.particles import add_particle_mass
 from kinegen.derive.kernel import Positions, SquareOut, kernel
 from kinegen.derive.spatial import Inertia
 from kinegen.derive.tree import Tree
@@ -18,7 +19,7 @@ UNROLLED = 500
 @kernel()
 def mass_matrix(tree: Tree, q: Positions, out: SquareOut) -> None:
     """The joint-space inertia matrix, both triangles."""
-    if tree.path_total > UNROLLED:
+    if tree.path_total > UNROLLED or tree.flexible:
         _fill_in_loops(tree, q, out)
         return
     out.clear()
@@ -77,6 +78,8 @@ def _fill_in_loops(tree: Tree, q: Array, M: Array) -> None:
             M[row].add_at(column, entry)
             M[column].add_at(row, entry)
     add_rotors(tree, M)
+    if tree.flexible:
+        add_particle_mass(tree, q, M)
 
 
 def add_rotors(tree: Tree, M: Array) -> None:

@@ -17,6 +17,19 @@ from kinegen.program.statements import Scalar
 _SMALL = 1e-6
 
 
+def angular_velocity(theta: Vector, rate: Vector) -> Vector:
+    """That of the rotation exp(θ), in the parent's axes: T(θ) θ̇."""
+    squared = let(theta.dot(theta))
+    is_large = squared - 1000 * _SMALL  # These cancel sooner, so their series run further.
+    angle = let(sp.sqrt(Select(is_large, squared, 1)))
+    first = 1 / 2 - squared / 24 + squared**2 / 720 - squared**3 / 40320
+    second = 1 / 6 - squared / 120 + squared**2 / 5040 - squared**3 / 362880
+    first = Select(is_large, let(1 - sp.cos(angle)) / angle**2, first)
+    second = Select(is_large, let(angle - sp.sin(angle)) / angle**3, second)
+    across = theta.cross(rate).bound()
+    return (rate + across * first + theta.cross(across) * second).bound()
+
+
 @dataclass(frozen=True)
 class Quaternion:
     v: Vector

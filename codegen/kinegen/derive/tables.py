@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from kinegen.derive.bodies import Frame
 from kinegen.program.arrays import Table
 
@@ -37,7 +39,12 @@ class Tables:
         self.coordinate = Table("coordinate", "The coordinate of each column.", coordinates)
         self.previous = Table("previous", "The next column towards the ground.", previous)
 
-        order, inboard = _elimination_tree(tree.G, coordinates, previous)
+        groups = []
+        for part in tree.flexible.values():
+            columns = [j for i in tree.path(part.body) for j in range(starts[i], starts[i + 1])]
+            part.carry(columns, carriers := [coordinates[j] for j in columns])
+            groups += [block + carriers for block in part.blocks]
+        order, inboard = _elimination_tree(tree.G, coordinates, previous, groups)
         self.elimination_order = Table("elimination_order", "Coordinates, inboard first.", order)
         self.inboard_coordinate = Table(
             "inboard_coordinate", "Links the entries in each row of M's factor.", inboard
@@ -62,30 +69,35 @@ class Tables:
         self.target_offset = Table(
             "target_offset",
             "Each target's rotation and position in its body.",
-            [flat_pose(frame) for frame in frames],
+            np.reshape([flat_pose(frame) for frame in frames], (-1, 12)),
             real=True,
         )
         self.target_mass = Table(
             "target_mass",
             "Each target's own mass, and its centre in the target's frame.",
-            [(link.mass, *link.com) if link else (0, 0, 0, 0) for link in links],
+            np.reshape(
+                [(link.mass, *link.com) if link else (0, 0, 0, 0) for link in links], (-1, 4)
+            ),
             real=True,
         )
 
 
 def _elimination_tree(
-    count: int, coordinates: list[int], previous: list[int]
+    count: int, coordinates: list[int], previous: list[int], groups: list[list[int]]
 ) -> tuple[list[int], list[int]]:
     """An order of the coordinates, and for each the last one before it that elimination couples
-    it to. Without mimic joints, that is the tree itself.
+    it to. Without mimic joints, that is the tree itself. Flexible bodies also couple `groups`.
     """
-    order = list(dict.fromkeys(coordinates))
+    order = list(dict.fromkeys([*coordinates, *range(count)]))
     rank = {coordinate: position for position, coordinate in enumerate(order)}
     coupled: list[set[int]] = [set() for _ in range(count)]
     for column, coordinate in enumerate(coordinates):
         while (column := previous[column]) >= 0:
             earlier, later = sorted((coordinate, coordinates[column]), key=rank.__getitem__)
             coupled[later].add(earlier)
+    for group in groups:
+        *earlier_ones, last = sorted(group, key=rank.__getitem__)
+        coupled[last].update(earlier_ones)
     inboard = [-1] * count
     for coordinate in reversed(order):
         if others := coupled[coordinate] - {coordinate}:

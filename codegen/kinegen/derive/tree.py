@@ -10,6 +10,7 @@ import numpy as np
 
 from kinegen.derive import frames
 from kinegen.derive.bodies import Body, Frame, fold
+from kinegen.derive.flexible.parts import Part, parts
 from kinegen.derive.joints.mount import Mount
 from kinegen.derive.masses import Mass
 from kinegen.derive.mobility import surplus_coordinates
@@ -21,6 +22,7 @@ from kinegen.model.builder import Model
 from kinegen.model.constraints import Constraint
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Link, Placement
+from kinegen.model.sites import MeshPoint, Site
 from kinegen.program.statements import Program, Scalar, constant
 
 #: A scale beside which every pivot is round-off.
@@ -34,14 +36,19 @@ class Tree:
         self.assembly, self.scope = model._assembly, model._scope()
         self.parameters = self.assembly.parameters(self.scope)
         self.settings = Settings(self.scope.aux, list(self.parameters.values()))
-        self.bodies, self.places = fold(layout, Mount(self.settings.base), self.value)
+        anchors = [marker.anchor(self.scope) for marker in self.assembly.markers.values()]
+        self.bodies, self.places = fold(layout, Mount(self.settings.base), self.value, anchors)
+        self.flexible = parts(layout, self.places)
         #: What a target's id stands for: the links, then the markers, as they were declared.
         self.targets: dict[str, Frame] = {name: self.places[name] for name in layout.links}
         #: The link that each target is fixed in, if any.
         self.target_links: dict[str, str | Ground] = {name: name for name in layout.links}
         for name, marker in self.assembly.markers.items():
             link, placement = marker.attachment(self.scope) or (GROUND, Placement())
-            place, self.target_links[name] = self.places[link], link
+            place = self.places[link]
+            if isinstance(link, Site):
+                link = link.link if isinstance(link, MeshPoint) else GROUND
+            self.target_links[name] = link
             self.targets[name] = Frame(place.body, frames.compose(place.offset, placement.matrix))
         self.target_ids = {name: i for i, name in enumerate(self.targets)}
         self.provides = {name: self.assembly.provides(name) for name in self.targets}
@@ -51,6 +58,8 @@ class Tree:
             for item in self.assembly.of_type(Constraint)
         }
         self.G = layout.velocity_count
+        #: The number of coordinates of flexible bodies, which end both q and qd.
+        self.flexible_count = sum(len(body.neutral) for body in layout.flexible.values())
         #: Every program derived so far.
         self.programs: dict[object, Program] = {}
 
@@ -68,6 +77,9 @@ class Tree:
             "links": len(self.layout.links),
             "bodies": len(self.bodies),
             "columns": sum(body.joint.velocity_count for body in self.bodies),
+            "element_entries": sum(
+                len(block) ** 2 for part in self.flexible.values() for block in part.blocks
+            ),
             "constraints": len(self.constraint_rows),
             "rows": sum(self.constraint_rows.values()),
         } | {
@@ -91,7 +103,8 @@ class Tree:
     @cached_property
     def owners(self) -> list[tuple[int, Body]]:
         """The bodies whose joints have coordinates of their own, in the order of those."""
-        indices = (self.places[joint.child].body for joint in self.layout.independent)
+        links = (joint.child for joint in self.layout.independent)
+        indices = (self.places[link].body for link in links if link in self.layout.links)
         return [(i, self.bodies[i]) for i in indices]
 
     def path(self, body: int) -> Iterator[int]:
@@ -117,7 +130,13 @@ class Tree:
         return constant(constants)
 
     def own_link(self, target: str) -> Link:
-        return self.layout.links[str(self.target_links[target])]
+        link = self.target_links[target]
+        return Link("ground") if link is GROUND else self.layout.links[link]
+
+    def own_part(self, target: str) -> Part | None:
+        """The flexible body whose mass a target stands for."""
+        body = getattr(self.assembly.markers.get(target), "body", target)
+        return self.flexible.get(body) if "mass" in self.provides[target] else None
 
     def own_mass(self, target: str) -> tuple[Scalar, Vector]:
         """The mass and first moment of a target's link alone, in the link's frame."""
@@ -158,11 +177,16 @@ class Tree:
         scales = list(self.armature)
         # Per subtree: mass, and bounds on its first and second moments.
         carried = np.zeros((len(self.bodies), 3))
+        for part in self.flexible.values():
+            for k, mass in enumerate(part.diagonal_mass, start=part.drive.velocity):
+                scales[k] += float(mass)
+            reaches = np.linalg.norm(part.origins.values, axis=1)
+            carried[part.body] += part.masses.values @ reaches[:, None] ** np.arange(3)
         for i, body in self.inward:
             own = sum((Mass.of(link).placed(at) for link, at in body.variable_links), body.mass)
             carried[i] += own.mass, np.linalg.norm(own.moment), np.abs(own.tensor).max()
             mass, first, second = carried[i]
-            for coordinate, axis in zip(body.coordinates, body.joint.axes, strict=True):
+            for coordinate, axis in zip(body.coordinates, body.joint.axes, strict=False):
                 scales[coordinate] += (second if axis < 3 else mass) * body.drive.multiplier**2
             slides = any(axis >= 3 for axis in body.joint.axes)  # Counts as a metre.
             reach = np.linalg.norm(body.origin[:3, 3]) + slides
@@ -171,6 +195,7 @@ class Tree:
                 first + mass * reach,
                 second + (2 * first + mass * reach) * reach,
             )
-        for coordinate in surplus_coordinates(self.bodies, self.armature):
+        # The count does not know the inertia of flexible bodies.
+        for coordinate in () if self.flexible else surplus_coordinates(self.bodies, self.armature):
             scales[coordinate] = _NEVER_LARGE_ENOUGH
         return scales

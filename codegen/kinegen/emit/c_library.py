@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from kinegen.derive.loads import LOAD_WEIGHTS
 from kinegen.derive.tree import Tree
 from kinegen.emit import abi, c_function, c_interface, names
@@ -129,10 +131,11 @@ class CLibrary:
     def _tables(self) -> list[_PrintedTable]:
         used = {"target_body", "target_offset"}.union(*(unit.words for unit in self.units.values()))
         tables = [*vars(self.tree.tables).values(), LOAD_WEIGHTS]
+        tables += [table for part in self.tree.flexible.values() for table in part.tables]
         return [self._printed(table) for table in tables if table.name in used]
 
     def _printed(self, table: Table) -> _PrintedTable:
-        rows = table.values.tolist() if table.values.ndim > 1 else [table.values.tolist() or [0]]
+        rows = np.atleast_2d(table.values).tolist() if table.values.size else [[0]]
         text = [self._literals(row) if table.real else list(map(str, row)) for row in rows]
         return _PrintedTable(table.name, table.summary, "scalar" if table.real else "int", text)
 

@@ -9,6 +9,8 @@ from typing import Any
 from kinegen.derive.tables import flat_pose
 from kinegen.derive.tree import Tree
 from kinegen.emit.c_function import Unit
+from kinegen.emit.outlines import outline
+from kinegen.model.assembly import KeptLoad
 from kinegen.model.connectors import Pair
 from kinegen.model.constraints import Constraint
 from kinegen.model.parameters import within
@@ -44,6 +46,7 @@ def manifest(
             }
             for item in tree.assembly.of_type(Pair)
         ],
+        **_flexible(tree),
         "link_count": len(layout.links),
         "targets": [
             {
@@ -75,6 +78,20 @@ def joint_record(joint: Joint) -> dict[str, Any]:
         # JSON has no infinity.
         "limits": [limit if math.isfinite(limit) else None for limit in limits],
     }
+
+
+def _flexible(tree: Tree) -> dict[str, Any]:
+    records = [
+        {
+            "name": name,
+            "is_cable": name in tree.layout.cables,
+            "blocks": part.blocks,
+            "outline": outline(tree.layout.flexible[name], part.drive.position),
+        }
+        for name, part in tree.flexible.items()
+    ]
+    kept_loads = len(tree.assembly.of_type(KeptLoad))
+    return {"flexible": records, "kept_load_count": kept_loads} if records else {}
 
 
 def _inertia_parameters(link: Link | None) -> dict[str, Any]:

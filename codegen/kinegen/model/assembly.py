@@ -99,7 +99,11 @@ class Assembly:
             target, needs, *record = item._record()
             return KeptLoad(self._providing([target], (needs,), scope)[0], *record)
         if isinstance(item, Pair):
-            ends = self._providing([item.marker0, item.marker1], item.needs, scope)
+            if item.second_needs:
+                ends = self._providing([item.marker0], item.needs, scope)
+                ends += self._providing([item.marker1], item.second_needs, scope)
+            else:
+                ends = self._providing([item.marker0, item.marker1], item.needs, scope)
             if ends[0] == ends[1]:
                 raise ModelError(f'both ends are "{ends[0]}"')
             item = replace(item, marker0=ends[0], marker1=ends[1])

@@ -7,15 +7,19 @@ import math
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Unpack
+from dataclasses import replace
+from typing import Unpack, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen.model import closures, denavit_hartenberg, urdf, values
 from kinegen.model.assembly import Assembly
+from kinegen.model.cables import Cable, CableName
+from kinegen.model.flexible_markers import MarkerSuperElementRigid
 from kinegen.model.items import Item
-from kinegen.model.layout import MAX_LINKS, Layout, lay_out
+from kinegen.model.layout import MAX_LINKS, Flexible, Layout, deformations, lay_out
+from kinegen.model.modal_links import ModalLink
 from kinegen.model.nodes import FirstOrderNode, PointMass
 from kinegen.model.options import ModelOptions, Options, updated
 from kinegen.model.parameters import Constant, Constants, defaults, joint_variables, link_variables
@@ -56,6 +60,7 @@ class Model:
         self._links: dict[str, Link] = {}
         self._joints: dict[str, Joint] = {}
         self._first_order: dict[str, tuple[float, ...]] = {}
+        self._flexible: dict[str, Flexible] = {}
         self._assembly = Assembly()
         self._options = Options()
         self._where = ""
@@ -110,7 +115,8 @@ class Model:
         """A hash of the content, whatever file or program it came from."""
         items = self._first_order, self._assembly.markers, self._assembly.items
         content = (self.name, self._options, self.links, self.joints, items)
-        return hashlib.sha256(ascii(content).encode()).hexdigest()
+        flexible = (self._flexible, [joint.site for joint in self.joints]) if self._flexible else ()
+        return hashlib.sha256(ascii(content + flexible).encode()).hexdigest()
 
     def add_link(
         self,
@@ -169,7 +175,8 @@ class Model:
         """Add a joint and return its name. As in URDF, the child's frame is at `xyz` and `rpy` in
         the parent when the joint is at zero, and `axis` (a planar joint's normal) is in that frame.
 
-        `reference` is the joint's position in `robot.neutral()`.
+        `reference` is the joint's position in `robot.neutral()`. The parent may also be a
+        `MarkerSuperElementRigid`, which mounts the joint on a flexible link's deformed shape.
         """
         with about(f'joint "{name}"', self._where):
             self._check_new(name, self._joints)
@@ -207,15 +214,27 @@ class Model:
                 () if reference is None else _reference(reference, positions, velocities),
                 where=self._where,
             )
+            if isinstance(
+                mount := self._assembly.markers.get(str(parent)), MarkerSuperElementRigid
+            ):
+                site = mount.site(cast(ModalLink, self._flexible[mount.body]))
+                joint = replace(joint, parent=mount.body, site=site)
             self._joints[name] = joint_variables(joint, xyz, rpy)
         return name
 
-    def add(self, item: Item | AnyLoad) -> str:
-        """Add a node, marker, connector, constraint, or a load that always acts. Returns its name.
+    @overload
+    def add(self, item: Cable) -> CableName: ...
+    @overload
+    def add(self, item: Item | ModalLink | AnyLoad) -> str: ...
+    def add(self, item: Item | ModalLink | AnyLoad) -> str:
+        """Add a node, flexible body, marker, connector, constraint, or a load that always acts.
+        Returns its name. A cable's also has `node(i)` and `element(i)`.
 
         What the item names must be in the model already. An item whose markers do not provide what
         it needs is refused.
         """
+        if isinstance(item, Flexible):
+            return self._add_flexible(item)
         if not isinstance(item, Item | AnyLoad):
             raise TypeError(f"expected a node, marker, connector, constraint or load, not {item!r}")
         if not isinstance(item, PointMass | FirstOrderNode):
@@ -249,9 +268,18 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {self.name!r}: {len(self._links)} links, {len(self._joints)} joints>"
 
+    def _add_flexible(self, body: Flexible) -> str:
+        taken = {*self._flexible, *self._links, *self._assembly.markers}
+        if body.name in taken or body.coordinates_name in {*self._joints, *self._first_order}:
+            raise ModelError(f"{body.title}: the name is taken")
+        if isinstance(body, ModalLink):
+            self.add_link(body.name)
+        self._flexible[body.name] = body
+        return CableName.of(body) if isinstance(body, Cable) else body.name
+
     def _layout(self) -> Layout:
         """Check the whole model, warn once of what is doubtful, and assign coordinates."""
-        layout = lay_out(self._links, self._joints, self._options)
+        layout = lay_out(self._links, self._joints, self._options, self._flexible)
         self._assembly.check(Scope(layout, self._first_order))
         for message in self._warnings():
             if message not in self._warned:
@@ -260,7 +288,9 @@ class Model:
         return layout
 
     def _scope(self) -> Scope:
-        return Scope(lay_out(self._links, self._joints, self._options), self._first_order)
+        return Scope(
+            lay_out(self._links, self._joints, self._options, self._flexible), self._first_order
+        )
 
     def _scope_so_far(self) -> Scope:
         """Items may come before the tree is whole. `_layout` checks them again once it is."""
@@ -268,10 +298,12 @@ class Model:
             return self._scope()
         except ModelError:
             moving = tuple(joint for joint in self.joints if joint.velocity_count)
-            return Scope(Layout(self._links, None, self.joints, moving, {}, {}), self._first_order)
+            moving += deformations(self._flexible)
+            layout = Layout(self._links, None, self.joints, moving, {}, {}, self._flexible)
+            return Scope(layout, self._first_order)
 
     def _warnings(self) -> list[str]:
-        moments = np.linalg.eigvalsh(np.array([link.inertia for link in self.links]))
+        moments = np.linalg.eigvalsh(np.reshape([link.inertia for link in self.links], (-1, 3, 3)))
         # The triangle inequality also rules out a negative moment.
         slack = moments[:, 0] + moments[:, 1] - moments[:, 2]
         wrong = slack < -1e-9 * np.abs(moments).max(axis=1)

@@ -26,6 +26,8 @@ class Pair(Item):
 
     #: What both markers must provide: one of these.
     needs: ClassVar[tuple[tuple[str, ...], ...]]
+    #: What marker 1 must provide instead, if the two differ.
+    second_needs: ClassVar[tuple[tuple[str, ...], ...]] = ()
 
     @property
     def ends(self) -> tuple[str, str]:

@@ -104,3 +104,9 @@ def index(value: Any, what: str) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 0:
         raise ModelError(f"{what} must be an index from 0, not {value!r}")
     return int(value)
+
+
+def count(value: Any, what: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise ModelError(f"{what} must be a whole number from 1, not {value!r}")
+    return int(value)

@@ -7,15 +7,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
+from kinegen.model.cables import Cable
+from kinegen.model.modal_links import ModalLink
 from kinegen.model.options import Options
 from kinegen.model.parameters import Parameter, variable_joint, variable_link, within
-from kinegen.model.records import GROUND, Ground, Joint, Link
+from kinegen.model.records import GROUND, Deformation, Ground, Joint, Link
 from kinegen.model.values import about
 from kinegen_runtime import ModelError
 from kinegen_runtime.errors import listing, suggestion
 
 MAX_MOVING_JOINTS = 500
 MAX_LINKS = 10_000
+
+Flexible = Cable | ModalLink
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,16 @@ class Layout:
     drives: Mapping[str, Drive] = field(repr=False)
     #: The position of each joint that does not move: fixed, locked, or following such a one.
     held: Mapping[str, tuple[float, ...]] = field(repr=False)
+    #: Each has a `Deformation` at the end of `independent`.
+    flexible: Mapping[str, Flexible] = field(repr=False)
+
+    @property
+    def cables(self) -> dict[str, Cable]:
+        return {name: body for name, body in self.flexible.items() if isinstance(body, Cable)}
+
+    @property
+    def modal_links(self) -> dict[str, ModalLink]:
+        return {name: body for name, body in self.flexible.items() if isinstance(body, ModalLink)}
 
     @property
     def position_count(self) -> int:
@@ -56,7 +70,7 @@ class Layout:
     @property
     def moving_links(self) -> list[str]:
         """The children of the joints that move: in the order of q, then those of mimic joints."""
-        return list(self.drives)
+        return [name for name in self.drives if name in self.links]
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -68,7 +82,12 @@ class Layout:
         return [value for joint in self.independent for value in joint.neutral]
 
 
-def lay_out(links: Mapping[str, Link], joints: Mapping[str, Joint], options: Options) -> Layout:
+def lay_out(
+    links: Mapping[str, Link],
+    joints: Mapping[str, Joint],
+    options: Options,
+    flexible: Mapping[str, Flexible],
+) -> Layout:
     links, joints = dict(links), dict(joints)
     for name in options.variable_inertia:
         if name not in links:
@@ -79,6 +98,8 @@ def lay_out(links: Mapping[str, Link], joints: Mapping[str, Joint], options: Opt
     for name, armature in options.armature:
         joints[name] = replace(_single_axis(joints, name, "armature"), armature=armature)
 
+    if not links and not flexible:
+        raise ModelError("the model has no links")
     root, ordered = _tree_order(links, list(joints.values()))
     held = {joint.child: joint.neutral for joint in ordered if joint.type == "fixed"}
     for name, value in options.lock:
@@ -101,6 +122,11 @@ def lay_out(links: Mapping[str, Link], joints: Mapping[str, Joint], options: Opt
         base = Joint("", "floating", GROUND, root)
         root, ordered, independent = None, [base, *ordered], [base, *independent]
 
+    for body in flexible.values():
+        if (name := body.coordinates_name) in links or name in joints:
+            raise ModelError(f'{body.title}: a link or joint is also named "{name}"')
+    independent += deformations(flexible)
+
     drives, position, velocity = {}, 0, 0
     for joint in independent:
         drives[joint.child] = Drive(position, velocity)
@@ -114,13 +140,17 @@ def lay_out(links: Mapping[str, Link], joints: Mapping[str, Joint], options: Opt
             drives[joint.child] = replace(
                 drives[leader.child], multiplier=multiplier, offset=offset
             )
-    return Layout(dict(links), root, tuple(ordered), tuple(independent), drives, held)
+    return Layout(
+        dict(links), root, tuple(ordered), tuple(independent), drives, held, dict(flexible)
+    )
+
+
+def deformations(flexible: Mapping[str, Flexible]) -> tuple[Joint, ...]:
+    return tuple(Deformation.of(body.coordinates_name, body.neutral) for body in flexible.values())
 
 
 def _tree_order(links: Mapping[str, Link], joints: list[Joint]) -> tuple[str | None, list[Joint]]:
     """The root link, and the joints depth first."""
-    if not links:
-        raise ModelError("the model has no links")
     inboard: dict[str | Ground, Joint] = {}
     outboard: dict[str | Ground, list[Joint]] = defaultdict(list)
     for joint in joints:

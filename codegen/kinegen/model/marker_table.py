@@ -16,7 +16,9 @@ def marker_table(public: Iterable[object]) -> str:
     loads = Force("", zero), Torque("", zero), CoordinateForce("", 0), MassLoad("", zero)
     users: dict[str, tuple[tuple[str, ...], ...]]
     users = {type(load).__name__: (load._record()[1],) for load in loads}
-    users |= {item.__name__: item.needs for item in classes if issubclass(item, Pair)}
+    users |= {
+        item.__name__: item.needs + item.second_needs for item in classes if issubclass(item, Pair)
+    }
     lines = ["| marker | attached to | provides | usable by |", "|---|---|---|---|"]
     for marker in (marker for marker in classes if issubclass(marker, Marker)):
         usable = [

@@ -1,7 +1,7 @@
 """Markers: the interface between what has coordinates and what acts on it.
 
 An item asks a marker for what it `provides`, and never knows what it is attached to. A `node` is a
-joint's name, a link's for the joint that carries it, or GROUND.
+joint's name, a link's for the joint that carries it, `cable.node(i)`, or GROUND.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from kinegen.model import items, values
 from kinegen.model.items import Item
 from kinegen.model.records import GROUND, ZERO, Ground, Matrix, Placement
 from kinegen.model.scope import Scope
+from kinegen.model.sites import Site
 from kinegen_runtime import ModelError
 
 POINT = ("position",)
@@ -24,6 +25,9 @@ COORDINATE = ("coordinate", "rate")
 COORDINATES = ("coordinates", "rate")
 #: A link serves wherever a marker with these does.
 LINK = (*FRAME, "mass")
+
+#: What a marker can be fixed in.
+Anchor = str | Ground | Site
 
 _ROTATION = {"rpy": items.optional(items.numbers), "quat_xyzw": items.optional(items.numbers)}
 
@@ -41,9 +45,13 @@ class Marker(Item):
         """Whether its coordinate is an angle that jumps at ±π."""
         return False
 
-    def attachment(self, scope: Scope) -> tuple[str | Ground, Placement] | None:
+    def attachment(self, scope: Scope) -> tuple[Anchor, Placement] | None:
         """The link that it is fixed in and its frame there, if it is such a marker."""
         return None
+
+    def anchor(self, scope: Scope) -> Anchor:
+        """The link or site whose frame it reads."""
+        return (self.attachment(scope) or (GROUND,))[0]
 
     def size(self, scope: Scope) -> int:
         """How many coordinates it gives. Asking also checks what it names."""
@@ -53,14 +61,16 @@ class Marker(Item):
 
 @dataclass(frozen=True)
 class MarkerBodyMass(Marker):
-    """A link's own mass, for a load that is proportional to it."""
+    """A link's or a cable's own mass, for a load that is proportional to it."""
 
     body: str
 
     provides = ("mass",)
-    attached_to = "a link"
+    attached_to = "a link or a cable"
 
-    def attachment(self, scope: Scope) -> tuple[str | Ground, Placement]:
+    def attachment(self, scope: Scope) -> tuple[Anchor, Placement]:
+        if self.body in scope.layout.cables:
+            return GROUND, Placement()
         if scope.link(self.body) is GROUND:
             raise ModelError("the ground has no mass")
         return self.body, Placement()
@@ -68,17 +78,21 @@ class MarkerBodyMass(Marker):
 
 @dataclass(frozen=True)
 class MarkerBodyPosition(Marker):
-    """The point at `xyz` in a link, or in the world for GROUND."""
+    """The point at `xyz` in a link, or in the world for GROUND.
+
+    On a cable or an element, x is the unstretched distance along it, and in 2D y is to its left.
+    """
 
     body: str | Ground
     xyz: ArrayLike = ZERO
 
     provides = POINT
-    attached_to = "a link"
+    attached_to = "a link or a cable"
     checks = {"xyz": values.triple}
 
-    def attachment(self, scope: Scope) -> tuple[str | Ground, Placement]:
-        return scope.link(self.body), values.placement(self.xyz, None, None)
+    def attachment(self, scope: Scope) -> tuple[Anchor, Placement]:
+        anchor, xyz = _in_body(scope, self.body, self.xyz, is_oriented=False)
+        return anchor, values.placement(xyz, None, None)
 
 
 @dataclass(frozen=True)
@@ -92,11 +106,12 @@ class MarkerBodyRigid(Marker):
     quat_xyzw: ArrayLike | None = None
 
     provides = FRAME
-    attached_to = "a link"
+    attached_to = "a link or a 2D cable"
     checks = {"xyz": values.triple, **_ROTATION}
 
-    def attachment(self, scope: Scope) -> tuple[str | Ground, Placement]:
-        return scope.link(self.body), values.placement(self.xyz, self.rpy, self.quat_xyzw)
+    def attachment(self, scope: Scope) -> tuple[Anchor, Placement]:
+        anchor, xyz = _in_body(scope, self.body, self.xyz, is_oriented=True)
+        return anchor, values.placement(xyz, self.rpy, self.quat_xyzw)
 
 
 @dataclass(frozen=True)
@@ -113,7 +128,7 @@ class MarkerNodePosition(Marker):
     provides = POINT
     attached_to = "a node"
 
-    def attachment(self, scope: Scope) -> tuple[str | Ground, Placement]:
+    def attachment(self, scope: Scope) -> tuple[Anchor, Placement]:
         return scope.node_link(self.node), Placement()
 
 
@@ -130,7 +145,7 @@ class MarkerNodeRigid(Marker):
     attached_to = "a node with an orientation"
     checks = _ROTATION
 
-    def attachment(self, scope: Scope) -> tuple[str | Ground, Placement]:
+    def attachment(self, scope: Scope) -> tuple[Anchor, Placement]:
         return scope.oriented_link(self.node), values.placement(ZERO, self.rpy, self.quat_xyzw)
 
 
@@ -146,7 +161,7 @@ class MarkerNodeCoordinate(Marker):
     checks = {"coordinate": items.index}
 
     def size(self, scope: Scope) -> int:
-        count = 1 if self.node is GROUND else scope.joint(self.node).position_count
+        count = 1 if self.node is GROUND else scope.node_size(self.node)
         return _one_of(self.coordinate, count)
 
 
@@ -160,7 +175,7 @@ class MarkerNodeCoordinates(Marker):
     attached_to = "a node"
 
     def size(self, scope: Scope) -> int:
-        return 0 if self.node is GROUND else scope.joint(self.node).position_count
+        return 0 if self.node is GROUND else scope.node_size(self.node)
 
 
 @dataclass(frozen=True)
@@ -197,8 +212,11 @@ class MarkerNodeRotationCoordinate(Marker):
     def wraps(self) -> bool:
         return True
 
+    def anchor(self, scope: Scope) -> Anchor:
+        return scope.oriented_link(self.node)
+
     def size(self, scope: Scope) -> int:
-        scope.oriented_link(self.node)
+        self.anchor(scope)
         return _one_of(self.coordinate, 3)
 
 
@@ -254,7 +272,8 @@ class MarkerBodiesRelativeRotationCoordinate(_Relative):
     def winding(self, scope: Scope) -> tuple[str, float, float]:
         """For `unwrap`: the joint, and the sign and start that make its angle the marker's."""
         joint = None if self.body1 is GROUND else scope.inboard(self.body1)
-        if joint and joint.parent == self.body0 and joint.type in ("revolute", "continuous"):
+        is_rigid = joint and joint.parent == self.body0 and not joint.site
+        if joint and is_rigid and joint.type in ("revolute", "continuous"):
             axis, R = np.array(self.axis), np.array(joint.origin.rotation)
             sign = float(axis @ joint.axis)
             if abs(sign) > 1 - 1e-12 and axis @ R @ axis > 1 - 1e-12:
@@ -272,21 +291,37 @@ class MarkerBodiesRelativeRotationCoordinate(_Relative):
 
 @dataclass(frozen=True)
 class MarkerObjectODE2Coordinates(Marker):
-    """The position coordinates of a link's joint, or with no link all of q. References included."""
+    """The position coordinates of a link's joint and its modes, of a cable or an element, or with
+    no body all of q. References included.
+    """
 
     body: str | None = None
 
     provides = COORDINATES
-    attached_to = "a link, or the whole tree"
+    attached_to = "a link, a cable, or the whole model"
 
     def joints(self, scope: Scope) -> list[str]:
         if self.body is None:
             return scope.independent
         joint = scope.inboard(scope.link(self.body))
-        return [joint.name] if joint else []
+        modal = scope.layout.modal_links.get(self.body)
+        return ([joint.name] if joint else []) + ([modal.coordinates_name] if modal else [])
 
     def size(self, scope: Scope) -> int:
+        if span := scope.span(self.body):
+            return len(span.entries)
         return sum(scope.joints[name].position_count for name in self.joints(scope))
+
+
+def _in_body(
+    scope: Scope, body: str | Ground, xyz: ArrayLike, *, is_oriented: bool
+) -> tuple[Anchor, ArrayLike]:
+    if not (span := scope.span(body)):
+        return scope.link(body), xyz
+    along, *across = values.triple(xyz, "xyz")
+    if span.cable.dimension == 3 and (is_oriented or any(across)):
+        raise ModelError("a Cable3D has no cross-section axes: use a position with xyz=(s, 0, 0)")
+    return span.point(along), (0.0, *across)
 
 
 def _one_of(coordinate: int, count: int) -> int:

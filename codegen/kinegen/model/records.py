@@ -5,10 +5,12 @@ from __future__ import annotations
 import enum
 import math
 from dataclasses import dataclass, field
-from typing import Any, Final, Literal
+from typing import Any, Final, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
+
+from kinegen.model.sites import MeshPoint
 
 Matrix = NDArray[np.float64]
 Triple = tuple[float, float, float]
@@ -102,6 +104,8 @@ class Joint:
     reference: tuple[float, ...] = ()
     #: If `origin` has a `Parameter`: xyz, a constant rotation, and a further roll, pitch and yaw.
     variables: tuple[Any, ...] = ()
+    #: The point of a flexible parent that `origin` is measured from, in place of the link's frame.
+    site: MeshPoint | None = field(default=None, repr=False)
     where: str = field(default="", repr=False, compare=False)
 
     @property
@@ -138,3 +142,20 @@ class Joint:
         first = first - (first @ normal) * normal
         first /= np.linalg.norm(first)
         return np.column_stack([first, np.cross(normal, first), normal])
+
+
+@dataclass(frozen=True)
+class Deformation(Joint):
+    """The coordinates of a flexible body. They are numbered like a joint's, but are in no tree."""
+
+    @staticmethod
+    def of(name: str, reference: tuple[float, ...]) -> Deformation:
+        return Deformation(name, cast(JointType, "flexible"), GROUND, name, reference=reference)
+
+    @property
+    def position_count(self) -> int:
+        return len(self.reference)
+
+    @property
+    def velocity_count(self) -> int:
+        return len(self.reference)

@@ -13,7 +13,7 @@ _DEEPEST_INDENT = 30
 
 def summary(model: Model) -> str:
     layout = model._layout()
-    mass = sum(link.mass for link in model.links)
+    mass = sum(link.mass for link in model.links) + sum(b.mass for b in layout.flexible.values())
     lines = [
         f"{shown(model.name)}: {len(model.links)} links, {mass:g} kg, "
         f"{layout.position_count} positions, {layout.velocity_count} velocities",
@@ -41,6 +41,8 @@ def _tree(layout: Layout) -> Iterator[str]:
         depth[joint.child] = level = depth[joint.parent] + 1
         link = f"{shown(joint.child)} ({layout.links[joint.child].mass:g} kg)"
         yield f"{'  ' * min(level, _DEEPEST_INDENT)}{link}, {_attachment(layout, joint)}"
+    for name, body in layout.flexible.items():
+        yield f"  {shown(name)} ({body.mass:g} kg), flexible: a {type(body).__name__}"
 
 
 def _attachment(layout: Layout, joint: Joint) -> str:

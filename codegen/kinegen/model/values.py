@@ -56,6 +56,12 @@ def amount(value: ArrayLike, what: str) -> float:
     return result
 
 
+def positive(value: ArrayLike, what: str) -> float:
+    if (result := number(value, what)) <= 0:
+        raise ModelError(f"{what} must be positive, not {result:g}")
+    return result
+
+
 def triple(value: ArrayLike, what: str) -> Triple:
     x, y, z = array(value, what, (3,)).tolist()
     return x, y, z

@@ -114,6 +114,13 @@ def stored(name: str, values: Iterable[Scalar]) -> Array:
     return array
 
 
+def write_sparse(array: Array, values: Iterable[Scalar]) -> None:
+    """As `array.write`, in code whose length is that of the values that are not zero."""
+    array.clear()
+    for index, value in enumerate(values):
+        array.add_at(index, value)
+
+
 def zeros(name: str, *shape: int) -> Array:
     array = scratch(name, *shape)
     array.clear()

@@ -10,6 +10,7 @@ from kinegen.model.layout import Layout
 from kinegen.model.records import GROUND, Ground, Joint, Matrix
 from kinegen.reference import rotation
 from kinegen.reference.rotation import skew
+from kinegen.reference.sites import site_frame
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ def link_frames(layout: Layout, base: Matrix, q: Matrix, qd: Matrix) -> dict[str
     if layout.fixed_root is not None:
         frames[layout.fixed_root] = Frame.fixed(base, qd)
     for joint in layout.joints:
-        side = frames[joint.parent].carrying(joint.origin.xyz, joint.origin.rotation)
+        parent = site_frame(layout, frames, joint.site, q) if joint.site else frames[joint.parent]
+        side = parent.carrying(joint.origin.xyz, joint.origin.rotation)
         position, rates = joint_coordinates(layout, joint, q)
         xyz, R, axes = _motion(joint, position)
         frames[joint.child] = side.moving(xyz, R, axes[:3] @ rates, axes[3:] @ rates)

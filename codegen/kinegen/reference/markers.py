@@ -11,12 +11,15 @@ import numpy as np
 
 from kinegen.model import markers as records
 from kinegen.model.builder import Model
+from kinegen.model.cables import Cable
 from kinegen.model.laws import Inputs
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Joint, Matrix
 from kinegen.model.scope import Scope
+from kinegen.model.sites import Site
 from kinegen.reference import rotation
 from kinegen.reference.kinematics import Frame, joint_coordinates
+from kinegen.reference.sites import Curve, site_frame
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,17 @@ class Scene:
         if (marker := self.model._assembly.markers.get(target)) is None:
             return self.links[target]
         if attachment := marker.attachment(self.scope):
-            return self.links[attachment[0]].carrying(attachment[1].xyz, attachment[1].rotation)
+            return self.place(attachment[0]).carrying(attachment[1].xyz, attachment[1].rotation)
         return coordinates(marker, self)
+
+    def place(self, anchor: records.Anchor) -> Frame:
+        if isinstance(anchor, Site):
+            return site_frame(self.scope.layout, self.links, anchor, self.q)
+        return self.links[anchor]
+
+    def of_cable(self, cable: Cable, entries: range) -> Coordinates:
+        curve = Curve(self.scope.layout, cable, self.q)
+        return Coordinates(curve.e[entries], curve.J[entries])
 
     def value(self, constants: Any) -> Any:
         if isinstance(constants, tuple):
@@ -93,6 +105,10 @@ def coordinates(marker: records.Marker, scene: Scene) -> Coordinates:
 def _(marker: records.MarkerNodeCoordinate, scene: Scene) -> Coordinates:
     if marker.node is GROUND:
         return _one(0, 0 * scene.qd)
+    if found := scene.scope.cable_node(marker.node):
+        cable, node = found
+        one = scene.of_cable(cable, cable.entries(node, node)[marker.coordinate :])
+        return _one(one.c[0] - cable.straight[node].flat[marker.coordinate], one.J[0])
     joint, i = scene.scope.joint(marker.node), marker.coordinate
     whole = scene.of_joints([joint])
     return _one(whole.c[i] - joint.neutral[i], whole.J[i])
@@ -100,11 +116,15 @@ def _(marker: records.MarkerNodeCoordinate, scene: Scene) -> Coordinates:
 
 @coordinates.register
 def _(marker: records.MarkerNodeCoordinates, scene: Scene) -> Coordinates:
+    if found := scene.scope.cable_node(marker.node):
+        return scene.of_cable(found[0], found[0].entries(found[1], found[1]))
     return scene.of_joints([] if marker.node is GROUND else [scene.scope.joint(marker.node)])
 
 
 @coordinates.register
 def _(marker: records.MarkerObjectODE2Coordinates, scene: Scene) -> Coordinates:
+    if span := scene.scope.span(marker.body):
+        return scene.of_cable(span.cable, span.entries)
     return scene.of_joints([scene.scope.joints[name] for name in marker.joints(scene.scope)])
 
 
@@ -116,7 +136,7 @@ def _(marker: records.MarkerNodeODE1Coordinate, scene: Scene) -> Coordinates:
 
 @coordinates.register
 def _(marker: records.MarkerNodeRotationCoordinate, scene: Scene) -> Coordinates:
-    frame = scene.links[scene.scope.node_link(marker.node)]
+    frame = scene.place(scene.scope.node_link(marker.node))
     return _one(xyz_angles(frame.R)[marker.coordinate], frame.Jw[marker.coordinate])
 
 

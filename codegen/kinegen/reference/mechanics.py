@@ -93,7 +93,9 @@ class Reference:
         return self.frame(target, q).matrix
 
     def forward_kinematics_all(self, q: Matrix) -> Matrix:
-        return np.array([self.forward_kinematics(q, name) for name in self.layout.links])
+        return np.reshape(
+            [self.forward_kinematics(q, name) for name in self.layout.links], (-1, 4, 4)
+        )
 
     def forward_velocity_kinematics(self, q: Matrix, qd: Matrix, target: str) -> Matrix:
         return self.jacobian(q, target) @ qd

@@ -9,14 +9,14 @@ import numpy as np
 
 from kinegen.model.records import Ground, Matrix
 from kinegen.reference import differences
-from kinegen.reference.motion import MotionReference
+from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.rotation import skew
 
 #: The rows and columns of Ixx, Ixy, Iyy, Ixz, Iyz, Izz.
 _TENSOR = ([0, 0, 1, 0, 1, 2], [0, 1, 1, 2, 2, 2])
 
 
-class FeatureReference(MotionReference):
+class FeatureReference(FlexibleReference):
     def directional(
         self, kernel: str, arguments: dict[str, Any], direction: list[Matrix]
     ) -> Matrix:

@@ -79,8 +79,10 @@ class _Trial:
         if name.startswith("marker_"):
             label = f"marker {self._marker(name)!r}"
         has_constraints = bool(self.robot.constraint_names)
-        is_differenced = "derivatives" in name or (
-            has_constraints and name.startswith(_CONSTRAINED)
+        is_differenced = (
+            "derivatives" in name
+            or name == "element_matrices"
+            or (has_constraints and name.startswith(_CONSTRAINED))
         )
         tolerance = differences.TOLERANCE if is_differenced else TOLERANCE
         try:
@@ -177,23 +179,26 @@ class _Trial:
         return self.robot._target_name(int(kernel.rpartition("_")[2]))
 
     def _state(self) -> Arguments:
-        robot, G = self.robot, self.reference.G
+        robot, G, scale = self.robot, self.reference.G, self.reference.spread
         # Limits do not bind the kernels, and some files have limits of zero.
         state = {key: self.rng.normal(size=G) for key in ("qd", "qdd", "dq", "forces")}
         for key in "q", "q0", "q1":
-            state[key] = self.reference.integrate(robot.neutral(), self.rng.uniform(-1.5, 1.5, G))
+            state[key] = self.reference.integrate(
+                robot.neutral(), self.rng.uniform(-1.5, 1.5, G) * scale
+            )
         for spread in (0.5, 0.2, 0.05, 1.5, 3.0) if robot.constraint_names else ():
             with contextlib.suppress(SolverError):
                 near = self.reference.integrate(
-                    robot.neutral(), self.rng.uniform(-spread, spread, G)
+                    robot.neutral(), self.rng.uniform(-spread, spread, G) * scale
                 )
                 state["q"], state["qd"] = robot.assemble(near, state["qd"])
                 break
         # A step in which no velocity changes by much more than a tenth.
         with contextlib.suppress(np.linalg.LinAlgError):
             response = np.linalg.inv(self.reference.mass_matrix(state["q"]))
-            state["dt"] = np.array([min(1e-3, 0.01 / np.abs(response).max(initial=1.0))])
-        return {"dt": np.array([1e-3])} | state
+            longest = self.reference.longest_step(state["q"])
+            state["dt"] = np.array([min(1e-3, longest, 0.01 / np.abs(response).max(initial=1.0))])
+        return {"dt": np.array([1e-3]), "weights": np.array([1.0, 0.7, 30.0])} | state
 
     def _loads(self, target: dict[str, Any]) -> list[Any]:
         name, provides = target["name"], target["provides"]

@@ -5,7 +5,7 @@ cdef class PoseSearch:
     cdef Kernel pose_kernel, jacobian_kernel, integrate_kernel
     cdef Frame frame
     cdef object memory, settings, bounds, indices
-    cdef int Q, G, first_row, max_iterations, restarts
+    cdef int Q, G, joint_count, first_row, max_iterations, restarts
     cdef double translation_tolerance, rotation_tolerance, damping, max_step_norm
     cdef const double *goal
     cdef double *q
@@ -28,6 +28,7 @@ cdef class PoseSearch:
         self.pose_kernel, self.jacobian_kernel = robot.k_forward_kinematics, robot.k_jacobian
         self.integrate_kernel, self.frame = robot.k_integrate, frame[0]
         self.Q, self.G = robot.position_count, robot.generalized_count
+        self.joint_count = self.G - coordinates.flexible_count
         self.first_row = 0 if with_rotation else 3
         self.max_iterations, self.restarts = options.max_iterations, options.restarts
         self.translation_tolerance = options.translation_tolerance
@@ -72,7 +73,7 @@ cdef class PoseSearch:
     cdef bint descend(self, double *settings) noexcept nogil:
         cdef double trial_error[6]
         cdef double damping = self.damping * self.damping
-        cdef int iteration
+        cdef int iteration, row
         memset(self.step, 0, self.G * sizeof(double))
         self.try_step(settings, self.error)
         memcpy(self.q, self.trial, self.Q * sizeof(double))
@@ -80,6 +81,8 @@ cdef class PoseSearch:
             if self.has_arrived() or damping > 1e6:
                 break
             self.evaluate(self.jacobian_kernel, settings, self.q, self.frame.offset, self.J)
+            for row in range(6):  # Flexible bodies keep their shape.
+                memset(self.J + row * self.G + self.joint_count, 0, (self.G - self.joint_count) * sizeof(double))
             self.choose_step(damping)
             while self.hold_joints_at_limits():
                 self.choose_step(damping)

@@ -134,3 +134,24 @@ cdef LoadBuffer packed(object loads, Targets targets):
             buffer.batched = [*(buffer.batched or ()), (buffer.count, load)]
         buffer.count += 1
     return buffer
+
+
+cdef LoadBuffer loads_of_row(LoadBuffer loads, tuple lead, tuple row):
+    """A copy with one row's vectors, or None if it would be empty."""
+    if not loads.count:
+        return None
+    cdef LoadBuffer buffer = new_buffer(loads.targets, loads.count)
+    cdef AnyLoad load
+    cdef int i
+    memcpy(buffer.raw, loads.raw, loads.count * sizeof(RawLoad))
+    buffer.count = loads.count
+    for i, load in loads.batched or ():
+        if load.torque_rows is not None:
+            read_vector(row_of(load.torque_rows, lead, row), "torque", buffer.raw[i].torque)
+        if load.force_rows is not None:
+            read_vector(row_of(load.force_rows, lead, row), "force", buffer.raw[i].force)
+    return buffer
+
+
+cdef object row_of(object rows, tuple lead, tuple row):
+    return np.broadcast_to(rows, (*lead, rows.shape[rows.ndim - 1]))[row]

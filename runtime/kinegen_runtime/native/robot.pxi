@@ -379,13 +379,47 @@ cdef class Robot:
         efforts = closed_chains.actuator_efforts(self, needed, q, qd, qdd, actuated)
         return self._deliver((efforts,), out)[0]
 
+    # Equilibrium and vibration
+
+    def static_equilibrium(self, q0, loads=None, *, forces=None, load_steps=1, aux=None, out=None):
+        """A q at which the robot stays at rest under gravity, the loads and the efforts `forces`.
+
+        Newton's method goes there from q0 in at least `load_steps` steps, and holds the constraints.
+        Raises `SolverError`, with the residual, if it finds none.
+        """
+        from kinegen_runtime.solvers import statics
+
+        q = statics.static_equilibrium(self.with_aux(aux), q0, loads, self.or_zeros(forces), load_steps)
+        return self._deliver((q,), out)[0]
+
+    def eigenfrequencies(self, q, loads=None, *, count=None, aux=None, out=None):
+        """In hertz and ascending, those of small undamped vibrations about q: all, or the lowest `count`.
+
+        Gravity, the loads and the constraints' reactions add to the stiffness. A negative one stands
+        for a mode that is unstable.
+        """
+        from kinegen_runtime.solvers import vibration
+
+        return self._deliver(vibration.modes(self.with_aux(aux), q, loads, count)[:1], out)[0]
+
+    def mode_shapes(self, q, loads=None, *, count=None, aux=None, out=None):
+        """A row x for each of `eigenfrequencies`: a tangent vector for `integrate`, with x·M·x = 1."""
+        from kinegen_runtime.solvers import vibration
+
+        return self._deliver(vibration.modes(self.with_aux(aux), q, loads, count)[1:], out)[0]
+
     # Motion over time
 
     def step(self, q, qd, forces, dt, loads=None, *, method="auto", aux=None, out=None):
         """The state (q, qd) after one step of `simulate`, with aux as a third if there is any."""
         dt = as_floats(dt, "dt")[..., None]
-        name = f"step_{simulation.method_name(method)}"
-        state = self.with_aux(aux)._call(name, q, qd, forces, dt, loads=loads)
+        method = simulation.method_name(self, method)
+        if method == "implicit":
+            from kinegen_runtime.solvers import implicit
+
+            state = implicit.step(self, (q, qd, self.or_reference(aux)), forces, dt, loads)
+        else:
+            state = self.with_aux(aux)._call(f"step_{method}", q, qd, forces, dt, loads=loads)
         return self._deliver(state[:3 if self.aux_count else 2], out)
 
     def simulate(
@@ -395,13 +429,13 @@ cdef class Robot:
         """Integrate the motion in steps of dt, and return the `Run`. Leading dimensions give rollouts.
 
         `forces` are efforts: constant (G,), a table (steps, G) held over each step, or a function
-        of (t, q, qd) that is asked at every stage. `method` is "rk4" or "semi_implicit_euler".
+        of (t, q, qd) that is asked at every stage. `method` is "rk4", "semi_implicit_euler" or,
+        for stiff models, "implicit"; "auto" is the last with flexible bodies and else the first.
         Constraints are restored after each step, and must hold at the start: see `assemble`.
         Progress shows on a terminal unless `progress` says otherwise. A run that diverges raises
         `SolverError`, with the `time` it reached.
         """
-        aux = self.setting_memory[AUX_START:AUX_START + self.aux_count] if aux is None else aux
-        start = q0, self.or_zeros(qd0), aux
+        start = q0, self.or_zeros(qd0), self.or_reference(aux)
         return simulation.simulate(self, start, duration, dt, forces, loads, sensors, method, progress)
 
     def right_hand_side(self, forces=None, loads=None):
@@ -454,7 +488,9 @@ cdef class Robot:
 
     def step_derivatives(self, q, qd, forces, dt, loads=None, *, method="auto", aux=None, out=None):
         """A and B, the derivatives of `step` by the state (q, qd, aux) and by forces."""
-        name = f"step_derivatives_{simulation.method_name(method)}"
+        name = f"step_derivatives_{simulation.method_name(self, method)}"
+        if name.endswith("implicit"):
+            raise ValueError("only the steps of the explicit methods have derivatives")
         return self.with_aux(aux)._call(name, q, qd, forces, as_floats(dt, "dt")[..., None], loads=loads, out=out)
 
     def inverse_dynamics_parameter_derivatives(self, q, qd, qdd, loads=None, *, aux=None, out=None):
@@ -515,6 +551,17 @@ cdef class Robot:
 
     cdef object or_zeros(self, qd):
         return np.zeros(self.generalized_count) if qd is None else qd
+
+    cdef object or_reference(self, aux):
+        return self.setting_memory[AUX_START:AUX_START + self.aux_count] if aux is None else aux
+
+    def _row(self, tuple lead, tuple row, loads):
+        """For one row of a batch: a robot with that row's settings, and its loads or None."""
+        cdef Robot other = robot_of(self.library, self.setting_memory)
+        for _, rows, start in self.row_settings or ():
+            own = row_of(rows, lead, row)
+            other.setting_memory[start:start + len(own)] = own
+        return other, loads_of_row(packed(loads, self.library.targets), lead, row)
 
     @property
     def _manifest(self):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any
@@ -13,6 +14,7 @@ from kinegen.derive.items.states import Coordinate, Frame, Point, Row, xyz_angle
 from kinegen.derive.vectors import Vector, dot
 from kinegen.model import connectors as records
 from kinegen.model.laws import ForceLaw
+from kinegen.program.arrays import Array
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let
 from kinegen.program.statements import Scalar
@@ -22,6 +24,8 @@ from kinegen.program.statements import Scalar
 class Action:
     Q: Row
     energy: Scalar
+    #: Adds the rest of Q, for a force whose place on a cable is known only at run time.
+    add_travelling: Callable[[Array], None] = lambda efforts: None
 
 
 def actions(markers: Markers) -> list[Action]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import singledispatch
 from typing import Any
@@ -13,8 +13,20 @@ from kinegen.derive.items.states import Coordinate, Frame, Point, Row
 from kinegen.derive.spatial import Force
 from kinegen.derive.vectors import Vector
 from kinegen.model import constraints as records
+from kinegen.program.arrays import Array
 from kinegen.program.recorder import let
 from kinegen.program.statements import Scalar
+
+
+@dataclass(frozen=True)
+class Travelling:
+    """The part of a row of G whose coordinates are known only at run time."""
+
+    #: Its product with q̇.
+    speed: Scalar = 0
+    #: The rates of the values that were selected at run time.
+    rates: Mapping[Scalar, Scalar] = field(default_factory=dict)
+    add_to: Callable[[Array], None] = lambda row: None
 
 
 @dataclass(frozen=True)
@@ -27,6 +39,7 @@ class Equation:
     gradient: Row | None = None
     #: G q̇ is held at this.
     speed: Scalar = 0
+    travelling: Travelling = field(default_factory=Travelling)
 
 
 def all_equations(markers: Markers) -> list[Equation]:

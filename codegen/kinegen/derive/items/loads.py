@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
+from kinegen.derive.flexible.particles import add_mass_load
 from kinegen.derive.items.marker_kernels import mass_weighted
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import Row
@@ -13,7 +14,7 @@ from kinegen.derive.vectors import Vector
 from kinegen.model.assembly import KeptLoad, LoadKind
 from kinegen.model.laws import StateEquation
 from kinegen.model.markers import COORDINATE, MarkerNodeODE1Coordinate
-from kinegen.program.arrays import Array
+from kinegen.program.arrays import Array, stored
 from kinegen.program.recorder import let, loop, when
 from kinegen.program.routine import In, Out, Routine
 
@@ -40,6 +41,10 @@ def _generalized(load: KeptLoad, markers: Markers) -> Row:
 def add_kept_loads(tree: Tree, sign: int, q: Positions, efforts: RatesOut) -> None:
     """Add the generalized forces of the loads that the model holds, or for 0 subtract them."""
     (kept_forces(Markers(tree, q)) * (1 if sign else -1)).add_to(efforts)
+    for load in tree.assembly.of_type(KeptLoad):
+        if load.kind == LoadKind.MASS and (part := tree.own_part(load.target)):
+            acceleration = stored("acceleration", Vector(load.force) * (1 if sign else -1))
+            add_mass_load(tree, part.number, q, acceleration, efforts)
 
 
 def coordinate_targets(tree: Tree) -> list[int]:

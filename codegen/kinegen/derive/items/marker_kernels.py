@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Annotated, Any
 
+from kinegen.derive.flexible.particles import add_mass_jacobian
 from kinegen.derive.items.markers import Markers
-from kinegen.derive.items.states import Frame, Jacobian, Point
+from kinegen.derive.items.states import Coordinate, Frame, Jacobian, Point
 from kinegen.derive.kernel import Positions, Rates, kernel
 from kinegen.derive.tree import Tree
 from kinegen.derive.vectors import Vector
@@ -23,7 +24,9 @@ Several = Annotated[Array, Out("coordinates_{0}")]
 def _for_markers(*providing: tuple[str, ...]) -> Callable[[Callable[..., None]], Routine]:
     def variants(tree: Tree) -> list[tuple[object, ...]]:
         markers = tree.assembly.markers
-        return [(tree.target_ids[name],) for name in markers if markers[name].provides in providing]
+        return [
+            (tree.target_ids[name],) for name in markers if markers[name].provides[:2] in providing
+        ]
 
     return kernel(variants=variants, name="marker")
 
@@ -79,7 +82,7 @@ def coordinate_marker(
     """A marker's coordinates, their rates and their Jacobian."""
     _, state = _state(tree, target, q, qd)
     coordinate_jacobian.clear()
-    for i, coordinate in enumerate(state if isinstance(state, list) else [state]):
+    for i, coordinate in enumerate([state] if isinstance(state, Coordinate) else state):
         coordinates[i], coordinate_rates[i] = coordinate.value, coordinate.rate
         coordinate.J.add_to(coordinate_jacobian[i])
 
@@ -94,6 +97,8 @@ def state_marker(tree: Tree, target: int, q: Positions, qd: Rates, coordinates: 
 def mass_marker(tree: Tree, target: int, q: Positions, qd: Rates, mass_jacobian: Rows) -> None:
     """The Jacobian of a link's centre of mass, times its mass."""
     _write_jacobian(mass_weighted(Markers(tree, q), list(tree.targets)[target]), mass_jacobian)
+    if part := tree.own_part(list(tree.targets)[target]):
+        add_mass_jacobian(tree, part, q, mass_jacobian)
 
 
 def mass_weighted(markers: Markers, name: str) -> Jacobian:

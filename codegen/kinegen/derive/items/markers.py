@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from functools import singledispatch
-from typing import Any
+from typing import Any, cast
 
 import sympy as sp
 
 from kinegen.derive import bodies
 from kinegen.derive.configuration import Configuration
+from kinegen.derive.flexible.parts import CablePart
+from kinegen.derive.flexible.shapes import Curve, Polyline, nodal_coordinates
 from kinegen.derive.items.states import Coordinate, Frame, Jacobian, Row, angle, xyz_angles
 from kinegen.derive.joints.base import Values
 from kinegen.derive.kinematics import jacobian_columns
@@ -18,9 +20,10 @@ from kinegen.derive.tables import flat_pose
 from kinegen.derive.tree import Tree
 from kinegen.derive.vectors import Vector
 from kinegen.model import markers as records
+from kinegen.model.flexible_markers import MarkerBodyCable2DShape, OnSpan
 from kinegen.model.laws import Inputs
 from kinegen.model.parameters import Parameter
-from kinegen.model.records import GROUND, Joint
+from kinegen.model.records import GROUND, Deformation, Joint
 from kinegen.model.values import triple
 from kinegen.program.arrays import Array
 from kinegen.program.recorder import let
@@ -33,6 +36,8 @@ class Markers:
     def __init__(self, tree: Tree, q: Array | Values, qd: Array | Values | None = None) -> None:
         self.tree, self.at = tree, Configuration(tree, q)
         self.qd = [0] * tree.G if qd is None else list(qd)
+        #: The state as it was given, for loops to index.
+        self.arrays = q, qd
         self._states: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
@@ -55,6 +60,12 @@ class Markers:
 
     def coordinates(self, joint: Joint) -> list[Coordinate]:
         """A joint's position coordinates."""
+        if isinstance(joint, Deformation):
+            drive = self.tree.layout.drives[joint.child]
+            return [
+                Coordinate(self.at.q[drive.position + k], Row({drive.velocity + k: 1}), self.qd)
+                for k in range(joint.position_count)
+            ]
         if joint.child in self.tree.layout.held:
             return [self.constant(value) for value in self.tree.layout.held[joint.child]]
         i = self.tree.places[joint.child].body
@@ -62,6 +73,15 @@ class Markers:
         if joint.has_quaternion:
             q[-4:] = Quaternion.xyzw(q[-4:]).normalized()
         return [self.exact(value, self.tree.bodies[i].coordinates) for value in q]
+
+    def node(self, name: str) -> tuple[list[Coordinate], Values]:
+        """A node's position coordinates, and their reference values."""
+        if found := self.tree.scope.cable_node(name):
+            cable, node = found
+            coordinates = nodal_coordinates(self, cable.name, cable.entries(node, node))
+            return coordinates, cable.straight[node].ravel().tolist()
+        joint = self.tree.scope.joint(name)
+        return self.coordinates(joint), joint.neutral
 
     def constant(self, value: Scalar) -> Coordinate:
         return Coordinate(let(value), Row(), self.qd)
@@ -93,21 +113,20 @@ def state(marker: records.Marker, markers: Markers) -> Any:
 def _(marker: records.MarkerNodeCoordinate, markers: Markers) -> Coordinate:
     if marker.node is GROUND:
         return markers.constant(0)
-    joint = markers.tree.scope.joint(marker.node)
-    whole = markers.coordinates(joint)[marker.coordinate]
-    return Coordinate(let(whole.value - let(joint.neutral[marker.coordinate])), whole.J, whole.qd)
+    whole, reference = (part[marker.coordinate] for part in markers.node(marker.node))
+    return Coordinate(let(whole.value - let(reference)), whole.J, whole.qd)
 
 
 @state.register
 def _(marker: records.MarkerNodeCoordinates, markers: Markers) -> Any:
-    return (
-        [] if marker.node is GROUND else markers.coordinates(markers.tree.scope.joint(marker.node))
-    )
+    return [] if marker.node is GROUND else markers.node(marker.node)[0]
 
 
 @state.register
 def _(marker: records.MarkerObjectODE2Coordinates, markers: Markers) -> Any:
     scope = markers.tree.scope
+    if span := scope.span(marker.body):
+        return nodal_coordinates(markers, span.cable.name, span.entries)
     return [c for name in marker.joints(scope) for c in markers.coordinates(scope.joints[name])]
 
 
@@ -146,3 +165,12 @@ def _(marker: records.MarkerBodiesRelativeRotationCoordinate, markers: Markers) 
     turned, n = a.R.T @ (b.R @ t), (a.R @ axis).bound()
     value = angle(t.dot(turned), axis.cross(t).dot(turned)) - let(marker.offset)
     return Coordinate(let(value), b.Jr.T(n) - a.Jr.T(n), markers.qd, is_exact=False)
+
+
+@state.register
+def _(marker: OnSpan, markers: Markers) -> Curve:
+    span = marker.span(markers.tree.scope)
+    part = cast(CablePart, markers.tree.flexible[span.cable.name])
+    if isinstance(marker, MarkerBodyCable2DShape):
+        return Polyline(markers, part, span.elements, marker.segments, marker.offset)
+    return Curve(markers, part, span.elements)

@@ -1,0 +1,54 @@
+"""An implicit step of a swinging cable, against Exudyn on the same mesh.
+
+Both use the generalized-α method with a spectral radius of 0.9, a kept sparse factorisation and
+a relative tolerance of 1e-8. The time is that of a whole run, divided by its steps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+import kinegen as kg
+from exudyn_cables import ExudynCable
+from timing import Result, interleaved, statement, table
+
+GRAVITY = (0, -9.81, 0)
+DURATION, STEPS = 0.5, 500
+#: Bending and axial stiffness, for 2 m at 3 kg/m. The beam's tip drops 0.3 m, and the rope's 1.2 m.
+CABLES = {"beam": (400, 1e6), "rope": (1, 1e5)}
+CASES = (("beam", 10), ("beam", 32), ("beam", 100), ("rope", 32))
+
+
+def results() -> Iterator[Result]:
+    for name, elements in CASES:
+        cable = kg.Cable2D(
+            name,
+            start=(0, 0),
+            end=(2, 0),
+            elements=elements,
+            mass_per_length=3,
+            bending_stiffness=CABLES[name][0],
+            axial_stiffness=CABLES[name][1],
+            clamp_start=True,
+        )
+        model = kg.Model(name)
+        model.add(cable)
+        robot, peer = kg.build(model), ExudynCable(cable, GRAVITY)
+        robot.set_gravity(GRAVITY)
+        peer.settings.linearSolver.reuseAnalyzedPattern = True
+        ours = robot.neutral(), None, DURATION, DURATION / STEPS
+        gap = np.abs(robot.simulate(*ours).q[-1] - peer.simulate(DURATION, STEPS)).max()
+        timers = {
+            "kinegen": statement("f(*x, progress=False)", f=robot.simulate, x=ours),
+            "Exudyn": statement("f(*x)", f=peer.simulate, x=(DURATION, STEPS)),
+        }
+        times = {who: time / STEPS for who, time in interleaved(timers, rounds=7).items()}
+        target = 1 if elements == 32 else None
+        remark = f"The end states of the {name} of {elements} elements differ by {gap:.0e}"
+        yield Result(f"{name}, {elements} elements", "implicit step", times, target, remark)
+
+
+if __name__ == "__main__":
+    print(*table(results()), sep="\n")

@@ -1,0 +1,132 @@
+"""The frames of material points on cables and meshes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from kinegen.model.cables import Cable
+from kinegen.model.layout import Layout
+from kinegen.model.records import GROUND, Matrix
+from kinegen.model.sites import CablePoint, MeshPoint, Site
+from kinegen.reference import rotation
+from kinegen.reference.rotation import skew
+
+if TYPE_CHECKING:
+    from kinegen.reference.kinematics import Frame
+
+#: The cubics that have a unit value or slope at one end of [0, 1], by rising powers.
+_CUBICS = np.linalg.inv([[1, 0, 0, 0], [0, 1, 0, 0], [1, 1, 1, 1], [0, 1, 2, 3]]).T
+_DERIVATIVES = [
+    np.array([np.pad(Polynomial(c).deriv(order).coef, (0, order)) for c in _CUBICS])
+    for order in range(3)
+]
+
+
+def own(layout: Layout, name: str, q: Matrix) -> tuple[Matrix, Matrix]:
+    """A flexible body's part of q, and the matrix that takes qd to its rate."""
+    body = layout.flexible[name]
+    drive, count = layout.drives[body.coordinates_name], len(body.neutral)
+    return q[drive.position :][:count], np.eye(count, layout.velocity_count, drive.velocity)
+
+
+@cache
+def gauss(count: int) -> list[tuple[float, float]]:
+    return [
+        ((x + 1) / 2, w / 2) for x, w in zip(*np.polynomial.legendre.leggauss(count), strict=True)
+    ]
+
+
+class Curve:
+    """A cable at one configuration."""
+
+    def __init__(self, layout: Layout, cable: Cable, q: Matrix) -> None:
+        values, rates = own(layout, cable.name, q)
+        constant, weight, index = cable.nodal_map
+        self.cable, self.L = cable, cable.element_length
+        #: The nodal coordinates, and their Jacobian.
+        self.e, self.J = constant + weight * values[index], weight[:, None] * rates[index]
+
+    def interpolation(self, fraction: Any, order: int = 0) -> Any:
+        """The matrix that takes an element's coordinates to r, r′ or r″ in three dimensions."""
+        S = _DERIVATIVES[order] @ fraction ** np.arange(4) * (1, self.L, 1, self.L) / self.L**order
+        return np.hstack([S_k * np.eye(3, self.cable.dimension) for S_k in S])
+
+    @cached_property
+    def axial_points(self) -> list[tuple[float, Matrix]]:
+        return [(w * self.L, self.interpolation(x, 1)) for x, w in gauss(5)]
+
+    @cached_property
+    def bending_points(self) -> list[tuple[float, Matrix, Matrix]]:
+        return [
+            (w * self.L, self.interpolation(x, 1), self.interpolation(x, 2)) for x, w in gauss(3)
+        ]
+
+    def at(self, element: int, fraction: float, order: int = 0) -> tuple[Matrix, Matrix]:
+        """r, r′ or r″, and its Jacobian."""
+        S, entries = self.interpolation(fraction, order), self.cable.entries(element, element + 1)
+        return S @ self.e[entries], S @ self.J[entries]
+
+    def nearest(self, elements: range, p: Matrix) -> tuple[int, float]:
+        """Among the ends and the stationary points of the distance. End elements go on."""
+        candidates = []
+        for element in elements:
+            e = self.e[self.cable.entries(element, element + 1)].reshape(4, -1)
+            powers = _CUBICS.T * (1, self.L, 1, self.L) @ e
+            squared: Any = sum((Polynomial(c) - x) ** 2 for c, x in zip(powers.T, p, strict=False))
+            slope = squared.deriv()
+            roots = slope.trim(1e-14 * np.abs(slope.coef).max()).roots()
+            for x in [0.0, 1.0, *np.clip(roots.real, 0, 1)]:
+                candidates.append((squared(x), element, x, slope))
+        _, element, x, slope = min(candidates, key=lambda candidate: candidate[0])
+        for _ in range(8):
+            x -= slope(x) / slope.deriv()(x)
+        return element, x
+
+
+def site_frame(layout: Layout, links: Mapping[Any, Frame], site: Site, q: Matrix) -> Frame:
+    if isinstance(site, CablePoint):
+        return _on_cable(Curve(layout, layout.cables[site.cable], q), site, links[GROUND])
+    return _on_mesh(layout, site, q, links[site.link])
+
+
+def _on_cable(curve: Curve, site: CablePoint, ground: Frame) -> Frame:
+    p, Jv = curve.at(site.element, site.fraction)
+    if curve.cable.dimension == 3:
+        return replace(ground, p=p, Jv=Jv)
+    # With the slope as a complex number z, the angle is Im log z.
+    z, dz = (part[0] + 1j * part[1] for part in curve.at(site.element, site.fraction, 1))
+    axis = np.array([0.0, 0.0, 1.0])
+    return replace(
+        ground,
+        R=rotation.from_vector(axis * np.angle(z)),
+        p=p,
+        Jv=Jv,
+        Jw=np.outer(axis, (dz / z).imag),
+        Jw_dot=np.outer(axis, (-dz * (dz @ ground.qd) / z**2).imag),
+    )
+
+
+def _on_mesh(layout: Layout, site: MeshPoint, q: Matrix, link: Frame) -> Frame:
+    mesh, (zeta, rates) = layout.modal_links[site.link], own(layout, site.link, q)
+    x, w = mesh.positions[list(site.nodes)], np.array(site.weights)
+    shapes = [mesh.modes[3 * node : 3 * node + 3] for node in site.nodes]
+    slides, turns = np.einsum("n,nak->ak", w, shapes), np.zeros((3, len(zeta)))
+    if site.turns:
+        arms = np.array([skew(node - w @ x) for node in x])
+        W = np.einsum("n,nba,nbc->ac", w, arms, arms)
+        turns = np.linalg.solve(W, np.einsum("n,nab,nbk->ak", w, arms, shapes)).astype(float)
+    theta, theta_dot = turns @ zeta, turns @ rates @ link.qd
+    # T is a power series in θ̃. In the same series of this block matrix, the corner is Ṫ.
+    block = np.kron(np.eye(2), skew(theta)) + np.kron([[0, 1], [0, 0]], skew(theta_dot))
+    series = sum(np.linalg.matrix_power(block, n) / float(math.factorial(n + 1)) for n in range(30))
+    T, T_dot = np.hsplit(np.asarray(series)[:3], 2)
+    position = w @ x + site.offset + slides @ zeta
+    frame = link.moving(position, rotation.from_vector(theta), T @ turns @ rates, slides @ rates)
+    return replace(frame, Jw_dot=frame.Jw_dot + link.R @ T_dot @ turns @ rates)

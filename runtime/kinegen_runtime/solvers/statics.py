@@ -1,0 +1,118 @@
+"""Static equilibrium, by Newton's method with load steps."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kinegen_runtime.coordinates import Array
+from kinegen_runtime.errors import SolverError
+from kinegen_runtime.solvers.balance import Balance, Motion, Rows, position_rows
+from kinegen_runtime.solvers.sparse import Entries, Saddle
+
+if TYPE_CHECKING:
+    from kinegen_runtime import Robot
+
+_ITERATIONS = 25
+#: The most that one iteration may change a coordinate, beside the largest coordinate or one.
+_LONGEST_STEP = 0.5
+_SMALLEST_LOAD_STEP = 1 / 64
+_RELAXATIONS = 200
+#: So much of the mass matrix, in 1/s², keeps a motion that nothing resists from being singular.
+_HOLD = 1e-6
+
+
+def static_equilibrium(robot: Robot, q0: ArrayLike, loads: Any, forces: Any, steps: int) -> Array:
+    if isinstance(steps, bool) or not isinstance(steps, int | np.integer) or steps < 1:
+        raise ValueError(f"load_steps must be a whole number from 1, not {steps!r}")
+    start = robot.integrate(robot._rows("q0", q0), np.zeros(robot.generalized_count))
+    rows = Rows(robot, loads, start, robot._rows("forces", forces))
+    found = rows.map(lambda balance, q, forces: _Statics(balance, forces).solve(q, steps))
+    return np.reshape(found, (*rows.lead, robot.position_count))
+
+
+class _Statics:
+    def __init__(self, balance: Balance, forces: Array) -> None:
+        self.balance, self.forces, self.system = balance, forces, Saddle()
+
+    def solve(self, q: Array, steps: int) -> Array:
+        """Take the start's imbalance away in steps, which are halved where they fail."""
+        at = self.balance.at_rest(q)
+        if not self.balance.G:
+            return q
+        imbalance, done, step = self._residuals(at)[0], 0.0, 1 / steps
+        while done < 1:
+            target = 1.0 if done + step > 1 - 1e-9 else done + step
+            if found := self._newton(at, (1 - target) * imbalance):
+                at, done, step = found, target, min(2 * step, 1 / steps)
+            elif (step := step / 2) < _SMALLEST_LOAD_STEP / steps:
+                return self._relax(at).q
+        return at.q
+
+    def _relax(self, at: Motion) -> Motion:
+        """Where no path of equilibria leads on, creep downhill against a drag that fades."""
+        start, drag = at, 100.0
+        for _ in range(_RELAXATIONS):
+            if found := self._newton(at, 0.0, drag):
+                at, drag = found, drag / 4
+                if drag < 10 and (found := self._newton(at, 0.0)):
+                    return found
+            elif (drag := 8 * drag) > 1e14:
+                break
+        efforts, gaps = self._residuals(at)
+        residual, gap = float(np.linalg.norm(efforts)), float(np.linalg.norm(gaps))
+        worst = self.balance.robot._labels["qd"][np.abs(efforts).argmax()]
+        travel = np.abs(self.balance.robot.difference(start.q, at.q)).max()
+        raise SolverError(
+            f"no static equilibrium was found: a residual force of {residual:.3g} remains, most of "
+            f'it at "{worst}"{f", and the constraints are missed by {gap:.3g}" * (gap > 1e-9)}, '
+            f"after moving by {travel:.3g}. Check that the model is supported, start nearer, or "
+            "raise load_steps",
+            math.hypot(residual, gap),
+        )
+
+    def _newton(self, at: Motion, allowed: Array | float, drag: float = 0.0) -> Motion | None:
+        """The state whose residual is `allowed`, or None. A drag pulls towards the start."""
+        balance, start, previous = self.balance, at.q, math.inf
+        scale = max(1.0, np.abs(start).max())
+        try:
+            mass = balance.mass(start)
+            pull = drag * mass.matrix(balance.G) if drag else None
+            for iteration in range(_ITERATIONS):
+                efforts, gaps = self._residuals(at)
+                efforts -= allowed
+                if pull is not None:
+                    efforts += pull @ balance.robot.difference(start, at.q)
+                state = balance.constraints(at.q, at.qd)
+                A = Entries.joined([balance.tangent(at, (1.0, 0.0, 0.0)), mass.times(drag + _HOLD)])
+                self.system.factor(A, state.jacobian, position_rows(state))
+                dq, change = self.system.solve(efforts, gaps)
+                size = np.abs(dq).max() / scale
+                is_uphill = not iteration and size > 1e-7 and self._is_uphill(A, dq)
+                if not math.isfinite(size) or is_uphill:
+                    return None
+                cut = _LONGEST_STEP / max(size, _LONGEST_STEP)
+                at = balance.at_rest(
+                    balance.robot.integrate(at.q, -cut * dq), at.multipliers - cut * change
+                )
+                # Round-off in a stiff model can keep the steps from getting smaller.
+                if size < 1e-12 or previous / 2 < size < 1e-8:
+                    return at if np.abs(self._residuals(at)[1]).max(initial=0) < 1e-9 else None
+                previous = size
+        except SolverError:
+            pass
+        return None
+
+    def _is_uphill(self, A: Entries, dq: Array) -> bool:
+        """Whether the step heads for a balance that the model would fall away from."""
+        work = dq[A.rows] * A.values * dq[A.columns]
+        return bool(work.sum() < -1e-12 * np.abs(work).sum())
+
+    def _residuals(self, at: Motion) -> tuple[Array, Array]:
+        balance = self.balance
+        state = balance.constraints(at.q, at.qd)
+        efforts = balance.robot.inverse_dynamics(*at[:3], balance.loads) - self.forces
+        return efforts + at.multipliers @ state.jacobian, state.residual

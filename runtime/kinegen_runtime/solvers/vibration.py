@@ -1,0 +1,77 @@
+"""Small undamped vibrations about a configuration: K x = ω² M x, with G x = 0."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+from kinegen_runtime.coordinates import Array
+from kinegen_runtime.errors import SolverError
+from kinegen_runtime.solvers.balance import Balance, Rows, position_rows
+from kinegen_runtime.solvers.sparse import Entries, Saddle, independent
+
+if TYPE_CHECKING:
+    from kinegen_runtime import Robot
+
+#: Up to this many coordinates, finding all modes costs no more than finding a few.
+_DENSE = 100
+#: The sparse solver finds the ω² nearest to this, where even a free body is not singular.
+_SHIFT = -1.0
+
+
+def modes(robot: Robot, q: ArrayLike, loads: Any, count: int | None) -> tuple[Array, Array]:
+    """The frequencies in hertz, and a row for each mode's shape."""
+    is_count = isinstance(count, int | np.integer) and not isinstance(count, bool) and count > 0
+    if count is not None and not is_count:
+        raise ValueError(f"count must be a whole number from 1, not {count!r}")
+    G = robot.generalized_count
+    rows = Rows(robot, loads, robot.integrate(q, np.zeros(G)))
+    found = rows.map(lambda balance, q: _modes(balance, q, count))
+    if len(counts := {len(hertz) for hertz, _ in found} or {count or G}) > 1:
+        raise SolverError("the rows differ in their number of modes; ask for a count")
+    shape = (*rows.lead, *counts)
+    hertz, shapes = ([row[part] for row in found] for part in range(2))
+    return np.reshape(hertz, shape), np.reshape(shapes, (*shape, G))
+
+
+def _modes(balance: Balance, q: Array, count: int | None) -> tuple[Array, Array]:
+    G, at = balance.G, balance.at_rest(q)
+    state, mass = balance.constraints(q, at.qd), balance.mass(q)
+    if balance.row_count:  # The reactions stiffen the model, as tension does a string.
+        efforts = balance.robot.inverse_dynamics(*at[:3], balance.loads)
+        system = Saddle().factor(mass, state.jacobian, state.jacobian)
+        at = balance.at_rest(q, system.solve(-efforts, 0 * state.residual)[1])
+    stiffness = balance.tangent(at, (1.0, 0.0, 0.0))
+    transposed = Entries(stiffness.columns, stiffness.rows, stiffness.values)
+    stiffness = Entries.joined([stiffness, transposed]).times(0.5)
+    B = position_rows(state)
+    B = B[independent(B)]
+    if (count or 0) > (available := G - len(B)):
+        raise ValueError(f"count is {count}, but the model has {available} modes")
+    K, M = stiffness.matrix(G), mass.matrix(G)
+    try:
+        if count and available > max(_DENSE, 4 * count):
+            system = Saddle().factor(Entries.joined([stiffness, mass.times(-_SHIFT)]), B, B)
+            inverse = LinearOperator(
+                (G, G), lambda f: system.solve(f, np.zeros(len(B)))[0], dtype=float
+            )
+            start = np.random.default_rng(0).normal(size=G)
+            shapes = eigsh(K, count, M, sigma=_SHIFT, OPinv=inverse, v0=start)[1]
+        else:
+            free = linalg.qr(B.T)[0][:, len(B) :] if len(B) else np.eye(G)
+            shapes = free @ linalg.eigh(free.T @ (K @ free), free.T @ (M @ free))[1][:, :count]
+    except np.linalg.LinAlgError:
+        raise SolverError("the mass matrix is singular: some motion moves no inertia") from None
+    except ArpackError as error:
+        raise SolverError(f"the modes did not converge: {error}") from None
+    # Rayleigh's quotient keeps a low frequency accurate beside very high ones.
+    shapes /= np.sqrt(np.sum(shapes * (M @ shapes), axis=0))
+    squares = np.sum(shapes * (K @ shapes), axis=0)
+    order = np.argsort(squares)
+    for shape in shapes.T:
+        shape *= np.sign(shape[np.abs(shape).argmax()])
+    return (np.sign(squares) * np.sqrt(np.abs(squares)) / (2 * np.pi))[order], shapes.T[order]
