@@ -1,7 +1,7 @@
 """An implicit step of a swinging cable, against Exudyn on the same mesh.
 
 Both use the generalized-α method with a spectral radius of 0.9, a kept sparse factorisation and
-a relative tolerance of 1e-8. The time is that of a whole run, divided by its steps.
+their default tolerances. The time is that of a whole run, divided by its steps.
 """
 
 from __future__ import annotations

@@ -25,8 +25,8 @@ _ALPHA_M, _ALPHA_F = (2 * _RHO - 1) / (_RHO + 1), _RHO / (_RHO + 1)
 _GAMMA = 0.5 + _ALPHA_F - _ALPHA_M
 _BETA = (_GAMMA + 0.5) ** 2 / 4
 
-#: The error that Newton's method may leave, beside the step's displacement.
-_TOLERANCE = 1e-8
+#: The error that Newton's method may leave, beside the step's displacement. It adds up over a run.
+_TOLERANCE = 1e-10
 _ITERATIONS = 16
 #: A factorisation is kept until an iteration leaves more of the error than this.
 _SLOW = 0.05
