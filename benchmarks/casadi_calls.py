@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 from collections.abc import Iterator
+from xml.etree import ElementTree
 
 import casadi
 import numpy as np
@@ -28,9 +31,21 @@ void repeat(int unused, long count, const double *x, double *out)
 _LINEAR_FIRST = [3, 4, 5, 0, 1, 2]
 
 
+def adam_model(subject: Subject) -> KinDynComputations:
+    """adam needs every joint to state its origin, and talks of each tag that it does not know."""
+    urdf = ElementTree.parse(subject.path)
+    for joint in urdf.findall("joint"):
+        if joint.find("origin") is None:
+            ElementTree.SubElement(joint, "origin", xyz="0 0 0", rpy="0 0 0")
+    BUILD.mkdir(parents=True, exist_ok=True)
+    urdf.write(path := BUILD / f"{subject.name}.urdf")
+    with contextlib.redirect_stderr(io.StringIO()):
+        return KinDynComputations(str(path), subject.robot.joint_names)
+
+
 def results(subject: Subject) -> Iterator[Result]:
     robot, (q, qd, forces) = subject.robot, subject.state
-    adam, n = KinDynComputations(str(subject.path), robot.joint_names), robot.joint_count
+    adam, n = adam_model(subject), robot.joint_count
     H, base, s, s_dot, tau = (
         casadi.SX.sym(name, *shape)
         for name, shape in zip("Hvsdt", [(4, 4), (6,), (n,), (n,), (n,)], strict=True)
@@ -56,7 +71,6 @@ def results(subject: Subject) -> Iterator[Result]:
     )
     generator = casadi.CodeGenerator("dynamics")
     generator.add(function)
-    BUILD.mkdir(parents=True, exist_ok=True)
     source = BUILD / f"casadi_{subject.name}.c"
     source.write_text(generator.dump() + _DRIVER % (function.sz_w() + 1))
     theirs, out = library(["cc", "-O3", "-march=native"], source), np.zeros(len(forces))
