@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen_runtime import closed_chains, stepping
+from kinegen_runtime import closed_chains
 from kinegen_runtime.coordinates import Array
 from kinegen_runtime.errors import listing
 from kinegen_runtime.markers import SensorMarker
@@ -52,6 +52,7 @@ def simulate(
     method, G = method_name(robot, method), robot.generalized_count
     if isinstance(loads, Iterator):
         loads = list(loads)
+    robot = robot.fork()  # The run keeps the settings that it starts with.
     state = [robot._rows(name, x) for name, x in zip(("q0", "qd0", "aux"), start, strict=True)]
     shapes = {name: x.shape[:-1] for name, x in zip(("q0", "qd0", "aux"), state, strict=True)}
     shapes["loads and settings"] = robot._lead_shape(loads)
@@ -84,7 +85,7 @@ def simulate(
             efforts = forces if callable(forces) else forces[..., first:last, :]
             integrator.roll_out(efforts, t[first:last], steps, ends)
         elif callable(forces):
-            stepping.roll_out(robot, method, begin, forces, t[first : last + 1], loads, ends)
+            robot._roll_out_controlled(method, begin, forces, t[first : last + 1], loads, ends)
         else:
             robot._roll_out(
                 f"step_{method}", begin, forces[..., first:last, :], t[first:], steps, loads, ends

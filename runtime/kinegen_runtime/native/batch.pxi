@@ -138,9 +138,12 @@ cdef class Batch:
             self.loads.users -= 1
         if self.failures:
             row, status, culprit, step = min(self.failures)
-            subject = self.names[culprit] if culprit >= 0 else self.kernel.name
-            raise self.error(status, subject, row_label(np.unravel_index(row, self.lead())), step)
+            raise self.failure(row, status, culprit, step)
         return 0
+
+    cdef object failure(self, Py_ssize_t row, int status, int culprit, Py_ssize_t step):
+        subject = self.names[culprit] if culprit >= 0 else self.kernel.name
+        return self.error(status, subject, row_label(np.unravel_index(row, self.lead())), step)
 
     cdef object error(self, int status, str subject, str where, Py_ssize_t step):
         return self.library.error(status, subject, where)

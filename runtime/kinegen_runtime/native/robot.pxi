@@ -614,6 +614,15 @@ cdef class Robot:
     def _roll_out(self, str kernel, start, forces, times, dt, loads, ends):
         roll_out(self, self.kernel(kernel), start, forces, times, dt, loads, ends)
 
+    def _roll_out_controlled(self, str method, start, controller, times, loads, ends):
+        roll_out_controlled(self, method, start, controller, times, loads, ends)
+
+    def _refuse_diverged(self, t, state):
+        refuse_diverged(t, state)
+
+    def _checked_efforts(self, t, given, qd):
+        return checked_efforts(self, t, given, qd)
+
     def _deliver(self, tuple results, out):
         """The results, after copying them to `out` if that is given."""
         cdef cnp.ndarray result
