@@ -11,6 +11,7 @@ extension = Extension(
     "kinegen_runtime._native",
     [str(runtime / "_native.pyx")],
     include_dirs=[numpy.get_include(), str(runtime)],
+    depends=list(map(str, runtime.glob("*.h"))),
     define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
     extra_compile_args=["-O2", "-ftree-vectorize", "-g0"],
 )

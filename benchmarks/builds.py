@@ -18,9 +18,8 @@ import kinegen as kg
 robot = kg.build({model}, features={features})
 if {report}:
     import resource, timeit
-    who = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
-    own, compiler = (resource.getrusage(process).ru_maxrss for process in who)
-    print((own + 2 * compiler) / 2**20)
+    own = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+    print((own + 2 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) / 2**20)
     q = robot.random_configuration(0)
     x = robot.difference(robot.neutral(), q)
     for f in robot.inverse_dynamics, robot.forward_dynamics:

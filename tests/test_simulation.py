@@ -120,7 +120,7 @@ def test_constant_tabulated_and_callback_efforts(robot, method, rng):
 @pytest.mark.parametrize("count", [1, 3])
 @pytest.mark.parametrize("rig", [rigs.everything, rigs.four_bar])
 def test_batched_rollouts_equal_single_runs(rig, lead, count, rng, monkeypatch):
-    monkeypatch.setattr(threads, "_limit", count)
+    monkeypatch.setattr(threads, "limit", count)
     robot = kg.build(rig())
     q, qd = robot.assemble(*rigs.state(robot, rng, lead, 0.3))
     pushes, aux = rng.normal(size=(*lead, 3)), rng.normal(size=(*lead, robot.aux_count))

@@ -6,6 +6,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport INFINITY, atan2, fabs, fmax, fmin, isfinite, sqrt
 from libc.string cimport memcpy, memset

@@ -1,8 +1,7 @@
-/* What the batch driver needs from C: moving rows to and from SIMD lanes, and shared counters. */
+/* Moves the rows of a batch to and from SIMD lanes. */
 #ifndef KINEGEN_LANES_H
 #define KINEGEN_LANES_H
 
-#include <sched.h>
 #include <stddef.h>
 
 #define INLINE static inline __attribute__((always_inline))
@@ -42,32 +41,21 @@ static double gather(double *lanes, char *const *rows, ptrdiff_t size, ptrdiff_t
     return total;
 }
 
-/* A row at a time, since stores that stay within a cache line are the cheapest. */
+/* A row at a time, since stores within a cache line are cheapest, in pieces that stay in cache. */
 static void scatter(const double *lanes, char *const *rows, ptrdiff_t size, ptrdiff_t step, int width)
 {
-    for (int lane = 0; lane < width; ++lane) {
-        const double *from = lanes + lane;
-        char *const row = rows[lane];
-        ptrdiff_t i = 0;
-        if (step == sizeof(double)) {
-            for (; i + 2 <= size; i += 2) {
-                *(pair *)(row + i * step) = (pair){from[i * width], from[(i + 1) * width]};
+    for (ptrdiff_t start = 0; start < size; start += 64) {
+        const ptrdiff_t stop = start + 64 < size ? start + 64 : size;
+        for (int lane = 0; lane < width; ++lane) {
+            const double *from = lanes + lane;
+            char *const row = rows[lane];
+            ptrdiff_t i = start;
+            for (; step == sizeof(double) && i + 2 <= stop; i += 2) {
+                *(pair *)(row + i * sizeof(double)) = (pair){from[i * width], from[(i + 1) * width]};
             }
+            for (; i < stop; ++i) *(double *)(row + i * step) = from[i * width];
         }
-        for (; i < size; ++i) *(double *)(row + i * step) = from[i * width];
     }
-}
-
-/* Adds to a counter that threads share, and returns what it held. */
-INLINE ptrdiff_t claim(ptrdiff_t *counter, ptrdiff_t count)
-{
-    return __atomic_fetch_add(counter, count, __ATOMIC_ACQ_REL);
-}
-
-/* For waits that are shorter than falling asleep and waking would take. */
-static void wait_for_zero(ptrdiff_t *counter)
-{
-    while (__atomic_load_n(counter, __ATOMIC_ACQUIRE)) sched_yield();
 }
 
 #endif

@@ -3,14 +3,21 @@
 cdef extern from "lanes.h" nogil:
     double gather(double *lanes, char **rows, Py_ssize_t size, Py_ssize_t step, int width)
     void scatter(double *lanes, char **rows, Py_ssize_t size, Py_ssize_t step, int width)
+
+cdef extern from "pool.h" nogil:
+    bint pool_open(void (*task)(void *, int) noexcept nogil, void *argument, int count)
+    void pool_close()
+    void pool_forget()
+    int pthread_atfork(void *, void *, void (*child)() noexcept nogil)
     Py_ssize_t claim(Py_ssize_t *counter, Py_ssize_t count)
-    void wait_for_zero(Py_ssize_t *counter)
+
+pthread_atfork(NULL, NULL, pool_forget)
 
 cdef enum:
     MOST_LANES = 16
     # In operations: the work that repays waking a thread, that a thread takes at a time, and
     # that it does between looks at Ctrl-C.
-    THREAD_WORK = 1_000_000, CLAIM_WORK = 50_000, SIGNAL_WORK = 200_000_000
+    THREAD_WORK = 500_000, CLAIM_WORK = 50_000, SIGNAL_WORK = 200_000_000
 
 
 cdef struct Stream:
@@ -35,6 +42,13 @@ cdef struct Block:
     Py_ssize_t step
 
 
+cdef struct Worker:
+    # `narrow` takes one row at a time, to find which one failed.
+    Block wide, narrow
+    int status
+    Py_ssize_t failed_row
+
+
 cdef class Batch:
     """A block holds the kernel's arrays in order, its working memory, and then the loads."""
 
@@ -47,9 +61,10 @@ cdef class Batch:
     cdef Py_ssize_t work_slot, loads_slot
     cdef Stream *streams
     cdef int stream_count, ndim
-    cdef list names, kept, failures
+    cdef list names, kept
     cdef cnp.npy_intp shape[MOST_DIMENSIONS + 4]
-    cdef Py_ssize_t row_count, next_row, row_cost, worker_count
+    cdef Py_ssize_t row_count, next_row, row_cost, portion
+    cdef Worker *workers
     cdef bint only_check
 
     def __dealloc__(self):
@@ -61,7 +76,7 @@ cdef class Batch:
         cdef AnyLoad load
         self.library, self.kernel = robot.library, kernel
         self.settings, self.loads = robot.setting_memory.copy(), packed(loads, self.library.targets)
-        self.names, self.kept, self.failures = [], [], []
+        self.names, self.kept = [], []
         self.row_cost = kernel.operations + 100
         self.slots[0], self.slots[1] = 0, self.library.setting_count
         for i in range(kernel.input_count):
@@ -126,79 +141,79 @@ cdef class Batch:
         return stream
 
     cdef int execute(self) except -1:
-        self.next_row = 0
+        cdef int width = self.width()
+        cdef Py_ssize_t useful = min(self.row_count * self.row_cost // THREAD_WORK, -(-self.row_count // width))
+        cdef int i, count = max(1, min(useful, threads.limit))
+        cdef Worker *worker
+        cdef Worker *first = NULL
+        cdef bint is_shared = False, is_done = False
+        cdef cnp.ndarray workers = np.zeros(count * sizeof(Worker), np.uint8)
+        self.workers, self.next_row = <Worker *>data(workers), 0
+        self.portion = width * (1 + CLAIM_WORK // (self.row_cost * width))
+        memory = [self.open_worker(self.workers + i) for i in range(count)]
         self.loads.users += 1
         try:
-            threads.recruit(self.work, self.row_count * self.row_cost // THREAD_WORK - 1)
-            self.work(True)
-        finally:
-            if self.worker_count:
+            is_shared = pool_open(help_with, <void *>self, count - 1)
+            while not is_done:
                 with nogil:
-                    wait_for_zero(&self.worker_count)
+                    is_done = self.work(0, 1 + SIGNAL_WORK // (self.portion * self.row_cost))
+                PyErr_CheckSignals()
+        finally:
+            claim(&self.next_row, self.row_count)
+            if is_shared:
+                with nogil:
+                    pool_close()
             self.loads.users -= 1
-        if self.failures:
-            row, status, culprit, step = min(self.failures)
-            raise self.failure(row, status, culprit, step)
+        for i in range(count):
+            worker = self.workers + i
+            if worker.status != KINEGEN_OK and (first == NULL or worker.failed_row < first.failed_row):
+                first = worker
+        if first != NULL:
+            raise self.failure(first)
         return 0
 
-    cdef object failure(self, Py_ssize_t row, int status, int culprit, Py_ssize_t step):
+    cdef object failure(self, Worker *worker):
+        cdef int culprit = worker.narrow.culprit
         subject = self.names[culprit] if culprit >= 0 else self.kernel.name
-        return self.error(status, subject, row_label(np.unravel_index(row, self.lead())), step)
+        where = row_label(np.unravel_index(worker.failed_row, self.lead()))
+        return self.error(worker.status, subject, where, worker.narrow.step)
 
     cdef object error(self, int status, str subject, str where, Py_ssize_t step):
         return self.library.error(status, subject, where)
 
-    def work(self, bint is_caller=False):
-        """Take rows until none is left. A helper that comes late finds none, and is not waited for."""
-        cdef Block wide, narrow
-        cdef Py_ssize_t start = 0, stop, row, claims
-        cdef int status = KINEGEN_OK
-        cdef int width = self.library.lane_count if self.row_count > 1 else 1
-        cdef Py_ssize_t portion = width * (1 + CLAIM_WORK // (self.row_cost * width))
-        cdef Py_ssize_t patience = 1 + SIGNAL_WORK // (portion * self.row_cost)
-        cdef bint is_counted = claim(&self.next_row, 0) < self.row_count
-        if not is_counted:
-            return
-        memory = self.open_block(&wide, width), self.open_block(&narrow, 1)
-        claim(&self.worker_count, 1)
-        try:
-            while is_counted and status == KINEGEN_OK:
-                with nogil:
-                    for claims in range(patience):
-                        start = claim(&self.next_row, portion)
-                        if start >= self.row_count:
-                            is_counted = False
-                            claim(&self.worker_count, -1)
-                            if is_caller:  # Done without sleeping, if the helpers are nearly done.
-                                wait_for_zero(&self.worker_count)
-                            break
-                        stop = min(start + portion, self.row_count)
-                        status = self.run_rows(&wide, &narrow, start, stop, &row)
-                        if status != KINEGEN_OK:
-                            break
-                PyErr_CheckSignals()
-        finally:
-            if is_counted:  # It failed or was interrupted, so the others stop too.
-                claim(&self.next_row, self.row_count)
-                if status != KINEGEN_OK:
-                    self.failures.append((row, status, narrow.culprit, narrow.step))
-                claim(&self.worker_count, -1)
+    cdef bint work(self, int seat, Py_ssize_t portions) noexcept nogil:
+        """Take up to so many portions of rows, and say whether that was the end."""
+        cdef Py_ssize_t start, stop, taken
+        for taken in range(portions):
+            start = claim(&self.next_row, self.portion)
+            if start >= self.row_count:
+                return True
+            stop = min(start + self.portion, self.row_count)
+            if not self.run_rows(self.workers + seat, start, stop):
+                claim(&self.next_row, self.row_count)  # The others stop too.
+                return True
+        return False
 
-    cdef int run_rows(
-        self, Block *wide, Block *narrow, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t *failed
-    ) noexcept nogil:
-        cdef Py_ssize_t row, end
-        cdef int status
+    cdef bint run_rows(self, Worker *worker, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Whether all succeeded. If not, the worker says which failed."""
+        cdef Py_ssize_t end, row
         while start < stop:
-            end = min(start + wide.width, stop)
-            if self.run_block(wide, start, end) != KINEGEN_OK:
-                for row in range(start, end):  # One at a time, to find which it was.
-                    status = self.run_block(narrow, row, row + 1)
-                    if status != KINEGEN_OK:
-                        failed[0] = row
-                        return status
+            end = min(start + worker.wide.width, stop)
+            if self.run_block(&worker.wide, start, end) != KINEGEN_OK:
+                for row in range(start, end):
+                    worker.failed_row = row
+                    worker.status = self.run_block(&worker.narrow, row, row + 1)
+                    if worker.status != KINEGEN_OK:
+                        return False
             start = end
-        return KINEGEN_OK
+        return True
+
+    cdef object open_worker(self, Worker *worker):
+        """Set up a worker's blocks, and return their memory."""
+        return self.open_block(&worker.wide, self.width()), self.open_block(&worker.narrow, 1)
+
+    cdef inline int width(self) noexcept:
+        return self.library.lane_count if self.row_count > 1 else 1
 
     cdef object open_block(self, Block *block, int width):
         """Set up a block with what all rows share, and return its memory."""
@@ -289,6 +304,10 @@ cdef class Batch:
                 rows[lane] += row % self.shape[i] * stream.strides[i]
                 row //= self.shape[i]
             rows[lane] += row * stream.strides[0]
+
+
+cdef void help_with(void *batch, int seat) noexcept nogil:
+    (<Batch>batch).work(seat, PY_SSIZE_T_MAX)
 
 
 cdef void repeat(double *lanes, const double *values, Py_ssize_t count, int width) noexcept nogil:

@@ -11,17 +11,14 @@ cdef double[5] STAGE_TIMES = [0, 0.5, 0.5, 1, 1]
 cdef class BoundCall(Batch):
     """A kernel that runs again and again on the same arrays, without setting up each time."""
 
-    cdef Block wide, narrow
+    cdef Worker worker
     cdef object memory
 
     cdef int repeat_call(self) except -1:
-        cdef Py_ssize_t row = 0
-        cdef int status
         if self.row_count > 1 and self.row_count * self.row_cost >= THREAD_WORK:
             return self.execute()
-        status = self.run_rows(&self.wide, &self.narrow, 0, self.row_count, &row)
-        if status != KINEGEN_OK:
-            raise self.failure(row, status, self.narrow.culprit, 0)
+        if not self.run_rows(&self.worker, 0, self.row_count):
+            raise self.failure(&self.worker)
         return 0
 
 
@@ -31,8 +28,7 @@ cdef BoundCall bound(Robot robot, str name, list inputs, list outputs, object lo
     call.prepare(robot, kernel, [(key, x, 1) for key, x in zip(kernel.input_names, inputs)], NULL, loads)
     for i, array in enumerate(outputs):
         call.add_stream("out", array, 1, call.slots[kernel.first_output + i]).is_output = True
-    width = robot.library.lane_count if call.row_count > 1 else 1
-    call.memory = call.open_block(&call.wide, width), call.open_block(&call.narrow, 1)
+    call.memory = call.open_worker(&call.worker)
     return call
 
 
