@@ -7,6 +7,7 @@ import flexible_rigs as rigs
 import kinegen as kg
 from exudyn_cables import ExudynCable
 from flexible_rigs import CABLE
+from kinegen.reference.flexible import FlexibleReference
 
 L, EI, DENSITY = 2, CABLE["bending_stiffness"], CABLE["mass_per_length"]
 DOWN = (0, -9.81, 0)
@@ -130,9 +131,25 @@ def test_a_rider_slides_across_elements_and_keeps_its_energy():
 
 def test_a_rider_rests_where_the_cable_bears_its_weight():
     robot = kg.build(rigs.zip_line())
+    with pytest.raises(kg.SolverError, match="no static equilibrium"):
+        robot.static_equilibrium(robot.neutral())  # It slides off the lower end.
+    robot.set_gravity(across := np.array([-1.5, 0, -9]))
     q, rest = robot.static_equilibrium(robot.neutral()), np.zeros(robot.generalized_count)
+    assert q[:3] @ (3, 1, -0.5) == pytest.approx(np.dot((1.5, 0.5, 0.75), (3, 1, -0.5)), abs=1e-8)
     on_cable = robot.constraint_forces(q, rest, rest).reactions[0, 3:]
-    assert_allclose(on_cable, (0, 0, -0.5 * 9.80665), atol=1e-8)
+    assert_allclose(on_cable, 0.5 * across, atol=1e-8)
+
+
+def test_past_an_end_a_slider_follows_the_tangent():
+    robot, reference = kg.build(rigs.planar_items()), FlexibleReference(rigs.planar_items())
+    q = robot.neutral()
+    q[-4:] += (0.02, -0.1, 0.1, -0.3)
+    q[:2] = q[-4:-2] + 0.4 * q[-2:]
+    qd = np.linspace(-1, 1, robot.generalized_count)
+    state, expected = robot.constraints(q, qd), reference.constraint_equations(q, qd)
+    assert_allclose(state.residual, 0, atol=1e-14)
+    for ours, theirs in zip(state, expected, strict=False):
+        assert_allclose(ours, theirs, atol=1e-9)
 
 
 def test_contact_pushes_only_a_circle_that_touches():

@@ -44,7 +44,7 @@ class Sliding(Constraint):
 class JointSliding2D(Sliding):
     """Holds x and y of marker 0 on marker 1, a `MarkerBodyCable2DCoordinates`, without friction.
 
-    It acts at the nearest point of the cable. Nothing stops it at an end.
+    It acts at the nearest point of the cable. Past an end, it follows the tangent there.
     """
 
     dimension = 2

@@ -69,12 +69,15 @@ class Curve:
         ]
 
     def at(self, element: int, fraction: float, order: int = 0) -> tuple[Matrix, Matrix]:
-        """r, r′ or r″, and its Jacobian."""
-        S, entries = self.interpolation(fraction, order), self.cable.entries(element, element + 1)
+        """r or r′, and its Jacobian. Past its ends, an element goes straight on."""
+        within, entries = np.clip(fraction, 0, 1), self.cable.entries(element, element + 1)
+        S = self.interpolation(within, order)
+        if not order:
+            S += (fraction - within) * self.L * self.interpolation(within, 1)
         return S @ self.e[entries], S @ self.J[entries]
 
     def nearest(self, elements: range, p: Matrix) -> tuple[int, float]:
-        """Among the ends and the stationary points of the distance. End elements go on."""
+        """Among the ends and the stationary points of the distance."""
         candidates = []
         for element in elements:
             e = self.e[self.cable.entries(element, element + 1)].reshape(4, -1)
@@ -85,8 +88,11 @@ class Curve:
             for x in [0.0, 1.0, *np.clip(roots.real, 0, 1)]:
                 candidates.append((squared(x), element, x, slope))
         _, element, x, slope = min(candidates, key=lambda candidate: candidate[0])
-        for _ in range(8):
+        for _ in range(3 if 0 < x < 1 else 0):
             x -= slope(x) / slope.deriv()(x)
+        if x in (0, 1):
+            r, tangent = (self.at(element, x, order)[0] for order in (0, 1))
+            x += tangent @ (p - r) / (tangent @ tangent) / self.L
         return element, x
 
 

@@ -1,6 +1,7 @@
 """The generalized-α method, with constraints on positions (Arnold and Brüls, 2007).
 
-It is of second order and stable at any step. It damps only motions too fast for the step to follow.
+It is of second order, and stiffness does not limit its step. It damps only motions that are too
+fast for the step to follow.
 """
 
 from __future__ import annotations

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from kinegen_runtime import Robot
 
 _ITERATIONS = 25
-#: The most that one iteration may change a coordinate, beside the largest coordinate or one.
-_LONGEST_STEP = 0.5
+#: The most that one iteration may change a coordinate, beside the largest coordinate or one. A
+#: longer step could land by another equilibrium.
+_LONGEST_STEP = 0.25
 _SMALLEST_LOAD_STEP = 1 / 64
 _RELAXATIONS = 200
 #: So much of the mass matrix, in 1/s², keeps a motion that nothing resists from being singular.
@@ -43,6 +44,7 @@ class _Statics:
         at = self.balance.at_rest(q)
         if not self.balance.G:
             return q
+        self.scale = max(1.0, np.abs(q).max())
         imbalance, done, step = self._residuals(at)[0], 0.0, 1 / steps
         while done < 1:
             target = 1.0 if done + step > 1 - 1e-9 else done + step
@@ -77,7 +79,6 @@ class _Statics:
     def _newton(self, at: Motion, allowed: Array | float, drag: float = 0.0) -> Motion | None:
         """The state whose residual is `allowed`, or None. A drag pulls towards the start."""
         balance, start, previous = self.balance, at.q, math.inf
-        scale = max(1.0, np.abs(start).max())
         try:
             mass = balance.mass(start)
             pull = drag * mass.matrix(balance.G) if drag else None
@@ -90,14 +91,11 @@ class _Statics:
                 A = Entries.joined([balance.tangent(at, (1.0, 0.0, 0.0)), mass.times(drag + _HOLD)])
                 self.system.factor(A, state.jacobian, position_rows(state))
                 dq, change = self.system.solve(efforts, gaps)
-                size = np.abs(dq).max() / scale
+                size = np.abs(dq).max() / self.scale
                 is_uphill = not iteration and size > 1e-7 and self._is_uphill(A, dq)
-                if not math.isfinite(size) or is_uphill:
+                if not size < _LONGEST_STEP or is_uphill:
                     return None
-                cut = _LONGEST_STEP / max(size, _LONGEST_STEP)
-                at = balance.at_rest(
-                    balance.robot.integrate(at.q, -cut * dq), at.multipliers - cut * change
-                )
+                at = balance.at_rest(balance.robot.integrate(at.q, -dq), at.multipliers - change)
                 # Round-off in a stiff model can keep the steps from getting smaller.
                 if size < 1e-12 or previous / 2 < size < 1e-8:
                     return at if np.abs(self._residuals(at)[1]).max(initial=0) < 1e-9 else None

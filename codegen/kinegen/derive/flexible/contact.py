@@ -60,8 +60,8 @@ def _(item: ContactCircleCable2D, a: Point, b: Polyline, markers: Markers) -> Ac
 
 def clamped(value: Scalar) -> Scalar:
     """To the range from 0 to 1."""
-    value = _positive(value)
-    return let(Select(value - 1, 1, value))
+    value = let(value)
+    return let(Select(-value, 0, Select(value - 1, 1, value)))
 
 
 def _positive(value: Scalar) -> Scalar:

@@ -36,8 +36,8 @@ def _(item: Sliding, a: Point, b: Curve, markers: Markers) -> Iterator[Equation]
     p = Vector(x if axis < item.dimension else 0 for axis, x in enumerate(a.p + markers.at.origin))
     element, fraction, e, e_dot = _nearest(b, p.bound())
     # One more step changes nothing, but gives s its derivative.
-    fraction = _improved(fraction, e, p, L)
-    S, r = shape(fraction, L), interpolate(shape(fraction, L), e)
+    S, S_s, _ = _extended(_improved(fraction, e, p, L), L)
+    r = interpolate(S, e)
 
     def add_to(forces: list[Scalar], row: Array) -> None:
         number = stored("number", [b.elements.start])
@@ -47,7 +47,7 @@ def _(item: Sliding, a: Point, b: Curve, markers: Markers) -> Iterator[Equation]
             with unless(apart):
                 b.part.add_forces(row, i, [Select(apart, 0, force) for force in forces])
 
-    for n in _normals(cable, interpolate(shape(fraction, L, 1), e)):
+    for n in _normals(cable, interpolate(S_s, e)):
         on_cable = Travelling(
             n.dot(interpolate(S, e_dot)),
             dict(zip(e, e_dot, strict=True)),
@@ -78,14 +78,26 @@ def _nearest(curve: Curve, p: Vector) -> tuple[Scalar, Scalar, list[Scalar], lis
         best.write(Select(gain, new, old) for new, old in zip(found, best, strict=True))
         number.add_at(0, 1)
     e = list(best[2 : 2 + size])
-    with loop(0, _NEWTON_STEPS):  # Unclamped: past an end, the last element goes on.
+    with loop(0, _NEWTON_STEPS):  # Unclamped, for a point past an end.
         best[1] = _improved(best[1], e, p, L)
     return best[0], best[1], e, list(best[2 + size :])
 
 
+def _extended(fraction: Scalar, L: float) -> list[list[Scalar]]:
+    """S and its two derivatives, for an element that goes straight on past its ends."""
+    within = clamped(fraction)
+    beyond = let(L * (fraction - within))
+    S, S_s, S_ss = ([let(S_k) for S_k in shape(within, L, order)] for order in range(3))
+    return [
+        [let(S_k + beyond * slope) for S_k, slope in zip(S, S_s, strict=True)],
+        S_s,
+        [let(Select(let(beyond**2), 0, S_k)) for S_k in S_ss],
+    ]
+
+
 def _improved(fraction: Scalar, e: list[Scalar], p: Vector, L: float) -> Scalar:
     """Newton's step towards r′·(r - p) = 0."""
-    r, r_s, r_ss = (interpolate(shape(fraction, L, order), e) for order in range(3))
+    r, r_s, r_ss = (interpolate(S, e) for S in _extended(fraction, L))
     d, squared = (r - p).bound(), let(r_s.dot(r_s))
     slope = let(squared + r_ss.dot(d))
     # Near the centre of curvature the step would be long, or uphill.
