@@ -134,10 +134,15 @@ def test_a_rider_rests_where_the_cable_bears_its_weight():
     with pytest.raises(kg.SolverError, match="no static equilibrium"):
         robot.static_equilibrium(robot.neutral())  # It slides off the lower end.
     robot.set_gravity(across := np.array([-1.5, 0, -9]))
-    q, rest = robot.static_equilibrium(robot.neutral()), np.zeros(robot.generalized_count)
-    assert q[:3] @ (3, 1, -0.5) == pytest.approx(np.dot((1.5, 0.5, 0.75), (3, 1, -0.5)), abs=1e-8)
-    on_cable = robot.constraint_forces(q, rest, rest).reactions[0, 3:]
-    assert_allclose(on_cable, 0.5 * across, atol=1e-8)
+    # The problem is now symmetric. A mesh is stiffer at a node, so it rests beside the middle one.
+    start, chord, q0 = np.array([0, 0, 1]), np.array([3, 1, -0.5]), np.tile(robot.neutral(), (2, 1))
+    q0[:, :3] = start + np.outer((0.45, 0.55), chord)
+    q, rest = robot.static_equilibrium(q0), np.zeros(robot.generalized_count)
+    left, right = (q[:, :3] - start) @ chord / (chord @ chord)
+    assert 0.47 < left < 0.5 and left + right == pytest.approx(1, abs=1e-8)
+    assert_allclose(robot.forward_dynamics(q, rest, rest), 0, atol=1e-8)
+    on_cable = robot.constraint_forces(q, rest, rest).reactions[:, 0, 3:]
+    assert_allclose(on_cable, [0.5 * across] * 2, atol=1e-8)
 
 
 def test_past_an_end_a_slider_follows_the_tangent():

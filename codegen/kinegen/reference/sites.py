@@ -93,7 +93,7 @@ class Curve:
         if x in (0, 1):
             r, tangent = (self.at(element, x, order)[0] for order in (0, 1))
             x += tangent @ (p - r) / (tangent @ tangent) / self.L
-        return element, x
+        return element, float(x)
 
 
 def site_frame(layout: Layout, links: Mapping[Any, Frame], site: Site, q: Matrix) -> Frame:
