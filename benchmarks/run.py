@@ -25,6 +25,7 @@ BENCHMARKS = [
     "rollouts",
     "derivatives",
     "spring_chain",
+    "cable",
     "casadi_calls",
     "throughput",
     "builds",

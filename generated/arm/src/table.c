@@ -192,7 +192,7 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "2d3c73e3c78d2c745a356c8bfe9856d3",
+    .content = "0563d0f80ebe7b4b33ada456b5c6aedc",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

@@ -192,7 +192,7 @@ extern const kinegen_function hopper_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "f529882afa2575fa6125949aac877d9e",
+    .content = "7ccb42da1047bdd8fefc301bc27c2d69",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,
