@@ -12,7 +12,7 @@ import numpy as np
 
 import kinegen as kg
 from exudyn_cables import ExudynCable
-from timing import Result, interleaved, statement, table
+from timing import Result, interleaved, statement
 
 GRAVITY = (0, -9.81, 0)
 DURATION, STEPS = 0.5, 500
@@ -48,7 +48,3 @@ def results() -> Iterator[Result]:
         target = 1 if elements == 32 else None
         remark = f"The end states of the {name} of {elements} elements differ by {gap:.0e}"
         yield Result(f"{name}, {elements} elements", "implicit step", times, target, remark)
-
-
-if __name__ == "__main__":
-    print(*table(results()), sep="\n")

@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import inspect
+import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -68,6 +69,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
     parser.add_argument("--chart", type=Path)
     arguments, groups = parser.parse_args(), {}
+    sys.exudynFast = True  # Exudyn reads this on import, and loads its AVX2 build without checks.
     warnings.simplefilter("ignore", kg.ModelWarning)
     for name in arguments.names or BENCHMARKS:
         module = importlib.import_module(name)

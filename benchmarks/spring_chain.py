@@ -40,7 +40,6 @@ def theirs() -> tuple[Callable[[int], np.ndarray], str]:
     Exudyn is at its fastest: minimal coordinates, its AVX2 build without range checks, a solver
     made once, and no files, sensors, step control or accelerations at the end of a step.
     """
-    sys.exudynFast = True  # Read when Exudyn is first imported.
     with contextlib.redirect_stdout(None):
         import exudyn as exu
         import exudyn.itemInterface as items
