@@ -67,7 +67,7 @@ def simulate(
     state[0] = robot.integrate(state[0], np.zeros(G))  # Normalises quaternions.
     if robot.constraint_names:
         closed_chains.check_consistent(robot, state[0], state[1])
-    history = [np.empty((*lead, len(t), x.shape[-1])) for x in state]
+    history = _records((*lead, len(t)), [x.shape[-1] for x in state])
     for record, x in zip(history, state, strict=True):
         record[..., 0, :] = x
     named = _named(robot, sensors)
@@ -105,6 +105,15 @@ def _common(leads: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
 def _check_room(count: float) -> None:
     if count > _MOST_NUMBERS:
         raise ValueError(f"the run would record over {_MOST_NUMBERS} numbers; simulate it in parts")
+
+
+def _records(lead: tuple[int, ...], sizes: list[int]) -> list[Array]:
+    """Parts of one allocation. Page faults can cost as much as the steps do, and one large block
+    gets huge pages from NumPy, or is reused by malloc for the next run.
+    """
+    starts = math.prod(lead) * np.cumsum(sizes)
+    parts = np.split(np.empty(starts[-1]), starts[:-1])
+    return [part.reshape(*lead, size) for part, size in zip(parts, sizes, strict=True)]
 
 
 def _times(duration: float, dt: float, numbers_per_step: int) -> Array:

@@ -192,7 +192,7 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "0563d0f80ebe7b4b33ada456b5c6aedc",
+    .content = "492b7bf60e92bb5a2ff5e94c04561e62",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

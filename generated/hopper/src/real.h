@@ -75,8 +75,6 @@ KG_INLINE real kg_select(real test, real a, real b) { return test > 0 ? a : b; }
 #endif
 
 static inline real kg_sqrt(real x) { KG_EACH_LANE(KG_MATH(sqrt)(KG_LANE(x))); }
-static inline real kg_sin(real x) { KG_EACH_LANE(KG_MATH(sin)(KG_LANE(x))); }
-static inline real kg_cos(real x) { KG_EACH_LANE(KG_MATH(cos)(KG_LANE(x))); }
 static inline real kg_tan(real x) { KG_EACH_LANE(KG_MATH(tan)(KG_LANE(x))); }
 static inline real kg_asin(real x) { KG_EACH_LANE(KG_MATH(asin)(KG_LANE(x))); }
 static inline real kg_acos(real x) { KG_EACH_LANE(KG_MATH(acos)(KG_LANE(x))); }
@@ -90,11 +88,14 @@ static inline real kg_floor(real x) { KG_EACH_LANE(KG_MATH(floor)(KG_LANE(x))); 
 static inline real kg_atan2(real x, real y) { KG_EACH_LANE(KG_MATH(atan2)(KG_LANE(x), KG_LANE(y))); }
 static inline real kg_pow(real x, real y) { KG_EACH_LANE(KG_MATH(pow)(KG_LANE(x), KG_LANE(y))); }
 
+static inline real kg_sin_libm(real x) { KG_EACH_LANE(KG_MATH(sin)(KG_LANE(x))); }
+static inline real kg_cos_libm(real x) { KG_EACH_LANE(KG_MATH(cos)(KG_LANE(x))); }
+
 static inline void kg_sincos_libm(int count, const real *angles, real *sines, real *cosines)
 {
     for (int i = 0; i < count; ++i) {
-        sines[i] = kg_sin(angles[i]);
-        cosines[i] = kg_cos(angles[i]);
+        sines[i] = kg_sin_libm(angles[i]);
+        cosines[i] = kg_cos_libm(angles[i]);
     }
 }
 
@@ -158,6 +159,14 @@ KG_INLINE void kg_sincos(
     for (int i = 0; i < KG_GROUP_SIZE; ++i) room -= parts[i];
     if (!kg_positive(room)) kg_sincos_libm(count, angles, sines, cosines);
 }
+#endif
+
+#ifdef KG_LANES
+static inline real kg_sin(real x) { real sine, cosine; kg_sincos(1, &x, &sine, &cosine); return sine; }
+static inline real kg_cos(real x) { real sine, cosine; kg_sincos(1, &x, &sine, &cosine); return cosine; }
+#else
+#define kg_sin kg_sin_libm
+#define kg_cos kg_cos_libm
 #endif
 
 #endif

@@ -192,7 +192,7 @@ extern const kinegen_function hopper_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "7ccb42da1047bdd8fefc301bc27c2d69",
+    .content = "51010907136abf69295270b45ba05658",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

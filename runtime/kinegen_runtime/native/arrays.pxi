@@ -55,6 +55,13 @@ cdef bint all_finite(const double *x, Py_ssize_t count) noexcept nogil:
     return True
 
 
+cdef bint is_finite_array(cnp.ndarray array) except -1:
+    """Without a temporary of its size."""
+    if cnp.PyArray_ISONESEGMENT(array):
+        return all_finite(data(array), cnp.PyArray_SIZE(array))
+    return isfinite(array.min(initial=0)) and isfinite(array.max(initial=0))
+
+
 cdef cnp.ndarray as_floats(object value, str name):
     """Any array-like as aligned float64, without a copy if it is that already."""
     cdef cnp.ndarray array

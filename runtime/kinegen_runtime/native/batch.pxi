@@ -2,7 +2,8 @@
 
 cdef extern from "lanes.h" nogil:
     double gather(double *lanes, char **rows, Py_ssize_t size, Py_ssize_t step, int width)
-    void scatter(double *lanes, char **rows, Py_ssize_t size, Py_ssize_t step, int width)
+    double scatter(double *lanes, char **rows, Py_ssize_t size, Py_ssize_t step, int width)
+    void prefetch(char **rows, Py_ssize_t ahead, Py_ssize_t size, int width)
 
 cdef extern from "pool.h" nogil:
     bint pool_open(void (*task)(void *, int) noexcept nogil, void *argument, int count)
@@ -270,20 +271,31 @@ cdef class Batch:
                 is_large[0] = True
                 if not all_finite(lanes, stream.size * block.width):
                     return KINEGEN_NOT_FINITE
+            if stream.time_stride:
+                prefetch(rows, stream.time_stride, stream.size, block.width)
             if stream.is_position and self.library.has_zero_quaternion(lanes, block.width):
                 return KINEGEN_ZERO_QUATERNION
         block.culprit = -1
         return KINEGEN_OK
 
-    cdef void write(self, Block *block, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step) noexcept nogil:
+    cdef double write(
+        self, Block *block, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step
+    ) noexcept nogil:
+        """Scatter the outputs, and return about the sum of their squares."""
         cdef char *rows[MOST_LANES]
         cdef Stream *stream
+        cdef double *lanes
+        cdef double squares = 0
         cdef int i
         for i in range(self.stream_count):
             stream = self.streams + i
-            if stream.is_output:
+            if stream.is_output and stream.size:
+                lanes = block.memory + stream.slot * block.width
                 self.find_rows(stream, start, stop, step, block.width, rows)
-                scatter(block.memory + stream.slot * block.width, rows, stream.size, stream.step, block.width)
+                squares += scatter(lanes, rows, stream.size, stream.step, block.width)
+                if stream.time_stride:
+                    prefetch(rows, stream.time_stride, stream.size, block.width)
+        return squares
 
     @cython.final
     cdef inline void find_rows(

@@ -27,10 +27,9 @@ cdef class Rollout(Batch):
                 return status
             for part in range(3):
                 size = self.kernel.outputs[part].size * block.width
-                if not sum_of_squares(<double *>block.arrays[first + part], size) < DIVERGED:
-                    return KINEGEN_OVERFLOW
                 memcpy(state[part], block.arrays[first + part], size * sizeof(double))
-            self.write(block, start, stop, block.step)
+            if not self.write(block, start, stop, block.step) < DIVERGED:
+                return KINEGEN_OVERFLOW
             block.step += 1
         return KINEGEN_OK
 
