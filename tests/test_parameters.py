@@ -118,6 +118,20 @@ def test_parameters_differ_by_row(robot, state):
     assert robot.forward_dynamics(*state).shape == (7,)
 
 
+def test_inverse_kinematics_takes_each_rows_parameters(robot):
+    robot.set_parameters({"reach": [0.3, 0.5, 0.7]})
+    q = robot.inverse_kinematics(robot.neutral(), "pad", (1, 0.2, 0.3))
+    assert_close(robot.forward_kinematics(q, "pad").translation, [(1, 0.2, 0.3)] * 3, 1e-8)
+
+
+def test_equal_rows_are_still_rows(robot, state):
+    robot.set_parameters({"reach": [0.4, 0.4]})
+    robot.set_parameters({"k": 5})
+    assert robot.inverse_dynamics(*state).shape == (2, 7) and robot.parameters["k"] == 5
+    with pytest.raises(ValueError, match=r"do not broadcast.*\(3,\)"):
+        robot.set_parameters({"k": [1, 2, 3]})
+
+
 def test_gradients_match_differences(robot, state):
     loads = [kg.MassLoad("pad", (0, 3, 0)), kg.Force("pad", (1, 2, 3))]
     actual = robot.inverse_dynamics_parameter_derivatives(*state, loads)
@@ -138,6 +152,10 @@ def test_refusals(robot):
         robot.set_payload("palm", 1)
     with pytest.raises(ValueError, match="mass of 0 or more"):
         robot.set_payload("pad", -1)
+    with pytest.raises(ValueError, match="cannot be negative"):
+        robot.set_parameters({"pad.mass": -1})
+    with pytest.raises(ValueError, match="negative principal moment"):
+        robot.set_payload("pad", 1, inertia=(1, -1, 1))
     assert robot.parameters == before
     with pytest.raises(kg.ModelError, match="two different values"):
         gripper(kg.Parameter("k", 1), kg.Parameter("k", 2))

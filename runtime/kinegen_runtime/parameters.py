@@ -12,19 +12,30 @@ from kinegen_runtime.coordinates import Array
 from kinegen_runtime.errors import suggestion
 
 
-def updated(names: list[str], current: Array, values: Mapping[str, ArrayLike]) -> Array:
-    """All the parameters along the last axis, with leading dimensions if any varies by row."""
+def updated(
+    manifest: dict[str, Any], current: Mapping[str, ArrayLike], values: Mapping[str, ArrayLike]
+) -> dict[str, Array]:
+    """All the parameters, in order, after checking the new values."""
     if not isinstance(values, Mapping):
         raise TypeError(f"give the parameters as a dict by name, not {type(values).__name__}")
-    columns = dict(zip(names, np.moveaxis(current, -1, 0), strict=True))
+    merged = {name: np.asarray(value, dtype=float) for name, value in current.items()}
     for name, value in values.items():
-        if name not in columns:
-            hint = suggestion(name, names) or " Mark it with kinegen.Parameter, and build again."
+        if name not in merged:
+            hint = suggestion(name, merged) or " Mark it with kinegen.Parameter, and build again."
             raise ValueError(f'there is no parameter "{name}".{hint}')
-        columns[name] = _finite(name, value)
-    # A parameter that is the same in every row does not keep the rows alive.
-    kept = [x if name in values else _collapsed(x) for name, x in columns.items()]
-    return np.stack(np.broadcast_arrays(*kept), axis=-1) if kept else current
+        merged[name] = _finite(name, value)
+        if name in manifest.get("masses", ()) and (merged[name] < 0).any():
+            raise ValueError(f'the parameter "{name}" is a mass, and cannot be negative')
+    return merged
+
+
+def stacked(values: Mapping[str, Array]) -> Array:
+    """The parameters along the last axis, after the dimensions of those that vary by row."""
+    try:
+        return np.stack(np.broadcast_arrays(*values.values()), axis=-1)
+    except ValueError:
+        shapes = ", ".join(f"{name} {x.shape}" for name, x in values.items() if x.ndim)
+        raise ValueError(f"the parameters' rows do not broadcast: {shapes}") from None
 
 
 def payload(
@@ -48,6 +59,9 @@ def payload(
         )
     if not np.allclose(I, np.swapaxes(I, -1, -2), rtol=1e-9, atol=1e-15):
         raise ValueError("the inertia is not symmetric")
+    moments = np.linalg.eigvalsh(I)
+    if (moments[..., 0] < -1e-9 * moments[..., 2]).any():
+        raise ValueError("the inertia has a negative principal moment")
 
     total, apart = own[0] + m, c - own[1:4]
     share = np.divide(m, total, out=np.zeros_like(total), where=total > 0)
@@ -67,7 +81,3 @@ def _finite(name: str, value: ArrayLike) -> Array:
     if not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite, but holds NaN or infinity")
     return array.astype(float)
-
-
-def _collapsed(values: Array) -> Any:
-    return values.flat[0] if values.size and (values == values.flat[0]).all() else values

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from kinegen.derive.tables import flat_pose
@@ -34,6 +34,7 @@ def manifest(
         "moving_links": layout.moving_links,
         "aux_count": tree.sizes["aux"],
         "parameters": list(tree.parameters),
+        **_masses(layout.links.values()),
         "constraints": [
             {"name": name, "rows": rows} for name, rows in tree.constraint_rows.items()
         ],
@@ -92,6 +93,12 @@ def _flexible(tree: Tree) -> dict[str, Any]:
     ]
     kept_loads = len(tree.assembly.of_type(KeptLoad))
     return {"flexible": records, "kept_load_count": kept_loads} if records else {}
+
+
+def _masses(links: Iterable[Link]) -> dict[str, Any]:
+    """The parameters that must not be negative."""
+    names = {parameter.name for link in links for parameter in within(link.variables[:1])}
+    return {"masses": sorted(names)} if names else {}
 
 
 def _inertia_parameters(link: Link | None) -> dict[str, Any]:

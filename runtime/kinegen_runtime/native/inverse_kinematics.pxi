@@ -201,8 +201,8 @@ cdef object solve_inverse_kinematics(
     else:
         raise ValueError("desired must be a Pose, a 4x4 matrix, or a position of 3 entries")
     lead = ()
-    if q.ndim > 1 or goals.ndim > 1:
-        lead = np.broadcast_shapes(np.shape(q)[:q.ndim - 1], np.shape(goals)[:goals.ndim - 1])
+    if q.ndim > 1 or goals.ndim > 1 or robot.row_settings:
+        lead = np.broadcast_shapes(np.shape(q)[:q.ndim - 1], np.shape(goals)[:goals.ndim - 1], robot._lead_shape(None))
         q = np.broadcast_to(q, (*lead, robot.position_count)).copy()
         goals = np.broadcast_to(goals, (*lead, goal_size)).copy()
     if out is not None:
@@ -213,6 +213,10 @@ cdef object solve_inverse_kinematics(
     cdef double *positions = data(q)
     cdef double *goal = data(goals)
     for row in range(math.prod(lead)):
+        for _, rows, start in robot.row_settings or ():
+            size = rows.shape[rows.ndim - 1]
+            own = np.broadcast_to(rows, (*lead, size))[np.unravel_index(row, lead)]
+            search.settings[start:start + size] = own
         with nogil:
             solved = search.solve(settings, positions + row * search.Q, goal + row * goal_size)
         if not solved:

@@ -18,6 +18,8 @@ cdef class Robot:
     cdef double *settings
     # Parts of the settings that differ by row: name, array and position.
     cdef list row_settings
+    # The parameters among them, by name and in the shapes that they were given.
+    cdef dict row_parameters
     cdef readonly str name
     cdef readonly Py_ssize_t position_count, generalized_count, aux_count
     cdef Kernel k_forward_kinematics, k_jacobian, k_mass_matrix, k_gravity, k_integrate
@@ -166,19 +168,20 @@ cdef class Robot:
     @property
     def parameters(self):
         """The run-time parameters by name, in the order of the columns of their derivatives."""
-        values = np.moveaxis(self.parameter_rows().copy(), -1, 0)
-        return dict(zip(self._manifest["parameters"], values.tolist() if values.ndim == 1 else values))
+        values = self.setting_memory[AUX_START + self.aux_count:].tolist()
+        by_row = {name: rows.copy() for name, rows in (self.row_parameters or {}).items()}
+        return dict(zip(self._manifest["parameters"], values)) | by_row
 
     def set_parameters(self, values):
         """Set some run-time parameters from a dict by name.
 
         An array gives a parameter a value for each row: its dimensions then lead every result.
         """
-        rows = parameters.updated(self._manifest["parameters"], self.parameter_rows(), values)
-        start = AUX_START + self.aux_count
-        self.row_settings = [("parameters", rows, start)] if rows.ndim > 1 else None
-        if rows.ndim == 1:
-            self.setting_memory[start:] = rows
+        values = parameters.updated(self._manifest, self.parameters, values)
+        by_row, start = {name: x for name, x in values.items() if x.ndim}, AUX_START + self.aux_count
+        self.row_settings = [("parameters", parameters.stacked(values), start)] if by_row else None
+        self.row_parameters = by_row
+        self.setting_memory[start:] = [0 if x.ndim else x for x in values.values()]
 
     def set_payload(self, link, mass, com=(0, 0, 0), inertia=None):
         """Have a link carry a body, in place of any earlier payload. Zero mass removes it.
@@ -189,16 +192,10 @@ cdef class Robot:
         index = self.library.targets.index(link)
         self.set_parameters(parameters.payload(self._manifest, index, mass, com, inertia))
 
-    cdef object parameter_rows(self):
-        for name, rows, _ in self.row_settings or ():
-            if name == "parameters":
-                return rows
-        return self.setting_memory[AUX_START + self.aux_count:]
-
     def fork(self):
         """The same model with a copy of the settings. It accepts this robot's load buffers."""
         cdef Robot other = robot_of(self.library, self.setting_memory)
-        other.row_settings = self.row_settings
+        other.row_settings, other.row_parameters = self.row_settings, self.row_parameters
         return other
 
     def load_buffer(self):
@@ -268,7 +265,6 @@ cdef class Robot:
         """
         cdef Frame room
         cdef const Frame *frame = self.library.targets.frame(target, tool, &room)
-        self._require_one_model("inverse kinematics")
         options = DEFAULT_IK if options is None else options
         return solve_inverse_kinematics(self, q0, frame, desired, options, out)
 
@@ -584,7 +580,7 @@ cdef class Robot:
         """A checked argument, whose name says its size."""
         size = {"q": self.position_count, "q0": self.position_count, "aux": self.aux_count}
         cdef cnp.ndarray rows = as_rows(value, name, size.get(name, self.generalized_count))
-        if not (np.isfinite(rows.min(initial=0)) and np.isfinite(rows.max(initial=0))):
+        if not is_finite_array(rows):
             raise self.library.error(KINEGEN_NOT_FINITE, name)
         return rows
 
