@@ -29,7 +29,9 @@ class ExudynCable:
                     bendingDamping=cable.bending_damping,
                     axialDamping=cable.axial_damping,
                     referenceAxialStrain=cable.reference_strain,
+                    useReducedOrderIntegration=cable.reduced_integration,
                     nodeNumbers=list(ends),
+                    **({"referenceCurvature": cable.reference_curvature} if d == 2 else {}),
                 )
             )
             if any(gravity):

@@ -9,6 +9,10 @@ from rigs import Y, Z, body
 CABLE = {"mass_per_length": 3, "bending_stiffness": 400, "axial_stiffness": 1e6}
 
 
+def build(rig):
+    return kg.build(rig(), features=["derivatives"])
+
+
 def cantilever(elements=8):
     model = kg.Model("cantilever")
     beam = model.add(
@@ -34,6 +38,8 @@ def planar_items():
             axial_stiffness=300,
             clamp_start=True,
             reference_strain=-0.01,
+            reference_curvature=0.05,
+            reduced_integration=1,
             axial_damping=0.5,
             bending_damping=0.02,
         )

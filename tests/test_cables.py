@@ -15,7 +15,7 @@ DOWN = (0, -9.81, 0)
 
 @pytest.fixture
 def beam():
-    return kg.build(rigs.cantilever())
+    return rigs.build(rigs.cantilever)
 
 
 def peer(model, **loads):
@@ -28,7 +28,7 @@ def energy(robot, run):
 
 @pytest.mark.parametrize("rig", [rigs.cantilever, rigs.planar_items, rigs.zip_line])
 def test_every_kernel_agrees_with_the_reference(rig):
-    report = kg.verify(kg.build(rig()), rig(), samples=2)
+    report = kg.verify(rigs.build(rig), rig(), samples=2)
     assert report.passed, report
     assert "refused" not in str(report)
 
@@ -46,6 +46,18 @@ def test_large_deflection_matches_exudyn(beam, force):
     expected = peer(rigs.cantilever(), gravity=DOWN, tip_force=force).static_equilibrium()
     assert q[-3] < -1.2
     assert_allclose(q, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("rule", [1, 2])
+def test_reduced_integration_of_a_curled_cable_matches_exudyn(rule, unoptimised):
+    model, force = kg.Model("curled"), (0, -300, 0)
+    line = {"start": (0, 0), "end": (L, 0), "elements": 3, "clamp_start": True, **CABLE}
+    rod = model.add(kg.Cable2D("rod", **line, reference_curvature=-0.2, reduced_integration=rule))
+    model.add(kg.Force(model.add(kg.MarkerNodePosition(rod.node(-1))), force))
+    robot = kg.build(model)
+    expected = peer(model, tip_force=force).static_equilibrium()
+    assert_allclose(robot.static_equilibrium(robot.neutral()), expected, atol=1e-8)
+    assert kg.verify(robot, model, samples=2).passed
 
 
 def test_frequencies_match_exudyn_and_euler_bernoulli(beam):
@@ -120,7 +132,7 @@ def test_energy_is_conserved_without_damping(beam):
 
 
 def test_a_rider_slides_across_elements_and_keeps_its_energy():
-    robot = kg.build(rigs.zip_line())
+    robot = rigs.build(rigs.zip_line)
     run = robot.simulate(robot.neutral(), None, 1.1, dt=5e-4)
     assert run.q[-1, 0] > 1.5
     assert np.abs(robot.constraints(run.q).residual).max() < 1e-9
@@ -130,7 +142,7 @@ def test_a_rider_slides_across_elements_and_keeps_its_energy():
 
 
 def test_a_rider_rests_where_the_cable_bears_its_weight():
-    robot = kg.build(rigs.zip_line())
+    robot = rigs.build(rigs.zip_line)
     with pytest.raises(kg.SolverError, match="no static equilibrium"):
         robot.static_equilibrium(robot.neutral())  # It slides off the lower end.
     robot.set_gravity(across := np.array([-1.5, 0, -9]))
@@ -146,7 +158,7 @@ def test_a_rider_rests_where_the_cable_bears_its_weight():
 
 
 def test_past_an_end_a_slider_follows_the_tangent():
-    robot, reference = kg.build(rigs.planar_items()), FlexibleReference(rigs.planar_items())
+    robot, reference = rigs.build(rigs.planar_items), FlexibleReference(rigs.planar_items())
     q = robot.neutral()
     q[-4:] += (0.02, -0.1, 0.1, -0.3)
     q[:2] = q[-4:-2] + 0.4 * q[-2:]
@@ -157,8 +169,15 @@ def test_past_an_end_a_slider_follows_the_tangent():
         assert_allclose(ours, theirs, atol=1e-9)
 
 
+def test_the_bias_of_a_slider_is_exact_beside_the_cable(rng):
+    robot, reference = rigs.build(rigs.zip_line), FlexibleReference(rigs.zip_line())
+    q = robot.neutral() + 0.03 * rng.normal(size=robot.position_count)
+    qd = rng.normal(size=robot.generalized_count)
+    assert_allclose(robot.constraints(q, qd).bias, reference.constraint_equations(q, qd)[4], 1e-9)
+
+
 def test_contact_pushes_only_a_circle_that_touches():
-    robot = kg.build(rigs.planar_items())
+    robot = rigs.build(rigs.planar_items)
     q, rest, disc = robot.neutral(), np.zeros(robot.generalized_count), robot.position_slice("disc")
     corners = robot.marker("outline", q).coordinates.reshape(-1, 2)
     chord = corners[4] - corners[3]
@@ -169,7 +188,7 @@ def test_contact_pushes_only_a_circle_that_touches():
 
 
 def test_implicit_steps_follow_contact_and_a_planar_slide():
-    robot = kg.build(rigs.planar_items())
+    robot = rigs.build(rigs.planar_items)
     robot.set_gravity((1, -3, 0))
     fine, implicit = (
         robot.simulate(robot.neutral(), None, 0.2, dt=2e-4, method=method)
@@ -187,6 +206,7 @@ def test_implicit_steps_follow_contact_and_a_planar_slide():
         ({"end": (1, 0, 0)}, "end must have 2"),
         ({"mass_per_length": 0}, "must be positive"),
         ({"clamp_end": "yes"}, "True or False"),
+        ({"reduced_integration": 3}, "0, 1 or 2"),
     ],
 )
 def test_a_bad_cable_is_refused(change, message):
@@ -216,7 +236,7 @@ def test_an_item_that_does_not_fit_a_cable_is_refused(make, message):
 
 def test_what_has_no_flexible_form_refuses():
     with pytest.raises(kg.BuildError, match="flexible bodies"):
-        kg.build(rigs.cantilever(), features=["derivatives"])
+        kg.build(rigs.cantilever(), features=["identification"])
     with pytest.raises(kg.ModelError, match="flexible bodies"):
         kg.equations(rigs.cantilever())
 

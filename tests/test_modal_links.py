@@ -15,7 +15,7 @@ L, DENSITY, EI = 1.5, 0.8, (60, 200)
 
 @pytest.fixture
 def arm():
-    return kg.build(rigs.flexible_arm())
+    return rigs.build(rigs.flexible_arm)
 
 
 def whip(stiffening=None):

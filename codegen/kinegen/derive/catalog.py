@@ -27,7 +27,6 @@ from kinegen.derive.kernel import KERNELS
 from kinegen.derive.tree import Tree
 from kinegen.program.statements import Program
 from kinegen_runtime import BuildError
-from kinegen_runtime.errors import listing
 
 
 def derivations(tree: Tree, features: Collection[str]) -> list[Callable[[], Program]]:
@@ -37,10 +36,10 @@ def derivations(tree: Tree, features: Collection[str]) -> list[Callable[[], Prog
 
 def named_derivations(tree: Tree, features: Collection[str]) -> dict[str, Callable[[], Program]]:
     """The same, by the names that the programs will have."""
-    if features and tree.flexible:
+    if "identification" in features and tree.flexible:
         raise BuildError(
-            f"{listing(features)} cannot be built for a model with flexible bodies. "
-            "static_equilibrium, eigenfrequencies and simulate need no feature"
+            '"identification" cannot be built for a model with flexible bodies: '
+            "their inertia is not ten numbers for each link"
         )
     wanted = [kernel for kernel in KERNELS if kernel.feature in (None, *features)]
     named: dict[str, Callable[[], Program]] = {}

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from kinegen.model import items, values
 from kinegen.model.items import Item
-from kinegen.model.records import GROUND, Joint, Matrix
+from kinegen.model.records import GROUND, ZERO, Joint, Matrix
 from kinegen.model.sites import CablePoint
 from kinegen_runtime import ModelError
 
@@ -42,6 +42,7 @@ class Cable(Item):
     reference_strain: float = 0.0
     axial_damping: float = 0.0
     bending_damping: float = 0.0
+    reduced_integration: int = 0
 
     dimension: ClassVar[int]
     checks = {
@@ -54,6 +55,7 @@ class Cable(Item):
         "reference_strain": values.number,
         "axial_damping": values.amount,
         "bending_damping": values.amount,
+        "reduced_integration": items.index,
     }
 
     def __post_init__(self) -> None:
@@ -65,6 +67,8 @@ class Cable(Item):
                 raise ModelError("start and end are the same point")
             if self.elements > MAX_ELEMENTS:
                 raise ModelError(f"a cable is limited to {MAX_ELEMENTS} elements")
+            if self.reduced_integration > 2:
+                raise ModelError("reduced_integration must be 0, 1 or 2")
 
     @property
     def length(self) -> float:
@@ -83,6 +87,10 @@ class Cable(Item):
         """As columns: two normals of the straight cable, and its direction."""
         along = values.triple(np.pad(self.direction, (0, 3 - self.dimension)), "the direction")
         return Joint("", "prismatic", GROUND, "", axis=along).basis
+
+    @property
+    def rest_curvature(self) -> tuple[float, float, float]:
+        return ZERO
 
     @property
     def mass(self) -> float:
@@ -127,19 +135,27 @@ class Cable(Item):
 
 @dataclass(frozen=True)
 class Cable2D(Cable):
-    """A cable in the world's xy plane, straight from `start` to `end` when it is unloaded.
+    """A cable in the world's xy plane, which starts out straight from `start` to `end`.
 
-    Its energy per length is (EA (ε - reference_strain)² + EI κ²) / 2, with EA `axial_stiffness` and
-    EI `bending_stiffness`. The dampings multiply the rates of ε and κ. A clamp holds an end's
-    position and direction in the world.
+    Its energy per length is (EA (ε - reference_strain)² + EI (κ - reference_curvature)²) / 2, with
+    EA `axial_stiffness` and EI `bending_stiffness`. The dampings multiply the rates of ε and κ. A
+    clamp holds an end's position and direction in the world. `reduced_integration` of 1 or 2 takes
+    the energy at fewer points, which keeps a coarse mesh from being too stiff as it bends.
     """
 
+    reference_curvature: float = field(default=0.0, kw_only=True)
+
     dimension = 2
+    checks = {**Cable.checks, "reference_curvature": values.number}
+
+    @property
+    def rest_curvature(self) -> tuple[float, float, float]:
+        return 0.0, 0.0, self.reference_curvature
 
 
 @dataclass(frozen=True)
 class Cable3D(Cable):
-    """As `Cable2D`, in space. It bends alike in all directions, and has no torsion."""
+    """As `Cable2D`, in space. It is straight at rest, bends alike all round, and has no torsion."""
 
     dimension = 3
 

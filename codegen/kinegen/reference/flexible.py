@@ -172,7 +172,8 @@ def _strains(curve: Curve, e: Any) -> Iterator[tuple[float, float, Any]]:
         yield length * cable.axial_stiffness, length * cable.axial_damping, strain
     for length, S_s, S_ss in curve.bending_points:
         kappa = np.cross(S_s @ e, S_ss @ e, axis=0) / np.sum((S_s @ e) ** 2, axis=0)
-        yield length * cable.bending_stiffness, length * cable.bending_damping, kappa
+        bend = (kappa.T - cable.rest_curvature).T
+        yield length * cable.bending_stiffness, length * cable.bending_damping, bend
 
 
 def _element_force(curve: Curve, e: Matrix, e_dot: Matrix) -> Matrix:

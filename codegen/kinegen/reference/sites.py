@@ -60,13 +60,14 @@ class Curve:
 
     @cached_property
     def axial_points(self) -> list[tuple[float, Matrix]]:
-        return [(w * self.L, self.interpolation(x, 1)) for x, w in gauss(5)]
+        simpson = [(0.0, 1 / 6), (0.5, 4 / 6), (1.0, 1 / 6)]
+        rule = (gauss(5), gauss(4), simpson)[self.cable.reduced_integration]
+        return [(w * self.L, self.interpolation(x, 1)) for x, w in rule]
 
     @cached_property
     def bending_points(self) -> list[tuple[float, Matrix, Matrix]]:
-        return [
-            (w * self.L, self.interpolation(x, 1), self.interpolation(x, 2)) for x, w in gauss(3)
-        ]
+        rule = gauss(2 if self.cable.reduced_integration else 3)
+        return [(w * self.L, self.interpolation(x, 1), self.interpolation(x, 2)) for x, w in rule]
 
     def at(self, element: int, fraction: float, order: int = 0) -> tuple[Matrix, Matrix]:
         """r or r′, and its Jacobian. Past its ends, an element goes straight on."""

@@ -37,6 +37,14 @@ class Linearization:
         """The rate of a part of the settings."""
         return replace(self.rates["settings"], shape=part.shape, offset=part.offset)
 
+    def write_jacobians(self, result: str, q: Array, by_q: Array, **by_others: Array) -> None:
+        """Those of the output named `result`: along q's tangent, and by each named input."""
+        for j in self.columns(zeros("direction", self.tree.G), q):
+            write_column(by_q, j, self.rates[result])
+        for name, out in by_others.items():
+            for j in self.columns(self.rates[name]):
+                write_column(out, j, self.rates[result])
+
     def columns(self, direction: Array, q: Array | None = None) -> Iterator[Index]:
         """In a loop: run with each entry of `direction` in turn at one, and give its index.
 

@@ -6,16 +6,18 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from kinegen.derive import factorization
-from kinegen.derive.derivatives.directional import Linearization, write_column
+from kinegen.derive.derivatives.directional import Linearization
 from kinegen.derive.derivatives.rigid import rigid_derivatives
 from kinegen.derive.forward_dynamics import forward_dynamics
+from kinegen.derive.inverse_dynamics import inverse_dynamics
 from kinegen.derive.items.loads import coordinate_targets, kept_forces
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.kernel import CallerLoads, Positions, Rates, SquareOut, kernel
+from kinegen.derive.mass_matrix import mass_matrix
 from kinegen.derive.passive import has_passive_forces, passive
 from kinegen.derive.tree import Tree
 from kinegen.model.assembly import KeptLoad
-from kinegen.program.arrays import Array, each, scratch, stored, zeros
+from kinegen.program.arrays import Array, each, scratch, stored
 from kinegen.program.recorder import loop
 from kinegen.program.routine import In, Routine, switch
 from kinegen.program.statements import Scalar
@@ -63,6 +65,11 @@ def inverse_dynamics_derivatives(
     by_qdd: SquareOut,
 ) -> None:
     """The derivatives of inverse dynamics. Each load is constant in the axes it is given in."""
+    if tree.flexible:
+        dynamics = Linearization(tree, inverse_dynamics, q, qd, qdd, loads, scratch("tau", tree.G))
+        dynamics.write_jacobians("out", q, by_q, qd=by_qd)
+        mass_matrix(tree, q, by_qdd)
+        return
     rigid_derivatives(tree, q, qd, qdd, loads, by_q, by_qd, by_qdd)
     if has_passive_forces(tree) or tree.assembly.of_type(KeptLoad):
         subtract_item_derivatives(tree, q, qd, by_q, by_qd)
@@ -88,13 +95,7 @@ def forward_dynamics_derivatives(
     qdd = scratch("qdd", tree.G)
     if tree.sizes["rows"]:
         dynamics = Linearization(tree, forward_dynamics, q, qd, forces, loads, qdd)
-        for columns, out in (
-            (dynamics.columns(zeros("direction", tree.G), q), by_q),
-            (dynamics.columns(dynamics.rates["qd"]), by_qd),
-            (dynamics.columns(dynamics.rates["forces"]), by_forces),
-        ):
-            for j in columns:
-                write_column(out, j, dynamics.rates["out"])
+        dynamics.write_jacobians("out", q, by_q, qd=by_qd, forces=by_forces)
         return
     # Inverse dynamics of the result gives the forces back, so ∂q̈ = -M⁻¹ ∂τ.
     M = scratch("M", tree.G, tree.G)

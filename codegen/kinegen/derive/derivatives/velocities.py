@@ -5,13 +5,15 @@ from __future__ import annotations
 from typing import Annotated
 
 from kinegen.derive import kinematics
+from kinegen.derive.derivatives.directional import Linearization
 from kinegen.derive.derivatives.rigid import Disturbances
+from kinegen.derive.items.marker_kernels import coordinate_marker
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.kernel import BodyIndex, JacobianOut, Offset, Positions, Rates, kernel
 from kinegen.derive.spatial import Motion, Pose
 from kinegen.derive.tree import Tree
 from kinegen.derive.world import World
-from kinegen.program.arrays import Array, zeros
+from kinegen.program.arrays import Array, scratch, zeros
 from kinegen.program.recorder import chain
 from kinegen.program.routine import Out
 
@@ -29,6 +31,11 @@ def forward_velocity_derivatives(
     by_qd: JacobianOut,
 ) -> None:
     """The derivatives of the target's angular and linear velocity. The second is its Jacobian."""
+    if tree.flexible:
+        arguments = q, qd, body, offset, scratch("velocity", 6)
+        velocity = Linearization(tree, kinematics.forward_velocity_kinematics, *arguments)
+        velocity.write_jacobians("out", q, by_q, qd=by_qd)
+        return
     world, tables = World(tree, q, qd), tree.tables
     disturbances = Disturbances(world, q, qd, zeros("steady", tree.G))
     p, v = world.pose(body).point(Pose.of(offset).p), world.velocity(body)
@@ -53,6 +60,11 @@ def coordinate_rate_derivatives(
     tree: Tree, target: int, q: Positions, qd: Rates, by_q: PerCoordinate, by_qd: PerCoordinate
 ) -> None:
     """The derivatives of the rates of a marker's coordinates."""
+    if tree.flexible:
+        values = scratch("values", len(by_q)), scratch("rates", len(by_q))
+        marker = Linearization(tree, coordinate_marker, target, q, qd, *values, by_qd)
+        marker.write_jacobians("coordinate_rates", q, by_q)
+        return
     markers = Markers(tree, q, qd)
     state = markers[list(tree.targets)[target]]
     tangents = [markers.at.along(k) for k in range(tree.G)]

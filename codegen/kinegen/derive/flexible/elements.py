@@ -43,7 +43,7 @@ def _laws(part: CablePart) -> tuple[_Law, _Law]:
         return [sp.sqrt(let(r_s.dot(r_s))) - 1 - let(cable.reference_strain)]
 
     def curvature(r_s: Vector, r_ss: Vector) -> list[Scalar]:
-        return [*r_s.cross(r_ss) * (1 / let(r_s.dot(r_s)))]
+        return [*r_s.cross(r_ss) * (1 / let(r_s.dot(r_s))) - Vector(cable.rest_curvature)]
 
     return (
         _Law(part.axial, 1, stretch, cable.axial_stiffness, cable.axial_damping),

@@ -20,8 +20,14 @@ from kinegen.program.arrays import Array, Table
 from kinegen.program.recorder import let
 from kinegen.program.statements import Index, Scalar
 
-#: Gauss points in an element. Four give its mass matrix exactly.
-_MASS_POINTS, _AXIAL_POINTS, _BENDING_POINTS = 4, 5, 3
+#: Four Gauss points give an element's mass matrix exactly.
+_MASS_POINTS = 4
+#: By `reduced_integration`, the rules for the axial and the bending energy.
+_RULES = (
+    (hermite.gauss(5), hermite.gauss(3)),
+    (hermite.gauss(4), hermite.gauss(2)),
+    (np.array([(0, 1 / 6), (0.5, 2 / 3), (1, 1 / 6)]), hermite.gauss(2)),
+)
 
 
 class Part:
@@ -90,13 +96,12 @@ class CablePart(Part):
         self.axial, self.bending = (
             self.table(
                 name,
-                "At each Gauss point: its length, and the first and second derivatives of S.",
-                [
-                    [L * w, *hermite.shape(x, L, 1), *hermite.shape(x, L, 2)]
-                    for x, w in hermite.gauss(count)
-                ],
+                "At each point of its rule: its length, and the first and second derivatives of S.",
+                [[L * w, *hermite.shape(x, L, 1), *hermite.shape(x, L, 2)] for x, w in points],
             )
-            for name, count in (("axial", _AXIAL_POINTS), ("bending", _BENDING_POINTS))
+            for name, points in zip(
+                ("axial", "bending"), _RULES[cable.reduced_integration], strict=True
+            )
         )
 
     def entries(self, element: Index) -> list[Index]:

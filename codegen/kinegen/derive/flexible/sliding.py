@@ -86,10 +86,10 @@ def _nearest(curve: Curve, p: Vector) -> tuple[Scalar, Scalar, list[Scalar], lis
 def _extended(fraction: Scalar, L: float) -> list[list[Scalar]]:
     """S and its two derivatives, for an element that goes straight on past its ends."""
     within = clamped(fraction)
-    beyond = let(L * (fraction - within))
+    beyond = let(fraction - within)  # Exactly zero within the element.
     S, S_s, S_ss = ([let(S_k) for S_k in shape(within, L, order)] for order in range(3))
     return [
-        [let(S_k + beyond * slope) for S_k, slope in zip(S, S_s, strict=True)],
+        [let(S_k + let(L * beyond) * slope) for S_k, slope in zip(S, S_s, strict=True)],
         S_s,
         [let(Select(let(beyond**2), 0, S_k)) for S_k in S_ss],
     ]
