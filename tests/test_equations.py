@@ -91,8 +91,8 @@ def test_equations_evaluate_to_the_reference(make, is_staged, rng):
 
 
 def test_a_model_past_the_limit_is_refused():
-    with pytest.raises(kg.ModelError, match="limited to 3000"):
-        kg.equations(kg.Model.from_dh([kg.DHRow(a=1, mass=1)] * 100))
+    with pytest.raises(kg.ModelError, match="limited to 6000"):
+        kg.equations(kg.Model.from_dh([kg.DHRow(a=1, mass=1)] * 120))
 
 
 def test_names_stay_text_in_latex():

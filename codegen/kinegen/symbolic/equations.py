@@ -24,8 +24,8 @@ from kinegen.symbolic import printing
 from kinegen.symbolic.closed_form import ClosedForms, TooLarge, readable
 from kinegen_runtime import ModelError
 
-#: The mass matrix takes work in proportion to `Tree.path_total`: this is a chain of about 75.
-MOST_PAIRS = 3000
+#: The mass matrix takes work in proportion to `Tree.path_total`: this is a chain of about 110.
+MOST_PAIRS = 6000
 
 Rows = list[list[Scalar]]
 
