@@ -177,5 +177,6 @@ def _imported(module: str) -> Any:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise ImportError(
-            f'drawing needs matplotlib: pip install "kinegen[plot]" ({error})', name=error.name
+            f"drawing needs the extra kinegen[plot]: pip install matplotlib ({error})",
+            name=error.name,
         ) from None
