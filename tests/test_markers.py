@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 import kinegen as kg
 import rigs
 from conftest import ROOT
-from kinegen.model.marker_table import marker_table
 from kinegen.reference import differences
+from marker_table import marker_table
 from peers import assert_close
 
 LENGTH, RATE = sp.symbols("length rate")

@@ -32,8 +32,6 @@ from kinegen.model.flexible_markers import (
 )
 from kinegen.model.laws import ForceLaw, StateEquation
 from kinegen.model.markers import (
-    MarkerBodiesRelativeRotationCoordinate,
-    MarkerBodiesRelativeTranslationCoordinate,
     MarkerBodyMass,
     MarkerBodyPosition,
     MarkerBodyRigid,
@@ -50,6 +48,10 @@ from kinegen.model.modal_links import ModalLink
 from kinegen.model.nodes import FirstOrderNode, PointMass
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Mimic
+from kinegen.model.relative_markers import (
+    MarkerBodiesRelativeRotationCoordinate,
+    MarkerBodiesRelativeTranslationCoordinate,
+)
 from kinegen_runtime import (
     BuildError,
     CoordinateForce,

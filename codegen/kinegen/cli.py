@@ -13,9 +13,7 @@ from pathlib import Path
 from kinegen import api
 from kinegen.build import cache
 from kinegen.export import LANGUAGES
-from kinegen.model.builder import Model
-from kinegen.model.options import ModelOptions
-from kinegen.model.source import as_model
+from kinegen.model.flags import add_model_arguments, given_model
 from kinegen.model.summary import summary
 from kinegen_runtime import KinegenError, ModelWarning
 from kinegen_runtime.loader import load_robot
@@ -41,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _generate(arguments: argparse.Namespace) -> None:
     """Write and compile a Python package that needs no SymPy or compiler."""
     package = api.generate(
-        _model(arguments),
+        given_model(arguments),
         arguments.output,
         name=arguments.name,
         features=arguments.feature,
@@ -53,7 +51,7 @@ def _generate(arguments: argparse.Namespace) -> None:
 def _export(arguments: argparse.Namespace) -> None:
     """Write a self-contained C library, C++ library or Rust crate."""
     folder = api.export(
-        _model(arguments),
+        given_model(arguments),
         arguments.output,
         lang=arguments.lang,
         name=arguments.name,
@@ -69,7 +67,7 @@ def _export(arguments: argparse.Namespace) -> None:
 
 def _verify(arguments: argparse.Namespace) -> int:
     """Compare every kernel with an independent reference."""
-    model = _model(arguments)
+    model = given_model(arguments)
     if arguments.package:
         robot = load_robot(arguments.package)
     else:
@@ -82,20 +80,20 @@ def _verify(arguments: argparse.Namespace) -> int:
 def _info(arguments: argparse.Namespace) -> None:
     """Print the tree, coordinates, limits, masses and warnings, without compiling."""
     warnings.simplefilter("ignore", ModelWarning)  # The summary holds them.
-    print(summary(_model(arguments)))
+    print(summary(given_model(arguments)))
 
 
 def _draw(arguments: argparse.Namespace) -> None:
     """Save a picture of the links, connectors, constraints and markers."""
     settings = {name: getattr(arguments, name) for name in arguments.settings}
     given = {name: value for name, value in settings.items() if value is not None}
-    api.build(_model(arguments)).draw(arguments.q, arguments.output, **given)
+    api.build(given_model(arguments)).draw(arguments.q, arguments.output, **given)
     print(f"wrote {arguments.output}")
 
 
 def _equations(arguments: argparse.Namespace) -> None:
     """Print the equations of motion, positions and Jacobians."""
-    equations = api.equations(_model(arguments))
+    equations = api.equations(given_model(arguments))
     print(equations.latex() if arguments.latex else equations)
 
 
@@ -122,7 +120,7 @@ def _parser() -> argparse.ArgumentParser:
         )
         sub.set_defaults(run=run)
         if model:
-            _add_model_arguments(sub)
+            add_model_arguments(sub)
         return sub
 
     generate = command(_generate)
@@ -184,99 +182,6 @@ def _add_draw_arguments(parser: argparse.ArgumentParser) -> None:
         add("--show-names", action="store_true", help="write each marker's name"),
     ]
     parser.set_defaults(settings=[setting.dest for setting in settings])
-
-
-def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "model", metavar="MODEL", type=Path, help="a .urdf, a .xacro, or a .py that defines `model`"
-    )
-    add = parser.add_argument_group("model options").add_argument
-    add("--floating-base", action="store_true", default=None, help="let the root link move freely")
-    add(
-        "--no-mimic",
-        dest="mimic",
-        action="store_false",
-        default=None,
-        help="give mimic joints coordinates of their own",
-    )
-    add(
-        "--friction",
-        action="store_true",
-        default=None,
-        help="include the joints' damping and friction",
-    )
-    add(
-        "--lock",
-        action="append",
-        default=[],
-        metavar="JOINT[=VALUE]",
-        help="hold a joint still; several values are separated by spaces",
-    )
-    add(
-        "--armature",
-        action="append",
-        default=[],
-        metavar="JOINT=VALUE",
-        help="a joint's rotor inertia",
-    )
-    for flag, part, what in ("inertia", "LINK", "inertia"), ("placement", "JOINT", "origin"):
-        add(
-            f"--variable-{flag}",
-            action="append",
-            default=[],
-            metavar=part,
-            help=f"make its {what} a run-time parameter",
-        )
-    add(
-        "--joint-order",
-        metavar="ORDER",
-        help="breadth_first, or the joints' names separated by commas",
-    )
-    add(
-        "--xacro-arg",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="an argument of a .xacro file",
-    )
-
-
-def _model(arguments: argparse.Namespace) -> Model:
-    options = ModelOptions(
-        variable_inertia=arguments.variable_inertia,
-        variable_placement=arguments.variable_placement,
-        lock=dict(_setting("--lock", text) for text in arguments.lock),
-        armature={
-            name: _one(name, value)
-            for name, value in (_setting("--armature", text) for text in arguments.armature)
-        },
-    )
-    for flag in "floating_base", "mimic", "friction":  # Those left out keep a .py model's choice.
-        if (value := getattr(arguments, flag)) is not None:
-            options[flag] = value
-    if order := arguments.joint_order:
-        options["joint_order"] = order if order == "breadth_first" else order.split(",")
-    xacro_args = {}
-    for text in arguments.xacro_arg:
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise ValueError(f'--xacro-arg takes NAME=VALUE, not "{text}"')
-        xacro_args[name.removesuffix(":")] = value
-    return as_model(arguments.model, xacro_args, **options)
-
-
-def _setting(flag: str, text: str) -> tuple[str, list[float] | None]:
-    name, equals, value = text.rpartition("=")
-    try:
-        return (name, [float(word) for word in value.split()]) if equals else (text, None)
-    except ValueError:
-        raise ValueError(f'{flag} {text}: "{value}" is not a number such as 0.25') from None
-
-
-def _one(name: str, value: list[float] | None) -> float:
-    if value is None or len(value) != 1:
-        raise ValueError(f"--armature needs one value, as in {name}=0.01")
-    return value[0]
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -15,6 +15,10 @@ from kinegen.model.cables import Cable
 from kinegen.model.laws import Inputs
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Joint, Matrix
+from kinegen.model.relative_markers import (
+    MarkerBodiesRelativeRotationCoordinate,
+    MarkerBodiesRelativeTranslationCoordinate,
+)
 from kinegen.model.scope import Scope
 from kinegen.model.sites import Site
 from kinegen.reference import rotation
@@ -141,7 +145,7 @@ def _(marker: records.MarkerNodeRotationCoordinate, scene: Scene) -> Coordinates
 
 
 @coordinates.register
-def _(marker: records.MarkerBodiesRelativeTranslationCoordinate, scene: Scene) -> Coordinates:
+def _(marker: MarkerBodiesRelativeTranslationCoordinate, scene: Scene) -> Coordinates:
     a, b = (
         scene.links[marker.body0].carrying(marker.xyz0),
         scene.links[marker.body1].carrying(marker.xyz1),
@@ -151,7 +155,7 @@ def _(marker: records.MarkerBodiesRelativeTranslationCoordinate, scene: Scene) -
 
 
 @coordinates.register
-def _(marker: records.MarkerBodiesRelativeRotationCoordinate, scene: Scene) -> Coordinates:
+def _(marker: MarkerBodiesRelativeRotationCoordinate, scene: Scene) -> Coordinates:
     a, b, axis = scene.links[marker.body0], scene.links[marker.body1], np.array(marker.axis)
     turned = a.R.T @ b.R @ marker.across
     angle = np.arctan2(np.cross(axis, marker.across) @ turned, marker.across @ turned)

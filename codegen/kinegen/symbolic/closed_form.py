@@ -34,7 +34,6 @@ class ClosedForms:
     """`groups` are angles about parallel axes, whose sums stay inside one sine or cosine."""
 
     def __init__(self, statements: Sequence[Let], groups: Mapping[Symbol, int]) -> None:
-        self._statements = {statement.symbol: statement for statement in statements}
         self._groups, self._products, self._terms = groups, 0, 0
         #: Each factor, and whether it is an angle.
         self._factors: list[tuple[Scalar, bool]] = []

@@ -71,7 +71,9 @@ cdef class Batch:
     def __dealloc__(self):
         PyMem_RawFree(self.streams)
 
-    cdef int prepare(self, Robot robot, Kernel kernel, list inputs, const Frame *frame, object loads) except -1:
+    cdef int prepare(
+        self, Robot robot, Kernel kernel, list inputs, const Frame *frame, object loads
+    ) except -1:
         """`inputs` has a name, an array and a count of its own dimensions for each kernel input."""
         cdef int i, n = 1
         cdef AnyLoad load
@@ -96,7 +98,9 @@ cdef class Batch:
         for i, load in self.loads.batched or ():
             for rows, slot in (load.torque_rows, 0), (load.force_rows, 3):
                 if rows is not None:
-                    sources.append((f"loads[{i}]", rows, 1, self.loads_slot + 9 * i + slot, 2 * i + 1))
+                    sources.append(
+                        (f"loads[{i}]", rows, 1, self.loads_slot + 9 * i + slot, 2 * i + 1)
+                    )
         self.broadcast(sources)
         self.streams = <Stream *>allocate((len(sources) + MOST_ARRAYS) * sizeof(Stream))
         for name, array, own, slot, padding in sources:
@@ -126,7 +130,9 @@ cdef class Batch:
         cdef int i
         return tuple([self.shape[i] for i in range(self.ndim)])
 
-    cdef Stream *add_stream(self, str name, cnp.ndarray array, int own, Py_ssize_t slot) except NULL:
+    cdef Stream *add_stream(
+        self, str name, cnp.ndarray array, int own, Py_ssize_t slot
+    ) except NULL:
         """For an array whose last dimension is one row. With `own` at 2, time comes before that."""
         cdef Stream *stream = self.streams + self.stream_count
         cdef int i, lead = array.ndim - own
@@ -143,7 +149,8 @@ cdef class Batch:
 
     cdef int execute(self) except -1:
         cdef int width = self.width()
-        cdef Py_ssize_t useful = min(self.row_count * self.row_cost // THREAD_WORK, -(-self.row_count // width))
+        cdef Py_ssize_t blocks = (self.row_count + width - 1) // width
+        cdef Py_ssize_t useful = min(self.row_count * self.row_cost // THREAD_WORK, blocks)
         cdef int i, count = max(1, min(useful, threads.limit))
         cdef Worker *worker
         cdef Worker *first = NULL
@@ -167,7 +174,7 @@ cdef class Batch:
             self.loads.users -= 1
         for i in range(count):
             worker = self.workers + i
-            if worker.status != KINEGEN_OK and (first == NULL or worker.failed_row < first.failed_row):
+            if worker.status and (first == NULL or worker.failed_row < first.failed_row):
                 first = worker
         if first != NULL:
             raise self.failure(first)
@@ -231,7 +238,9 @@ cdef class Batch:
         block.call.body, block.call.loads, block.call.load_count = self.frame.body, place, count
         repeat(block.memory, data(self.settings), self.library.setting_count, width)
         if self.kernel.takes_frame:
-            repeat(<double *>block.arrays[self.kernel.first_output - 1], self.frame.offset, 12, width)
+            repeat(
+                <double *>block.arrays[self.kernel.first_output - 1], self.frame.offset, 12, width
+            )
         for i in range(count):
             load = self.loads.raw + i
             (<int *>place)[0], (<int *>(place + 1 + 6 * width))[0] = load.target, load.kind
@@ -299,7 +308,8 @@ cdef class Batch:
 
     @cython.final
     cdef inline void find_rows(
-        self, Stream *stream, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, int width, char **rows
+        self, Stream *stream, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, int width,
+        char **rows,
     ) noexcept nogil:
         """Spare lanes repeat the last row."""
         cdef Py_ssize_t row
@@ -328,48 +338,3 @@ cdef void repeat(double *lanes, const double *values, Py_ssize_t count, int widt
     for i in range(count):
         for lane in range(width):
             lanes[i * width + lane] = values[i]
-
-
-cdef object run_batch(Robot robot, Kernel kernel, tuple given, const Frame *frame, object loads, object out):
-    cdef Batch batch = Batch()
-    cdef Slot *slot
-    cdef int i, k
-    inputs = [(name, array, 1) for name, array in zip(kernel.input_names, input_arrays(kernel, given))]
-    batch.prepare(robot, kernel, inputs, frame, loads)
-
-    results, copies = [], []
-    for i in range(kernel.output_count):
-        slot = kernel.outputs + i
-        for k in range(slot.ndim):
-            batch.shape[batch.ndim + k] = slot.shape[k]
-        if out is None:
-            results.append(new_array(FLOAT64, batch.ndim + slot.ndim, batch.shape))
-        else:
-            results.append(checked_out(out_tuple(out, kernel.output_count)[i], batch.ndim + slot.ndim, batch.shape))
-    if out is not None:  # A refusal must leave it untouched.
-        refuse_shared(results)
-        batch.only_check = True
-        batch.execute()
-        batch.only_check = False
-
-    for i, result in enumerate(results):
-        rows = result.reshape((*batch.lead(), kernel.outputs[i].size))
-        if out is not None and not can_write_directly(rows, result, batch.kept):
-            rows = np.empty(rows.shape)
-            copies.append((result, rows))
-        batch.add_stream("out", rows, 1, batch.slots[kernel.first_output + i]).is_output = True
-    batch.execute()
-    for result, rows in copies:
-        result[...] = rows.reshape(result.shape)
-    return results[0] if kernel.output_count == 1 else tuple(results)
-
-
-cdef bint can_write_directly(object rows, object result, list others) except -1:
-    """Whether `rows` is a view of the result in which each row overwrites only its own inputs."""
-    if not (rows.flags.aligned and np.may_share_memory(rows, result)):
-        return False
-    for other in others:
-        is_same = data(other) == data(rows) and other.shape == rows.shape and other.strides == rows.strides
-        if not is_same and np.may_share_memory(rows, other):
-            return False
-    return True

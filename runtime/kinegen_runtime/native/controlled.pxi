@@ -25,7 +25,9 @@ cdef class BoundCall(Batch):
 cdef BoundCall bound(Robot robot, str name, list inputs, list outputs, object loads):
     cdef BoundCall call = BoundCall()
     cdef Kernel kernel = robot.kernel(name)
-    call.prepare(robot, kernel, [(key, x, 1) for key, x in zip(kernel.input_names, inputs)], NULL, loads)
+    call.prepare(
+        robot, kernel, [(key, x, 1) for key, x in zip(kernel.input_names, inputs)], NULL, loads
+    )
     for i, array in enumerate(outputs):
         call.add_stream("out", array, 1, call.slots[kernel.first_output + i]).is_output = True
     call.memory = call.open_worker(&call.worker)
@@ -61,7 +63,7 @@ cdef class States:
 
 @cython.final
 cdef class ControlledRollout:
-    """As the step kernels, with all rows at one stage together, since the function takes them so."""
+    """As the step kernels, but all rows take a stage together, as the function needs."""
 
     cdef Robot robot
     cdef object controller
@@ -76,14 +78,20 @@ cdef class ControlledRollout:
         self.efforts, self.travel = np.zeros_like(state.qd), np.zeros_like(state.qd)
         self.unit_q = np.empty_like(state.q)
         staged = robot.with_rows("aux", stage.aux, AUX_START)
-        self.normalise = bound(robot, "integrate", [stage.q, np.zeros_like(state.qd)], [self.unit_q], None)
+        self.normalise = bound(
+            robot, "integrate", [stage.q, np.zeros_like(state.qd)], [self.unit_q], None
+        )
         self.position_rates = bound(robot, "position_rates", [stage.q, stage.qd], [slope.q], None)
-        self.dynamics = bound(staged, "forward_dynamics", [stage.q, stage.qd, self.efforts], [slope.qd], loads)
+        self.dynamics = bound(
+            staged, "forward_dynamics", [stage.q, stage.qd, self.efforts], [slope.qd], loads
+        )
         self.move = bound(robot, "integrate", [self.end.q, self.travel], [state.q], None)
         if robot.aux_count:
             self.aux_rates = bound(staged, "aux_rates", [stage.q, stage.qd], [slope.aux], loads)
         if robot.constraint_names:
-            self.project = bound(robot, "project_state", [state.q, state.qd], [state.q, state.qd], None)
+            self.project = bound(
+                robot, "project_state", [state.q, state.qd], [state.q, state.qd], None
+            )
 
     cdef int step(self, bint is_rk4, double now, double dt) except -1:
         cdef Py_ssize_t i
@@ -109,7 +117,8 @@ cdef class ControlledRollout:
         """At the stage, whose time is t, in the step that began at `now`."""
         self.stage.check_bounded(now)
         self.normalise.repeat_call()
-        q, qd = cnp.PyArray_NewCopy(self.unit_q, cnp.NPY_CORDER), cnp.PyArray_NewCopy(self.stage.qd, cnp.NPY_CORDER)
+        q = cnp.PyArray_NewCopy(self.unit_q, cnp.NPY_CORDER)
+        qd = cnp.PyArray_NewCopy(self.stage.qd, cnp.NPY_CORDER)
         given = self.controller(t, q, qd)
         cdef Py_ssize_t G = self.robot.generalized_count
         cdef double *vector = plain_vector(given, G)
@@ -142,7 +151,7 @@ cdef cnp.ndarray checked_efforts(Robot robot, double t, object given, object qd)
     try:
         efforts = finite_copy(given, "forces", robot.generalized_count)
         shape = (<object>efforts).shape
-        if efforts.ndim > 1 and shape != qd.shape and np.broadcast_shapes(shape, qd.shape) != qd.shape:
+        if shape != qd.shape and np.broadcast_shapes(shape, qd.shape) != qd.shape:
             raise ValueError(f"forces have shape {shape}, but qd has {qd.shape}")
     except (TypeError, ValueError) as error:
         raise type(error)(f"at t = {t:g} s, in what the function returned: {error}") from None
@@ -160,7 +169,9 @@ cdef int roll_out_controlled(
     cdef bint is_rk4 = method == "rk4"
     cdef const double *numbers
     # Views, since `ends` are slices in time of contiguous arrays.
-    cdef list records = [end.reshape(row_count, step_count, end.shape[end.ndim - 1]) for end in ends]
+    cdef list records = [
+        end.reshape(row_count, step_count, end.shape[end.ndim - 1]) for end in ends
+    ]
     buffer.users += 1
     try:
         for k in range(step_count):

@@ -23,7 +23,9 @@ cdef class PoseSearch:
     cdef double error[6]
     cdef double best[6]
 
-    cdef int prepare(self, Robot robot, const Frame *frame, bint with_rotation, object options) except -1:
+    cdef int prepare(
+        self, Robot robot, const Frame *frame, bint with_rotation, object options
+    ) except -1:
         coordinates = robot.library.coordinates
         self.pose_kernel, self.jacobian_kernel = robot.k_forward_kinematics, robot.k_jacobian
         self.integrate_kernel, self.frame = robot.k_integrate, frame[0]
@@ -35,7 +37,8 @@ cdef class PoseSearch:
         self.rotation_tolerance = options.rotation_tolerance
         self.damping, self.max_step_norm = options.damping, options.max_step_norm
         work = max(self.pose_kernel.work, self.jacobian_kernel.work, self.integrate_kernel.work)
-        self.settings, self.memory = robot.setting_memory.copy(), np.empty(self.Q + 7 * self.G + work)
+        self.settings = robot.setting_memory.copy()
+        self.memory = np.empty(self.Q + 7 * self.G + work)
         self.trial = data(self.memory)
         self.step, self.J = self.trial + self.Q, self.trial + self.Q + self.G
         self.work = self.J + 6 * self.G
@@ -45,7 +48,9 @@ cdef class PoseSearch:
         self.position_of = <int *>data(self.indices)
         return 0
 
-    cdef void evaluate(self, Kernel kernel, double *settings, double *a, double *b, double *out) noexcept nogil:
+    cdef void evaluate(
+        self, Kernel kernel, double *settings, double *a, double *b, double *out
+    ) noexcept nogil:
         cdef void *arrays[4]
         cdef kinegen_call call
         arrays[0], arrays[1], arrays[2], arrays[3] = settings, a, b, out
@@ -55,6 +60,7 @@ cdef class PoseSearch:
     cdef bint solve(self, double *settings, double *q, const double *goal) noexcept nogil:
         """Move q to the goal, a homogeneous matrix or else a position."""
         cdef unsigned long long random = 0
+        cdef double width
         cdef int attempt, k, i
         self.q, self.goal = q, goal
         for attempt in range(self.restarts + 1):
@@ -67,13 +73,14 @@ cdef class PoseSearch:
                 i = self.position_of[k]
                 if i >= 0 and self.column_dot(k, NULL) > 0:
                     random = random * 6364136223846793005ULL + 1442695040888963407ULL
-                    q[i] = self.sample_from[i] + (self.sample_to[i] - self.sample_from[i]) * (random >> 11) / 2.0**53
+                    width = self.sample_to[i] - self.sample_from[i]
+                    q[i] = self.sample_from[i] + width * (random >> 11) / 2.0**53
         return False
 
     cdef bint descend(self, double *settings) noexcept nogil:
         cdef double trial_error[6]
         cdef double damping = self.damping * self.damping
-        cdef int iteration, row
+        cdef int iteration, row, k
         memset(self.step, 0, self.G * sizeof(double))
         self.try_step(settings, self.error)
         memcpy(self.q, self.trial, self.Q * sizeof(double))
@@ -82,7 +89,8 @@ cdef class PoseSearch:
                 break
             self.evaluate(self.jacobian_kernel, settings, self.q, self.frame.offset, self.J)
             for row in range(6):  # Flexible bodies keep their shape.
-                memset(self.J + row * self.G + self.joint_count, 0, (self.G - self.joint_count) * sizeof(double))
+                for k in range(self.joint_count, self.G):
+                    self.J[row * self.G + k] = 0
             self.choose_step(damping)
             while self.hold_joints_at_limits():
                 self.choose_step(damping)
@@ -130,10 +138,11 @@ cdef class PoseSearch:
 
     cdef double column_dot(self, int k, const double *other) noexcept nogil:
         """A column of J with six numbers, or with itself, over the rows that count."""
-        cdef double total = 0
+        cdef double entry, total = 0
         cdef int i
         for i in range(self.first_row, 6):
-            total += self.J[i * self.G + k] * (other[i] if other != NULL else self.J[i * self.G + k])
+            entry = self.J[i * self.G + k]
+            total += entry * (other[i] if other != NULL else entry)
         return total
 
     cdef void choose_step(self, double damping) noexcept nogil:
@@ -165,7 +174,7 @@ cdef class PoseSearch:
             self.step[k] *= ratio
 
     cdef bint hold_joints_at_limits(self) noexcept nogil:
-        """Drop the columns of joints that the step pushes into a limit, and say if there are any."""
+        """Drop the columns of joints that the step pushes into a limit. Are there any?"""
         cdef bint found = False
         cdef int i, k, row
         for k in range(self.G):
@@ -192,17 +201,21 @@ cdef object solve_inverse_kinematics(
     cdef bint solved
     if not isinstance(options, IkOptions):
         raise TypeError(f"options must be an IkOptions, not {type(options).__name__}")
-    q = run(robot, robot.k_integrate, finite_copy(q0, "q0", robot.position_count), np.zeros(robot.generalized_count), None, NULL, None, None)
+    q = finite_copy(q0, "q0", robot.position_count)
+    q = robot.integrate(q, np.zeros(robot.generalized_count))  # Normalises quaternions.
     goals = as_floats(desired, "desired")
     if goals.ndim and goals.shape[goals.ndim - 1] == 3:
         goals, goal_size = finite_copy(goals, "desired", 3), 3
     elif goals.ndim > 1:
-        goals, goal_size = rigid_matrices(goals, "desired").reshape(*np.shape(goals)[:goals.ndim - 2], 16), 16
+        goal_size, lead = 16, np.shape(goals)[:goals.ndim - 2]
+        goals = rigid_matrices(goals, "desired").reshape(*lead, goal_size)
     else:
         raise ValueError("desired must be a Pose, a 4x4 matrix, or a position of 3 entries")
     lead = ()
     if q.ndim > 1 or goals.ndim > 1 or robot.row_settings:
-        lead = np.broadcast_shapes(np.shape(q)[:q.ndim - 1], np.shape(goals)[:goals.ndim - 1], robot._lead_shape(None))
+        lead = np.broadcast_shapes(
+            np.shape(q)[:q.ndim - 1], np.shape(goals)[:goals.ndim - 1], robot._lead_shape(None)
+        )
         q = np.broadcast_to(q, (*lead, robot.position_count)).copy()
         goals = np.broadcast_to(goals, (*lead, goal_size)).copy()
     if out is not None:
@@ -214,18 +227,17 @@ cdef object solve_inverse_kinematics(
     cdef double *goal = data(goals)
     for row in range(math.prod(lead)):
         for _, rows, start in robot.row_settings or ():
-            size = rows.shape[rows.ndim - 1]
-            own = np.broadcast_to(rows, (*lead, size))[np.unravel_index(row, lead)]
-            search.settings[start:start + size] = own
+            own = row_of(rows, lead, np.unravel_index(row, lead))
+            search.settings[start:start + len(own)] = own
         with nogil:
             solved = search.solve(settings, positions + row * search.Q, goal + row * goal_size)
         if not solved:
             distance = math.hypot(search.best[3], search.best[4], search.best[5])
             angle = math.hypot(search.best[0], search.best[1], search.best[2])
             raise SolverError(
-                f"{row_label(np.unravel_index(row, lead))}inverse kinematics did not converge: the residual is "
-                f"{distance:.3g} m and {angle:.3g} rad. The goal may be out of reach within the "
-                "joint limits",
+                f"{row_label(np.unravel_index(row, lead))}inverse kinematics did not converge: "
+                f"the residual is {distance:.3g} m and {angle:.3g} rad. The goal may be out of "
+                "reach within the joint limits",
                 math.hypot(distance, angle),
             )
         PyErr_CheckSignals()

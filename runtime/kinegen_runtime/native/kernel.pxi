@@ -14,7 +14,7 @@ cdef struct Slot:
 
 @cython.final
 cdef class Kernel:
-    """Its arrays are the settings, the inputs, a frame's offset if it takes one, and the outputs."""
+    """Its arrays are the settings, the inputs, a frame's offset if it has one, and the outputs."""
 
     cdef str name
     cdef list input_names, output_names

@@ -69,7 +69,9 @@ cdef class LoadBuffer:
         cdef RawLoad *old
         cdef int i = 0, k
         if not isinstance(item, AnyLoad):
-            load = Load(item, NO_VECTOR if torque is None else torque, NO_VECTOR if force is None else force)
+            load = Load(
+                item, NO_VECTOR if torque is None else torque, NO_VECTOR if force is None else force
+            )
         elif torque is None and force is None:
             load = item
         else:
@@ -123,7 +125,9 @@ cdef LoadBuffer packed(object loads, Targets targets):
     elif loads is None:
         loads = ()
     elif isinstance(loads, str) or not hasattr(loads, "__iter__"):
-        raise TypeError(f"loads must be a list of loads or a LoadBuffer, not {type(loads).__name__}")
+        raise TypeError(
+            f"loads must be a list of loads or a LoadBuffer, not {type(loads).__name__}"
+        )
     cdef tuple items = tuple(loads)
     cdef LoadBuffer buffer = new_buffer(targets, len(items))
     cdef AnyLoad load

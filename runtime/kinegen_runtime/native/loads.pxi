@@ -38,7 +38,8 @@ cdef class AnyLoad:
         if self.is_batched() or not isinstance(self.key, str):
             raise ValueError("a load in a model has single vectors, and a target that is a name")
         needs = tuple([name for name, bit in QUANTITIES.items() if bit & self.needs])
-        return self.key, needs, self.raw.kind, tuple(self.raw.torque), tuple(self.raw.force), tuple(self.raw.point)
+        vectors = tuple(self.raw.torque), tuple(self.raw.force), tuple(self.raw.point)
+        return self.key, needs, self.raw.kind, *vectors
 
     def __repr__(self):
         arguments = self.__reduce__()[1]
@@ -149,7 +150,9 @@ A torque applied to the robot, in world axes or, with `body_fixed`, the target's
     cdef readonly bint body_fixed
 
     def __init__(self, target, vector, bint body_fixed=False):
-        self.start(target, KINEGEN_LOAD_BODY_FIXED if body_fixed else KINEGEN_LOAD_WORLD, ORIENTATION)
+        self.start(
+            target, KINEGEN_LOAD_BODY_FIXED if body_fixed else KINEGEN_LOAD_WORLD, ORIENTATION
+        )
         self.body_fixed = body_fixed
         self.torque_rows = read_vector(vector, "vector", self.raw.torque)
 
@@ -207,5 +210,7 @@ A force applied along a coordinate marker. On a first-order state, it adds to th
 
 cdef inline AnyLoad as_load(object item):
     if not isinstance(item, AnyLoad):
-        raise TypeError(f"loads must be Load, Force, Torque and their like, not {type(item).__name__}")
+        raise TypeError(
+            f"loads must be Load, Force, Torque and their like, not {type(item).__name__}"
+        )
     return <AnyLoad>item

@@ -63,9 +63,13 @@ cdef class Robot:
         other.row_settings = [*(self.row_settings or ()), (name, rows, start)]
         return other
 
+    cdef inline object call(self, str kernel, a, b, c, loads, out):
+        return run(self, self.kernel(kernel), a, b, c, NULL, loads, out)
+
     cdef inline object at_target(self, Kernel kernel, q, qd, qdd, target, tool, loads, out):
         cdef Frame room
-        return run(self, kernel, q, qd, qdd, self.library.targets.frame(target, tool, &room), loads, out)
+        cdef const Frame *frame = self.library.targets.frame(target, tool, &room)
+        return run(self, kernel, q, qd, qdd, frame, loads, out)
 
     # The model
 
@@ -140,7 +144,7 @@ cdef class Robot:
         return self.library.coordinates.part(joint)[1]
 
     def neutral(self):
-        """The reference configuration: zeros and identity quaternions, unless the model says more."""
+        """The reference configuration: zeros and identity quaternions, or what the model gives."""
         return self.library.coordinates.neutral.copy()
 
     def random_configuration(self, rng=None):
@@ -178,7 +182,8 @@ cdef class Robot:
         An array gives a parameter a value for each row: its dimensions then lead every result.
         """
         values = parameters.updated(self._manifest, self.parameters, values)
-        by_row, start = {name: x for name, x in values.items() if x.ndim}, AUX_START + self.aux_count
+        by_row = {name: x for name, x in values.items() if x.ndim}
+        start = AUX_START + self.aux_count
         self.row_settings = [("parameters", parameters.stacked(values), start)] if by_row else None
         self.row_parameters = by_row
         self.setting_memory[start:] = [0 if x.ndim else x for x in values.values()]
@@ -224,30 +229,34 @@ cdef class Robot:
     # Configurations
 
     def integrate(self, q, dq, *, out=None):
-        """q moved by the tangent vector dq. A rotation becomes exp(dθ)·R, with dθ in world axes."""
+        """q moved by the tangent vector dq. A rotation becomes exp(dθ)·R, for dθ in world axes."""
         return run(self, self.k_integrate, q, dq, None, NULL, None, out)
 
     def difference(self, q0, q1, *, out=None):
         """The tangent vector with which `integrate` takes q0 to q1."""
-        return run(self, self.kernel("difference"), q0, q1, None, NULL, None, out)
+        return self.call("difference", q0, q1, None, None, out)
 
     # Kinematics
 
     def forward_kinematics(self, q, target, *, tool=None, out=None):
         """The target's `Pose` in the world."""
-        return pose_of(self.at_target(self.k_forward_kinematics, q, None, None, target, tool, None, out))
+        return pose_of(
+            self.at_target(self.k_forward_kinematics, q, None, None, target, tool, None, out)
+        )
 
     def forward_kinematics_all(self, q, *, out=None):
         """Every link's `Pose` in the world, indexed by id: the matrix is (link_count, 4, 4)."""
-        return pose_of(run(self, self.kernel("forward_kinematics_all"), q, None, None, NULL, None, out))
+        return pose_of(self.call("forward_kinematics_all", q, None, None, None, out))
 
     def forward_velocity_kinematics(self, q, qd, target, *, tool=None, out=None):
         """The target's angular velocity and the velocity of its origin, in world axes: (6,)."""
-        return self.at_target(self.kernel("forward_velocity_kinematics"), q, qd, None, target, tool, None, out)
+        cdef Kernel kernel = self.kernel("forward_velocity_kinematics")
+        return self.at_target(kernel, q, qd, None, target, tool, None, out)
 
     def forward_acceleration_kinematics(self, q, qd, qdd, target, *, tool=None, out=None):
         """The time derivative of `forward_velocity_kinematics`, without gravity: (6,)."""
-        return self.at_target(self.kernel("forward_acceleration_kinematics"), q, qd, qdd, target, tool, None, out)
+        cdef Kernel kernel = self.kernel("forward_acceleration_kinematics")
+        return self.at_target(kernel, q, qd, qdd, target, tool, None, out)
 
     def jacobian(self, q, target, *, tool=None, out=None):
         """The (6, G) matrix from qd to the target's angular and linear velocity, in world axes."""
@@ -255,7 +264,8 @@ cdef class Robot:
 
     def jacobian_derivative(self, q, qd, target, *, tool=None, out=None):
         """The time derivative of `jacobian`: (6, G)."""
-        return self.at_target(self.kernel("jacobian_derivative"), q, qd, None, target, tool, None, out)
+        cdef Kernel kernel = self.kernel("jacobian_derivative")
+        return self.at_target(kernel, q, qd, None, target, tool, None, out)
 
     def inverse_kinematics(self, q0, target, desired, options=None, *, tool=None, out=None):
         """A q within the limits that puts the target at `desired`, searched from q0.
@@ -276,22 +286,22 @@ cdef class Robot:
 
     def coriolis_matrix(self, q, qd, *, out=None):
         """The (G, G) matrix C with C·qd = `velocity_product_forces` and C + Cᵀ = dM/dt."""
-        return run(self, self.kernel("coriolis_matrix"), q, qd, None, NULL, None, out)
+        return self.call("coriolis_matrix", q, qd, None, None, out)
 
     def velocity_product_forces(self, q, qd, *, out=None):
         """The efforts that Coriolis and centrifugal effects need: (G,)."""
-        return run(self, self.kernel("velocity_product_forces"), q, qd, None, NULL, None, out)
+        return self.call("velocity_product_forces", q, qd, None, None, out)
 
     def gravity(self, q, loads=None, *, aux=None, out=None):
         """The efforts that hold the robot still: (G,).
 
-        A `Load` resists, and adds to them. A `Force` or `Torque` is applied, and Jᵀf is subtracted.
+        A `Load` resists, and adds to them. A `Force` or `Torque` is applied, and subtracts Jᵀf.
         """
         return run(self.with_aux(aux), self.k_gravity, q, None, None, NULL, loads, out)
 
     def passive_forces(self, q, qd, *, aux=None, out=None):
         """The generalized forces that connectors and friction apply to the robot: (G,)."""
-        return run(self.with_aux(aux), self.kernel("passive_forces"), q, qd, None, NULL, None, out)
+        return self.with_aux(aux).call("passive_forces", q, qd, None, None, out)
 
     def inverse_dynamics(self, q, qd, qdd, loads=None, *, aux=None, out=None):
         """The efforts that give the accelerations qdd: (G,). Loads count as in `gravity`."""
@@ -309,30 +319,31 @@ cdef class Robot:
 
         The bias is `inverse_dynamics` at zero qdd.
         """
-        terms = self.with_aux(aux).at_target(self.kernel("control_terms"), q, qd, None, target, tool, loads, out)
+        cdef Kernel kernel = self.kernel("control_terms")
+        terms = self.with_aux(aux).at_target(kernel, q, qd, None, target, tool, loads, out)
         return pose_of(terms[0]), terms[1], terms[2], terms[3]
 
     # The whole robot
 
     def center_of_mass(self, q, *, out=None):
         """The world position of the centre of mass of all links, a fixed base included: (3,)."""
-        return run(self, self.kernel("center_of_mass"), q, None, None, NULL, None, out)
+        return self.call("center_of_mass", q, None, None, None, out)
 
     def center_of_mass_jacobian(self, q, *, out=None):
         """The (3, G) matrix from qd to the world velocity of `center_of_mass`."""
-        return run(self, self.kernel("center_of_mass_jacobian"), q, None, None, NULL, None, out)
+        return self.call("center_of_mass_jacobian", q, None, None, None, out)
 
     def centroidal_momentum_matrix(self, q, *, out=None):
-        """The (6, G) matrix from qd to momentum in world axes: angular about the centre, then linear."""
-        return run(self, self.kernel("centroidal_momentum_matrix"), q, None, None, NULL, None, out)
+        """The (6, G) matrix from qd to world momentum: angular about the centre, then linear."""
+        return self.call("centroidal_momentum_matrix", q, None, None, None, out)
 
     def kinetic_energy(self, q, qd, *, out=None):
         """qd·M·qd / 2, in joules."""
-        return number(run(self, self.kernel("kinetic_energy"), q, qd, None, NULL, None, out), out)
+        return number(self.call("kinetic_energy", q, qd, None, None, out), out)
 
     def potential_energy(self, q, *, aux=None, out=None):
         """The energy in gravity, zero at the world's origin, and in springs. In joules."""
-        return number(run(self.with_aux(aux), self.kernel("potential_energy"), q, None, None, NULL, None, out), out)
+        return number(self.with_aux(aux).call("potential_energy", q, None, None, None, out), out)
 
     # Markers and constraints. `aux` holds the first-order states, by default their references.
 
@@ -343,7 +354,7 @@ cdef class Robot:
 
     def aux_rates(self, q, qd, loads=None, *, aux=None, out=None):
         """The rates of the first-order states: (aux_count,)."""
-        return run(self.with_aux(aux), self.kernel("aux_rates"), q, qd, None, NULL, loads, out)
+        return self.with_aux(aux).call("aux_rates", q, qd, None, loads, out)
 
     def constraints(self, q, qd=None, *, out=None):
         """The constraint equations' residuals and Jacobians, as a `ConstraintState`."""
@@ -355,7 +366,7 @@ cdef class Robot:
 
         A row of `reactions` is the torque and force on a constraint's marker 1, in world axes.
         """
-        terms = run(self.with_aux(aux), self.kernel("constraint_forces"), q, qd, forces, NULL, loads, out)
+        terms = self.with_aux(aux).call("constraint_forces", q, qd, forces, loads, out)
         return closed_chains.ConstraintForces(*terms)
 
     def assemble(self, q, qd=None, *, hold=(), out=None):
@@ -380,26 +391,28 @@ cdef class Robot:
     def static_equilibrium(self, q0, loads=None, *, forces=None, load_steps=1, aux=None, out=None):
         """A q at which the robot stays at rest under gravity, the loads and the efforts `forces`.
 
-        Newton's method goes there from q0 in at least `load_steps` steps, and holds the constraints.
+        Newton's method goes there from q0 in at least `load_steps` steps, within the constraints.
         Raises `SolverError`, with the residual, if it finds none.
         """
         from kinegen_runtime.solvers import statics
 
-        q = statics.static_equilibrium(self.with_aux(aux), q0, loads, self.or_zeros(forces), load_steps)
+        q = statics.static_equilibrium(
+            self.with_aux(aux), q0, loads, self.or_zeros(forces), load_steps
+        )
         return self._deliver((q,), out)[0]
 
     def eigenfrequencies(self, q, loads=None, *, count=None, aux=None, out=None):
-        """In hertz and ascending, those of small undamped vibrations about q: all, or the lowest `count`.
+        """Those of small undamped vibrations about q, in hertz and ascending.
 
-        Gravity, the loads and the constraints' reactions add to the stiffness. A negative one stands
-        for a mode that is unstable.
+        All of them, or the lowest `count`. Gravity, the loads and the constraints' reactions add
+        to the stiffness. A negative one stands for a mode that is unstable.
         """
         from kinegen_runtime.solvers import vibration
 
         return self._deliver(vibration.modes(self.with_aux(aux), q, loads, count)[:1], out)[0]
 
     def mode_shapes(self, q, loads=None, *, count=None, aux=None, out=None):
-        """A row x for each of `eigenfrequencies`: a tangent vector for `integrate`, with x·M·x = 1."""
+        """A row x for each of `eigenfrequencies`: a tangent vector, scaled so that x·M·x = 1."""
         from kinegen_runtime.solvers import vibration
 
         return self._deliver(vibration.modes(self.with_aux(aux), q, loads, count)[1:], out)[0]
@@ -422,7 +435,7 @@ cdef class Robot:
         self, q0, qd0, duration, dt=1e-3, loads=None, *,
         forces=None, sensors=(), method="auto", aux=None, progress=None,
     ):
-        """Integrate the motion in steps of dt, and return the `Run`. Leading dimensions give rollouts.
+        """Integrate the motion in steps of dt, and return the `Run`. A batch gives rollouts.
 
         `forces` are efforts: constant (G,), a table (steps, G) held over each step, or a function
         of (t, q, qd) that is asked at every stage. `method` is "rk4", "semi_implicit_euler" or,
@@ -432,7 +445,9 @@ cdef class Robot:
         `SolverError`, with the `time` it reached.
         """
         start = q0, self.or_zeros(qd0), self.or_reference(aux)
-        return simulation.simulate(self, start, duration, dt, forces, loads, sensors, method, progress)
+        return simulation.simulate(
+            self, start, duration, dt, forces, loads, sensors, method, progress
+        )
 
     def right_hand_side(self, forces=None, loads=None):
         """f(t, y) for `scipy.integrate.solve_ivp`, where y joins q, qd and aux.
@@ -455,7 +470,7 @@ cdef class Robot:
         return drawing.draw(self, self.neutral() if q is None else q, path, ax, settings)
 
     def animate(self, run, path, *, fps=25, speed=1.0, **settings):
-        """Save a run as a GIF that plays `speed` times as fast. The settings are those of `draw`."""
+        """Save a run as a GIF that plays `speed` times as fast. The settings are as in `draw`."""
         from kinegen_runtime import drawing
 
         drawing.animate(self, run, path, fps, speed, settings)
@@ -465,11 +480,11 @@ cdef class Robot:
 
     def inverse_dynamics_derivatives(self, q, qd, qdd, loads=None, *, aux=None, out=None):
         """The derivatives of the efforts by q, qd and qdd: each (G, G), and the last is M."""
-        return run(self.with_aux(aux), self.kernel("inverse_dynamics_derivatives"), q, qd, qdd, NULL, loads, out)
+        return self.with_aux(aux).call("inverse_dynamics_derivatives", q, qd, qdd, loads, out)
 
     def forward_dynamics_derivatives(self, q, qd, forces, loads=None, *, aux=None, out=None):
-        """The derivatives of the accelerations, constrained or not, by q, qd and forces: each (G, G)."""
-        return run(self.with_aux(aux), self.kernel("forward_dynamics_derivatives"), q, qd, forces, NULL, loads, out)
+        """The derivatives of `forward_dynamics` by q, qd and forces: each (G, G)."""
+        return self.with_aux(aux).call("forward_dynamics_derivatives", q, qd, forces, loads, out)
 
     def forward_velocity_derivatives(self, q, qd, target, *, tool=None, out=None):
         """The derivatives by q and qd of `forward_velocity_kinematics`: each (6, G).
@@ -477,7 +492,8 @@ cdef class Robot:
         For a marker of coordinates, those of its `coordinate_rates`.
         """
         cdef Kernel kernel = self.kernel("forward_velocity_derivatives")
-        own = self.library.kernels.get(f"coordinate_rate_derivatives_{self.library.targets.index(target)}")
+        index = self.library.targets.index(target)
+        own = self.library.kernels.get(f"coordinate_rate_derivatives_{index}")
         if own is not None and tool is None:
             return run(self, own, q, qd, None, NULL, None, out)
         return self.at_target(kernel, q, qd, None, target, tool, None, out)
@@ -486,16 +502,23 @@ cdef class Robot:
         """A and B, the derivatives of `step` by the state (q, qd, aux) and by forces."""
         name = f"step_derivatives_{simulation.method_name(self, method)}"
         if name.endswith("implicit"):
-            raise ValueError("only the steps of the explicit methods have derivatives")
-        return self.with_aux(aux)._call(name, q, qd, forces, as_floats(dt, "dt")[..., None], loads=loads, out=out)
+            raise ValueError('only explicit steps have derivatives: pass method="rk4"')
+        dt = as_floats(dt, "dt")[..., None]
+        return self.with_aux(aux)._call(name, q, qd, forces, dt, loads=loads, out=out)
 
     def inverse_dynamics_parameter_derivatives(self, q, qd, qdd, loads=None, *, aux=None, out=None):
         """The derivative of the efforts, with a column for each of `parameters`."""
-        return self.with_aux(aux)._call("inverse_dynamics_parameter_derivatives", q, qd, qdd, loads=loads, out=out)
+        return self.with_aux(aux).call(
+            "inverse_dynamics_parameter_derivatives", q, qd, qdd, loads, out
+        )
 
-    def forward_dynamics_parameter_derivatives(self, q, qd, forces, loads=None, *, aux=None, out=None):
+    def forward_dynamics_parameter_derivatives(
+        self, q, qd, forces, loads=None, *, aux=None, out=None
+    ):
         """The derivative of the accelerations, with a column for each of `parameters`."""
-        return self.with_aux(aux)._call("forward_dynamics_parameter_derivatives", q, qd, forces, loads=loads, out=out)
+        return self.with_aux(aux).call(
+            "forward_dynamics_parameter_derivatives", q, qd, forces, loads, out
+        )
 
     def forward_kinematics_parameter_derivatives(self, q, target, *, tool=None, out=None):
         """How the target turns and moves in world axes, with a column for each of `parameters`."""
@@ -513,17 +536,19 @@ cdef class Robot:
 
     @property
     def inertial_parameter_names(self):
-        return [f"{link}.{name}" for link in self._manifest["moving_links"] for name in identification.INERTIAL]
+        links = self._manifest["moving_links"]
+        return [f"{link}.{name}" for link in links for name in identification.INERTIAL]
 
     def regressor(self, q, qd, qdd, *, friction=False, armature=False, out=None):
         """The (G, P) matrix that takes `inertial_parameters` to rigid-body inverse dynamics.
 
-        `friction` appends a column for each one-axis joint's damping, then for its Coulomb friction,
-        and `armature` one for its rotor inertia.
+        `friction` appends a column for each one-axis joint's damping, then for its Coulomb
+        friction, and `armature` one for its rotor inertia.
         """
         if not (friction or armature):
-            return run(self, self.kernel("regressor"), q, qd, qdd, NULL, None, out)
-        return self._deliver((identification.Regression(self, friction, armature).matrix(q, qd, qdd),), out)[0]
+            return self.call("regressor", q, qd, qdd, None, out)
+        matrix = identification.Regression(self, friction, armature).matrix(q, qd, qdd)
+        return self._deliver((matrix,), out)[0]
 
     def base_parameters(self, *, friction=False, armature=False, links=None):
         """The fewest combinations of the regressor's parameters that decide the efforts.
@@ -532,12 +557,16 @@ cdef class Robot:
         """
         return identification.Regression(self, friction, armature).base(links)[0]
 
-    def identify(self, q, qd, qdd, forces, loads=None, *, friction=False, armature=False, links=None):
+    def identify(
+        self, q, qd, qdd, forces, loads=None, *, friction=False, armature=False, links=None
+    ):
         """Fit `base_parameters` to logged rows of motion and efforts, by weighted least squares.
 
         The `Fit` has the residuals, the uncertainty, and what the motion did not excite.
         """
-        return identification.Regression(self, friction, armature).fit((q, qd, qdd), forces, loads, links)
+        return identification.Regression(self, friction, armature).fit(
+            (q, qd, qdd), forces, loads, links
+        )
 
     # For the Python modules of the runtime
 
@@ -596,12 +625,16 @@ cdef class Robot:
         """A fork for states that have time after the leading dimensions."""
         cdef Robot other = self.fork()
         if self.row_settings:
-            other.row_settings = [(name, rows[..., None, :], at) for name, rows, at in self.row_settings]
+            other.row_settings = [
+                (name, rows[..., None, :], at) for name, rows, at in self.row_settings
+            ]
         return other
 
     def _call(self, str name, *inputs, target=None, loads=None, out=None):
         cdef Kernel kernel = self.kernel(name)
-        cdef const Frame *frame = self.library.targets.frame(target, None, NULL) if kernel.takes_frame else NULL
+        cdef const Frame *frame = NULL
+        if kernel.takes_frame:
+            frame = self.library.targets.frame(target, None, NULL)
         if kernel.input_count > 3:
             return run_batch(self, kernel, inputs, frame, loads, out)
         inputs += (None, None, None)
@@ -625,7 +658,9 @@ cdef class Robot:
         if out is None:
             return results
         given = out_tuple(out, len(results))
-        arrays = [checked_out(array, result.ndim, result.shape) for array, result in zip(given, results)]
+        arrays = [
+            checked_out(array, result.ndim, result.shape) for array, result in zip(given, results)
+        ]
         refuse_shared(arrays)
         for array, result in zip(arrays, results):
             array[...] = result
@@ -655,4 +690,6 @@ cdef Robot robot_of(Library library, object settings):
 
 
 def new_robot(package, settings=None):
-    return robot_of(Library(package), package.manifest["settings"] if settings is None else settings)
+    return robot_of(
+        Library(package), package.manifest["settings"] if settings is None else settings
+    )

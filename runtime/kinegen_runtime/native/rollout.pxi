@@ -41,15 +41,19 @@ cdef class Rollout(Batch):
 
 
 cdef int roll_out(
-    Robot robot, Kernel kernel, tuple start, object forces, object times, object dt, object loads, tuple ends
+    Robot robot, Kernel kernel, tuple start, object forces, object times, object dt, object loads,
+    tuple ends,
 ) except -1:
     """From the states `start` (q, qd, aux), fill `ends`, which have time before their last axis."""
     cdef Rollout rollout = Rollout()
     cdef int part
-    inputs = [("q0", start[0], 1), ("qd0", start[1], 1), ("forces", forces, 2), ("dt", dt[:, None], 2)]
+    inputs = [
+        ("q0", start[0], 1), ("qd0", start[1], 1), ("forces", forces, 2), ("dt", dt[:, None], 2)
+    ]
     rollout.prepare(robot.with_rows("aux", start[2], AUX_START), kernel, inputs, NULL, loads)
     rollout.step_count, rollout.aux_slot, rollout.times = len(dt), AUX_START, times
     rollout.row_cost *= len(dt)
     for part in range(3):
-        rollout.add_stream("out", ends[part], 2, rollout.slots[kernel.first_output + part]).is_output = True
+        slot = rollout.slots[kernel.first_output + part]
+        rollout.add_stream("out", ends[part], 2, slot).is_output = True
     return rollout.execute()

@@ -81,9 +81,10 @@ cdef tuple outputs(Kernel kernel, object out):
 
 
 cdef inline int check_outputs(Kernel kernel, void **arrays, int width) noexcept nogil:
+    cdef double **results = <double **>arrays + kernel.first_output
     cdef int i
     for i in range(kernel.output_count):
-        if not all_finite(<double *>arrays[kernel.first_output + i], kernel.outputs[i].size * width):
+        if not all_finite(results[i], kernel.outputs[i].size * width):
             return KINEGEN_OVERFLOW
     return KINEGEN_OK
 

@@ -101,7 +101,7 @@ cdef class Targets:
 
 
 cdef inline int check_target(object target) except -1:
-    if isinstance(target, (str, cnp.integer)) or isinstance(target, int) and type(target) is not bool:
+    if isinstance(target, (str, int, cnp.integer)) and type(target) is not bool:
         return 0
     raise TypeError(f"a target is a name or an id, not {type(target).__name__}")
 

@@ -24,6 +24,10 @@ from kinegen.model.flexible_markers import MarkerBodyCable2DShape, OnSpan
 from kinegen.model.laws import Inputs
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Deformation, Joint
+from kinegen.model.relative_markers import (
+    MarkerBodiesRelativeRotationCoordinate,
+    MarkerBodiesRelativeTranslationCoordinate,
+)
 from kinegen.model.values import triple
 from kinegen.program.arrays import Array
 from kinegen.program.recorder import let
@@ -145,7 +149,7 @@ def _(marker: records.MarkerNodeRotationCoordinate, markers: Markers) -> Coordin
 
 
 @state.register
-def _(marker: records.MarkerBodiesRelativeTranslationCoordinate, markers: Markers) -> Coordinate:
+def _(marker: MarkerBodiesRelativeTranslationCoordinate, markers: Markers) -> Coordinate:
     a = markers.frame(markers.tree.places[marker.body0], marker.xyz0)
     b = markers.frame(markers.tree.places[marker.body1], marker.xyz1)
     n, d = (a.R @ Vector(triple(marker.axis, "axis"))).bound(), (b.p - a.p).bound()
@@ -154,7 +158,7 @@ def _(marker: records.MarkerBodiesRelativeTranslationCoordinate, markers: Marker
 
 
 @state.register
-def _(marker: records.MarkerBodiesRelativeRotationCoordinate, markers: Markers) -> Coordinate:
+def _(marker: MarkerBodiesRelativeRotationCoordinate, markers: Markers) -> Coordinate:
     if marker.unwrap:
         joint, sign, start = marker.winding(markers.tree.scope)
         (own,) = markers.coordinates(markers.tree.scope.joints[joint])
