@@ -20,7 +20,7 @@ lint: $(VENV)/installed $(VENV)/extra-test $(VENV)/extra-lint
 	$(BIN)/mypy
 
 bench: $(VENV)/installed $(VENV)/extra-test $(VENV)/extra-bench
-	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(ONLY)
+	PYTHONPATH=tests $(BIN)/python benchmarks/run.py --chart build/benchmark.png $(ONLY)
 
 corpus: $(VENV)/installed $(VENV)/extra-test
 	$(BIN)/pytest -n 2 tests/corpus.py

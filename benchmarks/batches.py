@@ -9,7 +9,7 @@ import pinocchio as pin
 
 import kinegen as kg
 from subjects import Subject
-from timing import Result, interleaved, statement
+from timing import THREADS, Result, interleaved, statement
 
 ROWS = 4096
 CASES = (("inverse_dynamics", "rneaInParallel", 15), ("forward_dynamics", "abaInParallel", 12))
@@ -19,7 +19,7 @@ def results(subject: Subject) -> Iterator[Result]:
     robot, rng = subject.robot, np.random.default_rng(0)
     q = np.array([robot.random_configuration(rng) for _ in range(ROWS)])
     qd, x = rng.normal(size=(2, ROWS, robot.generalized_count))
-    for threads in 1, 2:
+    for threads in THREADS:
         kg.set_num_threads(threads)
         pool = pin.ModelPool(subject.pinocchio.model, threads)
         for ours, theirs, target in CASES:
@@ -38,5 +38,5 @@ def results(subject: Subject) -> Iterator[Result]:
             }
             times = {name: time / ROWS for name, time in interleaved(timers, 15, 0.04).items()}
             yield Result(
-                subject.name, f"{ours.replace('_', ' ')}, {threads} thread(s)", times, target
+                subject.name, f"{ours.replace('_', ' ')}, {THREADS[threads]}", times, target
             )

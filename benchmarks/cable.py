@@ -8,10 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
-
 import kinegen as kg
 from exudyn_cables import ExudynCable
+from peers import assert_close
 from timing import Result, interleaved, statement
 
 GRAVITY = (0, -9.81, 0)
@@ -39,12 +38,11 @@ def results() -> Iterator[Result]:
         robot.set_gravity(GRAVITY)
         peer.settings.linearSolver.reuseAnalyzedPattern = True
         ours = robot.neutral(), None, DURATION, DURATION / STEPS
-        gap = np.abs(robot.simulate(*ours).q[-1] - peer.simulate(DURATION, STEPS)).max()
+        assert_close(robot.simulate(*ours).q[-1], peer.simulate(DURATION, STEPS), 1e-8)
         timers = {
             "kinegen": statement("f(*x, progress=False)", f=robot.simulate, x=ours),
             "Exudyn": statement("f(*x)", f=peer.simulate, x=(DURATION, STEPS)),
         }
         times = {who: time / STEPS for who, time in interleaved(timers, rounds=7).items()}
         target = 1 if elements == 32 else None
-        remark = f"The end states of the {name} of {elements} elements differ by {gap:.0e}"
-        yield Result(f"{name}, {elements} elements", "implicit step", times, target, remark)
+        yield Result("cable", f"{name} of {elements} elements", times, target)

@@ -11,7 +11,7 @@ from mujoco import rollout
 import kinegen as kg
 from peers import assert_close
 from subjects import Subject
-from timing import Result, interleaved, statement
+from timing import THREADS, Result, interleaved, statement
 
 ROLLOUTS, STEPS, DT = 256, 50, 1e-3
 
@@ -58,7 +58,7 @@ def results(subject: Subject) -> Iterator[Result]:
     def ours() -> kg.Run:
         return robot.simulate(q, None, STEPS * DT, DT, forces=forces, method="semi_implicit_euler")
 
-    for threads in 1, 2:
+    for threads in THREADS:
         kg.set_num_threads(threads)
         data = [mujoco.MjData(model) for _ in range(threads)]
         with rollout.Rollout(nthread=threads if threads > 1 else 0) as pool:
@@ -81,4 +81,4 @@ def results(subject: Subject) -> Iterator[Result]:
                 0.05,
             )
         per_step = {name: time / (ROLLOUTS * STEPS) for name, time in times.items()}
-        yield Result(subject.name, f"semi-implicit Euler, {threads} thread(s)", per_step, 15)
+        yield Result(subject.name, f"semi-implicit Euler, {THREADS[threads]}", per_step, 15)

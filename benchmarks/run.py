@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import inspect
+import itertools
 import sys
 import warnings
 from collections.abc import Iterator
@@ -51,7 +52,7 @@ def draw(groups: dict[str, list[Result]], path: Path) -> None:
             points.setdefault(result.robot, []).append((result.ratio, y))
             if result.target:
                 axes.plot(result.target, y, "|", color="0.4", markersize=11)
-    for (robot, pairs), marker in zip(points.items(), "osD^vP", strict=False):
+    for (robot, pairs), marker in zip(points.items(), itertools.cycle("osD^v")):
         axes.scatter(*zip(*pairs, strict=True), label=robot, marker=marker, s=24, zorder=3)
     axes.set_xscale("log")
     axes.set_xticks(ticks := [1, 2, 3, 5, 10, 20, 30], [f"{tick}x" for tick in ticks])
@@ -78,7 +79,8 @@ def main() -> None:
             groups[name] = list(results(module))
         for line in table(groups[name]) if name in groups else module.lines():
             print(line, flush=True)
-    if arguments.chart:
+    if arguments.chart and groups:
+        arguments.chart.parent.mkdir(parents=True, exist_ok=True)
         draw(groups, arguments.chart)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 #: Runs something `count` times and returns the seconds that took.
 Timer = Callable[[int], float]
+THREADS = {1: "1 thread", 2: "2 threads"}
 
 
 def statement(code: str, **names: Any) -> Timer:

@@ -7,7 +7,7 @@ import numpy as np
 import kinegen as kg
 
 model = kg.Model.from_urdf(Path(__file__).parent / "robots/arm.urdf", variable_inertia=["tool"])
-unaware = kg.build(model, features=["identification"])
+unaware = kg.build(model)
 loaded = unaware.fork()
 loaded.set_payload("tool", 2.0, com=(0.05, 0, 0))
 
