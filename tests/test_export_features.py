@@ -1,8 +1,9 @@
-"""The optional features come along in every language."""
+"""The optional features and flexible bodies come along in an export."""
 
 import pytest
 
 import exports as ex
+import flexible_rigs
 import kinegen as kg
 from exports import C_FLAGS, CPP_FLAGS, need, run, write
 
@@ -24,6 +25,14 @@ def test_c_and_cpp(tmp_path):
 def test_rust(tmp_path):
     kg.export(ex.hopper(), tmp_path, lang="rust", features=FEATURES, functions=ADDED, float32=True)
     assert "6 passed" in ex.cargo(tmp_path, "test", "--test", "self_test")
+
+
+@pytest.mark.parametrize("rig", [flexible_rigs.planar_items, flexible_rigs.flexible_arm])
+def test_flexible_bodies(rig, tmp_path):
+    need("gcc")
+    kg.export(rig(), tmp_path, functions=["forward_dynamics", "element_matrices", "step_rk4"])
+    run("gcc", *C_FLAGS, "-Iinclude", *tmp_path.glob("[st]*/*.c"), "-lm", cwd=tmp_path)
+    assert "all 6 cases passed" in run(tmp_path / "a.out")
 
 
 def test_a_function_names_the_feature_that_it_needs(tmp_path):
