@@ -92,13 +92,15 @@ static double scatter(double *lanes, char *const *rows, ptrdiff_t size, ptrdiff_
     return move_singly(lanes, rows, size, step, width, 0);
 }
 
-/* Asks for the memory `ahead` bytes after each row, to arrive while the kernel runs. */
+/* Asks for the memory `ahead` bytes after each row, to arrive while the kernel runs. It starts from
+ * the end, since the first cache line usually comes with the row before. */
 static void prefetch(char *const *rows, ptrdiff_t ahead, ptrdiff_t size, int width)
 {
     for (int lane = 0; lane < width; ++lane) {
         const double *const row = (const double *)(rows[lane] + ahead);
-        for (ptrdiff_t i = 0; i < size; i += 8) __builtin_prefetch(row + i, 0, 2);
+        for (ptrdiff_t i = size - 1; i >= 0; i -= 8) __builtin_prefetch(row + i, 0, 2);
     }
+    __asm__ volatile(""); /* Otherwise gcc finds that the function does nothing, and drops it. */
 }
 
 #endif
