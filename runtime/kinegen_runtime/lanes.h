@@ -98,7 +98,7 @@ static void prefetch(char *const *rows, ptrdiff_t ahead, ptrdiff_t size, int wid
 {
     for (int lane = 0; lane < width; ++lane) {
         const double *const row = (const double *)(rows[lane] + ahead);
-        for (ptrdiff_t i = size - 1; i >= 0; i -= 8) __builtin_prefetch(row + i, 0, 2);
+        for (ptrdiff_t i = size - 1; i >= 0; i -= 8) __builtin_prefetch(row + i, 1, 3);
     }
     __asm__ volatile(""); /* Otherwise gcc finds that the function does nothing, and drops it. */
 }

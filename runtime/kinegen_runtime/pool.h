@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <time.h>
 
-#define AWAKE_SECONDS 2e-4
+#define AWAKE_SECONDS 1e-3
 #define STACK_BYTES (8 << 20)
 
 typedef void (*pool_task)(void *argument, int seat);

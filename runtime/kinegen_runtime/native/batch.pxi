@@ -231,8 +231,7 @@ cdef class Batch:
         memory = np.empty((self.loads_slot + 9 * count) * width + 2 * count + 8)
         block.memory, block.width = aligned(data(memory)), width
         block.function = self.kernel.single if width == 1 else self.kernel.lanes
-        for i in range(self.kernel.first_output + self.kernel.output_count):
-            block.arrays[i] = block.memory + self.slots[i] * width
+        self.place_arrays(block)
         place = block.memory + self.loads_slot * width
         block.call.arrays, block.call.work = block.arrays, block.memory + self.work_slot * width
         block.call.body, block.call.loads, block.call.load_count = self.frame.body, place, count
@@ -249,6 +248,12 @@ cdef class Batch:
             repeat(place + 2 + 6 * width, load.point, 3, width)
             place += 2 + 9 * width
         return memory
+
+    @cython.final
+    cdef inline void place_arrays(self, Block *block) noexcept nogil:
+        cdef int i
+        for i in range(self.kernel.first_output + self.kernel.output_count):
+            block.arrays[i] = block.memory + self.slots[i] * block.width
 
     cdef int run_block(self, Block *block, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef bint is_large = False
@@ -290,16 +295,16 @@ cdef class Batch:
     cdef double write(
         self, Block *block, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step
     ) noexcept nogil:
-        """Scatter the outputs, and return about the sum of their squares."""
+        """Scatter the outputs, whose streams come last, and return about their sum of squares."""
         cdef char *rows[MOST_LANES]
         cdef Stream *stream
         cdef double *lanes
         cdef double squares = 0
         cdef int i
-        for i in range(self.stream_count):
-            stream = self.streams + i
-            if stream.is_output and stream.size:
-                lanes = block.memory + stream.slot * block.width
+        for i in range(self.kernel.output_count):
+            stream = self.streams + self.stream_count - self.kernel.output_count + i
+            if stream.size:
+                lanes = <double *>block.arrays[self.kernel.first_output + i]
                 self.find_rows(stream, start, stop, step, block.width, rows)
                 squares += scatter(lanes, rows, stream.size, stream.step, block.width)
                 if stream.time_stride:

@@ -13,11 +13,10 @@ cdef class Rollout(Batch):
 
     cdef int run_block(self, Block *block, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef bint is_large = False
-        cdef int status, part, first = self.kernel.first_output
-        cdef Py_ssize_t size
-        cdef void *state[3]
-        state[0], state[1] = block.arrays[1], block.arrays[2]
-        state[2] = block.memory + self.aux_slot * block.width
+        cdef int status, i, first = self.kernel.first_output
+        cdef void **arrays = block.arrays
+        cdef size_t aux_bytes = self.kernel.outputs[2].size * block.width * sizeof(double)
+        self.place_arrays(block)
         block.step = 0
         while block.step < self.step_count:
             status = self.read(block, start, stop, block.step, &is_large)
@@ -25,11 +24,11 @@ cdef class Rollout(Batch):
                 status = block.function(&block.call)
             if status != KINEGEN_OK:
                 return status
-            for part in range(3):
-                size = self.kernel.outputs[part].size * block.width
-                memcpy(state[part], block.arrays[first + part], size * sizeof(double))
             if not self.write(block, start, stop, block.step) < DIVERGED:
                 return KINEGEN_OVERFLOW
+            for i in range(2):  # The next q and qd trade places with the present ones.
+                arrays[1 + i], arrays[first + i] = arrays[first + i], arrays[1 + i]
+            memcpy(block.memory + self.aux_slot * block.width, arrays[first + 2], aux_bytes)
             block.step += 1
         return KINEGEN_OK
 
