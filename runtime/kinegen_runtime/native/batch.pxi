@@ -26,9 +26,9 @@ cdef struct Stream:
     char *data
     Py_ssize_t strides[MOST_DIMENSIONS]
     Py_ssize_t size, step, time_stride
-    # The place is `slot` reals and `padding` doubles from the block's start.
+    # An input's place is `slot` reals and `padding` doubles from the block's start.
     Py_ssize_t slot, padding
-    bint is_position, is_output
+    bint is_position
 
 
 cdef struct Block:
@@ -61,7 +61,8 @@ cdef class Batch:
     cdef Py_ssize_t slots[MOST_ARRAYS]
     cdef Py_ssize_t work_slot, loads_slot
     cdef Stream *streams
-    cdef int stream_count, ndim
+    # The streams that are read come first, and then one for each of the kernel's outputs.
+    cdef int stream_count, read_count, ndim
     cdef list names, kept
     cdef cnp.npy_intp shape[MOST_DIMENSIONS + 4]
     cdef Py_ssize_t row_count, next_row, row_cost, portion
@@ -76,6 +77,7 @@ cdef class Batch:
     ) except -1:
         """`inputs` has a name, an array and a count of its own dimensions for each kernel input."""
         cdef int i, n = 1
+        cdef Stream *stream
         cdef AnyLoad load
         self.library, self.kernel = robot.library, kernel
         self.settings, self.loads = robot.setting_memory.copy(), packed(loads, self.library.targets)
@@ -104,7 +106,9 @@ cdef class Batch:
         self.broadcast(sources)
         self.streams = <Stream *>allocate((len(sources) + MOST_ARRAYS) * sizeof(Stream))
         for name, array, own, slot, padding in sources:
-            self.add_stream(name, array, own, slot).padding = padding
+            stream = self.add_stream(name, array, own)
+            stream.slot, stream.padding = slot, padding
+        self.read_count = self.stream_count
         for i in range(kernel.input_count):
             self.streams[i].is_position = kernel.inputs[i].is_position
         return 0
@@ -130,14 +134,12 @@ cdef class Batch:
         cdef int i
         return tuple([self.shape[i] for i in range(self.ndim)])
 
-    cdef Stream *add_stream(
-        self, str name, cnp.ndarray array, int own, Py_ssize_t slot
-    ) except NULL:
+    cdef Stream *add_stream(self, str name, cnp.ndarray array, int own) except NULL:
         """For an array whose last dimension is one row. With `own` at 2, time comes before that."""
         cdef Stream *stream = self.streams + self.stream_count
         cdef int i, lead = array.ndim - own
         memset(stream, 0, sizeof(Stream))
-        stream.data, stream.slot = <char *>data(array), slot
+        stream.data = <char *>data(array)
         stream.size, stream.step = array.shape[array.ndim - 1], array.strides[array.ndim - 1]
         stream.time_stride = array.strides[lead] if own == 2 else 0
         for i in range(lead):
@@ -275,9 +277,9 @@ cdef class Batch:
         cdef Stream *stream
         cdef double *lanes
         cdef int i
-        for i in range(self.stream_count):
+        for i in range(self.read_count):
             stream, block.culprit = self.streams + i, i
-            if stream.is_output or step and not stream.time_stride:
+            if step and not stream.time_stride:
                 continue
             lanes = block.memory + stream.slot * block.width + stream.padding
             self.find_rows(stream, start, stop, step, block.width, rows)
@@ -295,14 +297,14 @@ cdef class Batch:
     cdef double write(
         self, Block *block, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step
     ) noexcept nogil:
-        """Scatter the outputs, whose streams come last, and return about their sum of squares."""
+        """Scatter the outputs, and return about the sum of their squares."""
         cdef char *rows[MOST_LANES]
         cdef Stream *stream
         cdef double *lanes
         cdef double squares = 0
         cdef int i
         for i in range(self.kernel.output_count):
-            stream = self.streams + self.stream_count - self.kernel.output_count + i
+            stream = self.streams + self.read_count + i
             if stream.size:
                 lanes = <double *>block.arrays[self.kernel.first_output + i]
                 self.find_rows(stream, start, stop, step, block.width, rows)

@@ -32,7 +32,7 @@ cdef object run_batch(
         if out is not None and not can_write_directly(rows, result, batch.kept):
             rows = np.empty(rows.shape)
             copies.append((result, rows))
-        batch.add_stream("out", rows, 1, batch.slots[kernel.first_output + i]).is_output = True
+        batch.add_stream("out", rows, 1)
     batch.execute()
     for result, rows in copies:
         result[...] = rows.reshape(result.shape)

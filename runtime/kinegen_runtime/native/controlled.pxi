@@ -28,8 +28,8 @@ cdef BoundCall bound(Robot robot, str name, list inputs, list outputs, object lo
     call.prepare(
         robot, kernel, [(key, x, 1) for key, x in zip(kernel.input_names, inputs)], NULL, loads
     )
-    for i, array in enumerate(outputs):
-        call.add_stream("out", array, 1, call.slots[kernel.first_output + i]).is_output = True
+    for array in outputs:
+        call.add_stream("out", array, 1)
     call.memory = call.open_worker(&call.worker)
     return call
 

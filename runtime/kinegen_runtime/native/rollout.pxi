@@ -8,7 +8,7 @@ cdef double DIVERGED = 1e20
 cdef class Rollout(Batch):
     """The kernel takes q, qd, forces and dt, and gives the next q, qd and aux."""
 
-    cdef Py_ssize_t step_count, aux_slot
+    cdef Py_ssize_t step_count
     cdef object times
 
     cdef int run_block(self, Block *block, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -28,7 +28,7 @@ cdef class Rollout(Batch):
                 return KINEGEN_OVERFLOW
             for i in range(2):  # The next q and qd trade places with the present ones.
                 arrays[1 + i], arrays[first + i] = arrays[first + i], arrays[1 + i]
-            memcpy(block.memory + self.aux_slot * block.width, arrays[first + 2], aux_bytes)
+            memcpy(block.memory + AUX_START * block.width, arrays[first + 2], aux_bytes)
             block.step += 1
         return KINEGEN_OK
 
@@ -45,14 +45,12 @@ cdef int roll_out(
 ) except -1:
     """From the states `start` (q, qd, aux), fill `ends`, which have time before their last axis."""
     cdef Rollout rollout = Rollout()
-    cdef int part
     inputs = [
         ("q0", start[0], 1), ("qd0", start[1], 1), ("forces", forces, 2), ("dt", dt[:, None], 2)
     ]
     rollout.prepare(robot.with_rows("aux", start[2], AUX_START), kernel, inputs, NULL, loads)
-    rollout.step_count, rollout.aux_slot, rollout.times = len(dt), AUX_START, times
+    rollout.step_count, rollout.times = len(dt), times
     rollout.row_cost *= len(dt)
-    for part in range(3):
-        slot = rollout.slots[kernel.first_output + part]
-        rollout.add_stream("out", ends[part], 2, slot).is_output = True
+    for end in ends:
+        rollout.add_stream("out", end, 2)
     return rollout.execute()
