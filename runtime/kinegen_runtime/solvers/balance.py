@@ -60,9 +60,7 @@ class Balance:
         return Motion(q, self.rest, self.rest, multipliers)
 
     def constraints(self, q: Array, qd: Array) -> ConstraintState:
-        if self.row_count:
-            return ConstraintState(*self.robot._call("constraint_equations", q, qd)[:5])
-        return self._unconstrained
+        return self.robot.constraints(q, qd) if self.row_count else self._unconstrained
 
     def mass(self, q: Array) -> Entries:
         return self.tangent(self.at_rest(q), (0.0, 0.0, 1.0))
@@ -121,6 +119,11 @@ class Balance:
         if at.multipliers.any():
             efforts += at.multipliers @ self.constraints(at.q, at.qd).jacobian
         return efforts
+
+
+def check_count(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError(f"{name} must be a whole number from 1, not {value!r}")
 
 
 def position_rows(state: ConstraintState) -> Array:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kinegen_runtime.closed_chains import ConstraintState
 from kinegen_runtime.coordinates import Array
 from kinegen_runtime.errors import SolverError
-from kinegen_runtime.solvers.balance import Balance, Motion, Rows, position_rows
+from kinegen_runtime.solvers.balance import Balance, Motion, Rows, check_count, position_rows
 from kinegen_runtime.solvers.sparse import Entries, Saddle
 
 if TYPE_CHECKING:
@@ -27,8 +28,7 @@ _HOLD = 1e-6
 
 
 def static_equilibrium(robot: Robot, q0: ArrayLike, loads: Any, forces: Any, steps: int) -> Array:
-    if isinstance(steps, bool) or not isinstance(steps, int | np.integer) or steps < 1:
-        raise ValueError(f"load_steps must be a whole number from 1, not {steps!r}")
+    check_count("load_steps", steps)
     start = robot.integrate(robot._rows("q0", q0), np.zeros(robot.generalized_count))
     rows = Rows(robot, loads, start, robot._rows("forces", forces))
     found = rows.map(lambda balance, q, forces: _Statics(balance, forces).solve(q, steps))
@@ -64,8 +64,8 @@ class _Statics:
                     return found
             elif (drag := 8 * drag) > 1e14:
                 break
-        efforts, gaps = self._residuals(at)
-        residual, gap = float(np.linalg.norm(efforts)), float(np.linalg.norm(gaps))
+        efforts, state = self._residuals(at)
+        residual, gap = float(np.linalg.norm(efforts)), float(np.linalg.norm(state.residual))
         worst = self.balance.robot._labels["qd"][np.abs(efforts).argmax()]
         travel = np.abs(self.balance.robot.difference(start.q, at.q)).max()
         raise SolverError(
@@ -83,14 +83,13 @@ class _Statics:
             mass = balance.mass(start)
             pull = drag * mass.matrix(balance.G) if drag else None
             for iteration in range(_ITERATIONS):
-                efforts, gaps = self._residuals(at)
+                efforts, state = self._residuals(at)
                 efforts -= allowed
                 if pull is not None:
                     efforts += pull @ balance.robot.difference(start, at.q)
-                state = balance.constraints(at.q, at.qd)
                 A = Entries.joined([balance.tangent(at, (1.0, 0.0, 0.0)), mass.times(drag + _HOLD)])
                 self.system.factor(A, state.jacobian, position_rows(state))
-                dq, change = self.system.solve(efforts, gaps)
+                dq, change = self.system.solve(efforts, state.residual)
                 size = np.abs(dq).max() / self.scale
                 is_uphill = not iteration and size > 1e-7 and self._is_uphill(A, dq)
                 if not size < _LONGEST_STEP or is_uphill:
@@ -98,7 +97,8 @@ class _Statics:
                 at = balance.at_rest(balance.robot.integrate(at.q, -dq), at.multipliers - change)
                 # Round-off in a stiff model can keep the steps from getting smaller.
                 if size < 1e-12 or previous / 2 < size < 1e-8:
-                    return at if np.abs(self._residuals(at)[1]).max(initial=0) < 1e-9 else None
+                    gaps = balance.constraints(at.q, at.qd).residual
+                    return at if np.abs(gaps).max(initial=0) < 1e-9 else None
                 previous = size
         except SolverError:
             pass
@@ -109,8 +109,8 @@ class _Statics:
         work = dq[A.rows] * A.values * dq[A.columns]
         return bool(work.sum() < -1e-12 * np.abs(work).sum())
 
-    def _residuals(self, at: Motion) -> tuple[Array, Array]:
+    def _residuals(self, at: Motion) -> tuple[Array, ConstraintState]:
         balance = self.balance
         state = balance.constraints(at.q, at.qd)
         efforts = balance.robot.inverse_dynamics(*at[:3], balance.loads) - self.forces
-        return efforts + at.multipliers @ state.jacobian, state.residual
+        return efforts + at.multipliers @ state.jacobian, state

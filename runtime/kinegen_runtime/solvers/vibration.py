@@ -11,7 +11,7 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from kinegen_runtime.coordinates import Array
 from kinegen_runtime.errors import SolverError
-from kinegen_runtime.solvers.balance import Balance, Rows, position_rows
+from kinegen_runtime.solvers.balance import Balance, Rows, check_count, position_rows
 from kinegen_runtime.solvers.sparse import Entries, Saddle, independent
 
 if TYPE_CHECKING:
@@ -25,9 +25,8 @@ _SHIFT = -1.0
 
 def modes(robot: Robot, q: ArrayLike, loads: Any, count: int | None) -> tuple[Array, Array]:
     """The frequencies in hertz, and a row for each mode's shape."""
-    is_count = isinstance(count, int | np.integer) and not isinstance(count, bool) and count > 0
-    if count is not None and not is_count:
-        raise ValueError(f"count must be a whole number from 1, not {count!r}")
+    if count is not None:
+        check_count("count", count)
     G = robot.generalized_count
     rows = Rows(robot, loads, robot.integrate(q, np.zeros(G)))
     found = rows.map(lambda balance, q: _modes(balance, q, count))
