@@ -316,7 +316,7 @@ class Robot:
         forces: ArrayLike | None = None,
         load_steps: int = 1,
         aux: _Aux = None,
-        out: _Array | None = None,
+        out: _Out = None,
     ) -> _Array: ...
     def eigenfrequencies(
         self,
@@ -325,7 +325,7 @@ class Robot:
         *,
         count: int | None = None,
         aux: _Aux = None,
-        out: _Array | None = None,
+        out: _Out = None,
     ) -> _Array: ...
     def mode_shapes(
         self,
@@ -334,7 +334,7 @@ class Robot:
         *,
         count: int | None = None,
         aux: _Aux = None,
-        out: _Array | None = None,
+        out: _Out = None,
     ) -> _Array: ...
     def simulate(
         self,
