@@ -26,7 +26,7 @@ corpus: $(VENV)/installed $(VENV)/extra-test
 	$(BIN)/pytest -n 2 tests/corpus.py
 
 generated: $(VENV)/installed
-	$(BIN)/python tests/example_sources.py
+	PYTHONPATH=tests $(BIN)/python -m support.example_sources
 
 clean:
 	rm -rf $(VENV) build runtime/*.egg-info *.egg-info runtime/*/*.so

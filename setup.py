@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 
 runtime = Path("runtime/kinegen_runtime")
 extension = Extension(
@@ -15,4 +15,7 @@ extension = Extension(
     define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
     extra_compile_args=["-O2", "-ftree-vectorize", "-g0"],
 )
-setup(ext_modules=cythonize([extension], build_dir="build"))
+setup(
+    packages=[*find_packages("codegen"), *find_packages("runtime"), "kinegen_templates"],
+    ext_modules=cythonize([extension], build_dir="build"),
+)

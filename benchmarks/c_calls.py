@@ -11,8 +11,8 @@ import numpy as np
 
 from kinegen.build import extension, toolchain
 from native import HERE, library, pointer, repeated
-from peers import ROBOTS, assert_close
 from subjects import Subject
+from support.peers import ROBOTS, assert_close
 from timing import Result, Timer, interleaved
 
 EIGEN = Path("/usr/include/eigen3")

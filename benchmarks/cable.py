@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import kinegen as kg
-from exudyn_cables import ExudynCable
-from peers import assert_close
+from support.exudyn_cables import ExudynCable
+from support.peers import assert_close
 from timing import Result, interleaved, statement
 
 GRAVITY = (0, -9.81, 0)

@@ -14,8 +14,8 @@ from adam.casadi import KinDynComputations
 import kinegen as kg
 from c_calls import kinegen_timer
 from native import BUILD, library, repeated
-from peers import assert_close
 from subjects import Subject
+from support.peers import assert_close
 from timing import Result, interleaved
 
 _DRIVER = """

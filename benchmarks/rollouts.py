@@ -9,8 +9,8 @@ import numpy as np
 from mujoco import rollout
 
 import kinegen as kg
-from peers import assert_close
 from subjects import Subject
+from support.peers import assert_close
 from timing import THREADS, Result, interleaved, statement
 
 ROLLOUTS, STEPS, DT = 256, 50, 1e-3

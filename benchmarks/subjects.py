@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import kinegen as kg
-from peers import G1, GO2, XARM7, Pinocchio
+from support.peers import G1, GO2, XARM7, Pinocchio
 
 
 @dataclass

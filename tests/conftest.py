@@ -1,18 +1,13 @@
 import os
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from filelock import FileLock
 
 import kinegen as kg
-
-ROOT = Path(__file__).parents[1]
-ARM = ROOT / "examples/robots/arm.urdf"
-HOPPER = ROOT / "examples/robots/hopper.urdf"
+from support.project import ARM, HOPPER, copy_sources
 
 
 @pytest.fixture(scope="session")
@@ -41,15 +36,6 @@ def wheel(shared_folder):
     return path
 
 
-def copy_sources(folder):
-    """Copy what a distribution is built from, without the products of earlier builds."""
-    products = shutil.ignore_patterns("__pycache__", "*.so", "*.egg-info")
-    for name in "codegen", "runtime", "templates":
-        shutil.copytree(ROOT / name, folder / name, ignore=products, dirs_exist_ok=True)
-    for name in "MANIFEST.in", "README.md", "pyproject.toml", "setup.py":
-        shutil.copy(ROOT / name, folder)
-
-
 @pytest.fixture
 def rng():
     return np.random.default_rng(7)
@@ -69,13 +55,3 @@ def hopper():
 def unoptimised(monkeypatch):
     """Halves the time of a build, for tests that are not about the machine code."""
     monkeypatch.setenv("KINEGEN_CFLAGS", "-O0")
-
-
-def run_python(*arguments, cwd=None, **environment):
-    """What a fresh Python prints. It must succeed, and write nothing to stderr."""
-    variables = os.environ | {name: str(value) for name, value in environment.items()}
-    result = subprocess.run(
-        [sys.executable, *arguments], cwd=cwd, env=variables, capture_output=True, text=True
-    )
-    assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kinegen as kg
-from peers import ROBOTS, Pinocchio, assert_matches_pinocchio
+from support.peers import ROBOTS, Pinocchio, assert_matches_pinocchio
 
 EMPTY = ROBOTS / "ur_description/urdf/ur3.urdf"
 (WITHOUT_LEADERS,) = ROBOTS.rglob("alex_psyonic_hands.urdf")

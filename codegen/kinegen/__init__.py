@@ -3,17 +3,19 @@
 # `build` and `export` are also subpackages. `api` imports those first, so the functions keep the
 # names.
 from kinegen.api import build, equations, export, generate, verify
+from kinegen.formats.denavit_hartenberg import DHRow
 from kinegen.model.builder import Model
-from kinegen.model.cable_items import ContactCircleCable2D, JointSliding, JointSliding2D
-from kinegen.model.cables import Cable2D, Cable3D
-from kinegen.model.connectors import (
+from kinegen.model.flexible.cables import Cable2D, Cable3D
+from kinegen.model.flexible.modal_links import ModalLink
+from kinegen.model.items.cable_items import ContactCircleCable2D, JointSliding, JointSliding2D
+from kinegen.model.items.connectors import (
     CartesianSpringDamper,
     CoordinateSpringDamper,
     RigidBodySpringDamper,
     SpringDamper,
     TorsionalSpringDamper,
 )
-from kinegen.model.constraints import (
+from kinegen.model.items.constraints import (
     ConnectorCoordinate,
     ConnectorCoordinateVector,
     ConnectorDistance,
@@ -22,16 +24,15 @@ from kinegen.model.constraints import (
     JointRevoluteZ,
     JointSpherical,
 )
-from kinegen.model.denavit_hartenberg import DHRow
-from kinegen.model.flexible_markers import (
+from kinegen.model.items.flexible_markers import (
     MarkerBodyBeamShape,
     MarkerBodyCable2DCoordinates,
     MarkerBodyCable2DShape,
     MarkerSuperElementPosition,
     MarkerSuperElementRigid,
 )
-from kinegen.model.laws import ForceLaw, StateEquation
-from kinegen.model.markers import (
+from kinegen.model.items.laws import ForceLaw, StateEquation
+from kinegen.model.items.markers import (
     MarkerBodyMass,
     MarkerBodyPosition,
     MarkerBodyRigid,
@@ -44,14 +45,13 @@ from kinegen.model.markers import (
     MarkerNodeRotationCoordinate,
     MarkerObjectODE2Coordinates,
 )
-from kinegen.model.modal_links import ModalLink
-from kinegen.model.nodes import FirstOrderNode, PointMass
-from kinegen.model.parameters import Parameter
-from kinegen.model.records import GROUND, Mimic
-from kinegen.model.relative_markers import (
+from kinegen.model.items.nodes import FirstOrderNode, PointMass
+from kinegen.model.items.relative_markers import (
     MarkerBodiesRelativeRotationCoordinate,
     MarkerBodiesRelativeTranslationCoordinate,
 )
+from kinegen.model.parameters import Parameter
+from kinegen.model.records import GROUND, Mimic
 from kinegen_runtime import (
     BuildError,
     CoordinateForce,

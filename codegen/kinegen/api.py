@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from kinegen.build import cache
 from kinegen.export import LANGUAGES
-from kinegen.model.source import Source, as_model
+from kinegen.formats.source import Source, as_model
 from kinegen_runtime import ModelError, Robot
 from kinegen_runtime.errors import listing
 
 if TYPE_CHECKING:
-    from kinegen.reference.report import Report
     from kinegen.symbolic.equations import Equations
+    from kinegen.verify.report import Report
 
 FEATURES = ("derivatives", "identification")
 
@@ -43,8 +43,8 @@ def generate(
     this architecture unless `native` tunes it to this one.
     """
     from kinegen.build.output import replacing
-    from kinegen.build.pipeline import make_package
     from kinegen.emit.names import package_name
+    from kinegen.pipeline import make_package
 
     model, features = as_model(model), checked_features(features)
     name = package_name(model.name, name)
@@ -69,9 +69,9 @@ def export(
     ones to export. With `float32`, README.md and manifest.json give the measured error.
     """
     from kinegen.build.output import replacing
-    from kinegen.build.pipeline import write_files
     from kinegen.emit.names import export_name
     from kinegen.export.pipeline import export_sources
+    from kinegen.pipeline import write_files
 
     if lang not in LANGUAGES:
         raise ValueError(f"unknown language {lang!r}; choose from {listing(LANGUAGES)}")
@@ -91,7 +91,7 @@ def verify(robot: Robot, model: Source, *, samples: int = 4, seed: int = 0) -> R
     """Compare every kernel of a robot, in single calls and batches and with loads, against a
     NumPy reference that shares no mechanics with the compiler. The report prints as a table.
     """
-    from kinegen.reference import verify as verification
+    from kinegen.verify import trial as verification
 
     return verification.verify(robot, as_model(model), samples, seed)
 

@@ -12,8 +12,8 @@ from kinegen_runtime._native import (
 )
 from kinegen_runtime.errors import BuildError, KinegenError, ModelError, ModelWarning, SolverError
 from kinegen_runtime.markers import MarkerState, SensorMarker
-from kinegen_runtime.options import IkOptions
-from kinegen_runtime.run import Run
+from kinegen_runtime.simulation.run import Run
+from kinegen_runtime.solvers.options import IkOptions
 from kinegen_runtime.threads import set_num_threads
 
 __all__ = [

@@ -6,14 +6,14 @@ from typing import Any, SupportsIndex, TypeAlias, final, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from kinegen_runtime.closed_chains import ConstraintForces, ConstraintState
-from kinegen_runtime.drawing import File
-from kinegen_runtime.identification import BaseParameters, Fit
+from kinegen_runtime.drawing.figures import File
+from kinegen_runtime.identification.regression import BaseParameters, Fit
 from kinegen_runtime.loader import Package
 from kinegen_runtime.markers import MarkerState, SensorMarker
-from kinegen_runtime.options import IkOptions
-from kinegen_runtime.run import Run
-from kinegen_runtime.simulation import Forces
+from kinegen_runtime.simulation.run import Run
+from kinegen_runtime.simulation.simulate import Forces
+from kinegen_runtime.solvers.closed_chains import ConstraintForces, ConstraintState
+from kinegen_runtime.solvers.options import IkOptions
 
 _Array: TypeAlias = NDArray[np.float64]
 _Out: TypeAlias = _Array | None

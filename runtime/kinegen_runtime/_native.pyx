@@ -16,12 +16,17 @@ import operator
 
 import numpy as np
 
-from kinegen_runtime import closed_chains, identification, markers, parameters
-from kinegen_runtime import simulation, stepping, threads
-from kinegen_runtime.coordinates import Coordinates
+from kinegen_runtime.solvers import closed_chains
+from kinegen_runtime.identification import regression as identification
+from kinegen_runtime import markers
+from kinegen_runtime import parameters
+from kinegen_runtime.simulation import simulate as simulation
+from kinegen_runtime.simulation import stepping
+from kinegen_runtime import threads
+from kinegen_runtime.package.coordinates import Coordinates
 from kinegen_runtime.errors import BuildError, SolverError, listing, row_label, stopped, suggestion
-from kinegen_runtime.ids import TargetId
-from kinegen_runtime.options import IkOptions
+from kinegen_runtime.package.ids import TargetId
+from kinegen_runtime.solvers.options import IkOptions
 
 cnp.import_array()
 

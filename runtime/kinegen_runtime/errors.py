@@ -22,8 +22,11 @@ class BuildError(KinegenError):
 class SolverError(KinegenError):
     """A computation has no answer, or did not reach it.
 
-    `residual` is how far off it ended, and `time` how far a simulation got.
+    `residual` is how far off it ended, and `time` how far a simulation got. If a kernel refused,
+    `status` is the number that its C function returns.
     """
+
+    status: int | None = None
 
     def __init__(
         self, message: str, residual: float | None = None, time: float | None = None

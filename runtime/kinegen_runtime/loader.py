@@ -13,7 +13,7 @@ from typing import Any
 
 from kinegen_runtime._native import Robot, new_robot
 from kinegen_runtime.errors import BuildError, listing
-from kinegen_runtime.machine import missing_cpu_features
+from kinegen_runtime.package.machine import missing_cpu_features
 
 #: The version of the manifest and the table. Additions that older runtimes may ignore keep it.
 FORMAT = 1

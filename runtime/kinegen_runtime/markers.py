@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen_runtime.coordinates import Array
 from kinegen_runtime.errors import listing
+from kinegen_runtime.package.coordinates import Array
 
 if TYPE_CHECKING:
     from kinegen_runtime import Robot

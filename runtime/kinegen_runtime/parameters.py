@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen_runtime.coordinates import Array
 from kinegen_runtime.errors import suggestion
+from kinegen_runtime.package.coordinates import Array
 
 
 def updated(

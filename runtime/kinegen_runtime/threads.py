@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 
-from kinegen_runtime.machine import cpu_count
+from kinegen_runtime.package.machine import cpu_count
 
 _MOST = 1024
 limit = cpu_count()

@@ -22,7 +22,7 @@ from kinegen.build import toolchain
 from kinegen.model.builder import Model
 from kinegen_runtime import BuildError, Robot
 from kinegen_runtime.loader import load_robot
-from kinegen_runtime.machine import cpu_features
+from kinegen_runtime.package.machine import cpu_features
 
 _ENTRY = re.compile(r"robot-[0-9a-f]{32}")
 
@@ -77,7 +77,7 @@ def _build(model: Model, features: Sequence[str], entry: Path) -> Robot:
     with _lock(entry):
         with contextlib.suppress(BuildError):  # Another process may have built it meanwhile.
             return load_robot(entry)
-        from kinegen.build.pipeline import make_package
+        from kinegen.pipeline import make_package
 
         _remove(entry)
         with tempfile.TemporaryDirectory(
@@ -119,5 +119,7 @@ def _generator() -> str:
         ),
         *sorted(Path(kinegen_templates.__file__).parent.rglob("*.jinja")),
         Path(kinegen_runtime.__file__).with_name("abi.h"),
+        compiler / "pipeline.py",
+        *sorted(Path(kinegen_runtime.__file__).with_name("package").glob("*.py")),
     ]
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()

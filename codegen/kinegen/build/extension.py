@@ -16,7 +16,7 @@ from pathlib import Path
 from kinegen.build import toolchain
 from kinegen.build.progress import steps
 from kinegen_runtime import loader
-from kinegen_runtime.machine import cpu_count, cpu_features
+from kinegen_runtime.package.machine import cpu_count, cpu_features
 
 #: Small files are compiled together up to this many bytes, to start the compiler less often.
 _BATCH_BYTES = 120_000

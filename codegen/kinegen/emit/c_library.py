@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kinegen.derive.loads import LOAD_WEIGHTS
-from kinegen.derive.tree import Tree
+from kinegen.derive.dynamics.loads import LOAD_WEIGHTS
+from kinegen.derive.tree.tree import Tree
 from kinegen.emit import abi, c_function, c_interface, names
 from kinegen.emit.c_function import Unit
 from kinegen.emit.c_printer import literal

@@ -6,13 +6,13 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from kinegen.derive.tables import flat_pose
-from kinegen.derive.tree import Tree
+from kinegen.derive.tree.tables import flat_pose
+from kinegen.derive.tree.tree import Tree
 from kinegen.emit.c_function import Unit
 from kinegen.emit.outlines import outline
-from kinegen.model.assembly import KeptLoad
-from kinegen.model.connectors import Pair
-from kinegen.model.constraints import Constraint
+from kinegen.model.items.assembly import KeptLoad
+from kinegen.model.items.connectors import Pair
+from kinegen.model.items.constraints import Constraint
 from kinegen.model.parameters import within
 from kinegen.model.records import GROUND, Joint, Link
 from kinegen.program.statements import Program

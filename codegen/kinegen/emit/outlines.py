@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kinegen.model.cables import Cable
-from kinegen.model.layout import Flexible
+from kinegen.model.flexible.cables import Cable
+from kinegen.model.tree.layout import Flexible
 
 _MOST_NODES = 200
 

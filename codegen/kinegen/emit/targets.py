@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from kinegen.derive.tree import Tree
+from kinegen.derive.tree.tree import Tree
 from kinegen.emit import names
 
 #: The quantities that a public function can need of a target.

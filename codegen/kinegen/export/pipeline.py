@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
 
 from kinegen.build.progress import steps
-from kinegen.derive.catalog import named_derivations
-from kinegen.derive.kernel import KERNELS
-from kinegen.derive.tree import Tree
+from kinegen.derive.kernels.catalog import named_derivations
+from kinegen.derive.tree.signatures import KERNELS
+from kinegen.derive.tree.tree import Tree
 from kinegen.emit.c_library import CLibrary
 from kinegen.emit.render import as_json, render
 from kinegen.emit.targets import function_name, targets

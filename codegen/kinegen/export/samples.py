@@ -13,7 +13,7 @@ from kinegen.emit.c_interface import Argument
 from kinegen.emit.c_library import CLibrary
 from kinegen.emit.manifest import joint_record
 from kinegen.emit.targets import Target
-from kinegen_runtime.coordinates import Coordinates
+from kinegen_runtime.package.coordinates import Coordinates
 
 Array = NDArray[np.float64]
 

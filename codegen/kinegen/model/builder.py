@@ -13,14 +13,15 @@ from typing import Unpack, cast, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen.model import closures, denavit_hartenberg, urdf, values
-from kinegen.model.assembly import Assembly
-from kinegen.model.cables import Cable, CableName
-from kinegen.model.flexible_markers import MarkerSuperElementRigid
-from kinegen.model.items import Item
-from kinegen.model.layout import MAX_LINKS, Flexible, Layout, deformations, lay_out
-from kinegen.model.modal_links import ModalLink
-from kinegen.model.nodes import FirstOrderNode, PointMass
+from kinegen.formats import denavit_hartenberg, urdf
+from kinegen.model import values
+from kinegen.model.flexible.cables import Cable, CableName
+from kinegen.model.flexible.modal_links import ModalLink
+from kinegen.model.item import Item
+from kinegen.model.items import closures
+from kinegen.model.items.assembly import Assembly
+from kinegen.model.items.flexible_markers import MarkerSuperElementRigid
+from kinegen.model.items.nodes import FirstOrderNode, PointMass
 from kinegen.model.options import ModelOptions, Options, updated
 from kinegen.model.parameters import Constant, Constants, defaults, joint_variables, link_variables
 from kinegen.model.records import (
@@ -33,7 +34,8 @@ from kinegen.model.records import (
     Link,
     Mimic,
 )
-from kinegen.model.scope import Scope
+from kinegen.model.tree.layout import MAX_LINKS, Flexible, Layout, deformations, lay_out
+from kinegen.model.tree.scope import Scope
 from kinegen.model.values import about
 from kinegen_runtime import ModelError, ModelWarning
 from kinegen_runtime._native import AnyLoad

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kinegen.model.builder import Model
-from kinegen.model.layout import Layout
 from kinegen.model.records import GROUND, Ground, Joint
+from kinegen.model.tree.layout import Layout
 
 _DEEPEST_INDENT = 30
 

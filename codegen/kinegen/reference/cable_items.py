@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kinegen.model.cable_items import ContactCircleCable2D, Sliding
-from kinegen.model.flexible_markers import MarkerBodyCable2DShape, OnSpan
+from kinegen.model.items.cable_items import ContactCircleCable2D, Sliding
+from kinegen.model.items.flexible_markers import MarkerBodyCable2DShape, OnSpan
 from kinegen.model.sites import CablePoint
 from kinegen.reference import rotation
 from kinegen.reference.connectors import Action, action

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from kinegen.model import connectors as records
-from kinegen.model.laws import ForceLaw, Formula
+from kinegen.model.items import connectors as records
+from kinegen.model.items.laws import ForceLaw, Formula
 from kinegen.model.records import Matrix
 from kinegen.reference.kinematics import Frame
 from kinegen.reference.markers import Scene, xyz_angles

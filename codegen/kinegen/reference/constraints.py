@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kinegen.model import constraints as records
+from kinegen.model.items import constraints as records
 from kinegen.model.records import Matrix
 from kinegen.reference.connectors import separation
 from kinegen.reference.markers import Scene

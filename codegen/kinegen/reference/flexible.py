@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kinegen.model.cables import Cable
-from kinegen.model.modal_links import ModalLink
+from kinegen.model.flexible.cables import Cable
+from kinegen.model.flexible.modal_links import ModalLink
 from kinegen.model.records import Matrix
 from kinegen.reference import cable_items, differences  # noqa: F401 (it registers its items)
 from kinegen.reference.mechanics import Loads

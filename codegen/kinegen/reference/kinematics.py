@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinegen.model.layout import Layout
 from kinegen.model.records import GROUND, Ground, Joint, Matrix
+from kinegen.model.tree.layout import Layout
 from kinegen.reference import rotation
 from kinegen.reference.rotation import skew
 from kinegen.reference.sites import site_frame

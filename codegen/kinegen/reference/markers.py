@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from kinegen.model import markers as records
 from kinegen.model.builder import Model
-from kinegen.model.cables import Cable
-from kinegen.model.laws import Inputs
-from kinegen.model.parameters import Parameter
-from kinegen.model.records import GROUND, Ground, Joint, Matrix
-from kinegen.model.relative_markers import (
+from kinegen.model.flexible.cables import Cable
+from kinegen.model.items import markers as records
+from kinegen.model.items.laws import Inputs
+from kinegen.model.items.relative_markers import (
     MarkerBodiesRelativeRotationCoordinate,
     MarkerBodiesRelativeTranslationCoordinate,
 )
-from kinegen.model.scope import Scope
+from kinegen.model.parameters import Parameter
+from kinegen.model.records import GROUND, Ground, Joint, Matrix
 from kinegen.model.sites import Site
+from kinegen.model.tree.scope import Scope
 from kinegen.reference import rotation
 from kinegen.reference.kinematics import Frame, joint_coordinates
 from kinegen.reference.sites import Curve, site_frame

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from kinegen.model import values
-from kinegen.model.assembly import KeptLoad, LoadKind
 from kinegen.model.builder import Model
+from kinegen.model.items.assembly import KeptLoad, LoadKind
 from kinegen.model.records import Ground, Joint, Matrix, Placement
 from kinegen.reference import rotation
 from kinegen.reference.connectors import actions
 from kinegen.reference.kinematics import Frame, joint_coordinates, link_frames
 from kinegen.reference.markers import Scene
 from kinegen.reference.rotation import skew
-from kinegen_runtime.identification import FRICTION_SPEED
+from kinegen_runtime.package.settings import FRICTION_SPEED
 
 Loads = Sequence[Any]
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from kinegen.model.constraints import ConnectorCoordinate
-from kinegen.model.laws import StateEquation
-from kinegen.model.markers import MarkerNodeODE1Coordinate
+from kinegen.model.items.constraints import ConnectorCoordinate
+from kinegen.model.items.laws import StateEquation
+from kinegen.model.items.markers import MarkerNodeODE1Coordinate
 from kinegen.model.records import Matrix
 from kinegen.reference import differences
 from kinegen.reference.connectors import evaluate

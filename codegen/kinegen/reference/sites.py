@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from kinegen.model.cables import Cable
-from kinegen.model.layout import Layout
+from kinegen.model.flexible.cables import Cable
 from kinegen.model.records import GROUND, Matrix
 from kinegen.model.sites import CablePoint, MeshPoint, Site
+from kinegen.model.tree.layout import Layout
 from kinegen.reference import rotation
 from kinegen.reference.rotation import skew
 

@@ -8,13 +8,14 @@ from typing import Any
 
 import sympy as sp
 
-from kinegen.derive import mass_matrix, newton_euler
+from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.dynamics import mass_matrix
+from kinegen.derive.dynamics.passive import passive
 from kinegen.derive.items.loads import kept_forces
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import Coordinate, Frame
-from kinegen.derive.passive import passive
-from kinegen.derive.tree import Tree
-from kinegen.derive.vectors import Vector
+from kinegen.derive.rigid import newton_euler
+from kinegen.derive.tree.tree import Tree
 from kinegen.model.builder import Model
 from kinegen.program import statements as st
 from kinegen.program.optimize import pruned

@@ -465,13 +465,13 @@ cdef class Robot:
         show_links, show_connectors, show_constraints, show_markers, marker_size, marker_color,
         simplified (a cross, not a cube), show_basis, basis_size, show_numbers, show_names and view.
         """
-        from kinegen_runtime import drawing
+        from kinegen_runtime.drawing import figures as drawing
 
         return drawing.draw(self, self.neutral() if q is None else q, path, ax, settings)
 
     def animate(self, run, path, *, fps=25, speed=1.0, **settings):
         """Save a run as a GIF that plays `speed` times as fast. The settings are as in `draw`."""
-        from kinegen_runtime import drawing
+        from kinegen_runtime.drawing import figures as drawing
 
         drawing.animate(self, run, path, fps, speed, settings)
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from kinegen_runtime.closed_chains import ConstraintState
-from kinegen_runtime.coordinates import Array
 from kinegen_runtime.errors import SolverError, row_label
+from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.solvers.closed_chains import ConstraintState
 from kinegen_runtime.solvers.sparse import Entries
 
 if TYPE_CHECKING:

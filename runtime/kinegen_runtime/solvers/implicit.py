@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kinegen_runtime.coordinates import Array
 from kinegen_runtime.errors import SolverError, stopped
+from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.solvers.balance import Balance, Motion, Rows, in_row
 from kinegen_runtime.solvers.sparse import Saddle
 
 if TYPE_CHECKING:
     from kinegen_runtime import Robot
-    from kinegen_runtime.stepping import Controller, State
+    from kinegen_runtime.simulation.stepping import Controller, State
 
 #: What each step leaves of a vibration that is far too fast for it.
 _RHO = 0.9

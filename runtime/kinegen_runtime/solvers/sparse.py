@@ -11,8 +11,8 @@ from scipy import linalg, sparse
 from scipy.linalg.lapack import dgbtrf, dgbtrs
 from scipy.sparse.linalg import splu
 
-from kinegen_runtime.coordinates import Array
 from kinegen_runtime.errors import SolverError
+from kinegen_runtime.package.coordinates import Array
 
 _WIDEST_BAND = 32
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen_runtime.closed_chains import ConstraintState
-from kinegen_runtime.coordinates import Array
 from kinegen_runtime.errors import SolverError
+from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.solvers.balance import Balance, Motion, Rows, check_count, position_rows
+from kinegen_runtime.solvers.closed_chains import ConstraintState
 from kinegen_runtime.solvers.sparse import Entries, Saddle
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from kinegen_runtime.coordinates import Array
 from kinegen_runtime.errors import SolverError
+from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.solvers.balance import Balance, Rows, check_count, position_rows
 from kinegen_runtime.solvers.sparse import Entries, Saddle, independent
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from kinegen.derive import manifold
-from kinegen.derive.tree import Tree
+from kinegen.derive.tree import manifold
+from kinegen.derive.tree.tree import Tree
 from kinegen.program import statements as st
 from kinegen.program.arrays import Array, each, zeros
 from kinegen.program.linearize import linearized

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Annotated
 
-from kinegen.derive import factorization
 from kinegen.derive.derivatives.directional import Linearization
 from kinegen.derive.derivatives.rigid import rigid_derivatives
-from kinegen.derive.forward_dynamics import forward_dynamics
-from kinegen.derive.inverse_dynamics import inverse_dynamics
+from kinegen.derive.dynamics.forward_dynamics import forward_dynamics
+from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
+from kinegen.derive.dynamics.mass_matrix import mass_matrix
+from kinegen.derive.dynamics.passive import has_passive_forces, passive
 from kinegen.derive.items.loads import coordinate_targets, kept_forces
 from kinegen.derive.items.markers import Markers
-from kinegen.derive.kernel import CallerLoads, Positions, Rates, SquareOut, kernel
-from kinegen.derive.mass_matrix import mass_matrix
-from kinegen.derive.passive import has_passive_forces, passive
-from kinegen.derive.tree import Tree
-from kinegen.model.assembly import KeptLoad
+from kinegen.derive.rigid import factorization
+from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, SquareOut, kernel
+from kinegen.derive.tree.tree import Tree
+from kinegen.model.items.assembly import KeptLoad
 from kinegen.program.arrays import Array, each, scratch, stored
 from kinegen.program.recorder import loop
 from kinegen.program.routine import In, Routine, switch

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
+from kinegen.derive.algebra.vectors import CYCLE, Matrix
 from kinegen.derive.derivatives.directional import Linearization, write_column
-from kinegen.derive.forward_dynamics import forward_dynamics
-from kinegen.derive.inverse_dynamics import inverse_dynamics
-from kinegen.derive.kernel import BodyIndex, CallerLoads, Offset, Positions, Rates, kernel
-from kinegen.derive.kinematics import forward_kinematics
-from kinegen.derive.tree import Tree
-from kinegen.derive.vectors import CYCLE, Matrix
+from kinegen.derive.dynamics.forward_dynamics import forward_dynamics
+from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
+from kinegen.derive.rigid.kinematics import forward_kinematics
+from kinegen.derive.tree.signatures import BodyIndex, CallerLoads, Offset, Positions, Rates, kernel
+from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch
 from kinegen.program.routine import Out, Routine
 

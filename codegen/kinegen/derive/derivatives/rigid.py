@@ -7,15 +7,15 @@ changes by I ψ̈_j + B ψ̇_j. A change of velocity acts in the same way, witho
 
 from __future__ import annotations
 
-from kinegen.derive.configuration import Configuration
-from kinegen.derive.coriolis import BodyCoriolis
-from kinegen.derive.kernel import CallerLoads, Positions, Rates, SquareOut
-from kinegen.derive.loads import AppliedLoad
-from kinegen.derive.mass_matrix import add_rotors
-from kinegen.derive.spatial import Force, Inertia, Motion
-from kinegen.derive.tree import Tree
-from kinegen.derive.vectors import Vector
-from kinegen.derive.world import World
+from kinegen.derive.algebra.spatial import Force, Inertia, Motion
+from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.dynamics.coriolis import BodyCoriolis
+from kinegen.derive.dynamics.loads import AppliedLoad
+from kinegen.derive.dynamics.mass_matrix import add_rotors
+from kinegen.derive.tree.configuration import Configuration
+from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, SquareOut
+from kinegen.derive.tree.tree import Tree
+from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, Loads, scratch
 from kinegen.program.recorder import chain, loop, note
 from kinegen.program.routine import Routine

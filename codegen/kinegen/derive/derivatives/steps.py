@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from kinegen.derive import manifold, steps
 from kinegen.derive.derivatives.directional import Linearization, write_column
-from kinegen.derive.kernel import CallerLoads, Positions, Rates, kernel
-from kinegen.derive.steps import Duration
-from kinegen.derive.tree import Tree
+from kinegen.derive.dynamics import steps
+from kinegen.derive.dynamics.steps import Duration
+from kinegen.derive.tree import manifold
+from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, kernel
+from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch, zeros
 from kinegen.program.routine import Out
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from kinegen.derive import kinematics
+from kinegen.derive.algebra.spatial import Motion, Pose
 from kinegen.derive.derivatives.directional import Linearization
 from kinegen.derive.derivatives.rigid import Disturbances
 from kinegen.derive.items.marker_kernels import coordinate_marker
 from kinegen.derive.items.markers import Markers
-from kinegen.derive.kernel import BodyIndex, JacobianOut, Offset, Positions, Rates, kernel
-from kinegen.derive.spatial import Motion, Pose
-from kinegen.derive.tree import Tree
-from kinegen.derive.world import World
+from kinegen.derive.rigid import kinematics
+from kinegen.derive.tree.signatures import BodyIndex, JacobianOut, Offset, Positions, Rates, kernel
+from kinegen.derive.tree.tree import Tree
+from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, scratch, zeros
 from kinegen.program.recorder import chain
 from kinegen.program.routine import Out

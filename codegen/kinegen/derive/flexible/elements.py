@@ -13,11 +13,11 @@ from typing import Annotated
 
 import sympy as sp
 
-from kinegen.derive.flexible.hermite import interpolate
-from kinegen.derive.flexible.parts import CablePart, ModalPart
-from kinegen.derive.kernel import Positions, Rates, RatesOut, kernel
-from kinegen.derive.tree import Tree
-from kinegen.derive.vectors import Vector, dot
+from kinegen.derive.algebra.hermite import interpolate
+from kinegen.derive.algebra.vectors import Vector, dot
+from kinegen.derive.tree.parts import CablePart, ModalPart
+from kinegen.derive.tree.signatures import Positions, Rates, RatesOut, kernel
+from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, Table, stored, zeros
 from kinegen.program.recorder import let, loop
 from kinegen.program.routine import In, Out, Routine

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
-from kinegen.derive.flexible.parts import Part
-from kinegen.derive.kernel import Positions, Rates, RatesOut, SquareOut
-from kinegen.derive.tree import Tree
-from kinegen.derive.vectors import Vector
-from kinegen.derive.world import World
+from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.tree.parts import Part
+from kinegen.derive.tree.signatures import Positions, Rates, RatesOut, SquareOut
+from kinegen.derive.tree.tree import Tree
+from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, scratch, stored
 from kinegen.program.recorder import loop
 from kinegen.program.routine import In, Routine

@@ -9,11 +9,11 @@ from typing import Any
 
 import sympy as sp
 
+from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import Coordinate, Frame, Point, Row, xyz_angles
-from kinegen.derive.vectors import Vector, dot
-from kinegen.model import connectors as records
-from kinegen.model.laws import ForceLaw
+from kinegen.model.items import connectors as records
+from kinegen.model.items.laws import ForceLaw
 from kinegen.program.arrays import Array
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from functools import singledispatch
 from typing import Any
 
+from kinegen.derive.algebra.spatial import Force
+from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.items.connectors import line, pull, twist
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import Coordinate, Frame, Point, Row
-from kinegen.derive.spatial import Force
-from kinegen.derive.vectors import Vector
-from kinegen.model import constraints as records
+from kinegen.model.items import constraints as records
 from kinegen.program.arrays import Array
 from kinegen.program.recorder import let
 from kinegen.program.statements import Scalar

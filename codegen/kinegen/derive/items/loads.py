@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import Annotated
 
+from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.flexible.particles import add_mass_load
 from kinegen.derive.items.marker_kernels import mass_weighted
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import Row
-from kinegen.derive.kernel import CallerLoads, Positions, Rates, RatesOut, kernel
-from kinegen.derive.tree import Tree
-from kinegen.derive.vectors import Vector
-from kinegen.model.assembly import KeptLoad, LoadKind
-from kinegen.model.laws import StateEquation
-from kinegen.model.markers import COORDINATE, MarkerNodeODE1Coordinate
+from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, RatesOut, kernel
+from kinegen.derive.tree.tree import Tree
+from kinegen.model.items.assembly import KeptLoad, LoadKind
+from kinegen.model.items.laws import StateEquation
+from kinegen.model.items.markers import COORDINATE, MarkerNodeODE1Coordinate
 from kinegen.program.arrays import Array, stored
 from kinegen.program.recorder import let, loop, when
 from kinegen.program.routine import In, Out, Routine

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Annotated, Any
 
+from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.flexible.particles import add_mass_jacobian
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import Coordinate, Frame, Jacobian, Point
-from kinegen.derive.kernel import Positions, Rates, kernel
-from kinegen.derive.tree import Tree
-from kinegen.derive.vectors import Vector
-from kinegen.model import markers as records
+from kinegen.derive.tree.signatures import Positions, Rates, kernel
+from kinegen.derive.tree.tree import Tree
+from kinegen.model.items import markers as records
 from kinegen.program.arrays import Array
 from kinegen.program.routine import Out, Routine
 

@@ -7,27 +7,27 @@ from typing import Any, cast
 
 import sympy as sp
 
-from kinegen.derive import bodies
-from kinegen.derive.configuration import Configuration
-from kinegen.derive.flexible.parts import CablePart
-from kinegen.derive.flexible.shapes import Curve, Polyline, nodal_coordinates
+from kinegen.derive.algebra.quaternions import Quaternion
+from kinegen.derive.algebra.spatial import Pose
+from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.items.shapes import Curve, Polyline, nodal_coordinates
 from kinegen.derive.items.states import Coordinate, Frame, Jacobian, Row, angle, xyz_angles
 from kinegen.derive.joints.base import Values
-from kinegen.derive.kinematics import jacobian_columns
-from kinegen.derive.quaternions import Quaternion
-from kinegen.derive.spatial import Pose
-from kinegen.derive.tables import flat_pose
-from kinegen.derive.tree import Tree
-from kinegen.derive.vectors import Vector
-from kinegen.model import markers as records
-from kinegen.model.flexible_markers import MarkerBodyCable2DShape, OnSpan
-from kinegen.model.laws import Inputs
-from kinegen.model.parameters import Parameter
-from kinegen.model.records import GROUND, Deformation, Joint
-from kinegen.model.relative_markers import (
+from kinegen.derive.rigid.kinematics import jacobian_columns
+from kinegen.derive.tree import bodies
+from kinegen.derive.tree.configuration import Configuration
+from kinegen.derive.tree.parts import CablePart
+from kinegen.derive.tree.tables import flat_pose
+from kinegen.derive.tree.tree import Tree
+from kinegen.model.items import markers as records
+from kinegen.model.items.flexible_markers import MarkerBodyCable2DShape, OnSpan
+from kinegen.model.items.laws import Inputs
+from kinegen.model.items.relative_markers import (
     MarkerBodiesRelativeRotationCoordinate,
     MarkerBodiesRelativeTranslationCoordinate,
 )
+from kinegen.model.parameters import Parameter
+from kinegen.model.records import GROUND, Deformation, Joint
 from kinegen.model.values import triple
 from kinegen.program.arrays import Array
 from kinegen.program.recorder import let

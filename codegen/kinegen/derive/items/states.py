@@ -8,8 +8,8 @@ from functools import cached_property
 
 import sympy as sp
 
+from kinegen.derive.algebra.vectors import Matrix, Vector, dot
 from kinegen.derive.joints.base import Values
-from kinegen.derive.vectors import Matrix, Vector, dot
 from kinegen.program.arrays import Array
 from kinegen.program.recorder import let
 from kinegen.program.statements import Scalar

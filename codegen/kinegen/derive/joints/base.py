@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from kinegen.derive.spatial import Motion, Transform
+from kinegen.derive.algebra.spatial import Motion, Transform
 from kinegen.program.statements import Scalar
 
 Values = Sequence[Scalar]

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from kinegen.derive.algebra.rotations import Attitude, Turn
+from kinegen.derive.algebra.spatial import Pose, Transform
+from kinegen.derive.algebra.vectors import Matrix, Vector
 from kinegen.derive.joints.base import Joint, Values
-from kinegen.derive.rotations import Attitude, Turn
-from kinegen.derive.spatial import Pose, Transform
-from kinegen.derive.vectors import Matrix, Vector
 from kinegen.program.arrays import Array
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from kinegen.derive.algebra.quaternions import Quaternion
+from kinegen.derive.algebra.rotations import Attitude, Turn
+from kinegen.derive.algebra.spatial import Transform
+from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.joints.base import Joint, Values
-from kinegen.derive.quaternions import Quaternion
-from kinegen.derive.rotations import Attitude, Turn
-from kinegen.derive.spatial import Transform
-from kinegen.derive.vectors import Vector
 
 
 class _ThreeRates(Joint):

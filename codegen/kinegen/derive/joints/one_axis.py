@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from kinegen.derive.algebra.rotations import Turn
+from kinegen.derive.algebra.spatial import Transform
+from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.joints.base import Joint, Values
-from kinegen.derive.rotations import Turn
-from kinegen.derive.spatial import Transform
-from kinegen.derive.vectors import Vector
 
 
 @dataclass(frozen=True)

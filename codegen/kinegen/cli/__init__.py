@@ -1,0 +1,5 @@
+"""The `kinegen` command."""
+
+from kinegen.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,1 @@
+"""Vectors, rotations and spatial algebra, over the values of a program."""

@@ -1,0 +1,84 @@
+"""Quaternions, and the maps between them and rotation vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import sympy as sp
+
+from kinegen.derive.algebra.vectors import CYCLE, Matrix, Vector, dot
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import let
+from kinegen.program.statements import Scalar
+
+#: Below this squared angle, a series replaces a formula that is 0/0 at zero. Three terms of it are
+#: exact to round-off there.
+_SMALL = 1e-6
+
+
+def angular_velocity(theta: Vector, rate: Vector) -> Vector:
+    """That of the rotation exp(θ), in the parent's axes: T(θ) θ̇."""
+    squared = let(theta.dot(theta))
+    is_large = squared - 1000 * _SMALL  # These cancel sooner, so their series run further.
+    angle = let(sp.sqrt(Select(is_large, squared, 1)))
+    first = 1 / 2 - squared / 24 + squared**2 / 720 - squared**3 / 40320
+    second = 1 / 6 - squared / 120 + squared**2 / 5040 - squared**3 / 362880
+    first = Select(is_large, let(1 - sp.cos(angle)) / angle**2, first)
+    second = Select(is_large, let(angle - sp.sin(angle)) / angle**3, second)
+    across = theta.cross(rate).bound()
+    return (rate + across * first + theta.cross(across) * second).bound()
+
+
+@dataclass(frozen=True)
+class Quaternion:
+    v: Vector
+    w: Scalar
+
+    @staticmethod
+    def xyzw(entries: Iterable[Scalar]) -> Quaternion:
+        x, y, z, w = map(let, entries)
+        return Quaternion(Vector((x, y, z)), w)
+
+    @staticmethod
+    def exp(rotation_vector: Vector) -> Quaternion:
+        squared = let(rotation_vector.dot(rotation_vector))
+        is_large = squared - _SMALL
+        angle = let(sp.sqrt(Select(is_large, squared, 1)))
+        scale = Select(is_large, sp.sin(angle / 2) / angle, 0.5 - squared / 48 + squared**2 / 3840)
+        w = Select(is_large, sp.cos(angle / 2), 1 - squared / 8 + squared**2 / 384)
+        return Quaternion.xyzw((*(rotation_vector * scale), w))
+
+    def log(self) -> Vector:
+        """The shortest rotation vector, for a unit quaternion."""
+        sign = let(Select(-self.w, -1, 1))
+        squared = let(self.v.dot(self.v))
+        is_large = squared - _SMALL
+        sine = let(sp.sqrt(Select(is_large, squared, 1)))
+        half_angle = sp.atan2(sine, let(sign * self.w), evaluate=False)
+        scale = Select(is_large, half_angle / sine, 1 + squared / 6 + 3 * squared**2 / 40)
+        return Vector(self.v * (2 * sign * let(scale)))
+
+    def __iter__(self) -> Iterator[Scalar]:
+        return iter((*self.v, self.w))
+
+    def __mul__(self, other: Quaternion) -> Quaternion:
+        v = other.v * self.w + self.v * other.w + self.v.cross(other.v)
+        return Quaternion.xyzw((*v, self.w * other.w - self.v.dot(other.v)))
+
+    def conjugate(self) -> Quaternion:
+        return Quaternion(-self.v, self.w)
+
+    def normalized(self) -> Quaternion:
+        scale = let(1 / sp.sqrt(let(dot(self, self))))
+        return Quaternion.xyzw(scale * entry for entry in self)
+
+    def matrix(self) -> Matrix:
+        """The rotation, whatever the quaternion's length."""
+        v, scaled = self.v, (self.v * (2 / let(dot(self, self)))).bound()
+        entries = {}
+        for i, j, k in CYCLE:
+            entries[i, i] = 1 - scaled[j] * v[j] - scaled[k] * v[k]
+            shared = let(scaled[j] * v[k])
+            entries[j, k], entries[k, j] = shared - scaled[i] * self.w, shared + scaled[i] * self.w
+        return Matrix.of(lambda i, j: entries[i, j]).bound()

@@ -1,0 +1,177 @@
+"""Dynamics under constraints: M q̈ + Gᵀλ = Q and G q̈ + Ġ q̇ = 0. G may lack rank."""
+
+from __future__ import annotations
+
+import math
+from collections import ChainMap
+from collections.abc import Iterator
+from typing import Annotated
+
+import sympy as sp
+
+from kinegen.derive.dynamics import semidefinite
+from kinegen.derive.dynamics.mass_matrix import mass_matrix
+from kinegen.derive.items.constraints import all_equations
+from kinegen.derive.items.markers import Markers
+from kinegen.derive.rigid import factorization
+from kinegen.derive.rigid.factorization import noise
+from kinegen.derive.tree import manifold
+from kinegen.derive.tree.signatures import Positions, PositionsOut, Rates, RatesOut, kernel
+from kinegen.derive.tree.tree import Tree
+from kinegen.model.items.constraints import ConnectorCoordinate
+from kinegen.program.arrays import Array, each, scratch, stored, zeros
+from kinegen.program.recorder import let, loop, note, require, unless
+from kinegen.program.routine import Out
+from kinegen.program.statements import Scalar
+from kinegen.program.tangent import Tangent
+
+PerRow = Annotated[Array, Out("rows")]
+RowsOut = Annotated[Array, Out("rows", "G")]
+
+_NEWTON_STEPS = 12
+_NOT_ASSEMBLED = sp.Symbol("KINEGEN_NOT_ASSEMBLED")
+
+
+def if_constrained(tree: Tree) -> list[tuple[object, ...]]:
+    return [()] if tree.sizes["rows"] else []
+
+
+@kernel(variants=if_constrained)
+def constraint_equations(
+    tree: Tree,
+    q: Positions,
+    qd: Rates,
+    residual: PerRow,
+    gradient: RowsOut,
+    velocity_residual: PerRow,
+    jacobian: RowsOut,
+    bias: PerRow,
+    directions: Annotated[Array, Out("rows", 6)],
+) -> None:
+    """For each equation: g and its gradient, the error in G qd, G, the rate of G times qd, and the
+    wrench on marker 1 that G stands for.
+    """
+    markers = Markers(tree, q, qd)
+    rates = markers.at.tangent(qd)
+    gradient.clear()
+    jacobian.clear()
+    equations = all_equations(markers)
+    rate = Tangent(ChainMap(rates, *(dict(equation.travelling.rates) for equation in equations)))
+    for i, equation in enumerate(equations):
+        note(f"Equation {i}.")
+        speed = equation.G @ markers.qd + equation.travelling.speed
+        residual[i], velocity_residual[i], bias[i] = (
+            equation.value,
+            speed - equation.speed,
+            rate(speed),
+        )
+        (equation.gradient or equation.G).add_to(gradient[i])
+        equation.G.add_to(jacobian[i])
+        equation.travelling.add_to(gradient[i])
+        equation.travelling.add_to(jacobian[i])
+        directions[i].write(equation.direction)
+
+
+class Equations:
+    """Room for the results of `constraint_equations`."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree, rows = tree, tree.sizes["rows"]
+        self.residual, self.gradient = scratch("residual", rows), scratch("gradient", rows, tree.G)
+        self.velocity_residual, self.G = scratch("slip", rows), scratch("G", rows, tree.G)
+        self.bias, self.directions = scratch("bias", rows), scratch("directions", rows, 6)
+
+    def evaluate(self, q: Array, qd: Array) -> None:
+        outputs = self.velocity_residual, self.G, self.bias, self.directions
+        constraint_equations(self.tree, q, qd, self.residual, self.gradient, *outputs)
+
+
+class Projector:
+    """Finds the change x that is least in the norm of M and takes an error e out of G x."""
+
+    def __init__(self, tree: Tree, factored_mass: Array, G: Array) -> None:
+        self.tree, rows = tree, len(G)
+        self.response = scratch("response", tree.G, rows)
+        floor = zeros("floor", 1)
+        with loop(0, tree.G) as k:
+            # Rows of G that are all round-off have nothing larger to be measured against.
+            floor.add_at(0, let(64 * noise()) ** 2 * sp.Abs(factored_mass[k][k], evaluate=False))
+            with loop(0, rows) as i:
+                self.response[k][i] = G[i][k]
+        factorization.solve_factored(tree, rows, factored_mass, self.response)
+        A = zeros("A", rows, rows)
+        with loop(0, rows) as i, loop(0, tree.G) as k, loop(0, rows) as j:
+            A[i].add_at(j, G[i][k] * self.response[k][j])
+        self.L, self.N = scratch("L", rows, rows), scratch("N", rows, rows)
+        semidefinite.reveal_rank(tree, floor, A, self.L, self.N)
+
+    def remove(self, error: Array, x: Array) -> Array:
+        """x -= M⁻¹ Gᵀ λ for the least λ with G M⁻¹ Gᵀ λ = error. Returns λ."""
+        multipliers = scratch("lambda", len(error))
+        semidefinite.least_norm(self.tree, self.L, self.N, error, multipliers)
+        with loop(0, self.tree.G) as k, loop(0, len(error)) as i:
+            x.add_at(k, -self.response[k][i] * multipliers[i])
+        return multipliers
+
+
+def factored_mass(tree: Tree, q: Array) -> Array:
+    M = scratch("M", tree.G, tree.G)
+    mass_matrix(tree, q, M)
+    factorization.factor(tree, M)
+    return M
+
+
+def constrain(tree: Tree, q: Array, qd: Array, qdd: Array) -> tuple[Array, Equations]:
+    """Turn free accelerations into constrained ones, by Gauss's principle. Returns λ too."""
+    equations = Equations(tree)
+    equations.evaluate(q, qd)
+    error = equations.bias
+    with loop(0, len(error)) as i, loop(0, tree.G) as k:
+        error.add_at(i, equations.G[i][k] * qdd[k])
+    return Projector(tree, factored_mass(tree, q), equations.G).remove(error, qdd), equations
+
+
+@kernel(variants=if_constrained)
+def project_state(
+    tree: Tree, q: Positions, qd: Rates, q_out: PositionsOut, qd_out: RatesOut
+) -> None:
+    """The nearby state that satisfies the constraints: Newton's method for q, one solve for qd."""
+    equations, M = Equations(tree), factored_mass(tree, q)
+    q_out.copy_from(q)
+    equations.evaluate(q_out, qd)
+    for row, jump in _jumps(tree):
+        require(let(jump / 2) ** 2 - equations.residual[row] ** 2, _NOT_ASSEMBLED)
+    # The last step starts from a tiny error, so the result's derivative is right as well.
+    error, allowed = stored("error", [1]), let(5e-10 + 1000 * noise())
+    with loop(0, _NEWTON_STEPS), unless(allowed**2 - error[0]):
+        error[0] = _squared(equations.residual)
+        step, moved = zeros("step", tree.G), scratch("moved", len(q))
+        Projector(tree, M, equations.gradient).remove(equations.residual, step)
+        manifold.integrate(tree, q_out, step, moved)
+        q_out.copy_from(moved)
+        equations.evaluate(q_out, qd)
+    require(allowed**2 - _squared(equations.residual), _NOT_ASSEMBLED)
+    qd_out.copy_from(qd)
+    Projector(tree, M, equations.G).remove(equations.velocity_residual, qd_out)
+
+
+def _jumps(tree: Tree) -> Iterator[tuple[int, float]]:
+    """The equations that jump when an angle wraps, and by how much.
+
+    Newton's method would take that for drift, and spin the mechanism to another state.
+    """
+    row, markers = 0, tree.assembly.markers
+    for name, count in tree.constraint_rows.items():
+        item = tree.assembly.items[name]
+        if isinstance(item, ConnectorCoordinate) and not item.velocity_level:
+            for end, factor in zip(item.ends, (1, item.factor1), strict=True):
+                if factor and markers[end].wraps:
+                    yield row, 2 * math.pi * abs(factor)
+        row += count
+
+
+def _squared(vector: Array) -> Scalar:
+    total = stored("total", [0])
+    for i in each(len(vector)):
+        total.add_at(0, vector[i] ** 2)
+    return total[0]

@@ -1,0 +1,112 @@
+"""The kernel for the accelerations that efforts cause, by the cheapest method for the robot."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from kinegen.derive.algebra.spatial import Force
+from kinegen.derive.dynamics.constrained import PerRow, constrain, factored_mass, if_constrained
+from kinegen.derive.dynamics.inverse_dynamics import rigid_efforts
+from kinegen.derive.dynamics.loads import add_loads
+from kinegen.derive.dynamics.mass_matrix import UNROLLED, local_entries
+from kinegen.derive.dynamics.passive import add_passive_forces, has_passive_forces
+from kinegen.derive.rigid import articulated, factorization, newton_euler
+from kinegen.derive.tree.configuration import Configuration
+from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, RatesOut, kernel
+from kinegen.derive.tree.tree import Tree
+from kinegen.model.items.assembly import KeptLoad
+from kinegen.program.arrays import Array, Loads, each, scratch, zeros
+from kinegen.program.count import operation_count
+from kinegen.program.recorder import loop, when
+from kinegen.program.routine import Out, Routine
+
+#: Past this mean depth, articulated bodies always cost less, so nothing else is tried.
+_SHALLOW = 7
+
+
+@Routine
+def by_articulated_bodies(
+    tree: Tree, q: Positions, qd: Rates, forces: Rates, out: RatesOut
+) -> None:
+    """Rigid-body accelerations, by the articulated-body algorithm."""
+    at = Configuration(tree, q)
+    needed = newton_euler.body_forces(at, qd, [0] * tree.G)
+    out.write(at.from_local(articulated.solve(at, at.to_local(forces), needed)))
+
+
+@Routine
+def by_factorization(tree: Tree, q: Positions, qd: Rates, forces: Rates, out: RatesOut) -> None:
+    """Rigid-body accelerations, by factoring the mass matrix."""
+    if tree.path_total <= UNROLLED and not tree.flexible:
+        at = Configuration(tree, q)
+        bias = newton_euler.local_efforts(at, newton_euler.body_forces(at, qd, [0] * tree.G))
+        surplus = [force - b for force, b in zip(at.to_local(forces), bias, strict=True)]
+        out.write(at.from_local(factorization.solve_unrolled(tree, local_entries(at), surplus)))
+        return
+    M = factored_mass(tree, q)
+    rigid_efforts(tree, q, qd, zeros("steady", tree.G), out)
+    for k in each(tree.G):
+        out[k] = forces[k] - out[k]
+    factorization.solve_factored(tree, 1, M, out)
+
+
+def rigid_accelerations(tree: Tree) -> Routine:
+    if not articulated.applies_to(tree):
+        return by_factorization
+    if tree.path_total > min(UNROLLED, _SHALLOW * len(tree.bodies)):
+        return by_articulated_bodies
+    methods = (by_factorization, by_articulated_bodies)
+    return min(methods, key=lambda method: operation_count(method.program(tree)))
+
+
+def free_accelerations(
+    tree: Tree, q: Array, qd: Array, forces: Array, loads: Loads, out: Array
+) -> None:
+    """Under all forces but those of constraints."""
+
+    def with_all_forces() -> None:
+        total = scratch("total", tree.G)
+        total.copy_from(forces)
+        add_passive_forces(tree, q, qd, total, sign=1)
+        add_loads(tree, q, loads, total, sign=1)
+        rigid_accelerations(tree)(tree, q, qd, total, out)
+
+    if has_passive_forces(tree) or tree.assembly.of_type(KeptLoad):
+        with_all_forces()
+        return
+    with when(loads.count, "==", 0):
+        rigid_accelerations(tree)(tree, q, qd, forces, out)
+    with when(loads.count, "!=", 0):
+        with_all_forces()
+
+
+@kernel()
+def forward_dynamics(
+    tree: Tree, q: Positions, qd: Rates, forces: Rates, loads: CallerLoads, out: RatesOut
+) -> None:
+    """The accelerations that the efforts cause."""
+    free_accelerations(tree, q, qd, forces, loads, out)
+    if tree.sizes["rows"]:
+        constrain(tree, q, qd, out)
+
+
+@kernel(variants=if_constrained)
+def constraint_forces(
+    tree: Tree,
+    q: Positions,
+    qd: Rates,
+    forces: Rates,
+    loads: CallerLoads,
+    multipliers: PerRow,
+    reactions: Annotated[Array, Out("constraints", 6)],
+) -> None:
+    """The least multipliers in M qdd + G' lambda = Q, and each constraint's wrench on marker 1."""
+    qdd = scratch("qdd", tree.G)
+    free_accelerations(tree, q, qd, forces, loads, qdd)
+    found, equations = constrain(tree, q, qd, qdd)
+    multipliers.copy_from(found)
+    reactions.clear()
+    start = 0
+    for reaction, count in zip(reactions, tree.constraint_rows.values(), strict=True):
+        with loop(start, start := start + count) as i:
+            reaction.add(-Force.of(equations.directions[i]) * found[i])

@@ -1,0 +1,101 @@
+"""The generalized forces of the loads that a caller passes: Q = Jᵀf."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from kinegen.derive.algebra.spatial import Force, Pose
+from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.flexible.particles import add_mass_load
+from kinegen.derive.items.loads import add_coordinate_force, add_kept_loads, coordinate_targets
+from kinegen.derive.tree.signatures import CallerLoads, Positions, RatesOut
+from kinegen.derive.tree.tree import Tree
+from kinegen.derive.tree.world import World
+from kinegen.model.items.assembly import KeptLoad, LoadKind
+from kinegen.program.arrays import Array, Load, Loads, Table, each, scratch, stored, zeros
+from kinegen.program.recorder import loop, when
+from kinegen.program.routine import Routine, switch
+from kinegen.program.statements import Index
+
+#: One row for each kind of load in abi.h, so that no kind needs a branch.
+LOAD_WEIGHTS = Table(
+    "load_weights",
+    "For each kind of load: its sign in the target's axes, in world axes, and per unit mass.",
+    [(-1, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1), (0, 0, 0)],
+    real=True,
+)
+
+
+@dataclass(frozen=True)
+class AppliedLoad:
+    """A load in world axes, about its point: the part that turns with the body, and the rest."""
+
+    body: Index
+    point: Vector
+    turning: Force
+    fixed: Force
+
+    @staticmethod
+    def of(load: Load, world: World) -> AppliedLoad:
+        tables = world.tree.tables
+        body = tables.target_body[load.target]
+        frame = world.pose(body).then(Pose.of(tables.target_offset[load.target]).transform)
+        in_target, in_world, per_mass = LOAD_WEIGHTS[load.kind]
+        mass, *centre = _own_mass(world.tree, load.target)
+        torque, force = Vector(load.torque), Vector(load.force)
+        return AppliedLoad(
+            body,
+            frame.point(Vector(load.point) + Vector(centre) * per_mass),
+            Force(frame.R @ torque, frame.R @ force) * in_target,
+            Force(torque * in_world, force * (in_world + per_mass * mass)),
+        )
+
+    @property
+    def wrench(self) -> Force:
+        """The whole load, about the point that `World` measures from."""
+        return (self.turning + self.fixed).bound().about(-self.point)
+
+
+def _own_mass(tree: Tree, target: Index) -> Array:
+    """A target's mass and its centre: from the table, unless they are parameters."""
+    own: Array = tree.tables.target_mass[target]
+    for name, i in tree.target_ids.items():
+        if "mass" in tree.provides[name] and (link := tree.own_link(name)).variables:
+            own = own if own.kind == "scratch" else stored("own_mass", own)
+            with when(target, "==", i):
+                own.write(tree.value(link.variables[:4]))
+    return own
+
+
+@Routine
+def load_forces(tree: Tree, q: Positions, loads: CallerLoads, out: RatesOut) -> None:
+    """The generalized forces that the loads apply."""
+    world, tables = World(tree, q), tree.tables
+    wrenches = zeros("wrenches", len(tree.bodies), 6)
+    with loop(0, loads.count) as i:
+        load = AppliedLoad.of(loads[i], world)
+        wrenches[load.body].add(load.wrench)
+    world.sum_subtrees(wrenches)
+    out.clear()
+    with loop(0, len(world.axes)) as j:
+        out.add_at(tables.coordinate[j], world.S(j).dot(Force.of(wrenches[tables.owner[j]])))
+    with loop(0, loads.count) as i:
+        if targets := coordinate_targets(tree):
+            value = stored("value", [loads[i].force[0]])
+            calls = ((n, add_coordinate_force.call(tree, n, q, value, out)) for n in targets)
+            switch(loads[i].target, calls)
+        for name, target in tree.target_ids.items():
+            if part := tree.own_part(name):
+                with when(loads[i].target, "==", target), when(loads[i].kind, "==", LoadKind.MASS):
+                    add_mass_load(tree, part.number, q, stored("pull", loads[i].force), out)
+
+
+def add_loads(tree: Tree, q: Array, loads: Loads, efforts: Array, *, sign: int) -> None:
+    """Those of the model and those of the call. A call without any pays one comparison."""
+    if tree.assembly.of_type(KeptLoad):
+        add_kept_loads(tree, int(sign > 0), q, efforts)
+    with when(loads.count, "!=", 0):
+        applied = scratch("applied", tree.G)
+        load_forces(tree, q, loads, applied)
+        for k in each(tree.G):
+            efforts.add_at(k, sign * applied[k])

@@ -1,0 +1,87 @@
+"""The mass matrix, by the composite-rigid-body algorithm (Featherstone, chapter 6)."""
+
+from __future__ import annotations
+
+from kinegen.derive.algebra.spatial import Inertia
+from kinegen.derive.flexible.particles import add_particle_mass
+from kinegen.derive.tree.configuration import Configuration
+from kinegen.derive.tree.signatures import Positions, SquareOut, kernel
+from kinegen.derive.tree.tree import Tree
+from kinegen.derive.tree.world import World
+from kinegen.program.arrays import Array
+from kinegen.program.recorder import chain, let, loop, note
+from kinegen.program.statements import Scalar
+
+#: Up to this `Tree.path_total`, the matrix is unrolled in body frames.
+UNROLLED = 500
+
+
+@kernel()
+def mass_matrix(tree: Tree, q: Positions, out: SquareOut) -> None:
+    """The joint-space inertia matrix, both triangles."""
+    if tree.path_total > UNROLLED or tree.flexible:
+        _fill_in_loops(tree, q, out)
+        return
+    out.clear()
+    for i, row in enumerate(entries(Configuration(tree, q))):
+        for j, entry in enumerate(row):
+            if entry != 0:
+                out[i][j] = entry
+
+
+def entries(at: Configuration) -> list[list[Scalar]]:
+    """M, in the model's coordinates."""
+    half = [at.from_local(row) for row in local_entries(at)]
+    M = [at.from_local(column) for column in zip(*half, strict=True)]
+    return [[M[max(i, j)][min(i, j)] for j in range(len(M))] for i in range(len(M))]
+
+
+def local_entries(at: Configuration) -> list[list[Scalar]]:
+    """M, along the joints' local axes."""
+    tree = at.tree
+    M = [[let(rotor * (i == j)) for j in range(tree.G)] for i, rotor in enumerate(tree.armature)]
+    composite = {i: tree.regrouped_inertia(i) for i in range(len(tree.bodies))}
+    S = {
+        i: [
+            (k, column * body.drive.multiplier)
+            for k, column in zip(
+                body.coordinates, body.joint.local_subspace(at.positions(i)), strict=True
+            )
+        ]
+        for i, body in tree.outward
+    }
+    for i, body in tree.inward:
+        note(f"Accelerate {body.name} and all that it carries: what does each joint inboard feel?")
+        for count, (row, S_row) in enumerate(S[i]):
+            F = (composite[i] @ S_row).bound()
+            M[row][row] = let(M[row][row] + S_row.dot(F))
+            for j in tree.path(i):
+                for column, S_column in S[j][:count] if j == i else S[j]:
+                    entry = (2 if row == column else 1) * S_column.dot(F)
+                    M[row][column] = M[column][row] = let(M[row][column] + entry)
+                F = at.X(j).force_to_parent(F).bound()
+        carried = at.X(i).inertia_to_parent(composite[i])
+        composite[body.parent] = (composite[body.parent] + carried).bound()
+    return M
+
+
+def _fill_in_loops(tree: Tree, q: Array, M: Array) -> None:
+    world, tables = World(tree, q), tree.tables
+    composite = world.sum_subtrees(world.inertias())
+    M.clear()
+    with loop(0, len(world.axes)) as i:
+        row = tables.coordinate[i]
+        F = (Inertia.of(composite[tables.owner[i]]) @ world.S(i)).bound()
+        M[row].add_at(row, world.S(i).dot(F))
+        with chain(tables.previous[i], tables.previous) as j:
+            column, entry = tables.coordinate[j], world.S(j).dot(F)
+            M[row].add_at(column, entry)
+            M[column].add_at(row, entry)
+    add_rotors(tree, M)
+    if tree.flexible:
+        add_particle_mass(tree, q, M)
+
+
+def add_rotors(tree: Tree, M: Array) -> None:
+    for k, rotor in enumerate(tree.armature):
+        M[k].add_at(k, rotor)

@@ -1,0 +1,68 @@
+"""A circle against a cable's polyline, by a penalty force on each segment."""
+
+from __future__ import annotations
+
+import sympy as sp
+
+from kinegen.derive.algebra.vectors import Vector, dot
+from kinegen.derive.items.connectors import Action, action
+from kinegen.derive.items.markers import Markers
+from kinegen.derive.items.shapes import Polyline
+from kinegen.derive.items.states import Point
+from kinegen.model.items.cable_items import ContactCircleCable2D
+from kinegen.program.arrays import Array, stored, zeros
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import let, loop, unless
+from kinegen.program.statements import Scalar
+
+
+@action.register
+def _(item: ContactCircleCable2D, a: Point, b: Polyline, markers: Markers) -> Action:
+    stiffness, damping = markers.tree.value((item.stiffness, item.damping))
+    centre, v = (Vector((x, y, 0)).bound() for x, y, _ in (a.p + markers.at.origin, a.v))
+    on_circle, energy = zeros("on_circle", 3), zeros("energy", 1)
+    on_cable = zeros("on_cable", b.elements.stop, 8)
+    with loop(b.elements.start, b.elements.stop) as i:
+        e, e_dot = b.element(i)
+        start = stored("start", [0])
+        with loop(0, b.segments):
+            ends = [start[0]]
+            ends.append(let(ends[0] + 1 / b.segments))
+            start[0] = ends[1]
+            first, second = (b.corner(fraction, e) for fraction in ends)
+            chord = (second - first).bound()
+            share = clamped(let(chord.dot(centre - first)) / let(chord.dot(chord)))
+            d = (first + chord * share - centre).bound()
+            squared = let(d.dot(d))
+            with unless(squared - item.radius**2):
+                distance = let(sp.sqrt(squared))
+                n, depth = (
+                    d * (1 / let(Select(distance, distance, 1))),
+                    _positive(item.radius - distance),
+                )
+                # The rate of the distance by each of e.
+                J = [
+                    let(n.dot(J0 * (1 - share) + J1 * share))
+                    for J0, J1 in zip(*(b.corner_jacobian(x, e) for x in ends), strict=True)
+                ]
+                sinking = let(n.dot(v) - dot(J, e_dot))
+                push = let(Select(depth, _positive(stiffness * depth + damping * sinking), 0))
+                on_cable[i].add(J_k * push for J_k in J)
+                on_circle.add(-n * push)
+                energy.add_at(0, stiffness * depth**2 / 2)
+
+    def add_to(out: Array) -> None:
+        with loop(b.elements.start, b.elements.stop) as i:
+            b.part.add_forces(out, i, on_cable[i])
+
+    return Action(a.Jp.T(Vector(on_circle)), energy[0], add_to)
+
+
+def clamped(value: Scalar) -> Scalar:
+    """To the range from 0 to 1."""
+    value = let(value)
+    return let(Select(-value, 0, Select(value - 1, 1, value)))
+
+
+def _positive(value: Scalar) -> Scalar:
+    return let(Select(let(value), let(value), 0))

@@ -1,0 +1,98 @@
+"""The states of markers that give a cable's coordinates or its outline."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import sympy as sp
+
+from kinegen.derive.algebra.hermite import interpolate, shape
+from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.items.states import Coordinate, Row
+from kinegen.derive.tree.parts import CablePart
+from kinegen.program.arrays import Array, stored
+from kinegen.program.recorder import let
+from kinegen.program.statements import Index, Scalar
+from kinegen.program.tangent import Tangent
+
+if TYPE_CHECKING:
+    from kinegen.derive.items.markers import Markers
+
+
+def nodal_coordinates(markers: Markers, cable: str, entries: Iterable[int]) -> list[Coordinate]:
+    layout = markers.tree.layout
+    drive, (constant, weight, index) = layout.drives[cable], layout.cables[cable].nodal_map
+    return [
+        Coordinate(
+            let(let(constant[k]) + let(weight[k]) * markers.at.q[drive.position + index[k]]),
+            Row({drive.velocity + int(index[k]): let(weight[k])}),
+            markers.qd,
+        )
+        for k in entries
+    ]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Some elements of a cable, for an item to loop over. It is also a list of coordinates."""
+
+    markers: Markers
+    part: CablePart
+    elements: range
+
+    def element(self, number: Index) -> tuple[list[Scalar], list[Scalar]]:
+        """e and ė."""
+        q, qd = self.markers.arrays
+        assert isinstance(q, Array) and (qd is None or isinstance(qd, Array))
+        return self.part.positions(q, number), self.part.rates(qd, number)
+
+    def __iter__(self) -> Iterator[Coordinate]:
+        return iter(self._coordinates)
+
+    def __len__(self) -> int:
+        return len(self._coordinates)
+
+    @cached_property
+    def _coordinates(self) -> list[Coordinate]:
+        return self._nodal(self.elements.start, self.elements.stop)
+
+    def _nodal(self, first_node: int, last_node: int) -> list[Coordinate]:
+        cable = self.part.cable
+        return nodal_coordinates(self.markers, cable.name, cable.entries(first_node, last_node))
+
+
+@dataclass(frozen=True)
+class Polyline(Curve):
+    segments: int
+    offset: float
+
+    def corner(self, fraction: Scalar, e: list[Scalar]) -> Vector:
+        """r + h ν"""
+        L = self.part.cable.element_length
+        r, slope = (interpolate(shape(fraction, L, order), e) for order in (0, 1))
+        if not self.offset:
+            return r
+        scale = self.offset / sp.sqrt(let(slope.dot(slope)))
+        return Vector(r + Vector.unit(2).cross(slope) * scale).bound()
+
+    def corner_jacobian(self, fraction: Scalar, e: list[Scalar]) -> list[Vector]:
+        """The corner's rate by each of e, which must be symbols."""
+        corner = self.corner(fraction, e)
+        return [Vector(map(Tangent({e_k: 1}), corner)) for e_k in e]
+
+    @cached_property
+    def _coordinates(self) -> list[Coordinate]:
+        result = []
+        for element in self.elements:
+            nodal = self._nodal(element, element + 1)
+            e = list(stored("e", [coordinate.value for coordinate in nodal]))
+            for k in range(element > self.elements.start, self.segments + 1):
+                corner = self.corner(k / self.segments, e)
+                columns = self.corner_jacobian(k / self.segments, e)
+                for a in range(2):
+                    J = Row.sum(c.J * column[a] for c, column in zip(nodal, columns, strict=True))
+                    result.append(Coordinate(corner[a], J, self.markers.qd))
+        return result

@@ -1,0 +1,113 @@
+"""A point p that slides on a cable: r(s) = p, with no force along the cable.
+
+The unknown s is that of the cable's nearest point, which solves the equation along the tangent.
+What is left is n·(p - r(s)) = 0 for each normal n.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import sympy as sp
+
+from kinegen.derive.algebra.hermite import interpolate, shape, spread
+from kinegen.derive.algebra.spatial import Force
+from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.items.cable_contact import clamped
+from kinegen.derive.items.constraints import Equation, Travelling, equations
+from kinegen.derive.items.markers import Markers
+from kinegen.derive.items.shapes import Curve
+from kinegen.derive.items.states import Point
+from kinegen.model.flexible.cables import Cable
+from kinegen.model.items.cable_items import Sliding
+from kinegen.program.arrays import Array, stored, zeros
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import let, loop, unless
+from kinegen.program.statements import Scalar
+
+_NEWTON_STEPS = 6
+
+
+@equations.register
+def _(item: Sliding, a: Point, b: Curve, markers: Markers) -> Iterator[Equation]:
+    cable, L = b.part.cable, b.part.cable.element_length
+    p = Vector(x if axis < item.dimension else 0 for axis, x in enumerate(a.p + markers.at.origin))
+    element, fraction, e, e_dot = _nearest(b, p.bound())
+    # One more step changes nothing, but gives s its derivative.
+    S, S_s, _ = _extended(_improved(fraction, e, p, L), L)
+    r = interpolate(S, e)
+
+    def add_to(forces: list[Scalar], row: Array) -> None:
+        number = stored("number", [b.elements.start])
+        with loop(b.elements.start, b.elements.stop) as i:
+            apart = let(let(number[0] - element) ** 2)
+            number.add_at(0, 1)
+            with unless(apart):
+                b.part.add_forces(row, i, [Select(apart, 0, force) for force in forces])
+
+    for n in _normals(cable, interpolate(S_s, e)):
+        on_cable = Travelling(
+            n.dot(interpolate(S, e_dot)),
+            dict(zip(e, e_dot, strict=True)),
+            partial(add_to, [let(force) for force in spread(S, n, item.dimension)]),
+        )
+        yield Equation(n.dot(r - p), -a.Jp.T(n), Force(linear=n), travelling=on_cable)
+
+
+def _nearest(curve: Curve, p: Vector) -> tuple[Scalar, Scalar, list[Scalar], list[Scalar]]:
+    """The nearest element's number, the fraction along it, and its e and ė.
+
+    SIMD lanes differ in their elements, so this selects values and indexes nothing.
+    """
+    L, size = curve.part.cable.element_length, 4 * curve.part.dimension
+    best, least = zeros("best", 2 + 2 * size), stored("least", [1e30])
+    number = stored("number", [curve.elements.start])
+    with loop(curve.elements.start, curve.elements.stop) as i:
+        e, e_dot = curve.element(i)
+        start, end = (interpolate(shape(x, L), e) for x in (0, 1))
+        chord = (end - start).bound()
+        x = stored("fraction", [clamped(let(chord.dot(p - start)) / let(chord.dot(chord)))])
+        with loop(0, _NEWTON_STEPS):
+            x[0] = clamped(_improved(x[0], e, p, L))
+        d = (interpolate(shape(x[0], L), e) - p).bound()
+        gain = let(least[0] - let(d.dot(d)))
+        least[0] = Select(gain, d.dot(d), least[0])
+        found = (number[0], x[0], *e, *e_dot)
+        best.write(Select(gain, new, old) for new, old in zip(found, best, strict=True))
+        number.add_at(0, 1)
+    e = list(best[2 : 2 + size])
+    with loop(0, _NEWTON_STEPS):  # Unclamped, for a point past an end.
+        best[1] = _improved(best[1], e, p, L)
+    return best[0], best[1], e, list(best[2 + size :])
+
+
+def _extended(fraction: Scalar, L: float) -> list[list[Scalar]]:
+    """S and its two derivatives, for an element that goes straight on past its ends."""
+    within = clamped(fraction)
+    beyond = let(fraction - within)  # Exactly zero within the element.
+    S, S_s, S_ss = ([let(S_k) for S_k in shape(within, L, order)] for order in range(3))
+    return [
+        [let(S_k + let(L * beyond) * slope) for S_k, slope in zip(S, S_s, strict=True)],
+        S_s,
+        [let(Select(let(beyond**2), 0, S_k)) for S_k in S_ss],
+    ]
+
+
+def _improved(fraction: Scalar, e: list[Scalar], p: Vector, L: float) -> Scalar:
+    """Newton's step towards r′·(r - p) = 0."""
+    r, r_s, r_ss = (interpolate(S, e) for S in _extended(fraction, L))
+    d, squared = (r - p).bound(), let(r_s.dot(r_s))
+    slope = let(squared + r_ss.dot(d))
+    # Near the centre of curvature the step would be long, or uphill.
+    return let(fraction - let(r_s.dot(d)) / let(L * Select(slope - squared / 10, slope, squared)))
+
+
+def _normals(cable: Cable, slope: Vector) -> list[Vector]:
+    """In space, the straight cable's normals after the least rotation to the tangent."""
+    t = (slope * (1 / sp.sqrt(let(slope.dot(slope))))).bound()
+    if cable.dimension == 2:
+        return [Vector.unit(2).cross(t).bound()]
+    *across, along = map(Vector, np.transpose(cable.axes))
+    return [(n - (along + t) * (let(t.dot(n)) / let(1 + t.dot(along)))).bound() for n in across]

@@ -1,0 +1,1 @@
+"""Which routines users can call."""

@@ -1,0 +1,1 @@
+"""The recursive algorithms for a tree of rigid bodies."""

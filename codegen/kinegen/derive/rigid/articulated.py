@@ -1,0 +1,106 @@
+"""Solves M q̈ = τ - bias in O(n), by articulated-body inertias (Featherstone, chapter 7).
+
+It needs every joint to have coordinates of its own.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from kinegen.derive.algebra.spatial import Force, Inertia, Motion, Transform
+from kinegen.derive.algebra.vectors import Matrix
+from kinegen.derive.joints.base import Values
+from kinegen.derive.rigid.factorization import inverse_pivot
+from kinegen.derive.tree.configuration import Configuration
+from kinegen.derive.tree.tree import Tree
+from kinegen.program.recorder import let, note
+from kinegen.program.statements import Scalar
+
+
+@dataclass(frozen=True)
+class ArticulatedInertia:
+    """The symmetric matrix [[A, B], [Bᵀ, C]] that takes an acceleration to a force."""
+
+    A: Matrix
+    B: Matrix
+    C: Matrix
+
+    @staticmethod
+    def rigid(inertia: Inertia) -> ArticulatedInertia:
+        m, h = inertia.mass, inertia.moment
+        return ArticulatedInertia(inertia.tensor, Matrix.skew(h), Matrix.scaling(m))
+
+    def __add__(self, other: ArticulatedInertia) -> ArticulatedInertia:
+        return ArticulatedInertia(self.A + other.A, self.B + other.B, self.C + other.C)
+
+    def bound(self) -> ArticulatedInertia:
+        return ArticulatedInertia(self.A.bound(), self.B.bound(), self.C.bound())
+
+    def column(self, axis: int) -> Force:
+        if axis < 3:
+            return Force(self.A.column(axis), self.B.rows[axis])
+        return Force(self.B.column(axis - 3), self.C.column(axis - 3))
+
+    def released(self, axis: int, L: Force, *, completely: bool) -> ArticulatedInertia:
+        """I - L Uᵀ, where U is the column of an axis that is set free.
+
+        Unless a rotor remains on it, that row and column become zero.
+        """
+        U, columns = self.column(axis), [self.column(j) for j in range(6)]
+
+        def entry(i: int, j: int) -> Scalar:
+            return 0 if completely and axis in (i, j) else columns[j][i] - L[i] * U[j]
+
+        return ArticulatedInertia(
+            Matrix.of(entry, symmetric=True),
+            Matrix.of(lambda i, j: entry(i, j + 3)),
+            Matrix.of(lambda i, j: entry(i + 3, j + 3), symmetric=True),
+        ).bound()
+
+    def to_parent(self, X: Transform) -> ArticulatedInertia:
+        A = X.tensor_to_parent(self.A, symmetric=True)
+        B = X.tensor_to_parent(self.B, symmetric=False).bound()
+        C = X.tensor_to_parent(self.C, symmetric=True).bound()
+        P = Matrix.skew(X.translation)
+        shifted = (B + P.times(C)).bound()
+        A = A + P.times(B.T, symmetric=True) + shifted.times(P.T, symmetric=True)
+        return ArticulatedInertia(A, shifted, C)
+
+
+def applies_to(tree: Tree) -> bool:
+    return tree.sizes["columns"] == tree.G and not tree.flexible
+
+
+def solve(at: Configuration, efforts: Values, forces: dict[int, Force]) -> list[Scalar]:
+    """Local accelerations, from local efforts and the force each body needs when q̈ is zero."""
+    tree, p = at.tree, dict(forces)
+    I = {i: ArticulatedInertia.rigid(tree.regrouped_inertia(i)) for i in range(len(tree.bodies))}
+    qdd: list[Scalar] = [0] * tree.G
+    L: dict[int, Force] = {}
+    for i, body in tree.inward:
+        note(f"Inward: {body.name} as its parent feels it, with the joint free.")
+        for k, axis in reversed(list(zip(body.coordinates, body.joint.axes, strict=True))):
+            U, rotor = I[i].column(axis), let(tree.armature[k])
+            inverse = inverse_pivot(U[axis] + rotor, tree.inertia_scales[k], k)
+            L[k] = (U * inverse).bound()
+            if rotor == 0:
+                L[k] = Force.of(1 if n == axis else entry for n, entry in enumerate(L[k]))
+            surplus = let(efforts[k] - p[i][axis])
+            qdd[k] = let(surplus * inverse)
+            passed = p[i] + L[k] * surplus
+            p[i] = Force.of(
+                efforts[k] if n == axis and rotor == 0 else entry for n, entry in enumerate(passed)
+            ).bound()
+            I[i] = I[i].released(axis, L[k], completely=rotor == 0)
+        if any(tree.bodies[j].coordinates for j in tree.path(body.parent)):
+            I[body.parent] = (I[body.parent] + I[i].to_parent(at.X(i))).bound()
+            p[body.parent] = (p[body.parent] + at.X(i).force_to_parent(p[i])).bound()
+
+    a = {0: Motion()}
+    for i, body in tree.outward:
+        note(f"Outward: the acceleration of {body.name}.")
+        a[i] = at.X(i).motion_to_child(a[body.parent]).bound()
+        for k, axis in zip(body.coordinates, body.joint.axes, strict=True):
+            qdd[k] = let(qdd[k] - a[i].dot(L[k]))
+            a[i] = (a[i] + Motion.unit(axis) * qdd[k]).bound()
+    return qdd

@@ -1,0 +1,111 @@
+"""Solves with a mass matrix as M = Lᵀ D L, which keeps a tree's zeros (Featherstone, 6.5)."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import sympy as sp
+
+from kinegen.derive.algebra.vectors import dot
+from kinegen.derive.joints.base import Values
+from kinegen.derive.tree.tree import Tree
+from kinegen.program.arrays import Array
+from kinegen.program.recorder import chain, current, let, loop, note, require
+from kinegen.program.routine import In, Out, Routine
+from kinegen.program.statements import Index, Scalar
+
+#: Up to this `Tree.path_total`, the solve for each column of a matrix is unrolled.
+_UNROLLED_SOLVE = 300
+#: Statuses of abi.h.
+SINGULAR = sp.Symbol("KINEGEN_SINGULAR")
+
+
+def noise() -> Scalar:
+    """The relative size of round-off, in whatever precision the program is compiled."""
+    return current.get().symbol("KG_NOISE")
+
+
+def inverse_pivot(pivot: Scalar, scale: Scalar, coordinate: Index) -> Scalar:
+    """1 / pivot, after stopping the program if the pivot is round-off beside its scale.
+
+    A negative pivot passes: unphysical inertias are used as given.
+    """
+    pivot = let(pivot)
+    require(pivot**2 - let(noise() * let(scale)) ** 2, SINGULAR + coordinate)
+    return let(1 / pivot) if pivot != 0 else pivot
+
+
+def solve_unrolled(tree: Tree, M: list[list[Scalar]], efforts: Values) -> list[Scalar]:
+    """M⁻¹ efforts. This overwrites M."""
+    order, x = tree.tables.elimination_order.values.tolist(), list(efforts)
+    L: dict[int, dict[int, Scalar]] = {}
+    for position, k in reversed(list(enumerate(order))):
+        note(f"Eliminate coordinate {k}.")
+        inverse = inverse_pivot(M[k][k], tree.inertia_scales[k], k)
+        coupled = [i for i in order[:position] if M[k][i] != 0]
+        L[k] = {i: let(let(M[k][i]) * inverse) for i in coupled}
+        for count, i in enumerate(coupled, start=1):
+            x[i] = let(x[i] - L[k][i] * let(x[k]))
+            for j in coupled[:count]:
+                M[i][j] = let(M[i][j] - L[k][i] * M[k][j])
+        x[k] = let(x[k]) * inverse
+    note("Substitute back.")
+    for k in order:
+        x[k] = let(x[k] - dot(L[k].values(), [x[i] for i in L[k]]))
+    return x
+
+
+@Routine
+def factor(tree: Tree, M: Annotated[Array, Out("G", "G")]) -> None:
+    """Replace a mass matrix by L, with the inverse of D on the diagonal."""
+    tables = tree.tables
+    inboard = tables.inboard_coordinate
+    with loop(0, tree.G, reverse=True) as position:
+        k = tables.elimination_order[position]
+        M[k][k] = inverse = inverse_pivot(M[k][k], tables.inertia_scale[k], k)
+        with chain(inboard[k], inboard) as i:
+            ratio = let(M[k][i] * inverse)
+            with chain(i, inboard) as j:
+                M[i].add_at(j, -ratio * M[k][j])
+            M[k][i] = ratio
+
+
+@Routine
+def solve_factored(
+    tree: Tree, width: int, L: Annotated[Array, In("G", "G")], x: Annotated[Array, Out("G")]
+) -> None:
+    """Multiply a matrix of some width by the inverse of a factored mass matrix."""
+    order, inboard = tree.tables.elimination_order, tree.tables.inboard_coordinate
+    x = x.reshaped(tree.G, width)
+    if width > 1 and tree.path_total <= _UNROLLED_SOLVE and not tree.flexible:
+        _solve_columns(tree, L, x)
+        return
+    with loop(0, tree.G, reverse=True) as position:
+        k = order[position]
+        with chain(inboard[k], inboard) as i, loop(0, width) as column:
+            x[i].add_at(column, -L[k][i] * x[k][column])
+    with loop(0, tree.G) as position:
+        k = order[position]
+        with loop(0, width) as column:
+            x[k][column] = L[k][k] * x[k][column]
+        with chain(inboard[k], inboard) as i, loop(0, width) as column:
+            x[k].add_at(column, -L[k][i] * x[i][column])
+
+
+def _solve_columns(tree: Tree, L: Array, x: Array) -> None:
+    """With the loop over columns outermost, where the compiler can vectorise it."""
+    order = tree.tables.elimination_order.values.tolist()
+    inboard: dict[int, list[int]] = {-1: []}
+    for k in order:
+        parent = tree.tables.inboard_coordinate[k]
+        inboard[k] = [*inboard[parent], parent] if parent >= 0 else []
+    with loop(0, x.shape[1]) as column:
+        y = [row[column] for row in x]
+        for k in reversed(order):
+            for i in inboard[k]:
+                y[i] = let(y[i] - L[k][i] * y[k])
+        for k in order:
+            y[k] = let(
+                L[k][k] * y[k] - dot([L[k][i] for i in inboard[k]], [y[i] for i in inboard[k]])
+            )
+            x[k][column] = y[k]

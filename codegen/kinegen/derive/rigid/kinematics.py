@@ -1,0 +1,141 @@
+"""Kernels for the pose, velocity, acceleration and Jacobian of a frame on any body."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from kinegen.derive.algebra.spatial import Motion, Pose
+from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.tree.configuration import Configuration
+from kinegen.derive.tree.signatures import (
+    BodyIndex,
+    JacobianOut,
+    Offset,
+    PoseOut,
+    Positions,
+    Rates,
+    SixOut,
+    kernel,
+)
+from kinegen.derive.tree.tree import Tree
+from kinegen.derive.tree.world import World
+from kinegen.program.arrays import Array, zeros
+from kinegen.program.recorder import chain, loop
+from kinegen.program.routine import Out, Routine, switch
+from kinegen.program.statements import Index, Scalar
+
+#: Up to this `Tree.path_total`, each body's Jacobian is unrolled.
+_UNROLLED_JACOBIANS = 300
+
+
+@kernel()
+def forward_kinematics(
+    tree: Tree, q: Positions, body: BodyIndex, offset: Offset, out: PoseOut
+) -> None:
+    """The target's pose in the world, as a homogeneous matrix."""
+    _write_pose(World(tree, q), body, offset, out)
+
+
+@kernel()
+def forward_kinematics_all(
+    tree: Tree, q: Positions, out: Annotated[Array, Out("links", 4, 4)]
+) -> None:
+    """Every link's pose in the world, as homogeneous matrices."""
+    world = World(tree, q)
+    with loop(0, len(out)) as link:
+        _write_pose(
+            world, tree.tables.target_body[link], tree.tables.target_offset[link], out[link]
+        )
+
+
+@kernel()
+def forward_velocity_kinematics(
+    tree: Tree, q: Positions, qd: Rates, body: BodyIndex, offset: Offset, out: SixOut
+) -> None:
+    """The target's angular velocity and the velocity of its origin, in world axes."""
+    world, tables = World(tree, q), tree.tables
+    velocity = zeros("velocity", 6)
+    with chain(tables.last_column[body], tables.previous) as j:
+        velocity.add(world.S(j) * qd[tables.coordinate[j]])
+    out.write(Motion.of(velocity).at(_point(world.pose(body), offset)))
+
+
+@kernel()
+def forward_acceleration_kinematics(
+    tree: Tree, q: Positions, qd: Rates, qdd: Rates, body: BodyIndex, offset: Offset, out: SixOut
+) -> None:
+    """The target's angular acceleration and the acceleration of its origin, in world axes."""
+    world, tables = World(tree, q, qd), tree.tables
+    acceleration = zeros("acceleration", 6)
+    with chain(tables.last_column[body], tables.previous) as j:
+        k = tables.coordinate[j]
+        acceleration.add(world.S(j) * qdd[k] + world.S_dot(j) * qd[k])
+    p = _point(world.pose(body), offset)
+    v = world.velocity(body).at(p)
+    out.write(Motion.of(acceleration).at(p) + Motion(linear=v.angular.cross(v.linear)))
+
+
+@Routine
+def body_jacobian(tree: Tree, body: int, q: Positions, offset: Offset, out: JacobianOut) -> None:
+    """The Jacobian of a frame on one body."""
+    at = Configuration(tree, q)
+    J = jacobian_columns(at, body, _point(at.pose(body), offset))
+    if len(J) < tree.G:
+        out.clear()
+    for k, column in J.items():
+        for row, entry in enumerate(column):
+            if entry != 0 or len(J) == tree.G:
+                out[row][k] = entry
+
+
+def jacobian_columns(at: Configuration, body: int, point: Vector) -> dict[int, Motion]:
+    """The columns that are not zero, by coordinate, for a point that moves with a body."""
+    J: dict[int, Motion] = {}
+    for i in at.tree.path(body):
+        for k, S in zip(at.tree.bodies[i].coordinates, at.axes(i), strict=True):
+            J[k] = (J.get(k, Motion()) + S.at(point - at.pose(i).p)).bound()
+    return J
+
+
+@kernel()
+def jacobian(tree: Tree, q: Positions, body: BodyIndex, offset: Offset, out: JacobianOut) -> None:
+    """The matrix that takes qd to the target's angular and linear velocity, in world axes."""
+    if tree.path_total <= _UNROLLED_JACOBIANS:
+        bodies = range(len(tree.bodies))
+        switch(body, ((i, body_jacobian.call(tree, i, q, offset, out)) for i in bodies))
+        return
+    world, tables = World(tree, q), tree.tables
+    p = _point(world.pose(body), offset)
+    out.clear()
+    with chain(tables.last_column[body], tables.previous) as j:
+        add_column(out, tables.coordinate[j], [*world.S(j).at(p)])
+
+
+@kernel()
+def jacobian_derivative(
+    tree: Tree, q: Positions, qd: Rates, body: BodyIndex, offset: Offset, out: JacobianOut
+) -> None:
+    """The rate of the target's Jacobian."""
+    world, tables = World(tree, q, qd), tree.tables
+    p = _point(world.pose(body), offset)
+    p_dot = world.velocity(body).at(p).linear.bound()
+    out.clear()
+    with chain(tables.last_column[body], tables.previous) as j:
+        column = world.S_dot(j).at(p) + Motion(linear=world.S(j).angular.cross(p_dot))
+        add_column(out, tables.coordinate[j], [*column])
+
+
+def add_column(matrix: Array, column: Index, entries: list[Scalar]) -> None:
+    for row, entry in enumerate(entries):
+        matrix[row].add_at(column, entry)
+
+
+def _point(body: Pose, offset: Array) -> Vector:
+    return body.point(Pose.of(offset).p)
+
+
+def _write_pose(world: World, body: Index, offset: Array, out: Array) -> None:
+    pose = world.pose(body).then(Pose.of(offset).transform)
+    for row, (axes, position) in enumerate(zip(pose.R.rows, pose.p + world.origin, strict=True)):
+        out[row].write((*axes, position))
+    out[3].write((0, 0, 0, 1))

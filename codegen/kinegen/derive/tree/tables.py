@@ -1,0 +1,106 @@
+"""The tree as constant tables, for the algorithms that loop over it at run time.
+
+A column is one axis of one joint. A mimic joint's column has its leader's coordinate.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kinegen.derive.tree.bodies import Frame
+from kinegen.program.arrays import Table
+
+if TYPE_CHECKING:
+    from kinegen.derive.tree.tree import Tree
+
+
+def flat_pose(frame: Frame) -> list[float]:
+    return [*frame.offset[:3, :3].ravel().tolist(), *frame.offset[:3, 3].tolist()]
+
+
+class Tables:
+    def __init__(self, tree: Tree) -> None:
+        owners, coordinates, previous = list[int](), [], []
+        starts, last = [0], list[int]()
+        for i, body in enumerate(tree.bodies):
+            last.append(last[body.parent] if i else -1)
+            for coordinate in body.coordinates:
+                previous.append(last[i])
+                last[i] = len(owners)
+                owners.append(i)
+                coordinates.append(coordinate)
+            starts.append(len(owners))
+        self.parent = Table("parent", "Each body's parent.", [b.parent for b in tree.bodies])
+        self.first_column = Table("first_column", "Where each body's own columns start.", starts)
+        self.last_column = Table("last_column", "The last column that moves each body.", last)
+        self.owner = Table("owner", "The body of each column.", owners)
+        self.coordinate = Table("coordinate", "The coordinate of each column.", coordinates)
+        self.previous = Table("previous", "The next column towards the ground.", previous)
+
+        groups = []
+        for part in tree.flexible.values():
+            columns = [j for i in tree.path(part.body) for j in range(starts[i], starts[i + 1])]
+            part.carry(columns, carriers := [coordinates[j] for j in columns])
+            groups += [block + carriers for block in part.blocks]
+        order, inboard = _elimination_tree(tree.G, coordinates, previous, groups)
+        self.elimination_order = Table("elimination_order", "Coordinates, inboard first.", order)
+        self.inboard_coordinate = Table(
+            "inboard_coordinate", "Links the entries in each row of M's factor.", inboard
+        )
+        self.inertia_scale = Table(
+            "inertia_scale", "What each pivot is measured by.", tree.inertia_scales, real=True
+        )
+        self.body_inertia = Table(
+            "body_inertia",
+            "Each body's mass, first moment and inertia tensor, in its own frame.",
+            [body.mass.entries for body in tree.bodies],
+            real=True,
+        )
+
+        frames = tree.targets.values()
+        links = [
+            tree.own_link(name) if "mass" in tree.provides[name] else None for name in tree.targets
+        ]
+        self.target_body = Table("target_body", "Each target's body.", [f.body for f in frames])
+        moving = [tree.target_ids[link] for link in tree.layout.moving_links]
+        self.moving_link = Table("moving_link", "The links that joints move.", moving)
+        self.target_offset = Table(
+            "target_offset",
+            "Each target's rotation and position in its body.",
+            np.reshape([flat_pose(frame) for frame in frames], (-1, 12)),
+            real=True,
+        )
+        self.target_mass = Table(
+            "target_mass",
+            "Each target's own mass, and its centre in the target's frame.",
+            np.reshape(
+                [(link.mass, *link.com) if link else (0, 0, 0, 0) for link in links], (-1, 4)
+            ),
+            real=True,
+        )
+
+
+def _elimination_tree(
+    count: int, coordinates: list[int], previous: list[int], groups: list[list[int]]
+) -> tuple[list[int], list[int]]:
+    """An order of the coordinates, and for each the last one before it that elimination couples
+    it to. Without mimic joints, that is the tree itself. Flexible bodies also couple `groups`.
+    """
+    order = list(dict.fromkeys([*coordinates, *range(count)]))
+    rank = {coordinate: position for position, coordinate in enumerate(order)}
+    coupled: list[set[int]] = [set() for _ in range(count)]
+    for column, coordinate in enumerate(coordinates):
+        while (column := previous[column]) >= 0:
+            earlier, later = sorted((coordinate, coordinates[column]), key=rank.__getitem__)
+            coupled[later].add(earlier)
+    for group in groups:
+        *earlier_ones, last = sorted(group, key=rank.__getitem__)
+        coupled[last].update(earlier_ones)
+    inboard = [-1] * count
+    for coordinate in reversed(order):
+        if others := coupled[coordinate] - {coordinate}:
+            inboard[coordinate] = max(others, key=rank.__getitem__)
+            coupled[inboard[coordinate]] |= others
+    return order, inboard

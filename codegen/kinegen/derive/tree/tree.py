@@ -1,0 +1,201 @@
+"""`Tree`: a model as the algorithms see it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kinegen.derive.algebra.spatial import Inertia, Transform
+from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.joints.mount import Mount
+from kinegen.derive.tree import frames
+from kinegen.derive.tree.bodies import Body, Frame, fold
+from kinegen.derive.tree.masses import Mass
+from kinegen.derive.tree.mobility import surplus_coordinates
+from kinegen.derive.tree.parts import Part, parts
+from kinegen.derive.tree.settings import Settings
+from kinegen.derive.tree.tables import Tables
+from kinegen.model.builder import Model
+from kinegen.model.items.constraints import Constraint
+from kinegen.model.parameters import Parameter
+from kinegen.model.records import GROUND, Ground, Link, Placement
+from kinegen.model.sites import MeshPoint, Site
+from kinegen.program.statements import Program, Scalar, constant
+
+#: A scale beside which every pivot is round-off.
+_NEVER_LARGE_ENOUGH = 1e36
+
+
+class Tree:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.layout = layout = model._layout()
+        self.assembly, self.scope = model._assembly, model._scope()
+        self.parameters = self.assembly.parameters(self.scope)
+        self.settings = Settings(self.scope.aux, list(self.parameters.values()))
+        anchors = [marker.anchor(self.scope) for marker in self.assembly.markers.values()]
+        self.bodies, self.places = fold(layout, Mount(self.settings.base), self.value, anchors)
+        self.flexible = parts(layout, self.places)
+        #: What a target's id stands for: the links, then the markers, as they were declared.
+        self.targets: dict[str, Frame] = {name: self.places[name] for name in layout.links}
+        #: The link that each target is fixed in, if any.
+        self.target_links: dict[str, str | Ground] = {name: name for name in layout.links}
+        for name, marker in self.assembly.markers.items():
+            link, placement = marker.attachment(self.scope) or (GROUND, Placement())
+            place = self.places[link]
+            if isinstance(link, Site):
+                link = link.link if isinstance(link, MeshPoint) else GROUND
+            self.target_links[name] = link
+            self.targets[name] = Frame(place.body, frames.compose(place.offset, placement.matrix))
+        self.target_ids = {name: i for i, name in enumerate(self.targets)}
+        self.provides = {name: self.assembly.provides(name) for name in self.targets}
+        #: The number of equations in each constraint.
+        self.constraint_rows = {
+            str(item.name): item.row_count(self.assembly.sizes(item, self.scope))
+            for item in self.assembly.of_type(Constraint)
+        }
+        self.G = layout.velocity_count
+        #: The number of coordinates of flexible bodies, which end both q and qd.
+        self.flexible_count = sum(len(body.neutral) for body in layout.flexible.values())
+        #: Every program derived so far.
+        self.programs: dict[object, Program] = {}
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """The dimensions that routines name in their signatures."""
+        return {
+            "settings": len(self.settings.defaults),
+            "aux": self.settings.aux.size,
+            "parameters": self.settings.parameters.size,
+            "Q": self.layout.position_count,
+            "G": self.G,
+            "state": 2 * self.G + self.settings.aux.size,
+            "inertial": 10 * len(self.layout.moving_links),
+            "links": len(self.layout.links),
+            "bodies": len(self.bodies),
+            "columns": sum(body.joint.velocity_count for body in self.bodies),
+            "element_entries": sum(
+                len(block) ** 2 for part in self.flexible.values() for block in part.blocks
+            ),
+            "constraints": len(self.constraint_rows),
+            "rows": sum(self.constraint_rows.values()),
+        } | {
+            f"coordinates_{self.target_ids[name]}": marker.size(self.scope)
+            for name, marker in self.assembly.markers.items()
+        }
+
+    @cached_property
+    def tables(self) -> Tables:
+        return Tables(self)
+
+    @property
+    def outward(self) -> list[tuple[int, Body]]:
+        """Each body but the ground, after its parent."""
+        return list(enumerate(self.bodies))[1:]
+
+    @property
+    def inward(self) -> list[tuple[int, Body]]:
+        return self.outward[::-1]
+
+    @cached_property
+    def owners(self) -> list[tuple[int, Body]]:
+        """The bodies whose joints have coordinates of their own, in the order of those."""
+        links = (joint.child for joint in self.layout.independent)
+        indices = (self.places[link].body for link in links if link in self.layout.links)
+        return [(i, self.bodies[i]) for i in indices]
+
+    def path(self, body: int) -> Iterator[int]:
+        """A body and its ancestors, up to but without the ground."""
+        while body > 0:
+            yield body
+            body = self.bodies[body].parent
+
+    @cached_property
+    def path_total(self) -> int:
+        """The summed length of all paths, which is what unrolling an O(n²) algorithm costs."""
+        depths = [0]
+        for _, body in self.outward:
+            depths.append(depths[body.parent] + 1)
+        return sum(depths)
+
+    def value(self, constants: Any) -> Any:
+        """An item's constant, or nested tuples of them, as numbers or run-time parameters."""
+        if isinstance(constants, tuple):
+            return tuple(map(self.value, constants))
+        if isinstance(constants, Parameter):
+            return self.settings.parameters[list(self.parameters).index(constants.name)]
+        return constant(constants)
+
+    def own_link(self, target: str) -> Link:
+        link = self.target_links[target]
+        return Link("ground") if link is GROUND else self.layout.links[link]
+
+    def own_part(self, target: str) -> Part | None:
+        """The flexible body whose mass a target stands for."""
+        body = getattr(self.assembly.markers.get(target), "body", target)
+        return self.flexible.get(body) if "mass" in self.provides[target] else None
+
+    def own_mass(self, target: str) -> tuple[Scalar, Vector]:
+        """The mass and first moment of a target's link alone, in the link's frame."""
+        link = self.own_link(target)
+        mass, *com = self.value(link.variables[:4] or (link.mass, *link.com))
+        return mass, Vector(com) * mass
+
+    def inertia(self, body: int) -> Inertia:
+        return Inertia.of(self.bodies[body].mass.entries) + self.variable_inertia(body)
+
+    def regrouped_inertia(self, body: int) -> Inertia:
+        """Gives the joint efforts of `inertia` in fewer operations, but not its momentum."""
+        return (
+            Inertia.of(self.bodies[body].regrouped.entries) + self.variable_inertia(body)
+        ).bound()
+
+    def variable_inertia(self, body: int) -> Inertia:
+        """That of a body's links whose inertias are parameters."""
+        total = Inertia.of([0] * 10)
+        for link, offset in self.bodies[body].variable_links:
+            mass, x, y, z, *tensor = self.value(link.variables)
+            centre = frames.exact(offset).then(Transform(Vector((x, y, z))))
+            total += centre.inertia_to_parent(Inertia.of((mass, 0, 0, 0, *tensor)))
+        return total.bound()
+
+    @cached_property
+    def armature(self) -> list[float]:
+        """Rotor inertia, by coordinate."""
+        rotors = [0.0] * self.G
+        for joint in self.layout.joints:
+            if drive := self.layout.drives.get(joint.child):
+                rotors[drive.velocity] += joint.armature * drive.multiplier**2
+        return rotors
+
+    @cached_property
+    def inertia_scales(self) -> list[float]:
+        """By coordinate, about the most inertia that it can move: the measure of a small pivot."""
+        scales = list(self.armature)
+        # Per subtree: mass, and bounds on its first and second moments.
+        carried = np.zeros((len(self.bodies), 3))
+        for part in self.flexible.values():
+            for k, mass in enumerate(part.diagonal_mass, start=part.drive.velocity):
+                scales[k] += float(mass)
+            reaches = np.linalg.norm(part.origins.values, axis=1)
+            carried[part.body] += part.masses.values @ reaches[:, None] ** np.arange(3)
+        for i, body in self.inward:
+            own = sum((Mass.of(link).placed(at) for link, at in body.variable_links), body.mass)
+            carried[i] += own.mass, np.linalg.norm(own.moment), np.abs(own.tensor).max()
+            mass, first, second = carried[i]
+            for coordinate, axis in zip(body.coordinates, body.joint.axes, strict=False):
+                scales[coordinate] += (second if axis < 3 else mass) * body.drive.multiplier**2
+            slides = any(axis >= 3 for axis in body.joint.axes)  # Counts as a metre.
+            reach = np.linalg.norm(body.origin[:3, 3]) + slides
+            carried[body.parent] += (
+                mass,
+                first + mass * reach,
+                second + (2 * first + mass * reach) * reach,
+            )
+        # The count does not know the inertia of flexible bodies.
+        for coordinate in () if self.flexible else surplus_coordinates(self.bodies, self.armature):
+            scales[coordinate] = _NEVER_LARGE_ENOUGH
+        return scales

@@ -1,0 +1,231 @@
+"""Reads the links and joints of a URDF into a `Model`."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kinegen.formats import xacro_file, xml_tree
+from kinegen.formats.xml_tree import Element
+from kinegen.model.records import ZERO, Mimic
+from kinegen_runtime import ModelError
+
+if TYPE_CHECKING:
+    from kinegen.model.builder import Model
+
+#: The attributes and children that are read. Others are extensions, and are ignored unless they
+#: look like a slip: dropping `<Inertial>` would silently lose a mass.
+_KNOWN = {
+    "robot": ("", "link joint"),
+    "link": ("name", "inertial"),
+    "inertial": ("", "origin mass inertia"),
+    "joint": ("name type", "origin parent child axis limit dynamics mimic"),
+    "origin": ("xyz rpy quat_xyzw", ""),
+    "axis": ("xyz", ""),
+    "inertia": ("ixx ixy ixz iyy iyz izz", ""),
+    "limit": ("lower upper effort velocity", ""),
+    "dynamics": ("damping friction", ""),
+    "mimic": ("joint multiplier offset", ""),
+}
+#: What other formats call an attribute or child that URDF lets default, so that it would be lost.
+_POSITION = dict.fromkeys(("x", "y", "z", "pos", "position", "translation", "value"), "xyz")
+_FOREIGN = {
+    "link": {"mass": "inertial"},
+    "inertial": {"pose": "origin", "pos": "origin", "xyz": "origin", "com": "origin"},
+    "joint": {"pose": "origin", "pos": "origin", "xyz": "origin", "range": "limit"},
+    "origin": _POSITION
+    | dict.fromkeys(("roll", "pitch", "yaw", "euler", "rotation"), "rpy")
+    | dict.fromkeys(("quat", "quaternion", "wxyz", "xyzw"), "quat_xyzw"),
+    "axis": _POSITION,
+    "limit": {"min": "lower", "max": "upper"},
+}
+#: What would be lost if it stood in these elements, and where it belongs.
+_MISPLACED = {
+    "robot": {"inertial": "<link>"},
+    "link": {"mass": "<inertial>", "inertia": "<inertial>", "joint": "<robot>", "link": "<robot>"},
+    "joint": {"inertial": "<link>", "joint": "<robot>", "link": "<robot>"},
+}
+_UNPREFIXED_XACRO = {"macro", "include", "if", "unless", "insert_block"}
+_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)", re.ASCII | re.IGNORECASE)
+_EXPAND = "Name the file *.xacro to have it expanded, or run xacro on it first"
+
+
+def read(model: Model, source: str | os.PathLike[str], xacro_args: Mapping[str, object]) -> None:
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"expected a path or URDF text, not {type(source).__name__}")
+    is_text = isinstance(source, str) and "<" in source
+    is_xacro = not is_text and Path(source).suffix.lower() == ".xacro"
+    if xacro_args and not is_xacro:
+        raise ModelError("xacro arguments need a file named *.xacro")
+    data: str | bytes
+    if is_text:
+        name, data = "URDF text", str(source)
+    elif is_xacro:
+        name, data = f"{source} (expanded)", xacro_file.expand(Path(source), xacro_args)
+    else:
+        name, data = os.fspath(source), xml_tree.read_bytes(Path(source))
+
+    root = xml_tree.parse(data, name)
+    if root.tag != "robot":
+        raise ModelError(f"{name}:{root.line}: a URDF starts with <robot>, not <{root.tag}>")
+    for element in _macros(root):
+        raise ModelError(f"{name}:{element.line}: <{element.tag}> is unexpanded xacro. {_EXPAND}")
+    _Node(root, name, "<robot>")
+    model.name = root.attributes.get("name") or model.name
+    for element in root.children:
+        if add := {"link": _add_link, "joint": _add_joint}.get(element.tag):
+            model._where = f"{name}:{element.line}"
+            subject = f'{element.tag} "{element.attributes.get("name", "")}"'
+            add(model, _Node(element, name, subject))
+    model._where = ""
+    if not model.links:
+        raise ModelError(f"{name}:{root.line}: <robot> has no links")
+
+
+def _add_link(model: Model, link: _Node) -> None:
+    inertial = link.child("inertial")
+    if not inertial.element.children and not inertial.element.has_text:
+        model.add_link(link.text("name"))
+        return
+    inertia = inertial.child("inertia", required=True)
+    origin = _origin(inertial)
+    model.add_link(
+        link.text("name"),
+        mass=inertial.child("mass", required=True).number("value"),
+        com=origin.pop("xyz"),
+        inertia=[
+            inertia.number(entry, None if entry[1] == entry[2] else 0.0)
+            for entry in ("ixx", "ixy", "ixz", "iyy", "iyz", "izz")
+        ],
+        **origin,
+    )
+
+
+def _add_joint(model: Model, joint: _Node) -> None:
+    kind: Any = joint.text("type").strip()
+    motion: dict[str, Any] = {}
+    if kind != "fixed":
+        limit, dynamics, mimic = map(joint.child, ("limit", "dynamics", "mimic"))
+        motion = {
+            "axis": joint.child("axis").numbers("xyz", 3) or (1.0, 0.0, 0.0),
+            "limits": (limit.number("lower", -math.inf), limit.number("upper", math.inf)),
+            "effort_limit": limit.number("effort", math.inf),
+            "velocity_limit": limit.number("velocity", math.inf),
+            "damping": dynamics.number("damping", 0.0),
+            "friction": dynamics.number("friction", 0.0),
+        }
+        if mimic.element.attributes:
+            motion["mimic"] = Mimic(
+                mimic.text("joint"), mimic.number("multiplier", 1.0), mimic.number("offset", 0.0)
+            )
+    parent, child = (joint.child(end, required=True).text("link") for end in ("parent", "child"))
+    model.add_joint(joint.text("name"), kind, parent, child, **_origin(joint), **motion)
+
+
+def _origin(node: _Node) -> dict[str, Any]:
+    origin = node.child("origin")
+    return {
+        "xyz": origin.numbers("xyz", 3) or ZERO,
+        "rpy": origin.numbers("rpy", 3),
+        "quat_xyzw": origin.numbers("quat_xyzw", 4),
+    }
+
+
+def _macros(root: Element) -> Iterator[Element]:
+    """The xacro elements anywhere in the document, under whatever prefix."""
+    bound = (key for key, value in root.attributes.items() if "xacro" in value)
+    prefixes = ("xacro:", *(f"{key[6:]}:" for key in bound if key.startswith("xmlns:")))
+    yield from (element for element in root.children if element.tag in _UNPREFIXED_XACRO)
+    pending = [root]
+    while pending:
+        element = pending.pop()
+        if element.tag.startswith(prefixes):
+            yield element
+        pending += reversed(element.children)
+
+
+def _meant(name: str, tag: str) -> str | None:
+    """The attribute or child of `tag` that a name is, or nearly is."""
+    known, name = " ".join(_KNOWN[tag]).split(), name.lower()
+    shuffled = [other for other in known if sorted(other) == sorted(name)]
+    nearest = shuffled or difflib.get_close_matches(name, known, 1, 0.85)
+    return nearest[0] if nearest else _FOREIGN.get(tag, {}).get(name)
+
+
+class _Node:
+    """An element of one link or joint, whose errors name the file, line and subject."""
+
+    def __init__(self, element: Element, source: str, subject: str) -> None:
+        self.element, self.source, self.subject = element, source, subject
+        if element.tag in _KNOWN:
+            self._refuse_slips()
+
+    def _refuse_slips(self) -> None:
+        element, tag = self.element, self.element.tag
+        attributes, children = (names.split() for names in _KNOWN[tag])
+        first = {child.tag: child for child in reversed(element.children)}
+        if element.has_text and not children and not element.attributes:
+            raise self.error(f'<{tag}> takes attributes, not text: <{tag} {attributes[0]}="..."/>')
+        for stray, home in _MISPLACED.get(tag, {}).items():
+            if stray in first:
+                raise self.error(f"<{stray}> belongs in {home}, not in <{tag}>", first[stray])
+
+        def check(name: str, problem: str, at: Element) -> None:
+            meant = None if ":" in name else _meant(name, tag)
+            if meant in attributes and meant not in element.attributes:
+                raise self.error(f'{problem}. Did you mean the attribute "{meant}"?', at)
+            # A robot has many links and joints, so one that is spelled right excuses no other.
+            if meant in children and (meant not in first or tag == "robot"):
+                raise self.error(f"{problem}. Did you mean the element <{meant}>?", at)
+
+        for name in element.attributes:
+            if name not in attributes:
+                check(name, f'<{tag}> has no attribute "{name}"', element)
+        for name, child in first.items():
+            if name not in children:
+                check(name, f"<{tag}> has no element <{name}>", child)
+
+    def error(self, problem: str, at: Element | None = None) -> ModelError:
+        return ModelError(f"{self.source}:{(at or self.element).line}: {self.subject}: {problem}")
+
+    def child(self, tag: str, *, required: bool = False) -> _Node:
+        """The one child with this tag, or an empty stand-in."""
+        found = [child for child in self.element.children if child.tag == tag]
+        if required and not found:
+            raise self.error(f"<{self.element.tag}> needs a <{tag}> element")
+        for other in found[1:]:
+            if other.children or other.attributes != found[0].attributes:
+                raise self.error(f"there is a second <{tag}>; keep one", other)
+        element = found[0] if found else Element(tag, {}, self.element.line)
+        return _Node(element, self.source, self.subject)
+
+    def text(self, attribute: str) -> str:
+        if attribute not in self.element.attributes:
+            raise self.error(f'<{self.element.tag}> needs a "{attribute}" attribute')
+        return self.element.attributes[attribute]
+
+    def number(self, attribute: str, default: float | None = None) -> float:
+        if default is not None and attribute not in self.element.attributes:
+            return default
+        return self._parse(attribute, 1)[0]
+
+    def numbers(self, attribute: str, count: int) -> list[float] | None:
+        return self._parse(attribute, count) if attribute in self.element.attributes else None
+
+    def _parse(self, attribute: str, count: int) -> list[float]:
+        text = self.text(attribute)
+        words = text.split()
+        if len(words) == count and all(map(_NUMBER.fullmatch, words)):
+            return [float(word) for word in words]
+        if "${" in text or "$(" in text:
+            advice = f"This is unexpanded xacro. {_EXPAND}"
+        elif "," in text:
+            advice = "Use a decimal point, not a comma, and separate numbers with spaces"
+        else:
+            advice = f"Write {count} finite number(s), such as 0.25 or -1e-3"
+        raise self.error(f'<{self.element.tag} {attribute}="{text[:80]}"> cannot be read. {advice}')

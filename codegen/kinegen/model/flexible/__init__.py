@@ -1,0 +1,1 @@
+"""Flexible bodies: cables and modal links."""

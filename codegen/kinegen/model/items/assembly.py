@@ -1,0 +1,181 @@
+"""The items of a model. Each is checked against the markers it names when it is added."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from kinegen.model.item import Item
+from kinegen.model.items.connectors import MarkerLike, Pair
+from kinegen.model.items.constraints import Constraint
+from kinegen.model.items.laws import ForceLaw, Inputs, StateEquation
+from kinegen.model.items.markers import LINK, Marker, MarkerNodeODE1Coordinate
+from kinegen.model.parameters import Parameter, by_name
+from kinegen.model.records import GROUND
+from kinegen.model.tree.scope import Scope
+from kinegen.model.values import about
+from kinegen_runtime import ModelError
+from kinegen_runtime._native import AnyLoad
+from kinegen_runtime.errors import listing, suggestion
+
+T = TypeVar("T", bound=Item)
+
+
+class LoadKind:
+    """As in abi.h."""
+
+    RESISTING, BODY_FIXED, WORLD, MASS, COORDINATE = range(5)
+
+
+@dataclass(frozen=True)
+class KeptLoad(Item):
+    """A load that always acts. `kind` and the vectors are as in abi.h."""
+
+    target: str
+    kind: int
+    torque: tuple[float, ...]
+    force: tuple[float, ...]
+    point: tuple[float, ...]
+
+
+class Assembly:
+    def __init__(self) -> None:
+        self.markers: dict[str, Marker] = {}
+        self.items: dict[str, Item] = {}
+
+    def of_type(self, kind: type[T]) -> list[T]:
+        return [item for item in self.items.values() if isinstance(item, kind)]
+
+    def provides(self, target: str) -> tuple[str, ...]:
+        return self.markers[target].provides if target in self.markers else LINK
+
+    def sizes(self, item: Pair, scope: Scope) -> list[int]:
+        return [self.markers[end].size(scope) if end in self.markers else 0 for end in item.ends]
+
+    def parameters(self, scope: Scope, *more: Item) -> dict[str, float]:
+        """The default of each run-time parameter in the model."""
+        of_items = (p for item in (*self.items.values(), *more) for p in item.parameters)
+        return by_name([*scope.layout.parameters, *of_items])
+
+    def add(self, item: Item | AnyLoad, scope: Scope) -> str:
+        """Add an item, with any markers that it holds in place of names, or else nothing."""
+        before = dict(self.markers)
+        try:
+            with about(item.title if isinstance(item, Item) else repr(item)):
+                if isinstance(item, Marker):
+                    return self._add_marker(item, scope)
+                return self._add_item(self._resolved(item, scope), scope)
+        except ModelError:
+            self.markers = before
+            raise
+
+    def check(self, scope: Scope) -> None:
+        """Again, since links, joints and options can change after an item is added."""
+        self.parameters(scope)
+        for item in (*self.markers.values(), *self.of_type(Constraint)):
+            with about(item.title):
+                if isinstance(item, Marker):
+                    item.size(scope)
+                elif isinstance(item, Constraint):
+                    item.row_count(self.sizes(item, scope))
+
+    def _add_marker(self, marker: Marker, scope: Scope) -> str:
+        marker.size(scope)
+        name = _new_name(marker.name, "marker", {**scope.layout.links, **self.markers})
+        self.markers[name] = replace(marker, name=name)
+        return name
+
+    def _add_item(self, item: Item, scope: Scope) -> str:
+        self.parameters(scope, item)
+        name = _new_name(item.name, type(item).__name__, self.items)
+        self.items[name] = replace(item, name=name)
+        return name
+
+    def _resolved(self, item: Item | AnyLoad, scope: Scope) -> Item:
+        """The item with names for its markers, which provide what it needs."""
+        if isinstance(item, AnyLoad):
+            target, needs, *record = item._record()
+            return KeptLoad(self._providing([target], (needs,), scope)[0], *record)
+        if isinstance(item, Pair):
+            if item.second_needs:
+                ends = self._providing([item.marker0], item.needs, scope)
+                ends += self._providing([item.marker1], item.second_needs, scope)
+            else:
+                ends = self._providing([item.marker0, item.marker1], item.needs, scope)
+            if ends[0] == ends[1]:
+                raise ModelError(f'both ends are "{ends[0]}"')
+            item = replace(item, marker0=ends[0], marker1=ends[1])
+        if isinstance(item, Constraint):
+            item.row_count(self.sizes(item, scope))
+        if isinstance(item, ForceLaw):
+            item = replace(item, inputs=self._inputs(item.inputs, scope))
+            self._check_symbols(item.tension.names, item.inputs, "length", "rate")
+            self._check_symbols(item.potential.names, item.inputs, "length", rates=False)
+        if isinstance(item, StateEquation):
+            name = self._name(item.marker, scope)
+            if not isinstance(self.markers.get(name), MarkerNodeODE1Coordinate):
+                raise ModelError(f'it needs a MarkerNodeODE1Coordinate, and "{name}" is not one')
+            item = replace(item, marker=name, inputs=self._inputs(item.inputs, scope))
+            self._check_symbols(item.rate.names, item.inputs)
+        return item
+
+    def _providing(
+        self, markers: list[MarkerLike], needs: tuple[tuple[str, ...], ...], scope: Scope
+    ) -> list[str]:
+        names = [self._name(marker, scope) for marker in markers]
+        for name in names:
+            fitting = tuple(need for need in needs if set(need) <= set(self.provides(name)))
+            if not fitting:
+                kind = self.markers[name].title if name in self.markers else f'the link "{name}"'
+                raise ModelError(
+                    f"it needs markers that provide {', or '.join(map(' and '.join, needs))}, "
+                    f"but {kind} provides {' and '.join(self.provides(name))}"
+                )
+            needs = fitting
+        return names
+
+    def _name(self, marker: Any, scope: Scope) -> str:
+        if isinstance(marker, Marker):
+            is_added = self.markers.get(marker.name or "") == marker
+            return str(marker.name) if is_added else self._add_marker(marker, scope)
+        if marker is GROUND:
+            raise ModelError(
+                "GROUND is not a marker: use one on it, such as MarkerBodyRigid(GROUND)"
+            )
+        known = {**scope.layout.links, **self.markers}
+        if not isinstance(marker, str) or marker not in known:
+            raise ModelError(f"there is no marker or link {marker!r}.{suggestion(marker, known)}")
+        return marker
+
+    def _inputs(self, inputs: Inputs, scope: Scope) -> Inputs:
+        return {
+            name: source
+            if isinstance(source, Parameter)
+            else self._providing([source], (("coordinate",),), scope)[0]
+            for name, source in dict(inputs).items()
+        }
+
+    def _check_symbols(self, used: set[str], inputs: Inputs, *own: str, rates: bool = True) -> None:
+        known = [*own, *self._input_symbols(inputs, rates)]
+        if len(set(known)) < len(known):
+            raise ModelError(f"the symbols {listing(known)} need different names")
+        if unknown := sorted(used.difference(known)):
+            raise ModelError(
+                f"the formula has the unknown symbols {listing(unknown)}. "
+                f"It may use {listing(known) or 'none'}. "
+                "Substitute numbers for the others, or name them in inputs="
+            )
+
+    def _input_symbols(self, inputs: Inputs, rates: bool) -> Iterator[str]:
+        for name, source in dict(inputs).items():
+            yield name
+            if rates and isinstance(source, str) and "rate" in self.provides(source):
+                yield f"{name}_rate"
+
+
+def _new_name(name: str | None, stem: str, taken: Mapping[str, object]) -> str:
+    if name in taken:
+        raise ModelError(f'the name "{name}" is taken (links and markers share their names)')
+    return name or next(new for n in itertools.count() if (new := f"{stem}{n}") not in taken)

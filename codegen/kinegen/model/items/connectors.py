@@ -1,0 +1,125 @@
+"""Connectors: forces between two markers. A positive force is a tension.
+
+Any constant may be a `Parameter`. Below, d is marker 1's position less marker 0's.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+from kinegen.model import item as items
+from kinegen.model.item import Item
+from kinegen.model.items.markers import COORDINATE, FRAME, POINT, Marker
+from kinegen.model.parameters import Constant, Constants
+
+#: A marker, its name, or a link's name.
+MarkerLike: TypeAlias = Marker | str
+
+
+@dataclass(frozen=True)
+class Pair(Item):
+    """An item between two markers."""
+
+    marker0: MarkerLike
+    marker1: MarkerLike
+
+    #: What both markers must provide: one of these.
+    needs: ClassVar[tuple[tuple[str, ...], ...]]
+    #: What marker 1 must provide instead, if the two differ.
+    second_needs: ClassVar[tuple[tuple[str, ...], ...]] = ()
+
+    @property
+    def ends(self) -> tuple[str, str]:
+        """The markers' names, once the item is in a model."""
+        return str(self.marker0), str(self.marker1)
+
+    def states(self, markers: Any) -> tuple[Any, Any]:
+        """What a mapping holds for the two markers."""
+        return markers[self.ends[0]], markers[self.ends[1]]
+
+
+@dataclass(frozen=True)
+class Connector(Pair):
+    pass
+
+
+def _scalars(names: str) -> dict[str, items.Check]:
+    return dict.fromkeys(names.split(), items.constant)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpringDamper(Connector):
+    """Along d, with ℓ = |d|: stiffness (ℓ - reference_length) + damping (ℓ̇ - velocity_offset)
+    + force. At zero length it has no direction, and gives no force.
+    """
+
+    stiffness: Constant = 0.0
+    damping: Constant = 0.0
+    reference_length: Constant = 0.0
+    velocity_offset: Constant = 0.0
+    force: Constant = 0.0
+
+    needs = (POINT,)
+    checks = _scalars("stiffness damping reference_length velocity_offset force")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CartesianSpringDamper(Connector):
+    """Along each world axis: stiffness (d - offset) + damping ḋ."""
+
+    stiffness: Constant | Constants = 0.0
+    damping: Constant | Constants = 0.0
+    offset: Constant | Constants = 0.0
+
+    needs = (POINT,)
+    checks = dict.fromkeys(("stiffness", "damping", "offset"), items.constants(3))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoordinateSpringDamper(Connector):
+    """With c the difference of two coordinates: stiffness (c - offset) + damping ċ."""
+
+    stiffness: Constant = 0.0
+    damping: Constant = 0.0
+    offset: Constant = 0.0
+
+    needs = (COORDINATE,)
+    checks = _scalars("stiffness damping offset")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TorsionalSpringDamper(Connector):
+    """About marker 0's z: stiffness (γ - offset) + damping (ω - velocity_offset) + torque.
+
+    γ is the last angle of the relative rotation Rx Ry Rz, and wraps at ±π.
+    """
+
+    stiffness: Constant = 0.0
+    damping: Constant = 0.0
+    offset: Constant = 0.0
+    velocity_offset: Constant = 0.0
+    torque: Constant = 0.0
+
+    needs = (("orientation",),)
+    checks = _scalars("stiffness damping offset velocity_offset torque")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RigidBodySpringDamper(Connector):
+    """In marker 0's axes: (force, torque) = stiffness ((d, angles) - offset) + damping (Δv, Δω).
+
+    As in that formula, translation comes first here. The angles are those of Rx Ry Rz, and the
+    matrices are 6x6 or diagonals. No couple d x force is applied.
+    """
+
+    stiffness: Constant | Constants = 0.0
+    damping: Constant | Constants = 0.0
+    offset: Constant | Constants = 0.0
+
+    needs = (FRAME,)
+    checks = {
+        "stiffness": items.constant_matrix(6),
+        "damping": items.constant_matrix(6),
+        "offset": items.constants(6),
+    }

@@ -1,0 +1,157 @@
+"""Constraints: equations between two markers, for loops, gears and contacts.
+
+Below, d is marker 1's position less marker 0's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kinegen.model import item as items
+from kinegen.model import values
+from kinegen.model.items.connectors import Pair
+from kinegen.model.items.markers import COORDINATE, COORDINATES, FRAME, POINT
+from kinegen.model.records import Matrix
+from kinegen_runtime import ModelError
+
+
+@dataclass(frozen=True)
+class Constraint(Pair):
+    def row_count(self, sizes: Sequence[int]) -> int:
+        """How many equations it has, given the number of coordinates of each marker."""
+        return 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointSpherical(Constraint):
+    """Holds the chosen world components of d at zero."""
+
+    axes: Sequence[bool] = (True, True, True)
+
+    needs = (POINT,)
+    checks = {"axes": items.flags(3)}
+
+    def row_count(self, sizes: Sequence[int]) -> int:
+        return sum(self.axes)
+
+
+@dataclass(frozen=True)
+class FrameJoint(Constraint):
+    """Locks some translations along x, y and z of marker 0, and some rotations about them."""
+
+    needs = (FRAME,)
+    _locked: ClassVar[tuple[bool, ...]]
+
+    @property
+    def locked(self) -> tuple[bool, ...]:
+        return self._locked
+
+    @property
+    def normal_pairs(self) -> list[tuple[int, int]]:
+        """The axes of marker 0 and of marker 1 that stay perpendicular."""
+        free = [axis for axis in range(3) if not self.locked[3 + axis]]
+        if len(free) == 1:
+            return [(free[0], other) for other in range(3) if other != free[0]]
+        if len(free) == 2:
+            return [(free[0], free[1])]
+        return [] if free else [(2, 1), (2, 0), (0, 1)]
+
+    def row_count(self, sizes: Sequence[int]) -> int:
+        return sum(self.locked)
+
+
+@dataclass(frozen=True)
+class JointRevoluteZ(FrameJoint):
+    """Leaves only the rotation about the markers' common z axis."""
+
+    _locked = (True, True, True, True, True, False)
+
+
+@dataclass(frozen=True)
+class JointPrismaticX(FrameJoint):
+    """Leaves only the translation along the markers' common x axis."""
+
+    _locked = (False, True, True, True, True, True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointGeneric(FrameJoint):
+    """Locks the `axes` that are True: three translations in marker 0, then three rotations."""
+
+    axes: Sequence[bool] = (True,) * 6
+
+    checks = {"axes": items.flags(6)}
+
+    @property
+    def locked(self) -> tuple[bool, ...]:
+        return tuple(self.axes)
+
+
+def _length(value: float, what: str) -> float:
+    if values.number(value, what) <= 0:
+        raise ModelError(f"{what} must be positive; JointSpherical holds two points together")
+    return float(value)
+
+
+@dataclass(frozen=True)
+class ConnectorDistance(Constraint):
+    """Holds |d| at `distance`."""
+
+    distance: float
+
+    needs = (POINT,)
+    checks = {"distance": _length}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConnectorCoordinate(Constraint):
+    """Holds factor1 c₁ - c₀ at `offset`. With `velocity_level`, the rates stand for c₀ and c₁."""
+
+    factor1: float = 1.0
+    offset: float = 0.0
+    velocity_level: bool = False
+
+    needs = (COORDINATE,)
+    checks = {"factor1": values.number, "offset": values.number}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConnectorCoordinateVector(Constraint):
+    """Holds scaling1 c₁ + quadratic1 c₁² - scaling0 c₀ - quadratic0 c₀² at `offset`.
+
+    Squares are entry by entry. Each matrix has a row for each equation; one left out is zero, but
+    with none at all the equations are c₁ - c₀ = offset.
+    """
+
+    scaling0: ArrayLike | None = None
+    scaling1: ArrayLike | None = None
+    quadratic0: ArrayLike | None = None
+    quadratic1: ArrayLike | None = None
+    offset: ArrayLike = 0.0
+
+    needs = (COORDINATES,)
+    _MATRICES = ("scaling0", "quadratic0", "scaling1", "quadratic1")
+    checks = {**dict.fromkeys(_MATRICES, items.optional(items.numbers)), "offset": items.numbers}
+
+    def matrices(self, sizes: Sequence[int]) -> list[Matrix]:
+        """scaling0, quadratic0, scaling1, quadratic1 and offset, at their full sizes."""
+        given = {n: np.atleast_2d(m) for n in self._MATRICES if (m := getattr(self, n)) is not None}
+        given = given or {f"scaling{end}": np.eye(max(sizes)) for end in (0, 1) if sizes[end]}
+        count = max(map(len, given.values()), default=0)
+        result = []
+        for name in self._MATRICES:
+            shape = (count, sizes[int(name[-1])])
+            result.append(given.get(name, np.zeros(shape)))
+            if result[-1].shape != shape:
+                raise ModelError(f"{name} must have shape {shape}, not {result[-1].shape}")
+        if not count or np.shape(self.offset) not in ((1,), (count,)):
+            raise ModelError(f"there are {count} equations and {np.size(self.offset)} offsets")
+        return [*result, np.zeros(count) + np.asarray(self.offset, dtype=float)]
+
+    def row_count(self, sizes: Sequence[int]) -> int:
+        return len(self.matrices(sizes)[-1])

@@ -1,0 +1,1 @@
+"""The tree that links and joints form, and its coordinates."""

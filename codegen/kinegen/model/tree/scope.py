@@ -1,0 +1,102 @@
+"""Looks up the links and nodes that markers name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from kinegen.model.flexible.cables import Cable, Span
+from kinegen.model.flexible.modal_links import ModalLink
+from kinegen.model.records import GROUND, Deformation, Ground, Joint
+from kinegen.model.sites import CablePoint
+from kinegen.model.tree.layout import Layout
+from kinegen.model.values import name_of
+from kinegen_runtime import ModelError
+from kinegen_runtime.errors import suggestion
+
+
+class Scope:
+    def __init__(self, layout: Layout, first_order: Mapping[str, tuple[float, ...]]) -> None:
+        self.layout, self._first_order = layout, first_order
+        self.joints = {joint.name: joint for joint in (*layout.joints, *layout.independent)}
+        self.independent = [joint.name for joint in layout.independent]
+        self._inboard: dict[str | Ground, Joint] = {joint.child: joint for joint in layout.joints}
+        #: The reference values of all first-order states.
+        self.aux = [value for reference in first_order.values() for value in reference]
+
+    def link(self, name: str | Ground) -> str | Ground:
+        if self.span(name):
+            raise ModelError(f'"{name}" is a cable, and this needs a link')
+        if name is not GROUND and name_of(name, "a link's name") not in self.layout.links:
+            raise ModelError(f'there is no link "{name}".{suggestion(name, self.layout.links)}')
+        return name
+
+    def inboard(self, link: str | Ground) -> Joint | None:
+        """The joint that carries a link."""
+        return self._inboard.get(link)
+
+    def joint(self, node: str) -> Joint:
+        if not isinstance(node, str):
+            raise ModelError(f"a node is given by its name, not {node!r}")
+        if joint := self.joints.get(node) or self.inboard(node):
+            return joint
+        if node in self._first_order:
+            raise ModelError(f'"{node}" is a first-order node: use MarkerNodeODE1Coordinate')
+        raise ModelError(f'there is no joint or node "{node}".{suggestion(node, self.joints)}')
+
+    def node_size(self, node: str) -> int:
+        """How many position coordinates a node has."""
+        found = self.cable_node(node)
+        return 2 * found[0].dimension if found else self.joint(node).position_count
+
+    def node_link(self, node: str | Ground) -> str | Ground | CablePoint:
+        if node is GROUND:
+            return node
+        if found := self.cable_node(node):
+            return found[0].node_point(found[1])
+        if isinstance(joint := self.joint(node), Deformation):
+            raise ModelError(f'"{node}" is a whole flexible body, with no one position')
+        return joint.child
+
+    def oriented_link(self, node: str | Ground) -> str | Ground | CablePoint:
+        link = self.node_link(node)
+        if isinstance(link, CablePoint):
+            turns = self.layout.cables[link.cable].dimension == 2
+        else:
+            turns = node is GROUND or self.joint(node).type != "translation"
+        if not turns:
+            raise ModelError(f'the node "{node}" has a position but no orientation')
+        return link
+
+    def modal_link(self, name: str) -> ModalLink:
+        if name not in (links := self.layout.modal_links):
+            raise ModelError(f'there is no ModalLink "{name}".{suggestion(name, links)}')
+        return links[name]
+
+    def cable_node(self, name: str | Ground) -> tuple[Cable, int] | None:
+        """What `cable.node(number)` names."""
+        return self._cable_part(name, ".node", 1)
+
+    def span(self, name: str | Ground | None) -> Span | None:
+        """What the name of a cable, or `cable.element(number)`, stands for."""
+        if cable := self.layout.cables.get(str(name)):
+            return Span(cable, range(cable.elements))
+        found = self._cable_part(name, ".element", 0)
+        return Span(found[0], range(found[1], found[1] + 1)) if found else None
+
+    def _cable_part(self, name: object, kind: str, extra: int) -> tuple[Cable, int] | None:
+        owner, _, number = str(name).rpartition(kind)
+        cable = self.layout.cables.get(owner)
+        if cable and number.isdecimal() and int(number) < cable.elements + extra:
+            return cable, int(number)
+        return None
+
+    def aux_range(self, node: str) -> range:
+        """The entries of `aux` that belong to a first-order node."""
+        start = 0
+        for name, reference in self._first_order.items():
+            if name == node:
+                return range(start, start + len(reference))
+            start += len(reference)
+        raise ModelError(
+            f'there is no FirstOrderNode "{node}".{suggestion(node, self._first_order)}'
+        )

@@ -1,0 +1,37 @@
+"""The whole compiler: model, tree, programs, sources, extension."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from kinegen.build import toolchain
+from kinegen.build.extension import compile_package
+from kinegen.build.progress import steps
+from kinegen.derive.kernels.catalog import derivations
+from kinegen.derive.tree.tree import Tree
+from kinegen.emit import python_package
+from kinegen.emit.c_library import CLibrary
+from kinegen.model.builder import Model
+
+
+def package_sources(model: Model, name: str, features: Sequence[str]) -> dict[str, str]:
+    tree = Tree(model)
+    kernels = [derive() for derive in steps(derivations(tree, features), "deriving")]
+    return python_package.sources(CLibrary(tree, name, kernels), features)
+
+
+def make_package(
+    model: Model, folder: Path, name: str, features: Sequence[str], *, native: bool
+) -> None:
+    """Fill an empty folder with a package that loads."""
+    toolchain.compiler()  # Say what is missing before the long part.
+    toolchain.python_headers()
+    write_files(package_sources(model, name, features), folder)
+    compile_package(folder, native=native)
+
+
+def write_files(files: Mapping[str, str], folder: Path) -> None:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8", newline="\n")

@@ -1,0 +1,1 @@
+"""Compares a robot's kernels with the reference."""

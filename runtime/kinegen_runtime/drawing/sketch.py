@@ -1,0 +1,201 @@
+"""The lines, dots and labels that show a robot. `drawing` puts them on a figure."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from kinegen_runtime.drawing.outlines import cable_axis, mesh_nodes
+from kinegen_runtime.package.coordinates import Array
+
+if TYPE_CHECKING:
+    from kinegen_runtime import Robot
+
+LINK, JOINT, CONNECTOR, CONSTRAINT = "#4a6785", "#22313f", "#e08a1e", "#1a9c6b"
+_AXIS_COLORS = "#d62728", "#2ca02c", "#1f5fd6"
+
+
+@dataclass(frozen=True)
+class Style:
+    """What to draw. Sizes are in metres, and by default a fraction of the scene."""
+
+    show_links: bool = True
+    show_connectors: bool = True
+    show_constraints: bool = True
+    show_markers: bool = True
+    marker_size: float | None = None
+    marker_color: Any = "#b0308f"
+    simplified: bool = True
+    show_basis: bool = False
+    basis_size: float | None = None
+    show_numbers: bool = False
+    show_names: bool = False
+    #: Elevation and azimuth of the eye, in degrees.
+    view: tuple[float, float] = (20.0, -60.0)
+
+    def __post_init__(self) -> None:
+        for name in "marker_size", "basis_size":
+            if (size := getattr(self, name)) is not None and not 0 < size < math.inf:
+                raise ValueError(f"{name} must be a positive length or None, not {size}")
+        if np.shape(self.view) != (2,) or not np.isfinite(self.view).all():
+            raise ValueError(f"view must be an elevation and an azimuth, not {self.view}")
+
+
+class Stroke(NamedTuple):
+    """A line through points, which are (states, points, 3). NaN lifts the pen."""
+
+    #: Such as "link forearm": the id of the artist.
+    name: str
+    points: Array
+    #: Keywords of matplotlib's `plot`.
+    look: dict[str, Any]
+
+
+class Label(NamedTuple):
+    text: str
+    #: (states, 3).
+    position: Array
+
+
+class Sketch:
+    """A robot in several states: q is (states, position_count)."""
+
+    def __init__(self, robot: Robot, q: Array, style: Style) -> None:
+        self.robot, self.q, self.style = robot, q, style
+        targets = robot._manifest["targets"]
+        self.links = targets[: robot.link_count]
+        self.markers = [t for t in targets[robot.link_count :] if "position" in t["provides"]]
+        self.positions: dict[str, Array] = {}
+        self.rotations: dict[str, Array] = {}
+        poses = robot.forward_kinematics_all(q).matrix
+        for i, link in enumerate(self.links):
+            self.positions[link["name"]] = poses[:, i, :3, 3]
+            self.rotations[link["name"]] = poses[:, i, :3, :3]
+        for marker in self.markers:
+            state = robot.marker(marker["name"], q)
+            self.positions[marker["name"]] = state.position
+            if "orientation" in marker["provides"]:
+                self.rotations[marker["name"]] = state.rotation
+
+        bodies = [*self._bodies(), *self._flexible_bodies()]
+        places = [*self.positions.values(), *(stroke.points for stroke in bodies)]
+        low, high = _bounds(places)
+        #: The size of the scene, which symbols are a fraction of.
+        self.size = float((high - low).max()) or 1.0
+        self.strokes = [*bodies * bool(style.show_links), *self._items(), *self._symbols()]
+        self.labels = list(self._labels())
+        #: The corners of a box that holds everything in every state.
+        self.bounds = _bounds([*places, *(stroke.points for stroke in self.strokes)])
+
+    def _bodies(self) -> Iterator[Stroke]:
+        """A link is bars from its origin to its children and markers, or else to its mass."""
+        ends: dict[str, list[Array]] = {link["name"]: [] for link in self.links}
+        for target in *self.links, *self.markers:
+            if target["parent"] in ends and target.get("attached", True):
+                ends[target["parent"]].append(self.positions[target["name"]])
+        deforming = {body["name"] for body in self.robot._manifest.get("flexible", ())}
+        for link in (link for link in self.links if link["name"] not in deforming):
+            name, origin = link["name"], self.positions[link["name"]]
+            tips = [end for end in ends[name] if np.abs(end - origin).max() > 1e-12]
+            tips = tips or [origin + self.rotations[name] @ link["com"]]
+            bars = _apart([np.stack([origin, tip], axis=1) for tip in tips])
+            yield Stroke(f"link {name}", bars, {"color": LINK, "lw": 4, "solid_capstyle": "round"})
+        for link in self.links:
+            if link["moves"]:
+                look = {"marker": "o", "ms": 6, "mec": JOINT, "mew": 1.5}
+                look["mfc"] = "white" if link["attached"] else JOINT
+                yield Stroke(f"joint {link['name']}", self.positions[link["name"]][:, None], look)
+
+    def _flexible_bodies(self) -> Iterator[Stroke]:
+        """Deformed: a cable as a curve, and a modal link as its nodes."""
+        for body in self.robot._manifest.get("flexible", ()):
+            name, outline = body["name"], body["outline"]
+            if body["is_cable"]:
+                yield Stroke(f"cable {name}", cable_axis(outline, self.q), {"color": LINK, "lw": 2})
+            else:
+                nodes = mesh_nodes(outline, self.q) @ self.rotations[name].swapaxes(1, 2)
+                look = {"color": LINK, "ls": "", "marker": "o", "ms": 2.5}
+                yield Stroke(f"link {name}", self.positions[name][:, None] + nodes, look)
+
+    def _items(self) -> Iterator[Stroke]:
+        for item in self.robot._manifest["items"]:
+            if not all(end in self.positions for end in item["ends"]):
+                continue  # Coordinates are nowhere.
+            a, b = (self.positions[end] for end in item["ends"])
+            if not item["is_constraint"] and self.style.show_connectors:
+                coil = _coil(a, b, 0.018 * self.size)
+                yield Stroke(f"connector {item['name']}", coil, {"color": CONNECTOR, "lw": 1.4})
+            if item["is_constraint"] and self.style.show_constraints:
+                look = {"color": CONSTRAINT, "ls": "--", "marker": "o", "ms": 11, "mfc": "none"}
+                yield Stroke(f"constraint {item['name']}", np.stack([a, b], 1), look | {"mew": 2})
+
+    def _shown(self) -> list[str]:
+        return [m["name"] for m in self.markers if m["show"] and self.style.show_markers]
+
+    def _symbols(self) -> Iterator[Stroke]:
+        style = self.style
+        size = style.marker_size or self.size * (0.06 if style.simplified else 0.035)
+        shape = size * (_CROSS if style.simplified else _CUBE)
+        for name in self._shown():
+            at = self.positions[name][:, None]
+            axes = self.rotations[name].swapaxes(1, 2) if name in self.rotations else None
+            symbol = at + (shape if axes is None else shape @ axes)
+            yield Stroke(f"marker {name}", symbol, {"color": style.marker_color, "lw": 1.3})
+            for i, color in enumerate(_AXIS_COLORS):
+                if style.show_basis and axes is not None:
+                    tip = at + (style.basis_size or 0.12 * self.size) * axes[:, i : i + 1]
+                    axis = np.concatenate([at, tip], axis=1)
+                    yield Stroke(f"basis {'xyz'[i]} {name}", axis, {"color": color, "lw": 1.5})
+
+    def _labels(self) -> Iterator[Label]:
+        """Markers that stay together share a label, so that their names do not overprint."""
+        style, labels = self.style, list[Label]()
+        for name in self._shown() if style.show_numbers or style.show_names else ():
+            words = [str(int(self.robot.marker_id(name)))] if style.show_numbers else []
+            text, at = " ".join(words + [name] * bool(style.show_names)), self.positions[name]
+            for i, other in enumerate(labels):
+                if np.abs(other.position - at).max() < 0.01 * self.size:
+                    labels[i] = other._replace(text=f"{other.text}, {text}")
+                    break
+            else:
+                labels.append(Label(text, at))
+        yield from labels
+
+
+def _apart(lines: list[Array]) -> Array:
+    """Several lines as one, with the pen lifted between them."""
+    gap = np.full_like(lines[0][..., :1, :], np.nan)
+    return np.concatenate([part for line in lines for part in (gap, line)][1:], axis=-2)
+
+
+def _bounds(places: list[Array]) -> tuple[Array, Array]:
+    points = np.concatenate([place.reshape(-1, 3) for place in places])
+    return np.nanmin(points, axis=0), np.nanmax(points, axis=0)
+
+
+def _coil(a: Array, b: Array, radius: float) -> Array:
+    """A helix with straight leads. Between points that coincide it is a ring."""
+    d = b - a
+    length = np.linalg.norm(d, axis=1, keepdims=True)
+    along = np.where(length > 0, d / np.where(length > 0, length, 1), (0.0, 0.0, 1.0))
+    # The same helper in all states keeps an animated coil from jumping round.
+    helper = np.eye(3)[np.abs(along).max(axis=0).argmin()] + (1e-3, 2e-3, 3e-3)
+    u = np.cross(along, helper)
+    u *= radius / np.maximum(np.linalg.norm(u, axis=1, keepdims=True), 1e-12)
+    s = np.linspace(0, 1, 129)[:, None]
+    fraction = np.vstack([0, 0.15, 0.15 + 0.7 * s, 0.85, 1])
+    cos, sin = (np.vstack([0, 0, wave(16 * np.pi * s), 0, 0]) for wave in (np.cos, np.sin))
+    sideways = cos * u[:, None] + sin * np.cross(along, u)[:, None]
+    return np.asarray(a[:, None] + fraction * d[:, None] + sideways)
+
+
+_CROSS = _apart([np.array([-axis, axis]) / 2 for axis in np.eye(3)])
+_CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
+_CUBE = _apart(
+    [np.array([a, b]) for a, b in itertools.combinations(_CORNERS, 2) if np.abs(a - b).sum() == 1]
+)

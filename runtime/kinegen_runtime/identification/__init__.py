@@ -1,0 +1,1 @@
+"""Fits a robot's inertial parameters to logged motion."""

@@ -1,0 +1,1 @@
+"""What a generated package is. The compiler writes from this, and the loader reads by it."""

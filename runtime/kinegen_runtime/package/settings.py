@@ -1,0 +1,62 @@
+"""The settings: the numbers that belong to a robot, not to a call. Every kernel is given them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+STANDARD_GRAVITY = (0.0, 0.0, -9.80665)
+#: Coulomb friction is smoothed to friction * tanh(speed / FRICTION_SPEED), in rad/s or m/s.
+FRICTION_SPEED = 0.01
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A run of numbers among the settings."""
+
+    name: str
+    summary: str
+    start: int
+    defaults: tuple[float, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.defaults)
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.start + self.size)
+
+
+class SettingsLayout:
+    """The settings of one model, in order. A later one goes at the end."""
+
+    def __init__(self, aux: Sequence[float] = (), parameters: Sequence[float] = ()) -> None:
+        self._parts: dict[str, Setting] = {}
+        self.size = 0
+        self.gravity = self._append("gravity", "free fall, in world axes", STANDARD_GRAVITY)
+        self.base_rotation = self._append(
+            "base_rotation",
+            "a fixed base's axes in the world, by rows",
+            (1, 0, 0, 0, 1, 0, 0, 0, 1),
+        )
+        self.base_translation = self._append(
+            "base_translation", "a fixed base's origin in the world", (0, 0, 0)
+        )
+        self.aux = self._append("aux", "first-order states", aux)
+        self.parameters = self._append("parameters", "run-time parameters", parameters)
+
+    def __iter__(self) -> Iterator[Setting]:
+        return iter(self._parts.values())
+
+    def __getitem__(self, name: str) -> Setting:
+        return self._parts[name]
+
+    @property
+    def defaults(self) -> list[float]:
+        return [value for part in self for value in part.defaults]
+
+    def _append(self, name: str, summary: str, defaults: Sequence[float]) -> Setting:
+        self._parts[name] = Setting(name, summary, self.size, tuple(map(float, defaults)))
+        self.size += len(defaults)
+        return self._parts[name]

@@ -1,0 +1,109 @@
+"""The record of a simulation, and its files."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kinegen_runtime.package.coordinates import Array
+
+#: The version of saved NPZ files.
+_FORMAT = 1
+_STATES = ("q", "qd", "aux")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """States over time: `q[k]` is the state at `t[k]`. A batch has its dimensions before time."""
+
+    t: Array
+    q: Array
+    qd: Array
+    aux: Array
+    #: Each sensor's values by its name, in the order given.
+    sensors: Mapping[str, Array]
+    #: A name for each entry of "q", "qd" and "aux".
+    labels: Mapping[str, list[str]]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.npz`, which `Run.load` reads back, or a `.csv` with a column per number."""
+        suffix = Path(path).suffix.lower()
+        if suffix == ".npz":
+            about = {"format": _FORMAT, "sensors": list(self.sensors), "labels": self.labels}
+            arrays: dict[str, Any] = {name: getattr(self, name) for name in ("t", *_STATES)}
+            arrays |= {f"sensor_{i}": values for i, values in enumerate(self.sensors.values())}
+            with open(path, "wb") as file:
+                np.savez(file, about=json.dumps(about), **arrays)
+        elif suffix == ".csv":
+            self._save_csv(path)
+        else:
+            raise ValueError(f"{path}: a run is saved as .npz or .csv")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Run:
+        """Read a `.npz` that `save` wrote."""
+        with open(path, "rb") as stream:
+            try:
+                file = np.lib.npyio.NpzFile(stream)
+                about = json.loads(str(file["about"]))
+                if about["format"] <= _FORMAT:
+                    t, q, qd, aux = (file[name] for name in ("t", *_STATES))
+                    sensors = {name: file[f"sensor_{i}"] for i, name in enumerate(about["sensors"])}
+                    return cls(t, q, qd, aux, sensors, about["labels"])
+            except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError):
+                raise ValueError(f"{path} is not a run saved as .npz, or is damaged") from None
+        raise ValueError(f"{path} was saved by a newer kinegen")
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+        """Plot the states and sensors over time, and return matplotlib's figure."""
+        from kinegen_runtime.drawing import figures as drawing
+
+        if not (series := self._series()):
+            raise ValueError("the run has no coordinates or sensors to plot")
+        return drawing.plot(self.t, series, path)
+
+    def __getitem__(self, rollouts: Any) -> Run:
+        """Some rollouts of a batch. The index applies to the leading dimensions alone."""
+        if not (lead := self.q.shape[:-2]):
+            raise TypeError("this run is not a batch; run.q[k] is the state at run.t[k]")
+        rows = np.unravel_index(np.arange(np.prod(lead)).reshape(lead)[rollouts], lead)
+        sensors = {name: values[rows] for name, values in self.sensors.items()}
+        return Run(self.t, self.q[rows], self.qd[rows], self.aux[rows], sensors, self.labels)
+
+    def __repr__(self) -> str:
+        batch = f"{self.q.shape[:-2]} x " * (self.q.ndim > 2)
+        return f"<Run: {batch}{len(self.t) - 1} steps to t = {self.t[-1]:g} s>"
+
+    def _series(self) -> dict[str, tuple[list[str], Array]]:
+        """Each group of columns: their labels, and their values as (rollouts, times, columns)."""
+        shape = int(np.prod(self.q.shape[:-2])), len(self.t)
+        series = {name: (self.labels[name], getattr(self, name)) for name in _STATES}
+        for name, values in self.sensors.items():
+            entries = np.ndindex(values.shape[self.q.ndim - 1 :])
+            series[f"sensor {name}"] = ["".join(map(str, entry)) for entry in entries], values
+        return {
+            name: (labels, values.reshape(*shape, len(labels)))
+            for name, (labels, values) in series.items()
+            if labels
+        }
+
+    def _save_csv(self, path: str | os.PathLike[str]) -> None:
+        series, is_batch = self._series(), self.q.ndim > 2
+        # Each heading starts with a word of ours, so a spreadsheet takes no name for a formula.
+        headings = [f"{name}[{label}]" for name, (labels, _) in series.items() for label in labels]
+        with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(["rollout"] * is_batch + ["t", *headings])
+            for rollout in range(int(np.prod(self.q.shape[:-2]))):
+                table = np.column_stack(
+                    [self.t, *(values[rollout] for _, values in series.values())]
+                )
+                writer.writerows([rollout] * is_batch + row for row in table.tolist())

@@ -1,0 +1,80 @@
+import re
+import shutil
+
+import pytest
+
+import kinegen as kg
+from support import exports as ex
+from support.exports import cargo, numbers, write
+from support.project import ROOT
+
+WORKSPACE = """
+[package]
+name = "app"
+version = "0.1.0"
+edition = "2021"
+
+[dependencies]
+odd = { path = "odd" }
+hopper = { path = "hopper", default-features = false }
+
+[workspace]
+"""
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    """A program that depends on a crate in double, and on a no_std one with a massless leg."""
+    folder = tmp_path_factory.mktemp("rust")
+    kg.export(ex.awkward(), folder / "odd", lang="rust", name="odd")
+    model = kg.Model("hopper", floating_base=True)
+    model.add_link("body", mass=4, inertia=(0.05, 0.06, 0.04))
+    model.add_link("leg")
+    model.add_joint("hip", "revolute", "body", "leg")
+    functions = ["gravity", "forward_dynamics"]
+    kg.export(model, folder / "hopper", lang="rust", functions=functions, float32=True)
+    write(folder / "Cargo.toml", WORKSPACE)
+    (folder / "src/bin").mkdir(parents=True)
+    shutil.copy(ROOT / "tests/data/contracts/contract.rs", folder / "src/bin")
+    return folder
+
+
+def test_the_crates_pass_their_own_tests(app):
+    output = cargo(app, "test", "-p", "odd", "-p", "hopper", "--test", "self_test")
+    functions = [len(ex.manifest(app / crate)["functions"]) for crate in ("hopper", "odd")]
+    assert re.findall(r"ok\. (\d+) passed", output) == [str(2 * count) for count in functions]
+
+
+def test_the_load_buffer_errors_and_names(app):
+    assert cargo(app, "run", "--bin", "contract") == "done\n"
+
+
+def test_every_method_gives_what_python_does(app):
+    calls = ex.calls(app / "odd", kg.build(ex.awkward()), "max")
+    torque, force, point = (list(v) for v in (ex.TORQUE, ex.FORCE, ex.POINT))
+    text = f"""use odd::*;
+fn main() -> Result<(), Box<dyn std::error::Error>> {{
+    let mut robot = Robot::new();
+    robot.set_gravity({list(ex.GRAVITY)});
+    robot.set_base_frame({ex.BASE[:3, :3].tolist()}, {ex.BASE[:3, 3].tolist()});
+    robot.set_aux([{ex.AUX}]);
+    let target = LinkId::from_name("max").unwrap();
+    let mut loads = robot.load_buffer();
+    loads.set(Load::new(target, {torque}, [0.0; 3]))?;
+    loads.add(Load::new(target, [0.0; 3], {force}))?;
+    loads.set(Load::world(target, {torque}, {force}).at({point}))?;
+    loads.set(Load::body_fixed(target, {force}, {torque}))?;
+    loads.set(Load::mass(target, {point}))?;
+    loads.set(Load::coordinate(MARKER_ANGLE, {ex.EFFORT}))?;
+"""
+    for call in calls:
+        given = [
+            {"target": "target", "loads": "loads.as_slice()", "number": str(ex.STEP)}.get(kind)
+            or f"&[{numbers(value)}]"
+            for _, kind, _, value in call.arguments
+            if kind != "output"
+        ]
+        text += f'println!("{{:?}}", robot.{call.name}({", ".join(given)})?);\n'
+    write(app / "src/bin/numbers.rs", text + "Ok(())\n}\n")
+    printed = cargo(app, "run", "--bin", "numbers")
+    ex.assert_printed(re.sub(r"\w+ \{|\w+:|[][,}]", " ", printed), calls)

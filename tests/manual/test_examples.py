@@ -1,0 +1,24 @@
+import os
+
+import pytest
+
+import kinegen as kg
+from support.project import ARM, ROOT, run_python
+
+#: What some examples must print, worked out by hand from their models.
+EXPECTED = {
+    "dask_rollouts": "the same as in this process: True",
+    "quadruped": "139.3 N in all",
+    "generated_package": "tool at [0.614 0.    0.348] m",
+    "hopper_stance": "the leg pushes with [88.26] N",
+    "denavit_hartenberg": "passed all",
+}
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
+def test_example_runs(path, tmp_path):
+    if path.stem == "generated_package":
+        kg.generate(ARM, tmp_path)
+    search = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    output = run_python(path, cwd=tmp_path, PYTHONPATH=search, MPLBACKEND="agg")
+    assert output and EXPECTED.get(path.stem, "") in output

@@ -1,0 +1,58 @@
+"""The main job, with kinegen installed outside the checkout."""
+
+import os
+import site
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from support.project import ARM, ROOT, copy_sources
+
+
+@pytest.fixture
+def from_wheel(wheel):
+    return str(wheel)
+
+
+@pytest.fixture
+def from_git(tmp_path, monkeypatch):
+    source = tmp_path / "repository"
+    copy_sources(source)
+    (source / ".gitignore").write_bytes((ROOT / ".gitignore").read_bytes())
+    author = "-c", "user.name=test", "-c", "user.email=test@example.com"
+    for command in ["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Sources"]:
+        subprocess.run(["git", *command], cwd=source, check=True, capture_output=True)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.parametrize("origin", ["from_wheel", "from_git"])
+def test_generate_verify_and_import(origin, request, tmp_path):
+    requirement, venv = request.getfixturevalue(origin), tmp_path / "venv"
+    variables = os.environ | {"PYTHONPATH": "", "KINEGEN_CFLAGS": "-O0"}
+
+    def run(*command):
+        result = subprocess.run(
+            command, cwd=tmp_path, env=variables, text=True, capture_output=True
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    # The dependencies are borrowed from this environment, without its editable kinegen.
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": venv}))
+    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    python, kinegen = venv / "bin/python", venv / "bin/kinegen"
+    offline = "--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"
+    run(python, "-m", "pip", "install", *offline, requirement)
+
+    run(kinegen, "generate", ARM, "-o", ".")
+    assert "passed all" in run(kinegen, "verify", ARM, "--package", "arm")
+    code = (
+        "import arm, kinegen, kinegen_runtime as r; arm.load(); print(kinegen.__file__, r.__file__)"
+    )
+    assert run(python, "-c", code).count(str(packages)) == 2
+    for typing_file in "kinegen/py.typed", "kinegen_runtime/_native.pyi":
+        assert (packages / typing_file).exists()

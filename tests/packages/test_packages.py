@@ -1,0 +1,148 @@
+"""Generated packages: importing them, replacing them, and verifying them."""
+
+import json
+import pickle
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+import kinegen as kg
+from kinegen.build.extension import compile_package
+from kinegen.cli import main
+from kinegen_runtime.loader import load_robot
+from support.peers import assert_close
+from support.project import ARM, HOPPER, run_python
+
+Q = [0.3, -0.5, 1.0]
+HEAVY = kg.Model.from_urdf(ARM.read_text().replace('value="0.25"', 'value="0.250001"'))
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    return kg.generate(ARM, tmp_path_factory.mktemp("generated"))
+
+
+@pytest.fixture
+def package(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "arm")
+
+
+def failures(report):
+    return {check.name for check in report.checks if not check.passed}
+
+
+def test_packages_import_together_without_the_compiler(package, arm, hopper, unoptimised):
+    kg.generate(kg.Model.from_urdf(HOPPER, floating_base=True), package.parent)
+    kg.generate(HEAVY, package.parent / "heavy")  # Its C symbols have the first one's names.
+    code = """
+import json, os, sys
+sys.modules.update(dict.fromkeys(["kinegen", "sympy", "jinja2", "Cython", "setuptools"]))
+sys.setdlopenflags(os.RTLD_GLOBAL | os.RTLD_NOW)
+import arm, arm.kernels, hopper, heavy.arm
+robots = arm.load(), hopper.load(), heavy.arm.load()
+print(json.dumps([robot.gravity(robot.neutral()).tolist() for robot in robots]))
+"""
+    results = json.loads(run_python("-c", code, cwd=package.parent, PATH="", CC="absent"))
+    assert_close(results[0], arm.gravity(arm.neutral()))
+    assert_close(results[1], hopper.gravity(hopper.neutral()))
+    assert_close(np.subtract(results[0], results[2]), 9.80665e-6 * np.array([0, 0.72, 0.32]), 1e-13)
+
+
+def test_generating_again_replaces_only_what_kinegen_wrote(package, unoptimised):
+    old, stored = load_robot(package), pickle.dumps(load_robot(package))
+    before = old.gravity(Q)
+    notes = [package / "notes.txt", package / "src/mine.c", package.parent / "other.py"]
+    for path in notes:
+        path.write_text("These are not C.")
+    kg.generate(HEAVY, package.parent)
+    assert [path.read_text() for path in notes] == ["These are not C."] * 3
+    assert sorted(path.name for path in package.parent.iterdir()) == ["arm", "other.py"]
+    assert len(list(package.glob("*.so"))) == 1
+    assert kg.verify(load_robot(package), HEAVY).passed
+    assert np.array_equal(old.gravity(Q), before)
+    with pytest.raises(kg.BuildError, match="another model"):
+        pickle.loads(stored)
+
+
+@pytest.mark.parametrize("name", ["__init__.py", "manifest.json"])
+def test_a_folder_of_the_users_is_left_alone(name, tmp_path):
+    (tmp_path / "arm").mkdir()
+    (tmp_path / "arm" / name).write_text('{"files": []}')
+    with pytest.raises(kg.BuildError, match="did not write"):
+        kg.generate(ARM, tmp_path)
+    assert [path.read_text() for path in (tmp_path / "arm").iterdir()] == ['{"files": []}']
+
+
+def test_a_failed_build_leaves_the_old_package(package, monkeypatch):
+    monkeypatch.setenv("KINEGEN_CFLAGS", "--no-such-flag")
+    with pytest.raises(kg.BuildError, match="no-such-flag"):
+        kg.generate(HEAVY, package.parent)
+    assert list(package.parent.iterdir()) == [package]
+    assert kg.verify(load_robot(package), ARM).passed
+
+
+def test_a_pickle_says_that_its_package_is_missing(package):
+    stored = pickle.dumps(load_robot(package))
+    shutil.rmtree(package)
+    with pytest.raises(kg.BuildError, match=re.escape(str(package)) + ".*missing"):
+        pickle.loads(stored)
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("manifest.json", {"format": 99}, "Upgrade kinegen"),
+        ("manifest.json", {"link_count": 99}, "manifest.json has changed"),
+        ("build.json", {"extension": "_kernels.cpython-20-vax.so"}, "another Python"),
+        ("build.json", {"checksums": None}, "damaged"),
+    ],
+)
+def test_a_package_that_does_not_fit_is_refused(package, file, change, message):
+    (package / file).write_text(json.dumps(json.loads((package / file).read_text()) | change))
+    with pytest.raises(kg.BuildError, match=message):
+        load_robot(package)
+
+
+def test_only_a_native_package_needs_this_cpu(package, monkeypatch):
+    from kinegen_runtime.package import machine
+
+    native = pickle.dumps(kg.build(ARM))
+    monkeypatch.setattr(machine, "__cpu_features__", dict.fromkeys(machine.cpu_features(), False))
+    assert load_robot(package).name == "arm"
+    with pytest.raises(kg.BuildError, match="without --native"):
+        pickle.loads(native)
+
+
+def test_verify_prints_the_worst_error_of_each_function(package):
+    robot = load_robot(package)
+    robot.set_gravity((0, 0, 0))
+    report = kg.verify(robot, ARM)
+    assert report.passed and 0 < report.max_error < 1e-12
+    assert re.search(r"^forward_dynamics +\d\.\de-1\d .* ok", str(report), re.MULTILINE)
+    assert not robot.gravity(Q).any()
+
+
+def test_verify_fails_on_another_models_package(package, capsys):
+    assert {"model", "mass_matrix"} <= failures(kg.verify(load_robot(package), HEAVY))
+    assert main(["verify", str(HOPPER), "--package", str(package)]) == 1
+    assert "FAILED" in capsys.readouterr().out
+
+
+def test_verify_finds_each_corrupted_kernel(package, unoptimised):
+    for kernel, fault in {
+        "mass_matrix": "out[4] *= 1.0000001;",
+        "gravity": "if (load_count) out[1] = -out[1];",
+        "center_of_mass": "\n#ifdef KG_LANES\nout[0] = out[1];\n#endif\n",
+        "jacobian_derivative": "if (body == 2) out[0] += 1e-6;",
+        "kinetic_energy": "out[0] *= NAN;",
+    }.items():
+        source = package / f"src/{kernel}.c"
+        start, _, end = source.read_text().rpartition("return KINEGEN_OK;")
+        source.write_text(f"{start}{fault} return KINEGEN_OK;{end}")
+    compile_package(package, native=False)
+    failed = failures(kg.verify(load_robot(package), ARM))
+    assert failed >= {"mass_matrix", "gravity", "center_of_mass", "jacobian_derivative"}
+    assert "kinetic_energy" in failed and not failed & {"model", "jacobian", "integrate"}
+    assert main(["verify", str(ARM), "--package", str(package)]) == 1

@@ -1,0 +1,155 @@
+"""What every method accepts, and how it refuses the rest."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import kinegen as kg
+from support.calls import call, every_method, states
+from support.peers import assert_close
+
+
+def spoiled(array, value):
+    copy = array.copy()
+    copy.flat[-1] = value
+    return copy
+
+
+@every_method
+@pytest.mark.parametrize("lead", [(), (9,)])
+def test_a_bad_array_is_named_and_out_is_untouched(hopper, method, lead, rng):
+    good = states(hopper, method, rng, lead)
+    out = np.full_like(call(hopper, method, good), 7)
+    for name, array in good.items():
+        faults = [(spoiled(array, x), ValueError) for x in (math.nan, math.inf, -math.inf)]
+        faults += [(x, ValueError) for x in (array[..., 1:], 1.0, [], [[1, 2], [3]])]
+        faults += [(x, TypeError) for x in (None, "text", array + 1j, array.astype(str), {})]
+        if array.shape[-1] == hopper.position_count:
+            faults += [(array * [1, 1, 1, x, x, x, x, 1, 1], ValueError) for x in (0, 1e200)]
+        for value, error in faults:
+            with pytest.raises(error, match=rf"^(row \d: )?{name} (must|holds)"):
+                call(hopper, method, good | {name: value}, out=out)
+            assert (out == 7).all()
+
+
+@every_method
+@pytest.mark.parametrize("lead", [(), (5,)])
+def test_out_is_filled_or_refused(hopper, method, lead, rng):
+    arguments = states(hopper, method, rng, lead)
+    expected = call(hopper, method, arguments)
+    shape = expected.shape
+    strided = np.full((*shape, 2), np.nan)[..., 1]
+    for out in np.full(shape, np.nan), np.full(shape, np.nan, order="F"), strided:
+        assert call(hopper, method, arguments, out=out) is out
+        assert_close(out, expected, 1e-13)
+    frozen = np.zeros(shape)
+    frozen.flags.writeable = False
+    for out, error in [
+        (frozen, ValueError),
+        (np.zeros((*shape, 1)), ValueError),
+        (np.zeros(shape, np.float32), TypeError),
+        (np.zeros(shape, np.dtype(float).newbyteorder()), TypeError),
+        (expected.tolist(), TypeError),
+    ]:
+        with pytest.raises(error, match=r"^out "):
+            call(hopper, method, arguments, out=out)
+
+
+@every_method
+def test_a_result_is_fresh_and_the_inputs_stay(hopper, method, rng):
+    arguments = states(hopper, method, rng)
+    copies = {name: array.copy() for name, array in arguments.items()}
+    first = call(hopper, method, arguments)
+    kept = first.copy()
+    call(hopper, method, states(hopper, method, rng))
+    assert np.array_equal(first, kept) and np.array_equal(call(hopper, method, arguments), kept)
+    assert all(np.array_equal(arguments[name], copies[name]) for name in copies)
+
+
+@every_method
+def test_quaternions_are_normalised(hopper, method, rng):
+    arguments = states(hopper, method, rng)
+    expected = call(hopper, method, arguments)
+    for scale in 1e-30, 1e3, 1e30:
+        scaled = {
+            name: x * [1, 1, 1, *[scale] * 4, 1, 1] if len(x) == hopper.position_count else x
+            for name, x in arguments.items()
+        }
+        assert_close(call(hopper, method, scaled), expected)
+
+
+@every_method
+def test_a_huge_input_never_gives_a_result_that_is_not_finite(hopper, method, rng):
+    arguments = states(hopper, method, rng)
+    for name in arguments:
+        for scale in 1e14, 1e80, 1e160, 1e307:
+            try:
+                result = call(hopper, method, arguments | {name: arguments[name] * scale})
+            except (kg.SolverError, ValueError) as error:
+                assert "too large" in str(error) or "singular" in str(error)
+            else:
+                assert np.isfinite(result).all()
+
+
+def test_any_array_like_is_accepted(arm):
+    q = np.array([1.0, 0.0, 2.0])
+    unaligned = np.frombuffer(b" " + q.tobytes(), offset=1)
+    for same in (
+        [1, 0, 2],
+        (1.0, False, np.int8(2)),
+        [Fraction(1), 0, 2],
+        q.astype(np.float32),
+        q.astype(q.dtype.newbyteorder()),
+        q[::-1].copy()[::-1],
+        memoryview(q),
+        unaligned,
+    ):
+        assert np.array_equal(arm.gravity(same), arm.gravity(q))
+
+
+@pytest.mark.parametrize("lead", [(), (37,)])
+@pytest.mark.parametrize("method", ["inverse_dynamics", "forward_dynamics", "integrate", "gravity"])
+def test_out_may_be_an_input(arm, method, lead, rng):
+    for name in states(arm, method, rng):
+        arguments = states(arm, method, rng, lead)
+        expected = call(arm, method, arguments)
+        assert_close(call(arm, method, arguments, out=arguments[name]), expected, 1e-13)
+
+
+@pytest.mark.parametrize(
+    ("target", "error", "message"),
+    [
+        ("Fore_arm", ValueError, 'Did you mean "forearm"'),
+        ("elbow", ValueError, 'no link or marker "elbow"'),
+        (-1, ValueError, "out of range"),
+        (2**70, ValueError, "out of range"),
+        (1.0, TypeError, "name or an id"),
+        (True, TypeError, "name or an id"),
+        (None, TypeError, "name or an id"),
+        (["tool"], TypeError, "name or an id"),
+        (np.array([1, 2]), TypeError, "name or an id"),
+    ],
+)
+def test_bad_targets(arm, target, error, message):
+    with pytest.raises(error, match=message):
+        arm.jacobian(arm.neutral(), target)
+
+
+def test_a_tuple_of_results(arm, rng):
+    q, qd = rng.normal(size=(2, 3))
+    expected = (
+        arm.forward_kinematics(q, "tool").matrix,
+        arm.jacobian(q, "tool"),
+        arm.mass_matrix(q),
+        arm.inverse_dynamics(q, qd, [0, 0, 0]),
+    )
+    out = tuple(np.zeros_like(part) for part in expected)
+    for bad, error in (out[:3], TypeError), ((*out[:3], out[2][0]), ValueError):
+        with pytest.raises(error, match="out"):
+            arm.control_terms(q, qd, "tool", out=bad)
+    assert not any(part.any() for part in out)
+    arm.control_terms(q, qd, "tool", out=out)
+    for pair in zip(out, expected, strict=True):
+        assert_close(*pair)

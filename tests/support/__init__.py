@@ -1,0 +1,1 @@
+"""Models, peers and helpers that several tests share."""

@@ -1,0 +1,23 @@
+"""The sources that generated/ holds. `make generated` runs this to rewrite them."""
+
+import shutil
+
+import kinegen as kg
+from kinegen.pipeline import package_sources, write_files
+from support.project import ARM, HOPPER, ROOT
+
+GENERATED = ROOT / "generated"
+MODELS = {
+    "arm": kg.Model.from_urdf(ARM),
+    "hopper": kg.Model.from_urdf(HOPPER, floating_base=True),
+}
+
+
+def sources(name):
+    return package_sources(MODELS[name], name, [])
+
+
+if __name__ == "__main__":
+    for name in MODELS:
+        shutil.rmtree(GENERATED / name, ignore_errors=True)
+        write_files(sources(name), GENERATED / name)

@@ -1,0 +1,90 @@
+"""`verify` on models with items: it passes good kernels and fails corrupted ones."""
+
+import re
+
+import numpy as np
+import pytest
+import sympy as sp
+
+import kinegen as kg
+from kinegen.build.extension import compile_package
+from kinegen_runtime.loader import load_robot
+from support import rigs
+from support.peers import GO2
+
+
+def awkward():
+    """Very stiff springs, a law in pieces, and markers on joints that follow or are locked."""
+    model = kg.Model("awkward", lock={"wrist": 0.3})
+    for name in "upper", "lower", "hand", "twin", "wheel":
+        rigs.body(model, name, 0.1)
+    model.add_joint("shoulder", "revolute", kg.GROUND, "upper", axis=rigs.Z)
+    model.add_joint("elbow", "revolute", "upper", "lower", xyz=(0.4, 0, 0), axis=rigs.Y)
+    model.add_joint("wrist", "revolute", "lower", "hand", xyz=(0.3, 0, 0))
+    model.add_joint("copy", "prismatic", "upper", "twin", mimic=kg.Mimic("elbow", -2, 0.1))
+    model.add_joint("axle", "continuous", kg.GROUND, "wheel")
+    model.add(kg.FirstOrderNode("heat"))
+    wall = model.add(kg.MarkerBodyRigid(kg.GROUND, (0.5, 0.5, 0.5), name="wall"))
+    copy, wrist, axle = (
+        model.add(kg.MarkerNodeCoordinate(name, name=f"{name} angle"))
+        for name in ("copy", "wrist", "axle")
+    )
+    length, rate, x = sp.symbols("length rate x")
+    stop = sp.Piecewise((1e6 * length**1.5 * (1 + rate / 10), length > 0), (0, True))
+    model.add(kg.SpringDamper(wall, "hand", stiffness=1e9, damping=1e4, reference_length=0.4))
+    model.add(kg.RigidBodySpringDamper(wall, "lower", stiffness=1e7))
+    model.add(kg.ForceLaw(wrist, copy, stop))
+    model.add(kg.StateEquation(kg.MarkerNodeODE1Coordinate("heat"), x**2, inputs={"x": copy}))
+    model.add(kg.ConnectorCoordinate(copy, axle, factor1=3))
+    return model
+
+
+@pytest.mark.parametrize("rig", [rigs.everything, rigs.four_bar, rigs.constrained, rigs.geared])
+def test_every_kernel_is_checked_and_passes(rig):
+    robot = kg.build(model := rig())
+    report = kg.verify(robot, model, samples=2)
+    assert report.passed, report
+    names = {check.name for check in report.checks}
+    assert {"step_rk4", "step_semi_implicit_euler", "passive_forces"} <= names
+    assert {f"marker {name!r}" for name in robot.marker_names} <= names
+    assert ("project_state" in names) == bool(robot.constraint_names)
+    assert not any(check.remark for check in report.checks), report
+
+
+def test_go2_on_four_feet(unoptimised):
+    model = kg.Model.from_urdf(GO2, floating_base=True)
+    q = [0, 0, 2 * 0.213 * np.cos(0.8), 0, 0, 0, 1, *[0, 0.8, -1.6] * 4]
+    for leg, x, y in ("FL", 1, 1), ("FR", 1, -1), ("RL", -1, 1), ("RR", -1, -1):
+        model.join("spherical", kg.GROUND, f"{leg}_foot", point=(0.1934 * x, 0.142 * y, 0), q=q)
+    robot, rest = kg.build(model), np.zeros(18)
+    assert (report := kg.verify(robot, model, samples=2)).passed, report
+    holding = robot.actuator_efforts(q, rest, rest, robot.joint_names)
+    lift = robot.constraint_forces(q, rest, holding).reactions[:, 5]
+    assert lift.sum() == pytest.approx(9.80665 * sum(link.mass for link in model.links))
+    assert np.abs(robot.simulate(q, rest, 0.1, forces=holding).q - q).max() < 1e-9
+
+
+def test_stiff_items_pass_until_their_kernels_are_corrupted(tmp_path, unoptimised):
+    package = kg.generate(model := awkward(), tmp_path)
+    robot = load_robot(package)
+    for seed in range(3):
+        assert (report := kg.verify(robot, model, seed=seed)).passed, report
+    faults = {
+        f"marker_{int(robot.marker_id('wall'))}": "position[1] += 1e-6;",
+        f"marker_{int(robot.marker_id('copy angle'))}": "coordinate_jacobian[1] *= 1.000001;",
+        "aux_rates": "out[0] *= 1.000001;",
+        "constraint_equations": "bias[0] += 1e-4;",
+        "constraint_forces": "multipliers[0] = -multipliers[0];",
+        "passive_forces": "out[1] *= 1.001;",
+        "project_state": "qd_out[2] += 1e-4;",
+    }
+    for kernel, fault in faults.items():
+        source = package / f"src/{'marker' if kernel.startswith('marker') else kernel}.c"
+        function = rf"(?s)({kernel}\)?\(.*?)(return KINEGEN_OK;)"
+        text, count = re.subn(function, rf"\1{fault} \2", source.read_text(), count=1)
+        assert count
+        source.write_text(text)
+    compile_package(package, native=False)
+    failed = {c.name for c in kg.verify(load_robot(package), model).checks if not c.passed}
+    assert failed >= {"marker 'wall'", "marker 'copy angle'", *list(faults)[2:], "step_rk4"}
+    assert not failed & {"model", "mass_matrix", "marker 'axle angle'"}
