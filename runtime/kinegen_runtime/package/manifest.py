@@ -1,0 +1,179 @@
+"""The description of a package, which the compiler writes as manifest.json and the loader reads.
+
+A field that is added later needs a default that keeps the meaning of earlier packages.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from kinegen_runtime.package.settings import SettingsLayout
+from kinegen_runtime.package.signature import Parameter, Role
+
+#: An addition that an older runtime may ignore keeps the version. `migrations` reads earlier ones.
+FORMAT = 2
+
+
+@dataclass(frozen=True)
+class Joint:
+    """A joint with coordinates of its own, or the deformation of a flexible body."""
+
+    #: Empty for a floating base.
+    name: str
+    type: str
+    neutral: tuple[float, ...]
+    velocity_count: int
+    #: Lower, upper, velocity and effort. None is no limit, since JSON has no infinity.
+    limits: tuple[float | None, ...] = (None, None, None, None)
+    #: What the kernels include, which identification starts from.
+    damping: float = 0.0
+    friction: float = 0.0
+    armature: float = 0.0
+
+
+@dataclass(frozen=True)
+class Target:
+    """A link or a marker."""
+
+    name: str
+    provides: tuple[str, ...]
+    body: int
+    #: Its rotation, by rows, and its position in that body.
+    offset: tuple[float, ...]
+    #: The link that it hangs on, or None for the ground.
+    parent: str | None = None
+    #: Of a link: whether a joint ties it to its parent's place, and whether that joint moves.
+    attached: bool = True
+    moves: bool = False
+    com: tuple[float, ...] = (0.0, 0.0, 0.0)
+    #: Of a link that can take a payload: the parameters for its mass, centre and inertia.
+    inertia_parameters: tuple[str, ...] = ()
+    #: Of a marker: its class, and whether it is drawn.
+    type: str = ""
+    show: bool = True
+
+
+@dataclass(frozen=True)
+class Constraint:
+    name: str
+    #: The number of its equations.
+    rows: int
+
+
+@dataclass(frozen=True)
+class Item:
+    """A connector or a constraint, between two targets."""
+
+    name: str
+    type: str
+    ends: tuple[str, ...]
+    is_constraint: bool = False
+
+
+@dataclass(frozen=True)
+class CableOutline:
+    """The nodal coordinates are constant + weight * q[index]."""
+
+    dimension: int
+    element_length: float
+    constant: tuple[float, ...]
+    weight: tuple[float, ...]
+    index: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class MeshOutline:
+    """Some nodes are at positions + shapes @ q[start:], in the link's frame."""
+
+    start: int
+    positions: tuple[tuple[float, ...], ...]
+    shapes: tuple[tuple[tuple[float, ...], ...], ...]
+
+
+@dataclass(frozen=True)
+class FlexibleBody:
+    name: str
+    #: For each element, the velocity coordinate of each row of its `element_matrices`.
+    blocks: tuple[tuple[int, ...], ...]
+    #: It has one of the two.
+    cable: CableOutline | None = None
+    mesh: MeshOutline | None = None
+
+
+@dataclass(frozen=True)
+class Kernel:
+    #: The routine that it was derived from, such as "marker".
+    family: str
+    parameters: tuple[Parameter, ...]
+    #: What was fixed while deriving it, such as the marker's id.
+    variant: tuple[int | str, ...] = ()
+    #: The numbers of working memory that a call needs.
+    work: int = 0
+    operations: int = 0
+    #: Whether inputs of ordinary size can give a result that is not finite.
+    needs_result_check: bool = True
+
+    @property
+    def name(self) -> str:
+        return "_".join(map(str, (self.family, *self.variant)))
+
+    @cached_property
+    def arguments(self) -> tuple[Parameter, ...]:
+        return tuple(parameter for parameter in self.parameters if parameter.is_argument)
+
+    @cached_property
+    def outputs(self) -> tuple[Parameter, ...]:
+        return tuple(parameter for parameter in self.parameters if parameter.is_output)
+
+    def takes(self, role: Role) -> bool:
+        return any(p.role == role and not p.is_output for p in self.parameters)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    format: int = FORMAT
+    name: str
+    #: The hash of the model, with its options.
+    fingerprint: str
+    features: tuple[str, ...] = ()
+    has_base_frame: bool = False
+    #: In the order of q.
+    joints: tuple[Joint, ...] = ()
+    #: The reference values of the first-order states.
+    aux: tuple[float, ...] = ()
+    #: The run-time parameters, and the model's values of them.
+    parameters: tuple[str, ...] = ()
+    parameter_values: tuple[float, ...] = ()
+    #: Those of them that are masses, and those that are moments of inertia: neither is negative.
+    masses: tuple[str, ...] = ()
+    moments: tuple[str, ...] = ()
+    #: The links whose inertia the regressor has.
+    moving_links: tuple[str, ...] = ()
+    constraints: tuple[Constraint, ...] = ()
+    items: tuple[Item, ...] = ()
+    permanent_load_count: int = 0
+    flexible: tuple[FlexibleBody, ...] = ()
+    #: By id. The first `link_count` are links.
+    targets: tuple[Target, ...] = ()
+    link_count: int = 0
+    #: In the order of the compiled table.
+    kernels: tuple[Kernel, ...] = ()
+    #: A hash of the sources, which the table repeats.
+    content: str = ""
+    #: The sources that kinegen wrote.
+    files: tuple[str, ...] = ()
+
+    @cached_property
+    def settings(self) -> SettingsLayout:
+        return SettingsLayout(self.aux, self.parameter_values)
+
+
+@dataclass(frozen=True)
+class BuildRecord:
+    """build.json: how the extension was compiled."""
+
+    extension: str
+    #: The SHA-256 of the extension and of the manifest, by file name.
+    checksums: dict[str, str]
+    cpu_features: tuple[str, ...] = ()

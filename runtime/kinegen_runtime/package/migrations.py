@@ -1,0 +1,65 @@
+"""Brings earlier manifests up to date. What they knew by name alone is spelled out here."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+Document = dict[str, Any]
+
+
+def migrated(manifest: Document) -> Document:
+    return _from_format_1(manifest) if manifest["format"] == 1 else manifest
+
+
+def _from_format_1(old: Document) -> Document:
+    # Gravity and the base's pose came first among the default settings.
+    values, aux_count = old["settings"][15:], old.get("aux_count", 0)
+    inertias = [target.get("inertia_parameters") for target in old["targets"]]
+    return old | {
+        "aux": values[:aux_count],
+        "parameter_values": values[aux_count:],
+        "moments": [names[i] for names in inertias if names for i in (4, 7, 9)],
+        "permanent_load_count": old.get("kept_load_count", 0),
+        "flexible": [
+            body | {"cable" if body["is_cable"] else "mesh": body["outline"]}
+            for body in old.get("flexible", ())
+        ],
+        "kernels": [_kernel(kernel, "flexible" in old) for kernel in old["kernels"]],
+    }
+
+
+def _kernel(old: Document, is_flexible: bool) -> Document:
+    family, variant = old["name"], list[int | str]()
+    if match := re.fullmatch(r"(.*)_(\d+)", family):
+        family, variant = match[1], [int(match[2])]
+    elif match := re.fullmatch(r"(step|step_derivatives)_(rk4|semi_implicit_euler)", family):
+        family, variant = match[1], [match[2]]
+    return old | {
+        "family": family,
+        "variant": variant,
+        "parameters": [_parameter(*parameter) for parameter in old["parameters"]],
+        "needs_result_check": is_flexible or old.get("partial", False),
+    }
+
+
+_ROLES = {
+    "settings": "settings",
+    "position": "q q0 q1 q_next q_out",
+    "tangent": "qd qdd dq forces qd_next qd_out",
+    "duration": "dt",
+    "body": "body",
+    "offset": "offset",
+    "loads": "loads",
+}
+
+
+def _parameter(name: str, kind: str, shape: list[int]) -> Document:
+    return {
+        "name": name,
+        "role": next((role for role, names in _ROLES.items() if name in names.split()), "numbers"),
+        "shape": shape,
+        "is_output": kind == "output",
+        "number_type": "integer" if kind == "index" else "real",
+        "advances": name.removesuffix("_next") if name.endswith("_next") else None,
+    }

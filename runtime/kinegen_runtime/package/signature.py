@@ -1,0 +1,53 @@
+"""The parameters of a kernel. Code that passes one goes by its role, and never by its name."""
+
+from __future__ import annotations
+
+import enum
+import math
+from dataclasses import dataclass
+
+
+class Role(enum.StrEnum):
+    #: The array of `SettingsLayout`. It is every kernel's first parameter.
+    SETTINGS = "settings"
+    #: Like q: any quaternion in it must not be zero.
+    POSITION = "position"
+    #: A number for each velocity coordinate: velocities, accelerations, efforts or a displacement.
+    TANGENT = "tangent"
+    #: One time step in seconds, which C, C++ and Rust take by value.
+    DURATION = "duration"
+    #: To a caller, these two are one target: its body, and its rotation and position in that.
+    BODY = "body"
+    OFFSET = "offset"
+    #: An array of the struct that `LOAD_FIELDS` describes, with its length.
+    LOADS = "loads"
+    #: Any other array.
+    NUMBERS = "numbers"
+
+
+class NumberType(enum.StrEnum):
+    #: In the package's precision. On SIMD lanes, each row of a batch has its own.
+    REAL = "real"
+    #: The same in every lane.
+    INTEGER = "integer"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    role: Role = Role.NUMBERS
+    shape: tuple[int, ...] = ()
+    is_output: bool = False
+    number_type: NumberType = NumberType.REAL
+    #: For an output of a step: the input or the setting that it replaces in the next step.
+    advances: str | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_argument(self) -> bool:
+        """Whether it is an array that the caller gives as such."""
+        supplied = Role.SETTINGS, Role.BODY, Role.OFFSET, Role.LOADS
+        return not self.is_output and self.role not in supplied
