@@ -1,4 +1,3 @@
-import flexible_rigs as rigs
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -6,6 +5,7 @@ from scipy import integrate, optimize
 
 import kinegen as kg
 from kinegen.reference.flexible import FlexibleReference
+from support import flexible_rigs as rigs
 from support.exudyn_cables import ExudynCable
 from support.flexible_rigs import CABLE
 

@@ -1,5 +1,4 @@
 import exudyn
-import flexible_rigs as rigs
 import numpy as np
 import pytest
 from exudyn import FEM
@@ -8,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg
 
 import kinegen as kg
+from support import flexible_rigs as rigs
 from support.rigs import Y, Z, body
 
 L, DENSITY, EI = 1.5, 0.8, (60, 200)
