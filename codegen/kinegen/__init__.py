@@ -2,9 +2,9 @@
 
 # `build` and `export` are also subpackages. `api` imports those first, so the functions keep the
 # names.
+from kinegen import moved as _moved
 from kinegen.api import build, equations, export, generate, verify
 from kinegen.formats.denavit_hartenberg import DHRow
-from kinegen.model.builder import Model
 from kinegen.model.flexible.cables import Cable2D, Cable3D
 from kinegen.model.flexible.modal_links import ModalLink
 from kinegen.model.items.cable_items import ContactCircleCable2D, JointSliding, JointSliding2D
@@ -52,6 +52,7 @@ from kinegen.model.items.relative_markers import (
 )
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Mimic
+from kinegen.source import Model
 from kinegen_runtime import (
     BuildError,
     CoordinateForce,
@@ -72,6 +73,8 @@ from kinegen_runtime import (
     Torque,
     set_num_threads,
 )
+
+_moved.register()
 
 __all__ = [
     "GROUND",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from kinegen.build import cache
 from kinegen.export import LANGUAGES
-from kinegen.formats.source import Source, as_model
+from kinegen.source import Source, as_model
 from kinegen_runtime import ModelError, Robot
 from kinegen_runtime.errors import listing
 

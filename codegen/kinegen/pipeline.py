@@ -12,17 +12,17 @@ from kinegen.derive.kernels.catalog import derivations
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit import python_package
 from kinegen.emit.c_library import CLibrary
-from kinegen.model.builder import Model
+from kinegen.model.builder import BaseModel
 
 
-def package_sources(model: Model, name: str, features: Sequence[str]) -> dict[str, str]:
+def package_sources(model: BaseModel, name: str, features: Sequence[str]) -> dict[str, str]:
     tree = Tree(model)
     kernels = [derive() for derive in steps(derivations(tree, features), "deriving")]
     return python_package.sources(CLibrary(tree, name, kernels), features)
 
 
 def make_package(
-    model: Model, folder: Path, name: str, features: Sequence[str], *, native: bool
+    model: BaseModel, folder: Path, name: str, features: Sequence[str], *, native: bool
 ) -> None:
     """Fill an empty folder with a package that loads."""
     toolchain.compiler()  # Say what is missing before the long part.

@@ -19,7 +19,7 @@ import platformdirs
 
 import kinegen_runtime
 from kinegen.build import toolchain
-from kinegen.model.builder import Model
+from kinegen.model.builder import BaseModel
 from kinegen_runtime import BuildError, Robot
 from kinegen_runtime.loader import load_robot
 from kinegen_runtime.package.machine import cpu_features
@@ -47,7 +47,7 @@ def clear() -> int:
     return count
 
 
-def robot(model: Model, features: Sequence[str]) -> Robot:
+def robot(model: BaseModel, features: Sequence[str]) -> Robot:
     """Load the model's robot, after building it if it is missing or damaged."""
     ingredients = (
         model.fingerprint,
@@ -72,7 +72,7 @@ def robot(model: Model, features: Sequence[str]) -> Robot:
         return _build(model, features, Path(_fallback().name) / key)
 
 
-def _build(model: Model, features: Sequence[str], entry: Path) -> Robot:
+def _build(model: BaseModel, features: Sequence[str], entry: Path) -> Robot:
     entry.parent.mkdir(parents=True, exist_ok=True)
     with _lock(entry):
         with contextlib.suppress(BuildError):  # Another process may have built it meanwhile.

@@ -13,8 +13,8 @@ from pathlib import Path
 from kinegen import api
 from kinegen.build import cache
 from kinegen.cli.flags import add_model_arguments, given_model
+from kinegen.cli.summary import summary
 from kinegen.export import LANGUAGES
-from kinegen.model.summary import summary
 from kinegen_runtime import KinegenError, ModelWarning
 from kinegen_runtime.loader import load_robot
 

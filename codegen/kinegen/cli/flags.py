@@ -5,9 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from kinegen.formats.source import as_model
-from kinegen.model.builder import Model
 from kinegen.model.options import ModelOptions
+from kinegen.source import Model, as_model
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ from kinegen.derive.tree.tables import flat_pose
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit.c_function import Unit
 from kinegen.emit.outlines import outline
-from kinegen.model.items.assembly import KeptLoad
+from kinegen.model.items.assembly import PermanentLoad
 from kinegen.model.items.connectors import Pair
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.parameters import within
@@ -91,7 +91,7 @@ def _flexible(tree: Tree) -> dict[str, Any]:
         }
         for name, part in tree.flexible.items()
     ]
-    kept_loads = len(tree.assembly.of_type(KeptLoad))
+    kept_loads = len(tree.assembly.of_type(PermanentLoad))
     return {"flexible": records, "kept_load_count": kept_loads} if records else {}
 
 

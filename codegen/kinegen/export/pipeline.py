@@ -14,7 +14,7 @@ from kinegen.emit.render import as_json, render
 from kinegen.emit.targets import function_name, targets
 from kinegen.export import cpp, rust, self_test
 from kinegen.export.accuracy import measure
-from kinegen.model.builder import Model
+from kinegen.model.builder import BaseModel
 from kinegen.program.statements import Program
 from kinegen_runtime.errors import suggestion
 from kinegen_runtime.loader import MANIFEST
@@ -30,7 +30,7 @@ _C_FLAGS = [
 
 
 def export_sources(
-    model: Model,
+    model: BaseModel,
     name: str,
     *,
     lang: str,

@@ -6,16 +6,14 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from numpy.typing import ArrayLike
 
 from kinegen.model import values
+from kinegen.model.builder import BaseModel
 from kinegen.model.records import ZERO
 from kinegen_runtime import ModelError
-
-if TYPE_CHECKING:
-    from kinegen.model.builder import Model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +33,7 @@ class DHRow:
     inertia: ArrayLike = ZERO
 
 
-def add_chain(model: Model, table: Iterable[DHRow], modified: bool) -> None:
+def add_chain(model: BaseModel, table: Iterable[DHRow], modified: bool) -> None:
     parent = model.add_link("base")
     for number, row in enumerate(table, start=1):
         with values.about(f"row {number}"):

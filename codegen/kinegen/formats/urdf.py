@@ -8,15 +8,13 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kinegen.formats import xacro_file, xml_tree
 from kinegen.formats.xml_tree import Element
+from kinegen.model.builder import BaseModel
 from kinegen.model.records import ZERO, Mimic
 from kinegen_runtime import ModelError
-
-if TYPE_CHECKING:
-    from kinegen.model.builder import Model
 
 #: The attributes and children that are read. Others are extensions, and are ignored unless they
 #: look like a slip: dropping `<Inertial>` would silently lose a mass.
@@ -55,7 +53,9 @@ _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)", re.ASC
 _EXPAND = "Name the file *.xacro to have it expanded, or run xacro on it first"
 
 
-def read(model: Model, source: str | os.PathLike[str], xacro_args: Mapping[str, object]) -> None:
+def read(
+    model: BaseModel, source: str | os.PathLike[str], xacro_args: Mapping[str, object]
+) -> None:
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"expected a path or URDF text, not {type(source).__name__}")
     is_text = isinstance(source, str) and "<" in source
@@ -79,18 +79,16 @@ def read(model: Model, source: str | os.PathLike[str], xacro_args: Mapping[str, 
     model.name = root.attributes.get("name") or model.name
     for element in root.children:
         if add := {"link": _add_link, "joint": _add_joint}.get(element.tag):
-            model._where = f"{name}:{element.line}"
             subject = f'{element.tag} "{element.attributes.get("name", "")}"'
             add(model, _Node(element, name, subject))
-    model._where = ""
     if not model.links:
         raise ModelError(f"{name}:{root.line}: <robot> has no links")
 
 
-def _add_link(model: Model, link: _Node) -> None:
+def _add_link(model: BaseModel, link: _Node) -> None:
     inertial = link.child("inertial")
     if not inertial.element.children and not inertial.element.has_text:
-        model.add_link(link.text("name"))
+        model.add_link(link.text("name"), where=link.where)
         return
     inertia = inertial.child("inertia", required=True)
     origin = _origin(inertial)
@@ -102,11 +100,12 @@ def _add_link(model: Model, link: _Node) -> None:
             inertia.number(entry, None if entry[1] == entry[2] else 0.0)
             for entry in ("ixx", "ixy", "ixz", "iyy", "iyz", "izz")
         ],
+        where=link.where,
         **origin,
     )
 
 
-def _add_joint(model: Model, joint: _Node) -> None:
+def _add_joint(model: BaseModel, joint: _Node) -> None:
     kind: Any = joint.text("type").strip()
     motion: dict[str, Any] = {}
     if kind != "fixed":
@@ -124,7 +123,9 @@ def _add_joint(model: Model, joint: _Node) -> None:
                 mimic.text("joint"), mimic.number("multiplier", 1.0), mimic.number("offset", 0.0)
             )
     parent, child = (joint.child(end, required=True).text("link") for end in ("parent", "child"))
-    model.add_joint(joint.text("name"), kind, parent, child, **_origin(joint), **motion)
+    model.add_joint(
+        joint.text("name"), kind, parent, child, where=joint.where, **_origin(joint), **motion
+    )
 
 
 def _origin(node: _Node) -> dict[str, Any]:
@@ -164,6 +165,10 @@ class _Node:
         self.element, self.source, self.subject = element, source, subject
         if element.tag in _KNOWN:
             self._refuse_slips()
+
+    @property
+    def where(self) -> str:
+        return f"{self.source}:{self.element.line}"
 
     def _refuse_slips(self) -> None:
         element, tag = self.element, self.element.tag

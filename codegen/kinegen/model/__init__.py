@@ -1,1 +1,1 @@
-"""What a robot is made of: immutable records, the builder that collects them, and file readers."""
+"""What a robot is made of: immutable records, and the builder that collects them."""

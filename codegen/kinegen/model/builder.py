@@ -1,20 +1,18 @@
-"""`Model`: collects links, joints and items, however they were described."""
+"""Collects links, joints and items, however they were described."""
 
 from __future__ import annotations
 
-import hashlib
 import math
-import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Unpack, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen.formats import denavit_hartenberg, urdf
 from kinegen.model import values
+from kinegen.model.fingerprint import fingerprint
 from kinegen.model.flexible.cables import Cable, CableName
 from kinegen.model.flexible.modal_links import ModalLink
 from kinegen.model.item import Item
@@ -42,20 +40,8 @@ from kinegen_runtime._native import AnyLoad
 from kinegen_runtime.errors import listing
 
 
-class Model:
-    """A robot's description: the input of `build`, `generate` and `verify`.
-
-    Args:
-        floating_base: Let the root link move freely. Its coordinates come first.
-        mimic: Let mimic joints follow their leaders. False gives each a coordinate.
-        friction: Include the joints' damping and Coulomb friction in the passive forces.
-        lock: Joints to hold still: names and positions, or names alone for the reference position.
-        joint_order: The order of coordinates: every independent joint's name, or "breadth_first".
-            By default it is the order of declaration.
-        armature: Rotor inertia by joint name, as seen at the joint.
-        variable_inertia: Links whose mass, centre and inertia are run-time parameters.
-        variable_placement: Joints whose position and rotation are run-time parameters.
-    """
+class BaseModel:
+    """What the compiler reads and a file reader fills. `kinegen.Model` adds the readers to it."""
 
     def __init__(self, name: str = "robot", **options: Unpack[ModelOptions]) -> None:
         self.name = values.name_of(name, "the robot's name")
@@ -65,44 +51,8 @@ class Model:
         self._flexible: dict[str, Flexible] = {}
         self._assembly = Assembly()
         self._options = Options()
-        self._where = ""
         self._warned: list[str] = []
         self._configure(options)
-
-    @classmethod
-    def from_urdf(
-        cls,
-        source: str | os.PathLike[str],
-        *,
-        xacro_args: Mapping[str, object] | None = None,
-        **options: Unpack[ModelOptions],
-    ) -> Model:
-        """Read a URDF file, a file named `*.xacro`, or URDF text (a string that holds "<").
-
-        Expanding xacro runs the Python expressions in it: load only xacro files that you trust.
-        """
-        model = cls(**options)
-        urdf.read(model, source, xacro_args or {})
-        model._layout()
-        return model
-
-    @classmethod
-    def from_dh(
-        cls,
-        table: Iterable[denavit_hartenberg.DHRow],
-        *,
-        name: str = "robot",
-        modified: bool = False,
-        **options: Unpack[ModelOptions],
-    ) -> Model:
-        """Make the chain base, link1, link2, ... with the joints joint1, joint2, ...
-
-        Each link's frame is its Denavit-Hartenberg frame: Rz(theta) Tz(d) Tx(a) Rx(alpha) from the
-        one before, or Rx(alpha) Tx(a) Rz(theta) Tz(d) if `modified` (Craig's convention).
-        """
-        model = cls(name, **options)
-        denavit_hartenberg.add_chain(model, table, modified)
-        return model
 
     @property
     def links(self) -> tuple[Link, ...]:
@@ -117,8 +67,9 @@ class Model:
         """A hash of the content, whatever file or program it came from."""
         items = self._first_order, self._assembly.markers, self._assembly.items
         content = (self.name, self._options, self.links, self.joints, items)
-        flexible = (self._flexible, [joint.site for joint in self.joints]) if self._flexible else ()
-        return hashlib.sha256(ascii(content + flexible).encode()).hexdigest()
+        if self._flexible:
+            return fingerprint((*content, self._flexible, [joint.site for joint in self.joints]))
+        return fingerprint(content)
 
     def add_link(
         self,
@@ -129,13 +80,15 @@ class Model:
         inertia: Constants = ZERO,
         rpy: ArrayLike | None = None,
         quat_xyzw: ArrayLike | None = None,
+        where: str = "",
     ) -> str:
         """Add a rigid body and return its name.
 
         `inertia` is about the centre of mass `com`: a 3x3 matrix, its diagonal, or ixx, ixy, ixz,
         iyy, iyz, izz. It is in the link's axes, or in axes turned by `rpy` or `quat_xyzw`.
+        `where`, such as "arm.urdf:12", starts every error about the link.
         """
-        with about(f'link "{name}"', self._where):
+        with about(f'link "{name}"', where):
             self._check_new(name, self._links)
             if name in self._assembly.markers:
                 raise ModelError("a marker has this name, and links and markers share their names")
@@ -148,7 +101,7 @@ class Model:
                 values.amount(defaults(mass), "mass"),
                 values.triple(defaults(com), "the centre of mass"),
                 values.rows((tensor + tensor.T) / 2),
-                where=self._where,
+                where=where,
             )
             is_turned = rpy is not None or quat_xyzw is not None
             self._links[name] = link_variables(link, mass, com, inertia, is_turned=is_turned)
@@ -173,14 +126,16 @@ class Model:
         armature: float = 0.0,
         mimic: Mimic | None = None,
         reference: ArrayLike | None = None,
+        where: str = "",
     ) -> str:
         """Add a joint and return its name. As in URDF, the child's frame is at `xyz` and `rpy` in
         the parent when the joint is at zero, and `axis` (a planar joint's normal) is in that frame.
 
         `reference` is the joint's position in `robot.neutral()`. The parent may also be a
         `MarkerSuperElementRigid`, which mounts the joint on a flexible link's deformed shape.
+        `where` starts every error about the joint.
         """
-        with about(f'joint "{name}"', self._where):
+        with about(f'joint "{name}"', where):
             self._check_new(name, self._joints)
             if type not in JOINT_SIZES:
                 raise ModelError(f'"{type}" is not a type of joint; use {listing(JOINT_SIZES)}')
@@ -214,7 +169,7 @@ class Model:
                 values.amount(armature, "armature"),
                 mimic,
                 () if reference is None else _reference(reference, positions, velocities),
-                where=self._where,
+                where=where,
             )
             if isinstance(
                 mount := self._assembly.markers.get(str(parent)), MarkerSuperElementRigid

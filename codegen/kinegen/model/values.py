@@ -31,6 +31,11 @@ def name_of(value: object, what: str = "the name") -> str:
     return str(value)
 
 
+def shown(name: str) -> str:
+    """A name without characters that a terminal would act on."""
+    return name if name.isprintable() else repr(name)
+
+
 def array(value: ArrayLike, what: str, *shapes: tuple[int, ...], bound: bool = False) -> Matrix:
     """Finite numbers in one of the shapes (any, if none is given). A `bound` may be infinite."""
     try:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kinegen.model.builder import Model
+from kinegen.model.builder import BaseModel
 from kinegen.model.flexible.cables import Cable
 from kinegen.model.items import markers as records
 from kinegen.model.items.laws import Inputs
@@ -36,7 +36,7 @@ class Coordinates:
 class Scene:
     """A model at one state."""
 
-    model: Model
+    model: BaseModel
     scope: Scope
     links: Mapping[str | Ground, Frame]
     q: Matrix

@@ -12,21 +12,22 @@ from typing import Any
 import numpy as np
 
 from kinegen.model import values
-from kinegen.model.builder import Model
-from kinegen.model.items.assembly import KeptLoad, LoadKind
+from kinegen.model.builder import BaseModel
+from kinegen.model.items.assembly import PermanentLoad
 from kinegen.model.records import Ground, Joint, Matrix, Placement
 from kinegen.reference import rotation
 from kinegen.reference.connectors import actions
 from kinegen.reference.kinematics import Frame, joint_coordinates, link_frames
 from kinegen.reference.markers import Scene
 from kinegen.reference.rotation import skew
+from kinegen_runtime.package.abi import LoadKind
 from kinegen_runtime.package.settings import FRICTION_SPEED
 
 Loads = Sequence[Any]
 
 
 class Reference:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: BaseModel) -> None:
         self.model, self.layout = model, model._layout()
         self.G = self.layout.velocity_count
         self.g = np.array([0.0, 0.0, -9.80665])
@@ -190,10 +191,10 @@ class Reference:
         link = self.links[getattr(self.model._assembly.markers.get(target), "body", target)]
         return link.mass * self.frames(q, qd)[link.name].carrying(link.com).Jv
 
-    def records(self, loads: Loads) -> list[KeptLoad]:
+    def records(self, loads: Loads) -> list[PermanentLoad]:
         """The model's loads and the call's, in one form."""
-        given = (KeptLoad(target, *rest) for target, _, *rest in (x._record() for x in loads))
-        return [*self.model._assembly.of_type(KeptLoad), *given]
+        given = (PermanentLoad(target, *rest) for target, _, *rest in (x._record() for x in loads))
+        return [*self.model._assembly.of_type(PermanentLoad), *given]
 
     def applied_forces(self, q: Matrix, qd: Matrix, loads: Loads) -> Matrix:
         scene, Q = self.scene(q, qd), np.zeros(self.G)
@@ -205,7 +206,7 @@ class Reference:
                 Q += self.mass_jacobian(q, qd, load.target).T @ force
             else:
                 axes = {LoadKind.RESISTING: -at.R, LoadKind.BODY_FIXED: at.R}.get(
-                    load.kind, np.eye(3)
+                    LoadKind(load.kind), np.eye(3)
                 )
                 Q += at.carrying(load.point).Jv.T @ axes @ force + at.Jw.T @ axes @ torque
         return Q

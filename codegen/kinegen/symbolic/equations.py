@@ -16,7 +16,7 @@ from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import Coordinate, Frame
 from kinegen.derive.rigid import newton_euler
 from kinegen.derive.tree.tree import Tree
-from kinegen.model.builder import Model
+from kinegen.model.builder import BaseModel
 from kinegen.program import statements as st
 from kinegen.program.optimize import pruned
 from kinegen.program.recorder import Recorder, let
@@ -70,7 +70,7 @@ class Equations:
         return f"$${self.latex()}$$"
 
 
-def equations(model: Model, gravity: Sequence[Any] | None) -> Equations:
+def equations(model: BaseModel, gravity: Sequence[Any] | None) -> Equations:
     tree = Tree(model)
     if tree.path_total > MOST_PAIRS:
         raise ModelError(

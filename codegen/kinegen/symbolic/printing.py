@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
-from kinegen.model.summary import shown
+from kinegen.model.values import shown
 
 if TYPE_CHECKING:
     from kinegen.symbolic.equations import Equations

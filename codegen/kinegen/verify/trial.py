@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kinegen.model.builder import Model
+from kinegen.model.builder import BaseModel
 from kinegen.model.records import Matrix
 from kinegen.reference import differences
 from kinegen.reference.sensitivity import FeatureReference
@@ -28,7 +28,7 @@ _IN_KILOGRAMS = re.compile("inverse_dyn|gravity|forces|mass_matrix|coriolis|mome
 Arguments = dict[str, Any]
 
 
-def verify(robot: Robot, model: Model, samples: int, seed: int) -> Report:
+def verify(robot: Robot, model: BaseModel, samples: int, seed: int) -> Report:
     if not isinstance(robot, Robot):
         raise TypeError(f"expected a Robot, not {type(robot).__name__}")
     if samples < 2:

@@ -16,7 +16,7 @@ from kinegen.derive.items.markers import Markers
 from kinegen.derive.rigid import factorization
 from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, SquareOut, kernel
 from kinegen.derive.tree.tree import Tree
-from kinegen.model.items.assembly import KeptLoad
+from kinegen.model.items.assembly import PermanentLoad
 from kinegen.program.arrays import Array, each, scratch, stored
 from kinegen.program.recorder import loop
 from kinegen.program.routine import In, Routine, switch
@@ -71,7 +71,7 @@ def inverse_dynamics_derivatives(
         mass_matrix(tree, q, by_qdd)
         return
     rigid_derivatives(tree, q, qd, qdd, loads, by_q, by_qd, by_qdd)
-    if has_passive_forces(tree) or tree.assembly.of_type(KeptLoad):
+    if has_passive_forces(tree) or tree.assembly.of_type(PermanentLoad):
         subtract_item_derivatives(tree, q, qd, by_q, by_qd)
     if targets := coordinate_targets(tree):
         with loop(0, loads.count) as i:

@@ -14,7 +14,7 @@ from kinegen.derive.rigid import articulated, factorization, newton_euler
 from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, RatesOut, kernel
 from kinegen.derive.tree.tree import Tree
-from kinegen.model.items.assembly import KeptLoad
+from kinegen.model.items.assembly import PermanentLoad
 from kinegen.program.arrays import Array, Loads, each, scratch, zeros
 from kinegen.program.count import operation_count
 from kinegen.program.recorder import loop, when
@@ -71,7 +71,7 @@ def free_accelerations(
         add_loads(tree, q, loads, total, sign=1)
         rigid_accelerations(tree)(tree, q, qd, total, out)
 
-    if has_passive_forces(tree) or tree.assembly.of_type(KeptLoad):
+    if has_passive_forces(tree) or tree.assembly.of_type(PermanentLoad):
         with_all_forces()
         return
     with when(loads.count, "==", 0):

@@ -11,11 +11,12 @@ from kinegen.derive.items.loads import add_coordinate_force, add_kept_loads, coo
 from kinegen.derive.tree.signatures import CallerLoads, Positions, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
-from kinegen.model.items.assembly import KeptLoad, LoadKind
+from kinegen.model.items.assembly import PermanentLoad
 from kinegen.program.arrays import Array, Load, Loads, Table, each, scratch, stored, zeros
 from kinegen.program.recorder import loop, when
 from kinegen.program.routine import Routine, switch
 from kinegen.program.statements import Index
+from kinegen_runtime.package.abi import LoadKind
 
 #: One row for each kind of load in abi.h, so that no kind needs a branch.
 LOAD_WEIGHTS = Table(
@@ -92,7 +93,7 @@ def load_forces(tree: Tree, q: Positions, loads: CallerLoads, out: RatesOut) -> 
 
 def add_loads(tree: Tree, q: Array, loads: Loads, efforts: Array, *, sign: int) -> None:
     """Those of the model and those of the call. A call without any pays one comparison."""
-    if tree.assembly.of_type(KeptLoad):
+    if tree.assembly.of_type(PermanentLoad):
         add_kept_loads(tree, int(sign > 0), q, efforts)
     with when(loads.count, "!=", 0):
         applied = scratch("applied", tree.G)

@@ -11,19 +11,22 @@ from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import Row
 from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, RatesOut, kernel
 from kinegen.derive.tree.tree import Tree
-from kinegen.model.items.assembly import KeptLoad, LoadKind
+from kinegen.model.items.assembly import PermanentLoad
 from kinegen.model.items.laws import StateEquation
 from kinegen.model.items.markers import COORDINATE, MarkerNodeODE1Coordinate
 from kinegen.program.arrays import Array, stored
 from kinegen.program.recorder import let, loop, when
 from kinegen.program.routine import In, Out, Routine
+from kinegen_runtime.package.abi import LoadKind
 
 
 def kept_forces(markers: Markers) -> Row:
-    return Row.sum(_generalized(load, markers) for load in markers.tree.assembly.of_type(KeptLoad))
+    return Row.sum(
+        _generalized(load, markers) for load in markers.tree.assembly.of_type(PermanentLoad)
+    )
 
 
-def _generalized(load: KeptLoad, markers: Markers) -> Row:
+def _generalized(load: PermanentLoad, markers: Markers) -> Row:
     force, torque, state = Vector(load.force), Vector(load.torque), markers[load.target]
     if load.kind == LoadKind.COORDINATE:
         return Row.sum([state.J * force[0]])
@@ -41,7 +44,7 @@ def _generalized(load: KeptLoad, markers: Markers) -> Row:
 def add_kept_loads(tree: Tree, sign: int, q: Positions, efforts: RatesOut) -> None:
     """Add the generalized forces of the loads that the model holds, or for 0 subtract them."""
     (kept_forces(Markers(tree, q)) * (1 if sign else -1)).add_to(efforts)
-    for load in tree.assembly.of_type(KeptLoad):
+    for load in tree.assembly.of_type(PermanentLoad):
         if load.kind == LoadKind.MASS and (part := tree.own_part(load.target)):
             acceleration = stored("acceleration", Vector(load.force) * (1 if sign else -1))
             add_mass_load(tree, part.number, q, acceleration, efforts)
@@ -73,7 +76,7 @@ def aux_rates(
     out.clear()
     for equation in tree.assembly.of_type(StateEquation):
         out.add_at(entry[str(equation.marker)], equation.rate.of(markers.symbols(equation.inputs)))
-    for load in tree.assembly.of_type(KeptLoad):
+    for load in tree.assembly.of_type(PermanentLoad):
         if load.target in entry:
             out.add_at(entry[load.target], let(load.force[0]))
     with loop(0, loads.count) as i:

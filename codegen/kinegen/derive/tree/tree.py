@@ -18,7 +18,7 @@ from kinegen.derive.tree.mobility import surplus_coordinates
 from kinegen.derive.tree.parts import Part, parts
 from kinegen.derive.tree.settings import Settings
 from kinegen.derive.tree.tables import Tables
-from kinegen.model.builder import Model
+from kinegen.model.builder import BaseModel
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Link, Placement
@@ -30,7 +30,7 @@ _NEVER_LARGE_ENOUGH = 1e36
 
 
 class Tree:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: BaseModel) -> None:
         self.model = model
         self.layout = layout = model._layout()
         self.assembly, self.scope = model._assembly, model._scope()

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from kinegen.model.fingerprint import released_name
 from kinegen.model.item import Item
 from kinegen.model.items.connectors import MarkerLike, Pair
 from kinegen.model.items.constraints import Constraint
@@ -23,15 +24,9 @@ from kinegen_runtime.errors import listing, suggestion
 T = TypeVar("T", bound=Item)
 
 
-class LoadKind:
-    """As in abi.h."""
-
-    RESISTING, BODY_FIXED, WORLD, MASS, COORDINATE = range(5)
-
-
 @dataclass(frozen=True)
-class KeptLoad(Item):
-    """A load that always acts. `kind` and the vectors are as in abi.h."""
+class PermanentLoad(Item):
+    """A load that always acts. `kind` is a `LoadKind`'s number, which says how to read the rest."""
 
     target: str
     kind: int
@@ -89,15 +84,15 @@ class Assembly:
 
     def _add_item(self, item: Item, scope: Scope) -> str:
         self.parameters(scope, item)
-        name = _new_name(item.name, type(item).__name__, self.items)
+        name = _new_name(item.name, released_name(type(item).__name__), self.items)
         self.items[name] = replace(item, name=name)
         return name
 
     def _resolved(self, item: Item | AnyLoad, scope: Scope) -> Item:
         """The item with names for its markers, which provide what it needs."""
         if isinstance(item, AnyLoad):
-            target, needs, *record = item._record()
-            return KeptLoad(self._providing([target], (needs,), scope)[0], *record)
+            target, needs, kind, *vectors = item._record()
+            return PermanentLoad(self._providing([target], (needs,), scope)[0], int(kind), *vectors)
         if isinstance(item, Pair):
             if item.second_needs:
                 ends = self._providing([item.marker0], item.needs, scope)

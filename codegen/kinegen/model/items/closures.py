@@ -11,8 +11,8 @@ from kinegen.model import values
 from kinegen.model.items import constraints
 from kinegen.model.items.markers import MarkerBodyRigid
 from kinegen.model.records import Ground, Joint
+from kinegen.model.tree.poses import link_poses
 from kinegen.model.tree.scope import Scope
-from kinegen.reference.kinematics import link_frames
 from kinegen_runtime import ModelError, Pose
 from kinegen_runtime.errors import listing
 
@@ -46,17 +46,14 @@ def closure(
         end = layout.drives[joint.child].position + joint.position_count
         if joint.has_quaternion and not q[end - 4 : end].any():
             raise ModelError("q has a zero quaternion; no rotation is written 0 0 0 1")
-    frames = link_frames(layout, np.eye(4), q, np.zeros(layout.velocity_count))
+    poses = link_poses(layout, q)
     basis = Joint("", "revolute", "", "", axis=values.direction(axis, "the axis")).basis
     axes, point = np.roll(basis, joint_axis + 1, axis=1), values.array(point, "point", (3,))
     ends = []
     for end, body in enumerate(bodies):
-        frame = frames[scope.link(body)]
-        local = Pose()
-        local.rotation[...], local.translation[...] = (
-            frame.R.T @ axes,
-            frame.R.T @ (point - frame.p),
-        )
+        link, local = poses[scope.link(body)], Pose()
+        local.rotation[...] = link.R.T @ axes
+        local.translation[...] = link.R.T @ (point - link.p)
         ends.append(
             MarkerBodyRigid(
                 body,

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kinegen.model.builder import Model
+from kinegen.model.builder import BaseModel
 from kinegen.model.records import GROUND, Ground, Joint
 from kinegen.model.tree.layout import Layout
+from kinegen.model.values import shown
 
 _DEEPEST_INDENT = 30
 
 
-def summary(model: Model) -> str:
+def summary(model: BaseModel) -> str:
     layout = model._layout()
     mass = sum(link.mass for link in model.links) + sum(b.mass for b in layout.flexible.values())
     lines = [
@@ -73,8 +74,3 @@ def _coordinates(layout: Layout) -> Iterator[tuple[str, ...]]:
 def _columns(rows: list[tuple[str, ...]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
-def shown(name: str) -> str:
-    """Without characters that a terminal would act on."""
-    return name if name.isprintable() else repr(name)

@@ -1,0 +1,97 @@
+"""Where the links are at one configuration, for placing markers by a point in the world.
+
+These numbers end up in markers, and so in the fingerprint. The order of the arithmetic is therefore
+fixed: an equal formula that rounds differently would part a model from its generated packages.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinegen.model.records import GROUND, Ground, Joint, Matrix
+from kinegen.model.sites import MeshPoint
+from kinegen.model.tree.layout import Layout
+
+
+@dataclass(frozen=True)
+class Isometry:
+    """`a_T_b` takes a point's coordinates x in frame b to R x + p in frame a."""
+
+    R: Matrix
+    p: Matrix
+
+    def __matmul__(self, other: Isometry) -> Isometry:
+        return Isometry(self.R @ other.R, self.p + self.R @ other.p)
+
+
+def link_poses(layout: Layout, q: Matrix) -> dict[str | Ground, Isometry]:
+    """Each link in the world, with a fixed root at the origin."""
+    world_T: dict[str | Ground, Isometry] = {GROUND: Isometry(np.eye(3), np.zeros(3))}
+    if layout.fixed_root is not None:
+        world_T[layout.fixed_root] = world_T[GROUND]
+    for joint in layout.joints:
+        world_T_parent = world_T[joint.parent]
+        if joint.site:
+            world_T_parent = world_T_parent @ _deformed(joint.site, layout, q)
+        parent_T_joint = Isometry(np.array(joint.origin.rotation), np.array(joint.origin.xyz))
+        joint_T_child = _displacement(joint, _position(joint, layout, q))
+        world_T[joint.child] = world_T_parent @ parent_T_joint @ joint_T_child
+    return world_T
+
+
+def _position(joint: Joint, layout: Layout, q: Matrix) -> Matrix:
+    if (drive := layout.drives.get(joint.child)) is None:
+        return np.array(layout.held[joint.child])
+    return drive.multiplier * q[drive.position :][: joint.position_count] + drive.offset
+
+
+def _displacement(joint: Joint, q: Matrix) -> Isometry:
+    R, p = np.eye(3), np.zeros(3)
+    if joint.has_quaternion:
+        R = _exp(_log(q[-4:]))
+    elif joint.type in ("revolute", "continuous", "planar"):
+        R = _exp(np.array(joint.axis) * q[-1])
+    if joint.type in ("translation", "floating"):
+        p = q[:3]
+    elif joint.type == "planar":
+        p = joint.basis[:, :2] @ q[:2]
+    elif joint.type == "prismatic":
+        p = np.array(joint.axis) * q[0]
+    return Isometry(R, p)
+
+
+def _deformed(site: MeshPoint, layout: Layout, q: Matrix) -> Isometry:
+    """A site in its modal link: the nodes' mean displacement, and the rotation that fits best."""
+    link = layout.modal_links[site.link]
+    amplitudes = q[layout.drives[link.coordinates_name].position :][: len(link.neutral)]
+    nodes, weights = link.positions[list(site.nodes)], np.array(site.weights)
+    shapes = [link.modes[3 * node : 3 * node + 3] for node in site.nodes]
+    centre = weights @ nodes
+    arms = np.array([_cross_matrix(node - centre) for node in nodes])
+    inertia = np.einsum("n,nba,nbc->ac", weights, arms, arms)
+    rotations = np.linalg.solve(inertia, np.einsum("n,nab,nbk->ak", weights, arms, shapes))
+    translations = np.einsum("n,nak->ak", weights, shapes)
+    return Isometry(_exp(rotations @ amplitudes), centre + site.offset + translations @ amplitudes)
+
+
+def _cross_matrix(vector: Matrix) -> Matrix:
+    x, y, z = vector
+    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+
+
+def _exp(rotation: Matrix) -> Matrix:
+    """The matrix of a rotation vector: 1 + K sin θ / θ + K² (1 − cos θ) / θ²."""
+    K, half_turns = _cross_matrix(rotation), np.linalg.norm(rotation) / np.pi
+    linear = float(np.sinc(half_turns)) * K
+    quadratic = float(np.sinc(half_turns / 2)) ** 2 / 2 * K @ K
+    return np.eye(3) + linear + quadratic
+
+
+def _log(quaternion: Matrix) -> Matrix:
+    """The rotation vector of a quaternion that need not have unit length."""
+    if not (length := np.linalg.norm(quaternion[:3])):
+        return np.zeros(3)
+    angle = 2 * np.arctan2(length, abs(quaternion[3]))
+    return np.asarray(np.copysign(angle, quaternion[3]) * quaternion[:3] / length)
