@@ -1,0 +1,111 @@
+"""What users stored with a release opens, and gives the numbers that it gave then."""
+
+import hashlib
+import importlib
+import json
+import pickle
+import shutil
+import sys
+import sysconfig
+
+import numpy as np
+import pytest
+
+import kinegen as kg
+import scenario
+from make_fixtures import LOCATION
+from support.exports import run
+from support.project import DATA
+
+RELEASES = sorted(path.parent for path in DATA.glob("*/numbers.json"))
+TOPICS = "description", "single", "batch", "changed", "by_row", "simulations", "drawing"
+#: Compilers round differently, and iterations stop at residuals of 1e-10.
+TOLERANCE = 1e-9
+
+
+@pytest.fixture(scope="module", params=RELEASES, ids=lambda path: path.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def recorded(release):
+    return json.loads((release / "numbers.json").read_bytes())
+
+
+@pytest.fixture(scope="module")
+def package(release, tmp_path_factory):
+    """The release's sources, compiled as it would have, with no help from today's kinegen."""
+    package = shutil.copytree(release / scenario.NAME, tmp_path_factory.mktemp("old") / "tethered")
+    work = tmp_path_factory.mktemp("objects")
+    for suffix in "pyx", "pxd":
+        shutil.copy(package / f"kernels.{suffix}", work / f"kinegen_kernels.{suffix}")
+    run(sys.executable, "-m", "cython", "kinegen_kernels.pyx", cwd=work)
+    includes = {path.name: f'#include "{path}"\n' for path in sorted(package.glob("src/*.c"))}
+    (work / "single.c").write_text("".join(includes.values()))
+    del includes["interface.c"]
+    (work / "lanes.c").write_text("".join(["#define KG_LANES\n", *includes.values()]))
+    extension = package / f"_kernels_0{sysconfig.get_config_var('EXT_SUFFIX')}"
+    flags = "-shared", "-fPIC", "-fvisibility=hidden", f"-I{sysconfig.get_paths()['include']}"
+    run("cc", *flags, *work.glob("*.c"), "-lm", "-o", extension)
+    checked = extension, package / "manifest.json"
+    record = {
+        "extension": extension.name,
+        "cpu_features": [],
+        "checksums": {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in checked},
+    }
+    (package / "build.json").write_text(json.dumps(record))
+    return package
+
+
+@pytest.fixture
+def robot(package, monkeypatch):
+    monkeypatch.syspath_prepend(package.parent)
+    yield importlib.import_module(scenario.NAME).load()
+    del sys.modules[scenario.NAME]
+
+
+def assert_same(actual, expected, where=""):
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_same(actual[key], value, f"{where}/{key}")
+    elif np.asarray(expected).dtype == float:
+        assert np.shape(actual) == np.shape(expected), where
+        np.testing.assert_allclose(actual, expected, TOLERANCE, TOLERANCE, err_msg=where)
+    else:
+        assert actual == expected, where
+
+
+@pytest.mark.parametrize("topic", TOPICS)
+def test_a_package_gives_the_same_numbers(robot, recorded, topic):
+    assert_same(scenario.plain(scenario.results(robot)[topic]()), recorded[topic])
+
+
+@pytest.mark.parametrize("topic", TOPICS)
+def test_the_model_built_today_gives_them_too(recorded, topic):
+    robot = kg.build(scenario.model())
+    assert_same(scenario.plain(scenario.results(robot)[topic]()), recorded[topic])
+
+
+def test_a_package_verifies_against_its_model(robot):
+    report = kg.verify(robot, scenario.model(), samples=2)
+    assert report.passed, report
+
+
+@pytest.mark.usefixtures("robot")
+def test_a_package_imports_its_cython_module():
+    assert importlib.import_module(f"{scenario.NAME}.kernels").__pyx_capi__["gravity"]
+    del sys.modules[f"{scenario.NAME}.kernels"]
+
+
+@pytest.mark.parametrize("settings", ["changed", "by_row"])
+def test_a_pickled_robot_keeps_its_settings(release, package, recorded, settings):
+    stored = (release / f"pickles/robot_{settings}.pickle").read_bytes()
+    robot = pickle.loads(stored.replace(LOCATION, bytes(package)))
+    assert_same(scenario.plain(scenario.dynamics(robot)), recorded[settings])
+
+
+@pytest.mark.parametrize("name", scenario.uses(robot=None))
+def test_a_pickled_value_can_be_used(release, robot, recorded, name):
+    value = pickle.loads((release / f"pickles/{name}.pickle").read_bytes())
+    assert_same(scenario.plain(scenario.uses(robot)[name](value)), recorded[name])
