@@ -1,7 +1,7 @@
 """A compiler for robot dynamics: `build` turns a model into a `Robot`."""
 
-# `build` and `export` are also subpackages. `api` imports those first, so the functions keep the
-# names.
+# `build`, `export` and `verify` are also subpackages. `api` imports those first, so the functions
+# keep the names.
 from kinegen import moved as _moved
 from kinegen.api import build, equations, export, generate, verify
 from kinegen.formats.denavit_hartenberg import DHRow

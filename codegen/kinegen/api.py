@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import kinegen.verify  # noqa: F401  Imported later, it would hide the function of its name.
 from kinegen.build import cache
 from kinegen.export import LANGUAGES
 from kinegen.source import Source, as_model
