@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import kinegen.verify  # noqa: F401  Imported later, it would hide the function of its name.
 from kinegen.build import cache
+from kinegen.build.output import replacing, write_files
 from kinegen.export import LANGUAGES
 from kinegen.source import Source, as_model
 from kinegen_runtime import ModelError, Robot
@@ -27,7 +28,14 @@ def build(model: Source, *, features: Iterable[str] = ()) -> Robot:
     `model` is a `Model`, or the path of a `.urdf`, a `.xacro` or a `.py` that defines `model`.
     `features` adds "derivatives" or "identification".
     """
-    return cache.robot(as_model(model), checked_features(features))
+    model, features = as_model(model), checked_features(features)
+
+    def make(folder: Path) -> None:
+        from kinegen.pipeline import make_package
+
+        make_package(model, folder, "robot", features, native=True)
+
+    return cache.robot((model.fingerprint, features), make)
 
 
 def generate(
@@ -43,7 +51,6 @@ def generate(
     `name.load()` then gives a robot without SymPy or a compiler. The package runs on any CPU of
     this architecture unless `native` tunes it to this one.
     """
-    from kinegen.build.output import replacing
     from kinegen.emit.names import package_name
     from kinegen.pipeline import make_package
 
@@ -69,18 +76,16 @@ def export(
     `lang` is "c", "cpp" or "rust", and `name` starts every C symbol. `functions` names the only
     ones to export. With `float32`, README.md and manifest.json give the measured error.
     """
-    from kinegen.build.output import replacing
-    from kinegen.emit.names import export_name
+    from kinegen.export.naming import export_name
     from kinegen.export.pipeline import export_sources
-    from kinegen.pipeline import write_files
 
     if lang not in LANGUAGES:
         raise ValueError(f"unknown language {lang!r}; choose from {listing(LANGUAGES)}")
     model, features = as_model(model), checked_features(features)
-    name = export_name(model.name, name)
+    name = export_name(model.name, name, lang)
     if functions is not None:
         functions = [functions] if isinstance(functions, str) else list(functions)
-    with replacing(Path(directory).resolve()) as draft:
+    with replacing(Path(directory)) as draft:
         files = export_sources(
             model, name, lang=lang, features=features, functions=functions, float32=float32
         )

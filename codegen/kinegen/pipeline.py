@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from kinegen.build import toolchain
 from kinegen.build.extension import compile_package
+from kinegen.build.output import write_files
 from kinegen.build.progress import steps
 from kinegen.derive.kernels.catalog import derivations
 from kinegen.derive.tree.tree import Tree
@@ -29,9 +30,3 @@ def make_package(
     toolchain.python_headers()
     write_files(package_sources(model, name, features), folder)
     compile_package(folder, native=native)
-
-
-def write_files(files: Mapping[str, str], folder: Path) -> None:
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text, encoding="utf-8", newline="\n")

@@ -55,12 +55,6 @@ def test_bad_arguments_are_refused(tmp_path):
         kg.export(ARM, tmp_path, functions=[])
 
 
-def test_a_robot_named_as_a_keyword_gets_another_name(tmp_path):
-    model = kg.Model("Template")
-    model.add_link("base")
-    assert ex.manifest(kg.export(model, tmp_path, functions="gravity"))["name"] == "robot_template"
-
-
 def test_an_export_replaces_only_its_own_files_and_is_deterministic(tmp_path):
     kg.export(ARM, tmp_path / "a", lang="rust", functions=["mass_matrix"])
     write(tmp_path / "a/src/mine.c", "kept")

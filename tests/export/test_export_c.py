@@ -191,7 +191,11 @@ def test_cmake_by_subdirectory_and_by_package(tmp_path):
         project(app CXX)
         set(CMAKE_CXX_STANDARD 11)
         add_subdirectory(arm)
-        find_package(hopper REQUIRED)
+        find_package(hopper 2 QUIET)
+        if(hopper_FOUND)
+            message(FATAL_ERROR "another major version was accepted")
+        endif()
+        find_package(hopper 1.0 REQUIRED)
         add_executable(app main.cpp)
         target_link_libraries(app arm::arm hopper::hopper)
 """

@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 
@@ -5,7 +6,7 @@ import pytest
 
 import kinegen as kg
 from support import exports as ex
-from support.exports import cargo, numbers, write
+from support.exports import cargo, need, numbers, run, write
 from support.project import ROOT
 
 WORKSPACE = """
@@ -78,3 +79,20 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {{
     write(app / "src/bin/numbers.rs", text + "Ok(())\n}\n")
     printed = cargo(app, "run", "--bin", "numbers")
     ex.assert_printed(re.sub(r"\w+ \{|\w+:|[][,}]", " ", printed), calls)
+
+
+@pytest.mark.parametrize(
+    ("host", "variable", "ignored"),
+    [("x86_64-linux", "TARGET_CC", "HOST_CC"), ("thumbv8m.main-none", "HOST_CC", "TARGET_CC")],
+)
+def test_the_build_script_picks_its_compiler_as_the_cc_crate_does(
+    app, tmp_path, host, variable, ignored
+):
+    need("rustc")
+    run("rustc", "--edition=2021", app / "hopper/build.rs", "-o", tmp_path / "script")
+    fixed = {"TARGET": "thumbv8m.main-none", "HOST": host, "OUT_DIR": str(tmp_path)}
+    fixed |= {"OPT_LEVEL": "0", "AR": "true", ignored: "false", "PATH": os.environ["PATH"]}
+    order = ["CC_thumbv8m.main-none", "CC_thumbv8m_main_none", variable, "CC"]
+    for first, expected in enumerate(order):
+        compilers = {name: f"echo chose {name}" for name in order[first:]}
+        assert f"chose {expected} " in run(tmp_path / "script", env=fixed | compilers)

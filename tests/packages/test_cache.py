@@ -1,6 +1,7 @@
 """Whatever happens to the cache or to a build, the next call gives a working robot."""
 
 import fcntl
+import json
 import os
 import pty
 import signal
@@ -10,11 +11,12 @@ import sys
 import sysconfig
 import termios
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 import kinegen as kg
-from kinegen.build import toolchain
+from kinegen.build import cache, toolchain
 from kinegen.cli import main
 from support.project import run_python
 
@@ -90,6 +92,56 @@ def test_a_cache_that_cannot_be_written(folder, model):
     folder.write_text("Permissions do not bind root, but nobody can create a folder in a file.")
     with pytest.warns(RuntimeWarning, match="KINEGEN_CACHE"):
         assert kg.build(model).mass_matrix([0]) == 2
+
+
+def test_a_disk_that_fills_while_compiling(folder, model, tmp_path, monkeypatch):
+    full = 'case "$PWD" in "$FULL"*) exec cc "$@" -o /dev/full;; esac'
+    wrap_compiler(tmp_path, monkeypatch, f'case "$*" in *" -c single"*) {full};; esac')
+    monkeypatch.setenv("FULL", "/")
+    with pytest.raises(kg.BuildError, match=r"nor can a temporary one \(No space"):
+        kg.build(model)
+    monkeypatch.setenv("FULL", str(folder))
+    with pytest.warns(RuntimeWarning, match="No space left.*KINEGEN_CACHE"):
+        assert kg.build(model).mass_matrix([0]) == 2
+    assert {path.suffix for path in folder.iterdir()} <= {".lock"}
+
+
+def test_another_compiler_or_processor_misses(folder, model, tmp_path, monkeypatch):
+    def misses():
+        try:
+            cache.robot((model.fingerprint, []), make=lambda folder: 1 / 0)
+        except ZeroDivisionError:
+            return True
+        return False
+
+    with monkeypatch.context() as patch:
+        wrap_compiler(tmp_path, patch, "")
+    monkeypatch.setenv("CC", str(tmp_path / "cc"))
+    kg.build(model)
+    for change in (
+        lambda patch: patch.setenv("CC", f"{tmp_path / 'cc'} -DOTHER"),
+        lambda patch: patch.delenv("CC"),
+        lambda patch: patch.setattr(cache, "cpu_model", lambda: ["another"]),
+    ):
+        assert not misses()
+        with monkeypatch.context() as patch:
+            change(patch)
+            assert misses()
+    with open(tmp_path / "cc", "a") as wrapper:
+        wrapper.write("# An upgrade.")
+    assert misses()
+
+
+def test_the_key_covers_every_module_that_the_compiler_imports():
+    code = """
+import json, sys, types, kinegen_runtime
+sys.modules["kinegen"] = bare = types.ModuleType("kinegen")
+bare.__path__ = sys.argv[1:]
+import kinegen.pipeline
+print(json.dumps([m.__file__ for name, m in sys.modules.items() if name.startswith("kinegen.")]))
+"""
+    imported = set(map(Path, json.loads(run_python("-c", code, *kg.__path__))))
+    assert len(imported) > 50 and imported <= set(cache.generator_files())
 
 
 def test_a_hit_needs_no_write_compiler_or_sympy(folder, model):

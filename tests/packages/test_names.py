@@ -1,11 +1,15 @@
 """Names are data: they never change a number, and never become code or a path."""
 
+import io
+import tokenize
 from xml.sax.saxutils import quoteattr
 
 import pytest
+from Cython.Utils import detect_opened_file_encoding
 
 import kinegen as kg
 from kinegen.cli import main
+from kinegen.pipeline import package_sources
 from kinegen_runtime.loader import load_robot
 from support.peers import assert_close
 from support.project import ARM
@@ -75,3 +79,14 @@ def test_a_chosen_package_name_must_be_importable(name, tmp_path):
     with pytest.raises(ValueError, match="cannot name a package"):
         kg.generate(ARM, tmp_path / "out", name=name)
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["coding:utf-7 +AAo-x = 1+AAoAIw-", "a fileencoding= latin-1"])
+def test_a_name_declares_no_encoding(name):
+    model = kg.Model(name)
+    model.add_link(name)
+    sources = package_sources(model, "robot", [])
+    for path in (path for path in sources if path.endswith((".py", ".pxd", ".pyx"))):
+        content = sources[path].encode()
+        assert tokenize.detect_encoding(io.BytesIO(content).readline)[0] == "utf-8", path
+        assert detect_opened_file_encoding(io.BytesIO(content)) == "UTF-8", path

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import platform
 import re
 import shutil
 
@@ -113,6 +114,20 @@ def test_only_a_native_package_needs_this_cpu(package, monkeypatch):
     assert load_robot(package).name == "arm"
     with pytest.raises(kg.BuildError, match="without --native"):
         pickle.loads(native)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are x86's")
+@pytest.mark.parametrize(
+    ("variable", "value", "needed"),
+    [("KINEGEN_CFLAGS", "-O0 -mavx2", {"AVX2", "SSE42"}), ("CC", "cc -mfma", {"FMA3", "AVX"})],
+)
+def test_a_package_records_the_features_that_flags_allow(
+    package, monkeypatch, unoptimised, variable, value, needed
+):
+    monkeypatch.setenv(variable, value)
+    compile_package(package, native=False)
+    recorded = set(json.loads((package / "build.json").read_bytes())["cpu_features"])
+    assert recorded >= needed and "AVX512F" not in recorded
 
 
 def test_verify_prints_the_worst_error_of_each_function(package):

@@ -3,7 +3,8 @@
 import shutil
 
 import kinegen as kg
-from kinegen.pipeline import package_sources, write_files
+from kinegen.build.output import write_files
+from kinegen.pipeline import package_sources
 from support.project import ARM, HOPPER, ROOT
 
 GENERATED = ROOT / "generated"

@@ -10,7 +10,7 @@ import shutil
 import sysconfig
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -19,12 +19,20 @@ import platformdirs
 
 import kinegen_runtime
 from kinegen.build import toolchain
-from kinegen.model.builder import BaseModel
 from kinegen_runtime import BuildError, Robot
 from kinegen_runtime.loader import load_robot
-from kinegen_runtime.package.machine import cpu_features
+from kinegen_runtime.package.machine import cpu_features, cpu_model
 
+#: A hash of the recipe, then a shorter one of the compiler's files.
 _ENTRY = re.compile(r"robot-[0-9a-f]{32}")
+_RECIPE_DIGITS, _COMPILER_DIGITS = 24, 8
+#: Follows an entry's name while it is built.
+_DRAFT = ".building."
+#: The parts of kinegen that come before a model's fingerprint, or after the kernels.
+_NOT_GENERATOR = {"cli", "export", "formats", "reference", "symbolic", "verify"}
+
+#: Writes a package into a new folder.
+Make = Callable[[Path], None]
 
 
 def location() -> Path:
@@ -47,79 +55,106 @@ def clear() -> int:
     return count
 
 
-def robot(model: BaseModel, features: Sequence[str]) -> Robot:
-    """Load the model's robot, after building it if it is missing or damaged."""
+def robot(subject: object, make: Make) -> Robot:
+    """Load a robot, after making it if it is missing or damaged.
+
+    The repr of `subject` must cover all that `make` is given.
+    """
+    recipe, programs = _recipe(subject), toolchain.compiler_files()
+    key = recipe + _digest(programs, _COMPILER_DIGITS)
+    # Where no compiler is installed, the work of any will do.
+    for entry in [location() / key] if programs else sorted(location().glob(recipe + "*")):
+        with contextlib.suppress(BuildError):
+            if _ENTRY.fullmatch(entry.name):
+                return load_robot(entry)
+    try:
+        return _build(location() / key, make)
+    except OSError as error:
+        problem = f"the cache at {location()} cannot be written ({error.strerror})"
+    cure = "Set KINEGEN_CACHE to a folder that can be."
+    try:
+        built = _build(Path(_fallback().name) / key, make)
+    except OSError as error:
+        raise BuildError(f"{problem}, nor can a temporary one ({error.strerror}). {cure}") from None
+    message = f"{problem}, so this build lasts only for this process. {cure}"
+    warnings.warn(message, RuntimeWarning, stacklevel=3)
+    return built
+
+
+def generator_files() -> list[Path]:
+    """Every file that can shape generated code."""
+    compiler, runtime = Path(__file__).parents[1], Path(kinegen_runtime.__file__).parent
+    modules = compiler.rglob("*.py")
+    return [
+        *sorted(p for p in modules if p.relative_to(compiler).parts[0] not in _NOT_GENERATOR),
+        *sorted(Path(kinegen_templates.__file__).parent.rglob("*.jinja")),
+        *sorted(runtime.glob("package/*.py")),
+        *sorted(runtime.rglob("*abi.h")),
+    ]
+
+
+def _recipe(subject: object) -> str:
+    """The start of an entry's name, which is known even where no compiler is installed."""
     ingredients = (
-        model.fingerprint,
-        list(features),
+        subject,
         _generator(),
+        toolchain.chosen_compiler(),
         toolchain.flags(native=True),
         sysconfig.get_config_var("EXT_SUFFIX"),
+        cpu_model(),
         sorted(cpu_features()),
     )
-    key = "robot-" + hashlib.sha256(repr(ingredients).encode()).hexdigest()[:32]
-    with contextlib.suppress(BuildError):
-        return load_robot(location() / key)
-    try:
-        return _build(model, features, location() / key)
-    except OSError as error:
-        warnings.warn(
-            f"the cache at {location()} cannot be written ({error.strerror}), so this build lasts "
-            "only for this process. Set KINEGEN_CACHE to a folder that can be.",
-            RuntimeWarning,
-            stacklevel=3,
-        )
-        return _build(model, features, Path(_fallback().name) / key)
+    return f"robot-{_digest(ingredients, _RECIPE_DIGITS)}"
 
 
-def _build(model: BaseModel, features: Sequence[str], entry: Path) -> Robot:
+def _digest(value: object, digits: int) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:digits]
+
+
+@cache
+def _generator() -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in generator_files())).hexdigest()
+
+
+def _build(entry: Path, make: Make) -> Robot:
     entry.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned_drafts(entry.parent)
     with _lock(entry):
         with contextlib.suppress(BuildError):  # Another process may have built it meanwhile.
             return load_robot(entry)
-        from kinegen.pipeline import make_package
-
         _remove(entry)
-        with tempfile.TemporaryDirectory(
-            prefix=f"{entry.name}.building.", dir=entry.parent
-        ) as draft:
-            make_package(model, Path(draft, "robot"), "robot", features, native=True)
+        with tempfile.TemporaryDirectory(prefix=entry.name + _DRAFT, dir=entry.parent) as draft:
+            make(Path(draft, "robot"))
             Path(draft, "robot").rename(entry)
         return load_robot(entry)
 
 
-def _lock(entry: Path) -> contextlib.AbstractContextManager[object]:
+def _lock(entry: Path, *, wait: bool = True) -> contextlib.AbstractContextManager[object]:
+    """Without `wait`, a lock that another build holds raises TimeoutError."""
     import filelock
 
-    return filelock.FileLock(entry.with_suffix(".lock"))
+    return filelock.FileLock(entry.with_suffix(".lock"), timeout=-1 if wait else 0)
 
 
 def _remove(entry: Path) -> None:
     """Remove an entry, and what killed builds of it left. The caller holds its lock."""
     if entry.is_file():
         entry.unlink()
-    for path in entry, *entry.parent.glob(f"{entry.name}.building.*"):
+    for path in entry, *entry.parent.glob(f"{entry.name}{_DRAFT}*"):
         shutil.rmtree(path, ignore_errors=True)
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    for draft in folder.glob(f"*{_DRAFT}*"):
+        if _ENTRY.fullmatch(key := draft.name.partition(_DRAFT)[0]):
+            # Its build may be running, or belong to another user.
+            with (
+                contextlib.suppress(TimeoutError, PermissionError),
+                _lock(folder / key, wait=False),
+            ):
+                shutil.rmtree(draft, ignore_errors=True)
 
 
 @cache
 def _fallback() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="kinegen-")
-
-
-@cache
-def _generator() -> str:
-    """A hash of everything that shapes generated code."""
-    compiler = Path(__file__).parents[1]
-    paths = [
-        *(
-            p
-            for part in ("model", "derive", "program", "emit", "build")
-            for p in sorted((compiler / part).rglob("*.py"))
-        ),
-        *sorted(Path(kinegen_templates.__file__).parent.rglob("*.jinja")),
-        Path(kinegen_runtime.__file__).with_name("abi.h"),
-        compiler / "pipeline.py",
-        *sorted(Path(kinegen_runtime.__file__).with_name("package").glob("*.py")),
-    ]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()

@@ -10,13 +10,15 @@ import sysconfig
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
 from kinegen.build import toolchain
 from kinegen.build.progress import steps
 from kinegen_runtime import loader
-from kinegen_runtime.package.machine import cpu_count, cpu_features
+from kinegen_runtime.package.machine import cpu_count, cpu_features, features_behind
+from kinegen_runtime.package.manifest import BuildRecord
 
 #: Small files are compiled together up to this many bytes, to start the compiler less often.
 _BATCH_BYTES = 120_000
@@ -34,7 +36,7 @@ _bindings: dict[str, bytes] = {}
 
 
 def kernel_flags(cc: list[str], *, native: bool) -> list[str]:
-    is_clang = "clang" in toolchain.run([*cc, "--version"], Path(sys.prefix))
+    is_clang = "__clang__" in toolchain.macros(cc)
     return [*(_CLANG_FLAGS if is_clang else _GCC_FLAGS), *toolchain.flags(native=native)]
 
 
@@ -63,12 +65,13 @@ def compile_package(package: Path, *, native: bool) -> None:
         checksum = loader.checksum(folder / "module")
         name = f"_kernels_{checksum[:16]}{sysconfig.get_config_var('EXT_SUFFIX')}"
         (folder / "module").rename(package / name)
-    record = {
-        "extension": name,
-        "cpu_features": sorted(cpu_features()) if native else [],
-        "checksums": {name: checksum, loader.MANIFEST: loader.checksum(package / loader.MANIFEST)},
-    }
-    (package / loader.BUILD_RECORD).write_text(json.dumps(record, indent=1) + "\n")
+    needed = features_behind(toolchain.macros([*cc, *flags]))
+    record = BuildRecord(
+        extension=name,
+        checksums={name: checksum, loader.MANIFEST: loader.checksum(package / loader.MANIFEST)},
+        cpu_features=tuple(sorted(needed | cpu_features() if native else needed)),
+    )
+    (package / loader.BUILD_RECORD).write_text(json.dumps(asdict(record), indent=1) + "\n")
 
 
 def _batches(folder: Path) -> list[list[Path]]:

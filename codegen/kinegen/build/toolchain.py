@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import platform
 import shlex
@@ -12,6 +13,9 @@ import sysconfig
 from pathlib import Path
 
 from kinegen_runtime import BuildError
+
+#: How a tool says that a disk is full.
+_NO_ROOM = {errno.ENOSPC: "No space left on device", errno.EDQUOT: "quota exceeded"}
 
 
 def flags(*, native: bool) -> list[str]:
@@ -30,16 +34,40 @@ def link_flags() -> list[str]:
     return ["-shared", "-Wl,-Bsymbolic", "-lm"]
 
 
+def chosen_compiler() -> list[str]:
+    return shlex.split(os.environ.get("CC", ""))
+
+
 def compiler() -> list[str]:
-    """The command that compiles C: $CC, or the first compiler on the path."""
-    if chosen := shlex.split(os.environ.get("CC", "")):
-        if not shutil.which(chosen[0]):
-            raise BuildError(f'the C compiler "{chosen[0]}" that CC names was not found')
-        return chosen
+    """The command that compiles C, from any folder: $CC, or the first compiler on the path."""
+    if chosen := chosen_compiler():
+        program, *arguments = chosen
+        if not shutil.which(program):
+            raise BuildError(f'the C compiler "{program}" that CC names was not found')
+        return [os.path.abspath(program) if os.sep in program else program, *arguments]
     for candidate in "cc", "gcc", "clang":
         if shutil.which(candidate):
             return [candidate]
     raise BuildError("no C compiler was found: install gcc or clang, or name one in CC")
+
+
+def compiler_files() -> list[tuple[str, int, int]]:
+    """The real path, size and date of the compiler and of any launcher, as in "ccache gcc".
+
+    They tell compilers apart without running one. The list is empty if there is none.
+    """
+    try:
+        found = filter(None, map(shutil.which, compiler()))
+    except BuildError:
+        return []
+    files = [Path(program).resolve() for program in found]
+    return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+
+def macros(command: list[str]) -> set[str]:
+    """What a compiler with its flags predefines: who it is, and the instructions it may use."""
+    definitions = run([*command, "-dM", "-E", "-x", "c", os.devnull], Path(sys.prefix))
+    return {line.split()[1] for line in definitions.splitlines() if line.startswith("#define")}
 
 
 def python_headers() -> Path:
@@ -52,11 +80,18 @@ def python_headers() -> Path:
 
 
 def run(command: list[str], folder: Path) -> str:
-    """Run a build tool and return what it printed."""
-    result = subprocess.run(
-        command, cwd=folder, capture_output=True, text=True, errors="replace", check=False
-    )
+    """Run a build tool and return what it printed. A full disk raises OSError, as a write does."""
+    in_english = os.environ | {"LANGUAGE": "C"}
+    try:
+        result = subprocess.run(
+            command, cwd=folder, env=in_english, capture_output=True, text=True, errors="replace"
+        )
+    except OSError as error:
+        raise BuildError(f"{command[0]} cannot be run: {error.strerror}") from None
     if result.returncode:
+        for number, complaint in _NO_ROOM.items():
+            if complaint in result.stderr:
+                raise OSError(number, os.strerror(number))
         output = "\n".join((result.stderr or result.stdout).splitlines()[:20])
         raise BuildError(f"{shlex.join(command)} failed with status {result.returncode}:\n{output}")
     return result.stdout

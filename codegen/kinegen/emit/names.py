@@ -11,27 +11,15 @@ _TAKEN = {"kinegen", "kinegen_runtime", "kinegen_templates", "kinegen_abi", "kg"
 #: PARAMETER_COUNT is a size, and POSIX has a macro LINK_MAX.
 _TAKEN_ENDINGS = {"COUNT", "MAX"}
 _LONGEST = 48
-#: What cannot name a header, a C++ namespace, a CMake target or a crate.
-_NATIVE_WORDS = """
-    abs abstract alignas alignof all alloc alloca and_eq asm atan auto become bitand bitor bool box
-    build case catch char char16_t char32_t char8_t clean clock co_await co_return co_yield compl
-    complex concept const const_cast consteval constexpr constinit core cos crate ctype decltype
-    default delete deps div do double dyn dynamic_cast eigen endian examples exit exp explicit
-    export extern false features fenv final float floor fn free friend gamma gen goto help impl
-    incremental index inline install int inttypes j0 j1 let limits link linux log long loop m macro
-    main malloc match memory mod move mut mutable namespace new noexcept not_eq nullptr or_eq
-    override package pow priv private proc_macro protected pthread pub public rand read ref register
-    reinterpret_cast remove requires round self setjmp short signed sin sizeof sqrt static
-    static_assert static_cast std stdarg stdbool stddef stdint stdio stdlib strings super switch
-    system tan template test thread_local throw trait true type typedef typeid typename typeof union
-    unistd unix unsafe unsigned unsized use using virtual void volatile wchar wchar_t where write
-    xor xor_eq y0 y1
-"""
 
 
 def comment(text: str) -> str:
-    """Text that cannot end, continue or reorder a comment or a docstring."""
-    return re.sub(r"[^\w .,:;()\[\]<>=+'/#@!&|^~%-]", _code_point, text, flags=re.ASCII)
+    """Text that cannot end, continue or reorder a comment or a docstring.
+
+    Nor can it declare the file's encoding, as "coding:utf-7" would to Python and Cython.
+    """
+    unsafe = r"[^\w .,:;()\[\]<>=+'/#@!&|^~%-]|(?<=coding)[:=]"
+    return re.sub(unsafe, _code_point, text, flags=re.ASCII)
 
 
 def c_string(text: str) -> str:
@@ -72,16 +60,6 @@ def package_name(robot: str, chosen: str | None = None) -> str:
             "underscores, and avoid Python's keywords and modules"
         )
     return chosen
-
-
-def export_name(robot: str, chosen: str | None = None) -> str:
-    """A package's name that C, C++, CMake and Rust can use too."""
-    name = package_name(robot, chosen)
-    if name.lower() not in _NATIVE_WORDS.split():
-        return name
-    if chosen is None:
-        return f"robot_{name}"
-    raise ValueError(f"{chosen!r} already means something in C, C++, CMake or Rust. Choose another")
 
 
 def _is_usable(name: str) -> bool:

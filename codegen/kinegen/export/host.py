@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kinegen.build import toolchain
+from kinegen.build.output import write_files
 from kinegen.emit.c_interface import Entry
 from kinegen.emit.c_library import CLibrary
 from kinegen.export.samples import Array, Sample
-from kinegen.pipeline import write_files
 from kinegen_runtime import BuildError
 
 #: Unoptimised code compiles quickly, and rounds the same way on every processor.

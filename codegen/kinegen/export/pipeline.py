@@ -19,6 +19,8 @@ from kinegen.program.statements import Program
 from kinegen_runtime.errors import suggestion
 from kinegen_runtime.loader import MANIFEST
 
+#: Of the crate and the CMake package. Their interface changes only by addition.
+_VERSION = "1.0.0"
 #: What an export's own build asks of gcc and clang.
 _C_FLAGS = [
     "-fno-math-errno",
@@ -47,6 +49,7 @@ def export_sources(
     files = library.sources()
     context = library.interface | {
         "lang": lang,
+        "version": _VERSION,
         "c_flags": _C_FLAGS,
         "sources": sorted(path for path in files if path.endswith(".c")),
         "errors": errors,
