@@ -9,7 +9,7 @@ from kinegen.build import toolchain
 from kinegen.build.extension import compile_package
 from kinegen.build.output import write_files
 from kinegen.build.progress import steps
-from kinegen.derive.kernels.catalog import derivations
+from kinegen.derive.kernels.catalog import kernels
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit import python_package
 from kinegen.emit.c_library import CLibrary
@@ -18,8 +18,8 @@ from kinegen.model.builder import BaseModel
 
 def package_sources(model: BaseModel, name: str, features: Sequence[str]) -> dict[str, str]:
     tree = Tree(model)
-    kernels = [derive() for derive in steps(derivations(tree, features), "deriving")]
-    return python_package.sources(CLibrary(tree, name, kernels), features)
+    library = CLibrary(tree, name, steps(kernels(tree, features), "deriving"))
+    return python_package.sources(library, features)
 
 
 def make_package(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kinegen as kg
-from kinegen.derive.kernels.catalog import named_derivations
+from kinegen.derive.kernels import catalog
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.count import operation_count
 from kinegen.reference.mechanics import Reference
@@ -15,8 +15,9 @@ KERNELS = ("inverse_dynamics", "forward_dynamics", "mass_matrix", "jacobian")
 
 
 def operations(model, kernels=KERNELS):
-    derive = named_derivations(Tree(model), ())
-    return [operation_count(derive[name]()) for name in kernels]
+    tree = Tree(model)
+    by_family = {kernel.family: kernel for kernel in catalog.kernels(tree, ())}
+    return [operation_count(by_family[name].program(tree)) for name in kernels]
 
 
 def chain(length, **options):

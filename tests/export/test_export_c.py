@@ -138,21 +138,21 @@ def advance(
     unused: Annotated[Array, In(0)],
     dt: Annotated[Array, In()],
     moved: kernel.RatesOut,
-    nothing: Annotated[Array, Out(0, "G")],
+    nothing: Annotated[Array, Out(0, "nv")],
     time: kernel.NumberOut,
 ):
     """A kernel with a number, empty arrays, and more working memory than the stack holds."""
     memory = zeros("memory", 9000)
     memory[8999] = dt[0]
-    moved.write(qd[k] * memory[8999] for k in range(tree.G))
+    moved.write(qd[k] * memory[8999] for k in range(tree.nv))
     time[0] = 2 * dt[0]
 
 
 @pytest.mark.parametrize("float32", [False, True])
 def test_a_new_kernel_reaches_every_language(monkeypatch, tmp_path, float32):
     need("g++")
-    added = kernel.Kernel(Routine(advance), None, lambda tree: [()])
-    monkeypatch.setattr(catalog, "KERNELS", [added])
+    added = catalog.Kernel.of(Routine(advance))
+    monkeypatch.setattr(catalog, "every_kernel", lambda tree: [added])
     for lang in "cpp", "rust":
         kg.export(ARM, tmp_path / lang, lang=lang, float32=float32)
     assert self_test(tmp_path / "cpp", "-Wdouble-promotion").returncode == 0

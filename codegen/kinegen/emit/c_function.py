@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import heapq
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from kinegen.emit.c_printer import Printer
+from kinegen.emit.c_printer import ENCLOSING, Carried, Printer
+from kinegen.emit.c_spelling import Spelling
 from kinegen.program import statements as st
 from kinegen.program.count import operation_count
-from kinegen.program.statements import Symbol
+from kinegen.program.iteration import carried
+from kinegen.program.operands import Constants, Symbol
+from kinegen_runtime.package.signature import NumberType, Parameter, Role
 
 #: Compilers take more than linear time over a function, so a longer one is cut into parts.
 PART_LENGTH = 700
@@ -21,6 +24,10 @@ class Function:
     name: str
     parameters: list[str]
     lines: list[str]
+
+    @property
+    def body(self) -> str:
+        return "\n".join(self.lines).lstrip("\n")
 
 
 @dataclass(frozen=True)
@@ -34,48 +41,41 @@ class Unit:
     main: Function
     #: The numbers of working memory that a call needs, its callees' included.
     work: int
-    #: Every identifier in the text.
-    words: frozenset[str]
+    tables: list[Constants]
+    #: Whether it can be called within an iteration, and must know of that.
+    is_enclosed: bool
+
+    def last_arguments(self, work: str) -> list[str]:
+        """What follows the program's own arguments in a call from outside."""
+        return [work, "NULL"] if self.is_enclosed else [work]
 
 
-def declarations(parameters: Iterable[st.Parameter]) -> dict[str, str]:
-    """The C parameters of a program, by name."""
-    declared: dict[str, str] = {}
-    for parameter in parameters:
-        name = parameter.name
-        if parameter.kind == "loads":
-            declared |= {"loads": "const kg_load *loads", "load_count": "int load_count"}
-        elif parameter.kind == "index":
-            declared[name] = f"int {name}"
-        else:
-            declared[name] = _pointer(name, writable=parameter.kind == "output")
-    return declared | {"work": _pointer("work", writable=True)}
-
-
-def lay_out(program: st.Program, callee_work: int, *, float32: bool) -> Unit:
-    printer = Printer(float32)
+def lay_out(
+    program: st.Program, callee_work: int, enclosed: Collection[st.Program], *, float32: bool
+) -> Unit:
+    """`enclosed` are the programs that take a pointer to the iteration that they are called in."""
+    declared = _declarations(program.parameters)
+    printer = Printer(Spelling(declared, float32=float32), enclosed)
+    if program in enclosed:
+        declared[ENCLOSING], printer.iteration = f"kg_iteration *{ENCLOSING}", ENCLOSING
     trigonometry, body = _hoist_trigonometry(program.body, printer)
     parts = _cut(body)
-    slots, own_work = _carried_values(parts)
-    memory = []
-    for array in program.scratch:
-        memory.append((array.name, f"real *const {array.name} = work + {own_work};"))
-        own_work += array.size
+    slots, slot_count = _shared_values(parts)
+    memory, own_work = _allot_memory(program, printer, slot_count)
     printer.work = f"work + {own_work}" if own_work else "work"
-    declared = declarations(program.parameters)
 
-    def with_memory(lines: list[str]) -> list[str]:
+    def printed(part: list[st.Statement]) -> list[str]:
+        lines = _print_part(part, slots, printer)
         used = _words(lines)
-        return [line for name, line in memory if name in used] + lines
+        return [line for name, line in memory.items() if name in used] + lines
 
     helpers: list[Function] = []
     if len(parts) == 1:
-        lines = with_memory(list(printer.lines(body)))
+        lines = printed(body)
     else:
         lines = []
         shared = declared | {name: _pointer(name, writable=False) for name in ("sines", "cosines")}
-        for number, part in enumerate(parts, start=1):
-            text = with_memory(_print_part(part, slots, printer))
+        for number, text in enumerate(map(printed, parts), start=1):
             used = _words(text)
             passed = [name for name in shared if name in used] or ["work"]
             name = f"{program.name}_part{number}"
@@ -83,15 +83,50 @@ def lay_out(program: st.Program, callee_work: int, *, float32: bool) -> Unit:
             lines.append(f"KG_TRY({name}({', '.join(passed)}));")
     lines = trigonometry + lines
     used = _words(lines)
-    unused = [f"(void){name};" for name in declared if name not in used]
-    main = Function(
-        program.name, list(declared.values()), ([" ".join(unused)] if unused else []) + lines
-    )
-    words = frozenset(used).union(*(_words(helper.lines) for helper in helpers))
-    operations = operation_count(program)
+    if unused := [f"(void){name};" for name in declared if name not in used]:
+        lines.insert(0, " ".join(unused))
     return Unit(
-        program.name, program.summary, operations, helpers, main, own_work + callee_work, words
+        name=program.name,
+        summary=program.summary,
+        operations=operation_count(program),
+        parts=helpers,
+        main=Function(program.name, list(declared.values()), lines),
+        work=own_work + callee_work,
+        tables=list(printer.spelling.tables),
+        is_enclosed=program in enclosed,
     )
+
+
+def _declarations(parameters: Iterable[Parameter]) -> dict[str, str]:
+    """The C parameters of a program, by name."""
+    declared: dict[str, str] = {}
+    for parameter in parameters:
+        name = parameter.name
+        if parameter.role == Role.LOADS:
+            declared |= {"loads": "const kg_load *loads", "load_count": "int load_count"}
+        elif parameter.number_type == NumberType.INTEGER:
+            declared[name] = f"int {name}"
+        else:
+            declared[name] = _pointer(name, writable=parameter.is_output)
+    return declared | {"work": _pointer("work", writable=True)}
+
+
+def _allot_memory(program: st.Program, printer: Printer, start: int) -> tuple[dict[str, str], int]:
+    """Place scratch arrays, and what iterations set aside, in `work` from some start.
+
+    Returns the declaration of each array by its name, and where they end.
+    """
+    declarations = {}
+    for buffer in program.scratch:
+        name = printer.spelling.add_scratch(buffer)
+        declarations[name] = f"real *const {name} = work + {start};"
+        start += buffer.size
+    for statement in st.walk(program.body):
+        if isinstance(statement, st.Iterate):
+            buffers = carried(program, statement)
+            printer.carried[statement] = Carried(buffers, start)
+            start += sum(buffer.size for buffer in buffers)
+    return declarations, start
 
 
 def _hoist_trigonometry(
@@ -106,14 +141,14 @@ def _hoist_trigonometry(
             continue
         angle, source = statement.call.args[0], defined.get(statement.operands[0])
         if source is None:
-            angles.setdefault(angle, printer.value(angle))
+            angles.setdefault(angle, printer.spelling.value(angle))
         elif isinstance(source, st.Let) and not any(s in defined for s in source.operands):
             text = printer.expression(source)
             angles.setdefault(angle, text if angle.is_Symbol else f"-({text})")
         else:
             continue
         array = {"sin": "sines", "cos": "cosines"}[statement.primitive]
-        printer.names[statement.symbol] = f"{array}[{list(angles).index(angle)}]"
+        printer.spelling.temporaries[statement.symbol] = f"{array}[{list(angles).index(angle)}]"
         hoisted.add(statement)
     if not angles:
         return [], body
@@ -143,7 +178,7 @@ def _cut(body: list[st.Statement]) -> list[list[st.Statement]]:
     return parts
 
 
-def _carried_values(parts: list[list[st.Statement]]) -> tuple[dict[Symbol, int], int]:
+def _shared_values(parts: list[list[st.Statement]]) -> tuple[dict[Symbol, int], int]:
     """A slot of working memory for each value that a later part uses, and how many that takes."""
     last_use = {
         symbol: number
@@ -168,14 +203,15 @@ def _carried_values(parts: list[list[st.Statement]]) -> tuple[dict[Symbol, int],
 
 def _print_part(part: list[st.Statement], slots: dict[Symbol, int], printer: Printer) -> list[str]:
     lines: list[str] = []
-    carried = []
-    for statement in part:
-        lines += printer.lines([statement])
-        if isinstance(statement, st.Let | st.Read) and statement.symbol in slots:
-            lines.append(f"work[{slots[statement.symbol]}] = {printer.names[statement.symbol]};")
-            carried.append(statement.symbol)
-    printer.names.update((symbol, f"work[{slots[symbol]}]") for symbol in carried)
-    return lines if lines[0] else lines[1:]
+    names, stored = printer.spelling.temporaries, {}
+    with printer.spelling.block():
+        for statement in part:
+            lines += printer.lines([statement])
+            if isinstance(statement, st.Let | st.Read) and statement.symbol in slots:
+                stored[statement.symbol] = f"work[{slots[statement.symbol]}]"
+                lines.append(f"{stored[statement.symbol]} = {names[statement.symbol]};")
+    names.update(stored)
+    return lines
 
 
 def _pointer(name: str, *, writable: bool) -> str:

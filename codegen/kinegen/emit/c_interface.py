@@ -6,8 +6,10 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from kinegen.emit.c_function import Unit
 from kinegen.emit.names import type_name
-from kinegen.program.statements import Parameter, Program
+from kinegen.program.statements import Program
+from kinegen_runtime.package.signature import Parameter, Role
 
 #: A call that needs more numbers of working memory than this takes them from the context.
 STACK_WORK = 8192
@@ -28,6 +30,7 @@ class Argument:
     name: str
     kind: Kind
     shape: tuple[int, ...] = ()
+    role: Role = Role.NUMBERS
 
     @property
     def size(self) -> int:
@@ -35,7 +38,7 @@ class Argument:
 
     @property
     def is_position(self) -> bool:
-        return self.kind == "input" and self.name in ("q", "q0", "q1")
+        return self.kind == "input" and self.role == Role.POSITION
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Entry:
     summary: str
     #: What follows the context.
     arguments: list[Argument]
-    #: What the kernel is passed between the settings and its working memory, as C.
+    #: What the kernel is passed after the settings, as C.
     call: list[str]
     work: int
 
@@ -90,35 +93,24 @@ class Entry:
         return [f"const {prefix}_context *context", *declared]
 
 
-def entry(program: Program, name: str, work: int) -> Entry:
-    public = [_public(parameter) for parameter in program.parameters[1:]]
+def entry(name: str, program: Program, unit: Unit) -> Entry:
+    public = [_public(p) for p in program.parameters if p.role != Role.SETTINGS]
     arguments = [argument for argument, _ in public if argument]
-    return Entry(name, program.name, program.summary, arguments, [call for _, call in public], work)
+    call = [*(passed for _, passed in public), *unit.last_arguments("work")]
+    return Entry(name, program.name, program.summary, arguments, call, unit.work)
 
 
 def _public(parameter: Parameter) -> tuple[Argument | None, str]:
     """The argument that a kernel's parameter becomes, and the C that passes it on."""
-    name = parameter.name
-    if parameter.kind == "index":
-        return Argument("target", "target"), "target_body[target]"
-    if name == "offset":
-        return None, "target_offset + 12 * target"
-    if parameter.kind == "loads":
-        return Argument("loads", "loads"), "loads, (int)load_count"
-    if parameter.kind == "input" and (name == "dt" or not parameter.shape):
-        return Argument(name, "number"), f"&{name}"
-    return Argument(name, parameter.kind, parameter.shape), name
-
-
-def table_call(program: Program) -> list[str]:
-    """The arguments of a kernel, taken from the `kinegen_call` of abi.h."""
-    arguments, arrays = [], 0
-    for parameter in program.parameters:
-        if parameter.kind == "loads":
-            arguments += ["call->loads", "call->load_count"]
-        elif parameter.kind == "index":
-            arguments.append("call->body")
-        else:
-            arguments.append(f"call->arrays[{arrays}]")
-            arrays += 1
-    return [*arguments, "call->work"]
+    name, role = parameter.name, parameter.role
+    if role == Role.BODY:
+        return Argument("target", "target", role=role), "target_body[target]"
+    if role == Role.OFFSET:
+        return None, f"target_offset + {parameter.size} * target"
+    if role == Role.LOADS:
+        return Argument("loads", "loads", role=role), "loads, (int)load_count"
+    if parameter.is_output:
+        return Argument(name, "output", parameter.shape, role), name
+    if role == Role.DURATION or not parameter.shape:
+        return Argument(name, "number", role=role), f"&{name}"
+    return Argument(name, "input", parameter.shape, role), name

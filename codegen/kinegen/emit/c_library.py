@@ -2,57 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
-from kinegen.derive.dynamics.loads import LOAD_WEIGHTS
+from kinegen.derive.kernels.catalog import Kernel
 from kinegen.derive.tree.tree import Tree
-from kinegen.emit import abi, c_function, c_interface, names
-from kinegen.emit.c_function import Unit
-from kinegen.emit.c_printer import literal
-from kinegen.emit.manifest import quaternion_starts
+from kinegen.emit import abi, c_interface, names
+from kinegen.emit.banner import banner
+from kinegen.emit.c_kernels import CKernels
+from kinegen.emit.c_spelling import enumerator, literal, setting_name
 from kinegen.emit.render import render
 from kinegen.emit.targets import function_name, targets
-from kinegen.program.arrays import Table
-from kinegen.program.statements import Index, Program
-
-
-@dataclass(frozen=True)
-class _PrintedTable:
-    name: str
-    summary: str
-    type: str
-    rows: list[list[str]]
-
-
-@dataclass(frozen=True)
-class _Setting:
-    """A part of the settings that a context may point to."""
-
-    name: str
-    summary: str
-    offset: Index
-    size: int
+from kinegen_runtime.package.abi import LOAD_FIELDS, LoadKind, Quantity, Status
 
 
 class CLibrary:
+    """Derives each of the kernels that the tree has not derived yet."""
+
     def __init__(
-        self, tree: Tree, name: str, kernels: Sequence[Program], *, float32: bool = False
+        self, tree: Tree, name: str, kernels: Iterable[Kernel], *, float32: bool = False
     ) -> None:
-        self.tree, self.name, self.kernels, self.float32 = tree, name, kernels, float32
-        #: Callees come before their callers.
-        self.units: dict[str, Unit] = {}
-        #: A routine's variants share a file.
-        self._files: dict[str, list[Unit]] = {}
-        for kernel in kernels:
-            self._add(kernel)
+        self.tree, self.name, self.float32 = tree, name, float32
+        self.kernels = {kernel: kernel.program(tree) for kernel in kernels}
+        self.code = CKernels(list(self.kernels.values()), tree.settings.layout, float32=float32)
+        features = sorted({kernel.feature for kernel in self.kernels if kernel.feature})
+        self.banner = banner(tree.model, features, float32=float32)
         self.targets = targets(tree)
         self.entries = [
-            c_interface.entry(k, function_name(k.name, self.targets), self.units[k.name].work)
-            for k in kernels
+            c_interface.entry(
+                function_name(kernel, self.targets), program, self.code.units[program]
+            )
+            for kernel, program in self.kernels.items()
         ]
 
     @property
@@ -60,8 +40,8 @@ class CLibrary:
         """The public sizes, by the names of their constants."""
         sizes = self.tree.sizes
         return {
-            "POSITION_COUNT": sizes["Q"],
-            "GENERALIZED_COUNT": sizes["G"],
+            "POSITION_COUNT": sizes["nq"],
+            "GENERALIZED_COUNT": sizes["nv"],
             "TARGET_COUNT": len(self.targets),
             "AUX_COUNT": sizes["aux"],
             "PARAMETER_COUNT": sizes["parameters"],
@@ -71,15 +51,7 @@ class CLibrary:
     @property
     def interface(self) -> dict[str, Any]:
         """What the template of any language's interface needs."""
-        layout, aux, parameters = (
-            self.tree.layout,
-            self.tree.settings.aux,
-            self.tree.settings.parameters,
-        )
-        optional = [
-            _Setting("aux", "first-order states", aux.offset, aux.size),
-            _Setting("parameters", "run-time parameters", parameters.offset, parameters.size),
-        ]
+        layout, settings = self.tree.layout, self.tree.settings.layout
         return {
             "name": self.name,
             "NAME": self.name.upper(),
@@ -92,52 +64,40 @@ class CLibrary:
             "entries": self.entries,
             "targets": self.targets,
             "joints": [(joint, layout.drives[joint.child]) for joint in layout.independent],
-            "optional_settings": [part for part in optional if part.size],
+            "optional_settings": [
+                part for part in (settings.aux, settings.parameters) if part.size
+            ],
             "has_base_frame": layout.fixed_root is not None,
         }
 
     def sources(self) -> dict[str, str]:
         """The text of each file, by its path."""
-        tree = self.tree
+        tree, settings = self.tree, self.tree.settings.layout
         context = self.interface | {
-            "sizes": tree.sizes,
-            "messages": abi.messages(),
-            "units": list(self.units.values()),
-            "tables": self._tables(),
-            "quaternions": quaternion_starts(tree),
-            "settings": self._literals(tree.settings.defaults),
+            "banner": self.banner,
+            "messages": {enumerator(s): s.meaning for s in Status if s < Status.SINGULAR},
+            "singular": Status.SINGULAR.meaning,
+            "quantities": list(Quantity),
+            "load_needs": {enumerator(kind): kind.needs for kind in LoadKind},
+            "load_fields": LOAD_FIELDS,
+            "quaternions": self._quaternion_starts(),
+            "settings": settings,
+            "starts": {part: setting_name(part) for part in settings},
+            "defaults": {part: self._literals(part.defaults) for part in settings if part.size},
+            "held_settings": [settings.gravity, settings.base_rotation, settings.base_translation],
             "neutral": self._literals(tree.layout.neutral),
         }
+        target_tables = tree.tables.target_body.buffer, tree.tables.target_offset.buffer
         return {
             f"include/{self.name}.h": render("c/header.h", **context),
             "include/kinegen_abi.h": abi.header(),
             "src/checks.h": render("c/checks.h", **context),
             "src/interface.c": render("c/interface.c", **context),
-            "src/kernels.h": render("c/kernels.h", **context),
-            "src/real.h": render("c/real.h", **context),
-        } | {
-            f"src/{stem}.c": render("c/kernel.c", robot=tree.model.name, units=units)
-            for stem, units in self._files.items()
-        }
+        } | self.code.sources(self.name, self.banner, target_tables)
 
-    def _add(self, program: Program) -> Unit:
-        if program.name not in self.units:
-            callee_work = max((self._add(callee).work for callee in program.callees), default=0)
-            unit = c_function.lay_out(program, callee_work, float32=self.float32)
-            self.units[program.name] = unit
-            self._files.setdefault(program.name.rstrip("_0123456789"), []).append(unit)
-        return self.units[program.name]
-
-    def _tables(self) -> list[_PrintedTable]:
-        used = {"target_body", "target_offset"}.union(*(unit.words for unit in self.units.values()))
-        tables = [*vars(self.tree.tables).values(), LOAD_WEIGHTS]
-        tables += [table for part in self.tree.flexible.values() for table in part.tables]
-        return [self._printed(table) for table in tables if table.name in used]
-
-    def _printed(self, table: Table) -> _PrintedTable:
-        rows = np.atleast_2d(table.values).tolist() if table.values.size else [[0]]
-        text = [self._literals(row) if table.real else list(map(str, row)) for row in rows]
-        return _PrintedTable(table.name, table.summary, "scalar" if table.real else "int", text)
+    def _quaternion_starts(self) -> list[int]:
+        joints, drives = self.tree.layout.independent, self.tree.layout.drives
+        return [drives[j.child].position + j.position_count - 4 for j in joints if j.has_quaternion]
 
     def _literals(self, numbers: Sequence[float]) -> list[str]:
         return [literal(number, float32=self.float32) for number in numbers]

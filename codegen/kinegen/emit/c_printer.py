@@ -2,141 +2,166 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any
 
-import numpy as np
-
+from kinegen.emit.c_spelling import Spelling, enumerator, signed_sum
 from kinegen.emit.names import comment
 from kinegen.program import statements as st
-from kinegen.program.arrays import Array, Loads
-from kinegen.program.statements import Scalar, Symbol
+from kinegen.program.operands import Buffer, LoadList, Span
 
 INDENT = "    "
-_FLOAT32 = np.finfo(np.float32)
+#: The parameter by which a function learns of the iteration that it is called in, or NULL.
+ENCLOSING = "enclosing"
 
 
-def literal(number: float, *, float32: bool = False) -> str:
-    """The shortest text that reads back as the same number."""
-    if math.isinf(number):
-        return "-INFINITY" if number < 0 else "INFINITY"
-    if float32:
-        # Compilers warn of a literal that underflows or overflows.
-        single = np.float32(np.clip(number, -_FLOAT32.max, _FLOAT32.max))
-        return f"{single!s}f" if abs(single) >= _FLOAT32.tiny else "0.0f"
-    return repr(float(number) + 0.0)
+@dataclass(frozen=True)
+class Carried:
+    """What the stopped lanes of an iteration must keep, and where its copy starts in `work`."""
 
-
-@cache
-def can_fail(program: st.Program) -> bool:
-    checks = any(isinstance(statement, st.Require) for statement in st.walk(program.body))
-    return checks or any(map(can_fail, program.callees))
+    buffers: list[Buffer]
+    start: int
 
 
 @dataclass
 class Printer:
-    float32: bool = False
+    spelling: Spelling
+    #: The programs that take `ENCLOSING`.
+    enclosed: Collection[st.Program]
+    #: A pointer to the innermost iteration, unless there cannot be one.
+    iteration: str | None = None
+    carried: dict[st.Iterate, Carried] = field(default_factory=dict)
     #: The argument that gives a callee its working memory.
     work: str = "work"
-    #: Temporaries are numbered afresh, in order, as they are printed.
-    names: dict[Symbol, str] = field(default_factory=dict)
 
     def lines(self, body: list[st.Statement]) -> Iterator[str]:
         for statement in body:
-            yield from self._statement(statement)
-
-    def value(self, value: Scalar) -> str:
-        """A number, a symbol or its negative."""
-        if value.is_Number:
-            return f"KG_REAL({self._literal(value)})"
-        sign, symbol = value.as_coeff_Mul()
-        return ("-" if sign < 0 else "") + self._name(symbol)
+            if isinstance(statement, st.Note):
+                yield from ("", f"/* {comment(statement.text)} */")
+            elif isinstance(statement, st.Switch):
+                yield from self._switch(statement)
+            elif isinstance(statement, st.Iterate):
+                yield from self._iterate(statement)
+            elif isinstance(statement, st.Block):
+                with self.spelling.naming_lookups() as declarations:
+                    opening = self._opening(statement)
+                yield from declarations
+                yield from self._braced(opening, statement.body)
+            else:
+                with self.spelling.naming_lookups() as declarations:
+                    line = self._line(statement)
+                yield from (*declarations, line)
 
     def expression(self, statement: st.Let) -> str:
         if not statement.primitive:
             return self._sum(statement.terms)
-        arguments = [self.value(argument) for argument in statement.call.args]
+        arguments = [self.spelling.value(argument) for argument in statement.call.args]
         if statement.primitive == "reciprocal":
-            return f"{self._literal(1)} / {arguments[0]}"
-        count = 1 if statement.primitive == "sqrt" else None
-        return f"kg_{statement.primitive}({', '.join(arguments[:count])})"
+            return f"{self.spelling.number(1)} / {arguments[0]}"
+        if statement.primitive == "sqrt":  # SymPy holds it as a power.
+            return f"kg_sqrt({arguments[0]})"
+        return f"kg_{statement.primitive}({', '.join(arguments)})"
 
-    def _statement(self, statement: st.Statement) -> Iterator[str]:
+    def _line(self, statement: st.Statement) -> str:
+        spell = self.spelling
         match statement:
-            case st.Let():
-                yield self._define(statement.symbol, self.expression(statement))
-            case st.Read(symbol, array, index):
-                entry = f"{array.name}[{index}]"
-                yield self._define(symbol, f"KG_REAL({entry})" if array.kind == "table" else entry)
-            case st.Write(array, index, value, accumulate):
-                yield f"{array.name}[{index}] {'+=' if accumulate else '='} {self.value(value)};"
-            case st.Require(value, status):
-                yield f"if (!kg_positive({self.value(value)})) return {status};"
+            case st.Let(symbol):
+                expression = self.expression(statement)
+                return f"const real {spell.add_temporary(symbol)} = {expression};"
+            case st.Read(symbol, buffer, index):
+                entry = spell.entry(buffer, index)
+                read = f"KG_REAL({entry})" if buffer.kind == "table" else entry
+                return f"const real {spell.add_temporary(symbol)} = {read};"
+            case st.Write(buffer, index, value, adds):
+                return f"{spell.entry(buffer, index)} {'+=' if adds else '='} {spell.value(value)};"
+            case st.Require(value, status, detail):
+                code = enumerator(status) + (f" + {spell.index(detail)}" if detail != 0 else "")
+                if self.iteration:
+                    return f"KG_TRY(kg_require({self.iteration}, {spell.value(value)}, {code}));"
+                return f"if (!kg_positive({spell.value(value)})) return {code};"
+            case st.Fail(value):
+                return self._fail(spell.value(value))
+            case st.Until(value):
+                return f"if (kg_finish({self.iteration}, {spell.value(value)})) break;"
             case st.Call(program):
                 call = self._call(statement)
-                yield f"KG_TRY({call});" if can_fail(program) else f"{call};"
-            case st.Note(text):
-                yield from ("", f"/* {comment(text)} */")
-            case st.Switch(index, cases):
-                yield f"switch ({index}) {{"
-                for label, case in cases.items():
-                    yield f"case {label}: {next(self._statement(case))} break;"
-                yield from ("default: break;", "}")
-            case st.Block():
-                yield f"{self._opening(statement)} {{"
-                yield from (INDENT + line if line else line for line in self.lines(statement.body))
-                yield "}"
+                return f"KG_TRY({call});" if program.can_fail else f"{call};"
+        raise TypeError(statement)
 
     def _opening(self, block: st.Block) -> str:
-        if isinstance(block, st.Unless):
-            return f"if (!kg_positive({self.value(block.value)}))"
-        return _opening(block)
+        spell = self.spelling.index
+        match block:
+            case st.Loop(counter, start, stop, reverse):
+                i = spell(counter)
+                if reverse:
+                    return f"for (int {i} = {spell(stop - 1)}; {i} >= {spell(start)}; --{i})"
+                return f"for (int {i} = {spell(start)}; {i} < {spell(stop)}; ++{i})"
+            case st.Chain(counter, start, link):
+                i, table = spell(counter), self.spelling.buffer(link)
+                return f"for (int {i} = {spell(start)}; {i} >= 0; {i} = {table}[{i}])"
+            case st.When(left, comparison, right):
+                return f"if ({spell(left)} {comparison} {spell(right)})"
+            case st.Unless(value):
+                return f"if (!kg_positive({self.spelling.value(value)}))"
+        raise TypeError(block)
 
-    def _define(self, symbol: Symbol, value: str) -> str:
-        self.names[symbol] = f"t{len(self.names)}"
-        return f"const real {self.names[symbol]} = {value};"
+    def _braced(self, opening: str, body: list[st.Statement]) -> Iterator[str]:
+        with self.spelling.block():
+            lines = [INDENT + line if line else line for line in self.lines(body)]
+        yield f"{opening} {{"
+        yield from (line for number, line in enumerate(lines) if number or line)
+        yield "}"
+
+    def _switch(self, switch: st.Switch) -> Iterator[str]:
+        yield f"switch ({self.spelling.index(switch.index)}) {{"
+        for label, call in switch.cases.items():
+            yield f"case {label}: {self._line(call)} break;"
+        yield from ("default: break;", "}")
+
+    def _iterate(self, block: st.Iterate) -> Iterator[str]:
+        """templates/c/iteration.h has the functions."""
+        spell, carried, outer = self.spelling, self.carried[block], self.iteration
+        name, arrays, i = spell.reserve("iteration"), "NULL", spell.index(block.counter)
+        if carried.buffers:
+            arrays = spell.reserve("carried")
+            entries = (f"{{{spell.buffer(buffer)}, {buffer.size}}}" for buffer in carried.buffers)
+            yield f"const kg_array {arrays}[] = {{{', '.join(entries)}}};"
+        memory = f"{arrays}, {len(carried.buffers)}, work + {carried.start}"
+        arguments = outer or "NULL", memory, enumerator(block.exhausted)
+        yield f"kg_iteration {name} = kg_begin({', '.join(arguments)});"
+        undoes = block.status is not None and st.can_fail(block.body)
+        proceeds = f"{'kg_checkpoint' if undoes else 'kg_is_running'}(&{name})"
+        self.iteration = f"&{name}"
+        opening = f"for (int {i} = 0; {i} < {spell.index(block.limit)} && {proceeds}; ++{i})"
+        yield from self._braced(opening, block.body)
+        self.iteration = outer
+        if block.status is not None:
+            yield f"{spell.entry(block.status.buffer, block.status.offset)} = kg_end(&{name});"
+        else:
+            yield self._fail(f"kg_end(&{name})") if st.can_fail([block]) else f"kg_end(&{name});"
+
+    def _fail(self, status: str) -> str:
+        return f"KG_TRY(kg_fail({self.iteration or 'NULL'}, {status}));"
 
     def _sum(self, terms: tuple[st.Term, ...]) -> str:
         # Plain addends go first, so that each product after them is one fused multiply-add.
         ordered = sorted(terms, key=lambda term: len(term[1]) + (abs(term[0]) != 1) > 1)
         if ordered[0][0] < 0 and len(ordered) > 1 and ordered[1][0] > 0:
-            ordered[:2] = ordered[1::-1]
-        text = ""
-        for weight, factors in ordered:
-            scale = [self._literal(abs(weight))] if abs(weight) != 1 or not factors else []
-            text += (" - " if weight < 0 else " + ") + " * ".join(
-                [*scale, *map(self._name, factors)]
-            )
-        return ("-" if text[1] == "-" else "") + text[3:]
+            ordered[0], ordered[1] = ordered[1], ordered[0]
+        return signed_sum((term[0], self._product(term)) for term in ordered)
+
+    def _product(self, term: st.Term) -> str:
+        weight, factors = term
+        scale = [self.spelling.number(abs(weight))] if abs(weight) != 1 or not factors else []
+        return " * ".join([*scale, *map(self.spelling.operand, factors)])
 
     def _call(self, call: st.Call) -> str:
-        arguments = [*map(_argument, call.arguments), self.work]
+        arguments = [*map(self._argument, call.arguments), self.work]
+        if call.program in self.enclosed:
+            arguments.append(self.iteration or "NULL")
         return f"KERNEL({call.program.name})({', '.join(arguments)})"
 
-    def _name(self, symbol: Symbol) -> str:
-        return self.names.get(symbol) or str(symbol.name)
-
-    def _literal(self, number: Scalar) -> str:
-        return literal(float(number), float32=self.float32)
-
-
-def _argument(value: Any) -> str:
-    if isinstance(value, Array):
-        return value.name if value.offset == 0 else f"{value.name} + {value.offset}"
-    return "loads, load_count" if isinstance(value, Loads) else str(value)
-
-
-def _opening(block: st.Block) -> str:
-    match block:
-        case st.Loop(i, start, stop, reverse=False):
-            return f"for (int {i} = {start}; {i} < {stop}; ++{i})"
-        case st.Loop(i, start, stop):
-            return f"for (int {i} = {stop - 1}; {i} >= {start}; --{i})"
-        case st.Chain(i, start, link):
-            return f"for (int {i} = {start}; {i} >= 0; {i} = {link.name}[{i}])"
-        case st.When(left, comparison, right):
-            return f"if ({left} {comparison} {right})"
-    raise TypeError(block)
+    def _argument(self, value: st.Argument) -> str:
+        if isinstance(value, Span):
+            return self.spelling.pointer(value)
+        return "loads, load_count" if isinstance(value, LoadList) else self.spelling.index(value)

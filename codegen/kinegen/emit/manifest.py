@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from kinegen.derive.kernels.catalog import Kernel
 from kinegen.derive.tree.tables import flat_pose
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit.c_function import Unit
+from kinegen.emit.c_library import CLibrary
 from kinegen.emit.outlines import outline
 from kinegen.model.items.assembly import PermanentLoad
 from kinegen.model.items.connectors import Pair
@@ -17,11 +19,11 @@ from kinegen.model.parameters import within
 from kinegen.model.records import GROUND, Joint, Link
 from kinegen.program.statements import Program
 from kinegen_runtime.loader import FORMAT
+from kinegen_runtime.package.signature import Parameter, Role
 
 
-def manifest(
-    tree: Tree, features: Sequence[str], kernels: Sequence[Program], units: Mapping[str, Unit]
-) -> dict[str, Any]:
+def manifest(library: CLibrary, features: Sequence[str]) -> dict[str, Any]:
+    tree = library.tree
     layout = tree.layout
     return {
         "format": FORMAT,
@@ -29,7 +31,7 @@ def manifest(
         "fingerprint": tree.model.fingerprint,
         "features": list(features),
         "has_base_frame": layout.fixed_root is not None,
-        "settings": tree.settings.defaults,
+        "settings": tree.settings.layout.defaults,
         "joints": [joint_record(joint) | _drive(tree, joint) for joint in layout.independent],
         "moving_links": layout.moving_links,
         "aux_count": tree.sizes["aux"],
@@ -60,13 +62,8 @@ def manifest(
             }
             for name, frame in tree.targets.items()
         ],
-        "kernels": [_kernel(tree, program, units[program.name]) for program in kernels],
+        "kernels": [_kernel(tree, k, p, library.code.units[p]) for k, p in library.kernels.items()],
     }
-
-
-def quaternion_starts(tree: Tree) -> list[int]:
-    joints, drives = tree.layout.independent, tree.layout.drives
-    return [drives[j.child].position + j.position_count - 4 for j in joints if j.has_quaternion]
 
 
 def joint_record(joint: Joint) -> dict[str, Any]:
@@ -137,12 +134,17 @@ def _drive(tree: Tree, joint: Joint) -> dict[str, float]:
     }
 
 
-def _kernel(tree: Tree, program: Program, unit: Unit) -> dict[str, Any]:
+def _kind(parameter: Parameter) -> str:
+    kinds = {Role.BODY: "index", Role.LOADS: "loads"}
+    return kinds.get(parameter.role, "output" if parameter.is_output else "input")
+
+
+def _kernel(tree: Tree, kernel: Kernel, program: Program, unit: Unit) -> dict[str, Any]:
     return {
-        "name": program.name,
-        "parameters": [[p.name, p.kind, p.shape] for p in program.parameters],
+        "name": "_".join(map(str, (kernel.family, *kernel.variant))),
+        "parameters": [[p.name, _kind(p), p.shape] for p in program.parameters],
         "work": unit.work,
         "operations": unit.operations,
         # Items bring square roots and users' formulas, and parameters can be anything.
-        "partial": bool(tree.assembly.items or tree.parameters),
+        "partial": bool(tree.assembly.items or tree.parameters or tree.flexible),
     }

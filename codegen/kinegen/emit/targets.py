@@ -4,40 +4,42 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from kinegen.derive.kernels.catalog import Kernel
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit import names
-
-#: The quantities that a public function can need of a target.
-QUANTITIES = ("position", "orientation", "mass", "coordinate")
+from kinegen_runtime.package.abi import Quantity
 
 
 @dataclass(frozen=True)
 class Target:
     id: int
     name: str
-    #: Such as LINK_TOOL or MARKER_TIP.
-    constant: str
+    is_link: bool
+    #: The name as an identifier, such as TOOL.
+    word: str
+    #: Each `Quantity` that a public function can need of it.
     provides: list[str]
+
+    @property
+    def constant(self) -> str:
+        return f"{'LINK' if self.is_link else 'MARKER'}_{self.word}"
 
 
 def targets(tree: Tree) -> list[Target]:
-    constants = names.identifiers(tree.targets)
+    words = names.identifiers(tree.targets)
     return [
         Target(
             i,
             name,
-            f"{'LINK' if name in tree.layout.links else 'MARKER'}_{constants[i]}",
-            [quantity for quantity in QUANTITIES if quantity in tree.provides[name]],
+            name in tree.layout.links,
+            words[i],
+            [quantity.word for quantity in Quantity.among(tree.provides[name])],
         )
         for i, name in enumerate(tree.targets)
     ]
 
 
-def function_name(kernel: str, known: list[Target]) -> str:
-    """A kernel's public name: its own, but with a marker's name in place of its id."""
-    stem, _, ending = kernel.rpartition("_")
-    if ending.isdigit() and int(ending) < len(known):
-        kind, _, marker = known[int(ending)].constant.lower().partition("_")
-        if kind == "marker":
-            return f"{stem}_{marker}"
-    return kernel
+def function_name(kernel: Kernel, known: list[Target]) -> str:
+    """A kernel's public name: its family and its variant, with a marker's name for its id."""
+    variant = (known[x].word.lower() if isinstance(x, int) else x for x in kernel.variant)
+    return "_".join((kernel.family, *variant))

@@ -8,6 +8,7 @@ import numpy as np
 
 from kinegen.build.progress import steps
 from kinegen.derive.dynamics.constrained import project_state
+from kinegen.derive.kernels.catalog import Kernel
 from kinegen.emit.c_interface import Entry
 from kinegen.emit.c_library import CLibrary
 from kinegen.export.host import HostLibrary, Result
@@ -50,7 +51,7 @@ def measure(library: CLibrary) -> list[Measurement]:
     tree, float32 = library.tree, library.float32
     kernels = list(library.kernels)
     if tree.constraint_rows:
-        kernels = list(dict.fromkeys([*kernels, project_state.program(tree)]))
+        kernels = list(dict.fromkeys([*kernels, Kernel.of(project_state)]))
     reference = CLibrary(tree, library.name, kernels)
     double, single = HostLibrary(reference), HostLibrary(library) if float32 else None
     samples = [Sample(library, i) for i in range(_FLOAT32_STATES if float32 else _DOUBLE_STATES)]

@@ -43,7 +43,7 @@ class HostLibrary:
             [("id", np.intc), ("wrench", real, 6), ("kind", np.intc), ("point", real, 3)],
             align=True,
         )
-        self._defaults = library.tree.settings.defaults[:15]
+        self._defaults = library.tree.settings.layout.defaults[:15]
 
     def call(
         self, entry: Entry, sample: Sample, change: Callable[[Array], Array] = lambda x: x

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 
 from kinegen.build.progress import steps
-from kinegen.derive.kernels.catalog import named_derivations
-from kinegen.derive.tree.signatures import KERNELS
+from kinegen.derive.kernels import catalog
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit.c_library import CLibrary
 from kinegen.emit.render import as_json, render
@@ -15,7 +14,6 @@ from kinegen.emit.targets import function_name, targets
 from kinegen.export import cpp, rust, self_test
 from kinegen.export.accuracy import measure
 from kinegen.model.builder import BaseModel
-from kinegen.program.statements import Program
 from kinegen_runtime.errors import suggestion
 from kinegen_runtime.loader import MANIFEST
 
@@ -42,7 +40,8 @@ def export_sources(
 ) -> dict[str, str]:
     """The text of each file, by its path."""
     tree = Tree(model)
-    library = CLibrary(tree, name, _derive(tree, features, functions), float32=float32)
+    kernels = steps(_chosen(tree, features, functions), "deriving")
+    library = CLibrary(tree, name, kernels, float32=float32)
     measurements = measure(library)
     errors = [error for measured in measurements for error in measured.errors] if float32 else []
 
@@ -82,29 +81,29 @@ def export_sources(
     return files
 
 
-def _derive(
+def _chosen(
     tree: Tree, features: Sequence[str], functions: Collection[str] | None
-) -> list[Program]:
+) -> list[catalog.Kernel]:
     offered = _offered(tree, features)
     if functions is not None and not functions:
         raise ValueError("functions is empty: name at least one, or leave it out for all")
     for function in functions or ():
         if function not in offered:
             raise ValueError(_missing(tree, function, offered))
-    chosen = [d for function, d in offered.items() if functions is None or function in functions]
-    return [derive() for derive in steps(chosen, "deriving")]
+    return [k for function, k in offered.items() if functions is None or function in functions]
 
 
-def _offered(tree: Tree, features: Sequence[str]) -> dict[str, Callable[[], Program]]:
-    """The derivations, by the names of their public functions."""
+def _offered(tree: Tree, features: Sequence[str]) -> dict[str, catalog.Kernel]:
+    """The kernels, by the names of their public functions."""
     known = targets(tree)
-    return {function_name(k, known): d for k, d in named_derivations(tree, features).items()}
+    return {function_name(kernel, known): kernel for kernel in catalog.kernels(tree, features)}
 
 
 def _missing(tree: Tree, function: str, offered: Collection[str]) -> str:
-    for feature in {kernel.feature for kernel in KERNELS}:
-        if feature and function in _offered(tree, [feature]):
-            return f'the function "{function}" needs the feature "{feature}"'
+    known = targets(tree)
+    for kernel in catalog.every_kernel(tree):
+        if function_name(kernel, known) == function:
+            return f'the function "{function}" needs the feature "{kernel.feature}"'
     return (
         f'this robot has no function "{function}".{suggestion(function, offered)} '
         f"It has {', '.join(offered)}."

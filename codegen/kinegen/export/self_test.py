@@ -7,7 +7,7 @@ from typing import Any
 
 from kinegen.emit.c_interface import STACK_WORK, Argument, Entry
 from kinegen.emit.c_library import CLibrary
-from kinegen.emit.c_printer import literal
+from kinegen.emit.c_spelling import literal
 from kinegen.export.accuracy import Measurement
 from kinegen.export.samples import Array, Sample
 

@@ -1,5 +1,6 @@
-"""Programs: SymPy expressions bound to names, with loops, calls and tables around them.
+"""Programs: SymPy expressions bound to temporaries, with loops, calls and tables around them.
 
 A derivation is ordinary Python that runs once, over symbols. What it binds with `let` and writes
-to arrays becomes a `Program`, which `emit` prints. Nothing here knows mechanics or C.
+to arrays becomes a `Program`. A back end needs only `statements` and `operands` to walk one.
+Nothing here knows mechanics or C.
 """

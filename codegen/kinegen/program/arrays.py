@@ -4,32 +4,39 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-import sympy as sp
 from numpy.typing import ArrayLike
 
 from kinegen.program import statements as st
+from kinegen.program.operands import (
+    Buffer,
+    Constants,
+    Entry,
+    Index,
+    LoadCount,
+    LoadEntry,
+    LoadList,
+    Lookup,
+    Scalar,
+    Span,
+)
 from kinegen.program.recorder import current, let, loop
-from kinegen.program.statements import Index, Scalar
+from kinegen_runtime.package.abi import LOAD_FIELDS
 
 #: Copies and fills longer than this are loops.
 _UNROLLED = 16
+_LOAD_FIELDS = {field.name: field for field in LOAD_FIELDS}
 
 
-@dataclass(frozen=True)
-class Array:
+class Array(Span):
     """A row-major array of real numbers, or a part of one.
 
     Indexing a vector reads a value, indexing a matrix gives a row, and slicing gives a part.
     """
-
-    name: str
-    shape: tuple[int, ...]
-    kind: Literal["input", "output", "scratch", "table"]
-    offset: Index = 0
 
     @property
     def size(self) -> int:
@@ -50,15 +57,12 @@ class Array:
         position = self.offset + index * stride
         if len(self.shape) > 1:
             return replace(self, shape=self.shape[1:], offset=position)
-        recorder = current.get()
-        if self.kind == "input":
-            return recorder.symbol(f"{self.name}[{position}]")
-        statement = st.Read(recorder.symbol(), self, position)
-        recorder.body.append(statement)
-        return statement.symbol
+        if self.buffer.kind == "input":
+            return current.get().input(Entry(self.buffer, position))
+        return current.get().read(self.buffer, position)
 
     def __setitem__(self, index: Index, value: Scalar) -> None:
-        current.get().body.append(st.Write(self, self.offset + index, let(value)))
+        current.get().body.append(st.Write(self.buffer, self.offset + index, let(value)))
 
     def reshaped(self, *shape: int) -> Array:
         return replace(self, shape=shape)
@@ -69,7 +73,8 @@ class Array:
 
     def add_at(self, index: Index, value: Scalar) -> None:
         if (value := let(value)) != 0:
-            current.get().body.append(st.Write(self, self.offset + index, value, accumulate=True))
+            write = st.Write(self.buffer, self.offset + index, value, accumulate=True)
+            current.get().body.append(write)
 
     def write(self, values: Iterable[Scalar]) -> None:
         for index, value in zip(range(self.size), list(values), strict=True):
@@ -99,11 +104,9 @@ def each(count: int) -> Iterator[Index]:
 
 def scratch(name: str, *shape: int) -> Array:
     """Working memory, which holds nothing in particular until it is written."""
-    program = current.get().program
-    taken = {array.name for array in program.scratch} | {p.name for p in program.parameters}
-    unique = name if name not in taken else f"{name}_{len(taken)}"
-    program.scratch.append(Array(unique, shape, "scratch"))
-    return program.scratch[-1]
+    buffer = Buffer(name, math.prod(shape), "scratch")
+    current.get().program.scratch.append(buffer)
+    return Array(buffer, shape)
 
 
 def stored(name: str, values: Iterable[Scalar]) -> Array:
@@ -128,37 +131,45 @@ def zeros(name: str, *shape: int) -> Array:
 
 
 class Table:
-    """Constants of one model: integers to index with, or rows of real numbers."""
+    """Constants of one model: rows of real numbers, or integers that `noun` says the meaning of."""
 
-    def __init__(self, name: str, summary: str, values: ArrayLike, *, real: bool = False) -> None:
-        self.name, self.summary, self.real = name, summary, real
-        self.values = np.array(values, dtype=float if real else int)
+    def __init__(self, name: str, summary: str, values: ArrayLike, *, noun: str = "") -> None:
+        self.values = np.array(values, dtype=int if noun else float)
+        self.buffer = Constants(
+            name, self.values.size, "table", summary=summary, values=self.values, noun=noun
+        )
 
     def __getitem__(self, index: Index) -> Any:
-        if self.real:
-            return Array(self.name, self.values.shape, "table")[index]
-        if isinstance(index, int):
-            return int(self.values[index])
-        return sp.Symbol(f"{self.name}[{index}]")
+        if self.buffer.is_real:
+            return Array(self.buffer, self.values.shape)[index]
+        return int(self.values[index]) if isinstance(index, int) else Lookup(self.buffer, index)
 
 
-@dataclass(frozen=True)
+@contextmanager
+def chain(start: Index, link: Table) -> Iterator[Index]:
+    """A loop over start, link[start], link[link[start]], ... that ends at a negative entry."""
+    recorder = current.get()
+    block = st.Chain(recorder.counter(), start, link.buffer)
+    with recorder.inside(block):
+        yield block.counter
+
+
 class Load:
-    """One of the caller's loads. `runtime/kinegen_runtime/abi.h` describes the fields."""
+    """One of the caller's loads. It has each of `LOAD_FIELDS` as an attribute."""
 
-    target: Index
-    kind: Index
-    torque: Array
-    force: Array
-    point: Array
+    def __init__(self, index: Index) -> None:
+        self._index = index
+
+    def __getattr__(self, name: str) -> Any:
+        if not (field := _LOAD_FIELDS.get(name)):
+            raise AttributeError(name)
+        if field.size is None:
+            return LoadEntry(self._index, field, None)
+        return [current.get().input(LoadEntry(self._index, field, n)) for n in range(field.size)]
 
 
-class Loads:
-    """The loads that a caller passes."""
-
-    count = sp.Symbol("load_count")
+class Loads(LoadList):
+    count = LoadCount()
 
     def __getitem__(self, index: Index) -> Load:
-        load = f"loads[{index}]"
-        vectors = (Array(f"{load}.{name}", (3,), "input") for name in ("torque", "force", "point"))
-        return Load(sp.Symbol(f"{load}.link_id"), sp.Symbol(f"{load}.kind"), *vectors)
+        return Load(index)

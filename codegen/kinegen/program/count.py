@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from kinegen.program import statements as st
+from kinegen.program.operands import Index, LoadCount
 
 
 def operation_count(program: st.Program) -> int:
     """Additions, multiplications and function calls in one call without loads.
 
-    A switch counts as its dearest case, and a loop of varying length as one pass.
+    A switch counts as its dearest case, a loop of varying length as one pass, and an iteration
+    as if it reached its limit.
     """
     return _count(program.body)
 
@@ -32,9 +34,14 @@ def _cost(statement: st.Statement) -> int:
     if isinstance(statement, st.Switch):
         return max(map(_cost, statement.cases.values()), default=0)
     if isinstance(statement, st.When):
-        is_loaded = str(statement.left) == "load_count" and statement.comparison == "!="
+        is_loaded = isinstance(statement.left, LoadCount) and statement.comparison == "!="
         return 0 if is_loaded else _count(statement.body)
+    if isinstance(statement, st.Iterate):
+        return _repeated(statement.limit, statement.body)
     if isinstance(statement, st.Loop):
-        passes = statement.stop - statement.start
-        return (passes if isinstance(passes, int) else 1) * _count(statement.body)
+        return _repeated(statement.stop - statement.start, statement.body)
     return _count(statement.body) if isinstance(statement, st.Block) else 0
+
+
+def _repeated(passes: Index, body: list[st.Statement]) -> int:
+    return (passes if isinstance(passes, int) else 1) * _count(body)

@@ -2,75 +2,135 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
 
 from kinegen.program import statements as st
-from kinegen.program.arrays import Array
+from kinegen.program.arrays import Array, zeros
+from kinegen.program.operands import Buffer, Entry, Span
 from kinegen.program.optimize import optimized
 from kinegen.program.recorder import Recorder, current, let
 from kinegen.program.routine import Subject
 from kinegen.program.tangent import Tangent
-
-
-def rate_of(array: Array) -> Array:
-    return replace(array, name=f"d_{array.name}")
+from kinegen_runtime import BuildError
+from kinegen_runtime.package.signature import Parameter
 
 
 def linearized(subject: Subject, program: st.Program) -> st.Program:
     """A program that also takes a rate for each array, after the others. Loads are constant."""
     if (linearized, program) not in subject.programs:
-        arrays = [p for p in program.parameters if p.kind in ("input", "output")]
-        result = st.Program(
-            f"linearized_{program.name}",
-            f"As {program.name}, with the rate d_x of each array x.",
-            (*program.parameters, *(replace(p, name=f"d_{p.name}") for p in arrays)),
-            scratch=[*program.scratch, *map(rate_of, program.scratch)],
-        )
-        with Recorder(result, prefix="u").active():
-            _Replay(subject, {p.name for p in arrays}).statements(program.body)
-        subject.programs[linearized, program] = optimized(result)
+        subject.programs[linearized, program] = optimized(_linearize(subject, program))
     return subject.programs[linearized, program]
+
+
+def _linearize(subject: Subject, program: st.Program) -> st.Program:
+    rates, arguments = Differential(subject, program.order + 1), dict(program.arguments)
+    for parameter, argument in program.arguments.items():
+        if isinstance(argument, Span):
+            rate = rates(argument)
+            declared = Parameter(rate.buffer.name, shape=parameter.shape)
+            arguments[replace(declared, is_output=parameter.is_output)] = rate
+    summary = f"As {program.name}, with the rate {rates.prefix}x of each array x."
+    routine = f"linearized_{program.routine}"
+    result = st.Program(routine, program.fixed, summary, arguments, order=program.order + 1)
+    bound = (s.symbol.number for s in st.walk(program.body) if isinstance(s, st.Let | st.Read))
+    with Recorder(result, first_temporary=max(bound, default=-1) + 1).active():
+        if program.derivative_rule:
+            program.derivative_rule(rates)
+        else:
+            _Replay(program, rates).statements(program.body)
+    return result
+
+
+class Differential:
+    """The rates of the arrays of the program being linearized. Derivative rules name it `d`."""
+
+    def __init__(self, subject: Subject, order: int) -> None:
+        self.subject, self.prefix = subject, "d_" if order == 1 else f"d{order}_"
+        self._buffers: dict[Buffer, Buffer] = {}
+
+    def __call__(self, array: Span) -> Array:
+        """That of an argument, a setting or scratch. The last holds nothing until it is written."""
+        return Array(self.of_buffer(array.buffer), array.shape, array.offset)
+
+    def of_buffer(self, buffer: Buffer) -> Buffer:
+        if buffer not in self._buffers:
+            self._buffers[buffer] = replace(buffer, name=self.prefix + buffer.name)
+            if buffer.kind == "scratch":
+                current.get().program.scratch.append(self._buffers[buffer])
+        return self._buffers[buffer]
+
+    def through(self, call: st.Call, *, holding: Collection[Span] = ()) -> None:
+        """Record a call that also gives its outputs their rates, `holding` some inputs constant."""
+        current.get().body.append(self.linearized_call(call, holding))
+
+    def linearized_call(self, call: st.Call, holding: Collection[Span] = ()) -> st.Call:
+        rates = []
+        for parameter, array in zip(call.program.parameters, call.arguments, strict=True):
+            if not isinstance(array, Span):
+                continue
+            if array in holding:
+                rates.append(zeros("no_rate", *array.shape))
+            elif parameter.is_output or array.buffer in self._buffers:
+                rates.append(self(array))
+            else:
+                raise TypeError(f"{array.buffer.name} has no rate: write one, or hold it constant")
+        return st.Call(linearized(self.subject, call.program), (*call.arguments, *rates))
 
 
 class _Replay:
     """Records each statement again, followed by its derivative."""
 
-    def __init__(self, subject: Subject, arrays: set[str]) -> None:
-        self.subject, self.arrays = subject, arrays
+    def __init__(self, program: st.Program, d: Differential) -> None:
+        self.program, self.d = program, d
         self.recorder, self.rate = current.get(), Tangent({})
+        self.recorder.program.scratch.extend(program.scratch)
+        for buffer in program.scratch:
+            d.of_buffer(buffer)
 
     def statements(self, body: list[st.Statement]) -> None:
         for statement in body:
-            if isinstance(statement, st.Block):
-                with self.recorder.inside(replace(statement, body=[])):
-                    self.statements(statement.body)
+            if isinstance(statement, st.Iterate):
+                self._iteration(statement)
+            elif isinstance(statement, st.Block):
+                self._block(statement)
             elif isinstance(statement, st.Call):
-                self.recorder.body.append(self._call(statement))
+                self.d.through(statement)
             elif isinstance(statement, st.Switch):
-                cases = {label: self._call(call) for label, call in statement.cases.items()}
+                cases = {n: self.d.linearized_call(call) for n, call in statement.cases.items()}
                 self.recorder.body.append(st.Switch(statement.index, cases))
             else:
                 self._simple(statement)
 
+    def _block(self, block: st.Block) -> None:
+        with self.recorder.inside(replace(block, body=[])):
+            self.statements(block.body)
+
+    def _iteration(self, iteration: st.Iterate) -> None:
+        # Values can converge before their rates do: from a solution, no pass changes either.
+        converges = any(isinstance(statement, st.Until) for statement in iteration.body)
+        if converges and iteration.exact_derivatives < 1:
+            raise BuildError(
+                f"{self.program.name} cannot be differentiated: it iterates to convergence, and "
+                "its passes do not give a derivative of this order. Give it a derivative rule"
+            )
+        self._block(replace(iteration, exact_derivatives=max(iteration.exact_derivatives - 1, 0)))
+        if iteration.status is not None:
+            self.d(iteration.status)[0] = 0
+
     def _simple(self, statement: st.Statement) -> None:
-        recorder = self.recorder
-        for symbol in st.operands(statement):
-            if symbol not in recorder.age:
-                recorder.symbol(symbol.name)
-                if symbol.name.partition("[")[0] in self.arrays:
-                    self.rate.seed(symbol, recorder.symbol(f"d_{symbol.name}"))
+        recorder, d = self.recorder, self.d
+        for operand in st.operands(statement):
+            if operand not in recorder.age:
+                recorder.input(operand)
+                if isinstance(operand, Entry):
+                    rate = Entry(d.of_buffer(operand.buffer), operand.index)
+                    self.rate.seed(operand, recorder.input(rate))
         recorder.adopt(statement)
         match statement:
             case st.Let(symbol):
                 self.rate(symbol)
-            case st.Read(symbol, array, index) if array.kind != "table":
-                read = st.Read(recorder.symbol(), rate_of(array), index)
-                recorder.adopt(read)
-                self.rate.seed(symbol, read.symbol)
-            case st.Write(array, index, value, accumulate):
-                recorder.adopt(st.Write(rate_of(array), index, let(self.rate(value)), accumulate))
-
-    def _call(self, call: st.Call) -> st.Call:
-        rates: list[Any] = [rate_of(x) for x in call.arguments if isinstance(x, Array)]
-        return st.Call(linearized(self.subject, call.program), (*call.arguments, *rates))
+            case st.Read(symbol, buffer, index) if buffer.kind != "table":
+                self.rate.seed(symbol, recorder.read(d.of_buffer(buffer), index))
+            case st.Write(buffer, index, value, adds):
+                recorder.adopt(st.Write(d.of_buffer(buffer), index, let(self.rate(value)), adds))

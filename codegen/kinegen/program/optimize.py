@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 
 from kinegen.program import statements as st
-from kinegen.program.statements import Statement, Symbol
+from kinegen.program.operands import Symbol
+from kinegen.program.statements import Statement
 
 
 def optimized(program: st.Program) -> st.Program:
-    program.body = _early_effects(pruned(program.body, set()))
-    return program
+    return replace(program, body=_early_effects(pruned(program.body, set())))
 
 
 def pruned(body: list[Statement], needed: set[Symbol]) -> list[Statement]:
@@ -23,8 +24,8 @@ def pruned(body: list[Statement], needed: set[Symbol]) -> list[Statement]:
             continue
         if isinstance(statement, st.Block):
             never = isinstance(statement, st.Loop) and statement.start == statement.stop
-            statement.body = [] if never else pruned(statement.body, needed)
-            if not statement.body:
+            statement = replace(statement, body=[] if never else pruned(statement.body, needed))
+            if not statement.body and not isinstance(statement, st.Iterate):
                 continue
         needed.update(st.operands(statement))
         kept.append(statement)
@@ -43,7 +44,7 @@ def _early_effects(body: list[Statement]) -> list[Statement]:
         if isinstance(statement, st.Require):
             subject: object = st.Require
         elif isinstance(statement, st.Write) and isinstance(statement.index, int):
-            subject = (statement.array.name, statement.index)
+            subject = (statement.buffer, statement.index)
         else:
             after[line].append(statement)
             if isinstance(statement, st.Let):

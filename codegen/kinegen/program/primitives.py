@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sympy as sp
 
-from kinegen.program.statements import Scalar
+from kinegen.program.operands import Scalar
 from kinegen_runtime import ModelError
 
 

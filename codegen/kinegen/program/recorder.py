@@ -6,38 +6,55 @@ from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import sympy as sp
 
 from kinegen.program import statements as st
+from kinegen.program.operands import (
+    Buffer,
+    Counter,
+    Index,
+    RoundOff,
+    Scalar,
+    Symbol,
+    Temporary,
+    constant,
+)
 from kinegen.program.primitives import PRIMITIVES, rewritten
-from kinegen.program.statements import Index, Scalar, Symbol, Term, constant
-
-if TYPE_CHECKING:
-    from kinegen.program.arrays import Table
+from kinegen.program.statements import Term
+from kinegen_runtime.package.abi import Status
 
 
 class Recorder:
     """The state of the program being derived."""
 
-    def __init__(self, program: st.Program, prefix: str = "t") -> None:
-        self.program, self._prefix = program, prefix
+    def __init__(self, program: st.Program, first_temporary: int = 0) -> None:
+        self.program, self._first_temporary = program, first_temporary
         self.body = program.body
+        #: The blocks that are open, outermost first.
+        self.blocks: list[st.Block] = []
         self.definitions: dict[Symbol, st.Let] = {}
-        #: When each symbol was first met, which orders terms the same way in every run.
+        #: When each operand was first met, which orders terms the same way in every run.
         self.age: dict[Symbol, int] = {}
-        #: Values that stand in for inputs, by the inputs' names.
-        self.given: dict[str, Scalar] = {}
+        #: Values that stand in for inputs.
+        self.given: dict[Symbol, Scalar] = {}
         self._known: ChainMap[object, Scalar] = ChainMap()
-        self._depth = 0
 
-    def symbol(self, name: str | None = None) -> Symbol:
-        """A new temporary, or the named input."""
-        if name in self.given:
-            return self.given[name]
-        symbol = sp.Symbol(name or f"{self._prefix}{len(self.age)}")
-        self.age.setdefault(symbol, len(self.age) if name is None else -1 - len(self.age))
+    def temporary(self) -> Symbol:
+        symbol = Temporary(self._first_temporary + len(self.age))
+        self.age[symbol] = len(self.age)
+        return symbol
+
+    def input(self, operand: Symbol) -> Scalar:
+        """Admit a real operand that no statement binds."""
+        if operand in self.given:
+            return self.given[operand]
+        self.age.setdefault(operand, -1 - len(self.age))
+        return operand
+
+    def read(self, buffer: Buffer, index: Index) -> Symbol:
+        self.body.append(st.Read(symbol := self.temporary(), buffer, index))
         return symbol
 
     @contextmanager
@@ -75,13 +92,13 @@ class Recorder:
         outer, self.body = self.body, block.body
         outer.append(block)
         self._known = self._known.new_child()
-        self._depth += hasattr(block, "counter")
+        self.blocks.append(block)
         yield
-        self._depth -= hasattr(block, "counter")
+        self.blocks.pop()
         self.body, self._known = outer, self._known.parents
 
     def counter(self) -> Symbol:
-        return sp.Symbol("ijklmnop"[self._depth])
+        return Counter(sum(isinstance(block, st.Repeat) for block in self.blocks))
 
     def _sum(self, value: Scalar) -> Scalar:
         collected: dict[tuple[Symbol, ...], float] = {}
@@ -97,7 +114,7 @@ class Recorder:
             return -negated
         if (key := tuple(terms)) not in self._known:
             operands = tuple(dict.fromkeys(factor for _, factors in terms for factor in factors))
-            self._known[key] = self._bind(st.Let(self.symbol(), operands, key))
+            self._known[key] = self._bind(st.Let(self.temporary(), operands, key))
         return self._known[key]
 
     def _term(self, term: Scalar) -> Term:
@@ -129,7 +146,7 @@ class Recorder:
         value = value.func(*arguments, evaluate=False)
         if (key := (name, *arguments)) not in self._known:
             operands = tuple(sorted(value.free_symbols, key=self.age.__getitem__))
-            self._known[key] = self._bind(st.Let(self.symbol(), operands, (), name, value))
+            self._known[key] = self._bind(st.Let(self.temporary(), operands, (), name, value))
         return self._known[key]
 
     def _bind(self, statement: st.Let) -> Symbol:
@@ -156,11 +173,16 @@ def note(text: str) -> None:
     current.get().body.append(st.Note(text))
 
 
-def require(positive: Scalar, status: Index) -> None:
-    """Have the program stop with a status unless the value is positive."""
+def round_off() -> Scalar:
+    """The relative size of round-off, in whatever precision the program is compiled."""
+    return current.get().input(RoundOff())
+
+
+def require(positive: Scalar, status: Status, detail: Index = 0) -> None:
+    """Fail with `status + detail` unless the value is positive."""
     value = let(positive)
     if not (value.is_Number and value > 0):
-        current.get().body.append(st.Require(value, status))
+        current.get().body.append(st.Require(value, status, detail))
 
 
 @contextmanager
@@ -173,15 +195,6 @@ def loop(start: Index, stop: Index, *, reverse: bool = False) -> Iterator[Index]
 
 
 @contextmanager
-def chain(start: Index, link: Table) -> Iterator[Index]:
-    """A loop over start, link[start], link[link[start]], ... that ends at a negative entry."""
-    recorder = current.get()
-    block = st.Chain(recorder.counter(), start, link)
-    with recorder.inside(block):
-        yield block.counter
-
-
-@contextmanager
 def when(left: Index, comparison: Literal["==", "!=", ">="], right: Index) -> Iterator[None]:
     with current.get().inside(st.When(left, comparison, right)):
         yield
@@ -189,5 +202,6 @@ def when(left: Index, comparison: Literal["==", "!=", ">="], right: Index) -> It
 
 @contextmanager
 def unless(positive: Scalar) -> Iterator[None]:
+    """A shortcut past a body that changes nothing where the value is positive."""
     with current.get().inside(st.Unless(let(positive))):
         yield

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import inspect
+import math
 import typing
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, Protocol
-
-import sympy as sp
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 from kinegen.program import statements as st
-from kinegen.program.arrays import Array, Loads
+from kinegen.program.arrays import Array, Loads, scratch
+from kinegen.program.operands import Buffer, Index, IntegerArgument
 from kinegen.program.optimize import optimized
 from kinegen.program.recorder import Recorder, current
-from kinegen.program.statements import Index
+from kinegen.program.settings import Settings
+from kinegen_runtime.package.signature import NumberType, Parameter, Role
 
 
 class Subject(Protocol):
@@ -24,79 +25,94 @@ class Subject(Protocol):
     def sizes(self) -> Mapping[str, int]: ...
 
     @property
+    def settings(self) -> Settings: ...
+
+    @property
     def programs(self) -> dict[object, st.Program]: ...
 
 
 @dataclass(frozen=True)
-class Role:
-    """In `Annotated[...]`, makes a parameter an argument of the program. Named dimensions are
-    looked up in the subject's `sizes`. A parameter without a role is fixed while deriving, and
-    "{0}" in a dimension stands for the first such.
+class Declaration:
+    """In `Annotated[...]`, makes a parameter one of the program. Others are fixed while deriving.
+
+    A named dimension is a fixed parameter or one of the subject's `sizes`. "{target}" within such
+    a name stands for the value of the fixed parameter `target`.
     """
 
-    kind: Literal["input", "output", "index", "loads"]
+    role: Role = Role.NUMBERS
     shape: tuple[int | str, ...] = ()
+    is_output: bool = False
+    number_type: NumberType = NumberType.REAL
+    advances: str | None = None
+
+    def parameter(self, name: str, subject: Subject, fixed: Mapping[str, Any]) -> Parameter:
+        sizes = {**subject.sizes, **fixed}
+        shape = tuple(sizes[n.format(**fixed)] if isinstance(n, str) else n for n in self.shape)
+        return Parameter(name, self.role, shape, self.is_output, self.number_type, self.advances)
 
 
-def In(*shape: int | str) -> Role:
-    return Role("input", shape)
+def In(*shape: int | str, role: Role = Role.NUMBERS) -> Declaration:
+    return Declaration(role, shape)
 
 
-def Out(*shape: int | str) -> Role:
-    return Role("output", shape)
-
-
-def settings(subject: Subject) -> Array:
-    """The numbers that belong to a robot rather than to a call. Every program receives them."""
-    return Array("settings", (subject.sizes["settings"],), "input")
+def Out(*shape: int | str, role: Role = Role.NUMBERS, advances: str | None = None) -> Declaration:
+    """An array that the routine writes. It may read what the caller left there, too."""
+    return Declaration(role, shape, is_output=True, advances=advances)
 
 
 class Routine:
     """Decorates a derivation. Calling the result records a call, and derives it once."""
 
-    def __init__(self, derivation: Callable[..., None], name: str | None = None) -> None:
-        self.derivation = derivation
-        self.name = name or derivation.__name__
-        self.summary = inspect.getdoc(derivation) or ""
+    def __init__(self, derivation: Callable[..., None]) -> None:
+        self.derivation, self.name = derivation, derivation.__name__
+        self._rule: Callable[..., None] | None = None
         hints = typing.get_type_hints(derivation, include_extras=True)
-        self.roles: dict[str, Role | None] = {
+        self._declarations: dict[str, Declaration | None] = {
             name: getattr(hints[name], "__metadata__", [None])[0]
             for name in list(inspect.signature(derivation).parameters)[1:]
         }
 
-    def __call__(self, subject: Subject, *arguments: Any, using: Array | None = None) -> None:
+    def derivative(self, rule: Callable[..., None]) -> Callable[..., None]:
+        """Decorates what stands in for this routine wherever it is linearized.
+
+        The rule gets the subject, a `linearize.Differential`, and the routine's other arguments. It must
+        write the outputs and their rates, counting those of the settings. It may call the routine,
+        and is itself linearized for the next order.
+        """
+        self._rule = rule
+        return rule
+
+    def __call__(self, subject: Subject, *arguments: Any, using: Settings | None = None) -> None:
         """Record a call, with other settings if `using` gives them."""
         current.get().body.append(self.call(subject, *arguments, using=using))
 
-    def call(self, subject: Subject, *arguments: Any, using: Array | None = None) -> st.Call:
-        given = list(zip(self.roles.values(), arguments, strict=True))
-        program = self.program(subject, *(value for role, value in given if role is None))
-        passed = (value for role, value in given if role is not None)
-        return st.Call(program, (settings(subject) if using is None else using, *passed))
+    def call(self, subject: Subject, *arguments: Any, using: Settings | None = None) -> st.Call:
+        given = list(zip(self._declarations.values(), arguments, strict=True))
+        program = self.program(subject, *(value for declared, value in given if not declared))
+        passed = (_passable(value) for declared, value in given if declared)
+        return st.Call(program, ((using or subject.settings).all, *passed))
 
     def program(self, subject: Subject, *fixed: Any) -> st.Program:
         if (self, fixed) not in subject.programs:
-            subject.programs[self, fixed] = optimized(self.record(subject, *fixed).program)
+            subject.programs[self, fixed] = optimized(self._record(subject, fixed))
         return subject.programs[self, fixed]
 
-    def record(self, subject: Subject, *fixed: Any) -> Recorder:
-        """Run the derivation."""
-        parameters = [st.Parameter("settings", "input", settings(subject).shape)]
-        arguments, remaining = [], iter(fixed)
-        for name, role in self.roles.items():
-            if role is None:
-                arguments.append(next(remaining))
-                continue
-            shape = tuple(
-                subject.sizes[n.format(*fixed)] if isinstance(n, str) else n for n in role.shape
-            )
-            parameters.append(st.Parameter(name, role.kind, shape))
-            arguments.append(_argument(parameters[-1]))
-        name = "_".join((self.name, *map(str, fixed)))
-        recorder = Recorder(st.Program(name, self.summary, tuple(parameters)))
-        with recorder.active():
-            self.derivation(subject, *arguments)
-        return recorder
+    def _record(self, subject: Subject, values: tuple[Any, ...]) -> st.Program:
+        names = [name for name, declared in self._declarations.items() if not declared]
+        fixed, settings = dict(zip(names, values, strict=True)), subject.settings.all
+        arguments = {Parameter("settings", Role.SETTINGS, settings.shape): settings}
+        given = []
+        for name, declared in self._declarations.items():
+            if declared:
+                parameter = declared.parameter(name, subject, fixed)
+                arguments[parameter] = _argument(parameter)
+            given.append(arguments[parameter] if declared else fixed[name])
+        program = st.Program(self.name, values, inspect.getdoc(self.derivation) or "", arguments)
+        with Recorder(program).active():
+            self.derivation(subject, *given)
+        if rule := self._rule:
+            return replace(program, derivative_rule=lambda rates: rule(subject, rates, *given))
+        return program
 
 
 def switch(index: Index, cases: Iterable[tuple[int, st.Call]]) -> None:
@@ -104,9 +120,20 @@ def switch(index: Index, cases: Iterable[tuple[int, st.Call]]) -> None:
     current.get().body.append(st.Switch(index, dict(cases)))
 
 
-def _argument(parameter: st.Parameter) -> Any:
-    if parameter.kind == "index":
-        return sp.Symbol(parameter.name)
-    if parameter.kind == "loads":
+def _passable(value: Any) -> Any:
+    """A table has one number for all lanes, where a callee expects one for each."""
+    if isinstance(value, Array) and value.buffer.kind == "table":
+        copy = scratch(f"from_{value.buffer.name}", value.size)
+        copy.copy_from(value)
+        return copy.reshaped(*value.shape)
+    return value
+
+
+def _argument(parameter: Parameter) -> Any:
+    if parameter.number_type == NumberType.INTEGER:
+        return IntegerArgument(parameter.name)
+    if parameter.role == Role.LOADS:
         return Loads()
-    return Array(parameter.name, parameter.shape or (1,), parameter.kind)
+    size = math.prod(parameter.shape)
+    buffer = Buffer(parameter.name, size, "output" if parameter.is_output else "input")
+    return Array(buffer, parameter.shape or (1,))

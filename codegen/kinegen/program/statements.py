@@ -1,37 +1,30 @@
-"""The statements that programs are made of."""
+"""The statements that programs are made of.
+
+A program runs on one row of numbers, or on SIMD lanes with a row each. Integers are the same in
+every lane, so only `Unless` and `Iterate` let lanes differ in what they run.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import sympy as sp
 
-if TYPE_CHECKING:
-    from kinegen.program.arrays import Array, Table
+from kinegen.program.operands import Buffer, Index, LoadList, Scalar, Span, Symbol, constant
+from kinegen_runtime.package.abi import Status
+from kinegen_runtime.package.signature import Parameter
 
-#: A SymPy expression or a Python number.
-Scalar: TypeAlias = Any
-#: An integer, or a SymPy expression of loop counters and table entries.
-Index: TypeAlias = Any
-Symbol: TypeAlias = Any
-#: A coefficient and the symbols that it multiplies.
+#: A coefficient and the operands that it multiplies.
 Term: TypeAlias = tuple[float, tuple[Symbol, ...]]
-
-
-def constant(value: Scalar) -> Scalar:
-    """A SymPy number: an integer if it is exactly one, so that zeros and ones fold."""
-    number = float(value)
-    return (
-        sp.Integer(int(number)) if number.is_integer() and abs(number) < 2**31 else sp.Float(number)
-    )
+Argument: TypeAlias = Span | LoadList | Index
 
 
 @dataclass(frozen=True, eq=False)
 class Let:
-    """Binds a symbol to a sum of `terms`, or to a `call` of the function named `primitive`."""
+    """Binds a temporary to a sum of `terms`, or to a `call` of the function named `primitive`."""
 
     symbol: Symbol
     operands: tuple[Symbol, ...]
@@ -49,13 +42,15 @@ class Let:
 @dataclass(frozen=True, eq=False)
 class Read:
     symbol: Symbol
-    array: Array
+    buffer: Buffer
     index: Index
 
 
 @dataclass(frozen=True, eq=False)
 class Write:
-    array: Array
+    """Its value, like that of each statement below, is a number, an operand or its negative."""
+
+    buffer: Buffer
     index: Index
     value: Scalar
     accumulate: bool = False
@@ -63,16 +58,43 @@ class Write:
 
 @dataclass(frozen=True, eq=False)
 class Require:
-    """Stop with a status unless `value` is positive."""
+    """A lane fails with `status + detail` unless its value is positive.
+
+    That ends the innermost iteration for this lane, also from within a call. Outside any
+    iteration it ends the kernel for all lanes.
+    """
 
     value: Scalar
-    status: Index
+    status: Status
+    detail: Index = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Fail:
+    """As `Require`, for a lane whose value is a status other than OK."""
+
+    value: Scalar
+
+
+@dataclass(frozen=True, eq=False)
+class Until:
+    """Directly in an iteration: the lanes whose value is positive finish here, with status OK."""
+
+    value: Scalar
 
 
 @dataclass(frozen=True, eq=False)
 class Call:
     program: Program
-    arguments: tuple[Any, ...]
+    arguments: tuple[Argument, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Switch:
+    """Makes the call that `index` selects, if there is one."""
+
+    index: Index
+    cases: dict[int, Call]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,78 +104,104 @@ class Note:
     text: str
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Block:
     body: list[Statement] = field(default_factory=list, kw_only=True)
 
 
-@dataclass(eq=False)
-class Loop(Block):
+@dataclass(frozen=True, eq=False)
+class Repeat(Block):
+    counter: Symbol
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(Repeat):
     """Counts over range(start, stop), backwards if `reverse`."""
 
-    counter: Symbol
     start: Index
     stop: Index
     reverse: bool = False
 
 
-@dataclass(eq=False)
-class Chain(Block):
+@dataclass(frozen=True, eq=False)
+class Chain(Repeat):
     """Visits start, link[start], link[link[start]], ... while that is not negative."""
 
-    counter: Symbol
     start: Index
-    link: Table
+    link: Buffer
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
+class Iterate(Repeat):
+    """Makes passes until each lane has finished or failed, at most `limit` of them.
+
+    A lane that finishes keeps the values that it has then, and one that fails those from before
+    that pass, whatever the body and its calls write later for the other lanes.
+    """
+
+    limit: Index
+    #: The status of a lane that has done neither by the limit.
+    exhausted: Status
+    #: Receives each lane's status. Without it, one other than OK is passed on as by `Fail`.
+    status: Span | None = None
+    #: Up to this order, differentiating the passes gives the derivatives of what they converge to.
+    exact_derivatives: int = 0
+
+
+@dataclass(frozen=True, eq=False)
 class When(Block):
-    """Runs if `left` and `right` compare so. Indices are the same in every SIMD lane."""
+    """Runs if two integers compare so."""
 
     left: Index
     comparison: Literal["==", "!=", ">="]
     right: Index
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Unless(Block):
-    """Runs unless `value` is positive. It runs for all SIMD lanes if one of them needs it."""
+    """May be skipped if `value` is positive, for which the body must change nothing.
+
+    It runs for all lanes if one of them needs it.
+    """
 
     value: Scalar
 
 
-@dataclass(eq=False)
-class Switch:
-    """Makes the call that `index` selects, if there is one."""
-
-    index: Index
-    cases: dict[int, Call]
+Statement: TypeAlias = Let | Read | Write | Require | Fail | Until | Call | Switch | Note | Block
 
 
-Statement: TypeAlias = Let | Read | Write | Require | Call | Note | Block | Switch
-
-
-@dataclass(frozen=True)
-class Parameter:
-    name: str
-    kind: Literal["input", "output", "index", "loads"]
-    shape: tuple[int, ...] = ()
-
-
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Program:
     """A function of arrays that keeps no state."""
 
-    name: str
-    summary: str
-    parameters: tuple[Parameter, ...]
+    #: The routine that it comes from, and the values that were fixed while deriving it.
+    routine: str
+    fixed: tuple[object, ...] = ()
+    summary: str = ""
+    #: What stands for each parameter in the body. The settings come first.
+    arguments: Mapping[Parameter, Argument] = field(default_factory=dict)
     body: list[Statement] = field(default_factory=list)
-    scratch: list[Array] = field(default_factory=list)
+    scratch: list[Buffer] = field(default_factory=list)
+    #: Records the linearized program's body, given its `linearize.Differential`.
+    derivative_rule: Callable[[Any], None] | None = None
+    #: How often it has been linearized.
+    order: int = 0
 
     @property
+    def name(self) -> str:
+        return "_".join(map(str, (self.routine, *self.fixed)))
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return tuple(self.arguments)
+
+    @cached_property
     def callees(self) -> list[Program]:
-        calls = (s.program for s in walk(self.body) if isinstance(s, Call))
-        return list(dict.fromkeys(calls))
+        return called(self.body)
+
+    @cached_property
+    def can_fail(self) -> bool:
+        return can_fail(self.body)
 
 
 def walk(body: list[Statement]) -> Iterator[Statement]:
@@ -166,11 +214,32 @@ def walk(body: list[Statement]) -> Iterator[Statement]:
             yield from statement.cases.values()
 
 
+def called(body: list[Statement]) -> list[Program]:
+    return list(dict.fromkeys(s.program for s in walk(body) if isinstance(s, Call)))
+
+
+def can_fail(body: list[Statement]) -> bool:
+    return any(map(_can_fail, body))
+
+
+def _can_fail(statement: Statement) -> bool:
+    match statement:
+        case Call(program):
+            return program.can_fail
+        case Switch(_, cases):
+            return any(map(_can_fail, cases.values()))
+        case Iterate(exhausted=exhausted, status=status, body=body):
+            return status is None and (exhausted != Status.OK or can_fail(body))
+        case Block(body=body):
+            return can_fail(body)
+    return isinstance(statement, Require | Fail)
+
+
 def operands(statement: Statement) -> tuple[Symbol, ...]:
-    """The symbols whose values a statement uses."""
+    """The real operands whose values a statement uses."""
     if isinstance(statement, Let):
         return statement.operands
-    if isinstance(statement, Write | Require):
+    if isinstance(statement, Write | Require | Fail | Until):
         return tuple(statement.value.free_symbols)
     if isinstance(statement, Block):
         own = statement.value.free_symbols if isinstance(statement, Unless) else ()

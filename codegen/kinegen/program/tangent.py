@@ -8,9 +8,9 @@ from functools import lru_cache
 import sympy as sp
 
 from kinegen.program import statements as st
+from kinegen.program.operands import Scalar, Symbol
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import current, let
-from kinegen.program.statements import Scalar, Symbol
 
 
 class Tangent:

@@ -14,7 +14,8 @@ from typing import TypeAlias
 
 import sympy as sp
 
-from kinegen.program.statements import Let, Scalar, Symbol, constant
+from kinegen.program.operands import Scalar, Symbol, constant
+from kinegen.program.statements import Let
 
 #: Pairs of a factor's number and its power. For an angle q the factor is e^(i q).
 Monomial: TypeAlias = tuple[tuple[int, int], ...]

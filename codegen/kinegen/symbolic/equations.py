@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,9 +18,10 @@ from kinegen.derive.rigid import newton_euler
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.builder import BaseModel
 from kinegen.program import statements as st
+from kinegen.program.arrays import Array
+from kinegen.program.operands import Buffer, Entry, Scalar, Symbol, constant
 from kinegen.program.optimize import pruned
 from kinegen.program.recorder import Recorder, let
-from kinegen.program.statements import Scalar, Symbol, constant
 from kinegen.symbolic import printing
 from kinegen.symbolic.closed_form import ClosedForms, TooLarge, readable
 from kinegen_runtime import ModelError
@@ -79,22 +80,27 @@ def equations(model: BaseModel, gravity: Sequence[Any] | None) -> Equations:
         )
     q, qd, aux = (
         [sp.Symbol(f"{stem}{i + 1}", real=True) for i in range(tree.sizes[size])]
-        for stem, size in (("q", "Q"), ("qd", "G"), ("y", "aux"))
+        for stem, size in (("q", "nq"), ("qd", "nv"), ("y", "aux"))
     )
     parameters = {name: sp.Symbol(name) for name in tree.parameters}
-    settings = [*_gravity(gravity, tree), *tree.settings.defaults[3:15], *aux, *parameters.values()]
+    layout = tree.settings.layout
+    settings: list[Scalar] = [*layout.defaults]
+    settings[layout.gravity.span] = layout.gravity.defaults if gravity is None else _three(gravity)
+    settings[layout.aux.span], settings[layout.parameters.span] = aux, parameters.values()
     # The derivation sees plain symbols of its own, which no name of the user's can collide with.
-    recorder = Recorder(st.Program("equations", "", ()))
+    recorder = Recorder(st.Program("equations"))
+    inputs = Buffer("inputs", len(settings) + len(q) + len(qd), "input")
     originals: dict[Symbol, Scalar] = {}
 
     def stand_in(value: Scalar) -> Scalar:
         if sp.sympify(value).is_number:
             return constant(value)
-        originals[symbol := recorder.symbol(f"input[{len(originals)}]")] = value
+        symbol = recorder.input(Entry(inputs, len(originals)))
+        originals[symbol] = value
         return symbol
 
     with recorder.active():
-        recorder.given = {f"settings[{i}]": stand_in(x) for i, x in enumerate(settings)}
+        recorder.given = _entries(tree.settings.all, map(stand_in, settings))
         markers = Markers(tree, [*map(stand_in, q)], [*map(stand_in, qd)])
         results, groups = _derive(markers, recorder), _parallel_angles(markers)
     used = {
@@ -130,23 +136,25 @@ def equations(model: BaseModel, gravity: Sequence[Any] | None) -> Equations:
         passive_forces=matrices["passive", ""],
         assignments=assignments,
         labels=[
-            (joint.name or "base") + f"[{i}]" * (joint.position_count > 1)
+            (joint.name or "base") + (f"[{i}]" if joint.position_count > 1 else "")
             for joint in tree.layout.independent
             for i in range(joint.position_count)
         ],
     )
 
 
-def _gravity(gravity: Sequence[Any] | None, tree: Tree) -> list[Any]:
-    if gravity is None:
-        return tree.settings.defaults[:3]
+def _entries(array: Array, values: Iterable[Scalar]) -> dict[Symbol, Scalar]:
+    return {Entry(array.buffer, i): value for i, value in enumerate(values, start=array.offset)}
+
+
+def _three(gravity: Sequence[Any]) -> list[Any]:
     if len(gravity) != 3 or any(isinstance(entry, str) for entry in gravity):
         raise ValueError("gravity must be three numbers or SymPy expressions")
     return list(gravity)
 
 
 def _derive(markers: Markers, recorder: Recorder) -> dict[tuple[str, str], Rows]:
-    tree, at, rest = markers.tree, markers.at, [0] * markers.tree.G
+    tree, at, rest = markers.tree, markers.at, [0] * markers.tree.nv
     results: dict[tuple[str, str], Rows] = {("M", ""): mass_matrix.entries(at)}
     parents = {joint.parent for joint in tree.layout.joints}
     ends = [name for name in tree.layout.links if name not in parents]
@@ -156,7 +164,7 @@ def _derive(markers: Markers, recorder: Recorder) -> dict[tuple[str, str], Rows]
     kept, weight = kept_forces(markers).entries, newton_euler.efforts(at, rest, rest)
     results["g", ""] = [[effort - kept.get(k, 0)] for k, effort in enumerate(weight)]
     results["passive", ""] = [[effort] for effort in passive(markers)]
-    recorder.given |= {f"settings[{i}]": sp.S.Zero for i in range(3)}
+    recorder.given |= _entries(tree.settings.gravity, Vector())
     results["c", ""] = [[effort] for effort in newton_euler.efforts(at, markers.qd, rest)]
     return {key: [[let(x) for x in row] for row in rows] for key, rows in results.items()}
 
@@ -173,7 +181,7 @@ def _marker(markers: Markers, name: str) -> tuple[Rows, Rows]:
         coordinates = state if isinstance(state, list) else [state]
         values, rows = [c.value for c in coordinates], [c.J for c in coordinates]
     return [[x] for x in values], [
-        [row.entries.get(k, 0) for k in range(markers.tree.G)] for row in rows
+        [row.entries.get(k, 0) for k in range(markers.tree.nv)] for row in rows
     ]
 
 

@@ -11,7 +11,7 @@ import sympy as sp
 
 from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.model.records import Matrix
-from kinegen.program.statements import Scalar
+from kinegen.program.operands import Scalar
 
 
 @cache

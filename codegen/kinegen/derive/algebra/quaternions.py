@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import sympy as sp
 
 from kinegen.derive.algebra.vectors import CYCLE, Matrix, Vector, dot
+from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let
-from kinegen.program.statements import Scalar
 
 #: Below this squared angle, a series replaces a formula that is 0/0 at zero. Three terms of it are
 #: exact to round-off there.

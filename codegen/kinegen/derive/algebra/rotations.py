@@ -8,8 +8,8 @@ from typing import Protocol
 import sympy as sp
 
 from kinegen.derive.algebra.vectors import CYCLE, Matrix, Vector
+from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let
-from kinegen.program.statements import Scalar
 
 
 class Rotation(Protocol):

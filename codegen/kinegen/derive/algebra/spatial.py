@@ -8,8 +8,8 @@ from typing import Self
 
 from kinegen.derive.algebra.rotations import Attitude, Rotation
 from kinegen.derive.algebra.vectors import CYCLE, Matrix, Vector, dot
+from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let
-from kinegen.program.statements import Scalar
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 import sympy as sp
 
+from kinegen.program.operands import Scalar, constant
 from kinegen.program.recorder import let
-from kinegen.program.statements import Scalar, constant
 
 #: Each axis with the two that follow it.
 CYCLE = ((0, 1, 2), (1, 2, 0), (2, 0, 1))

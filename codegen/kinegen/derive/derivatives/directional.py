@@ -11,9 +11,9 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.program import statements as st
 from kinegen.program.arrays import Array, each, zeros
 from kinegen.program.linearize import linearized
+from kinegen.program.operands import Index
 from kinegen.program.recorder import current, loop
 from kinegen.program.routine import Routine
-from kinegen.program.statements import Index
 
 
 class Linearization:
@@ -39,7 +39,7 @@ class Linearization:
 
     def write_jacobians(self, result: str, q: Array, by_q: Array, **by_others: Array) -> None:
         """Those of the output named `result`: along q's tangent, and by each named input."""
-        for j in self.columns(zeros("direction", self.tree.G), q):
+        for j in self.columns(zeros("direction", self.tree.nv), q):
             write_column(by_q, j, self.rates[result])
         for name, out in by_others.items():
             for j in self.columns(self.rates[name]):

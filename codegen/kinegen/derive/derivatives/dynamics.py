@@ -14,13 +14,13 @@ from kinegen.derive.dynamics.passive import has_passive_forces, passive
 from kinegen.derive.items.loads import coordinate_targets, kept_forces
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.rigid import factorization
-from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, SquareOut, kernel
+from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, SquareOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.assembly import PermanentLoad
 from kinegen.program.arrays import Array, each, scratch, stored
+from kinegen.program.operands import Scalar
 from kinegen.program.recorder import loop
 from kinegen.program.routine import In, Routine, switch
-from kinegen.program.statements import Scalar
 from kinegen.program.tangent import Tangent
 
 
@@ -32,7 +32,7 @@ def subtract_item_derivatives(
     markers = Markers(tree, q, qd)
     kept = kept_forces(markers).entries
     forces = [force + kept.get(k, 0) for k, force in enumerate(passive(markers))]
-    for k in range(tree.G):
+    for k in range(tree.nv):
         _subtract(markers.at.along(k), forces, by_q, k)
         _subtract(Tangent({qd[k]: 1}), forces, by_qd, k)
 
@@ -44,8 +44,8 @@ def subtract_coordinate_derivatives(
     """Subtract the derivative of a force along one coordinate marker."""
     markers = Markers(tree, q)
     Q = (markers[list(tree.targets)[target]].J * value[0]).entries
-    for k in range(tree.G):
-        _subtract(markers.at.along(k), [Q.get(row, 0) for row in range(tree.G)], by_q, k)
+    for k in range(tree.nv):
+        _subtract(markers.at.along(k), [Q.get(row, 0) for row in range(tree.nv)], by_q, k)
 
 
 def _subtract(rate: Tangent, forces: Sequence[Scalar], out: Array, column: int) -> None:
@@ -53,7 +53,7 @@ def _subtract(rate: Tangent, forces: Sequence[Scalar], out: Array, column: int) 
         out[row].add_at(column, -rate(force))
 
 
-@kernel("derivatives")
+@Routine
 def inverse_dynamics_derivatives(
     tree: Tree,
     q: Positions,
@@ -66,7 +66,7 @@ def inverse_dynamics_derivatives(
 ) -> None:
     """The derivatives of inverse dynamics. Each load is constant in the axes it is given in."""
     if tree.flexible:
-        dynamics = Linearization(tree, inverse_dynamics, q, qd, qdd, loads, scratch("tau", tree.G))
+        dynamics = Linearization(tree, inverse_dynamics, q, qd, qdd, loads, scratch("tau", tree.nv))
         dynamics.write_jacobians("out", q, by_q, qd=by_qd)
         mass_matrix(tree, q, by_qdd)
         return
@@ -77,10 +77,10 @@ def inverse_dynamics_derivatives(
         with loop(0, loads.count) as i:
             value = stored("value", [loads[i].force[0]])
             calls = (subtract_coordinate_derivatives.call(tree, n, q, value, by_q) for n in targets)
-            switch(loads[i].target, zip(targets, calls, strict=True))
+            switch(loads[i].link_id, zip(targets, calls, strict=True))
 
 
-@kernel("derivatives")
+@Routine
 def forward_dynamics_derivatives(
     tree: Tree,
     q: Positions,
@@ -92,13 +92,13 @@ def forward_dynamics_derivatives(
     by_forces: SquareOut,
 ) -> None:
     """The derivatives of forward dynamics. Each load is constant in the axes it is given in."""
-    qdd = scratch("qdd", tree.G)
+    qdd = scratch("qdd", tree.nv)
     if tree.sizes["rows"]:
         dynamics = Linearization(tree, forward_dynamics, q, qd, forces, loads, qdd)
         dynamics.write_jacobians("out", q, by_q, qd=by_qd, forces=by_forces)
         return
     # Inverse dynamics of the result gives the forces back, so ∂q̈ = -M⁻¹ ∂τ.
-    M = scratch("M", tree.G, tree.G)
+    M = scratch("M", tree.nv, tree.nv)
     forward_dynamics(tree, q, qd, forces, loads, qdd)
     inverse_dynamics_derivatives(tree, q, qd, qdd, loads, by_q, by_qd, M)
     factorization.factor(tree, M)
@@ -106,7 +106,7 @@ def forward_dynamics_derivatives(
         for i in each(out.size):
             out[i] = -out[i]
     by_forces.clear()
-    for k in each(tree.G):
+    for k in each(tree.nv):
         by_forces[k][k] = 1
     for out in by_q, by_qd, by_forces:
-        factorization.solve_factored(tree, tree.G, M, out)
+        factorization.solve_factored(tree, tree.nv, M, out)

@@ -9,17 +9,15 @@ from kinegen.derive.derivatives.directional import Linearization, write_column
 from kinegen.derive.dynamics.forward_dynamics import forward_dynamics
 from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
 from kinegen.derive.rigid.kinematics import forward_kinematics
-from kinegen.derive.tree.signatures import BodyIndex, CallerLoads, Offset, Positions, Rates, kernel
+from kinegen.derive.tree.signatures import BodyIndex, CallerLoads, Offset, Positions, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch
 from kinegen.program.routine import Out, Routine
 
-ByParameter = Annotated[Array, Out("G", "parameters")]
-
-_if_any = kernel("derivatives", lambda tree: [()] if tree.parameters else [])
+ByParameter = Annotated[Array, Out("nv", "parameters")]
 
 
-@_if_any
+@Routine
 def inverse_dynamics_parameter_derivatives(
     tree: Tree, q: Positions, qd: Rates, qdd: Rates, loads: CallerLoads, out: ByParameter
 ) -> None:
@@ -27,7 +25,7 @@ def inverse_dynamics_parameter_derivatives(
     _by_parameters(tree, inverse_dynamics, (q, qd, qdd, loads), out)
 
 
-@_if_any
+@Routine
 def forward_dynamics_parameter_derivatives(
     tree: Tree, q: Positions, qd: Rates, forces: Rates, loads: CallerLoads, out: ByParameter
 ) -> None:
@@ -35,7 +33,7 @@ def forward_dynamics_parameter_derivatives(
     _by_parameters(tree, forward_dynamics, (q, qd, forces, loads), out)
 
 
-@_if_any
+@Routine
 def forward_kinematics_parameter_derivatives(
     tree: Tree,
     q: Positions,
@@ -54,6 +52,6 @@ def forward_kinematics_parameter_derivatives(
 
 
 def _by_parameters(tree: Tree, routine: Routine, inputs: tuple[Any, ...], out: Array) -> None:
-    dynamics = Linearization(tree, routine, *inputs, scratch("result", tree.G))
+    dynamics = Linearization(tree, routine, *inputs, scratch("result", tree.nv))
     for j in dynamics.columns(dynamics.setting(tree.settings.parameters)):
         write_column(out, j, dynamics.rates["out"])

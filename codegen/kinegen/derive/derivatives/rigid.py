@@ -16,8 +16,8 @@ from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, SquareOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
-from kinegen.program.arrays import Array, Loads, scratch
-from kinegen.program.recorder import chain, loop, note
+from kinegen.program.arrays import Array, Loads, chain, scratch
+from kinegen.program.recorder import loop, note
 from kinegen.program.routine import Routine
 
 

@@ -10,17 +10,16 @@ from kinegen.derive.derivatives.rigid import Disturbances
 from kinegen.derive.items.marker_kernels import coordinate_marker
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.rigid import kinematics
-from kinegen.derive.tree.signatures import BodyIndex, JacobianOut, Offset, Positions, Rates, kernel
+from kinegen.derive.tree.signatures import BodyIndex, JacobianOut, Offset, Positions, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
-from kinegen.program.arrays import Array, scratch, zeros
-from kinegen.program.recorder import chain
-from kinegen.program.routine import Out
+from kinegen.program.arrays import Array, chain, scratch, zeros
+from kinegen.program.routine import Out, Routine
 
-PerCoordinate = Annotated[Array, Out("coordinates_{0}", "G")]
+PerCoordinate = Annotated[Array, Out("coordinates_{target}", "nv")]
 
 
-@kernel("derivatives")
+@Routine
 def forward_velocity_derivatives(
     tree: Tree,
     q: Positions,
@@ -37,7 +36,7 @@ def forward_velocity_derivatives(
         velocity.write_jacobians("out", q, by_q, qd=by_qd)
         return
     world, tables = World(tree, q, qd), tree.tables
-    disturbances = Disturbances(world, q, qd, zeros("steady", tree.G))
+    disturbances = Disturbances(world, q, qd, zeros("steady", tree.nv))
     p, v = world.pose(body).point(Pose.of(offset).p), world.velocity(body)
     by_q.clear()
     by_qd.clear()
@@ -51,11 +50,7 @@ def forward_velocity_derivatives(
         kinematics.add_column(by_qd, tables.coordinate[j], [*S.at(p)])
 
 
-def _with_rates(tree: Tree) -> list[tuple[object, ...]]:
-    return [(i,) for name, i in tree.target_ids.items() if "rate" in tree.provides[name]]
-
-
-@kernel("derivatives", _with_rates)
+@Routine
 def coordinate_rate_derivatives(
     tree: Tree, target: int, q: Positions, qd: Rates, by_q: PerCoordinate, by_qd: PerCoordinate
 ) -> None:
@@ -67,7 +62,7 @@ def coordinate_rate_derivatives(
         return
     markers = Markers(tree, q, qd)
     state = markers[list(tree.targets)[target]]
-    tangents = [markers.at.along(k) for k in range(tree.G)]
+    tangents = [markers.at.along(k) for k in range(tree.nv)]
     by_q.clear()
     by_qd.clear()
     for i, coordinate in enumerate(state if isinstance(state, list) else [state]):

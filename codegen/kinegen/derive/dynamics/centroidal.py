@@ -5,19 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Annotated
 
-import sympy as sp
-
 from kinegen.derive.algebra.spatial import Force, Inertia
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.flexible.particles import particles
 from kinegen.derive.rigid.kinematics import add_column
-from kinegen.derive.tree.signatures import JacobianOut, Positions, kernel
+from kinegen.derive.tree.signatures import JacobianOut, Positions
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array
+from kinegen.program.operands import Index
 from kinegen.program.recorder import let, loop, require
-from kinegen.program.routine import Out
-from kinegen.program.statements import Index
+from kinegen.program.routine import Out, Routine
+from kinegen_runtime.package.abi import Status
 
 
 class _Composite:
@@ -30,7 +29,7 @@ class _Composite:
             moment = (particle.p - self.world.origin) * particle.mass
             self.inertias[0][:4].add((particle.mass, *moment))
         whole = Inertia.of(self.inertias[0])
-        require(whole.mass, sp.Symbol("KINEGEN_MASSLESS"))
+        require(whole.mass, Status.MASSLESS)
         self.inverse_mass = let(1 / whole.mass)
         self.centre: Vector = (whole.moment * self.inverse_mass).bound()
 
@@ -46,15 +45,15 @@ class _Composite:
                 yield k, own.about(self.world.origin - particle.p).bound()
 
 
-@kernel()
+@Routine
 def center_of_mass(tree: Tree, q: Positions, out: Annotated[Array, Out(3)]) -> None:
     """The world position of the centre of mass of all links."""
     composite = _Composite(tree, q)
     out.write(composite.centre + composite.world.origin)
 
 
-@kernel()
-def center_of_mass_jacobian(tree: Tree, q: Positions, out: Annotated[Array, Out(3, "G")]) -> None:
+@Routine
+def center_of_mass_jacobian(tree: Tree, q: Positions, out: Annotated[Array, Out(3, "nv")]) -> None:
     """The matrix that takes qd to the velocity of the centre of mass."""
     composite = _Composite(tree, q)
     out.clear()
@@ -62,7 +61,7 @@ def center_of_mass_jacobian(tree: Tree, q: Positions, out: Annotated[Array, Out(
         add_column(out, k, [*momentum.linear * composite.inverse_mass])
 
 
-@kernel()
+@Routine
 def centroidal_momentum_matrix(tree: Tree, q: Positions, out: JacobianOut) -> None:
     """The matrix that takes qd to angular momentum about the centre of mass, then linear."""
     composite = _Composite(tree, q)

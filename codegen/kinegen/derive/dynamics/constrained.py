@@ -10,33 +10,32 @@ from typing import Annotated
 import sympy as sp
 
 from kinegen.derive.dynamics import semidefinite
-from kinegen.derive.dynamics.mass_matrix import mass_matrix
-from kinegen.derive.items.constraints import all_equations
+from kinegen.derive.dynamics.mass_matrix import factored_mass
+from kinegen.derive.items.catalog import all_equations
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.rigid import factorization
-from kinegen.derive.rigid.factorization import noise
 from kinegen.derive.tree import manifold
-from kinegen.derive.tree.signatures import Positions, PositionsOut, Rates, RatesOut, kernel
+from kinegen.derive.tree.signatures import Positions, PositionsOut, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.constraints import ConnectorCoordinate
 from kinegen.program.arrays import Array, each, scratch, stored, zeros
-from kinegen.program.recorder import let, loop, note, require, unless
-from kinegen.program.routine import Out
-from kinegen.program.statements import Scalar
+from kinegen.program.iteration import iterate, until
+from kinegen.program.operands import Scalar
+from kinegen.program.recorder import let, loop, note, require, round_off
+from kinegen.program.routine import Out, Routine
 from kinegen.program.tangent import Tangent
+from kinegen_runtime.package.abi import Status
 
 PerRow = Annotated[Array, Out("rows")]
-RowsOut = Annotated[Array, Out("rows", "G")]
+RowsOut = Annotated[Array, Out("rows", "nv")]
 
 _NEWTON_STEPS = 12
-_NOT_ASSEMBLED = sp.Symbol("KINEGEN_NOT_ASSEMBLED")
+#: The norm of the residuals, in metres and radians, that counts as assembled: this much, and for
+#: the sake of single precision this many times the round-off.
+_RESIDUAL, _RESIDUAL_ROUND_OFFS = 5e-10, 1000
 
 
-def if_constrained(tree: Tree) -> list[tuple[object, ...]]:
-    return [()] if tree.sizes["rows"] else []
-
-
-@kernel(variants=if_constrained)
+@Routine
 def constraint_equations(
     tree: Tree,
     q: Positions,
@@ -56,10 +55,10 @@ def constraint_equations(
     gradient.clear()
     jacobian.clear()
     equations = all_equations(markers)
-    rate = Tangent(ChainMap(rates, *(dict(equation.travelling.rates) for equation in equations)))
+    rate = Tangent(ChainMap(rates, *(dict(equation.sliding.rates) for equation in equations)))
     for i, equation in enumerate(equations):
         note(f"Equation {i}.")
-        speed = equation.G @ markers.qd + equation.travelling.speed
+        speed = equation.G @ markers.qd + equation.sliding.speed
         residual[i], velocity_residual[i], bias[i] = (
             equation.value,
             speed - equation.speed,
@@ -67,8 +66,8 @@ def constraint_equations(
         )
         (equation.gradient or equation.G).add_to(gradient[i])
         equation.G.add_to(jacobian[i])
-        equation.travelling.add_to(gradient[i])
-        equation.travelling.add_to(jacobian[i])
+        equation.sliding.add_to(gradient[i])
+        equation.sliding.add_to(jacobian[i])
         directions[i].write(equation.direction)
 
 
@@ -77,8 +76,8 @@ class Equations:
 
     def __init__(self, tree: Tree) -> None:
         self.tree, rows = tree, tree.sizes["rows"]
-        self.residual, self.gradient = scratch("residual", rows), scratch("gradient", rows, tree.G)
-        self.velocity_residual, self.G = scratch("slip", rows), scratch("G", rows, tree.G)
+        self.residual, self.gradient = scratch("residual", rows), scratch("gradient", rows, tree.nv)
+        self.velocity_residual, self.G = scratch("slip", rows), scratch("G", rows, tree.nv)
         self.bias, self.directions = scratch("bias", rows), scratch("directions", rows, 6)
 
     def evaluate(self, q: Array, qd: Array) -> None:
@@ -91,16 +90,18 @@ class Projector:
 
     def __init__(self, tree: Tree, factored_mass: Array, G: Array) -> None:
         self.tree, rows = tree, len(G)
-        self.response = scratch("response", tree.G, rows)
+        self.response = scratch("response", tree.nv, rows)
         floor = zeros("floor", 1)
-        with loop(0, tree.G) as k:
+        with loop(0, tree.nv) as k:
             # Rows of G that are all round-off have nothing larger to be measured against.
-            floor.add_at(0, let(64 * noise()) ** 2 * sp.Abs(factored_mass[k][k], evaluate=False))
+            floor.add_at(
+                0, let(64 * round_off()) ** 2 * sp.Abs(factored_mass[k][k], evaluate=False)
+            )
             with loop(0, rows) as i:
                 self.response[k][i] = G[i][k]
         factorization.solve_factored(tree, rows, factored_mass, self.response)
         A = zeros("A", rows, rows)
-        with loop(0, rows) as i, loop(0, tree.G) as k, loop(0, rows) as j:
+        with loop(0, rows) as i, loop(0, tree.nv) as k, loop(0, rows) as j:
             A[i].add_at(j, G[i][k] * self.response[k][j])
         self.L, self.N = scratch("L", rows, rows), scratch("N", rows, rows)
         semidefinite.reveal_rank(tree, floor, A, self.L, self.N)
@@ -109,16 +110,9 @@ class Projector:
         """x -= M⁻¹ Gᵀ λ for the least λ with G M⁻¹ Gᵀ λ = error. Returns λ."""
         multipliers = scratch("lambda", len(error))
         semidefinite.least_norm(self.tree, self.L, self.N, error, multipliers)
-        with loop(0, self.tree.G) as k, loop(0, len(error)) as i:
+        with loop(0, self.tree.nv) as k, loop(0, len(error)) as i:
             x.add_at(k, -self.response[k][i] * multipliers[i])
         return multipliers
-
-
-def factored_mass(tree: Tree, q: Array) -> Array:
-    M = scratch("M", tree.G, tree.G)
-    mass_matrix(tree, q, M)
-    factorization.factor(tree, M)
-    return M
 
 
 def constrain(tree: Tree, q: Array, qd: Array, qdd: Array) -> tuple[Array, Equations]:
@@ -126,12 +120,12 @@ def constrain(tree: Tree, q: Array, qd: Array, qdd: Array) -> tuple[Array, Equat
     equations = Equations(tree)
     equations.evaluate(q, qd)
     error = equations.bias
-    with loop(0, len(error)) as i, loop(0, tree.G) as k:
+    with loop(0, len(error)) as i, loop(0, tree.nv) as k:
         error.add_at(i, equations.G[i][k] * qdd[k])
     return Projector(tree, factored_mass(tree, q), equations.G).remove(error, qdd), equations
 
 
-@kernel(variants=if_constrained)
+@Routine
 def project_state(
     tree: Tree, q: Positions, qd: Rates, q_out: PositionsOut, qd_out: RatesOut
 ) -> None:
@@ -140,17 +134,18 @@ def project_state(
     q_out.copy_from(q)
     equations.evaluate(q_out, qd)
     for row, jump in _jumps(tree):
-        require(let(jump / 2) ** 2 - equations.residual[row] ** 2, _NOT_ASSEMBLED)
-    # The last step starts from a tiny error, so the result's derivative is right as well.
-    error, allowed = stored("error", [1]), let(5e-10 + 1000 * noise())
-    with loop(0, _NEWTON_STEPS), unless(allowed**2 - error[0]):
-        error[0] = _squared(equations.residual)
-        step, moved = zeros("step", tree.G), scratch("moved", len(q))
+        require(let(jump / 2) ** 2 - equations.residual[row] ** 2, Status.NOT_ASSEMBLED)
+    allowed = let(_RESIDUAL + _RESIDUAL_ROUND_OFFS * round_off())
+    note("Newton's method. Its last step starts from a tiny error, which makes its rate right too.")
+    with iterate(_NEWTON_STEPS, Status.OK, exact_derivatives=1):
+        error = _squared(equations.residual)
+        step, moved = zeros("step", tree.nv), scratch("moved", len(q))
         Projector(tree, M, equations.gradient).remove(equations.residual, step)
         manifold.integrate(tree, q_out, step, moved)
         q_out.copy_from(moved)
         equations.evaluate(q_out, qd)
-    require(allowed**2 - _squared(equations.residual), _NOT_ASSEMBLED)
+        until(allowed**2 - error)
+    require(allowed**2 - _squared(equations.residual), Status.NOT_ASSEMBLED)
     qd_out.copy_from(qd)
     Projector(tree, M, equations.G).remove(equations.velocity_residual, qd_out)
 

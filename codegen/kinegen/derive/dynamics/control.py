@@ -15,13 +15,13 @@ from kinegen.derive.tree.signatures import (
     Rates,
     RatesOut,
     SquareOut,
-    kernel,
 )
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import zeros
+from kinegen.program.routine import Routine
 
 
-@kernel()
+@Routine
 def control_terms(
     tree: Tree,
     q: Positions,
@@ -38,4 +38,4 @@ def control_terms(
     kinematics.forward_kinematics(tree, q, body, offset, pose)
     kinematics.jacobian(tree, q, body, offset, jacobian)
     mass_matrix(tree, q, mass)
-    inverse_dynamics(tree, q, qd, zeros("steady", tree.G), loads, bias)
+    inverse_dynamics(tree, q, qd, zeros("steady", tree.nv), loads, bias)

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from kinegen.derive.algebra.spatial import Force, Inertia, Motion
 from kinegen.derive.algebra.vectors import Matrix
 from kinegen.derive.flexible.particles import add_particle_coriolis
-from kinegen.derive.tree.signatures import Positions, Rates, SquareOut, kernel
+from kinegen.derive.tree.signatures import Positions, Rates, SquareOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
-from kinegen.program.arrays import Array, scratch
-from kinegen.program.recorder import chain, loop
-from kinegen.program.statements import Scalar
+from kinegen.program.arrays import Array, chain, scratch
+from kinegen.program.operands import Scalar
+from kinegen.program.recorder import loop
+from kinegen.program.routine import Routine
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class BodyCoriolis:
         return Force(self.tensor_rate @ w + h.angular.cross(w) + (h.linear * 2).cross(s.linear))
 
 
-@kernel()
+@Routine
 def coriolis_matrix(tree: Tree, q: Positions, qd: Rates, out: SquareOut) -> None:
     """The matrix C with C qd = velocity product forces and C + C' = the rate of M."""
     world, tables = World(tree, q, qd), tree.tables

@@ -6,15 +6,16 @@ from kinegen.derive.algebra.spatial import Inertia
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.flexible.elements import add_elastic_energy
 from kinegen.derive.flexible.particles import particles
-from kinegen.derive.items.connectors import actions
+from kinegen.derive.items.catalog import actions
 from kinegen.derive.items.markers import Markers
-from kinegen.derive.tree.signatures import NumberOut, Positions, Rates, kernel
+from kinegen.derive.tree.signatures import NumberOut, Positions, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.program.recorder import let, loop
+from kinegen.program.routine import Routine
 
 
-@kernel()
+@Routine
 def kinetic_energy(tree: Tree, q: Positions, qd: Rates, out: NumberOut) -> None:
     """The kinetic energy of the links and rotors."""
     world = World(tree, q, qd)
@@ -28,7 +29,7 @@ def kinetic_energy(tree: Tree, q: Positions, qd: Rates, out: NumberOut) -> None:
         out.add_at(0, particle.mass * let(speed.dot(speed)) / 2)
 
 
-@kernel()
+@Routine
 def potential_energy(tree: Tree, q: Positions, out: NumberOut) -> None:
     """The energy in gravity, which is zero at the world's origin, and in springs."""
     world = World(tree, q)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from itertools import accumulate, pairwise
 from typing import Annotated
 
 from kinegen.derive.algebra.spatial import Force
-from kinegen.derive.dynamics.constrained import PerRow, constrain, factored_mass, if_constrained
+from kinegen.derive.dynamics.constrained import PerRow, constrain
 from kinegen.derive.dynamics.inverse_dynamics import rigid_efforts
 from kinegen.derive.dynamics.loads import add_loads
-from kinegen.derive.dynamics.mass_matrix import UNROLLED, local_entries
+from kinegen.derive.dynamics.mass_matrix import UNROLLED, divide_by_mass, local_entries
 from kinegen.derive.dynamics.passive import add_passive_forces, has_passive_forces
 from kinegen.derive.rigid import articulated, factorization, newton_euler
 from kinegen.derive.tree.configuration import Configuration
-from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, RatesOut, kernel
+from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.assembly import PermanentLoad
 from kinegen.program.arrays import Array, Loads, each, scratch, zeros
@@ -30,7 +31,7 @@ def by_articulated_bodies(
 ) -> None:
     """Rigid-body accelerations, by the articulated-body algorithm."""
     at = Configuration(tree, q)
-    needed = newton_euler.body_forces(at, qd, [0] * tree.G)
+    needed = newton_euler.body_forces(at, qd, [0] * tree.nv)
     out.write(at.from_local(articulated.solve(at, at.to_local(forces), needed)))
 
 
@@ -39,15 +40,14 @@ def by_factorization(tree: Tree, q: Positions, qd: Rates, forces: Rates, out: Ra
     """Rigid-body accelerations, by factoring the mass matrix."""
     if tree.path_total <= UNROLLED and not tree.flexible:
         at = Configuration(tree, q)
-        bias = newton_euler.local_efforts(at, newton_euler.body_forces(at, qd, [0] * tree.G))
+        bias = newton_euler.local_efforts(at, newton_euler.body_forces(at, qd, [0] * tree.nv))
         surplus = [force - b for force, b in zip(at.to_local(forces), bias, strict=True)]
         out.write(at.from_local(factorization.solve_unrolled(tree, local_entries(at), surplus)))
         return
-    M = factored_mass(tree, q)
-    rigid_efforts(tree, q, qd, zeros("steady", tree.G), out)
-    for k in each(tree.G):
+    rigid_efforts(tree, q, qd, zeros("steady", tree.nv), out)
+    for k in each(tree.nv):
         out[k] = forces[k] - out[k]
-    factorization.solve_factored(tree, 1, M, out)
+    divide_by_mass(tree, q, out)
 
 
 def rigid_accelerations(tree: Tree) -> Routine:
@@ -65,7 +65,7 @@ def free_accelerations(
     """Under all forces but those of constraints."""
 
     def with_all_forces() -> None:
-        total = scratch("total", tree.G)
+        total = scratch("total", tree.nv)
         total.copy_from(forces)
         add_passive_forces(tree, q, qd, total, sign=1)
         add_loads(tree, q, loads, total, sign=1)
@@ -80,7 +80,7 @@ def free_accelerations(
         with_all_forces()
 
 
-@kernel()
+@Routine
 def forward_dynamics(
     tree: Tree, q: Positions, qd: Rates, forces: Rates, loads: CallerLoads, out: RatesOut
 ) -> None:
@@ -90,7 +90,7 @@ def forward_dynamics(
         constrain(tree, q, qd, out)
 
 
-@kernel(variants=if_constrained)
+@Routine
 def constraint_forces(
     tree: Tree,
     q: Positions,
@@ -101,12 +101,12 @@ def constraint_forces(
     reactions: Annotated[Array, Out("constraints", 6)],
 ) -> None:
     """The least multipliers in M qdd + G' lambda = Q, and each constraint's wrench on marker 1."""
-    qdd = scratch("qdd", tree.G)
+    qdd = scratch("qdd", tree.nv)
     free_accelerations(tree, q, qd, forces, loads, qdd)
     found, equations = constrain(tree, q, qd, qdd)
     multipliers.copy_from(found)
     reactions.clear()
-    start = 0
-    for reaction, count in zip(reactions, tree.constraint_rows.values(), strict=True):
-        with loop(start, start := start + count) as i:
+    bounds = pairwise(accumulate(tree.constraint_rows.values(), initial=0))
+    for reaction, (start, stop) in zip(reactions, bounds, strict=True):
+        with loop(start, stop) as i:
             reaction.add(-Force.of(equations.directions[i]) * found[i])

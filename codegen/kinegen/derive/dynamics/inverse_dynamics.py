@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from kinegen.derive.dynamics.loads import add_loads
 from kinegen.derive.dynamics.passive import add_passive_forces, item_forces
-from kinegen.derive.flexible.elements import if_flexible
 from kinegen.derive.flexible.particles import add_particle_efforts
 from kinegen.derive.rigid import newton_euler
 from kinegen.derive.tree.configuration import Configuration
-from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, RatesOut, kernel
+from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import scratch, write_sparse, zeros
-from kinegen.program.routine import Routine, settings
+from kinegen.program.arrays import write_sparse, zeros
+from kinegen.program.routine import Routine
 
 #: Past this many bodies, gravity reuses inverse dynamics instead of lengthening the build.
 _OWN_GRAVITY = 64
@@ -28,7 +27,7 @@ def rigid_efforts(tree: Tree, q: Positions, qd: Rates, qdd: Rates, out: RatesOut
         out.write(efforts)
 
 
-@kernel()
+@Routine
 def inverse_dynamics(
     tree: Tree, q: Positions, qd: Rates, qdd: Rates, loads: CallerLoads, out: RatesOut
 ) -> None:
@@ -38,7 +37,7 @@ def inverse_dynamics(
     add_loads(tree, q, loads, out, sign=-1)
 
 
-@kernel(variants=if_flexible)
+@Routine
 def inelastic_efforts(
     tree: Tree, q: Positions, qd: Rates, qdd: Rates, loads: CallerLoads, out: RatesOut
 ) -> None:
@@ -48,21 +47,20 @@ def inelastic_efforts(
     add_loads(tree, q, loads, out, sign=-1)
 
 
-@kernel()
+@Routine
 def gravity(tree: Tree, q: Positions, loads: CallerLoads, out: RatesOut) -> None:
     """The efforts that hold the robot still against gravity and the loads."""
     if len(tree.bodies) > _OWN_GRAVITY or tree.flexible:
-        rest = zeros("rest", tree.G)
+        rest = zeros("rest", tree.nv)
         rigid_efforts(tree, q, rest, rest, out)
     else:
-        out.write(newton_euler.efforts(Configuration(tree, q), [0] * tree.G, [0] * tree.G))
+        out.write(newton_euler.efforts(Configuration(tree, q), [0] * tree.nv, [0] * tree.nv))
     add_loads(tree, q, loads, out, sign=-1)
 
 
-@kernel()
+@Routine
 def velocity_product_forces(tree: Tree, q: Positions, qd: Rates, out: RatesOut) -> None:
     """The Coriolis and centrifugal efforts, C qd."""
-    weightless = scratch("weightless", settings(tree).size)
-    weightless.copy_from(settings(tree))
-    weightless[:3].clear()
-    rigid_efforts(tree, q, qd, zeros("steady", tree.G), out, using=weightless)
+    weightless = tree.settings.copy("weightless")
+    weightless.gravity.clear()
+    rigid_efforts(tree, q, qd, zeros("steady", tree.nv), out, using=weightless)

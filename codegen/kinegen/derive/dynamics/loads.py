@@ -13,17 +13,23 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.model.items.assembly import PermanentLoad
 from kinegen.program.arrays import Array, Load, Loads, Table, each, scratch, stored, zeros
+from kinegen.program.operands import Index
 from kinegen.program.recorder import loop, when
 from kinegen.program.routine import Routine, switch
-from kinegen.program.statements import Index
 from kinegen_runtime.package.abi import LoadKind
 
-#: One row for each kind of load in abi.h, so that no kind needs a branch.
-LOAD_WEIGHTS = Table(
+#: With these, no kind of load needs a branch.
+_WEIGHTS = {
+    LoadKind.RESISTING: (-1, 0, 0),
+    LoadKind.BODY_FIXED: (1, 0, 0),
+    LoadKind.WORLD: (0, 1, 0),
+    LoadKind.MASS: (0, 0, 1),
+    LoadKind.COORDINATE: (0, 0, 0),
+}
+_LOAD_WEIGHTS = Table(
     "load_weights",
     "For each kind of load: its sign in the target's axes, in world axes, and per unit mass.",
-    [(-1, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1), (0, 0, 0)],
-    real=True,
+    [_WEIGHTS[kind] for kind in LoadKind],
 )
 
 
@@ -39,10 +45,10 @@ class AppliedLoad:
     @staticmethod
     def of(load: Load, world: World) -> AppliedLoad:
         tables = world.tree.tables
-        body = tables.target_body[load.target]
-        frame = world.pose(body).then(Pose.of(tables.target_offset[load.target]).transform)
-        in_target, in_world, per_mass = LOAD_WEIGHTS[load.kind]
-        mass, *centre = _own_mass(world.tree, load.target)
+        body = tables.target_body[load.link_id]
+        frame = world.pose(body).then(Pose.of(tables.target_offset[load.link_id]).transform)
+        in_target, in_world, per_mass = _LOAD_WEIGHTS[load.kind]
+        mass, *centre = _own_mass(world.tree, load.link_id)
         torque, force = Vector(load.torque), Vector(load.force)
         return AppliedLoad(
             body,
@@ -62,7 +68,7 @@ def _own_mass(tree: Tree, target: Index) -> Array:
     own: Array = tree.tables.target_mass[target]
     for name, i in tree.target_ids.items():
         if "mass" in tree.provides[name] and (link := tree.own_link(name)).variables:
-            own = own if own.kind == "scratch" else stored("own_mass", own)
+            own = own if own.buffer.kind == "scratch" else stored("own_mass", own)
             with when(target, "==", i):
                 own.write(tree.value(link.variables[:4]))
     return own
@@ -84,10 +90,10 @@ def load_forces(tree: Tree, q: Positions, loads: CallerLoads, out: RatesOut) -> 
         if targets := coordinate_targets(tree):
             value = stored("value", [loads[i].force[0]])
             calls = ((n, add_coordinate_force.call(tree, n, q, value, out)) for n in targets)
-            switch(loads[i].target, calls)
+            switch(loads[i].link_id, calls)
         for name, target in tree.target_ids.items():
             if part := tree.own_part(name):
-                with when(loads[i].target, "==", target), when(loads[i].kind, "==", LoadKind.MASS):
+                with when(loads[i].link_id, "==", target), when(loads[i].kind, "==", LoadKind.MASS):
                     add_mass_load(tree, part.number, q, stored("pull", loads[i].force), out)
 
 
@@ -96,7 +102,7 @@ def add_loads(tree: Tree, q: Array, loads: Loads, efforts: Array, *, sign: int) 
     if tree.assembly.of_type(PermanentLoad):
         add_kept_loads(tree, int(sign > 0), q, efforts)
     with when(loads.count, "!=", 0):
-        applied = scratch("applied", tree.G)
+        applied = scratch("applied", tree.nv)
         load_forces(tree, q, loads, applied)
-        for k in each(tree.G):
+        for k in each(tree.nv):
             efforts.add_at(k, sign * applied[k])

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from kinegen.derive.algebra.spatial import Inertia
 from kinegen.derive.flexible.particles import add_particle_mass
+from kinegen.derive.rigid import factorization
 from kinegen.derive.tree.configuration import Configuration
-from kinegen.derive.tree.signatures import Positions, SquareOut, kernel
+from kinegen.derive.tree.signatures import Positions, RatesOut, SquareOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
-from kinegen.program.arrays import Array
-from kinegen.program.recorder import chain, let, loop, note
-from kinegen.program.statements import Scalar
+from kinegen.program.arrays import Array, chain, scratch
+from kinegen.program.linearize import Differential
+from kinegen.program.operands import Scalar
+from kinegen.program.recorder import let, loop, note
+from kinegen.program.routine import Routine
 
 #: Up to this `Tree.path_total`, the matrix is unrolled in body frames.
 UNROLLED = 500
 
 
-@kernel()
+@Routine
 def mass_matrix(tree: Tree, q: Positions, out: SquareOut) -> None:
     """The joint-space inertia matrix, both triangles."""
     if tree.path_total > UNROLLED or tree.flexible:
@@ -29,6 +32,36 @@ def mass_matrix(tree: Tree, q: Positions, out: SquareOut) -> None:
                 out[i][j] = entry
 
 
+def factored_mass(tree: Tree, q: Array) -> Array:
+    M = scratch("M", tree.nv, tree.nv)
+    mass_matrix(tree, q, M)
+    factorization.factor(tree, M)
+    return M
+
+
+@Routine
+def divide_by_mass(tree: Tree, q: Positions, x: RatesOut) -> None:
+    """Replace efforts by the accelerations that the mass matrix turns into them."""
+    factorization.solve_factored(tree, 1, factored_mass(tree, q), x)
+
+
+@divide_by_mass.derivative
+def _divide_by_mass_rates(tree: Tree, d: Differential, q: Array, x: Array) -> None:
+    """From M x = b follows M dx = db - dM x, so the factorization needs no derivative."""
+    M, inboard = scratch("M", tree.nv, tree.nv), tree.tables.inboard_coordinate
+    d.through(mass_matrix.call(tree, q, M))
+    factorization.factor(tree, M)
+    factorization.solve_factored(tree, 1, M, x)
+    note("Take the rate of M times the result from the rate of the efforts, and solve again.")
+    with loop(0, tree.nv) as k:
+        d(x).add_at(k, -d(M)[k][k] * x[k])
+        with chain(inboard[k], inboard) as i:
+            coupling = d(M)[k][i]
+            d(x).add_at(k, -coupling * x[i])
+            d(x).add_at(i, -coupling * x[k])
+    factorization.solve_factored(tree, 1, M, d(x))
+
+
 def entries(at: Configuration) -> list[list[Scalar]]:
     """M, in the model's coordinates."""
     half = [at.from_local(row) for row in local_entries(at)]
@@ -39,7 +72,10 @@ def entries(at: Configuration) -> list[list[Scalar]]:
 def local_entries(at: Configuration) -> list[list[Scalar]]:
     """M, along the joints' local axes."""
     tree = at.tree
-    M = [[let(rotor * (i == j)) for j in range(tree.G)] for i, rotor in enumerate(tree.armature)]
+    M = [
+        [let(rotor if i == j else 0) for j in range(tree.nv)]
+        for i, rotor in enumerate(tree.armature)
+    ]
     composite = {i: tree.regrouped_inertia(i) for i in range(len(tree.bodies))}
     S = {
         i: [

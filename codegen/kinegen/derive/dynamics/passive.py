@@ -5,17 +5,18 @@ from __future__ import annotations
 import sympy as sp
 
 from kinegen.derive.flexible.elements import add_element_forces
-from kinegen.derive.items.connectors import Action, actions
+from kinegen.derive.items.catalog import actions
+from kinegen.derive.items.connectors import Action
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import Row
 from kinegen.derive.joints.base import Values
-from kinegen.derive.tree.signatures import Positions, Rates, RatesOut, kernel
+from kinegen.derive.tree.signatures import Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.connectors import Connector
 from kinegen.program.arrays import Array, each, scratch, write_sparse
+from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let
 from kinegen.program.routine import Routine
-from kinegen.program.statements import Scalar
 from kinegen_runtime.package.settings import FRICTION_SPEED
 
 
@@ -31,7 +32,7 @@ def passive(markers: Markers, acting: list[Action] | None = None) -> list[Scalar
 
 def _friction(tree: Tree, qd: Values) -> list[Scalar]:
     """Viscous and smoothed Coulomb friction, by coordinate."""
-    efforts: list[Scalar] = [0] * tree.G
+    efforts: list[Scalar] = [0] * tree.nv
     for joint in tree.layout.joints if tree.model._options.friction else ():
         if drive := tree.layout.drives.get(joint.child):
             for k in range(drive.velocity, drive.velocity + joint.velocity_count):
@@ -45,12 +46,13 @@ def _friction(tree: Tree, qd: Values) -> list[Scalar]:
 def item_forces(tree: Tree, q: Positions, qd: Rates, out: RatesOut) -> None:
     """The generalized forces of connectors and friction, in a model with flexible bodies."""
     markers = Markers(tree, q, qd)
-    write_sparse(out, passive(markers, acting := actions(markers)))
+    acting = actions(markers)
+    write_sparse(out, passive(markers, acting))
     for action in acting:
-        action.add_travelling(out)
+        action.add_sliding(out)
 
 
-@kernel()
+@Routine
 def passive_forces(tree: Tree, q: Positions, qd: Rates, out: RatesOut) -> None:
     """The generalized forces of connectors, friction and elasticity."""
     if tree.flexible:
@@ -64,7 +66,7 @@ def add_passive_forces(
     tree: Tree, q: Array, qd: Array, efforts: Array, *, sign: int, forces: Routine = passive_forces
 ) -> None:
     if has_passive_forces(tree):
-        passive = scratch("passive", tree.G)
+        passive = scratch("passive", tree.nv)
         forces(tree, q, qd, passive)
-        for k in each(tree.G):
+        for k in each(tree.nv):
             efforts.add_at(k, sign * passive[k])

@@ -11,20 +11,20 @@ from typing import Annotated
 from kinegen.derive.algebra.spatial import Inertia, Motion, Pose
 from kinegen.derive.tree import frames
 from kinegen.derive.tree.configuration import Configuration
-from kinegen.derive.tree.signatures import Positions, Rates, kernel
+from kinegen.derive.tree.signatures import Positions, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
-from kinegen.program.arrays import Array
-from kinegen.program.recorder import chain, let, loop
-from kinegen.program.routine import Out
+from kinegen.program.arrays import Array, chain
+from kinegen.program.recorder import let, loop
+from kinegen.program.routine import Out, Routine
 
 #: Where each parameter stands among the entries of an `Inertia`.
 _ORDER = (0, 1, 2, 3, 4, 5, 7, 6, 8, 9)
 
 
-@kernel("identification")
+@Routine
 def regressor(
-    tree: Tree, q: Positions, qd: Rates, qdd: Rates, out: Annotated[Array, Out("G", "inertial")]
+    tree: Tree, q: Positions, qd: Rates, qdd: Rates, out: Annotated[Array, Out("nv", "inertial")]
 ) -> None:
     """The matrix that takes the inertial parameters to rigid-body inverse dynamics."""
     world, tables = World(tree, q, qd), tree.tables
@@ -44,7 +44,7 @@ def regressor(
                 out[tables.coordinate[j]].add_at(10 * n + k, S.dot(force))
 
 
-@kernel("identification")
+@Routine
 def inertial_parameters(tree: Tree, out: Annotated[Array, Out("inertial")]) -> None:
     """The model's values of the parameters that the regressor multiplies."""
     at = Configuration(tree, list(map(let, tree.layout.neutral)))

@@ -6,11 +6,10 @@ from typing import Annotated
 
 import sympy as sp
 
-from kinegen.derive.rigid.factorization import noise
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch, stored, zeros
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import let, loop, note
+from kinegen.program.recorder import let, loop, note, round_off
 from kinegen.program.routine import In, Out, Routine
 
 Square = Annotated[Array, Out("rows", "rows")]
@@ -39,7 +38,7 @@ def reveal_rank(
                 L[k][j] = Select(gain, A[i][j], L[k][j])
             largest[0] = Select(gain, A[i][i], largest[0])
         pivot = largest[0]
-        threshold[0] = sp.Max(threshold[0], 64 * noise() * pivot, evaluate=False)
+        threshold[0] = sp.Max(threshold[0], 64 * round_off() * pivot, evaluate=False)
         counts = let(pivot - threshold[0])
         scale = let(Select(counts, 1 / sp.sqrt(Select(counts, pivot, 1)), 0))
         N[k][k] = Select(counts, 0, 1)

@@ -10,26 +10,26 @@ from kinegen.derive.items.loads import aux_rates
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import (
     CallerLoads,
+    Duration,
     Positions,
-    PositionsOut,
     Rates,
-    RatesOut,
-    kernel,
 )
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, each, scratch, zeros
+from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, note
-from kinegen.program.routine import In, Out, settings
-from kinegen.program.statements import Scalar
+from kinegen.program.routine import Out, Routine
+from kinegen_runtime.package.signature import Role
 
-Duration = Annotated[Array, In(1)]
-AuxOut = Annotated[Array, Out("aux")]
+NextPositions = Annotated[Array, Out("nq", role=Role.POSITION, advances="q")]
+NextRates = Annotated[Array, Out("nv", role=Role.TANGENT, advances="qd")]
+NextAux = Annotated[Array, Out("aux", advances="aux")]
 
 #: For each stage: its weight, and how far along its slope the next stage lies.
 _RUNGE_KUTTA = ((1 / 6, 0.5), (1 / 3, 0.5), (1 / 3, 1.0), (1 / 6, 0.0))
 
 
-@kernel()
+@Routine
 def step_semi_implicit_euler(
     tree: Tree,
     q: Positions,
@@ -37,14 +37,14 @@ def step_semi_implicit_euler(
     forces: Rates,
     dt: Duration,
     loads: CallerLoads,
-    q_next: PositionsOut,
-    qd_next: RatesOut,
-    aux_next: AuxOut,
+    q_next: NextPositions,
+    qd_next: NextRates,
+    aux_next: NextAux,
 ) -> None:
     """The state after dt: the velocity steps first, and the position follows the new velocity."""
-    qdd, travel = scratch("qdd", tree.G), scratch("travel", tree.G)
+    qdd, travel = scratch("qdd", tree.nv), scratch("travel", tree.nv)
     forward_dynamics(tree, q, qd, forces, loads, qdd)
-    for k in each(tree.G):
+    for k in each(tree.nv):
         qd_next[k] = speed = let(qd[k] + dt[0] * qdd[k])
         travel[k] = dt[0] * speed
     manifold.integrate(tree, q, travel, q_next)
@@ -54,7 +54,7 @@ def step_semi_implicit_euler(
     _hold_constraints(tree, q_next, qd_next)
 
 
-@kernel()
+@Routine
 def step_rk4(
     tree: Tree,
     q: Positions,
@@ -62,26 +62,20 @@ def step_rk4(
     forces: Rates,
     dt: Duration,
     loads: CallerLoads,
-    q_next: PositionsOut,
-    qd_next: RatesOut,
-    aux_next: AuxOut,
+    q_next: NextPositions,
+    qd_next: NextRates,
+    aux_next: NextAux,
 ) -> None:
     """The state after dt, by the classical Runge-Kutta method.
 
     Quaternions follow their own differential equation and are normalised at the end, which keeps
     the fourth order.
     """
-    own, aux = settings(tree), tree.settings.aux
-    if aux.size:
-        own = scratch("stage_settings", own.size)
-        own.copy_from(settings(tree))
+    aux = tree.settings.aux
+    own = tree.settings.copy("stage_settings") if aux.size else tree.settings
     start = q, qd, aux
-    stage = (
-        scratch("stage_q", len(q)),
-        scratch("stage_qd", tree.G),
-        own[aux.offset : aux.offset + aux.size],
-    )
-    slope = scratch("q_rate", len(q)), scratch("qdd", tree.G), scratch("aux_rate", aux.size)
+    stage = scratch("stage_q", len(q)), scratch("stage_qd", tree.nv), own.aux
+    slope = scratch("q_rate", len(q)), scratch("qdd", tree.nv), scratch("aux_rate", aux.size)
     end = scratch("q_sum", len(q)), qd_next, aux_next
     for number, (weight, reach) in enumerate(_RUNGE_KUTTA):
         note(f"Stage {number + 1}.")
@@ -94,8 +88,12 @@ def step_rk4(
             _advance(end[part], (end if number else start)[part], weight * dt[0], slope[part])
             if reach:
                 _advance(stage[part], start[part], reach * dt[0], slope[part])
-    manifold.integrate(tree, end[0], zeros("nowhere", tree.G), q_next)
+    manifold.integrate(tree, end[0], zeros("nowhere", tree.nv), q_next)
     _hold_constraints(tree, q_next, qd_next)
+
+
+#: Each step, by the name of its method.
+METHODS = {"rk4": step_rk4, "semi_implicit_euler": step_semi_implicit_euler}
 
 
 def _advance(out: Array, start: Array, duration: Scalar, rate: Array) -> None:
@@ -106,7 +104,7 @@ def _advance(out: Array, start: Array, duration: Scalar, rate: Array) -> None:
 
 def _hold_constraints(tree: Tree, q: Array, qd: Array) -> None:
     if tree.sizes["rows"]:
-        drifted = scratch("drifted_q", len(q)), scratch("drifted_qd", tree.G)
+        drifted = scratch("drifted_q", len(q)), scratch("drifted_qd", tree.nv)
         drifted[0].copy_from(q)
         drifted[1].copy_from(qd)
         project_state(tree, *drifted, q, qd)

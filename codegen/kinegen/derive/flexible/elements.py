@@ -16,12 +16,12 @@ import sympy as sp
 from kinegen.derive.algebra.hermite import interpolate
 from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.tree.parts import CablePart, ModalPart
-from kinegen.derive.tree.signatures import Positions, Rates, RatesOut, kernel
+from kinegen.derive.tree.signatures import Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, Table, stored, zeros
+from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, loop
 from kinegen.program.routine import In, Out, Routine
-from kinegen.program.statements import Scalar
 from kinegen.program.tangent import Tangent
 
 
@@ -87,10 +87,6 @@ def _gauss_points(part: CablePart, e: list[Scalar], e_dot: list[Scalar]) -> Iter
             yield _GaussPoint(law, law.points[n], e, e_dot)
 
 
-def if_flexible(tree: Tree) -> list[tuple[object, ...]]:
-    return [()] if tree.flexible else []
-
-
 @Routine
 def add_element_forces(tree: Tree, q: Positions, qd: Rates, out: RatesOut) -> None:
     """Add the generalized forces with which the flexible bodies resist their deformation."""
@@ -121,7 +117,7 @@ def add_elastic_energy(tree: Tree, q: Array, out: Array) -> None:
                 out.add_at(0, zeta[i] * part.stiffness[i][j] * zeta[j] / 2)
 
 
-@kernel(variants=if_flexible)
+@Routine
 def element_matrices(
     tree: Tree,
     q: Positions,
@@ -136,7 +132,8 @@ def element_matrices(
     start = 0
     for part in tree.flexible.values():
         count, size = len(part.blocks), len(part.blocks[0])
-        blocks = out[start : (start := start + count * size**2)].reshaped(count, size, size)
+        blocks = out[start : start + count * size**2].reshaped(count, size, size)
+        start += blocks.size
         if isinstance(part, CablePart):
             _cable_matrices(part, q, qd, weights, blocks)
         elif isinstance(part, ModalPart):

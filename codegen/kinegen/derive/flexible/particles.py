@@ -12,9 +12,9 @@ from kinegen.derive.tree.signatures import Positions, Rates, RatesOut, SquareOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, scratch, stored
+from kinegen.program.operands import Index, Scalar
 from kinegen.program.recorder import loop
 from kinegen.program.routine import In, Routine
-from kinegen.program.statements import Index, Scalar
 
 
 @dataclass(frozen=True)

@@ -5,19 +5,18 @@ from __future__ import annotations
 import sympy as sp
 
 from kinegen.derive.algebra.vectors import Vector, dot
-from kinegen.derive.items.connectors import Action, action
+from kinegen.derive.items.connectors import Action
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.shapes import Polyline
 from kinegen.derive.items.states import Point
 from kinegen.model.items.cable_items import ContactCircleCable2D
 from kinegen.program.arrays import Array, stored, zeros
+from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, loop, unless
-from kinegen.program.statements import Scalar
 
 
-@action.register
-def _(item: ContactCircleCable2D, a: Point, b: Polyline, markers: Markers) -> Action:
+def circle_on_cable(item: ContactCircleCable2D, a: Point, b: Polyline, markers: Markers) -> Action:
     stiffness, damping = markers.tree.value((item.stiffness, item.damping))
     centre, v = (Vector((x, y, 0)).bound() for x, y, _ in (a.p + markers.at.origin, a.v))
     on_circle, energy = zeros("on_circle", 3), zeros("energy", 1)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import singledispatch
 from typing import Any
 
 import sympy as sp
@@ -15,9 +14,9 @@ from kinegen.derive.items.states import Coordinate, Frame, Point, Row, xyz_angle
 from kinegen.model.items import connectors as records
 from kinegen.model.items.laws import ForceLaw
 from kinegen.program.arrays import Array
+from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let
-from kinegen.program.statements import Scalar
 
 
 @dataclass(frozen=True)
@@ -25,12 +24,7 @@ class Action:
     Q: Row
     energy: Scalar
     #: Adds the rest of Q, for a force whose place on a cable is known only at run time.
-    add_travelling: Callable[[Array], None] = lambda efforts: None
-
-
-def actions(markers: Markers) -> list[Action]:
-    connectors = markers.tree.assembly.of_type(records.Connector)
-    return [action(item, *item.states(markers), markers) for item in connectors]
+    add_sliding: Callable[[Array], None] = lambda efforts: None
 
 
 def pull(a: Point, b: Point, f: Vector) -> Row:
@@ -50,13 +44,7 @@ def line(a: Point, b: Point) -> tuple[Scalar, Vector]:
     return let(Select(squared, safe, 0)), (d * (1 / safe)).bound()
 
 
-@singledispatch
-def action(item: records.Connector, a: Any, b: Any, markers: Markers) -> Action:
-    raise TypeError(item)
-
-
-@action.register
-def _(item: records.SpringDamper, a: Point, b: Point, markers: Markers) -> Action:
+def spring_damper(item: records.SpringDamper, a: Point, b: Point, markers: Markers) -> Action:
     k, damping, rest, speed, force = markers.tree.value(
         (item.stiffness, item.damping, item.reference_length, item.velocity_offset, item.force)
     )
@@ -66,8 +54,9 @@ def _(item: records.SpringDamper, a: Point, b: Point, markers: Markers) -> Actio
     return Action(pull(a, b, f), k * let(length - rest) ** 2 / 2)
 
 
-@action.register
-def _(item: records.CartesianSpringDamper, a: Point, b: Point, markers: Markers) -> Action:
+def cartesian_spring_damper(
+    item: records.CartesianSpringDamper, a: Point, b: Point, markers: Markers
+) -> Action:
     k, damping, offset = markers.tree.value((item.stiffness, item.damping, item.offset))
     stretch, speed = (b.p - a.p - Vector(offset)).bound(), (b.v - a.v).bound()
     elastic = Vector(k[i] * stretch[i] for i in range(3))
@@ -75,8 +64,7 @@ def _(item: records.CartesianSpringDamper, a: Point, b: Point, markers: Markers)
     return Action(pull(a, b, f), elastic.dot(stretch) / 2)
 
 
-@action.register
-def _(
+def coordinate_spring_damper(
     item: records.CoordinateSpringDamper, a: Coordinate, b: Coordinate, markers: Markers
 ) -> Action:
     k, damping, offset = markers.tree.value((item.stiffness, item.damping, item.offset))
@@ -85,8 +73,9 @@ def _(
     return Action((a.J - b.J) * f, k * stretch**2 / 2)
 
 
-@action.register
-def _(item: records.TorsionalSpringDamper, a: Frame, b: Frame, markers: Markers) -> Action:
+def torsional_spring_damper(
+    item: records.TorsionalSpringDamper, a: Frame, b: Frame, markers: Markers
+) -> Action:
     k, damping, offset, speed, torque = markers.tree.value(
         (item.stiffness, item.damping, item.offset, item.velocity_offset, item.torque)
     )
@@ -95,8 +84,9 @@ def _(item: records.TorsionalSpringDamper, a: Frame, b: Frame, markers: Markers)
     return Action(twist(a, b, z * total), k * stretch**2 / 2)
 
 
-@action.register
-def _(item: records.RigidBodySpringDamper, a: Frame, b: Frame, markers: Markers) -> Action:
+def rigid_body_spring_damper(
+    item: records.RigidBodySpringDamper, a: Frame, b: Frame, markers: Markers
+) -> Action:
     K, B, offset = markers.tree.value((item.stiffness, item.damping, item.offset))
     pose = (*a.R.T @ (b.p - a.p), *xyz_angles(a.R.T.times(b.R)))
     stretch = [let(value - rest) for value, rest in zip(pose, offset, strict=True)]
@@ -107,8 +97,7 @@ def _(item: records.RigidBodySpringDamper, a: Frame, b: Frame, markers: Markers)
     return Action(Q, dot(elastic, stretch) / 2)
 
 
-@action.register
-def _(item: ForceLaw, a: Any, b: Any, markers: Markers) -> Action:
+def force_law(item: ForceLaw, a: Any, b: Any, markers: Markers) -> Action:
     if isinstance(a, Point):
         length, n = line(a, b)
         rate, unit = n.dot(b.v - a.v), pull(a, b, n)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import singledispatch
 from typing import Any
 
 from kinegen.derive.algebra.spatial import Force
@@ -14,13 +13,13 @@ from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import Coordinate, Frame, Point, Row
 from kinegen.model.items import constraints as records
 from kinegen.program.arrays import Array
+from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let
-from kinegen.program.statements import Scalar
 
 
 @dataclass(frozen=True)
-class Travelling:
-    """The part of a row of G whose coordinates are known only at run time."""
+class SlidingTerms:
+    """The part of a row of G that acts on a cable, at a place that is known only at run time."""
 
     #: Its product with q̇.
     speed: Scalar = 0
@@ -39,16 +38,7 @@ class Equation:
     gradient: Row | None = None
     #: G q̇ is held at this.
     speed: Scalar = 0
-    travelling: Travelling = field(default_factory=Travelling)
-
-
-def all_equations(markers: Markers) -> list[Equation]:
-    constraints = markers.tree.assembly.of_type(records.Constraint)
-    return [
-        equation
-        for item in constraints
-        for equation in equations(item, *item.states(markers), markers)
-    ]
+    sliding: SlidingTerms = field(default_factory=SlidingTerms)
 
 
 def _along(a: Point, b: Point, n: Vector) -> Equation:
@@ -62,18 +52,15 @@ def _perpendicular(a: Frame, b: Frame, u: Vector, v: Vector) -> Equation:
     return Equation(u.dot(v), twist(b, a, torque), Force(angular=torque))
 
 
-@singledispatch
-def equations(item: records.Constraint, a: Any, b: Any, markers: Markers) -> Iterator[Equation]:
-    raise TypeError(item)
-
-
-@equations.register
-def _(item: records.JointSpherical, a: Point, b: Point, markers: Markers) -> Iterator[Equation]:
+def joint_spherical(
+    item: records.JointSpherical, a: Point, b: Point, markers: Markers
+) -> Iterator[Equation]:
     return (_along(a, b, Vector.unit(axis)) for axis in range(3) if item.axes[axis])
 
 
-@equations.register
-def _(item: records.FrameJoint, a: Frame, b: Frame, markers: Markers) -> Iterator[Equation]:
+def frame_joint(
+    item: records.FrameJoint, a: Frame, b: Frame, markers: Markers
+) -> Iterator[Equation]:
     for axis in range(3):
         if all(item.locked[:3]):
             yield _along(a, b, Vector.unit(axis))
@@ -84,14 +71,14 @@ def _(item: records.FrameJoint, a: Frame, b: Frame, markers: Markers) -> Iterato
         yield _perpendicular(a, b, a.R.column(i), b.R.column(j))
 
 
-@equations.register
-def _(item: records.ConnectorDistance, a: Point, b: Point, markers: Markers) -> Iterator[Equation]:
+def connector_distance(
+    item: records.ConnectorDistance, a: Point, b: Point, markers: Markers
+) -> Iterator[Equation]:
     length, n = line(a, b)
     yield replace(_along(a, b, n), value=length - let(item.distance))
 
 
-@equations.register
-def _(
+def connector_coordinate(
     item: records.ConnectorCoordinate, a: Coordinate, b: Coordinate, markers: Markers
 ) -> Iterator[Equation]:
     G, offset = b.J * item.factor1 - a.J, let(item.offset)
@@ -103,8 +90,7 @@ def _(
     yield Equation(value, G, gradient=gradient)
 
 
-@equations.register
-def _(
+def connector_coordinate_vector(
     item: records.ConnectorCoordinateVector, a: Any, b: Any, markers: Markers
 ) -> Iterator[Equation]:
     for X0, Y0, X1, Y1, offset in zip(*item.matrices([len(a), len(b)]), strict=True):

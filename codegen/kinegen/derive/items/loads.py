@@ -9,7 +9,7 @@ from kinegen.derive.flexible.particles import add_mass_load
 from kinegen.derive.items.marker_kernels import mass_weighted
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import Row
-from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, RatesOut, kernel
+from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.assembly import PermanentLoad
 from kinegen.model.items.laws import StateEquation
@@ -62,7 +62,7 @@ def add_coordinate_force(
     (Markers(tree, q)[list(tree.targets)[target]].J * value[0]).add_to(efforts)
 
 
-@kernel(variants=lambda tree: [()] if tree.sizes["aux"] else [])
+@Routine
 def aux_rates(
     tree: Tree, q: Positions, qd: Rates, loads: CallerLoads, out: Annotated[Array, Out("aux")]
 ) -> None:
@@ -81,5 +81,5 @@ def aux_rates(
             out.add_at(entry[load.target], let(load.force[0]))
     with loop(0, loads.count) as i:
         for name, index in entry.items():
-            with when(loads[i].target, "==", tree.target_ids[name]):
+            with when(loads[i].link_id, "==", tree.target_ids[name]):
                 out.add_at(index, loads[i].force[0])

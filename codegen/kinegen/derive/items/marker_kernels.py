@@ -2,36 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Annotated, Any
 
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.flexible.particles import add_mass_jacobian
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import Coordinate, Frame, Jacobian, Point
-from kinegen.derive.tree.signatures import Positions, Rates, kernel
+from kinegen.derive.tree.signatures import Positions, Rates
 from kinegen.derive.tree.tree import Tree
-from kinegen.model.items import markers as records
 from kinegen.program.arrays import Array
 from kinegen.program.routine import Out, Routine
 
 Three = Annotated[Array, Out(3)]
-Rows = Annotated[Array, Out(3, "G")]
-#: As many as marker {0} has.
-Several = Annotated[Array, Out("coordinates_{0}")]
+Rows = Annotated[Array, Out(3, "nv")]
+#: As many as the marker has.
+Several = Annotated[Array, Out("coordinates_{target}")]
 
 
-def _for_markers(*providing: tuple[str, ...]) -> Callable[[Callable[..., None]], Routine]:
-    def variants(tree: Tree) -> list[tuple[object, ...]]:
-        markers = tree.assembly.markers
-        return [
-            (tree.target_ids[name],) for name in markers if markers[name].provides[:2] in providing
-        ]
-
-    return kernel(variants=variants, name="marker")
-
-
-@_for_markers(records.POINT)
+@Routine
 def point_marker(
     tree: Tree,
     target: int,
@@ -46,7 +34,7 @@ def point_marker(
     _write_point(markers, point, position, velocity, position_jacobian)
 
 
-@_for_markers(records.FRAME)
+@Routine
 def frame_marker(
     tree: Tree,
     target: int,
@@ -69,7 +57,7 @@ def frame_marker(
     _write_jacobian(frame.Jr, rotation_jacobian)
 
 
-@_for_markers(records.COORDINATE, records.COORDINATES)
+@Routine
 def coordinate_marker(
     tree: Tree,
     target: int,
@@ -77,7 +65,7 @@ def coordinate_marker(
     qd: Rates,
     coordinates: Several,
     coordinate_rates: Several,
-    coordinate_jacobian: Annotated[Array, Out("coordinates_{0}", "G")],
+    coordinate_jacobian: Annotated[Array, Out("coordinates_{target}", "nv")],
 ) -> None:
     """A marker's coordinates, their rates and their Jacobian."""
     _, state = _state(tree, target, q, qd)
@@ -87,13 +75,13 @@ def coordinate_marker(
         coordinate.J.add_to(coordinate_jacobian[i])
 
 
-@_for_markers(("coordinate",))
+@Routine
 def state_marker(tree: Tree, target: int, q: Positions, qd: Rates, coordinates: Several) -> None:
     """A marker's first-order state."""
     coordinates[0] = _state(tree, target, q, qd)[1].value
 
 
-@_for_markers(("mass",))
+@Routine
 def mass_marker(tree: Tree, target: int, q: Positions, qd: Rates, mass_jacobian: Rows) -> None:
     """The Jacobian of a link's centre of mass, times its mass."""
     _write_jacobian(mass_weighted(Markers(tree, q), list(tree.targets)[target]), mass_jacobian)

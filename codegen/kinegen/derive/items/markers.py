@@ -11,11 +11,18 @@ from kinegen.derive.algebra.quaternions import Quaternion
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.items.shapes import Curve, Polyline, nodal_coordinates
-from kinegen.derive.items.states import Coordinate, Frame, Jacobian, Row, angle, xyz_angles
+from kinegen.derive.items.states import (
+    Coordinate,
+    Frame,
+    Jacobian,
+    Row,
+    TreeState,
+    angle,
+    xyz_angles,
+)
 from kinegen.derive.joints.base import Values
 from kinegen.derive.rigid.kinematics import jacobian_columns
 from kinegen.derive.tree import bodies
-from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.parts import CablePart
 from kinegen.derive.tree.tables import flat_pose
 from kinegen.derive.tree.tree import Tree
@@ -30,18 +37,15 @@ from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Deformation, Joint
 from kinegen.model.values import triple
 from kinegen.program.arrays import Array
+from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let
-from kinegen.program.statements import Scalar
 
 
-class Markers:
+class Markers(TreeState):
     """The markers of a tree at a symbolic state, each derived when it is first asked for."""
 
     def __init__(self, tree: Tree, q: Array | Values, qd: Array | Values | None = None) -> None:
-        self.tree, self.at = tree, Configuration(tree, q)
-        self.qd = [0] * tree.G if qd is None else list(qd)
-        #: The state as it was given, for loops to index.
-        self.arrays = q, qd
+        super().__init__(tree, q, qd)
         self._states: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:

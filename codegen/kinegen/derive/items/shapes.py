@@ -5,31 +5,27 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import sympy as sp
 
 from kinegen.derive.algebra.hermite import interpolate, shape
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.items.states import Coordinate, Row
+from kinegen.derive.items.states import Coordinate, Row, TreeState
 from kinegen.derive.tree.parts import CablePart
 from kinegen.program.arrays import Array, stored
+from kinegen.program.operands import Index, Scalar
 from kinegen.program.recorder import let
-from kinegen.program.statements import Index, Scalar
 from kinegen.program.tangent import Tangent
 
-if TYPE_CHECKING:
-    from kinegen.derive.items.markers import Markers
 
-
-def nodal_coordinates(markers: Markers, cable: str, entries: Iterable[int]) -> list[Coordinate]:
-    layout = markers.tree.layout
+def nodal_coordinates(state: TreeState, cable: str, entries: Iterable[int]) -> list[Coordinate]:
+    layout = state.tree.layout
     drive, (constant, weight, index) = layout.drives[cable], layout.cables[cable].nodal_map
     return [
         Coordinate(
-            let(let(constant[k]) + let(weight[k]) * markers.at.q[drive.position + index[k]]),
+            let(let(constant[k]) + let(weight[k]) * state.at.q[drive.position + index[k]]),
             Row({drive.velocity + int(index[k]): let(weight[k])}),
-            markers.qd,
+            state.qd,
         )
         for k in entries
     ]
@@ -39,13 +35,13 @@ def nodal_coordinates(markers: Markers, cable: str, entries: Iterable[int]) -> l
 class Curve:
     """Some elements of a cable, for an item to loop over. It is also a list of coordinates."""
 
-    markers: Markers
+    state: TreeState
     part: CablePart
     elements: range
 
     def element(self, number: Index) -> tuple[list[Scalar], list[Scalar]]:
         """e and ė."""
-        q, qd = self.markers.arrays
+        q, qd = self.state.arrays
         assert isinstance(q, Array) and (qd is None or isinstance(qd, Array))
         return self.part.positions(q, number), self.part.rates(qd, number)
 
@@ -61,7 +57,7 @@ class Curve:
 
     def _nodal(self, first_node: int, last_node: int) -> list[Coordinate]:
         cable = self.part.cable
-        return nodal_coordinates(self.markers, cable.name, cable.entries(first_node, last_node))
+        return nodal_coordinates(self.state, cable.name, cable.entries(first_node, last_node))
 
 
 @dataclass(frozen=True)
@@ -89,10 +85,11 @@ class Polyline(Curve):
         for element in self.elements:
             nodal = self._nodal(element, element + 1)
             e = list(stored("e", [coordinate.value for coordinate in nodal]))
-            for k in range(element > self.elements.start, self.segments + 1):
+            first = 0 if element == self.elements.start else 1  # Neighbours share a corner.
+            for k in range(first, self.segments + 1):
                 corner = self.corner(k / self.segments, e)
                 columns = self.corner_jacobian(k / self.segments, e)
                 for a in range(2):
                     J = Row.sum(c.J * column[a] for c, column in zip(nodal, columns, strict=True))
-                    result.append(Coordinate(corner[a], J, self.markers.qd))
+                    result.append(Coordinate(corner[a], J, self.state.qd))
         return result

@@ -16,22 +16,21 @@ from kinegen.derive.algebra.hermite import interpolate, shape, spread
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.items.cable_contact import clamped
-from kinegen.derive.items.constraints import Equation, Travelling, equations
+from kinegen.derive.items.constraints import Equation, SlidingTerms
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.shapes import Curve
 from kinegen.derive.items.states import Point
 from kinegen.model.flexible.cables import Cable
 from kinegen.model.items.cable_items import Sliding
 from kinegen.program.arrays import Array, stored, zeros
+from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, loop, unless
-from kinegen.program.statements import Scalar
 
 _NEWTON_STEPS = 6
 
 
-@equations.register
-def _(item: Sliding, a: Point, b: Curve, markers: Markers) -> Iterator[Equation]:
+def point_on_cable(item: Sliding, a: Point, b: Curve, markers: Markers) -> Iterator[Equation]:
     cable, L = b.part.cable, b.part.cable.element_length
     p = Vector(x if axis < item.dimension else 0 for axis, x in enumerate(a.p + markers.at.origin))
     element, fraction, e, e_dot = _nearest(b, p.bound())
@@ -48,12 +47,12 @@ def _(item: Sliding, a: Point, b: Curve, markers: Markers) -> Iterator[Equation]
                 b.part.add_forces(row, i, [Select(apart, 0, force) for force in forces])
 
     for n in _normals(cable, interpolate(S_s, e)):
-        on_cable = Travelling(
+        on_cable = SlidingTerms(
             n.dot(interpolate(S, e_dot)),
             dict(zip(e, e_dot, strict=True)),
             partial(add_to, [let(force) for force in spread(S, n, item.dimension)]),
         )
-        yield Equation(n.dot(r - p), -a.Jp.T(n), Force(linear=n), travelling=on_cable)
+        yield Equation(n.dot(r - p), -a.Jp.T(n), Force(linear=n), sliding=on_cable)
 
 
 def _nearest(curve: Curve, p: Vector) -> tuple[Scalar, Scalar, list[Scalar], list[Scalar]]:

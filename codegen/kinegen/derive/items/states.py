@@ -10,9 +10,21 @@ import sympy as sp
 
 from kinegen.derive.algebra.vectors import Matrix, Vector, dot
 from kinegen.derive.joints.base import Values
+from kinegen.derive.tree.configuration import Configuration
+from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array
+from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let
-from kinegen.program.statements import Scalar
+
+
+class TreeState:
+    """A tree at symbolic positions and velocities."""
+
+    def __init__(self, tree: Tree, q: Array | Values, qd: Array | Values | None = None) -> None:
+        self.tree, self.at = tree, Configuration(tree, q)
+        self.qd = [0] * tree.nv if qd is None else list(qd)
+        #: The state as it was given, for loops to index.
+        self.arrays = q, qd
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kinegen.derive.algebra.spatial import Motion, Transform
-from kinegen.program.statements import Scalar
+from kinegen.program.operands import Scalar
 
 Values = Sequence[Scalar]
 

@@ -9,16 +9,17 @@ from kinegen.derive.algebra.rotations import Attitude, Turn
 from kinegen.derive.algebra.spatial import Pose, Transform
 from kinegen.derive.algebra.vectors import Matrix, Vector
 from kinegen.derive.joints.base import Joint, Values
-from kinegen.program.arrays import Array
+from kinegen.program.settings import Settings
 
 
 @dataclass(frozen=True)
 class Mount(Joint):
-    #: The twelve settings that hold the pose.
-    pose: Array
+    """Holds a fixed base where the settings put it."""
+
+    settings: Settings
 
     def transform(self, q: Values) -> Transform:
-        return Pose.of(self.pose).transform
+        return Pose.of((*self.settings.base_rotation, *self.settings.base_translation)).transform
 
 
 @dataclass(frozen=True)

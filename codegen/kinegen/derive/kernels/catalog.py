@@ -1,44 +1,142 @@
-"""Derives the kernels of a model."""
+"""Lists the kernels of a model. A routine that is named here reaches every language."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from functools import partial
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
-from kinegen.derive.derivatives import dynamics, parameters, velocities  # noqa: F401
-from kinegen.derive.derivatives import steps as step_derivatives  # noqa: F401
-from kinegen.derive.dynamics import (  # noqa: F401
+from kinegen.derive.derivatives import dynamics as dynamics_derivatives
+from kinegen.derive.derivatives import parameters, velocities
+from kinegen.derive.derivatives.steps import step_derivatives
+from kinegen.derive.dynamics import (
     centroidal,
     constrained,
     control,
     coriolis,
     energy,
+    forward_dynamics,
+    inverse_dynamics,
+    mass_matrix,
+    passive,
     regressor,
     steps,
 )
-from kinegen.derive.items import cable_contact, sliding  # noqa: F401
-from kinegen.derive.tree.signatures import KERNELS
+from kinegen.derive.flexible import elements
+from kinegen.derive.items import loads, marker_kernels
+from kinegen.derive.rigid import kinematics
+from kinegen.derive.tree import manifold
 from kinegen.derive.tree.tree import Tree
+from kinegen.model.items import markers
+from kinegen.program.routine import Routine
 from kinegen.program.statements import Program
 from kinegen_runtime import BuildError
 
 
-def derivations(tree: Tree, features: Collection[str]) -> list[Callable[[], Program]]:
-    """For each kernel that the tree needs, a function that derives it."""
-    return list(named_derivations(tree, features).values())
+@dataclass(frozen=True)
+class Kernel:
+    """A routine that users can call."""
+
+    family: str
+    routine: Routine
+    #: What tells it from the rest of its family: the name of a method, or the id of a marker.
+    variant: tuple[int | str, ...] = ()
+    #: The values of the routine's fixed parameters.
+    fixed: tuple[int | str, ...] = ()
+    #: The optional feature that it belongs to.
+    feature: str | None = None
+
+    @staticmethod
+    def of(routine: Routine, *fixed: int | str, feature: str | None = None) -> Kernel:
+        """Named after its routine, with a variant for what is fixed."""
+        return Kernel(routine.name, routine, fixed, fixed, feature)
+
+    def program(self, tree: Tree) -> Program:
+        return self.routine.program(tree, *self.fixed)
 
 
-def named_derivations(tree: Tree, features: Collection[str]) -> dict[str, Callable[[], Program]]:
-    """The same, by the names that the programs will have."""
+_ALWAYS = (
+    manifold.integrate,
+    manifold.difference,
+    manifold.position_rates,
+    kinematics.forward_kinematics,
+    kinematics.forward_kinematics_all,
+    kinematics.forward_velocity_kinematics,
+    kinematics.forward_acceleration_kinematics,
+    kinematics.jacobian,
+    kinematics.jacobian_derivative,
+    mass_matrix.mass_matrix,
+    coriolis.coriolis_matrix,
+    inverse_dynamics.gravity,
+    inverse_dynamics.velocity_product_forces,
+    inverse_dynamics.inverse_dynamics,
+    forward_dynamics.forward_dynamics,
+    passive.passive_forces,
+    control.control_terms,
+    centroidal.center_of_mass,
+    centroidal.center_of_mass_jacobian,
+    centroidal.centroidal_momentum_matrix,
+    energy.kinetic_energy,
+    energy.potential_energy,
+)
+_WITH_CONSTRAINTS = (
+    constrained.constraint_equations,
+    constrained.project_state,
+    forward_dynamics.constraint_forces,
+)
+_WITH_FLEXIBLE_BODIES = (elements.element_matrices, inverse_dynamics.inelastic_efforts)
+_DERIVATIVES = (
+    dynamics_derivatives.inverse_dynamics_derivatives,
+    dynamics_derivatives.forward_dynamics_derivatives,
+    velocities.forward_velocity_derivatives,
+)
+_PARAMETER_DERIVATIVES = (
+    parameters.inverse_dynamics_parameter_derivatives,
+    parameters.forward_dynamics_parameter_derivatives,
+    parameters.forward_kinematics_parameter_derivatives,
+)
+_IDENTIFICATION = (regressor.regressor, regressor.inertial_parameters)
+#: By the first two quantities that a marker provides.
+_MARKERS: dict[tuple[str, ...], Routine] = {
+    markers.POINT: marker_kernels.point_marker,
+    markers.FRAME: marker_kernels.frame_marker,
+    markers.COORDINATE: marker_kernels.coordinate_marker,
+    markers.COORDINATES: marker_kernels.coordinate_marker,
+    ("coordinate",): marker_kernels.state_marker,
+    ("mass",): marker_kernels.mass_marker,
+}
+
+
+def kernels(tree: Tree, features: Collection[str]) -> list[Kernel]:
+    """Those that a tree has with some optional features, in the order of their families."""
     if "identification" in features and tree.flexible:
         raise BuildError(
             '"identification" cannot be built for a model with flexible bodies: '
             "their inertia is not ten numbers for each link"
         )
-    wanted = [kernel for kernel in KERNELS if kernel.feature in (None, *features)]
-    named: dict[str, Callable[[], Program]] = {}
-    for kernel in sorted(wanted, key=lambda kernel: kernel.routine.name):
-        for variant in kernel.variants(tree):
-            name = "_".join(map(str, (kernel.routine.name, *variant)))
-            named[name] = partial(kernel.routine.program, tree, *variant)
-    return named
+    wanted = (kernel for kernel in every_kernel(tree) if kernel.feature in (None, *features))
+    return sorted(wanted, key=lambda kernel: kernel.family)
+
+
+def every_kernel(tree: Tree) -> Iterator[Kernel]:
+    """Those that a tree has with all features."""
+    yield from map(Kernel.of, _ALWAYS)
+    if tree.sizes["rows"]:
+        yield from map(Kernel.of, _WITH_CONSTRAINTS)
+    if tree.flexible:
+        yield from map(Kernel.of, _WITH_FLEXIBLE_BODIES)
+    else:
+        yield from (Kernel.of(routine, feature="identification") for routine in _IDENTIFICATION)
+    if tree.sizes["aux"]:
+        yield Kernel.of(loads.aux_rates)
+    yield from (Kernel.of(routine, feature="derivatives") for routine in _DERIVATIVES)
+    if tree.parameters:
+        yield from (Kernel.of(routine, feature="derivatives") for routine in _PARAMETER_DERIVATIVES)
+    for method, step in steps.METHODS.items():
+        yield Kernel("step", step, variant=(method,))
+        yield Kernel.of(step_derivatives, method, feature="derivatives")
+    for name, marker in tree.assembly.markers.items():
+        target = tree.target_ids[name]
+        if routine := _MARKERS.get(marker.provides[:2]):
+            yield Kernel("marker", routine, variant=(target,), fixed=(target,))
+        if "rate" in marker.provides:
+            yield Kernel.of(velocities.coordinate_rate_derivatives, target, feature="derivatives")

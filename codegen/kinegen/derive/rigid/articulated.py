@@ -13,8 +13,8 @@ from kinegen.derive.joints.base import Values
 from kinegen.derive.rigid.factorization import inverse_pivot
 from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.tree import Tree
+from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, note
-from kinegen.program.statements import Scalar
 
 
 @dataclass(frozen=True)
@@ -68,14 +68,14 @@ class ArticulatedInertia:
 
 
 def applies_to(tree: Tree) -> bool:
-    return tree.sizes["columns"] == tree.G and not tree.flexible
+    return tree.sizes["columns"] == tree.nv and not tree.flexible
 
 
 def solve(at: Configuration, efforts: Values, forces: dict[int, Force]) -> list[Scalar]:
     """Local accelerations, from local efforts and the force each body needs when q̈ is zero."""
     tree, p = at.tree, dict(forces)
     I = {i: ArticulatedInertia.rigid(tree.regrouped_inertia(i)) for i in range(len(tree.bodies))}
-    qdd: list[Scalar] = [0] * tree.G
+    qdd: list[Scalar] = [0] * tree.nv
     L: dict[int, Force] = {}
     for i, body in tree.inward:
         note(f"Inward: {body.name} as its parent feels it, with the joint free.")

@@ -4,25 +4,17 @@ from __future__ import annotations
 
 from typing import Annotated
 
-import sympy as sp
-
 from kinegen.derive.algebra.vectors import dot
 from kinegen.derive.joints.base import Values
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import Array
-from kinegen.program.recorder import chain, current, let, loop, note, require
+from kinegen.program.arrays import Array, chain
+from kinegen.program.operands import Index, Scalar
+from kinegen.program.recorder import let, loop, note, require, round_off
 from kinegen.program.routine import In, Out, Routine
-from kinegen.program.statements import Index, Scalar
+from kinegen_runtime.package.abi import Status
 
 #: Up to this `Tree.path_total`, the solve for each column of a matrix is unrolled.
 _UNROLLED_SOLVE = 300
-#: Statuses of abi.h.
-SINGULAR = sp.Symbol("KINEGEN_SINGULAR")
-
-
-def noise() -> Scalar:
-    """The relative size of round-off, in whatever precision the program is compiled."""
-    return current.get().symbol("KG_NOISE")
 
 
 def inverse_pivot(pivot: Scalar, scale: Scalar, coordinate: Index) -> Scalar:
@@ -31,7 +23,7 @@ def inverse_pivot(pivot: Scalar, scale: Scalar, coordinate: Index) -> Scalar:
     A negative pivot passes: unphysical inertias are used as given.
     """
     pivot = let(pivot)
-    require(pivot**2 - let(noise() * let(scale)) ** 2, SINGULAR + coordinate)
+    require(pivot**2 - let(round_off() * let(scale)) ** 2, Status.SINGULAR, coordinate)
     return let(1 / pivot) if pivot != 0 else pivot
 
 
@@ -56,11 +48,11 @@ def solve_unrolled(tree: Tree, M: list[list[Scalar]], efforts: Values) -> list[S
 
 
 @Routine
-def factor(tree: Tree, M: Annotated[Array, Out("G", "G")]) -> None:
+def factor(tree: Tree, M: Annotated[Array, Out("nv", "nv")]) -> None:
     """Replace a mass matrix by L, with the inverse of D on the diagonal."""
     tables = tree.tables
     inboard = tables.inboard_coordinate
-    with loop(0, tree.G, reverse=True) as position:
+    with loop(0, tree.nv, reverse=True) as position:
         k = tables.elimination_order[position]
         M[k][k] = inverse = inverse_pivot(M[k][k], tables.inertia_scale[k], k)
         with chain(inboard[k], inboard) as i:
@@ -72,19 +64,21 @@ def factor(tree: Tree, M: Annotated[Array, Out("G", "G")]) -> None:
 
 @Routine
 def solve_factored(
-    tree: Tree, width: int, L: Annotated[Array, In("G", "G")], x: Annotated[Array, Out("G")]
+    tree: Tree,
+    width: int,
+    L: Annotated[Array, In("nv", "nv")],
+    x: Annotated[Array, Out("nv", "width")],
 ) -> None:
     """Multiply a matrix of some width by the inverse of a factored mass matrix."""
     order, inboard = tree.tables.elimination_order, tree.tables.inboard_coordinate
-    x = x.reshaped(tree.G, width)
     if width > 1 and tree.path_total <= _UNROLLED_SOLVE and not tree.flexible:
         _solve_columns(tree, L, x)
         return
-    with loop(0, tree.G, reverse=True) as position:
+    with loop(0, tree.nv, reverse=True) as position:
         k = order[position]
         with chain(inboard[k], inboard) as i, loop(0, width) as column:
             x[i].add_at(column, -L[k][i] * x[k][column])
-    with loop(0, tree.G) as position:
+    with loop(0, tree.nv) as position:
         k = order[position]
         with loop(0, width) as column:
             x[k][column] = L[k][k] * x[k][column]

@@ -15,20 +15,19 @@ from kinegen.derive.tree.signatures import (
     Positions,
     Rates,
     SixOut,
-    kernel,
 )
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
-from kinegen.program.arrays import Array, zeros
-from kinegen.program.recorder import chain, loop
+from kinegen.program.arrays import Array, chain, zeros
+from kinegen.program.operands import Index, Scalar
+from kinegen.program.recorder import loop
 from kinegen.program.routine import Out, Routine, switch
-from kinegen.program.statements import Index, Scalar
 
 #: Up to this `Tree.path_total`, each body's Jacobian is unrolled.
 _UNROLLED_JACOBIANS = 300
 
 
-@kernel()
+@Routine
 def forward_kinematics(
     tree: Tree, q: Positions, body: BodyIndex, offset: Offset, out: PoseOut
 ) -> None:
@@ -36,7 +35,7 @@ def forward_kinematics(
     _write_pose(World(tree, q), body, offset, out)
 
 
-@kernel()
+@Routine
 def forward_kinematics_all(
     tree: Tree, q: Positions, out: Annotated[Array, Out("links", 4, 4)]
 ) -> None:
@@ -48,7 +47,7 @@ def forward_kinematics_all(
         )
 
 
-@kernel()
+@Routine
 def forward_velocity_kinematics(
     tree: Tree, q: Positions, qd: Rates, body: BodyIndex, offset: Offset, out: SixOut
 ) -> None:
@@ -60,7 +59,7 @@ def forward_velocity_kinematics(
     out.write(Motion.of(velocity).at(_point(world.pose(body), offset)))
 
 
-@kernel()
+@Routine
 def forward_acceleration_kinematics(
     tree: Tree, q: Positions, qd: Rates, qdd: Rates, body: BodyIndex, offset: Offset, out: SixOut
 ) -> None:
@@ -80,11 +79,11 @@ def body_jacobian(tree: Tree, body: int, q: Positions, offset: Offset, out: Jaco
     """The Jacobian of a frame on one body."""
     at = Configuration(tree, q)
     J = jacobian_columns(at, body, _point(at.pose(body), offset))
-    if len(J) < tree.G:
+    if len(J) < tree.nv:
         out.clear()
     for k, column in J.items():
         for row, entry in enumerate(column):
-            if entry != 0 or len(J) == tree.G:
+            if entry != 0 or len(J) == tree.nv:
                 out[row][k] = entry
 
 
@@ -97,7 +96,7 @@ def jacobian_columns(at: Configuration, body: int, point: Vector) -> dict[int, M
     return J
 
 
-@kernel()
+@Routine
 def jacobian(tree: Tree, q: Positions, body: BodyIndex, offset: Offset, out: JacobianOut) -> None:
     """The matrix that takes qd to the target's angular and linear velocity, in world axes."""
     if tree.path_total <= _UNROLLED_JACOBIANS:
@@ -111,7 +110,7 @@ def jacobian(tree: Tree, q: Positions, body: BodyIndex, offset: Offset, out: Jac
         add_column(out, tables.coordinate[j], [*world.S(j).at(p)])
 
 
-@kernel()
+@Routine
 def jacobian_derivative(
     tree: Tree, q: Positions, qd: Rates, body: BodyIndex, offset: Offset, out: JacobianOut
 ) -> None:

@@ -13,8 +13,8 @@ from kinegen.derive.algebra.vectors import CYCLE, Matrix, Vector
 from kinegen.derive.joints.base import Values
 from kinegen.derive.tree.configuration import Configuration
 from kinegen.program.arrays import Array
+from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, note
-from kinegen.program.statements import Scalar
 
 
 @dataclass(frozen=True)

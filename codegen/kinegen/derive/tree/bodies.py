@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -122,6 +122,13 @@ def fold(
     for body in bodies:
         _factor(body)
     return bodies, places
+
+
+def path(bodies: Sequence[Body], body: int) -> Iterator[int]:
+    """A body and its ancestors, up to but without the ground."""
+    while body > 0:
+        yield body
+        body = bodies[body].parent
 
 
 def _held(joint: records.Joint, q: tuple[float, ...]) -> Matrix:

@@ -9,8 +9,8 @@ from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.joints.base import Values
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array
+from kinegen.program.operands import Scalar, constant
 from kinegen.program.recorder import let, note
-from kinegen.program.statements import Scalar, constant
 from kinegen.program.tangent import Tangent
 
 
@@ -69,7 +69,7 @@ class Configuration:
 
     def local_efforts(self, forces: Mapping[int, Force]) -> list[Scalar]:
         """Sᵀf along the joints' local axes, for the force that each joint passes on."""
-        efforts: list[Scalar] = [0] * self.tree.G
+        efforts: list[Scalar] = [0] * self.tree.nv
         for i, body in self.tree.outward:
             columns = body.joint.local_subspace(self.positions(i))
             for k, S in zip(body.coordinates, columns, strict=True):
@@ -93,7 +93,7 @@ class Configuration:
 
     def along(self, coordinate: int) -> Tangent:
         """Differentiates along one coordinate of the tangent space."""
-        return Tangent(self.tangent([int(k == coordinate) for k in range(self.tree.G)]))
+        return Tangent(self.tangent([int(k == coordinate) for k in range(self.tree.nv)]))
 
     def tangent(self, qd: Array | Values) -> dict[Scalar, Scalar]:
         """The rate of each position symbol at a velocity, to seed a `Tangent`."""
@@ -102,5 +102,5 @@ class Configuration:
             q = self.positions(i)
             rates.update(zip(q, body.joint.position_rates(q, self.rates(i, qd)), strict=True))
         for k in range(-self.tree.flexible_count, 0):
-            rates[self.q[k]] = qd[self.tree.G + k]
+            rates[self.q[k]] = qd[self.tree.nv + k]
         return rates

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kinegen.derive.tree.configuration import Configuration
-from kinegen.derive.tree.signatures import Positions, PositionsOut, Rates, RatesOut, kernel
+from kinegen.derive.tree.signatures import Positions, PositionsOut, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
+from kinegen.program.operands import Index
 from kinegen.program.recorder import loop
-from kinegen.program.statements import Index
+from kinegen.program.routine import Routine
 
 
-@kernel()
+@Routine
 def integrate(tree: Tree, q: Positions, dq: Rates, out: PositionsOut) -> None:
     """q moved by the tangent vector dq."""
     at = Configuration(tree, q)
@@ -24,7 +25,7 @@ def integrate(tree: Tree, q: Positions, dq: Rates, out: PositionsOut) -> None:
     )
 
 
-@kernel()
+@Routine
 def difference(tree: Tree, q0: Positions, q1: Positions, out: RatesOut) -> None:
     """The tangent vector that moves q0 to q1."""
     start, end = Configuration(tree, q0), Configuration(tree, q1)
@@ -37,7 +38,7 @@ def difference(tree: Tree, q0: Positions, q1: Positions, out: RatesOut) -> None:
     )
 
 
-@kernel()
+@Routine
 def position_rates(tree: Tree, q: Positions, qd: Rates, out: PositionsOut) -> None:
     """The time derivative of q, which differs from qd where q holds quaternions."""
     out.write(Configuration(tree, q).tangent(qd).values())
@@ -46,5 +47,5 @@ def position_rates(tree: Tree, q: Positions, qd: Rates, out: PositionsOut) -> No
 def _flexible(tree: Tree) -> Iterator[tuple[Index, Index]]:
     """In a loop: each flexible coordinate's place in q, and in qd. They simply add."""
     if tree.flexible:
-        with loop(tree.G - tree.flexible_count, tree.G) as k:
-            yield k + tree.sizes["Q"] - tree.G, k
+        with loop(tree.nv - tree.flexible_count, tree.nv) as k:
+            yield k + tree.sizes["nq"] - tree.nv, k

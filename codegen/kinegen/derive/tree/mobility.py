@@ -1,7 +1,4 @@
-"""Finds the joints at which a mass matrix is singular in every configuration.
-
-Such a pivot is round-off, but earlier pivots can amplify it past any threshold. Counting is exact.
-"""
+"""Finds what tells a singular mass matrix from a regular one, for each coordinate."""
 
 from __future__ import annotations
 
@@ -10,10 +7,52 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from kinegen.derive.tree.bodies import Body
+from kinegen.derive.tree.masses import Mass
+from kinegen.derive.tree.parts import Part
+
+#: A scale beside which every pivot is round-off.
+_NEVER_LARGE_ENOUGH = 1e36
+#: A central inertia this small, beside that about the origin, is the round-off of a point mass.
+_POINT_MASS_ROUND_OFF = 1e-15
 
 
-def surplus_coordinates(bodies: Sequence[Body], armature: Sequence[float]) -> Iterator[int]:
-    """Those whose subtree has more axes than directions in which it has inertia."""
+def inertia_scales(
+    bodies: Sequence[Body], flexible: Sequence[Part], armature: Sequence[float]
+) -> list[float]:
+    """About the most inertia that each coordinate can move: the measure of a small pivot."""
+    scales = list(armature)
+    # Per subtree: mass, and bounds on its first and second moments.
+    carried = np.zeros((len(bodies), 3))
+    for part in flexible:
+        for k, mass in enumerate(part.diagonal_mass, start=part.drive.velocity):
+            scales[k] += float(mass)
+        reaches = np.linalg.norm(part.origins.values, axis=1)
+        carried[part.body] += part.masses.values @ reaches[:, None] ** np.arange(3)
+    for i, body in reversed(list(enumerate(bodies))[1:]):
+        own = sum((Mass.of(link).placed(at) for link, at in body.variable_links), body.mass)
+        carried[i] += own.mass, np.linalg.norm(own.moment), np.abs(own.tensor).max()
+        mass, first, second = carried[i]
+        for coordinate, axis in zip(body.coordinates, body.joint.axes, strict=False):
+            scales[coordinate] += (second if axis < 3 else mass) * body.drive.multiplier**2
+        slides = any(axis >= 3 for axis in body.joint.axes)  # Counts as a metre.
+        reach = np.linalg.norm(body.origin[:3, 3]) + slides
+        carried[body.parent] += (
+            mass,
+            first + mass * reach,
+            second + (2 * first + mass * reach) * reach,
+        )
+    if not flexible:  # Counting axes considers only the inertia of rigid bodies.
+        for coordinate in _surplus_coordinates(bodies, armature):
+            scales[coordinate] = _NEVER_LARGE_ENOUGH
+    return scales
+
+
+def _surplus_coordinates(bodies: Sequence[Body], armature: Sequence[float]) -> Iterator[int]:
+    """Those whose subtree has more axes than directions in which it has inertia.
+
+    Their pivots are round-off in every configuration, but earlier pivots can amplify that past
+    any threshold. Counting is exact.
+    """
     coordinates = [k for body in bodies for k in body.coordinates]
     resisting = [0] * len(bodies)
     for i, body in reversed(list(enumerate(bodies))[1:]):
@@ -33,5 +72,5 @@ def _rank(body: Body) -> int:
     if body.variable_links:
         return 6
     central = tensor - (h @ h * np.eye(3) - np.outer(h, h)) / (m or 1)
-    is_point = np.abs(central).max() <= 1e-15 * np.abs(tensor).max()
+    is_point = np.abs(central).max() <= _POINT_MASS_ROUND_OFF * np.abs(tensor).max()
     return (3 if m else 0) if is_point else 6

@@ -17,8 +17,8 @@ from kinegen.model.items.markers import Anchor
 from kinegen.model.records import Matrix
 from kinegen.model.tree.layout import Drive, Layout
 from kinegen.program.arrays import Array, Table
+from kinegen.program.operands import Index, Scalar
 from kinegen.program.recorder import let
-from kinegen.program.statements import Index, Scalar
 
 #: Four Gauss points give an element's mass matrix exactly.
 _MASS_POINTS = 4
@@ -35,23 +35,21 @@ class Part:
 
     def __init__(self, number: int, body: int, drive: Drive) -> None:
         self.number, self.body, self.drive = number, body, drive
-        self.tables: list[Table] = []
         #: For each element, the velocity coordinate of each row of its matrix.
         self.blocks: list[list[int]] = []
 
     def carry(self, columns: list[int], coordinates: list[int]) -> None:
         """Learn the tree's columns that move `body`, and their coordinates."""
-        self.columns = self.table("columns", "The columns that move it.", columns, real=False)
+        self.columns = self.table("columns", "The columns that move it.", columns, noun="column")
         self.coordinates = self.table(
             "coordinates",
             "Its own coordinates, then those of the columns.",
             self.blocks[0] + coordinates,
-            real=False,
+            noun="dof",
         )
 
-    def table(self, name: str, summary: str, values: ArrayLike, *, real: bool = True) -> Table:
-        self.tables.append(Table(f"flexible{self.number}_{name}", summary, values, real=real))
-        return self.tables[-1]
+    def table(self, name: str, summary: str, values: ArrayLike, *, noun: str = "") -> Table:
+        return Table(f"flexible{self.number}_{name}", summary, values, noun=noun)
 
     def _set_particles(self, masses: Any, origins: Any, shapes: Any, indices: Any) -> None:
         self.masses = self.table("masses", "Each particle's mass.", masses)
@@ -59,7 +57,7 @@ class Part:
         self.shapes = self.table(
             "shapes", "How each of its coordinates moves it.", np.reshape(shapes, (-1, 3))
         )
-        self.movers = self.table("movers", "Those coordinates.", np.ravel(indices), real=False)
+        self.movers = self.table("movers", "Those coordinates.", np.ravel(indices), noun="mover")
         #: How many coordinates move each particle.
         self.width = np.shape(indices)[1]
 
@@ -75,7 +73,7 @@ class CablePart(Part):
         super().__init__(number, 0, drive)
         self.cable, self.dimension, L = cable, cable.dimension, cable.element_length
         constant, weight, index = cable.nodal_map
-        self.index = self.table("index", "Each nodal coordinate's source.", index, real=False)
+        self.index = self.table("index", "Each nodal coordinate's source.", index, noun="source")
         self.constant = self.table("constant", "Its value where that is zero.", constant)
         self.weight = self.table("weight", "Its rate by its source.", weight)
         entries = [cable.entries(element, element + 1) for element in range(cable.elements)]

@@ -1,56 +1,26 @@
-"""How a kernel is described. The C interface, the binding and the manifest follow from it."""
+"""The parameters that many routines have. Interfaces and the manifest follow from these."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from kinegen.program.arrays import Array, Loads
-from kinegen.program.routine import In, Out, Role, Routine
-from kinegen.program.statements import Index
+from kinegen.program.operands import Index
+from kinegen.program.routine import Declaration, In, Out
+from kinegen_runtime.package.signature import NumberType, Role
 
-if TYPE_CHECKING:
-    from kinegen.derive.tree.tree import Tree
+Positions = Annotated[Array, In("nq", role=Role.POSITION)]
+Rates = Annotated[Array, In("nv", role=Role.TANGENT)]
+Duration = Annotated[Array, In(1, role=Role.DURATION)]
+CallerLoads = Annotated[Loads, Declaration(Role.LOADS)]
+#: These two are, to a user, one `target`.
+BodyIndex = Annotated[Index, Declaration(Role.BODY, number_type=NumberType.INTEGER)]
+Offset = Annotated[Array, In(12, role=Role.OFFSET)]
 
-Positions = Annotated[Array, In("Q")]
-Rates = Annotated[Array, In("G")]
-CallerLoads = Annotated[Loads, Role("loads")]
-#: Parameters named `body` and `offset` are, to a user, one `target`.
-BodyIndex = Annotated[Index, Role("index")]
-Offset = Annotated[Array, In(12)]
-
-PositionsOut = Annotated[Array, Out("Q")]
-RatesOut = Annotated[Array, Out("G")]
-SquareOut = Annotated[Array, Out("G", "G")]
-JacobianOut = Annotated[Array, Out(6, "G")]
+PositionsOut = Annotated[Array, Out("nq", role=Role.POSITION)]
+RatesOut = Annotated[Array, Out("nv", role=Role.TANGENT)]
+SquareOut = Annotated[Array, Out("nv", "nv")]
+JacobianOut = Annotated[Array, Out(6, "nv")]
 PoseOut = Annotated[Array, Out(4, 4)]
 SixOut = Annotated[Array, Out(6)]
 NumberOut = Annotated[Array, Out()]
-
-
-@dataclass(frozen=True)
-class Kernel:
-    routine: Routine
-    #: The optional feature that it belongs to.
-    feature: str | None
-    #: The values of the routine's fixed parameters for which a tree needs it.
-    variants: Callable[[Tree], list[tuple[object, ...]]]
-
-
-#: Filled as the modules that `catalog` names are imported.
-KERNELS: list[Kernel] = []
-
-
-def kernel(
-    feature: str | None = None,
-    variants: Callable[[Tree], list[tuple[object, ...]]] = lambda tree: [()],
-    name: str | None = None,
-) -> Callable[[Callable[..., None]], Routine]:
-    """Decorates a routine that users can call."""
-
-    def register(derivation: Callable[..., None]) -> Routine:
-        KERNELS.append(Kernel(Routine(derivation, name), feature, variants))
-        return KERNELS[-1].routine
-
-    return register

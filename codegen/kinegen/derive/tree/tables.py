@@ -5,15 +5,14 @@ A column is one axis of one joint. A mimic joint's column has its leader's coord
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from kinegen.derive.tree.bodies import Frame
+from kinegen.derive.tree.bodies import Body, Frame, path
+from kinegen.derive.tree.parts import Part
+from kinegen.model.records import Link
 from kinegen.program.arrays import Table
-
-if TYPE_CHECKING:
-    from kinegen.derive.tree.tree import Tree
 
 
 def flat_pose(frame: Frame) -> list[float]:
@@ -21,10 +20,19 @@ def flat_pose(frame: Frame) -> list[float]:
 
 
 class Tables:
-    def __init__(self, tree: Tree) -> None:
+    """Each of the `targets` comes with the link whose mass it stands for, if any."""
+
+    def __init__(
+        self,
+        bodies: Sequence[Body],
+        flexible: Iterable[Part],
+        inertia_scales: Sequence[float],
+        targets: Sequence[tuple[Frame, Link | None]],
+        moving_links: Sequence[int],
+    ) -> None:
         owners, coordinates, previous = list[int](), [], []
         starts, last = [0], list[int]()
-        for i, body in enumerate(tree.bodies):
+        for i, body in enumerate(bodies):
             last.append(last[body.parent] if i else -1)
             for coordinate in body.coordinates:
                 previous.append(last[i])
@@ -32,45 +40,58 @@ class Tables:
                 owners.append(i)
                 coordinates.append(coordinate)
             starts.append(len(owners))
-        self.parent = Table("parent", "Each body's parent.", [b.parent for b in tree.bodies])
-        self.first_column = Table("first_column", "Where each body's own columns start.", starts)
-        self.last_column = Table("last_column", "The last column that moves each body.", last)
-        self.owner = Table("owner", "The body of each column.", owners)
-        self.coordinate = Table("coordinate", "The coordinate of each column.", coordinates)
-        self.previous = Table("previous", "The next column towards the ground.", previous)
+        parents = [body.parent for body in bodies]
+        self.parent = Table("parent", "Each body's parent.", parents, noun="inboard_body")
+        self.first_column = Table(
+            "first_column", "Where each body's own columns start.", starts, noun="column"
+        )
+        self.last_column = Table(
+            "last_column", "The last column that moves each body.", last, noun="column"
+        )
+        self.owner = Table("owner", "The body of each column.", owners, noun="body")
+        self.coordinate = Table(
+            "coordinate", "The velocity coordinate of each column.", coordinates, noun="dof"
+        )
+        self.previous = Table(
+            "previous", "The next column towards the ground.", previous, noun="column"
+        )
 
         groups = []
-        for part in tree.flexible.values():
-            columns = [j for i in tree.path(part.body) for j in range(starts[i], starts[i + 1])]
-            part.carry(columns, carriers := [coordinates[j] for j in columns])
+        for part in flexible:
+            columns = [j for i in path(bodies, part.body) for j in range(starts[i], starts[i + 1])]
+            carriers = [coordinates[j] for j in columns]
+            part.carry(columns, carriers)
             groups += [block + carriers for block in part.blocks]
-        order, inboard = _elimination_tree(tree.G, coordinates, previous, groups)
-        self.elimination_order = Table("elimination_order", "Coordinates, inboard first.", order)
+        order, inboard = _elimination_tree(len(inertia_scales), coordinates, previous, groups)
+        self.elimination_order = Table(
+            "elimination_order", "Coordinates, inboard first.", order, noun="dof"
+        )
         self.inboard_coordinate = Table(
-            "inboard_coordinate", "Links the entries in each row of M's factor.", inboard
+            "inboard_coordinate",
+            "Links the entries in each row of M's factor.",
+            inboard,
+            noun="inboard_dof",
         )
         self.inertia_scale = Table(
-            "inertia_scale", "What each pivot is measured by.", tree.inertia_scales, real=True
+            "inertia_scale", "What each pivot is measured by.", inertia_scales
         )
         self.body_inertia = Table(
             "body_inertia",
             "Each body's mass, first moment and inertia tensor, in its own frame.",
-            [body.mass.entries for body in tree.bodies],
-            real=True,
+            [body.mass.entries for body in bodies],
         )
 
-        frames = tree.targets.values()
-        links = [
-            tree.own_link(name) if "mass" in tree.provides[name] else None for name in tree.targets
-        ]
-        self.target_body = Table("target_body", "Each target's body.", [f.body for f in frames])
-        moving = [tree.target_ids[link] for link in tree.layout.moving_links]
-        self.moving_link = Table("moving_link", "The links that joints move.", moving)
+        frames, links = [frame for frame, _ in targets], [link for _, link in targets]
+        self.target_body = Table(
+            "target_body", "Each target's body.", [f.body for f in frames], noun="body"
+        )
+        self.moving_link = Table(
+            "moving_link", "The links that joints move.", moving_links, noun="target"
+        )
         self.target_offset = Table(
             "target_offset",
             "Each target's rotation and position in its body.",
             np.reshape([flat_pose(frame) for frame in frames], (-1, 12)),
-            real=True,
         )
         self.target_mass = Table(
             "target_mass",
@@ -78,7 +99,6 @@ class Tables:
             np.reshape(
                 [(link.mass, *link.com) if link else (0, 0, 0, 0) for link in links], (-1, 4)
             ),
-            real=True,
         )
 
 

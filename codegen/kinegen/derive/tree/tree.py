@@ -6,27 +6,23 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from kinegen.derive.algebra.spatial import Inertia, Transform
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.joints.mount import Mount
 from kinegen.derive.tree import frames
-from kinegen.derive.tree.bodies import Body, Frame, fold
-from kinegen.derive.tree.masses import Mass
-from kinegen.derive.tree.mobility import surplus_coordinates
+from kinegen.derive.tree.bodies import Body, Frame, fold, path
+from kinegen.derive.tree.mobility import inertia_scales
 from kinegen.derive.tree.parts import Part, parts
-from kinegen.derive.tree.settings import Settings
 from kinegen.derive.tree.tables import Tables
 from kinegen.model.builder import BaseModel
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Link, Placement
 from kinegen.model.sites import MeshPoint, Site
-from kinegen.program.statements import Program, Scalar, constant
-
-#: A scale beside which every pivot is round-off.
-_NEVER_LARGE_ENOUGH = 1e36
+from kinegen.program.operands import Scalar, constant
+from kinegen.program.settings import Settings
+from kinegen.program.statements import Program
+from kinegen_runtime.package.settings import SettingsLayout
 
 
 class Tree:
@@ -35,9 +31,9 @@ class Tree:
         self.layout = layout = model._layout()
         self.assembly, self.scope = model._assembly, model._scope()
         self.parameters = self.assembly.parameters(self.scope)
-        self.settings = Settings(self.scope.aux, list(self.parameters.values()))
+        self.settings = Settings(SettingsLayout(self.scope.aux, list(self.parameters.values())))
         anchors = [marker.anchor(self.scope) for marker in self.assembly.markers.values()]
-        self.bodies, self.places = fold(layout, Mount(self.settings.base), self.value, anchors)
+        self.bodies, self.places = fold(layout, Mount(self.settings), self.value, anchors)
         self.flexible = parts(layout, self.places)
         #: What a target's id stands for: the links, then the markers, as they were declared.
         self.targets: dict[str, Frame] = {name: self.places[name] for name in layout.links}
@@ -57,7 +53,8 @@ class Tree:
             str(item.name): item.row_count(self.assembly.sizes(item, self.scope))
             for item in self.assembly.of_type(Constraint)
         }
-        self.G = layout.velocity_count
+        #: The number of velocity coordinates.
+        self.nv = layout.velocity_count
         #: The number of coordinates of flexible bodies, which end both q and qd.
         self.flexible_count = sum(len(body.neutral) for body in layout.flexible.values())
         #: Every program derived so far.
@@ -67,12 +64,11 @@ class Tree:
     def sizes(self) -> dict[str, int]:
         """The dimensions that routines name in their signatures."""
         return {
-            "settings": len(self.settings.defaults),
             "aux": self.settings.aux.size,
             "parameters": self.settings.parameters.size,
-            "Q": self.layout.position_count,
-            "G": self.G,
-            "state": 2 * self.G + self.settings.aux.size,
+            "nq": self.layout.position_count,
+            "nv": self.nv,
+            "state": 2 * self.nv + self.settings.aux.size,
             "inertial": 10 * len(self.layout.moving_links),
             "links": len(self.layout.links),
             "bodies": len(self.bodies),
@@ -89,7 +85,14 @@ class Tree:
 
     @cached_property
     def tables(self) -> Tables:
-        return Tables(self)
+        masses = [self.own_link(t) if "mass" in self.provides[t] else None for t in self.targets]
+        return Tables(
+            self.bodies,
+            self.flexible.values(),
+            self.inertia_scales,
+            list(zip(self.targets.values(), masses, strict=True)),
+            [self.target_ids[link] for link in self.layout.moving_links],
+        )
 
     @property
     def outward(self) -> list[tuple[int, Body]]:
@@ -108,10 +111,7 @@ class Tree:
         return [(i, self.bodies[i]) for i in indices]
 
     def path(self, body: int) -> Iterator[int]:
-        """A body and its ancestors, up to but without the ground."""
-        while body > 0:
-            yield body
-            body = self.bodies[body].parent
+        return path(self.bodies, body)
 
     @cached_property
     def path_total(self) -> int:
@@ -165,7 +165,7 @@ class Tree:
     @cached_property
     def armature(self) -> list[float]:
         """Rotor inertia, by coordinate."""
-        rotors = [0.0] * self.G
+        rotors = [0.0] * self.nv
         for joint in self.layout.joints:
             if drive := self.layout.drives.get(joint.child):
                 rotors[drive.velocity] += joint.armature * drive.multiplier**2
@@ -173,29 +173,5 @@ class Tree:
 
     @cached_property
     def inertia_scales(self) -> list[float]:
-        """By coordinate, about the most inertia that it can move: the measure of a small pivot."""
-        scales = list(self.armature)
-        # Per subtree: mass, and bounds on its first and second moments.
-        carried = np.zeros((len(self.bodies), 3))
-        for part in self.flexible.values():
-            for k, mass in enumerate(part.diagonal_mass, start=part.drive.velocity):
-                scales[k] += float(mass)
-            reaches = np.linalg.norm(part.origins.values, axis=1)
-            carried[part.body] += part.masses.values @ reaches[:, None] ** np.arange(3)
-        for i, body in self.inward:
-            own = sum((Mass.of(link).placed(at) for link, at in body.variable_links), body.mass)
-            carried[i] += own.mass, np.linalg.norm(own.moment), np.abs(own.tensor).max()
-            mass, first, second = carried[i]
-            for coordinate, axis in zip(body.coordinates, body.joint.axes, strict=False):
-                scales[coordinate] += (second if axis < 3 else mass) * body.drive.multiplier**2
-            slides = any(axis >= 3 for axis in body.joint.axes)  # Counts as a metre.
-            reach = np.linalg.norm(body.origin[:3, 3]) + slides
-            carried[body.parent] += (
-                mass,
-                first + mass * reach,
-                second + (2 * first + mass * reach) * reach,
-            )
-        # The count does not know the inertia of flexible bodies.
-        for coordinate in () if self.flexible else surplus_coordinates(self.bodies, self.armature):
-            scales[coordinate] = _NEVER_LARGE_ENOUGH
-        return scales
+        """By coordinate, what a pivot of the mass matrix is measured by."""
+        return inertia_scales(self.bodies, list(self.flexible.values()), self.armature)

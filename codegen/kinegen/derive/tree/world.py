@@ -13,9 +13,9 @@ from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.signatures import Positions, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch
+from kinegen.program.operands import Index
 from kinegen.program.recorder import loop
 from kinegen.program.routine import In, Out, Routine
-from kinegen.program.statements import Index
 from kinegen.program.tangent import Tangent
 
 Poses = Annotated[Array, In("bodies", 12)]

@@ -1,0 +1,168 @@
+"""Spells operands in C: numbers, temporaries, indices, and places in memory."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import ChainMap
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import sympy as sp
+
+from kinegen.program import operands as op
+from kinegen.program.operands import Buffer, Constants, Index, Scalar, Span, Symbol
+from kinegen_runtime.package.abi import LoadKind, Status
+from kinegen_runtime.package.settings import Setting
+
+_FLOAT32 = np.finfo(np.float32)
+_COUNTERS = "ijklmnop"
+#: What the text around a function's statements names.
+_RESERVED = ("angles", "sines", "cosines", "enclosing", *_COUNTERS)
+
+
+def literal(number: float, *, float32: bool = False) -> str:
+    """The shortest text that reads back as the same number."""
+    if math.isinf(number):
+        return "-INFINITY" if number < 0 else "INFINITY"
+    if float32:
+        # Compilers warn of a literal that underflows or overflows.
+        single = np.float32(np.clip(number, -_FLOAT32.max, _FLOAT32.max))
+        return f"{single!s}f" if abs(single) >= _FLOAT32.tiny else "0.0f"
+    return repr(float(number) + 0.0)
+
+
+def enumerator(value: Status | LoadKind) -> str:
+    """As kinegen_abi.h names it."""
+    return f"KINEGEN_{value.name}" if isinstance(value, Status) else f"KINEGEN_LOAD_{value.name}"
+
+
+def setting_name(setting: Setting) -> str:
+    """The constant that says where it starts."""
+    return f"KG_{setting.name.upper()}"
+
+
+def signed_sum(terms: Iterable[tuple[float, str]]) -> str:
+    """Of terms that are each a sign and a text."""
+    text = "".join((" - " if sign < 0 else " + ") + term for sign, term in terms)
+    return ("-" if text[1] == "-" else "") + text[3:]
+
+
+class Spelling:
+    """The names within one function."""
+
+    def __init__(self, taken: Iterable[str], *, float32: bool) -> None:
+        self.float32 = float32
+        #: How to spell each temporary that is bound so far.
+        self.temporaries: dict[Symbol, str] = {}
+        #: The tables that have been named, in order.
+        self.tables: dict[Constants, None] = {}
+        self._taken = {*_RESERVED, *taken}
+        self._scratch: dict[Buffer, str] = {}
+        #: The integers from tables that have a variable in the open blocks.
+        self._lookups: ChainMap[Symbol, str] = ChainMap()
+        self._declarations: list[str] | None = None
+
+    def reserve(self, stem: str) -> str:
+        """A name of its own for the whole function."""
+        self._taken.add(name := self._unused(stem))
+        return name
+
+    def add_scratch(self, buffer: Buffer) -> str:
+        self._scratch[buffer] = self.reserve(buffer.name)
+        return self._scratch[buffer]
+
+    def add_temporary(self, symbol: Symbol) -> str:
+        """They are numbered afresh, in the order of the text."""
+        self.temporaries[symbol] = f"t{len(self.temporaries)}"
+        return self.temporaries[symbol]
+
+    @contextmanager
+    def block(self) -> Iterator[None]:
+        self._lookups = self._lookups.new_child()
+        yield
+        self._lookups = self._lookups.parents
+
+    @contextmanager
+    def naming_lookups(self) -> Iterator[list[str]]:
+        """Meanwhile, integers from tables get variables, which the list given here declares."""
+        self._declarations = []
+        yield self._declarations
+        self._declarations = None
+
+    def number(self, number: Scalar) -> str:
+        return literal(float(number), float32=self.float32)
+
+    def value(self, value: Scalar) -> str:
+        """A number, a real operand or its negative."""
+        if value.is_Number:
+            return f"KG_REAL({self.number(value)})"
+        sign, operand = value.as_coeff_Mul()
+        return ("-" if sign < 0 else "") + self.operand(operand)
+
+    def index(self, index: Index) -> str:
+        """With the longest strides first, and the constant last."""
+        if isinstance(index, LoadKind):
+            return enumerator(index)
+        if not isinstance(index, sp.Basic) or index.is_Number:
+            return str(index)
+        terms = [term.as_coeff_mul() for term in sp.Add.make_args(index)]
+        terms.sort(key=lambda term: (not term[1], -term[0]))
+        return signed_sum((stride, self._product(stride, factors)) for stride, factors in terms)
+
+    def operand(self, operand: Symbol) -> str:
+        match operand:
+            case op.Temporary():
+                return self.temporaries[operand]
+            case op.Entry(buffer, index):
+                return self.entry(buffer, index)
+            case op.RoundOff():
+                return "KG_ROUND_OFF"
+            case op.LoadEntry(load, field, component):
+                whole = f"loads[{self.index(load)}].{field.name}"
+                return whole if component is None else f"{whole}[{component}]"
+            case op.LoadCount():
+                return "load_count"
+            case op.Counter(depth):
+                return _COUNTERS[depth]
+            case op.Lookup():
+                return self._lookups.get(operand) or self._lookup(operand)
+            case op.IntegerArgument(parameter):
+                return parameter
+        raise TypeError(operand)
+
+    def buffer(self, buffer: Buffer) -> str:
+        if isinstance(buffer, Constants):
+            self.tables[buffer] = None
+        return self._scratch[buffer] if buffer.kind == "scratch" else buffer.name
+
+    def entry(self, buffer: Buffer, index: Index) -> str:
+        return f"{self.buffer(buffer)}[{self._position(buffer, index)}]"
+
+    def pointer(self, span: Span) -> str:
+        name = self.buffer(span.buffer)
+        return name if span.offset == 0 else f"{name} + {self._position(span.buffer, span.offset)}"
+
+    def _position(self, buffer: Buffer, index: Index) -> str:
+        if buffer.layout and isinstance(index, int):
+            for setting in buffer.layout:
+                if 0 <= index - setting.start < setting.size:
+                    return f"{setting_name(setting)} + {index - setting.start}"
+        return self.index(index)
+
+    def _product(self, stride: int, factors: Iterable[Symbol]) -> str:
+        names = [self.operand(factor) for factor in factors]
+        return " * ".join(names if names and abs(stride) == 1 else [str(abs(stride)), *names])
+
+    def _lookup(self, lookup: op.Lookup) -> str:
+        text = self.entry(lookup.table, lookup.index)
+        if self._declarations is None:
+            return text
+        self._lookups[lookup] = name = self._unused(lookup.table.noun)
+        self._declarations.append(f"const int {name} = {text};")
+        return name
+
+    def _unused(self, stem: str) -> str:
+        names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
+        return next(n for n in names if n not in self._taken and n not in self._lookups.values())
