@@ -31,6 +31,11 @@ generated: $(VENV)/installed
 clean:
 	rm -rf $(VENV) build runtime/*.egg-info *.egg-info runtime/*/*.so
 
+# The main job on other platforms. They take minutes and need micromamba, so CI leaves them out.
+.PHONY: python314 aarch64
+python314 aarch64:
+	tests/platforms/main_job.sh $@
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 

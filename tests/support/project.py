@@ -10,14 +10,15 @@ ROOT = Path(__file__).parents[2]
 ARM = ROOT / "examples/robots/arm.urdf"
 HOPPER = ROOT / "examples/robots/hopper.urdf"
 DATA = ROOT / "tests/data"
+SOURCE_FOLDERS = "benchmarks codegen docs examples generated runtime templates tests"
 
 
 def copy_sources(folder):
     """Copy what a distribution is built from, without the products of earlier builds."""
     products = shutil.ignore_patterns("__pycache__", "*.so", "*.egg-info")
-    for name in "codegen", "runtime", "templates":
+    for name in SOURCE_FOLDERS.split():
         shutil.copytree(ROOT / name, folder / name, ignore=products, dirs_exist_ok=True)
-    for name in "MANIFEST.in", "README.md", "pyproject.toml", "setup.py":
+    for name in ".gitignore", "MANIFEST.in", "Makefile", "README.md", "pyproject.toml", "setup.py":
         shutil.copy(ROOT / name, folder)
 
 
