@@ -28,6 +28,10 @@ class CLibrary:
         features = sorted({kernel.feature for kernel in self.kernels if kernel.feature})
         self.banner = banner(tree.model, features, float32=float32)
         self.targets = targets(tree)
+        settings = tree.settings.layout
+        #: A context holds its size, the first of these, its scratch memory, then pointers.
+        self.held_settings = [settings.gravity, settings.base_rotation, settings.base_translation]
+        self.pointed_settings = [part for part in settings if part not in self.held_settings]
         self.entries = [
             c_interface.entry(
                 function_name(kernel, self.targets), program, self.code.units[program]
@@ -51,7 +55,7 @@ class CLibrary:
     @property
     def interface(self) -> dict[str, Any]:
         """What the template of any language's interface needs."""
-        layout, settings = self.tree.layout, self.tree.settings.layout
+        layout = self.tree.layout
         return {
             "name": self.name,
             "NAME": self.name.upper(),
@@ -64,9 +68,10 @@ class CLibrary:
             "entries": self.entries,
             "targets": self.targets,
             "joints": [(joint, layout.drives[joint.child]) for joint in layout.independent],
-            "optional_settings": [
-                part for part in (settings.aux, settings.parameters) if part.size
-            ],
+            "load_fields": LOAD_FIELDS,
+            "held_settings": self.held_settings,
+            "pointed_settings": self.pointed_settings,
+            "optional_settings": [part for part in self.pointed_settings if part.size],
             "has_base_frame": layout.fixed_root is not None,
         }
 
@@ -79,12 +84,10 @@ class CLibrary:
             "singular": Status.SINGULAR.meaning,
             "quantities": list(Quantity),
             "load_needs": {enumerator(kind): kind.needs for kind in LoadKind},
-            "load_fields": LOAD_FIELDS,
             "quaternions": self._quaternion_starts(),
             "settings": settings,
             "starts": {part: setting_name(part) for part in settings},
             "defaults": {part: self._literals(part.defaults) for part in settings if part.size},
-            "held_settings": [settings.gravity, settings.base_rotation, settings.base_translation],
             "neutral": self._literals(tree.layout.neutral),
         }
         target_tables = tree.tables.target_body.buffer, tree.tables.target_offset.buffer

@@ -19,6 +19,9 @@ from kinegen_runtime import BuildError
 _FLOAT32_STATES, _DOUBLE_STATES = 200, 8
 #: A self-test allows this many times the error seen here, since compilers and libraries differ.
 _FLOAT32_MARGIN, _DOUBLE_MARGIN = 8, 1000
+#: An output is taken for zero if float32's error is this many times its size, and it is no more
+#: than the residual, in metres or radians, to which constraints are held.
+_DROWNED, _RESIDUAL = 100, 1e-9
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ def measure(library: CLibrary) -> list[Measurement]:
 
 def _assemble(sample: Sample, projection: Entry, double: HostLibrary) -> None:
     """Move a sample on to the constraints, which is where a closed chain is used."""
-    result = double.call(projection, sample)
+    result = double.call(projection, sample.given(projection), sample.settings)
     if not result.status:
         for argument, values in zip(projection.given, result.outputs, strict=True):
             sample.replace(argument, values)
@@ -73,9 +76,11 @@ def _assemble(sample: Sample, projection: Entry, double: HostLibrary) -> None:
 def _measure(
     entry: Entry, samples: list[Sample], double: HostLibrary, single: HostLibrary | None
 ) -> Measurement:
-    exact = [double.call(entry, sample) for sample in samples]
-    nudged = [double.call(entry, sample, _nudge) for sample in samples[:_DOUBLE_STATES]]
-    shipped = [single.call(entry, sample) for sample in samples] if single else exact
+    exact = [double.call(entry, s.given(entry), s.settings) for s in samples]
+    nudged = [
+        double.call(entry, s.given(entry, _nudge), s.settings) for s in samples[:_DOUBLE_STATES]
+    ]
+    shipped = [single.call(entry, s.given(entry), s.settings) for s in samples] if single else exact
     agreed = [i for i in range(len(samples)) if exact[i].status == shipped[i].status]
     computed = [i for i in agreed if not exact[i].status]
     refused = sum(not result.status for result in exact) - len(computed)
@@ -90,7 +95,7 @@ def _measure(
         largest = max((_largest(exact[i].outputs[k]) for i in computed), default=0.0)
         noise, absolute = _difference(exact, nudged, k), _difference(exact, shipped, k)
         # What should be zero holds round-off, or what an iteration left of a residual.
-        is_zero = largest <= _DOUBLE_MARGIN * noise or largest < min(absolute / 100, 1e-9)
+        is_zero = largest <= _DOUBLE_MARGIN * noise or largest < min(absolute / _DROWNED, _RESIDUAL)
         scale = 1.0 if is_zero else largest
         if single:
             tolerance = _FLOAT32_MARGIN * max(absolute, float(np.finfo(np.float32).eps) * scale)

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import ctypes
 import tempfile
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from kinegen.build import toolchain
 from kinegen.build.output import write_files
-from kinegen.emit.c_interface import Entry
+from kinegen.emit.c_interface import Argument, Entry
 from kinegen.emit.c_library import CLibrary
-from kinegen.export.samples import Array, Sample
+from kinegen.export.samples import Array
 from kinegen_runtime import BuildError
+from kinegen_runtime.package.abi import LOAD_FIELDS
 
 #: Unoptimised code compiles quickly, and rounds the same way on every processor.
 _FLAGS = ["-O0", "-fPIC", "-ffp-contract=off"]
@@ -31,50 +32,47 @@ class Result:
 
 class HostLibrary:
     def __init__(self, library: CLibrary) -> None:
-        self._name, self._compiled = library.name, _compile(library)
+        self._library, self._compiled = library, _compile(library)
         self._real = real = np.dtype(np.float32 if library.float32 else np.float64)
-        self._number = ctypes.c_float if library.float32 else ctypes.c_double
         self._scratch = np.empty(library.counts["SCRATCH_COUNT"], real)
-        pointers = [(name, np.uintp) for name in ("scratch", "aux", "parameters")]
-        self._context = np.dtype(
-            [("size", np.uintp), ("settings", real, 15), *pointers], align=True
-        )
+        held = [(part.name, real, (part.size,)) for part in library.held_settings]
+        pointed = [(part.name, np.uintp) for part in library.pointed_settings]
+        fields = [("size", np.uintp), *held, ("scratch", np.uintp), *pointed]
+        self._context = np.dtype(fields, align=True)
         self._load = np.dtype(
-            [("id", np.intc), ("wrench", real, 6), ("kind", np.intc), ("point", real, 3)],
+            [(f.name, real, (f.size,)) if f.size else (f.name, np.intc) for f in LOAD_FIELDS],
             align=True,
         )
-        self._defaults = library.tree.settings.layout.defaults[:15]
 
-    def call(
-        self, entry: Entry, sample: Sample, change: Callable[[Array], Array] = lambda x: x
-    ) -> Result:
-        """Run a function on a sample, after applying `change` to each input."""
-        given = sample.settings
-        settings = np.concatenate([*vars(given).values()]) if given else self._defaults
-        context = (self._context.itemsize, settings, self._scratch.ctypes.data, 0, 0)
-        passed: list[Any] = [np.array(context, self._context).ctypes]
-        outputs = []
-        for argument in entry.arguments:
-            if argument.kind == "target":
-                passed.append(sample.target.id)
-            elif argument.kind == "loads":
-                loads = [
-                    (load.target.id, [*load.torque, *load.force], load.kind_number, load.point)
-                    for load in sample.loads
-                ]
-                passed += [np.array(loads, self._load).ctypes, ctypes.c_size_t(len(loads))]
-            elif argument.kind == "number":
-                passed.append(self._number(sample.input(argument)[0]))
-            elif argument.kind == "input":
-                passed.append(self._reals(change(sample.input(argument))).ctypes)
-            else:
-                outputs.append(self._reals(np.zeros(argument.size)))
-                passed.append(outputs[-1].ctypes)
-        status = self._compiled[f"{self._name}_{entry.name}"](*passed)
+    def call(self, entry: Entry, given: Sequence[Any], settings: Mapping[str, ArrayLike]) -> Result:
+        """`given` has a value for each of `entry.given`. Settings left out have their defaults."""
+        values = {
+            part.name: np.array(settings.get(part.name, part.defaults), self._real)
+            for part in self._library.tree.settings.layout
+        }
+        context = np.zeros((), self._context)
+        context["size"], context["scratch"] = context.itemsize, self._scratch.ctypes.data
+        for part in self._library.held_settings:
+            context[part.name] = values[part.name]
+        for part in self._library.pointed_settings:
+            context[part.name] = values[part.name].ctypes.data
+        outputs = [np.zeros(output.size, self._real) for output in entry.outputs]
+        arguments = dict(zip([*entry.given, *entry.outputs], [*given, *outputs], strict=True))
+        passed = [x for a in entry.arguments for x in self._passed(a, arguments[a])]
+        status = self._compiled[f"{self._library.name}_{entry.name}"](context.ctypes, *passed)
         return Result(status, [output.astype(float) for output in outputs])
 
-    def _reals(self, values: ArrayLike) -> NDArray[Any]:
-        return np.array(values, self._real)
+    def _passed(self, argument: Argument, value: Any) -> list[Any]:
+        """An argument as the C function takes it."""
+        if argument.kind == "target":
+            return [int(value)]
+        if argument.kind == "loads":
+            records = [tuple(getattr(load, field.name) for field in LOAD_FIELDS) for load in value]
+            return [np.array(records, self._load).ctypes, ctypes.c_size_t(len(records))]
+        if argument.kind == "number":
+            number = ctypes.c_float if self._library.float32 else ctypes.c_double
+            return [number(np.asarray(value).item())]
+        return [np.ascontiguousarray(value, self._real).ctypes]
 
 
 def _compile(library: CLibrary) -> ctypes.CDLL:

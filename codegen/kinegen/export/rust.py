@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from kinegen.emit.c_interface import Argument, Entry
 from kinegen.emit.c_library import CLibrary
+from kinegen.emit.names import type_name
 from kinegen.emit.render import render
+from kinegen.export.samples import Array, Load
+from kinegen.export.self_test import number_literals
+from kinegen_runtime.package.abi import LOAD_FIELDS, LoadKind, Status
 
 _FILES = ("build.rs", "src/error.rs", "src/ffi.rs", "src/lib.rs", "src/loads.rs", "src/robot.rs")
+#: The first two are no errors that safe Rust can meet, and the last carries a coordinate.
+_NO_PLAIN_VARIANT = Status.OK, Status.NULL_ARGUMENT, Status.SINGULAR
+_INTEGER_TYPES = {"link_id": "LinkId", "kind": "Kind"}
 
 
 @dataclass(frozen=True)
@@ -25,9 +33,38 @@ class Method:
 
 
 def sources(library: CLibrary, context: dict[str, Any]) -> dict[str, str]:
-    context = context | {"methods": [_method(entry) for entry in library.entries]}
+    errors = [status for status in Status if status not in _NO_PLAIN_VARIANT]
+    context = context | {
+        "methods": [_method(entry) for entry in library.entries],
+        "error_variants": {status: type_name(status.name.lower()) for status in errors},
+        "kind_variants": {kind: type_name(kind.name.lower()) for kind in LoadKind},
+        "load_types": {
+            field.name: f"[Real; {field.size}]" if field.size else _INTEGER_TYPES[field.name]
+            for field in LOAD_FIELDS
+        },
+        "rust_numbers": partial(_numbers, library),
+        "rust_load": partial(_load, library),
+    }
     paths = (*_FILES, "Cargo.toml", "tests/self_test.rs")
     return {path: render(f"rust/{path.rpartition('/')[2]}", **context) for path in paths}
+
+
+def _numbers(library: CLibrary, values: Array) -> list[str]:
+    return [text.removesuffix("f") for text in number_literals(library, values)]
+
+
+def _load(library: CLibrary, load: Load) -> str:
+    """The expression that makes a load."""
+    target = load.target.constant
+    torque, force, point = (
+        f"[{', '.join(_numbers(library, v))}]" for v in (load.torque, load.force, load.point)
+    )
+    if load.kind == LoadKind.COORDINATE:
+        return f"Load::coordinate({target}, {_numbers(library, load.force)[0]})"
+    if load.kind == LoadKind.MASS:
+        return f"Load::mass({target}, {force})"
+    constructor = "new" if load.kind == LoadKind.RESISTING else load.kind.name.lower()
+    return f"Load::{constructor}({target}, {torque}, {force}).at({point})"
 
 
 def _method(entry: Entry) -> Method:

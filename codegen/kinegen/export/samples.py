@@ -2,56 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kinegen.emit import abi
-from kinegen.emit.c_interface import Argument
+from kinegen.emit.c_interface import Argument, Entry
 from kinegen.emit.c_library import CLibrary
 from kinegen.emit.manifest import joint_record
 from kinegen.emit.targets import Target
+from kinegen_runtime.package.abi import LoadKind, Quantity
 from kinegen_runtime.package.coordinates import Coordinates
 
 Array = NDArray[np.float64]
 
-#: An input of one number is a time step.
+#: An input of one number is a time step, in seconds.
 _STEP = 1e-3
+#: The most that a component of gravity is, in m/s², so that its size is near the Earth's.
+_GRAVITY = 6
 #: With constraints, states go only this part of the way from the reference, so that they assemble.
 _NEAR = 0.1
 #: A rotation about no special axis whose entries are short decimals.
 _TILTED = ((0.36, 0.48, -0.8), (-0.8, 0.6, 0.0), (0.48, 0.64, 0.6))
-#: Each kind of load: what it needs of its target, and how many entries of its force count.
-_LOADS = {
-    "LOAD_RESISTING": ({"position", "orientation"}, 3),
-    "LOAD_BODY_FIXED": ({"position", "orientation"}, 3),
-    "LOAD_WORLD": ({"position", "orientation"}, 3),
-    "LOAD_MASS": ({"mass"}, 3),
-    "LOAD_COORDINATE": ({"coordinate"}, 1),
-}
+#: The target of a torque and a force at a point.
+_FRAME = Quantity.POSITION | Quantity.ORIENTATION
 
 
 @dataclass(frozen=True)
 class Load:
-    #: Such as "LOAD_WORLD".
-    kind: str
+    kind: LoadKind
     target: Target
     torque: Array
     force: Array
     point: Array
 
     @property
-    def kind_number(self) -> int:
-        return abi.constants()[self.kind]
-
-
-@dataclass(frozen=True)
-class Settings:
-    gravity: Array
-    base_rotation: Array
-    base_translation: Array
+    def link_id(self) -> int:
+        return self.target.id
 
 
 class Sample:
@@ -60,16 +50,21 @@ class Sample:
     def __init__(self, library: CLibrary, seed: int) -> None:
         self._library, self.seed = library, seed
         self._rng = np.random.default_rng(seed)
-        self.target = self._target({"position"}) or library.targets[0]
-        self.settings: Settings | None = None
+        self.target = self._target(Quantity.POSITION) or library.targets[0]
+        #: By name, those that differ from the defaults.
+        self.settings: dict[str, Array] = {}
         self.loads: list[Load] = []
         self._inputs: dict[Argument, Array] = {}
         if seed % 2:
-            base = np.ravel(_TILTED), self._numbers(3)
+            rotation, translation = np.ravel(_TILTED), self._numbers(3)
             if library.tree.constraint_rows:  # Moving the base could pull a loop apart.
-                base = np.eye(3).ravel(), np.zeros(3)
-            self.settings = Settings(6 * self._numbers(3), *base)
-            self.loads = [load for kind in _LOADS if (load := self._load(kind))]
+                rotation, translation = np.eye(3).ravel(), np.zeros(3)
+            self.settings = {
+                "gravity": _GRAVITY * self._numbers(3),
+                "base_rotation": rotation,
+                "base_translation": translation,
+            }
+            self.loads = [load for kind in LoadKind if (load := self._load(kind))]
 
     def input(self, argument: Argument) -> Array:
         """The same values for every function, whichever others are exported."""
@@ -86,6 +81,18 @@ class Sample:
             self._inputs[argument] = values.round(4)
         return self._inputs[argument]
 
+    def given(self, entry: Entry, change: Callable[[Array], Array] = lambda x: x) -> list[Any]:
+        """A value for each of `entry.given`, with `change` applied to the arrays."""
+
+        def value(argument: Argument) -> Any:
+            if argument.kind in ("target", "loads"):
+                return self.loads if argument.kind == "loads" else self.target.id
+            return (
+                change(self.input(argument)) if argument.kind == "input" else self.input(argument)
+            )
+
+        return [value(argument) for argument in entry.given]
+
     def replace(self, argument: Argument, values: Array) -> None:
         self._inputs[argument] = values
 
@@ -94,17 +101,20 @@ class Sample:
         return Coordinates([joint_record(joint) for joint in self._library.tree.layout.independent])
 
     def _numbers(self, count: int) -> Array:
+        """Between -1 and 1. Each is exact in float32, and short in decimal."""
         return self._rng.integers(-64, 65, count) / 64
 
-    def _target(self, needs: set[str]) -> Target | None:
+    def _target(self, needs: Quantity) -> Target | None:
         """One of the later half of those that fit, which more joints move."""
-        fitting = [target for target in self._library.targets if needs <= set(target.provides)]
+        fitting = [t for t in self._library.targets if needs in Quantity.among(tuple(t.provides))]
         return fitting[self._rng.integers(len(fitting) // 2, len(fitting))] if fitting else None
 
-    def _load(self, kind: str) -> Load | None:
-        needs, entries = _LOADS[kind]
-        is_wrench = "orientation" in needs
-        torque, point = (self._numbers(3) * is_wrench + 0.0 for _ in range(2))
-        force = np.pad(self._numbers(entries), (0, 3 - entries))
-        target = self._target(needs)
+    def _load(self, kind: LoadKind) -> Load | None:
+        torque, force, point = (self._numbers(3) for _ in range(3))
+        is_wrench = kind.needs in _FRAME
+        if not is_wrench:
+            torque = point = np.zeros(3)
+        if kind == LoadKind.COORDINATE:
+            force[1:] = 0
+        target = self._target(_FRAME if is_wrench else kind.needs)
         return Load(kind, target, torque, force, point / 4) if target else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from kinegen.emit.c_interface import STACK_WORK, Argument, Entry
@@ -46,14 +47,13 @@ def context(library: CLibrary, measurements: list[Measurement]) -> dict[str, Any
         for sample, result in measured.cases
     ]
     samples = {case.sample.seed: case.sample for case in cases}
-
-    def c_numbers(values: Array) -> list[str]:
-        return [literal(value, float32=library.float32) for value in values]
-
     return {
         "cases": cases,
         "samples": [samples[seed] for seed in sorted(samples)],
         "stack_limit": STACK_WORK,
-        "c_numbers": c_numbers,
-        "rust_numbers": lambda values: [text.removesuffix("f") for text in c_numbers(values)],
+        "c_numbers": partial(number_literals, library),
     }
+
+
+def number_literals(library: CLibrary, values: Array) -> list[str]:
+    return [literal(value, float32=library.float32) for value in values]
