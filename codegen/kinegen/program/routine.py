@@ -75,9 +75,9 @@ class Routine:
     def derivative(self, rule: Callable[..., None]) -> Callable[..., None]:
         """Decorates what stands in for this routine wherever it is linearized.
 
-        The rule gets the subject, a `linearize.Differential`, and the routine's other arguments. It must
-        write the outputs and their rates, counting those of the settings. It may call the routine,
-        and is itself linearized for the next order.
+        The rule gets the subject, a `linearize.Differential`, and the routine's other arguments.
+        It must write the outputs and their rates, to which those of the settings count too. It
+        may call the routine, and is itself linearized for the next order.
         """
         self._rule = rule
         return rule

@@ -11,9 +11,9 @@ import sympy as sp
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.dynamics import mass_matrix
 from kinegen.derive.dynamics.passive import passive
-from kinegen.derive.items.loads import kept_forces
+from kinegen.derive.items.loads import permanent_forces
 from kinegen.derive.items.markers import Markers
-from kinegen.derive.items.states import Coordinate, Frame
+from kinegen.derive.items.states import Coordinate, MarkerFrame
 from kinegen.derive.rigid import newton_euler
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.builder import BaseModel
@@ -24,6 +24,7 @@ from kinegen.program.optimize import pruned
 from kinegen.program.recorder import Recorder, let
 from kinegen.symbolic import printing
 from kinegen.symbolic.closed_form import ClosedForms, TooLarge, readable
+from kinegen.symbolic.terms import Terms
 from kinegen_runtime import ModelError
 
 #: The mass matrix takes work in proportion to `Tree.path_total`: this is a chain of about 110.
@@ -33,33 +34,12 @@ Rows = list[list[Scalar]]
 
 
 @dataclass(frozen=True, repr=False)
-class Equations:
+class Equations(Terms):
     """SymPy matrices with forces = mass_matrix * qdd + bias, for a base at the world's origin.
 
     bias = velocity_product_forces + gravity - passive_forces. If the model is too large for closed
     forms, the matrices use the symbols that `assignments` defines, in order.
     """
-
-    q: Any
-    qd: Any
-    aux: Any
-    #: The symbol of each run-time parameter.
-    parameters: dict[str, Symbol]
-    #: By marker, or if there are none by the link at each end of the tree: the world position or
-    #: the coordinates, and the Jacobian. That of a frame has six rows, angular first.
-    positions: dict[str, Any]
-    jacobians: dict[str, Any]
-    mass_matrix: Any
-    velocity_product_forces: Any
-    gravity: Any
-    passive_forces: Any
-    assignments: list[tuple[Symbol, Scalar]]
-    #: What each entry of q stands for.
-    labels: list[str]
-
-    @property
-    def bias(self) -> Any:
-        return self.velocity_product_forces + self.gravity - self.passive_forces
 
     def latex(self) -> str:
         return printing.latex(self)
@@ -161,8 +141,8 @@ def _derive(markers: Markers, recorder: Recorder) -> dict[tuple[str, str], Rows]
     for name in tree.assembly.markers or ends:
         if tree.provides[name] != ("mass",):
             results["p", name], results["J", name] = _marker(markers, name)
-    kept, weight = kept_forces(markers).entries, newton_euler.efforts(at, rest, rest)
-    results["g", ""] = [[effort - kept.get(k, 0)] for k, effort in enumerate(weight)]
+    permanent, weight = permanent_forces(markers).entries, newton_euler.efforts(at, rest, rest)
+    results["g", ""] = [[effort - permanent.get(k, 0)] for k, effort in enumerate(weight)]
     results["passive", ""] = [[effort] for effort in passive(markers)]
     recorder.given |= _entries(tree.settings.gravity, Vector())
     results["c", ""] = [[effort] for effort in newton_euler.efforts(at, markers.qd, rest)]
@@ -170,8 +150,8 @@ def _derive(markers: Markers, recorder: Recorder) -> dict[tuple[str, str], Rows]
 
 
 def _marker(markers: Markers, name: str) -> tuple[Rows, Rows]:
-    state: Frame | Coordinate | list[Coordinate] = markers[name]
-    if isinstance(state, Frame):
+    state: MarkerFrame | Coordinate | list[Coordinate] = markers[name]
+    if isinstance(state, MarkerFrame):
         parts = (
             (state.Jr, state.Jp) if "orientation" in markers.tree.provides[name] else (state.Jp,)
         )

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sympy as sp
 
 from kinegen.model.values import shown
-
-if TYPE_CHECKING:
-    from kinegen.symbolic.equations import Equations
+from kinegen.symbolic.terms import Terms
 
 #: Text mode has no one way to write these that both LaTeX and MathJax accept, so math mode does.
 _ESCAPES = {"\\": r"\backslash", "^": r"\hat{}", "~": r"\sim", "<": "<", ">": ">", "|": "|"} | {
@@ -19,7 +17,7 @@ _ESCAPES = {"\\": r"\backslash", "^": r"\hat{}", "~": r"\sim", "<": "<", ">": ">
 }
 
 
-def text(equations: Equations) -> str:
+def text(equations: Terms) -> str:
     def printed(value: Any) -> str:
         return shown(sp.sstr(value, full_prec=False))
 
@@ -36,7 +34,7 @@ def text(equations: Equations) -> str:
     return "\n".join(lines)
 
 
-def latex(equations: Equations) -> str:
+def latex(equations: Terms) -> str:
     """An `aligned` environment, for math mode."""
     names = {symbol: rf"\dot{{q}}_{{{i + 1}}}" for i, symbol in enumerate(equations.qd)}
     for name, symbol in equations.parameters.items():
@@ -62,7 +60,7 @@ def latex(equations: Equations) -> str:
     return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
 
-def _sections(equations: Equations) -> Iterator[tuple[str, str, Any]]:
+def _sections(equations: Terms) -> Iterator[tuple[str, str, Any]]:
     yield "M", "", equations.mass_matrix
     yield "c", "", equations.velocity_product_forces
     yield "g", "", equations.gravity

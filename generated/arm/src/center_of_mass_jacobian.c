@@ -13,6 +13,8 @@ KG_NOINLINE int KERNEL(center_of_mass_jacobian)(
     real *const inertias = work + 78;
     KERNEL(place_bodies)(settings, q, poses, axes, work + 128);
     KERNEL(weigh_bodies)(settings, poses, inertias, work + 128);
+
+    /* Inward: sum over each subtree. */
     for (int i = 4; i >= 1; --i) {
         const real t0 = inertias[10 * i];
         const real t1 = inertias[10 * i + 1];
@@ -36,6 +38,8 @@ KG_NOINLINE int KERNEL(center_of_mass_jacobian)(
         inertias[10 * inboard_body + 8] += t8;
         inertias[10 * inboard_body + 9] += t9;
     }
+
+    /* The centre is the first moment of the whole, over its mass. */
     const real t10 = inertias[0];
     if (!kg_positive(t10)) return KINEGEN_MASSLESS;
     const real t11 = 1.0 / t10;
@@ -48,6 +52,8 @@ KG_NOINLINE int KERNEL(center_of_mass_jacobian)(
     out[6] = KG_REAL(0.0);
     out[7] = KG_REAL(0.0);
     out[8] = KG_REAL(0.0);
+
+    /* An axis gives its subtree the momentum I S. */
     for (int i = 0; i < 3; ++i) {
         const int body = owner[i];
         const real t12 = inertias[10 * body];

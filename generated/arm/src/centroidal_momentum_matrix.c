@@ -13,6 +13,8 @@ KG_NOINLINE int KERNEL(centroidal_momentum_matrix)(
     real *const inertias = work + 78;
     KERNEL(place_bodies)(settings, q, poses, axes, work + 128);
     KERNEL(weigh_bodies)(settings, poses, inertias, work + 128);
+
+    /* Inward: sum over each subtree. */
     for (int i = 4; i >= 1; --i) {
         const real t0 = inertias[10 * i];
         const real t1 = inertias[10 * i + 1];
@@ -36,6 +38,8 @@ KG_NOINLINE int KERNEL(centroidal_momentum_matrix)(
         inertias[10 * inboard_body + 8] += t8;
         inertias[10 * inboard_body + 9] += t9;
     }
+
+    /* The centre is the first moment of the whole, over its mass. */
     const real t10 = inertias[0];
     const real t11 = inertias[1];
     const real t12 = inertias[2];
@@ -48,6 +52,8 @@ KG_NOINLINE int KERNEL(centroidal_momentum_matrix)(
     for (int i = 0; i < 18; ++i) {
         out[i] = KG_REAL(0.0);
     }
+
+    /* An axis gives its subtree the momentum I S. */
     for (int i = 0; i < 3; ++i) {
         const int body = owner[i];
         const real t18 = inertias[10 * body];

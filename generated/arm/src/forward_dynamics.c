@@ -15,6 +15,7 @@ KG_NOINLINE int KERNEL(forward_dynamics)(
         KG_TRY(KERNEL(by_factorization)(settings, q, qd, forces, out, work + 6));
     }
     if (load_count != 0) {
+        /* Add passive forces and loads to the efforts. */
         total[0] = forces[0];
         total[1] = forces[1];
         total[2] = forces[2];

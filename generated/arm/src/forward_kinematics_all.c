@@ -12,6 +12,7 @@ KG_NOINLINE int KERNEL(forward_kinematics_all)(
     real *const axes = work + 60;
     KERNEL(place_bodies)(settings, q, poses, axes, work + 78);
     for (int i = 0; i < 5; ++i) {
+        /* The body's pose in the world, times the target's in the body. */
         const int body = target_body[i];
         const real t0 = poses[12 * body];
         const real t1 = poses[12 * body + 1];

@@ -14,6 +14,8 @@ KG_NOINLINE int KERNEL(jacobian_derivative)(
     real *const axis_rates = work + 108;
     KERNEL(place_bodies)(settings, q, poses, axes, work + 126);
     KERNEL(move_bodies)(settings, q, qd, poses, axes, velocities, axis_rates, work + 126);
+
+    /* The target's position and velocity. */
     const real t0 = poses[12 * body];
     const real t1 = poses[12 * body + 1];
     const real t2 = poses[12 * body + 2];
@@ -41,6 +43,8 @@ KG_NOINLINE int KERNEL(jacobian_derivative)(
     for (int i = 0; i < 18; ++i) {
         out[i] = KG_REAL(0.0);
     }
+
+    /* A column changes as its axis moves, and as the target does. */
     const int column = last_column[body];
     for (int i = column; i >= 0; i = previous[i]) {
         const real t24 = axis_rates[6 * i];

@@ -12,10 +12,13 @@ KG_NOINLINE int KERNEL(load_forces)(
     real *const axes = work + 60;
     real *const wrenches = work + 78;
     KERNEL(place_bodies)(settings, q, poses, axes, work + 108);
+
+    /* Gather the loads on each body, as one wrench about the common point. */
     for (int i = 0; i < 30; ++i) {
         wrenches[i] = KG_REAL(0.0);
     }
     for (int i = 0; i < load_count; ++i) {
+        /* Where the load's target is. */
         const int body = target_body[loads[i].link_id];
         const real t0 = poses[12 * body];
         const real t1 = poses[12 * body + 1];
@@ -53,6 +56,8 @@ KG_NOINLINE int KERNEL(load_forces)(
         const real t33 = t9 + t0 * t21 + t1 * t22 + t2 * t23;
         const real t34 = t10 + t3 * t21 + t4 * t22 + t5 * t23;
         const real t35 = t11 + t6 * t21 + t7 * t22 + t8 * t23;
+
+        /* Its kind says which axes its vectors are in, and whether it goes by the target's mass. */
         const real t36 = KG_REAL(load_weights[3 * loads[i].kind]);
         const real t37 = KG_REAL(load_weights[3 * loads[i].kind + 1]);
         const real t38 = KG_REAL(load_weights[3 * loads[i].kind + 2]);
@@ -89,6 +94,8 @@ KG_NOINLINE int KERNEL(load_forces)(
         wrenches[6 * body + 4] += t60;
         wrenches[6 * body + 5] += t61;
     }
+
+    /* Inward: sum over each subtree. */
     for (int i = 4; i >= 1; --i) {
         const real t65 = wrenches[6 * i];
         const real t66 = wrenches[6 * i + 1];
@@ -104,6 +111,8 @@ KG_NOINLINE int KERNEL(load_forces)(
         wrenches[6 * inboard_body + 4] += t69;
         wrenches[6 * inboard_body + 5] += t70;
     }
+
+    /* Each axis feels the wrench on its subtree. */
     out[0] = KG_REAL(0.0);
     out[1] = KG_REAL(0.0);
     out[2] = KG_REAL(0.0);

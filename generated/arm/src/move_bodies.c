@@ -10,6 +10,8 @@ KG_NOINLINE int KERNEL(move_bodies)(
     real *restrict axis_rates, real *restrict work)
 {
     (void)settings; (void)q; (void)poses; (void)work;
+
+    /* Outward: a body has its parent's velocity, and that of its joint. */
     velocities[0] = KG_REAL(0.0);
     velocities[1] = KG_REAL(0.0);
     velocities[2] = KG_REAL(0.0);
@@ -48,6 +50,8 @@ KG_NOINLINE int KERNEL(move_bodies)(
             velocities[6 * i + 5] += t11;
         }
     }
+
+    /* Each axis is carried along by its body. */
     for (int i = 0; i < 3; ++i) {
         const int body = owner[i];
         const real t12 = velocities[6 * body];

@@ -193,7 +193,7 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "e5fa3234900d1d8528538a654853955c",
+    .content = "bfa6c22d4a52f77f2d3a603d567841fb",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

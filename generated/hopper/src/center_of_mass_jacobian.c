@@ -13,6 +13,8 @@ KG_NOINLINE int KERNEL(center_of_mass_jacobian)(
     real *const inertias = work + 96;
     KERNEL(place_bodies)(settings, q, poses, axes, work + 136);
     KERNEL(weigh_bodies)(settings, poses, inertias, work + 136);
+
+    /* Inward: sum over each subtree. */
     for (int i = 3; i >= 1; --i) {
         const real t0 = inertias[10 * i];
         const real t1 = inertias[10 * i + 1];
@@ -36,12 +38,16 @@ KG_NOINLINE int KERNEL(center_of_mass_jacobian)(
         inertias[10 * inboard_body + 8] += t8;
         inertias[10 * inboard_body + 9] += t9;
     }
+
+    /* The centre is the first moment of the whole, over its mass. */
     const real t10 = inertias[0];
     if (!kg_positive(t10)) return KINEGEN_MASSLESS;
     const real t11 = 1.0 / t10;
     for (int i = 0; i < 24; ++i) {
         out[i] = KG_REAL(0.0);
     }
+
+    /* An axis gives its subtree the momentum I S. */
     for (int i = 0; i < 8; ++i) {
         const int body = owner[i];
         const real t12 = inertias[10 * body];

@@ -17,6 +17,8 @@ KG_NOINLINE int KERNEL(coriolis_matrix)(
     KERNEL(place_bodies)(settings, q, poses, axes, work + 256);
     KERNEL(move_bodies)(settings, q, qd, poses, axes, velocities, axis_rates, work + 256);
     KERNEL(weigh_bodies)(settings, poses, inertias, work + 256);
+
+    /* Each body's matrix B, by which a change of velocity changes the force that it needs. */
     for (int i = 0; i < 4; ++i) {
         const real t0 = inertias[10 * i];
         const real t1 = inertias[10 * i + 1];
@@ -59,6 +61,8 @@ KG_NOINLINE int KERNEL(coriolis_matrix)(
         rates[12 * i + 10] = t20;
         rates[12 * i + 11] = t21;
     }
+
+    /* Inward: sum over each subtree. */
     for (int i = 3; i >= 1; --i) {
         const real t28 = inertias[10 * i];
         const real t29 = inertias[10 * i + 1];
@@ -82,6 +86,8 @@ KG_NOINLINE int KERNEL(coriolis_matrix)(
         inertias[10 * inboard_body + 8] += t36;
         inertias[10 * inboard_body + 9] += t37;
     }
+
+    /* Inward: sum over each subtree. */
     for (int i = 3; i >= 1; --i) {
         const real t38 = rates[12 * i];
         const real t39 = rates[12 * i + 1];
@@ -109,6 +115,8 @@ KG_NOINLINE int KERNEL(coriolis_matrix)(
         rates[12 * inboard_body + 10] += t48;
         rates[12 * inboard_body + 11] += t49;
     }
+
+    /* Entry (i, j) is S_i' (I dS_j/dt + B S_j / 2), with I and B of the outer axis's subtree. */
     for (int i = 0; i < 64; ++i) {
         out[i] = KG_REAL(0.0);
     }

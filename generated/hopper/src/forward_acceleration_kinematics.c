@@ -16,6 +16,8 @@ KG_NOINLINE int KERNEL(forward_acceleration_kinematics)(
     real *const acceleration = work + 168;
     KERNEL(place_bodies)(settings, q, poses, axes, work + 174);
     KERNEL(move_bodies)(settings, q, qd, poses, axes, velocities, axis_rates, work + 174);
+
+    /* Sum the rate of S qd over the axes that move the body. */
     acceleration[0] = KG_REAL(0.0);
     acceleration[1] = KG_REAL(0.0);
     acceleration[2] = KG_REAL(0.0);
@@ -50,6 +52,8 @@ KG_NOINLINE int KERNEL(forward_acceleration_kinematics)(
         const real t17 = qdd[dof] * t5 + qd[dof] * t11;
         acceleration[5] += t17;
     }
+
+    /* From the spatial acceleration to that of the target's origin. */
     const real t18 = poses[12 * body];
     const real t19 = poses[12 * body + 1];
     const real t20 = poses[12 * body + 2];

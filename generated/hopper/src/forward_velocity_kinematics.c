@@ -12,6 +12,8 @@ KG_NOINLINE int KERNEL(forward_velocity_kinematics)(
     real *const axes = work + 48;
     real *const velocity = work + 96;
     KERNEL(place_bodies)(settings, q, poses, axes, work + 102);
+
+    /* Sum S qd over the axes that move the body. */
     velocity[0] = KG_REAL(0.0);
     velocity[1] = KG_REAL(0.0);
     velocity[2] = KG_REAL(0.0);
@@ -40,6 +42,8 @@ KG_NOINLINE int KERNEL(forward_velocity_kinematics)(
         const real t11 = qd[dof] * t5;
         velocity[5] += t11;
     }
+
+    /* Take that at the target. */
     const real t12 = velocity[0];
     const real t13 = velocity[1];
     const real t14 = velocity[2];

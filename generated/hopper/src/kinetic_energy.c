@@ -16,6 +16,8 @@ KG_NOINLINE int KERNEL(kinetic_energy)(
     KERNEL(place_bodies)(settings, q, poses, axes, work + 208);
     KERNEL(move_bodies)(settings, q, qd, poses, axes, velocities, axis_rates, work + 208);
     KERNEL(weigh_bodies)(settings, poses, inertias, work + 208);
+
+    /* That of the rotors, and v' I v / 2 for each body. */
     out[0] = KG_REAL(0.0);
     for (int i = 1; i < 4; ++i) {
         const real t0 = velocities[6 * i];

@@ -10,6 +10,8 @@ KG_NOINLINE int KERNEL(move_bodies)(
     real *restrict axis_rates, real *restrict work)
 {
     (void)settings; (void)work;
+
+    /* Outward: a body has its parent's velocity, and that of its joint. */
     velocities[0] = KG_REAL(0.0);
     velocities[1] = KG_REAL(0.0);
     velocities[2] = KG_REAL(0.0);
@@ -48,6 +50,8 @@ KG_NOINLINE int KERNEL(move_bodies)(
             velocities[6 * i + 5] += t11;
         }
     }
+
+    /* Each axis is carried along by its body. */
     for (int i = 0; i < 8; ++i) {
         const int body = owner[i];
         const real t12 = velocities[6 * body];
@@ -69,6 +73,8 @@ KG_NOINLINE int KERNEL(move_bodies)(
         const real t23 = axes[6 * i + 4] * t12 - axes[6 * i + 3] * t13 + axes[6 * i + 1] * t15 - axes[6 * i] * t16;
         axis_rates[6 * i + 5] = t23;
     }
+
+    /* The axes of some joints also move within their body. */
     const real t24 = q[6] * q[6] + q[5] * q[5] + q[4] * q[4] + q[3] * q[3];
     const real t25 = 1.0 / t24;
     const real t26 = 2.0 * t25;

@@ -13,6 +13,8 @@ KG_NOINLINE int KERNEL(potential_energy)(
     real *const inertias = work + 96;
     KERNEL(place_bodies)(settings, q, poses, axes, work + 136);
     KERNEL(weigh_bodies)(settings, poses, inertias, work + 136);
+
+    /* Inward: sum over each subtree. */
     for (int i = 3; i >= 1; --i) {
         const real t0 = inertias[10 * i];
         const real t1 = inertias[10 * i + 1];
@@ -36,6 +38,8 @@ KG_NOINLINE int KERNEL(potential_energy)(
         inertias[10 * inboard_body + 8] += t8;
         inertias[10 * inboard_body + 9] += t9;
     }
+
+    /* Gravity works on the first moment of the whole robot. */
     const real t10 = inertias[0];
     const real t11 = inertias[1];
     const real t12 = inertias[2];

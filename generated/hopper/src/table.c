@@ -193,7 +193,7 @@ extern const kinegen_function hopper_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "a3b015011b3921e5a024d21279f98ed9",
+    .content = "f381a3b88cef59041f96fb9090b96550",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

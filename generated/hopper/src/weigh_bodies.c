@@ -9,6 +9,8 @@ KG_NOINLINE int KERNEL(weigh_bodies)(
     real *restrict work)
 {
     (void)settings; (void)work;
+
+    /* Turn and shift each inertia from its body's frame to the common point. */
     for (int i = 0; i < 4; ++i) {
         const real t0 = KG_REAL(body_inertia[10 * i]);
         const real t1 = KG_REAL(body_inertia[10 * i + 1]);

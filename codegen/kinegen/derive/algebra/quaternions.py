@@ -15,12 +15,14 @@ from kinegen.program.recorder import let
 #: Below this squared angle, a series replaces a formula that is 0/0 at zero. Three terms of it are
 #: exact to round-off there.
 _SMALL = 1e-6
+#: The same, in rad², for formulas that cancel sooner. Four terms are exact to round-off there.
+_SMALL_IF_CANCELLING = 1e-3
 
 
 def angular_velocity(theta: Vector, rate: Vector) -> Vector:
     """That of the rotation exp(θ), in the parent's axes: T(θ) θ̇."""
     squared = let(theta.dot(theta))
-    is_large = squared - 1000 * _SMALL  # These cancel sooner, so their series run further.
+    is_large = squared - _SMALL_IF_CANCELLING
     angle = let(sp.sqrt(Select(is_large, squared, 1)))
     first = 1 / 2 - squared / 24 + squared**2 / 720 - squared**3 / 40320
     second = 1 / 6 - squared / 120 + squared**2 / 5040 - squared**3 / 362880

@@ -44,6 +44,9 @@ class _Six:
     def __mul__(self, scale: Scalar) -> Self:
         return type(self)(self.angular * scale, self.linear * scale)
 
+    def with_entry(self, axis: int, value: Scalar) -> Self:
+        return self.of(value if n == axis else entry for n, entry in enumerate(self))
+
     def bound(self) -> Self:
         return type(self)(self.angular.bound(), self.linear.bound())
 

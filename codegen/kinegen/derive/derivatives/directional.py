@@ -12,7 +12,7 @@ from kinegen.program import statements as st
 from kinegen.program.arrays import Array, each, zeros
 from kinegen.program.linearize import linearized
 from kinegen.program.operands import Index
-from kinegen.program.recorder import current, loop
+from kinegen.program.recorder import current, loop, note
 from kinegen.program.routine import Routine
 
 
@@ -50,6 +50,7 @@ class Linearization:
 
         With q, the direction is a tangent vector there, and sets the rate of the input named q.
         """
+        note("One column of the Jacobian for each unit direction.")
         with loop(0, direction.size) as j:
             direction[j] = 1
             if q is not None:

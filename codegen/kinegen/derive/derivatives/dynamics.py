@@ -11,7 +11,7 @@ from kinegen.derive.dynamics.forward_dynamics import forward_dynamics
 from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
 from kinegen.derive.dynamics.mass_matrix import mass_matrix
 from kinegen.derive.dynamics.passive import has_passive_forces, passive
-from kinegen.derive.items.loads import coordinate_targets, kept_forces
+from kinegen.derive.items.loads import coordinate_targets, permanent_forces
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.rigid import factorization
 from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, SquareOut
@@ -30,8 +30,8 @@ def subtract_item_derivatives(
 ) -> None:
     """Subtract the derivatives of the forces of connectors, friction and the model's loads."""
     markers = Markers(tree, q, qd)
-    kept = kept_forces(markers).entries
-    forces = [force + kept.get(k, 0) for k, force in enumerate(passive(markers))]
+    permanent = permanent_forces(markers).entries
+    forces = [force + permanent.get(k, 0) for k, force in enumerate(passive(markers))]
     for k in range(tree.nv):
         _subtract(markers.at.along(k), forces, by_q, k)
         _subtract(Tangent({qd[k]: 1}), forces, by_qd, k)

@@ -28,6 +28,7 @@ class Disturbances:
         tree, tables = world.tree, world.tree.tables
         self.world, self.accelerations = world, world.accelerations(qd, qdd)
         self.rows = scratch("disturbances", len(world.axes), 3, 6)
+        note("How moving each axis disturbs the motion that its subtree inherits.")
         with loop(0, len(world.axes)) as j:
             parent, S = tables.parent[tables.owner[j]], world.S(j)
             v, a = world.velocity(parent), Motion.of(self.accelerations[parent])
@@ -111,8 +112,8 @@ def _turned_back(S: Motion, motion: Motion) -> Motion:
 
 
 def _add_loads(world: World, loads: Loads, sums: Array, by_q: Array) -> None:
-    """Take each load as if it turned with its body, then turn its world-fixed part back."""
     tables = world.tree.tables
+    note("Take each load as if it turned with its body, then turn its world-fixed part back.")
     with loop(0, loads.count) as n:
         load = AppliedLoad.of(loads[n], world)
         sums[load.body][:6].add(-load.wrench)

@@ -14,6 +14,7 @@ from kinegen.derive.tree.signatures import BodyIndex, JacobianOut, Offset, Posit
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, chain, scratch, zeros
+from kinegen.program.recorder import note
 from kinegen.program.routine import Out, Routine
 
 PerCoordinate = Annotated[Array, Out("coordinates_{target}", "nv")]
@@ -40,9 +41,9 @@ def forward_velocity_derivatives(
     p, v = world.pose(body).point(Pose.of(offset).p), world.velocity(body)
     by_q.clear()
     by_qd.clear()
+    note("Each axis carries the body's velocity along and disturbs it, and moves the target too.")
     with chain(tables.last_column[body], tables.previous) as j:
         S = world.S(j)
-        # The body's velocity is carried along S and disturbed, and the point moves too.
         column = (S.cross(v) + disturbances[j][0]).at(p) + Motion(
             linear=v.angular.cross(S.at(p).linear)
         )

@@ -14,7 +14,7 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Index
-from kinegen.program.recorder import let, loop, require
+from kinegen.program.recorder import let, loop, note, require
 from kinegen.program.routine import Out, Routine
 from kinegen_runtime.package.abi import Status
 
@@ -28,6 +28,7 @@ class _Composite:
         for particle in particles(tree, q):
             moment = (particle.p - self.world.origin) * particle.mass
             self.inertias[0][:4].add((particle.mass, *moment))
+        note("The centre is the first moment of the whole, over its mass.")
         whole = Inertia.of(self.inertias[0])
         require(whole.mass, Status.MASSLESS)
         self.inverse_mass = let(1 / whole.mass)
@@ -36,6 +37,7 @@ class _Composite:
     def momenta(self) -> Iterator[tuple[Index, Force]]:
         """In a loop over the columns: the momentum that a unit of that coordinate gives."""
         tables = self.world.tree.tables
+        note("An axis gives its subtree the momentum I S.")
         with loop(0, len(self.world.axes)) as j:
             inertia = Inertia.of(self.inertias[tables.owner[j]])
             yield tables.coordinate[j], (inertia @ self.world.S(j)).bound()

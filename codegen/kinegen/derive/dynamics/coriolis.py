@@ -13,7 +13,7 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, chain, scratch
 from kinegen.program.operands import Scalar
-from kinegen.program.recorder import loop
+from kinegen.program.recorder import loop, note
 from kinegen.program.routine import Routine
 
 
@@ -53,11 +53,12 @@ def coriolis_matrix(tree: Tree, q: Positions, qd: Rates, out: SquareOut) -> None
     """The matrix C with C qd = velocity product forces and C + C' = the rate of M."""
     world, tables = World(tree, q, qd), tree.tables
     inertias, rates = world.inertias(), scratch("rates", len(tree.bodies), 12)
+    note("Each body's matrix B, by which a change of velocity changes the force that it needs.")
     with loop(0, len(tree.bodies)) as i:
         rates[i].write(BodyCoriolis.moving(Inertia.of(inertias[i]), world.velocity(i)))
     world.sum_subtrees(inertias)
     world.sum_subtrees(rates)
-    # Each entry is S_iᵀ (I Ṡ_j + B S_j / 2), with I and B summed beyond the outer joint.
+    note("Entry (i, j) is S_i' (I dS_j/dt + B S_j / 2), with I and B of the outer axis's subtree.")
     out.clear()
     with loop(0, len(world.axes)) as i:
         body, outer, S = tables.owner[i], tables.coordinate[i], world.S(i)

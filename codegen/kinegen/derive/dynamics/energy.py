@@ -11,7 +11,7 @@ from kinegen.derive.items.markers import Markers
 from kinegen.derive.tree.signatures import NumberOut, Positions, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
-from kinegen.program.recorder import let, loop
+from kinegen.program.recorder import let, loop, note
 from kinegen.program.routine import Routine
 
 
@@ -20,6 +20,7 @@ def kinetic_energy(tree: Tree, q: Positions, qd: Rates, out: NumberOut) -> None:
     """The kinetic energy of the links and rotors."""
     world = World(tree, q, qd)
     inertias = world.inertias()
+    note("That of the rotors, and v' I v / 2 for each body.")
     out[0] = sum(let(rotor / 2) * qd[k] ** 2 for k, rotor in enumerate(tree.armature))
     with loop(1, len(tree.bodies)) as i:
         v = world.velocity(i)
@@ -33,7 +34,9 @@ def kinetic_energy(tree: Tree, q: Positions, qd: Rates, out: NumberOut) -> None:
 def potential_energy(tree: Tree, q: Positions, out: NumberOut) -> None:
     """The energy in gravity, which is zero at the world's origin, and in springs."""
     world = World(tree, q)
-    whole = Inertia.of(world.sum_subtrees(world.inertias())[0])
+    composite = world.sum_subtrees(world.inertias())
+    note("Gravity works on the first moment of the whole robot.")
+    whole = Inertia.of(composite[0])
     out[0] = -Vector(tree.settings.gravity).dot(whole.moment + world.origin * whole.mass)
     out.add_at(0, sum(let(action.energy) for action in actions(Markers(tree, q))))
     for particle in particles(tree, q):

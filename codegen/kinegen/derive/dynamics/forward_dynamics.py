@@ -18,7 +18,7 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.assembly import PermanentLoad
 from kinegen.program.arrays import Array, Loads, each, scratch, zeros
 from kinegen.program.count import operation_count
-from kinegen.program.recorder import loop, when
+from kinegen.program.recorder import loop, note, when
 from kinegen.program.routine import Out, Routine
 
 #: Past this mean depth, articulated bodies always cost less, so nothing else is tried.
@@ -44,6 +44,7 @@ def by_factorization(tree: Tree, q: Positions, qd: Rates, forces: Rates, out: Ra
         surplus = [force - b for force, b in zip(at.to_local(forces), bias, strict=True)]
         out.write(at.from_local(factorization.solve_unrolled(tree, local_entries(at), surplus)))
         return
+    note("What is left of the efforts after bias and gravity accelerates the robot.")
     rigid_efforts(tree, q, qd, zeros("steady", tree.nv), out)
     for k in each(tree.nv):
         out[k] = forces[k] - out[k]
@@ -65,6 +66,7 @@ def free_accelerations(
     """Under all forces but those of constraints."""
 
     def with_all_forces() -> None:
+        note("Add passive forces and loads to the efforts.")
         total = scratch("total", tree.nv)
         total.copy_from(forces)
         add_passive_forces(tree, q, qd, total, sign=1)
@@ -105,6 +107,7 @@ def constraint_forces(
     free_accelerations(tree, q, qd, forces, loads, qdd)
     found, equations = constrain(tree, q, qd, qdd)
     multipliers.copy_from(found)
+    note("A constraint's wrench sums its equations' directions, each times its multiplier.")
     reactions.clear()
     bounds = pairwise(accumulate(tree.constraint_rows.values(), initial=0))
     for reaction, (start, stop) in zip(reactions, bounds, strict=True):

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from kinegen.derive.algebra.spatial import Force, Pose
+from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.flexible.particles import add_mass_load
-from kinegen.derive.items.loads import add_coordinate_force, add_kept_loads, coordinate_targets
+from kinegen.derive.items.loads import add_coordinate_force, coordinate_targets, permanent_loads
 from kinegen.derive.tree.signatures import CallerLoads, Positions, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.model.items.assembly import PermanentLoad
 from kinegen.program.arrays import Array, Load, Loads, Table, each, scratch, stored, zeros
 from kinegen.program.operands import Index
-from kinegen.program.recorder import loop, when
+from kinegen.program.recorder import loop, note, when
 from kinegen.program.routine import Routine, switch
 from kinegen_runtime.package.abi import LoadKind
 
@@ -44,16 +44,19 @@ class AppliedLoad:
 
     @staticmethod
     def of(load: Load, world: World) -> AppliedLoad:
-        tables = world.tree.tables
-        body = tables.target_body[load.link_id]
-        frame = world.pose(body).then(Pose.of(tables.target_offset[load.link_id]).transform)
+        body = world.tree.tables.target_body[load.link_id]
+        note("Where the load's target is.")
+        world_T_target = world.target_pose(load.link_id)
+        note(
+            "Its kind says which axes its vectors are in, and whether it goes by the target's mass."
+        )
         in_target, in_world, per_mass = _LOAD_WEIGHTS[load.kind]
         mass, *centre = _own_mass(world.tree, load.link_id)
-        torque, force = Vector(load.torque), Vector(load.force)
+        torque, force, R = Vector(load.torque), Vector(load.force), world_T_target.R
         return AppliedLoad(
             body,
-            frame.point(Vector(load.point) + Vector(centre) * per_mass),
-            Force(frame.R @ torque, frame.R @ force) * in_target,
+            world_T_target.point(Vector(load.point) + Vector(centre) * per_mass),
+            Force(R @ torque, R @ force) * in_target,
             Force(torque * in_world, force * (in_world + per_mass * mass)),
         )
 
@@ -78,14 +81,17 @@ def _own_mass(tree: Tree, target: Index) -> Array:
 def load_forces(tree: Tree, q: Positions, loads: CallerLoads, out: RatesOut) -> None:
     """The generalized forces that the loads apply."""
     world, tables = World(tree, q), tree.tables
+    note("Gather the loads on each body, as one wrench about the common point.")
     wrenches = zeros("wrenches", len(tree.bodies), 6)
     with loop(0, loads.count) as i:
         load = AppliedLoad.of(loads[i], world)
         wrenches[load.body].add(load.wrench)
     world.sum_subtrees(wrenches)
+    note("Each axis feels the wrench on its subtree.")
     out.clear()
     with loop(0, len(world.axes)) as j:
         out.add_at(tables.coordinate[j], world.S(j).dot(Force.of(wrenches[tables.owner[j]])))
+    note("Loads along coordinates, and on the mass of flexible bodies, are no wrenches.")
     with loop(0, loads.count) as i:
         if targets := coordinate_targets(tree):
             value = stored("value", [loads[i].force[0]])
@@ -100,7 +106,7 @@ def load_forces(tree: Tree, q: Positions, loads: CallerLoads, out: RatesOut) -> 
 def add_loads(tree: Tree, q: Array, loads: Loads, efforts: Array, *, sign: int) -> None:
     """Those of the model and those of the call. A call without any pays one comparison."""
     if tree.assembly.of_type(PermanentLoad):
-        add_kept_loads(tree, int(sign > 0), q, efforts)
+        permanent_loads(tree, "add" if sign > 0 else "subtract", q, efforts)
     with when(loads.count, "!=", 0):
         applied = scratch("applied", tree.nv)
         load_forces(tree, q, loads, applied)

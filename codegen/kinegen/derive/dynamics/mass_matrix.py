@@ -104,6 +104,7 @@ def local_entries(at: Configuration) -> list[list[Scalar]]:
 def _fill_in_loops(tree: Tree, q: Array, M: Array) -> None:
     world, tables = World(tree, q), tree.tables
     composite = world.sum_subtrees(world.inertias())
+    note("Entry (i, j) is S_i' I S_j, with the inertia of the outer axis's subtree.")
     M.clear()
     with loop(0, len(world.axes)) as i:
         row = tables.coordinate[i]

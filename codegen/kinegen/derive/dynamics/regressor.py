@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from kinegen.derive.algebra.spatial import Inertia, Motion, Pose
+from kinegen.derive.algebra.spatial import Inertia, Motion
 from kinegen.derive.tree import frames
 from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.signatures import Positions, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, chain
-from kinegen.program.recorder import let, loop
+from kinegen.program.recorder import let, loop, note
 from kinegen.program.routine import Out, Routine
 
 #: Where each parameter stands among the entries of an `Inertia`.
@@ -33,13 +33,16 @@ def regressor(
     with loop(0, len(tree.layout.moving_links)) as n:
         link = tables.moving_link[n]
         body = tables.target_body[link]
-        X = world.pose(body).then(Pose.of(tables.target_offset[link]).transform).transform
-        v = X.motion_to_child(world.velocity(body)).bound()
-        a = X.motion_to_child(Motion.of(accelerations[body])).bound()
+        note("The link's motion, in its own frame.")
+        world_T_link = world.target_pose(link).transform
+        v = world_T_link.motion_to_child(world.velocity(body)).bound()
+        a = world_T_link.motion_to_child(Motion.of(accelerations[body])).bound()
+        note("The force that it needs per unit of each parameter.")
         units = [Inertia.of(int(i == entry) for i in range(10)) for entry in _ORDER]
         forces = [(I @ a + v.cross_force(I @ v)).bound() for I in units]
+        note("Each axis inboard of it feels those forces.")
         with chain(tables.last_column[body], tables.previous) as j:
-            S = X.motion_to_child(world.S(j)).bound()
+            S = world_T_link.motion_to_child(world.S(j)).bound()
             for k, force in enumerate(forces):
                 out[tables.coordinate[j]].add_at(10 * n + k, S.dot(force))
 
@@ -54,7 +57,6 @@ def inertial_parameters(tree: Tree, out: Annotated[Array, Out("inertial")]) -> N
             inertias[body.parent] += at.X(i).inertia_to_parent(inertias[i])
     for n, link in enumerate(tree.layout.moving_links):
         place = tree.places[link]
-        entries = list(
-            frames.exact(frames.inverse(place.offset)).inertia_to_parent(inertias[place.body])
-        )
+        link_T_body = frames.exact(frames.inverse(place.offset))
+        entries = list(link_T_body.inertia_to_parent(inertias[place.body]))
         out[10 * n : 10 * n + 10].write(entries[entry] for entry in _ORDER)

@@ -20,7 +20,7 @@ from kinegen.derive.tree.signatures import Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, Table, stored, zeros
 from kinegen.program.operands import Scalar
-from kinegen.program.recorder import let, loop
+from kinegen.program.recorder import let, loop, note
 from kinegen.program.routine import In, Out, Routine
 from kinegen.program.tangent import Tangent
 
@@ -29,6 +29,7 @@ from kinegen.program.tangent import Tangent
 class _Law:
     """A strain of the derivatives r′, r″, ... and what resists it."""
 
+    name: str
     points: Table
     order: int
     strain: Callable[..., list[Scalar]]
@@ -46,8 +47,8 @@ def _laws(part: CablePart) -> tuple[_Law, _Law]:
         return [*r_s.cross(r_ss) * (1 / let(r_s.dot(r_s))) - Vector(cable.rest_curvature)]
 
     return (
-        _Law(part.axial, 1, stretch, cable.axial_stiffness, cable.axial_damping),
-        _Law(part.bending, 2, curvature, cable.bending_stiffness, cable.bending_damping),
+        _Law("axial", part.axial, 1, stretch, cable.axial_stiffness, cable.axial_damping),
+        _Law("bending", part.bending, 2, curvature, cable.bending_stiffness, cable.bending_damping),
     )
 
 
@@ -83,6 +84,7 @@ class _GaussPoint:
 
 def _gauss_points(part: CablePart, e: list[Scalar], e_dot: list[Scalar]) -> Iterator[_GaussPoint]:
     for law in _laws(part):
+        note(f"At each Gauss point of the {law.name} energy.")
         with loop(0, len(law.points.values)) as n:
             yield _GaussPoint(law, law.points[n], e, e_dot)
 
@@ -98,6 +100,7 @@ def add_element_forces(tree: Tree, q: Positions, qd: Rates, out: RatesOut) -> No
                     forces.add(point.nodal(point.stress()))
                 part.add_forces(out, i, [-force for force in forces])
         elif isinstance(part, ModalPart):
+            note("The modal stiffness resists each mode's amplitude, and by damping its rate.")
             first, start = part.drive.velocity, part.drive.position
             with loop(0, part.count) as j:
                 stretch = let(q[start + j] + let(part.link._damping) * qd[first + j])
@@ -161,6 +164,7 @@ def _cable_matrices(part: CablePart, q: Array, qd: Array, weights: Array, blocks
         for row in range(4 * d):
             for k, entry in enumerate(part.element_mass[row // d]):
                 block[row].add_at(k * d + row % d, mass * let(entry))
+        note("From nodal coordinates to those of the model.")
         sources = part.entries(i)[0]
         with loop(0, 4 * d) as row, loop(0, 4 * d) as column:
             scale = part.weight[sources + row] * part.weight[sources + column]

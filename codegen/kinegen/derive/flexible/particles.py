@@ -13,7 +13,7 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, scratch, stored
 from kinegen.program.operands import Index, Scalar
-from kinegen.program.recorder import loop
+from kinegen.program.recorder import loop, note
 from kinegen.program.routine import In, Routine
 
 
@@ -57,6 +57,7 @@ def particles(
     parts = list(tree.flexible.values() if parts is None else parts)
     world = World(tree, q, qd) if any(part.body for part in parts) else None
     for part in parts:
+        note("For each particle of a flexible body.")
         with loop(0, len(part.masses.values)) as i:
             local = _in_own_frame(part, i, q)
             yield _carried(local, part, world, qd) if world and part.body else local

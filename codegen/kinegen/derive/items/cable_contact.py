@@ -13,7 +13,7 @@ from kinegen.model.items.cable_items import ContactCircleCable2D
 from kinegen.program.arrays import Array, stored, zeros
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import let, loop, unless
+from kinegen.program.recorder import let, loop, note, unless
 
 
 def circle_on_cable(item: ContactCircleCable2D, a: Point, b: Polyline, markers: Markers) -> Action:
@@ -21,6 +21,7 @@ def circle_on_cable(item: ContactCircleCable2D, a: Point, b: Polyline, markers: 
     centre, v = (Vector((x, y, 0)).bound() for x, y, _ in (a.p + markers.at.origin, a.v))
     on_circle, energy = zeros("on_circle", 3), zeros("energy", 1)
     on_cable = zeros("on_cable", b.elements.stop, 8)
+    note("Push the circle and each segment apart, at the segment's point nearest to the centre.")
     with loop(b.elements.start, b.elements.stop) as i:
         e, e_dot = b.element(i)
         start = stored("start", [0])

@@ -10,7 +10,7 @@ import sympy as sp
 
 from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.items.markers import Markers
-from kinegen.derive.items.states import Coordinate, Frame, Point, Row, xyz_angles
+from kinegen.derive.items.states import Coordinate, MarkerFrame, Point, Row, xyz_angles
 from kinegen.model.items import connectors as records
 from kinegen.model.items.laws import ForceLaw
 from kinegen.program.arrays import Array
@@ -32,7 +32,7 @@ def pull(a: Point, b: Point, f: Vector) -> Row:
     return a.Jp.T(f) - b.Jp.T(f)
 
 
-def twist(a: Frame, b: Frame, torque: Vector) -> Row:
+def twist(a: MarkerFrame, b: MarkerFrame, torque: Vector) -> Row:
     return a.Jr.T(torque) - b.Jr.T(torque)
 
 
@@ -74,7 +74,7 @@ def coordinate_spring_damper(
 
 
 def torsional_spring_damper(
-    item: records.TorsionalSpringDamper, a: Frame, b: Frame, markers: Markers
+    item: records.TorsionalSpringDamper, a: MarkerFrame, b: MarkerFrame, markers: Markers
 ) -> Action:
     k, damping, offset, speed, torque = markers.tree.value(
         (item.stiffness, item.damping, item.offset, item.velocity_offset, item.torque)
@@ -85,7 +85,7 @@ def torsional_spring_damper(
 
 
 def rigid_body_spring_damper(
-    item: records.RigidBodySpringDamper, a: Frame, b: Frame, markers: Markers
+    item: records.RigidBodySpringDamper, a: MarkerFrame, b: MarkerFrame, markers: Markers
 ) -> Action:
     K, B, offset = markers.tree.value((item.stiffness, item.damping, item.offset))
     pose = (*a.R.T @ (b.p - a.p), *xyz_angles(a.R.T.times(b.R)))

@@ -10,7 +10,7 @@ from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.items.connectors import line, pull, twist
 from kinegen.derive.items.markers import Markers
-from kinegen.derive.items.states import Coordinate, Frame, Point, Row
+from kinegen.derive.items.states import Coordinate, MarkerFrame, Point, Row
 from kinegen.model.items import constraints as records
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
@@ -46,7 +46,7 @@ def _along(a: Point, b: Point, n: Vector) -> Equation:
     return Equation(n.dot(b.p - a.p), pull(b, a, n), Force(linear=n))
 
 
-def _perpendicular(a: Frame, b: Frame, u: Vector, v: Vector) -> Equation:
+def _perpendicular(a: MarkerFrame, b: MarkerFrame, u: Vector, v: Vector) -> Equation:
     """u·v = 0, for u fixed in a and v fixed in b."""
     torque = v.cross(u).bound()
     return Equation(u.dot(v), twist(b, a, torque), Force(angular=torque))
@@ -59,7 +59,7 @@ def joint_spherical(
 
 
 def frame_joint(
-    item: records.FrameJoint, a: Frame, b: Frame, markers: Markers
+    item: records.FrameJoint, a: MarkerFrame, b: MarkerFrame, markers: Markers
 ) -> Iterator[Equation]:
     for axis in range(3):
         if all(item.locked[:3]):

@@ -1,4 +1,4 @@
-"""Loads that act through markers' own Jacobians: those kept in the model, and coordinate forces."""
+"""Loads that act through markers' own Jacobians: permanent ones, and coordinate forces."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from kinegen.program.routine import In, Out, Routine
 from kinegen_runtime.package.abi import LoadKind
 
 
-def kept_forces(markers: Markers) -> Row:
+def permanent_forces(markers: Markers) -> Row:
     return Row.sum(
         _generalized(load, markers) for load in markers.tree.assembly.of_type(PermanentLoad)
     )
@@ -41,12 +41,13 @@ def _generalized(load: PermanentLoad, markers: Markers) -> Row:
 
 
 @Routine
-def add_kept_loads(tree: Tree, sign: int, q: Positions, efforts: RatesOut) -> None:
-    """Add the generalized forces of the loads that the model holds, or for 0 subtract them."""
-    (kept_forces(Markers(tree, q)) * (1 if sign else -1)).add_to(efforts)
+def permanent_loads(tree: Tree, operation: str, q: Positions, efforts: RatesOut) -> None:
+    """Add or subtract the generalized forces of the model's permanent loads."""
+    sign = {"add": 1, "subtract": -1}[operation]
+    (permanent_forces(Markers(tree, q)) * sign).add_to(efforts)
     for load in tree.assembly.of_type(PermanentLoad):
         if load.kind == LoadKind.MASS and (part := tree.own_part(load.target)):
-            acceleration = stored("acceleration", Vector(load.force) * (1 if sign else -1))
+            acceleration = stored("acceleration", Vector(load.force) * sign)
             add_mass_load(tree, part.number, q, acceleration, efforts)
 
 

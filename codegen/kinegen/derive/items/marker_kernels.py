@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.flexible.particles import add_mass_jacobian
 from kinegen.derive.items.markers import Markers
-from kinegen.derive.items.states import Coordinate, Frame, Jacobian, Point
+from kinegen.derive.items.states import Coordinate, Jacobian, MarkerFrame, Point
 from kinegen.derive.tree.signatures import Positions, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array
@@ -90,7 +90,7 @@ def mass_marker(tree: Tree, target: int, q: Positions, qd: Rates, mass_jacobian:
 
 
 def mass_weighted(markers: Markers, name: str) -> Jacobian:
-    frame: Frame = markers[name]
+    frame: MarkerFrame = markers[name]
     mass, moment = markers.tree.own_mass(name)
     h = frame.R @ moment
     Jp, Jr = frame.Jp.columns, frame.Jr.columns

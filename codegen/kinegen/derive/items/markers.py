@@ -13,8 +13,8 @@ from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.items.shapes import Curve, Polyline, nodal_coordinates
 from kinegen.derive.items.states import (
     Coordinate,
-    Frame,
     Jacobian,
+    MarkerFrame,
     Row,
     TreeState,
     angle,
@@ -22,7 +22,7 @@ from kinegen.derive.items.states import (
 )
 from kinegen.derive.joints.base import Values
 from kinegen.derive.rigid.kinematics import jacobian_columns
-from kinegen.derive.tree import bodies
+from kinegen.derive.tree.bodies import BodyFrame
 from kinegen.derive.tree.parts import CablePart
 from kinegen.derive.tree.tables import flat_pose
 from kinegen.derive.tree.tree import Tree
@@ -49,7 +49,7 @@ class Markers(TreeState):
         self._states: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
-        """A `Frame`, a `Coordinate`, or a list of those, as the target provides."""
+        """A `MarkerFrame`, a `Coordinate`, or a list of those, as the target provides."""
         if name not in self._states:
             marker = self.tree.assembly.markers.get(name)
             if marker is None or marker.attachment(self.tree.scope):
@@ -58,13 +58,13 @@ class Markers(TreeState):
                 self._states[name] = state(marker, self)
         return self._states[name]
 
-    def frame(self, place: bodies.Frame, xyz: Any = (0, 0, 0)) -> Frame:
+    def frame(self, place: BodyFrame, xyz: Any = (0, 0, 0)) -> MarkerFrame:
         """The frame at a point in a place."""
         pose = self.at.pose(place.body).then(Pose.of(flat_pose(place)).transform)
         p = pose.point(Vector(xyz))
         J = sorted(jacobian_columns(self.at, place.body, p).items())
         Jp, Jr = (Jacobian({k: getattr(S, part) for k, S in J}) for part in ("linear", "angular"))
-        return Frame(p, Jp, self.qd, pose.R, Jr)
+        return MarkerFrame(p, Jp, self.qd, pose.R, Jr)
 
     def coordinates(self, joint: Joint) -> list[Coordinate]:
         """A joint's position coordinates."""

@@ -25,9 +25,14 @@ from kinegen.model.items.cable_items import Sliding
 from kinegen.program.arrays import Array, stored, zeros
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import let, loop, unless
+from kinegen.program.recorder import let, loop, note, unless
 
 _NEWTON_STEPS = 6
+#: A squared distance, in m², that every element beats and that single precision holds.
+_FAR = 1e30
+#: Newton's slope is |r′|² on a straight cable, and zero at the centre of curvature. Below this
+#: part of |r′|² its step would be long, or uphill.
+_LEAST_SLOPE = sp.Rational(1, 10)
 
 
 def point_on_cable(item: Sliding, a: Point, b: Curve, markers: Markers) -> Iterator[Equation]:
@@ -61,8 +66,9 @@ def _nearest(curve: Curve, p: Vector) -> tuple[Scalar, Scalar, list[Scalar], lis
     SIMD lanes differ in their elements, so this selects values and indexes nothing.
     """
     L, size = curve.part.cable.element_length, 4 * curve.part.dimension
-    best, least = zeros("best", 2 + 2 * size), stored("least", [1e30])
+    best, least = zeros("best", 2 + 2 * size), stored("least", [_FAR])
     number = stored("number", [curve.elements.start])
+    note("Find each element's point nearest to the slider, and keep the best.")
     with loop(curve.elements.start, curve.elements.stop) as i:
         e, e_dot = curve.element(i)
         start, end = (interpolate(shape(x, L), e) for x in (0, 1))
@@ -99,8 +105,8 @@ def _improved(fraction: Scalar, e: list[Scalar], p: Vector, L: float) -> Scalar:
     r, r_s, r_ss = (interpolate(S, e) for S in _extended(fraction, L))
     d, squared = (r - p).bound(), let(r_s.dot(r_s))
     slope = let(squared + r_ss.dot(d))
-    # Near the centre of curvature the step would be long, or uphill.
-    return let(fraction - let(r_s.dot(d)) / let(L * Select(slope - squared / 10, slope, squared)))
+    safe = Select(slope - _LEAST_SLOPE * squared, slope, squared)
+    return let(fraction - let(r_s.dot(d)) / let(L * safe))
 
 
 def _normals(cable: Cable, slope: Vector) -> list[Vector]:

@@ -86,7 +86,7 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Frame(Point):
+class MarkerFrame(Point):
     R: Matrix
     Jr: Jacobian
 

@@ -41,15 +41,15 @@ class ArticulatedInertia:
             return Force(self.A.column(axis), self.B.rows[axis])
         return Force(self.B.column(axis - 3), self.C.column(axis - 3))
 
-    def released(self, axis: int, L: Force, *, completely: bool) -> ArticulatedInertia:
-        """I - L Uᵀ, where U is the column of an axis that is set free.
+    def released(self, axis: int, U_over_D: Force, *, completely: bool) -> ArticulatedInertia:
+        """I - U Uᵀ / D, where U is the column of an axis that is set free.
 
         Unless a rotor remains on it, that row and column become zero.
         """
         U, columns = self.column(axis), [self.column(j) for j in range(6)]
 
         def entry(i: int, j: int) -> Scalar:
-            return 0 if completely and axis in (i, j) else columns[j][i] - L[i] * U[j]
+            return 0 if completely and axis in (i, j) else columns[j][i] - U_over_D[i] * U[j]
 
         return ArticulatedInertia(
             Matrix.of(entry, symmetric=True),
@@ -71,36 +71,62 @@ def applies_to(tree: Tree) -> bool:
     return tree.sizes["columns"] == tree.nv and not tree.flexible
 
 
-def solve(at: Configuration, efforts: Values, forces: dict[int, Force]) -> list[Scalar]:
-    """Local accelerations, from local efforts and the force each body needs when q̈ is zero."""
-    tree, p = at.tree, dict(forces)
-    I = {i: ArticulatedInertia.rigid(tree.regrouped_inertia(i)) for i in range(len(tree.bodies))}
-    qdd: list[Scalar] = [0] * tree.nv
-    L: dict[int, Force] = {}
+@dataclass(frozen=True)
+class _FreeAxis:
+    """What the inward pass leaves of an axis S: q̈ = u / D - (U / D)ᵀ a, where a is the body's
+    acceleration before the axis adds its own.
+    """
+
+    S: Motion
+    U_over_D: Force
+    u_over_D: Scalar
+
+
+def solve(at: Configuration, tau: Values, bias_forces: dict[int, Force]) -> list[Scalar]:
+    """Local accelerations, from local efforts and the force each body needs when q̈ is zero.
+
+    Those forces include gravity and the velocity products, so the book's c is zero here.
+    """
+    return _accelerations(at, _articulate(at, tau, bias_forces))
+
+
+def _articulate(
+    at: Configuration, tau: Values, bias_forces: dict[int, Force]
+) -> dict[int, _FreeAxis]:
+    """The inward pass. A joint of several axes is a chain of joints with one each."""
+    tree, axes = at.tree, {}
+    IA = {i: ArticulatedInertia.rigid(tree.regrouped_inertia(i)) for i in range(len(tree.bodies))}
+    pA = dict(bias_forces)
     for i, body in tree.inward:
         note(f"Inward: {body.name} as its parent feels it, with the joint free.")
+        Ia, pa = IA[i], pA[i]
         for k, axis in reversed(list(zip(body.coordinates, body.joint.axes, strict=True))):
-            U, rotor = I[i].column(axis), let(tree.armature[k])
-            inverse = inverse_pivot(U[axis] + rotor, tree.inertia_scales[k], k)
-            L[k] = (U * inverse).bound()
-            if rotor == 0:
-                L[k] = Force.of(1 if n == axis else entry for n, entry in enumerate(L[k]))
-            surplus = let(efforts[k] - p[i][axis])
-            qdd[k] = let(surplus * inverse)
-            passed = p[i] + L[k] * surplus
-            p[i] = Force.of(
-                efforts[k] if n == axis and rotor == 0 else entry for n, entry in enumerate(passed)
-            ).bound()
-            I[i] = I[i].released(axis, L[k], completely=rotor == 0)
-        if any(tree.bodies[j].coordinates for j in tree.path(body.parent)):
-            I[body.parent] = (I[body.parent] + I[i].to_parent(at.X(i))).bound()
-            p[body.parent] = (p[body.parent] + at.X(i).force_to_parent(p[i])).bound()
+            # S is a unit vector, so a product with it picks a column or an entry.
+            U, rotor = Ia.column(axis), let(tree.armature[k])
+            D_inverse = inverse_pivot(U[axis] + rotor, tree.inertia_scales[k], k)
+            u = let(tau[k] - pa[axis])
+            U_over_D = (U * D_inverse).bound()
+            if rotor == 0:  # Then D is that entry of U, and the axis passes on just its effort.
+                U_over_D = U_over_D.with_entry(axis, 1)
+                pa = (pa + U_over_D * u).with_entry(axis, tau[k]).bound()
+            else:
+                pa = (pa + U_over_D * u).bound()
+            axes[k] = _FreeAxis(Motion.unit(axis), U_over_D, let(u * D_inverse))
+            Ia = Ia.released(axis, U_over_D, completely=rotor == 0)
+        if any(tree.bodies[j].coordinates for j in tree.path(body.parent)):  # Else it cannot move.
+            IA[body.parent] = (IA[body.parent] + Ia.to_parent(at.X(i))).bound()
+            pA[body.parent] = (pA[body.parent] + at.X(i).force_to_parent(pa)).bound()
+    return axes
 
+
+def _accelerations(at: Configuration, axes: dict[int, _FreeAxis]) -> list[Scalar]:
+    """The outward pass."""
     a = {0: Motion()}
-    for i, body in tree.outward:
+    qdd: list[Scalar] = [0] * at.tree.nv
+    for i, body in at.tree.outward:
         note(f"Outward: the acceleration of {body.name}.")
         a[i] = at.X(i).motion_to_child(a[body.parent]).bound()
-        for k, axis in zip(body.coordinates, body.joint.axes, strict=True):
-            qdd[k] = let(qdd[k] - a[i].dot(L[k]))
-            a[i] = (a[i] + Motion.unit(axis) * qdd[k]).bound()
+        for k in body.coordinates:
+            qdd[k] = let(axes[k].u_over_D - a[i].dot(axes[k].U_over_D))
+            a[i] = (a[i] + axes[k].S * qdd[k]).bound()
     return qdd

@@ -52,6 +52,7 @@ def factor(tree: Tree, M: Annotated[Array, Out("nv", "nv")]) -> None:
     """Replace a mass matrix by L, with the inverse of D on the diagonal."""
     tables = tree.tables
     inboard = tables.inboard_coordinate
+    note("Eliminate each coordinate from those inboard of it, outermost first.")
     with loop(0, tree.nv, reverse=True) as position:
         k = tables.elimination_order[position]
         M[k][k] = inverse = inverse_pivot(M[k][k], tables.inertia_scale[k], k)
@@ -74,10 +75,12 @@ def solve_factored(
     if width > 1 and tree.path_total <= _UNROLLED_SOLVE and not tree.flexible:
         _solve_columns(tree, L, x)
         return
+    note("Inward: divide by L'.")
     with loop(0, tree.nv, reverse=True) as position:
         k = order[position]
         with chain(inboard[k], inboard) as i, loop(0, width) as column:
             x[i].add_at(column, -L[k][i] * x[k][column])
+    note("Outward: divide by D, then by L.")
     with loop(0, tree.nv) as position:
         k = order[position]
         with loop(0, width) as column:

@@ -20,7 +20,7 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, chain, zeros
 from kinegen.program.operands import Index, Scalar
-from kinegen.program.recorder import loop
+from kinegen.program.recorder import loop, note
 from kinegen.program.routine import Out, Routine, switch
 
 #: Up to this `Tree.path_total`, each body's Jacobian is unrolled.
@@ -53,9 +53,11 @@ def forward_velocity_kinematics(
 ) -> None:
     """The target's angular velocity and the velocity of its origin, in world axes."""
     world, tables = World(tree, q), tree.tables
+    note("Sum S qd over the axes that move the body.")
     velocity = zeros("velocity", 6)
     with chain(tables.last_column[body], tables.previous) as j:
         velocity.add(world.S(j) * qd[tables.coordinate[j]])
+    note("Take that at the target.")
     out.write(Motion.of(velocity).at(_point(world.pose(body), offset)))
 
 
@@ -65,10 +67,12 @@ def forward_acceleration_kinematics(
 ) -> None:
     """The target's angular acceleration and the acceleration of its origin, in world axes."""
     world, tables = World(tree, q, qd), tree.tables
+    note("Sum the rate of S qd over the axes that move the body.")
     acceleration = zeros("acceleration", 6)
     with chain(tables.last_column[body], tables.previous) as j:
         k = tables.coordinate[j]
         acceleration.add(world.S(j) * qdd[k] + world.S_dot(j) * qd[k])
+    note("From the spatial acceleration to that of the target's origin.")
     p = _point(world.pose(body), offset)
     v = world.velocity(body).at(p)
     out.write(Motion.of(acceleration).at(p) + Motion(linear=v.angular.cross(v.linear)))
@@ -106,6 +110,7 @@ def jacobian(tree: Tree, q: Positions, body: BodyIndex, offset: Offset, out: Jac
     world, tables = World(tree, q), tree.tables
     p = _point(world.pose(body), offset)
     out.clear()
+    note("Each axis that moves the body, taken at the target.")
     with chain(tables.last_column[body], tables.previous) as j:
         add_column(out, tables.coordinate[j], [*world.S(j).at(p)])
 
@@ -116,9 +121,11 @@ def jacobian_derivative(
 ) -> None:
     """The rate of the target's Jacobian."""
     world, tables = World(tree, q, qd), tree.tables
+    note("The target's position and velocity.")
     p = _point(world.pose(body), offset)
     p_dot = world.velocity(body).at(p).linear.bound()
     out.clear()
+    note("A column changes as its axis moves, and as the target does.")
     with chain(tables.last_column[body], tables.previous) as j:
         column = world.S_dot(j).at(p) + Motion(linear=world.S(j).angular.cross(p_dot))
         add_column(out, tables.coordinate[j], [*column])
@@ -129,12 +136,14 @@ def add_column(matrix: Array, column: Index, entries: list[Scalar]) -> None:
         matrix[row].add_at(column, entry)
 
 
-def _point(body: Pose, offset: Array) -> Vector:
-    return body.point(Pose.of(offset).p)
+def _point(world_T_body: Pose, body_T_target: Array) -> Vector:
+    return world_T_body.point(Pose.of(body_T_target).p)
 
 
 def _write_pose(world: World, body: Index, offset: Array, out: Array) -> None:
-    pose = world.pose(body).then(Pose.of(offset).transform)
-    for row, (axes, position) in enumerate(zip(pose.R.rows, pose.p + world.origin, strict=True)):
-        out[row].write((*axes, position))
+    note("The body's pose in the world, times the target's in the body.")
+    world_T_body, body_T_target = world.pose(body), Pose.of(offset).transform
+    world_T_target = world_T_body.then(body_T_target)
+    for row, position in enumerate(world_T_target.p + world.origin):
+        out[row].write((*world_T_target.R.rows[row], position))
     out[3].write((0, 0, 0, 1))

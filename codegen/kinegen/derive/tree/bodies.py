@@ -1,4 +1,7 @@
-"""Folds a model's links into bodies: one for each joint that moves, all constants as numbers."""
+"""Folds a model's links into bodies: one for each joint that moves, all constants as numbers.
+
+`a_T_b` is the pose of frame b in frame a, so that `a_T_b @ b_T_c` is `a_T_c`.
+"""
 
 from __future__ import annotations
 
@@ -60,7 +63,7 @@ class Body:
 
 
 @dataclass(frozen=True)
-class Frame:
+class BodyFrame:
     """A frame fixed in a body."""
 
     body: int
@@ -69,55 +72,52 @@ class Frame:
 
 def fold(
     layout: Layout, mount: Joint, value: Callable[[Any], Any], anchors: Iterable[Anchor]
-) -> tuple[list[Body], dict[Anchor, Frame]]:
+) -> tuple[list[Body], dict[Anchor, BodyFrame]]:
     """The bodies, and where each link is in them.
 
     `mount` holds a fixed root link, and `value` gives the symbols of parameters. Each site of a
     flexible body that is among the `anchors` gets a body without mass.
     """
     bodies = [Body("ground", -1, Joint())]
-    places: dict[Anchor, Frame] = {GROUND: Frame(0, np.eye(4))}
+    places: dict[Anchor, BodyFrame] = {GROUND: BodyFrame(0, np.eye(4))}
 
-    def place_of(anchor: Anchor) -> Frame:
+    def place_of(anchor: Anchor) -> BodyFrame:
         if isinstance(anchor, Site) and anchor not in places:
             carrier = places[anchor.link if isinstance(anchor, MeshPoint) else GROUND]
-            places[anchor] = Frame(len(bodies), np.eye(4))
+            places[anchor] = BodyFrame(len(bodies), np.eye(4))
             joint, drive = site_joint(layout, anchor)
             bodies.append(Body("a flexible point", carrier.body, joint, drive, carrier.offset))
         return places[anchor]
 
     if layout.fixed_root is not None:
         bodies.append(Body(layout.fixed_root, 0, mount))
-        places[layout.fixed_root] = Frame(1, np.eye(4))
+        places[layout.fixed_root] = BodyFrame(1, np.eye(4))
     for joint in layout.joints:
         parent = place_of(joint.site or joint.parent)
-        origin = parent.offset @ joint.origin.matrix
+        body_T_joint = parent.offset @ joint.origin.matrix
         if joint.variables:
             holder = Adjustable(partial(value, joint.variables))
             bodies.append(Body(joint.name, parent.body, holder, origin=parent.offset))
-            parent, origin = Frame(len(bodies) - 1, np.eye(4)), np.eye(4)
+            parent, body_T_joint = BodyFrame(len(bodies) - 1, np.eye(4)), np.eye(4)
         if joint.child in layout.held:
-            places[joint.child] = Frame(
-                parent.body, origin @ _held(joint, layout.held[joint.child])
-            )
+            joint_T_child = _held(joint, layout.held[joint.child])
+            places[joint.child] = BodyFrame(parent.body, body_T_joint @ joint_T_child)
             continue
-        along_z = np.eye(4)
-        if joint.has_axis:
-            along_z[:3, :3] = joint.basis
-        places[joint.child] = Frame(len(bodies), along_z.T)
-        drive = layout.drives[joint.child]
-        bodies.append(Body(joint.child, parent.body, _JOINTS[joint.type], drive, origin @ along_z))
+        joint_T_axis = _axis_frame(joint)
+        places[joint.child] = BodyFrame(len(bodies), joint_T_axis.T)
+        motion, drive = _JOINTS[joint.type], layout.drives[joint.child]
+        bodies.append(Body(joint.child, parent.body, motion, drive, body_T_joint @ joint_T_axis))
     for anchor in anchors:
         place_of(anchor)
 
-    changes = _choose_frames(bodies)
+    old_T_new = _choose_frames(bodies)
     for name, place in places.items():
-        offset = frames.compose(frames.inverse(changes[place.body]), place.offset)
-        places[name] = Frame(place.body, offset)
+        body_T_link = frames.compose(frames.inverse(old_T_new[place.body]), place.offset)
+        places[name] = BodyFrame(place.body, body_T_link)
         if isinstance(name, str) and layout.links[name].variables:
-            bodies[place.body].variable_links.append((layout.links[name], offset))
+            bodies[place.body].variable_links.append((layout.links[name], body_T_link))
         elif isinstance(name, str):
-            bodies[place.body].mass += Mass.of(layout.links[name]).placed(offset)
+            bodies[place.body].mass += Mass.of(layout.links[name]).placed(body_T_link)
     _regroup(bodies)
     for body in bodies:
         _factor(body)
@@ -140,9 +140,17 @@ def _held(joint: records.Joint, q: tuple[float, ...]) -> Matrix:
     xyz, angle = {"prismatic": ((0, 0, q[0]), 0), "planar": ((*q[:2], 0), q[-1])}.get(
         joint.type, ((0, 0, 0), q[0])
     )
-    along_z = np.eye(4)
-    along_z[:3, :3] = joint.basis
-    return along_z @ values.placement(xyz, (0, 0, angle), None).matrix @ along_z.T
+    joint_T_axis, axis_T_moved = _axis_frame(joint), values.placement(xyz, (0, 0, angle), None)
+    moved_T_child = joint_T_axis.T
+    return joint_T_axis @ axis_T_moved.matrix @ moved_T_child
+
+
+def _axis_frame(joint: records.Joint) -> Matrix:
+    """The turn from a joint's frame to one whose z is the joint's axis, if it has one."""
+    joint_T_axis = np.eye(4)
+    if joint.has_axis:
+        joint_T_axis[:3, :3] = joint.basis
+    return joint_T_axis
 
 
 def _choose_frames(bodies: list[Body]) -> list[Matrix]:
@@ -150,18 +158,18 @@ def _choose_frames(bodies: list[Body]) -> list[Matrix]:
 
     The screw commutes with the joint's motion. Returns each new frame in the old one.
     """
-    changes = [np.eye(4) for _ in bodies]
+    old_T_new = [np.eye(4) for _ in bodies]
     descendants, main_child = [1] * len(bodies), [0] * len(bodies)
     for i, body in reversed(list(enumerate(bodies))[1:]):
         if len(body.joint.axes) == 1 and (child := main_child[i]):
-            changes[i] = frames.facing(frames.compose(bodies[child].origin, changes[child]))
+            old_T_new[i] = frames.facing(frames.compose(bodies[child].origin, old_T_new[child]))
         siblings_best = main_child[body.parent]
         if not siblings_best or descendants[i] >= descendants[siblings_best]:
             main_child[body.parent] = i
         descendants[body.parent] += descendants[i]
-    for body, change in zip(bodies[1:], changes[1:], strict=True):
-        body.origin = frames.compose(frames.inverse(changes[body.parent]), body.origin, change)
-    return changes
+    for body, own in zip(bodies[1:], old_T_new[1:], strict=True):
+        body.origin = frames.compose(frames.inverse(old_T_new[body.parent]), body.origin, own)
+    return old_T_new
 
 
 def _regroup(bodies: list[Body]) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from kinegen.derive.algebra import hermite
 from kinegen.derive.joints.sites import cable_map
-from kinegen.derive.tree.bodies import Frame
+from kinegen.derive.tree.bodies import BodyFrame
 from kinegen.model.flexible.cables import Cable
 from kinegen.model.flexible.modal_links import ModalLink
 from kinegen.model.items.markers import Anchor
@@ -22,6 +22,8 @@ from kinegen.program.recorder import let
 
 #: Four Gauss points give an element's mass matrix exactly.
 _MASS_POINTS = 4
+#: A variance this small beside the largest is round-off, and needs no particle.
+_VARIANCE_ROUND_OFF = 1e-15
 #: By `reduced_integration`, the rules for the axial and the bending energy.
 _RULES = (
     (hermite.gauss(5), hermite.gauss(3)),
@@ -125,7 +127,7 @@ class CablePart(Part):
 
 
 class ModalPart(Part):
-    def __init__(self, number: int, link: ModalLink, place: Frame, drive: Drive) -> None:
+    def __init__(self, number: int, link: ModalLink, place: BodyFrame, drive: Drive) -> None:
         super().__init__(number, place.body, drive)
         self.link, self.count = link, len(link.neutral)
         self.blocks = [list(range(drive.velocity, drive.velocity + self.count))]
@@ -139,7 +141,7 @@ class ModalPart(Part):
         )
 
 
-def parts(layout: Layout, places: Mapping[Anchor, Frame]) -> dict[str, Part]:
+def parts(layout: Layout, places: Mapping[Anchor, BodyFrame]) -> dict[str, Part]:
     made: dict[str, Part] = {}
     for number, (name, body) in enumerate(layout.flexible.items()):
         drive = layout.drives[body.coordinates_name]
@@ -162,7 +164,7 @@ def _equivalent_particles(link: ModalLink) -> Matrix:
     scale = np.sqrt(np.abs(np.diag(covariance)))
     scale[scale == 0] = 1
     variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
-    kept = variances > 1e-15 * variances[-1]
+    kept = variances > _VARIANCE_ROUND_OFF * variances[-1]
     count = np.count_nonzero(kept) + 1
     simplex = np.linalg.qr(np.ones((count, 1)), mode="complete")[0][:, 1:] * np.sqrt(count)
     particles = mean + simplex @ (axes[:, kept] * np.sqrt(variances[kept])).T * scale

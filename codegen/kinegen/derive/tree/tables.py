@@ -9,13 +9,13 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from kinegen.derive.tree.bodies import Body, Frame, path
+from kinegen.derive.tree.bodies import Body, BodyFrame, path
 from kinegen.derive.tree.parts import Part
 from kinegen.model.records import Link
 from kinegen.program.arrays import Table
 
 
-def flat_pose(frame: Frame) -> list[float]:
+def flat_pose(frame: BodyFrame) -> list[float]:
     return [*frame.offset[:3, :3].ravel().tolist(), *frame.offset[:3, 3].tolist()]
 
 
@@ -27,7 +27,7 @@ class Tables:
         bodies: Sequence[Body],
         flexible: Iterable[Part],
         inertia_scales: Sequence[float],
-        targets: Sequence[tuple[Frame, Link | None]],
+        targets: Sequence[tuple[BodyFrame, Link | None]],
         moving_links: Sequence[int],
     ) -> None:
         owners, coordinates, previous = list[int](), [], []

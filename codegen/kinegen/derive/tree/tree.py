@@ -10,7 +10,7 @@ from kinegen.derive.algebra.spatial import Inertia, Transform
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.joints.mount import Mount
 from kinegen.derive.tree import frames
-from kinegen.derive.tree.bodies import Body, Frame, fold, path
+from kinegen.derive.tree.bodies import Body, BodyFrame, fold, path
 from kinegen.derive.tree.mobility import inertia_scales
 from kinegen.derive.tree.parts import Part, parts
 from kinegen.derive.tree.tables import Tables
@@ -36,7 +36,7 @@ class Tree:
         self.bodies, self.places = fold(layout, Mount(self.settings), self.value, anchors)
         self.flexible = parts(layout, self.places)
         #: What a target's id stands for: the links, then the markers, as they were declared.
-        self.targets: dict[str, Frame] = {name: self.places[name] for name in layout.links}
+        self.targets: dict[str, BodyFrame] = {name: self.places[name] for name in layout.links}
         #: The link that each target is fixed in, if any.
         self.target_links: dict[str, str | Ground] = {name: name for name in layout.links}
         for name, marker in self.assembly.markers.items():
@@ -45,7 +45,9 @@ class Tree:
             if isinstance(link, Site):
                 link = link.link if isinstance(link, MeshPoint) else GROUND
             self.target_links[name] = link
-            self.targets[name] = Frame(place.body, frames.compose(place.offset, placement.matrix))
+            self.targets[name] = BodyFrame(
+                place.body, frames.compose(place.offset, placement.matrix)
+            )
         self.target_ids = {name: i for i, name in enumerate(self.targets)}
         self.provides = {name: self.assembly.provides(name) for name in self.targets}
         #: The number of equations in each constraint.

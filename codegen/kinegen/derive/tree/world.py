@@ -14,7 +14,7 @@ from kinegen.derive.tree.signatures import Positions, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch
 from kinegen.program.operands import Index
-from kinegen.program.recorder import loop
+from kinegen.program.recorder import loop, note
 from kinegen.program.routine import In, Out, Routine
 from kinegen.program.tangent import Tangent
 
@@ -49,14 +49,16 @@ def move_bodies(
 ) -> None:
     """Each body's velocity, and the rate of each column's S."""
     tables = tree.tables
+    note("Outward: a body has its parent's velocity, and that of its joint.")
     velocities[0].clear()
     with loop(1, len(tree.bodies)) as i:
         velocities[i].write(velocities[tables.parent[i]])
         with loop(tables.first_column[i], tables.first_column[i + 1]) as j:
             velocities[i].add(Motion.of(axes[j]) * qd[tables.coordinate[j]])
+    note("Each axis is carried along by its body.")
     with loop(0, len(axes)) as j:
         axis_rates[j].write(Motion.of(velocities[tables.owner[j]]).cross(Motion.of(axes[j])))
-    # The axes of some joints also move within their body.
+    note("The axes of some joints also move within their body.")
     at = Configuration(tree, q)
     rate = Tangent(at.tangent(qd))
     for i, _ in tree.outward:
@@ -68,6 +70,7 @@ def move_bodies(
 @Routine
 def weigh_bodies(tree: Tree, poses: Poses, inertias: Annotated[Array, Out("bodies", 10)]) -> None:
     """Each body's inertia."""
+    note("Turn and shift each inertia from its body's frame to the common point.")
     with loop(0, len(tree.bodies)) as i:
         own = Inertia.of(tree.tables.body_inertia[i])
         inertias[i].write(Pose.of(poses[i]).transform.inertia_to_parent(own))
@@ -97,6 +100,12 @@ class World:
     def pose(self, body: Index) -> Pose:
         return Pose.of(self.poses[body])
 
+    def target_pose(self, target: Index) -> Pose:
+        tables = self.tree.tables
+        world_T_body = self.pose(tables.target_body[target])
+        body_T_target = Pose.of(tables.target_offset[target]).transform
+        return world_T_body.then(body_T_target)
+
     def velocity(self, body: Index) -> Motion:
         return Motion.of(self.velocities[body])
 
@@ -114,6 +123,7 @@ class World:
     def accelerations(self, qd: Array, qdd: Array) -> Array:
         """Each body's spatial acceleration, with the ground's upward in place of gravity."""
         tables, accelerations = self.tree.tables, scratch("accelerations", len(self.poses), 6)
+        note("Outward: a body has its parent's acceleration, and that of its joint.")
         accelerations[0].write(Motion(linear=-Vector(self.tree.settings.gravity)))
         with loop(1, len(self.poses)) as i:
             accelerations[i].write(accelerations[tables.parent[i]])
@@ -124,6 +134,7 @@ class World:
 
     def sum_subtrees(self, per_body: Array) -> Array:
         """Add to each body's row those of its descendants."""
+        note("Inward: sum over each subtree.")
         with loop(1, len(per_body), reverse=True) as i:
             per_body[self.tree.tables.parent[i]].add(per_body[i])
         return per_body
