@@ -11,9 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-import sympy as sp
-
-from kinegen.program.operands import Buffer, Index, LoadList, Scalar, Span, Symbol, constant
+from kinegen.program.operands import Buffer, Index, LoadList, Scalar, Span, Symbol
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.signature import Parameter
 
@@ -31,12 +29,6 @@ class Let:
     terms: tuple[Term, ...] = ()
     primitive: str = ""
     call: Scalar = None
-
-    @cached_property
-    def value(self) -> Scalar:
-        if self.primitive:
-            return self.call
-        return sp.Add(*(sp.Mul(constant(weight), *factors) for weight, factors in self.terms))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Differentiates along a program: SymPy takes each small assignment, the chain rule joins them."""
+"""Differentiates along a program: the chain rule joins the derivatives of its small assignments."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import lru_cache
 import sympy as sp
 
 from kinegen.program import statements as st
-from kinegen.program.operands import Scalar, Symbol
+from kinegen.program.operands import Scalar, Symbol, constant
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import current, let
 
@@ -43,14 +43,28 @@ class Tangent:
 
     def _chain_rule(self, definition: st.Let) -> Scalar:
         if definition.primitive == "select":
-            test, a, b = definition.value.args
+            test, a, b = definition.call.args
             return let(Select(test, self(a), self(b)))
         if definition.primitive == "floor":
             return sp.S.Zero
         moving = [symbol for symbol in definition.operands if self._rates[symbol] != 0]
-        return let(sp.Add(*(let(_partial(definition.value, s)) * self._rates[s] for s in moving)))
+        return let(sp.Add(*(let(_partial(definition, s)) * self._rates[s] for s in moving)))
+
+
+def _partial(definition: st.Let, symbol: Symbol) -> Scalar:
+    if definition.primitive:
+        return _derivative(definition.call, symbol)
+    # The product rule, written out: on a sum of products SymPy's `diff` is several times slower.
+    return sp.Add(
+        *(
+            sp.Mul(constant(weight), *factors[:n], *factors[n + 1 :])
+            for weight, factors in definition.terms
+            for n, factor in enumerate(factors)
+            if factor == symbol
+        )
+    )
 
 
 @lru_cache(maxsize=2**16)
-def _partial(value: Scalar, symbol: Symbol) -> Scalar:
-    return sp.Add(*(term.diff(symbol) for term in sp.Add.make_args(value) if term.has(symbol)))
+def _derivative(call: Scalar, symbol: Symbol) -> Scalar:
+    return call.diff(symbol)
