@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-RUNTIME := pyproject.toml setup.py $(wildcard runtime/*/*.pyx runtime/*/*.h runtime/*/native/*)
+RUNTIME := pyproject.toml setup.py $(wildcard runtime/*/c/* runtime/*/native/*.pyx runtime/*/native/*.pxd)
 
 .PHONY: demo test lint bench corpus generated clean
 
@@ -29,7 +29,7 @@ generated: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m support.example_sources
 
 clean:
-	rm -rf $(VENV) build runtime/*.egg-info *.egg-info runtime/*/*.so
+	rm -rf $(VENV) build runtime/*.egg-info *.egg-info runtime/*/native/*.so
 
 # The main job on other platforms. They take minutes and need micromamba, so CI leaves them out.
 .PHONY: python314 aarch64

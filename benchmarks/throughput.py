@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import kinegen as kg
+from kinegen_runtime.mechanism import calls
 from native import HERE, library, repeated
 from subjects import SUBJECTS
 from timing import interleaved, row, statement
@@ -35,7 +36,7 @@ def lines() -> Iterator[str]:
         }
         times = interleaved(timers | {"peak": repeated(chains.repeat, 0, np.array([0.5, 1, 0]))})
         peak = per_repeat / times["peak"] / 1e9
-        counts = {kernel["name"]: kernel["operations"] for kernel in robot._manifest["kernels"]}
+        counts = {kernel.name: kernel.operations for kernel in calls.manifest(robot).kernels}
         for name in CALLS:
             rate = counts[name] * ROWS / times[name] / 1e9
             figures = f"{counts[name]:,}", f"{rate:.1f}", f"{peak:.0f}", f"{rate / peak:.0%}"

@@ -39,16 +39,6 @@ class ModelWarning(UserWarning):
     """A description of a robot is doubtful, and is used as given."""
 
 
-def stopped(time: float, cause: Exception | None = None, where: str = "") -> SolverError:
-    """The error of a simulation that cannot go on."""
-    problem = (
-        f"stopped at t = {time:g} s: {cause}. If it diverged, try a smaller dt"
-        if cause
-        else f"diverged at t = {time:g} s. Try a smaller dt"
-    )
-    return SolverError(f"{where}the simulation {problem}", time=float(time))
-
-
 def row_label(index: Sequence[SupportsInt]) -> str:
     """Starts a message about one row of a batch."""
     row = tuple(map(int, index))

@@ -1,91 +1,25 @@
-"""Opens a generated package, after checking that it is whole and fits this machine."""
+"""Makes robots of packages. Generated packages and stored pickles name this module's functions."""
 
 from __future__ import annotations
 
-import hashlib
-import importlib.machinery
-import importlib.util
-import json
-from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
-from typing import Any
 
-from kinegen_runtime._native import Robot, new_robot
-from kinegen_runtime.errors import BuildError, listing
-from kinegen_runtime.package.machine import missing_cpu_features
+from kinegen_runtime.errors import BuildError
+from kinegen_runtime.native.library import Library
+from kinegen_runtime.package.files import open_package
+from kinegen_runtime.robot import Robot
 
-#: The version of the manifest and the table. Additions that older runtimes may ignore keep it.
-FORMAT = 1
-MANIFEST = "manifest.json"
-BUILD_RECORD = "build.json"
-MODULE = "kinegen_kernels"
-
-
-@dataclass(frozen=True)
-class Package:
-    location: Path
-    manifest: dict[str, Any]
-    module: ModuleType
-
-
-def checksum(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
-
-
-def open_package(location: Path) -> Package:
-    location = location.absolute()
-    try:
-        return _open(location)
-    except FileNotFoundError as error:
-        problem = (
-            f"{Path(error.filename).name} is missing" if location.exists() else "it is missing"
-        )
-        for inner in sorted(location.glob(f"*/{MANIFEST}"))[:1]:
-            raise BuildError(f"{location} is not a package. Did you mean {inner.parent}?") from None
-    except (OSError, ImportError, ValueError, KeyError, TypeError, AttributeError) as error:
-        problem = f"it is damaged ({error})"
-    raise BuildError(
-        f"the package at {location} cannot be loaded: {problem}. "
-        "Make it again with kinegen.build or kinegen generate"
-    )
+__all__ = ["load_robot", "open_package", "restore"]
 
 
 def load_robot(location: Path) -> Robot:
-    return new_robot(open_package(location))
+    package = open_package(location)
+    return Robot._of(Library(package), package.manifest.settings.defaults)
 
 
 def restore(location: str, fingerprint: str, settings: list[float]) -> Robot:
-    """Unpickles a robot. Stored pickles name this function."""
+    """Unpickles a robot."""
     package = open_package(Path(location))
-    if package.manifest["fingerprint"] != fingerprint:
+    if package.manifest.fingerprint != fingerprint:
         raise BuildError(f"the package at {location} now holds another model than the pickled one")
-    return new_robot(package, settings)
-
-
-def _open(location: Path) -> Package:
-    manifest = json.loads((location / MANIFEST).read_bytes())
-    if manifest["format"] > FORMAT:
-        raise BuildError(
-            f"the package at {location} has format {manifest['format']}, and this kinegen reads up "
-            f"to {FORMAT}. Upgrade kinegen"
-        )
-    record = json.loads((location / BUILD_RECORD).read_bytes())
-    if missing := missing_cpu_features(record["cpu_features"]):
-        raise BuildError(
-            f"the package at {location} was built for a CPU with {listing(missing)}, which this "
-            "one lacks. Generate it here, or without --native"
-        )
-    extension = location / record["extension"]
-    if extension.name.partition(".")[2] != importlib.machinery.EXTENSION_SUFFIXES[0][1:]:
-        raise BuildError(
-            f"{extension} was built for another Python or platform. Generate the package here"
-        )
-    for name, expected in record["checksums"].items():  # A library that is cut short can crash.
-        if checksum(location / name) != expected:
-            raise ValueError(f"{name} has changed since it was built")
-    loader = importlib.machinery.ExtensionFileLoader(MODULE, str(extension))
-    spec = importlib.machinery.ModuleSpec(MODULE, loader, origin=str(extension))
-    module = importlib.util.module_from_spec(spec)
-    loader.exec_module(module)
-    return Package(location, manifest, module)
+    return Robot._of(Library(package), settings)

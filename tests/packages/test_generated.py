@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from support.example_sources import GENERATED, MODELS, sources
+from kinegen.emit import abi
+from support.example_sources import GENERATED, MODELS, RUNTIME_ABI, sources
 from support.project import ROOT, run_python
 
 
@@ -19,6 +20,10 @@ def test_generated_sources_are_current(name):
     fresh = sources(name)
     stale = [file for file in sorted(stored | fresh) if stored.get(file) != fresh.get(file)]
     assert not stale, "run `make generated`"
+
+
+def test_the_runtimes_header_is_current():
+    assert RUNTIME_ABI.read_text() == abi.header(), "run `make generated`"
 
 
 def test_sources_do_not_depend_on_the_process():

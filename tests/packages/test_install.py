@@ -54,5 +54,5 @@ def test_generate_verify_and_import(origin, request, tmp_path):
         "import arm, kinegen, kinegen_runtime as r; arm.load(); print(kinegen.__file__, r.__file__)"
     )
     assert run(python, "-c", code).count(str(packages)) == 2
-    for typing_file in "kinegen/py.typed", "kinegen_runtime/_native.pyi":
+    for typing_file in "kinegen/py.typed", "kinegen_runtime/native/core.pyi":
         assert (packages / typing_file).exists()

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import kinegen as kg
-from kinegen_runtime.package.machine import cpu_count
+from kinegen_runtime.package.processors import cpu_count
 from support.calls import call, every_method, states
 from support.peers import assert_close
 

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 import kinegen as kg
 from kinegen_runtime import threads
-from kinegen_runtime.simulation import simulate as simulation
+from kinegen_runtime.simulation import progress as progress_bar
 from support import rigs
 from support.peers import assert_close
 
@@ -121,7 +121,7 @@ def test_constant_tabulated_and_callback_efforts(robot, method, rng):
 @pytest.mark.parametrize("count", [1, 3])
 @pytest.mark.parametrize("rig", [rigs.everything, rigs.four_bar])
 def test_batched_rollouts_equal_single_runs(rig, lead, count, rng, monkeypatch):
-    monkeypatch.setattr(threads, "limit", count)
+    monkeypatch.setattr(threads, "_chosen", count)
     robot = kg.build(rig())
     q, qd = robot.assemble(*rigs.state(robot, rng, lead, 0.3))
     pushes, aux = rng.normal(size=(*lead, 3)), rng.normal(size=(*lead, robot.aux_count))
@@ -230,7 +230,7 @@ def test_divergence_gives_the_row_and_the_time_reached(flyer, method, forces):
 
 
 def test_ctrl_c_stops_a_run_part_of_the_way(arm, monkeypatch, request):
-    reached, running, segments = [], threading.Event(), simulation._segments
+    reached, running, segments = [], threading.Event(), progress_bar.segments
 
     def watched(*arguments):
         for first, last in segments(*arguments):
@@ -238,7 +238,7 @@ def test_ctrl_c_stops_a_run_part_of_the_way(arm, monkeypatch, request):
             running.set()
             yield first, last
 
-    monkeypatch.setattr(simulation, "_segments", watched)
+    monkeypatch.setattr(progress_bar, "segments", watched)
     # A shell starts background jobs with this signal ignored.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
@@ -267,7 +267,7 @@ class Terminal(io.StringIO):
     ],
 )
 def test_progress(arm, stream, progress, has_tqdm, shows, monkeypatch):
-    monkeypatch.setattr(simulation, "_QUIET_SECONDS", -1)
+    monkeypatch.setattr(progress_bar, "_QUIET_SECONDS", -1)
     monkeypatch.setattr(sys, "stderr", stream())
     if not has_tqdm:
         monkeypatch.setitem(sys.modules, "tqdm", None)

@@ -15,6 +15,7 @@ import pytest
 import sympy as sp
 
 import kinegen as kg
+from kinegen_runtime.mechanism.calls import with_setting
 from support.project import ARM, ROOT
 
 C_FLAGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror"]
@@ -124,7 +125,7 @@ def calls(folder, robot, target):
     ]
     if "angle" in robot.marker_names:
         loads.append(kg.CoordinateForce("angle", EFFORT))
-        robot = robot._with_aux([AUX])
+        robot = with_setting(robot, "aux", [AUX])
     rng, found = np.random.default_rng(3), []
     for function in manifest(folder)["functions"]:
         arguments = []

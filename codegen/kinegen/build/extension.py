@@ -16,9 +16,10 @@ from pathlib import Path
 
 from kinegen.build import toolchain
 from kinegen.build.progress import steps
-from kinegen_runtime import loader
-from kinegen_runtime.package.machine import cpu_count, cpu_features, features_behind
+from kinegen_runtime.package import files
+from kinegen_runtime.package.machine import cpu_features, features_behind
 from kinegen_runtime.package.manifest import BuildRecord
+from kinegen_runtime.package.processors import cpu_count
 
 #: Small files are compiled together up to this many bytes, to start the compiler less often.
 _BATCH_BYTES = 120_000
@@ -62,16 +63,16 @@ def compile_package(package: Path, *, native: bool) -> None:
         objects = sorted(path.name for path in folder.glob("*.o"))
         toolchain.run([*cc, *objects, *flags, *toolchain.link_flags(), "-o", "module"], folder)
         # Loading a changed library under an old name would silently run the old code.
-        checksum = loader.checksum(folder / "module")
+        checksum = files.checksum(folder / "module")
         name = f"_kernels_{checksum[:16]}{sysconfig.get_config_var('EXT_SUFFIX')}"
         (folder / "module").rename(package / name)
     needed = features_behind(toolchain.macros([*cc, *flags]))
     record = BuildRecord(
         extension=name,
-        checksums={name: checksum, loader.MANIFEST: loader.checksum(package / loader.MANIFEST)},
+        checksums={name: checksum, files.MANIFEST: files.checksum(package / files.MANIFEST)},
         cpu_features=tuple(sorted(needed | cpu_features() if native else needed)),
     )
-    (package / loader.BUILD_RECORD).write_text(json.dumps(asdict(record), indent=1) + "\n")
+    (package / files.BUILD_RECORD).write_text(json.dumps(asdict(record), indent=1) + "\n")
 
 
 def _batches(folder: Path) -> list[list[Path]]:
@@ -93,8 +94,8 @@ def _compile_binding(package: Path, folder: Path, cc: list[str]) -> None:
     key = hashlib.sha256(repr([cc, *(path.read_bytes() for path in sources)]).encode()).hexdigest()
     if key not in _bindings:
         for source in sources:
-            shutil.copy(source, folder / f"{loader.MODULE}{source.suffix}")
-        name = loader.MODULE
+            shutil.copy(source, folder / f"{files.MODULE}{source.suffix}")
+        name = files.MODULE
         toolchain.run(
             [sys.executable, "-m", "cython", "--module-name", name, f"{name}.pyx"], folder
         )

@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kinegen_runtime import BuildError
-from kinegen_runtime.loader import BUILD_RECORD, MANIFEST
 from kinegen_runtime.package.documents import from_document
+from kinegen_runtime.package.files import BUILD_RECORD, MANIFEST
 from kinegen_runtime.package.manifest import BuildRecord
 
 #: Inside the output folder, since files cannot be renamed on to another file system.

@@ -1,23 +1,28 @@
-"""The runtime's abi.h, which is the one place that numbers the statuses and the kinds of load."""
+"""The runtime's `abi` module, as C spells it."""
 
 from __future__ import annotations
 
-import re
-from functools import cache
-from importlib.resources import files
+from kinegen.emit.render import render
+from kinegen_runtime.package.abi import LOAD_FIELDS, TABLE_VERSION, LoadKind, Status
 
 
 def header() -> str:
-    return (files("kinegen_runtime") / "abi.h").read_text("utf-8")
+    """kinegen_abi.h, which every package and the runtime's C core include."""
+    return render(
+        "c/abi.h",
+        statuses=list(Status),
+        load_kinds=list(LoadKind),
+        load_fields=LOAD_FIELDS,
+        table_version=TABLE_VERSION,
+    )
 
 
-@cache
 def constants() -> dict[str, int]:
     """Its enumerators, without their prefix."""
-    return {name: int(value) for name, value in re.findall(r"KINEGEN_(\w+) = (\d+)", header())}
+    statuses = {status.name: status.value for status in Status}
+    return statuses | {f"LOAD_{kind.name}": kind.value for kind in LoadKind}
 
 
 def messages() -> dict[str, str]:
-    """What each status below KINEGEN_SINGULAR means, from its comment."""
-    statuses = re.findall(r"KINEGEN_(\w+) = \d+,? */\* (.*?) \*/", header().split("}")[0])
-    return {name: text for name, text in statuses if constants()[name] < constants()["SINGULAR"]}
+    """What each status means, but for the one that a coordinate is added to."""
+    return {status.name: status.meaning for status in Status if status != Status.SINGULAR}

@@ -18,7 +18,6 @@ from kinegen.model.items.constraints import Constraint
 from kinegen.model.parameters import within
 from kinegen.model.records import GROUND, Joint, Link
 from kinegen.program.statements import Program
-from kinegen_runtime.loader import FORMAT
 from kinegen_runtime.package.signature import Parameter, Role
 
 
@@ -26,7 +25,7 @@ def manifest(library: CLibrary, features: Sequence[str]) -> dict[str, Any]:
     tree = library.tree
     layout = tree.layout
     return {
-        "format": FORMAT,
+        "format": 1,
         "name": tree.model.name,
         "fingerprint": tree.model.fingerprint,
         "features": list(features),

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from kinegen.emit.c_library import CLibrary
 from kinegen.emit.manifest import manifest
 from kinegen.emit.render import as_json, render
-from kinegen_runtime.loader import MANIFEST
+from kinegen_runtime.package.files import MANIFEST
 
 
 def sources(library: CLibrary, features: Sequence[str]) -> dict[str, str]:

@@ -15,7 +15,7 @@ from kinegen.export import cpp, rust, self_test
 from kinegen.export.accuracy import measure
 from kinegen.model.builder import BaseModel
 from kinegen_runtime.errors import suggestion
-from kinegen_runtime.loader import MANIFEST
+from kinegen_runtime.package.files import MANIFEST
 
 #: Of the crate and the CMake package. Their interface changes only by addition.
 _VERSION = "1.0.0"

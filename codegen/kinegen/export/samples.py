@@ -16,6 +16,8 @@ from kinegen.emit.manifest import joint_record
 from kinegen.emit.targets import Target
 from kinegen_runtime.package.abi import LoadKind, Quantity
 from kinegen_runtime.package.coordinates import Coordinates
+from kinegen_runtime.package.documents import from_document
+from kinegen_runtime.package.manifest import Joint
 
 Array = NDArray[np.float64]
 
@@ -98,7 +100,8 @@ class Sample:
 
     @cached_property
     def _coordinates(self) -> Coordinates:
-        return Coordinates([joint_record(joint) for joint in self._library.tree.layout.independent])
+        joints = map(joint_record, self._library.tree.layout.independent)
+        return Coordinates([from_document(Joint, joint) for joint in joints])
 
     def _numbers(self, count: int) -> Array:
         """Between -1 and 1. Each is exact in float32, and short in decimal."""

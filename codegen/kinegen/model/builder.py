@@ -36,8 +36,8 @@ from kinegen.model.tree.layout import MAX_LINKS, Flexible, Layout, deformations,
 from kinegen.model.tree.scope import Scope
 from kinegen.model.values import about
 from kinegen_runtime import ModelError, ModelWarning
-from kinegen_runtime._native import AnyLoad
 from kinegen_runtime.errors import listing
+from kinegen_runtime.native.loads import AnyLoad
 
 
 class BaseModel:

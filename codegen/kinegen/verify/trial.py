@@ -15,6 +15,8 @@ from kinegen.reference import differences
 from kinegen.reference.sensitivity import FeatureReference
 from kinegen.verify.report import Check, Report
 from kinegen_runtime import CoordinateForce, Force, Load, MassLoad, Pose, Robot, SolverError, Torque
+from kinegen_runtime.mechanism import calls
+from kinegen_runtime.package.manifest import Kernel, Target
 
 TOLERANCE = 1e-9
 #: A mass matrix whose condition number, with a unit diagonal, is past this may be refused.
@@ -34,15 +36,15 @@ def verify(robot: Robot, model: BaseModel, samples: int, seed: int) -> Report:
     if samples < 2:
         raise ValueError(f"samples must be at least 2, to make a batch, not {samples}")
     reference = FeatureReference(model)
-    is_same = robot._manifest["fingerprint"] == model.fingerprint
+    is_same = calls.manifest(robot).fingerprint == model.fingerprint
     remark = "" if is_same else "the robot was made from another model, or with other options"
     checks = [Check("model", 0.0 if is_same else math.inf, 0.0, remark)]
     shape = (robot.position_count, robot.generalized_count, robot.link_names)
-    has_items = robot.marker_names or model._assembly.markers or robot._manifest["items"]
+    has_items = robot.marker_names or model._assembly.markers or calls.manifest(robot).items
     fits = shape == (reference.layout.position_count, reference.G, list(reference.layout.links))
     if is_same or (fits and not has_items):
         trial = _Trial(robot.fork(), reference, np.random.default_rng(seed), samples)
-        checks += map(trial.check, robot._manifest["kernels"])
+        checks += map(trial.check, calls.manifest(robot).kernels)
     return Report(model.name, tuple(checks))
 
 
@@ -56,7 +58,7 @@ class _Trial:
         reference.g = reference.g + rng.normal(size=3)
         robot.set_gravity(reference.g)
         # Constraints may tie the robot to the ground, and then its base has to stay.
-        if robot._manifest["has_base_frame"] and not robot.constraint_names:
+        if calls.manifest(robot).has_base_frame and not robot.constraint_names:
             reference.base = Pose(rng.normal(size=3), rng.normal(size=4)).matrix
             robot.set_base_frame(reference.base)
         if nominal := reference.parameters:
@@ -64,16 +66,18 @@ class _Trial:
             reference.set_parameters(numbers + rng.uniform(0, 1e-4, len(nominal)))
             robot.set_parameters(reference.parameters)
         reference.aux = reference.aux + rng.uniform(0, 0.1, robot.aux_count)
-        self.robot = robot._with_aux(reference.aux)
+        self.robot = calls.with_setting(robot, "aux", reference.aux)
         self.states = [self._state() for _ in range(samples)]
-        self.loads = [load for target in robot._manifest["targets"] for load in self._loads(target)]
+        self.loads = [
+            load for target in calls.manifest(robot).targets for load in self._loads(target)
+        ]
         masses = [reference.mass_matrix(state["q"]) for state in self.states]
         self.least_inertia = min(1.0, 1e2 * np.abs(np.diag(masses[0])).min(initial=1.0))
         self.is_singular = any(map(_is_singular, masses))
         self.inertia = float(np.max(np.abs(masses), initial=0.0)) or 1.0
 
-    def check(self, kernel: dict[str, Any]) -> Check:
-        name = label = kernel["name"]
+    def check(self, kernel: Kernel) -> Check:
+        name = label = kernel.name
         # What an error is measured against where the result should vanish.
         self.least_size = 1e-3 * (self.inertia if _IN_KILOGRAMS.search(name) else 1.0)
         if name.startswith("marker_"):
@@ -102,15 +106,15 @@ class _Trial:
             else "singular" in message and self.is_singular
         )
 
-    def _worst_error(self, kernel: dict[str, Any]) -> float:
+    def _worst_error(self, kernel: Kernel) -> float:
         """Over single calls and a batch, which run different machine code."""
-        name = kernel["name"]
-        parameters = [parameter for parameter, kind, _ in kernel["parameters"] if kind != "output"]
+        name = kernel.name
+        parameters = [parameter.name for parameter in kernel.parameters if not parameter.is_output]
         inputs = [parameter for parameter in parameters if parameter in self.states[0]]
         variants: list[Arguments] = [{}]
         if "body" in parameters:
             frames = [
-                t["name"] for t in self.robot._manifest["targets"] if "position" in t["provides"]
+                t.name for t in calls.manifest(self.robot).targets if "position" in t.provides
             ]
             variants = [
                 {"target": frame} for frame in (frames[-1:] if "loads" in parameters else frames)
@@ -118,13 +122,15 @@ class _Trial:
         if "loads" in parameters:
             variants += [variant | {"loads": self.loads} for variant in variants]
         stacked = [np.array([state[key] for state in self.states]) for key in inputs]
-        batches = [_arrays(self.robot._call(name, *stacked, **variant)) for variant in variants]
+        batches = [
+            _arrays(calls.call(self.robot, name, *stacked, **variant)) for variant in variants
+        ]
         errors = [0.0]
         # Differences of a step's differences are slow, so those get one state.
         for row, state in enumerate(self.states[:1] if "step_derivatives" in name else self.states):
             arguments = {key: state[key] for key in inputs}
             for variant, batch in zip(variants, batches, strict=True):
-                single = _arrays(self.robot._call(name, *arguments.values(), **variant))
+                single = _arrays(calls.call(self.robot, name, *arguments.values(), **variant))
                 results = [single, [part[row] if inputs else part for part in batch]]
                 errors += self._errors(name, arguments | variant, results)
         return float(np.nan_to_num(np.max(errors), nan=math.inf))
@@ -142,7 +148,9 @@ class _Trial:
             return self._derivative_errors(name, arguments, results)
         if name.startswith("marker_"):
             state = self.reference.marker(self._marker(name), **arguments)
-            expected = [state[quantity] for quantity in self.robot._output_names(name)]
+            expected = [
+                state[output.name] for output in calls.kernel(self.robot, name).description.outputs
+            ]
         else:
             expected = _arrays(getattr(self.reference, name)(**arguments))
         return [
@@ -176,7 +184,7 @@ class _Trial:
         return float(np.max(np.abs(actual - expected), initial=0.0) / size)
 
     def _marker(self, kernel: str) -> str:
-        return self.robot._target_name(int(kernel.rpartition("_")[2]))
+        return calls.target(self.robot, int(kernel.rpartition("_")[2])).name
 
     def _state(self) -> Arguments:
         robot, G, scale = self.robot, self.reference.G, self.reference.spread
@@ -200,8 +208,8 @@ class _Trial:
             state["dt"] = np.array([min(1e-3, longest, 0.01 / np.abs(response).max(initial=1.0))])
         return {"dt": np.array([1e-3]), "weights": np.array([1.0, 0.7, 30.0])} | state
 
-    def _loads(self, target: dict[str, Any]) -> list[Any]:
-        name, provides = target["name"], target["provides"]
+    def _loads(self, target: Target) -> list[Any]:
+        name, provides = target.name, target.provides
         a, b, c = self.rng.normal(size=(3, 3))
         loads: dict[str, list[Any]] = {
             "position": [Force(name, a)],

@@ -193,7 +193,7 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "bfa6c22d4a52f77f2d3a603d567841fb",
+    .content = "6a1582271b6df3f1b257310a1520b9e0",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
 
 import numpy as np
 
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.manifest import CableOutline, MeshOutline
 
 _POINTS_PER_ELEMENT = 9
 
 
-def cable_axis(outline: dict[str, Any], q: Array) -> Array:
+def cable_axis(outline: CableOutline, q: Array) -> Array:
     """In the world. Each element is drawn as the Bézier curve that it is."""
-    dimension, third = outline["dimension"], outline["element_length"] / 3
-    nodal = outline["constant"] + outline["weight"] * q[:, outline["index"]]
+    dimension, third = outline.dimension, outline.element_length / 3
+    nodal = outline.constant + q[:, list(outline.index)] * outline.weight
     r, slope = np.moveaxis(nodal.reshape(len(q), -1, 2, 1, dimension), 2, 0)
     controls = [r[:, :-1], (r + third * slope)[:, :-1], (r - third * slope)[:, 1:], r[:, 1:]]
     x = np.linspace(0, 1, _POINTS_PER_ELEMENT)[:, None]
@@ -24,8 +24,8 @@ def cable_axis(outline: dict[str, Any], q: Array) -> Array:
     return np.asarray(controls[0].reshape(len(q), -1, dimension) @ np.eye(dimension, 3))
 
 
-def mesh_nodes(outline: dict[str, Any], q: Array) -> Array:
+def mesh_nodes(outline: MeshOutline, q: Array) -> Array:
     """In the link's frame."""
-    shapes = np.array(outline["shapes"])
-    amplitudes = q[:, outline["start"] :][:, : shapes.shape[-1]]
-    return np.asarray(outline["positions"] + np.einsum("nak,sk->sna", shapes, amplitudes))
+    shapes = np.array(outline.shapes)
+    amplitudes = q[:, outline.start :][:, : shapes.shape[-1]]
+    return np.asarray(outline.positions + np.einsum("nak,sk->sna", shapes, amplitudes))

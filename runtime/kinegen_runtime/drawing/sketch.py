@@ -6,15 +6,14 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kinegen_runtime.drawing.outlines import cable_axis, mesh_nodes
+from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.package.coordinates import Array
-
-if TYPE_CHECKING:
-    from kinegen_runtime import Robot
 
 LINK, JOINT, CONNECTOR, CONSTRAINT = "#4a6785", "#22313f", "#e08a1e", "#1a9c6b"
 _AXIS_COLORS = "#d62728", "#2ca02c", "#1f5fd6"
@@ -65,77 +64,79 @@ class Label(NamedTuple):
 class Sketch:
     """A robot in several states: q is (states, position_count)."""
 
-    def __init__(self, robot: Robot, q: Array, style: Style) -> None:
+    def __init__(self, robot: Mechanics, q: Array, style: Style) -> None:
         self.robot, self.q, self.style = robot, q, style
-        targets = robot._manifest["targets"]
+        targets = calls.manifest(robot).targets
         self.links = targets[: robot.link_count]
-        self.markers = [t for t in targets[robot.link_count :] if "position" in t["provides"]]
+        self.markers = [t for t in targets[robot.link_count :] if "position" in t.provides]
         self.positions: dict[str, Array] = {}
         self.rotations: dict[str, Array] = {}
         poses = robot.forward_kinematics_all(q).matrix
         for i, link in enumerate(self.links):
-            self.positions[link["name"]] = poses[:, i, :3, 3]
-            self.rotations[link["name"]] = poses[:, i, :3, :3]
+            self.positions[link.name] = poses[:, i, :3, 3]
+            self.rotations[link.name] = poses[:, i, :3, :3]
         for marker in self.markers:
-            state = robot.marker(marker["name"], q)
-            self.positions[marker["name"]] = state.position
-            if "orientation" in marker["provides"]:
-                self.rotations[marker["name"]] = state.rotation
+            state = robot.marker(marker.name, q)
+            self.positions[marker.name] = state.position
+            if "orientation" in marker.provides:
+                self.rotations[marker.name] = state.rotation
 
         bodies = [*self._bodies(), *self._flexible_bodies()]
         places = [*self.positions.values(), *(stroke.points for stroke in bodies)]
         low, high = _bounds(places)
         #: The size of the scene, which symbols are a fraction of.
         self.size = float((high - low).max()) or 1.0
-        self.strokes = [*bodies * bool(style.show_links), *self._items(), *self._symbols()]
+        self.strokes = [*(bodies if style.show_links else ()), *self._items(), *self._symbols()]
         self.labels = list(self._labels())
         #: The corners of a box that holds everything in every state.
         self.bounds = _bounds([*places, *(stroke.points for stroke in self.strokes)])
 
     def _bodies(self) -> Iterator[Stroke]:
         """A link is bars from its origin to its children and markers, or else to its mass."""
-        ends: dict[str, list[Array]] = {link["name"]: [] for link in self.links}
+        ends: dict[str, list[Array]] = {link.name: [] for link in self.links}
         for target in *self.links, *self.markers:
-            if target["parent"] in ends and target.get("attached", True):
-                ends[target["parent"]].append(self.positions[target["name"]])
-        deforming = {body["name"] for body in self.robot._manifest.get("flexible", ())}
-        for link in (link for link in self.links if link["name"] not in deforming):
-            name, origin = link["name"], self.positions[link["name"]]
+            if target.parent in ends and target.attached:
+                ends[target.parent].append(self.positions[target.name])
+        deforming = {body.name for body in calls.manifest(self.robot).flexible}
+        for link in (link for link in self.links if link.name not in deforming):
+            name, origin = link.name, self.positions[link.name]
             tips = [end for end in ends[name] if np.abs(end - origin).max() > 1e-12]
-            tips = tips or [origin + self.rotations[name] @ link["com"]]
+            tips = tips or [origin + self.rotations[name] @ link.com]
             bars = _apart([np.stack([origin, tip], axis=1) for tip in tips])
             yield Stroke(f"link {name}", bars, {"color": LINK, "lw": 4, "solid_capstyle": "round"})
         for link in self.links:
-            if link["moves"]:
+            if link.moves:
                 look = {"marker": "o", "ms": 6, "mec": JOINT, "mew": 1.5}
-                look["mfc"] = "white" if link["attached"] else JOINT
-                yield Stroke(f"joint {link['name']}", self.positions[link["name"]][:, None], look)
+                look["mfc"] = "white" if link.attached else JOINT
+                yield Stroke(f"joint {link.name}", self.positions[link.name][:, None], look)
 
     def _flexible_bodies(self) -> Iterator[Stroke]:
         """Deformed: a cable as a curve, and a modal link as its nodes."""
-        for body in self.robot._manifest.get("flexible", ()):
-            name, outline = body["name"], body["outline"]
-            if body["is_cable"]:
-                yield Stroke(f"cable {name}", cable_axis(outline, self.q), {"color": LINK, "lw": 2})
-            else:
-                nodes = mesh_nodes(outline, self.q) @ self.rotations[name].swapaxes(1, 2)
+        for body in calls.manifest(self.robot).flexible:
+            name = body.name
+            if body.cable:
+                yield Stroke(
+                    f"cable {name}", cable_axis(body.cable, self.q), {"color": LINK, "lw": 2}
+                )
+            if body.mesh:
+                nodes = mesh_nodes(body.mesh, self.q) @ self.rotations[name].swapaxes(1, 2)
                 look = {"color": LINK, "ls": "", "marker": "o", "ms": 2.5}
                 yield Stroke(f"link {name}", self.positions[name][:, None] + nodes, look)
 
     def _items(self) -> Iterator[Stroke]:
-        for item in self.robot._manifest["items"]:
-            if not all(end in self.positions for end in item["ends"]):
+        for item in calls.manifest(self.robot).items:
+            if not all(end in self.positions for end in item.ends):
                 continue  # Coordinates are nowhere.
-            a, b = (self.positions[end] for end in item["ends"])
-            if not item["is_constraint"] and self.style.show_connectors:
+            a, b = (self.positions[end] for end in item.ends)
+            if not item.is_constraint and self.style.show_connectors:
                 coil = _coil(a, b, 0.018 * self.size)
-                yield Stroke(f"connector {item['name']}", coil, {"color": CONNECTOR, "lw": 1.4})
-            if item["is_constraint"] and self.style.show_constraints:
+                yield Stroke(f"connector {item.name}", coil, {"color": CONNECTOR, "lw": 1.4})
+            if item.is_constraint and self.style.show_constraints:
                 look = {"color": CONSTRAINT, "ls": "--", "marker": "o", "ms": 11, "mfc": "none"}
-                yield Stroke(f"constraint {item['name']}", np.stack([a, b], 1), look | {"mew": 2})
+                yield Stroke(f"constraint {item.name}", np.stack([a, b], 1), look | {"mew": 2})
 
     def _shown(self) -> list[str]:
-        return [m["name"] for m in self.markers if m["show"] and self.style.show_markers]
+        return [m.name for m in self.markers if m.show and self.style.show_markers]
 
     def _symbols(self) -> Iterator[Stroke]:
         style = self.style
@@ -157,7 +158,9 @@ class Sketch:
         style, labels = self.style, list[Label]()
         for name in self._shown() if style.show_numbers or style.show_names else ():
             words = [str(int(self.robot.marker_id(name)))] if style.show_numbers else []
-            text, at = " ".join(words + [name] * bool(style.show_names)), self.positions[name]
+            if style.show_names:
+                words.append(name)
+            text, at = " ".join(words), self.positions[name]
             for i, other in enumerate(labels):
                 if np.abs(other.position - at).max() < 0.01 * self.size:
                     labels[i] = other._replace(text=f"{other.text}, {text}")

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.errors import suggestion
+from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism.mechanics import INERTIAL, Mechanics
+from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.settings import FRICTION_SPEED
-
-if TYPE_CHECKING:
-    from kinegen_runtime import Robot
-
-INERTIAL = ("m", "mx", "my", "mz", "Ixx", "Ixy", "Iyy", "Ixz", "Iyz", "Izz")
 
 #: A column this near to the span of others depends on them.
 _DEPENDENT = 1e-8
@@ -78,30 +75,31 @@ class Fit:
 class Regression:
     """The columns of a regressor: the links' inertias, then what is asked for of the joints."""
 
-    def __init__(self, robot: Robot, friction: bool, armature: bool) -> None:
+    def __init__(self, robot: Mechanics, friction: bool, armature: bool) -> None:
         self.robot = robot
-        kinds = ["damping", "friction"] * bool(friction) + ["armature"] * bool(armature)
-        joints = [joint for joint in robot._manifest["joints"] if joint["velocity_count"] == 1]
+        asked = {"damping": friction, "friction": friction, "armature": armature}
+        kinds = [kind for kind, is_asked in asked.items() if is_asked]
+        joints = [joint for joint in calls.manifest(robot).joints if joint.velocity_count == 1]
         self.extras = [(kind, joint) for kind in kinds for joint in joints]
 
     def matrix(self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike) -> Array:
-        Y = self.robot._call("regressor", q, qd, qdd)
-        qd, qdd = self.robot._rows("qd", qd), self.robot._rows("qdd", qdd)
+        Y = calls.call(self.robot, "regressor", q, qd, qdd)
+        qd, qdd = calls.tangents(self.robot, "qd", qd), calls.tangents(self.robot, "qdd", qdd)
         factors = {"damping": qd, "friction": np.tanh(qd / FRICTION_SPEED), "armature": qdd}
         extra = np.zeros((*Y.shape[:-1], len(self.extras)))
         for column, (kind, joint) in enumerate(self.extras):
-            k = self.robot.velocity_slice(joint["name"]).start
+            k = self.robot.velocity_slice(joint.name).start
             extra[..., k, column] = factors[kind][..., k]
         return np.concatenate([Y, extra], axis=-1)
 
     def base(self, links: Iterable[str] | None) -> tuple[BaseParameters, Array]:
         """The base parameters, and the size of each one's column in a random motion."""
         robot, rng = self.robot, np.random.default_rng(0)
-        robot._require_one_model("identification")
+        calls.require_one_model(robot, "identification")
         inertial = robot.inertial_parameters
         names = [
             *robot.inertial_parameter_names,
-            *(f"{j['name']}.{kind}" for kind, j in self.extras),
+            *(f"{j.name}.{kind}" for kind, j in self.extras),
         ]
         dq, qd, qdd = rng.normal(size=(3, 60, robot.generalized_count))
         Y = self.matrix(robot.integrate(robot.neutral(), dq), qd, qdd).reshape(qd.size, len(names))
@@ -119,7 +117,7 @@ class Regression:
         matrix[:, acting] = (
             shares * (np.abs(shares) > _DEPENDENT) * sizes[acting] / sizes[columns, None]
         )
-        values = matrix @ [*inertial, *(joint[kind] for kind, joint in self.extras)]
+        values = matrix @ [*inertial, *(getattr(joint, kind) for kind, joint in self.extras)]
         written = [_written(row, own, names) for row, own in zip(matrix, columns, strict=True)]
         return BaseParameters(written, columns, matrix, values), sizes[columns]
 
@@ -127,7 +125,7 @@ class Regression:
         self,
         motion: tuple[ArrayLike, ...],
         forces: ArrayLike,
-        loads: Any,
+        loads: Loads,
         links: Iterable[str] | None,
     ) -> Fit:
         robot, (q, qd, qdd) = self.robot, motion
@@ -137,7 +135,10 @@ class Regression:
             )
         base, sizes = self.base(links)
         # Fit the difference from the model, which already explains loads and connectors.
-        expected, forces = robot.inverse_dynamics(q, qd, qdd, loads), robot._rows("forces", forces)
+        expected, forces = (
+            robot.inverse_dynamics(q, qd, qdd, loads),
+            calls.tangents(robot, "forces", forces),
+        )
         if forces.shape != expected.shape or not forces.size:
             raise ValueError(
                 f"forces must have a row for each sample, {expected.shape}, not {forces.shape}"
@@ -169,7 +170,7 @@ class Regression:
         )
 
     def _columns_of(self, links: Iterable[str] | None) -> list[int]:
-        moving: list[str] = self.robot._manifest["moving_links"]
+        moving = calls.manifest(self.robot).moving_links
         chosen = moving if links is None else [links] if isinstance(links, str) else list(links)
         for link in chosen:
             if link not in moving:

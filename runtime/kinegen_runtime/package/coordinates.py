@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinegen_runtime.errors import suggestion
+from kinegen_runtime.package.manifest import Joint
 
 Array = NDArray[np.float64]
 
 
 class Coordinates:
-    def __init__(self, joints: Sequence[dict[str, Any]]) -> None:
+    def __init__(self, joints: Sequence[Joint]) -> None:
         #: Each joint's part of q, and of qd. A floating base is named "".
         self.slices: dict[str, tuple[slice, slice]] = {}
         self.quaternion_starts: list[int] = []
@@ -27,20 +28,21 @@ class Coordinates:
         neutral: list[float] = []
         positions, velocities, spans = [], [], []
         for joint in joints:
-            start, count, rates = len(neutral), len(joint["neutral"]), joint["velocity_count"]
-            is_flexible = joint["type"] == "flexible"
-            self.flexible_count += count * is_flexible
-            lower, upper, speed, effort = joint["limits"]
-            self.slices[joint["name"]] = (
+            start, count, rates = len(neutral), len(joint.neutral), joint.velocity_count
+            is_flexible = joint.type == "flexible"
+            if is_flexible:
+                self.flexible_count += count
+            lower, upper, speed, effort = joint.limits
+            self.slices[joint.name] = (
                 slice(start, start + count),
                 slice(len(self.owners), len(self.owners) + rates),
             )
-            neutral += joint["neutral"]
-            self.owners += [joint["name"]] * rates
+            neutral += joint.neutral
+            self.owners += [joint.name] * rates
             position_of += [start] if count == 1 and not is_flexible else [-1] * rates
             positions += [(_or(lower, -math.inf), _or(upper, math.inf))] * count
             velocities += [(_or(speed, math.inf), _or(effort, math.inf))] * rates
-            spans += _SPANS.get(joint["type"], [0.01 if is_flexible else 1.0] * count)
+            spans += _SPANS.get(joint.type, [0.01 if is_flexible else 1.0] * count)
             if count > rates:
                 self.quaternion_starts.append(start + count - 4)
         self.neutral = _frozen(neutral)

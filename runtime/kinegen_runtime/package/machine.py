@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from itertools import takewhile
@@ -24,11 +23,6 @@ _MACROS = {
     "ASIMDFHM": "__ARM_FEATURE_FP16_FML",
     "SVE": "__ARM_FEATURE_SVE",
 }
-
-
-def cpu_count() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def cpu_model() -> list[str]:

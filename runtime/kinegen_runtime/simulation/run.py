@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from kinegen_runtime.drawing import charts
 from kinegen_runtime.package.coordinates import Array
 
 #: The version of saved NPZ files.
@@ -64,11 +65,9 @@ class Run:
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
         """Plot the states and sensors over time, and return matplotlib's figure."""
-        from kinegen_runtime.drawing import figures as drawing
-
         if not (series := self._series()):
             raise ValueError("the run has no coordinates or sensors to plot")
-        return drawing.plot(self.t, series, path)
+        return charts.plot(self.t, series, path)
 
     def __getitem__(self, rollouts: Any) -> Run:
         """Some rollouts of a batch. The index applies to the leading dimensions alone."""
@@ -79,7 +78,7 @@ class Run:
         return Run(self.t, self.q[rows], self.qd[rows], self.aux[rows], sensors, self.labels)
 
     def __repr__(self) -> str:
-        batch = f"{self.q.shape[:-2]} x " * (self.q.ndim > 2)
+        batch = f"{self.q.shape[:-2]} x " if self.q.ndim > 2 else ""
         return f"<Run: {batch}{len(self.t) - 1} steps to t = {self.t[-1]:g} s>"
 
     def _series(self) -> dict[str, tuple[list[str], Array]]:
@@ -101,9 +100,9 @@ class Run:
         headings = [f"{name}[{label}]" for name, (labels, _) in series.items() for label in labels]
         with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             writer = csv.writer(file)
-            writer.writerow(["rollout"] * is_batch + ["t", *headings])
+            writer.writerow(["rollout", "t", *headings] if is_batch else ["t", *headings])
             for rollout in range(int(np.prod(self.q.shape[:-2]))):
                 table = np.column_stack(
                     [self.t, *(values[rollout] for _, values in series.values())]
                 )
-                writer.writerows([rollout] * is_batch + row for row in table.tolist())
+                writer.writerows([rollout, *row] if is_batch else row for row in table.tolist())

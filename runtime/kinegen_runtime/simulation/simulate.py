@@ -1,97 +1,71 @@
-"""Runs a simulation in segments, between which it shows progress and notices Ctrl-C."""
+"""Runs a simulation, and records it."""
 
 from __future__ import annotations
 
-import importlib.util
 import math
-import sys
-import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen_runtime.errors import listing
-from kinegen_runtime.markers import SensorMarker
+from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism.mechanics import Mechanics
+from kinegen_runtime.native.arguments import Given
+from kinegen_runtime.native.load_buffer import LoadBuffer
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.simulation import progress, sensors, steps
 from kinegen_runtime.simulation.run import Run
+from kinegen_runtime.simulation.stepper import Controller, State
 from kinegen_runtime.solvers import closed_chains
 
-if TYPE_CHECKING:
-    from kinegen_runtime import Robot
-
-Forces: TypeAlias = ArrayLike | Callable[[float, Array, Array], ArrayLike] | None
-
-METHODS = ("rk4", "semi_implicit_euler", "implicit")
-_SEGMENT_SECONDS = 0.1
-#: A shorter run shows no progress unless asked to.
-_QUIET_SECONDS = 1.0
 _MOST_NUMBERS = 2**31
 
 
-def method_name(robot: Robot, method: str) -> str:
-    if method not in ("auto", *METHODS):
-        raise ValueError(f'there is no method "{method}"; use {listing(("auto", *METHODS))}')
-    if method != "auto":
-        return method
-    return "implicit" if "flexible" in robot._manifest else "rk4"
+@dataclass(frozen=True)
+class Plan:
+    """The arguments of `Robot.simulate` that say how to go on from the start."""
+
+    duration: float
+    dt: float
+    forces: Controller | Given
+    method: str
+    sensors: Iterable[sensors.SensorMarker]
+    progress: bool | None
 
 
-def simulate(
-    robot: Robot,
-    start: tuple[ArrayLike, ArrayLike, ArrayLike],
-    duration: float,
-    dt: float,
-    forces: Forces,
-    loads: Any,
-    sensors: Iterable[SensorMarker],
-    method: str,
-    progress: bool | None,
-) -> Run:
-    method, G = method_name(robot, method), robot.generalized_count
-    if isinstance(loads, Iterator):
-        loads = list(loads)
-    robot = robot.fork()  # The run keeps the settings that it starts with.
-    state = [robot._rows(name, x) for name, x in zip(("q0", "qd0", "aux"), start, strict=True)]
-    shapes = {name: x.shape[:-1] for name, x in zip(("q0", "qd0", "aux"), state, strict=True)}
-    shapes["loads and settings"] = robot._lead_shape(loads)
-    lead = _common(shapes)
-    t = _times(duration, dt, math.prod(lead) * (robot.position_count + G))
-    if not callable(forces):
-        forces = _force_table(
-            robot._rows("forces", np.zeros(G) if forces is None else forces), lead, len(t) - 1
-        )
-        lead = _common(shapes | {"forces": forces.shape[:-2]})
-        _check_room(math.prod(lead) * (robot.position_count + G) * len(t))
-    state[0] = robot.integrate(state[0], np.zeros(G))  # Normalises quaternions.
+def simulate(robot: Mechanics, q0: ArrayLike, qd0: ArrayLike, loads: LoadBuffer, plan: Plan) -> Run:
+    method, start = steps.method_name(robot, plan.method), steps.checked_state(robot, q0, qd0, "0")
+    leads = {"q0": start["q"].shape[:-1], "qd0": start["qd"].shape[:-1]}
+    leads["loads and settings"] = calls.leading_shape(robot, loads)
+    lead, row_size = _common(leads), sum(part.shape[-1] for part in start.values())
+    t = _times(plan.duration, plan.dt, math.prod(lead) * row_size)
+    inputs = {"dt": np.minimum(plan.dt, plan.duration - t[:-1, None], dtype=float)}
+    controller = None
+    if callable(plan.forces):
+        controller = plan.forces
+    else:
+        forces = calls.tangents(robot, "forces", calls.or_zeros(robot, plan.forces))
+        inputs["forces"] = _force_table(forces, lead, len(t) - 1)
+        lead = _common(leads | {"forces": inputs["forces"].shape[:-2]})
+        _check_room(math.prod(lead) * row_size * len(t))
+    start["q"] = robot.integrate(start["q"], np.zeros(robot.generalized_count))  # Unit quaternions.
     if robot.constraint_names:
-        closed_chains.check_consistent(robot, state[0], state[1])
-    history = _records((*lead, len(t)), [x.shape[-1] for x in state])
-    for record, x in zip(history, state, strict=True):
-        record[..., 0, :] = x
-    named = _named(robot, sensors)
-    _read(robot, named, [record[..., :1, :] for record in history])  # Refuse a bad one at once.
-    if method == "implicit":
-        from kinegen_runtime.solvers.implicit import Integrator
+        closed_chains.check_consistent(robot, start["q"], start["qd"])
+    history = _history(start, (*lead, len(t)))
+    named = sensors.by_name(robot, plan.sensors)
+    sensors.readings(robot, named, _during(history, slice(1)))  # Refuse a bad one at once.
 
-        integrator = Integrator(robot, loads, tuple(record[..., 0, :] for record in history))
+    stepper = steps.stepper(robot, loads, method, controller)
+    for first, last in progress.segments(len(t) - 1, plan.progress):
+        segment, ends = slice(first, last), _during(history, slice(first + 1, last + 1))
+        stepper.roll_out(_during(history, first), t[segment], _during(inputs, segment), ends)
+    readings = sensors.readings(robot, named, history)
+    return Run(t, history["q"], history["qd"], history["aux"], readings, calls.labels(robot))
 
-    for first, last in _segments(len(t) - 1, progress):
-        begin = tuple(record[..., first, :] for record in history)
-        ends = tuple(record[..., first + 1 : last + 1, :] for record in history)
-        steps = np.minimum(dt, duration - t[first:last])
-        if method == "implicit":
-            efforts = forces if callable(forces) else forces[..., first:last, :]
-            integrator.roll_out(efforts, t[first:last], steps, ends)
-        elif callable(forces):
-            robot._roll_out_controlled(method, begin, forces, t[first : last + 1], loads, ends)
-        else:
-            robot._roll_out(
-                f"step_{method}", begin, forces[..., first:last, :], t[first:], steps, loads, ends
-            )
-    q, qd, aux = history
-    return Run(t, q, qd, aux, _read(robot, named, history), robot._labels)
+
+def _during(arrays: State, steps: int | slice) -> dict[str, Array]:
+    return {name: array[..., steps, :] for name, array in arrays.items()}
 
 
 def _common(leads: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
@@ -107,13 +81,18 @@ def _check_room(count: float) -> None:
         raise ValueError(f"the run would record over {_MOST_NUMBERS} numbers; simulate it in parts")
 
 
-def _records(lead: tuple[int, ...], sizes: list[int]) -> list[Array]:
-    """Parts of one allocation. Page faults can cost as much as the steps do, and one large block
-    gets huge pages from NumPy, or is reused by malloc for the next run.
+def _history(start: State, lead: tuple[int, ...]) -> dict[str, Array]:
+    """Room for the states, with the first in it.
+
+    They are parts of one allocation. Page faults can cost as much as the steps do, and one large
+    block gets huge pages from NumPy, or is reused by malloc for the next run.
     """
-    starts = math.prod(lead) * np.cumsum(sizes)
-    parts = np.split(np.empty(starts[-1]), starts[:-1])
-    return [part.reshape(*lead, size) for part, size in zip(parts, sizes, strict=True)]
+    ends = math.prod(lead) * np.cumsum([part.shape[-1] for part in start.values()])
+    history = {}
+    for name, memory in zip(start, np.split(np.empty(ends[-1]), ends[:-1]), strict=True):
+        history[name] = memory.reshape(*lead, start[name].shape[-1])
+        history[name][..., 0, :] = start[name]
+    return history
 
 
 def _times(duration: float, dt: float, numbers_per_step: int) -> Array:
@@ -145,48 +124,3 @@ def _force_table(forces: Array, lead: tuple[int, ...], steps: int) -> Array:
         )
     table = forces[..., None, :] if is_constant else forces[..., :steps, :]
     return np.broadcast_to(table, (*table.shape[:-2], steps, table.shape[-1]))
-
-
-def _named(robot: Robot, sensors: Iterable[SensorMarker]) -> dict[str, SensorMarker]:
-    named: dict[str, SensorMarker] = {}
-    for sensor in [sensors] if isinstance(sensors, SensorMarker) else sensors:
-        if not isinstance(sensor, SensorMarker):
-            raise TypeError(f"sensors must be SensorMarkers, not {type(sensor).__name__}")
-        name = sensor.name or f"{robot._target_name(sensor.target)}.{sensor.quantity}"
-        if name in named:
-            raise ValueError(f'two sensors are named "{name}"')
-        named[name] = sensor
-    return named
-
-
-def _read(robot: Robot, sensors: dict[str, SensorMarker], states: list[Array]) -> dict[str, Array]:
-    return {name: sensor._read(robot._over_time(), *states) for name, sensor in sensors.items()}
-
-
-def _can_show_progress() -> bool:
-    """A generated package must run with NumPy alone."""
-    return bool(sys.stderr and sys.stderr.isatty() and importlib.util.find_spec("tqdm"))
-
-
-def _segments(steps: int, progress: bool | None) -> Iterator[tuple[int, int]]:
-    """Ranges of steps, each sized by how long the one before took."""
-    shows = _can_show_progress() if progress is None else progress
-    first, length, began, bar = 0, 64, time.perf_counter(), None
-    try:
-        while first < steps:
-            last, before = min(first + length, steps), time.perf_counter()
-            yield first, last
-            now = time.perf_counter()
-            length = max(
-                1, min(64 * length, int(length * _SEGMENT_SECONDS / (now - before + 1e-9)))
-            )
-            if shows and bar is None and (progress or now - began > _QUIET_SECONDS):
-                from tqdm import tqdm
-
-                bar = tqdm(total=steps, initial=first, desc="simulating", unit="step", leave=False)
-            if bar is not None:
-                bar.update(last - first)
-            first = last
-    finally:
-        if bar is not None:
-            bar.close()

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.errors import SolverError, row_label
+from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.package.coordinates import Array
-
-if TYPE_CHECKING:
-    from kinegen_runtime import Robot
 
 #: Singular values this small beside the largest are those of redundant constraints.
 _RANK = 1e-9
@@ -22,29 +21,13 @@ CONSISTENT = 1e-6
 _CLOSED = 1e-10
 
 
-class ConstraintState(NamedTuple):
-    """The constraint equations at a state, a row for each, in the order they were added."""
-
-    #: g(q), which is zero where the constraints hold, and ∂g/∂q.
-    residual: Array
-    gradient: Array
-    #: The error in G·qd, and G. It differs from the gradient only for some rotation markers.
-    velocity_residual: Array
-    jacobian: Array
-    #: Ġ·qd, so that G·qdd + bias = 0.
-    bias: Array
-
-
-class ConstraintForces(NamedTuple):
-    #: λ in M·qdd + Gᵀλ = Q. Where constraints are redundant, the least that will do.
-    multipliers: Array
-    #: For each constraint, the torque and force on its marker 1, there and in world axes.
-    reactions: Array
-
-
-def assemble(robot: Robot, q: ArrayLike, qd: ArrayLike, hold: Iterable[str]) -> tuple[Array, Array]:
-    q = robot.integrate(q, np.zeros_like(robot._rows("qd", qd)))
-    qd = np.broadcast_to(robot._rows("qd", qd), (*q.shape[:-1], robot.generalized_count)).copy()
+def assemble(
+    robot: Mechanics, q: ArrayLike, qd: ArrayLike, hold: Iterable[str]
+) -> tuple[Array, Array]:
+    q = robot.integrate(q, np.zeros_like(calls.tangents(robot, "qd", qd)))
+    qd = np.broadcast_to(
+        calls.tangents(robot, "qd", qd), (*q.shape[:-1], robot.generalized_count)
+    ).copy()
     free = ~_selected(robot, hold)
     for row in np.ndindex(q.shape[:-1] if robot.constraint_names else (0,)):
         q[row] = _close_loops(robot, q[row], free)
@@ -62,7 +45,7 @@ def assemble(robot: Robot, q: ArrayLike, qd: ArrayLike, hold: Iterable[str]) -> 
     return q, qd
 
 
-def check_consistent(robot: Robot, q: ArrayLike, qd: ArrayLike, suffix: str = "0") -> None:
+def check_consistent(robot: Mechanics, q: ArrayLike, qd: ArrayLike, suffix: str = "0") -> None:
     state = robot.constraints(q, qd)
     for name, error in (f"q{suffix}", state.residual), (f"qd{suffix}", state.velocity_residual):
         if np.abs(error).max(initial=0) > CONSISTENT:
@@ -74,7 +57,7 @@ def check_consistent(robot: Robot, q: ArrayLike, qd: ArrayLike, suffix: str = "0
 
 
 def actuator_efforts(
-    robot: Robot,
+    robot: Mechanics,
     needed: Array,
     q: ArrayLike,
     qd: ArrayLike,
@@ -107,7 +90,7 @@ def actuator_efforts(
     return efforts
 
 
-def _close_loops(robot: Robot, q: Array, free: Array) -> Array:
+def _close_loops(robot: Mechanics, q: Array, free: Array) -> Array:
     """From a singular start, such as a chain laid out straight, no small step helps: nudge it."""
     found, rng = _descend(robot, q, free), np.random.default_rng(0)
     for nudge in 1e-3, 0.1, 0.5:
@@ -118,7 +101,7 @@ def _close_loops(robot: Robot, q: Array, free: Array) -> Array:
     return found
 
 
-def _descend(robot: Robot, q: Array, free: Array) -> Array:
+def _descend(robot: Mechanics, q: Array, free: Array) -> Array:
     """Levenberg and Marquardt's method, which is Newton's near a solution."""
     state, damping = robot.constraints(q), 1e-3
     for _ in range(300):
@@ -140,14 +123,14 @@ def _least(A: Array, b: Array) -> Any:
     return np.linalg.lstsq(A, b, rcond=_RANK)[0] * A.any(axis=0)
 
 
-def _selected(robot: Robot, joints: Iterable[str]) -> Any:
+def _selected(robot: Mechanics, joints: Iterable[str]) -> Any:
     mask = np.zeros(robot.generalized_count, dtype=bool)
     for joint in [joints] if isinstance(joints, str) else joints:
         mask[robot.velocity_slice(joint)] = True
     return mask
 
 
-def _owner(robot: Robot, error: Array) -> str:
+def _owner(robot: Mechanics, error: Array) -> str:
     """The constraint with the largest error."""
-    owners = [c["name"] for c in robot._manifest["constraints"] for _ in range(c["rows"])]
+    owners = [c.name for c in calls.manifest(robot).constraints for _ in range(c.rows)]
     return str(owners[np.abs(error).argmax()])

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.errors import SolverError
+from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism.constraints import ConstraintState
+from kinegen_runtime.mechanism.mechanics import Mechanics
+from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.solvers.balance import Balance, Motion, Rows, check_count, position_rows
-from kinegen_runtime.solvers.closed_chains import ConstraintState
+from kinegen_runtime.solvers.equations import (
+    Motion,
+    MotionEquations,
+    Rows,
+    check_count,
+    position_rows,
+)
 from kinegen_runtime.solvers.sparse import Entries, Saddle
-
-if TYPE_CHECKING:
-    from kinegen_runtime import Robot
 
 _ITERATIONS = 25
 #: The most that one iteration may change a coordinate, beside the largest coordinate or one. A
@@ -27,22 +33,24 @@ _RELAXATIONS = 200
 _HOLD = 1e-6
 
 
-def static_equilibrium(robot: Robot, q0: ArrayLike, loads: Any, forces: Any, steps: int) -> Array:
+def static_equilibrium(
+    robot: Mechanics, q0: ArrayLike, loads: Loads, forces: Any, steps: int
+) -> Array:
     check_count("load_steps", steps)
-    start = robot.integrate(robot._rows("q0", q0), np.zeros(robot.generalized_count))
-    rows = Rows(robot, loads, start, robot._rows("forces", forces))
-    found = rows.map(lambda balance, q, forces: _Statics(balance, forces).solve(q, steps))
+    start = robot.integrate(calls.positions(robot, "q0", q0), np.zeros(robot.generalized_count))
+    rows = Rows(robot, loads, start, calls.tangents(robot, "forces", forces))
+    found = rows.map(lambda equations, q, forces: _Statics(equations, forces).solve(q, steps))
     return np.reshape(found, (*rows.lead, robot.position_count))
 
 
 class _Statics:
-    def __init__(self, balance: Balance, forces: Array) -> None:
-        self.balance, self.forces, self.system = balance, forces, Saddle()
+    def __init__(self, equations: MotionEquations, forces: Array) -> None:
+        self.equations, self.forces, self.system = equations, forces, Saddle()
 
     def solve(self, q: Array, steps: int) -> Array:
         """Take the start's imbalance away in steps, which are halved where they fail."""
-        at = self.balance.at_rest(q)
-        if not self.balance.G:
+        at = self.equations.at_rest(q)
+        if not self.equations.G:
             return q
         self.scale = max(1.0, np.abs(q).max())
         imbalance, done, step = self._residuals(at)[0], 0.0, 1 / steps
@@ -66,11 +74,12 @@ class _Statics:
                 break
         efforts, state = self._residuals(at)
         residual, gap = float(np.linalg.norm(efforts)), float(np.linalg.norm(state.residual))
-        worst = self.balance.robot._labels["qd"][np.abs(efforts).argmax()]
-        travel = np.abs(self.balance.robot.difference(start.q, at.q)).max()
+        worst = calls.labels(self.equations.robot)["qd"][np.abs(efforts).argmax()]
+        travel = np.abs(self.equations.robot.difference(start.q, at.q)).max()
+        missed = f", and the constraints are missed by {gap:.3g}" if gap > 1e-9 else ""
         raise SolverError(
             f"no static equilibrium was found: a residual force of {residual:.3g} remains, most of "
-            f'it at "{worst}"{f", and the constraints are missed by {gap:.3g}" * (gap > 1e-9)}, '
+            f'it at "{worst}"{missed}, '
             f"after moving by {travel:.3g}. Check that the model is supported, start nearer, or "
             "raise load_steps",
             math.hypot(residual, gap),
@@ -78,26 +87,30 @@ class _Statics:
 
     def _newton(self, at: Motion, allowed: Array | float, drag: float = 0.0) -> Motion | None:
         """The state whose residual is `allowed`, or None. A drag pulls towards the start."""
-        balance, start, previous = self.balance, at.q, math.inf
+        equations, start, previous = self.equations, at.q, math.inf
         try:
-            mass = balance.mass(start)
-            pull = drag * mass.matrix(balance.G) if drag else None
+            mass = equations.mass(start)
+            pull = drag * mass.matrix(equations.G) if drag else None
             for iteration in range(_ITERATIONS):
                 efforts, state = self._residuals(at)
                 efforts -= allowed
                 if pull is not None:
-                    efforts += pull @ balance.robot.difference(start, at.q)
-                A = Entries.joined([balance.tangent(at, (1.0, 0.0, 0.0)), mass.times(drag + _HOLD)])
+                    efforts += pull @ equations.robot.difference(start, at.q)
+                A = Entries.joined(
+                    [equations.tangent(at, (1.0, 0.0, 0.0)), mass.times(drag + _HOLD)]
+                )
                 self.system.factor(A, state.jacobian, position_rows(state))
                 dq, change = self.system.solve(efforts, state.residual)
                 size = np.abs(dq).max() / self.scale
                 is_uphill = not iteration and size > 1e-7 and self._is_uphill(A, dq)
                 if not size < _LONGEST_STEP or is_uphill:
                     return None
-                at = balance.at_rest(balance.robot.integrate(at.q, -dq), at.multipliers - change)
+                at = equations.at_rest(
+                    equations.robot.integrate(at.q, -dq), at.multipliers - change
+                )
                 # Round-off in a stiff model can keep the steps from getting smaller.
                 if size < 1e-12 or previous / 2 < size < 1e-8:
-                    gaps = balance.constraints(at.q, at.qd).residual
+                    gaps = equations.constraints(at.q, at.qd).residual
                     return at if np.abs(gaps).max(initial=0) < 1e-9 else None
                 previous = size
         except SolverError:
@@ -110,7 +123,7 @@ class _Statics:
         return bool(work.sum() < -1e-12 * np.abs(work).sum())
 
     def _residuals(self, at: Motion) -> tuple[Array, ConstraintState]:
-        balance = self.balance
-        state = balance.constraints(at.q, at.qd)
-        efforts = balance.robot.inverse_dynamics(*at[:3], balance.loads) - self.forces
+        equations = self.equations
+        state = equations.constraints(at.q, at.qd)
+        efforts = equations.robot.inverse_dynamics(*at[:3], equations.loads) - self.forces
         return efforts + at.multipliers @ state.jacobian, state

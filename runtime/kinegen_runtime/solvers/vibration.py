@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from kinegen_runtime.errors import SolverError
+from kinegen_runtime.mechanism.mechanics import Mechanics
+from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.solvers.balance import Balance, Rows, check_count, position_rows
+from kinegen_runtime.solvers.equations import MotionEquations, Rows, check_count, position_rows
 from kinegen_runtime.solvers.sparse import Entries, Saddle, independent
-
-if TYPE_CHECKING:
-    from kinegen_runtime import Robot
 
 #: Up to this many coordinates, finding all modes costs no more than finding a few.
 _DENSE = 100
@@ -23,13 +20,13 @@ _DENSE = 100
 _SHIFT = -1.0
 
 
-def modes(robot: Robot, q: ArrayLike, loads: Any, count: int | None) -> tuple[Array, Array]:
+def modes(robot: Mechanics, q: ArrayLike, loads: Loads, count: int | None) -> tuple[Array, Array]:
     """The frequencies in hertz, and a row for each mode's shape."""
     if count is not None:
         check_count("count", count)
     G = robot.generalized_count
     rows = Rows(robot, loads, robot.integrate(q, np.zeros(G)))
-    found = rows.map(lambda balance, q: _modes(balance, q, count))
+    found = rows.map(lambda equations, q: _modes(equations, q, count))
     if len(counts := {len(hertz) for hertz, _ in found} or {count or G}) > 1:
         raise SolverError("the rows differ in their number of modes; ask for a count")
     shape = (*rows.lead, *counts)
@@ -37,14 +34,14 @@ def modes(robot: Robot, q: ArrayLike, loads: Any, count: int | None) -> tuple[Ar
     return np.reshape(hertz, shape), np.reshape(shapes, (*shape, G))
 
 
-def _modes(balance: Balance, q: Array, count: int | None) -> tuple[Array, Array]:
-    G, at = balance.G, balance.at_rest(q)
-    state, mass = balance.constraints(q, at.qd), balance.mass(q)
-    if balance.row_count:  # The reactions stiffen the model, as tension does a string.
-        efforts = balance.robot.inverse_dynamics(*at[:3], balance.loads)
+def _modes(equations: MotionEquations, q: Array, count: int | None) -> tuple[Array, Array]:
+    G, at = equations.G, equations.at_rest(q)
+    state, mass = equations.constraints(q, at.qd), equations.mass(q)
+    if equations.row_count:  # The reactions stiffen the model, as tension does a string.
+        efforts = equations.robot.inverse_dynamics(*at[:3], equations.loads)
         system = Saddle().factor(mass, state.jacobian, state.jacobian)
-        at = balance.at_rest(q, system.solve(-efforts, 0 * state.residual)[1])
-    stiffness = balance.tangent(at, (1.0, 0.0, 0.0))
+        at = equations.at_rest(q, system.solve(-efforts, 0 * state.residual)[1])
+    stiffness = equations.tangent(at, (1.0, 0.0, 0.0))
     transposed = Entries(stiffness.columns, stiffness.rows, stiffness.values)
     stiffness = Entries.joined([stiffness, transposed]).times(0.5)
     B = position_rows(state)

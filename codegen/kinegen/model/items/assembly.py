@@ -18,8 +18,8 @@ from kinegen.model.records import GROUND
 from kinegen.model.tree.scope import Scope
 from kinegen.model.values import about
 from kinegen_runtime import ModelError
-from kinegen_runtime._native import AnyLoad
 from kinegen_runtime.errors import listing, suggestion
+from kinegen_runtime.native.loads import AnyLoad
 
 T = TypeVar("T", bound=Item)
 

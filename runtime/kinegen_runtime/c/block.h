@@ -1,0 +1,38 @@
+/* One thread's memory for a few rows of a batch, each in a SIMD lane: the kernel's arrays in order,
+ * its working memory, and the loads. */
+#ifndef KINEGEN_BLOCK_H
+#define KINEGEN_BLOCK_H
+
+#include "batch.h"
+
+typedef struct {
+    const kinegen_batch *batch;
+    double *memory;
+    int width;
+    void *arrays[KINEGEN_MOST_ARRAYS];
+    kinegen_call call;
+    /* Inputs that never change are read for the first rows only. */
+    int has_constants;
+    /* Whether an input has been so large that results have to be checked. */
+    int has_large_input;
+    /* The stream that was being read, or -1. */
+    int stream;
+} kinegen_block;
+
+/* The rows from `start` up to `stop`. Spare lanes repeat the last. */
+typedef struct {
+    ptrdiff_t start, stop;
+} kinegen_rows;
+
+/* How many numbers of memory a block needs. */
+size_t kinegen_block_size(const kinegen_batch *batch, int width);
+/* Lays the block's memory out for one lane, or for the kernel's. */
+void kinegen_block_arrange(kinegen_block *block, int width);
+
+/* Gathers and checks the inputs. After the first step, only those that vary in time. */
+int kinegen_block_read(kinegen_block *block, kinegen_rows rows, ptrdiff_t step);
+int kinegen_block_compute(kinegen_block *block);
+/* Scatters the outputs, and makes the state among them the next step's input. */
+int kinegen_block_write(kinegen_block *block, kinegen_rows rows, ptrdiff_t step);
+
+#endif

@@ -1,0 +1,38 @@
+"""Figures and their files. matplotlib is imported only when one is made."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from pathlib import Path
+from typing import Any, TypeAlias
+
+File: TypeAlias = str | os.PathLike[str]
+
+#: Names are the user's: a "$" in one is not mathematics.
+VERBATIM = {"parse_math": False, "usetex": False}
+
+
+def new_figure(path: File | None, size: tuple[float, float], **options: Any) -> Any:
+    """One for a file stays out of pyplot: it needs no display, and is freed like any object."""
+    if path is None:
+        return imported("matplotlib.pyplot").figure(figsize=size, **options)
+    return imported("matplotlib.figure").Figure(figsize=size, **options)
+
+
+def saved(figure: Any, path: File | None) -> Any:
+    if path is not None:
+        if not Path(path).suffix:  # matplotlib would write to another name.
+            raise ValueError(f"{path}: give the picture a suffix, such as .png, .svg or .pdf")
+        figure.savefig(path, dpi=120, bbox_inches="tight", pad_inches=0.25)
+    return figure
+
+
+def imported(module: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"drawing needs the extra kinegen[plot]: pip install matplotlib ({error})",
+            name=error.name,
+        ) from None

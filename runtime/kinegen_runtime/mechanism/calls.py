@@ -1,0 +1,124 @@
+"""What the solvers, the simulation and `verify` ask of a robot, beyond its public methods."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kinegen_runtime.mechanism.description import Description
+from kinegen_runtime.native.arguments import Given, Loads, Target
+from kinegen_runtime.native.arrays import finite_rows
+from kinegen_runtime.native.library import Kernel, Library
+from kinegen_runtime.native.load_buffer import HeldLoads, LoadBuffer, leading_shapes, loads_of_row
+from kinegen_runtime.native.settings import Settings
+from kinegen_runtime.package import manifest as records
+from kinegen_runtime.package.coordinates import Array
+
+R = TypeVar("R", bound=Description)
+
+# The package
+
+
+def library(robot: Description) -> Library:
+    return robot._library
+
+
+def manifest(robot: Description) -> records.Manifest:
+    return robot._library.manifest
+
+
+def kernel(robot: Description, name: str) -> Kernel:
+    return robot._library.kernel(name)
+
+
+def target(robot: Description, key: Target) -> records.Target:
+    return manifest(robot).targets[robot._library.targets.index(key)]
+
+
+def labels(robot: Description) -> dict[str, list[str]]:
+    """A name for each entry of each part of the state."""
+    return robot._library.coordinates.labels() | {"aux": list(map(str, range(robot.aux_count)))}
+
+
+# Calls
+
+
+def call(
+    robot: Description,
+    name: str,
+    *arguments: ArrayLike,
+    target: Target | None = None,
+    loads: Loads = None,
+    out: Any = None,
+) -> Any:
+    """Any kernel, by its name."""
+    if target is None:
+        return robot._call(name, arguments, loads, None, out)
+    return robot._call_at(name, arguments, target, None, loads, None, out)
+
+
+def positions(robot: Description, name: str, value: ArrayLike) -> Array:
+    """A checked argument like q."""
+    return finite_rows(value, name, robot.position_count)
+
+
+def tangents(robot: Description, name: str, value: ArrayLike) -> Array:
+    """A checked argument like qd."""
+    return finite_rows(value, name, robot.generalized_count)
+
+
+def or_zeros(robot: Description, tangent: Given) -> ArrayLike:
+    return np.zeros(robot.generalized_count) if tangent is None else tangent
+
+
+# Settings and loads
+
+
+def settings(robot: Description) -> Settings:
+    return robot._settings
+
+
+def with_setting(robot: R, name: str, value: Given) -> R:
+    """A fork with another value of one setting, or the robot itself for None."""
+    return robot if value is None else _with(robot, robot._settings.replaced(name, value))
+
+
+def over_time(robot: R) -> R:
+    """A fork for states that have time after their leading dimensions."""
+    return _with(robot, robot._settings.over_time())
+
+
+def holding(robot: Description, loads: Loads) -> HeldLoads:
+    """`with` gives a copy of the loads, and meanwhile a user's buffer refuses changes."""
+    return HeldLoads(loads, robot._library.targets)
+
+
+def copy_of_loads(robot: Description, loads: Loads) -> LoadBuffer:
+    with holding(robot, loads) as copy:
+        return copy
+
+
+def leading_shape(robot: Description, loads: LoadBuffer) -> tuple[int, ...]:
+    """The leading dimensions that the settings and the loads bring to a batch."""
+    return np.broadcast_shapes(*robot._settings.leading_shapes, *leading_shapes(loads))
+
+
+def one_row(
+    robot: R, loads: LoadBuffer, lead: tuple[int, ...], row: tuple[int, ...]
+) -> tuple[R, LoadBuffer | None]:
+    """A fork with one row's settings, and that row's loads if there are any."""
+    own = _with(robot, robot._settings.of_row(lead, row))
+    return own, loads_of_row(loads, lead, row) if loads else None
+
+
+def require_one_model(robot: Description, user: str) -> None:
+    if robot._settings.by_row:
+        raise ValueError(f"{user} needs one value of each parameter, not one for each row")
+
+
+def _with(robot: R, changed: Settings) -> R:
+    other = robot.fork()
+    other._settings = changed
+    return other

@@ -1,0 +1,27 @@
+"""What a robot says of its constraints."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from kinegen_runtime.package.coordinates import Array
+
+
+class ConstraintState(NamedTuple):
+    """The constraint equations at a state, a row for each, in the order they were added."""
+
+    #: g(q), which is zero where the constraints hold, and ∂g/∂q.
+    residual: Array
+    gradient: Array
+    #: The error in G·qd, and G. It differs from the gradient only for some rotation markers.
+    velocity_residual: Array
+    jacobian: Array
+    #: Ġ·qd, so that G·qdd + bias = 0.
+    bias: Array
+
+
+class ConstraintForces(NamedTuple):
+    #: λ in M·qdd + Gᵀλ = Q. Where constraints are redundant, the least that will do.
+    multipliers: Array
+    #: For each constraint, the torque and force on its marker 1, there and in world axes.
+    reactions: Array

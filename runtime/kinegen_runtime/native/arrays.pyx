@@ -1,0 +1,157 @@
+"""Checks on array arguments, through NumPy's C API: typed memoryviews cost more than a kernel."""
+
+cimport numpy as cnp
+from cpython.mem cimport PyMem_RawMalloc
+from libc.math cimport isfinite
+
+from kinegen_runtime.native.c_core cimport all_finite
+
+import numpy as np
+
+from kinegen_runtime.package.abi import Status
+
+cnp.import_array()
+
+
+cdef void *allocate(size_t size) except NULL:
+    cdef void *memory = PyMem_RawMalloc(size + 1)
+    if memory == NULL:
+        raise MemoryError()
+    return memory
+
+
+cpdef cnp.ndarray as_floats(object value, str name):
+    """Any array-like as aligned float64, without a copy if it is that already."""
+    cdef cnp.ndarray array
+    if value is None:
+        raise TypeError(f"{name} must be an array of numbers, not None")
+    if cnp.PyArray_CheckExact(value):
+        array = value
+    elif has_masked_entry(value, 0):
+        raise ValueError(f"{name} holds masked entries. Fill them, or leave their rows out")
+    else:
+        try:
+            array = np.asarray(value)
+        except ValueError:
+            raise ValueError(f"{name} must be a rectangular array of numbers") from None
+    if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISBEHAVED_RO(array):
+        return array
+    kind = array.dtype.kind
+    if kind in "fiub" or kind == "O" and all([hasattr(x, "__float__") for x in array.flat]):
+        return array.astype(np.float64)
+    raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+
+
+cdef bint has_masked_entry(object value, int depth) except -1:
+    """NumPy's conversion drops a mask, also that of an array within lists."""
+    if isinstance(value, (list, tuple)) and depth < cnp.NPY_MAXDIMS:
+        for entry in value:
+            if type(entry) is not float and has_masked_entry(entry, depth + 1):
+                return True
+    return cnp.PyArray_Check(value) and not cnp.PyArray_CheckExact(value) and np.ma.is_masked(value)
+
+
+cdef cnp.ndarray as_rows(object value, str name, Py_ssize_t size):
+    """A vector of this size, or a batch of them."""
+    cdef cnp.ndarray array = as_floats(value, name)
+    if array.ndim == 0 or array.shape[array.ndim - 1] != size:
+        raise ValueError(
+            f"{name} must have {size} entries (in its last dimension), "
+            f"but its shape is {(<object>array).shape}"
+        )
+    return array
+
+
+def finite_rows(value, str name, Py_ssize_t size):
+    """A vector of this size, or a batch of them, that is finite. A large one is not copied."""
+    cdef cnp.ndarray array = as_rows(value, name, size)
+    if cnp.PyArray_ISONESEGMENT(array):
+        is_finite = all_finite(data(array), cnp.PyArray_SIZE(array))
+    else:
+        is_finite = isfinite(array.min(initial=0)) and isfinite(array.max(initial=0))
+    if not is_finite:
+        raise Status.NOT_FINITE.error(name)
+    return array
+
+
+cpdef cnp.ndarray finite_copy(object value, str name, Py_ssize_t size):
+    """As `finite_rows`, but contiguous and safe from later changes to the caller's array."""
+    cdef cnp.ndarray array = cnp.PyArray_NewCopy(as_rows(value, name, size), cnp.NPY_CORDER)
+    if not all_finite(data(array), cnp.PyArray_SIZE(array)):
+        raise Status.NOT_FINITE.error(name)
+    return array
+
+
+cdef cnp.ndarray checked_out(object out, int ndim, const cnp.npy_intp *shape):
+    """The array itself, if results of this shape can be written to it."""
+    cdef int i
+    if not cnp.PyArray_Check(out):
+        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+    cdef cnp.ndarray array = <cnp.ndarray>out
+    if cnp.PyArray_TYPE(array) != cnp.NPY_DOUBLE or not cnp.PyArray_ISNOTSWAPPED(array):
+        raise TypeError(f"out must have dtype float64, not {out.dtype}")
+    cdef bint fits = array.ndim == ndim
+    for i in range(min(ndim, array.ndim)):
+        fits = fits and array.shape[i] == shape[i]
+    if not fits:
+        wanted = tuple([shape[i] for i in range(ndim)])
+        raise ValueError(f"out must have shape {wanted}, not {out.shape}")
+    if not cnp.PyArray_ISWRITEABLE(array):
+        raise ValueError("out is read-only")
+    for i in range(ndim):
+        if array.strides[i] == 0 and shape[i] > 1 and cnp.PyArray_SIZE(array):
+            raise ValueError("out is a broadcast array, whose entries share memory")
+    if not cnp.PyArray_CheckExact(out) and np.ma.is_masked(out):
+        raise ValueError("out holds masked entries, which would hide results")
+    return array
+
+
+cdef tuple out_tuple(object out, int count):
+    if count == 1:
+        return (out,)
+    if not isinstance(out, (tuple, list)) or len(out) != count:
+        raise TypeError(f"out must be a tuple of {count} arrays")
+    return tuple(out)
+
+
+cdef int refuse_shared(list outs) except -1:
+    cdef Py_ssize_t i, j
+    for i in range(len(outs)):
+        for j in range(i):
+            if np.shares_memory(outs[i], outs[j]):
+                raise ValueError("the arrays of out share memory")
+    return 0
+
+
+def delivered(tuple results, out):
+    """The results, after copying them to `out` if that is given."""
+    cdef cnp.ndarray result
+    if out is None:
+        return results
+    given = out_tuple(out, len(results))
+    arrays = [checked_out(given[i], result.ndim, result.shape) for i, result in enumerate(results)]
+    refuse_shared(arrays)
+    for array, result in zip(arrays, results):
+        array[...] = result
+    return tuple(arrays)
+
+
+def add_scaled(cnp.ndarray out, cnp.ndarray start, double weight, cnp.ndarray scale, cnp.ndarray x):
+    """out = start + weight * scale[0] * x, for contiguous float64 arrays of one size.
+
+    For the few numbers of a state, NumPy takes ten times as long.
+    """
+    cdef double *result = data(out)
+    cdef double factor = weight * data(scale)[0]
+    cdef Py_ssize_t i
+    for i in range(cnp.PyArray_SIZE(out)):
+        result[i] = data(start)[i] + factor * data(x)[i]
+
+
+def is_within(cnp.ndarray array, double bound):
+    """Whether each entry of a contiguous float64 array is smaller than the bound."""
+    cdef Py_ssize_t i
+    for i in range(cnp.PyArray_SIZE(array)):
+        if not -bound < data(array)[i] < bound:
+            return False
+    return True

@@ -1,0 +1,26 @@
+from typing import Any, Self, final
+
+from kinegen_runtime.native.library import Kernel
+from kinegen_runtime.native.load_buffer import LoadBuffer
+from kinegen_runtime.native.settings import Settings
+from kinegen_runtime.package.coordinates import Array
+
+@final
+class Batch:
+    def __init__(
+        self,
+        kernel: Kernel,
+        settings: Settings,
+        inputs: dict[str, Array],
+        loads: LoadBuffer,
+        body: int = 0,
+        step_count: int | None = None,
+        bound: float = 0,
+    ) -> None: ...
+    def writing(self, outputs: list[Array]) -> Self: ...
+    def __call__(self) -> None: ...
+    @property
+    def failed_step(self) -> int: ...
+    @property
+    def failed_row(self) -> tuple[int, ...]: ...
+    def cause(self) -> Any: ...

@@ -1,0 +1,268 @@
+"""Describes NumPy's arrays to the C core, which runs a kernel over their rows."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_RawFree
+from libc.string cimport memcpy
+
+from kinegen_runtime.native cimport c_core as c
+from kinegen_runtime.native.arrays cimport (
+    allocate, checked_out, data, new_array, out_tuple, refuse_shared
+)
+from kinegen_runtime.native.library cimport MOST_OWN_DIMENSIONS, Slot
+from kinegen_runtime.native.load_buffer cimport LoadBuffer
+
+import time
+
+import numpy as np
+
+from kinegen_runtime import threads
+from kinegen_runtime.errors import row_label
+from kinegen_runtime.native.load_buffer import HeldLoads
+
+cnp.import_array()
+
+cdef enum:
+    MOST_DIMENSIONS = 64  # NumPy's own limit.
+
+# Once a batch of a kernel has taken less than this, that kernel is known not to be slow.
+cdef double QUICK_SECONDS = 0.05
+
+
+@cython.final
+cdef class Batch:
+    """A kernel that is bound to its arrays, and can run again when their numbers change.
+
+    `inputs` are float64 arrays by the name of an input or of a setting, with a row last.
+    With `step_count` it is a rollout: inputs that are not part of the state have time before their
+    last axis, as the outputs do, and a state that is longer than `bound` has diverged.
+    """
+
+    cdef Kernel kernel
+    cdef LoadBuffer loads
+    cdef c.kinegen_batch batch
+    cdef c.kinegen_job *job
+    cdef c.kinegen_stream *streams
+    cdef c.kinegen_carry carries[c.KINEGEN_MOST_ARRAYS]
+    cdef cnp.npy_intp shape[MOST_DIMENSIONS + MOST_OWN_DIMENSIONS]
+    cdef Py_ssize_t *row_strides
+    # For each stream.
+    cdef list names, arrays
+    cdef object interruption
+    cdef int status
+    cdef c.kinegen_failure failure
+
+    def __init__(
+        self, Kernel kernel, settings, dict inputs, LoadBuffer loads not None,
+        int body=0, step_count=None, double bound=0,
+    ):
+        self.kernel, self.loads, self.names, self.arrays = kernel, loads, [], []
+        self.batch.kernel, self.batch.body = &kernel.core, body
+        self.batch.loads, self.batch.load_count = loads.raw, loads.count
+        self.batch.should_stop, self.batch.argument = notice_signals, <void *>self
+        timed = ()
+        if step_count is not None:
+            self.batch.step_count, self.batch.bound = step_count, bound
+            timed = inputs.keys() - self.carry_state()
+
+        # Each one's name, array, number of leading dimensions, and destination.
+        sources = [("settings", settings.values, 0, kernel.destinations["settings"])]
+        for name, array in (settings.by_row | inputs if settings.by_row else inputs).items():
+            lead = (<cnp.ndarray?>array).ndim - 1 - (name in timed)
+            sources.append((name, array, lead, kernel.destinations[name]))
+        for name, array, offset in loads.by_row or ():
+            sources.append((name, array, array.ndim - 1, (c.KINEGEN_LOADS, offset, False)))
+        self.broadcast(sources)
+        cdef Py_ssize_t count = len(sources) + kernel.output_count
+        cdef Py_ssize_t stride_count = count * self.batch.dimension_count
+        self.streams = <c.kinegen_stream *>allocate(count * sizeof(c.kinegen_stream))
+        self.row_strides = <Py_ssize_t *>allocate(stride_count * sizeof(Py_ssize_t))
+        self.batch.streams = self.streams
+        for name, array, lead, (number, start, is_position) in sources:
+            self.add_stream(name, array, lead, number, start).is_position = is_position
+
+    def __dealloc__(self):
+        c.kinegen_close(self.job)
+        PyMem_RawFree(self.streams)
+        PyMem_RawFree(self.row_strides)
+
+    cdef set carry_state(self):
+        """Have each output replace what it advances, and return the names of that."""
+        cdef c.kinegen_carry *carry
+        state = set()
+        for i, output in enumerate(self.kernel.description.outputs):
+            if output.advances is not None:
+                carry = self.carries + self.batch.carry_count
+                carry.output = self.kernel.outputs[i].array
+                carry.input, carry.start, _ = self.kernel.destinations[output.advances]
+                self.batch.carry_count += 1
+                state.add(output.advances)
+        self.batch.carries = self.carries
+        return state
+
+    cdef int broadcast(self, list sources) except -1:
+        cdef cnp.ndarray array
+        cdef cnp.npy_intp *length
+        cdef int i, lead, ndim = max([source[2] for source in sources])
+        self.batch.dimension_count, self.batch.shape = ndim, <Py_ssize_t *>self.shape
+        for i in range(ndim):
+            self.shape[i] = 1
+        for _, array, lead, _ in sources:
+            for i in range(lead):
+                length = self.shape + ndim - lead + i
+                if length[0] == 1:
+                    length[0] = array.shape[i]
+                elif array.shape[i] != 1 and array.shape[i] != length[0]:
+                    shapes = ", ".join([f"{other[0]} {other[1].shape}" for other in sources[1:]])
+                    raise ValueError(f"the leading dimensions do not broadcast: {shapes}")
+        return 0
+
+    cdef tuple lead(self):
+        cdef int i
+        return tuple([self.shape[i] for i in range(self.batch.dimension_count)])
+
+    cdef c.kinegen_stream *add_stream(
+        self, str name, cnp.ndarray array, int lead, int number, Py_ssize_t start
+    ) except NULL:
+        """For an array of leading dimensions, then perhaps time, and then a row."""
+        cdef int i, ndim = self.batch.dimension_count, last = array.ndim - 1
+        cdef c.kinegen_stream *stream = self.streams + self.batch.stream_count
+        cdef Py_ssize_t *strides = self.row_strides + self.batch.stream_count * ndim
+        stream.data, stream.array, stream.start = <char *>data(array), number, start
+        stream.size, stream.entry_stride = array.shape[last], array.strides[last]
+        stream.time_stride = array.strides[lead] if lead < last else 0
+        stream.is_position, stream.row_strides = False, NULL
+        for i in range(-lead, 0):
+            strides[ndim + i] = array.strides[lead + i] if array.shape[lead + i] != 1 else 0
+            if strides[ndim + i]:
+                stream.row_strides = strides
+        for i in range(ndim - lead):
+            strides[i] = 0
+        self.names.append(name)
+        self.arrays.append(array)
+        self.batch.stream_count += 1
+        return stream
+
+    cpdef Batch writing(self, list outputs):
+        """Give it an array for each output, whose leading dimensions are the batch's."""
+        cdef int i, ndim = self.batch.dimension_count
+        cdef tuple steps = (self.batch.step_count,) if self.batch.carry_count else ()
+        for i in range(self.kernel.output_count):
+            if outputs[i].shape != (*self.lead(), *steps, self.kernel.outputs[i].size):
+                raise ValueError(f"a result of shape {outputs[i].shape} does not fit the batch")
+            self.add_stream("out", outputs[i], ndim, self.kernel.outputs[i].array, 0)
+        if c.kinegen_useful_threads(&self.batch) > 1:
+            self.batch.thread_count = threads.limit()
+        if c.kinegen_open(&self.batch, &self.job) != c.KINEGEN_OK:
+            raise MemoryError()
+        return self
+
+    def __call__(self):
+        """Run it. Errors name the first row that failed, and `failed_step` its step."""
+        if self.kernel.may_be_slow:
+            began = time.perf_counter()
+            threads.run_aside(self.compute, self.stop)
+            if time.perf_counter() - began < QUICK_SECONDS and 0 not in self.lead():
+                self.kernel.may_be_slow = False
+        else:
+            self.compute()
+
+    cpdef compute(self):
+        with nogil:
+            self.status = c.kinegen_run(self.job, &self.failure)
+        self.raise_failure()
+
+    def stop(self):
+        c.kinegen_stop(self.job)
+
+    @property
+    def failed_step(self):
+        return self.failure.step
+
+    @property
+    def failed_row(self):
+        return np.unravel_index(self.failure.row, self.lead())
+
+    def cause(self, str where=""):
+        """Why it failed, as an exception."""
+        if self.status == c.KINEGEN_STOPPED:
+            return self.interruption or KeyboardInterrupt()
+        subject = self.names[self.failure.stream] if self.failure.stream >= 0 else None
+        return self.kernel.error(self.status, subject, where)
+
+    cdef int check_inputs(self) except -1:
+        with nogil:
+            self.status = c.kinegen_check(self.job, &self.failure)
+        return self.raise_failure()
+
+    cdef int raise_failure(self) except -1:
+        if self.status != c.KINEGEN_OK:
+            raise self.cause(row_label(self.failed_row))
+        return 0
+
+
+cdef int notice_signals(void *batch) noexcept with gil:
+    try:
+        return PyErr_CheckSignals()
+    except BaseException as interruption:
+        (<Batch>batch).interruption = interruption
+        return True
+
+
+cdef object run_batch(
+    Library library, Kernel kernel, object settings, list arguments, const Place *place,
+    object loads, object out,
+):
+    """One call with a batch: makes or checks its results, and fills them."""
+    cdef cnp.npy_intp offset_size = 12
+    cdef int body = 0
+    inputs = dict(zip(kernel.argument_names, arguments))
+    if place != NULL:
+        body, inputs[kernel.offset_name] = place.body, new_array(1, &offset_size)
+        memcpy(data(inputs[kernel.offset_name]), place.offset, sizeof(place.offset))
+    with HeldLoads(loads, library.targets) as held:
+        results = fill(Batch(kernel, settings, inputs, held, body), out)
+    return results[0] if kernel.output_count == 1 else tuple(results)
+
+
+cdef list fill(Batch batch, object out):
+    cdef Kernel kernel = batch.kernel
+    cdef Slot *slot
+    cdef int i, ndim = batch.batch.dimension_count
+    cdef list results = [], rows = [], copies = []
+    given = None if out is None else out_tuple(out, kernel.output_count)
+    for i in range(kernel.output_count):
+        slot = kernel.outputs + i
+        memcpy(batch.shape + ndim, slot.shape, sizeof(slot.shape))
+        if out is None:
+            results.append(new_array(ndim + slot.ndim, batch.shape))
+            result = results[i]
+            rows.append(result if slot.ndim == 1 else result.reshape(*batch.lead(), slot.size))
+            continue
+        results.append(checked_out(given[i], ndim + slot.ndim, batch.shape))
+        result = np.asarray(results[i])  # A subclass, such as a matrix, reshapes in its own way.
+        rows.append(result.reshape(*batch.lead(), slot.size))
+        if not can_write_directly(rows[i], result, batch.arrays):
+            rows[i] = np.empty(rows[i].shape)
+            copies.append((result, rows[i]))
+    batch.writing(rows)
+    if out is not None:  # A refusal must leave it untouched.
+        refuse_shared(results)
+        batch.check_inputs()
+    batch()
+    for result, own in copies:
+        result[...] = own.reshape(result.shape)
+    return results
+
+
+cdef bint can_write_directly(object rows, object result, list inputs) except -1:
+    """Whether `rows` is a view of the result in which each row overwrites only its own inputs."""
+    if not (rows.flags.aligned and np.may_share_memory(rows, result)):
+        return False
+    for other in inputs:
+        has_same_layout = other.shape == rows.shape and other.strides == rows.strides
+        is_same = has_same_layout and data(other) == data(rows)
+        if not is_same and np.may_share_memory(rows, other):
+            return False
+    return True

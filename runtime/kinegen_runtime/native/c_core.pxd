@@ -1,0 +1,87 @@
+# The declarations of ../c, which documents them.
+
+cdef extern from "kinegen_abi.h" nogil:
+    enum:
+        KINEGEN_OK, KINEGEN_TABLE_VERSION
+        KINEGEN_LOAD_RESISTING, KINEGEN_LOAD_BODY_FIXED, KINEGEN_LOAD_WORLD
+        KINEGEN_LOAD_MASS, KINEGEN_LOAD_COORDINATE
+
+    ctypedef struct kinegen_host_load:
+        int link_id, kind
+        double torque[3]
+        double force[3]
+        double point[3]
+
+    ctypedef struct kinegen_call:
+        void **arrays
+        int body, load_count
+        const void *loads
+        void *work
+
+    ctypedef int (*kinegen_function)(const kinegen_call *) noexcept nogil
+
+    ctypedef struct kinegen_table:
+        int version, count, lane_count
+        const char *content
+        const kinegen_function *functions
+        const kinegen_function *lane_functions
+
+
+cdef extern from "kernel.h" nogil:
+    enum:
+        KINEGEN_MOST_ARRAYS, KINEGEN_MOST_LANES
+
+    const double KINEGEN_ORDINARY_SQUARES
+
+    ctypedef struct kinegen_kernel:
+        kinegen_function single, lanes
+        int lane_count, array_count, first_output, needs_result_check, quaternion_count
+        Py_ssize_t sizes[KINEGEN_MOST_ARRAYS]
+        Py_ssize_t work, operations
+        const int *quaternion_starts
+
+    double sum_of_squares "kinegen_sum_of_squares"(const double *x, Py_ssize_t count)
+    bint all_finite "kinegen_all_finite"(const double *x, Py_ssize_t count)
+    bint kinegen_has_bad_quaternion(const kinegen_kernel *kernel, const double *q, int width)
+    int kinegen_check_results(const kinegen_kernel *kernel, void **arrays, int width)
+
+
+cdef extern from "batch.h" nogil:
+    enum:
+        KINEGEN_STOPPED, KINEGEN_LOADS
+
+    ctypedef struct kinegen_stream:
+        char *data
+        int array, is_position
+        Py_ssize_t start, size, entry_stride, time_stride
+        const Py_ssize_t *row_strides
+
+    ctypedef struct kinegen_carry:
+        int output, input
+        Py_ssize_t start
+
+    ctypedef struct kinegen_batch:
+        const kinegen_kernel *kernel
+        int body, load_count, dimension_count, stream_count, carry_count, thread_count
+        const kinegen_host_load *loads
+        const Py_ssize_t *shape
+        const kinegen_stream *streams
+        const kinegen_carry *carries
+        Py_ssize_t step_count
+        double bound
+        int (*should_stop)(void *argument) noexcept nogil
+        void *argument
+
+    ctypedef struct kinegen_failure:
+        Py_ssize_t row, step
+        int stream
+
+    ctypedef struct kinegen_job:
+        pass
+
+    int kinegen_useful_threads(const kinegen_batch *batch)
+    int kinegen_open(const kinegen_batch *batch, kinegen_job **job)
+    void kinegen_close(kinegen_job *job)
+    int kinegen_run(kinegen_job *job, kinegen_failure *failure)
+    int kinegen_check(kinegen_job *job, kinegen_failure *failure)
+    void kinegen_stop(kinegen_job *job)

@@ -1,0 +1,11 @@
+from kinegen_runtime.native.library cimport Kernel, Library
+
+
+cdef class Core:
+    cdef readonly Library _library
+    cdef readonly Py_ssize_t position_count, generalized_count
+    cdef object settings, __weakref__
+    # The settings' values, or None if some differ by row.
+    cdef object shared_settings
+    cdef Kernel integrate_kernel, pose_kernel, jacobian_kernel, mass_kernel, gravity_kernel
+    cdef Kernel inverse_dynamics_kernel, forward_dynamics_kernel

@@ -1,0 +1,224 @@
+"""Single calls of kernels. Anything out of the ordinary is left to a batch."""
+
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
+from libc.math cimport INFINITY
+from libc.string cimport memcpy
+
+from kinegen_runtime.native cimport c_core as c
+from kinegen_runtime.native.arrays cimport (
+    as_rows, checked_out, data, new_array, out_tuple, plain_vector, refuse_shared
+)
+from kinegen_runtime.native.batch cimport run_batch
+from kinegen_runtime.native.library cimport Slot
+from kinegen_runtime.native.load_buffer cimport LoadBuffer, packed
+from kinegen_runtime.native.poses cimport matrix_of, pose_of
+from kinegen_runtime.native.targets cimport Place
+
+cnp.import_array()
+
+
+cdef class Core:
+    """The part of a `Robot` for which a Python method would cost as much as the kernel does."""
+
+    def _open(self, Library library not None, settings):
+        self._library, self._settings = library, settings
+        self.position_count = len(library.coordinates.neutral)
+        self.generalized_count = len(library.coordinates.owners)
+        self.integrate_kernel = library.kernel("integrate")
+        self.pose_kernel = library.kernel("forward_kinematics")
+        self.jacobian_kernel = library.kernel("jacobian")
+        self.mass_kernel = library.kernel("mass_matrix")
+        self.gravity_kernel = library.kernel("gravity")
+        self.inverse_dynamics_kernel = library.kernel("inverse_dynamics")
+        self.forward_dynamics_kernel = library.kernel("forward_dynamics")
+
+    @property
+    def _settings(self):
+        return self.settings
+
+    @_settings.setter
+    def _settings(self, settings):
+        shared = None if settings.by_row else settings.values
+        self.settings, self.shared_settings = settings, shared
+
+    def _call(self, str name, tuple arguments, loads=None, aux=None, out=None):
+        """Any kernel that takes no target."""
+        cdef Kernel kernel = checked_kernel(self, name, arguments, False)
+        return run(self, kernel, PySequence_Fast_ITEMS(arguments), NULL, loads, aux, out)
+
+    def _call_at(self, str name, tuple arguments, target, tool, loads=None, aux=None, out=None):
+        """Any kernel that takes one."""
+        cdef Kernel kernel = checked_kernel(self, name, arguments, True)
+        cdef Place room
+        cdef const Place *place = self._library.targets.place(target, tool, &room)
+        return run(self, kernel, PySequence_Fast_ITEMS(arguments), place, loads, aux, out)
+
+    def integrate(self, q, dq, *, out=None):
+        """q moved by the tangent vector dq. A rotation becomes exp(dθ)·R, for dθ in world axes."""
+        return run_with(self, self.integrate_kernel, q, dq, None, NULL, None, None, out)
+
+    def forward_kinematics(self, q, target, *, tool=None, out=None):
+        """The target's `Pose` in the world."""
+        cdef Place room
+        cdef const Place *place = self._library.targets.place(target, tool, &room)
+        out = matrix_of(out)
+        return pose_of(run_with(self, self.pose_kernel, q, None, None, place, None, None, out))
+
+    def jacobian(self, q, target, *, tool=None, out=None):
+        """The (6, G) matrix from qd to the target's angular and linear velocity, in world axes."""
+        cdef Place room
+        cdef const Place *place = self._library.targets.place(target, tool, &room)
+        return run_with(self, self.jacobian_kernel, q, None, None, place, None, None, out)
+
+    def mass_matrix(self, q, *, out=None):
+        """The symmetric joint-space inertia M, armature included: (G, G)."""
+        return run_with(self, self.mass_kernel, q, None, None, NULL, None, None, out)
+
+    def gravity(self, q, loads=None, *, aux=None, out=None):
+        """The efforts that hold the robot still: (G,).
+
+        A `Load` resists, and adds to them. A `Force` or `Torque` is applied, and subtracts Jᵀf.
+        """
+        return run_with(self, self.gravity_kernel, q, None, None, NULL, loads, aux, out)
+
+    def inverse_dynamics(self, q, qd, qdd, loads=None, *, aux=None, out=None):
+        """The efforts that give the accelerations qdd: (G,). Loads count as in `gravity`."""
+        return run_with(self, self.inverse_dynamics_kernel, q, qd, qdd, NULL, loads, aux, out)
+
+    def forward_dynamics(self, q, qd, forces, loads=None, *, aux=None, out=None):
+        """The accelerations that the efforts `forces` cause: (G,). It undoes `inverse_dynamics`.
+
+        Raises `SolverError`, naming the joint, if the mass matrix is singular.
+        """
+        return run_with(self, self.forward_dynamics_kernel, q, qd, forces, NULL, loads, aux, out)
+
+
+cdef Kernel checked_kernel(Core robot, str name, tuple arguments, bint has_target):
+    cdef Kernel kernel = robot._library.kernel(name)
+    if len(arguments) != kernel.argument_count or has_target != (kernel.offset_name is not None):
+        raise TypeError(f"the kernel {name} takes other arguments than these")
+    return kernel
+
+
+cdef inline object run_with(
+    Core robot, Kernel kernel, first, second, third, const Place *place, loads, aux, out
+):
+    cdef PyObject *given[3]
+    given[0], given[1], given[2] = <PyObject *>first, <PyObject *>second, <PyObject *>third
+    return run(robot, kernel, given, place, loads, aux, out)
+
+
+cdef inline object run(
+    Core robot, Kernel kernel, PyObject **given, const Place *place, loads, aux, out
+):
+    cdef void *arrays[c.KINEGEN_MOST_ARRAYS]
+    cdef LoadBuffer buffer = None
+    cdef Slot *slot
+    cdef double *vector
+    cdef double squares = 0
+    cdef int i
+
+    settings = robot.shared_settings
+    if aux is not None:
+        changed = robot.settings.replaced("aux", aux)
+        settings = None if changed.by_row else changed.values
+    if loads is not None:
+        loads = buffer = packed(loads, robot._library.targets)
+    for i in range(kernel.argument_count):
+        slot = kernel.arguments + i
+        arrays[slot.array] = vector = plain_vector(<object>given[i], slot.size)
+        if vector == NULL:
+            return convert_and_run(robot, kernel, given, place, loads, aux, out)
+        squares += c.sum_of_squares(vector, slot.size)
+        if slot.is_position and c.kinegen_has_bad_quaternion(&kernel.core, vector, 1):
+            squares = INFINITY
+    cdef bint is_by_row = settings is None or buffer is not None and buffer.by_row is not None
+    if is_by_row or kernel.may_be_slow or not squares < c.KINEGEN_ORDINARY_SQUARES:
+        return as_batch(robot, kernel, converted(kernel, given), place, loads, aux, out)
+
+    if out is None and kernel.output_count == 1:
+        result = new_array(kernel.outputs[0].ndim, kernel.outputs[0].shape)
+        arrays[kernel.core.first_output] = data(result)
+    else:
+        result = results(kernel, out, arrays)
+        if result is None:
+            return as_batch(robot, kernel, converted(kernel, given), place, loads, aux, out)
+
+    # From here no Python code runs, so no other thread does.
+    cdef c.kinegen_call call
+    arrays[0] = data(settings)
+    call.arrays, call.work, call.load_count = arrays, robot._library.work, 0
+    if out is not None:
+        copy_arguments(kernel, arrays, robot._library.input_copies)
+    if place != NULL:
+        call.body, arrays[kernel.offset_array] = place.body, <void *>place.offset
+    if buffer is not None:
+        call.loads, call.load_count = buffer.raw, buffer.count
+    cdef int status = kernel.core.single(&call)
+    if status == c.KINEGEN_OK and (call.load_count or kernel.core.needs_result_check):
+        status = c.kinegen_check_results(&kernel.core, arrays, 1)
+    if status != c.KINEGEN_OK:
+        raise kernel.error(status)
+    return result
+
+
+cdef object results(Kernel kernel, object out, void **arrays):
+    """The array, or the tuple of them, for the kernel to write. None if `out` is not contiguous."""
+    cdef list made = []
+    cdef Slot *slot
+    cdef int i
+    given = None if out is None else out_tuple(out, kernel.output_count)
+    for i in range(kernel.output_count):
+        slot = kernel.outputs + i
+        if out is None:
+            array = new_array(slot.ndim, slot.shape)
+        else:
+            array = checked_out(given[i], slot.ndim, slot.shape)
+            if not cnp.PyArray_ISCARRAY(<cnp.ndarray>array):
+                return None
+        arrays[slot.array] = data(array)
+        if kernel.output_count == 1:
+            return array
+        made.append(array)
+    if out is not None:
+        refuse_shared(made)
+    return tuple(made)
+
+
+cdef void copy_arguments(Kernel kernel, void **arrays, double *room) noexcept:
+    """`out` may be one of them."""
+    cdef Slot *slot
+    cdef int i
+    for i in range(kernel.argument_count):
+        slot = kernel.arguments + i
+        arrays[slot.array] = memcpy(room, arrays[slot.array], slot.size * sizeof(double))
+        room += slot.size
+
+
+cdef list converted(Kernel kernel, PyObject **given):
+    cdef int i
+    return [
+        as_rows(<object>given[i], kernel.argument_names[i], kernel.arguments[i].size)
+        for i in range(kernel.argument_count)
+    ]
+
+
+cdef object convert_and_run(
+    Core robot, Kernel kernel, PyObject **given, const Place *place, loads, aux, out
+):
+    cdef list arguments = converted(kernel, given)
+    cdef int i
+    for i in range(kernel.argument_count):
+        if (<cnp.ndarray>arguments[i]).ndim > 1:
+            return as_batch(robot, kernel, arguments, place, loads, aux, out)
+        arguments[i] = cnp.PyArray_GETCONTIGUOUS(arguments[i])
+    return run(robot, kernel, PySequence_Fast_ITEMS(arguments), place, loads, aux, out)
+
+
+cdef object as_batch(
+    Core robot, Kernel kernel, list arguments, const Place *place, loads, aux, out
+):
+    settings = robot.settings if aux is None else robot.settings.replaced("aux", aux)
+    return run_batch(robot._library, kernel, settings, arguments, place, loads, out)

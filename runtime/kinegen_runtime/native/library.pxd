@@ -1,0 +1,52 @@
+cimport cython
+cimport numpy as cnp
+
+from kinegen_runtime.native.c_core cimport KINEGEN_MOST_ARRAYS, kinegen_kernel
+from kinegen_runtime.native.targets cimport Targets
+
+cdef enum:
+    # Of one row of an output.
+    MOST_OWN_DIMENSIONS = 4
+
+
+cdef struct Slot:
+    # One of a kernel's arrays, and its number among them.
+    int array
+    bint is_position
+    Py_ssize_t size
+    int ndim
+    cnp.npy_intp shape[MOST_OWN_DIMENSIONS]
+
+
+@cython.final
+cdef class Kernel:
+    cdef readonly object description
+    cdef readonly str name
+    cdef object coordinates, quaternion_starts
+    cdef kinegen_kernel core
+    cdef Slot arguments[KINEGEN_MOST_ARRAYS]
+    cdef Slot outputs[KINEGEN_MOST_ARRAYS]
+    cdef int argument_count, output_count
+    cdef tuple argument_names
+    # The name and the array's number of a target's offset, if it takes one.
+    cdef str offset_name
+    cdef int offset_array
+    # By name, each input and each part of the settings: its array, start and whether it is q.
+    cdef dict destinations
+    # Whether one call could take so long that Ctrl-C would have to wait.
+    cdef bint may_be_slow
+
+    cpdef object error(self, int status, str subject=*, str where=*)
+
+
+@cython.final
+cdef class Library:
+    cdef readonly object package, manifest, coordinates
+    cdef readonly Targets targets
+    cdef dict kernels
+    cdef object memory
+    # For single calls, which hold the GIL from the first write here to the last read.
+    cdef double *work
+    cdef double *input_copies
+
+    cpdef Kernel kernel(self, str name)

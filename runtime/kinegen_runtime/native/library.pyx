@@ -1,0 +1,115 @@
+"""A package's kernels: its table of functions, joined to what its manifest says of them."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.pycapsule cimport PyCapsule_GetPointer
+
+from kinegen_runtime.native.arrays cimport data
+from kinegen_runtime.native.c_core cimport KINEGEN_MOST_LANES, KINEGEN_TABLE_VERSION, kinegen_table
+
+import numpy as np
+
+from kinegen_runtime.errors import BuildError
+from kinegen_runtime.package.absent import absent_kernel
+from kinegen_runtime.package.abi import Status
+from kinegen_runtime.package.coordinates import Coordinates
+from kinegen_runtime.package.signature import Role
+
+cnp.import_array()
+
+# A kernel with less memory than this, in numbers, and fewer operations, takes well under a second.
+# Neither counts alone: a loop of varying length is counted as one pass.
+cdef Py_ssize_t SMALL_WORK = 10_000, FEW_OPERATIONS = 1_000_000
+
+
+@cython.final
+cdef class Kernel:
+    def __cinit__(self, description, manifest, coordinates):
+        cdef int i
+        self.description, self.name, self.coordinates = description, description.name, coordinates
+        arrays = [p for p in description.parameters if p.role not in (Role.BODY, Role.LOADS)]
+        dimensions = max([len(parameter.shape) for parameter in arrays])
+        if len(arrays) > KINEGEN_MOST_ARRAYS or dimensions > MOST_OWN_DIMENSIONS:
+            raise BuildError(
+                f"the kernel {self.name} needs a newer kinegen: this one takes "
+                f"{KINEGEN_MOST_ARRAYS} arrays of up to {MOST_OWN_DIMENSIONS} dimensions"
+            )
+        self.destinations = {part.name: (0, part.start, False) for part in manifest.settings}
+        for i, parameter in enumerate(arrays):
+            self.core.sizes[i] = parameter.size
+            if parameter.is_output:
+                describe(self.outputs + self.output_count, i, parameter)
+                self.output_count += 1
+                continue
+            self.destinations[parameter.name] = i, 0, parameter.role == Role.POSITION
+            if parameter.is_argument:
+                describe(self.arguments + self.argument_count, i, parameter)
+                self.argument_count += 1
+            elif parameter.role == Role.OFFSET:
+                self.offset_name, self.offset_array = parameter.name, i
+        self.argument_names = tuple([parameter.name for parameter in description.arguments])
+        self.core.array_count, self.core.first_output = len(arrays), len(arrays) - self.output_count
+        self.core.work, self.core.operations = description.work, description.operations
+        # A step feeds its results back into itself, so they can outgrow any ordinary input.
+        is_step = description.takes(Role.DURATION)
+        self.core.needs_result_check = description.needs_result_check or is_step
+        self.quaternion_starts = np.array(coordinates.quaternion_starts, dtype=np.intc)
+        self.core.quaternion_starts = <int *>data(self.quaternion_starts)
+        self.core.quaternion_count = len(self.quaternion_starts)
+        self.may_be_slow = self.core.work > SMALL_WORK or self.core.operations > FEW_OPERATIONS
+
+    cpdef object error(self, int status, str subject=None, str where=""):
+        """The exception for a status. `subject` is the input at fault, if there is one."""
+        if status < Status.SINGULAR:
+            return Status(status).error(subject or self.name, where)
+        joint = self.coordinates.owners[status - Status.SINGULAR]
+        error = Status.SINGULAR.error(f'joint "{joint}"' if joint else "the floating base", where)
+        error.status = status
+        return error
+
+
+cdef int describe(Slot *slot, int array, object parameter) except -1:
+    slot.array, slot.size, slot.ndim = array, parameter.size, len(parameter.shape)
+    slot.is_position = parameter.role == Role.POSITION
+    for i, length in enumerate(parameter.shape):
+        slot.shape[i] = length
+    return 0
+
+
+@cython.final
+cdef class Library:
+    """What a robot shares with its forks."""
+
+    def __cinit__(self, package):
+        cdef const kinegen_table *table = <const kinegen_table *>PyCapsule_GetPointer(
+            package.module.table, "kinegen.table"
+        )
+        cdef Kernel kernel
+        cdef Py_ssize_t work = 0, inputs = 0
+        cdef int i
+        manifest = package.manifest
+        if table.version > KINEGEN_TABLE_VERSION or table.lane_count > KINEGEN_MOST_LANES:
+            raise BuildError(f"the package at {package.location} needs a newer kinegen")
+        if table.content.decode() != manifest.content or table.count != len(manifest.kernels):
+            raise BuildError(f"the manifest at {package.location} is not that of its kernels")
+        self.package, self.manifest, self.targets = package, manifest, Targets(manifest)
+        self.coordinates, self.kernels = Coordinates(manifest.joints), {}
+        for i, description in enumerate(manifest.kernels):
+            kernel = Kernel(description, manifest, self.coordinates)
+            self.kernels[kernel.name] = kernel
+            kernel.core.single, kernel.core.lanes = table.functions[i], table.lane_functions[i]
+            kernel.core.lane_count = table.lane_count
+            work = max(work, kernel.core.work)
+            inputs = max(inputs, sum([parameter.size for parameter in description.arguments]))
+        self.memory = np.empty(work + inputs + 8)
+        self.work = <double *>((<size_t>data(self.memory) + 63) & ~<size_t>63)  # On a cache line.
+        self.input_copies = self.work + work
+
+    def __contains__(self, name):
+        return name in self.kernels
+
+    cpdef Kernel kernel(self, str name):
+        kernel = self.kernels.get(name)
+        if kernel is None:
+            raise absent_kernel(self.manifest, name)
+        return <Kernel>kernel

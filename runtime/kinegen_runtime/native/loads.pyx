@@ -1,0 +1,226 @@
+"""The loads that a call can take. They are immutable, and each is checked when it is made."""
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport INFINITY
+from libc.string cimport memcpy, memset
+
+from kinegen_runtime.native.arrays cimport as_floats, data, finite_copy
+from kinegen_runtime.native.c_core cimport (
+    KINEGEN_LOAD_BODY_FIXED,
+    KINEGEN_LOAD_COORDINATE,
+    KINEGEN_LOAD_MASS,
+    KINEGEN_LOAD_RESISTING,
+    KINEGEN_LOAD_WORLD,
+    all_finite,
+)
+from kinegen_runtime.native.targets cimport check_target
+
+import numpy as np
+
+from kinegen_runtime.package.abi import Quantity
+
+cnp.import_array()
+
+cdef int POSITION = Quantity.POSITION, ORIENTATION = Quantity.ORIENTATION
+cdef int MASS = Quantity.MASS, COORDINATE = Quantity.COORDINATE
+cdef tuple NO_VECTOR = (0.0, 0.0, 0.0)
+
+
+cdef class AnyLoad:
+    cdef int start(self, object target, int kind, int needs) except -1:
+        if self.key is not None:
+            raise TypeError("a load cannot be changed; make another")
+        check_target(target)
+        self.key, self.raw.kind, self.needs = target, kind, needs
+        return 0
+
+    cdef bint is_batched(self) noexcept:
+        return self.torque_rows is not None or self.force_rows is not None
+
+    cdef int write(self, Targets targets, kinegen_host_load *raw) except -1:
+        raw[0] = self.raw
+        raw.link_id = targets.providing(self.key, self.needs, self)
+        return 0
+
+    cdef object torque_value(self):
+        return frozen(self.raw.torque, self.torque_rows)
+
+    cdef object force_value(self):
+        return frozen(self.raw.force, self.force_rows)
+
+    def _record(self):
+        """For a model to keep: the target, what it must provide, the kind and the three vectors."""
+        if self.is_batched() or not isinstance(self.key, str):
+            raise ValueError("a load in a model has single vectors, and a target that is a name")
+        needs = tuple([quantity.word for quantity in Quantity(self.needs)])
+        vectors = tuple(self.raw.torque), tuple(self.raw.force), tuple(self.raw.point)
+        return self.key, needs, self.raw.kind, *vectors
+
+    def __repr__(self):
+        arguments = self.__reduce__()[1]
+        shown = [tuple(x.tolist()) if np.ndim(x) == 1 else x for x in arguments]
+        return f"{type(self).__name__}({', '.join(map(repr, shown))})"
+
+
+cdef object read_vector(object value, str name, double *vector):
+    """Write one vector, or return a batch of them."""
+    cdef int i
+    if type(value) is tuple and len(<tuple>value) == 3:
+        for i in range(3):
+            entry = (<tuple>value)[i]
+            vector[i] = entry if type(entry) is float or type(entry) is int else INFINITY
+        if all_finite(vector, 3):
+            return None
+    cdef cnp.ndarray array = finite_copy(value, name, 3)
+    if array.ndim == 1:
+        memcpy(vector, data(array), 3 * sizeof(double))
+        return None
+    memset(vector, 0, 3 * sizeof(double))
+    return array
+
+
+cdef object frozen(const double *vector, object rows):
+    array = np.array([vector[0], vector[1], vector[2]]) if rows is None else rows.view()
+    array.flags.writeable = False
+    return array
+
+
+@cython.final
+cdef class Load(AnyLoad):
+    """Load(link_id, torque=(0, 0, 0), force=(0, 0, 0))
+--
+
+A resisting wrench, in the link's axes and at its origin.
+
+    It adds to the effort of `gravity` and `inverse_dynamics`, and is subtracted from the effort in
+    `forward_dynamics`: the opposite of a force applied to the robot.
+    """
+
+    def __init__(self, link_id, torque=NO_VECTOR, force=NO_VECTOR):
+        self.start(link_id, KINEGEN_LOAD_RESISTING, POSITION | ORIENTATION)
+        self.torque_rows = read_vector(torque, "torque", self.raw.torque)
+        self.force_rows = read_vector(force, "force", self.raw.force)
+
+    @property
+    def link_id(self):
+        return self.key
+
+    @property
+    def torque(self):
+        return self.torque_value()
+
+    @property
+    def force(self):
+        return self.force_value()
+
+    def __reduce__(self):
+        return Load, (self.key, self.torque, self.force)
+
+
+cdef class AppliedLoad(AnyLoad):
+    @property
+    def target(self):
+        return self.key
+
+
+@cython.final
+cdef class Force(AppliedLoad):
+    """Force(target, vector, body_fixed=False, point=(0, 0, 0))
+--
+
+A force applied to the robot, in world axes or, with `body_fixed`, the target's own.
+
+    It acts at the target's origin, or at `point` in the target's frame.
+    """
+
+    cdef readonly bint body_fixed
+
+    def __init__(self, target, vector, bint body_fixed=False, point=NO_VECTOR):
+        if body_fixed:
+            self.start(target, KINEGEN_LOAD_BODY_FIXED, POSITION | ORIENTATION)
+        else:
+            self.start(target, KINEGEN_LOAD_WORLD, POSITION)
+        self.body_fixed = body_fixed
+        self.force_rows = read_vector(vector, "vector", self.raw.force)
+        if read_vector(point, "point", self.raw.point) is not None:
+            raise ValueError("point must be one vector, not a batch")
+
+    @property
+    def vector(self):
+        return self.force_value()
+
+    @property
+    def point(self):
+        return frozen(self.raw.point, None)
+
+    def __reduce__(self):
+        return Force, (self.key, self.vector, self.body_fixed, self.point)
+
+
+@cython.final
+cdef class Torque(AppliedLoad):
+    """Torque(target, vector, body_fixed=False)
+--
+
+A torque applied to the robot, in world axes or, with `body_fixed`, the target's own."""
+
+    cdef readonly bint body_fixed
+
+    def __init__(self, target, vector, bint body_fixed=False):
+        self.start(
+            target, KINEGEN_LOAD_BODY_FIXED if body_fixed else KINEGEN_LOAD_WORLD, ORIENTATION
+        )
+        self.body_fixed = body_fixed
+        self.torque_rows = read_vector(vector, "vector", self.raw.torque)
+
+    @property
+    def vector(self):
+        return self.torque_value()
+
+    def __reduce__(self):
+        return Torque, (self.key, self.vector, self.body_fixed)
+
+
+@cython.final
+cdef class MassLoad(AppliedLoad):
+    """MassLoad(target, acceleration)
+--
+
+The link's own mass times a world acceleration, applied at its centre of mass.
+
+    Links that are fixed to it do not count.
+    """
+
+    def __init__(self, target, acceleration):
+        self.start(target, KINEGEN_LOAD_MASS, MASS)
+        self.force_rows = read_vector(acceleration, "acceleration", self.raw.force)
+
+    @property
+    def acceleration(self):
+        return self.force_value()
+
+    def __reduce__(self):
+        return MassLoad, (self.key, self.acceleration)
+
+
+@cython.final
+cdef class CoordinateForce(AppliedLoad):
+    """CoordinateForce(target, value)
+--
+
+A force applied along a coordinate marker. On a first-order state, it adds to the rate."""
+
+    def __init__(self, target, value):
+        self.start(target, KINEGEN_LOAD_COORDINATE, COORDINATE)
+        values = as_floats(value, "value")
+        vector = np.zeros((*np.shape(values), 3))
+        vector[..., 0] = values
+        self.force_rows = read_vector(vector, "value", self.raw.force)
+
+    @property
+    def value(self):
+        return self.raw.force[0] if self.force_rows is None else self.force_value()[..., 0]
+
+    def __reduce__(self):
+        return CoordinateForce, (self.key, self.value)

@@ -1,0 +1,14 @@
+cimport cython
+cimport numpy as cnp
+
+
+@cython.final
+cdef class Pose:
+    cdef readonly object matrix
+
+
+cpdef Pose pose_of(object matrix)
+cpdef object matrix_of(object out)
+cdef void quaternion_of(const double *R, int stride, double *q) noexcept nogil
+cpdef cnp.ndarray rigid_matrices(object value, str name)
+cpdef cnp.ndarray one_pose(object value, str name)

@@ -1,0 +1,25 @@
+cimport cython
+
+
+cdef struct Place:
+    # Where a target is: its body, and its rotation by rows and then its position in that.
+    int body
+    int provides
+    double offset[12]
+
+
+@cython.final
+cdef class Targets:
+    cdef readonly tuple names, ids
+    cdef object manifest
+    cdef dict by_name
+    cdef Place *places
+    cdef int count
+
+    cpdef int index(self, object target) except -1
+    cdef int slow_index(self, object target) except -1
+    cdef int providing(self, object target, int needs, object user) except -1
+    cdef const Place *place(self, object target, object tool, Place *room) except NULL
+
+
+cdef int check_target(object target) except -1

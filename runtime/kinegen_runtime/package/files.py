@@ -1,0 +1,78 @@
+"""Opens a generated package, after checking that it is whole and fits this machine."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib.machinery
+import importlib.util
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+
+from kinegen_runtime.errors import BuildError, listing
+from kinegen_runtime.package.documents import from_document
+from kinegen_runtime.package.machine import missing_cpu_features
+from kinegen_runtime.package.manifest import FORMAT, BuildRecord, Manifest
+from kinegen_runtime.package.migrations import migrated
+
+MANIFEST = "manifest.json"
+BUILD_RECORD = "build.json"
+MODULE = "kinegen_kernels"
+
+
+@dataclass(frozen=True)
+class Package:
+    location: Path
+    manifest: Manifest
+    module: ModuleType
+
+
+def checksum(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def open_package(location: Path) -> Package:
+    location = location.absolute()
+    try:
+        return _open(location)
+    except FileNotFoundError as error:
+        problem = (
+            f"{Path(error.filename).name} is missing" if location.exists() else "it is missing"
+        )
+        for inner in sorted(location.glob(f"*/{MANIFEST}"))[:1]:
+            raise BuildError(f"{location} is not a package. Did you mean {inner.parent}?") from None
+    except (OSError, ImportError, ValueError, KeyError, TypeError, AttributeError) as error:
+        problem = f"it is damaged ({error})"
+    raise BuildError(
+        f"the package at {location} cannot be loaded: {problem}. "
+        "Make it again with kinegen.build or kinegen generate"
+    )
+
+
+def _open(location: Path) -> Package:
+    manifest = json.loads((location / MANIFEST).read_bytes())
+    if manifest["format"] > FORMAT:
+        raise BuildError(
+            f"the package at {location} has format {manifest['format']}, and this kinegen reads up "
+            f"to {FORMAT}. Upgrade kinegen"
+        )
+    record = from_document(BuildRecord, json.loads((location / BUILD_RECORD).read_bytes()))
+    if missing := missing_cpu_features(record.cpu_features):
+        raise BuildError(
+            f"the package at {location} was built for a CPU with {listing(missing)}, which this "
+            "one lacks. Generate it here, or without --native"
+        )
+    extension = location / record.extension
+    if extension.name.partition(".")[2] != importlib.machinery.EXTENSION_SUFFIXES[0][1:]:
+        raise BuildError(
+            f"{extension} was built for another Python or platform. Generate the package here"
+        )
+    for name, expected in record.checksums.items():  # A library that is cut short can crash.
+        if checksum(location / name) != expected:
+            raise ValueError(f"{name} has changed since it was built")
+    loader = importlib.machinery.ExtensionFileLoader(MODULE, str(extension))
+    spec = importlib.machinery.ModuleSpec(MODULE, loader, origin=str(extension))
+    module = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return Package(location, from_document(Manifest, migrated(manifest)), module)

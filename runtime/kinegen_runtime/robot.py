@@ -1,0 +1,304 @@
+"""`Robot`: the one class that stands for every model. Here are its methods that run solvers."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable, Iterable
+from typing import Any, final
+
+from numpy.typing import ArrayLike
+
+from kinegen_runtime.drawing import figures
+from kinegen_runtime.drawing.canvas import File
+from kinegen_runtime.identification.regression import BaseParameters, Fit, Regression
+from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism.mechanics import Mechanics
+from kinegen_runtime.native.arguments import Given, Loads, Out, Outs, Target, Tool
+from kinegen_runtime.native.arrays import as_floats, delivered
+from kinegen_runtime.native.poses import Pose
+from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.integrators import EXPLICIT
+from kinegen_runtime.simulation import first_order, steps
+from kinegen_runtime.simulation.run import Run
+from kinegen_runtime.simulation.sensors import SensorMarker
+from kinegen_runtime.simulation.simulate import Plan, simulate
+from kinegen_runtime.simulation.stepper import Controller
+from kinegen_runtime.solvers import closed_chains
+from kinegen_runtime.solvers.inverse_kinematics import DEFAULT_OPTIONS, inverse_kinematics
+from kinegen_runtime.solvers.options import IkOptions
+
+
+@final
+class Robot(Mechanics):
+    """A compiled model, with its own gravity and base frame. `kinegen.build` makes one.
+
+    `q` has `position_count` entries; `qd`, `qdd` and efforts have `generalized_count` (G). A
+    floating base comes first, as [x y z qx qy qz qw] and [angular velocity, velocity of the root's
+    origin] in world axes. Six-vectors are angular first. A `target` is the name or id of a link or
+    marker, and `tool` is a Pose in the target's frame to use instead of the target itself.
+
+    Leading dimensions on states or load vectors make a batch, with NumPy's broadcasting. Results
+    are new arrays unless `out` gives one, which may be an input. Threads may share a robot.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError("a Robot comes from kinegen.build, or from a generated package's load()")
+
+    def __repr__(self) -> str:
+        return f"<Robot {self.name!r}: {self.generalized_count} degrees of freedom>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        restore = pkgutil.resolve_name("kinegen_runtime.loader:restore")  # Part of the format.
+        package, settings = self._library.package, self._settings.values.tolist()
+        arguments = str(package.location), package.manifest.fingerprint, settings
+        return restore, arguments, self.parameters if self._parameters_by_row else None
+
+    # Inverse kinematics and closed chains
+
+    def inverse_kinematics(
+        self,
+        q0: ArrayLike,
+        target: Target,
+        desired: Pose | ArrayLike,
+        options: IkOptions | None = None,
+        *,
+        tool: Tool = None,
+        out: Out = None,
+    ) -> Array:
+        """A q within the limits that puts the target at `desired`, searched from q0.
+
+        `desired` is a Pose or 4x4 matrix in the world, or a position alone. `options` is an
+        `IkOptions`. Raises `SolverError`, with the residual, if none is found.
+        """
+        options = DEFAULT_OPTIONS if options is None else options
+        return delivered((inverse_kinematics(self, q0, target, tool, desired, options),), out)[0]
+
+    def assemble(
+        self, q: ArrayLike, qd: Given = None, *, hold: Iterable[str] = (), out: Outs = None
+    ) -> tuple[Array, Array]:
+        """A nearby (q, qd) that satisfies the constraints, without moving the joints in `hold`.
+
+        Raises `SolverError`, with the residual, if there is none.
+        """
+        calls.require_one_model(self, "assemble")
+        q, qd = delivered(closed_chains.assemble(self, q, calls.or_zeros(self, qd), hold), out)
+        return q, qd
+
+    def actuator_efforts(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        qdd: ArrayLike,
+        actuated: Iterable[str],
+        loads: Loads = None,
+        *,
+        aux: Given = None,
+        out: Out = None,
+    ) -> Array:
+        """Inverse dynamics of a closed chain: the least efforts, zero but at the joints named in
+        `actuated`, with which `forward_dynamics` gives qdd. (G,)
+        """
+        calls.require_one_model(self, "actuator_efforts")
+        needed = self.inverse_dynamics(q, qd, qdd, loads, aux=aux)
+        efforts = closed_chains.actuator_efforts(self, needed, q, qd, qdd, actuated)
+        return delivered((efforts,), out)[0]
+
+    # Equilibrium and vibration, which import SciPy
+
+    def static_equilibrium(
+        self,
+        q0: ArrayLike,
+        loads: Loads = None,
+        *,
+        forces: Given = None,
+        load_steps: int = 1,
+        aux: Given = None,
+        out: Out = None,
+    ) -> Array:
+        """A q at which the robot stays at rest under gravity, the loads and the efforts `forces`.
+
+        Newton's method goes there from q0 in at least `load_steps` steps, within the constraints.
+        Raises `SolverError`, with the residual, if it finds none.
+        """
+        from kinegen_runtime.solvers import statics
+
+        robot = calls.with_setting(self, "aux", aux)
+        q = statics.static_equilibrium(robot, q0, loads, calls.or_zeros(self, forces), load_steps)
+        return delivered((q,), out)[0]
+
+    def eigenfrequencies(
+        self,
+        q: ArrayLike,
+        loads: Loads = None,
+        *,
+        count: int | None = None,
+        aux: Given = None,
+        out: Out = None,
+    ) -> Array:
+        """Those of small undamped vibrations about q, in hertz and ascending.
+
+        All of them, or the lowest `count`. Gravity, the loads and the constraints' reactions add
+        to the stiffness. A negative one stands for a mode that is unstable.
+        """
+        from kinegen_runtime.solvers import vibration
+
+        hertz, _ = vibration.modes(calls.with_setting(self, "aux", aux), q, loads, count)
+        return delivered((hertz,), out)[0]
+
+    def mode_shapes(
+        self,
+        q: ArrayLike,
+        loads: Loads = None,
+        *,
+        count: int | None = None,
+        aux: Given = None,
+        out: Out = None,
+    ) -> Array:
+        """A row x for each of `eigenfrequencies`: a tangent vector, scaled so that x·M·x = 1."""
+        from kinegen_runtime.solvers import vibration
+
+        _, shapes = vibration.modes(calls.with_setting(self, "aux", aux), q, loads, count)
+        return delivered((shapes,), out)[0]
+
+    # Motion over time
+
+    def step(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        forces: ArrayLike,
+        dt: ArrayLike,
+        loads: Loads = None,
+        *,
+        method: str = "auto",
+        aux: Given = None,
+        out: Outs = None,
+    ) -> tuple[Array, ...]:
+        """The state (q, qd) after one step of `simulate`, with aux as a third if there is any."""
+        robot, dt = calls.with_setting(self, "aux", aux), as_floats(dt, "dt")[..., None]
+        state = steps.step(robot, q, qd, forces, dt, loads, steps.method_name(self, method))
+        return delivered(state if self.aux_count else state[:2], out)
+
+    def step_derivatives(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        forces: ArrayLike,
+        dt: ArrayLike,
+        loads: Loads = None,
+        *,
+        method: str = "auto",
+        aux: Given = None,
+        out: Outs = None,
+    ) -> tuple[Array, Array]:
+        """A and B, the derivatives of `step` by the state (q, qd, aux) and by forces."""
+        if (method := steps.method_name(self, method)) not in EXPLICIT:
+            raise ValueError('only explicit steps have derivatives: pass method="rk4"')
+        arguments = q, qd, forces, as_floats(dt, "dt")[..., None]
+        return self._call(f"step_derivatives_{method}", arguments, loads, aux, out)
+
+    def simulate(
+        self,
+        q0: ArrayLike,
+        qd0: Given,
+        duration: float,
+        dt: float = 1e-3,
+        loads: Loads = None,
+        *,
+        forces: Controller | Given = None,
+        sensors: Iterable[SensorMarker] = (),
+        method: str = "auto",
+        aux: Given = None,
+        progress: bool | None = None,
+    ) -> Run:
+        """Integrate the motion in steps of dt, and return the `Run`. A batch gives rollouts.
+
+        `forces` are efforts: constant (G,), a table (steps, G) held over each step, or a function
+        of (t, q, qd) that is asked at every stage. `method` is "rk4", "semi_implicit_euler" or,
+        for stiff models, "implicit"; "auto" is the last with flexible bodies and else the first.
+        Constraints are restored after each step, and must hold at the start: see `assemble`.
+        Progress shows on a terminal unless `progress` says otherwise. A run that diverges raises
+        `SolverError`, with the `time` it reached.
+        """
+        robot = calls.with_setting(self.fork(), "aux", aux)  # It keeps the settings of its start.
+        plan = Plan(duration, dt, forces, method, sensors, progress)
+        with calls.holding(self, loads) as held:
+            return simulate(robot, q0, calls.or_zeros(self, qd0), held, plan)
+
+    def right_hand_side(
+        self, forces: Controller | Given = None, loads: Loads = None
+    ) -> Callable[[float, ArrayLike], Array]:
+        """f(t, y) for `scipy.integrate.solve_ivp`, where y joins q, qd and aux.
+
+        `forces` is constant or a function of (t, q, qd). Nothing corrects a drift from constraints.
+        """
+        return first_order.right_hand_side(self, forces, loads)
+
+    # Pictures, which need matplotlib
+
+    def draw(
+        self, q: Given = None, path: File | None = None, *, ax: Any = None, **settings: Any
+    ) -> Any:
+        """Draw links, connectors, constraints and markers at q, and return matplotlib's figure.
+
+        It is saved if there is a `path`, and `ax` gives 3-D axes to draw in. The settings are
+        show_links, show_connectors, show_constraints, show_markers, marker_size, marker_color,
+        simplified (a cross, not a cube), show_basis, basis_size, show_numbers, show_names and view.
+        """
+        return figures.draw(self, self.neutral() if q is None else q, path, ax, settings)
+
+    def animate(
+        self, run: Run, path: File, *, fps: float = 25, speed: float = 1.0, **settings: Any
+    ) -> None:
+        """Save a run as a GIF that plays `speed` times as fast. The settings are as in `draw`."""
+        figures.animate(self, run.t, run.q, path, fps, speed, settings)
+
+    # The feature "identification"
+
+    def regressor(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        qdd: ArrayLike,
+        *,
+        friction: bool = False,
+        armature: bool = False,
+        out: Out = None,
+    ) -> Array:
+        """The (G, P) matrix that takes `inertial_parameters` to rigid-body inverse dynamics.
+
+        `friction` appends a column for each one-axis joint's damping, then for its Coulomb
+        friction, and `armature` one for its rotor inertia.
+        """
+        if not (friction or armature):
+            return self._call("regressor", (q, qd, qdd), None, None, out)
+        return delivered((Regression(self, friction, armature).matrix(q, qd, qdd),), out)[0]
+
+    def base_parameters(
+        self, *, friction: bool = False, armature: bool = False, links: Iterable[str] | None = None
+    ) -> BaseParameters:
+        """The fewest combinations of the regressor's parameters that decide the efforts.
+
+        `links` keeps to those links' parameters. The result depends on gravity's direction.
+        """
+        return Regression(self, friction, armature).base(links)[0]
+
+    def identify(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        qdd: ArrayLike,
+        forces: ArrayLike,
+        loads: Loads = None,
+        *,
+        friction: bool = False,
+        armature: bool = False,
+        links: Iterable[str] | None = None,
+    ) -> Fit:
+        """Fit `base_parameters` to logged rows of motion and efforts, by weighted least squares.
+
+        The `Fit` has the residuals, the uncertainty, and what the motion did not excite.
+        """
+        return Regression(self, friction, armature).fit((q, qd, qdd), forces, loads, links)

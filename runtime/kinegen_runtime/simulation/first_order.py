@@ -1,0 +1,49 @@
+"""The equations of motion in first-order form, for the integrators of other libraries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kinegen_runtime.errors import SolverError
+from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism.mechanics import Mechanics
+from kinegen_runtime.native.arguments import Given, Loads
+from kinegen_runtime.native.arrays import as_floats
+from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.simulation.stepper import Controller, checked_efforts, refuse_diverged, stopped
+
+
+def right_hand_side(
+    robot: Mechanics, forces: Controller | Given, loads: Loads
+) -> Callable[[float, ArrayLike], Array]:
+    Q, G, aux_count = robot.position_count, robot.generalized_count, robot.aux_count
+    if isinstance(loads, Iterator):
+        loads = list(loads)
+    if callable(forces):
+        controller = forces
+    else:
+        constant = calls.tangents(robot, "forces", calls.or_zeros(robot, forces))
+
+        def controller(t: float, q: Array, qd: Array, /) -> ArrayLike:
+            return constant
+
+    def slope(t: float, y: ArrayLike) -> Array:
+        y = as_floats(y, "y").T
+        if y.shape[-1:] != (Q + G + aux_count,):
+            raise ValueError(f"y must be q, qd and aux joined: {Q} + {G} + {aux_count} entries")
+        refuse_diverged(t, {"y": y})
+        q, qd, aux = y[..., :Q], y[..., Q : Q + G], y[..., Q + G :]
+        given = controller(t, robot.integrate(q, np.zeros_like(qd)), qd.copy())
+        efforts = checked_efforts(t, given, qd.shape)
+        try:
+            qdd = robot.forward_dynamics(q, qd, efforts, loads, aux=aux if aux_count else None)
+            aux_rates = robot.aux_rates(q, qd, loads, aux=aux) if aux_count else aux
+        except SolverError as error:
+            raise stopped(t, error) from None
+        q_rates = calls.call(robot, "position_rates", q, qd)
+        return np.concatenate([q_rates, qdd, aux_rates], axis=-1).T
+
+    return slope

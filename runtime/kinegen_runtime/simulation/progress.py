@@ -1,0 +1,41 @@
+"""Cuts a long run into segments, between which it shows its progress."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+import time
+from collections.abc import Iterator
+
+_SEGMENT_SECONDS = 0.1
+#: A shorter run shows no progress unless asked to.
+_QUIET_SECONDS = 1.0
+
+
+def _can_show_progress() -> bool:
+    """A generated package must run with NumPy alone."""
+    return bool(sys.stderr and sys.stderr.isatty() and importlib.util.find_spec("tqdm"))
+
+
+def segments(steps: int, progress: bool | None) -> Iterator[tuple[int, int]]:
+    """Ranges of steps, each sized by how long the one before took."""
+    shows = _can_show_progress() if progress is None else progress
+    first, length, began, bar = 0, 64, time.perf_counter(), None
+    try:
+        while first < steps:
+            last, before = min(first + length, steps), time.perf_counter()
+            yield first, last
+            now = time.perf_counter()
+            length = max(
+                1, min(64 * length, int(length * _SEGMENT_SECONDS / (now - before + 1e-9)))
+            )
+            if shows and bar is None and (progress or now - began > _QUIET_SECONDS):
+                from tqdm import tqdm
+
+                bar = tqdm(total=steps, initial=first, desc="simulating", unit="step", leave=False)
+            if bar is not None:
+                bar.update(last - first)
+            first = last
+    finally:
+        if bar is not None:
+            bar.close()

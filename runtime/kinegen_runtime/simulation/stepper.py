@@ -1,0 +1,60 @@
+"""What every way of stepping a simulation has in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kinegen_runtime.errors import SolverError, row_label
+from kinegen_runtime.native.arrays import finite_copy
+from kinegen_runtime.package.abi import Status
+from kinegen_runtime.package.coordinates import Array
+
+#: Gives the efforts from (t, q, qd).
+Controller: TypeAlias = Callable[[float, Array, Array], ArrayLike]
+#: What a step advances, by the names that its kernel's description gives: q, qd and aux.
+State: TypeAlias = Mapping[str, Array]
+#: What else it is given, likewise: forces and dt. Each has time before its last axis.
+Inputs: TypeAlias = Mapping[str, Array]
+
+#: No motion in SI units comes near this, and a state can still be squared many times over.
+DIVERGED = 1e10
+
+
+class Stepper(Protocol):
+    def roll_out(self, start: State, times: Array, inputs: Inputs, ends: State) -> None:
+        """Take a step from each of the times, and fill `ends`, which have time before their last
+        axis. A later call goes on from where this one ended.
+        """
+
+
+def stopped(time: float, cause: SolverError | None = None, where: str = "") -> SolverError:
+    """The error of a simulation that cannot go on. Without a cause, it has diverged."""
+    if cause is None or cause.status == Status.OVERFLOW:
+        problem = f"diverged at t = {time:g} s. Try a smaller dt"
+    else:
+        problem = f"stopped at t = {time:g} s: {cause}. If it diverged, try a smaller dt"
+    residual = cause.residual if cause else None
+    error = SolverError(f"{where}the simulation {problem}", residual, float(time))
+    error.status = cause.status if cause else Status.OVERFLOW.value
+    return error
+
+
+def refuse_diverged(time: float, state: State) -> None:
+    for part in state.values():
+        if len(beyond := np.argwhere(~(np.abs(part) < DIVERGED))):
+            raise stopped(time, None, row_label(beyond[0][:-1]))
+
+
+def checked_efforts(time: float, given: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """What a controller returned, as an array that broadcasts to the shape of qd."""
+    try:
+        efforts = finite_copy(given, "forces", shape[-1])
+        if efforts.shape != shape and np.broadcast_shapes(efforts.shape, shape) != shape:
+            raise ValueError(f"forces have shape {efforts.shape}, but qd has {shape}")
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"at t = {time:g} s, in what the function returned: {error}") from None
+    return efforts
