@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-import runpy
-import sys
-import traceback
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeAlias, Unpack
 
-from kinegen.formats import denavit_hartenberg, urdf
+from kinegen.formats import denavit_hartenberg, python_file, urdf, xml_tree
 from kinegen.model.builder import BaseModel
 from kinegen.model.options import ModelOptions
 from kinegen_runtime import ModelError
+
+Folders: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
 class Model(BaseModel):
@@ -36,15 +35,27 @@ class Model(BaseModel):
         cls,
         source: str | os.PathLike[str],
         *,
+        xacro: bool = False,
         xacro_args: Mapping[str, object] | None = None,
+        package_paths: Folders = (),
         **options: Unpack[ModelOptions],
     ) -> Model:
-        """Read a URDF file, a file named `*.xacro`, or URDF text (a string that holds "<").
+        """Read a URDF file, or URDF text (a string that holds "<").
 
-        Expanding xacro runs the Python expressions in it: load only xacro files that you trust.
+        Xacro is expanded in a file named `*.xacro`, or on request: with `xacro=True` or any
+        `xacro_args`. That runs the Python expressions in it, so expand only what you trust.
+        `package_paths` are more folders in which `$(find package)` looks.
         """
         model = cls(**options)
-        urdf.read(model, source, xacro_args or {})
+        path, data = _content(source)
+        name, warnings = str(path), list[str]()
+        if xacro or xacro_args or path.suffix.lower() == ".xacro":
+            from kinegen.formats import xacro_file  # A cached build of a URDF need not pay for it.
+
+            folders = _folders(package_paths)
+            data, warnings = xacro_file.expand(data, path, xacro_args or {}, folders)
+            name += " (expanded)"
+        model._file_warnings = (*warnings, *urdf.read(model, data, name))
         model._layout()
         return model
 
@@ -71,33 +82,49 @@ Source: TypeAlias = Model | str | os.PathLike[str]
 
 
 def as_model(
-    source: Source, xacro_args: Mapping[str, object] | None = None, **options: Unpack[ModelOptions]
+    source: Source,
+    xacro_args: Mapping[str, object] | None = None,
+    *,
+    xacro: bool = False,
+    package_paths: Folders = (),
+    **options: Unpack[ModelOptions],
 ) -> Model:
     """A checked model. The options apply to a file."""
     if not isinstance(source, Model | str | os.PathLike):
         raise TypeError(f"expected a Model or the path of one, not {type(source).__name__}")
     if isinstance(source, Model):
         model = source
-    elif os.fspath(source).lower().endswith(".py") and not xacro_args:
-        model = _run(Path(source))
+    elif os.fspath(source).lower().endswith(".py"):
+        if xacro or xacro_args or package_paths:
+            raise ModelError(f"{source} is Python, and the options for xacro do not apply to it")
+        model = _defined_in(Path(source))
         model._configure(options)
     else:
-        return Model.from_urdf(source, xacro_args=xacro_args, **options)
+        return Model.from_urdf(
+            source, xacro=xacro, xacro_args=xacro_args, package_paths=package_paths, **options
+        )
     model._layout()
     return model
 
 
-def _run(path: Path) -> Model:
-    folder = str(path.parent.absolute())
-    sys.path.insert(0, folder)  # As when Python runs the file.
-    try:
-        model = runpy.run_path(str(path)).get("model")
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        line = "".join([f":{frame.lineno}" for frame in frames if frame.filename == str(path)][-1:])
-        raise ModelError(f"{path}{line}: {type(error).__name__}: {error}") from error
-    finally:
-        sys.path.remove(folder)
-    if not isinstance(model, Model):
+def _defined_in(path: Path) -> Model:
+    if not isinstance(model := python_file.variables(path).get("model"), Model):
         raise ModelError(f"{path} must set a variable `model` to a kinegen.Model")
     return model
+
+
+def _content(source: str | os.PathLike[str]) -> tuple[Path, bytes | str]:
+    """Text counts as a file in the working folder."""
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"expected a path or URDF text, not {type(source).__name__}")
+    if isinstance(source, str) and "<" in source:
+        return Path("URDF text"), source
+    return Path(source), xml_tree.read_bytes(Path(source))
+
+
+def _folders(given: Folders) -> list[Path]:
+    folders = [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
+    for folder in folders:
+        if not folder.is_dir():
+            raise ModelError(f"package_paths (--package-path) names {folder}, which is no folder")
+    return folders

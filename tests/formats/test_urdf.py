@@ -6,6 +6,7 @@ import warnings
 import pytest
 
 import kinegen as kg
+from kinegen.cli import main
 from support.project import ARM
 
 TEXT = ARM.read_text()
@@ -63,14 +64,16 @@ FAULTS = [
     (FLANGE, '<origin rpy="0 0 1" quat_xyzw="0 0 0 1"/>', 61, ["keep one"]),
     (FLANGE, '<origin quat_xyzw="0 0 0 0"/>', 61, ["quat_xyzw is zero"]),
     (FLANGE, FLANGE + '<origin rpy="0 0 1"/>', 64, ["second <origin>"]),
-    (ELBOW_LIMIT, '<limit lower="1" upper="-1"/>', 54, ['"elbow"', "lower limit"]),
     (ELBOW_LIMIT, '<mimic joint="sholder"/>', 54, ['mean "shoulder"', "mimic=False"]),
     (ELBOW_LIMIT, '<mimic joint="elbow"/>', 54, ["cycle", "mimic=False"]),
     (ELBOW_LIMIT, '<mimic multiplier="2"/>', 59, ['"joint"']),
     # Unexpanded xacro.
     (TOOL_MASS, '<mass value="${payload}"/>', 35, ["xacro"]),
     (FLANGE, '<origin xyz="$(arg reach) 0 0"/>', 64, ["xacro"]),
-    (TOOL_MASS, '<xacro:box mass="1"/>', 35, ["xacro:box", "*.xacro"]),
+    (TOOL_MASS, '<xacro:box mass="1"/>', 35, ["xacro:box", "xacro=True"]),
+    (TOOL_MASS, '<mass value="1"><xacro:attribute/></mass>', 35, ["xacro:attribute"]),
+    ('<link name="tool">', '<link name="tool"><xacro:cube/>', 32, ["xacro:cube"]),
+    (FLANGE, '<xacro:insert_block name="origin"/>', 64, ["xacro:insert_block"]),
     (END, '<xacro:gripper parent="tool"/>' + END, 66, ["xacro:gripper"]),
     (END, '<include filename="gripper.xml"/>' + END, 66, ["xacro"]),
     ('name="arm">', 'name="arm" xmlns:x="http://ros.org/wiki/xacro"><x:hand/>', 3, ["x:hand"]),
@@ -96,8 +99,10 @@ FAULTS = [
     # XML.
     (FLANGE, '<origin xyz="0.3 0 0">', 65, ["not closed"]),
     (FLANGE, "<origin xyz=“0.3 0 0”/>", 64, ["curly quote"]),
-    (END, "", 67, ["cut short"]),
+    (END, "", 65, ["cut short"]),
     (END, END + "<robot/>", 66, ["</robot>"]),
+    (END, END + "\0<robot/>", 66, ["invalid XML"]),
+    (END, "\0" + END, 66, ["invalid XML"]),
     ("<!-- A", "My arm <!-- A", 2, ["before <robot>"]),
     ("<robot ", '<!DOCTYPE robot [<!ENTITY m "2">]><robot ', 3, ['entity "m"']),
     ("<robot ", '<!DOCTYPE robot [<!ENTITY m SYSTEM "arm.urdf">]><robot ', 3, ['entity "m"']),
@@ -126,6 +131,12 @@ def test_a_fault_is_named_with_its_file_and_line(old, new, line, words, tmp_path
         (END, "<Gazebo/><materials/><transmissions/><ros2_control/> stray text" + END),
         ('<link name="tool">', '<link name="tool"><Visual/><colision/><contact/>'),
         ('<link name="tool">', '<link name="tool"><visual><mesh filename="no.stl"/></visual>'),
+        ('<link name="tool">', '<link name="tool"><visual><xacro:blue/></visual>'),
+        ('<link name="tool">', '<link name="tool"><collision><a><xacro:box/></a></collision>'),
+        (END, '<gazebo><link><xacro:if value="${sim}"/></link></gazebo>' + END),
+        (END, "<ros2_control><xacro:drive/></ros2_control>" + END),
+        (END, END + "\0"),
+        (END, END + "\n<!-- end -->\0\0\r\n\0"),
         (FLANGE, '<origin xyz=" +3E-1\n\t.0 -0. " rpy="0 0 0"/>'),
         (FLANGE, '<origin xyz="0.3 0 0" quat_xyzw="0 0 0 2"/>'),
         (FLANGE, FLANGE + '<mimic joint="nobody"/><axis xyz="0 0 0"/>'),
@@ -146,6 +157,14 @@ def test_a_declared_encoding_is_read(encoding, tmp_path):
     (tmp_path / "arm.urdf").write_text(text, encoding=encoding, newline="\r\n")
     for source in tmp_path / "arm.urdf", text:
         assert kg.Model.from_urdf(source).joints[2].name == "coudé"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("start", ["", "\ufeff"])
+@pytest.mark.parametrize("end", ["", "\0", "\r\n\0\0\0"])
+def test_a_file_may_end_in_nuls(encoding, start, end, tmp_path):
+    (tmp_path / "arm.urdf").write_bytes((start + TEXT.strip() + end).encode(encoding))
+    assert kg.Model.from_urdf(tmp_path / "arm.urdf").joints == kg.Model.from_urdf(ARM).joints
 
 
 def test_lines_are_counted_past_leading_blank_ones():
@@ -170,6 +189,34 @@ def test_what_is_not_a_urdf(tmp_path):
 def test_missing_limits_are_infinite():
     elbow = kg.Model.from_urdf(edited(ELBOW_LIMIT, '<limit effort="3"/>')).joints[2]
     assert (elbow.limits, elbow.effort_limit) == ((-math.inf, math.inf), 3)
+
+
+@pytest.mark.parametrize(("given", "limits"), [('lower="-2"', (-2, 0)), ('upper="3"', (0, 3))])
+def test_one_limit_alone_leaves_the_other_at_zero(given, limits):
+    assert kg.Model.from_urdf(edited(ELBOW_LIMIT, f"<limit {given}/>")).joints[2].limits == limits
+
+
+@pytest.mark.parametrize("given", ['lower="1" upper="-1"', 'lower="0" upper="-1"', 'lower="2"'])
+def test_reversed_limits_are_none_with_a_warning(given, tmp_path, capsys):
+    path = tmp_path / "arm.urdf"
+    path.write_text(edited(ELBOW_LIMIT, f'<limit {given} effort="3"/>'))
+    with pytest.warns(kg.ModelWarning, match='above the upper for "elbow"'):
+        elbow = kg.Model.from_urdf(path).joints[2]
+    assert (elbow.limits, elbow.effort_limit) == ((-math.inf, math.inf), 3)
+    assert main(["info", str(path)]) == 0
+    assert 'above the upper for "elbow"' in capsys.readouterr().out
+
+
+def test_a_floating_base_under_a_floating_joint_gets_a_warning(recwarn):
+    world = '<link name="world"/><link name="odom"/>' + joint("start", "world", "odom")
+    text = edited(END, world + joint("free", "odom", "base", "floating") + END)
+    kg.Model.from_urdf(text)
+    kg.Model.from_urdf(text, floating_base=True, lock=["free"])
+    ball = '<link name="ball"/>' + joint("thrown", "tool", "ball", "floating")
+    kg.Model.from_urdf(edited(END, ball + END), floating_base=True)
+    assert not recwarn
+    with pytest.warns(kg.ModelWarning, match='already floats, on the joint "free"'):
+        kg.Model.from_urdf(text, floating_base=True)
 
 
 def test_unphysical_inertias_are_kept_with_one_warning():

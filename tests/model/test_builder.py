@@ -172,6 +172,7 @@ def test_names_may_come_in_any_collection():
         (lambda m: m.add_link("b", mass="heavy"), "numeric"),
         (lambda m: m.add_link("b", com=(1, 2)), "3 number"),
         (lambda m: m.add_link("b", inertia=np.tri(3)), "not symmetric"),
+        (lambda m: m.add_joint("j", "revolute", "a", "b", limits=(1, -1)), "lower limit"),
         (lambda m: m.add_joint("j", "planar", "a", "b", armature=1), "one axis"),
         (lambda m: m.add_joint("j", "spherical", "a", "b", reference=(0, 0, 0, 0)), "zero"),
         (lambda m: kg.Model.from_dh([(1, 0, 0, 0)]), "row 1.*DHRow"),

@@ -55,12 +55,20 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ORDER",
         help="breadth_first, or the joints' names separated by commas",
     )
+    add("--xacro", action="store_true", help="expand xacro, though the file is not named *.xacro")
+    add(
+        "--package-path",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="another folder in which xacro's $(find package) looks",
+    )
     add(
         "--xacro-arg",
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="an argument of a .xacro file",
+        help="an argument of a xacro file; implies --xacro",
     )
 
 
@@ -85,7 +93,13 @@ def given_model(arguments: argparse.Namespace) -> Model:
         if not equals:
             raise ValueError(f'--xacro-arg takes NAME=VALUE, not "{text}"')
         xacro_args[name.removesuffix(":")] = value
-    return as_model(arguments.model, xacro_args, **options)
+    return as_model(
+        arguments.model,
+        xacro_args,
+        xacro=arguments.xacro,
+        package_paths=arguments.package_path,
+        **options,
+    )
 
 
 def _setting(flag: str, text: str) -> tuple[str, list[float] | None]:

@@ -30,7 +30,8 @@ def summary(model: BaseModel) -> str:
             ]
         ),
     ]
-    return "\n".join([*lines, *(f"\nWarning: {message}" for message in model._warnings())])
+    lines += [f"\nWarning: {shown(message)}" for message in model._warnings(layout)]
+    return "\n".join(lines)
 
 
 def _tree(layout: Layout) -> Iterator[str]:

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import difflib
 import math
-import os
 import re
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
-from kinegen.formats import xacro_file, xml_tree
+from kinegen.formats import xml_tree
 from kinegen.formats.xml_tree import Element
 from kinegen.model.builder import BaseModel
 from kinegen.model.records import ZERO, Mimic
 from kinegen_runtime import ModelError
+from kinegen_runtime.errors import listing
 
 #: The attributes and children that are read. Others are extensions, and are ignored unless they
 #: look like a slip: dropping `<Inertial>` would silently lose a mass.
@@ -50,39 +49,33 @@ _MISPLACED = {
 }
 _UNPREFIXED_XACRO = {"macro", "include", "if", "unless", "insert_block"}
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)", re.ASCII | re.IGNORECASE)
-_EXPAND = "Name the file *.xacro to have it expanded, or run xacro on it first"
+_EXPAND = "If you trust the file, pass xacro=True (--xacro) or name it *.xacro to have it expanded"
 
 
-def read(
-    model: BaseModel, source: str | os.PathLike[str], xacro_args: Mapping[str, object]
-) -> None:
-    if not isinstance(source, str | os.PathLike):
-        raise TypeError(f"expected a path or URDF text, not {type(source).__name__}")
-    is_text = isinstance(source, str) and "<" in source
-    is_xacro = not is_text and Path(source).suffix.lower() == ".xacro"
-    if xacro_args and not is_xacro:
-        raise ModelError("xacro arguments need a file named *.xacro")
-    data: str | bytes
-    if is_text:
-        name, data = "URDF text", str(source)
-    elif is_xacro:
-        name, data = f"{source} (expanded)", xacro_file.expand(Path(source), xacro_args)
-    else:
-        name, data = os.fspath(source), xml_tree.read_bytes(Path(source))
-
+def read(model: BaseModel, data: bytes | str, name: str) -> list[str]:
+    """Add the document's links and joints, and return warnings. Messages call it `name`."""
     root = xml_tree.parse(data, name)
     if root.tag != "robot":
         raise ModelError(f"{name}:{root.line}: a URDF starts with <robot>, not <{root.tag}>")
-    for element in _macros(root):
-        raise ModelError(f"{name}:{element.line}: <{element.tag}> is unexpanded xacro. {_EXPAND}")
+    if macro := next(_macros(root), None):
+        raise ModelError(f"{name}:{macro.line}: <{macro.tag}> is unexpanded xacro. {_EXPAND}")
     _Node(root, name, "<robot>")
     model.name = root.attributes.get("name") or model.name
+    unlimited: list[str] = []
     for element in root.children:
-        if add := {"link": _add_link, "joint": _add_joint}.get(element.tag):
-            subject = f'{element.tag} "{element.attributes.get("name", "")}"'
-            add(model, _Node(element, name, subject))
+        subject = f'{element.tag} "{element.attributes.get("name", "")}"'
+        if element.tag == "link":
+            _add_link(model, _Node(element, name, subject))
+        elif element.tag == "joint":
+            _add_joint(model, _Node(element, name, subject), unlimited)
     if not model.links:
         raise ModelError(f"{name}:{root.line}: <robot> has no links")
+    if not unlimited:
+        return []
+    return [
+        f"{name}: the lower limit is above the upper for {listing(unlimited, most=len(unlimited))}"
+        " (one that is left out is 0). As in Bullet, this is read as no limits."
+    ]
 
 
 def _add_link(model: BaseModel, link: _Node) -> None:
@@ -105,14 +98,19 @@ def _add_link(model: BaseModel, link: _Node) -> None:
     )
 
 
-def _add_joint(model: BaseModel, joint: _Node) -> None:
+def _add_joint(model: BaseModel, joint: _Node, unlimited: list[str]) -> None:
+    """The joint's name joins `unlimited` if its limits are reversed."""
     kind: Any = joint.text("type").strip()
     motion: dict[str, Any] = {}
     if kind != "fixed":
         limit, dynamics, mimic = map(joint.child, ("limit", "dynamics", "mimic"))
+        lower, upper = _limits(limit)
+        if lower > upper and kind in ("revolute", "prismatic"):
+            unlimited.append(joint.text("name"))
+            lower, upper = -math.inf, math.inf
         motion = {
             "axis": joint.child("axis").numbers("xyz", 3) or (1.0, 0.0, 0.0),
-            "limits": (limit.number("lower", -math.inf), limit.number("upper", math.inf)),
+            "limits": (lower, upper),
             "effort_limit": limit.number("effort", math.inf),
             "velocity_limit": limit.number("velocity", math.inf),
             "damping": dynamics.number("damping", 0.0),
@@ -128,6 +126,13 @@ def _add_joint(model: BaseModel, joint: _Node) -> None:
     )
 
 
+def _limits(limit: _Node) -> tuple[float, float]:
+    """URDF lets each default to zero. With neither, that would lock the joint, so it is free."""
+    if limit.element.attributes.keys().isdisjoint(("lower", "upper")):
+        return -math.inf, math.inf
+    return limit.number("lower", 0.0), limit.number("upper", 0.0)
+
+
 def _origin(node: _Node) -> dict[str, Any]:
     origin = node.child("origin")
     return {
@@ -138,16 +143,16 @@ def _origin(node: _Node) -> dict[str, Any]:
 
 
 def _macros(root: Element) -> Iterator[Element]:
-    """The xacro elements anywhere in the document, under whatever prefix."""
+    """The xacro elements, under whatever prefix, that could stand for something that is read."""
     bound = (key for key, value in root.attributes.items() if "xacro" in value)
     prefixes = ("xacro:", *(f"{key[6:]}:" for key in bound if key.startswith("xmlns:")))
     yield from (element for element in root.children if element.tag in _UNPREFIXED_XACRO)
     pending = [root]
     while pending:
         element = pending.pop()
-        if element.tag.startswith(prefixes):
-            yield element
-        pending += reversed(element.children)
+        yield from (child for child in element.children if child.tag.startswith(prefixes))
+        read = _KNOWN.get(element.tag, ("", ""))[1].split()
+        pending += [child for child in reversed(element.children) if child.tag in read]
 
 
 def _meant(name: str, tag: str) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.parsers import expat
@@ -30,12 +31,21 @@ def read_bytes(path: Path) -> bytes:
         raise ModelError(f"{path}: cannot be read: {error.strerror}") from None
 
 
+def trimmed(data: bytes | str) -> bytes | str:
+    """Without the blank lines before a document, or the NULs that C programs leave after one."""
+    if isinstance(data, str):
+        return data.lstrip().rstrip("\0 \t\r\n")
+    content = data.lstrip().rstrip(b"\0 \t\r\n")
+    ends_in_half_a_character = content.startswith((codecs.BOM_UTF16_LE, b"<\0"))
+    return content + b"\0" if ends_in_half_a_character else content
+
+
 def parse(data: bytes | str, source: str) -> Element:
     """Parse without namespace processing, since real files use prefixes they never declare."""
     if len(data) > MAX_BYTES:
         raise ModelError(f"{source}: larger than the limit of {MAX_BYTES // 2**20} MB")
-    content = data.lstrip()
-    skipped_lines = len(data[: len(data) - len(content) + 1].splitlines()[:-1])
+    first_character = len(data) - len(data.lstrip())
+    skipped_lines = len(data[: first_character + 1].splitlines()[:-1])
     parser = expat.ParserCreate()
     open_elements = [Element("", {}, 0)]
 
@@ -60,7 +70,7 @@ def parse(data: bytes | str, source: str) -> Element:
     parser.EndElementHandler = lambda _: open_elements.pop()
     parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
     try:
-        parser.Parse(content, True)
+        parser.Parse(trimmed(data), True)
     except expat.ExpatError as error:
         problem = expat.ErrorString(error.code)
         raise refusal(f"invalid XML: {problem}. {_ADVICE.get(problem, '')}".strip()) from None

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Unpack, cast, overload
+from functools import cached_property
+from typing import Any, Unpack, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen.model import values
+from kinegen.model.doubts import doubts
 from kinegen.model.fingerprint import fingerprint
 from kinegen.model.flexible.cables import Cable, CableName
 from kinegen.model.flexible.modal_links import ModalLink
@@ -32,7 +35,8 @@ from kinegen.model.records import (
     Link,
     Mimic,
 )
-from kinegen.model.tree.layout import MAX_LINKS, Flexible, Layout, deformations, lay_out
+from kinegen.model.tree.draft import Draft
+from kinegen.model.tree.layout import MAX_LINKS, Flexible, Layout, lay_out
 from kinegen.model.tree.scope import Scope
 from kinegen.model.values import about
 from kinegen_runtime import ModelError, ModelWarning
@@ -42,6 +46,9 @@ from kinegen_runtime.native.loads import AnyLoad
 
 class BaseModel:
     """What the compiler reads and a file reader fills. `kinegen.Model` adds the readers to it."""
+
+    #: What a reader doubted. An attribute that older pickles lack needs a default like this one.
+    _file_warnings: tuple[str, ...] = ()
 
     def __init__(self, name: str = "robot", **options: Unpack[ModelOptions]) -> None:
         self.name = values.name_of(name, "the robot's name")
@@ -159,21 +166,20 @@ class BaseModel:
                 type,
                 parent if parent is GROUND else values.name_of(parent, "the parent"),
                 values.name_of(child, "the child"),
-                values.placement(defaults(xyz), defaults(rpy), quat_xyzw),
-                values.direction(axis, "the axis") if has_axis else (1.0, 0.0, 0.0),
-                (lower, upper),
-                float(values.array(effort_limit, "the effort limit", (), bound=True)),
-                float(values.array(velocity_limit, "the velocity limit", (), bound=True)),
-                values.number(damping, "damping"),
-                values.number(friction, "friction"),
-                values.amount(armature, "armature"),
-                mimic,
-                () if reference is None else _reference(reference, positions, velocities),
+                origin=values.placement(defaults(xyz), defaults(rpy), quat_xyzw),
+                axis=values.direction(axis, "the axis") if has_axis else (1.0, 0.0, 0.0),
+                limits=(lower, upper),
+                effort_limit=values.bound(effort_limit, "the effort limit"),
+                velocity_limit=values.bound(velocity_limit, "the velocity limit"),
+                damping=values.number(damping, "damping"),
+                friction=values.number(friction, "friction"),
+                armature=values.amount(armature, "armature"),
+                mimic=mimic,
+                reference=() if reference is None else _reference(reference, positions, velocities),
                 where=where,
             )
-            if isinstance(
-                mount := self._assembly.markers.get(str(parent)), MarkerSuperElementRigid
-            ):
+            mount = self._assembly.markers.get(str(parent))
+            if isinstance(mount, MarkerSuperElementRigid):
                 site = mount.site(cast(ModalLink, self._flexible[mount.body]))
                 joint = replace(joint, parent=mount.body, site=site)
             self._joints[name] = joint_variables(joint, xyz, rpy)
@@ -195,7 +201,7 @@ class BaseModel:
         if not isinstance(item, Item | AnyLoad):
             raise TypeError(f"expected a node, marker, connector, constraint or load, not {item!r}")
         if not isinstance(item, PointMass | FirstOrderNode):
-            return self._assembly.add(item, self._scope_so_far())
+            return self._assembly.add(item, self._draft)
         if item.name in self._joints or item.name in self._first_order:
             raise ModelError(f"{item.title}: a joint or node has this name already")
         if isinstance(item, FirstOrderNode):
@@ -225,9 +231,13 @@ class BaseModel:
     def __repr__(self) -> str:
         return f"<Model {self.name!r}: {len(self._links)} links, {len(self._joints)} joints>"
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_draft"}
+
     def _add_flexible(self, body: Flexible) -> str:
-        taken = {*self._flexible, *self._links, *self._assembly.markers}
-        if body.name in taken or body.coordinates_name in {*self._joints, *self._first_order}:
+        bodies = ChainMap[str, Any](self._flexible, self._links, self._assembly.markers)
+        nodes = ChainMap[str, Any](self._joints, self._first_order)
+        if body.name in bodies or body.coordinates_name in nodes:
             raise ModelError(f"{body.title}: the name is taken")
         if isinstance(body, ModalLink):
             self.add_link(body.name)
@@ -238,7 +248,7 @@ class BaseModel:
         """Check the whole model, warn once of what is doubtful, and assign coordinates."""
         layout = lay_out(self._links, self._joints, self._options, self._flexible)
         self._assembly.check(Scope(layout, self._first_order))
-        for message in self._warnings():
+        for message in self._warnings(layout):
             if message not in self._warned:
                 self._warned.append(message)
                 warnings.warn(message, ModelWarning, stacklevel=3)
@@ -249,32 +259,18 @@ class BaseModel:
             lay_out(self._links, self._joints, self._options, self._flexible), self._first_order
         )
 
-    def _scope_so_far(self) -> Scope:
-        """Items may come before the tree is whole. `_layout` checks them again once it is."""
-        try:
-            return self._scope()
-        except ModelError:
-            moving = tuple(joint for joint in self.joints if joint.velocity_count)
-            moving += deformations(self._flexible)
-            layout = Layout(self._links, None, self.joints, moving, {}, {}, self._flexible)
-            return Scope(layout, self._first_order)
+    @cached_property
+    def _draft(self) -> Draft:
+        tree = self._links, self._joints, self._options, self._flexible
+        return Draft(*tree, self._first_order, self._assembly.items)
 
-    def _warnings(self) -> list[str]:
-        moments = np.linalg.eigvalsh(np.reshape([link.inertia for link in self.links], (-1, 3, 3)))
-        # The triangle inequality also rules out a negative moment.
-        slack = moments[:, 0] + moments[:, 1] - moments[:, 2]
-        wrong = slack < -1e-9 * np.abs(moments).max(axis=1)
-        names = [link.name for link, bad in zip(self.links, wrong, strict=True) if bad]
-        message = (
-            f'robot "{self.name}": no real body has the inertia tensor of '
-            f"{listing(names, most=len(names))} (the two smaller principal moments add up to "
-            "less than the largest). The values are used as given."
-        )
-        return [message] if names else []
+    def _warnings(self, layout: Layout) -> list[str]:
+        return [*self._file_warnings, *(f'robot "{self.name}": {text}' for text in doubts(layout))]
 
     def _configure(self, options: ModelOptions) -> None:
         """Replace the options that are given."""
         self._options = updated(self._options, options)
+        vars(self).pop("_draft", None)
 
     @staticmethod
     def _check_new(name: str, known: Mapping[str, Link | Joint]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -54,10 +54,14 @@ def defaults(value: Any) -> Any:
     return [defaults(entry) for entry in value] if any(within(value)) else value
 
 
-def by_name(parameters: Iterable[Parameter]) -> dict[str, float]:
+def by_name(
+    parameters: Iterable[Parameter], others: Mapping[str, float] | None = None
+) -> dict[str, float]:
+    """Their defaults, which must agree with one another and with any `others`."""
     known: dict[str, float] = {}
     for parameter in parameters:
-        if known.setdefault(parameter.name, parameter.value) != parameter.value:
+        first = (others or {}).get(parameter.name, parameter.value)
+        if known.setdefault(parameter.name, first) != parameter.value:
             raise ModelError(f'the parameter "{parameter.name}" is given two different values')
     return known
 

@@ -128,8 +128,10 @@ class Joint:
     @property
     def neutral(self) -> tuple[float, ...]:
         """The position coordinates in the reference configuration."""
-        ones = int(self.has_quaternion)
-        return self.reference or (0.0,) * (self.position_count - ones) + (1.0,) * ones
+        if self.reference:
+            return self.reference
+        zeros = (0.0,) * self.position_count
+        return (*zeros[:-1], 1.0) if self.has_quaternion else zeros
 
     @property
     def basis(self) -> Matrix:

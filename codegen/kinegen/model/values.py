@@ -14,6 +14,10 @@ from kinegen_runtime import ModelError, Pose
 
 #: Beyond this no quantity of a robot is meant, and products of a few would overflow.
 LARGEST = 1e30
+#: The share of a quantity by which a few operations in double precision may miss it.
+ROUNDING = 1e-12
+#: And by which numbers that another program computed and printed, such as a mesh's, may miss it.
+PRINTED = 1e-9
 
 
 @contextmanager
@@ -52,6 +56,11 @@ def array(value: ArrayLike, what: str, *shapes: tuple[int, ...], bound: bool = F
 
 def number(value: ArrayLike, what: str) -> float:
     return float(array(value, what, ()))
+
+
+def bound(value: ArrayLike, what: str) -> float:
+    """A number that may be infinite."""
+    return float(array(value, what, (), bound=True))
 
 
 def amount(value: ArrayLike, what: str) -> float:
@@ -114,6 +123,6 @@ def inertia_tensor(value: ArrayLike) -> Matrix:
         return np.diag(given)
     if given.shape == (6,):
         return given[[[0, 1, 2], [1, 3, 4], [2, 4, 5]]]
-    if np.abs(given - given.T).max() > 1e-12 * np.abs(given).max():
+    if np.abs(given - given.T).max() > ROUNDING * np.abs(given).max():
         raise ModelError("the inertia matrix is not symmetric")
     return given

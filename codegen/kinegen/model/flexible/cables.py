@@ -201,7 +201,7 @@ class Span:
     def point(self, distance: float) -> CablePoint:
         """At an unstretched distance from the span's start."""
         along, count = distance / self.cable.element_length, len(self.elements)
-        if not -1e-12 <= along <= count * (1 + 1e-12):
+        if not -values.ROUNDING <= along <= count * (1 + values.ROUNDING):
             length = count * self.cable.element_length
             raise ModelError(f"x is {distance:g}, but on this cable it runs from 0 to {length:g}")
         element = min(int(along), count - 1)

@@ -12,6 +12,12 @@ from kinegen.model.records import Matrix
 from kinegen_runtime import ModelError
 
 _RIGID_MODES = 6
+#: Up to this many free coordinates, a dense solver finds all the modes quickly.
+_DENSE_SIZE = 300
+#: As a share of a typical squared frequency: just below zero, so that a free mesh can be factored.
+_SHIFT = -1e-10
+#: A mode's stiffness is a sum that cancels. Below this share of its terms, it is rounding alone.
+_CANCELLED = 1e-15
 
 
 def positions(value: ArrayLike) -> Matrix:
@@ -40,7 +46,7 @@ def symmetric(value: Any, what: str, *sizes: int) -> Any:
         raise ModelError(f"{what} must be {wanted} to match the positions, not {given.shape}")
     matrix = sparse.csr_array(given, copy=True)
     matrix.data = _finite(matrix.data, what)
-    if abs(matrix - matrix.T).max() > 1e-9 * abs(matrix).max():
+    if abs(matrix - matrix.T).max() > values.PRINTED * abs(matrix).max():
         raise ModelError(f"{what} is not symmetric")
     return ((matrix + matrix.T) / 2).tocsr().sorted_indices()
 
@@ -50,7 +56,7 @@ def nodal_mass(value: Any, count: int) -> Any:
     M = symmetric(value, "mass_matrix", 3 * count, count)
     if M.shape[0] > count:
         M, whole = M[::3, ::3], M
-        if abs(whole - _all_axes(M)).max() > 1e-9 * abs(M).max():
+        if abs(whole - _all_axes(M)).max() > values.PRINTED * abs(M).max():
             raise ModelError(
                 "mass_matrix must be the same along x, y and z, and not couple them: "
                 "a mesh has three translations at each node and no rotations"
@@ -81,10 +87,9 @@ def lowest_modes(nodal: Any, K: Any, clamped: tuple[int, ...], count: int) -> Ma
     if count + skipped > len(free):
         raise ModelError(f"the mesh has {max(len(free) - skipped, 0)} modes, not {count}")
     M, K_free = (A[free][:, free].tocsc() for A in (_all_axes(nodal), K))
-    # Just below zero, so that a free mesh can be factored.
-    shift = -1e-10 * K_free.trace() / M.trace()
+    shift = _SHIFT * K_free.trace() / M.trace()
     try:
-        if len(free) <= max(300, 2 * (count + skipped)):
+        if len(free) <= max(_DENSE_SIZE, 2 * (count + skipped)):
             from scipy.linalg import eigh
 
             shapes = eigh(M.toarray(), (K_free - shift * M).toarray())[1][:, ::-1]
@@ -101,9 +106,10 @@ def lowest_modes(nodal: Any, K: Any, clamped: tuple[int, ...], count: int) -> Ma
 
 def reduced_stiffness(nodal: Any, K: Any, modes: Matrix) -> Matrix:
     reduced, mass = modes.T @ (K @ modes), modes.T @ (_all_axes(nodal) @ modes)
-    if not _is_definite(mass, np.diag(mass), 1e-12):
+    if not _is_definite(mass, np.diag(mass), values.ROUNDING):
         raise ModelError("the modes must be independent, and each must move some mass")
-    if not _is_definite(reduced, np.sum(np.abs(modes) * (abs(K) @ np.abs(modes)), axis=0), 1e-15):
+    terms = np.sum(np.abs(modes) * (abs(K) @ np.abs(modes)), axis=0)
+    if not _is_definite(reduced, terms, _CANCELLED):
         raise ModelError(
             "some motion within the modes meets no stiffness. Leave rigid motion to the joint: "
             "clamp three nodes that are not in a line"

@@ -92,7 +92,7 @@ class ModalLink:
     ) -> list[int]:
         """The numbers of the nodes that have the given coordinates."""
         near = np.ones(len(self.positions), dtype=bool)
-        tolerance = 1e-9 * np.abs(self.positions).max()
+        tolerance = values.PRINTED * np.abs(self.positions).max()
         for axis, value in enumerate((x, y, z)):
             if value is not None:
                 near &= np.abs(self.positions[:, axis] - value) <= tolerance

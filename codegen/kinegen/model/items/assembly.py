@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from kinegen.model.items.laws import ForceLaw, Inputs, StateEquation
 from kinegen.model.items.markers import LINK, Marker, MarkerNodeODE1Coordinate
 from kinegen.model.parameters import Parameter, by_name
 from kinegen.model.records import GROUND
+from kinegen.model.tree.draft import Draft
 from kinegen.model.tree.scope import Scope
 from kinegen.model.values import about
 from kinegen_runtime import ModelError
@@ -49,21 +50,24 @@ class Assembly:
     def sizes(self, item: Pair, scope: Scope) -> list[int]:
         return [self.markers[end].size(scope) if end in self.markers else 0 for end in item.ends]
 
-    def parameters(self, scope: Scope, *more: Item) -> dict[str, float]:
+    def parameters(self, scope: Scope) -> dict[str, float]:
         """The default of each run-time parameter in the model."""
-        of_items = (p for item in (*self.items.values(), *more) for p in item.parameters)
+        of_items = (p for item in self.items.values() for p in item.parameters)
         return by_name([*scope.layout.parameters, *of_items])
 
-    def add(self, item: Item | AnyLoad, scope: Scope) -> str:
+    def add(self, item: Item | AnyLoad, scope: Draft) -> str:
         """Add an item, with any markers that it holds in place of names, or else nothing."""
-        before = dict(self.markers)
+        scope.catch_up()
+        marker_count, numbers = len(self.markers), scope.numbers.copy()
         try:
             with about(item.title if isinstance(item, Item) else repr(item)):
                 if isinstance(item, Marker):
                     return self._add_marker(item, scope)
                 return self._add_item(self._resolved(item, scope), scope)
-        except ModelError:
-            self.markers = before
+        except BaseException:
+            while len(self.markers) > marker_count:
+                self.markers.popitem()
+            scope.numbers = numbers
             raise
 
     def check(self, scope: Scope) -> None:
@@ -76,19 +80,19 @@ class Assembly:
                 elif isinstance(item, Constraint):
                     item.row_count(self.sizes(item, scope))
 
-    def _add_marker(self, marker: Marker, scope: Scope) -> str:
+    def _add_marker(self, marker: Marker, scope: Draft) -> str:
         marker.size(scope)
-        name = _new_name(marker.name, "marker", {**scope.layout.links, **self.markers})
+        name = _new_name(marker.name, "marker", self._targets(scope), scope)
         self.markers[name] = replace(marker, name=name)
         return name
 
-    def _add_item(self, item: Item, scope: Scope) -> str:
-        self.parameters(scope, item)
-        name = _new_name(item.name, released_name(type(item).__name__), self.items)
+    def _add_item(self, item: Item, scope: Draft) -> str:
+        by_name(item.parameters, scope.parameters)
+        name = _new_name(item.name, released_name(type(item).__name__), self.items, scope)
         self.items[name] = replace(item, name=name)
         return name
 
-    def _resolved(self, item: Item | AnyLoad, scope: Scope) -> Item:
+    def _resolved(self, item: Item | AnyLoad, scope: Draft) -> Item:
         """The item with names for its markers, which provide what it needs."""
         if isinstance(item, AnyLoad):
             target, needs, kind, *vectors = item._record()
@@ -117,7 +121,7 @@ class Assembly:
         return item
 
     def _providing(
-        self, markers: list[MarkerLike], needs: tuple[tuple[str, ...], ...], scope: Scope
+        self, markers: list[MarkerLike], needs: tuple[tuple[str, ...], ...], scope: Draft
     ) -> list[str]:
         names = [self._name(marker, scope) for marker in markers]
         for name in names:
@@ -131,7 +135,7 @@ class Assembly:
             needs = fitting
         return names
 
-    def _name(self, marker: Any, scope: Scope) -> str:
+    def _name(self, marker: Any, scope: Draft) -> str:
         if isinstance(marker, Marker):
             is_added = self.markers.get(marker.name or "") == marker
             return str(marker.name) if is_added else self._add_marker(marker, scope)
@@ -139,12 +143,15 @@ class Assembly:
             raise ModelError(
                 "GROUND is not a marker: use one on it, such as MarkerBodyRigid(GROUND)"
             )
-        known = {**scope.layout.links, **self.markers}
+        known = self._targets(scope)
         if not isinstance(marker, str) or marker not in known:
             raise ModelError(f"there is no marker or link {marker!r}.{suggestion(marker, known)}")
         return marker
 
-    def _inputs(self, inputs: Inputs, scope: Scope) -> Inputs:
+    def _targets(self, scope: Scope) -> Mapping[str, object]:
+        return ChainMap[str, Any](self.markers, scope.links)
+
+    def _inputs(self, inputs: Inputs, scope: Draft) -> Inputs:
         return {
             name: source
             if isinstance(source, Parameter)
@@ -170,7 +177,7 @@ class Assembly:
                 yield f"{name}_rate"
 
 
-def _new_name(name: str | None, stem: str, taken: Mapping[str, object]) -> str:
+def _new_name(name: str | None, stem: str, taken: Mapping[str, object], scope: Draft) -> str:
     if name in taken:
         raise ModelError(f'the name "{name}" is taken (links and markers share their names)')
-    return name or next(new for n in itertools.count() if (new := f"{stem}{n}") not in taken)
+    return name or scope.free_name(stem, taken)

@@ -22,6 +22,9 @@ from kinegen_runtime import ModelError
 #: What a circle can touch, and what a point can slide along.
 POLYLINE, PLANAR_CURVE, SPACE_CURVE = ("polyline",), ("planar curve",), ("space curve",)
 
+#: Nodes nearer than this share of their coordinates differ only in the last digits.
+_COINCIDENT = 1e-14
+
 
 @dataclass(frozen=True)
 class _OnMesh(Marker):
@@ -42,7 +45,7 @@ class _OnMesh(Marker):
         weights = equal if self.weights is None else np.asarray(self.weights, dtype=float)
         if weights.shape != equal.shape:
             raise ModelError(f"there are {len(nodes)} nodes and {weights.size} weights")
-        if abs(weights.sum() - 1) > 1e-9:
+        if abs(weights.sum() - 1) > values.PRINTED:
             raise ModelError(f"the weights must sum to one, not {weights.sum():.12g}")
         return MeshPoint(self.body, nodes, tuple(weights.tolist()))
 
@@ -73,7 +76,8 @@ class MarkerSuperElementRigid(_OnMesh):
         x, weights = link.positions[list(mean.nodes)], np.array(mean.weights)
         arms = x - weights @ x
         spread = np.linalg.eigvalsh(arms.T * weights @ arms)
-        if spread[0] + spread[1] <= 1e-12 * spread[2] + 1e-28 * np.abs(x).max() ** 2:
+        noise = values.ROUNDING * spread[2] + (_COINCIDENT * np.abs(x).max()) ** 2
+        if spread[0] + spread[1] <= noise:
             raise ModelError(
                 "the nodes are collinear, so they define no rotation. Add one off their line, "
                 "or use MarkerSuperElementPosition"

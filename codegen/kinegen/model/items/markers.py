@@ -69,7 +69,7 @@ class MarkerBodyMass(Marker):
     attached_to = "a link or a cable"
 
     def attachment(self, scope: Scope) -> tuple[Anchor, Placement]:
-        if self.body in scope.layout.cables:
+        if self.body in scope.cables:
             return GROUND, Placement()
         if scope.link(self.body) is GROUND:
             raise ModelError("the ground has no mass")
@@ -235,7 +235,7 @@ class MarkerObjectODE2Coordinates(Marker):
         if self.body is None:
             return scope.independent
         joint = scope.inboard(scope.link(self.body))
-        modal = scope.layout.modal_links.get(self.body)
+        modal = scope.modal_links.get(self.body)
         return ([joint.name] if joint else []) + ([modal.coordinates_name] if modal else [])
 
     def size(self, scope: Scope) -> int:

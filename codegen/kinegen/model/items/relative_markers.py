@@ -70,7 +70,7 @@ class MarkerBodiesRelativeRotationCoordinate(_Relative):
         if joint and is_rigid and joint.type in ("revolute", "continuous"):
             axis, R = np.array(self.axis), np.array(joint.origin.rotation)
             sign = float(axis @ joint.axis)
-            if abs(sign) > 1 - 1e-12 and axis @ R @ axis > 1 - 1e-12:
+            if min(abs(sign), axis @ R @ axis) > 1 - values.ROUNDING:
                 turned = R @ self.across
                 start = np.arctan2(np.cross(axis, self.across) @ turned, self.across @ turned)
                 return joint.name, round(sign), float(start)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from kinegen.model.flexible.cables import Cable, Span
 from kinegen.model.flexible.modal_links import ModalLink
-from kinegen.model.records import GROUND, Deformation, Ground, Joint
+from kinegen.model.records import GROUND, Deformation, Ground, Joint, Link
 from kinegen.model.sites import CablePoint
-from kinegen.model.tree.layout import Layout
+from kinegen.model.tree.layout import Flexible, Layout
 from kinegen.model.values import name_of
 from kinegen_runtime import ModelError
 from kinegen_runtime.errors import suggestion
@@ -16,18 +16,52 @@ from kinegen_runtime.errors import suggestion
 
 class Scope:
     def __init__(self, layout: Layout, first_order: Mapping[str, tuple[float, ...]]) -> None:
-        self.layout, self._first_order = layout, first_order
-        self.joints = {joint.name: joint for joint in (*layout.joints, *layout.independent)}
-        self.independent = [joint.name for joint in layout.independent]
-        self._inboard: dict[str | Ground, Joint] = {joint.child: joint for joint in layout.joints}
+        self._layout = layout
+        self.links: dict[str, Link] = {}
+        self.joints: dict[str, Joint] = {}
+        self.cables: dict[str, Cable] = {}
+        self.modal_links: dict[str, ModalLink] = {}
         #: The reference values of all first-order states.
-        self.aux = [value for reference in first_order.values() for value in reference]
+        self.aux: list[float] = []
+        self._aux_ranges: dict[str, range] = {}
+        self._inboard: dict[str | Ground, Joint] = {}
+        joints = (*layout.joints, *layout.independent)
+        self._include(layout.links, joints, layout.flexible, first_order)
+
+    def _include(
+        self,
+        links: Mapping[str, Link],
+        joints: Iterable[Joint],
+        flexible: Mapping[str, Flexible],
+        first_order: Mapping[str, tuple[float, ...]],
+    ) -> None:
+        self.links.update(links)
+        for joint in joints:
+            self.joints[joint.name] = joint
+            if not isinstance(joint, Deformation):
+                self._inboard[joint.child] = joint
+        for name, body in flexible.items():
+            if isinstance(body, Cable):
+                self.cables[name] = body
+            else:
+                self.modal_links[name] = body
+        for name, reference in first_order.items():
+            self._aux_ranges[name] = range(len(self.aux), len(self.aux) + len(reference))
+            self.aux += reference
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout
+
+    @property
+    def independent(self) -> list[str]:
+        return [joint.name for joint in self.layout.independent]
 
     def link(self, name: str | Ground) -> str | Ground:
         if self.span(name):
             raise ModelError(f'"{name}" is a cable, and this needs a link')
-        if name is not GROUND and name_of(name, "a link's name") not in self.layout.links:
-            raise ModelError(f'there is no link "{name}".{suggestion(name, self.layout.links)}')
+        if name is not GROUND and name_of(name, "a link's name") not in self.links:
+            raise ModelError(f'there is no link "{name}".{suggestion(name, self.links)}')
         return name
 
     def inboard(self, link: str | Ground) -> Joint | None:
@@ -39,7 +73,7 @@ class Scope:
             raise ModelError(f"a node is given by its name, not {node!r}")
         if joint := self.joints.get(node) or self.inboard(node):
             return joint
-        if node in self._first_order:
+        if node in self._aux_ranges:
             raise ModelError(f'"{node}" is a first-order node: use MarkerNodeODE1Coordinate')
         raise ModelError(f'there is no joint or node "{node}".{suggestion(node, self.joints)}')
 
@@ -60,7 +94,7 @@ class Scope:
     def oriented_link(self, node: str | Ground) -> str | Ground | CablePoint:
         link = self.node_link(node)
         if isinstance(link, CablePoint):
-            turns = self.layout.cables[link.cable].dimension == 2
+            turns = self.cables[link.cable].dimension == 2
         else:
             turns = node is GROUND or self.joint(node).type != "translation"
         if not turns:
@@ -68,7 +102,7 @@ class Scope:
         return link
 
     def modal_link(self, name: str) -> ModalLink:
-        if name not in (links := self.layout.modal_links):
+        if name not in (links := self.modal_links):
             raise ModelError(f'there is no ModalLink "{name}".{suggestion(name, links)}')
         return links[name]
 
@@ -78,25 +112,20 @@ class Scope:
 
     def span(self, name: str | Ground | None) -> Span | None:
         """What the name of a cable, or `cable.element(number)`, stands for."""
-        if cable := self.layout.cables.get(str(name)):
+        if cable := self.cables.get(str(name)):
             return Span(cable, range(cable.elements))
         found = self._cable_part(name, ".element", 0)
         return Span(found[0], range(found[1], found[1] + 1)) if found else None
 
     def _cable_part(self, name: object, kind: str, extra: int) -> tuple[Cable, int] | None:
         owner, _, number = str(name).rpartition(kind)
-        cable = self.layout.cables.get(owner)
+        cable = self.cables.get(owner)
         if cable and number.isdecimal() and int(number) < cable.elements + extra:
             return cable, int(number)
         return None
 
     def aux_range(self, node: str) -> range:
         """The entries of `aux` that belong to a first-order node."""
-        start = 0
-        for name, reference in self._first_order.items():
-            if name == node:
-                return range(start, start + len(reference))
-            start += len(reference)
-        raise ModelError(
-            f'there is no FirstOrderNode "{node}".{suggestion(node, self._first_order)}'
-        )
+        if node not in (known := self._aux_ranges):
+            raise ModelError(f'there is no FirstOrderNode "{node}".{suggestion(node, known)}')
+        return known[node]
