@@ -12,14 +12,16 @@ from kinegen.build import cache
 from kinegen.build.output import replacing, write_files
 from kinegen.export import LANGUAGES
 from kinegen.source import Source, as_model
-from kinegen_runtime import ModelError, Robot
+from kinegen_runtime import BuildError, ModelError, Robot
 from kinegen_runtime.errors import listing
+from kinegen_runtime.loader import load_robot
 
 if TYPE_CHECKING:
     from kinegen.symbolic.equations import Equations
     from kinegen.verify.report import Report
 
 FEATURES = ("derivatives", "identification")
+_SKIP_VERIFYING = "--no-verify (verify=False) writes it unchecked"
 
 
 def build(model: Source, *, features: Iterable[str] = ()) -> Robot:
@@ -45,11 +47,13 @@ def generate(
     name: str | None = None,
     features: Iterable[str] = (),
     native: bool = False,
+    verify: bool = False,
 ) -> Path:
     """Write and compile the Python package `directory/name`, and return its path.
 
     `name.load()` then gives a robot without SymPy or a compiler. The package runs on any CPU of
-    this architecture unless `native` tunes it to this one.
+    this architecture unless `native` tunes it to this one. With `verify`, a package that fails
+    `kinegen.verify` raises `BuildError` and is not written.
     """
     from kinegen.emit.names import package_name
     from kinegen.pipeline import make_package
@@ -58,6 +62,8 @@ def generate(
     name = package_name(model.name, name)
     with replacing(Path(directory, name)) as draft:
         make_package(model, draft, name, features, native=native)
+        if verify:
+            _require_passed(_verify_package(draft, model))
     return Path(directory, name)
 
 
@@ -121,3 +127,19 @@ def checked_features(features: Iterable[str]) -> list[str]:
             f"unknown feature {listing(sorted(unknown))}; choose from {listing(FEATURES)}"
         )
     return sorted(wanted)
+
+
+def _verify_package(package: Path, model: Source) -> Report:
+    try:
+        robot = load_robot(package)
+    except BuildError as error:
+        raise BuildError(f"nothing was written: {error}. {_SKIP_VERIFYING}") from None
+    return verify(robot, model)
+
+
+def _require_passed(report: Report) -> None:
+    if not report.passed:
+        raise BuildError(
+            "the compiled code disagrees with the reference, so nothing was written. Look at CC "
+            f"and KINEGEN_CFLAGS; {_SKIP_VERIFYING}.\n{report}"
+        )

@@ -44,8 +44,9 @@ def _generate(arguments: argparse.Namespace) -> None:
         name=arguments.name,
         features=arguments.feature,
         native=arguments.native,
+        verify=arguments.verify,
     )
-    print(f"wrote {package}")
+    _say_written(package, arguments)
 
 
 def _export(arguments: argparse.Namespace) -> None:
@@ -63,6 +64,12 @@ def _export(arguments: argparse.Namespace) -> None:
     if arguments.float32:
         readme = (folder / "README.md").read_text("utf-8")
         print(readme.partition("\n## Error of float32\n")[2], end="")
+
+
+def _say_written(folder: Path, arguments: argparse.Namespace) -> None:
+    print(f"wrote {folder}")
+    if arguments.verify:
+        print("verified against the reference")
 
 
 def _verify(arguments: argparse.Namespace) -> int:
@@ -150,6 +157,13 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument(
         "--float32", action="store_true", help="use single precision, and report its error"
     )
+    for sub in (generate,):
+        sub.add_argument(
+            "--no-verify",
+            dest="verify",
+            action="store_false",
+            help="do not compare the compiled code with the reference",
+        )
     verify = command(_verify)
     verify.add_argument(
         "--package",
