@@ -105,7 +105,7 @@ def test_a_pickled_robot_keeps_its_settings(release, package, recorded, settings
     assert_same(scenario.plain(scenario.dynamics(robot)), recorded[settings])
 
 
-@pytest.mark.parametrize("name", ["loads", "pose", "sensor", "marker_state", "errors"])
+@pytest.mark.parametrize("name", scenario.uses(robot=None))
 def test_a_pickled_value_can_be_used(release, robot, recorded, name):
     value = pickle.loads((release / f"pickles/{name}.pickle").read_bytes())
     assert_same(scenario.plain(scenario.uses(robot)[name](value)), recorded[name])

@@ -5,11 +5,12 @@ import site
 import subprocess
 import sys
 import sysconfig
+import tarfile
 from pathlib import Path
 
 import pytest
 
-from support.project import ARM, ROOT, copy_sources
+from support.project import ARM, copy_sources
 
 
 @pytest.fixture
@@ -21,11 +22,18 @@ def from_wheel(wheel):
 def from_git(tmp_path, monkeypatch):
     source = tmp_path / "repository"
     copy_sources(source)
-    (source / ".gitignore").write_bytes((ROOT / ".gitignore").read_bytes())
     author = "-c", "user.name=test", "-c", "user.email=test@example.com"
     for command in ["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Sources"]:
         subprocess.run(["git", *command], cwd=source, check=True, capture_output=True)
     return f"git+{source.as_uri()}"
+
+
+def test_the_source_distribution_holds_all_that_the_tests_read(wheel, tmp_path):
+    copy_sources(tmp_path)
+    needed = {path.relative_to(tmp_path) for path in tmp_path.rglob("*") if path.is_file()}
+    with tarfile.open(next(wheel.parent.glob("*.tar.gz"))) as archive:
+        held = {Path(*Path(name).parts[1:]) for name in archive.getnames()}
+    assert needed <= held
 
 
 @pytest.mark.parametrize("origin", ["from_wheel", "from_git"])

@@ -89,7 +89,6 @@ def generator_files() -> list[Path]:
         *sorted(p for p in modules if p.relative_to(compiler).parts[0] not in _NOT_GENERATOR),
         *sorted(Path(kinegen_templates.__file__).parent.rglob("*.jinja")),
         *sorted(runtime.glob("package/*.py")),
-        *sorted(runtime.rglob("*abi.h")),
     ]
 
 
