@@ -8,6 +8,7 @@ import pytest
 import kinegen as kg
 from kinegen.derive.kernels import catalog
 from kinegen.derive.tree import signatures as kernel
+from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, zeros
 from kinegen.program.routine import In, Out, Routine
 from support import exports as ex
@@ -130,6 +131,44 @@ def test_a_singular_mass_matrix_names_its_joint(tmp_path):
     sources = write(tmp_path / "main.c", main), *tmp_path.glob("c/src/*.c")
     run("gcc", *C_FLAGS, *sources, "-lm", cwd=tmp_path)
     assert run(tmp_path / "a.out") == f"1007 the mass matrix is singular at joint '{ex.HOSTILE}'"
+
+
+def test_a_negative_mass_or_moment_is_refused(tmp_path):
+    model = kg.Model("cart", variable_inertia=["wheel"])
+    model.add_link("frame", mass=kg.Parameter("load", 2), inertia=(1, kg.Parameter("pitch", 1), 1))
+    model.add_link("wheel", mass=1, inertia=(0.1, 0.2, 0.1))
+    model.add_joint("rail", "prismatic", kg.GROUND, "frame", xyz=(kg.Parameter("x", 1), 0, 0))
+    model.add_joint("axle", "continuous", "frame", "wheel")
+    kg.export(model, tmp_path, functions=["gravity"])
+    main = """#include <stdio.h>
+        #include <string.h>
+        #include "include/cart.h"
+        int main(void) {
+            for (int i = 0; i < CART_PARAMETER_COUNT; ++i) {
+                double q[2] = {0}, out[2], parameters[CART_PARAMETER_COUNT];
+                cart_context context = cart_default_context();
+                context.parameters = memcpy(parameters, context.parameters, sizeof parameters);
+                parameters[i] = 0;
+                if (cart_gravity(&context, q, NULL, 0, out)) return 1;
+                parameters[i] = -0.01;
+                puts(cart_status_message(cart_gravity(&context, q, NULL, 0, out)));
+            }
+        }
+"""
+    need("gcc")
+    run(
+        "gcc",
+        *C_FLAGS,
+        write(tmp_path / "main.c", main),
+        *tmp_path.glob("src/*.c"),
+        "-lm",
+        cwd=tmp_path,
+    )
+    messages = zip(Tree(model).parameters, run(tmp_path / "a.out").splitlines(), strict=True)
+    refused = {name: message for name, message in messages if message != "no error"}
+    moments = {f"wheel.inertia.{axes}" for axes in ("xx", "yy", "zz")}
+    assert refused.keys() == {"load", "pitch", "wheel.mass", *moments}
+    assert all(message.endswith("is negative") for message in refused.values())
 
 
 def advance(

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -22,13 +23,35 @@ def kinegen(capsys):
 
 def test_generate_then_verify(kinegen, tmp_path, monkeypatch, unoptimised):
     monkeypatch.chdir(tmp_path)
-    assert "generated/hop" in kinegen("generate", HOPPER, "--floating-base", "--name", "hop")
+    printed = kinegen("generate", HOPPER, "--floating-base", "--name", "hop")
+    assert "generated/hop" in printed and "verified" in printed
     check = "verify", HOPPER, "--package", "generated/hop"
     assert "passed all" in kinegen(*check, "--floating-base")
     assert "other options" in kinegen(*check, status=1)
     assert f"mean {tmp_path}/generated/hop?" in kinegen(
         "verify", HOPPER, "--package", "generated", status=1
     )
+
+
+@pytest.mark.parametrize("command", [["generate", "--name", "wrong"]])
+def test_wrong_code_is_not_written(command, kinegen, tmp_path, monkeypatch, unoptimised):
+    """The compiler at fault takes a twentieth off gravity's results."""
+    wrapper = tmp_path / "cc"
+    wrapper.write_text(
+        "#!/bin/sh\n"
+        "for source in src/gravity.c ../src/gravity.c; do\n"
+        "    [ ! -f $source ] || sed -i 's/out\\[1\\] = \\([^0]\\)/out[1] = 0.95f * \\1/' $source\n"
+        "done\n"
+        'exec cc "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("CC", str(wrapper))
+    arguments = *command, ARM, "-o", tmp_path / "out"
+    message = kinegen(*arguments, status=1)
+    assert "nothing was written" in message and re.search(r"^gravity .* FAILED", message, re.M)
+    assert not list(tmp_path.glob("out/**/*"))
+    assert "verified" not in kinegen(*arguments, "--no-verify")
+    assert list(tmp_path.glob("out/**/gravity.c"))
 
 
 def test_verify_builds_when_given_no_package(kinegen):

@@ -13,6 +13,7 @@ from kinegen.emit.c_kernels import CKernels
 from kinegen.emit.c_spelling import enumerator, literal, setting_name
 from kinegen.emit.render import render
 from kinegen.emit.targets import function_name, targets
+from kinegen.model.parameters import within
 from kinegen_runtime.package.abi import LOAD_FIELDS, LoadKind, Quantity, Status
 
 
@@ -85,6 +86,7 @@ class CLibrary:
             "quantities": list(Quantity),
             "load_needs": {enumerator(kind): kind.needs for kind in LoadKind},
             "quaternions": self._quaternion_starts(),
+            "inertias": self._inertias(),
             "settings": settings,
             "starts": {part: setting_name(part) for part in settings},
             "defaults": {part: self._literals(part.defaults) for part in settings if part.size},
@@ -101,6 +103,17 @@ class CLibrary:
     def _quaternion_starts(self) -> list[int]:
         joints, drives = self.tree.layout.independent, self.tree.layout.drives
         return [drives[j.child].position + j.position_count - 4 for j in joints if j.has_quaternion]
+
+    def _inertias(self) -> list[str]:
+        """The constants of the parameters that are a mass, ixx, iyy or izz.
+
+        A model's own value is never refused, and rounding can have left a moment below zero.
+        """
+        links = [link for link in self.tree.layout.links.values() if link.variables]
+        numbers = [link.variables[i] for link in links for i in (0, 4, 7, 9)]
+        bounded = {parameter.name for parameter in within(numbers) if parameter.value >= 0}
+        constants = zip(self.tree.parameters, self.interface["parameters"], strict=True)
+        return [constant for name, constant in constants if name in bounded]
 
     def _literals(self, numbers: Sequence[float]) -> list[str]:
         return [literal(number, float32=self.float32) for number in numbers]

@@ -193,7 +193,7 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "6a1582271b6df3f1b257310a1520b9e0",
+    .content = "7700ddcc61f19ed84fe28edf16df9c80",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

@@ -193,7 +193,7 @@ extern const kinegen_function hopper_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "3a51915f792f7131311d7b37071a925d",
+    .content = "4ff5974de980d770a40fb18a15a250d0",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

@@ -68,6 +68,7 @@ class Status(enum.IntEnum):
         "no state nearby satisfies the constraints: they conflict, the step was too long, "
         "or an angle that one of them uses has wrapped at ±π",
     )
+    NEGATIVE_INERTIA = 9, "a parameter that is a mass or a moment of inertia is negative"
     #: Plus the velocity coordinate at which it is.
     SINGULAR = (
         1000,
