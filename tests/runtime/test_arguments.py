@@ -1,5 +1,7 @@
 """What every method accepts, and how it refuses the rest."""
 
+import ast
+import inspect
 import math
 from fractions import Fraction
 
@@ -9,6 +11,7 @@ import pytest
 import kinegen as kg
 from support.calls import call, every_method, states
 from support.peers import assert_close
+from support.project import ROOT
 
 
 def spoiled(array, value):
@@ -153,3 +156,60 @@ def test_a_tuple_of_results(arm, rng):
     arm.control_terms(q, qd, "tool", out=out)
     for pair in zip(out, expected, strict=True):
         assert_close(*pair)
+
+
+def test_a_masked_entry_is_refused_wherever_it_comes_in(arm):
+    q, hidden = arm.neutral(), np.ma.array([1.0, 2.0, 3.0], mask=[0, 1, 0])
+    for use in (
+        lambda x: arm.gravity(x),
+        lambda x: arm.gravity([q, x]),
+        lambda x: arm.gravity(q, out=x.copy()),
+        lambda x: arm.set_gravity(x),
+        lambda x: arm.marker("tool", q, x),
+        lambda x: arm.step(q, q, q, x / 1e3),
+        lambda x: arm.simulate(q, q, 0.01, forces=x),
+        lambda x: arm.simulate(q, q, 0.01, forces=lambda t, q, qd: x),
+        lambda x: arm.right_hand_side()(0, np.ma.concatenate([x, x])),
+        lambda x: arm.inverse_kinematics(x, "tool", (0.4, 0, 0.4)),
+        lambda x: kg.Force("tool", x),
+        lambda x: kg.CoordinateForce("tool", x[1]),
+        lambda x: kg.Pose(x),
+    ):
+        with pytest.raises(ValueError, match="masked"):
+            use(hidden)
+        use(np.ma.array(hidden.data, mask=False))
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_matrix_serves_as_an_argument_and_as_out(arm, rng):
+    q = rng.normal(size=(5, 3))
+    for method, given in (arm.gravity, np.matrix(q)), (arm.mass_matrix, q[0]):
+        expected = method(np.asarray(given))
+        for order in "CF":
+            out = np.asmatrix(np.zeros(expected.shape, order=order))
+            assert method(given, out=out) is out
+            assert_close(np.asarray(out), expected)
+    pose = arm.forward_kinematics(q[0], "tool", out=np.matrix(np.eye(4)))
+    assert np.array_equal(pose.translation, arm.forward_kinematics(q[0], "tool").translation)
+
+
+@pytest.mark.parametrize("lead", [(), (9,)])
+@pytest.mark.parametrize("method", ["rk4", "semi_implicit_euler"])
+def test_a_diverging_step_raises(hopper, method, lead):
+    q, qd = np.broadcast_to(hopper.neutral(), (*lead, 9)), np.full(8, 1e3)
+    with pytest.raises(kg.SolverError):
+        for _ in range(1000):
+            q, qd = hopper.step(q, qd, np.zeros(8), 1e9, method=method)
+            assert np.isfinite(q).all() and np.isfinite(qd).all()
+
+
+def test_editors_and_help_show_the_same_text_for_native_methods():
+    stub = ast.parse((ROOT / "runtime/kinegen_runtime/native/core.pyi").read_text("utf-8"))
+    methods = [node for node in stub.body[-1].body if isinstance(node, ast.FunctionDef)]
+    public = [node for node in methods if node.name[0] != "_" and not node.decorator_list]
+    assert len(public) == 7
+    for node in public:
+        method = getattr(kg.Robot, node.name)
+        assert ast.get_docstring(node) == inspect.getdoc(method)
+        names = [argument.arg for argument in (*node.args.args, *node.args.kwonlyargs)]
+        assert names == list(inspect.signature(method).parameters)

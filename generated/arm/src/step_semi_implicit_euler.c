@@ -10,24 +10,29 @@ KG_NOINLINE int KERNEL(step_semi_implicit_euler)(
     real *restrict q_next, real *restrict qd_next, real *restrict aux_next, real *restrict work)
 {
     (void)aux_next;
-    real *const qdd = work + 0;
-    real *const travel = work + 3;
-    KG_TRY(KERNEL(forward_dynamics)(settings, q, qd, forces, loads, load_count, qdd, work + 6));
-    const real t0 = qdd[0];
+    real *const qd_rate = work + 0;
+    real *const displacement = work + 3;
+
+    /* The rates at 0 of the step. */
+    KG_TRY(KERNEL(forward_dynamics)(settings, q, qd, forces, loads, load_count, qd_rate, work + 6));
+    const real t0 = qd_rate[0];
     const real t1 = qd[0] + dt[0] * t0;
     qd_next[0] = t1;
-    const real t2 = dt[0] * t1;
-    travel[0] = t2;
-    const real t3 = qdd[1];
-    const real t4 = qd[1] + dt[0] * t3;
-    qd_next[1] = t4;
-    const real t5 = dt[0] * t4;
-    travel[1] = t5;
-    const real t6 = qdd[2];
-    const real t7 = qd[2] + dt[0] * t6;
-    qd_next[2] = t7;
-    const real t8 = dt[0] * t7;
-    travel[2] = t8;
-    KERNEL(integrate)(settings, q, travel, q_next, work + 6);
+    const real t2 = qd_rate[1];
+    const real t3 = qd[1] + dt[0] * t2;
+    qd_next[1] = t3;
+    const real t4 = qd_rate[2];
+    const real t5 = qd[2] + dt[0] * t4;
+    qd_next[2] = t5;
+    const real t6 = qd_next[0];
+    const real t7 = dt[0] * t6;
+    displacement[0] = t7;
+    const real t8 = qd_next[1];
+    const real t9 = dt[0] * t8;
+    displacement[1] = t9;
+    const real t10 = qd_next[2];
+    const real t11 = dt[0] * t10;
+    displacement[2] = t11;
+    KERNEL(integrate)(settings, q, displacement, q_next, work + 6);
     return KINEGEN_OK;
 }

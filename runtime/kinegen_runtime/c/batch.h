@@ -28,7 +28,6 @@ typedef struct {
     const ptrdiff_t *row_strides;
     /* From one step to the next. Zero for an input that is given once. */
     ptrdiff_t time_stride;
-    int is_position;
 } kinegen_stream;
 
 /* A part of a step's state: after each step, an output replaces an input from `start` on. */

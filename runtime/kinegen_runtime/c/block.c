@@ -122,7 +122,8 @@ int kinegen_block_read(kinegen_block *block, kinegen_rows rows, ptrdiff_t step)
             block->has_large_input = 1;
         }
         if (stream->time_stride) prefetch(found, stream->time_stride, stream->size, width);
-        if (stream->is_position && kinegen_has_bad_quaternion(batch->kernel, lanes, width)) {
+        const int is_q = stream->array >= 0 && batch->kernel->holds_positions[stream->array];
+        if (is_q && kinegen_has_bad_quaternion(batch->kernel, lanes, width)) {
             return KINEGEN_ZERO_QUATERNION;
         }
     }

@@ -23,6 +23,7 @@ typedef struct {
     /* Its arrays, in order: the settings, the other inputs, and from `first_output` the outputs. */
     int array_count, first_output;
     ptrdiff_t sizes[KINEGEN_MOST_ARRAYS];
+    char holds_positions[KINEGEN_MOST_ARRAYS];
     ptrdiff_t work, operations;
     int needs_result_check;
     /* Where quaternions start in an array of positions. */
@@ -73,6 +74,10 @@ static inline int kinegen_check_results(
     for (int i = kernel->first_output; i < kernel->array_count; ++i) {
         const double *const result = (const double *)arrays[i];
         if (!kinegen_all_finite(result, kernel->sizes[i] * width)) return KINEGEN_OVERFLOW;
+        /* Normalising a quaternion whose length has overflowed makes it zero. */
+        if (kernel->holds_positions[i] && kinegen_has_bad_quaternion(kernel, result, width)) {
+            return KINEGEN_OVERFLOW;
+        }
     }
     return KINEGEN_OK;
 }

@@ -72,15 +72,15 @@ cdef class Batch:
             lead = (<cnp.ndarray?>array).ndim - 1 - (name in timed)
             sources.append((name, array, lead, kernel.destinations[name]))
         for name, array, offset in loads.by_row or ():
-            sources.append((name, array, array.ndim - 1, (c.KINEGEN_LOADS, offset, False)))
+            sources.append((name, array, array.ndim - 1, (c.KINEGEN_LOADS, offset)))
         self.broadcast(sources)
         cdef Py_ssize_t count = len(sources) + kernel.output_count
         cdef Py_ssize_t stride_count = count * self.batch.dimension_count
         self.streams = <c.kinegen_stream *>allocate(count * sizeof(c.kinegen_stream))
         self.row_strides = <Py_ssize_t *>allocate(stride_count * sizeof(Py_ssize_t))
         self.batch.streams = self.streams
-        for name, array, lead, (number, start, is_position) in sources:
-            self.add_stream(name, array, lead, number, start).is_position = is_position
+        for name, array, lead, (number, start) in sources:
+            self.add_stream(name, array, lead, number, start)
 
     def __dealloc__(self):
         c.kinegen_close(self.job)
@@ -95,7 +95,7 @@ cdef class Batch:
             if output.advances is not None:
                 carry = self.carries + self.batch.carry_count
                 carry.output = self.kernel.outputs[i].array
-                carry.input, carry.start, _ = self.kernel.destinations[output.advances]
+                carry.input, carry.start = self.kernel.destinations[output.advances]
                 self.batch.carry_count += 1
                 state.add(output.advances)
         self.batch.carries = self.carries
@@ -122,9 +122,9 @@ cdef class Batch:
         cdef int i
         return tuple([self.shape[i] for i in range(self.batch.dimension_count)])
 
-    cdef c.kinegen_stream *add_stream(
+    cdef int add_stream(
         self, str name, cnp.ndarray array, int lead, int number, Py_ssize_t start
-    ) except NULL:
+    ) except -1:
         """For an array of leading dimensions, then perhaps time, and then a row."""
         cdef int i, ndim = self.batch.dimension_count, last = array.ndim - 1
         cdef c.kinegen_stream *stream = self.streams + self.batch.stream_count
@@ -132,7 +132,7 @@ cdef class Batch:
         stream.data, stream.array, stream.start = <char *>data(array), number, start
         stream.size, stream.entry_stride = array.shape[last], array.strides[last]
         stream.time_stride = array.strides[lead] if lead < last else 0
-        stream.is_position, stream.row_strides = False, NULL
+        stream.row_strides = NULL
         for i in range(-lead, 0):
             strides[ndim + i] = array.strides[lead + i] if array.shape[lead + i] != 1 else 0
             if strides[ndim + i]:
@@ -142,7 +142,7 @@ cdef class Batch:
         self.names.append(name)
         self.arrays.append(array)
         self.batch.stream_count += 1
-        return stream
+        return 0
 
     cpdef Batch writing(self, list outputs):
         """Give it an array for each output, whose leading dimensions are the batch's."""

@@ -37,6 +37,7 @@ cdef extern from "kernel.h" nogil:
         kinegen_function single, lanes
         int lane_count, array_count, first_output, needs_result_check, quaternion_count
         Py_ssize_t sizes[KINEGEN_MOST_ARRAYS]
+        char holds_positions[KINEGEN_MOST_ARRAYS]
         Py_ssize_t work, operations
         const int *quaternion_starts
 
@@ -52,7 +53,7 @@ cdef extern from "batch.h" nogil:
 
     ctypedef struct kinegen_stream:
         char *data
-        int array, is_position
+        int array
         Py_ssize_t start, size, entry_stride, time_stride
         const Py_ssize_t *row_strides
 

@@ -132,8 +132,9 @@ cdef inline object run(
         if vector == NULL:
             return convert_and_run(robot, kernel, given, place, loads, aux, out)
         squares += c.sum_of_squares(vector, slot.size)
-        if slot.is_position and c.kinegen_has_bad_quaternion(&kernel.core, vector, 1):
-            squares = INFINITY
+        if kernel.core.holds_positions[slot.array]:
+            if c.kinegen_has_bad_quaternion(&kernel.core, vector, 1):
+                squares = INFINITY
     cdef bint is_by_row = settings is None or buffer is not None and buffer.by_row is not None
     if is_by_row or kernel.may_be_slow or not squares < c.KINEGEN_ORDINARY_SQUARES:
         return as_batch(robot, kernel, converted(kernel, given), place, loads, aux, out)

@@ -12,7 +12,6 @@ cdef enum:
 cdef struct Slot:
     # One of a kernel's arrays, and its number among them.
     int array
-    bint is_position
     Py_ssize_t size
     int ndim
     cnp.npy_intp shape[MOST_OWN_DIMENSIONS]
@@ -31,7 +30,7 @@ cdef class Kernel:
     # The name and the array's number of a target's offset, if it takes one.
     cdef str offset_name
     cdef int offset_array
-    # By name, each input and each part of the settings: its array, start and whether it is q.
+    # By name, each input and each part of the settings: its array, and its start there.
     cdef dict destinations
     # Whether one call could take so long that Ctrl-C would have to wait.
     cdef bint may_be_slow

@@ -34,14 +34,15 @@ cdef class Kernel:
                 f"the kernel {self.name} needs a newer kinegen: this one takes "
                 f"{KINEGEN_MOST_ARRAYS} arrays of up to {MOST_OWN_DIMENSIONS} dimensions"
             )
-        self.destinations = {part.name: (0, part.start, False) for part in manifest.settings}
+        self.destinations = {part.name: (0, part.start) for part in manifest.settings}
         for i, parameter in enumerate(arrays):
             self.core.sizes[i] = parameter.size
+            self.core.holds_positions[i] = parameter.role == Role.POSITION
             if parameter.is_output:
                 describe(self.outputs + self.output_count, i, parameter)
                 self.output_count += 1
                 continue
-            self.destinations[parameter.name] = i, 0, parameter.role == Role.POSITION
+            self.destinations[parameter.name] = i, 0
             if parameter.is_argument:
                 describe(self.arguments + self.argument_count, i, parameter)
                 self.argument_count += 1
@@ -70,7 +71,6 @@ cdef class Kernel:
 
 cdef int describe(Slot *slot, int array, object parameter) except -1:
     slot.array, slot.size, slot.ndim = array, parameter.size, len(parameter.shape)
-    slot.is_position = parameter.role == Role.POSITION
     for i, length in enumerate(parameter.shape):
         slot.shape[i] = length
     return 0

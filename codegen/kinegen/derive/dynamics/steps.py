@@ -1,32 +1,29 @@
-"""One step of each explicit integrator, with efforts and loads held over it."""
+"""The kernels for one step of each explicit integrator, with efforts and loads held over it."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 from kinegen.derive.dynamics.constrained import project_state
 from kinegen.derive.dynamics.forward_dynamics import forward_dynamics
 from kinegen.derive.items.loads import aux_rates
 from kinegen.derive.tree import manifold
-from kinegen.derive.tree.signatures import (
-    CallerLoads,
-    Duration,
-    Positions,
-    Rates,
-)
+from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import Array, each, scratch, zeros
-from kinegen.program.operands import Scalar
+from kinegen.program.arrays import Array, Loads, each, scratch, zeros
 from kinegen.program.recorder import let, note
 from kinegen.program.routine import Out, Routine
+from kinegen.program.settings import Settings
+from kinegen_runtime.package import integrators
 from kinegen_runtime.package.signature import Role
 
+State = Mapping[str, Array]
 NextPositions = Annotated[Array, Out("nq", role=Role.POSITION, advances="q")]
 NextRates = Annotated[Array, Out("nv", role=Role.TANGENT, advances="qd")]
 NextAux = Annotated[Array, Out("aux", advances="aux")]
-
-#: For each stage: its weight, and how far along its slope the next stage lies.
-_RUNGE_KUTTA = ((1 / 6, 0.5), (1 / 3, 0.5), (1 / 3, 1.0), (1 / 6, 0.0))
 
 
 @Routine
@@ -42,16 +39,10 @@ def step_semi_implicit_euler(
     aux_next: NextAux,
 ) -> None:
     """The state after dt: the velocity steps first, and the position follows the new velocity."""
-    qdd, travel = scratch("qdd", tree.nv), scratch("travel", tree.nv)
-    forward_dynamics(tree, q, qd, forces, loads, qdd)
-    for k in each(tree.nv):
-        qd_next[k] = speed = let(qd[k] + dt[0] * qdd[k])
-        travel[k] = dt[0] * speed
-    manifold.integrate(tree, q, travel, q_next)
-    if aux_next.size:
-        aux_rates(tree, q, qd, loads, aux_next)
-        _advance(aux_next, tree.settings.aux, dt[0], aux_next)
-    _hold_constraints(tree, q_next, qd_next)
+    system = _System(tree, forces, dt, loads)
+    integrators.semi_implicit_euler(
+        system, _state(q, qd, tree.settings.aux), _state(q_next, qd_next, aux_next)
+    )
 
 
 @Routine
@@ -71,40 +62,60 @@ def step_rk4(
     Quaternions follow their own differential equation and are normalised at the end, which keeps
     the fourth order.
     """
-    aux = tree.settings.aux
-    own = tree.settings.copy("stage_settings") if aux.size else tree.settings
-    start = q, qd, aux
-    stage = scratch("stage_q", len(q)), scratch("stage_qd", tree.nv), own.aux
-    slope = scratch("q_rate", len(q)), scratch("qdd", tree.nv), scratch("aux_rate", aux.size)
-    end = scratch("q_sum", len(q)), qd_next, aux_next
-    for number, (weight, reach) in enumerate(_RUNGE_KUTTA):
-        note(f"Stage {number + 1}.")
-        state = stage[:2] if number else start[:2]
-        manifold.position_rates(tree, *state, slope[0])
-        forward_dynamics(tree, *state, forces, loads, slope[1], using=own)
-        if aux.size:
-            aux_rates(tree, *state, loads, slope[2], using=own)
-        for part in range(3):
-            _advance(end[part], (end if number else start)[part], weight * dt[0], slope[part])
-            if reach:
-                _advance(stage[part], start[part], reach * dt[0], slope[part])
-    manifold.integrate(tree, end[0], zeros("nowhere", tree.nv), q_next)
-    _hold_constraints(tree, q_next, qd_next)
+    system = _System(tree, forces, dt, loads)
+    integrators.rk4(system, _state(q, qd, tree.settings.aux), _state(q_next, qd_next, aux_next))
 
 
 #: Each step, by the name of its method.
 METHODS = {"rk4": step_rk4, "semi_implicit_euler": step_semi_implicit_euler}
 
 
-def _advance(out: Array, start: Array, duration: Scalar, rate: Array) -> None:
-    duration = let(duration)
-    for i in each(out.size):
-        out[i] = start[i] + duration * rate[i]
+def _state(q: Array, qd: Array, aux: Array) -> State:
+    return {"q": q, "qd": qd, "aux": aux}
 
 
-def _hold_constraints(tree: Tree, q: Array, qd: Array) -> None:
-    if tree.sizes["rows"]:
-        drifted = scratch("drifted_q", len(q)), scratch("drifted_qd", tree.nv)
-        drifted[0].copy_from(q)
-        drifted[1].copy_from(qd)
-        project_state(tree, *drifted, q, qd)
+@dataclass(frozen=True)
+class _System:
+    """The `integrators.System` that records a step as a program."""
+
+    tree: Tree
+    forces: Array
+    dt: Array
+    loads: Loads
+
+    def room(self, name: str, like: Array) -> Array:
+        return scratch(name, like.size)
+
+    def position_rates(self, state: State, out: Array) -> None:
+        manifold.position_rates(self.tree, state["q"], state["qd"], out)
+
+    def other_rates(self, state: State, fraction: float, out: State) -> None:
+        tree, q, qd, settings = self.tree, state["q"], state["qd"], self.tree.settings
+        note(f"The rates at {fraction:g} of the step.")
+        if fraction and settings.aux.size:  # Kernels read first-order states among the settings.
+            settings = self._stage_settings
+            settings.aux.copy_from(state["aux"])
+        forward_dynamics(tree, q, qd, self.forces, self.loads, out["qd"], using=settings)
+        if settings.aux.size:
+            aux_rates(tree, q, qd, self.loads, out["aux"], using=settings)
+
+    def advance(self, out: Array, start: Array | None, weight: float, rate: Array) -> None:
+        duration = let(weight * self.dt[0])
+        for i in each(out.size):
+            out[i] = (0 if start is None else start[i]) + duration * rate[i]
+
+    def integrate(self, q: Array, displacement: Array | None, out: Array) -> None:
+        if displacement is None:
+            displacement = zeros("nowhere", self.tree.nv)
+        manifold.integrate(self.tree, q, displacement, out)
+
+    def project(self, state: State) -> None:
+        if self.tree.sizes["rows"]:
+            drifted = [self.room(f"drifted_{name}", state[name]) for name in ("q", "qd")]
+            drifted[0].copy_from(state["q"])
+            drifted[1].copy_from(state["qd"])
+            project_state(self.tree, *drifted, state["q"], state["qd"])
+
+    @cached_property
+    def _stage_settings(self) -> Settings:
+        return self.tree.settings.copy("stage_settings")
