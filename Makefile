@@ -18,7 +18,7 @@ lint: $(VENV)/installed $(VENV)/extra-test $(VENV)/extra-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 bench: $(VENV)/installed $(VENV)/extra-test $(VENV)/extra-bench
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py --chart build/benchmark.png $(ONLY)

@@ -154,9 +154,9 @@ def test_refusals(robot):
         robot.set_payload("pad", -1)
     with pytest.raises(ValueError, match="cannot be negative"):
         robot.set_parameters({"pad.mass": -1})
-    for moment in "ixx", "iyy", "izz":
+    for moment in "xx", "yy", "zz":
         with pytest.raises(ValueError, match="moment of inertia, and cannot be negative"):
-            robot.set_parameters({f"pad.{moment}": [1, -1e-9]})
+            robot.set_parameters({f"pad.inertia.{moment}": [1, -1e-9]})
     with pytest.raises(ValueError, match="masked"):
         robot.set_parameters({"k": np.ma.array([1, 2], mask=[0, 1])})
     with pytest.raises(ValueError, match="negative principal moment"):

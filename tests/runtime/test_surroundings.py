@@ -56,12 +56,29 @@ def test_ctrl_c_does_not_wait_for_one_long_call(ctrl_c):
     assert stops == [False]
 
 
-def test_a_large_kernel_runs_aside_until_it_has_been_quick(monkeypatch, unoptimised):
-    robot, asides = kg.build(flexible_rigs.cantilever(30)), []
+@pytest.fixture
+def cable(unoptimised):
+    return kg.build(flexible_rigs.cantilever(30))
+
+
+def test_a_cable_whose_slopes_are_zero_is_refused(cable):
+    zero = np.zeros(cable.generalized_count)
+    for use in (
+        lambda q: cable.forward_dynamics(q, zero, zero),
+        lambda q: cable.inverse_dynamics(q, zero, zero),
+        lambda q: cable.passive_forces(q, zero),
+        lambda q: cable.potential_energy(q),
+        lambda q: cable.step(q, zero, zero, 1e-3),
+    ):
+        for q in zero, [cable.neutral(), zero]:
+            with pytest.raises(kg.SolverError):
+                use(q)
+
+
+def test_a_large_kernel_runs_aside_until_it_has_been_quick(cable, monkeypatch):
+    robot, asides = cable, []
     monkeypatch.setattr(threads, "run_aside", lambda work, stop: asides.append(work()))
     q, rest = robot.neutral(), np.zeros(robot.generalized_count)
-    with pytest.raises(kg.SolverError, match="not finite"):  # A slope of zero has no direction.
-        robot.forward_dynamics(0 * q, rest, rest)
     first = robot.forward_dynamics(q, rest, rest)
     for _ in range(50):
         assert np.array_equal(robot.forward_dynamics(q, rest, rest), first)

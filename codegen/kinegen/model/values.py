@@ -42,6 +42,8 @@ def shown(name: str) -> str:
 
 def array(value: ArrayLike, what: str, *shapes: tuple[int, ...], bound: bool = False) -> Matrix:
     """Finite numbers in one of the shapes (any, if none is given). A `bound` may be infinite."""
+    if isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.is_masked(value):
+        raise ModelError(f"{what} holds masked entries")
     try:
         numbers = np.asarray(value).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError):

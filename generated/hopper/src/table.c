@@ -193,7 +193,7 @@ extern const kinegen_function hopper_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "4ff5974de980d770a40fb18a15a250d0",
+    .content = "58d31666b9c83788671a3a95a66ad326",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,
