@@ -73,7 +73,7 @@ def test_a_killed_build_is_cleared_away(folder, model, tmp_path, monkeypatch):
     ("pattern", "damage"),
     [
         ("*.so", lambda content: content[: len(content) // 2]),
-        ("manifest.json", lambda content: content.replace(b"-9.8", b"-1.8")),
+        ("manifest.json", lambda content: content.replace(b'"link_count": ', b'"link_count": 1')),
         ("build.json", lambda content: b""),
     ],
     ids=["library", "manifest", "record"],

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kinegen.emit.c_library import CLibrary
 from kinegen.emit.manifest import manifest
 from kinegen.emit.render import as_json, render
+from kinegen_runtime.package.documents import to_document
 from kinegen_runtime.package.files import MANIFEST
 
 
@@ -27,5 +29,7 @@ def sources(library: CLibrary, features: Sequence[str]) -> dict[str, str]:
     files["src/table.c"] = library.code.table_source(library.name, library.banner, content)
     files["pyproject.toml"] = render("python/pyproject.toml", content=content, **context)
     files["setup.py"] = render("python/setup.py", **context)
-    files[MANIFEST] = as_json(description | {"content": content, "files": sorted(files)})
+    description = replace(description, content=content, files=tuple(sorted(files)))
+    # A document leaves out defaults, but a reader must know the format before it knows those.
+    files[MANIFEST] = as_json({"format": description.format} | to_document(description))
     return files

@@ -12,12 +12,10 @@ from numpy.typing import NDArray
 
 from kinegen.emit.c_interface import Argument, Entry
 from kinegen.emit.c_library import CLibrary
-from kinegen.emit.manifest import joint_record
+from kinegen.emit.manifest import joints
 from kinegen.emit.targets import Target
 from kinegen_runtime.package.abi import LoadKind, Quantity
 from kinegen_runtime.package.coordinates import Coordinates
-from kinegen_runtime.package.documents import from_document
-from kinegen_runtime.package.manifest import Joint
 
 Array = NDArray[np.float64]
 
@@ -100,8 +98,7 @@ class Sample:
 
     @cached_property
     def _coordinates(self) -> Coordinates:
-        joints = map(joint_record, self._library.tree.layout.independent)
-        return Coordinates([from_document(Joint, joint) for joint in joints])
+        return Coordinates(joints(self._library.tree))
 
     def _numbers(self, count: int) -> Array:
         """Between -1 and 1. Each is exact in float32, and short in decimal."""

@@ -193,7 +193,7 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "c8f0368e6a9e8fa818348b9395b4eed0",
+    .content = "cb9a3067a669d1ed93ea8c8656eaa07b",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,
