@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinegen.build.progress import steps
-from kinegen.derive.dynamics.constrained import project_state
+from kinegen.derive.dynamics.constraints.projection import project_state
 from kinegen.derive.kernels.catalog import Kernel
 from kinegen.emit.c_interface import Entry
 from kinegen.emit.c_library import CLibrary

@@ -14,7 +14,8 @@ typedef enum {
     KINEGEN_OVERFLOW = 6, /* the result is not finite */
     KINEGEN_MASSLESS = 7, /* the robot has no mass, so it has no centre of mass */
     KINEGEN_NOT_ASSEMBLED = 8, /* no state nearby satisfies the constraints */
-    KINEGEN_NEGATIVE_INERTIA = 9, /* a parameter that is a mass or a moment of inertia is negative */
+    KINEGEN_NEARLY_REDUNDANT = 9, /* constraints are nearly redundant: give the model's rounding */
+    KINEGEN_OFF_CONSTRAINTS = 10, /* the step starts far from the constraints */
     KINEGEN_SINGULAR = 1000 /* the mass matrix is singular */
 } kinegen_status;
 

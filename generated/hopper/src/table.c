@@ -193,7 +193,7 @@ extern const kinegen_function hopper_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "5b355c4e08c0b892acc8cbb5359173cd",
+    .content = "479257819e8c93be8c14244cd72b053e",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

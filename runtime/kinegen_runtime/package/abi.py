@@ -66,7 +66,22 @@ class Status(enum.IntEnum):
         8,
         "no state nearby satisfies the constraints",
         "no state nearby satisfies the constraints: they conflict, the step was too long, "
-        "or an angle that one of them uses has wrapped at ±π",
+        "an angle that one of them uses has wrapped at ±π, or the model is rounded more "
+        "coarsely than its option `rounding` says",
+    )
+    NEARLY_REDUNDANT = (
+        9,
+        "constraints are nearly redundant: give the model's rounding",
+        "some constraints are nearly redundant, and taken exactly they would lock the mechanism. "
+        "If its angles or lengths are rounded, as 1.57 is for π/2, make the model with "
+        "rounding=1e-3 (--rounding). If it is meant so, give a rounding smaller than 1e-5",
+    )
+    OFF_CONSTRAINTS = (
+        10,
+        "the step starts far from the constraints",
+        "q misses the constraints by more than a step takes out. "
+        "robot.assemble(q, qd) finds a state that holds them",
+        ValueError,
     )
     NEGATIVE_INERTIA = 9, "a parameter that is a mass or a moment of inertia is negative"
     #: Plus the velocity coordinate at which it is.

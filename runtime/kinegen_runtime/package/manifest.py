@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+from kinegen_runtime.package.redundancy import Redundancy
 from kinegen_runtime.package.settings import SettingsLayout
 from kinegen_runtime.package.signature import Parameter, Role
 
@@ -151,6 +152,7 @@ class Manifest:
     #: The links whose inertia the regressor has.
     moving_links: tuple[str, ...] = ()
     constraints: tuple[Constraint, ...] = ()
+    redundancy: Redundancy = Redundancy()  # noqa: RUF009 (it is frozen)
     items: tuple[Item, ...] = ()
     permanent_load_count: int = 0
     flexible: tuple[FlexibleBody, ...] = ()

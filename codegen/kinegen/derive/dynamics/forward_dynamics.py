@@ -6,7 +6,8 @@ from itertools import accumulate, pairwise
 from typing import Annotated
 
 from kinegen.derive.algebra.spatial import Force
-from kinegen.derive.dynamics.constrained import PerRow, constrain
+from kinegen.derive.dynamics.constraints.equations import PerRow
+from kinegen.derive.dynamics.constraints.projection import constrain
 from kinegen.derive.dynamics.inverse_dynamics import rigid_efforts
 from kinegen.derive.dynamics.loads import add_loads
 from kinegen.derive.dynamics.mass_matrix import UNROLLED, divide_by_mass, local_entries

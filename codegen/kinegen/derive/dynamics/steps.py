@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
 
-from kinegen.derive.dynamics.constrained import project_state
+from kinegen.derive.dynamics.constraints.projection import project_state
 from kinegen.derive.dynamics.forward_dynamics import forward_dynamics
 from kinegen.derive.items.loads import aux_rates
 from kinegen.derive.tree import manifold

@@ -10,7 +10,6 @@ from kinegen.derive.derivatives import parameters, velocities
 from kinegen.derive.derivatives.steps import step_derivatives
 from kinegen.derive.dynamics import (
     centroidal,
-    constrained,
     control,
     coriolis,
     energy,
@@ -21,6 +20,7 @@ from kinegen.derive.dynamics import (
     regressor,
     steps,
 )
+from kinegen.derive.dynamics.constraints import equations, projection
 from kinegen.derive.flexible import elements
 from kinegen.derive.items import loads, marker_kernels
 from kinegen.derive.rigid import kinematics
@@ -79,8 +79,8 @@ _ALWAYS = (
     energy.potential_energy,
 )
 _WITH_CONSTRAINTS = (
-    constrained.constraint_equations,
-    constrained.project_state,
+    equations.constraint_equations,
+    projection.project_state,
     forward_dynamics.constraint_forces,
 )
 _WITH_FLEXIBLE_BODIES = (elements.element_matrices, inverse_dynamics.inelastic_efforts)

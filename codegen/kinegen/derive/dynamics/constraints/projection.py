@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections import ChainMap
 from collections.abc import Iterator
-from typing import Annotated
 
 import sympy as sp
 
-from kinegen.derive.dynamics import semidefinite
+from kinegen.derive.dynamics.constraints import semidefinite
+from kinegen.derive.dynamics.constraints.equations import Equations
 from kinegen.derive.dynamics.mass_matrix import factored_mass
-from kinegen.derive.items.catalog import all_equations
-from kinegen.derive.items.markers import Markers
 from kinegen.derive.rigid import factorization
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import Positions, PositionsOut, Rates, RatesOut
@@ -22,67 +19,13 @@ from kinegen.program.arrays import Array, each, scratch, stored, zeros
 from kinegen.program.iteration import iterate, until
 from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, loop, note, require, round_off
-from kinegen.program.routine import Out, Routine
-from kinegen.program.tangent import Tangent
+from kinegen.program.routine import Routine
 from kinegen_runtime.package.abi import Status
-
-PerRow = Annotated[Array, Out("rows")]
-RowsOut = Annotated[Array, Out("rows", "nv")]
 
 _NEWTON_STEPS = 12
 #: The norm of the residuals, in metres and radians, that counts as assembled: this much, and for
 #: the sake of single precision this many times the round-off.
 _RESIDUAL, _RESIDUAL_ROUND_OFFS = 5e-10, 1000
-
-
-@Routine
-def constraint_equations(
-    tree: Tree,
-    q: Positions,
-    qd: Rates,
-    residual: PerRow,
-    gradient: RowsOut,
-    velocity_residual: PerRow,
-    jacobian: RowsOut,
-    bias: PerRow,
-    directions: Annotated[Array, Out("rows", 6)],
-) -> None:
-    """For each equation: g and its gradient, the error in G qd, G, the rate of G times qd, and the
-    wrench on marker 1 that G stands for.
-    """
-    markers = Markers(tree, q, qd)
-    rates = markers.at.tangent(qd)
-    gradient.clear()
-    jacobian.clear()
-    equations = all_equations(markers)
-    rate = Tangent(ChainMap(rates, *(dict(equation.sliding.rates) for equation in equations)))
-    for i, equation in enumerate(equations):
-        note(f"Equation {i}.")
-        speed = equation.G @ markers.qd + equation.sliding.speed
-        residual[i], velocity_residual[i], bias[i] = (
-            equation.value,
-            speed - equation.speed,
-            rate(speed),
-        )
-        (equation.gradient or equation.G).add_to(gradient[i])
-        equation.G.add_to(jacobian[i])
-        equation.sliding.add_to(gradient[i])
-        equation.sliding.add_to(jacobian[i])
-        directions[i].write(equation.direction)
-
-
-class Equations:
-    """Room for the results of `constraint_equations`."""
-
-    def __init__(self, tree: Tree) -> None:
-        self.tree, rows = tree, tree.sizes["rows"]
-        self.residual, self.gradient = scratch("residual", rows), scratch("gradient", rows, tree.nv)
-        self.velocity_residual, self.G = scratch("slip", rows), scratch("G", rows, tree.nv)
-        self.bias, self.directions = scratch("bias", rows), scratch("directions", rows, 6)
-
-    def evaluate(self, q: Array, qd: Array) -> None:
-        outputs = self.velocity_residual, self.G, self.bias, self.directions
-        constraint_equations(self.tree, q, qd, self.residual, self.gradient, *outputs)
 
 
 class Projector:

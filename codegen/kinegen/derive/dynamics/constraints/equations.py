@@ -1,0 +1,68 @@
+"""All the constraint equations of a model, as arrays."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from typing import Annotated
+
+from kinegen.derive.items.catalog import all_equations
+from kinegen.derive.items.markers import Markers
+from kinegen.derive.tree.signatures import Positions, Rates
+from kinegen.derive.tree.tree import Tree
+from kinegen.program.arrays import Array, scratch
+from kinegen.program.recorder import note
+from kinegen.program.routine import Out, Routine
+from kinegen.program.tangent import Tangent
+
+PerRow = Annotated[Array, Out("rows")]
+RowsOut = Annotated[Array, Out("rows", "nv")]
+
+
+@Routine
+def constraint_equations(
+    tree: Tree,
+    q: Positions,
+    qd: Rates,
+    residual: PerRow,
+    gradient: RowsOut,
+    velocity_residual: PerRow,
+    jacobian: RowsOut,
+    bias: PerRow,
+    directions: Annotated[Array, Out("rows", 6)],
+) -> None:
+    """For each equation: g and its gradient, the error in G qd, G, the rate of G times qd, and the
+    wrench on marker 1 that G stands for.
+    """
+    markers = Markers(tree, q, qd)
+    rates = markers.at.tangent(qd)
+    gradient.clear()
+    jacobian.clear()
+    equations = all_equations(markers)
+    rate = Tangent(ChainMap(rates, *(dict(equation.sliding.rates) for equation in equations)))
+    for i, equation in enumerate(equations):
+        note(f"Equation {i}.")
+        speed = equation.G @ markers.qd + equation.sliding.speed
+        residual[i], velocity_residual[i], bias[i] = (
+            equation.value,
+            speed - equation.speed,
+            rate(speed),
+        )
+        (equation.gradient or equation.G).add_to(gradient[i])
+        equation.G.add_to(jacobian[i])
+        equation.sliding.add_to(gradient[i])
+        equation.sliding.add_to(jacobian[i])
+        directions[i].write(equation.direction)
+
+
+class Equations:
+    """Room for the results of `constraint_equations`."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree, rows = tree, tree.sizes["rows"]
+        self.residual, self.gradient = scratch("residual", rows), scratch("gradient", rows, tree.nv)
+        self.velocity_residual, self.G = scratch("slip", rows), scratch("G", rows, tree.nv)
+        self.bias, self.directions = scratch("bias", rows), scratch("directions", rows, 6)
+
+    def evaluate(self, q: Array, qd: Array) -> None:
+        outputs = self.velocity_residual, self.G, self.bias, self.directions
+        constraint_equations(self.tree, q, qd, self.residual, self.gradient, *outputs)
