@@ -193,7 +193,7 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "7d00d306e7f77f149bb07aa88085cbb3",
+    .content = "b9b0482f56356431eb41c4f37822bd88",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

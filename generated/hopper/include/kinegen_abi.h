@@ -16,6 +16,7 @@ typedef enum {
     KINEGEN_NOT_ASSEMBLED = 8, /* no state nearby satisfies the constraints */
     KINEGEN_NEARLY_REDUNDANT = 9, /* constraints are nearly redundant: give the model's rounding */
     KINEGEN_OFF_CONSTRAINTS = 10, /* the step starts far from the constraints */
+    KINEGEN_NEGATIVE_INERTIA = 11, /* a parameter that is a mass or a moment of inertia is negative */
     KINEGEN_SINGULAR = 1000 /* the mass matrix is singular */
 } kinegen_status;
 

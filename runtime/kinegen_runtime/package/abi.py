@@ -15,6 +15,7 @@ from kinegen_runtime.errors import SolverError
 TABLE_VERSION = 1
 
 
+@enum.unique
 class Status(enum.IntEnum):
     """How a call ended.
 
@@ -83,7 +84,7 @@ class Status(enum.IntEnum):
         "robot.assemble(q, qd) finds a state that holds them",
         ValueError,
     )
-    NEGATIVE_INERTIA = 9, "a parameter that is a mass or a moment of inertia is negative"
+    NEGATIVE_INERTIA = 11, "a parameter that is a mass or a moment of inertia is negative"
     #: Plus the velocity coordinate at which it is.
     SINGULAR = (
         1000,
