@@ -74,7 +74,7 @@ def evaluated(equations, matrices, q, qd, parameters):
 def test_equations_evaluate_to_the_reference(make, is_staged, rng):
     equations, reference = kg.equations(make()), Reference(make())
     assert bool(equations.assignments) == is_staged
-    dq, qd = rng.normal(size=(2, reference.G))
+    dq, qd = rng.normal(size=(2, reference.dof))
     q = reference.integrate(np.array(reference.layout.neutral), dq)
     name = next(name for name, J in equations.jacobians.items() if J.rows == 6)
     matrices = (

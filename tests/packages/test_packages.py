@@ -1,4 +1,4 @@
-"""Generated packages: importing them, replacing them, and verifying them."""
+"""Generated packages: importing them and replacing them."""
 
 import json
 import pickle
@@ -11,7 +11,6 @@ import pytest
 
 import kinegen as kg
 from kinegen.build.extension import compile_package
-from kinegen.cli import main
 from kinegen_runtime.loader import load_robot
 from support.peers import assert_close
 from support.project import ARM, HOPPER, run_python
@@ -28,10 +27,6 @@ def original(tmp_path_factory):
 @pytest.fixture
 def package(original, tmp_path):
     return shutil.copytree(original, tmp_path / "arm")
-
-
-def failures(report):
-    return {check.name for check in report.checks if not check.passed}
 
 
 def test_packages_import_together_without_the_compiler(package, arm, hopper, unoptimised):
@@ -128,36 +123,3 @@ def test_a_package_records_the_features_that_flags_allow(
     compile_package(package, native=False)
     recorded = set(json.loads((package / "build.json").read_bytes())["cpu_features"])
     assert recorded >= needed and "AVX512F" not in recorded
-
-
-def test_verify_prints_the_worst_error_of_each_function(package):
-    robot = load_robot(package)
-    robot.set_gravity((0, 0, 0))
-    report = kg.verify(robot, ARM)
-    assert report.passed and 0 < report.max_error < 1e-12
-    assert re.search(r"^forward_dynamics +\d\.\de-1\d .* ok", str(report), re.MULTILINE)
-    assert not robot.gravity(Q).any()
-
-
-def test_verify_fails_on_another_models_package(package, capsys):
-    assert {"model", "mass_matrix"} <= failures(kg.verify(load_robot(package), HEAVY))
-    assert main(["verify", str(HOPPER), "--package", str(package)]) == 1
-    assert "FAILED" in capsys.readouterr().out
-
-
-def test_verify_finds_each_corrupted_kernel(package, unoptimised):
-    for kernel, fault in {
-        "mass_matrix": "out[4] *= 1.0000001;",
-        "gravity": "if (load_count) out[1] = -out[1];",
-        "center_of_mass": "\n#ifdef KG_LANES\nout[0] = out[1];\n#endif\n",
-        "jacobian_derivative": "if (body == 2) out[0] += 1e-6;",
-        "kinetic_energy": "out[0] *= NAN;",
-    }.items():
-        source = package / f"src/{kernel}.c"
-        start, _, end = source.read_text().rpartition("return KINEGEN_OK;")
-        source.write_text(f"{start}{fault} return KINEGEN_OK;{end}")
-    compile_package(package, native=False)
-    failed = failures(kg.verify(load_robot(package), ARM))
-    assert failed >= {"mass_matrix", "gravity", "center_of_mass", "jacobian_derivative"}
-    assert "kinetic_energy" in failed and not failed & {"model", "jacobian", "integrate"}
-    assert main(["verify", str(ARM), "--package", str(package)]) == 1

@@ -1,15 +1,17 @@
 """`verify` on models with items: it passes good kernels and fails corrupted ones."""
 
-import re
-
 import numpy as np
 import pytest
 import sympy as sp
 
 import kinegen as kg
 from kinegen.build.extension import compile_package
+from kinegen.reference.connectors import contacts
+from kinegen.reference.flexible import FlexibleReference
+from kinegen.verify.trial import verify_subject
 from kinegen_runtime.loader import load_robot
-from support import rigs
+from support import flexible_rigs, rigs
+from support.faults import Faulty, corrupt, failures
 from support.peers import GO2
 
 
@@ -70,8 +72,8 @@ def test_stiff_items_pass_until_their_kernels_are_corrupted(tmp_path, unoptimise
     for seed in range(3):
         assert (report := kg.verify(robot, model, seed=seed)).passed, report
     faults = {
-        f"marker_{int(robot.marker_id('wall'))}": "position[1] += 1e-6;",
-        f"marker_{int(robot.marker_id('copy angle'))}": "coordinate_jacobian[1] *= 1.000001;",
+        f"frame_marker_{int(robot.marker_id('wall'))}": "position[1] += 1e-6;",
+        f"coordinate_marker_{int(robot.marker_id('copy angle'))}": "coordinate_jacobian[1] *= 1.000001;",
         "aux_rates": "out[0] *= 1.000001;",
         "constraint_equations": "bias[0] += 1e-4;",
         "constraint_forces": "multipliers[0] = -multipliers[0];",
@@ -79,12 +81,87 @@ def test_stiff_items_pass_until_their_kernels_are_corrupted(tmp_path, unoptimise
         "project_state": "qd_out[2] += 1e-4;",
     }
     for kernel, fault in faults.items():
-        source = package / f"src/{'marker' if kernel.startswith('marker') else kernel}.c"
-        function = rf"(?s)({kernel}\)?\(.*?)(return KINEGEN_OK;)"
-        text, count = re.subn(function, rf"\1{fault} \2", source.read_text(), count=1)
-        assert count
-        source.write_text(text)
+        corrupt(package, kernel, fault)
     compile_package(package, native=False)
-    failed = {c.name for c in kg.verify(load_robot(package), model).checks if not c.passed}
+    failed = failures(kg.verify(load_robot(package), model))
     assert failed >= {"marker 'wall'", "marker 'copy angle'", *list(faults)[2:], "step_rk4"}
     assert not failed & {"model", "mass_matrix", "marker 'axle angle'"}
+
+
+def pieces():
+    """Laws with pieces that random states do not reach, and a spring of no length."""
+    model = kg.Model("pieces")
+    for name in "arm", "slider", "wheel":
+        rigs.body(model, name)
+    model.add_joint("hinge", "revolute", kg.GROUND, "arm", axis=rigs.Z)
+    model.add_joint("slide", "prismatic", "arm", "slider")
+    model.add_joint("axle", "continuous", kg.GROUND, "wheel")
+    model.add(kg.FirstOrderNode("heat"))
+    ground, hinge, slide = (
+        model.add(kg.MarkerNodeCoordinate(node)) for node in (kg.GROUND, "hinge", "slide")
+    )
+    heat = model.add(kg.MarkerNodeODE1Coordinate("heat"))
+    length, rate, x = sp.symbols("length rate x")
+    stops = 1e3 * (sp.Max(length - 2.9, 0) + sp.Min(length + 3.1, 0))
+    detent = sp.Piecewise((7 * length, (length > 0.4) & (length < 0.401)), (0, True))
+    brake = sp.Piecewise((sp.Abs(rate - 40), rate > 30), (sp.sqrt(length + 50), True))
+    never = sp.Piecewise((1, sp.cos(length) > 1.5 + rate**2), (0, True))
+    model.add(kg.ForceLaw(ground, hinge, stops, name="stops"))
+    model.add(kg.ForceLaw(ground, slide, detent + brake + never, name="rail"))
+    model.add(kg.StateEquation(heat, sp.Piecewise((-x, x > 80), (1, True)), inputs={"x": heat}))
+    model.add(kg.SpringDamper("arm", "slider", stiffness=20, damping=1, reference_length=0))
+    return model
+
+
+@pytest.fixture
+def in_pieces(unoptimised):
+    return kg.build(pieces(), features=["derivatives"])
+
+
+def test_a_piece_that_no_state_reaches_is_reported(in_pieces):
+    report = kg.verify(in_pieces, pieces(), samples=2)
+    assert report.passed, report
+    never, zero_length = sorted(report.unchecked)
+    assert never.startswith('ForceLaw "rail" where cos(length) >') and "no such state" in never
+    assert "at zero length (in forward_dynamics_derivatives" in zero_length
+    assert f"not checked: {never}" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "where"),
+    [
+        ("passive_forces", lambda at: at.q[0] > 2.9),
+        ("passive_forces", lambda at: at.q[0] < -3.1),
+        ("step_rk4", lambda at: at.q[0] < -3.1),
+        ("forward_dynamics_derivatives", lambda at: 0.4 < at.q[1] < 0.401),
+        ("inverse_dynamics", lambda at: 30 < at.qd[1] < 40),
+        ("inverse_dynamics", lambda at: at.qd[1] > 40),
+        ("inverse_dynamics", lambda at: at.q[1] == 0),
+        ("inverse_dynamics", lambda at: at.q[2] > 1e5),
+        ("mass_matrix", lambda at: at.q[0] > 1e5),
+        ("aux_rates", lambda at: at.aux[0] > 80),
+    ],
+)
+def test_a_fault_in_one_piece_of_a_law_is_found(in_pieces, kernel, where):
+    report = verify_subject(Faulty(in_pieces, kernel, where), pieces(), samples=2)
+    assert failures(report) == {kernel}
+
+
+def test_a_fault_in_cable_contact_is_found():
+    model, robot = flexible_rigs.planar_items(), flexible_rigs.build(flexible_rigs.planar_items)
+    reference = FlexibleReference(model)
+    (contact,) = model._assembly.of_type(kg.ContactCircleCable2D)
+
+    def segments(at):
+        return [
+            (depth, force) for depth, force, _ in contacts(contact, reference.scene(at.q, at.qd))
+        ]
+
+    for where in (
+        lambda at: all(depth < 0 for depth, _ in segments(at)),
+        lambda at: any(depth > 0 and force > 0 for depth, force in segments(at)),
+        lambda at: any(depth > 0 > force for depth, force in segments(at)),
+    ):
+        subject = Faulty(robot, "passive_forces", where)
+        subject.has_batches = False
+        assert failures(verify_subject(subject, model, samples=2)) == {"passive_forces"}

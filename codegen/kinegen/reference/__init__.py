@@ -1,1 +1,1 @@
-"""Plain NumPy mechanics that share nothing with `derive`, and the checks that use them."""
+"""Plain NumPy mechanics that share nothing with `derive`."""

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kinegen.model.items import constraints as records
+from kinegen.model.items.cable_items import Sliding
 from kinegen.model.records import Matrix
+from kinegen.reference import rotation
 from kinegen.reference.connectors import separation
 from kinegen.reference.markers import Scene
 from kinegen.reference.rotation import skew
 
 
-class Equation(NamedTuple):
+class ConstraintRow(NamedTuple):
     value: float
     G: Matrix
     #: The torque and force on marker 1 that G stands for.
@@ -23,28 +25,30 @@ class Equation(NamedTuple):
     speed: float = 0.0
 
 
-def all_equations(scene: Scene) -> list[list[Equation]]:
+def all_equations(scene: Scene) -> list[list[ConstraintRow]]:
     """By constraint."""
     constraints = scene.model._assembly.of_type(records.Constraint)
     return [list(equations(item, *item.states(scene))) for item in constraints]
 
 
-def _translations(a: Any, b: Any, axes: Matrix, Jv: Matrix) -> Iterator[Equation]:
-    return (Equation(n @ (b.p - a.p), n @ (b.Jv - Jv), np.append(np.zeros(3), n)) for n in axes)
+def _translations(a: Any, b: Any, axes: Matrix, Jv: Matrix) -> Iterator[ConstraintRow]:
+    return (
+        ConstraintRow(n @ (b.p - a.p), n @ (b.Jv - Jv), np.append(np.zeros(3), n)) for n in axes
+    )
 
 
 @singledispatch
-def equations(item: records.Constraint, a: Any, b: Any) -> Iterator[Equation]:
+def equations(item: records.Constraint, a: Any, b: Any) -> Iterator[ConstraintRow]:
     raise TypeError(item)
 
 
 @equations.register
-def _(item: records.JointSpherical, a: Any, b: Any) -> Iterator[Equation]:
+def _(item: records.JointSpherical, a: Any, b: Any) -> Iterator[ConstraintRow]:
     return _translations(a, b, np.eye(3)[list(item.axes)], a.Jv)
 
 
 @equations.register
-def _(item: records.FrameJoint, a: Any, b: Any) -> Iterator[Equation]:
+def _(item: records.FrameJoint, a: Any, b: Any) -> Iterator[ConstraintRow]:
     if all(locked := list(item.locked[:3])):
         yield from _translations(a, b, np.eye(3), a.Jv)
     else:
@@ -52,26 +56,43 @@ def _(item: records.FrameJoint, a: Any, b: Any) -> Iterator[Equation]:
     for i, j in item.normal_pairs:
         u, v = a.R[:, i], b.R[:, j]
         G = -v @ skew(u) @ a.Jw - u @ skew(v) @ b.Jw
-        yield Equation(u @ v, G, np.append(-u @ skew(v), np.zeros(3)))
+        yield ConstraintRow(u @ v, G, np.append(-u @ skew(v), np.zeros(3)))
 
 
 @equations.register
-def _(item: records.ConnectorDistance, a: Any, b: Any) -> Iterator[Equation]:
+def _(item: records.ConnectorDistance, a: Any, b: Any) -> Iterator[ConstraintRow]:
     length, J = separation(a, b)
-    yield Equation(length - item.distance, J, np.append(np.zeros(3), (b.p - a.p) / (length or 1)))
+    yield ConstraintRow(
+        length - item.distance, J, np.append(np.zeros(3), (b.p - a.p) / (length or 1))
+    )
 
 
 @equations.register
-def _(item: records.ConnectorCoordinate, a: Any, b: Any) -> Iterator[Equation]:
+def _(item: records.ConnectorCoordinate, a: Any, b: Any) -> Iterator[ConstraintRow]:
     G = item.factor1 * b.J[0] - a.J[0]
     if item.velocity_level:
-        yield Equation(0.0, G, speed=item.offset)
+        yield ConstraintRow(0.0, G, speed=item.offset)
     else:
-        yield Equation(item.factor1 * b.c[0] - a.c[0] - item.offset, G)
+        yield ConstraintRow(item.factor1 * b.c[0] - a.c[0] - item.offset, G)
 
 
 @equations.register
-def _(item: records.ConnectorCoordinateVector, a: Any, b: Any) -> Iterator[Equation]:
+def _(item: records.ConnectorCoordinateVector, a: Any, b: Any) -> Iterator[ConstraintRow]:
     X0, Y0, X1, Y1, offset = item.matrices([len(a.c), len(b.c)])
     g = X1 @ b.c + Y1 @ b.c**2 - X0 @ a.c - Y0 @ a.c**2 - offset
-    return map(Equation, g, (X1 + 2 * Y1 * b.c) @ b.J - (X0 + 2 * Y0 * a.c) @ a.J)
+    return map(ConstraintRow, g, (X1 + 2 * Y1 * b.c) @ b.J - (X0 + 2 * Y0 * a.c) @ a.J)
+
+
+@equations.register
+def _(item: Sliding, a: Any, b: Any) -> Iterator[ConstraintRow]:
+    place = b.curve.nearest(b.elements, a.p)
+    (r, J), slope = b.curve.at(*place), b.curve.at(*place, 1)[0]
+    tangent = slope / np.linalg.norm(slope)
+    if item.dimension == 2:
+        normals = [np.array([-tangent[1], tangent[0], 0])]
+    else:
+        *across, along = b.curve.cable.axes.T
+        halfway = np.append(np.cross(along, tangent), 1 + along @ tangent)
+        normals = [rotation.from_vector(rotation.vector_of(halfway)) @ n for n in across]
+    for n in normals:
+        yield ConstraintRow(n @ (r - a.p), n @ (J - a.Jv), np.append(np.zeros(3), n))

@@ -9,11 +9,11 @@ import numpy as np
 
 from kinegen.model.records import Matrix
 
-#: What these leave of a well-scaled function's derivative.
-TOLERANCE = 1e-7
+#: It balances round-off and truncation for a function that varies over distances of 0.01 to 1.
+STEP = 2e-4
 
 
-def slope(function: Callable[[float], Any], step: float = 2e-4) -> Matrix:
+def slope(function: Callable[[float], Any], step: float = STEP) -> Matrix:
     """At zero."""
     weights = {1: 3 / 4, 2: -3 / 20, 3: 1 / 60}
     parts = [w * np.subtract(function(k * step), function(-k * step)) for k, w in weights.items()]

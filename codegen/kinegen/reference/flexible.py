@@ -10,14 +10,14 @@ import numpy as np
 from kinegen.model.flexible.cables import Cable
 from kinegen.model.flexible.modal_links import ModalLink
 from kinegen.model.records import Matrix
-from kinegen.reference import cable_items, differences  # noqa: F401 (it registers its items)
+from kinegen.reference import differences
 from kinegen.reference.mechanics import Loads
 from kinegen.reference.motion import MotionReference
 from kinegen.reference.rotation import skew
-from kinegen.reference.sites import Curve, gauss, own
+from kinegen.reference.sites import Centreline, deformation, gauss
 
 
-class Cloud(NamedTuple):
+class MassPoints(NamedTuple):
     """Points with a mass matrix. Each has a position, a Jacobian and that Jacobian's rate."""
 
     mass: Any
@@ -34,43 +34,31 @@ class Cloud(NamedTuple):
 
 
 class FlexibleReference(MotionReference):
-    @property
-    def spread(self) -> Matrix:
-        """By coordinate, the size of an ordinary change beside that of a joint."""
-        spread, q = np.ones(self.G), np.array(self.layout.neutral)
-        for name, body in self.layout.flexible.items():
-            if isinstance(body, Cable):
-                size = np.array(0.1 * min(1.0, body.element_length))
-            else:
-                size = 0.05 * np.ptp(body.positions, axis=0).max() / np.abs(body.modes).max(axis=0)
-            spread[own(self.layout, name, q)[1].any(axis=0)] = size
-        return spread
-
-    def longest_step(self, q: Matrix) -> float:
-        """One that an explicit method takes safely, for all that the flexible bodies resist it."""
-        if not self.layout.flexible:
-            return np.inf
-        inverse, rest = np.linalg.inv(self.mass_matrix(q)), np.zeros(self.G)
-        push = 1e-3 * self.spread * (-1) ** np.arange(self.G)
-        now, sizes = self._resistance(q, rest), np.abs(push).max()
-        elastic = inverse @ (self._resistance(self.integrate(q, push), rest) - now)
-        viscous = inverse @ (self._resistance(q, push) - now)
-        squared = max(np.abs(elastic).max() / sizes, np.abs(inverse @ now).max() / sizes * 1e-3)
-        return float(0.01 / (np.sqrt(squared) + np.abs(viscous).max() / sizes))
-
     def mass_matrix(self, q: Matrix) -> Matrix:
-        return sum((c.project(c.J) for c in self._clouds(q)), super().mass_matrix(q))
+        return sum((c.project(c.J) for c in self._mass_points(q)), super().mass_matrix(q))
 
     def coriolis_matrix(self, q: Matrix, qd: Matrix) -> Matrix:
         return sum(
-            (c.project(c.J_dot) for c in self._clouds(q, qd)), super().coriolis_matrix(q, qd)
+            (c.project(c.J_dot) for c in self._mass_points(q, qd)), super().coriolis_matrix(q, qd)
         )
 
     def passive_forces(self, q: Matrix, qd: Matrix) -> Matrix:
-        return super().passive_forces(q, qd) - self._resistance(q, qd)
+        return super().passive_forces(q, qd) - self.internal_forces(q, qd)
+
+    def internal_forces(self, q: Matrix, qd: Matrix) -> Matrix:
+        """The elastic and viscous forces with which the flexible bodies resist."""
+        Q = np.zeros(self.dof)
+        for curve in self._curves(q):
+            for entries in _elements(curve.cable):
+                J = curve.J[entries]
+                Q += _element_force(curve, curve.e[entries], J @ qd) @ J
+        for name, link in self.layout.modal_links.items():
+            zeta, rates = deformation(self.layout, name, q)
+            Q += rates.T @ link._stiffness @ (zeta + link._damping * rates @ qd)
+        return Q
 
     def inelastic_efforts(self, q: Matrix, qd: Matrix, qdd: Matrix, loads: Loads = ()) -> Matrix:
-        return self.inverse_dynamics(q, qd, qdd, loads) - self._resistance(q, qd)
+        return self.inverse_dynamics(q, qd, qdd, loads) - self.internal_forces(q, qd)
 
     def potential_energy(self, q: Matrix) -> float:
         energy = super().potential_energy(q) - self.g @ self._first_moment(q)
@@ -79,7 +67,7 @@ class FlexibleReference(MotionReference):
                 for stiffness, _, strain in _strains(curve, curve.e[entries]):
                     energy += stiffness * strain @ strain / 2
         for name, link in self.layout.modal_links.items():
-            zeta = own(self.layout, name, q)[0]
+            zeta = deformation(self.layout, name, q)[0]
             energy += zeta @ link._stiffness @ zeta / 2
         return float(energy)
 
@@ -89,7 +77,7 @@ class FlexibleReference(MotionReference):
             if isinstance(body, ModalLink):
                 blocks.append(body._stiffness * (weights[0] + weights[1] * body._damping))
                 continue
-            curve = Curve(self.layout, body, q)
+            curve = Centreline(self.layout, body, q)
             for entries in _elements(body):
                 block = _element_matrix(curve, curve.e[entries], curve.J[entries] @ qd, weights)
                 blocks.append(block * np.outer(*2 * [body.nodal_map.weight[entries]]))
@@ -104,56 +92,45 @@ class FlexibleReference(MotionReference):
 
     def centroidal_momentum_matrix(self, q: Matrix) -> Matrix:
         centre, A = self.center_of_mass(q), super().centroidal_momentum_matrix(q)
-        for cloud in self._clouds(q):
-            momenta = cloud.weighed(cloud.J)
-            angular = np.cross((cloud.p - centre)[:, :, None], momenta, axis=1)
+        for points in self._mass_points(q):
+            momenta = points.weighed(points.J)
+            angular = np.cross((points.p - centre)[:, :, None], momenta, axis=1)
             A += np.vstack([angular.sum(axis=0), momenta.sum(axis=0)])
         return A
 
     def mass_jacobian(self, q: Matrix, qd: Matrix, target: str) -> Matrix:
         name = getattr(self.model._assembly.markers.get(target), "body", target)
-        for body, cloud in zip(self.layout.flexible, self._clouds(q, qd), strict=True):
+        for body, points in zip(self.layout.flexible, self._mass_points(q, qd), strict=True):
             if body == name:
                 rigid = super().mass_jacobian(q, qd, target) if name in self.links else 0
-                return np.asarray(rigid + cloud.weighed(cloud.J).sum(axis=0))
+                return np.asarray(rigid + points.weighed(points.J).sum(axis=0))
         return super().mass_jacobian(q, qd, target)
 
     def _inertial_forces(self, q: Matrix, qd: Matrix, qdd: Matrix, g: Matrix) -> Matrix:
-        needed = (c.project(c.J @ qdd + c.J_dot @ qd - g) for c in self._clouds(q, qd))
+        needed = (c.project(c.J @ qdd + c.J_dot @ qd - g) for c in self._mass_points(q, qd))
         return sum(needed, super()._inertial_forces(q, qd, qdd, g))
 
     def _first_moment(self, q: Matrix) -> Matrix:
-        return sum((c.weighed(c.p).sum(axis=0) for c in self._clouds(q)), np.zeros(3))
+        return sum((c.weighed(c.p).sum(axis=0) for c in self._mass_points(q)), np.zeros(3))
 
-    def _resistance(self, q: Matrix, qd: Matrix) -> Matrix:
-        Q = np.zeros(self.G)
-        for curve in self._curves(q):
-            for entries in _elements(curve.cable):
-                J = curve.J[entries]
-                Q += _element_force(curve, curve.e[entries], J @ qd) @ J
-        for name, link in self.layout.modal_links.items():
-            zeta, rates = own(self.layout, name, q)
-            Q += rates.T @ link._stiffness @ (zeta + link._damping * rates @ qd)
-        return Q
+    def _curves(self, q: Matrix) -> Iterator[Centreline]:
+        return (Centreline(self.layout, cable, q) for cable in self.layout.cables.values())
 
-    def _curves(self, q: Matrix) -> Iterator[Curve]:
-        return (Curve(self.layout, cable, q) for cable in self.layout.cables.values())
-
-    def _clouds(self, q: Matrix, qd: Matrix | None = None) -> Iterator[Cloud]:
+    def _mass_points(self, q: Matrix, qd: Matrix | None = None) -> Iterator[MassPoints]:
         for name, body in self.layout.flexible.items():
             if isinstance(body, Cable):
-                curve, rule = Curve(self.layout, body, q), gauss(5)
+                curve, rule = Centreline(self.layout, body, q), gauss(5)
                 points = [curve.at(i, x) for i in range(body.elements) for x, _ in rule]
                 p, J = map(np.array, zip(*points, strict=True))
                 masses = np.tile([w * body.mass / body.elements for _, w in rule], body.elements)
-                yield Cloud(np.diag(masses), p, J, 0 * J)
+                yield MassPoints(np.diag(masses), p, J, 0 * J)
                 continue
-            f, (zeta, rates) = self.frames(q, qd)[name], own(self.layout, name, q)
+            f, (zeta, rates) = self.frames(q, qd)[name], deformation(self.layout, name, q)
             r = (body.positions + (body.modes @ zeta).reshape(-1, 3)) @ f.R.T
             slides, turn = f.R @ (body.modes @ rates).reshape(len(r), 3, -1), skew(f.w)
             r_dot = r @ turn.T + slides @ f.qd
             J_dot = f.Jv_dot + _cross(f.Jw_dot, r) + _cross(f.Jw, r_dot) + turn @ slides
-            yield Cloud(body._mass, f.p + r, f.Jv + _cross(f.Jw, r) + slides, J_dot)
+            yield MassPoints(body._mass, f.p + r, f.Jv + _cross(f.Jw, r) + slides, J_dot)
 
 
 def _cross(columns: Matrix, points: Matrix) -> Matrix:
@@ -164,7 +141,7 @@ def _elements(cable: Cable) -> list[range]:
     return [cable.entries(i, i + 1) for i in range(cable.elements)]
 
 
-def _strains(curve: Curve, e: Any) -> Iterator[tuple[float, float, Any]]:
+def _strains(curve: Centreline, e: Any) -> Iterator[tuple[float, float, Any]]:
     """At each Gauss point: its stiffness, damping and strain. Columns of e may be complex."""
     cable = curve.cable
     for length, S_s in curve.axial_points:
@@ -176,7 +153,7 @@ def _strains(curve: Curve, e: Any) -> Iterator[tuple[float, float, Any]]:
         yield length * cable.bending_stiffness, length * cable.bending_damping, bend
 
 
-def _element_force(curve: Curve, e: Matrix, e_dot: Matrix) -> Matrix:
+def _element_force(curve: Centreline, e: Matrix, e_dot: Matrix) -> Matrix:
     """By virtual work, with each strain's gradient from a complex step."""
     force = np.zeros(len(e))
     for stiffness, damping, strain in _strains(curve, e[:, None] + 1e-30j * np.eye(len(e))):
@@ -185,7 +162,7 @@ def _element_force(curve: Curve, e: Matrix, e_dot: Matrix) -> Matrix:
     return force
 
 
-def _element_matrix(curve: Curve, e: Matrix, e_dot: Matrix, weights: Matrix) -> Matrix:
+def _element_matrix(curve: Centreline, e: Matrix, e_dot: Matrix, weights: Matrix) -> Matrix:
     k, c, m = weights
     scale = min(1.0, curve.L)
     block = differences.jacobian(

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import singledispatch
+from functools import cached_property, singledispatch
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from kinegen.model.builder import BaseModel
 from kinegen.model.flexible.cables import Cable
 from kinegen.model.items import markers as records
+from kinegen.model.items.flexible_markers import MarkerBodyCable2DShape, OnSpan
 from kinegen.model.items.laws import Inputs
 from kinegen.model.items.relative_markers import (
     MarkerBodiesRelativeRotationCoordinate,
@@ -19,17 +20,26 @@ from kinegen.model.items.relative_markers import (
 )
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Joint, Matrix
-from kinegen.model.sites import Site
+from kinegen.model.sites import CablePoint, Site
 from kinegen.model.tree.scope import Scope
 from kinegen.reference import rotation
-from kinegen.reference.kinematics import Frame, joint_coordinates
-from kinegen.reference.sites import Curve, site_frame
+from kinegen.reference.frames import MovingFrame
+from kinegen.reference.kinematics import joint_coordinates
+from kinegen.reference.sites import Centreline, site_frame
 
 
 @dataclass(frozen=True)
-class Coordinates:
+class CoordinateValues:
     c: Matrix
     J: Matrix
+
+
+@dataclass(frozen=True)
+class SpanValues(CoordinateValues):
+    """The nodal coordinates of some elements of a cable."""
+
+    curve: Centreline
+    elements: range
 
 
 @dataclass
@@ -38,28 +48,33 @@ class Scene:
 
     model: BaseModel
     scope: Scope
-    links: Mapping[str | Ground, Frame]
+    #: Called on first use, since markers of coordinates need no frames.
+    find_links: Callable[[], Mapping[str | Ground, MovingFrame]]
     q: Matrix
     qd: Matrix
     aux: Matrix
     parameters: Mapping[str, float]
 
+    @cached_property
+    def links(self) -> Mapping[str | Ground, MovingFrame]:
+        return self.find_links()
+
     def __getitem__(self, target: str) -> Any:
-        """A `Frame` or `Coordinates`."""
+        """A `MovingFrame` or `CoordinateValues`."""
         if (marker := self.model._assembly.markers.get(target)) is None:
             return self.links[target]
         if attachment := marker.attachment(self.scope):
             return self.place(attachment[0]).carrying(attachment[1].xyz, attachment[1].rotation)
         return coordinates(marker, self)
 
-    def place(self, anchor: records.Anchor) -> Frame:
+    def place(self, anchor: records.Anchor) -> MovingFrame:
         if isinstance(anchor, Site):
             return site_frame(self.scope.layout, self.links, anchor, self.q)
         return self.links[anchor]
 
-    def of_cable(self, cable: Cable, entries: range) -> Coordinates:
-        curve = Curve(self.scope.layout, cable, self.q)
-        return Coordinates(curve.e[entries], curve.J[entries])
+    def of_cable(self, cable: Cable, entries: range) -> CoordinateValues:
+        curve = Centreline(self.scope.layout, cable, self.q)
+        return CoordinateValues(curve.e[entries], curve.J[entries])
 
     def value(self, constants: Any) -> Any:
         if isinstance(constants, tuple):
@@ -76,7 +91,7 @@ class Scene:
                 known.setdefault(f"{name}_rate", self[str(source)].J[0] @ self.qd)
         return known
 
-    def of_joints(self, joints: list[Joint]) -> Coordinates:
+    def of_joints(self, joints: list[Joint]) -> CoordinateValues:
         values, rows = [np.zeros(0)], [np.zeros((0, len(self.qd)))]
         for joint in joints:
             c, J = joint_coordinates(self.scope.layout, joint, self.q)
@@ -86,7 +101,7 @@ class Scene:
                 c, J = np.append(c[:-4], unit), np.vstack([J[3:], turning @ J[:3]])
             values.append(c)
             rows.append(J)
-        return Coordinates(np.concatenate(values), np.vstack(rows))
+        return CoordinateValues(np.concatenate(values), np.vstack(rows))
 
 
 def xyz_angles(R: Matrix) -> Matrix:
@@ -96,17 +111,17 @@ def xyz_angles(R: Matrix) -> Matrix:
     return np.array([a, np.arctan2(rest[0, 2], rest[2, 2]), np.arctan2(rest[1, 0], rest[1, 1])])
 
 
-def _one(value: Any, row: Matrix) -> Coordinates:
-    return Coordinates(np.array([value], dtype=float), row[None])
+def _one(value: Any, row: Matrix) -> CoordinateValues:
+    return CoordinateValues(np.array([value], dtype=float), row[None])
 
 
 @singledispatch
-def coordinates(marker: records.Marker, scene: Scene) -> Coordinates:
+def coordinates(marker: records.Marker, scene: Scene) -> CoordinateValues:
     raise TypeError(marker)
 
 
 @coordinates.register
-def _(marker: records.MarkerNodeCoordinate, scene: Scene) -> Coordinates:
+def _(marker: records.MarkerNodeCoordinate, scene: Scene) -> CoordinateValues:
     if marker.node is GROUND:
         return _one(0, 0 * scene.qd)
     if found := scene.scope.cable_node(marker.node):
@@ -119,33 +134,33 @@ def _(marker: records.MarkerNodeCoordinate, scene: Scene) -> Coordinates:
 
 
 @coordinates.register
-def _(marker: records.MarkerNodeCoordinates, scene: Scene) -> Coordinates:
+def _(marker: records.MarkerNodeCoordinates, scene: Scene) -> CoordinateValues:
     if found := scene.scope.cable_node(marker.node):
         return scene.of_cable(found[0], found[0].entries(found[1], found[1]))
     return scene.of_joints([] if marker.node is GROUND else [scene.scope.joint(marker.node)])
 
 
 @coordinates.register
-def _(marker: records.MarkerObjectODE2Coordinates, scene: Scene) -> Coordinates:
+def _(marker: records.MarkerObjectODE2Coordinates, scene: Scene) -> CoordinateValues:
     if span := scene.scope.span(marker.body):
         return scene.of_cable(span.cable, span.entries)
     return scene.of_joints([scene.scope.joints[name] for name in marker.joints(scene.scope)])
 
 
 @coordinates.register
-def _(marker: records.MarkerNodeODE1Coordinate, scene: Scene) -> Coordinates:
+def _(marker: records.MarkerNodeODE1Coordinate, scene: Scene) -> CoordinateValues:
     i = scene.scope.aux_range(marker.node)[marker.coordinate]
     return _one(scene.aux[i] - scene.scope.aux[i], 0 * scene.qd)
 
 
 @coordinates.register
-def _(marker: records.MarkerNodeRotationCoordinate, scene: Scene) -> Coordinates:
+def _(marker: records.MarkerNodeRotationCoordinate, scene: Scene) -> CoordinateValues:
     frame = scene.place(scene.scope.node_link(marker.node))
     return _one(xyz_angles(frame.R)[marker.coordinate], frame.Jw[marker.coordinate])
 
 
 @coordinates.register
-def _(marker: MarkerBodiesRelativeTranslationCoordinate, scene: Scene) -> Coordinates:
+def _(marker: MarkerBodiesRelativeTranslationCoordinate, scene: Scene) -> CoordinateValues:
     a, b = (
         scene.links[marker.body0].carrying(marker.xyz0),
         scene.links[marker.body1].carrying(marker.xyz1),
@@ -155,7 +170,7 @@ def _(marker: MarkerBodiesRelativeTranslationCoordinate, scene: Scene) -> Coordi
 
 
 @coordinates.register
-def _(marker: MarkerBodiesRelativeRotationCoordinate, scene: Scene) -> Coordinates:
+def _(marker: MarkerBodiesRelativeRotationCoordinate, scene: Scene) -> CoordinateValues:
     a, b, axis = scene.links[marker.body0], scene.links[marker.body1], np.array(marker.axis)
     turned = a.R.T @ b.R @ marker.across
     angle = np.arctan2(np.cross(axis, marker.across) @ turned, marker.across @ turned)
@@ -164,3 +179,23 @@ def _(marker: MarkerBodiesRelativeRotationCoordinate, scene: Scene) -> Coordinat
         near = sign * scene.of_joints([scene.scope.joints[joint]]).c[0] + start
         angle += 2 * np.pi * round((near - angle) / (2 * np.pi))
     return _one(angle - marker.offset, a.R @ axis @ (b.Jw - a.Jw))
+
+
+@coordinates.register
+def _(marker: OnSpan, scene: Scene) -> CoordinateValues:
+    span = marker.span(scene.scope)
+    curve = Centreline(scene.scope.layout, span.cable, scene.q)
+    return SpanValues(curve.e[span.entries], curve.J[span.entries], curve, span.elements)
+
+
+@coordinates.register
+def _(marker: MarkerBodyCable2DShape, scene: Scene) -> CoordinateValues:
+    span, count = marker.span(scene.scope), marker.segments
+    places = [(i, k / count) for i in span.elements for k in range(count)]
+    corners = [
+        scene.place(CablePoint(span.cable.name, *place)).carrying((0, marker.offset, 0))
+        for place in [*places, (span.elements[-1], 1.0)]
+    ]
+    return CoordinateValues(
+        np.hstack([c.p[:2] for c in corners]), np.vstack([c.Jv[:2] for c in corners])
+    )

@@ -5,9 +5,11 @@ The methods have the names and arguments of `Robot`'s, for one state.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import copy
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -17,34 +19,51 @@ from kinegen.model.items.assembly import PermanentLoad
 from kinegen.model.records import Ground, Joint, Matrix, Placement
 from kinegen.reference import rotation
 from kinegen.reference.connectors import actions
-from kinegen.reference.kinematics import Frame, joint_coordinates, link_frames
+from kinegen.reference.frames import MovingFrame
+from kinegen.reference.kinematics import joint_coordinates, link_frames
 from kinegen.reference.markers import Scene
 from kinegen.reference.rotation import skew
 from kinegen_runtime.package.abi import LoadKind
-from kinegen_runtime.package.settings import FRICTION_SPEED
+from kinegen_runtime.package.settings import FRICTION_SPEED, STANDARD_GRAVITY
 
 Loads = Sequence[Any]
+T = TypeVar("T")
+
+#: How many recent results are kept: enough for the stages of one step.
+_MEMORY = 24
 
 
 class Reference:
+    """A model with one value of each setting. The `with_` methods give one with another."""
+
     def __init__(self, model: BaseModel) -> None:
         self.model, self.layout = model, model._layout()
-        self.G = self.layout.velocity_count
-        self.g = np.array([0.0, 0.0, -9.80665])
+        self.dof = self.layout.velocity_count
+        self.g = np.array(STANDARD_GRAVITY)
         self.base = np.eye(4)
         self.scope, self.links = model._scope(), dict(self.layout.links)
         self.aux, self.parameters = np.array(self.scope.aux), model._assembly.parameters(self.scope)
-        self._last: tuple[bytes, dict[str | Ground, Frame]] = (b"?", {})
+        self._memory: dict[tuple[Any, ...], Any] = {}
 
-    def set_parameters(self, numbers: Matrix) -> None:
-        """Make the links and joints again, with these in place of their parameters."""
-        self.parameters = dict(zip(self.parameters, numbers.tolist(), strict=True))
-        value = self.scene(np.array(self.layout.neutral)).value
+    def with_gravity(self, g: Matrix) -> Self:
+        return self._changed(g=g)
+
+    def with_aux(self, aux: Matrix) -> Self:
+        return self._changed(aux=aux)
+
+    def with_base(self, pose: Matrix) -> Self:
+        return self._changed(base=pose, _memory={})
+
+    def with_parameters(self, numbers: Matrix) -> Self:
+        """With the links and joints made again, from these in place of their parameters."""
+        parameters = dict(zip(self.parameters, numbers.tolist(), strict=True))
+        value = self._changed(parameters=parameters).scene(np.array(self.layout.neutral)).value
+        links = dict(self.links)
         for name, link in self.links.items():
             if link.variables:
                 mass, com, tensor = np.split(value(link.variables), [1, 4])
                 rows = values.rows(values.inertia_tensor(tensor))
-                self.links[name] = replace(link, mass=mass[0], com=tuple(com), inertia=rows)
+                links[name] = replace(link, mass=mass[0], com=tuple(com), inertia=rows)
         joints = []
         for joint in self.layout.joints:
             if joint.variables:
@@ -52,25 +71,35 @@ class Reference:
                 R = R @ values.placement(xyz, rpy, None).rotation
                 joint = replace(joint, origin=Placement(values.triple(xyz, "xyz"), values.rows(R)))
             joints.append(joint)
-        self.layout, self._last = replace(self.layout, joints=tuple(joints)), (b"?", {})
+        layout = replace(self.layout, joints=tuple(joints))
+        return self._changed(parameters=parameters, links=links, layout=layout, _memory={})
 
-    def frames(self, q: Matrix, qd: Matrix | None = None) -> dict[str | Ground, Frame]:
-        qd = np.zeros(self.G) if qd is None else qd
-        if (key := b"".join(x.tobytes() for x in (q, qd, self.base))) != self._last[0]:
-            self._last = key, link_frames(self.layout, self.base, q, qd)
-        return self._last[1]
+    def frames(self, q: Matrix, qd: Matrix | None = None) -> dict[str | Ground, MovingFrame]:
+        qd = np.zeros(self.dof) if qd is None else qd
+        return self._remembered(self._link_frames, q, qd)
 
     def scene(self, q: Matrix, qd: Matrix | None = None) -> Scene:
-        qd = np.zeros(self.G) if qd is None else qd
-        return Scene(self.model, self.scope, self.frames(q, qd), q, qd, self.aux, self.parameters)
+        qd = np.zeros(self.dof) if qd is None else qd
+        frames = partial(self.frames, q, qd)
+        return Scene(self.model, self.scope, frames, q, qd, self.aux, self.parameters)
 
-    def frame(self, target: str, q: Matrix, qd: Matrix | None = None) -> Frame:
-        frame: Frame = self.scene(q, qd)[target]
+    def frame(self, target: str, q: Matrix, qd: Matrix | None = None) -> MovingFrame:
+        frame: MovingFrame = self.scene(q, qd)[target]
         return frame
+
+    def joint_slices(self) -> Iterator[tuple[Joint, slice, slice]]:
+        """Each joint with coordinates of its own, and its parts of q and of qd."""
+        for joint in self.layout.independent:
+            drive = self.layout.drives[joint.child]
+            yield (
+                joint,
+                slice(drive.position, drive.position + joint.position_count),
+                slice(drive.velocity, drive.velocity + joint.velocity_count),
+            )
 
     def integrate(self, q: Matrix, dq: Matrix) -> Matrix:
         result = np.array(q)
-        for joint, position, velocity in self._slices():
+        for joint, position, velocity in self.joint_slices():
             part, step = result[position], dq[velocity]
             if joint.has_quaternion:
                 part[:-4] += step[3:]
@@ -80,8 +109,8 @@ class Reference:
         return result
 
     def difference(self, q0: Matrix, q1: Matrix) -> Matrix:
-        result = np.zeros(self.G)
-        for joint, position, velocity in self._slices():
+        result = np.zeros(self.dof)
+        for joint, position, velocity in self.joint_slices():
             start, end = q0[position], q1[position]
             if joint.has_quaternion:
                 turn = rotation.product(end[-4:], start[-4:] * (-1, -1, -1, 1))
@@ -114,7 +143,7 @@ class Reference:
         return self.frame(target, q, qd).J_dot
 
     def mass_matrix(self, q: Matrix) -> Matrix:
-        M = np.zeros((self.G, self.G))
+        M = np.zeros((self.dof, self.dof))
         for m, I, c in self._centres(q):
             M += m * c.Jv.T @ c.Jv + c.Jw.T @ I @ c.Jw
         for joint, rates in self._joint_rates(q):
@@ -123,21 +152,21 @@ class Reference:
         return M
 
     def coriolis_matrix(self, q: Matrix, qd: Matrix) -> Matrix:
-        C = np.zeros((self.G, self.G))
+        C = np.zeros((self.dof, self.dof))
         for m, I, c in self._centres(q, qd):
             gyroscopic = (skew(c.w) @ I - I @ skew(c.w) - skew(I @ c.w)) / 2
             C += m * c.Jv.T @ c.Jv_dot + c.Jw.T @ (I @ c.Jw_dot + gyroscopic @ c.Jw)
         return C
 
     def velocity_product_forces(self, q: Matrix, qd: Matrix) -> Matrix:
-        return self._inertial_forces(q, qd, np.zeros(self.G), np.zeros(3))
+        return self._inertial_forces(q, qd, np.zeros(self.dof), np.zeros(3))
 
     def gravity(self, q: Matrix, loads: Loads = ()) -> Matrix:
-        rest = np.zeros(self.G)
+        rest = np.zeros(self.dof)
         return self._inertial_forces(q, rest, rest, self.g) - self.applied_forces(q, rest, loads)
 
     def passive_forces(self, q: Matrix, qd: Matrix) -> Matrix:
-        Q = sum((force for force, _ in actions(self.scene(q, qd))), np.zeros(self.G))
+        Q = sum((force for force, _ in actions(self.scene(q, qd))), np.zeros(self.dof))
         for joint, rates in self._joint_rates(q) if self.model._options.friction else ():
             speed = rates @ qd
             Q -= rates.T @ (
@@ -150,13 +179,13 @@ class Reference:
         return needed - self.passive_forces(q, qd) - self.applied_forces(q, qd, loads)
 
     def forward_dynamics(self, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads = ()) -> Matrix:
-        bias = self.inverse_dynamics(q, qd, np.zeros(self.G), loads)
+        bias = self.inverse_dynamics(q, qd, np.zeros(self.dof), loads)
         return np.linalg.solve(self.mass_matrix(q), forces - bias).astype(float)
 
     def control_terms(
         self, q: Matrix, qd: Matrix, target: str, loads: Loads = ()
     ) -> tuple[Matrix, ...]:
-        bias = self.inverse_dynamics(q, qd, np.zeros(self.G), loads)
+        bias = self.inverse_dynamics(q, qd, np.zeros(self.dof), loads)
         return (
             self.forward_kinematics(q, target),
             self.jacobian(q, target),
@@ -171,7 +200,7 @@ class Reference:
         return self.centroidal_momentum_matrix(q)[3:] / self.mass
 
     def centroidal_momentum_matrix(self, q: Matrix) -> Matrix:
-        centre, A = self.center_of_mass(q), np.zeros((6, self.G))
+        centre, A = self.center_of_mass(q), np.zeros((6, self.dof))
         for m, I, c in self._centres(q):
             A += np.vstack([I @ c.Jw + m * skew(c.p - centre) @ c.Jv, m * c.Jv])
         return A
@@ -197,7 +226,7 @@ class Reference:
         return [*self.model._assembly.of_type(PermanentLoad), *given]
 
     def applied_forces(self, q: Matrix, qd: Matrix, loads: Loads) -> Matrix:
-        scene, Q = self.scene(q, qd), np.zeros(self.G)
+        scene, Q = self.scene(q, qd), np.zeros(self.dof)
         for load in self.records(loads):
             at, force, torque = scene[load.target], np.array(load.force), np.array(load.torque)
             if load.kind == LoadKind.COORDINATE:
@@ -212,7 +241,7 @@ class Reference:
         return Q
 
     def _inertial_forces(self, q: Matrix, qd: Matrix, qdd: Matrix, g: Matrix) -> Matrix:
-        Q = np.zeros(self.G)
+        Q = np.zeros(self.dof)
         for m, I, c in self._centres(q, qd):
             force = m * (c.Jv @ qdd + c.Jv_dot @ qd - g)
             torque = I @ (c.Jw @ qdd + c.Jw_dot @ qd) + skew(c.w) @ I @ c.w
@@ -223,25 +252,35 @@ class Reference:
 
     def _centres(
         self, q: Matrix, qd: Matrix | None = None
-    ) -> Iterator[tuple[float, Matrix, Frame]]:
+    ) -> list[tuple[float, Matrix, MovingFrame]]:
         """Each link's mass, its inertia in world axes, and a frame at its centre of mass."""
-        frames = self.frames(q, qd)
+        return self._remembered(self._find_centres, q, np.zeros(self.dof) if qd is None else qd)
+
+    def _find_centres(self, q: Matrix, qd: Matrix) -> list[tuple[float, Matrix, MovingFrame]]:
+        frames, centres = self.frames(q, qd), []
         for name, link in self.links.items():
             centre = frames[name].carrying(link.com)
-            yield link.mass, centre.R @ np.array(link.inertia) @ centre.R.T, centre
+            centres.append((link.mass, centre.R @ np.array(link.inertia) @ centre.R.T, centre))
+        return centres
+
+    def _link_frames(self, q: Matrix, qd: Matrix) -> dict[str | Ground, MovingFrame]:
+        return link_frames(self.layout, self.base, q, qd)
+
+    def _remembered(self, method: Callable[[Matrix, Matrix], T], q: Matrix, qd: Matrix) -> T:
+        """For what depends on the state, the base and the parameters alone."""
+        key = method.__name__, q.tobytes(), qd.tobytes()
+        result: T = self._memory.pop(key) if key in self._memory else method(q, qd)
+        self._memory[key] = result
+        if len(self._memory) > _MEMORY:
+            del self._memory[next(iter(self._memory))]
+        return result
+
+    def _changed(self, **attributes: Any) -> Self:
+        other = copy.copy(self)
+        vars(other).update(attributes)
+        return other
 
     def _joint_rates(self, q: Matrix) -> Iterator[tuple[Joint, Matrix]]:
         return (
             (joint, joint_coordinates(self.layout, joint, q)[1]) for joint in self.layout.joints
         )
-
-    def _slices(self) -> Iterator[tuple[Joint, slice, slice]]:
-        for joint in self.layout.independent:
-            start, rate = (
-                getattr(self.layout.drives[joint.child], x) for x in ("position", "velocity")
-            )
-            yield (
-                joint,
-                slice(start, start + joint.position_count),
-                slice(rate, rate + joint.velocity_count),
-            )

@@ -11,17 +11,23 @@ from kinegen.model.records import Matrix
 from kinegen.reference import differences
 from kinegen.reference.connectors import evaluate
 from kinegen.reference.constraints import all_equations
-from kinegen.reference.markers import Coordinates
+from kinegen.reference.markers import CoordinateValues
 from kinegen.reference.mechanics import Loads, Reference
 
+#: q, qd and the first-order states.
 State = tuple[Matrix, Matrix, Matrix]
+
+#: From this residual, in metres or radians, one more step of Newton's method reaches round-off.
+_CLOSED = 5e-10
+#: An eigenvalue of G M⁻¹ Gᵀ that is this part of the largest is that of a redundant equation.
+_REDUNDANT = 1e-12
 
 
 class MotionReference(Reference):
     def marker(self, target: str, q: Matrix, qd: Matrix) -> dict[str, Matrix]:
         """Every quantity that the marker could be asked for."""
         m = self.scene(q, qd)[target]
-        if isinstance(m, Coordinates):
+        if isinstance(m, CoordinateValues):
             return {"coordinates": m.c, "coordinate_rates": m.J @ qd, "coordinate_jacobian": m.J}
         if "mass" in self.model._assembly.provides(target):
             return {"mass_jacobian": self.mass_jacobian(q, qd, target)}
@@ -37,7 +43,7 @@ class MotionReference(Reference):
 
     def position_rates(self, q: Matrix, qd: Matrix) -> Matrix:
         rates = self.scene(q, qd).of_joints(list(self.layout.independent)).J @ qd
-        for joint, position, _ in self._slices():
+        for joint, position, _ in self.joint_slices():
             if joint.has_quaternion:
                 rates[position][-4:] *= np.linalg.norm(q[position][-4:])
         return rates
@@ -53,9 +59,9 @@ class MotionReference(Reference):
         return rates
 
     def equations(self, q: Matrix) -> list[Matrix]:
-        """Each field of `Equation`, for all rows."""
+        """Each field of `ConstraintRow`, for all rows."""
         rows = [row for constraint in all_equations(self.scene(q)) for row in constraint]
-        empty = np.zeros(0), np.zeros((0, self.G)), np.zeros((0, 6)), np.zeros(0)
+        empty = np.zeros(0), np.zeros((0, self.dof)), np.zeros((0, 6)), np.zeros(0)
         return [np.array(field) for field in zip(*rows, strict=True)] or list(empty)
 
     def constraint_equations(self, q: Matrix, qd: Matrix) -> tuple[Matrix, ...]:
@@ -71,10 +77,8 @@ class MotionReference(Reference):
     def constraint_forces(
         self, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads = ()
     ) -> tuple[Matrix, Matrix]:
-        free, (_, G, directions, _) = (
-            super().forward_dynamics(q, qd, forces, loads),
-            self.equations(q),
-        )
+        free = super().forward_dynamics(q, qd, forces, loads)
+        _, G, directions, _ = self.equations(q)
         multipliers = self._least(q, G, G @ free + self._bias(q, qd))[1]
         ends = np.cumsum([len(rows) for rows in all_equations(self.scene(q))])[:-1]
         parts = np.split(-directions * multipliers[:, None], ends)
@@ -86,12 +90,18 @@ class MotionReference(Reference):
         if not len(g):
             return q, qd
         for _ in range(12):
-            gradient = self._gradient(q) if self._has_inexact_rows else G
+            gradient = self._gradient(q) if self.has_inexact_rows else G
             q, error = self.integrate(q, -self._least(start, gradient, g)[0]), np.linalg.norm(g)
             g, G, _, speed = self.equations(q)
-            if error < 5e-10:
+            if error < _CLOSED:
                 break
         return q, qd - self._least(start, G, G @ qd - speed)[0]
+
+    def step(
+        self, method: str, q: Matrix, qd: Matrix, forces: Matrix, dt: Matrix, loads: Loads = ()
+    ) -> State:
+        methods = {"semi_implicit_euler": self.step_semi_implicit_euler, "rk4": self.step_rk4}
+        return methods[method](q, qd, forces, dt, loads)
 
     def step_semi_implicit_euler(
         self, q: Matrix, qd: Matrix, forces: Matrix, dt: Matrix, loads: Loads = ()
@@ -103,7 +113,7 @@ class MotionReference(Reference):
     def step_rk4(
         self, q: Matrix, qd: Matrix, forces: Matrix, dt: Matrix, loads: Loads = ()
     ) -> State:
-        y, cuts = np.concatenate([q, qd, self.aux]), [len(q), len(q) + self.G]
+        y, cuts = np.concatenate([q, qd, self.aux]), [len(q), len(q) + self.dof]
 
         def f(y: Matrix) -> Matrix:
             q, qd, aux = np.split(y, cuts)
@@ -113,21 +123,21 @@ class MotionReference(Reference):
         k2 = f(y + dt / 2 * k1)
         k3 = f(y + dt / 2 * k2)
         q, qd, aux = np.split(y + dt / 6 * (k1 + 2 * k2 + 2 * k3 + f(y + dt * k3)), cuts)
-        return *self.project_state(self.integrate(q, np.zeros(self.G)), qd), aux
+        return *self.project_state(self.integrate(q, np.zeros(self.dof)), qd), aux
 
     def _slope(self, state: State, forces: Matrix, loads: Loads) -> State:
-        (q, qd, self.aux), own = state, self.aux
-        qdd = self.forward_dynamics(q, qd, forces, loads)
-        slope, self.aux = (self.position_rates(q, qd), qdd, self.aux_rates(q, qd, loads)), own
-        return slope
+        q, qd, aux = state
+        now = self.with_aux(aux)
+        qdd = now.forward_dynamics(q, qd, forces, loads)
+        return now.position_rates(q, qd), qdd, now.aux_rates(q, qd, loads)
 
     @property
-    def _has_inexact_rows(self) -> bool:
+    def has_inexact_rows(self) -> bool:
         """Whether G may differ from the gradient of g, which takes far longer to find."""
         return bool(self.model._assembly.of_type(ConnectorCoordinate))
 
     def _gradient(self, q: Matrix) -> Matrix:
-        return differences.jacobian(lambda dq: self.equations(self.integrate(q, dq))[0], self.G)
+        return differences.jacobian(lambda dq: self.equations(self.integrate(q, dq))[0], self.dof)
 
     def _bias(self, q: Matrix, qd: Matrix) -> Matrix:
         return differences.slope(lambda t: self.equations(self.integrate(q, t * qd))[1] @ qd)
@@ -135,5 +145,5 @@ class MotionReference(Reference):
     def _least(self, q: Matrix, G: Matrix, error: Matrix) -> tuple[Matrix, Matrix]:
         """The x with G x = error that is least in the norm of M, and the least λ with M x = Gᵀλ."""
         response = np.linalg.solve(self.mass_matrix(q), G.T)
-        multipliers = np.linalg.pinv(G @ response, 1e-12, hermitian=True) @ error
+        multipliers = np.linalg.pinv(G @ response, _REDUNDANT, hermitian=True) @ error
         return response @ multipliers, multipliers

@@ -8,7 +8,8 @@ from kinegen.model.records import Matrix
 
 
 def skew(v: Matrix) -> Matrix:
-    return np.array([[0, -v[2], v[1]], [v[2], 0, -v[0]], [-v[1], v[0], 0]])
+    x, y, z = np.asarray(v).tolist()
+    return np.array([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]])
 
 
 def from_vector(rotation: Matrix) -> Matrix:
@@ -16,6 +17,12 @@ def from_vector(rotation: Matrix) -> Matrix:
     angle, K = np.linalg.norm(rotation), skew(rotation)
     first, second = float(np.sinc(angle / np.pi)), float(np.sinc(angle / 2 / np.pi)) ** 2 / 2
     return np.eye(3) + first * K + second * K @ K
+
+
+def about(axis: Matrix, angle: float) -> Matrix:
+    """The same for a unit axis. It keeps every digit of an angle of many turns."""
+    K = skew(axis)
+    return np.eye(3) + float(np.sin(angle)) * K + 2 * float(np.sin(angle / 2)) ** 2 * K @ K
 
 
 def vector_of(quaternion: Matrix) -> Matrix:

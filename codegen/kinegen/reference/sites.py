@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -16,10 +16,8 @@ from kinegen.model.records import GROUND, Matrix
 from kinegen.model.sites import CablePoint, MeshPoint, Site
 from kinegen.model.tree.layout import Layout
 from kinegen.reference import rotation
+from kinegen.reference.frames import MovingFrame
 from kinegen.reference.rotation import skew
-
-if TYPE_CHECKING:
-    from kinegen.reference.kinematics import Frame
 
 #: The cubics that have a unit value or slope at one end of [0, 1], by rising powers.
 _CUBICS = np.linalg.inv([[1, 0, 0, 0], [0, 1, 0, 0], [1, 1, 1, 1], [0, 1, 2, 3]]).T
@@ -29,7 +27,7 @@ _DERIVATIVES = [
 ]
 
 
-def own(layout: Layout, name: str, q: Matrix) -> tuple[Matrix, Matrix]:
+def deformation(layout: Layout, name: str, q: Matrix) -> tuple[Matrix, Matrix]:
     """A flexible body's part of q, and the matrix that takes qd to its rate."""
     body = layout.flexible[name]
     drive, count = layout.drives[body.coordinates_name], len(body.neutral)
@@ -43,11 +41,11 @@ def gauss(count: int) -> list[tuple[float, float]]:
     ]
 
 
-class Curve:
+class Centreline:
     """A cable at one configuration."""
 
     def __init__(self, layout: Layout, cable: Cable, q: Matrix) -> None:
-        values, rates = own(layout, cable.name, q)
+        values, rates = deformation(layout, cable.name, q)
         constant, weight, index = cable.nodal_map
         self.cable, self.L = cable, cable.element_length
         #: The nodal coordinates, and their Jacobian.
@@ -89,21 +87,24 @@ class Curve:
             for x in [0.0, 1.0, *np.clip(roots.real, 0, 1)]:
                 candidates.append((squared(x), element, x, slope))
         _, element, x, slope = min(candidates, key=lambda candidate: candidate[0])
-        for _ in range(3 if 0 < x < 1 else 0):
-            x -= slope(x) / slope.deriv()(x)
+        if 0 < x < 1:  # Newton's method restores the digits that the roots lack.
+            for _ in range(3):
+                x -= slope(x) / slope.deriv()(x)
         if x in (0, 1):
             r, tangent = (self.at(element, x, order)[0] for order in (0, 1))
             x += tangent @ (p - r) / (tangent @ tangent) / self.L
         return element, float(x)
 
 
-def site_frame(layout: Layout, links: Mapping[Any, Frame], site: Site, q: Matrix) -> Frame:
+def site_frame(
+    layout: Layout, links: Mapping[Any, MovingFrame], site: Site, q: Matrix
+) -> MovingFrame:
     if isinstance(site, CablePoint):
-        return _on_cable(Curve(layout, layout.cables[site.cable], q), site, links[GROUND])
+        return _on_cable(Centreline(layout, layout.cables[site.cable], q), site, links[GROUND])
     return _on_mesh(layout, site, q, links[site.link])
 
 
-def _on_cable(curve: Curve, site: CablePoint, ground: Frame) -> Frame:
+def _on_cable(curve: Centreline, site: CablePoint, ground: MovingFrame) -> MovingFrame:
     p, Jv = curve.at(site.element, site.fraction)
     if curve.cable.dimension == 3:
         return replace(ground, p=p, Jv=Jv)
@@ -120,8 +121,8 @@ def _on_cable(curve: Curve, site: CablePoint, ground: Frame) -> Frame:
     )
 
 
-def _on_mesh(layout: Layout, site: MeshPoint, q: Matrix, link: Frame) -> Frame:
-    mesh, (zeta, rates) = layout.modal_links[site.link], own(layout, site.link, q)
+def _on_mesh(layout: Layout, site: MeshPoint, q: Matrix, link: MovingFrame) -> MovingFrame:
+    mesh, (zeta, rates) = layout.modal_links[site.link], deformation(layout, site.link, q)
     x, w = mesh.positions[list(site.nodes)], np.array(site.weights)
     shapes = [mesh.modes[3 * node : 3 * node + 3] for node in site.nodes]
     slides, turns = np.einsum("n,nak->ak", w, shapes), np.zeros((3, len(zeta)))

@@ -1,0 +1,117 @@
+"""The branches that a model's items bring to its kernels, and how far a state is inside each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kinegen.model.items.cable_items import ContactCircleCable2D
+from kinegen.model.items.laws import ForceLaw, Formula, StateEquation
+from kinegen.model.sites import MeshPoint
+from kinegen.reference.connectors import contacts, evaluate, law_symbols
+from kinegen.reference.markers import Scene
+from kinegen.reference.mechanics import Reference
+
+#: In radians. Below the first, every series for a rotation is used, and above the second none.
+SERIES_BELOW, SERIES_ABOVE = 9e-4, 0.035
+
+
+class Branch(NamedTuple):
+    name: str
+    #: Positive in the states that take the branch.
+    margin: Callable[[Scene], float]
+
+
+def of_forces(reference: Reference) -> Iterator[Branch]:
+    assembly = reference.model._assembly
+    for law in assembly.of_type(ForceLaw):
+        yield from _of_law(law.title, [law.tension, law.potential], partial(law_symbols, law))
+    for equation in assembly.of_type(StateEquation):
+        symbols = partial(Scene.symbols, inputs=equation.inputs)
+        yield from _of_law(equation.title, [equation.rate], symbols)
+    for contact in assembly.of_type(ContactCircleCable2D):
+        yield from _of_contact(contact)
+
+
+def of_geometry(reference: Reference) -> Iterator[Branch]:
+    """Both ways to compute the rotation of a frame on a mesh."""
+    markers = reference.model._assembly.markers.items()
+    places = {
+        f'marker "{name}"': (m.attachment(reference.scope) or [None])[0] for name, m in markers
+    }
+    places |= {f'joint "{joint.name}"': joint.site for joint in reference.layout.joints}
+    for name, site in places.items():
+        if isinstance(site, MeshPoint) and site.turns:
+            yield from _of_mesh_frame(name, site)
+
+
+def _of_mesh_frame(name: str, site: MeshPoint) -> Iterator[Branch]:
+    def angle(scene: Scene) -> float:
+        """To first order."""
+        return float(np.linalg.norm(scene.place(site).R - scene.links[site.link].R) / np.sqrt(2))
+
+    yield Branch(f"{name} turned by little", lambda scene: SERIES_BELOW - angle(scene))
+    yield Branch(f"{name} turned by much", lambda scene: angle(scene) - SERIES_ABOVE)
+
+
+def _of_contact(item: ContactCircleCable2D) -> Iterator[Branch]:
+    def depth(scene: Scene) -> float:
+        return max(depth for depth, _, _ in contacts(item, scene))
+
+    def touching(scene: Scene, sign: int) -> float:
+        """With a penalty force of this sign. It is measured as a depth."""
+        k = scene.value(item.stiffness) or 1.0
+        return max(min(depth, sign * force / k) for depth, force, _ in contacts(item, scene))
+
+    yield Branch(f"{item.title} apart", lambda scene: -depth(scene))
+    yield Branch(f"{item.title} pressing", partial(touching, sign=1))
+    if item.damping:
+        yield Branch(f"{item.title} letting go", partial(touching, sign=-1))
+
+
+def _of_law(
+    title: str, formulas: list[Formula], symbols: Callable[[Scene], dict[str, float]]
+) -> Iterator[Branch]:
+    import sympy as sp
+
+    def margin(condition: Any, scene: Scene) -> float:
+        return _margin(condition, symbols(scene))
+
+    pieces = (c for formula in formulas for c in _pieces(formula.expression, sp.true))
+    for condition in dict.fromkeys(pieces):
+        if condition not in (sp.true, sp.false):
+            yield Branch(f"{title} where {condition}", partial(margin, condition))
+
+
+def _pieces(expression: Any, given: Any) -> Iterator[Any]:
+    """The condition of each piece, for an expression that is used where `given` holds."""
+    import sympy as sp
+
+    parts = expression.args
+    choices: list[tuple[Any, Any]] = [(part, sp.true) for part in parts]
+    if isinstance(expression, sp.Piecewise):
+        choices, earlier = [], sp.false
+        for part, condition in parts:
+            choices += [(condition, ~earlier), (part, condition & ~earlier)]
+            earlier |= condition
+    elif isinstance(expression, sp.Max | sp.Min):
+        beats = sp.Gt if isinstance(expression, sp.Max) else sp.Lt
+        choices = [(a, sp.And(*(beats(a, b) for b in parts if b != a))) for a in parts]
+    elif isinstance(expression, sp.Abs | sp.sign | sp.Heaviside):
+        yield from (given & (parts[0] > 0), given & (parts[0] < 0))
+    if not parts:
+        yield given
+    for part, condition in choices:
+        yield from _pieces(part, given & sp.to_nnf(condition, simplify=False))
+
+
+def _margin(condition: Any, known: dict[str, float]) -> float:
+    if condition.is_Relational:
+        return evaluate(Formula(condition.gts - condition.lts), known)
+    import sympy as sp
+
+    margins = [_margin(part, known) for part in condition.args]
+    return float(np.min(margins) if isinstance(condition, sp.And) else np.max(margins))

@@ -1,0 +1,171 @@
+"""The ways to compare a kernel's outputs with the reference."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kinegen.model.records import Matrix
+from kinegen.reference import differences
+from kinegen.reference.flexible import FlexibleReference
+from kinegen.verify.states import State
+
+#: Shorter steps are tried if a longer one disagrees, since it may have crossed into another branch.
+_STEPS = differences.STEP / np.array([1, 30, 900])
+
+#: Takes the reference, a kernel's variant, its arguments, and `target` and `loads` by name. It
+#: gives one output, all in order, or all by name.
+Function: TypeAlias = Callable[..., Any]
+
+
+class NoAnswerError(Exception):
+    """The reference cannot say what a kernel should give in some state."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a kernel was given, and how its outputs are to be measured."""
+
+    state: State
+    variant: tuple[int | str, ...]
+    arguments: Sequence[Matrix]
+    keywords: Mapping[str, Any]
+    #: What an error is measured against where a result should vanish.
+    least_size: float
+    tolerance: float
+    rng: np.random.Generator
+
+    def of(self, function: Function, reference: FlexibleReference | None = None) -> Any:
+        reference = reference or self.state.reference
+        try:
+            return function(reference, *self.variant, *self.arguments, **self.keywords)
+        except np.linalg.LinAlgError:
+            raise NoAnswerError("the reference has no answer") from None
+
+    def error(self, actual: Matrix, expected: Matrix, scale: Matrix | float = 0.0) -> float:
+        if not np.isfinite(expected).all():
+            raise NoAnswerError("a formula is undefined")
+        size = max(np.max(np.abs(expected), initial=self.least_size), np.max(scale, initial=0.0))
+        error = float(np.max(np.abs(actual - expected), initial=0.0) / size)
+        return np.inf if np.isnan(error) else error
+
+
+#: By name. Each has a leading dimension: a row for the single call, and one for each lane.
+Outputs: TypeAlias = Mapping[str, Matrix]
+#: Gives the worst error, relative to the size of the results.
+Comparison: TypeAlias = Callable[[Call, Outputs], float]
+
+
+def values(function: Function) -> Comparison:
+    """Entry by entry."""
+
+    def compare(call: Call, outputs: Outputs) -> float:
+        expected = call.of(function)
+        if isinstance(expected, dict):
+            expected = tuple(expected[name] for name in outputs)
+        parts = expected if isinstance(expected, tuple) else (expected,)
+        return max(
+            call.error(actual, np.reshape(part, actual.shape[1:]))
+            for actual, part in zip(outputs.values(), parts, strict=True)
+        )
+
+    return compare
+
+
+def needed_efforts(call: Call, outputs: Outputs) -> float:
+    """Accelerations by the efforts that they need, which leaves out the condition number of M."""
+    (q, qd, forces), (qdd,), M = call.arguments, outputs.values(), call.state.mass_matrix
+    bias = call.state.reference.inverse_dynamics(q, qd, 0 * qd, **call.keywords)
+    return call.error(qdd @ M, forces - bias, np.abs(qdd[0]) @ np.abs(M))
+
+
+def state_derivatives(function: Function) -> Comparison:
+    """Matrices by the configuration and by each later argument."""
+
+    def compare(call: Call, outputs: Outputs) -> float:
+        direction = _direction(call, outputs)
+        return _along(call, outputs, direction, lambda h: _moved(call, direction, h).of(function))
+
+    return compare
+
+
+def step_derivatives(call: Call, outputs: Outputs) -> float:
+    """A and B, by the whole state and by the efforts."""
+    reference, dt = call.state.reference, call.arguments[-1]
+    dx, du = _direction(call, outputs)
+    du *= 1e-2 / dt  # The efforts act only for a moment.
+    dq, dqd, daux = np.split(dx, [reference.dof, 2 * reference.dof])
+    q_next = call.of(FlexibleReference.step)[0]
+
+    def state(h: float) -> Matrix:
+        moved = _moved(call, [dq, dqd, du, 0 * dt], h)
+        q, *rest = moved.of(FlexibleReference.step, reference.with_aux(reference.aux + h * daux))
+        return np.concatenate([reference.difference(q_next, q), *rest])
+
+    return _along(call, outputs, [dx, du], state)
+
+
+def parameter_derivatives(function: Function) -> Comparison:
+    """One matrix, by the run-time parameters."""
+
+    def compare(call: Call, outputs: Outputs) -> float:
+        numbers, (direction,) = call.state.settings["parameters"], _direction(call, outputs)
+        # Small parameters get small steps, and zero ones a step that no inertia is upset by.
+        direction *= np.abs(numbers) + np.diag(call.state.mass_matrix).min(initial=1e-2)
+        changed = call.state.reference.with_parameters
+        return _along(
+            call,
+            outputs,
+            [direction],
+            lambda h: call.of(function, changed(numbers + h * direction)),
+        )
+
+    return compare
+
+
+def pose_parameter_derivatives(call: Call, outputs: Outputs) -> float:
+    """As a rotation in world axes, and a displacement."""
+    R = call.of(FlexibleReference.forward_kinematics)[:3, :3]
+
+    def displacement(reference: FlexibleReference, q: Matrix, target: str) -> Matrix:
+        pose = reference.forward_kinematics(q, target)
+        turn = pose[:3, :3] @ R.T
+        return np.array([turn[2, 1], turn[0, 2], turn[1, 0], *pose[:3, 3]])
+
+    return parameter_derivatives(displacement)(call, outputs)
+
+
+def _direction(call: Call, outputs: Outputs) -> list[Matrix]:
+    return [call.rng.normal(size=(matrices.shape[-1],)) for matrices in outputs.values()]
+
+
+def _moved(call: Call, direction: Sequence[Matrix], h: float) -> Call:
+    (q, *rest), (dq, *changes) = call.arguments, direction
+    moved = [x + h * change for x, change in zip(rest, changes, strict=True)]
+    return replace(call, arguments=[call.state.reference.integrate(q, h * dq), *moved])
+
+
+def _along(
+    call: Call, outputs: Outputs, direction: Sequence[Matrix], function: Callable[[float], Matrix]
+) -> float:
+    """Matrices times a random direction, which any wrong entry would change, against differences.
+
+    One direction costs a few evaluations, and all would cost that many for each coordinate.
+    """
+    pairs = list(zip(outputs.values(), direction, strict=True))
+    actual = np.sum([matrices @ change for matrices, change in pairs], axis=0)
+    scale = np.sum([np.abs(matrices[0]) @ np.abs(change) for matrices, change in pairs], axis=0)
+    error_of = partial(call.error, scale=scale)
+    earlier = None
+    for step in _STEPS:
+        expected = differences.slope(function, step)
+        error = error_of(actual, expected)
+        is_settled = earlier is not None and error_of(earlier, expected) < error / 10
+        if error <= call.tolerance or is_settled:
+            return error
+        earlier = expected
+    raise NoAnswerError("finite differences do not settle")

@@ -1,0 +1,170 @@
+"""Random settings, and random states that satisfy a model's constraints."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kinegen.model.flexible.cables import Cable
+from kinegen.model.records import Matrix
+from kinegen.reference.flexible import FlexibleReference
+from kinegen.reference.markers import Scene
+from kinegen.reference.sites import deformation
+from kinegen_runtime import Pose
+
+#: How far from neutral a joint is drawn, in radians or metres. Limits do not bind the kernels.
+_RANGE = 1.5
+#: The same for a closed chain, which is tried from each in turn until it assembles.
+_RANGES_IF_CLOSED = (0.5, 0.2, 0.05, 1.5, 3.0)
+#: The residual of an assembled state, in metres or radians, and the one at which assembly stops.
+_ASSEMBLED, _ROUND_OFF = 1e-10, 1e-14
+#: A singular value of the constraints' Jacobian that is this part of the largest is redundancy.
+REDUNDANT = 1e-9
+#: The step of a forward difference, in radians or metres.
+_NUDGE = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    #: It holds the settings, and so the first-order states.
+    reference: FlexibleReference
+    q: Matrix
+    qd: Matrix
+
+    @cached_property
+    def scene(self) -> Scene:
+        return self.reference.scene(self.q, self.qd)
+
+    @cached_property
+    def mass_matrix(self) -> Matrix:
+        return self.reference.mass_matrix(self.q)
+
+    @cached_property
+    def settings(self) -> dict[str, Matrix]:
+        reference = self.reference
+        return {
+            "gravity": reference.g,
+            "base_rotation": reference.base[:3, :3].ravel(),
+            "base_translation": reference.base[:3, 3],
+            "aux": reference.aux,
+            "parameters": np.array(list(reference.parameters.values())),
+        }
+
+    @cached_property
+    def is_assembled(self) -> bool:
+        g, G, _, speed = self.reference.equations(self.q)
+        slip = (G @ self.qd - speed) / np.abs(self.qd).max(initial=1.0)
+        return bool(np.linalg.norm([g, slip]) <= _ASSEMBLED)
+
+    def moved(self, change: Matrix) -> State:
+        """By a change of the configuration, the velocities and the first-order states."""
+        reference = self.reference
+        dq, dqd, daux = np.split(change, [reference.dof, 2 * reference.dof])
+        q = reference.integrate(self.q, dq)
+        return State(reference.with_aux(reference.aux + daux), q, self.qd + dqd)
+
+    def assembled(self) -> State:
+        """A state nearby that satisfies the constraints, or comes as close as was found."""
+        if self.is_assembled:
+            return self
+        q = _close_loops(self.reference, self.q)
+        _, G, _, speed = self.reference.equations(q)
+        qd = self.qd - np.linalg.lstsq(G, G @ self.qd - speed, REDUNDANT)[0]
+        return replace(self, q=q, qd=qd)
+
+
+def random_settings(
+    reference: FlexibleReference, rng: np.random.Generator, moves_base: bool
+) -> FlexibleReference:
+    if moves_base:
+        reference = reference.with_base(Pose(rng.normal(size=3), rng.normal(size=4)).matrix)
+    # Parameters change by little, so that inertias stay possible and loops still close.
+    nominal = np.array(list(reference.parameters.values()))
+    numbers = nominal * rng.uniform(1, 1.02, len(nominal)) + rng.uniform(0, 1e-4, len(nominal))
+    aux = reference.aux + rng.uniform(0, 0.1, len(reference.aux))
+    reference = reference.with_parameters(numbers).with_aux(aux)
+    return reference.with_gravity(reference.g + rng.normal(size=3))
+
+
+def random_position(
+    reference: FlexibleReference, rng: np.random.Generator, reach: float = _RANGE
+) -> Matrix:
+    change = rng.uniform(-reach, reach, reference.dof) * spread(reference)
+    return reference.integrate(np.array(reference.layout.neutral), change)
+
+
+def random_state(reference: FlexibleReference, rng: np.random.Generator) -> State:
+    qd = rng.normal(size=reference.dof)
+    free = State(reference, random_position(reference, rng), qd)
+    if free.is_assembled:
+        return free
+    for reach in _RANGES_IF_CLOSED:
+        state = State(reference, random_position(reference, rng, reach), qd).assembled()
+        if state.is_assembled:
+            return state
+    return free
+
+
+def spread(reference: FlexibleReference) -> Matrix:
+    """By coordinate, the size of an ordinary change beside that of a joint."""
+    layout, sizes = reference.layout, np.ones(reference.dof)
+    for name, body in layout.flexible.items():
+        if isinstance(body, Cable):
+            size = np.array(0.1 * min(1.0, body.element_length))
+        else:
+            size = 0.05 * np.ptp(body.positions, axis=0).max() / np.abs(body.modes).max(axis=0)
+        sizes[deformation(layout, name, np.array(layout.neutral))[1].any(axis=0)] = size
+    return sizes
+
+
+def time_step(state: State) -> float:
+    """At most a millisecond, in which unit efforts change no velocity by more than about 0.01."""
+    try:
+        inverse = np.linalg.inv(state.mass_matrix).astype(float)
+    except np.linalg.LinAlgError:
+        return 1e-3
+    return min(1e-3, 0.01 / np.abs(inverse).max(initial=1.0), _stable_step(state, inverse))
+
+
+def _stable_step(state: State, inverse_mass: Matrix) -> float:
+    """A hundredth of the time in which the flexible bodies answer a short wave."""
+    reference, q = state.reference, state.q
+    if not reference.layout.flexible:
+        return np.inf
+    wave, rest = 1e-3 * spread(reference) * (-1) ** np.arange(reference.dof), 0 * state.qd
+    present = reference.internal_forces(q, rest)
+    elastic = reference.internal_forces(reference.integrate(q, wave), rest) - present
+    viscous = reference.internal_forces(q, wave) - present
+    stiffness, tension, damping = (
+        np.abs(inverse_mass @ force).max() / np.abs(wave).max()
+        for force in (elastic, 1e-3 * present, viscous)
+    )
+    return float(0.01 / (np.sqrt(max(stiffness, tension)) + damping))
+
+
+def _close_loops(reference: FlexibleReference, q: Matrix) -> Matrix:
+    """Gauss and Newton's method, with steps that are halved until they help."""
+    scale = spread(reference)
+
+    def residual(change: Matrix) -> Matrix:
+        return reference.equations(reference.integrate(q, change))[0]
+
+    for _ in range(40):
+        g, gradient, *_ = reference.equations(q)
+        if (error := np.linalg.norm(g)) < _ROUND_OFF:
+            break
+        cutoff = REDUNDANT
+        if reference.has_inexact_rows:
+            nudged = [residual(nudge) - g for nudge in _NUDGE * np.eye(reference.dof)]
+            gradient, cutoff = np.transpose(nudged) / _NUDGE, 10 * _NUDGE
+        step = -scale * np.linalg.lstsq(gradient * scale, g, cutoff)[0]
+        step /= max(1.0, np.abs(step / scale).max(initial=0.0))
+        halved = (step / 2**k for k in range(8))
+        if (
+            taken := next((s for s in halved if np.linalg.norm(residual(s)) < error), None)
+        ) is None:
+            break
+        q = reference.integrate(q, taken)
+    return q

@@ -1,0 +1,74 @@
+"""What is verified: anything that can call a model's kernels.
+
+To verify something other than a `Robot`, such as an export's C, give `trial.verify_subject` an
+object with the members of `Subject`. Its manifest lists only the kernels that it has. It needs no
+batches and no solver, since the reference finds the states that constraints allow.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from kinegen.model.records import Matrix
+from kinegen_runtime import Robot
+from kinegen_runtime.mechanism import calls
+from kinegen_runtime.native.loads import AnyLoad
+from kinegen_runtime.package.manifest import Kernel, Manifest
+
+
+class Subject(Protocol):
+    manifest: Manifest
+    #: The machine epsilon of its numbers, which the tolerances follow.
+    round_off: float
+    #: Whether `call` takes arguments and settings with a leading dimension, and runs them on lanes.
+    has_batches: bool
+
+    def call(
+        self,
+        kernel: Kernel,
+        arguments: Sequence[Matrix],
+        settings: Mapping[str, Matrix],
+        target: int | None,
+        loads: Sequence[AnyLoad],
+    ) -> Sequence[Matrix]:
+        """An array for each of `kernel.outputs`, flat or in its shape.
+
+        There is an argument for each of `kernel.arguments`, and a flat value for each name in
+        `manifest.settings`. `target` is an id, if the kernel takes one. A load's `_record()` is
+        its target's name, what that must provide, its kind, torque, force and point. A refusal is
+        a `SolverError` whose `status` is what the C function returned.
+        """
+
+
+class RobotSubject:
+    round_off = float(np.finfo(float).eps)
+    has_batches = True
+
+    def __init__(self, robot: Robot) -> None:
+        self._robot, self.manifest = robot, calls.manifest(robot)
+        self._forks: dict[bytes, Robot] = {}
+
+    def call(
+        self,
+        kernel: Kernel,
+        arguments: Sequence[Matrix],
+        settings: Mapping[str, Matrix],
+        target: int | None,
+        loads: Sequence[AnyLoad],
+    ) -> Sequence[Matrix]:
+        name = None if target is None else self.manifest.targets[target].name
+        robot = self._with(settings)
+        result = calls.call(robot, kernel.name, *arguments, target=name, loads=loads or None)
+        return [np.asarray(part) for part in (result if isinstance(result, tuple) else [result])]
+
+    def _with(self, settings: Mapping[str, Matrix]) -> Robot:
+        key = b"".join(values.tobytes() for values in settings.values())
+        if key not in self._forks:
+            robot = self._robot
+            for name, values in settings.items():
+                robot = calls.with_setting(robot, name, values if values.size else None)
+            self._forks[key] = robot
+        return self._forks[key]
