@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -63,7 +64,7 @@ def generate(
     with replacing(Path(directory, name)) as draft:
         make_package(model, draft, name, features, native=native)
         if verify:
-            _require_passed(_verify_package(draft, model))
+            _accept(_verify_package(draft, model))
     return Path(directory, name)
 
 
@@ -76,14 +77,16 @@ def export(
     features: Iterable[str] = (),
     functions: Iterable[str] | None = None,
     float32: bool = False,
+    verify: bool = False,
 ) -> Path:
     """Write a self-contained library with a self-test into `directory`, and return its path.
 
     `lang` is "c", "cpp" or "rust", and `name` starts every C symbol. `functions` names the only
-    ones to export. With `float32`, README.md and manifest.json give the measured error.
+    ones to export. With `float32`, README.md and manifest.json give the measured error. With
+    `verify`, C that disagrees with the reference raises `BuildError` and is not written.
     """
     from kinegen.export.naming import export_name
-    from kinegen.export.pipeline import export_sources
+    from kinegen.export.pipeline import make_export
 
     if lang not in LANGUAGES:
         raise ValueError(f"unknown language {lang!r}; choose from {listing(LANGUAGES)}")
@@ -92,10 +95,15 @@ def export(
     if functions is not None:
         functions = [functions] if isinstance(functions, str) else list(functions)
     with replacing(Path(directory)) as draft:
-        files = export_sources(
+        made = make_export(
             model, name, lang=lang, features=features, functions=functions, float32=float32
         )
-        write_files(files, draft)
+        if verify:
+            from kinegen.export.subject import ExportSubject
+            from kinegen.verify.trial import verify_subject
+
+            _accept(verify_subject(ExportSubject(made.compiled, features), model))
+        write_files(made.files, draft)
     return Path(directory)
 
 
@@ -137,9 +145,12 @@ def _verify_package(package: Path, model: Source) -> Report:
     return verify(robot, model)
 
 
-def _require_passed(report: Report) -> None:
+def _accept(report: Report) -> None:
+    """Raise if a check failed, and warn of what could not be checked."""
     if not report.passed:
         raise BuildError(
             "the compiled code disagrees with the reference, so nothing was written. Look at CC "
             f"and KINEGEN_CFLAGS; {_SKIP_VERIFYING}.\n{report}"
         )
+    for what in report.unchecked:
+        warnings.warn(f"not verified: {what}", RuntimeWarning, stacklevel=3)

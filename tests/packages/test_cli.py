@@ -33,7 +33,14 @@ def test_generate_then_verify(kinegen, tmp_path, monkeypatch, unoptimised):
     )
 
 
-@pytest.mark.parametrize("command", [["generate", "--name", "wrong"]])
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["generate", "--name", "wrong"],
+        ["export", "--lang", "rust"],
+        ["export", "--lang", "c", "--float32", "--function", "gravity"],
+    ],
+)
 def test_wrong_code_is_not_written(command, kinegen, tmp_path, monkeypatch, unoptimised):
     """The compiler at fault takes a twentieth off gravity's results."""
     wrapper = tmp_path / "cc"

@@ -16,6 +16,7 @@ python314)
     ;;
 aarch64)
     export CC=aarch64-linux-gnu-gcc QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
+    export QEMU_CPU=cortex-a72 # On QEMU 7.2's default CPU, NumPy's matrix products are wrong.
     if ! hash qemu-aarch64 $CC; then
         echo "install Debian's qemu-user, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross" >&2
         exit 1

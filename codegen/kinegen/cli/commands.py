@@ -59,8 +59,9 @@ def _export(arguments: argparse.Namespace) -> None:
         features=arguments.feature,
         functions=arguments.function,
         float32=arguments.float32,
+        verify=arguments.verify,
     )
-    print(f"wrote {folder}")
+    _say_written(folder, arguments)
     if arguments.float32:
         readme = (folder / "README.md").read_text("utf-8")
         print(readme.partition("\n## Error of float32\n")[2], end="")
@@ -157,7 +158,7 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument(
         "--float32", action="store_true", help="use single precision, and report its error"
     )
-    for sub in (generate,):
+    for sub in generate, export:
         sub.add_argument(
             "--no-verify",
             dest="verify",

@@ -11,9 +11,9 @@ from kinegen.emit import abi, c_interface, names
 from kinegen.emit.banner import banner
 from kinegen.emit.c_kernels import CKernels
 from kinegen.emit.c_spelling import enumerator, literal, setting_name
+from kinegen.emit.inertias import masses, moments
 from kinegen.emit.render import render
 from kinegen.emit.targets import function_name, targets
-from kinegen.model.parameters import within
 from kinegen_runtime.package.abi import LOAD_FIELDS, LoadKind, Quantity, Status
 
 
@@ -105,13 +105,12 @@ class CLibrary:
         return [drives[j.child].position + j.position_count - 4 for j in joints if j.has_quaternion]
 
     def _inertias(self) -> list[str]:
-        """The constants of the parameters that are a mass, ixx, iyy or izz.
+        """The constants of the parameters that are a mass or a moment of inertia.
 
         A model's own value is never refused, and rounding can have left a moment below zero.
         """
-        links = [link for link in self.tree.layout.links.values() if link.variables]
-        numbers = [link.variables[i] for link in links for i in (0, 4, 7, 9)]
-        bounded = {parameter.name for parameter in within(numbers) if parameter.value >= 0}
+        named = masses(self.tree) + moments(self.tree)
+        bounded = {name for name in named if self.tree.parameters[name] >= 0}
         constants = zip(self.tree.parameters, self.interface["parameters"], strict=True)
         return [constant for name, constant in constants if name in bounded]
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from kinegen.derive.tree.tables import flat_pose
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit.c_library import CLibrary
+from kinegen.emit.inertias import masses, moments
 from kinegen.emit.outlines import flexible_body
 from kinegen.model import records
 from kinegen.model.items.assembly import PermanentLoad
@@ -17,9 +18,6 @@ from kinegen.model.items.constraints import Constraint
 from kinegen.model.parameters import within
 from kinegen_runtime.package import manifest as described
 from kinegen_runtime.package.manifest import Manifest
-
-#: Places among a link's ten variables: mass, centre, and the upper triangle of the tensor by rows.
-_MASS, _MOMENTS = (0,), (4, 7, 9)
 
 
 def manifest(library: CLibrary, features: Sequence[str]) -> Manifest:
@@ -34,8 +32,8 @@ def manifest(library: CLibrary, features: Sequence[str]) -> Manifest:
         aux=tree.settings.layout.aux.defaults,
         parameters=tuple(tree.parameters),
         parameter_values=tree.settings.layout.parameters.defaults,
-        masses=_parameters_at(tree, _MASS),
-        moments=_parameters_at(tree, _MOMENTS),
+        masses=masses(tree),
+        moments=moments(tree),
         moving_links=tuple(layout.moving_links),
         constraints=tuple(described.Constraint(*named) for named in tree.constraint_rows.items()),
         items=tuple(map(_item, tree.assembly.of_type(Pair))),
@@ -65,13 +63,6 @@ def joints(tree: Tree) -> tuple[described.Joint, ...]:
         )
         for joint in tree.layout.independent
     )
-
-
-def _parameters_at(tree: Tree, places: Sequence[int]) -> tuple[str, ...]:
-    """Those that stand at some places among the variables of any link."""
-    links = (link for link in tree.layout.links.values() if link.variables)
-    variables = [link.variables[place] for link in links for place in places]
-    return tuple(sorted({parameter.name for parameter in within(variables)}))
 
 
 def _item(item: Pair) -> described.Item:

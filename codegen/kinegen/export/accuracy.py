@@ -49,16 +49,18 @@ class Measurement:
     errors: list[Error]
 
 
-def measure(library: CLibrary) -> list[Measurement]:
-    """Compare the library with the same kernels in double."""
+def measure(shipped: HostLibrary) -> list[Measurement]:
+    """Compare a library with the same kernels in double."""
+    library = shipped.library
     tree, float32 = library.tree, library.float32
     kernels = list(library.kernels)
     if tree.constraint_rows:
         kernels = list(dict.fromkeys([*kernels, Kernel.of(project_state)]))
-    reference = CLibrary(tree, library.name, kernels)
-    double, single = HostLibrary(reference), HostLibrary(library) if float32 else None
+    is_same = not float32 and len(kernels) == len(library.kernels)
+    double = shipped if is_same else HostLibrary(CLibrary(tree, library.name, kernels))
+    single = shipped if float32 else None
     samples = [Sample(library, i) for i in range(_FLOAT32_STATES if float32 else _DOUBLE_STATES)]
-    for entry in reference.entries:
+    for entry in double.library.entries:
         if entry.kernel == project_state.name:
             for sample in samples:
                 _assemble(sample, entry, double)

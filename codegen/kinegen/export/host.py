@@ -32,7 +32,7 @@ class Result:
 
 class HostLibrary:
     def __init__(self, library: CLibrary) -> None:
-        self._library, self._compiled = library, _compile(library)
+        self.library, self._compiled = library, _compile(library)
         self._real = real = np.dtype(np.float32 if library.float32 else np.float64)
         self._scratch = np.empty(library.counts["SCRATCH_COUNT"], real)
         held = [(part.name, real, (part.size,)) for part in library.held_settings]
@@ -48,19 +48,24 @@ class HostLibrary:
         """`given` has a value for each of `entry.given`. Settings left out have their defaults."""
         values = {
             part.name: np.array(settings.get(part.name, part.defaults), self._real)
-            for part in self._library.tree.settings.layout
+            for part in self.library.tree.settings.layout
         }
         context = np.zeros((), self._context)
         context["size"], context["scratch"] = context.itemsize, self._scratch.ctypes.data
-        for part in self._library.held_settings:
+        for part in self.library.held_settings:
             context[part.name] = values[part.name]
-        for part in self._library.pointed_settings:
+        for part in self.library.pointed_settings:
             context[part.name] = values[part.name].ctypes.data
         outputs = [np.zeros(output.size, self._real) for output in entry.outputs]
         arguments = dict(zip([*entry.given, *entry.outputs], [*given, *outputs], strict=True))
         passed = [x for a in entry.arguments for x in self._passed(a, arguments[a])]
-        status = self._compiled[f"{self._library.name}_{entry.name}"](context.ctypes, *passed)
+        status = self._compiled[f"{self.library.name}_{entry.name}"](context.ctypes, *passed)
         return Result(status, [output.astype(float) for output in outputs])
+
+    def status_message(self, status: int) -> str:
+        function = self._compiled[f"{self.library.name}_status_message"]
+        function.restype = ctypes.c_char_p
+        return str(function(status).decode())
 
     def _passed(self, argument: Argument, value: Any) -> list[Any]:
         """An argument as the C function takes it."""
@@ -70,7 +75,7 @@ class HostLibrary:
             records = [tuple(getattr(load, field.name) for field in LOAD_FIELDS) for load in value]
             return [np.array(records, self._load).ctypes, ctypes.c_size_t(len(records))]
         if argument.kind == "number":
-            number = ctypes.c_float if self._library.float32 else ctypes.c_double
+            number = ctypes.c_float if self.library.float32 else ctypes.c_double
             return [number(np.asarray(value).item())]
         return [np.ascontiguousarray(value, self._real).ctypes]
 

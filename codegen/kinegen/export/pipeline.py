@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 from kinegen.build.progress import steps
 from kinegen.derive.kernels import catalog
@@ -13,6 +13,7 @@ from kinegen.emit.render import as_json, render
 from kinegen.emit.targets import function_name, targets
 from kinegen.export import cpp, rust, self_test
 from kinegen.export.accuracy import measure
+from kinegen.export.host import HostLibrary
 from kinegen.model.builder import BaseModel
 from kinegen_runtime.errors import suggestion
 from kinegen_runtime.package.files import MANIFEST
@@ -29,7 +30,15 @@ _C_FLAGS = [
 ]
 
 
-def export_sources(
+@dataclass(frozen=True)
+class Export:
+    #: The text of each file, by its path.
+    files: dict[str, str]
+    #: The C among them, compiled for this computer.
+    compiled: HostLibrary
+
+
+def make_export(
     model: BaseModel,
     name: str,
     *,
@@ -37,12 +46,12 @@ def export_sources(
     features: Sequence[str],
     functions: Collection[str] | None,
     float32: bool,
-) -> dict[str, str]:
-    """The text of each file, by its path."""
+) -> Export:
     tree = Tree(model)
     kernels = steps(_chosen(tree, features, functions), "deriving")
     library = CLibrary(tree, name, kernels, float32=float32)
-    measurements = measure(library)
+    compiled = HostLibrary(library)
+    measurements = measure(compiled)
     errors = [error for measured in measurements for error in measured.errors] if float32 else []
 
     files = library.sources()
@@ -78,7 +87,7 @@ def export_sources(
             "files": sorted(files),
         }
     )
-    return files
+    return Export(files, compiled)
 
 
 def _chosen(

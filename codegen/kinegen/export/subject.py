@@ -1,0 +1,51 @@
+"""An export's C, compiled for this computer, in the form that verification calls."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from kinegen.emit.manifest import manifest
+from kinegen.export.host import HostLibrary
+from kinegen.export.samples import Array, Load
+from kinegen_runtime import SolverError
+from kinegen_runtime.native.loads import AnyLoad
+from kinegen_runtime.package.abi import LoadKind
+from kinegen_runtime.package.manifest import Kernel
+
+
+class ExportSubject:
+    """Calls go through the public functions, so their checks and contexts are verified too."""
+
+    has_batches = False
+
+    def __init__(self, host: HostLibrary, features: Sequence[str]) -> None:
+        library = host.library
+        self.manifest = manifest(library, features)
+        self.round_off = float(np.finfo(np.float32 if library.float32 else np.float64).eps)
+        self._host = host
+        self._entries = dict(zip(self.manifest.kernels, library.entries, strict=True))
+        self._targets = {target.name: target for target in library.targets}
+
+    def call(
+        self,
+        kernel: Kernel,
+        arguments: Sequence[Array],
+        settings: Mapping[str, Array],
+        target: int | None,
+        loads: Sequence[AnyLoad],
+    ) -> Sequence[Array]:
+        entry, numbers = self._entries[kernel], iter(arguments)
+        others = {"target": target, "loads": [self._load(load) for load in loads]}
+        given = [others[a.kind] if a.kind in others else next(numbers) for a in entry.given]
+        result = self._host.call(entry, given, settings)
+        if result.status:
+            refusal = SolverError(self._host.status_message(result.status))
+            refusal.status = result.status
+            raise refusal
+        return result.outputs
+
+    def _load(self, load: AnyLoad) -> Load:
+        target, _, kind, torque, force, point = load._record()
+        return Load(LoadKind(kind), self._targets[target], torque, force, point)
