@@ -58,6 +58,7 @@ class CLibrary:
         """What the template of any language's interface needs."""
         layout = self.tree.layout
         return {
+            "banner": self.banner,
             "name": self.name,
             "NAME": self.name.upper(),
             "robot": self.tree.model.name,
@@ -80,7 +81,6 @@ class CLibrary:
         """The text of each file, by its path."""
         tree, settings = self.tree, self.tree.settings.layout
         context = self.interface | {
-            "banner": self.banner,
             "messages": {enumerator(s): s.meaning for s in Status if s < Status.SINGULAR},
             "singular": Status.SINGULAR.meaning,
             "quantities": list(Quantity),
