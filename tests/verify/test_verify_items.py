@@ -71,9 +71,10 @@ def test_stiff_items_pass_until_their_kernels_are_corrupted(tmp_path, unoptimise
     robot = load_robot(package)
     for seed in range(3):
         assert (report := kg.verify(robot, model, seed=seed)).passed, report
+    wall, copy = (int(robot.marker_id(name)) for name in ("wall", "copy angle"))
     faults = {
-        f"frame_marker_{int(robot.marker_id('wall'))}": "position[1] += 1e-6;",
-        f"coordinate_marker_{int(robot.marker_id('copy angle'))}": "coordinate_jacobian[1] *= 1.000001;",
+        f"frame_marker_{wall}": "position[1] += 1e-6;",
+        f"coordinate_marker_{copy}": "coordinate_jacobian[1] *= 1.000001;",
         "aux_rates": "out[0] *= 1.000001;",
         "constraint_equations": "bias[0] += 1e-4;",
         "constraint_forces": "multipliers[0] = -multipliers[0];",
