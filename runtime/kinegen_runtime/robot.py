@@ -22,7 +22,7 @@ from kinegen_runtime.simulation import first_order, steps
 from kinegen_runtime.simulation.run import Run
 from kinegen_runtime.simulation.sensors import SensorMarker
 from kinegen_runtime.simulation.simulate import Plan, simulate
-from kinegen_runtime.simulation.stepper import Controller
+from kinegen_runtime.simulation.stepper import Controller, LoadFunction
 from kinegen_runtime.solvers import closed_chains
 from kinegen_runtime.solvers.inverse_kinematics import DEFAULT_OPTIONS, inverse_kinematics
 from kinegen_runtime.solvers.options import IkOptions
@@ -39,6 +39,7 @@ class Robot(Mechanics):
 
     Leading dimensions on states or load vectors make a batch, with NumPy's broadcasting. Results
     are new arrays unless `out` gives one, which may be an input. Threads may share a robot.
+    `time` is the value of that symbol in the model's expressions, and may differ by row too.
     """
 
     __slots__ = ()
@@ -76,14 +77,21 @@ class Robot(Mechanics):
         return delivered((inverse_kinematics(self, q0, target, tool, desired, options),), out)[0]
 
     def assemble(
-        self, q: ArrayLike, qd: Given = None, *, hold: Iterable[str] = (), out: Outs = None
+        self,
+        q: ArrayLike,
+        qd: Given = None,
+        *,
+        hold: Iterable[str] = (),
+        time: ArrayLike = 0,
+        out: Outs = None,
     ) -> tuple[Array, Array]:
         """A nearby (q, qd) that satisfies the constraints, without moving the joints in `hold`.
 
         Raises `SolverError`, with the residual, if there is none.
         """
-        calls.require_one_model(self, "assemble")
-        q, qd = delivered(closed_chains.assemble(self, q, calls.or_zeros(self, qd), hold), out)
+        robot = calls.for_call(self, time=time)
+        calls.require_one_model(robot, "assemble")
+        q, qd = delivered(closed_chains.assemble(robot, q, calls.or_zeros(self, qd), hold), out)
         return q, qd
 
     def actuator_efforts(
@@ -95,14 +103,16 @@ class Robot(Mechanics):
         loads: Loads = None,
         *,
         aux: Given = None,
+        time: ArrayLike = 0,
         out: Out = None,
     ) -> Array:
         """Inverse dynamics of a closed chain: the least efforts, zero but at the joints named in
         `actuated`, with which `forward_dynamics` gives qdd. (G,)
         """
-        calls.require_one_model(self, "actuator_efforts")
-        needed = self.inverse_dynamics(q, qd, qdd, loads, aux=aux)
-        efforts = closed_chains.actuator_efforts(self, needed, q, qd, qdd, actuated)
+        robot = calls.for_call(self, time=time)
+        calls.require_one_model(robot, "actuator_efforts")
+        needed = robot.inverse_dynamics(q, qd, qdd, loads, aux=aux)
+        efforts = closed_chains.actuator_efforts(robot, needed, q, qd, qdd, actuated)
         return delivered((efforts,), out)[0]
 
     # Equilibrium and vibration, which import SciPy
@@ -115,6 +125,7 @@ class Robot(Mechanics):
         forces: Given = None,
         load_steps: int = 1,
         aux: Given = None,
+        time: ArrayLike = 0,
         out: Out = None,
     ) -> Array:
         """A q at which the robot stays at rest under gravity, the loads and the efforts `forces`.
@@ -124,7 +135,7 @@ class Robot(Mechanics):
         """
         from kinegen_runtime.solvers import statics
 
-        robot = calls.with_setting(self, "aux", aux)
+        robot = calls.for_call(self, aux, time)
         q = statics.static_equilibrium(robot, q0, loads, calls.or_zeros(self, forces), load_steps)
         return delivered((q,), out)[0]
 
@@ -135,6 +146,7 @@ class Robot(Mechanics):
         *,
         count: int | None = None,
         aux: Given = None,
+        time: ArrayLike = 0,
         out: Out = None,
     ) -> Array:
         """Those of small undamped vibrations about q, in hertz and ascending.
@@ -144,7 +156,7 @@ class Robot(Mechanics):
         """
         from kinegen_runtime.solvers import vibration
 
-        hertz, _ = vibration.modes(calls.with_setting(self, "aux", aux), q, loads, count)
+        hertz, _ = vibration.modes(calls.for_call(self, aux, time), q, loads, count)
         return delivered((hertz,), out)[0]
 
     def mode_shapes(
@@ -154,12 +166,13 @@ class Robot(Mechanics):
         *,
         count: int | None = None,
         aux: Given = None,
+        time: ArrayLike = 0,
         out: Out = None,
     ) -> Array:
         """A row x for each of `eigenfrequencies`: a tangent vector, scaled so that x·M·x = 1."""
         from kinegen_runtime.solvers import vibration
 
-        _, shapes = vibration.modes(calls.with_setting(self, "aux", aux), q, loads, count)
+        _, shapes = vibration.modes(calls.for_call(self, aux, time), q, loads, count)
         return delivered((shapes,), out)[0]
 
     # Motion over time
@@ -174,10 +187,11 @@ class Robot(Mechanics):
         *,
         method: str = "auto",
         aux: Given = None,
+        time: ArrayLike = 0,
         out: Outs = None,
     ) -> tuple[Array, ...]:
         """The state (q, qd) after one step of `simulate`, with aux as a third if there is any."""
-        robot, dt = calls.with_setting(self, "aux", aux), as_floats(dt, "dt")[..., None]
+        robot, dt = calls.for_call(self, aux, time), as_floats(dt, "dt")[..., None]
         state = steps.step(robot, q, qd, forces, dt, loads, steps.method_name(self, method))
         return delivered(state if self.aux_count else state[:2], out)
 
@@ -191,13 +205,14 @@ class Robot(Mechanics):
         *,
         method: str = "auto",
         aux: Given = None,
+        time: ArrayLike = 0,
         out: Outs = None,
     ) -> tuple[Array, Array]:
         """A and B, the derivatives of `step` by the state (q, qd, aux) and by forces."""
         if (method := steps.method_name(self, method)) not in EXPLICIT:
             raise ValueError('only explicit steps have derivatives: pass method="rk4"')
         arguments = q, qd, forces, as_floats(dt, "dt")[..., None]
-        return self._call(f"step_derivatives_{method}", arguments, loads, aux, out)
+        return self._call(f"step_derivatives_{method}", arguments, loads, aux, out, time)
 
     def simulate(
         self,
@@ -205,34 +220,40 @@ class Robot(Mechanics):
         qd0: Given,
         duration: float,
         dt: float = 1e-3,
-        loads: Loads = None,
+        loads: LoadFunction | Loads = None,
         *,
         forces: Controller | Given = None,
         sensors: Iterable[SensorMarker] = (),
         method: str = "auto",
         aux: Given = None,
+        time: float = 0.0,
         progress: bool | None = None,
     ) -> Run:
-        """Integrate the motion in steps of dt, and return the `Run`. A batch gives rollouts.
+        """Integrate the motion in steps of dt from `time`, and return the `Run`. A batch gives
+        rollouts.
 
         `forces` are efforts: constant (G,), a table (steps, G) held over each step, or a function
-        of (t, q, qd) that is asked at every stage. `method` is "rk4", "semi_implicit_euler" or,
-        for stiff models, "implicit"; "auto" is the last with flexible bodies and else the first.
+        of (t, q, qd) that is asked at every stage. `loads` may be such a function too.
+        `method` is "rk4", "semi_implicit_euler" or, for stiff models, "implicit"; "auto" is the
+        last with flexible bodies and else the first.
         Constraints are restored after each step, and must hold at the start: see `assemble`.
         Progress shows on a terminal unless `progress` says otherwise. A run that diverges raises
         `SolverError`, with the `time` it reached.
         """
         robot = calls.with_setting(self.fork(), "aux", aux)  # It keeps the settings of its start.
-        plan = Plan(duration, dt, forces, method, sensors, progress)
+        plan = Plan(time, duration, dt, forces, method, sensors, progress)
+        if callable(loads):
+            return simulate(robot, q0, calls.or_zeros(self, qd0), loads, plan)
         with calls.holding(self, loads) as held:
             return simulate(robot, q0, calls.or_zeros(self, qd0), held, plan)
 
     def right_hand_side(
-        self, forces: Controller | Given = None, loads: Loads = None
+        self, forces: Controller | Given = None, loads: LoadFunction | Loads = None
     ) -> Callable[[float, ArrayLike], Array]:
         """f(t, y) for `scipy.integrate.solve_ivp`, where y joins q, qd and aux.
 
-        `forces` is constant or a function of (t, q, qd). Nothing corrects a drift from constraints.
+        `forces` and `loads` are constant or functions of (t, q, qd). Nothing corrects a drift from
+        constraints.
         """
         return first_order.right_hand_side(self, forces, loads)
 
@@ -296,9 +317,10 @@ class Robot(Mechanics):
         friction: bool = False,
         armature: bool = False,
         links: Iterable[str] | None = None,
+        time: ArrayLike = 0,
     ) -> Fit:
         """Fit `base_parameters` to logged rows of motion and efforts, by weighted least squares.
 
         The `Fit` has the residuals, the uncertainty, and what the motion did not excite.
         """
-        return Regression(self, friction, armature).fit((q, qd, qdd), forces, loads, links)
+        return Regression(self, friction, armature).fit((q, qd, qdd), forces, loads, links, time)

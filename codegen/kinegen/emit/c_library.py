@@ -30,9 +30,9 @@ class CLibrary:
         self.banner = banner(tree.model, features, float32=float32)
         self.targets = targets(tree)
         settings = tree.settings.layout
-        #: A context holds its size, the first of these, its scratch memory, then pointers.
+        #: A context holds its size, the first of these, its scratch memory, pointers, and any time.
         self.held_settings = [settings.gravity, settings.base_rotation, settings.base_translation]
-        self.pointed_settings = [part for part in settings if part not in self.held_settings]
+        self.pointed_settings = [settings.aux, settings.parameters]
         self.entries = [
             c_interface.entry(
                 function_name(kernel, self.targets), program, self.code.units[program]
@@ -74,6 +74,7 @@ class CLibrary:
             "held_settings": self.held_settings,
             "pointed_settings": self.pointed_settings,
             "optional_settings": [part for part in self.pointed_settings if part.size],
+            "has_time": self.tree.assembly.has_time,
             "has_base_frame": layout.fixed_root is not None,
         }
 

@@ -32,6 +32,7 @@ def manifest(library: CLibrary, features: Sequence[str]) -> Manifest:
         aux=tree.settings.layout.aux.defaults,
         parameters=tuple(tree.parameters),
         parameter_values=tree.settings.layout.parameters.defaults,
+        has_time=tree.assembly.has_time,
         masses=masses(tree),
         moments=moments(tree),
         moving_links=tuple(layout.moving_links),

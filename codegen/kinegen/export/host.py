@@ -38,6 +38,7 @@ class HostLibrary:
         held = [(part.name, real, (part.size,)) for part in library.held_settings]
         pointed = [(part.name, np.uintp) for part in library.pointed_settings]
         fields = [("size", np.uintp), *held, ("scratch", np.uintp), *pointed]
+        fields += [("time", real)] * library.tree.settings.time.size
         self._context = np.dtype(fields, align=True)
         self._load = np.dtype(
             [(f.name, real, (f.size,)) if f.size else (f.name, np.intc) for f in LOAD_FIELDS],
@@ -56,6 +57,8 @@ class HostLibrary:
             context[part.name] = values[part.name]
         for part in self.library.pointed_settings:
             context[part.name] = values[part.name].ctypes.data
+        for time in values["time"]:
+            context["time"] = time
         outputs = [np.zeros(output.size, self._real) for output in entry.outputs]
         arguments = dict(zip([*entry.given, *entry.outputs], [*given, *outputs], strict=True))
         passed = [x for a in entry.arguments for x in self._passed(a, arguments[a])]

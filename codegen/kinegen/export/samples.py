@@ -21,6 +21,8 @@ Array = NDArray[np.float64]
 
 #: An input of one number is a time step, in seconds.
 _STEP = 1e-3
+#: In seconds: early, so that what is driven is still near the reference, and exact in float32.
+_TIME = 1 / 64
 #: The most that a component of gravity is, in m/s², so that its size is near the Earth's.
 _GRAVITY = 6
 #: With constraints, states go only this part of the way from the reference, so that they assemble.
@@ -64,6 +66,8 @@ class Sample:
                 "base_rotation": rotation,
                 "base_translation": translation,
             }
+            if library.tree.assembly.has_time:
+                self.settings["time"] = np.array([_TIME])
             self.loads = [load for kind in LoadKind if (load := self._load(kind))]
 
     def input(self, argument: Argument) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, TypeAlias
@@ -9,8 +10,10 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from kinegen.model import values
-from kinegen.model.parameters import Constant, Parameter, within
+from kinegen.model.formulas import TIME, Formula, formula
+from kinegen.model.parameters import Parameter, Varying, within
 from kinegen_runtime import ModelError
+from kinegen_runtime.errors import listing
 
 #: Turns what the user gave for a field, and the field's name, into what the record keeps.
 Check: TypeAlias = Callable[[Any, str], Any]
@@ -40,15 +43,56 @@ class Item:
     def parameters(self) -> Iterator[Parameter]:
         return within([getattr(self, f.name) for f in fields(self)])
 
+    @property
+    def has_time(self) -> bool:
+        return _has_time(tuple(getattr(self, f.name) for f in fields(self)))
 
-def constant(value: Any, what: str) -> Constant:
-    return value if isinstance(value, Parameter) else values.number(value, what)
+
+def _has_time(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_has_time, value))
+    return isinstance(value, Formula) and TIME in value.names
+
+
+def constant(value: Any, what: str) -> Varying:
+    """A number, a parameter, or an expression in time and parameters."""
+    if isinstance(value, Parameter | Formula):
+        return value
+    if not hasattr(value, "free_symbols"):
+        return values.number(value, what)
+    checked = formula(value, what)
+    if unknown := sorted(checked.names - {TIME}):
+        raise ModelError(
+            f'{what} has the unknown symbols {listing(unknown)}. It may use one named "{TIME}": '
+            "put numbers or kinegen.Parameter in place of the others"
+        )
+    if value.free_symbols:
+        return checked
+    return values.number(float(value) if value.is_real else value, what)
+
+
+def nominal(constants: Varying) -> Any:
+    """A constant, or nested tuples of them, at time zero and the parameters' defaults."""
+    if isinstance(constants, tuple):
+        return tuple(map(nominal, constants))
+    if isinstance(constants, Formula):
+        import sympy
+
+        start = constants.of({TIME: sympy.S.Zero}, lambda parameter: sympy.Float(parameter.value))
+        return float(start) if start.is_real else math.nan
+    return constants.value if isinstance(constants, Parameter) else constants
+
+
+def length(value: Any, what: str) -> Varying:
+    """A constant that is positive, at the start if it varies."""
+    values.positive(nominal(checked := constant(value, what)), what)
+    return checked
 
 
 def constants(count: int) -> Check:
     """So many constants, or one for all."""
 
-    def check(value: Any, what: str) -> tuple[Constant, ...]:
+    def check(value: Any, what: str) -> tuple[Varying, ...]:
         given = np.array(value, dtype=object)
         if given.shape not in ((), (count,)):
             raise ModelError(f"{what} must be one number or {count}, not {value!r}")
@@ -60,7 +104,7 @@ def constants(count: int) -> Check:
 def constant_matrix(size: int) -> Check:
     """A square matrix of constants, or its diagonal."""
 
-    def check(value: Any, what: str) -> tuple[tuple[Constant, ...], ...]:
+    def check(value: Any, what: str) -> tuple[tuple[Varying, ...], ...]:
         given = np.array(value, dtype=object)
         if given.shape == (size, size):
             return tuple(tuple(constant(entry, what) for entry in row) for row in given)
@@ -72,6 +116,16 @@ def constant_matrix(size: int) -> Check:
         )
 
     return check
+
+
+def constant_array(value: Any, what: str) -> tuple[Any, ...]:
+    """A vector or a matrix of constants, of any size."""
+    given = np.atleast_1d(np.array(value, dtype=object))
+    is_varying = (isinstance(x, Formula) or hasattr(x, "free_symbols") for x in given.flat)
+    if given.ndim > 2 or not (any(is_varying) or any(within(given))):
+        return numbers(value, what)
+    rows = tuple(tuple(constant(entry, what) for entry in row) for row in np.atleast_2d(given))
+    return rows if given.ndim > 1 else rows[0]
 
 
 def optional(check: Check) -> Check:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen.model import values
+from kinegen.model.formulas import Formula
 from kinegen.model.records import IDENTITY, ZERO, Joint, Link
 from kinegen_runtime import ModelError
 
@@ -22,8 +23,9 @@ _UPPER = ([0, 0, 0, 1, 1, 2], [0, 1, 2, 1, 2, 2])
 class Parameter:
     """Stands for a number that is set at run time, and is a symbol in `equations`.
 
-    It may be a connector's constant, a link's mass or an entry of its `com` or `inertia`, or an
-    entry of a joint's `xyz` or `rpy`. `value` is its default.
+    It may be a constant of a connector, a constraint or a permanent load, alone or within a SymPy
+    expression; a link's mass or an entry of its `com` or `inertia`; or an entry of a joint's `xyz`
+    or `rpy`. `value` is its default.
     """
 
     name: str
@@ -33,15 +35,24 @@ class Parameter:
         object.__setattr__(self, "name", values.name_of(self.name, "a parameter's name"))
         object.__setattr__(self, "value", values.number(self.value, f'parameter "{self.name}"'))
 
+    def _sympy_(self) -> Any:
+        from kinegen.model.parameter_symbol import ParameterSymbol
+
+        return ParameterSymbol(self)
+
 
 Constant: TypeAlias = float | Parameter
 Constants: TypeAlias = ArrayLike | Sequence[Constant] | Sequence[Sequence[Constant]]
+#: Given as a number, a parameter or a SymPy expression, of which an item keeps a `Formula`.
+Varying: TypeAlias = Any
 
 
 def within(value: Any) -> Iterator[Parameter]:
     """The parameters in nested sequences, in order."""
     if isinstance(value, Parameter):
         yield value
+    elif isinstance(value, Formula):
+        yield from value.parameters
     elif isinstance(value, tuple | list) or getattr(value, "dtype", None) == np.dtype(object):
         for entry in value:
             yield from within(entry)

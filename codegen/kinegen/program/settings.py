@@ -21,6 +21,7 @@ class Settings:
         self.base_translation: Array = self.all[layout.base_translation.span]
         self.aux: Array = self.all[layout.aux.span]
         self.parameters: Array = self.all[layout.parameters.span]
+        self.time: Array = self.all[layout.time.span]
 
     def copy(self, name: str) -> Settings:
         """In working memory, to change and then give to a call as `using`."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from functools import singledispatch
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 
 from kinegen.model.items import connectors as records
 from kinegen.model.items.cable_items import ContactCircleCable2D
-from kinegen.model.items.laws import ForceLaw, Formula
+from kinegen.model.items.laws import ForceLaw
 from kinegen.model.records import Matrix
 from kinegen.reference.frames import MovingFrame
 from kinegen.reference.markers import Scene, xyz_angles
@@ -33,16 +32,6 @@ def separation(a: Any, b: Any) -> tuple[float, Matrix]:
     return length, (b.p - a.p) / (length or 1) @ (b.Jv - a.Jv)
 
 
-def evaluate(formula: Formula, known: dict[str, float]) -> float:
-    """NaN where the formula has no real value."""
-    import sympy
-
-    try:
-        return float(formula.of({name: sympy.Float(value) for name, value in known.items()}))
-    except TypeError:
-        return math.nan
-
-
 def law_symbols(item: ForceLaw, scene: Scene) -> dict[str, float]:
     length, J = separation(*item.states(scene))
     return scene.symbols(item.inputs) | {"length": length, "rate": float(J @ scene.qd)}
@@ -58,8 +47,8 @@ def contacts(item: ContactCircleCable2D, scene: Scene) -> Iterator[tuple[float, 
         nearest = corners[i] + share * chord
         distance = float(np.linalg.norm(nearest))
         J = nearest / (distance or 1) @ ((1 - share) * jacobians[i] + share * jacobians[i + 1])
-        depth = item.radius - distance
-        yield depth, k * depth - damping * J @ scene.qd, J
+        depth = scene.value(item.radius) - distance
+        yield depth, k * depth + damping * (scene.rate(item.radius) - J @ scene.qd), J
 
 
 @singledispatch
@@ -105,7 +94,7 @@ def _(item: records.RigidBodySpringDamper, a: Any, b: Any, scene: Scene) -> Forc
 @action.register
 def _(item: ForceLaw, a: Any, b: Any, scene: Scene) -> ForceAndEnergy:
     known, J = law_symbols(item, scene), separation(a, b)[1]
-    return -evaluate(item.tension, known) * J, evaluate(item.potential, known)
+    return -scene.evaluate(item.tension, known) * J, scene.evaluate(item.potential, known)
 
 
 @action.register

@@ -22,13 +22,14 @@ class ConstraintRow(NamedTuple):
     G: Matrix
     #: The torque and force on marker 1 that G stands for.
     direction: Matrix = np.zeros(6)
+    #: What G qd is held at.
     speed: float = 0.0
 
 
 def all_equations(scene: Scene) -> list[list[ConstraintRow]]:
     """By constraint."""
     constraints = scene.model._assembly.of_type(records.Constraint)
-    return [list(equations(item, *item.states(scene))) for item in constraints]
+    return [list(equations(item, *item.states(scene), scene)) for item in constraints]
 
 
 def _translations(a: Any, b: Any, axes: Matrix, Jv: Matrix) -> Iterator[ConstraintRow]:
@@ -38,17 +39,17 @@ def _translations(a: Any, b: Any, axes: Matrix, Jv: Matrix) -> Iterator[Constrai
 
 
 @singledispatch
-def equations(item: records.Constraint, a: Any, b: Any) -> Iterator[ConstraintRow]:
+def equations(item: records.Constraint, a: Any, b: Any, scene: Scene) -> Iterator[ConstraintRow]:
     raise TypeError(item)
 
 
 @equations.register
-def _(item: records.JointSpherical, a: Any, b: Any) -> Iterator[ConstraintRow]:
+def _(item: records.JointSpherical, a: Any, b: Any, scene: Scene) -> Iterator[ConstraintRow]:
     return _translations(a, b, np.eye(3)[list(item.axes)], a.Jv)
 
 
 @equations.register
-def _(item: records.FrameJoint, a: Any, b: Any) -> Iterator[ConstraintRow]:
+def _(item: records.FrameJoint, a: Any, b: Any, scene: Scene) -> Iterator[ConstraintRow]:
     if all(locked := list(item.locked[:3])):
         yield from _translations(a, b, np.eye(3), a.Jv)
     else:
@@ -60,31 +61,38 @@ def _(item: records.FrameJoint, a: Any, b: Any) -> Iterator[ConstraintRow]:
 
 
 @equations.register
-def _(item: records.ConnectorDistance, a: Any, b: Any) -> Iterator[ConstraintRow]:
+def _(item: records.ConnectorDistance, a: Any, b: Any, scene: Scene) -> Iterator[ConstraintRow]:
     length, J = separation(a, b)
+    direction = np.append(np.zeros(3), (b.p - a.p) / (length or 1))
     yield ConstraintRow(
-        length - item.distance, J, np.append(np.zeros(3), (b.p - a.p) / (length or 1))
+        length - scene.value(item.distance), J, direction, scene.rate(item.distance)
     )
 
 
 @equations.register
-def _(item: records.ConnectorCoordinate, a: Any, b: Any) -> Iterator[ConstraintRow]:
-    G = item.factor1 * b.J[0] - a.J[0]
+def _(item: records.ConnectorCoordinate, a: Any, b: Any, scene: Scene) -> Iterator[ConstraintRow]:
+    factor, offset = scene.value((item.factor1, item.offset))
+    G = factor * b.J[0] - a.J[0]
     if item.velocity_level:
-        yield ConstraintRow(0.0, G, speed=item.offset)
+        yield ConstraintRow(0.0, G, speed=offset)
     else:
-        yield ConstraintRow(item.factor1 * b.c[0] - a.c[0] - item.offset, G)
+        speed = scene.rate(item.offset) - scene.rate(item.factor1) * b.c[0]
+        yield ConstraintRow(factor * b.c[0] - a.c[0] - offset, G, speed=speed)
 
 
 @equations.register
-def _(item: records.ConnectorCoordinateVector, a: Any, b: Any) -> Iterator[ConstraintRow]:
-    X0, Y0, X1, Y1, offset = item.matrices([len(a.c), len(b.c)])
-    g = X1 @ b.c + Y1 @ b.c**2 - X0 @ a.c - Y0 @ a.c**2 - offset
-    return map(ConstraintRow, g, (X1 + 2 * Y1 * b.c) @ b.J - (X0 + 2 * Y0 * a.c) @ a.J)
+def _(
+    item: records.ConnectorCoordinateVector, a: Any, b: Any, scene: Scene
+) -> Iterator[ConstraintRow]:
+    for *rows, offset in zip(*item.matrices([len(a.c), len(b.c)]), strict=True):
+        weights, terms = (*np.concatenate(rows), offset), [*-a.c, *-(a.c**2), *b.c, *b.c**2, -1]
+        X0, Y0, X1, Y1 = (scene.value(tuple(row)) for row in rows)
+        G = (X1 + 2 * Y1 * b.c) @ b.J - (X0 + 2 * Y0 * a.c) @ a.J
+        yield ConstraintRow(scene.value(weights) @ terms, G, speed=-scene.rate(weights) @ terms)
 
 
 @equations.register
-def _(item: Sliding, a: Any, b: Any) -> Iterator[ConstraintRow]:
+def _(item: Sliding, a: Any, b: Any, scene: Scene) -> Iterator[ConstraintRow]:
     place = b.curve.nearest(b.elements, a.p)
     (r, J), slope = b.curve.at(*place), b.curve.at(*place, 1)[0]
     tangent = slope / np.linalg.norm(slope)

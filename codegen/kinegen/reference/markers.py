@@ -11,6 +11,7 @@ import numpy as np
 
 from kinegen.model.builder import BaseModel
 from kinegen.model.flexible.cables import Cable
+from kinegen.model.formulas import TIME, Formula
 from kinegen.model.items import markers as records
 from kinegen.model.items.flexible_markers import MarkerBodyCable2DShape, OnSpan
 from kinegen.model.items.laws import Inputs
@@ -23,6 +24,7 @@ from kinegen.model.records import GROUND, Ground, Joint, Matrix
 from kinegen.model.sites import CablePoint, Site
 from kinegen.model.tree.scope import Scope
 from kinegen.reference import rotation
+from kinegen.reference.formulas import by_time, evaluate
 from kinegen.reference.frames import MovingFrame
 from kinegen.reference.kinematics import joint_coordinates
 from kinegen.reference.sites import Centreline, site_frame
@@ -54,6 +56,9 @@ class Scene:
     qd: Matrix
     aux: Matrix
     parameters: Mapping[str, float]
+    time: float
+    #: Constants go on this long at their present rates, which makes differences in time exact.
+    ahead: float = 0.0
 
     @cached_property
     def links(self) -> Mapping[str | Ground, MovingFrame]:
@@ -79,7 +84,18 @@ class Scene:
     def value(self, constants: Any) -> Any:
         if isinstance(constants, tuple):
             return np.array([self.value(constant) for constant in constants])
+        if isinstance(constants, Formula):
+            change = self.ahead and self.ahead * self.evaluate(by_time(constants))
+            return self.evaluate(constants) + change
         return self.parameters[constants.name] if isinstance(constants, Parameter) else constants
+
+    def rate(self, constants: Any) -> Any:
+        if isinstance(constants, tuple):
+            return np.array([self.rate(constant) for constant in constants])
+        return self.value(by_time(constants)) if isinstance(constants, Formula) else 0.0
+
+    def evaluate(self, formula: Formula, known: Mapping[str, float] | None = None) -> float:
+        return evaluate(formula, {TIME: self.time, **(known or {})}, self.parameters)
 
     def symbols(self, inputs: Inputs) -> dict[str, float]:
         known = {}

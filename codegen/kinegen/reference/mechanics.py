@@ -43,6 +43,7 @@ class Reference:
         self.base = np.eye(4)
         self.scope, self.links = model._scope(), dict(self.layout.links)
         self.aux, self.parameters = np.array(self.scope.aux), model._assembly.parameters(self.scope)
+        self.time = 0.0
         self._memory: dict[tuple[Any, ...], Any] = {}
 
     def with_gravity(self, g: Matrix) -> Self:
@@ -50,6 +51,9 @@ class Reference:
 
     def with_aux(self, aux: Matrix) -> Self:
         return self._changed(aux=aux)
+
+    def with_time(self, time: float) -> Self:
+        return self._changed(time=time)
 
     def with_base(self, pose: Matrix) -> Self:
         return self._changed(base=pose, _memory={})
@@ -81,7 +85,7 @@ class Reference:
     def scene(self, q: Matrix, qd: Matrix | None = None) -> Scene:
         qd = np.zeros(self.dof) if qd is None else qd
         frames = partial(self.frames, q, qd)
-        return Scene(self.model, self.scope, frames, q, qd, self.aux, self.parameters)
+        return Scene(self.model, self.scope, frames, q, qd, self.aux, self.parameters, self.time)
 
     def frame(self, target: str, q: Matrix, qd: Matrix | None = None) -> MovingFrame:
         frame: MovingFrame = self.scene(q, qd)[target]
@@ -228,7 +232,11 @@ class Reference:
     def applied_forces(self, q: Matrix, qd: Matrix, loads: Loads) -> Matrix:
         scene, Q = self.scene(q, qd), np.zeros(self.dof)
         for load in self.records(loads):
-            at, force, torque = scene[load.target], np.array(load.force), np.array(load.torque)
+            at, force, torque = (
+                scene[load.target],
+                scene.value(load.force),
+                scene.value(load.torque),
+            )
             if load.kind == LoadKind.COORDINATE:
                 Q += at.J[0] * force[0]
             elif load.kind == LoadKind.MASS:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from kinegen.model.items.constraints import ConnectorCoordinate
@@ -9,7 +11,6 @@ from kinegen.model.items.laws import StateEquation
 from kinegen.model.items.markers import MarkerNodeODE1Coordinate
 from kinegen.model.records import Matrix
 from kinegen.reference import differences
-from kinegen.reference.connectors import evaluate
 from kinegen.reference.constraints import all_equations
 from kinegen.reference.markers import CoordinateValues
 from kinegen.reference.mechanics import Loads, Reference
@@ -50,17 +51,18 @@ class MotionReference(Reference):
 
     def aux_rates(self, q: Matrix, qd: Matrix, loads: Loads = ()) -> Matrix:
         scene, assembly, rates = self.scene(q, qd), self.model._assembly, np.zeros(len(self.aux))
-        pushes = [(load.target, load.force[0]) for load in self.records(loads)]
+        pushes = [(load.target, scene.value(load.force[0])) for load in self.records(loads)]
         for item in assembly.of_type(StateEquation):
-            pushes.append((str(item.marker), evaluate(item.rate, scene.symbols(item.inputs))))
+            pushes.append((str(item.marker), scene.evaluate(item.rate, scene.symbols(item.inputs))))
         for target, value in pushes:
             if isinstance(marker := assembly.markers.get(target), MarkerNodeODE1Coordinate):
                 rates[self.scope.aux_range(marker.node)[marker.coordinate]] += value
         return rates
 
-    def equations(self, q: Matrix) -> list[Matrix]:
+    def equations(self, q: Matrix, ahead: float = 0.0) -> list[Matrix]:
         """Each field of `ConstraintRow`, for all rows."""
-        rows = [row for constraint in all_equations(self.scene(q)) for row in constraint]
+        scene = replace(self.scene(q), ahead=ahead)
+        rows = [row for constraint in all_equations(scene) for row in constraint]
         empty = np.zeros(0), np.zeros((0, self.dof)), np.zeros((0, 6)), np.zeros(0)
         return [np.array(field) for field in zip(*rows, strict=True)] or list(empty)
 
@@ -108,22 +110,25 @@ class MotionReference(Reference):
     ) -> State:
         _, qdd, aux_rates = self._slope((q, qd, self.aux), forces, loads)
         qd = qd + dt * qdd
-        return *self.project_state(self.integrate(q, dt * qd), qd), self.aux + dt * aux_rates
+        end = self.with_time(self.time + dt.item())
+        return *end.project_state(self.integrate(q, dt * qd), qd), self.aux + dt * aux_rates
 
     def step_rk4(
         self, q: Matrix, qd: Matrix, forces: Matrix, dt: Matrix, loads: Loads = ()
     ) -> State:
         y, cuts = np.concatenate([q, qd, self.aux]), [len(q), len(q) + self.dof]
 
-        def f(y: Matrix) -> Matrix:
+        def f(fraction: float, y: Matrix) -> Matrix:
             q, qd, aux = np.split(y, cuts)
-            return np.concatenate(self._slope((q, qd, aux), forces, loads))
+            now = self.with_time(self.time + fraction * dt.item())
+            return np.concatenate(now._slope((q, qd, aux), forces, loads))
 
-        k1 = f(y)
-        k2 = f(y + dt / 2 * k1)
-        k3 = f(y + dt / 2 * k2)
-        q, qd, aux = np.split(y + dt / 6 * (k1 + 2 * k2 + 2 * k3 + f(y + dt * k3)), cuts)
-        return *self.project_state(self.integrate(q, np.zeros(self.dof)), qd), aux
+        k1 = f(0, y)
+        k2 = f(1 / 2, y + dt / 2 * k1)
+        k3 = f(1 / 2, y + dt / 2 * k2)
+        q, qd, aux = np.split(y + dt / 6 * (k1 + 2 * k2 + 2 * k3 + f(1, y + dt * k3)), cuts)
+        end = self.with_time(self.time + dt.item())
+        return *end.project_state(self.integrate(q, np.zeros(self.dof)), qd), aux
 
     def _slope(self, state: State, forces: Matrix, loads: Loads) -> State:
         q, qd, aux = state
@@ -140,7 +145,11 @@ class MotionReference(Reference):
         return differences.jacobian(lambda dq: self.equations(self.integrate(q, dq))[0], self.dof)
 
     def _bias(self, q: Matrix, qd: Matrix) -> Matrix:
-        return differences.slope(lambda t: self.equations(self.integrate(q, t * qd))[1] @ qd)
+        def slip(t: float) -> Matrix:
+            _, G, _, speed = self.equations(self.integrate(q, t * qd), ahead=t)
+            return np.asarray(G @ qd - speed)
+
+        return differences.slope(slip)
 
     def _least(self, q: Matrix, G: Matrix, error: Matrix) -> tuple[Matrix, Matrix]:
         """The x with G x = error that is least in the norm of M, and the least λ with M x = Gᵀλ."""

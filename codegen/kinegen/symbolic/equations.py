@@ -17,6 +17,7 @@ from kinegen.derive.items.states import Coordinate, MarkerFrame
 from kinegen.derive.rigid import newton_euler
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.builder import BaseModel
+from kinegen.model.formulas import TIME
 from kinegen.program import statements as st
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Buffer, Entry, Scalar, Symbol, constant
@@ -38,7 +39,8 @@ class Equations(Terms):
     """SymPy matrices with forces = mass_matrix * qdd + bias, for a base at the world's origin.
 
     bias = velocity_product_forces + gravity - passive_forces. If the model is too large for closed
-    forms, the matrices use the symbols that `assignments` defines, in order.
+    forms, the matrices use the symbols that `assignments` defines, in order. What varies in time is
+    written in `sympy.Symbol("time")`.
     """
 
     def latex(self) -> str:
@@ -67,6 +69,7 @@ def equations(model: BaseModel, gravity: Sequence[Any] | None) -> Equations:
     settings: list[Scalar] = [*layout.defaults]
     settings[layout.gravity.span] = layout.gravity.defaults if gravity is None else _three(gravity)
     settings[layout.aux.span], settings[layout.parameters.span] = aux, parameters.values()
+    settings[layout.time.span] = [sp.Symbol(TIME)] * layout.time.size
     # The derivation sees plain symbols of its own, which no name of the user's can collide with.
     recorder = Recorder(st.Program("equations"))
     inputs = Buffer("inputs", len(settings) + len(q) + len(qd), "input")

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kinegen.model.formulas import Formula
 from kinegen.model.items.cable_items import ContactCircleCable2D
-from kinegen.model.items.laws import ForceLaw, Formula, StateEquation
+from kinegen.model.items.laws import ForceLaw, StateEquation
 from kinegen.model.sites import MeshPoint
-from kinegen.reference.connectors import contacts, evaluate, law_symbols
+from kinegen.reference.connectors import contacts, law_symbols
 from kinegen.reference.markers import Scene
 from kinegen.reference.mechanics import Reference
 
@@ -78,7 +79,7 @@ def _of_law(
     import sympy as sp
 
     def margin(condition: Any, scene: Scene) -> float:
-        return _margin(condition, symbols(scene))
+        return _margin(condition, scene, symbols(scene))
 
     pieces = (c for formula in formulas for c in _pieces(formula.expression, sp.true))
     for condition in dict.fromkeys(pieces):
@@ -108,10 +109,10 @@ def _pieces(expression: Any, given: Any) -> Iterator[Any]:
         yield from _pieces(part, given & sp.to_nnf(condition, simplify=False))
 
 
-def _margin(condition: Any, known: dict[str, float]) -> float:
+def _margin(condition: Any, scene: Scene, known: dict[str, float]) -> float:
     if condition.is_Relational:
-        return evaluate(Formula(condition.gts - condition.lts), known)
+        return scene.evaluate(Formula(condition.gts - condition.lts), known)
     import sympy as sp
 
-    margins = [_margin(part, known) for part in condition.args]
+    margins = [_margin(part, scene, known) for part in condition.args]
     return float(np.min(margins) if isinstance(condition, sp.And) else np.max(margins))

@@ -11,7 +11,7 @@ import numpy as np
 from kinegen.model.items.connectors import SpringDamper
 from kinegen.model.items.laws import ForceLaw
 from kinegen.model.records import Matrix
-from kinegen.reference.connectors import evaluate, law_symbols
+from kinegen.reference.connectors import law_symbols
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.frames import MovingFrame
 from kinegen.reference.sites import deformation
@@ -245,7 +245,7 @@ def _is_slack(item: SpringDamper | ForceLaw, state: State) -> bool:
     """Whether it has no tension at rest with zero length."""
     scene = state.scene
     if isinstance(item, ForceLaw):
-        return evaluate(item.tension, law_symbols(item, scene) | {"length": 0.0}) == 0
+        return scene.evaluate(item.tension, law_symbols(item, scene) | {"length": 0.0}) == 0
     return not scene.value((item.reference_length, item.velocity_offset, item.force)).any()
 
 

@@ -18,6 +18,8 @@ from kinegen_runtime import Pose
 _RANGE = 1.5
 #: The same for a closed chain, which is tried from each in turn until it assembles.
 _RANGES_IF_CLOSED = (0.5, 0.2, 0.05, 1.5, 3.0)
+#: Times are drawn up to this, in seconds.
+_LATEST = 1.0
 #: The residual of an assembled state, in metres or radians, and the one at which assembly stops.
 _ASSEMBLED, _ROUND_OFF = 1e-10, 1e-14
 #: A singular value of the constraints' Jacobian that is this part of the largest is redundancy.
@@ -50,6 +52,7 @@ class State:
             "base_translation": reference.base[:3, 3],
             "aux": reference.aux,
             "parameters": np.array(list(reference.parameters.values())),
+            "time": np.array([reference.time] if reference.model._assembly.has_time else []),
         }
 
     @cached_property
@@ -80,6 +83,8 @@ def random_settings(
 ) -> FlexibleReference:
     if moves_base:
         reference = reference.with_base(Pose(rng.normal(size=3), rng.normal(size=4)).matrix)
+    if reference.model._assembly.has_time:
+        reference = reference.with_time(rng.uniform(0, _LATEST))
     # Parameters change by little, so that inertias stay possible and loops still close.
     nominal = np.array(list(reference.parameters.values()))
     numbers = nominal * rng.uniform(1, 1.02, len(nominal)) + rng.uniform(0, 1e-4, len(nominal))

@@ -127,6 +127,7 @@ class Regression:
         forces: ArrayLike,
         loads: Loads,
         links: Iterable[str] | None,
+        time: ArrayLike,
     ) -> Fit:
         robot, (q, qd, qdd) = self.robot, motion
         if robot.constraint_names:
@@ -136,7 +137,7 @@ class Regression:
         base, sizes = self.base(links)
         # Fit the difference from the model, which already explains loads and connectors.
         expected, forces = (
-            robot.inverse_dynamics(q, qd, qdd, loads),
+            robot.inverse_dynamics(q, qd, qdd, loads, time=time),
             calls.tangents(robot, "forces", forces),
         )
         if forces.shape != expected.shape or not forces.size:

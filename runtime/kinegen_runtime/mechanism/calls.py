@@ -85,6 +85,12 @@ def with_setting(robot: R, name: str, value: Given) -> R:
     return robot if value is None else _with(robot, robot._settings.replaced(name, value))
 
 
+def for_call(robot: R, aux: Given = None, time: ArrayLike = 0) -> R:
+    """A fork with what a method was given for `aux` and `time`, or the robot itself for neither."""
+    own = robot._settings.for_call(aux, time)
+    return robot if own is robot._settings else _with(robot, own)
+
+
 def over_time(robot: R) -> R:
     """A fork for states that have time after their leading dimensions."""
     return _with(robot, robot._settings.over_time())

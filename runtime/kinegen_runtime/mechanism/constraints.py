@@ -10,13 +10,14 @@ from kinegen_runtime.package.coordinates import Array
 class ConstraintState(NamedTuple):
     """The constraint equations at a state, a row for each, in the order they were added."""
 
-    #: g(q), which is zero where the constraints hold, and ∂g/∂q.
+    #: g(q, t), which is zero where the constraints hold, and ∂g/∂q.
     residual: Array
     gradient: Array
-    #: The error in G·qd, and G. It differs from the gradient only for some rotation markers.
+    #: The error in G·qd + ∂g/∂t, and G. That differs from the gradient for equations on
+    #: velocities, and for some rotation markers.
     velocity_residual: Array
     jacobian: Array
-    #: Ġ·qd, so that G·qdd + bias = 0.
+    #: Ġ·qd and the terms in time, so that G·qdd + bias = 0.
     bias: Array
 
 

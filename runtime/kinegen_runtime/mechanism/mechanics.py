@@ -70,10 +70,16 @@ class Mechanics(Description):
         return self._call("velocity_product_forces", (q, qd), None, None, out)
 
     def passive_forces(
-        self, q: ArrayLike, qd: ArrayLike, *, aux: Given = None, out: Out = None
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        *,
+        aux: Given = None,
+        time: ArrayLike = 0,
+        out: Out = None,
     ) -> Array:
         """The generalized forces that connectors and friction apply to the robot: (G,)."""
-        return self._call("passive_forces", (q, qd), None, aux, out)
+        return self._call("passive_forces", (q, qd), None, aux, out, time)
 
     def control_terms(
         self,
@@ -84,6 +90,7 @@ class Mechanics(Description):
         *,
         tool: Tool = None,
         aux: Given = None,
+        time: ArrayLike = 0,
         out: Sequence[Pose | Array] | None = None,
     ) -> tuple[Pose, Array, Array, Array]:
         """In one call: the target's Pose, its Jacobian, the mass matrix, and the bias.
@@ -92,7 +99,9 @@ class Mechanics(Description):
         """
         if isinstance(out, tuple | list):
             out = tuple(map(matrix_of, out))
-        pose, J, M, bias = self._call_at("control_terms", (q, qd), target, tool, loads, aux, out)
+        pose, J, M, bias = self._call_at(
+            "control_terms", (q, qd), target, tool, loads, aux, out, time
+        )
         return pose_of(pose), J, M, bias
 
     # The whole robot
@@ -114,12 +123,13 @@ class Mechanics(Description):
         return _number(self._call("kinetic_energy", (q, qd), None, None, out), out)
 
     def potential_energy(
-        self, q: ArrayLike, *, aux: Given = None, out: Out = None
+        self, q: ArrayLike, *, aux: Given = None, time: ArrayLike = 0, out: Out = None
     ) -> float | Array:
         """The energy in gravity, zero at the world's origin, and in springs. In joules."""
-        return _number(self._call("potential_energy", (q,), None, aux, out), out)
+        return _number(self._call("potential_energy", (q,), None, aux, out, time), out)
 
     # Markers and constraints. `aux` holds the first-order states, by default their references.
+    # `time` is for the model's expressions in it.
 
     def marker(
         self,
@@ -141,14 +151,17 @@ class Mechanics(Description):
         loads: Loads = None,
         *,
         aux: Given = None,
+        time: ArrayLike = 0,
         out: Out = None,
     ) -> Array:
         """The rates of the first-order states: (aux_count,)."""
-        return self._call("aux_rates", (q, qd), loads, aux, out)
+        return self._call("aux_rates", (q, qd), loads, aux, out, time)
 
-    def constraints(self, q: ArrayLike, qd: Given = None, *, out: Outs = None) -> ConstraintState:
+    def constraints(
+        self, q: ArrayLike, qd: Given = None, *, time: ArrayLike = 0, out: Outs = None
+    ) -> ConstraintState:
         """The constraint equations' residuals and Jacobians, as a `ConstraintState`."""
-        terms = self._call("constraint_equations", (q, calls.or_zeros(self, qd)))
+        terms = self._call("constraint_equations", (q, calls.or_zeros(self, qd)), time=time)
         return ConstraintState(*delivered(terms[: len(ConstraintState._fields)], out))
 
     def constraint_forces(
@@ -159,13 +172,16 @@ class Mechanics(Description):
         loads: Loads = None,
         *,
         aux: Given = None,
+        time: ArrayLike = 0,
         out: Outs = None,
     ) -> ConstraintForces:
         """What the constraints exert in `forward_dynamics`: `multipliers`, and `reactions`.
 
         A row of `reactions` is the torque and force on a constraint's marker 1, in world axes.
         """
-        return ConstraintForces(*self._call("constraint_forces", (q, qd, forces), loads, aux, out))
+        return ConstraintForces(
+            *self._call("constraint_forces", (q, qd, forces), loads, aux, out, time)
+        )
 
     # The feature "derivatives". Those by q are along the tangent of `integrate`, and each load is
     # constant in the axes that it is given in.
@@ -178,10 +194,11 @@ class Mechanics(Description):
         loads: Loads = None,
         *,
         aux: Given = None,
+        time: ArrayLike = 0,
         out: Outs = None,
     ) -> tuple[Array, Array, Array]:
         """The derivatives of the efforts by q, qd and qdd: each (G, G), and the last is M."""
-        return self._call("inverse_dynamics_derivatives", (q, qd, qdd), loads, aux, out)
+        return self._call("inverse_dynamics_derivatives", (q, qd, qdd), loads, aux, out, time)
 
     def forward_dynamics_derivatives(
         self,
@@ -191,10 +208,11 @@ class Mechanics(Description):
         loads: Loads = None,
         *,
         aux: Given = None,
+        time: ArrayLike = 0,
         out: Outs = None,
     ) -> tuple[Array, Array, Array]:
         """The derivatives of `forward_dynamics` by q, qd and forces: each (G, G)."""
-        return self._call("forward_dynamics_derivatives", (q, qd, forces), loads, aux, out)
+        return self._call("forward_dynamics_derivatives", (q, qd, forces), loads, aux, out, time)
 
     def forward_velocity_derivatives(
         self, q: ArrayLike, qd: ArrayLike, target: Target, *, tool: Tool = None, out: Outs = None
@@ -216,10 +234,13 @@ class Mechanics(Description):
         loads: Loads = None,
         *,
         aux: Given = None,
+        time: ArrayLike = 0,
         out: Out = None,
     ) -> Array:
         """The derivative of the efforts, with a column for each of `parameters`."""
-        return self._call("inverse_dynamics_parameter_derivatives", (q, qd, qdd), loads, aux, out)
+        return self._call(
+            "inverse_dynamics_parameter_derivatives", (q, qd, qdd), loads, aux, out, time
+        )
 
     def forward_dynamics_parameter_derivatives(
         self,
@@ -229,11 +250,12 @@ class Mechanics(Description):
         loads: Loads = None,
         *,
         aux: Given = None,
+        time: ArrayLike = 0,
         out: Out = None,
     ) -> Array:
         """The derivative of the accelerations, with a column for each of `parameters`."""
         return self._call(
-            "forward_dynamics_parameter_derivatives", (q, qd, forces), loads, aux, out
+            "forward_dynamics_parameter_derivatives", (q, qd, forces), loads, aux, out, time
         )
 
     def forward_kinematics_parameter_derivatives(

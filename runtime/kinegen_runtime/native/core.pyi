@@ -25,6 +25,7 @@ class Core:
         loads: Loads = None,
         aux: Given = None,
         out: object = None,
+        time: ArrayLike = 0,
     ) -> Any: ...
     def _call_at(
         self,
@@ -35,6 +36,7 @@ class Core:
         loads: Loads = None,
         aux: Given = None,
         out: object = None,
+        time: ArrayLike = 0,
     ) -> Any: ...
     def integrate(self, q: ArrayLike, dq: ArrayLike, *, out: Out = None) -> Array:
         """q moved by the tangent vector dq. A rotation becomes exp(dθ)·R, for dθ in world axes."""
@@ -53,7 +55,13 @@ class Core:
         """The symmetric joint-space inertia M, armature included: (G, G)."""
 
     def gravity(
-        self, q: ArrayLike, loads: Loads = None, *, aux: Given = None, out: Out = None
+        self,
+        q: ArrayLike,
+        loads: Loads = None,
+        *,
+        aux: Given = None,
+        time: ArrayLike = 0,
+        out: Out = None,
     ) -> Array:
         """The efforts that hold the robot still: (G,).
 
@@ -68,6 +76,7 @@ class Core:
         loads: Loads = None,
         *,
         aux: Given = None,
+        time: ArrayLike = 0,
         out: Out = None,
     ) -> Array:
         """The efforts that give the accelerations qdd: (G,). Loads count as in `gravity`."""
@@ -80,6 +89,7 @@ class Core:
         loads: Loads = None,
         *,
         aux: Given = None,
+        time: ArrayLike = 0,
         out: Out = None,
     ) -> Array:
         """The accelerations that the efforts `forces` cause: (G,). It undoes `inverse_dynamics`.

@@ -18,6 +18,8 @@ from kinegen_runtime.native.targets cimport Place
 
 cnp.import_array()
 
+cdef object DEFAULT_TIME = 0
+
 
 cdef class Core:
     """The part of a `Robot` for which a Python method would cost as much as the kernel does."""
@@ -43,17 +45,21 @@ cdef class Core:
         shared = None if settings.by_row else settings.values
         self.settings, self.shared_settings = settings, shared
 
-    def _call(self, str name, tuple arguments, loads=None, aux=None, out=None):
+    def _call(self, str name, tuple arguments, loads=None, aux=None, out=None, time=0):
         """Any kernel that takes no target."""
         cdef Kernel kernel = checked_kernel(self, name, arguments, False)
-        return run(self, kernel, PySequence_Fast_ITEMS(arguments), NULL, loads, aux, out)
+        own = changed(self, aux, time)
+        return run(self, kernel, PySequence_Fast_ITEMS(arguments), NULL, loads, own, out)
 
-    def _call_at(self, str name, tuple arguments, target, tool, loads=None, aux=None, out=None):
+    def _call_at(
+        self, str name, tuple arguments, target, tool, loads=None, aux=None, out=None, time=0
+    ):
         """Any kernel that takes one."""
         cdef Kernel kernel = checked_kernel(self, name, arguments, True)
         cdef Place room
         cdef const Place *place = self._library.targets.place(target, tool, &room)
-        return run(self, kernel, PySequence_Fast_ITEMS(arguments), place, loads, aux, out)
+        own = changed(self, aux, time)
+        return run(self, kernel, PySequence_Fast_ITEMS(arguments), place, loads, own, out)
 
     def integrate(self, q, dq, *, out=None):
         """q moved by the tangent vector dq. A rotation becomes exp(dθ)·R, for dθ in world axes."""
@@ -76,23 +82,26 @@ cdef class Core:
         """The symmetric joint-space inertia M, armature included: (G, G)."""
         return run_with(self, self.mass_kernel, q, None, None, NULL, None, None, out)
 
-    def gravity(self, q, loads=None, *, aux=None, out=None):
+    def gravity(self, q, loads=None, *, aux=None, time=0, out=None):
         """The efforts that hold the robot still: (G,).
 
         A `Load` resists, and adds to them. A `Force` or `Torque` is applied, and subtracts Jᵀf.
         """
-        return run_with(self, self.gravity_kernel, q, None, None, NULL, loads, aux, out)
+        own = changed(self, aux, time)
+        return run_with(self, self.gravity_kernel, q, None, None, NULL, loads, own, out)
 
-    def inverse_dynamics(self, q, qd, qdd, loads=None, *, aux=None, out=None):
+    def inverse_dynamics(self, q, qd, qdd, loads=None, *, aux=None, time=0, out=None):
         """The efforts that give the accelerations qdd: (G,). Loads count as in `gravity`."""
-        return run_with(self, self.inverse_dynamics_kernel, q, qd, qdd, NULL, loads, aux, out)
+        own = changed(self, aux, time)
+        return run_with(self, self.inverse_dynamics_kernel, q, qd, qdd, NULL, loads, own, out)
 
-    def forward_dynamics(self, q, qd, forces, loads=None, *, aux=None, out=None):
+    def forward_dynamics(self, q, qd, forces, loads=None, *, aux=None, time=0, out=None):
         """The accelerations that the efforts `forces` cause: (G,). It undoes `inverse_dynamics`.
 
         Raises `SolverError`, naming the joint, if the mass matrix is singular.
         """
-        return run_with(self, self.forward_dynamics_kernel, q, qd, forces, NULL, loads, aux, out)
+        own = changed(self, aux, time)
+        return run_with(self, self.forward_dynamics_kernel, q, qd, forces, NULL, loads, own, out)
 
 
 cdef Kernel checked_kernel(Core robot, str name, tuple arguments, bint has_target):
@@ -102,16 +111,21 @@ cdef Kernel checked_kernel(Core robot, str name, tuple arguments, bint has_targe
     return kernel
 
 
+cdef inline object changed(Core robot, aux, time):
+    """The call's own settings, or None if it uses the robot's."""
+    return None if aux is None and time is DEFAULT_TIME else robot.settings.for_call(aux, time)
+
+
 cdef inline object run_with(
-    Core robot, Kernel kernel, first, second, third, const Place *place, loads, aux, out
+    Core robot, Kernel kernel, first, second, third, const Place *place, loads, own, out
 ):
     cdef PyObject *given[3]
     given[0], given[1], given[2] = <PyObject *>first, <PyObject *>second, <PyObject *>third
-    return run(robot, kernel, given, place, loads, aux, out)
+    return run(robot, kernel, given, place, loads, own, out)
 
 
 cdef inline object run(
-    Core robot, Kernel kernel, PyObject **given, const Place *place, loads, aux, out
+    Core robot, Kernel kernel, PyObject **given, const Place *place, loads, own, out
 ):
     cdef void *arrays[c.KINEGEN_MOST_ARRAYS]
     cdef LoadBuffer buffer = None
@@ -121,23 +135,22 @@ cdef inline object run(
     cdef int i
 
     settings = robot.shared_settings
-    if aux is not None:
-        changed = robot.settings.replaced("aux", aux)
-        settings = None if changed.by_row else changed.values
+    if own is not None:
+        settings = None if own.by_row else own.values
     if loads is not None:
         loads = buffer = packed(loads, robot._library.targets)
     for i in range(kernel.argument_count):
         slot = kernel.arguments + i
         arrays[slot.array] = vector = plain_vector(<object>given[i], slot.size)
         if vector == NULL:
-            return convert_and_run(robot, kernel, given, place, loads, aux, out)
+            return convert_and_run(robot, kernel, given, place, loads, own, out)
         squares += c.sum_of_squares(vector, slot.size)
         if kernel.core.holds_positions[slot.array]:
             if c.kinegen_has_bad_quaternion(&kernel.core, vector, 1):
                 squares = INFINITY
     cdef bint is_by_row = settings is None or buffer is not None and buffer.by_row is not None
     if is_by_row or kernel.may_be_slow or not squares < c.KINEGEN_ORDINARY_SQUARES:
-        return as_batch(robot, kernel, converted(kernel, given), place, loads, aux, out)
+        return as_batch(robot, kernel, converted(kernel, given), place, loads, own, out)
 
     if out is None and kernel.output_count == 1:
         result = new_array(kernel.outputs[0].ndim, kernel.outputs[0].shape)
@@ -145,7 +158,7 @@ cdef inline object run(
     else:
         result = results(kernel, out, arrays)
         if result is None:
-            return as_batch(robot, kernel, converted(kernel, given), place, loads, aux, out)
+            return as_batch(robot, kernel, converted(kernel, given), place, loads, own, out)
 
     # From here no Python code runs, so no other thread does.
     cdef c.kinegen_call call
@@ -207,19 +220,19 @@ cdef list converted(Kernel kernel, PyObject **given):
 
 
 cdef object convert_and_run(
-    Core robot, Kernel kernel, PyObject **given, const Place *place, loads, aux, out
+    Core robot, Kernel kernel, PyObject **given, const Place *place, loads, own, out
 ):
     cdef list arguments = converted(kernel, given)
     cdef int i
     for i in range(kernel.argument_count):
         if (<cnp.ndarray>arguments[i]).ndim > 1:
-            return as_batch(robot, kernel, arguments, place, loads, aux, out)
+            return as_batch(robot, kernel, arguments, place, loads, own, out)
         arguments[i] = cnp.PyArray_GETCONTIGUOUS(arguments[i])
-    return run(robot, kernel, PySequence_Fast_ITEMS(arguments), place, loads, aux, out)
+    return run(robot, kernel, PySequence_Fast_ITEMS(arguments), place, loads, own, out)
 
 
 cdef object as_batch(
-    Core robot, Kernel kernel, list arguments, const Place *place, loads, aux, out
+    Core robot, Kernel kernel, list arguments, const Place *place, loads, own, out
 ):
-    settings = robot.settings if aux is None else robot.settings.replaced("aux", aux)
+    settings = robot.settings if own is None else own
     return run_batch(robot._library, kernel, settings, arguments, place, loads, out)

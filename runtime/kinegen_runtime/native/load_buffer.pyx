@@ -100,9 +100,9 @@ cdef class LoadBuffer:
             load = item
         else:
             raise TypeError("give a load, or a link with torque= and force=, but not both")
+        load.write(self.targets, &new)
         if load.is_batched():
             raise ValueError("a LoadBuffer holds single vectors; pass per-row loads in a list")
-        load.write(self.targets, &new)
         self.check_free()
 
         while i < self.count and not same_slot(self.raw + i, &new):

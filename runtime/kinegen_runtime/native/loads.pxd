@@ -11,6 +11,7 @@ cdef class AnyLoad:
 
     cdef int start(self, object target, int kind, int needs) except -1
     cdef bint is_batched(self) noexcept
+    cdef bint is_symbolic(self) except -1
     cdef int write(self, Targets targets, kinegen_host_load *raw) except -1
     cdef object torque_value(self)
     cdef object force_value(self)

@@ -38,7 +38,15 @@ cdef class AnyLoad:
     cdef bint is_batched(self) noexcept:
         return self.torque_rows is not None or self.force_rows is not None
 
+    cdef bint is_symbolic(self) except -1:
+        return is_symbolic(self.torque_rows) or is_symbolic(self.force_rows)
+
     cdef int write(self, Targets targets, kinegen_host_load *raw) except -1:
+        if self.is_batched() and self.is_symbolic():
+            raise TypeError(
+                f"{self!r} holds an expression, which is compiled: give it to model.add. "
+                "In simulate, loads= may also be a function of (t, q, qd)"
+            )
         raw[0] = self.raw
         raw.link_id = targets.providing(self.key, self.needs, self)
         return 0
@@ -51,10 +59,11 @@ cdef class AnyLoad:
 
     def _record(self):
         """For a model to keep: the target, what it must provide, the kind and the three vectors."""
-        if self.is_batched() or not isinstance(self.key, str):
+        torque, force = self.torque_value(), self.force_value()
+        if torque.ndim > 1 or force.ndim > 1 or not isinstance(self.key, str):
             raise ValueError("a load in a model has single vectors, and a target that is a name")
         needs = tuple([quantity.word for quantity in Quantity(self.needs)])
-        vectors = tuple(self.raw.torque), tuple(self.raw.force), tuple(self.raw.point)
+        vectors = tuple(torque.tolist()), tuple(force.tolist()), tuple(self.raw.point)
         return self.key, needs, self.raw.kind, *vectors
 
     def __repr__(self):
@@ -64,7 +73,7 @@ cdef class AnyLoad:
 
 
 cdef object read_vector(object value, str name, double *vector):
-    """Write one vector, or return a batch of them."""
+    """Write one vector, or return a batch of them, or one with expressions for a model."""
     cdef int i
     if type(value) is tuple and len(<tuple>value) == 3:
         for i in range(3):
@@ -72,12 +81,26 @@ cdef object read_vector(object value, str name, double *vector):
             vector[i] = entry if type(entry) is float or type(entry) is int else INFINITY
         if all_finite(vector, 3):
             return None
-    cdef cnp.ndarray array = finite_copy(value, name, 3)
-    if array.ndim == 1:
+    cdef cnp.ndarray array
+    try:
+        array = finite_copy(value, name, 3)
+    except TypeError:
+        array = np.array(value, dtype=object)
+        if array.size != 3 or not is_symbolic(array):
+            raise
+        array = array.ravel()
+    if array.ndim == 1 and not is_symbolic(array):
         memcpy(vector, data(array), 3 * sizeof(double))
         return None
     memset(vector, 0, 3 * sizeof(double))
     return array
+
+
+cdef bint is_symbolic(cnp.ndarray array) except -1:
+    """Whether it holds a SymPy expression, or a parameter, which can become one."""
+    if array is None or cnp.PyArray_TYPE(array) != cnp.NPY_OBJECT:
+        return False
+    return any([hasattr(x, "free_symbols") or hasattr(x, "_sympy_") for x in array.flat])
 
 
 cdef object frozen(const double *vector, object rows):
@@ -144,7 +167,7 @@ A force applied to the robot, in world axes or, with `body_fixed`, the target's 
         self.body_fixed = body_fixed
         self.force_rows = read_vector(vector, "vector", self.raw.force)
         if read_vector(point, "point", self.raw.point) is not None:
-            raise ValueError("point must be one vector, not a batch")
+            raise ValueError("point must be one vector of numbers, not a batch or an expression")
 
     @property
     def vector(self):
@@ -213,14 +236,19 @@ A force applied along a coordinate marker. On a first-order state, it adds to th
 
     def __init__(self, target, value):
         self.start(target, KINEGEN_LOAD_COORDINATE, COORDINATE)
-        values = as_floats(value, "value")
-        vector = np.zeros((*np.shape(values), 3))
+        try:
+            values = as_floats(value, "value")
+        except TypeError:
+            values = np.array(value, dtype=object)
+            if values.ndim or not is_symbolic(values):
+                raise
+        vector = np.full((*np.shape(values), 3), 0.0, values.dtype)
         vector[..., 0] = values
         self.force_rows = read_vector(vector, "value", self.raw.force)
 
     @property
     def value(self):
-        return self.raw.force[0] if self.force_rows is None else self.force_value()[..., 0]
+        return self.raw.force[0] if self.force_rows is None else self.force_value().take(0, -1)
 
     def __reduce__(self):
         return CoordinateForce, (self.key, self.value)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen_runtime.native.arrays import finite_copy
+from kinegen_runtime.native.arrays import as_floats, finite_copy
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.settings import SettingsLayout
 
@@ -40,6 +40,17 @@ class Settings(NamedTuple):
             values = values.copy()
             values[setting.span] = rows
         return Settings(self.layout, values, by_row)
+
+    def for_call(self, aux: ArrayLike | None, time: ArrayLike) -> Settings:
+        """With what a method was given for `aux` and `time`.
+
+        Their defaults, None and the integer 0, change nothing: a solver's fork keeps its own time.
+        """
+        own = self if aux is None else self.replaced("aux", aux)
+        if type(time) is int and time == 0:
+            return own
+        times = finite_copy(as_floats(time, "time")[..., None], "time", 1)
+        return own.replaced("time", times[..., : self.layout.time.size])
 
     @property
     def leading_shapes(self) -> list[tuple[int, ...]]:

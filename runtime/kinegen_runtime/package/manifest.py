@@ -146,7 +146,9 @@ class Manifest:
     #: The run-time parameters, and the model's values of them.
     parameters: tuple[str, ...] = ()
     parameter_values: tuple[float, ...] = ()
-    #: Those of them that are masses, and those that are moments of inertia: neither is negative.
+    #: Whether anything in the model varies in time, which is then among the settings.
+    has_time: bool = False
+    #: The parameters that are masses, and those that are moments of inertia: none is negative.
     masses: tuple[str, ...] = ()
     moments: tuple[str, ...] = ()
     #: The links whose inertia the regressor has.
@@ -168,7 +170,7 @@ class Manifest:
 
     @cached_property
     def settings(self) -> SettingsLayout:
-        return SettingsLayout(self.aux, self.parameter_values)
+        return SettingsLayout(self.aux, self.parameter_values, has_time=self.has_time)
 
 
 @dataclass(frozen=True)

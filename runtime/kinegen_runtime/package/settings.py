@@ -31,7 +31,9 @@ class Setting:
 class SettingsLayout:
     """The settings of one model, in order. A later one goes at the end."""
 
-    def __init__(self, aux: Sequence[float] = (), parameters: Sequence[float] = ()) -> None:
+    def __init__(
+        self, aux: Sequence[float] = (), parameters: Sequence[float] = (), *, has_time: bool = False
+    ) -> None:
         self._parts: dict[str, Setting] = {}
         self.size = 0
         self.gravity = self._append("gravity", "free fall, in world axes", STANDARD_GRAVITY)
@@ -45,6 +47,7 @@ class SettingsLayout:
         )
         self.aux = self._append("aux", "first-order states", aux)
         self.parameters = self._append("parameters", "run-time parameters", parameters)
+        self.time = self._append("time", "the time in seconds", (0,) if has_time else ())
 
     def __iter__(self) -> Iterator[Setting]:
         return iter(self._parts.values())

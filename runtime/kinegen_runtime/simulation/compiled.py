@@ -18,6 +18,8 @@ class CompiledStepper:
 
     def roll_out(self, start: State, times: Array, inputs: Inputs, ends: State) -> None:
         given, outputs = {**start, **inputs}, self.kernel.description.outputs
+        if not self.settings.layout.time.size:
+            del given["time"]
         batch = Batch(self.kernel, self.settings, given, self.loads, 0, len(times), DIVERGED)
         batch.writing([ends[str(output.advances)] for output in outputs])
         try:

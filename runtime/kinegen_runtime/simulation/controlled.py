@@ -1,4 +1,4 @@
-"""Explicit steps for efforts that a Python function gives, which is asked at every stage.
+"""Explicit steps for efforts or loads that a Python function gives, which is asked at every stage.
 
 It sees the whole batch, so all rows take a stage together. The integrator runs once, to list the
 calls that a step makes on fixed arrays, and each step repeats that list.
@@ -19,12 +19,15 @@ from kinegen_runtime.native.batch import Batch
 from kinegen_runtime.native.load_buffer import LoadBuffer
 from kinegen_runtime.package import integrators
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.signature import Role
 from kinegen_runtime.simulation.stepper import (
     DIVERGED,
     Controller,
     Inputs,
+    LoadFunction,
     State,
     checked_efforts,
+    checked_loads,
     refuse_diverged,
     stopped,
 )
@@ -34,21 +37,32 @@ class ControlledStepper:
     """It is also the `integrators.System` that lists the calls."""
 
     def __init__(
-        self, robot: Mechanics, loads: LoadBuffer, method: str, controller: Controller
+        self,
+        robot: Mechanics,
+        loads: LoadBuffer | LoadFunction,
+        method: str,
+        controller: Controller | None,
     ) -> None:
-        self.robot, self.loads, self.method, self.controller = robot, loads, method, controller
+        self.robot, self.method, self.controller = robot, method, controller
+        self.load_function = loads if callable(loads) else None
+        self.loads = calls.copy_of_loads(robot, None) if callable(loads) else loads
         self.operations: list[Callable[[], object]] = []
         #: When the step began, and its length.
         self.now, self.dt = 0.0, np.zeros(1)
+        #: The time of the stage, for a model that has any.
+        self.time = np.zeros(calls.settings(robot).layout.time.size)
 
     def roll_out(self, start: State, times: Array, inputs: Inputs, ends: State) -> None:
         if not self.operations:
             self.start = {name: part.copy() for name, part in start.items()}
             self.end = {name: part.copy() for name, part in start.items()}
+            self.forces = self.room("forces", start["qd"])
             integrators.EXPLICIT[self.method](self, self.start, self.end)
         parts = [(self.start[x], self.end[x], ends[x]) for x in start if start[x].size]
         for k, (now, dt) in enumerate(zip(times.tolist(), inputs["dt"], strict=True)):
             self.now, self.dt[:] = now, dt
+            if not self.controller:
+                self.forces[...] = inputs["forces"][..., k, :]
             for operation in self.operations:
                 operation()
             for first, last, record in parts:
@@ -62,10 +76,11 @@ class ControlledStepper:
         self._call("position_rates", {"q": state["q"], "qd": state["qd"]}, [out])
 
     def other_rates(self, state: State, fraction: float, out: State) -> None:
-        unit_q, forces = self.room("unit_q", state["q"]), self.room("forces", state["qd"])
+        unit_q = self.room("unit_q", state["q"])
         self.integrate(state["q"], None, unit_q)
-        self.operations.append(partial(self._ask, fraction, unit_q, state["qd"], forces))
-        self._call("forward_dynamics", {**state, "forces": forces}, [out["qd"]])
+        self.operations.append(partial(self._ask, fraction, unit_q, state["qd"]))
+        self._set_time(fraction)
+        self._call("forward_dynamics", {**state, "forces": self.forces}, [out["qd"]])
         if self.robot.aux_count:
             self._call("aux_rates", state, [out["aux"]])
 
@@ -82,12 +97,24 @@ class ControlledStepper:
     def project(self, state: State) -> None:
         self.operations.append(partial(self._check_bounded, state))
         if self.robot.constraint_names:
+            self._set_time(1.0)
             self._call("project_state", state, [state["q"], state["qd"]])
 
     def _call(self, name: str, inputs: State, outputs: list[Array]) -> None:
         kernel, settings = calls.kernel(self.robot, name), calls.settings(self.robot)
-        batch = Batch(kernel, settings, dict(inputs), self.loads).writing(outputs)
-        self.operations.append(partial(self._run, batch))
+        given = {**inputs, "time": self.time} if self.time.size else dict(inputs)
+
+        def bound() -> Batch:
+            return Batch(kernel, settings, given, self.loads).writing(outputs)
+
+        if self.load_function and kernel.description.takes(Role.LOADS):
+            self.operations.append(lambda: self._run(bound()))  # Each stage has other loads.
+        else:
+            self.operations.append(partial(self._run, bound()))
+
+    def _set_time(self, fraction: float) -> None:
+        if self.time.size:
+            self.operations.append(lambda: self.time.fill(self.now + fraction * self.dt.item()))
 
     def _run(self, batch: Batch) -> None:
         try:
@@ -98,9 +125,13 @@ class ControlledStepper:
             solver_error = cause if isinstance(cause, SolverError) else None
             raise stopped(self.now, solver_error, row_label(batch.failed_row)) from None
 
-    def _ask(self, fraction: float, q: Array, qd: Array, forces: Array) -> None:
+    def _ask(self, fraction: float, q: Array, qd: Array) -> None:
         t = self.now + fraction * self.dt.item()
-        forces[...] = checked_efforts(t, self.controller(t, q.copy(), qd.copy()), qd.shape)
+        if self.controller:
+            self.forces[...] = checked_efforts(t, self.controller(t, q.copy(), qd.copy()), qd.shape)
+        if self.load_function:
+            given = self.load_function(t, q.copy(), qd.copy())
+            self.loads = checked_loads(t, given, self.robot, qd.shape[:-1])
 
     def _check_bounded(self, state: State) -> None:
         for part in state.values():

@@ -13,13 +13,21 @@ from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads
 from kinegen_runtime.native.arrays import as_floats
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.simulation.stepper import Controller, checked_efforts, refuse_diverged, stopped
+from kinegen_runtime.simulation.stepper import (
+    Controller,
+    LoadFunction,
+    checked_efforts,
+    checked_loads,
+    refuse_diverged,
+    stopped,
+)
 
 
 def right_hand_side(
-    robot: Mechanics, forces: Controller | Given, loads: Loads
+    robot: Mechanics, forces: Controller | Given, loads: LoadFunction | Loads
 ) -> Callable[[float, ArrayLike], Array]:
     Q, G, aux_count = robot.position_count, robot.generalized_count, robot.aux_count
+    has_time = calls.manifest(robot).has_time
     if isinstance(loads, Iterator):
         loads = list(loads)
     if callable(forces):
@@ -36,11 +44,17 @@ def right_hand_side(
             raise ValueError(f"y must be q, qd and aux joined: {Q} + {G} + {aux_count} entries")
         refuse_diverged(t, {"y": y})
         q, qd, aux = y[..., :Q], y[..., Q : Q + G], y[..., Q + G :]
-        given = controller(t, robot.integrate(q, np.zeros_like(qd)), qd.copy())
-        efforts = checked_efforts(t, given, qd.shape)
+        unit_q = robot.integrate(q, np.zeros_like(qd))
+        efforts = checked_efforts(t, controller(t, unit_q.copy(), qd.copy()), qd.shape)
+        acting = (
+            checked_loads(t, loads(t, unit_q, qd.copy()), robot, qd.shape[:-1])
+            if callable(loads)
+            else loads
+        )
+        now = calls.for_call(robot, aux if aux_count else None, t if has_time else 0)
         try:
-            qdd = robot.forward_dynamics(q, qd, efforts, loads, aux=aux if aux_count else None)
-            aux_rates = robot.aux_rates(q, qd, loads, aux=aux) if aux_count else aux
+            qdd = now.forward_dynamics(q, qd, efforts, acting)
+            aux_rates = now.aux_rates(q, qd, acting) if aux_count else aux
         except SolverError as error:
             raise stopped(t, error) from None
         q_rates = calls.call(robot, "position_rates", q, qd)

@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given
+from kinegen_runtime.native.arrays import as_floats, finite_copy
 from kinegen_runtime.native.load_buffer import LoadBuffer
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.simulation import progress, sensors, steps
 from kinegen_runtime.simulation.run import Run
-from kinegen_runtime.simulation.stepper import Controller, State
+from kinegen_runtime.simulation.stepper import Controller, LoadFunction, State
 from kinegen_runtime.solvers import closed_chains
 
 _MOST_NUMBERS = 2**31
@@ -26,6 +27,7 @@ _MOST_NUMBERS = 2**31
 class Plan:
     """The arguments of `Robot.simulate` that say how to go on from the start."""
 
+    time: float
     duration: float
     dt: float
     forces: Controller | Given
@@ -34,13 +36,18 @@ class Plan:
     progress: bool | None
 
 
-def simulate(robot: Mechanics, q0: ArrayLike, qd0: ArrayLike, loads: LoadBuffer, plan: Plan) -> Run:
+def simulate(
+    robot: Mechanics, q0: ArrayLike, qd0: ArrayLike, loads: LoadBuffer | LoadFunction, plan: Plan
+) -> Run:
     method, start = steps.method_name(robot, plan.method), steps.checked_state(robot, q0, qd0, "0")
     leads = {"q0": start["q"].shape[:-1], "qd0": start["qd"].shape[:-1]}
-    leads["loads and settings"] = calls.leading_shape(robot, loads)
+    known = calls.copy_of_loads(robot, None) if callable(loads) else loads
+    leads["loads and settings"] = calls.leading_shape(robot, known)
     lead, row_size = _common(leads), sum(part.shape[-1] for part in start.values())
     t = _times(plan.duration, plan.dt, math.prod(lead) * row_size)
     inputs = {"dt": np.minimum(plan.dt, plan.duration - t[:-1, None], dtype=float)}
+    t += _start(plan.time)
+    inputs["time"] = t[:-1, None]
     controller = None
     if callable(plan.forces):
         controller = plan.forces
@@ -51,7 +58,7 @@ def simulate(robot: Mechanics, q0: ArrayLike, qd0: ArrayLike, loads: LoadBuffer,
         _check_room(math.prod(lead) * row_size * len(t))
     start["q"] = robot.integrate(start["q"], np.zeros(robot.generalized_count))  # Unit quaternions.
     if robot.constraint_names:
-        closed_chains.check_consistent(robot, start["q"], start["qd"])
+        closed_chains.check_consistent(calls.for_call(robot, time=t[0]), start["q"], start["qd"])
     history = _history(start, (*lead, len(t)))
     named = sensors.by_name(robot, plan.sensors)
     sensors.readings(robot, named, _during(history, slice(1)))  # Refuse a bad one at once.
@@ -93,6 +100,15 @@ def _history(start: State, lead: tuple[int, ...]) -> dict[str, Array]:
         history[name] = memory.reshape(*lead, start[name].shape[-1])
         history[name][..., 0, :] = start[name]
     return history
+
+
+def _start(time: float) -> float:
+    if np.ndim(time):
+        raise ValueError(
+            "time must be one number of seconds, since rollouts share run.t. "
+            "To shift each in time, add a Parameter to the time in the model's expressions"
+        )
+    return finite_copy(as_floats(time, "time")[None], "time", 1).item()
 
 
 def _times(duration: float, dt: float, numbers_per_step: int) -> Array:

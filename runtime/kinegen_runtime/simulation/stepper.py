@@ -9,15 +9,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.errors import SolverError, row_label
+from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism.description import Description
+from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.native.arrays import finite_copy
+from kinegen_runtime.native.load_buffer import LoadBuffer, leading_shapes
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.coordinates import Array
 
 #: Gives the efforts from (t, q, qd).
 Controller: TypeAlias = Callable[[float, Array, Array], ArrayLike]
+#: Gives the loads, likewise.
+LoadFunction: TypeAlias = Callable[[float, Array, Array], Loads]
 #: What a step advances, by the names that its kernel's description gives: q, qd and aux.
 State: TypeAlias = Mapping[str, Array]
-#: What else it is given, likewise: forces and dt. Each has time before its last axis.
+#: What else it is given, likewise: forces, dt, and the model's time at the step's start. Each has
+#: the steps before its last axis.
 Inputs: TypeAlias = Mapping[str, Array]
 
 #: No motion in SI units comes near this, and a state can still be squared many times over.
@@ -56,5 +63,23 @@ def checked_efforts(time: float, given: ArrayLike, shape: tuple[int, ...]) -> Ar
         if efforts.shape != shape and np.broadcast_shapes(efforts.shape, shape) != shape:
             raise ValueError(f"forces have shape {efforts.shape}, but qd has {shape}")
     except (TypeError, ValueError) as error:
-        raise type(error)(f"at t = {time:g} s, in what the function returned: {error}") from None
+        raise _in_answer(time, error) from None
     return efforts
+
+
+def checked_loads(
+    time: float, given: Loads, robot: Description, lead: tuple[int, ...]
+) -> LoadBuffer:
+    """What a function returned, as a copy whose rows broadcast to those of the batch."""
+    try:
+        loads = calls.copy_of_loads(robot, given)
+        for shape in leading_shapes(loads):
+            if np.broadcast_shapes(shape, lead) != lead:
+                raise ValueError(f"a load has rows of shape {shape}, but the states have {lead}")
+    except (TypeError, ValueError) as error:
+        raise _in_answer(time, error) from None
+    return loads
+
+
+def _in_answer(time: float, error: Exception) -> Exception:
+    return type(error)(f"at t = {time:g} s, in what the function returned: {error}")

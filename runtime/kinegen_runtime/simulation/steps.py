@@ -14,7 +14,7 @@ from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.integrators import EXPLICIT
 from kinegen_runtime.simulation.compiled import CompiledStepper
 from kinegen_runtime.simulation.controlled import ControlledStepper
-from kinegen_runtime.simulation.stepper import Controller, Stepper
+from kinegen_runtime.simulation.stepper import Controller, LoadFunction, Stepper
 
 METHODS = ("auto", *EXPLICIT, "implicit")
 
@@ -28,13 +28,15 @@ def method_name(robot: Mechanics, method: str) -> str:
 
 
 def stepper(
-    robot: Mechanics, loads: LoadBuffer, method: str, controller: Controller | None
+    robot: Mechanics, loads: LoadBuffer | LoadFunction, method: str, controller: Controller | None
 ) -> Stepper:
     if method not in EXPLICIT:
         from kinegen_runtime.simulation.implicit import ImplicitStepper  # It needs SciPy.
 
+        if callable(loads) or calls.manifest(robot).has_time:
+            raise ValueError('time and loads from a function need method="rk4"')
         return ImplicitStepper(robot, loads, controller)
-    if controller is None:
+    if controller is None and not callable(loads):
         return CompiledStepper(robot, loads, method)
     return ControlledStepper(robot, loads, method, controller)
 
@@ -66,6 +68,7 @@ def step(
         raise ValueError("dt must be positive and finite")
     start = checked_state(robot, q, qd)
     inputs = {"forces": calls.tangents(robot, "forces", forces), "dt": dt}
+    inputs["time"] = calls.settings(robot).part("time").sum(axis=-1, keepdims=True)  # Zero if none.
     with calls.holding(robot, loads) as held:
         leads = (x.shape[:-1] for x in (*start.values(), *inputs.values()))
         lead = np.broadcast_shapes(*leads, calls.leading_shape(robot, held))

@@ -90,10 +90,9 @@ class _System:
         manifold.position_rates(self.tree, state["q"], state["qd"], out)
 
     def other_rates(self, state: State, fraction: float, out: State) -> None:
-        tree, q, qd, settings = self.tree, state["q"], state["qd"], self.tree.settings
         note(f"The rates at {fraction:g} of the step.")
-        if fraction and settings.aux.size:  # Kernels read first-order states among the settings.
-            settings = self._stage_settings
+        tree, q, qd, settings = self.tree, state["q"], state["qd"], self._settings_at(fraction)
+        if fraction and settings.aux.size:
             settings.aux.copy_from(state["aux"])
         forward_dynamics(tree, q, qd, self.forces, self.loads, out["qd"], using=settings)
         if settings.aux.size:
@@ -114,7 +113,15 @@ class _System:
             drifted = [self.room(f"drifted_{name}", state[name]) for name in ("q", "qd")]
             drifted[0].copy_from(state["q"])
             drifted[1].copy_from(state["qd"])
-            project_state(self.tree, *drifted, state["q"], state["qd"])
+            project_state(self.tree, *drifted, state["q"], state["qd"], using=self._settings_at(1))
+
+    def _settings_at(self, fraction: float) -> Settings:
+        """The time and first-order states are among the settings, so later stages need a copy."""
+        own = self.tree.settings
+        if not (fraction and (own.aux.size or own.time.size)):
+            return own
+        self._stage_settings.time.write(time + fraction * self.dt[0] for time in own.time)
+        return self._stage_settings
 
     @cached_property
     def _stage_settings(self) -> Settings:

@@ -17,7 +17,8 @@ from kinegen.program.recorder import let, loop, note, unless
 
 
 def circle_on_cable(item: ContactCircleCable2D, a: Point, b: Polyline, markers: Markers) -> Action:
-    stiffness, damping = markers.tree.value((item.stiffness, item.damping))
+    radius, stiffness, damping = markers.tree.value((item.radius, item.stiffness, item.damping))
+    growth = markers.by_time()(radius)
     centre, v = (Vector((x, y, 0)).bound() for x, y, _ in (a.p + markers.at.origin, a.v))
     on_circle, energy = zeros("on_circle", 3), zeros("energy", 1)
     on_cable = zeros("on_cable", b.elements.stop, 8)
@@ -34,18 +35,18 @@ def circle_on_cable(item: ContactCircleCable2D, a: Point, b: Polyline, markers: 
             share = clamped(let(chord.dot(centre - first)) / let(chord.dot(chord)))
             d = (first + chord * share - centre).bound()
             squared = let(d.dot(d))
-            with unless(squared - item.radius**2):
+            with unless(squared - radius**2):
                 distance = let(sp.sqrt(squared))
                 n, depth = (
                     d * (1 / let(Select(distance, distance, 1))),
-                    _positive(item.radius - distance),
+                    _positive(radius - distance),
                 )
                 # The rate of the distance by each of e.
                 J = [
                     let(n.dot(J0 * (1 - share) + J1 * share))
                     for J0, J1 in zip(*(b.corner_jacobian(x, e) for x in ends), strict=True)
                 ]
-                sinking = let(n.dot(v) - dot(J, e_dot))
+                sinking = let(n.dot(v) - dot(J, e_dot) + growth)
                 push = let(Select(depth, _positive(stiffness * depth + damping * sinking), 0))
                 on_cable[i].add(J_k * push for J_k in J)
                 on_circle.add(-n * push)

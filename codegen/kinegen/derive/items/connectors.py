@@ -103,5 +103,8 @@ def force_law(item: ForceLaw, a: Any, b: Any, markers: Markers) -> Action:
         rate, unit = n.dot(b.v - a.v), pull(a, b, n)
     else:
         length, rate, unit = b.value - a.value, b.rate - a.rate, a.J - b.J
-    known = markers.symbols(item.inputs) | {"length": let(length), "rate": let(rate)}
-    return Action(unit * item.tension.of(known), item.potential.of(known))
+    tension, energy = (
+        markers.evaluated(formula, item.inputs, length=let(length), rate=let(rate))
+        for formula in (item.tension, item.potential)
+    )
+    return Action(unit * tension, energy)

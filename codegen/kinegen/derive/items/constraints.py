@@ -14,7 +14,6 @@ from kinegen.derive.items.states import Coordinate, MarkerFrame, Point, Row
 from kinegen.model.items import constraints as records
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
-from kinegen.program.recorder import let
 
 
 @dataclass(frozen=True)
@@ -75,17 +74,18 @@ def connector_distance(
     item: records.ConnectorDistance, a: Point, b: Point, markers: Markers
 ) -> Iterator[Equation]:
     length, n = line(a, b)
-    yield replace(_along(a, b, n), value=length - let(item.distance))
+    yield replace(_along(a, b, n), value=length - markers.tree.value(item.distance))
 
 
 def connector_coordinate(
     item: records.ConnectorCoordinate, a: Coordinate, b: Coordinate, markers: Markers
 ) -> Iterator[Equation]:
-    G, offset = b.J * item.factor1 - a.J, let(item.offset)
+    factor, offset = markers.tree.value((item.factor1, item.offset))
+    G = b.J * factor - a.J
     if item.velocity_level:
         yield Equation(0, G, gradient=Row(), speed=offset)
         return
-    value = let(item.factor1) * b.value - a.value - offset
+    value = factor * b.value - a.value - offset
     gradient = None if a.is_exact and b.is_exact else markers.exact(value, G.entries).J
     yield Equation(value, G, gradient=gradient)
 
@@ -93,11 +93,13 @@ def connector_coordinate(
 def connector_coordinate_vector(
     item: records.ConnectorCoordinateVector, a: Any, b: Any, markers: Markers
 ) -> Iterator[Equation]:
-    for X0, Y0, X1, Y1, offset in zip(*item.matrices([len(a), len(b)]), strict=True):
+    for *rows, offset in zip(*item.matrices([len(a), len(b)]), strict=True):
+        X0, Y0, X1, Y1 = (markers.tree.value(tuple(row)) for row in rows)
+        signs = [-1] * len(a) + [1] * len(b)
         terms = [
-            (c, let(linear), let(quadratic))
-            for c, linear, quadratic in zip([*a, *b], [*-X0, *X1], [*-Y0, *Y1], strict=True)
-            if linear or quadratic
+            (c, sign * linear, sign * quadratic)
+            for c, sign, linear, quadratic in zip([*a, *b], signs, X0 + X1, Y0 + Y1, strict=True)
+            if linear != 0 or quadratic != 0
         ]
-        value = sum(x * c.value + y * c.value**2 for c, x, y in terms) - let(offset)
+        value = sum(x * c.value + y * c.value**2 for c, x, y in terms) - markers.tree.value(offset)
         yield Equation(value, Row.sum(c.J * (x + 2 * y * c.value) for c, x, y in terms))

@@ -15,7 +15,7 @@ from kinegen.model.items.assembly import PermanentLoad
 from kinegen.model.items.laws import StateEquation
 from kinegen.model.items.markers import COORDINATE, MarkerNodeODE1Coordinate
 from kinegen.program.arrays import Array, stored
-from kinegen.program.recorder import let, loop, when
+from kinegen.program.recorder import loop, when
 from kinegen.program.routine import In, Out, Routine
 from kinegen_runtime.package.abi import LoadKind
 
@@ -27,7 +27,8 @@ def permanent_forces(markers: Markers) -> Row:
 
 
 def _generalized(load: PermanentLoad, markers: Markers) -> Row:
-    force, torque, state = Vector(load.force), Vector(load.torque), markers[load.target]
+    force, torque = map(Vector, markers.tree.value((load.force, load.torque)))
+    state = markers[load.target]
     if load.kind == LoadKind.COORDINATE:
         return Row.sum([state.J * force[0]])
     if load.kind == LoadKind.MASS:
@@ -47,7 +48,7 @@ def permanent_loads(tree: Tree, operation: str, q: Positions, efforts: RatesOut)
     (permanent_forces(Markers(tree, q)) * sign).add_to(efforts)
     for load in tree.assembly.of_type(PermanentLoad):
         if load.kind == LoadKind.MASS and (part := tree.own_part(load.target)):
-            acceleration = stored("acceleration", Vector(load.force) * sign)
+            acceleration = stored("acceleration", Vector(tree.value(load.force)) * sign)
             add_mass_load(tree, part.number, q, acceleration, efforts)
 
 
@@ -76,10 +77,10 @@ def aux_rates(
     }
     out.clear()
     for equation in tree.assembly.of_type(StateEquation):
-        out.add_at(entry[str(equation.marker)], equation.rate.of(markers.symbols(equation.inputs)))
+        out.add_at(entry[str(equation.marker)], markers.evaluated(equation.rate, equation.inputs))
     for load in tree.assembly.of_type(PermanentLoad):
         if load.target in entry:
-            out.add_at(entry[load.target], let(load.force[0]))
+            out.add_at(entry[load.target], tree.value(load.force[0]))
     with loop(0, loads.count) as i:
         for name, index in entry.items():
             with when(loads[i].link_id, "==", tree.target_ids[name]):

@@ -26,6 +26,7 @@ from kinegen.derive.tree.bodies import BodyFrame
 from kinegen.derive.tree.parts import CablePart
 from kinegen.derive.tree.tables import flat_pose
 from kinegen.derive.tree.tree import Tree
+from kinegen.model.formulas import Formula
 from kinegen.model.items import markers as records
 from kinegen.model.items.flexible_markers import MarkerBodyCable2DShape, OnSpan
 from kinegen.model.items.laws import Inputs
@@ -99,9 +100,9 @@ class Markers(TreeState):
         gradient = {k: self.at.along(k)(value) for k in coordinates}
         return Coordinate(let(value), Row(gradient), self.qd)
 
-    def symbols(self, inputs: Inputs) -> dict[str, Scalar]:
+    def _symbols(self, inputs: Inputs) -> dict[str, Scalar]:
         """The values that a user's formula has names for."""
-        known = {}
+        known = self.tree.time
         for name, source in dict(inputs).items():
             if isinstance(source, Parameter):
                 known[name] = self.tree.value(source)
@@ -109,6 +110,10 @@ class Markers(TreeState):
                 known[name] = self[str(source)].value
                 known.setdefault(f"{name}_rate", self[str(source)].rate)
         return known
+
+    def evaluated(self, formula: Formula, inputs: Inputs, **own: Scalar) -> Scalar:
+        """A law's formula, with the symbols that the law itself defines."""
+        return formula.of(self._symbols(inputs) | own, self.tree.value)
 
 
 @singledispatch

@@ -15,6 +15,7 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let
+from kinegen.program.tangent import Tangent
 
 
 class TreeState:
@@ -25,6 +26,10 @@ class TreeState:
         self.qd = [0] * tree.nv if qd is None else list(qd)
         #: The state as it was given, for loops to index.
         self.arrays = q, qd
+
+    def by_time(self) -> Tangent:
+        """∂/∂t, at a fixed state."""
+        return Tangent(dict.fromkeys(self.tree.settings.time, 1))
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,13 @@ from kinegen.derive.tree.mobility import inertia_scales
 from kinegen.derive.tree.parts import Part, parts
 from kinegen.derive.tree.tables import Tables
 from kinegen.model.builder import BaseModel
+from kinegen.model.formulas import TIME, Formula
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Link, Placement
 from kinegen.model.sites import MeshPoint, Site
 from kinegen.program.operands import Scalar, constant
+from kinegen.program.recorder import let
 from kinegen.program.settings import Settings
 from kinegen.program.statements import Program
 from kinegen_runtime.package.settings import SettingsLayout
@@ -31,7 +33,8 @@ class Tree:
         self.layout = layout = model._layout()
         self.assembly, self.scope = model._assembly, model._scope()
         self.parameters = self.assembly.parameters(self.scope)
-        self.settings = Settings(SettingsLayout(self.scope.aux, list(self.parameters.values())))
+        defaults = self.scope.aux, list(self.parameters.values())
+        self.settings = Settings(SettingsLayout(*defaults, has_time=self.assembly.has_time))
         anchors = [marker.anchor(self.scope) for marker in self.assembly.markers.values()]
         self.bodies, self.places = fold(layout, Mount(self.settings), self.value, anchors)
         self.flexible = parts(layout, self.places)
@@ -124,12 +127,19 @@ class Tree:
         return sum(depths)
 
     def value(self, constants: Any) -> Any:
-        """An item's constant, or nested tuples of them, as numbers or run-time parameters."""
+        """An item's constant, or nested tuples of them, in numbers, parameters and time."""
         if isinstance(constants, tuple):
             return tuple(map(self.value, constants))
         if isinstance(constants, Parameter):
             return self.settings.parameters[list(self.parameters).index(constants.name)]
+        if isinstance(constants, Formula):
+            return let(constants.of(self.time, self.value))
         return constant(constants)
+
+    @property
+    def time(self) -> dict[str, Scalar]:
+        """The time by its name in formulas, if the model has any that use it."""
+        return {TIME: self.settings.time[0]} if self.settings.time.size else {}
 
     def own_link(self, target: str) -> Link:
         link = self.target_links[target]

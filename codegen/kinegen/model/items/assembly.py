@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from kinegen.model.fingerprint import released_name
-from kinegen.model.item import Item
+from kinegen.model.formulas import TIME
+from kinegen.model.item import Item, constant
 from kinegen.model.items.connectors import MarkerLike, Pair
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.laws import ForceLaw, Inputs, StateEquation
 from kinegen.model.items.markers import LINK, Marker, MarkerNodeODE1Coordinate
-from kinegen.model.parameters import Parameter, by_name
+from kinegen.model.parameters import Parameter, Varying, by_name
 from kinegen.model.records import GROUND
 from kinegen.model.tree.draft import Draft
 from kinegen.model.tree.scope import Scope
@@ -25,15 +26,22 @@ from kinegen_runtime.native.loads import AnyLoad
 T = TypeVar("T", bound=Item)
 
 
+def _components(vector: tuple[Any, ...], what: str) -> tuple[Varying, ...]:
+    """The load has checked its numbers already."""
+    return tuple(x if type(x) is float else constant(x, what) for x in vector)
+
+
 @dataclass(frozen=True)
 class PermanentLoad(Item):
     """A load that always acts. `kind` is a `LoadKind`'s number, which says how to read the rest."""
 
     target: str
     kind: int
-    torque: tuple[float, ...]
-    force: tuple[float, ...]
+    torque: tuple[Varying, ...]
+    force: tuple[Varying, ...]
     point: tuple[float, ...]
+
+    checks = {"torque": _components, "force": _components}
 
 
 class Assembly:
@@ -43,6 +51,10 @@ class Assembly:
 
     def of_type(self, kind: type[T]) -> list[T]:
         return [item for item in self.items.values() if isinstance(item, kind)]
+
+    @property
+    def has_time(self) -> bool:
+        return any(item.has_time for item in self.items.values())
 
     def provides(self, target: str) -> tuple[str, ...]:
         return self.markers[target].provides if target in self.markers else LINK
@@ -163,10 +175,11 @@ class Assembly:
         known = [*own, *self._input_symbols(inputs, rates)]
         if len(set(known)) < len(known):
             raise ModelError(f"the symbols {listing(known)} need different names")
+        known += {TIME}.difference(known)
         if unknown := sorted(used.difference(known)):
             raise ModelError(
                 f"the formula has the unknown symbols {listing(unknown)}. "
-                f"It may use {listing(known) or 'none'}. "
+                f"It may use {listing(known)}. "
                 "Substitute numbers for the others, or name them in inputs="
             )
 

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from kinegen.model import item as items
-from kinegen.model import values
 from kinegen.model.items.connectors import Connector
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.flexible_markers import PLANAR_CURVE, POLYLINE, SPACE_CURVE
 from kinegen.model.items.markers import POINT
-from kinegen.model.parameters import Constant
+from kinegen.model.parameters import Varying
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,13 +22,13 @@ class ContactCircleCable2D(Connector):
     not at all if that is negative. Only x and y of the centre count.
     """
 
-    radius: float
-    stiffness: Constant
-    damping: Constant = 0.0
+    radius: Varying
+    stiffness: Varying
+    damping: Varying = 0.0
 
     needs = (POINT,)
     second_needs = (POLYLINE,)
-    checks = {"radius": values.positive, "stiffness": items.constant, "damping": items.constant}
+    checks = {"radius": items.length, "stiffness": items.constant, "damping": items.constant}
 
 
 @dataclass(frozen=True)

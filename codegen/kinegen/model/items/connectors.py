@@ -1,6 +1,7 @@
 """Connectors: forces between two markers. A positive force is a tension.
 
-Any constant may be a `Parameter`. Below, d is marker 1's position less marker 0's.
+Any constant may be a `Parameter`, or a SymPy expression in those and a symbol named `time`.
+Below, d is marker 1's position less marker 0's.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from typing import Any, ClassVar, TypeAlias
 from kinegen.model import item as items
 from kinegen.model.item import Item
 from kinegen.model.items.markers import COORDINATE, FRAME, POINT, Marker
-from kinegen.model.parameters import Constant, Constants
+from kinegen.model.parameters import Varying
 
 #: A marker, its name, or a link's name.
 MarkerLike: TypeAlias = Marker | str
@@ -54,11 +55,11 @@ class SpringDamper(Connector):
     + force. At zero length it has no direction, and gives no force.
     """
 
-    stiffness: Constant = 0.0
-    damping: Constant = 0.0
-    reference_length: Constant = 0.0
-    velocity_offset: Constant = 0.0
-    force: Constant = 0.0
+    stiffness: Varying = 0.0
+    damping: Varying = 0.0
+    reference_length: Varying = 0.0
+    velocity_offset: Varying = 0.0
+    force: Varying = 0.0
 
     needs = (POINT,)
     checks = _scalars("stiffness damping reference_length velocity_offset force")
@@ -68,9 +69,9 @@ class SpringDamper(Connector):
 class CartesianSpringDamper(Connector):
     """Along each world axis: stiffness (d - offset) + damping ḋ."""
 
-    stiffness: Constant | Constants = 0.0
-    damping: Constant | Constants = 0.0
-    offset: Constant | Constants = 0.0
+    stiffness: Varying = 0.0
+    damping: Varying = 0.0
+    offset: Varying = 0.0
 
     needs = (POINT,)
     checks = dict.fromkeys(("stiffness", "damping", "offset"), items.constants(3))
@@ -80,9 +81,9 @@ class CartesianSpringDamper(Connector):
 class CoordinateSpringDamper(Connector):
     """With c the difference of two coordinates: stiffness (c - offset) + damping ċ."""
 
-    stiffness: Constant = 0.0
-    damping: Constant = 0.0
-    offset: Constant = 0.0
+    stiffness: Varying = 0.0
+    damping: Varying = 0.0
+    offset: Varying = 0.0
 
     needs = (COORDINATE,)
     checks = _scalars("stiffness damping offset")
@@ -95,11 +96,11 @@ class TorsionalSpringDamper(Connector):
     γ is the last angle of the relative rotation Rx Ry Rz, and wraps at ±π.
     """
 
-    stiffness: Constant = 0.0
-    damping: Constant = 0.0
-    offset: Constant = 0.0
-    velocity_offset: Constant = 0.0
-    torque: Constant = 0.0
+    stiffness: Varying = 0.0
+    damping: Varying = 0.0
+    offset: Varying = 0.0
+    velocity_offset: Varying = 0.0
+    torque: Varying = 0.0
 
     needs = (("orientation",),)
     checks = _scalars("stiffness damping offset velocity_offset torque")
@@ -113,9 +114,9 @@ class RigidBodySpringDamper(Connector):
     matrices are 6x6 or diagonals. No couple d x force is applied.
     """
 
-    stiffness: Constant | Constants = 0.0
-    damping: Constant | Constants = 0.0
-    offset: Constant | Constants = 0.0
+    stiffness: Varying = 0.0
+    damping: Varying = 0.0
+    offset: Varying = 0.0
 
     needs = (FRAME,)
     checks = {

@@ -1,22 +1,21 @@
 """Constraints: equations between two markers, for loops, gears and contacts.
 
-Below, d is marker 1's position less marker 0's.
+Constants may vary as those of connectors do. Below, d is marker 1's position less marker 0's.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from kinegen.model import item as items
-from kinegen.model import values
 from kinegen.model.items.connectors import Pair
 from kinegen.model.items.markers import COORDINATE, COORDINATES, FRAME, POINT
-from kinegen.model.records import Matrix
+from kinegen.model.parameters import Varying
 from kinegen_runtime import ModelError
 
 
@@ -92,17 +91,17 @@ class JointGeneric(FrameJoint):
         return tuple(self.axes)
 
 
-def _length(value: float, what: str) -> float:
-    if values.number(value, what) <= 0:
+def _length(value: Any, what: str) -> Varying:
+    if items.nominal(checked := items.constant(value, what)) <= 0:
         raise ModelError(f"{what} must be positive; JointSpherical holds two points together")
-    return float(value)
+    return checked
 
 
 @dataclass(frozen=True)
 class ConnectorDistance(Constraint):
     """Holds |d| at `distance`."""
 
-    distance: float
+    distance: Varying
 
     needs = (POINT,)
     checks = {"distance": _length}
@@ -112,12 +111,12 @@ class ConnectorDistance(Constraint):
 class ConnectorCoordinate(Constraint):
     """Holds factor1 c₁ - c₀ at `offset`. With `velocity_level`, the rates stand for c₀ and c₁."""
 
-    factor1: float = 1.0
-    offset: float = 0.0
+    factor1: Varying = 1.0
+    offset: Varying = 0.0
     velocity_level: bool = False
 
     needs = (COORDINATE,)
-    checks = {"factor1": values.number, "offset": values.number}
+    checks = {"factor1": items.constant, "offset": items.constant}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,17 +127,20 @@ class ConnectorCoordinateVector(Constraint):
     with none at all the equations are c₁ - c₀ = offset.
     """
 
-    scaling0: ArrayLike | None = None
-    scaling1: ArrayLike | None = None
-    quadratic0: ArrayLike | None = None
-    quadratic1: ArrayLike | None = None
-    offset: ArrayLike = 0.0
+    scaling0: Varying | None = None
+    scaling1: Varying | None = None
+    quadratic0: Varying | None = None
+    quadratic1: Varying | None = None
+    offset: Varying = 0.0
 
     needs = (COORDINATES,)
     _MATRICES = ("scaling0", "quadratic0", "scaling1", "quadratic1")
-    checks = {**dict.fromkeys(_MATRICES, items.optional(items.numbers)), "offset": items.numbers}
+    checks = {
+        **dict.fromkeys(_MATRICES, items.optional(items.constant_array)),
+        "offset": items.constant_array,
+    }
 
-    def matrices(self, sizes: Sequence[int]) -> list[Matrix]:
+    def matrices(self, sizes: Sequence[int]) -> list[NDArray[Any]]:
         """scaling0, quadratic0, scaling1, quadratic1 and offset, at their full sizes."""
         given = {n: np.atleast_2d(m) for n in self._MATRICES if (m := getattr(self, n)) is not None}
         given = given or {f"scaling{end}": np.eye(max(sizes)) for end in (0, 1) if sizes[end]}
@@ -151,7 +153,7 @@ class ConnectorCoordinateVector(Constraint):
                 raise ModelError(f"{name} must have shape {shape}, not {result[-1].shape}")
         if not count or np.shape(self.offset) not in ((1,), (count,)):
             raise ModelError(f"there are {count} equations and {np.size(self.offset)} offsets")
-        return [*result, np.zeros(count) + np.asarray(self.offset, dtype=float)]
+        return [*result, np.broadcast_to(self.offset, count)]
 
     def row_count(self, sizes: Sequence[int]) -> int:
         return len(self.matrices(sizes)[-1])

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
 from kinegen.model import values
+from kinegen.model.formulas import TIME, Formula, formula
 from kinegen.model.item import Item, optional
 from kinegen.model.items.connectors import Connector, MarkerLike
 from kinegen.model.items.markers import COORDINATE, POINT
@@ -14,38 +15,6 @@ from kinegen.model.parameters import Parameter
 from kinegen_runtime import ModelError
 
 Inputs: TypeAlias = Mapping[str, MarkerLike | Parameter] | tuple[tuple[str, Any], ...]
-
-
-@dataclass(frozen=True, repr=False)
-class Formula:
-    """An expression whose symbols are known by their names alone."""
-
-    expression: Any
-
-    @property
-    def names(self) -> set[str]:
-        return {symbol.name for symbol in self.expression.free_symbols}
-
-    def of(self, known: Mapping[str, Any]) -> Any:
-        return self.expression.xreplace({s: known[s.name] for s in self.expression.free_symbols})
-
-    def __repr__(self) -> str:
-        import sympy
-
-        return str(sympy.srepr(self.expression))
-
-
-def _formula(value: Any, what: str) -> Formula:
-    import sympy  # Only a model with a law needs it, and its author has it loaded.
-
-    from kinegen.program.primitives import check_compiles
-
-    if isinstance(value, Formula):
-        return value
-    if not isinstance(value, sympy.Expr | int | float):  # A string would be run as code.
-        raise ModelError(f"{what} must be a SymPy expression, not {type(value).__name__}")
-    check_compiles(expression := sympy.sympify(value))
-    return Formula(expression)
 
 
 def _inputs(value: Inputs, what: str) -> tuple[tuple[str, Any], ...]:
@@ -56,14 +25,24 @@ def _inputs(value: Inputs, what: str) -> tuple[tuple[str, Any], ...]:
     return tuple((values.name_of(str(name), what), source) for name, source in sources.items())
 
 
-@dataclass(frozen=True)
-class ForceLaw(Connector):
-    """A tension, as an expression in symbols named `length` and `rate`.
+class Law(Item):
+    """Its formulas may use `time`, unless an input has taken that name."""
 
-    Between points these are the distance and its rate, and between coordinates the difference and
-    its rate. `inputs` names further symbols: each is a `Parameter` or a coordinate marker, whose
-    rate is `<name>_rate`. `energy` is what `potential_energy` adds; without it, that is the
-    integral from zero of a tension that is a polynomial in `length`, and otherwise nothing.
+    inputs: Inputs
+
+    @property
+    def has_time(self) -> bool:
+        return super().has_time and TIME not in dict(self.inputs)
+
+
+@dataclass(frozen=True)
+class ForceLaw(Connector, Law):
+    """A tension, as an expression in symbols named `length`, `rate` and `time`.
+
+    Between points the first two are the distance and its rate, and between coordinates the
+    difference and its rate. `inputs` names further symbols: each is a `Parameter` or a coordinate
+    marker, whose rate is `<name>_rate`. `energy` is what `potential_energy` adds; without it, that
+    is the integral from zero of a tension that is a polynomial in `length`, and otherwise nothing.
     """
 
     tension: Any
@@ -72,7 +51,7 @@ class ForceLaw(Connector):
     energy: Any = None
 
     needs = (POINT, COORDINATE)
-    checks = {"tension": _formula, "inputs": _inputs, "energy": optional(_formula)}
+    checks = {"tension": formula, "inputs": _inputs, "energy": optional(formula)}
 
     @property
     def potential(self) -> Formula:
@@ -82,10 +61,11 @@ class ForceLaw(Connector):
             return Formula(self.energy.expression)
         length = sympy.Symbol("length")
         still = {name: sympy.Symbol(name) for name in self.tension.names} | {"rate": sympy.S.Zero}
-        elastic = sympy.sympify(self.tension.of(still))
+        elastic = sympy.sympify(self.tension.of(still, sympy.sympify))
         constants = {
             name for name, source in dict(self.inputs).items() if isinstance(source, Parameter)
         }
+        constants |= {TIME} - dict(self.inputs).keys()
         if elastic.has(sympy.nan, sympy.zoo):  # It has no value at rest, as with rate / |rate|.
             return Formula(sympy.S.Zero)
         if Formula(elastic).names <= {"length", *constants} and elastic.is_polynomial(length):
@@ -94,12 +74,12 @@ class ForceLaw(Connector):
 
 
 @dataclass(frozen=True)
-class StateEquation(Item):
-    """Adds `rate`, an expression in `inputs` as for `ForceLaw`, to a first-order state's rate."""
+class StateEquation(Law):
+    """Adds `rate`, in `time` and `inputs` as for `ForceLaw`, to a first-order state's rate."""
 
     marker: MarkerLike
     rate: Any
     _: KW_ONLY
     inputs: Inputs = ()
 
-    checks = {"rate": _formula, "inputs": _inputs}
+    checks = {"rate": formula, "inputs": _inputs}

@@ -12,6 +12,7 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch
 from kinegen.program.recorder import note
 from kinegen.program.routine import Out, Routine
+from kinegen.program.settings import Settings
 from kinegen.program.tangent import Tangent
 
 PerRow = Annotated[Array, Out("rows")]
@@ -30,23 +31,23 @@ def constraint_equations(
     bias: PerRow,
     directions: Annotated[Array, Out("rows", 6)],
 ) -> None:
-    """For each equation: g and its gradient, the error in G qd, G, the rate of G times qd, and the
-    wrench on marker 1 that G stands for.
+    """For each equation: g and its gradient, the error in G qd, G, the rate of that error at zero
+    qdd, and the wrench on marker 1 that G stands for.
     """
     markers = Markers(tree, q, qd)
-    rates = markers.at.tangent(qd)
+    rates, by_time = (
+        markers.at.tangent(qd) | dict.fromkeys(tree.settings.time, 1),
+        markers.by_time(),
+    )
     gradient.clear()
     jacobian.clear()
     equations = all_equations(markers)
     rate = Tangent(ChainMap(rates, *(dict(equation.sliding.rates) for equation in equations)))
     for i, equation in enumerate(equations):
         note(f"Equation {i}.")
-        speed = equation.G @ markers.qd + equation.sliding.speed
-        residual[i], velocity_residual[i], bias[i] = (
-            equation.value,
-            speed - equation.speed,
-            rate(speed),
-        )
+        slip = equation.G @ markers.qd + equation.sliding.speed
+        slip += by_time(equation.value) - equation.speed
+        residual[i], velocity_residual[i], bias[i] = equation.value, slip, rate(slip)
         (equation.gradient or equation.G).add_to(gradient[i])
         equation.G.add_to(jacobian[i])
         equation.sliding.add_to(gradient[i])
@@ -63,6 +64,6 @@ class Equations:
         self.velocity_residual, self.G = scratch("slip", rows), scratch("G", rows, tree.nv)
         self.bias, self.directions = scratch("bias", rows), scratch("directions", rows, 6)
 
-    def evaluate(self, q: Array, qd: Array) -> None:
+    def evaluate(self, q: Array, qd: Array, using: Settings | None = None) -> None:
         outputs = self.velocity_residual, self.G, self.bias, self.directions
-        constraint_equations(self.tree, q, qd, self.residual, self.gradient, *outputs)
+        constraint_equations(self.tree, q, qd, self.residual, self.gradient, *outputs, using=using)

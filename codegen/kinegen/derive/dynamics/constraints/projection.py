@@ -93,7 +93,7 @@ def project_state(
     Projector(tree, M, equations.G).remove(equations.velocity_residual, qd_out)
 
 
-def _jumps(tree: Tree) -> Iterator[tuple[int, float]]:
+def _jumps(tree: Tree) -> Iterator[tuple[int, Scalar]]:
     """The equations that jump when an angle wraps, and by how much.
 
     Newton's method would take that for drift, and spin the mechanism to another state.
@@ -102,9 +102,9 @@ def _jumps(tree: Tree) -> Iterator[tuple[int, float]]:
     for name, count in tree.constraint_rows.items():
         item = tree.assembly.items[name]
         if isinstance(item, ConnectorCoordinate) and not item.velocity_level:
-            for end, factor in zip(item.ends, (1, item.factor1), strict=True):
-                if factor and markers[end].wraps:
-                    yield row, 2 * math.pi * abs(factor)
+            for end, factor in zip(item.ends, (1, tree.value(item.factor1)), strict=True):
+                if factor != 0 and markers[end].wraps:
+                    yield row, 2 * math.pi * sp.Abs(factor, evaluate=False)
         row += count
 
 
