@@ -193,7 +193,7 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "b9b0482f56356431eb41c4f37822bd88",
+    .content = "fc38a59131f0f61c66172416c46b8c1a",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

@@ -29,6 +29,7 @@ enum {
     KG_BASE_TRANSLATION = 12, /* a fixed base's origin in the world */
     KG_AUX = 15, /* first-order states */
     KG_PARAMETERS = 15, /* run-time parameters */
+    KG_TIME = 15, /* the time in seconds */
 };
 
 /* Each body's mass, first moment and inertia tensor, in its own frame. */

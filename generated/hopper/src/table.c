@@ -193,7 +193,7 @@ extern const kinegen_function hopper_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "a858a3676af240e5c2fa25d81be86e24",
+    .content = "5208c765ea1973eef5256ad046d250d3",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Annotated
 
 from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.signatures import Positions, PositionsOut, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
+from kinegen.program.arrays import Array
 from kinegen.program.operands import Index
 from kinegen.program.recorder import loop
-from kinegen.program.routine import Routine
+from kinegen.program.routine import Out, Routine
 
 
 @Routine
@@ -39,7 +41,7 @@ def difference(tree: Tree, q0: Positions, q1: Positions, out: RatesOut) -> None:
 
 
 @Routine
-def position_rates(tree: Tree, q: Positions, qd: Rates, out: PositionsOut) -> None:
+def position_rates(tree: Tree, q: Positions, qd: Rates, out: Annotated[Array, Out("nq")]) -> None:
     """The time derivative of q, which differs from qd where q holds quaternions."""
     out.write(Configuration(tree, q).tangent(qd).values())
 
