@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 
 from kinegen_runtime.drawing import figures
 from kinegen_runtime.drawing.canvas import File
-from kinegen_runtime.identification.regression import BaseParameters, Fit, Regression
+from kinegen_runtime.identification.base_parameters import BaseParameters, reduce
+from kinegen_runtime.identification.fit import Fit, fit
+from kinegen_runtime.identification.regressor import Regressor
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads, Out, Outs, Target, Tool
@@ -286,25 +288,32 @@ class Robot(Mechanics):
         *,
         friction: bool = False,
         armature: bool = False,
+        offsets: bool = False,
         out: Out = None,
     ) -> Array:
         """The (G, P) matrix that takes `inertial_parameters` to rigid-body inverse dynamics.
 
         `friction` appends a column for each one-axis joint's damping, then for its Coulomb
-        friction, and `armature` one for its rotor inertia.
+        friction, `armature` one for its rotor inertia, and `offsets` one for a constant effort.
         """
-        if not (friction or armature):
+        if not (friction or armature or offsets):
             return self._call("regressor", (q, qd, qdd), None, None, out)
-        return delivered((Regression(self, friction, armature).matrix(q, qd, qdd),), out)[0]
+        Y = Regressor(self, friction, armature, offsets).matrix(q, qd, qdd)
+        return delivered((Y,), out)[0]
 
     def base_parameters(
-        self, *, friction: bool = False, armature: bool = False, links: Iterable[str] | None = None
+        self,
+        *,
+        friction: bool = False,
+        armature: bool = False,
+        offsets: bool = False,
+        links: Iterable[str] | None = None,
     ) -> BaseParameters:
         """The fewest combinations of the regressor's parameters that decide the efforts.
 
         `links` keeps to those links' parameters. The result depends on gravity's direction.
         """
-        return Regression(self, friction, armature).base(links)[0]
+        return reduce(Regressor(self, friction, armature, offsets), links).base
 
     def identify(
         self,
@@ -316,6 +325,7 @@ class Robot(Mechanics):
         *,
         friction: bool = False,
         armature: bool = False,
+        offsets: bool = False,
         links: Iterable[str] | None = None,
         time: ArrayLike = 0,
     ) -> Fit:
@@ -323,4 +333,5 @@ class Robot(Mechanics):
 
         The `Fit` has the residuals, the uncertainty, and what the motion did not excite.
         """
-        return Regression(self, friction, armature).fit((q, qd, qdd), forces, loads, links, time)
+        regressor = Regressor(self, friction, armature, offsets)
+        return fit(regressor, (q, qd, qdd), forces, loads, links, time)

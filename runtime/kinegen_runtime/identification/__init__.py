@@ -1,6 +1,7 @@
 """Fits a robot's inertial parameters to logged motion."""
 
-from kinegen_runtime.identification.regression import BaseParameters, Fit
+from kinegen_runtime.identification.base_parameters import BaseParameters
+from kinegen_runtime.identification.fit import Fit
 
 #: Stored pickles name these here.
 __all__ = ["BaseParameters", "Fit"]
