@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg
-from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from kinegen_runtime.errors import SolverError
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.solvers.eigenvalues import Pencil, null_space
 from kinegen_runtime.solvers.equations import MotionEquations, Rows, check_count, position_rows
 from kinegen_runtime.solvers.sparse import Entries, Saddle, independent
 
 #: Up to this many coordinates, finding all modes costs no more than finding a few.
 _DENSE = 100
-#: The sparse solver finds the ω² nearest to this, where even a free body is not singular.
-_SHIFT = -1.0
 
 
 def modes(robot: Mechanics, q: ArrayLike, loads: Loads, count: int | None) -> tuple[Array, Array]:
@@ -48,25 +45,13 @@ def _modes(equations: MotionEquations, q: Array, count: int | None) -> tuple[Arr
     B = B[independent(B)]
     if (count or 0) > (available := G - len(B)):
         raise ValueError(f"count is {count}, but the model has {available} modes")
-    K, M = stiffness.matrix(G), mass.matrix(G)
-    try:
-        if count and available > max(_DENSE, 4 * count):
-            system = Saddle().factor(Entries.joined([stiffness, mass.times(-_SHIFT)]), B, B)
-            inverse = LinearOperator(
-                (G, G), lambda f: system.solve(f, np.zeros(len(B)))[0], dtype=float
-            )
-            start = np.random.default_rng(0).normal(size=G)
-            shapes = eigsh(K, count, M, sigma=_SHIFT, OPinv=inverse, v0=start)[1]
-        else:
-            free = linalg.qr(B.T)[0][:, len(B) :] if len(B) else np.eye(G)
-            shapes = free @ linalg.eigh(free.T @ (K @ free), free.T @ (M @ free))[1][:, :count]
-    except np.linalg.LinAlgError:
-        raise SolverError("the mass matrix is singular: some motion moves no inertia") from None
-    except ArpackError as error:
-        raise SolverError(f"the modes did not converge: {error}") from None
-    # Rayleigh's quotient keeps a low frequency accurate beside very high ones.
-    shapes /= np.sqrt(np.sum(shapes * (M @ shapes), axis=0))
-    squares = np.sum(shapes * (K @ shapes), axis=0)
+    free = null_space(B)
+    pencil = Pencil(*(free.T @ A.matrix(G) @ free for A in (stiffness, mass)))
+    if count and available > max(_DENSE, 4 * count):
+        reduced = pencil.lowest_modes(count)
+    else:
+        reduced = pencil.all_modes()[:, :count]
+    shapes, squares = free @ reduced, pencil.eigenvalues(reduced)
     order = np.argsort(squares)
     for shape in shapes.T:
         shape *= np.sign(shape[np.abs(shape).argmax()])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,14 @@ from numpy.typing import ArrayLike
 
 from kinegen.model import values
 from kinegen.model.records import Matrix
-from kinegen_runtime import ModelError
+from kinegen_runtime import ModelError, SolverError
 
 _RIGID_MODES = 6
 #: Up to this many free coordinates, a dense solver finds all the modes quickly.
 _DENSE_SIZE = 300
+#: The residual that its modes may have, as a share of their forces. The shift costs a free mesh's
+#: shapes some digits, and a frequency's error is the square of this.
+_DENSE_ACCURACY = 1e-4
 #: As a share of a typical squared frequency: just below zero, so that a free mesh can be factored.
 _SHIFT = -1e-10
 #: A mode's stiffness is a sum that cancels. Below this share of its terms, it is rounding alone.
@@ -80,28 +84,42 @@ def given_modes(value: ArrayLike, clamped: tuple[int, ...], count: int) -> Matri
 
 def lowest_modes(nodal: Any, K: Any, clamped: tuple[int, ...], count: int) -> Matrix:
     """Of the mesh with some nodes held, or else of the free mesh without its rigid motions."""
-    from scipy.sparse.linalg import eigsh
-
     free = np.flatnonzero(~np.isin(np.arange(K.shape[0]) // 3, clamped))
     skipped = 0 if clamped else _RIGID_MODES
     if count + skipped > len(free):
         raise ModelError(f"the mesh has {max(len(free) - skipped, 0)} modes, not {count}")
     M, K_free = (A[free][:, free].tocsc() for A in (_all_axes(nodal), K))
-    shift = _SHIFT * K_free.trace() / M.trace()
     try:
-        if len(free) <= max(_DENSE_SIZE, 2 * (count + skipped)):
-            from scipy.linalg import eigh
-
-            shapes = eigh(M.toarray(), (K_free - shift * M).toarray())[1][:, ::-1]
-        else:
-            start = np.random.default_rng(0).normal(size=len(free))
-            squares, shapes = eigsh(K_free, count + skipped, M, sigma=shift, v0=start)
-            shapes = shapes[:, np.argsort(squares)]
-    except (np.linalg.LinAlgError, RuntimeError) as error:
+        shapes = _checked_modes(K_free, M, count + skipped)
+    except (np.linalg.LinAlgError, SolverError) as error:
         raise ModelError(f"the modes cannot be computed from these matrices: {error}") from None
     modes = np.zeros((K.shape[0], count))
     modes[free] = shapes[:, skipped : skipped + count]
     return np.asarray(modes / modes[np.abs(modes).argmax(axis=0), np.arange(count)])
+
+
+def _checked_modes(K: Any, M: Any, count: int) -> Matrix:
+    """One run with a shift near zero is tried first. Where it is right, it has to be the one that
+    is used: a model's fingerprint holds every digit of its modes.
+    """
+    from scipy.linalg import eigh
+    from scipy.sparse.linalg import eigsh
+
+    from kinegen_runtime.solvers.eigenvalues import Pencil
+
+    pencil, shift = Pencil(K, M), _SHIFT * K.trace() / M.trace()
+    with contextlib.suppress(RuntimeError, np.linalg.LinAlgError, SolverError):
+        if pencil.size <= max(_DENSE_SIZE, 2 * count):
+            shapes = eigh(M.toarray(), (K - shift * M).toarray())[1][:, ::-1][:, :count]
+            pencil.check(shapes, accuracy=_DENSE_ACCURACY)
+        else:
+            start = np.random.default_rng(0).normal(size=pencil.size)
+            squares, shapes = eigsh(K, count, M, sigma=shift, v0=start)
+            pencil.check(shapes := shapes[:, np.argsort(squares)])
+        return np.asarray(shapes)
+    if pencil.size <= 2 * count and M.diagonal().all():
+        return pencil.all_modes()[:, :count]
+    return pencil.lowest_modes(count)
 
 
 def reduced_stiffness(nodal: Any, K: Any, modes: Matrix) -> Matrix:
