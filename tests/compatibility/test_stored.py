@@ -65,10 +65,23 @@ def robot(package, monkeypatch):
     del sys.modules[scenario.NAME]
 
 
+def assert_no_farther(actual, released, converged, where):
+    if isinstance(released, dict):
+        for key, value in released.items():
+            assert_no_farther(actual[key], value, converged[key], f"{where}/{key}")
+    else:
+        error, allowed = (np.abs(np.subtract(x, converged)).max() for x in (actual, released))
+        assert error <= allowed + TOLERANCE, where
+
+
 def assert_same(actual, expected, where=""):
     if isinstance(expected, dict):
         for key, value in expected.items():
-            assert_same(actual[key], value, f"{where}/{key}")
+            if key == "implicit":
+                # dd49be9's were of first order under constraints. Its RK4 has converged.
+                assert_no_farther(actual[key], value, expected["rk4"], f"{where}/{key}")
+            else:
+                assert_same(actual[key], value, f"{where}/{key}")
     elif np.asarray(expected).dtype == float:
         assert np.shape(actual) == np.shape(expected), where
         np.testing.assert_allclose(actual, expected, TOLERANCE, TOLERANCE, err_msg=where)

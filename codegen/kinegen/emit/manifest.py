@@ -14,7 +14,7 @@ from kinegen.emit.outlines import flexible_body
 from kinegen.model import records
 from kinegen.model.items.assembly import PermanentLoad
 from kinegen.model.items.connectors import Pair
-from kinegen.model.items.constraints import Constraint
+from kinegen.model.items.constraints import Constraint, FrameJoint
 from kinegen.model.parameters import within
 from kinegen_runtime.package import manifest as described
 from kinegen_runtime.package.manifest import Manifest
@@ -36,7 +36,7 @@ def manifest(library: CLibrary, features: Sequence[str]) -> Manifest:
         masses=masses(tree),
         moments=moments(tree),
         moving_links=tuple(layout.moving_links),
-        constraints=tuple(described.Constraint(*named) for named in tree.constraint_rows.items()),
+        constraints=tuple(_constraint(tree, name) for name in tree.constraint_rows),
         items=tuple(map(_item, tree.assembly.of_type(Pair))),
         permanent_load_count=len(tree.assembly.of_type(PermanentLoad)),
         flexible=tuple(flexible_body(tree, name) for name in tree.flexible),
@@ -64,6 +64,14 @@ def joints(tree: Tree) -> tuple[described.Joint, ...]:
         )
         for joint in tree.layout.independent
     )
+
+
+def _constraint(tree: Tree, name: str) -> described.Constraint:
+    """Two locked rotations keep the third axis parallel, and three keep every axis so."""
+    item = tree.assembly.items[name]
+    free = [k for k in range(3) if not (isinstance(item, FrameJoint) and item.locked[3 + k])]
+    parallel = {0: (1, 2), 1: tuple(free)}.get(len(free), ())
+    return described.Constraint(name, tree.constraint_rows[name], parallel)
 
 
 def _item(item: Pair) -> described.Item:

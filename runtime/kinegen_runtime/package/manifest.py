@@ -60,6 +60,8 @@ class Constraint:
     name: str
     #: The number of its equations.
     rows: int
+    #: The axes, 0 for x to 2 for z, that its two markers keep parallel. They tell a flipped joint.
+    parallel: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,9 @@ def _from_format_1(old: Document) -> Document:
         "aux": values[:aux_count],
         "parameter_values": values[aux_count:],
         "moments": [names[i] for names in inertias if names for i in (4, 7, 9)],
+        "constraints": [_constraint(c, old["items"]) for c in old.get("constraints", ())],
+        # It has no scales. At the default rounding, a loop of a few millimetres would look rounded.
+        "redundancy": {"rounding": 1e-8},
         "permanent_load_count": old.get("kept_load_count", 0),
         "flexible": [
             body | {"cable" if body["is_cable"] else "mesh": body["outline"]}
@@ -27,6 +30,14 @@ def _from_format_1(old: Document) -> Document:
         ],
         "kernels": [_kernel(kernel, "flexible" in old) for kernel in old["kernels"]],
     }
+
+
+def _constraint(old: Document, items: list[Document]) -> Document:
+    """Which rotations a JointGeneric locks is known only if it locks everything."""
+    kind = next(item["type"] for item in items if item["name"] == old["name"])
+    if kind == "JointPrismaticX" or (kind == "JointGeneric" and old["rows"] == 6):
+        return old | {"parallel": [1, 2]}
+    return old | {"parallel": [2] if kind == "JointRevoluteZ" else []}
 
 
 def _kernel(old: Document, is_flexible: bool) -> Document:

@@ -15,6 +15,7 @@ from kinegen_runtime.package.integrators import EXPLICIT
 from kinegen_runtime.simulation.compiled import CompiledStepper
 from kinegen_runtime.simulation.controlled import ControlledStepper
 from kinegen_runtime.simulation.stepper import Controller, LoadFunction, Stepper
+from kinegen_runtime.solvers import closed_chains
 
 METHODS = ("auto", *EXPLICIT, "implicit")
 
@@ -67,6 +68,8 @@ def step(
     if not np.all((dt > 0) & np.isfinite(dt)):
         raise ValueError("dt must be positive and finite")
     start = checked_state(robot, q, qd)
+    if robot.constraint_names:
+        closed_chains.check_near(robot, start["q"])
     inputs = {"forces": calls.tangents(robot, "forces", forces), "dt": dt}
     inputs["time"] = calls.settings(robot).part("time").sum(axis=-1, keepdims=True)  # Zero if none.
     with calls.holding(robot, loads) as held:

@@ -11,14 +11,19 @@ from numpy.typing import ArrayLike
 from kinegen_runtime.errors import SolverError, row_label
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
+from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.solvers.assembly import Assembler
+from kinegen_runtime.solvers.rank import GRADIENT, Rank, Scales, refuse_coarse_gap
+from kinegen_runtime.solvers.sense import Senses
 
-#: Singular values this small beside the largest are those of redundant constraints.
-_RANK = 1e-9
-#: How far a state that the user gives may be from the constraints.
-CONSISTENT = 1e-6
-#: How far an assembled one may be.
-_CLOSED = 1e-10
+#: How far a state that the user gives may be from the constraints, as a part of their scales. A
+#: scale below one counts as one, so that six decimals will do, but as at most this many of itself.
+_CONSISTENT, _MOST_LENIENT = 1e-6, 1e3
+#: The part of the efforts that the actuated joints may leave over.
+_BALANCED = 1e-8
+#: An actuator with less leverage than this on a motion, in scaled coordinates, has only round-off.
+_LEAST_LEVERAGE = 1e-9
 
 
 def assemble(
@@ -28,32 +33,54 @@ def assemble(
     qd = np.broadcast_to(
         calls.tangents(robot, "qd", qd), (*q.shape[:-1], robot.generalized_count)
     ).copy()
-    free = ~_selected(robot, hold)
+    assembler = Assembler(robot, ~_selected(robot, hold))
     for row in np.ndindex(q.shape[:-1] if robot.constraint_names else (0,)):
-        q[row] = _close_loops(robot, q[row], free)
-        state = robot.constraints(q[row], qd[row])
-        qd[row] -= _least(state.jacobian * free, state.velocity_residual)
-        state = robot.constraints(q[row], qd[row])
-        slip = state.velocity_residual / max(1.0, np.abs(qd[row]).max(initial=0))
-        for what, error in ("positions", state.residual), ("velocities", slip):
-            if (residual := float(np.linalg.norm(error))) > _CLOSED:
-                raise SolverError(
-                    f"{row_label(row)}the {what} cannot be assembled: a residual of {residual:.3g} "
-                    f'remains, most of it in "{_owner(robot, error)}". Start nearer, or hold less',
-                    residual,
-                )
+        q[row] = assembler.positions(q[row], row_label(row))
+        qd[row] = assembler.velocities(q[row], qd[row], row_label(row))
     return q, qd
 
 
-def check_consistent(robot: Mechanics, q: ArrayLike, qd: ArrayLike, suffix: str = "0") -> None:
+def check_consistent(robot: Mechanics, q: Array, qd: Array, suffix: str = "0") -> None:
+    states, scales = robot.constraints(q, qd), Scales(robot)
+    lead, allowed = states.residual.shape[:-1], _allowed(scales)
+    misses = (np.abs(states.residual) > allowed) | (np.abs(states.velocity_residual) > allowed)
+    for row in map(tuple, np.argwhere(misses.any(axis=-1))):
+        one = calls.one_row(robot, calls.copy_of_loads(robot, None), lead, row)[0]
+        own = (np.broadcast_to(x, (*lead, x.shape[-1]))[row] for x in (q, qd))
+        _check_row(one, scales, *own, where=row_label(row), suffix=suffix)
+    senses = Senses(robot, scales)
+    if flipped := senses.flipped(q, senses.preferred, senses.allowed):
+        raise ValueError(
+            f'{row_label(flipped[0])}q{suffix} has the constraint "{flipped[1]}" half a turn out: '
+            "its markers' axes are opposed. robot.assemble(q, qd) finds a state that holds it"
+        )
+
+
+def _check_row(
+    robot: Mechanics, scales: Scales, q: Array, qd: Array, *, where: str, suffix: str
+) -> None:
+    """A state may miss the redundant directions by as much as the model's rounding explains."""
     state = robot.constraints(q, qd)
-    for name, error in (f"q{suffix}", state.residual), (f"qd{suffix}", state.velocity_residual):
-        if np.abs(error).max(initial=0) > CONSISTENT:
-            *row, _ = np.unravel_index(np.abs(error).argmax(), error.shape)
-            raise ValueError(
-                f'{row_label(row)}{name} misses the constraint "{_owner(robot, error[*row])}" by '
-                f"{np.abs(error).max():.3g}. robot.assemble(q, qd) finds a state that holds it"
-            )
+    rank, name, error = Rank(scales, state, GRADIENT), "q", state.residual
+    refuse_coarse_gap(rank, error, where)
+    if _holds(rank, error, 1, scales.redundancy.negligible):
+        rank, name, error = Rank(scales, state), "qd", state.velocity_residual
+        speed = max(1.0, scales.of_coordinates(qd))
+        if _holds(rank, error, speed, rank.slack(speed)):
+            return
+    rank.refuse_locking(robot, q, where)
+    raise ValueError(
+        f'{where}{name}{suffix} misses the constraint "{scales.owner(error)}" by '
+        f"{np.abs(error).max():.3g}. robot.assemble(q, qd) finds a state that holds it"
+    )
+
+
+def check_near(robot: Mechanics, q: Array) -> None:
+    """A single step may start with as much drift as it takes out."""
+    scales = Scales(robot)
+    gaps = np.abs(robot.constraints(q).residual) / scales.equations
+    if len(far := np.argwhere(gaps > scales.redundancy.farthest_start)):
+        raise Status.OFF_CONSTRAINTS.error("q", row_label(far[0][:-1]))
 
 
 def actuator_efforts(
@@ -65,62 +92,54 @@ def actuator_efforts(
     actuated: Iterable[str],
 ) -> Array:
     """`needed` is the open tree's inverse dynamics."""
+    q, qd = calls.positions(robot, "q", q), calls.tangents(robot, "qd", qd)
     check_consistent(robot, q, qd, suffix="")
-    driven, efforts = _selected(robot, actuated), np.zeros_like(needed)
+    driven, efforts, scales = _selected(robot, actuated), np.zeros_like(needed), Scales(robot)
     q, qd, qdd = (
         np.broadcast_to(x, (*needed.shape[:-1], np.shape(x)[-1]))
         for x in map(np.asarray, (q, qd, qdd))
     )
     for row in np.ndindex(needed.shape[:-1]):
-        state = robot.constraints(q[row], qd[row])
+        state, where = robot.constraints(q[row], qd[row]), row_label(row)
+        rank = Rank(scales, state)
+        rank.refuse_locking(robot, q[row], where)
         error = state.jacobian @ qdd[row] + state.bias
-        if np.abs(error).max() > CONSISTENT * max(1.0, np.abs(qdd[row]).max()):
-            raise ValueError(f'{row_label(row)}qdd breaks the constraint "{_owner(robot, error)}"')
-        # Constraint forces do no work along the motions that they allow.
-        _, sizes, directions = np.linalg.svd(state.jacobian)
-        motions = directions[np.count_nonzero(sizes > _RANK * sizes[0]) :]
-        efforts[row] = _least(motions * driven, motions @ needed[row])
-        residual = float(np.linalg.norm(motions @ (efforts[row] - needed[row])))
-        if residual > 1e-8 * max(1.0, np.abs(needed[row]).max()):
-            raise SolverError(
-                f"{row_label(row)}the actuated joints cannot cause this motion: "
-                f"a generalized force of {residual:.3g} is left over",
-                residual,
-            )
+        size = max(1.0, scales.of_coordinates(qdd[row]), scales.of_coordinates(qd[row]) ** 2)
+        if not _holds(rank, error, size, rank.slack(size)):
+            raise ValueError(f'{where}qdd breaks the constraint "{scales.owner(error)}"')
+        efforts[row] = _least_efforts(rank, needed[row], driven, where)
     return efforts
 
 
-def _close_loops(robot: Mechanics, q: Array, free: Array) -> Array:
-    """From a singular start, such as a chain laid out straight, no small step helps: nudge it."""
-    found, rng = _descend(robot, q, free), np.random.default_rng(0)
-    for nudge in 1e-3, 0.1, 0.5:
-        if (error := np.linalg.norm(robot.constraints(found).residual)) <= _CLOSED:
-            break
-        other = _descend(robot, robot.integrate(q, nudge * free * rng.normal(size=len(free))), free)
-        found = other if np.linalg.norm(robot.constraints(other).residual) < error else found
-    return found
+def _least_efforts(rank: Rank, needed: Array, driven: Any, where: str) -> Array:
+    """Constraint forces do no work along the motions that they allow."""
+    motions, units = rank.motions(), rank.scales.coordinates
+    U, leverages, _ = np.linalg.svd(motions[:, driven] / units[driven], full_matrices=False)
+    reached = U[:, leverages > _LEAST_LEVERAGE].T @ motions
+    efforts = np.zeros_like(needed)
+    efforts[driven] = np.linalg.lstsq(reached[:, driven], reached @ needed, rcond=0)[0]
+    residual = float(np.linalg.norm(motions @ (efforts - needed)))
+    if residual > _BALANCED * max(1.0, np.abs(needed * units).max()):
+        raise SolverError(
+            f"{where}the actuated joints cannot cause this motion: "
+            f"a generalized force of {residual:.3g} is left over",
+            residual,
+        )
+    return efforts
 
 
-def _descend(robot: Mechanics, q: Array, free: Array) -> Array:
-    """Levenberg and Marquardt's method, which is Newton's near a solution."""
-    state, damping = robot.constraints(q), 1e-3
-    for _ in range(300):
-        if (error := np.linalg.norm(state.residual)) < 1e-14 or damping > 1e6:
-            break
-        J = state.gradient * free
-        ridge = damping * np.abs(J).max(initial=0) * np.eye(len(free))
-        step = -_least(np.vstack([J, ridge]), np.append(state.residual, np.zeros(len(free))))
-        trial = robot.integrate(q, step / max(1.0, 2 * np.abs(step).max(initial=0)))
-        if np.linalg.norm((there := robot.constraints(trial)).residual) < error:
-            q, state, damping = trial, there, damping / 4
-        else:
-            damping *= 8
-    return q
+def _allowed(scales: Scales) -> Array:
+    sizes = scales.equations
+    return np.asarray(_CONSISTENT * np.clip(1, sizes, _MOST_LENIENT * sizes))
 
 
-def _least(A: Array, b: Array) -> Any:
-    """The least x that brings A x nearest to b. A column of zeros gives an exact zero."""
-    return np.linalg.lstsq(A, b, rcond=_RANK)[0] * A.any(axis=0)
+def _holds(rank: Rank, error: Array, size: float, slack: float) -> bool:
+    """For the error in g, or in a derivative of it along a motion of some scaled size."""
+    allowed = size * _allowed(rank.scales)
+    if (np.abs(error) <= allowed).all():
+        return True
+    is_closed = (np.abs(rank.kept(error)) <= allowed).all()
+    return bool(is_closed) and rank.scales.of_equations(error) <= slack
 
 
 def _selected(robot: Mechanics, joints: Iterable[str]) -> Any:
@@ -128,9 +147,3 @@ def _selected(robot: Mechanics, joints: Iterable[str]) -> Any:
     for joint in [joints] if isinstance(joints, str) else joints:
         mask[robot.velocity_slice(joint)] = True
     return mask
-
-
-def _owner(robot: Mechanics, error: Array) -> str:
-    """The constraint with the largest error."""
-    owners = [c.name for c in calls.manifest(robot).constraints for _ in range(c.rows)]
-    return str(owners[np.abs(error).argmax()])

@@ -12,6 +12,7 @@ from kinegen_runtime.mechanism.constraints import ConstraintState
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.solvers.rank import JACOBIAN, Matrix, Rank, Scales, refuse_coarse_gap
 from kinegen_runtime.solvers.sparse import Entries
 
 #: The step of a central difference, at which its two errors are each about 1e-11.
@@ -31,8 +32,9 @@ class MotionEquations:
     def __init__(self, robot: Mechanics, loads: Loads) -> None:
         self.robot, self.loads, self.G = robot, loads, robot.generalized_count
         manifest = calls.manifest(robot)
-        self.row_count = sum(constraint.rows for constraint in manifest.constraints)
-        self.rest = np.zeros(self.G)
+        self.scales = Scales(robot)
+        self.row_count = len(self.scales.equations)
+        self.rest, self.no_reactions = np.zeros(self.G), np.zeros(self.row_count)
         bodies = manifest.flexible
         blocks = [np.array(body.blocks) for body in bodies]
         self._cables = [b for b, body in zip(blocks, bodies, strict=True) if body.cable]
@@ -53,11 +55,20 @@ class MotionEquations:
         self._probe = np.random.default_rng(0).uniform(0.5, 1, self.G) * self._in_cable
 
     def at_rest(self, q: Array, multipliers: Array | None = None) -> Motion:
-        multipliers = np.zeros(self.row_count) if multipliers is None else multipliers
+        multipliers = self.no_reactions if multipliers is None else multipliers
         return Motion(q, self.rest, self.rest, multipliers)
 
     def constraints(self, q: Array, qd: Array) -> ConstraintState:
         return self.robot.constraints(q, qd) if self.row_count else self._unconstrained
+
+    def independent(self, q: Array, state: ConstraintState, matrix: Matrix = JACOBIAN) -> Array:
+        """The combinations T of the equations for which T G has independent rows, at a q that is
+        on the constraints. Multipliers y of those rows are y T of the equations.
+        """
+        rank = Rank(self.scales, state, matrix)
+        refuse_coarse_gap(rank, state.residual)
+        rank.refuse_locking(self.robot, q)
+        return rank.combinations
 
     def mass(self, q: Array) -> Entries:
         return self.tangent(self.at_rest(q), (0.0, 0.0, 1.0))
@@ -123,11 +134,6 @@ def check_count(name: str, value: object) -> None:
         raise ValueError(f"{name} must be a whole number from 1, not {value!r}")
 
 
-def position_rows(state: ConstraintState) -> Array:
-    """What limits a small displacement: the gradient, or G where only velocities are held."""
-    return np.where(state.gradient.any(axis=1, keepdims=True), state.gradient, state.jacobian)
-
-
 class Rows:
     """A batch, taken one row at a time. An error names the row that it comes from."""
 
@@ -147,5 +153,6 @@ class Rows:
             try:
                 results.append(function(self.equations(row), *(a[row].copy() for a in self.arrays)))
             except SolverError as error:
-                raise SolverError(f"{row_label(row)}{error}", error.residual) from None
+                error.args = (f"{row_label(row)}{error}",)
+                raise
         return results

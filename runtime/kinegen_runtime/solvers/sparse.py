@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.linalg.lapack import dgbtrf, dgbtrs
 from scipy.sparse.linalg import splu
 
@@ -15,6 +15,7 @@ from kinegen_runtime.errors import SolverError
 from kinegen_runtime.package.coordinates import Array
 
 _WIDEST_BAND = 32
+_NOTHING = np.zeros(0)
 
 
 class Entries(NamedTuple):
@@ -38,40 +39,31 @@ class Entries(NamedTuple):
         return sparse.csc_array((self.values, (self.rows, self.columns)), shape=(size, size))
 
 
-def independent(G: Array) -> Any:
-    """The numbers of as many rows as the matrix has rank."""
-    if len(G) < 2 or not G.size:
-        return np.arange(int(G.any()))
-    R, order = linalg.qr(G.T, mode="r", pivoting=True, check_finite=False)
-    pivots = np.abs(np.diag(R))
-    return np.sort(order[: np.count_nonzero(pivots > 1e-8 * pivots[0])])
-
-
 class Saddle:
-    """Solves A x + Gᵀ y = a with B x = b. A redundant row is left out, and its y is zero."""
+    """Solves A x + Gᵀ y = a with B x = b. The rows must be independent, as `Rank` makes them."""
 
     def __init__(self) -> None:
         self._pattern: _Pattern | None = None
 
-    def factor(self, A: Entries, G: Array, B: Array) -> Saddle:
-        self._size, self._rows = G.shape[1], independent(G)
-        if len(self._rows):
-            G, B = G[self._rows], B[self._rows]
+    def factor(self, A: Entries, G: Array, B: Array | None = None) -> Saddle:
+        """B is G unless it is given."""
+        count, self._size = G.shape
+        if count:
+            B = G if B is None else B
             (i, j), (m, n) = np.nonzero(G), np.nonzero(B)
             borders = Entries(j, self._size + i, G[i, j]), Entries(self._size + m, n, B[m, n])
             A = Entries.joined([A, *borders])
-        size = self._size + len(self._rows)
+        size = self._size + count
         if not (self._pattern and self._pattern.fits(A, size)):
             self._pattern = _Pattern(A, size)
         self._solve = self._pattern.factor(A.values)
         return self
 
-    def solve(self, a: Array, b: Array) -> tuple[Array, Array]:
-        if not len(self._rows):
-            return self._solve(a), 0 * b if len(b) else b
-        both, y = self._solve(np.concatenate([a, b[self._rows]])), np.zeros(len(b))
-        y[self._rows] = both[self._size :]
-        return both[: self._size], y
+    def solve(self, a: Array, b: Array = _NOTHING) -> tuple[Array, Array]:
+        if not len(b):
+            return self._solve(a), b
+        both = self._solve(np.concatenate([a, b]))
+        return both[: self._size], both[self._size :]
 
 
 class _Pattern:

@@ -14,13 +14,9 @@ from kinegen_runtime.mechanism.constraints import ConstraintState
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.solvers.equations import (
-    Motion,
-    MotionEquations,
-    Rows,
-    check_count,
-    position_rows,
-)
+from kinegen_runtime.solvers.assembly import Assembler
+from kinegen_runtime.solvers.equations import Motion, MotionEquations, Rows, check_count
+from kinegen_runtime.solvers.rank import GRADIENT, Rank, position_rows
 from kinegen_runtime.solvers.sparse import Entries, Saddle
 
 _ITERATIONS = 25
@@ -31,6 +27,12 @@ _SMALLEST_LOAD_STEP = 1 / 64
 _RELAXATIONS = 200
 #: So much of the mass matrix, in 1/s², keeps a motion that nothing resists from being singular.
 _HOLD = 1e-6
+#: Steps, beside the largest coordinate or one. Newton's method has converged at the first, and at
+#: the second if round-off in a stiff model keeps them from halving. Past the third, a step's
+#: direction is more than round-off.
+_CONVERGED, _STALLED, _MEANINGFUL = 1e-12, 1e-8, 1e-7
+#: The scaled residual that the independent constraints may keep.
+_CLOSED = 1e-9
 
 
 def static_equilibrium(
@@ -46,21 +48,36 @@ def static_equilibrium(
 class _Statics:
     def __init__(self, equations: MotionEquations, forces: Array) -> None:
         self.equations, self.forces, self.system = equations, forces, Saddle()
+        self.scales = equations.scales
 
     def solve(self, q: Array, steps: int) -> Array:
-        """Take the start's imbalance away in steps, which are halved where they fail."""
-        at = self.equations.at_rest(q)
-        if not self.equations.G:
+        equations, robot = self.equations, self.equations.robot
+        if not equations.G:
             return q
-        self.scale = max(1.0, np.abs(q).max())
+        assembler = Assembler(robot, np.ones(equations.G, dtype=bool))
+        # Only on its constraints does a linkage show their rank. But a flexible body is better
+        # pulled there against its stiffness: assembling would put a kink in it.
+        if equations.row_count and (assembler.senses.axes or not calls.manifest(robot).flexible):
+            q = assembler.positions(q)
+        self.usual_rank = len(equations.independent(q, equations.constraints(q, equations.rest)))
+        self.scale = max(1.0, np.abs(q).max() / self.scales.coordinates.max())
+        q = self._load(equations.at_rest(q), steps).q
+        self._refuse_locking(q)
+        return q
+
+    def _refuse_locking(self, q: Array) -> None:
+        self.equations.independent(q, self.equations.constraints(q, self.equations.rest))
+
+    def _load(self, at: Motion, steps: int) -> Motion:
+        """Take the start's imbalance away in steps, which are halved where they fail."""
         imbalance, done, step = self._residuals(at)[0], 0.0, 1 / steps
         while done < 1:
             target = 1.0 if done + step > 1 - 1e-9 else done + step
             if found := self._newton(at, (1 - target) * imbalance):
                 at, done, step = found, target, min(2 * step, 1 / steps)
             elif (step := step / 2) < _SMALLEST_LOAD_STEP / steps:
-                return self._relax(at).q
-        return at.q
+                return self._relax(at)
+        return at
 
     def _relax(self, at: Motion) -> Motion:
         """Where no path of equilibria leads on, creep downhill against a drag that fades."""
@@ -72,11 +89,14 @@ class _Statics:
                     return found
             elif (drag := 8 * drag) > 1e14:
                 break
+        self._refuse_locking(at.q)
         efforts, state = self._residuals(at)
         residual, gap = float(np.linalg.norm(efforts)), float(np.linalg.norm(state.residual))
         worst = calls.labels(self.equations.robot)["qd"][np.abs(efforts).argmax()]
         travel = np.abs(self.equations.robot.difference(start.q, at.q)).max()
-        missed = f", and the constraints are missed by {gap:.3g}" if gap > 1e-9 else ""
+        missed = (
+            f", and the constraints are missed by {gap:.3g}" if not self._is_closed(state) else ""
+        )
         raise SolverError(
             f"no static equilibrium was found: a residual force of {residual:.3g} remains, most of "
             f'it at "{worst}"{missed}, '
@@ -99,23 +119,28 @@ class _Statics:
                 A = Entries.joined(
                     [equations.tangent(at, (1.0, 0.0, 0.0)), mass.times(drag + _HOLD)]
                 )
-                self.system.factor(A, state.jacobian, position_rows(state))
-                dq, change = self.system.solve(efforts, state.residual)
-                size = np.abs(dq).max() / self.scale
-                is_uphill = not iteration and size > 1e-7 and self._is_uphill(A, dq)
+                T = Rank(self.scales, state, usual=self.usual_rank).combinations
+                self.system.factor(A, T @ state.jacobian, T @ position_rows(state))
+                dq, reactions = self.system.solve(efforts, T @ state.residual)
+                size = self.scales.of_coordinates(dq) / self.scale
+                is_uphill = not iteration and size > _MEANINGFUL and self._is_uphill(A, dq)
                 if not size < _LONGEST_STEP or is_uphill:
                     return None
-                at = equations.at_rest(
-                    equations.robot.integrate(at.q, -dq), at.multipliers - change
-                )
-                # Round-off in a stiff model can keep the steps from getting smaller.
-                if size < 1e-12 or previous / 2 < size < 1e-8:
-                    gaps = equations.constraints(at.q, at.qd).residual
-                    return at if np.abs(gaps).max(initial=0) < 1e-9 else None
+                q = equations.robot.integrate(at.q, -dq)
+                at = equations.at_rest(q, at.multipliers - reactions @ T)
+                if size < _CONVERGED or previous / 2 < size < _STALLED:
+                    return at if self._is_closed(equations.constraints(q, at.qd)) else None
                 previous = size
         except SolverError:
             pass
         return None
+
+    def _is_closed(self, state: ConstraintState) -> bool:
+        kept, size = (
+            Rank(self.scales, state, GRADIENT).kept(state.residual),
+            self.scales.of_equations,
+        )
+        return size(kept) < _CLOSED and size(state.residual) <= self.scales.redundancy.negligible
 
     def _is_uphill(self, A: Entries, dq: Array) -> bool:
         """Whether the step heads for a balance that the model would fall away from."""

@@ -10,8 +10,9 @@ from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.solvers.eigenvalues import Pencil, null_space
-from kinegen_runtime.solvers.equations import MotionEquations, Rows, check_count, position_rows
-from kinegen_runtime.solvers.sparse import Entries, Saddle, independent
+from kinegen_runtime.solvers.equations import MotionEquations, Rows, check_count
+from kinegen_runtime.solvers.rank import position_rows
+from kinegen_runtime.solvers.sparse import Entries, Saddle
 
 #: Up to this many coordinates, finding all modes costs no more than finding a few.
 _DENSE = 100
@@ -36,13 +37,13 @@ def _modes(equations: MotionEquations, q: Array, count: int | None) -> tuple[Arr
     state, mass = equations.constraints(q, at.qd), equations.mass(q)
     if equations.row_count:  # The reactions stiffen the model, as tension does a string.
         efforts = equations.robot.inverse_dynamics(*at[:3], equations.loads)
-        system = Saddle().factor(mass, state.jacobian, state.jacobian)
-        at = equations.at_rest(q, system.solve(-efforts, 0 * state.residual)[1])
+        T = equations.independent(q, state)
+        system = Saddle().factor(mass, T @ state.jacobian)
+        at = equations.at_rest(q, system.solve(-efforts, np.zeros(len(T)))[1] @ T)
     stiffness = equations.tangent(at, (1.0, 0.0, 0.0))
     transposed = Entries(stiffness.columns, stiffness.rows, stiffness.values)
     stiffness = Entries.joined([stiffness, transposed]).times(0.5)
-    B = position_rows(state)
-    B = B[independent(B)]
+    B = equations.independent(q, state, position_rows) @ position_rows(state)
     if (count or 0) > (available := G - len(B)):
         raise ValueError(f"count is {count}, but the model has {available} modes")
     free = null_space(B)

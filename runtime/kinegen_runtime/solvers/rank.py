@@ -1,0 +1,175 @@
+"""Which constraint equations are independent, for every solver.
+
+The weights of G's directions are its singular values, once its rows and columns are scaled.
+`Redundancy` says how they are judged. Masses play no part.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from operator import attrgetter
+
+import numpy as np
+
+from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism.constraints import ConstraintState
+from kinegen_runtime.mechanism.mechanics import Mechanics
+from kinegen_runtime.package.abi import Status
+from kinegen_runtime.package.coordinates import Array
+
+#: Picks the matrix whose rank is wanted.
+Matrix = Callable[[ConstraintState], Array]
+JACOBIAN: Matrix = attrgetter("jacobian")
+GRADIENT: Matrix = attrgetter("gradient")
+
+#: A loop such as Bricard's is redundant only on its constraints. Off them, the direction that
+#: repeats the others weighs up to this many times the residual.
+_WEIGHT_BY_RESIDUAL = 10
+#: At a singular position a weight changes by about one in a radian of motion, and a weight that
+#: rounding causes by about itself. This rate lies between them.
+_SINGULAR_RATE = 1e-2
+#: The scaled step of a central difference of G, whose error is then far below that rate.
+_STEP = 1e-4
+
+
+def position_rows(state: ConstraintState) -> Array:
+    """What limits a small displacement: the gradient, or G where only velocities are held."""
+    return np.where(state.gradient.any(axis=-1, keepdims=True), state.gradient, state.jacobian)
+
+
+class Scales:
+    """The size of each of a robot's equations and velocity coordinates, in its own unit."""
+
+    def __init__(self, robot: Mechanics) -> None:
+        manifest = calls.manifest(robot)
+        self.redundancy = given = manifest.redundancy
+        self.owners = [c.name for c in manifest.constraints for _ in range(c.rows)]
+        self.equations = np.array(given.equation_scales or np.ones(len(self.owners)))
+        self.coordinates = np.array(given.coordinate_scales or np.ones(robot.generalized_count))
+        #: What each entry of G is multiplied by.
+        self.entries = self.coordinates / self.equations[:, None]
+
+    def of_equations(self, error: Array) -> float:
+        """The largest entry of a residual, without units."""
+        return float(np.abs(error / self.equations).max(initial=0))
+
+    def of_coordinates(self, tangent: Array) -> float:
+        return float(np.abs(tangent / self.coordinates).max(initial=0))
+
+    def of_positions(self, q: Array) -> float:
+        """What the round-off in q is in proportion to."""
+        return max(1.0, float(np.linalg.norm(q)) / max(self.coordinates, default=1.0))
+
+    def owner(self, error: Array) -> str:
+        """The constraint with the largest error."""
+        return self.owners[int(np.abs(error / self.equations).argmax())]
+
+
+class Rank:
+    """The directions of G at one state. Those that are redundant are dropped, in the sense of
+    least squares.
+
+    An iteration that has left the constraints gives the rank that it last found on them as `usual`.
+    """
+
+    def __init__(
+        self,
+        scales: Scales,
+        state: ConstraintState,
+        matrix: Matrix = JACOBIAN,
+        usual: int | None = None,
+    ) -> None:
+        self.scales, self.matrix, limits = scales, matrix, scales.redundancy
+        self.G = matrix(state)
+        # Only the coordinates that take part, so that a cable's rows stay sparse.
+        self._columns = np.flatnonzero(self.G.any(axis=0))
+        scaled = (self.G * scales.entries)[:, self._columns]
+        self._U, weights, self._V = np.linalg.svd(scaled, full_matrices=False)
+        allowance = _WEIGHT_BY_RESIDUAL * scales.of_equations(state.residual)
+        #: A direction of this weight or less is redundant.
+        self.threshold = min(limits.negligible + allowance, limits.distinct)
+        is_kept = weights > self.threshold
+        if usual is not None:
+            is_kept[usual:] &= weights[usual:] > allowance
+        self.weights = weights[is_kept]
+        self._distinct = int(np.count_nonzero(self.weights > limits.distinct))
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def span(self) -> Array:
+        """A column for each independent direction of the scaled equations."""
+        return self._U[:, : len(self)]
+
+    @property
+    def combinations(self) -> Array:
+        """The matrix T for which the rows of T G are independent, and of weight one."""
+        return np.asarray(self.span.T / self.scales.equations / self.weights[:, None])
+
+    def kept(self, error: Array) -> Array:
+        """The part of a residual that is in the independent directions."""
+        return self._part(error, len(self))
+
+    def distinct(self, error: Array) -> Array:
+        """The part that no rounding accounts for."""
+        return self._part(error, self._distinct)
+
+    def slack(self, size: float) -> float:
+        """The scaled error that the redundant directions leave in a motion of a scaled size."""
+        return self.threshold * size * math.sqrt(len(self._columns))
+
+    def motions(self) -> Array:
+        """A row for each motion that the constraints allow, orthonormal in scaled coordinates."""
+        directions = np.linalg.svd(self._directions(len(self)))[2]
+        return np.asarray(directions[len(self) :] * self.scales.coordinates)
+
+    def refuse_locking(self, robot: Mechanics, q: Array, where: str = "") -> None:
+        """Raises if a direction of doubtful weight would stay so as the mechanism moves."""
+        for direction in self._directions(len(self))[self._distinct :]:
+            if not len(self._rising(robot, q, direction, self._distinct)):
+                raise Status.NEARLY_REDUNDANT.error("", where)
+
+    def vanishing_rows(self, robot: Mechanics, q: Array, qd: Array) -> Array:
+        """The rows that G lacks only because the motion qd is passing a singular position.
+
+        By l'Hôpital's rule, their directions are those of their rates.
+        """
+        if len(self) < len(self.G):
+            direction = self._free(qd / self.scales.coordinates, len(self))
+            if speed := np.linalg.norm(direction):
+                rows = self._rising(robot, q, direction / speed, len(self))
+                return np.asarray(rows / self.scales.coordinates)
+        return np.zeros((0, len(qd)))
+
+    def _rising(self, robot: Mechanics, q: Array, direction: Array, count: int) -> Array:
+        """The directions, beyond the `count` heaviest, that gain weight along a scaled motion."""
+        steps = np.multiply.outer((_STEP, -_STEP), direction * self.scales.coordinates)
+        ahead, behind = self.matrix(robot.constraints(robot.integrate(q, steps)))
+        rate, U = (ahead - behind) * self.scales.entries / (2 * _STEP), self._U[:, :count]
+        rate = self._free(rate - U @ (U.T @ rate), count)
+        _, rates, directions = np.linalg.svd(rate, full_matrices=False)
+        return np.asarray(directions[rates > _SINGULAR_RATE + self.threshold])
+
+    def _free(self, vectors: Array, count: int) -> Array:
+        V = self._directions(count)
+        return np.asarray(vectors - vectors @ V.T @ V)
+
+    def _directions(self, count: int) -> Array:
+        V = np.zeros((count, self.G.shape[1]))
+        V[:, self._columns] = self._V[:count]
+        return V
+
+    def _part(self, error: Array, count: int) -> Array:
+        U, sizes = self._U[:, :count], self.scales.equations
+        return np.asarray(U @ ((error / sizes) @ U) * sizes)
+
+
+def refuse_coarse_gap(rank: Rank, residual: Array, where: str = "") -> None:
+    """Raises if the constraints hold but for a gap that coarser rounding would account for."""
+    scales, limits = rank.scales, rank.scales.redundancy
+    gap, rest = scales.of_equations(residual), scales.of_equations(rank.distinct(residual))
+    if rest <= limits.negligible < gap <= limits.distinct:
+        missed = f'"{scales.owner(residual)}" is missed by {np.abs(residual).max():.3g}: '
+        raise Status.NEARLY_REDUNDANT.error("", where + missed)
