@@ -28,6 +28,8 @@ class Model(BaseModel):
         armature: Rotor inertia by joint name, as seen at the joint.
         variable_inertia: Links whose mass, centre and inertia are run-time parameters.
         variable_placement: Joints whose position and rotation are run-time parameters.
+        rounding: How far the angles of closed loops, in radians, and their lengths, as a part of
+            the loop's size, may be from what was meant. 1e-5 suits 1.5708, and 1e-3 suits 1.57.
     """
 
     @classmethod

@@ -12,7 +12,7 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, zeros
 from kinegen.program.routine import In, Out, Routine
 from support import exports as ex
-from support import rigs
+from support import linkages, rigs
 from support.exports import C_FLAGS, SANITIZERS, need, run, write
 from support.project import ARM, ROOT
 
@@ -105,6 +105,14 @@ def test_a_closed_chain_is_tested_where_it_is_assembled(tmp_path, float32):
     for error in ex.manifest(tmp_path)["float32_errors"]:
         assert (error["states"], error["refused"]) == (200, 0)
         assert (error["relative"] or 0) < 1e-4
+
+
+@pytest.mark.parametrize("rig", [linkages.geared_hoist, lambda: linkages.parallelogram(1.5708)])
+def test_single_precision_drops_no_equation_and_keeps_no_rounded_one(tmp_path, rig):
+    functions = ["forward_dynamics", "constraint_forces"]
+    kg.export(rig(), tmp_path, functions=functions, float32=True, verify=True)
+    for error in ex.manifest(tmp_path)["float32_errors"]:
+        assert error["refused"] == 0 and (error["relative"] or 0) < 1e-3
 
 
 def test_a_robot_that_cannot_move_exports(tmp_path):

@@ -51,6 +51,11 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
             help=f"make its {what} a run-time parameter",
         )
     add(
+        "--rounding",
+        type=float,
+        help="how far off a closed loop's angles are: 1e-3 for 1.57 (default: 1e-5)",
+    )
+    add(
         "--joint-order",
         metavar="ORDER",
         help="breadth_first, or the joints' names separated by commas",
@@ -82,7 +87,8 @@ def given_model(arguments: argparse.Namespace) -> Model:
             for name, value in (_setting("--armature", text) for text in arguments.armature)
         },
     )
-    for flag in "floating_base", "mimic", "friction":  # Those left out keep a .py model's choice.
+    # Those left out keep a .py model's choice.
+    for flag in "floating_base", "mimic", "friction", "rounding":
         if (value := getattr(arguments, flag)) is not None:
             options[flag] = value
     if order := arguments.joint_order:

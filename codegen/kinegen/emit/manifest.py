@@ -37,6 +37,7 @@ def manifest(library: CLibrary, features: Sequence[str]) -> Manifest:
         moments=moments(tree),
         moving_links=tuple(layout.moving_links),
         constraints=tuple(_constraint(tree, name) for name in tree.constraint_rows),
+        redundancy=tree.redundancy,
         items=tuple(map(_item, tree.assembly.of_type(Pair))),
         permanent_load_count=len(tree.assembly.of_type(PermanentLoad)),
         flexible=tuple(flexible_body(tree, name) for name in tree.flexible),

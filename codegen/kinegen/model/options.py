@@ -9,8 +9,13 @@ from typing import Literal, TypedDict
 from numpy.typing import ArrayLike
 
 from kinegen.model import values
+from kinegen.model.fingerprint import later_field
 from kinegen_runtime import ModelError
 from kinegen_runtime.errors import listing
+from kinegen_runtime.package.redundancy import DEFAULT_ROUNDING
+
+#: The range of `rounding`: from what round-off allows, to where real equations would be dropped.
+_FINEST, _COARSEST = 1e-9, 5e-3
 
 
 class ModelOptions(TypedDict, total=False):
@@ -24,6 +29,7 @@ class ModelOptions(TypedDict, total=False):
     armature: Mapping[str, float] | None
     variable_inertia: Iterable[str]
     variable_placement: Iterable[str]
+    rounding: float
 
 
 @dataclass(frozen=True)
@@ -38,12 +44,15 @@ class Options:
     armature: tuple[tuple[str, float], ...] = ()
     variable_inertia: tuple[str, ...] = ()
     variable_placement: tuple[str, ...] = ()
+    rounding: float = later_field(DEFAULT_ROUNDING)
 
 
 def updated(options: Options, given: ModelOptions) -> Options:
     """The options, with those given checked and replaced. Those that name parts add up."""
     if unknown := [key for key in given if key not in ModelOptions.__annotations__]:
-        raise TypeError(f"unknown option {listing(unknown)}; use {listing(vars(options))}")
+        raise TypeError(
+            f"unknown option {listing(unknown)}; use {listing(ModelOptions.__annotations__)}"
+        )
     lock, order, armature = dict(options.lock), options.joint_order, dict(options.armature)
     if (locked := given.get("lock")) is not None:
         names = [locked] if isinstance(locked, str) else locked
@@ -59,6 +68,9 @@ def updated(options: Options, given: ModelOptions) -> Options:
             raise ModelError('armature gives inertias by joint name, as in {"elbow": 0.01}')
         for name, value in rotors.items():
             armature[str(name)] = values.amount(value, f'the armature of "{name}"')
+    rounding = values.number(given.get("rounding", options.rounding), "rounding")
+    if not _FINEST <= rounding <= _COARSEST:
+        raise ModelError(f"rounding must be from {_FINEST:g} to {_COARSEST:g}, not {rounding:g}")
     return Options(
         bool(given.get("floating_base", options.floating_base)),
         bool(given.get("mimic", options.mimic)),
@@ -68,6 +80,7 @@ def updated(options: Options, given: ModelOptions) -> Options:
         tuple(sorted(armature.items())),
         _joined(options.variable_inertia, given.get("variable_inertia", ())),
         _joined(options.variable_placement, given.get("variable_placement", ())),
+        rounding=rounding,
     )
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from kinegen.model import values
 from kinegen.model.builder import BaseModel
 from kinegen.model.items.assembly import PermanentLoad
+from kinegen.model.items.scales import redundancy
 from kinegen.model.records import Ground, Joint, Matrix, Placement
 from kinegen.reference import rotation
 from kinegen.reference.connectors import actions
@@ -44,6 +45,7 @@ class Reference:
         self.scope, self.links = model._scope(), dict(self.layout.links)
         self.aux, self.parameters = np.array(self.scope.aux), model._assembly.parameters(self.scope)
         self.time = 0.0
+        self.redundancy = redundancy(model._assembly, self.scope, model._options.rounding)
         self._memory: dict[tuple[Any, ...], Any] = {}
 
     def with_gravity(self, g: Matrix) -> Self:

@@ -12,16 +12,15 @@ from kinegen.model.items.markers import MarkerNodeODE1Coordinate
 from kinegen.model.records import Matrix
 from kinegen.reference import differences
 from kinegen.reference.constraints import all_equations
+from kinegen.reference.least_constraint import Rows
 from kinegen.reference.markers import CoordinateValues
 from kinegen.reference.mechanics import Loads, Reference
 
 #: q, qd and the first-order states.
 State = tuple[Matrix, Matrix, Matrix]
 
-#: From this residual, in metres or radians, one more step of Newton's method reaches round-off.
+#: From this scaled residual one more step of Newton's method reaches round-off.
 _CLOSED = 5e-10
-#: An eigenvalue of G M⁻¹ Gᵀ that is this part of the largest is that of a redundant equation.
-_REDUNDANT = 1e-12
 
 
 class MotionReference(Reference):
@@ -70,34 +69,34 @@ class MotionReference(Reference):
         g, G, directions, speed = self.equations(q)
         return g, self._gradient(q), G @ qd - speed, G, self._bias(q, qd), directions
 
+    def rows(self, G: Matrix) -> Rows:
+        return Rows(G, self.redundancy)
+
     def forward_dynamics(self, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads = ()) -> Matrix:
-        free = super().forward_dynamics(q, qd, forces, loads)
-        if not len(G := self.equations(q)[1]):
-            return free
-        return free - self._least(q, G, G @ free + self._bias(q, qd))[0]
+        if not self.redundancy.equation_scales:
+            return super().forward_dynamics(q, qd, forces, loads)
+        return self._constrained(q, qd, forces, loads)[0]
 
     def constraint_forces(
         self, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads = ()
     ) -> tuple[Matrix, Matrix]:
-        free = super().forward_dynamics(q, qd, forces, loads)
-        _, G, directions, _ = self.equations(q)
-        multipliers = self._least(q, G, G @ free + self._bias(q, qd))[1]
+        multipliers, directions = self._constrained(q, qd, forces, loads)[1], self.equations(q)[2]
         ends = np.cumsum([len(rows) for rows in all_equations(self.scene(q))])[:-1]
         parts = np.split(-directions * multipliers[:, None], ends)
         return multipliers, np.array([part.sum(axis=0) for part in parts])
 
     def project_state(self, q: Matrix, qd: Matrix) -> tuple[Matrix, Matrix]:
-        start = q
         g, G, _, speed = self.equations(q)
         if not len(g):
             return q, qd
+        M, no_efforts = self.mass_matrix(q), np.zeros(self.dof)
         for _ in range(12):
-            gradient = self._gradient(q) if self.has_inexact_rows else G
-            q, error = self.integrate(q, -self._least(start, gradient, g)[0]), np.linalg.norm(g)
+            rows = self.rows(self._gradient(q) if self.has_inexact_rows else G)
+            q, error = self.integrate(q, -rows.solve(M, no_efforts, g)[0]), rows.misses(g)[0]
             g, G, _, speed = self.equations(q)
             if error < _CLOSED:
                 break
-        return q, qd - self._least(start, G, G @ qd - speed)[0]
+        return q, qd - self.rows(G).solve(M, no_efforts, G @ qd - speed)[0]
 
     def step(
         self, method: str, q: Matrix, qd: Matrix, forces: Matrix, dt: Matrix, loads: Loads = ()
@@ -151,8 +150,9 @@ class MotionReference(Reference):
 
         return differences.slope(slip)
 
-    def _least(self, q: Matrix, G: Matrix, error: Matrix) -> tuple[Matrix, Matrix]:
-        """The x with G x = error that is least in the norm of M, and the least λ with M x = Gᵀλ."""
-        response = np.linalg.solve(self.mass_matrix(q), G.T)
-        multipliers = np.linalg.pinv(G @ response, _REDUNDANT, hermitian=True) @ error
-        return response @ multipliers, multipliers
+    def _constrained(
+        self, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads
+    ) -> tuple[Matrix, Matrix]:
+        surplus = forces - self.inverse_dynamics(q, qd, 0 * qd, loads)
+        rows = self.rows(self.equations(q)[1])
+        return rows.solve(self.mass_matrix(q), surplus, -self._bias(q, qd))

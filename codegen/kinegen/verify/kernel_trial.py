@@ -13,6 +13,7 @@ from kinegen.verify.cases import Case, Cases, Topic
 from kinegen.verify.comparisons import Call, NoAnswerError
 from kinegen.verify.report import Check
 from kinegen.verify.rules import Rule
+from kinegen.verify.states import State
 from kinegen.verify.subject import Subject
 from kinegen_runtime import SolverError
 from kinegen_runtime.package.abi import Status
@@ -27,6 +28,11 @@ _LEAST_ROUND_OFFS = 2e4
 _SINGULAR_DIGITS = 0.7
 #: A result that should vanish is measured against this part of one, or of the largest inertia.
 _VANISHING = 1e-3
+#: Where equations are redundant only up to rounding, two right answers differ by this many times
+#: the weight of those that are dropped.
+_ROUNDING_GAIN = 10
+_NEARLY_SINGULAR = "the constraints are nearly dependent"
+_OF_CONSTRAINTS = Status.NOT_ASSEMBLED, Status.OFF_CONSTRAINTS, Status.NEARLY_REDUNDANT
 
 
 class Shared(NamedTuple):
@@ -47,6 +53,8 @@ class KernelTrial:
         self.tolerance = max(rule.tolerance, _LEAST_ROUND_OFFS * subject.round_off)
         inertia = np.max([np.abs(state.mass_matrix) for state in cases.ordinary], initial=0.0)
         self.least_size = _VANISHING * ((inertia or 1.0) if rule.in_kilograms else 1.0)
+        if rule.in_loop_sizes:
+            self.least_size *= max(subject.manifest.redundancy.equation_scales, default=1.0)
         #: Each error, with where it was found.
         self.errors: list[tuple[float, str]] = []
         self.unchecked = [what for topic, what in cases.missed if topic & rule.topics]
@@ -139,6 +147,11 @@ class KernelTrial:
             self.unchecked.append(f"{case.name}, where {reason}")
 
     def _error(self, case: Case, shared: Shared, outputs: list[Matrix]) -> float:
+        allowance = case.allowance
+        if self.rule.solves_constraints:
+            if case.state.rows.is_nearly_singular:
+                raise NoAnswerError(_NEARLY_SINGULAR)
+            allowance = max(allowance, _ROUNDING_GAIN * case.state.rows.rounding / self.tolerance)
         keywords: dict[str, Any] = {"loads": self.cases.loads} if shared.has_loads else {}
         if shared.target is not None:
             keywords["target"] = self.targets[shared.target].name
@@ -148,11 +161,11 @@ class KernelTrial:
             case.arguments(self.kernel, self.rule.numbers),
             keywords,
             max(self.least_size, case.least_size),
-            self.tolerance * case.allowance,
+            self.tolerance * allowance,
             self.cases.rng,
         )
         names = [output.name for output in self.kernel.outputs]
-        return self.rule.compare(call, dict(zip(names, outputs, strict=True))) / case.allowance
+        return self.rule.compare(call, dict(zip(names, outputs, strict=True))) / allowance
 
     def _judge_refusal(self, case: Case, shared: Shared, refusal: SolverError) -> None:
         self.refusal = f"refused: {refusal}"
@@ -164,12 +177,14 @@ class KernelTrial:
     def _reason_to_refuse(self, case: Case, shared: Shared, status: int) -> str:
         """Empty unless the reference agrees that there is no answer."""
         state = case.state
-        if status >= Status.SINGULAR and _is_singular(state.mass_matrix, self.subject.round_off):
+        if status >= Status.SINGULAR and _is_singular(state, self.subject.round_off):
             return "the mass matrix is singular"
         if status == Status.MASSLESS and not state.reference.mass:
             return "the robot has no mass"
-        if status == Status.NOT_ASSEMBLED and not state.is_assembled:
+        if status in _OF_CONSTRAINTS and not state.is_assembled:
             return "the constraints cannot be satisfied"
+        if status in _OF_CONSTRAINTS and state.rows.is_nearly_singular:
+            return _NEARLY_SINGULAR
         if status == Status.OVERFLOW:
             try:
                 self._error(case, shared, [np.zeros((1, *x.shape)) for x in self.kernel.outputs])
@@ -178,9 +193,12 @@ class KernelTrial:
         return ""
 
 
-def _is_singular(M: Matrix, round_off: float) -> bool:
-    diagonal = np.abs(np.diag(M))
-    if diagonal.min() <= 64 * round_off * diagonal.max():
+def _is_singular(state: State, round_off: float) -> bool:
+    """On the motions that the constraints allow."""
+    M, Z = state.rows.reduced_mass(state.mass_matrix), state.rows.motions
+    if not len(diagonal := np.abs(np.diag(M))):
+        return False
+    if diagonal.min() <= 64 * round_off * np.abs(state.mass_matrix).max() * np.abs(Z).max() ** 2:
         return True
     condition = np.linalg.cond(M / np.sqrt(np.outer(diagonal, diagonal)))
     return bool(condition > round_off**-_SINGULAR_DIGITS)

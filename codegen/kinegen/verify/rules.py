@@ -34,6 +34,8 @@ class Rule:
     tolerance: float = EXACT
     #: Whether the results grow with the masses, which then set the size of a vanishing one.
     in_kilograms: bool = False
+    #: The same for results that grow with the size of a loop.
+    in_loop_sizes: bool = False
     #: Whether the kernels need a derivative to exist.
     is_derivative: bool = False
     #: The rule for a model with constraints, if it is another.
@@ -96,7 +98,9 @@ RULES = {
     "forward_dynamics": _motion(Rule(needed_efforts, _DYNAMIC), values(R.forward_dynamics)),
     "step": _motion(Rule(values(R.step), _DYNAMIC | Topic.STEP_TURN)),
     "constraint_forces": _motion(_effort(values(R.constraint_forces))),
-    "constraint_equations": Rule(values(R.constraint_equations), _KINEMATIC, DIFFERENCED),
+    "constraint_equations": Rule(
+        values(R.constraint_equations), _KINEMATIC, DIFFERENCED, in_loop_sizes=True
+    ),
     "project_state": _motion(Rule(values(R.project_state), Topic.ORDINARY | Topic.GEOMETRY)),
     # The weights are those of stiffness, damping and mass, which is the smallest.
     "element_matrices": Rule(

@@ -8,7 +8,7 @@ import numpy as np
 
 from kinegen.model.records import Matrix
 from kinegen.verify.branches import Branch
-from kinegen.verify.states import REDUNDANT, State, spread
+from kinegen.verify.states import State, spread
 
 #: How far past a branch's edge each step aims, in ordinary changes of a coordinate. The first
 #: leaves room for finite differences, and later ones fit into narrow branches.
@@ -62,9 +62,7 @@ def _reach(branch: Branch, state: State) -> State | None:
 def _motions(state: State) -> Matrix:
     """By rows, changes of ordinary size that keep the constraints to first order."""
     reference, scale = state.reference, spread(state.reference)
-    G = reference.equations(state.q)[1] * scale
-    _, sizes, directions = np.linalg.svd(G)
-    free = directions[np.count_nonzero(sizes > REDUNDANT * sizes.max(initial=0.0)) :]
+    free = np.linalg.qr(state.rows.motions / scale[:, None])[0].T
     count, dof, aux = len(free), reference.dof, len(reference.aux)
     motions = np.zeros((2 * count + aux, 2 * dof + aux))
     motions[:count, :dof] = free * scale

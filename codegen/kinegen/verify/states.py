@@ -10,6 +10,7 @@ import numpy as np
 from kinegen.model.flexible.cables import Cable
 from kinegen.model.records import Matrix
 from kinegen.reference.flexible import FlexibleReference
+from kinegen.reference.least_constraint import Rows
 from kinegen.reference.markers import Scene
 from kinegen.reference.sites import deformation
 from kinegen_runtime import Pose
@@ -20,10 +21,8 @@ _RANGE = 1.5
 _RANGES_IF_CLOSED = (0.5, 0.2, 0.05, 1.5, 3.0)
 #: Times are drawn up to this, in seconds.
 _LATEST = 1.0
-#: The residual of an assembled state, in metres or radians, and the one at which assembly stops.
+#: The scaled residual of an assembled state, and the one at which assembly stops.
 _ASSEMBLED, _ROUND_OFF = 1e-10, 1e-14
-#: A singular value of the constraints' Jacobian that is this part of the largest is redundancy.
-REDUNDANT = 1e-9
 #: The step of a forward difference, in radians or metres.
 _NUDGE = 1e-7
 
@@ -56,10 +55,16 @@ class State:
         }
 
     @cached_property
+    def rows(self) -> Rows:
+        return self.reference.rows(self.reference.equations(self.q)[1])
+
+    @cached_property
     def is_assembled(self) -> bool:
+        """Up to the model's rounding, where its equations are redundant."""
         g, G, _, speed = self.reference.equations(self.q)
         slip = (G @ self.qd - speed) / np.abs(self.qd).max(initial=1.0)
-        return bool(np.linalg.norm([g, slip]) <= _ASSEMBLED)
+        reachable, whole = np.max([self.rows.misses(g), self.rows.misses(slip)], axis=0)
+        return bool(reachable <= _ASSEMBLED and whole <= self.reference.redundancy.negligible)
 
     def moved(self, change: Matrix) -> State:
         """By a change of the configuration, the velocities and the first-order states."""
@@ -74,7 +79,7 @@ class State:
             return self
         q = _close_loops(self.reference, self.q)
         _, G, _, speed = self.reference.equations(q)
-        qd = self.qd - np.linalg.lstsq(G, G @ self.qd - speed, REDUNDANT)[0]
+        qd = self.qd - self.reference.rows(G).inverse @ (G @ self.qd - speed)
         return replace(self, q=q, qd=qd)
 
 
@@ -107,8 +112,10 @@ def random_state(reference: FlexibleReference, rng: np.random.Generator) -> Stat
         return free
     for reach in _RANGES_IF_CLOSED:
         state = State(reference, random_position(reference, rng, reach), qd).assembled()
-        if state.is_assembled:
+        if state.is_assembled and not state.rows.is_nearly_singular:
             return state
+        if state.is_assembled:
+            free = state
     return free
 
 
@@ -127,7 +134,8 @@ def spread(reference: FlexibleReference) -> Matrix:
 def time_step(state: State) -> float:
     """At most a millisecond, in which unit efforts change no velocity by more than about 0.01."""
     try:
-        inverse = np.linalg.inv(state.mass_matrix).astype(float)
+        Z = state.rows.motions
+        inverse = Z @ np.linalg.solve(state.rows.reduced_mass(state.mass_matrix), Z.T)
     except np.linalg.LinAlgError:
         return 1e-3
     return min(1e-3, 0.01 / np.abs(inverse).max(initial=1.0), _stable_step(state, inverse))
@@ -151,25 +159,25 @@ def _stable_step(state: State, inverse_mass: Matrix) -> float:
 
 def _close_loops(reference: FlexibleReference, q: Matrix) -> Matrix:
     """Gauss and Newton's method, with steps that are halved until they help."""
-    scale = spread(reference)
+    scale = spread(reference) * np.maximum(1, reference.redundancy.coordinate_scales)
+
+    def length(g: Matrix) -> float:
+        return float(np.linalg.norm(g / reference.redundancy.equation_scales))
 
     def residual(change: Matrix) -> Matrix:
         return reference.equations(reference.integrate(q, change))[0]
 
     for _ in range(40):
         g, gradient, *_ = reference.equations(q)
-        if (error := np.linalg.norm(g)) < _ROUND_OFF:
+        if (error := length(g)) < _ROUND_OFF:
             break
-        cutoff = REDUNDANT
         if reference.has_inexact_rows:
             nudged = [residual(nudge) - g for nudge in _NUDGE * np.eye(reference.dof)]
-            gradient, cutoff = np.transpose(nudged) / _NUDGE, 10 * _NUDGE
-        step = -scale * np.linalg.lstsq(gradient * scale, g, cutoff)[0]
+            gradient = np.transpose(nudged) / _NUDGE
+        step = -reference.rows(gradient).inverse @ g
         step /= max(1.0, np.abs(step / scale).max(initial=0.0))
         halved = (step / 2**k for k in range(8))
-        if (
-            taken := next((s for s in halved if np.linalg.norm(residual(s)) < error), None)
-        ) is None:
+        if (taken := next((s for s in halved if length(residual(s)) < error), None)) is None:
             break
         q = reference.integrate(q, taken)
     return q

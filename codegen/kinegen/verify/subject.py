@@ -13,9 +13,10 @@ from typing import Protocol
 import numpy as np
 
 from kinegen.model.records import Matrix
-from kinegen_runtime import Robot
+from kinegen_runtime import Robot, SolverError
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.native.loads import AnyLoad
+from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.manifest import Kernel, Manifest
 
 
@@ -61,7 +62,14 @@ class RobotSubject:
     ) -> Sequence[Matrix]:
         name = None if target is None else self.manifest.targets[target].name
         robot = self._with(settings)
-        result = calls.call(robot, kernel.name, *arguments, target=name, loads=loads or None)
+        try:
+            result = calls.call(robot, kernel.name, *arguments, target=name, loads=loads or None)
+        except ValueError as error:
+            if getattr(error, "status", None) != Status.OFF_CONSTRAINTS:
+                raise
+            refusal = SolverError(str(error))
+            refusal.status = Status.OFF_CONSTRAINTS
+            raise refusal from None
         return [np.asarray(part) for part in (result if isinstance(result, tuple) else [result])]
 
     def _with(self, settings: Mapping[str, Matrix]) -> Robot:

@@ -95,8 +95,7 @@ class Status(enum.IntEnum):
 
     def error(self, subject: str, where: str = "") -> Exception:
         error = self.exception(where + self.explanation.format(subject=subject))
-        if isinstance(error, SolverError):
-            error.status = int(self)
+        error.status = int(self)  # type: ignore[attr-defined]
         return error
 
 

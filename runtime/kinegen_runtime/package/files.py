@@ -61,7 +61,8 @@ def _open(location: Path) -> Package:
     if missing := missing_cpu_features(record.cpu_features):
         raise BuildError(
             f"the package at {location} was built for a CPU with {listing(missing)}, which this "
-            "one lacks. Generate it here, or without --native"
+            "one lacks. Generate it here, or without --native and without CPU flags in CC or "
+            "KINEGEN_CFLAGS"
         )
     extension = location / record.extension
     if extension.name.partition(".")[2] != importlib.machinery.EXTENSION_SUFFIXES[0][1:]:

@@ -6,9 +6,9 @@ from itertools import accumulate, pairwise
 from typing import Annotated
 
 from kinegen.derive.algebra.spatial import Force
-from kinegen.derive.dynamics.constraints.equations import PerRow
-from kinegen.derive.dynamics.constraints.projection import constrain
-from kinegen.derive.dynamics.inverse_dynamics import rigid_efforts
+from kinegen.derive.dynamics.constraints.equations import Equations, PerRow
+from kinegen.derive.dynamics.constraints.motion import constrained_accelerations, least_multipliers
+from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics, rigid_efforts
 from kinegen.derive.dynamics.loads import add_loads
 from kinegen.derive.dynamics.mass_matrix import UNROLLED, divide_by_mass, local_entries
 from kinegen.derive.dynamics.passive import add_passive_forces, has_passive_forces
@@ -64,7 +64,7 @@ def rigid_accelerations(tree: Tree) -> Routine:
 def free_accelerations(
     tree: Tree, q: Array, qd: Array, forces: Array, loads: Loads, out: Array
 ) -> None:
-    """Under all forces but those of constraints."""
+    """Those of a tree without constraints."""
 
     def with_all_forces() -> None:
         note("Add passive forces and loads to the efforts.")
@@ -88,9 +88,20 @@ def forward_dynamics(
     tree: Tree, q: Positions, qd: Rates, forces: Rates, loads: CallerLoads, out: RatesOut
 ) -> None:
     """The accelerations that the efforts cause."""
-    free_accelerations(tree, q, qd, forces, loads, out)
     if tree.sizes["rows"]:
-        constrain(tree, q, qd, out)
+        surplus = _surplus(tree, (q, qd, zeros("steady", tree.nv)), forces, loads)
+        constrained_accelerations(tree, q, qd, surplus, out)
+    else:
+        free_accelerations(tree, q, qd, forces, loads, out)
+
+
+def _surplus(tree: Tree, motion: tuple[Array, Array, Array], forces: Array, loads: Loads) -> Array:
+    """What is left of the efforts when the open tree has taken what a motion needs."""
+    surplus = scratch("surplus", tree.nv)
+    inverse_dynamics(tree, *motion, loads, surplus)
+    for k in each(tree.nv):
+        surplus[k] = forces[k] - surplus[k]
+    return surplus
 
 
 @Routine
@@ -105,12 +116,13 @@ def constraint_forces(
 ) -> None:
     """The least multipliers in M qdd + G' lambda = Q, and each constraint's wrench on marker 1."""
     qdd = scratch("qdd", tree.nv)
-    free_accelerations(tree, q, qd, forces, loads, qdd)
-    found, equations = constrain(tree, q, qd, qdd)
-    multipliers.copy_from(found)
+    forward_dynamics(tree, q, qd, forces, loads, qdd)
+    equations = Equations(tree)
+    equations.evaluate(q, qd)
+    least_multipliers(tree, equations, _surplus(tree, (q, qd, qdd), forces, loads), multipliers)
     note("A constraint's wrench sums its equations' directions, each times its multiplier.")
     reactions.clear()
     bounds = pairwise(accumulate(tree.constraint_rows.values(), initial=0))
     for reaction, (start, stop) in zip(reactions, bounds, strict=True):
         with loop(start, stop) as i:
-            reaction.add(-Force.of(equations.directions[i]) * found[i])
+            reaction.add(-Force.of(equations.directions[i]) * multipliers[i])

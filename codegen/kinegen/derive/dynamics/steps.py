@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
 
-from kinegen.derive.dynamics.constraints.projection import project_state
+from kinegen.derive.dynamics.constraints.projection import project_state, require_assembled
 from kinegen.derive.dynamics.forward_dynamics import forward_dynamics
 from kinegen.derive.items.loads import aux_rates
 from kinegen.derive.tree import manifold
@@ -39,6 +39,7 @@ def step_semi_implicit_euler(
     aux_next: NextAux,
 ) -> None:
     """The state after dt: the velocity steps first, and the position follows the new velocity."""
+    _check_start(tree, q, qd)
     system = _System(tree, forces, dt, loads)
     integrators.semi_implicit_euler(
         system, _state(q, qd, tree.settings.aux), _state(q_next, qd_next, aux_next)
@@ -62,12 +63,18 @@ def step_rk4(
     Quaternions follow their own differential equation and are normalised at the end, which keeps
     the fourth order.
     """
+    _check_start(tree, q, qd)
     system = _System(tree, forces, dt, loads)
     integrators.rk4(system, _state(q, qd, tree.settings.aux), _state(q_next, qd_next, aux_next))
 
 
 #: Each step, by the name of its method.
 METHODS = {"rk4": step_rk4, "semi_implicit_euler": step_semi_implicit_euler}
+
+
+def _check_start(tree: Tree, q: Array, qd: Array) -> None:
+    if tree.sizes["rows"]:
+        require_assembled(tree, q, qd)
 
 
 def _state(q: Array, qd: Array, aux: Array) -> State:

@@ -17,7 +17,7 @@ _POINT_MASS_ROUND_OFF = 1e-15
 
 
 def inertia_scales(
-    bodies: Sequence[Body], flexible: Sequence[Part], armature: Sequence[float]
+    bodies: Sequence[Body], flexible: Sequence[Part], armature: Sequence[float], *, is_open: bool
 ) -> list[float]:
     """About the most inertia that each coordinate can move: the measure of a small pivot."""
     scales = list(armature)
@@ -41,7 +41,7 @@ def inertia_scales(
             first + mass * reach,
             second + (2 * first + mass * reach) * reach,
         )
-    if not flexible:  # Counting axes considers only the inertia of rigid bodies.
+    if is_open and not flexible:  # Counting axes considers only rigid bodies that are all free.
         for coordinate in _surplus_coordinates(bodies, armature):
             scales[coordinate] = _NEVER_LARGE_ENOUGH
     return scales

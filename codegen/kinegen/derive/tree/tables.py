@@ -13,6 +13,7 @@ from kinegen.derive.tree.bodies import Body, BodyFrame, path
 from kinegen.derive.tree.parts import Part
 from kinegen.model.records import Link
 from kinegen.program.arrays import Table
+from kinegen_runtime.package.redundancy import Redundancy
 
 
 def flat_pose(frame: BodyFrame) -> list[float]:
@@ -29,6 +30,7 @@ class Tables:
         inertia_scales: Sequence[float],
         targets: Sequence[tuple[BodyFrame, Link | None]],
         moving_links: Sequence[int],
+        redundancy: Redundancy,
     ) -> None:
         owners, coordinates, previous = list[int](), [], []
         starts, last = [0], list[int]()
@@ -74,6 +76,16 @@ class Tables:
         )
         self.inertia_scale = Table(
             "inertia_scale", "What each pivot is measured by.", inertia_scales
+        )
+        self.equation_scale = Table(
+            "equation_scale",
+            "What each constraint equation is measured by.",
+            redundancy.equation_scales,
+        )
+        self.coordinate_scale = Table(
+            "coordinate_scale",
+            "What constraints measure each coordinate by.",
+            redundancy.coordinate_scales,
         )
         self.body_inertia = Table(
             "body_inertia",

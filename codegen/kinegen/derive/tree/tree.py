@@ -17,6 +17,7 @@ from kinegen.derive.tree.tables import Tables
 from kinegen.model.builder import BaseModel
 from kinegen.model.formulas import TIME, Formula
 from kinegen.model.items.constraints import Constraint
+from kinegen.model.items.scales import redundancy
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Link, Placement
 from kinegen.model.sites import MeshPoint, Site
@@ -58,6 +59,7 @@ class Tree:
             str(item.name): item.row_count(self.assembly.sizes(item, self.scope))
             for item in self.assembly.of_type(Constraint)
         }
+        self.redundancy = redundancy(self.assembly, self.scope, model._options.rounding)
         #: The number of velocity coordinates.
         self.nv = layout.velocity_count
         #: The number of coordinates of flexible bodies, which end both q and qd.
@@ -68,6 +70,7 @@ class Tree:
     @cached_property
     def sizes(self) -> dict[str, int]:
         """The dimensions that routines name in their signatures."""
+        rows = sum(self.constraint_rows.values())
         return {
             "aux": self.settings.aux.size,
             "parameters": self.settings.parameters.size,
@@ -82,7 +85,9 @@ class Tree:
                 len(block) ** 2 for part in self.flexible.values() for block in part.blocks
             ),
             "constraints": len(self.constraint_rows),
-            "rows": sum(self.constraint_rows.values()),
+            "rows": rows,
+            "pivots": min(rows, self.nv),
+            "pivots_and_remainder": min(rows, self.nv) + 1,
         } | {
             f"coordinates_{self.target_ids[name]}": marker.size(self.scope)
             for name, marker in self.assembly.markers.items()
@@ -97,6 +102,7 @@ class Tree:
             self.inertia_scales,
             list(zip(self.targets.values(), masses, strict=True)),
             [self.target_ids[link] for link in self.layout.moving_links],
+            self.redundancy,
         )
 
     @property
@@ -186,4 +192,5 @@ class Tree:
     @cached_property
     def inertia_scales(self) -> list[float]:
         """By coordinate, what a pivot of the mass matrix is measured by."""
-        return inertia_scales(self.bodies, list(self.flexible.values()), self.armature)
+        parts, is_open = list(self.flexible.values()), not self.constraint_rows
+        return inertia_scales(self.bodies, parts, self.armature, is_open=is_open)

@@ -1,71 +1,29 @@
-"""Dynamics under constraints: M q̈ + Gᵀλ = Q and G q̈ + Ġ q̇ = 0. G may lack rank."""
+"""Takes a drifted state back on to its constraints, by the least change in the norm of M."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
 
-import sympy as sp
-
-from kinegen.derive.dynamics.constraints import semidefinite
+from kinegen.derive.dynamics.constraints import rank
 from kinegen.derive.dynamics.constraints.equations import Equations
-from kinegen.derive.dynamics.mass_matrix import factored_mass
-from kinegen.derive.rigid import factorization
+from kinegen.derive.dynamics.constraints.gauss import least_constrained
+from kinegen.derive.dynamics.constraints.partition import Partition
+from kinegen.derive.dynamics.mass_matrix import mass_matrix
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import Positions, PositionsOut, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.constraints import ConnectorCoordinate
-from kinegen.program.arrays import Array, each, scratch, stored, zeros
+from kinegen.program.arrays import Array, each, scratch, zeros
 from kinegen.program.iteration import iterate, until
-from kinegen.program.operands import Scalar
-from kinegen.program.recorder import let, loop, note, require, round_off
+from kinegen.program.recorder import let, note, require, round_off
 from kinegen.program.routine import Routine
 from kinegen_runtime.package.abi import Status
 
 _NEWTON_STEPS = 12
-#: The norm of the residuals, in metres and radians, that counts as assembled: this much, and for
-#: the sake of single precision this many times the round-off.
-_RESIDUAL, _RESIDUAL_ROUND_OFFS = 5e-10, 1000
-
-
-class Projector:
-    """Finds the change x that is least in the norm of M and takes an error e out of G x."""
-
-    def __init__(self, tree: Tree, factored_mass: Array, G: Array) -> None:
-        self.tree, rows = tree, len(G)
-        self.response = scratch("response", tree.nv, rows)
-        floor = zeros("floor", 1)
-        with loop(0, tree.nv) as k:
-            # Rows of G that are all round-off have nothing larger to be measured against.
-            floor.add_at(
-                0, let(64 * round_off()) ** 2 * sp.Abs(factored_mass[k][k], evaluate=False)
-            )
-            with loop(0, rows) as i:
-                self.response[k][i] = G[i][k]
-        factorization.solve_factored(tree, rows, factored_mass, self.response)
-        A = zeros("A", rows, rows)
-        with loop(0, rows) as i, loop(0, tree.nv) as k, loop(0, rows) as j:
-            A[i].add_at(j, G[i][k] * self.response[k][j])
-        self.L, self.N = scratch("L", rows, rows), scratch("N", rows, rows)
-        semidefinite.reveal_rank(tree, floor, A, self.L, self.N)
-
-    def remove(self, error: Array, x: Array) -> Array:
-        """x -= M⁻¹ Gᵀ λ for the least λ with G M⁻¹ Gᵀ λ = error. Returns λ."""
-        multipliers = scratch("lambda", len(error))
-        semidefinite.least_norm(self.tree, self.L, self.N, error, multipliers)
-        with loop(0, self.tree.nv) as k, loop(0, len(error)) as i:
-            x.add_at(k, -self.response[k][i] * multipliers[i])
-        return multipliers
-
-
-def constrain(tree: Tree, q: Array, qd: Array, qdd: Array) -> tuple[Array, Equations]:
-    """Turn free accelerations into constrained ones, by Gauss's principle. Returns λ too."""
-    equations = Equations(tree)
-    equations.evaluate(q, qd)
-    error = equations.bias
-    with loop(0, len(error)) as i, loop(0, tree.nv) as k:
-        error.add_at(i, equations.G[i][k] * qdd[k])
-    return Projector(tree, factored_mass(tree, q), equations.G).remove(error, qdd), equations
+#: Newton's method ends with a scaled step this short, and for the sake of single precision this
+#: many round-offs. What it leaves is of the order of its square.
+_LAST_STEP, _LAST_STEP_ROUND_OFFS = 5e-10, 250
 
 
 @Routine
@@ -73,24 +31,44 @@ def project_state(
     tree: Tree, q: Positions, qd: Rates, q_out: PositionsOut, qd_out: RatesOut
 ) -> None:
     """The nearby state that satisfies the constraints: Newton's method for q, one solve for qd."""
-    equations, M = Equations(tree), factored_mass(tree, q)
+    equations, partition = Equations(tree), Partition(tree)
+    M, change = scratch("M", tree.nv, tree.nv), scratch("change", tree.nv)
+    mass_matrix(tree, q, M)
+
+    def find_change(G: Array, error: Array) -> None:
+        partition.factor(G, rank.resolution(tree, rank.scaled_error(tree, equations.residual)))
+        least_constrained(partition, M, zeros("no_efforts", tree.nv), error, change)
+        for k in each(tree.nv):
+            change[k] = -change[k]
+
     q_out.copy_from(q)
     equations.evaluate(q_out, qd)
     for row, jump in _jumps(tree):
         require(let(jump / 2) ** 2 - equations.residual[row] ** 2, Status.NOT_ASSEMBLED)
-    allowed = let(_RESIDUAL + _RESIDUAL_ROUND_OFFS * round_off())
+    short = let(_LAST_STEP + _LAST_STEP_ROUND_OFFS * round_off())
     note("Newton's method. Its last step starts from a tiny error, which makes its rate right too.")
     with iterate(_NEWTON_STEPS, Status.OK, exact_derivatives=1):
-        error = _squared(equations.residual)
-        step, moved = zeros("step", tree.nv), scratch("moved", len(q))
-        Projector(tree, M, equations.gradient).remove(equations.residual, step)
-        manifold.integrate(tree, q_out, step, moved)
+        find_change(equations.gradient, equations.residual)
+        moved = scratch("moved", len(q))
+        manifold.integrate(tree, q_out, change, moved)
         q_out.copy_from(moved)
         equations.evaluate(q_out, qd)
-        until(allowed**2 - error)
-    require(allowed**2 - _squared(equations.residual), Status.NOT_ASSEMBLED)
-    qd_out.copy_from(qd)
-    Projector(tree, M, equations.G).remove(equations.velocity_residual, qd_out)
+        until(short - rank.scaled_length(tree, change))
+    note("It must have settled, and redundant equations must agree up to the model's rounding.")
+    for error in rank.scaled_length(tree, change), rank.scaled_error(tree, equations.residual):
+        require(rank.negligible_weight(tree) + short - error, Status.NOT_ASSEMBLED)
+    find_change(equations.G, equations.velocity_residual)
+    for k in each(tree.nv):
+        qd_out[k] = qd[k] + change[k]
+
+
+@Routine
+def require_assembled(tree: Tree, q: Positions, qd: Rates) -> None:
+    """Refuse a start from which taking out the drift would move the mechanism visibly."""
+    equations = Equations(tree)
+    equations.evaluate(q, qd)
+    error = rank.scaled_error(tree, equations.residual)
+    require(tree.redundancy.farthest_start - error, Status.OFF_CONSTRAINTS)
 
 
 def _jumps(tree: Tree) -> Iterator[tuple[int, Scalar]]:
@@ -106,10 +84,3 @@ def _jumps(tree: Tree) -> Iterator[tuple[int, Scalar]]:
                 if factor != 0 and markers[end].wraps:
                     yield row, 2 * math.pi * sp.Abs(factor, evaluate=False)
         row += count
-
-
-def _squared(vector: Array) -> Scalar:
-    total = stored("total", [0])
-    for i in each(len(vector)):
-        total.add_at(0, vector[i] ** 2)
-    return total[0]

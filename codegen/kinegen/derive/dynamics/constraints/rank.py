@@ -1,0 +1,153 @@
+"""Decides what to make of constraint equations of little weight.
+
+Such an equation is one of three things. It repeats the others, up to round-off or the model's
+rounding, and is dropped. Or the mechanism is passing a singular position, where two of its branches
+cross, and the equation's rate takes its place. Or it stays light along the motion, and the model
+has to say whether that is rounding.
+"""
+
+from __future__ import annotations
+
+import sympy as sp
+
+from kinegen.derive.dynamics.constraints.equations import Equations
+from kinegen.derive.dynamics.constraints.partition import Partition
+from kinegen.derive.tree import manifold
+from kinegen.derive.tree.tree import Tree
+from kinegen.program.arrays import Array, scratch, stored
+from kinegen.program.operands import Scalar
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import let, loop, note, require, round_off, unless
+from kinegen.program.reductions import largest, root, total
+from kinegen_runtime.package.abi import Status
+
+#: Weights, in round-offs: what an exact redundancy leaves, and the least that can be relied on.
+_EXACT, _RELIABLE = 30, 100
+#: Some loops, such as Bricard's, are redundant only on their constraints. Off them, a redundant
+#: equation weighs up to this many times the scaled error.
+_CURVATURE = 10
+#: A velocity that misses the constraints by more than this part of itself follows no branch.
+_MOST_SLIP = 1e-2
+#: The scaled displacement over which rates are differenced: this part of a negligible weight, and
+#: for the sake of single precision this many round-offs.
+_AHEAD, _AHEAD_ROUND_OFFS = 0.1, 500
+#: A change of G that is smaller than this part of the displacement is noise.
+_STILL = 1e-5
+#: What an equation weighs when its rate, at the largest there is, takes its place.
+_RATE_WEIGHT = 0.3
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+def negligible_weight(tree: Tree) -> Scalar:
+    return let(tree.redundancy.negligible + _RELIABLE * round_off())
+
+
+def scaled_error(tree: Tree, residual: Array) -> Scalar:
+    """The largest entry of a residual, each beside its equation's scale."""
+    scale = tree.tables.equation_scale
+    return largest(len(residual), lambda i: sp.Abs(residual[i] / scale[i], evaluate=False))
+
+
+def scaled_length(tree: Tree, motion: Array) -> Scalar:
+    scale = tree.tables.coordinate_scale
+    return root(total(tree.nv, lambda k: let(motion[k] / scale[k]) ** 2))
+
+
+def resolution(tree: Tree, error: Scalar) -> Scalar:
+    """The least weight that counts, in a state that misses its constraints by a scaled error."""
+    unsure = let(negligible_weight(tree) + _CURVATURE * error)
+    return let(sp.Min(unsure, tree.redundancy.distinct, evaluate=False))
+
+
+def acceleration_equations(tree: Tree, q: Array, qd: Array) -> tuple[Partition, Array]:
+    """The independent equations G q̈ + bias = 0, and their bias."""
+    equations, partition = Equations(tree), Partition(tree)
+    equations.evaluate(q, qd)
+    partition.factor(equations.G, tree.redundancy.distinct)
+    has_light_rows = let(partition.remainder - _EXACT * round_off())
+    with unless(-has_light_rows):
+        _LightRows(tree, q, equations, partition).settle(qd, has_light_rows)
+    return partition, equations.bias
+
+
+class _LightRows:
+    def __init__(self, tree: Tree, q: Array, equations: Equations, partition: Partition) -> None:
+        self.tree, self.q, self.equations, self.partition = tree, q, equations, partition
+        self.G, self.ahead = scratch("continued_G", *equations.G.shape), Equations(tree)
+        self.G.copy_from(equations.G)
+
+    def settle(self, qd: Array, is_needed: Scalar) -> None:
+        tree, equations, partition = self.tree, self.equations, self.partition
+        speed = scaled_length(tree, qd)
+        slip = let(scaled_error(tree, equations.velocity_residual) / let(Select(speed, speed, 1)))
+        least = resolution(tree, let(scaled_error(tree, equations.residual) + slip))
+        self._follow_branch(qd, let(Select(is_needed, _MOST_SLIP - slip, 0)))
+        partition.factor(self.G, tree.redundancy.distinct)
+        is_doubtful = let(partition.remainder - least)
+        with unless(-is_doubtful):
+            rank_nearby = self._rank_nearby(is_doubtful)
+            partition.factor(self.G, least)
+            lost = let(partition.rank() - rank_nearby)
+            require(Select(is_doubtful, 0.5 - lost, 1), Status.NEARLY_REDUNDANT)
+
+    def _follow_branch(self, qd: Array, is_wanted: Scalar) -> None:
+        """Where a row of G passes through zero, G q̈ + bias = 0 no longer says which way to go.
+
+        Its time derivative does: with the third derivative C of g along q̇, it is 3 Ġ q̈ + C = 0
+        there. That leaves out the row times the jerk, which is small and on a straight branch zero.
+        """
+        note("At a singular position, an equation's rate takes its place.")
+        partition, scale, bias = (
+            self.partition,
+            self.tree.tables.equation_scale,
+            self.equations.bias,
+        )
+        rates, gain = self._light_rates(qd, is_wanted)
+        targets, bias_rates = partition.targets(bias), scratch("bias_rates", len(bias))
+        with loop(0, len(bias)) as i:
+            bias_rates[i] = gain * let(self.ahead.bias[i] - bias[i]) / scale[i]
+        partition.keep_redundant_part(bias_rates)
+        with loop(0, len(bias)) as i:
+            # Without the other equations in it, the rate of a lasting redundancy stays light.
+            known = partition.substitute(rates[i], targets)
+            bias.add_at(i, bias_rates[i] * scale[i] / 3 - known)
+            with loop(0, self.tree.nv) as k:
+                self.G[i].add_at(k, rates[i][k])
+
+    def _rank_nearby(self, is_wanted: Scalar) -> Scalar:
+        """The rank a little way along some motion that the mechanism has."""
+        note("Does the equation gain weight along a motion in no special direction?")
+        scales = enumerate(self.tree.redundancy.coordinate_scales, start=1)
+        motion = stored("motion", (scale * (0.5 + k * _GOLDEN_RATIO % 1) for k, scale in scales))
+        self.partition.complete(motion)
+        G, _ = self._light_rates(motion, is_wanted)
+        with loop(0, G.size) as n:
+            G.flat.add_at(n, self.G.flat[n])
+        self.partition.factor(G, self.tree.redundancy.distinct)
+        return self.partition.rank()
+
+    def _light_rates(self, velocity: Array, is_wanted: Scalar) -> tuple[Array, Scalar]:
+        """How G's light rows change just ahead, magnified, and by how much that is."""
+        tree, tables = self.tree, self.tree.tables
+        distance = let(_AHEAD * tree.redundancy.negligible + _AHEAD_ROUND_OFFS * round_off())
+        speed = scaled_length(tree, velocity)
+        interval = let(Select(speed, distance / let(Select(speed, speed, 1)), 0))
+        displacement, q_ahead = scratch("displacement", tree.nv), scratch("q_ahead", len(self.q))
+        with loop(0, tree.nv) as k:
+            displacement[k] = interval * velocity[k]
+        manifold.integrate(tree, self.q, displacement, q_ahead)
+        self.ahead.evaluate(q_ahead, velocity)
+
+        changes, G = scratch("changes", tree.nv, len(self.G)), scratch("rates", *self.G.shape)
+        with loop(0, len(G)) as i, loop(0, tree.nv) as k:
+            change = let(self.ahead.G[i][k] - self.equations.G[i][k])
+            changes[k][i] = change * tables.coordinate_scale[k] / tables.equation_scale[i]
+        most = largest(changes.size, lambda n: sp.Abs(changes.flat[n], evaluate=False))
+        is_moving = let(Select(is_wanted, most - _STILL * distance, 0))
+        gain = let(Select(is_moving, _RATE_WEIGHT / let(Select(is_moving, most, 1)), 0))
+        with loop(0, tree.nv) as k:
+            self.partition.keep_redundant_part(changes[k])
+            with loop(0, len(G)) as i:
+                units = tables.equation_scale[i] / tables.coordinate_scale[k]
+                G[i][k] = gain * changes[k][i] * let(units)
+        return G, gain
