@@ -17,10 +17,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen.model.flexible.cables import Span
+from kinegen.model.item import nominal
 from kinegen.model.items import constraints, markers, relative_markers
 from kinegen.model.items.assembly import Assembly
 from kinegen.model.items.flexible_markers import MarkerBodyCable2DShape, OnSpan
 from kinegen.model.items.markers import Anchor, Marker
+from kinegen.model.parameters import Varying
 from kinegen.model.records import GROUND, ZERO, Joint
 from kinegen.model.sites import CablePoint, MeshPoint
 from kinegen.model.tree.scope import Scope
@@ -124,12 +126,12 @@ class _Geometry:
         """Each with its natural size, which an equation between coordinates does not have."""
         if isinstance(item, constraints.ConnectorCoordinate):
             (a,), (b,) = (self._coordinates(self.assembly.markers[end]) for end in item.ends)
-            yield _combined([(1, a), (item.factor1, b)]), 0
+            yield _combined([(1, a), (_size(item.factor1), b)]), 0
             return
         sizes = self.assembly.sizes(item, self.scope)
         if isinstance(item, constraints.ConnectorCoordinateVector):
             both = [c for end in item.ends for c in self._coordinates(self.assembly.markers[end])]
-            X0, Y0, X1, Y1, _ = map(np.abs, item.matrices(sizes))
+            X0, Y0, X1, Y1, _ = map(np.vectorize(_size, [float]), item.matrices(sizes))
             for weights in np.hstack([X0 + 2 * Y0, X1 + 2 * Y1]):
                 yield _combined(zip(weights, both, strict=True)), 0
             return
@@ -234,6 +236,12 @@ class _Geometry:
             self.scope.cables[cable].nodal_map,
         )
         return [_summed([(first + int(source[n]), abs(weight[n]))]) for n in entries]
+
+
+def _size(factor: Varying) -> float:
+    """A factor that varies is taken as it starts, or as one if it starts from zero."""
+    size = abs(nominal(factor))
+    return float(size if size > 0 or isinstance(factor, float) else 1)
 
 
 def _summed(terms: Iterable[tuple[int, float]]) -> Bounds:

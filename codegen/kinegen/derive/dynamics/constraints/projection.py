@@ -16,6 +16,8 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.constraints import ConnectorCoordinate
 from kinegen.program.arrays import Array, each, scratch, zeros
 from kinegen.program.iteration import iterate, until
+from kinegen.program.operands import Scalar
+from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, note, require, round_off
 from kinegen.program.routine import Routine
 from kinegen_runtime.package.abi import Status
@@ -44,7 +46,8 @@ def project_state(
     q_out.copy_from(q)
     equations.evaluate(q_out, qd)
     for row, jump in _jumps(tree):
-        require(let(jump / 2) ** 2 - equations.residual[row] ** 2, Status.NOT_ASSEMBLED)
+        bound = let(let(jump / 2) ** 2)
+        require(Select(bound, bound - equations.residual[row] ** 2, 1), Status.NOT_ASSEMBLED)
     short = let(_LAST_STEP + _LAST_STEP_ROUND_OFFS * round_off())
     note("Newton's method. Its last step starts from a tiny error, which makes its rate right too.")
     with iterate(_NEWTON_STEPS, Status.OK, exact_derivatives=1):
@@ -82,5 +85,5 @@ def _jumps(tree: Tree) -> Iterator[tuple[int, Scalar]]:
         if isinstance(item, ConnectorCoordinate) and not item.velocity_level:
             for end, factor in zip(item.ends, (1, tree.value(item.factor1)), strict=True):
                 if factor != 0 and markers[end].wraps:
-                    yield row, 2 * math.pi * sp.Abs(factor, evaluate=False)
+                    yield row, 2 * math.pi * factor
         row += count

@@ -102,7 +102,7 @@ class _LightRows:
             self.tree.tables.equation_scale,
             self.equations.bias,
         )
-        rates, gain = self._light_rates(qd, is_wanted)
+        rates, gain = self._light_rates(qd, 1, is_wanted)
         targets, bias_rates = partition.targets(bias), scratch("bias_rates", len(bias))
         with loop(0, len(bias)) as i:
             bias_rates[i] = gain * let(self.ahead.bias[i] - bias[i]) / scale[i]
@@ -120,14 +120,17 @@ class _LightRows:
         scales = enumerate(self.tree.redundancy.coordinate_scales, start=1)
         motion = stored("motion", (scale * (0.5 + k * _GOLDEN_RATIO % 1) for k, scale in scales))
         self.partition.complete(motion)
-        G, _ = self._light_rates(motion, is_wanted)
+        G, _ = self._light_rates(motion, 0, is_wanted)
         with loop(0, G.size) as n:
             G.flat.add_at(n, self.G.flat[n])
         self.partition.factor(G, self.tree.redundancy.distinct)
         return self.partition.rank()
 
-    def _light_rates(self, velocity: Array, is_wanted: Scalar) -> tuple[Array, Scalar]:
-        """How G's light rows change just ahead, magnified, and by how much that is."""
+    def _light_rates(self, velocity: Array, pace: int, is_wanted: Scalar) -> tuple[Array, Scalar]:
+        """How G's light rows change just ahead, magnified, and by how much that is.
+
+        The pace is the rate of the time along the way.
+        """
         tree, tables = self.tree, self.tree.tables
         distance = let(_AHEAD * tree.redundancy.negligible + _AHEAD_ROUND_OFFS * round_off())
         speed = scaled_length(tree, velocity)
@@ -136,7 +139,11 @@ class _LightRows:
         with loop(0, tree.nv) as k:
             displacement[k] = interval * velocity[k]
         manifold.integrate(tree, self.q, displacement, q_ahead)
-        self.ahead.evaluate(q_ahead, velocity)
+        settings = tree.settings
+        if pace and settings.time.size:
+            settings = settings.copy("settings_ahead")
+            settings.time[0] = tree.settings.time[0] + pace * interval
+        self.ahead.evaluate(q_ahead, velocity, using=settings)
 
         changes, G = scratch("changes", tree.nv, len(self.G)), scratch("rates", *self.G.shape)
         with loop(0, len(G)) as i, loop(0, tree.nv) as k:
