@@ -6,13 +6,11 @@ from scipy.integrate import solve_ivp
 
 import kinegen as kg
 from support import linkages
-from support.linkages import PARALLEL
+from support.linkages import PARALLEL, SWING, scaled_inertia
 from support.peers import assert_close
 
 DOWN = (0, -9.81, 0)
 REST = np.zeros(3)
-#: The parallelogram's motion on its own branch.
-SWING = np.array([1.0, -1, 1])
 
 
 def energy_errors(robot, run):
@@ -121,13 +119,6 @@ def test_a_tiny_rotor_leaves_a_held_load_alone():
         robot.forward_dynamics(*arguments), [0, spin, spin / 100, spin / 100**2], 1e-12, 1e-18
     )
     assert_close(robot.constraint_forces(*arguments).multipliers[0], -100 * 9.80665)
-
-
-def scaled_inertia(robot, link, factor):
-    names = [name for name in robot.parameters if name.startswith(link) and ".com" not in name]
-    scaled = robot.fork()
-    scaled.set_parameters({name: factor * robot.parameters[name] for name in names})
-    return scaled
 
 
 def swing_acceleration(robot, q):

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import kinegen as kg
+from support import linkages, rigs
 from support import mechanisms_published as published
-from support import rigs
 
 
 def run_of(robot, q, qd, steps, dt):
@@ -84,3 +84,40 @@ def test_a_gear_on_an_angle_that_wraps_stops_there():
     with pytest.raises(kg.SolverError, match="wrap") as error:
         robot.simulate(*start, 1, dt=0.01, method="implicit")
     assert error.value.time == pytest.approx(0.31)
+
+
+@both_ways
+def test_order_on_a_loop_that_is_redundant_only_on_its_constraints(stepped):
+    robot = kg.build(linkages.bricard())
+    robot.set_gravity((0, -9.81, 0))
+    start = robot.neutral(), np.zeros(5)
+    q = assert_of_second_order(robot, start, stepped, 0.5, 50)
+    assert_allclose(q, robot.simulate(*start, 0.5).q[-1], atol=1e-4)
+
+
+def test_every_start_of_the_double_four_bar_keeps_its_branch():
+    robot = kg.build(linkages.double_four_bar())
+    robot.set_gravity((0, -9.81, 0))
+    start = np.outer(np.linspace(3, 6, 16), linkages.PARALLEL)
+    run = robot.simulate(1.3 * linkages.PARALLEL, start, 0.15, method="implicit")
+    assert run.q[:, -1, 0].min() > 1.7
+    assert_allclose(run.q, run.q[..., :1] * linkages.PARALLEL, atol=1e-9)
+    energy = robot.kinetic_energy(run.q, run.qd) + robot.potential_energy(run.q)
+    assert np.ptp(energy, axis=1).max() < 1e-3
+
+
+@both_ways
+@pytest.mark.parametrize("dt", [2e-3, 1e-5])
+@pytest.mark.parametrize("short_by", [0, 1e-8, -3e-5, 2e-4, -1e-3])
+@pytest.mark.parametrize("motion", [(1, -1, 1), (1, -7 / 3, -7 / 3)], ids=["straight", "curved"])
+def test_a_step_may_end_at_a_singular_position(stepped, dt, short_by, motion):
+    """The parallelogram lies flat, where it has two branches. A run goes back, and comes again."""
+    robot, motion = kg.build(linkages.parallelogram()), np.array(motion)
+    flat = np.pi / 2 * linkages.SWING
+    q, qd = robot.assemble(flat - short_by * motion, 3 * motion, hold="a")
+    before = [part[-1] for part in run_of(robot, q, -qd, 10, dt)]
+    qs, qds = stepped(robot, before[0], -before[1], 20, dt)
+    assert_allclose(qs[9], q, atol=10 * dt**2)
+    assert_allclose(qds[:, 2] / qds[:, 0], motion[2], rtol=0.02)
+    energy = robot.kinetic_energy(qs, qds) + robot.potential_energy(qs)
+    assert np.ptp(energy) < 50 * dt**2

@@ -84,6 +84,17 @@ def parallelogram(right_angle=np.pi / 2, unit=1.0, joined=False, **options):
     return model
 
 
+#: The parallelogram's motion on its own branch.
+SWING = np.array([1.0, -1, 1])
+
+
+def scaled_inertia(robot, link, factor):
+    names = [name for name in robot.parameters if name.startswith(link) and ".com" not in name]
+    scaled = robot.fork()
+    scaled.set_parameters({name: factor * robot.parameters[name] for name in names})
+    return scaled
+
+
 def geared_hoist(ratio=100.0):
     """A load of 100 kg that is held, and elsewhere a tiny rotor that turns a drum by two gears."""
     model = kg.Model("geared_hoist")

@@ -27,6 +27,8 @@ _TOLERANCE, _ROUND_OFF = 1e-9, 1e-16
 _OTHER_BRANCH = 0.3
 #: A scaled residual may grow by this much in a step where it has no slope.
 _LEAST_JUMP = 1e-4
+#: The scaled step of a central difference.
+_STEP = 1e-5
 
 
 class _Held:
@@ -43,14 +45,15 @@ class _Held:
     def choose(self, q: Array, qd: Array, state: ConstraintState) -> None:
         robot, scales = self.equations.robot, self.equations.scales
         self.rank = rank = Rank(scales, state, self.matrix, self.usual)
+        T, vanishing = rank.along(robot, q, qd)
+        self.T = np.vstack([T, np.zeros((len(vanishing), len(state.residual)))])
+        self.fixed = np.vstack([np.zeros((len(T), len(qd))), vanishing])
         #: Whether the state is near enough to the constraints to have their rank.
-        self.is_final = scales.of_equations(rank.kept(state.residual)) < scales.redundancy.rounding
-        vanishing = rank.vanishing_rows(robot, q, qd)
+        gaps = T @ state.residual / np.linalg.norm(T * scales.equations, axis=1)
+        self.is_final = np.abs(gaps).max(initial=0) < scales.redundancy.rounding
         if self.is_final:
             rank.refuse_locking(robot, q)
-            self.usual = len(rank) + len(vanishing)
-        self.T = np.vstack([rank.combinations, np.zeros((len(vanishing), len(state.residual)))])
-        self.fixed = np.vstack([np.zeros((len(rank), len(qd))), vanishing])
+            self.usual = len(self.T)
 
     def rows(self, state: ConstraintState) -> Array:
         return np.asarray(self.T @ self.matrix(state) + self.fixed)
@@ -80,7 +83,7 @@ class StabilizedAlpha(GeneralizedAlpha):
         self.start = state = self.equations.constraints(self.q, qd)
         held.choose(self.q, qd, state)
         held.factor(self.equations.mass(self.q), state)
-        qdd, reactions = held.solve(surplus, -state.bias)
+        qdd, reactions = held.solve(surplus, -state.bias - self._bias_of_drift())
         self.multipliers = reactions @ held.T
         return qdd
 
@@ -166,6 +169,16 @@ class StabilizedAlpha(GeneralizedAlpha):
         self.positions.choose(q, qd, state)
         self.positions.factor(self.equations.mass(q), state)
         return self.positions.solve(self.equations.rest, (state.jacobian - state.gradient) @ qd)[0]
+
+    def _bias_of_drift(self) -> Array | float:
+        """How fast the drift changes G q̇ at the start, which the model's own bias leaves out."""
+        qd = self.rates[0]
+        drift = self._drift(self.q, qd, self.start)
+        if not (speed := self._length(drift)):
+            return 0.0
+        near = self.equations.robot.integrate(self.q, np.outer((_STEP, -_STEP), drift / speed))
+        ahead, behind = self.equations.constraints(near, qd).velocity_residual
+        return np.asarray(speed * (ahead - behind) / (2 * _STEP))
 
     def _length(self, tangent: Array) -> float:
         scaled = tangent / self.scales.coordinates

@@ -76,7 +76,7 @@ class Assembler:
         speed = max(speed, self.scales.of_coordinates(qd))
         slip = self.robot.constraints(q, qd).velocity_residual
         size = self.scales.of_equations
-        if size(rank.kept(slip)) > _CLOSED * speed or size(slip) > rank.slack(speed):
+        if size(rank.kept(slip)) > _CLOSED * speed or size(slip) > rank.slack * speed:
             self._refuse("velocities", slip, where)
         return np.asarray(qd)
 

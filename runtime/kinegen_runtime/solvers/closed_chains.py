@@ -63,12 +63,12 @@ def _check_row(
     state = robot.constraints(q, qd)
     rank, name, error = Rank(scales, state, GRADIENT), "q", state.residual
     refuse_coarse_gap(rank, error, where)
-    if _holds(rank, error, 1, scales.redundancy.negligible):
+    rank.refuse_locking(robot, q, where)
+    if _holds(rank, error, rank.doubt * rank.imprecision, scales.redundancy.negligible):
         rank, name, error = Rank(scales, state), "qd", state.velocity_residual
         speed = max(1.0, scales.of_coordinates(qd))
-        if _holds(rank, error, speed, rank.slack(speed)):
+        if _holds(rank, error / speed, rank.doubt, rank.slack):
             return
-    rank.refuse_locking(robot, q, where)
     raise ValueError(
         f'{where}{name}{suffix} misses the constraint "{scales.owner(error)}" by '
         f"{np.abs(error).max():.3g}. robot.assemble(q, qd) finds a state that holds it"
@@ -105,7 +105,7 @@ def actuator_efforts(
         rank.refuse_locking(robot, q[row], where)
         error = state.jacobian @ qdd[row] + state.bias
         size = max(1.0, scales.of_coordinates(qdd[row]), scales.of_coordinates(qd[row]) ** 2)
-        if not _holds(rank, error, size, rank.slack(size)):
+        if not _holds(rank, error / size, rank.doubt, rank.slack):
             raise ValueError(f'{where}qdd breaks the constraint "{scales.owner(error)}"')
         efforts[row] = _least_efforts(rank, needed[row], driven, where)
     return efforts
@@ -133,10 +133,10 @@ def _allowed(scales: Scales) -> Array:
     return np.asarray(_CONSISTENT * np.clip(1, sizes, _MOST_LENIENT * sizes))
 
 
-def _holds(rank: Rank, error: Array, size: float, slack: float) -> bool:
-    """For the error in g, or in a derivative of it along a motion of some scaled size."""
-    allowed = size * _allowed(rank.scales)
-    if (np.abs(error) <= allowed).all():
+def _holds(rank: Rank, error: Array, doubt: float, slack: float) -> bool:
+    """The independent equations may be off by `doubt` more than usual, and the rest by `slack`."""
+    allowed = _allowed(rank.scales) + doubt * rank.scales.equations
+    if (np.abs(error) <= _allowed(rank.scales)).all():
         return True
     is_closed = (np.abs(rank.kept(error)) <= allowed).all()
     return bool(is_closed) and rank.scales.of_equations(error) <= slack

@@ -31,6 +31,9 @@ _WEIGHT_BY_RESIDUAL = 10
 _SINGULAR_RATE = 1e-2
 #: The scaled step of a central difference of G, whose error is then far below that rate.
 _STEP = 1e-4
+#: An imprecision δ bends the motion beside a singular position with a curvature of 6 δ² / weight⁴.
+#: At a weight of this many times √δ, that is a hundredth.
+_BENT = 5
 
 
 def position_rows(state: ConstraintState) -> Array:
@@ -93,6 +96,9 @@ class Rank:
         if usual is not None:
             is_kept[usual:] &= weights[usual:] > allowance
         self.weights = weights[is_kept]
+        leftover = scales.of_equations(state.residual - self.kept(state.residual))
+        #: How far the redundant directions are from being exactly so.
+        self.imprecision = min(weights[~is_kept].max(initial=leftover), limits.negligible)
         self._distinct = int(np.count_nonzero(self.weights > limits.distinct))
 
     def __len__(self) -> int:
@@ -116,9 +122,19 @@ class Rank:
         """The part that no rounding accounts for."""
         return self._part(error, self._distinct)
 
-    def slack(self, size: float) -> float:
-        """The scaled error that the redundant directions leave in a motion of a scaled size."""
-        return self.threshold * size * math.sqrt(len(self._columns))
+    @property
+    def doubt(self) -> float:
+        """The scaled error in G q̇ or G q̈, beside the motion, that another solve of the same
+        equations may leave. Rounding makes some, and so does a singular position.
+        """
+        lightest, limits = self.weights.min(initial=1), self.scales.redundancy
+        singular = limits.distinct if lightest < limits.distinct else 0
+        return float(_WEIGHT_BY_RESIDUAL * self.imprecision / lightest + singular)
+
+    @property
+    def slack(self) -> float:
+        """Likewise, the error that the redundant directions leave."""
+        return self.threshold * math.sqrt(len(self._columns)) + self.doubt
 
     def motions(self) -> Array:
         """A row for each motion that the constraints allow, orthonormal in scaled coordinates."""
@@ -128,29 +144,39 @@ class Rank:
     def refuse_locking(self, robot: Mechanics, q: Array, where: str = "") -> None:
         """Raises if a direction of doubtful weight would stay so as the mechanism moves."""
         for direction in self._directions(len(self))[self._distinct :]:
-            if not len(self._rising(robot, q, direction, self._distinct)):
+            if not self._rising(robot, q, direction, self._distinct)[0].size:
                 raise Status.NEARLY_REDUNDANT.error("", where)
 
-    def vanishing_rows(self, robot: Mechanics, q: Array, qd: Array) -> Array:
-        """The rows that G lacks only because the motion qd is passing a singular position.
+    def along(self, robot: Mechanics, q: Array, qd: Array) -> tuple[Array, Array]:
+        """The `combinations` for a motion that may be passing a singular position, and the rows
+        that G lacks only because it is. By l'Hôpital's rule, those lie along their rates.
 
-        By l'Hôpital's rule, their directions are those of their rates.
+        Beside such a position, least squares would bend the motion to lessen what rounding leaves
+        in the redundant directions. So the light directions are told by their rates there too.
         """
-        if len(self) < len(self.G):
-            direction = self._free(qd / self.scales.coordinates, len(self))
-            if speed := np.linalg.norm(direction):
-                rows = self._rising(robot, q, direction / speed, len(self))
-                return np.asarray(rows / self.scales.coordinates)
-        return np.zeros((0, len(qd)))
+        units, usual = self.scales.coordinates, (self.combinations, np.zeros((0, len(qd))))
+        heavy = int(np.count_nonzero(self.weights > _BENT * math.sqrt(self.imprecision)))
+        if len(self) == len(self.G) or not (motion := self._free(qd / units, heavy)).any():
+            return usual
+        U, rate = self._rising(robot, q, motion / np.linalg.norm(motion), heavy)
+        if not U.size or U.shape[1] < len(self) - heavy:
+            return usual
+        turn, weights, _ = np.linalg.svd(U.T @ (self.G * self.scales.entries), full_matrices=False)
+        light, is_kept = (U @ turn).T, weights > self.threshold
+        kept = light[is_kept] / self.scales.equations / weights[is_kept, None]
+        return np.vstack([self.combinations[:heavy], kept]), light[~is_kept] @ rate / units
 
-    def _rising(self, robot: Mechanics, q: Array, direction: Array, count: int) -> Array:
-        """The directions, beyond the `count` heaviest, that gain weight along a scaled motion."""
-        steps = np.multiply.outer((_STEP, -_STEP), direction * self.scales.coordinates)
+    def _rising(self, robot: Mechanics, q: Array, motion: Array, count: int) -> tuple[Array, Array]:
+        """A column for each direction of the equations, beyond the `count` heaviest, that gains
+        weight along a scaled motion. And the rate of G beyond those.
+        """
+        steps = np.multiply.outer((_STEP, -_STEP), motion * self.scales.coordinates)
         ahead, behind = self.matrix(robot.constraints(robot.integrate(q, steps)))
         rate, U = (ahead - behind) * self.scales.entries / (2 * _STEP), self._U[:, :count]
         rate = self._free(rate - U @ (U.T @ rate), count)
-        _, rates, directions = np.linalg.svd(rate, full_matrices=False)
-        return np.asarray(directions[rates > _SINGULAR_RATE + self.threshold])
+        directions, rates, _ = np.linalg.svd(rate, full_matrices=False)
+        least = _SINGULAR_RATE + self.weights[count:].max(initial=self.threshold)
+        return directions[:, rates > least], rate
 
     def _free(self, vectors: Array, count: int) -> Array:
         V = self._directions(count)
