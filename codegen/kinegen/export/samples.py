@@ -1,4 +1,4 @@
-"""Random arguments for any function of a library, from their names, kinds and shapes."""
+"""Random arguments for any function of a library, from their roles, kinds and shapes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The lines, dots and labels that show a robot. `drawing` puts them on a figure."""
+"""The lines, dots and labels that show a robot. `figures` puts them on a figure."""
 
 from __future__ import annotations
 
