@@ -141,6 +141,26 @@ def test_a_singular_mass_matrix_names_its_joint(tmp_path):
     assert run(tmp_path / "a.out") == f"1007 the mass matrix is singular at joint '{ex.HOSTILE}'"
 
 
+@pytest.mark.parametrize(("float32", "spin"), [(False, 1e50), (True, 1e6)])
+def test_a_quaternion_that_overflows_is_refused(tmp_path, float32, spin):
+    """Only the quaternion's length overflows, so every number of the result is finite."""
+    model = kg.Model("ball", floating_base=True)
+    model.add_link("body", mass=1, inertia=(1, 1, 1))
+    kg.export(model, tmp_path, functions=["step_rk4"], float32=float32)
+    main = f"""#include "include/ball.h"
+        int main(void) {{
+            {"float" if float32 else "double"} q[7], qd[6] = {{1}}, zero[6] = {{0}}, a[7], b[6];
+            ball_neutral(q);
+            if (ball_step_rk4(0, q, qd, zero, 1, 0, 0, a, b, 0) != KINEGEN_OK) return 1;
+            qd[0] = {spin};
+            return ball_step_rk4(0, q, qd, zero, 1, 0, 0, a, b, 0) == KINEGEN_OVERFLOW ? 0 : 2;
+        }}
+"""
+    need("gcc")
+    run("gcc", write(tmp_path / "main.c", main), *tmp_path.glob("src/*.c"), "-lm", cwd=tmp_path)
+    run(tmp_path / "a.out")
+
+
 def test_a_negative_mass_or_moment_is_refused(tmp_path):
     model = kg.Model("cart", variable_inertia=["wheel"])
     model.add_link("frame", mass=kg.Parameter("load", 2), inertia=(1, kg.Parameter("pitch", 1), 1))

@@ -38,7 +38,7 @@ class Argument:
 
     @property
     def is_position(self) -> bool:
-        return self.kind == "input" and self.role == Role.POSITION
+        return self.role == Role.POSITION
 
 
 @dataclass(frozen=True)

@@ -351,6 +351,8 @@ int hopper_integrate(
     KG_TRY(KERNEL(integrate)(
         context ? own_settings : default_settings, q, dq, out, work));
     if (kg_overflowed(out, 9)) return KINEGEN_OVERFLOW;
+    /* Normalising a quaternion whose length has overflowed makes it zero. */
+    if (kg_check_quaternion(out + 3)) return KINEGEN_OVERFLOW;
     return KINEGEN_OK;
 }
 
@@ -532,6 +534,8 @@ int hopper_step_rk4(
         context ? own_settings : default_settings, q, qd, forces, &dt, loads, (int)load_count,
         q_next, qd_next, aux_next, work));
     if (kg_overflowed(q_next, 9)) return KINEGEN_OVERFLOW;
+    /* Normalising a quaternion whose length has overflowed makes it zero. */
+    if (kg_check_quaternion(q_next + 3)) return KINEGEN_OVERFLOW;
     if (kg_overflowed(qd_next, 8)) return KINEGEN_OVERFLOW;
     return KINEGEN_OK;
 }
@@ -560,6 +564,8 @@ int hopper_step_semi_implicit_euler(
         context ? own_settings : default_settings, q, qd, forces, &dt, loads, (int)load_count,
         q_next, qd_next, aux_next, work));
     if (kg_overflowed(q_next, 9)) return KINEGEN_OVERFLOW;
+    /* Normalising a quaternion whose length has overflowed makes it zero. */
+    if (kg_check_quaternion(q_next + 3)) return KINEGEN_OVERFLOW;
     if (kg_overflowed(qd_next, 8)) return KINEGEN_OVERFLOW;
     return KINEGEN_OK;
 }
