@@ -21,8 +21,3 @@ def constants() -> dict[str, int]:
     """Its enumerators, without their prefix."""
     statuses = {status.name: status.value for status in Status}
     return statuses | {f"LOAD_{kind.name}": kind.value for kind in LoadKind}
-
-
-def messages() -> dict[str, str]:
-    """What each status means, but for the one that a coordinate is added to."""
-    return {status.name: status.meaning for status in Status if status != Status.SINGULAR}

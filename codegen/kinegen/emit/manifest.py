@@ -24,6 +24,7 @@ def manifest(library: CLibrary, features: Sequence[str]) -> Manifest:
     """Without the hash and the list of the files, which follow from it."""
     tree, layout = library.tree, library.tree.layout
     return Manifest(
+        format=described.FORMAT,
         name=tree.model.name,
         fingerprint=tree.model.fingerprint,
         features=tuple(features),

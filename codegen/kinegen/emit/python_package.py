@@ -30,6 +30,5 @@ def sources(library: CLibrary, features: Sequence[str]) -> dict[str, str]:
     files["pyproject.toml"] = render("python/pyproject.toml", content=content, **context)
     files["setup.py"] = render("python/setup.py", **context)
     description = replace(description, content=content, files=tuple(sorted(files)))
-    # A document leaves out defaults, but a reader must know the format before it knows those.
-    files[MANIFEST] = as_json({"format": description.format} | to_document(description))
+    files[MANIFEST] = as_json(to_document(description))
     return files

@@ -135,7 +135,8 @@ class Kernel:
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    format: int = FORMAT
+    #: It has no default, so that it is always written: a reader needs it to know the defaults.
+    format: int
     name: str
     #: The hash of the model, with its options.
     fingerprint: str
