@@ -73,7 +73,7 @@ class GeneralizedAlpha:
         self.equations, self.q, self.aux = equations, q, aux
         #: q̇, q̈ and a.
         self.rates = np.array([qd, equations.rest, equations.rest])
-        self.finds_a = False
+        self.finds_a, self.slow = False, _SLOW
         self.forces: Any = None
         self.system, self.no_rows = Saddle(), np.zeros((0, len(qd)))
         self.h, self.is_stale, self.residual = 0.0, True, math.inf
@@ -123,7 +123,7 @@ class GeneralizedAlpha:
             if size * ratio <= tolerance * (1 - ratio) or is_noise:
                 self._accept(X, aux)
                 return True
-            self.is_stale, previous = bool(previous) and ratio > _SLOW, size
+            self.is_stale, previous = bool(previous) and ratio > self.slow, size
         self.is_stale, self.residual = True, float(np.linalg.norm(efforts))
         return False
 

@@ -25,6 +25,11 @@ _TOLERANCE, _ROUND_OFF = 1e-9, 1e-16
 #: Rows of weight one that change by this much while Newton's method runs are those of another
 #: branch of the mechanism. A shorter step starts nearer to its own.
 _OTHER_BRANCH = 0.3
+#: Until they have changed by this much, a factorisation of independent rows serves later steps.
+_UNCHANGED = 0.01
+#: The shift and the motion answer each other an iteration late, whatever the tangent. So that is
+#: kept until an iteration leaves this part of the error.
+_SLOW = 0.25
 #: A scaled residual may grow by this much in a step where it has no slope.
 _LEAST_JUMP = 1e-4
 #: The scaled step of a central difference.
@@ -64,9 +69,10 @@ class _Held:
     def solve(self, efforts: Array, errors: Array) -> tuple[Array, Array]:
         return self.system.solve(efforts, self.T @ errors)
 
-    def has_strayed(self, state: ConstraintState) -> bool:
+    def change(self, state: ConstraintState) -> float:
+        """How far the rows are from those that were chosen."""
         change = self.T @ (self.matrix(state) - self.rank.G) * self.equations.scales.coordinates
-        return bool(np.abs(change).max(initial=0) > _OTHER_BRANCH)
+        return float(np.abs(change).max(initial=0))
 
 
 class StabilizedAlpha(GeneralizedAlpha):
@@ -74,7 +80,9 @@ class StabilizedAlpha(GeneralizedAlpha):
         super().__init__(equations, q, qd, aux)
         self.scales, self.usual_noise, self.finds_a = equations.scales, self.noise, True
         self.velocities, self.positions = _Held(equations, JACOBIAN), _Held(equations, GRADIENT)
-        self.least_jump = max(_LEAST_JUMP, self.scales.redundancy.negligible)
+        self.slow = _SLOW
+        negligible = self.scales.redundancy.negligible
+        self.least_jump = max(_LEAST_JUMP, negligible) * self.scales.equations
         #: λ of the model's equations after the last step, and of the held rows within a step.
         self.multipliers = self.reactions = equations.no_reactions
 
@@ -84,7 +92,7 @@ class StabilizedAlpha(GeneralizedAlpha):
         held.choose(self.q, qd, state)
         held.factor(self.equations.mass(self.q), state)
         qdd, reactions = held.solve(surplus, -state.bias - self._bias_of_drift())
-        self.multipliers = reactions @ held.T
+        self.multipliers, self.is_reusable = reactions @ held.T, False
         return qdd
 
     def _set_out(self) -> None:
@@ -110,12 +118,15 @@ class StabilizedAlpha(GeneralizedAlpha):
     def _correction(self, q: Array, dq: Array, qd: Array, efforts: Array) -> tuple[Array, float]:
         self.end = state = self.equations.constraints(q, qd)
         self.has_jumped = self._has_jumped(state, dq)
-        if self.has_jumped or (not self.must_choose and self.velocities.has_strayed(state)):
+        change = self.velocities.change(state)
+        if self.has_jumped or (not self.must_choose and change > _OTHER_BRANCH):
             return dq, math.inf
+        if self.is_reusable and change < _UNCHANGED and _is_same(state):
+            self.must_choose = False
         self._factor(q, qd, state)
         efforts += self.reactions @ self.velocities.rows(state)
-        x, change = self.velocities.solve(efforts, state.velocity_residual / self._factors()[1])
-        self.reactions = self.reactions - change
+        x, excess = self.velocities.solve(efforts, state.velocity_residual / self._factors()[1])
+        self.reactions = self.reactions - excess
         gaps = state.residual - state.gradient @ (x + self.shift - self.drift)
         shift = self.drift - self.shifter.solve(self.equations.rest, gaps)[0]
         size = math.hypot(self._length(x), self._length(shift - self.shift))
@@ -123,19 +134,20 @@ class StabilizedAlpha(GeneralizedAlpha):
         return x, size
 
     def _factor(self, q: Array, qd: Array, state: ConstraintState) -> None:
-        """The tangent outlasts a step, but G does not: near a singular position it changes fast."""
+        """The tangent outlasts the choice of rows: near a singular position they change fast."""
+        self.is_reusable = False
+        if not (self.must_choose or self.must_factor):
+            return
         if self.must_choose:
-            is_same = np.array_equal(state.gradient, state.jacobian)
-            self.shifter = self.velocities if is_same else self.positions
+            self.shifter = self.velocities if _is_same(state) else self.positions
         both = dict.fromkeys([self.velocities, self.shifter])
         if self.must_choose:
             for held in both:
                 held.choose(q, qd, state)
             self.reactions = np.zeros(len(self.velocities.T))
             self.noise = self.usual_noise / self.velocities.rank.weights.min(initial=1)
-        if self.must_choose or self.must_factor:
-            for held in both:
-                held.factor(self.A, state)
+        for held in both:
+            held.factor(self.A, state)
         self.must_choose, self.must_factor = not self.shifter.is_final, False
 
     def _accept(self, X: Array, aux: Array) -> None:
@@ -148,6 +160,7 @@ class StabilizedAlpha(GeneralizedAlpha):
             raise Status.NOT_ASSEMBLED.error("")
         super()._accept(X, aux)
         self.start, self.multipliers = self.end, self.reactions @ self.velocities.T
+        self.is_reusable = self.shifter is self.velocities and len(rank) == len(residual)
 
     def _failure(self) -> Exception:
         return Status.NOT_ASSEMBLED.error("") if self.has_jumped else super()._failure()
@@ -156,9 +169,11 @@ class StabilizedAlpha(GeneralizedAlpha):
         """Whether a residual has grown by more than twice what its slopes allow, as it does when an
         angle wraps. Newton's method would spin the mechanism to another state.
         """
+        growth = np.abs(state.residual) - self.least_jump
+        if growth.max() < 0:
+            return False
         possible = 2 * np.abs(state.gradient) @ np.abs(dq + self.drift)
-        growth = np.abs(state.residual) - np.abs(self.start.residual) - possible
-        return bool((growth > self.least_jump * self.scales.equations).any())
+        return bool((growth > np.abs(self.start.residual) + possible).any())
 
     def _drift(self, q: Array, qd: Array, state: ConstraintState) -> Array:
         """Where a row of G is not its gradient, q̇ alone leads off g = 0. This velocity, the least
@@ -183,6 +198,10 @@ class StabilizedAlpha(GeneralizedAlpha):
     def _length(self, tangent: Array) -> float:
         scaled = tangent / self.scales.coordinates
         return math.sqrt(scaled.dot(scaled))
+
+
+def _is_same(state: ConstraintState) -> bool:
+    return np.array_equal(state.gradient, state.jacobian)
 
 
 def _is_exact(state: ConstraintState) -> bool:
