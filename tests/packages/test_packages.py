@@ -123,3 +123,10 @@ def test_a_package_records_the_features_that_flags_allow(
     compile_package(package, native=False)
     recorded = set(json.loads((package / "build.json").read_bytes())["cpu_features"])
     assert recorded >= needed and "AVX512F" not in recorded
+
+
+def test_unsafe_flags_leave_the_arithmetic_of_the_process_alone(package, monkeypatch):
+    monkeypatch.setenv("KINEGEN_CFLAGS", "-O0 -ffast-math -funsafe-math-optimizations")
+    compile_package(package, native=False)
+    code = "tiny = 5e-324; import arm; arm.load(); print(tiny * 2 > 0)"
+    assert run_python("-c", code, cwd=package.parent) == "True\n"

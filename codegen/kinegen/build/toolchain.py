@@ -31,7 +31,10 @@ def flags(*, native: bool) -> list[str]:
 def link_flags() -> list[str]:
     if sys.platform == "darwin":
         return ["-bundle", "-undefined", "dynamic_lookup"]
-    return ["-shared", "-Wl,-Bsymbolic", "-lm"]
+    # These undo -Ofast, -ffast-math and -funsafe-math-optimizations. For any of those the linker
+    # adds code by which the whole process flushes subnormal numbers to zero.
+    exact = ["-O2", "-fno-fast-math", "-fno-unsafe-math-optimizations"]
+    return ["-shared", *exact, "-Wl,-Bsymbolic", "-lm"]
 
 
 def chosen_compiler() -> list[str]:

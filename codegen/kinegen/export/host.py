@@ -88,7 +88,8 @@ def _compile(library: CLibrary) -> ctypes.CDLL:
     files["all.c"] = "".join(f'#include "{path}"\n' for path in files if path.endswith(".c"))
     with tempfile.TemporaryDirectory(prefix="kinegen-") as folder:
         write_files(files, Path(folder))
-        command = [*toolchain.compiler(), *_FLAGS, "all.c", *toolchain.link_flags(), "-o", "all.so"]
+        # The last -O counts, so that of the link comes first.
+        command = [*toolchain.compiler(), "all.c", *toolchain.link_flags(), *_FLAGS, "-o", "all.so"]
         toolchain.run(command, Path(folder))
         try:
             return ctypes.CDLL(str(Path(folder, "all.so")))
