@@ -22,6 +22,7 @@ from kinegen.model.items.constraints import (
     JointGeneric,
     JointPrismaticX,
     JointRevoluteZ,
+    JointRollingDisc,
     JointSpherical,
 )
 from kinegen.model.items.flexible_markers import (
@@ -69,6 +70,7 @@ from kinegen_runtime import (
     Robot,
     Run,
     SensorMarker,
+    SensorObject,
     SolverError,
     Torque,
     set_num_threads,
@@ -96,6 +98,7 @@ __all__ = [
     "JointGeneric",
     "JointPrismaticX",
     "JointRevoluteZ",
+    "JointRollingDisc",
     "JointSliding",
     "JointSliding2D",
     "JointSpherical",
@@ -134,6 +137,7 @@ __all__ = [
     "Robot",
     "Run",
     "SensorMarker",
+    "SensorObject",
     "SolverError",
     "SpringDamper",
     "StateEquation",

@@ -8,7 +8,7 @@ from kinegen_runtime.native.loads import CoordinateForce, Force, Load, MassLoad,
 from kinegen_runtime.native.poses import Pose
 from kinegen_runtime.robot import Robot
 from kinegen_runtime.simulation.run import Run
-from kinegen_runtime.simulation.sensors import SensorMarker
+from kinegen_runtime.simulation.sensors import SensorMarker, SensorObject
 from kinegen_runtime.solvers.options import IkOptions
 from kinegen_runtime.threads import set_num_threads
 
@@ -28,6 +28,7 @@ __all__ = [
     "Robot",
     "Run",
     "SensorMarker",
+    "SensorObject",
     "SolverError",
     "Torque",
     "set_num_threads",

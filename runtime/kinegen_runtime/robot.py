@@ -22,7 +22,7 @@ from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.integrators import EXPLICIT
 from kinegen_runtime.simulation import first_order, steps
 from kinegen_runtime.simulation.run import Run
-from kinegen_runtime.simulation.sensors import SensorMarker
+from kinegen_runtime.simulation.sensors import Sensor
 from kinegen_runtime.simulation.simulate import Plan, simulate
 from kinegen_runtime.simulation.stepper import Controller, LoadFunction
 from kinegen_runtime.solvers import closed_chains
@@ -225,7 +225,7 @@ class Robot(Mechanics):
         loads: LoadFunction | Loads = None,
         *,
         forces: Controller | Given = None,
-        sensors: Iterable[SensorMarker] = (),
+        sensors: Iterable[Sensor] = (),
         method: str = "auto",
         aux: Given = None,
         time: float = 0.0,

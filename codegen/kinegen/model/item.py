@@ -45,12 +45,13 @@ class Item:
 
     @property
     def has_time(self) -> bool:
-        return _has_time(tuple(getattr(self, f.name) for f in fields(self)))
+        return has_time(tuple(getattr(self, f.name) for f in fields(self)))
 
 
-def _has_time(value: Any) -> bool:
+def has_time(value: Any) -> bool:
+    """Whether a constant varies in time, or any within nested tuples."""
     if isinstance(value, tuple):
-        return any(map(_has_time, value))
+        return any(map(has_time, value))
     return isinstance(value, Formula) and TIME in value.names
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import singledispatch
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,6 +90,41 @@ def _(
         X0, Y0, X1, Y1 = (scene.value(tuple(row)) for row in rows)
         G = (X1 + 2 * Y1 * b.c) @ b.J - (X0 + 2 * Y0 * a.c) @ a.J
         yield ConstraintRow(scene.value(weights) @ terms, G, speed=-scene.rate(weights) @ terms)
+
+
+@equations.register
+def _(item: records.JointRollingDisc, a: Any, b: Any, scene: Scene) -> Iterator[ConstraintRow]:
+    n, axis = disc_directions(item, scene)
+    up = _unit(n - (n @ axis) * axis)
+    spoke, forward = -scene.value(item.radius) * up, np.cross(axis, up)
+    on_disc, on_plane = (end.carrying(end.R.T @ (b.p + spoke - end.p)) for end in (b, a))
+    rows = [
+        ConstraintRow(0.0, u @ (on_disc.Jv - on_plane.Jv), np.append(np.cross(spoke, u), u))
+        for u in (np.cross(forward, n), forward, n)
+    ]
+    rows[2] = rows[2]._replace(
+        value=n @ (on_disc.p - a.p), speed=scene.rate(item.radius) * (n @ up)
+    )
+    return compress(rows, item.axes)
+
+
+def disc_directions(item: records.JointRollingDisc, scene: Scene) -> tuple[Matrix, Matrix]:
+    """The plane's normal and the disc's axis, in the world."""
+    a, b = item.states(scene)
+    return _unit(a.R @ scene.value(item.normal)), _unit(b.R @ scene.value(item.axis))
+
+
+def has_flat_disc(scene: Scene) -> bool:
+    def is_flat(item: records.JointRollingDisc) -> bool:
+        (a, b), (n, axis) = item.states(scene), disc_directions(item, scene)
+        least = records.FLAT_DISC if n @ (b.p - a.p) > 0 else records.FALLEN_DISC
+        return bool(np.linalg.norm(np.cross(n, axis)) <= least)
+
+    return any(map(is_flat, scene.model._assembly.of_type(records.JointRollingDisc)))
+
+
+def _unit(vector: Matrix) -> Matrix:
+    return np.asarray(vector / (np.linalg.norm(vector) or 1))
 
 
 @equations.register

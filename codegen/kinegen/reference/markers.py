@@ -19,6 +19,7 @@ from kinegen.model.items.relative_markers import (
     MarkerBodiesRelativeRotationCoordinate,
     MarkerBodiesRelativeTranslationCoordinate,
 )
+from kinegen.model.items.turns import Winding
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Joint, Matrix
 from kinegen.model.sites import CablePoint, Site
@@ -107,6 +108,11 @@ class Scene:
                 known.setdefault(f"{name}_rate", self[str(source)].J[0] @ self.qd)
         return known
 
+    def unwrapped(self, angle: float, winding: Winding, start: float) -> float:
+        """With the whole turns that some joints have made."""
+        near = start + sum(sign * self.of_joints([joint]).c[0] for joint, sign in winding.hinges)
+        return float(np.unwrap([near, angle])[1])
+
     def of_joints(self, joints: list[Joint]) -> CoordinateValues:
         values, rows = [np.zeros(0)], [np.zeros((0, len(self.qd)))]
         for joint in joints:
@@ -188,12 +194,10 @@ def _(marker: MarkerBodiesRelativeTranslationCoordinate, scene: Scene) -> Coordi
 @coordinates.register
 def _(marker: MarkerBodiesRelativeRotationCoordinate, scene: Scene) -> CoordinateValues:
     a, b, axis = scene.links[marker.body0], scene.links[marker.body1], np.array(marker.axis)
-    turned = a.R.T @ b.R @ marker.across
-    angle = np.arctan2(np.cross(axis, marker.across) @ turned, marker.across @ turned)
+    turned = a.R.T @ b.R @ marker.pointer(scene.scope)
+    angle = float(np.arctan2(np.cross(axis, marker.across) @ turned, marker.across @ turned))
     if marker.unwrap:
-        joint, sign, start = marker.winding(scene.scope)
-        near = sign * scene.of_joints([scene.scope.joints[joint]]).c[0] + start
-        angle += 2 * np.pi * round((near - angle) / (2 * np.pi))
+        angle = scene.unwrapped(angle, *marker.winding(scene.scope))
     return _one(angle - marker.offset, a.R @ axis @ (b.Jw - a.Jw))
 
 

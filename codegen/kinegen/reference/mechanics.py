@@ -172,13 +172,16 @@ class Reference:
         return self._inertial_forces(q, rest, rest, self.g) - self.applied_forces(q, rest, loads)
 
     def passive_forces(self, q: Matrix, qd: Matrix) -> Matrix:
-        Q = sum((force for force, _ in actions(self.scene(q, qd))), np.zeros(self.dof))
+        Q = sum((effect.Q for effect in actions(self.scene(q, qd))), np.zeros(self.dof))
         for joint, rates in self._joint_rates(q) if self.model._options.friction else ():
             speed = rates @ qd
             Q -= rates.T @ (
                 joint.damping * speed + joint.friction * np.tanh(speed / FRICTION_SPEED)
             )
         return Q
+
+    def connector_forces(self, q: Matrix, qd: Matrix) -> Matrix:
+        return np.array([effect.on_first for effect in actions(self.scene(q, qd))])
 
     def inverse_dynamics(self, q: Matrix, qd: Matrix, qdd: Matrix, loads: Loads = ()) -> Matrix:
         needed = self._inertial_forces(q, qd, qdd, self.g)
@@ -215,7 +218,7 @@ class Reference:
         return float(qd @ self.mass_matrix(q) @ qd / 2)
 
     def potential_energy(self, q: Matrix) -> float:
-        elastic = sum(energy for _, energy in actions(self.scene(q)))
+        elastic = sum(effect.energy for effect in actions(self.scene(q)))
         return float(elastic - sum(m * self.g @ c.p for m, _, c in self._centres(q)))
 
     @property

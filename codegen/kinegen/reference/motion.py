@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kinegen.model.items.constraints import ConnectorCoordinate
+from kinegen.model.items.constraints import ConnectorCoordinate, JointRollingDisc
 from kinegen.model.items.laws import StateEquation
 from kinegen.model.items.markers import MarkerNodeODE1Coordinate
 from kinegen.model.records import Matrix
@@ -40,6 +40,13 @@ class MotionReference(Reference):
             "angular_velocity_local": m.R.T @ m.w,
             "rotation_jacobian": m.Jw,
         }
+
+    def coordinate_drifts(self, q: Matrix, qd: Matrix) -> Matrix:
+        def rates(t: float) -> Matrix:
+            scene = self.scene(self.integrate(q, t * qd))
+            return np.hstack([scene[name].J @ qd for name in self.model._assembly.with_rates])
+
+        return differences.slope(rates)
 
     def position_rates(self, q: Matrix, qd: Matrix) -> Matrix:
         rates = self.scene(q, qd).of_joints(list(self.layout.independent)).J @ qd
@@ -138,7 +145,8 @@ class MotionReference(Reference):
     @property
     def has_inexact_rows(self) -> bool:
         """Whether G may differ from the gradient of g, which takes far longer to find."""
-        return bool(self.model._assembly.of_type(ConnectorCoordinate))
+        items = self.model._assembly.items.values()
+        return any(isinstance(item, ConnectorCoordinate | JointRollingDisc) for item in items)
 
     def _gradient(self, q: Matrix) -> Matrix:
         return differences.jacobian(lambda dq: self.equations(self.integrate(q, dq))[0], self.dof)

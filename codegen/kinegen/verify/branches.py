@@ -60,12 +60,12 @@ def _of_mesh_frame(name: str, site: MeshPoint) -> Iterator[Branch]:
 
 def _of_contact(item: ContactCircleCable2D) -> Iterator[Branch]:
     def depth(scene: Scene) -> float:
-        return max(depth for depth, _, _ in contacts(item, scene))
+        return max(contact.depth for contact in contacts(item, scene))
 
     def touching(scene: Scene, sign: int) -> float:
         """With a penalty force of this sign. It is measured as a depth."""
         k = scene.value(item.stiffness) or 1.0
-        return max(min(depth, sign * force / k) for depth, force, _ in contacts(item, scene))
+        return max(min(c.depth, sign * c.penalty / k) for c in contacts(item, scene))
 
     yield Branch(f"{item.title} apart", lambda scene: -depth(scene))
     yield Branch(f"{item.title} pressing", partial(touching, sign=1))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kinegen.model.records import Matrix
+from kinegen.reference.constraints import has_flat_disc
 from kinegen.verify.cases import Case, Cases, Topic
 from kinegen.verify.comparisons import Call, NoAnswerError
 from kinegen.verify.report import Check
@@ -185,6 +186,8 @@ class KernelTrial:
             return "the constraints cannot be satisfied"
         if status in _OF_CONSTRAINTS and state.rows.is_nearly_singular:
             return _NEARLY_SINGULAR
+        if status == Status.FLAT_DISC and has_flat_disc(state.scene):
+            return "a disc lies flat"
         if status == Status.OVERFLOW:
             try:
                 self._error(case, shared, [np.zeros((1, *x.shape)) for x in self.kernel.outputs])

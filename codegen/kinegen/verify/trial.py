@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from kinegen.model.builder import BaseModel
+from kinegen.model.items.connectors import TorsionalSpringDamper
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.verify.cases import Cases
 from kinegen.verify.kernel_trial import KernelTrial
@@ -26,7 +29,8 @@ def verify(robot: Robot, model: BaseModel, samples: int, seed: int) -> Report:
 def verify_subject(subject: Subject, model: BaseModel, samples: int = 4, seed: int = 0) -> Report:
     if samples < 2:
         raise ValueError(f"samples must be at least 2, to make a batch, not {samples}")
-    manifest, reference = subject.manifest, FlexibleReference(model)
+    manifest = subject.manifest
+    reference = FlexibleReference(_with_wrapping_springs(model) if manifest.format == 1 else model)
     is_same = manifest.fingerprint == model.fingerprint
     remark = "" if is_same else "the robot was made from another model, or with other options"
     checks = [Check("model", 0.0 if is_same else math.inf, 0.0, remark)]
@@ -35,6 +39,14 @@ def verify_subject(subject: Subject, model: BaseModel, samples: int = 4, seed: i
             cases = Cases(reference, subject, np.random.default_rng(seed), samples)
             checks += (_check(subject, kernel, cases) for kernel in manifest.kernels)
     return Report(model.name, tuple(checks))
+
+
+def _with_wrapping_springs(model: BaseModel) -> BaseModel:
+    """The model as packages of format 1 took it."""
+    model = copy.deepcopy(model)
+    for spring in model._assembly.of_type(TorsionalSpringDamper):
+        model._assembly.items[str(spring.name)] = replace(spring, unwrap=False)
+    return model
 
 
 def _check(subject: Subject, kernel: Kernel, cases: Cases) -> Check:

@@ -91,11 +91,6 @@ def for_call(robot: R, aux: Given = None, time: ArrayLike = 0) -> R:
     return robot if own is robot._settings else _with(robot, own)
 
 
-def over_time(robot: R) -> R:
-    """A fork for states that have time after their leading dimensions."""
-    return _with(robot, robot._settings.over_time())
-
-
 def holding(robot: Description, loads: Loads) -> HeldLoads:
     """`with` gives a copy of the loads, and meanwhile a user's buffer refuses changes."""
     return HeldLoads(loads, robot._library.targets)

@@ -61,7 +61,3 @@ class Settings(NamedTuple):
         for name, rows in self.by_row.items():
             own = own.replaced(name, np.broadcast_to(rows, (*lead, rows.shape[-1]))[row])
         return own
-
-    def over_time(self) -> Settings:
-        """For states that have time after their leading dimensions."""
-        return self._replace(by_row={name: x[..., None, :] for name, x in self.by_row.items()})

@@ -85,6 +85,12 @@ class Status(enum.IntEnum):
         ValueError,
     )
     NEGATIVE_INERTIA = 11, "a parameter that is a mass or a moment of inertia is negative"
+    FLAT_DISC = (
+        12,
+        "a rolling disc lies flat on its plane",
+        "a JointRollingDisc lies flat on its plane, or has fallen through it, so it has no one "
+        "point of contact. If it should stand, check that its `axis` is not along its `normal`",
+    )
     #: Plus the velocity coordinate at which it is.
     SINGULAR = (
         1000,

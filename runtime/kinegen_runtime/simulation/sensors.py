@@ -2,43 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import SupportsIndex
+from typing import SupportsIndex, TypeAlias
 
 import numpy as np
 
-from kinegen_runtime.errors import listing
+from kinegen_runtime.errors import listing, suggestion
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.manifest import Item
+from kinegen_runtime.simulation.samples import Samples
 
-#: Each quantity, and the part of a marker's state that it comes from.
-_QUANTITIES = {
+#: Each quantity of a marker, and the part of its state that this is, or comes from.
+_OF_MARKERS = {
     "Position": "position",
     "Displacement": "position",
     "Velocity": "velocity",
+    "Acceleration": "velocity",
+    "AccelerationLocal": "rotation",
     "RotationMatrix": "rotation",
     "Rotation": "rotation",
     "AngularVelocity": "angular_velocity",
     "AngularVelocityLocal": "angular_velocity_local",
+    "AngularAcceleration": "angular_velocity",
+    "AngularAccelerationLocal": "rotation",
     "Coordinates": "coordinates",
     "Coordinates_t": "coordinate_rates",
+    "Coordinates_tt": "coordinate_jacobian",
 }
-_SPELLINGS = {name.replace("_", "").lower(): name for name in _QUANTITIES} | {
-    "coordinaterates": "Coordinates_t"
-}
-#: States read at a time, which bounds the memory for the Jacobians that come with them.
-_PORTION = 4096
+_OF_CONNECTORS, _OF_CONSTRAINTS = ("Force", "Torque"), ("Reaction", "Multipliers")
+_ALIASES = {"coordinaterates": "Coordinates_t", "coordinateaccelerations": "Coordinates_tt"}
+_ANGULAR, _LINEAR = np.s_[..., :3], np.s_[..., 3:]
 
 
 @dataclass(frozen=True)
 class SensorMarker:
     """Records a quantity of a marker or link in `simulate`.
 
-    The quantities are Position, Displacement (from `neutral()`), Velocity, RotationMatrix, Rotation
-    (the angles of Rx Ry Rz), AngularVelocity, AngularVelocityLocal, Coordinates and Coordinates_t,
-    which may also be written in snake_case. `name` is by default "<target>.<quantity>".
+    The quantities are Position, Displacement (from `neutral()`), Velocity, Acceleration,
+    AccelerationLocal, RotationMatrix, Rotation (the angles of Rx Ry Rz), AngularVelocity,
+    AngularVelocityLocal, AngularAcceleration, AngularAccelerationLocal, Coordinates, Coordinates_t
+    and Coordinates_tt, which may also be written in snake_case. `name` is by default
+    "<target>.<quantity>".
     """
 
     target: str | SupportsIndex
@@ -46,26 +53,107 @@ class SensorMarker:
     name: str | None = None
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.quantity, str) and isinstance(self.name, str | None)):
-            raise TypeError("a sensor's quantity and name are strings")
-        if self.quantity.replace("_", "").lower() not in _SPELLINGS:
-            raise ValueError(f'there is no quantity "{self.quantity}"; use {listing(_QUANTITIES)}')
+        _quantity(self, _OF_MARKERS)
 
-    def _read(self, robot: Mechanics, q: Array, qd: Array, aux: Array) -> Array:
-        """For states with time before their last axis."""
-        quantity = _SPELLINGS[self.quantity.replace("_", "").lower()]
-        length, parts = max(1, _PORTION // max(1, q[..., 0, :1].size)), []
-        for start in range(0, q.shape[-2], length):
-            now = np.s_[..., start : start + length, :]
-            state = robot.marker(self.target, q[now], qd[now], aux=aux[now])
-            try:
-                parts.append(np.array(getattr(state, _QUANTITIES[quantity])))
-            except AttributeError as error:
-                raise ValueError(f'the sensor of {quantity} on "{self.target}": {error}') from None
-        values: Array = np.concatenate(parts, axis=q.ndim - 2)
+    def _subject(self, robot: Mechanics) -> str:
+        return calls.target(robot, self.target).name
+
+    def _read(self, at: Samples) -> Array:
+        robot, quantity = at.robot, _quantity(self, _OF_MARKERS)
+        state = robot.marker(self.target, at.q, at.qd)
+        try:
+            values: Array = getattr(state, _OF_MARKERS[quantity])
+        except AttributeError as error:
+            raise ValueError(f'the sensor of {quantity} on "{self.target}": {error}') from None
+        if "Acceleration" in quantity:
+            both = robot.forward_acceleration_kinematics(at.q, at.qd, at.qdd, self.target)
+            world = both[_ANGULAR if "Angular" in quantity else _LINEAR]
+            return np.einsum("...ji,...j->...i", values, world) if "Local" in quantity else world
+        if quantity == "Coordinates_tt":
+            drifts = calls.call(robot, "coordinate_drifts", at.q, at.qd)[..., self._rates(robot)]
+            return np.asarray(np.einsum("...ij,...j->...i", values, at.qdd) + drifts)
         if quantity == "Displacement":
             return values - robot.marker(self.target, robot.neutral()).position
         return _xyz_angles(values) if quantity == "Rotation" else values
+
+    def _rates(self, robot: Mechanics) -> slice:
+        """Its place among the coordinates of all the markers that have rates."""
+        counts = {
+            target.name: calls.kernel(robot, f"marker_{i}").description.outputs[0].size
+            for i, target in enumerate(calls.manifest(robot).targets)
+            if "rate" in target.provides
+        }
+        return _place(counts, self._subject(robot))
+
+
+@dataclass(frozen=True)
+class SensorObject:
+    """Records a quantity of a connector or a constraint in `simulate`, given the item's name.
+
+    A connector has Force and Torque: its tension, which is what acts on its marker 0, in world
+    axes. Between coordinates, Force is one number. A constraint has its parts of
+    `constraint_forces`: Multipliers, and Reaction, the torque and force on its marker 1.
+    `name` is by default "<item>.<quantity>".
+    """
+
+    item: str
+    quantity: str
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.item, str):
+            raise TypeError(f"item must be the name that model.add returned, not {self.item!r}")
+        _quantity(self, _OF_CONNECTORS + _OF_CONSTRAINTS)
+
+    def _subject(self, robot: Mechanics) -> str:
+        names = [item.name for item in calls.manifest(robot).items]
+        if self.item not in names:
+            hint = suggestion(self.item, names)
+            raise ValueError(f'there is no connector or constraint "{self.item}".{hint}')
+        return self.item
+
+    def _read(self, at: Samples) -> Array:
+        manifest, quantity = (
+            calls.manifest(at.robot),
+            _quantity(self, _OF_CONNECTORS + _OF_CONSTRAINTS),
+        )
+        (item,) = (item for item in manifest.items if item.name == self.item)
+        has_place = "position" in calls.target(at.robot, item.ends[0]).provides
+        if quantity not in (offered := _offered(item, has_place)):
+            raise ValueError(f'{item.type} "{item.name}" has no {quantity}; use {listing(offered)}')
+        if quantity == "Multipliers":
+            rows = {constraint.name: constraint.rows for constraint in manifest.constraints}
+            return at.constraint_forces.multipliers[..., _place(rows, item.name)]
+        index = [x for x in manifest.items if x.is_constraint == item.is_constraint].index(item)
+        if quantity == "Reaction":
+            return at.constraint_forces.reactions[..., index, :]
+        vector = at.connector_forces[..., index, :][_LINEAR if quantity == "Force" else _ANGULAR]
+        return vector if has_place else vector[..., :1]
+
+
+Sensor: TypeAlias = SensorMarker | SensorObject
+
+
+def _quantity(sensor: Sensor, known: Collection[str]) -> str:
+    """In the spelling of `known`."""
+    if not (isinstance(sensor.quantity, str) and isinstance(sensor.name, str | None)):
+        raise TypeError("a sensor's quantity and name are strings")
+    spellings = {name.replace("_", "").lower(): name for name in known} | _ALIASES
+    if (quantity := spellings.get(sensor.quantity.replace("_", "").lower(), "")) not in known:
+        raise ValueError(f'there is no quantity "{sensor.quantity}"; use {listing(known)}')
+    return quantity
+
+
+def _offered(item: Item, has_place: bool) -> tuple[str, ...]:
+    """Between coordinates there is no wrench."""
+    if item.is_constraint:
+        return _OF_CONSTRAINTS if has_place else ("Multipliers",)
+    return _OF_CONNECTORS if has_place else ("Force",)
+
+
+def _place(counts: dict[str, int], name: str) -> slice:
+    start = sum(list(counts.values())[: list(counts).index(name)])
+    return slice(start, start + counts[name])
 
 
 def _xyz_angles(R: Array) -> Array:
@@ -74,19 +162,25 @@ def _xyz_angles(R: Array) -> Array:
     return np.moveaxis(np.arctan2(sines, cosines), 0, -1)
 
 
-def by_name(robot: Mechanics, sensors: Iterable[SensorMarker]) -> dict[str, SensorMarker]:
-    named: dict[str, SensorMarker] = {}
-    for sensor in [sensors] if isinstance(sensors, SensorMarker) else sensors:
-        if not isinstance(sensor, SensorMarker):
-            raise TypeError(f"sensors must be SensorMarkers, not {type(sensor).__name__}")
-        name = sensor.name or f"{calls.target(robot, sensor.target).name}.{sensor.quantity}"
-        if name in named:
+def by_name(robot: Mechanics, sensors: Iterable[Sensor]) -> dict[str, Sensor]:
+    named: dict[str, Sensor] = {}
+    for sensor in [sensors] if isinstance(sensors, Sensor) else sensors:
+        if not isinstance(sensor, Sensor):
+            raise TypeError(
+                f"sensors must be SensorMarkers or SensorObjects, not {type(sensor).__name__}"
+            )
+        subject = sensor._subject(robot)
+        if (name := sensor.name or f"{subject}.{sensor.quantity}") in named:
             raise ValueError(f'two sensors are named "{name}"')
         named[name] = sensor
     return named
 
 
-def readings(
-    robot: Mechanics, sensors: dict[str, SensorMarker], history: dict[str, Array]
-) -> dict[str, Array]:
-    return {name: s._read(calls.over_time(robot), **history) for name, s in sensors.items()}
+def readings(sensors: dict[str, Sensor], portions: Iterable[Samples]) -> dict[str, Array]:
+    """With time after the rollouts' dimensions."""
+    parts: dict[str, list[Array]] = {name: [] for name in sensors}
+    for samples in portions if sensors else ():
+        axis = samples.q.ndim - 2
+        for name, sensor in sensors.items():
+            parts[name].append(np.moveaxis(sensor._read(samples), 0, axis).copy())
+    return {name: np.concatenate(own, axis) for name, own in parts.items()}

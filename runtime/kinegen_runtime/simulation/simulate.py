@@ -17,6 +17,7 @@ from kinegen_runtime.native.load_buffer import LoadBuffer
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.simulation import progress, sensors, steps
 from kinegen_runtime.simulation.run import Run
+from kinegen_runtime.simulation.samples import Drive, portions
 from kinegen_runtime.simulation.stepper import Controller, LoadFunction, State
 from kinegen_runtime.solvers import closed_chains
 
@@ -32,7 +33,7 @@ class Plan:
     dt: float
     forces: Controller | Given
     method: str
-    sensors: Iterable[sensors.SensorMarker]
+    sensors: Iterable[sensors.Sensor]
     progress: bool | None
 
 
@@ -50,10 +51,11 @@ def simulate(
     inputs["time"] = t[:-1, None]
     controller = None
     if callable(plan.forces):
-        controller = plan.forces
+        controller, drive = plan.forces, Drive(plan.forces, loads)
     else:
         forces = calls.tangents(robot, "forces", calls.or_zeros(robot, plan.forces))
-        inputs["forces"] = _force_table(forces, lead, len(t) - 1)
+        drive = Drive(table := _force_table(forces, lead, len(t) - 1), loads)
+        inputs["forces"] = np.broadcast_to(table, (*table.shape[:-2], len(t) - 1, table.shape[-1]))
         lead = _common(leads | {"forces": inputs["forces"].shape[:-2]})
         _check_room(math.prod(lead) * row_size * len(t))
     start["q"] = robot.integrate(start["q"], np.zeros(robot.generalized_count))  # Unit quaternions.
@@ -61,13 +63,13 @@ def simulate(
         closed_chains.check_consistent(calls.for_call(robot, time=t[0]), start["q"], start["qd"])
     history = _history(start, (*lead, len(t)))
     named = sensors.by_name(robot, plan.sensors)
-    sensors.readings(robot, named, _during(history, slice(1)))  # Refuse a bad one at once.
+    sensors.readings(named, portions(robot, drive, t[:1], history))  # Refuse a bad one at once.
 
     stepper = steps.stepper(robot, loads, method, controller)
     for first, last in progress.segments(len(t) - 1, plan.progress):
         segment, ends = slice(first, last), _during(history, slice(first + 1, last + 1))
         stepper.roll_out(_during(history, first), t[segment], _during(inputs, segment), ends)
-    readings = sensors.readings(robot, named, history)
+    readings = sensors.readings(named, portions(robot, drive, t, history))
     return Run(t, history["q"], history["qd"], history["aux"], readings, calls.labels(robot))
 
 
@@ -125,7 +127,7 @@ def _times(duration: float, dt: float, numbers_per_step: int) -> Array:
 
 
 def _force_table(forces: Array, lead: tuple[int, ...], steps: int) -> Array:
-    """Efforts with time before their last axis, from constant or tabulated ones."""
+    """Efforts with time before their last axis, of length one if they are constant."""
     is_table = forces.ndim > 1 and forces.shape[-2] in (1, steps, steps + 1)
     is_constant = forces.shape[:-1] in ((), lead)
     if is_table and is_constant and forces.shape[-2] > 1:
@@ -138,5 +140,4 @@ def _force_table(forces: Array, lead: tuple[int, ...], steps: int) -> Array:
             f"forces of shape {forces.shape} are neither constant nor a table with a row for each "
             f"of the {steps} steps. For a rollout with each, pass forces[..., None, :]"
         )
-    table = forces[..., None, :] if is_constant else forces[..., :steps, :]
-    return np.broadcast_to(table, (*table.shape[:-2], steps, table.shape[-1]))
+    return forces[..., None, :] if is_constant else forces[..., : max(steps, 1), :]

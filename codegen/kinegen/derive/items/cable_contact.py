@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sympy as sp
 
+from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.items.connectors import Action
 from kinegen.derive.items.markers import Markers
@@ -56,7 +57,8 @@ def circle_on_cable(item: ContactCircleCable2D, a: Point, b: Polyline, markers: 
         with loop(b.elements.start, b.elements.stop) as i:
             b.part.add_forces(out, i, on_cable[i])
 
-    return Action(a.Jp.T(Vector(on_circle)), energy[0], add_to)
+    force = Vector(on_circle)
+    return Action(a.Jp.T(force), energy[0], Force(linear=force), add_to)
 
 
 def clamped(value: Scalar) -> Scalar:

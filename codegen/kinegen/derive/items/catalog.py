@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from kinegen.derive.items import cable_contact, connectors, constraints, sliding
+from kinegen.derive.items import cable_contact, connectors, constraints, rolling, sliding
 from kinegen.derive.items.connectors import Action
 from kinegen.derive.items.constraints import Equation
 from kinegen.derive.items.markers import Markers
@@ -32,6 +32,7 @@ _CONSTRAINTS: dict[type, Callable[..., Iterator[Equation]]] = {
     constraint_records.ConnectorDistance: constraints.connector_distance,
     constraint_records.ConnectorCoordinate: constraints.connector_coordinate,
     constraint_records.ConnectorCoordinateVector: constraints.connector_coordinate_vector,
+    constraint_records.JointRollingDisc: rolling.rolling_disc,
     Sliding: sliding.point_on_cable,
 }
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import sympy as sp
 
+from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.items.markers import Markers
-from kinegen.derive.items.states import Coordinate, MarkerFrame, Point, Row, xyz_angles
+from kinegen.derive.items.states import Coordinate, MarkerFrame, Point, Row, unwrapped, xyz_angles
 from kinegen.model.items import connectors as records
 from kinegen.model.items.laws import ForceLaw
 from kinegen.program.arrays import Array
@@ -23,6 +24,8 @@ from kinegen.program.recorder import let
 class Action:
     Q: Row
     energy: Scalar
+    #: What acts on marker 0, there and in world axes. Between coordinates it is the force's x.
+    tension: Force
     #: Adds the rest of Q, for a force whose place on a cable is known only at run time.
     add_sliding: Callable[[Array], None] = lambda efforts: None
 
@@ -51,7 +54,7 @@ def spring_damper(item: records.SpringDamper, a: Point, b: Point, markers: Marke
     length, n = line(a, b)
     # Written with k d apart, a spring with no rest length stays smooth through zero.
     f = (b.p - a.p) * k + n * (damping * let(n.dot(b.v - a.v) - speed) + force - k * rest)
-    return Action(pull(a, b, f), k * let(length - rest) ** 2 / 2)
+    return Action(pull(a, b, f), k * let(length - rest) ** 2 / 2, Force(linear=f))
 
 
 def cartesian_spring_damper(
@@ -61,7 +64,7 @@ def cartesian_spring_damper(
     stretch, speed = (b.p - a.p - Vector(offset)).bound(), (b.v - a.v).bound()
     elastic = Vector(k[i] * stretch[i] for i in range(3))
     f = elastic + Vector(damping[i] * speed[i] for i in range(3))
-    return Action(pull(a, b, f), elastic.dot(stretch) / 2)
+    return Action(pull(a, b, f), elastic.dot(stretch) / 2, Force(linear=f))
 
 
 def coordinate_spring_damper(
@@ -70,7 +73,7 @@ def coordinate_spring_damper(
     k, damping, offset = markers.tree.value((item.stiffness, item.damping, item.offset))
     stretch = let(b.value - a.value - offset)
     f = k * stretch + damping * let(b.rate - a.rate)
-    return Action((a.J - b.J) * f, k * stretch**2 / 2)
+    return Action((a.J - b.J) * f, k * stretch**2 / 2, Force(linear=Vector.unit(0) * f))
 
 
 def torsional_spring_damper(
@@ -79,9 +82,19 @@ def torsional_spring_damper(
     k, damping, offset, speed, torque = markers.tree.value(
         (item.stiffness, item.damping, item.offset, item.velocity_offset, item.torque)
     )
-    z, stretch = a.R.column(2), let(xyz_angles(a.R.T.times(b.R))[2] - offset)
+    z, stretch = a.R.column(2), let(_twist_angle(item, a, b, markers) - offset)
     total = k * stretch + damping * let(z.dot(b.w - a.w) - speed) + torque
-    return Action(twist(a, b, z * total), k * stretch**2 / 2)
+    return Action(twist(a, b, z * total), k * stretch**2 / 2, Force(angular=z * total))
+
+
+def _twist_angle(
+    item: records.TorsionalSpringDamper, a: MarkerFrame, b: MarkerFrame, markers: Markers
+) -> Scalar:
+    tree = markers.tree
+    if not (winding := tree.assembly.winding(item, tree.scope)):
+        return xyz_angles(a.R.T.times(b.R))[2]
+    counted = markers.wound(winding, winding.start_about_z(tree.layout)).value
+    return counted if winding.is_exact else unwrapped(xyz_angles(a.R.T.times(b.R))[2], counted)
 
 
 def rigid_body_spring_damper(
@@ -93,8 +106,9 @@ def rigid_body_spring_damper(
     speed = (*a.R.T @ (b.v - a.v), *a.R.T @ (b.w - a.w))
     elastic = [dot(row, stretch) for row in K]
     total = [spring + dot(row, speed) for spring, row in zip(elastic, B, strict=True)]
-    Q = pull(a, b, a.R @ Vector(total[:3])) + twist(a, b, a.R @ Vector(total[3:]))
-    return Action(Q, dot(elastic, stretch) / 2)
+    f, torque = a.R @ Vector(total[:3]), a.R @ Vector(total[3:])
+    Q = pull(a, b, f) + twist(a, b, torque)
+    return Action(Q, dot(elastic, stretch) / 2, Force(angular=torque, linear=f))
 
 
 def force_law(item: ForceLaw, a: Any, b: Any, markers: Markers) -> Action:
@@ -103,8 +117,9 @@ def force_law(item: ForceLaw, a: Any, b: Any, markers: Markers) -> Action:
         rate, unit = n.dot(b.v - a.v), pull(a, b, n)
     else:
         length, rate, unit = b.value - a.value, b.rate - a.rate, a.J - b.J
+        n = Vector.unit(0)
     tension, energy = (
         markers.evaluated(formula, item.inputs, length=let(length), rate=let(rate))
         for formula in (item.tension, item.potential)
     )
-    return Action(unit * tension, energy)
+    return Action(unit * tension, energy, Force(linear=n * tension))

@@ -5,8 +5,6 @@ from __future__ import annotations
 from functools import singledispatch
 from typing import Any, cast
 
-import sympy as sp
-
 from kinegen.derive.algebra.quaternions import Quaternion
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
@@ -18,6 +16,7 @@ from kinegen.derive.items.states import (
     Row,
     TreeState,
     angle,
+    unwrapped,
     xyz_angles,
 )
 from kinegen.derive.joints.base import Values
@@ -34,6 +33,7 @@ from kinegen.model.items.relative_markers import (
     MarkerBodiesRelativeRotationCoordinate,
     MarkerBodiesRelativeTranslationCoordinate,
 )
+from kinegen.model.items.turns import Winding
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Deformation, Joint
 from kinegen.model.values import triple
@@ -99,6 +99,12 @@ class Markers(TreeState):
         """A value with its true gradient, which is zero outside the given coordinates."""
         gradient = {k: self.at.along(k)(value) for k in coordinates}
         return Coordinate(let(value), Row(gradient), self.qd)
+
+    def wound(self, winding: Winding, start: float) -> Coordinate:
+        """The angle that some joints add to a start."""
+        hinges = [(self.coordinates(joint)[0], sign) for joint, sign in winding.hinges]
+        value = sum(sign * own.value for own, sign in hinges) + let(start)
+        return Coordinate(let(value), Row.sum(own.J * sign for own, sign in hinges), self.qd)
 
     def _symbols(self, inputs: Inputs) -> dict[str, Scalar]:
         """The values that a user's formula has names for."""
@@ -168,16 +174,18 @@ def _(marker: MarkerBodiesRelativeTranslationCoordinate, markers: Markers) -> Co
 
 @state.register
 def _(marker: MarkerBodiesRelativeRotationCoordinate, markers: Markers) -> Coordinate:
-    if marker.unwrap:
-        joint, sign, start = marker.winding(markers.tree.scope)
-        (own,) = markers.coordinates(markers.tree.scope.joints[joint])
-        value = sign * own.value + sp.Float(start - marker.offset)
-        return Coordinate(let(value), own.J * sign, markers.qd)
+    scope = markers.tree.scope
+    winding, start = marker.winding(scope) if marker.unwrap else (None, 0.0)
+    if winding and winding.is_exact:
+        return markers.wound(winding, start - marker.offset)
     a, b = (markers.frame(markers.tree.places[body]) for body in (marker.body0, marker.body1))
     axis, t = Vector(triple(marker.axis, "axis")), Vector(marker.across)
-    turned, n = a.R.T @ (b.R @ t), (a.R @ axis).bound()
-    value = angle(t.dot(turned), axis.cross(t).dot(turned)) - let(marker.offset)
-    return Coordinate(let(value), b.Jr.T(n) - a.Jr.T(n), markers.qd, is_exact=False)
+    turned, n = a.R.T @ (b.R @ Vector(marker.pointer(scope))), (a.R @ axis).bound()
+    value = angle(t.dot(turned), axis.cross(t).dot(turned))
+    if winding:
+        value = unwrapped(value, near=markers.wound(winding, start).value)
+    J = b.Jr.T(n) - a.Jr.T(n)
+    return Coordinate(let(value - let(marker.offset)), J, markers.qd, is_exact=False)
 
 
 @state.register

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -123,3 +124,9 @@ def xyz_angles(R: Matrix) -> Vector:
 def angle(x: Scalar, y: Scalar) -> Scalar:
     x, y = let(x), let(y)
     return sp.S.Zero if x == y == 0 else let(sp.atan2(y, x, evaluate=False))
+
+
+def unwrapped(angle: Scalar, near: Scalar) -> Scalar:
+    """With the whole turns that bring it nearest to another."""
+    turns = sp.floor(let((near - angle) / math.tau + 0.5), evaluate=False)
+    return let(angle + math.tau * let(turns))

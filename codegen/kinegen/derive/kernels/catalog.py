@@ -22,7 +22,7 @@ from kinegen.derive.dynamics import (
 )
 from kinegen.derive.dynamics.constraints import equations, projection
 from kinegen.derive.flexible import elements
-from kinegen.derive.items import loads, marker_kernels
+from kinegen.derive.items import loads, marker_kernels, sensing
 from kinegen.derive.rigid import kinematics
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.tree import Tree
@@ -126,6 +126,10 @@ def every_kernel(tree: Tree) -> Iterator[Kernel]:
         yield from map(Kernel.of, _WITH_FLEXIBLE_BODIES)
     else:
         yield from (Kernel.of(routine, feature="identification") for routine in _IDENTIFICATION)
+    if tree.sizes["connectors"]:
+        yield Kernel.of(sensing.connector_forces)
+    if tree.sizes["marker_rates"]:
+        yield Kernel.of(sensing.coordinate_drifts)
     if tree.sizes["aux"]:
         yield Kernel.of(loads.aux_rates)
     yield from (Kernel.of(routine, feature="derivatives") for routine in _DERIVATIVES)

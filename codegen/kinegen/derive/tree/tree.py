@@ -16,6 +16,7 @@ from kinegen.derive.tree.parts import Part, parts
 from kinegen.derive.tree.tables import Tables
 from kinegen.model.builder import BaseModel
 from kinegen.model.formulas import TIME, Formula
+from kinegen.model.items.connectors import Connector
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.scales import redundancy
 from kinegen.model.parameters import Parameter
@@ -84,6 +85,8 @@ class Tree:
             "element_entries": sum(
                 len(block) ** 2 for part in self.flexible.values() for block in part.blocks
             ),
+            "connectors": len(self.assembly.of_type(Connector)),
+            "marker_rates": sum(m.size(self.scope) for m in self.assembly.with_rates.values()),
             "constraints": len(self.constraint_rows),
             "rows": rows,
             "pivots": min(rows, self.nv),

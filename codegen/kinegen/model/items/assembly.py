@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 from kinegen.model.fingerprint import released_name
 from kinegen.model.formulas import TIME
 from kinegen.model.item import Item, constant
-from kinegen.model.items.connectors import MarkerLike, Pair
+from kinegen.model.items import turns
+from kinegen.model.items.connectors import MarkerLike, Pair, TorsionalSpringDamper
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.laws import ForceLaw, Inputs, StateEquation
 from kinegen.model.items.markers import LINK, Marker, MarkerNodeODE1Coordinate
 from kinegen.model.parameters import Parameter, Varying, by_name
-from kinegen.model.records import GROUND
+from kinegen.model.records import GROUND, Placement
 from kinegen.model.tree.draft import Draft
 from kinegen.model.tree.scope import Scope
 from kinegen.model.values import about
@@ -56,11 +57,31 @@ class Assembly:
     def has_time(self) -> bool:
         return any(item.has_time for item in self.items.values())
 
+    @property
+    def with_rates(self) -> dict[str, Marker]:
+        return {name: marker for name, marker in self.markers.items() if "rate" in marker.provides}
+
     def provides(self, target: str) -> tuple[str, ...]:
         return self.markers[target].provides if target in self.markers else LINK
 
     def sizes(self, item: Pair, scope: Scope) -> list[int]:
         return [self.markers[end].size(scope) if end in self.markers else 0 for end in item.ends]
+
+    def winding(self, spring: TorsionalSpringDamper, scope: Scope) -> turns.Winding | None:
+        """From the frame of one of its markers to the other's, if it counts turns."""
+        if spring.unwrap is False:
+            return None
+        markers = (self.markers.get(end) for end in spring.ends)
+        places = [
+            (m and m.attachment(scope)) or (end, Placement())
+            for m, end in zip(markers, spring.ends, strict=True)
+        ]
+        try:
+            return turns.about_z(scope, *places)
+        except ModelError:
+            if spring.unwrap:
+                raise
+            return None
 
     def parameters(self, scope: Scope) -> dict[str, float]:
         """The default of each run-time parameter in the model."""
@@ -85,12 +106,14 @@ class Assembly:
     def check(self, scope: Scope) -> None:
         """Again, since links, joints and options can change after an item is added."""
         self.parameters(scope)
-        for item in (*self.markers.values(), *self.of_type(Constraint)):
+        for item in (*self.markers.values(), *self.of_type(Pair)):
             with about(item.title):
                 if isinstance(item, Marker):
                     item.size(scope)
                 elif isinstance(item, Constraint):
                     item.row_count(self.sizes(item, scope))
+                elif isinstance(item, TorsionalSpringDamper) and item.unwrap:
+                    self.winding(item, scope)
 
     def _add_marker(self, marker: Marker, scope: Draft) -> str:
         marker.size(scope)
@@ -120,6 +143,8 @@ class Assembly:
             item = replace(item, marker0=ends[0], marker1=ends[1])
         if isinstance(item, Constraint):
             item.row_count(self.sizes(item, scope))
+        if isinstance(item, TorsionalSpringDamper) and item.unwrap:
+            self.winding(item, scope)
         if isinstance(item, ForceLaw):
             item = replace(item, inputs=self._inputs(item.inputs, scope))
             self._check_symbols(item.tension.names, item.inputs, "length", "rate")

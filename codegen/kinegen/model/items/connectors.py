@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
 from kinegen.model import item as items
+from kinegen.model.fingerprint import later_field
 from kinegen.model.item import Item
 from kinegen.model.items.markers import COORDINATE, FRAME, POINT, Marker
 from kinegen.model.parameters import Varying
@@ -93,7 +94,9 @@ class CoordinateSpringDamper(Connector):
 class TorsionalSpringDamper(Connector):
     """About marker 0's z: stiffness (γ - offset) + damping (ω - velocity_offset) + torque.
 
-    γ is the last angle of the relative rotation Rx Ry Rz, and wraps at ±π.
+    γ is the last angle of the relative rotation Rx Ry Rz. It counts whole turns from its value at
+    `neutral()` where joints about both markers' z tell them, and otherwise wraps at ±π.
+    `unwrap=True` insists on the first, and False on the second.
     """
 
     stiffness: Varying = 0.0
@@ -101,9 +104,13 @@ class TorsionalSpringDamper(Connector):
     offset: Varying = 0.0
     velocity_offset: Varying = 0.0
     torque: Varying = 0.0
+    unwrap: bool | None = later_field(None)
 
     needs = (("orientation",),)
-    checks = _scalars("stiffness damping offset velocity_offset torque")
+    checks = {
+        **_scalars("stiffness damping offset velocity_offset torque"),
+        "unwrap": items.optional(items.flag),
+    }
 
 
 @dataclass(frozen=True, kw_only=True)

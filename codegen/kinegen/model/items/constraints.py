@@ -6,17 +6,23 @@ Constants may vary as those of connectors do. Below, d is marker 1's position le
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kinegen.model import item as items
+from kinegen.model import values
 from kinegen.model.items.connectors import Pair
 from kinegen.model.items.markers import COORDINATE, COORDINATES, FRAME, POINT
 from kinegen.model.parameters import Varying
 from kinegen_runtime import ModelError
+
+#: With less than this sine of its angle to the plane, a disc has no one point of contact.
+FLAT_DISC = 1e-4
+#: The same with its centre under the plane, which is where a step leaves a disc that fell flat.
+FALLEN_DISC = 0.2
 
 
 @dataclass(frozen=True)
@@ -89,6 +95,43 @@ class JointGeneric(FrameJoint):
     @property
     def locked(self) -> tuple[bool, ...]:
         return tuple(self.axes)
+
+
+def _direction(value: Any, what: str) -> tuple[Varying, ...]:
+    """It is scaled to unit length where it is used, since it may hold parameters."""
+    if np.shape(np.array(value, dtype=object)) != (3,):
+        raise ModelError(f"{what} must have 3 numbers, not {value!r}")
+    entries: tuple[Varying, ...] = items.constants(3)(value, what)
+    if items.has_time(entries):
+        raise ModelError(f"{what} cannot vary in time: put the marker on a link, and drive that")
+    values.direction(items.nominal(entries), what)
+    return entries
+
+
+@dataclass(frozen=True)
+class JointRollingDisc(Constraint):
+    """A thin disc about marker 1 rolls, without slipping, on a plane through marker 0.
+
+    `axis` is the disc's, in marker 1's frame. `normal` is in marker 0's, and points to the disc's
+    side. `axes` chooses what is held at the contact: slip sideways, slip forward, and the gap.
+    """
+
+    radius: Varying
+    _: KW_ONLY
+    axis: Varying = (1.0, 0.0, 0.0)
+    normal: Varying = (0.0, 0.0, 1.0)
+    axes: Sequence[bool] = (True, True, True)
+
+    needs = (FRAME,)
+    checks = {
+        "radius": items.length,
+        "axis": _direction,
+        "normal": _direction,
+        "axes": items.flags(3),
+    }
+
+    def row_count(self, sizes: Sequence[int]) -> int:
+        return sum(self.axes)
 
 
 def _length(value: Any, what: str) -> Varying:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen.model import values
+from kinegen.model.items import turns
 from kinegen.model.items.markers import COORDINATE, Marker
-from kinegen.model.records import GROUND, ZERO, Ground, Matrix
+from kinegen.model.records import ZERO, Ground, Matrix
 from kinegen.model.tree.scope import Scope
-from kinegen_runtime import ModelError
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class MarkerBodiesRelativeTranslationCoordinate(_Relative):
 class MarkerBodiesRelativeRotationCoordinate(_Relative):
     """The angle of body1 about `axis` of body0, less `offset`. It wraps at ±π before the offset.
 
-    `unwrap` counts whole turns too. It needs body1 on a revolute joint of body0 with that axis.
+    `unwrap` counts whole turns too. It needs the joints that turn between the two bodies to be
+    revolute, and parallel to that axis.
     """
 
     unwrap: bool = False
@@ -63,18 +65,21 @@ class MarkerBodiesRelativeRotationCoordinate(_Relative):
         normal: Matrix = start - (start @ axis) * axis
         return normal / np.linalg.norm(normal)
 
-    def winding(self, scope: Scope) -> tuple[str, float, float]:
-        """For `unwrap`: the joint, and the sign and start that make its angle the marker's."""
-        joint = None if self.body1 is GROUND else scope.inboard(self.body1)
-        is_rigid = joint and joint.parent == self.body0 and not joint.site
-        if joint and is_rigid and joint.type in ("revolute", "continuous"):
-            axis, R = np.array(self.axis), np.array(joint.origin.rotation)
-            sign = float(axis @ joint.axis)
-            if min(abs(sign), axis @ R @ axis) > 1 - values.ROUNDING:
-                turned = R @ self.across
-                start = np.arctan2(np.cross(axis, self.across) @ turned, self.across @ turned)
-                return joint.name, round(sign), float(start)
-        raise ModelError("unwrap needs body1 on a revolute joint of body0, about `axis` in both")
+    def winding(self, scope: Scope) -> tuple[turns.Winding, float]:
+        """For `unwrap`: the joints, and the angle at which theirs are zero."""
+        axis = np.array(self.axis)
+        found = turns.winding(scope, self.body0, self.body1, axis)
+        turned = found.rotation @ self.across
+        x, y = self.across @ turned, np.cross(axis, self.across) @ turned
+        # A frame that takes `across` on to the axis leaves no angle to start from.
+        return found, math.atan2(y, x) if math.hypot(x, y) > turns.PARALLEL else 0.0
+
+    def pointer(self, scope: Scope) -> Matrix:
+        """The direction in body1 whose angle from `across` is measured."""
+        if not self.unwrap:
+            return self.across
+        (found, start), sideways = self.winding(scope), np.cross(np.array(self.axis), self.across)
+        return found.rotation.T @ (self.across * math.cos(start) + sideways * math.sin(start))
 
     def size(self, scope: Scope) -> int:
         super().size(scope)

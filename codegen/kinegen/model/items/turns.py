@@ -1,0 +1,120 @@
+"""Counting turns: the angle between two links, from the joints on the way from one to the other."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kinegen.model import values
+from kinegen.model.items.markers import Anchor
+from kinegen.model.records import GROUND, Joint, Matrix, Placement
+from kinegen.model.sites import Site
+from kinegen.model.tree.layout import Layout
+from kinegen.model.tree.scope import Scope
+from kinegen_runtime import ModelError
+
+#: Directions this close, in radians, are meant to be the same: 1.57 is within it of π/2.
+PARALLEL = 1e-2
+
+_HINGES = ("revolute", "continuous")
+_NEVER_TURNING = ("fixed", "prismatic", "translation")
+
+
+@dataclass(frozen=True)
+class Winding:
+    """Link 1 turns about an axis of link 0 by the signed sum of some joints' angles."""
+
+    hinges: tuple[tuple[Joint, int], ...]
+    #: Link 1's axes in link 0's, when those angles are zero.
+    rotation: Matrix
+    #: Whether that holds to round-off, and whatever is set at run time.
+    is_exact: bool
+
+    def start_about_z(self, layout: Layout) -> float:
+        """The angle at which the joints' are zero, such that it is within ±π at `neutral()`."""
+
+        def angle(joint: Joint) -> float:
+            if not (drive := layout.drives.get(joint.child)):
+                return layout.held[joint.child][0]
+            return drive.multiplier * layout.neutral[drive.position] + drive.offset
+
+        start = math.atan2(-self.rotation[0, 1], self.rotation[0, 0])
+        neutral = start + sum(sign * angle(joint) for joint, sign in self.hinges)
+        return start - math.tau * round(neutral / math.tau)
+
+
+class _Leg(NamedTuple):
+    joint: Joint
+    #: +1 from its parent to its child, and -1 back.
+    sense: int
+
+
+def winding(scope: Scope, link0: Anchor, link1: Anchor, axis: Matrix) -> Winding:
+    """For an axis in link 0. It is refused unless all that turns in between does so about that."""
+    R, hinges, is_exact = np.eye(3), [], True
+    for joint, sense in _way(scope, link0, link1):
+        origin = np.array(joint.origin.rotation)
+        own = (R @ origin if sense > 0 else R) @ joint.axis
+        R = R @ (origin if sense > 0 else origin.T)
+        is_exact &= not joint.variables
+        if joint.site or joint.type not in (*_HINGES, *_NEVER_TURNING):
+            raise ModelError(
+                "unwrap counts turns across revolute joints, but the way between the links leads "
+                + ("over a flexible body" if joint.site else f"through a {joint.type} joint")
+            )
+        if joint.type in _HINGES:
+            if np.linalg.norm(np.cross(axis, own)) > PARALLEL:
+                raise ModelError(
+                    f'unwrap counts turns about {_shown(axis)} of "{link0}", but the joint '
+                    f'"{joint.name}" turns about {_shown(own)} there'
+                )
+            sign = 1 if axis @ own > 0 else -1
+            hinges.append((joint, sense * sign))
+            is_exact &= _is_same_direction(axis, sign * own)
+    if not hinges:
+        raise ModelError("unwrap needs a revolute joint between the two links")
+    return Winding(tuple(hinges), R, is_exact)
+
+
+def about_z(scope: Scope, *frames: tuple[Anchor, Placement]) -> Winding:
+    """The same between two frames that are fixed in links, about their common z."""
+    (link0, link1), (A0, A1) = (f[0] for f in frames), (np.array(f[1].rotation) for f in frames)
+    found = winding(scope, link0, link1, A0[:, 2])
+    R, z = A0.T @ found.rotation @ A1, np.eye(3)[2]
+    if np.linalg.norm(R[:, 2] - z) > PARALLEL:
+        raise ModelError(
+            f"unwrap needs both markers' z along the joint, but marker 1's is {_shown(R[:, 2])} "
+            "in marker 0's frame"
+        )
+    return Winding(found.hinges, R, found.is_exact and _is_same_direction(R[:, 2], z))
+
+
+def _is_same_direction(a: Matrix, b: Matrix) -> bool:
+    """So nearly that an angle about one differs by round-off from that about the other."""
+    return bool(a @ b > 1 - values.ROUNDING)
+
+
+def _way(scope: Scope, start: Anchor, end: Anchor) -> list[_Leg]:
+    inward, outward = _to_ground(scope, start), _to_ground(scope, end)
+    shared = {joint.child for joint in inward} & {joint.child for joint in outward}
+    legs = [_Leg(joint, -1) for joint in inward] + [_Leg(joint, 1) for joint in outward[::-1]]
+    return [leg for leg in legs if leg.joint.child not in shared]
+
+
+def _to_ground(scope: Scope, link: Anchor) -> list[Joint]:
+    if isinstance(link, Site):
+        raise ModelError("unwrap counts turns across revolute joints, not on a flexible body")
+    joints: dict[str, Joint] = {}
+    while link is not GROUND and link not in joints:  # An unfinished model may have a cycle.
+        # The pose of a fixed root is set at run time.
+        mount = Joint("", "fixed", GROUND, link, variables=("base frame",))
+        joint = joints[link] = scope.inboard(link) or mount
+        link = joint.parent
+    return list(joints.values())
+
+
+def _shown(direction: Matrix) -> str:
+    return "({:g}, {:g}, {:g})".format(*direction.round(4) + 0.0)

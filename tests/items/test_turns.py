@@ -1,0 +1,100 @@
+"""Counting turns, against the joints' own angles."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.spatial.transform import Rotation
+
+import kinegen as kg
+from support import rigs
+
+pytestmark = pytest.mark.usefixtures("unoptimised")
+Angle, Z = kg.MarkerBodiesRelativeRotationCoordinate, np.array([0.0, 0, 1])
+#: For each wheel's joint. The last two take the direction that the marker follows on to the axis.
+FRAMES = [(0.4, -0.7, 1.1), (np.pi, 0, 0), (np.pi / 2, 0, 0), (1.5708, 0, 0)]
+
+
+def wheels():
+    """Each wheel has a spring of stiffness 2, and markers that read it from either side."""
+    model = kg.Model("wheels", variable_placement=["axle0"])
+    rigs.body(model, "frame")
+    for i, rpy in enumerate(FRAMES):
+        rigs.body(model, wheel := f"wheel{i}")
+        model.add_joint(f"axle{i}", "continuous", "frame", wheel, rpy=rpy, axis=Z, reference=4)
+        meant = np.round(np.divide(rpy, np.pi / 2)) * np.pi / 2 if i else rpy
+        axis = Rotation.from_euler("xyz", meant).apply(Z)
+        model.add(Angle("frame", wheel, axis=axis, unwrap=True, name=f"out{i}"))
+        model.add(Angle(wheel, "frame", axis=Z, unwrap=True, name=f"back{i}"))
+        stator = kg.MarkerBodyRigid("frame", rpy=meant)
+        model.add(kg.TorsionalSpringDamper(stator, wheel, stiffness=2))
+    model.add(
+        Angle("frame", "wheel0", axis=Rotation.from_euler("xyz", FRAMES[0]).apply(Z), name="wraps")
+    )
+    # A chain of parallel joints, the second of which is mounted upside down on a bracket.
+    model.add_link("bracket")
+    rigs.body(model, "planet")
+    model.add_joint("bolt", "fixed", "wheel1", "bracket", rpy=(np.pi, 0, 0.5))
+    model.add_joint("pin", "revolute", "bracket", "planet", axis=Z)
+    model.add(Angle("frame", "planet", axis=Z, unwrap=True, name="chain"))
+    model.add(kg.TorsionalSpringDamper("bracket", "planet", stiffness=3, unwrap=False))
+    return model
+
+
+@pytest.fixture
+def robot():
+    return kg.build(wheels())
+
+
+def angles(robot, name, q):
+    return robot.marker(name, q).coordinates[..., 0]
+
+
+def test_markers_follow_their_joints(robot, rng):
+    q = rng.uniform(-40, 40, (50, 5))
+    for i in range(len(FRAMES)):
+        for name, sign in (f"out{i}", 1), (f"back{i}", -1):
+            start = angles(robot, name, np.zeros(5))
+            assert abs(start) <= np.pi + 1e-12
+            assert_allclose(angles(robot, name, q), start + sign * q[:, i], atol=1e-9)
+    assert_allclose(angles(robot, "chain", q), -0.5 - q[:, 1] + q[:, 4], atol=1e-9)
+    assert_allclose(np.exp(1j * (angles(robot, "out0", q) - angles(robot, "wraps", q))), 1)
+
+
+def test_a_frame_that_is_turned_at_run_time_counts(robot):
+    q = np.full(5, 20.0)
+    before = angles(robot, "out0", q)
+    robot.set_parameters({"axle0.turn.z": 0.25})
+    assert angles(robot, "out0", q) == pytest.approx(before + 0.25)
+
+
+def test_springs_wind_up_from_neutral_unless_told_to_wrap(robot, rng):
+    q = rng.uniform(-40, 40, (50, 5))
+    stretch = np.column_stack([q[:, :4] - 2 * np.pi, np.angle(np.exp(1j * q[:, 4]))])
+    stiffness = np.array([2, 2, 2, 2, 3])
+    assert_allclose(robot.passive_forces(q, 0 * q), -stiffness * stretch, atol=1e-8)
+    robot.set_gravity((0, 0, 0))
+    assert_allclose(robot.potential_energy(q), stretch**2 @ stiffness / 2)
+
+
+def test_verify(robot):
+    assert (report := kg.verify(robot, wheels(), samples=2)).passed, report
+
+
+@pytest.mark.parametrize(
+    ("item", "message"),
+    [
+        (Angle("upper", "lower", axis=Z, unwrap=True), r'"elbow" turns about \(0.0295, 0.9553'),
+        (Angle("base", "free", axis=Z, unwrap=True), "through a floating joint"),
+        (Angle("lower", "slider", unwrap=True), "needs a revolute joint"),
+        (kg.TorsionalSpringDamper("mid", "hull", unwrap=True), "unwrap counts"),
+        (
+            kg.TorsionalSpringDamper(
+                "base", kg.MarkerBodyRigid("upper", rpy=(1, 0, 0)), unwrap=True
+            ),
+            "both markers' z",
+        ),
+    ],
+)
+def test_refusals(item, message):
+    with pytest.raises(kg.ModelError, match=message):
+        rigs.everything().add(item)
