@@ -91,8 +91,8 @@ class Robot(Mechanics):
 
         Raises `SolverError`, with the residual, if there is none.
         """
+        calls.require_one_model(self, "assemble")
         robot = calls.for_call(self, time=time)
-        calls.require_one_model(robot, "assemble")
         q, qd = delivered(closed_chains.assemble(robot, q, calls.or_zeros(self, qd), hold), out)
         return q, qd
 
@@ -111,8 +111,8 @@ class Robot(Mechanics):
         """Inverse dynamics of a closed chain: the least efforts, zero but at the joints named in
         `actuated`, with which `forward_dynamics` gives qdd. (G,)
         """
+        calls.require_one_model(self, "actuator_efforts")
         robot = calls.for_call(self, time=time)
-        calls.require_one_model(robot, "actuator_efforts")
         needed = robot.inverse_dynamics(q, qd, qdd, loads, aux=aux)
         efforts = closed_chains.actuator_efforts(robot, needed, q, qd, qdd, actuated)
         return delivered((efforts,), out)[0]

@@ -60,7 +60,7 @@ def circling(lean=0.3, precession=4.0, g=G):
     return *leaning(lean, axial + precession * s, precession), RADIUS * axial / precession
 
 
-@pytest.mark.parametrize("method", ["rk4"])
+@pytest.mark.parametrize("method", ["rk4", "implicit"])
 def test_steady_circling(method):
     q, qd, circle = circling()
     sensors = [kg.SensorObject("rolling", "Reaction"), kg.SensorMarker("coin", "Acceleration")]

@@ -13,7 +13,7 @@ from support import exports as ex
 from support.driven_rigs import TIME, restless, shaken
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
-ORDERS = {"rk4": 4, "semi_implicit_euler": 1}
+ORDERS = {"rk4": 4, "semi_implicit_euler": 1, "implicit": 2}
 
 
 @pytest.fixture
@@ -101,6 +101,28 @@ def test_methods_take_the_time(robot, t):
         after = robot.step(q, qd, none, 1e-3, aux=aux, time=t, method=method)
         atol = 10 * 1e-3 ** min(order + 1, 4)
         assert_allclose(np.concatenate(after, -1), np.concatenate(exact(t + 1e-3), -1), atol=atol)
+
+
+@pytest.mark.parametrize("t", [np.array(0.3), np.linspace(0, 2, 4)], ids=["one", "by row"])
+def test_solvers_take_the_time(robot, t):
+    (q, qd, _), qdd = exact(t), exact_accelerations(t)
+    assembled = robot.assemble([0, 0], time=t)
+    assert_allclose(np.array(assembled)[..., 0], [q[..., 0], qd[..., 0]], atol=1e-12)
+    efforts = robot.actuator_efforts(q, qd, qdd + np.array([0, 1.5]), ["mass_x"], time=t)
+    assert_allclose(efforts, np.broadcast_to([0, 3], q.shape), atol=1e-12)
+    rest = robot.static_equilibrium([0, 0], time=t)
+    assert_allclose(rest.T, [q[..., 0], q[..., 0] + t / 5 + 4 / 50 * np.sin(2 * t)], atol=1e-9)
+    assert_allclose(robot.eigenfrequencies(rest, time=t), 5 / (2 * np.pi))
+
+
+def test_identification_takes_the_time(rng):
+    model = kg.Model("pushed")
+    model.add(kg.PointMass("bob", 2))
+    model.add(kg.Force("bob", (sp.sin(TIME), 0, 0)))
+    robot, t = kg.build(model, features=["identification"]), np.linspace(0, 3, 20)
+    q, qd, qdd = rng.normal(size=(3, 20, 3))
+    forces = 2.5 * (qdd + np.array([0, 0, 9.80665])) - np.outer(np.sin(t), [1, 0, 0])
+    assert_allclose(robot.identify(q, qd, qdd, forces, time=t).values, [2.5])
 
 
 def test_the_time_is_checked_and_otherwise_zero(robot, arm):

@@ -8,7 +8,7 @@ import kinegen as kg
 from support import rigs
 from support.driven_rigs import shaken
 
-METHODS = ["rk4", "semi_implicit_euler"]
+METHODS = ["rk4", "semi_implicit_euler", "implicit"]
 PUSHES = np.array([1.0, -2, 3])
 
 

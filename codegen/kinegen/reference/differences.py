@@ -20,6 +20,11 @@ def slope(function: Callable[[float], Any], step: float = STEP) -> Matrix:
     return np.asarray(np.sum(parts, axis=0) / step)
 
 
+def rate(function: Callable[[float], Any], qd: Matrix) -> Matrix:
+    """Of a function of the time along a motion, however fast that is."""
+    return slope(function, STEP / np.abs(qd).max(initial=1.0))
+
+
 def jacobian(function: Callable[[Matrix], Any], size: int) -> Matrix:
     """At the zero vector of this size, with a last axis for its entries."""
 

@@ -46,7 +46,7 @@ class MotionReference(Reference):
             scene = self.scene(self.integrate(q, t * qd))
             return np.hstack([scene[name].J @ qd for name in self.model._assembly.with_rates])
 
-        return differences.slope(rates)
+        return differences.rate(rates, qd)
 
     def position_rates(self, q: Matrix, qd: Matrix) -> Matrix:
         rates = self.scene(q, qd).of_joints(list(self.layout.independent)).J @ qd
@@ -156,7 +156,7 @@ class MotionReference(Reference):
             _, G, _, speed = self.equations(self.integrate(q, t * qd), ahead=t)
             return np.asarray(G @ qd - speed)
 
-        return differences.slope(slip)
+        return differences.rate(slip, qd)
 
     def _constrained(
         self, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads

@@ -106,6 +106,11 @@ def leading_shape(robot: Description, loads: LoadBuffer) -> tuple[int, ...]:
     return np.broadcast_shapes(*robot._settings.leading_shapes, *leading_shapes(loads))
 
 
+def of_row(robot: R, lead: tuple[int, ...], row: tuple[int, ...]) -> R:
+    """A fork with one row's settings, or the robot itself if all rows have the same."""
+    return _with(robot, robot._settings.of_row(lead, row)) if robot._settings.by_row else robot
+
+
 def one_row(
     robot: R, loads: LoadBuffer, lead: tuple[int, ...], row: tuple[int, ...]
 ) -> tuple[R, LoadBuffer | None]:

@@ -14,7 +14,7 @@ import numpy as np
 from kinegen_runtime.errors import SolverError
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.simulation.stepper import DIVERGED, Controller
+from kinegen_runtime.simulation.stepper import DIVERGED, Controller, LoadFunction
 from kinegen_runtime.solvers.equations import Motion, MotionEquations
 from kinegen_runtime.solvers.sparse import Saddle
 
@@ -75,6 +75,9 @@ class GeneralizedAlpha:
         self.rates = np.array([qd, equations.rest, equations.rest])
         self.finds_a, self.slow = False, _SLOW
         self.forces: Any = None
+        #: If there is one, it stands in for the loads of the equations.
+        self.load_function: LoadFunction | None = None
+        self.has_time = calls.manifest(equations.robot).has_time
         self.system, self.no_rows = Saddle(), np.zeros((0, len(qd)))
         self.h, self.is_stale, self.residual = 0.0, True, math.inf
         self.floor, self.noise = (
@@ -87,13 +90,16 @@ class GeneralizedAlpha:
         if known is not None and (callable(forces) or np.array_equal(forces, known)):
             return
         self._use(self.aux)
+        self._set_time(t)
+        self._ask_loads(t, self.q, self.rates[0])
         surplus = -self._efforts(t, self.q, self.rates[0], self.equations.rest)
         self.rates[1:] += self._accelerations(surplus) - self.rates[1]
 
     def advance(self, t: float, h: float, halvings: int = 0) -> None:
         if h != self.h:
             self.h, self.formulas, self.is_stale = h, _formulas(h, finds_a=self.finds_a), True
-        self._set_out()
+        self._set_out(t)
+        self._set_time(t + h)
         if self._step(t + h, careful=False) or self._step(t + h, careful=True):
             return
         if halvings == _HALVINGS:
@@ -109,6 +115,7 @@ class GeneralizedAlpha:
         tolerance = self._begin(dq, qd)
         for _ in range(_ITERATIONS):
             q = self._moved(dq)
+            self._ask_loads(t, q, qd)
             if len(aux):
                 aux = self._next_aux(q, qd, aux)
             efforts = self._efforts(t, q, qd, qdd)
@@ -132,10 +139,12 @@ class GeneralizedAlpha:
     def _accelerations(self, surplus: Array) -> Array:
         return Saddle().factor(self.equations.mass(self.q), self.no_rows).solve(surplus)[0]
 
-    def _set_out(self) -> None:
+    def _set_out(self, t: float) -> None:
         """Evaluate what a step needs of its start."""
         if len(self.aux):
             self._use(self.aux)
+            self._set_time(t)
+            self._ask_loads(t, self.q, self.rates[0])
             robot, loads = self.equations.robot, self.equations.loads
             self.aux_rate = robot.aux_rates(self.q, self.rates[0], loads)
 
@@ -198,3 +207,11 @@ class GeneralizedAlpha:
     def _use(self, aux: Array) -> None:
         if len(aux):
             self.equations.robot = calls.with_setting(self.equations.robot, "aux", aux)
+
+    def _set_time(self, t: float) -> None:
+        if self.has_time:
+            self.equations.robot = calls.with_setting(self.equations.robot, "time", [t])
+
+    def _ask_loads(self, t: float, q: Array, qd: Array) -> None:
+        if self.load_function:
+            self.equations.loads = self.load_function(t, q, qd)

@@ -95,8 +95,8 @@ class StabilizedAlpha(GeneralizedAlpha):
         self.multipliers, self.is_reusable = reactions @ held.T, False
         return qdd
 
-    def _set_out(self) -> None:
-        super()._set_out()
+    def _set_out(self, t: float) -> None:
+        super()._set_out(t)
         self.start_drift = self._drift(self.q, self.rates[0], self.start)
 
     def _begin(self, dq: Array, qd: Array) -> float:
@@ -117,7 +117,7 @@ class StabilizedAlpha(GeneralizedAlpha):
 
     def _correction(self, q: Array, dq: Array, qd: Array, efforts: Array) -> tuple[Array, float]:
         self.end = state = self.equations.constraints(q, qd)
-        self.has_jumped = self._has_jumped(state, dq)
+        self.has_jumped = self._has_jumped(state, dq, qd)
         change = self.velocities.change(state)
         if self.has_jumped or (not self.must_choose and change > _OTHER_BRANCH):
             return dq, math.inf
@@ -165,7 +165,7 @@ class StabilizedAlpha(GeneralizedAlpha):
     def _failure(self) -> Exception:
         return Status.NOT_ASSEMBLED.error("") if self.has_jumped else super()._failure()
 
-    def _has_jumped(self, state: ConstraintState, dq: Array) -> bool:
+    def _has_jumped(self, state: ConstraintState, dq: Array, qd: Array) -> bool:
         """Whether a residual has grown by more than twice what its slopes allow, as it does when an
         angle wraps. Newton's method would spin the mechanism to another state.
         """
@@ -173,6 +173,8 @@ class StabilizedAlpha(GeneralizedAlpha):
         if growth.max() < 0:
             return False
         possible = 2 * np.abs(state.gradient) @ np.abs(dq + self.drift)
+        if self.has_time:
+            possible += 2 * self.h * np.abs(state.velocity_residual - state.jacobian @ qd)
         return bool((growth > np.abs(self.start.residual) + possible).any())
 
     def _drift(self, q: Array, qd: Array, state: ConstraintState) -> Array:

@@ -34,8 +34,6 @@ def stepper(
     if method not in EXPLICIT:
         from kinegen_runtime.simulation.implicit import ImplicitStepper  # It needs SciPy.
 
-        if callable(loads) or calls.manifest(robot).has_time:
-            raise ValueError('time and loads from a function need method="rk4"')
         return ImplicitStepper(robot, loads, controller)
     if controller is None and not callable(loads):
         return CompiledStepper(robot, loads, method)

@@ -33,8 +33,11 @@ def assemble(
     qd = np.broadcast_to(
         calls.tangents(robot, "qd", qd), (*q.shape[:-1], robot.generalized_count)
     ).copy()
-    assembler = Assembler(robot, ~_selected(robot, hold))
+    free = ~_selected(robot, hold)
+    assembler = Assembler(robot, free)
     for row in np.ndindex(q.shape[:-1] if robot.constraint_names else (0,)):
+        if calls.settings(robot).by_row:
+            assembler = Assembler(calls.of_row(robot, q.shape[:-1], row), free)
         q[row] = assembler.positions(q[row], row_label(row))
         qd[row] = assembler.velocities(q[row], qd[row], row_label(row))
     return q, qd
@@ -45,7 +48,7 @@ def check_consistent(robot: Mechanics, q: Array, qd: Array, suffix: str = "0") -
     lead, allowed = states.residual.shape[:-1], _allowed(scales)
     misses = (np.abs(states.residual) > allowed) | (np.abs(states.velocity_residual) > allowed)
     for row in map(tuple, np.argwhere(misses.any(axis=-1))):
-        one = calls.one_row(robot, calls.copy_of_loads(robot, None), lead, row)[0]
+        one = calls.of_row(robot, lead, row)
         own = (np.broadcast_to(x, (*lead, x.shape[-1]))[row] for x in (q, qd))
         _check_row(one, scales, *own, where=row_label(row), suffix=suffix)
     senses = Senses(robot, scales)
@@ -100,9 +103,10 @@ def actuator_efforts(
         for x in map(np.asarray, (q, qd, qdd))
     )
     for row in np.ndindex(needed.shape[:-1]):
-        state, where = robot.constraints(q[row], qd[row]), row_label(row)
+        one = calls.of_row(robot, needed.shape[:-1], row)
+        state, where = one.constraints(q[row], qd[row]), row_label(row)
         rank = Rank(scales, state)
-        rank.refuse_locking(robot, q[row], where)
+        rank.refuse_locking(one, q[row], where)
         error = state.jacobian @ qdd[row] + state.bias
         size = max(1.0, scales.of_coordinates(qdd[row]), scales.of_coordinates(qd[row]) ** 2)
         if not _holds(rank, error / size, rank.doubt, rank.slack):

@@ -48,7 +48,7 @@ class MotionEquations:
             for axis in ((2, 1) if blocks else ())
         ]
         self._kernel = "inelastic_efforts" if blocks else "inverse_dynamics"
-        self._can_touch = bool(manifest.items or manifest.permanent_load_count or loads)
+        self._has_items = bool(manifest.items or manifest.permanent_load_count)
         self._unconstrained = ConstraintState(
             *(np.zeros((0, self.G) if k % 2 else 0) for k in range(5))
         )
@@ -80,7 +80,7 @@ class MotionEquations:
         it depends on, so the cost is linear in a cable's length.
         """
         columns = np.flatnonzero(~self._in_cable)
-        if self._cables and self._can_touch and any(weights[:2]):
+        if self._cables and (self._has_items or self.loads) and any(weights[:2]):
             columns = np.flatnonzero(~self._in_cable | self._touched(at, weights))
         parts = []
         if self._elements:

@@ -135,7 +135,10 @@ class _Geometry:
             for weights in np.hstack([X0 + 2 * Y0, X1 + 2 * Y1]):
                 yield _combined(zip(weights, both, strict=True)), 0
             return
-        loop = _Loop.between(*map(self._end, item.ends))
+        first, (parts, distance) = map(self._end, item.ends)
+        if isinstance(item, constraints.JointRollingDisc):
+            distance += nominal(item.radius)  # It acts at its rim.
+        loop = _Loop.between(first, (parts, distance))
         angles = len(item.normal_pairs) if isinstance(item, constraints.FrameJoint) else 0
         yield from [(loop.of_length, loop.lever)] * (item.row_count(sizes) - angles)
         yield from [(loop.of_angle, 1.0)] * angles
