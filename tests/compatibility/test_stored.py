@@ -105,6 +105,16 @@ def test_a_package_verifies_against_its_model(robot):
     assert report.passed, report
 
 
+def test_a_package_says_which_sensors_it_lacks(robot):
+    q, qd = robot.assemble(robot.neutral())
+    run = robot.simulate(q, qd, 0, sensors=kg.SensorMarker("bob", "Acceleration", "a"), time=2)
+    qdd = robot.forward_dynamics(q, qd, 0 * qd)
+    expected = robot.forward_acceleration_kinematics(q, qd, qdd, "bob")[3:]
+    np.testing.assert_allclose(run.sensors["a"], [expected], atol=1e-12)
+    with pytest.raises(kg.BuildError, match=r"no connector_forces.*Generate it again"):
+        robot.simulate(q, qd, 1, sensors=kg.SensorObject("SpringDamper0", "Force"))
+
+
 @pytest.mark.usefixtures("robot")
 def test_a_package_imports_its_cython_module():
     assert importlib.import_module(f"{scenario.NAME}.kernels").__pyx_capi__["gravity"]

@@ -125,6 +125,23 @@ def test_on_a_moving_plane():
     assert_allclose(run.q[:, 2:5].T, expected, atol=1e-7)
 
 
+@pytest.mark.parametrize("method", ["rk4", "implicit"])
+def test_two_wheels_on_an_axle_steer_by_their_speeds(method):
+    """Their equations for slip sideways repeat each other."""
+    model = kg.Model("axle")
+    model.add_link("axle", mass=1, inertia=(0.1, 0.1, 0.1))
+    model.add_joint("free", "floating", kg.GROUND, "axle", xyz=(0, 0, 0.3))
+    for side, y in ("left", 0.4), ("right", -0.4):
+        model.add_link(f"{side} wheel", mass=1, inertia=(0.02, 0.04, 0.02))
+        model.add_joint(side, "continuous", "axle", f"{side} wheel", xyz=(0, y, 0), axis=(0, 1, 0))
+        ground = kg.MarkerBodyRigid(kg.GROUND)
+        model.add(kg.JointRollingDisc(ground, f"{side} wheel", radius=0.3, axis=(0, 1, 0)))
+    robot = kg.build(model)
+    q, qd = robot.assemble(robot.neutral(), [0] * 6 + [3, 5], hold=["left", "right"])
+    run = robot.simulate(q, qd, 0.5, 5e-3, method=method)
+    assert_allclose(run.qd[:, 2], 0.3 * (5 - 3) / 0.8, atol=1e-5)
+
+
 def test_assemble_stands_it_on_the_plane():
     q, qd = kg.build(coin()).assemble([0, 0, 0.3, 0, 0.1, 0, 1], [5, 0, 0, 0, 0, 0])
     axis = Rotation.from_quat(q[3:]).apply([1, 0, 0])

@@ -1,11 +1,15 @@
 """Counting turns, against the joints' own angles."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 import kinegen as kg
+from kinegen.verify.subject import RobotSubject
+from kinegen.verify.trial import verify_subject
 from support import rigs
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -80,13 +84,28 @@ def test_verify(robot):
     assert (report := kg.verify(robot, wheels(), samples=2)).passed, report
 
 
+def test_the_springs_of_a_released_package_verify_as_wrapping():
+    def sprung(unwrap):
+        model = kg.Model("sprung")
+        rigs.body(model, "wheel")
+        model.add_joint("axle", "continuous", kg.GROUND, "wheel", axis=Z, reference=3.1)
+        stator = kg.MarkerBodyRigid(kg.GROUND)
+        model.add(kg.TorsionalSpringDamper(stator, "wheel", stiffness=2, unwrap=unwrap))
+        return model
+
+    subject, model = RobotSubject(kg.build(sprung(False))), sprung(None)
+    for version, passes in (1, True), (2, False):
+        subject.manifest = replace(subject.manifest, format=version, fingerprint=model.fingerprint)
+        assert verify_subject(subject, model).passed == passes
+
+
 @pytest.mark.parametrize(
     ("item", "message"),
     [
         (Angle("upper", "lower", axis=Z, unwrap=True), r'"elbow" turns about \(0.0295, 0.9553'),
         (Angle("base", "free", axis=Z, unwrap=True), "through a floating joint"),
         (Angle("lower", "slider", unwrap=True), "needs a revolute joint"),
-        (kg.TorsionalSpringDamper("mid", "hull", unwrap=True), "unwrap counts"),
+        (kg.TorsionalSpringDamper("mid", "hull", unwrap=True), "unwrap needs revolute joints"),
         (
             kg.TorsionalSpringDamper(
                 "base", kg.MarkerBodyRigid("upper", rpy=(1, 0, 0)), unwrap=True

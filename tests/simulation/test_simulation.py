@@ -205,8 +205,8 @@ def test_bad_arguments(arm, options, error, message):
 
 
 def test_bad_sensors():
-    with pytest.raises(ValueError, match='no quantity "Acceleration"'):
-        kg.SensorMarker("tool", "Acceleration")
+    with pytest.raises(ValueError, match='no quantity "Jerk"'):
+        kg.SensorMarker("tool", "Jerk")
     with pytest.raises(TypeError, match="strings"):
         kg.SensorMarker("tool", "Position", name=3)
 

@@ -15,7 +15,7 @@ def shaken():
         model.add_joint(f"{link}_x", "prismatic", kg.GROUND, link, axis=(1, 0, 0))
         model.add(kg.MarkerNodeCoordinate(f"{link}_x", name=f"{link}_travel"))
     still = kg.MarkerNodeCoordinate(kg.GROUND)
-    stroke = kg.Parameter("stroke", 0.1) * (1 - sp.cos(3 * TIME))
+    stroke = 2 * kg.Parameter("stroke", 0.1) * sp.sin(3 * TIME / 2) ** 2
     model.add(kg.ConnectorCoordinate(still, "cart_travel", offset=stroke, name="drive"))
     model.add(
         kg.CoordinateSpringDamper(

@@ -154,9 +154,7 @@ def test_a_fault_in_cable_contact_is_found():
     (contact,) = model._assembly.of_type(kg.ContactCircleCable2D)
 
     def segments(at):
-        return [
-            (depth, force) for depth, force, _ in contacts(contact, reference.scene(at.q, at.qd))
-        ]
+        return [(c.depth, c.penalty) for c in contacts(contact, reference.scene(at.q, at.qd))]
 
     for where in (
         lambda at: all(depth < 0 for depth, _ in segments(at)),

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen.model import values
-from kinegen.model.formulas import Formula
+from kinegen.model.formulas import Formula, Symbolic
 from kinegen.model.records import IDENTITY, ZERO, Joint, Link
 from kinegen_runtime import ModelError
 
@@ -20,7 +20,7 @@ _UPPER = ([0, 0, 0, 1, 1, 2], [0, 1, 2, 1, 2, 2])
 
 
 @dataclass(frozen=True)
-class Parameter:
+class Parameter(Symbolic):
     """Stands for a number that is set at run time, and is a symbol in `equations`.
 
     It may be a constant of a connector, a constraint or a permanent load, alone or within a SymPy

@@ -54,6 +54,7 @@ const char *arm_status_message(int status)
     case KINEGEN_NEARLY_REDUNDANT: return "constraints are nearly redundant: give the model's rounding";
     case KINEGEN_OFF_CONSTRAINTS: return "the step starts far from the constraints";
     case KINEGEN_NEGATIVE_INERTIA: return "a parameter that is a mass or a moment of inertia is negative";
+    case KINEGEN_FLAT_DISC: return "a rolling disc lies flat on its plane";
     case KINEGEN_SINGULAR + 0:
         return "the mass matrix is singular at " "joint 'waist'";
     case KINEGEN_SINGULAR + 1:

@@ -193,7 +193,7 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "fc38a59131f0f61c66172416c46b8c1a",
+    .content = "9c0fb493aa2eb233cc44f1a57ce63b13",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

@@ -17,6 +17,7 @@ typedef enum {
     KINEGEN_NEARLY_REDUNDANT = 9, /* constraints are nearly redundant: give the model's rounding */
     KINEGEN_OFF_CONSTRAINTS = 10, /* the step starts far from the constraints */
     KINEGEN_NEGATIVE_INERTIA = 11, /* a parameter that is a mass or a moment of inertia is negative */
+    KINEGEN_FLAT_DISC = 12, /* a rolling disc lies flat on its plane */
     KINEGEN_SINGULAR = 1000 /* the mass matrix is singular */
 } kinegen_status;
 

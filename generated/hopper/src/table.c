@@ -193,7 +193,7 @@ extern const kinegen_function hopper_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "ca0b06086f742be35bc409c89241a4f2",
+    .content = "babd6c78f7d54dd9625f0fdded167af9",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

@@ -46,11 +46,9 @@ def right_hand_side(
         q, qd, aux = y[..., :Q], y[..., Q : Q + G], y[..., Q + G :]
         unit_q = robot.integrate(q, np.zeros_like(qd))
         efforts = checked_efforts(t, controller(t, unit_q.copy(), qd.copy()), qd.shape)
-        acting = (
-            checked_loads(t, loads(t, unit_q, qd.copy()), robot, qd.shape[:-1])
-            if callable(loads)
-            else loads
-        )
+        acting = loads(t, unit_q, qd.copy()) if callable(loads) else loads
+        if callable(loads):
+            acting = checked_loads(t, acting, robot, qd.shape[:-1])
         now = calls.for_call(robot, aux if aux_count else None, t if has_time else 0)
         try:
             qdd = now.forward_dynamics(q, qd, efforts, acting)

@@ -14,7 +14,7 @@ from kinegen.model.items import turns
 from kinegen.model.items.connectors import MarkerLike, Pair, TorsionalSpringDamper
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.laws import ForceLaw, Inputs, StateEquation
-from kinegen.model.items.markers import LINK, Marker, MarkerNodeODE1Coordinate
+from kinegen.model.items.markers import LINK, Anchor, Marker, MarkerNodeODE1Coordinate
 from kinegen.model.parameters import Parameter, Varying, by_name
 from kinegen.model.records import GROUND, Placement
 from kinegen.model.tree.draft import Draft
@@ -71,13 +71,8 @@ class Assembly:
         """From the frame of one of its markers to the other's, if it counts turns."""
         if spring.unwrap is False:
             return None
-        markers = (self.markers.get(end) for end in spring.ends)
-        places = [
-            (m and m.attachment(scope)) or (end, Placement())
-            for m, end in zip(markers, spring.ends, strict=True)
-        ]
         try:
-            return turns.about_z(scope, *places)
+            return turns.about_z(scope, *(self._frame(end, scope) for end in spring.ends))
         except ModelError:
             if spring.unwrap:
                 raise
@@ -184,6 +179,10 @@ class Assembly:
         if not isinstance(marker, str) or marker not in known:
             raise ModelError(f"there is no marker or link {marker!r}.{suggestion(marker, known)}")
         return marker
+
+    def _frame(self, target: str, scope: Scope) -> tuple[Anchor, Placement]:
+        marker = self.markers.get(target)
+        return (marker and marker.attachment(scope)) or (target, Placement())
 
     def _targets(self, scope: Scope) -> Mapping[str, object]:
         return ChainMap[str, Any](self.markers, scope.links)

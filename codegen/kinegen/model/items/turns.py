@@ -62,13 +62,13 @@ def winding(scope: Scope, link0: Anchor, link1: Anchor, axis: Matrix) -> Winding
         is_exact &= not joint.variables
         if joint.site or joint.type not in (*_HINGES, *_NEVER_TURNING):
             raise ModelError(
-                "unwrap counts turns across revolute joints, but the way between the links leads "
+                "unwrap needs revolute joints, but the way between the links leads "
                 + ("over a flexible body" if joint.site else f"through a {joint.type} joint")
             )
         if joint.type in _HINGES:
             if np.linalg.norm(np.cross(axis, own)) > PARALLEL:
                 raise ModelError(
-                    f'unwrap counts turns about {_shown(axis)} of "{link0}", but the joint '
+                    f'unwrap needs joints about {_shown(axis)} of "{link0}", but the joint '
                     f'"{joint.name}" turns about {_shown(own)} there'
                 )
             sign = 1 if axis @ own > 0 else -1
@@ -106,7 +106,7 @@ def _way(scope: Scope, start: Anchor, end: Anchor) -> list[_Leg]:
 
 def _to_ground(scope: Scope, link: Anchor) -> list[Joint]:
     if isinstance(link, Site):
-        raise ModelError("unwrap counts turns across revolute joints, not on a flexible body")
+        raise ModelError("unwrap needs markers on rigid links, not on a flexible body")
     joints: dict[str, Joint] = {}
     while link is not GROUND and link not in joints:  # An unfinished model may have a cycle.
         # The pose of a fixed root is set at run time.
