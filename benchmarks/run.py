@@ -19,7 +19,7 @@ import kinegen as kg
 from subjects import SUBJECTS
 from timing import Result, table
 
-#: Each is a module here, with `results(subject)`, `results()` or `lines()`.
+#: Each is a module here, with `results(subject)` or `results()`, or `lines()`, or both.
 BENCHMARKS = [
     "python_calls",
     "c_calls",
@@ -77,8 +77,10 @@ def main() -> None:
         print(f"\n### {name}\n\n{inspect.getdoc(module).splitlines()[0]}\n", flush=True)
         if hasattr(module, "results"):
             groups[name] = list(results(module))
-        for line in table(groups[name]) if name in groups else module.lines():
-            print(line, flush=True)
+            print(*table(groups[name]), sep="\n", flush=True)
+        if hasattr(module, "lines"):
+            for line in module.lines():
+                print(line, flush=True)
     if arguments.chart and groups:
         arguments.chart.parent.mkdir(parents=True, exist_ok=True)
         draw(groups, arguments.chart)

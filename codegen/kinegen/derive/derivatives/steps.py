@@ -1,16 +1,31 @@
-"""Kernels for the matrices A and B of one integrator step. The state is (q, qd, aux)."""
+"""Kernels for the matrices A and B of one integrator step. The state is (q, qd, aux).
+
+The integrator itself applies the chain rule: it runs on values that carry their Jacobians by q, qd
+and the efforts, and at each stage those go through the derivatives of forward dynamics.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
+from kinegen.derive.derivatives import jacobians
 from kinegen.derive.derivatives.directional import Linearization, write_column
+from kinegen.derive.derivatives.dynamics import forward_dynamics_derivatives
+from kinegen.derive.derivatives.jacobians import Varying
+from kinegen.derive.derivatives.projection import projection_derivatives
 from kinegen.derive.dynamics import steps
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import Array, scratch, zeros
+from kinegen.program.arrays import Array, Loads, scratch, zeros
+from kinegen.program.recorder import loop, note
 from kinegen.program.routine import Out, Routine
+from kinegen_runtime.package import integrators
+
+State = Mapping[str, Varying]
 
 
 @Routine
@@ -26,9 +41,144 @@ def step_derivatives(
     by_forces: Annotated[Array, Out("state", "nv")],
 ) -> None:
     """A and B: the derivatives of the next state by this one, and by the efforts."""
-    nv, q_next = tree.nv, scratch("q_next", len(q))
+    if tree.sizes["aux"]:
+        _by_columns(tree, method, (q, qd, forces, dt, loads), by_state, by_forces)
+        return
+    steps.check_start(tree, q, qd)
+    nv, system = tree.nv, _ChainRule(tree, steps.System(tree, forces, dt, loads))
+    start = system.inputs(q, qd)
+    end = {name: system.room(f"{name}_next", part) for name, part in start.items()}
+    integrators.EXPLICIT[method](system, start, end)
+    jacobians.to_tangents(tree, system.width, end["q"].value, end["q"].jacobian)
+    note("Hand out the columns of the state, and those of the efforts.")
+    for first, part in (0, end["q"]), (nv, end["qd"]):
+        with loop(0, nv) as i:
+            by_state[first + i].copy_from(part.jacobian[i][: 2 * nv])
+            by_forces[first + i].copy_from(part.jacobian[i][2 * nv : 3 * nv])
+
+
+@dataclass(frozen=True)
+class _ChainRule:
+    """The `integrators.System` whose arrays carry their Jacobians by (q, qd, forces)."""
+
+    tree: Tree
+    #: The system of the values alone.
+    plain: steps.System
+
+    @property
+    def width(self) -> int:
+        return jacobians.padded(3 * self.tree.nv)
+
+    def inputs(self, q: Array, qd: Array) -> State:
+        note("At the start, each coordinate depends on itself alone.")
+        of_q, of_qd = zeros("of_q", len(q), self.width), zeros("of_qd", len(qd), self.width)
+        with loop(0, len(qd)) as k:
+            of_q[k][k] = of_qd[k][len(qd) + k] = 1
+        jacobians.from_tangents(self.tree, self.width, q, of_q)
+        return {"q": Varying(q, of_q), "qd": Varying(qd, of_qd)}
+
+    def room(self, name: str, like: Varying) -> Varying:
+        return Varying(self.plain.room(name, like.value), self._like(name, like.jacobian))
+
+    def position_rates(self, state: State, out: Varying) -> None:
+        q, qd = state["q"], state["qd"]
+        self.plain.position_rates(_values(state), out.value)
+        jacobians.position_rates_jacobian(
+            self.tree, self.width, q.value, qd.value, q.jacobian, qd.jacobian, out.jacobian
+        )
+
+    def other_rates(self, state: State, fraction: float, out: State) -> None:
+        tree, nv, plain = self.tree, self.tree.nv, self.plain
+        q, qd, of_qdd = state["q"], state["qd"], out["qd"].jacobian
+        plain.other_rates(_values(state), fraction, _values(out))
+        arguments = q.value, qd.value, plain.forces, plain.loads, *self._derivatives
+        forward_dynamics_derivatives(tree, *arguments, using=plain.settings_at(fraction))
+        by_q, by_qd, by_forces = self._derivatives
+        of_qdd.clear()
+        _write_block(of_qdd, 2 * nv, by_forces)
+        if not fraction:
+            _write_block(of_qdd, 0, by_q)
+            _write_block(of_qdd, nv, by_qd)
+            return
+        jacobians.add_product(tree, self.width, by_q, self._tangents(q), of_qdd)
+        jacobians.add_product(tree, self.width, by_qd, qd.jacobian, of_qdd)
+
+    def advance(self, out: Varying, start: Varying | None, weight: float, rate: Varying) -> None:
+        self.plain.advance(out.value, start.value if start else None, weight, rate.value)
+        of_start = start.jacobian.flat if start else None
+        self.plain.advance(out.jacobian.flat, of_start, weight, rate.jacobian.flat)
+
+    def integrate(self, q: Varying, displacement: Varying | None, out: Varying) -> None:
+        if displacement:
+            self.plain.integrate(q.value, displacement.value, out.value)
+            arguments = q.value, displacement.value, q.jacobian, displacement.jacobian
+            jacobians.integrate_jacobian(self.tree, self.width, *arguments, out.jacobian)
+            return
+        self.plain.integrate(q.value, None, out.value)
+        out.jacobian[: self.tree.nv].copy_from(self._tangents(q))
+        jacobians.from_tangents(self.tree, self.width, out.value, out.jacobian)
+
+    def project(self, state: State) -> None:
+        tree, q, qd = self.tree, state["q"], state["qd"]
+        if not tree.sizes["rows"]:
+            return
+        q_by_q, qd_by_q, qd_by_qd = self._squares("q_by_q", "qd_by_q", "qd_by_qd")
+        using = self.plain.settings_at(1)
+        projection_derivatives(tree, q.value, qd.value, q_by_q, qd_by_q, qd_by_qd, using=using)
+        of_q, of_qd = self._tangents(q), self._like("drifted_qd", qd.jacobian)
+        of_qd.copy_from(qd.jacobian)
+        q.jacobian.clear()
+        qd.jacobian.clear()
+        jacobians.add_product(tree, self.width, q_by_q, of_q, q.jacobian[: tree.nv])
+        jacobians.add_product(tree, self.width, qd_by_q, of_q, qd.jacobian)
+        jacobians.add_product(tree, self.width, qd_by_qd, of_qd, qd.jacobian)
+        self.plain.project(_values(state))
+        jacobians.from_tangents(tree, self.width, q.value, q.jacobian)
+
+    def _tangents(self, q: Varying) -> Array:
+        """A position's Jacobian along tangents, which lasts until the next is asked for."""
+        self._turns.copy_from(q.jacobian)
+        jacobians.to_tangents(self.tree, self.width, q.value, self._turns)
+        return self._turns.reshaped(self.tree.nv, self.width)
+
+    @staticmethod
+    def _like(name: str, jacobian: Array) -> Array:
+        return scratch(f"of_{name}", *jacobian.shape)
+
+    @cached_property
+    def _turns(self) -> Array:
+        return scratch("turns", self.tree.sizes["nq"], self.width)
+
+    @cached_property
+    def _derivatives(self) -> list[Array]:
+        """Room for those of forward dynamics, which every stage uses again."""
+        return self._squares("qdd_by_q", "qdd_by_qd", "qdd_by_forces")
+
+    def _squares(self, *names: str) -> list[Array]:
+        return [scratch(name, self.tree.nv, self.tree.nv) for name in names]
+
+
+def _values(state: State) -> steps.State:
+    return {name: part.value for name, part in state.items()}
+
+
+def _write_block(jacobian: Array, first_column: int, block: Array) -> None:
+    with loop(0, len(block)) as i:
+        jacobian[i][first_column : first_column + len(block)].copy_from(block[i])
+
+
+def _by_columns(
+    tree: Tree,
+    method: str,
+    inputs: tuple[Array, Array, Array, Array, Loads],
+    by_state: Array,
+    by_forces: Array,
+) -> None:
+    """Linearize the whole step: the derivatives of the dynamics leave out first-order states."""
+    q, nv = inputs[0], tree.nv
+    q_next = scratch("q_next", len(q))
     ends = q_next, scratch("qd_next", nv), scratch("aux_next", tree.sizes["aux"])
-    step = Linearization(tree, steps.METHODS[method], q, qd, forces, dt, loads, *ends)
+    step = Linearization(tree, steps.METHODS[method], *inputs, *ends)
     # The rate of the difference from q_next turns the rate of q_next into a tangent vector.
     tangent = Linearization(tree, manifold.difference, q_next, q_next, scratch("nothing", nv))
     for columns, out, start in (

@@ -39,8 +39,8 @@ def step_semi_implicit_euler(
     aux_next: NextAux,
 ) -> None:
     """The state after dt: the velocity steps first, and the position follows the new velocity."""
-    _check_start(tree, q, qd)
-    system = _System(tree, forces, dt, loads)
+    check_start(tree, q, qd)
+    system = System(tree, forces, dt, loads)
     integrators.semi_implicit_euler(
         system, _state(q, qd, tree.settings.aux), _state(q_next, qd_next, aux_next)
     )
@@ -63,8 +63,8 @@ def step_rk4(
     Quaternions follow their own differential equation and are normalised at the end, which keeps
     the fourth order.
     """
-    _check_start(tree, q, qd)
-    system = _System(tree, forces, dt, loads)
+    check_start(tree, q, qd)
+    system = System(tree, forces, dt, loads)
     integrators.rk4(system, _state(q, qd, tree.settings.aux), _state(q_next, qd_next, aux_next))
 
 
@@ -72,7 +72,7 @@ def step_rk4(
 METHODS = {"rk4": step_rk4, "semi_implicit_euler": step_semi_implicit_euler}
 
 
-def _check_start(tree: Tree, q: Array, qd: Array) -> None:
+def check_start(tree: Tree, q: Array, qd: Array) -> None:
     if tree.sizes["rows"]:
         require_assembled(tree, q, qd)
 
@@ -82,7 +82,7 @@ def _state(q: Array, qd: Array, aux: Array) -> State:
 
 
 @dataclass(frozen=True)
-class _System:
+class System:
     """The `integrators.System` that records a step as a program."""
 
     tree: Tree
@@ -98,7 +98,7 @@ class _System:
 
     def other_rates(self, state: State, fraction: float, out: State) -> None:
         note(f"The rates at {fraction:g} of the step.")
-        tree, q, qd, settings = self.tree, state["q"], state["qd"], self._settings_at(fraction)
+        tree, q, qd, settings = self.tree, state["q"], state["qd"], self.settings_at(fraction)
         if fraction and settings.aux.size:
             settings.aux.copy_from(state["aux"])
         forward_dynamics(tree, q, qd, self.forces, self.loads, out["qd"], using=settings)
@@ -120,9 +120,9 @@ class _System:
             drifted = [self.room(f"drifted_{name}", state[name]) for name in ("q", "qd")]
             drifted[0].copy_from(state["q"])
             drifted[1].copy_from(state["qd"])
-            project_state(self.tree, *drifted, state["q"], state["qd"], using=self._settings_at(1))
+            project_state(self.tree, *drifted, state["q"], state["qd"], using=self.settings_at(1))
 
-    def _settings_at(self, fraction: float) -> Settings:
+    def settings_at(self, fraction: float) -> Settings:
         """The time and first-order states are among the settings, so later stages need a copy."""
         own = self.tree.settings
         if not (fraction and (own.aux.size or own.time.size)):
