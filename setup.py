@@ -28,7 +28,14 @@ def extension(source: Path) -> Extension:
         include_dirs=[numpy.get_include(), str(CORE)],
         depends=list(map(str, CORE.glob("*.h"))),
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        extra_compile_args=["-O2", "-ftree-vectorize", "-fvisibility=hidden", "-g0"],
+        # The checks for NaN must survive a -ffast-math in CFLAGS.
+        extra_compile_args=[
+            "-O2",
+            "-fno-fast-math",
+            "-ftree-vectorize",
+            "-fvisibility=hidden",
+            "-g0",
+        ],
     )
 
 

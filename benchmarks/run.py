@@ -26,6 +26,7 @@ BENCHMARKS = [
     "batches",
     "rollouts",
     "derivatives",
+    "contacts",
     "spring_chain",
     "cable",
     "casadi_calls",

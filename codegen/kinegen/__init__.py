@@ -25,6 +25,7 @@ from kinegen.model.items.constraints import (
     JointRollingDisc,
     JointSpherical,
 )
+from kinegen.model.items.contacts import RigidContact
 from kinegen.model.items.flexible_markers import (
     MarkerBodyBeamShape,
     MarkerBodyCable2DCoordinates,
@@ -134,6 +135,7 @@ __all__ = [
     "PointMass",
     "Pose",
     "RigidBodySpringDamper",
+    "RigidContact",
     "Robot",
     "Run",
     "SensorMarker",

@@ -14,6 +14,7 @@ from kinegen_runtime.identification.base_parameters import BaseParameters, reduc
 from kinegen_runtime.identification.fit import Fit, fit
 from kinegen_runtime.identification.regressor import Regressor
 from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism.contacts import Contacts
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads, Out, Outs, Target, Tool
 from kinegen_runtime.native.arrays import as_floats, delivered
@@ -31,7 +32,7 @@ from kinegen_runtime.solvers.options import IkOptions
 
 
 @final
-class Robot(Mechanics):
+class Robot(Mechanics, Contacts):
     """A compiled model, with its own gravity and base frame. `kinegen.build` makes one.
 
     `q` has `position_count` entries; `qd`, `qdd` and efforts have `generalized_count` (G). A

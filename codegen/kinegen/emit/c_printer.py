@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from kinegen.emit.c_spelling import Spelling, enumerator, signed_sum
 from kinegen.emit.names import comment
 from kinegen.program import statements as st
-from kinegen.program.operands import Buffer, LoadList, Span
+from kinegen.program.operands import Buffer, LoadList, NoLoads, Span
 
 INDENT = "    "
 #: The parameter by which a function learns of the iteration that it is called in, or NULL.
@@ -164,4 +164,6 @@ class Printer:
     def _argument(self, value: st.Argument) -> str:
         if isinstance(value, Span):
             return self.spelling.pointer(value)
+        if isinstance(value, NoLoads):
+            return "NULL, 0"
         return "loads, load_count" if isinstance(value, LoadList) else self.spelling.index(value)

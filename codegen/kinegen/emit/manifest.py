@@ -38,6 +38,7 @@ def manifest(library: CLibrary, features: Sequence[str]) -> Manifest:
         moments=moments(tree),
         moving_links=tuple(layout.moving_links),
         constraints=tuple(_constraint(tree, name) for name in tree.constraint_rows),
+        contacts=tuple(str(contact.name) for contact in tree.contacts),
         redundancy=tree.redundancy,
         items=tuple(map(_item, tree.assembly.of_type(Pair))),
         permanent_load_count=len(tree.assembly.of_type(PermanentLoad)),
@@ -107,7 +108,8 @@ def _link_name(link: str | records.Ground) -> str | None:
 def _kernels(library: CLibrary) -> tuple[described.Kernel, ...]:
     tree, units = library.tree, library.code.units
     # Items and cables bring square roots and users' formulas, and parameters can be anything.
-    needs_result_check = bool(tree.assembly.items or tree.flexible or tree.parameters)
+    has_items = len(tree.assembly.items) > len(tree.contacts) or tree.assembly.has_time
+    needs_result_check = bool(has_items or tree.flexible or tree.parameters)
     return tuple(
         described.Kernel(
             family=kernel.family,

@@ -16,6 +16,7 @@ from kinegen.emit.manifest import joints
 from kinegen.emit.targets import Target
 from kinegen_runtime.package.abi import LoadKind, Quantity
 from kinegen_runtime.package.coordinates import Coordinates
+from kinegen_runtime.package.signature import Role
 
 Array = NDArray[np.float64]
 
@@ -76,6 +77,8 @@ class Sample:
             rng = np.random.default_rng([self.seed, *argument.name.encode()])
             if argument.kind == "number":
                 values = np.array([_STEP])
+            elif argument.role == Role.FLAGS:
+                values = rng.integers(2, size=argument.size).astype(float)
             elif argument.is_position:
                 values = self._coordinates.random(rng)
                 if self._library.tree.constraint_rows:

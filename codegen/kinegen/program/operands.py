@@ -149,3 +149,7 @@ class IntegerArgument(Operand):
 @dataclass(frozen=True)
 class LoadList:
     """The loads that the caller passes, as an argument."""
+
+
+class NoLoads(LoadList):
+    """An empty list in their place."""

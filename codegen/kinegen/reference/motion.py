@@ -74,7 +74,7 @@ class MotionReference(Reference):
 
     def constraint_equations(self, q: Matrix, qd: Matrix) -> tuple[Matrix, ...]:
         g, G, directions, speed = self.equations(q)
-        return g, self._gradient(q), G @ qd - speed, G, self._bias(q, qd), directions
+        return g, self._gradient(q), G @ qd - speed, G, self.bias(q, qd), directions
 
     def rows(self, G: Matrix) -> Rows:
         return Rows(G, self.redundancy)
@@ -151,7 +151,7 @@ class MotionReference(Reference):
     def _gradient(self, q: Matrix) -> Matrix:
         return differences.jacobian(lambda dq: self.equations(self.integrate(q, dq))[0], self.dof)
 
-    def _bias(self, q: Matrix, qd: Matrix) -> Matrix:
+    def bias(self, q: Matrix, qd: Matrix) -> Matrix:
         def slip(t: float) -> Matrix:
             _, G, _, speed = self.equations(self.integrate(q, t * qd), ahead=t)
             return np.asarray(G @ qd - speed)
@@ -163,4 +163,4 @@ class MotionReference(Reference):
     ) -> tuple[Matrix, Matrix]:
         surplus = forces - self.inverse_dynamics(q, qd, 0 * qd, loads)
         rows = self.rows(self.equations(q)[1])
-        return rows.solve(self.mass_matrix(q), surplus, -self._bias(q, qd))
+        return rows.solve(self.mass_matrix(q), surplus, -self.bias(q, qd))

@@ -64,6 +64,8 @@ class Case:
     tangents: Matrix
     duration: float
     has_loads: bool
+    #: A zero or a one for each rigid contact.
+    active: Matrix
     #: How many times the tolerance its errors may be.
     allowance: float = 1.0
     #: What errors are measured against, if large forces cancel in this state.
@@ -75,6 +77,7 @@ class Case:
             Role.POSITION: iter([self.state.q, self.other_position]),
             Role.TANGENT: iter([self.state.qd, *self.tangents]),
             Role.DURATION: iter([np.array([self.duration])]),
+            Role.FLAGS: iter([self.active]),
             Role.NUMBERS: iter([np.array(numbers)]),
         }
         return [next(by_role[argument.role]) for argument in kernel.arguments]
@@ -87,6 +90,7 @@ class Cases:
         self._nominal, self.rng, manifest = reference, rng, subject.manifest
         self.loads = [load for target in manifest.targets for load in _loads(target, rng)]
         self.all: list[Case] = []
+        self._contact_count = len(manifest.contacts)
         #: The branches that no case takes.
         self.missed: list[tuple[Topic, str]] = []
         self._quaternions = [
@@ -120,8 +124,14 @@ class Cases:
             self.rng.normal(size=(2, reference.dof)),
             duration,
             has_loads=len(self.all) % 2 == 1,
+            active=self._active(),
         )
         self.all.append(replace(case, **changes))  # type: ignore[arg-type]
+
+    def _active(self) -> Matrix:
+        """All the contacts at first, and then each in two cases out of three."""
+        turns = np.arange(self._contact_count) + len(self.all)
+        return np.where(turns % 3 if self.all else turns >= 0, 1.0, 0.0)
 
     def _negated(self, q: Matrix) -> Matrix:
         """The same configuration, with the other sign of each quaternion."""

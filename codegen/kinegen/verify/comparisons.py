@@ -11,6 +11,7 @@ import numpy as np
 
 from kinegen.model.records import Matrix
 from kinegen.reference import differences
+from kinegen.reference.contacts import held_rows
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.verify.states import State
 
@@ -89,6 +90,37 @@ def state_derivatives(function: Function) -> Comparison:
     def compare(call: Call, outputs: Outputs) -> float:
         direction = _direction(call, outputs)
         return _along(call, outputs, direction, lambda h: _moved(call, direction, h).of(function))
+
+    return compare
+
+
+def with_contacts(compare: Comparison, place: int) -> Comparison:
+    """For a kernel whose argument at this place says which contacts are active."""
+
+    def checked(call: Call, outputs: Outputs) -> float:
+        rows = held_rows(call.state.reference, call.arguments[0], call.arguments[place])
+        if rows.is_nearly_singular:
+            raise NoAnswerError("the contacts are nearly dependent")
+        return compare(call, outputs)
+
+    return checked
+
+
+def contact_derivatives(function: Function) -> Comparison:
+    """Those of a motion and then of its wrenches, by the first few arguments."""
+
+    def compare(call: Call, outputs: Outputs) -> float:
+        count, named, errors = len(outputs) // 2, list(outputs.items()), []
+        moving, held = replace(call, arguments=call.arguments[:count]), call.arguments[count:]
+        for part in 0, 1:
+
+            def result(*arguments: Any, part: int = part, **keywords: Any) -> Matrix:
+                return np.ravel(function(*arguments, *held, **keywords)[part])
+
+            own = named[part * count :][:count]
+            matrices = {name: x.reshape(len(x), -1, x.shape[-1]) for name, x in own}
+            errors.append(state_derivatives(result)(moving, matrices))
+        return max(errors)
 
     return compare
 

@@ -5,17 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from kinegen.model.records import Matrix
+from kinegen.reference.contacts import contact_dynamics, impact
 from kinegen.reference.flexible import FlexibleReference as R
 from kinegen.reference.regressor import inertial_parameters, regressor
 from kinegen.verify.cases import Topic
 from kinegen.verify.comparisons import (
     Comparison,
+    contact_derivatives,
     needed_efforts,
     parameter_derivatives,
     pose_parameter_derivatives,
     state_derivatives,
     step_derivatives,
     values,
+    with_contacts,
 )
 
 #: Relative to the size of the results: where the reference has a formula, and where it takes finite
@@ -66,6 +69,18 @@ def _motion(rule: Rule, compare: Comparison | None = None) -> Rule:
     return replace(rule, if_constrained=closed)
 
 
+def _contact(compare: Comparison, place: int, is_derivative: bool = False) -> Rule:
+    """Of a kernel that takes `active` as its argument at this place, and perhaps a restitution."""
+    return Rule(
+        with_contacts(compare, place),
+        _DYNAMIC,
+        DIFFERENCED,
+        is_derivative=is_derivative,
+        solves_constraints=True,
+        numbers=(0.3,),
+    )
+
+
 def _coordinate_rates(reference: R, marker: str, q: Matrix, qd: Matrix) -> Matrix:
     return reference.marker(marker, q, qd)["coordinate_rates"]
 
@@ -100,6 +115,10 @@ RULES = {
     "forward_dynamics": _motion(Rule(needed_efforts, _DYNAMIC), values(R.forward_dynamics)),
     "step": _motion(Rule(values(R.step), _DYNAMIC | Topic.STEP_TURN)),
     "constraint_forces": _motion(_effort(values(R.constraint_forces))),
+    "contact_dynamics": _contact(values(contact_dynamics), 3),
+    "impact": _contact(values(impact), 2),
+    "contact_dynamics_derivatives": _contact(contact_derivatives(contact_dynamics), 3, True),
+    "impact_derivatives": _contact(contact_derivatives(impact), 2, True),
     "constraint_equations": Rule(
         values(R.constraint_equations), _KINEMATIC, DIFFERENCED, in_loop_sizes=True
     ),

@@ -18,6 +18,9 @@ typedef enum {
     KINEGEN_OFF_CONSTRAINTS = 10, /* the step starts far from the constraints */
     KINEGEN_NEGATIVE_INERTIA = 11, /* a parameter that is a mass or a moment of inertia is negative */
     KINEGEN_FLAT_DISC = 12, /* a rolling disc lies flat on its plane */
+    KINEGEN_SINGULAR_POSITION = 13, /* the mechanism is at a singular position, where this is not defined */
+    KINEGEN_BAD_FLAG = 14, /* an entry of active is neither 0 nor 1 */
+    KINEGEN_BAD_RESTITUTION = 15, /* the restitution must be from 0 to 1 */
     KINEGEN_SINGULAR = 1000 /* the mass matrix is singular */
 } kinegen_status;
 

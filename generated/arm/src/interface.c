@@ -55,6 +55,9 @@ const char *arm_status_message(int status)
     case KINEGEN_OFF_CONSTRAINTS: return "the step starts far from the constraints";
     case KINEGEN_NEGATIVE_INERTIA: return "a parameter that is a mass or a moment of inertia is negative";
     case KINEGEN_FLAT_DISC: return "a rolling disc lies flat on its plane";
+    case KINEGEN_SINGULAR_POSITION: return "the mechanism is at a singular position, where this is not defined";
+    case KINEGEN_BAD_FLAG: return "an entry of active is neither 0 nor 1";
+    case KINEGEN_BAD_RESTITUTION: return "the restitution must be from 0 to 1";
     case KINEGEN_SINGULAR + 0:
         return "the mass matrix is singular at " "joint 'waist'";
     case KINEGEN_SINGULAR + 1:

@@ -193,7 +193,7 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "9c0fb493aa2eb233cc44f1a57ce63b13",
+    .content = "7fa26b1306f693a0b3c1b46fffa93227",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

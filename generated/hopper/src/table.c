@@ -193,7 +193,7 @@ extern const kinegen_function hopper_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "babd6c78f7d54dd9625f0fdded167af9",
+    .content = "7987c8f23a8deffdd80dd1332ff994cb",
     .count = 24,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

@@ -68,6 +68,11 @@ class Description(Core):
         return [constraint.name for constraint in self._library.manifest.constraints]
 
     @property
+    def contact_names(self) -> list[str]:
+        """The rigid contacts, in the order of `active` and of their wrenches."""
+        return list(self._library.manifest.contacts)
+
+    @property
     def joint_count(self) -> int:
         return len(self.joint_names)
 

@@ -91,6 +91,19 @@ class Status(enum.IntEnum):
         "a JointRollingDisc lies flat on its plane, or has fallen through it, so it has no one "
         "point of contact. If it should stand, check that its `axis` is not along its `normal`",
     )
+    SINGULAR_POSITION = (
+        13,
+        "the mechanism is at a singular position, where this is not defined",
+        "the mechanism is at a singular position, where its branches cross and {subject} is not "
+        "defined. Take a state a little before or after it",
+    )
+    BAD_FLAG = (
+        14,
+        "an entry of active is neither 0 nor 1",
+        "active must hold a boolean for each contact, in the order of contact_names",
+        ValueError,
+    )
+    BAD_RESTITUTION = 15, "the restitution must be from 0 to 1", "", ValueError
     #: Plus the velocity coordinate at which it is.
     SINGULAR = (
         1000,

@@ -9,6 +9,10 @@ from kinegen_runtime.package.manifest import Manifest
 _OPTIONAL: dict[str, tuple[str | None, str | None]] = {
     "constraint_equations": (None, "constraints"),
     "constraint_forces": (None, "constraints"),
+    "contact_dynamics": (None, "rigid contacts"),
+    "impact": (None, "rigid contacts"),
+    "contact_dynamics_derivatives": ("derivatives", "rigid contacts"),
+    "impact_derivatives": ("derivatives", "rigid contacts"),
     "aux_rates": (None, "first-order states"),
     "inverse_dynamics_derivatives": ("derivatives", None),
     "forward_dynamics_derivatives": ("derivatives", None),

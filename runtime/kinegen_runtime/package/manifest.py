@@ -157,6 +157,8 @@ class Manifest:
     #: The links whose inertia the regressor has.
     moving_links: tuple[str, ...] = ()
     constraints: tuple[Constraint, ...] = ()
+    #: The names of the rigid contacts.
+    contacts: tuple[str, ...] = ()
     redundancy: Redundancy = Redundancy()  # noqa: RUF009 (it is frozen)
     items: tuple[Item, ...] = ()
     permanent_load_count: int = 0

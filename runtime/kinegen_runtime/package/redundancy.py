@@ -25,6 +25,8 @@ class Redundancy:
     #: A package that has none takes them as one.
     equation_scales: tuple[float, ...] = ()
     coordinate_scales: tuple[float, ...] = ()
+    #: The same for the equations of rigid contacts.
+    contact_scales: tuple[float, ...] = ()
 
     @property
     def negligible(self) -> float:

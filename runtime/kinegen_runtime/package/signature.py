@@ -21,6 +21,8 @@ class Role(enum.StrEnum):
     OFFSET = "offset"
     #: An array of the struct that `LOAD_FIELDS` describes, with its length.
     LOADS = "loads"
+    #: A zero or a one for each rigid contact.
+    FLAGS = "flags"
     #: Any other array.
     NUMBERS = "numbers"
 

@@ -14,13 +14,16 @@ from kinegen.program.linearize import linearized
 from kinegen.program.operands import Index
 from kinegen.program.recorder import current, loop, note
 from kinegen.program.routine import Routine
+from kinegen.program.settings import Settings
 
 
 class Linearization:
     """A call of a routine, with a rate for each of its arrays, all zero at first."""
 
-    def __init__(self, tree: Tree, routine: Routine, *arguments: Any) -> None:
-        call = routine.call(tree, *arguments)
+    def __init__(
+        self, tree: Tree, routine: Routine, *arguments: Any, using: Settings | None = None
+    ) -> None:
+        call = routine.call(tree, *arguments, using=using)
         self.tree = tree
         self.rates = {
             parameter.name: zeros(f"rate_of_{parameter.name}", *argument.shape)

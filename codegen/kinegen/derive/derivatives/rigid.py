@@ -102,7 +102,7 @@ def rigid_derivatives(
             M[outer].add_at(inner, S_inner.dot(IS))
             for out, force in (by_q, F_by_q), (by_qd, F_by_qd), (M, IS):
                 out[inner].add_at(outer, S_inner.dot(force))
-    _add_within_joints(Configuration(tree, q), sums, by_q)
+    add_within_joints(Configuration(tree, q), sums, by_q)
     add_rotors(tree, M)
 
 
@@ -125,7 +125,7 @@ def _add_loads(world: World, loads: Loads, sums: Array, by_q: Array) -> None:
                 by_q[tables.coordinate[i]].add_at(tables.coordinate[j], world.S(i).dot(turned))
 
 
-def _add_within_joints(at: Configuration, sums: Array, by_q: Array) -> None:
+def add_within_joints(at: Configuration, sums: Array, by_q: Array) -> None:
     """Between the axes of one joint, S_j does not stand still as axis i moves."""
     for b, body in at.tree.outward:
         if body.joint.velocity_count > 1:

@@ -6,9 +6,12 @@ from itertools import accumulate, pairwise
 from typing import Annotated
 
 from kinegen.derive.algebra.spatial import Force
+from kinegen.derive.dynamics.constraints import rank
 from kinegen.derive.dynamics.constraints.equations import Equations, PerRow
-from kinegen.derive.dynamics.constraints.motion import constrained_accelerations, least_multipliers
-from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics, rigid_efforts
+from kinegen.derive.dynamics.constraints.gauss import least_multipliers
+from kinegen.derive.dynamics.constraints.partition import Partition
+from kinegen.derive.dynamics.constraints.solver import Solver
+from kinegen.derive.dynamics.inverse_dynamics import missing_efforts, rigid_efforts
 from kinegen.derive.dynamics.loads import add_loads
 from kinegen.derive.dynamics.mass_matrix import UNROLLED, divide_by_mass, local_entries
 from kinegen.derive.dynamics.passive import add_passive_forces, has_passive_forces
@@ -89,19 +92,11 @@ def forward_dynamics(
 ) -> None:
     """The accelerations that the efforts cause."""
     if tree.sizes["rows"]:
-        surplus = _surplus(tree, (q, qd, zeros("steady", tree.nv)), forces, loads)
-        constrained_accelerations(tree, q, qd, surplus, out)
+        solver = Solver(tree, q, qd, follows_branches=True)
+        missing_efforts(tree, (q, qd, zeros("steady", tree.nv)), forces, loads, out)
+        solver.cancel(out, solver.bias, finds_multipliers=False)
     else:
         free_accelerations(tree, q, qd, forces, loads, out)
-
-
-def _surplus(tree: Tree, motion: tuple[Array, Array, Array], forces: Array, loads: Loads) -> Array:
-    """What is left of the efforts when the open tree has taken what a motion needs."""
-    surplus = scratch("surplus", tree.nv)
-    inverse_dynamics(tree, *motion, loads, surplus)
-    for k in each(tree.nv):
-        surplus[k] = forces[k] - surplus[k]
-    return surplus
 
 
 @Routine
@@ -119,7 +114,14 @@ def constraint_forces(
     forward_dynamics(tree, q, qd, forces, loads, qdd)
     equations = Equations(tree)
     equations.evaluate(q, qd)
-    least_multipliers(tree, equations, _surplus(tree, (q, qd, qdd), forces, loads), multipliers)
+    partition, carried = Partition(tree), scratch("carried", tree.nv)
+    partition.factor(
+        equations.G, rank.resolution(tree, rank.scaled_error(tree, equations.residual))
+    )
+    missing_efforts(tree, (q, qd, qdd), forces, loads, carried)
+    for k in each(tree.nv):
+        carried[k] = -carried[k]
+    least_multipliers(partition, carried, multipliers)
     note("A constraint's wrench sums its equations' directions, each times its multiplier.")
     reactions.clear()
     bounds = pairwise(accumulate(tree.constraint_rows.values(), initial=0))

@@ -9,7 +9,7 @@ from kinegen.derive.rigid import newton_euler
 from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import write_sparse, zeros
+from kinegen.program.arrays import Array, Loads, each, write_sparse, zeros
 from kinegen.program.routine import Routine
 
 #: Past this many bodies, gravity reuses inverse dynamics instead of lengthening the build.
@@ -35,6 +35,15 @@ def inverse_dynamics(
     rigid_efforts(tree, q, qd, qdd, out)
     add_passive_forces(tree, q, qd, out, sign=-1)
     add_loads(tree, q, loads, out, sign=-1)
+
+
+def missing_efforts(
+    tree: Tree, motion: tuple[Array, Array, Array], forces: Array, loads: Loads, out: Array
+) -> None:
+    """What the open tree needs for a motion, beyond the efforts that it is given."""
+    inverse_dynamics(tree, *motion, loads, out)
+    for k in each(tree.nv):
+        out.add_at(k, -forces[k])
 
 
 @Routine

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from kinegen.derive.derivatives import dynamics as dynamics_derivatives
-from kinegen.derive.derivatives import parameters, velocities
+from kinegen.derive.derivatives import constrained, parameters, velocities
+from kinegen.derive.derivatives.dynamics import forward_dynamics_derivatives
+from kinegen.derive.derivatives.inverse_dynamics import inverse_dynamics_derivatives
 from kinegen.derive.derivatives.steps import step_derivatives
 from kinegen.derive.dynamics import (
     centroidal,
+    contact,
     control,
     coriolis,
     energy,
@@ -83,10 +85,12 @@ _WITH_CONSTRAINTS = (
     projection.project_state,
     forward_dynamics.constraint_forces,
 )
+_WITH_CONTACTS = (contact.contact_dynamics, contact.impact)
+_CONTACT_DERIVATIVES = (constrained.contact_dynamics_derivatives, constrained.impact_derivatives)
 _WITH_FLEXIBLE_BODIES = (elements.element_matrices, inverse_dynamics.inelastic_efforts)
 _DERIVATIVES = (
-    dynamics_derivatives.inverse_dynamics_derivatives,
-    dynamics_derivatives.forward_dynamics_derivatives,
+    inverse_dynamics_derivatives,
+    forward_dynamics_derivatives,
     velocities.forward_velocity_derivatives,
 )
 _PARAMETER_DERIVATIVES = (
@@ -122,6 +126,9 @@ def every_kernel(tree: Tree) -> Iterator[Kernel]:
     yield from map(Kernel.of, _ALWAYS)
     if tree.sizes["rows"]:
         yield from map(Kernel.of, _WITH_CONSTRAINTS)
+    if tree.contacts:
+        yield from map(Kernel.of, _WITH_CONTACTS)
+        yield from (Kernel.of(routine, feature="derivatives") for routine in _CONTACT_DERIVATIVES)
     if tree.flexible:
         yield from map(Kernel.of, _WITH_FLEXIBLE_BODIES)
     else:

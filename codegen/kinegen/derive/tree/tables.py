@@ -79,8 +79,8 @@ class Tables:
         )
         self.equation_scale = Table(
             "equation_scale",
-            "What each constraint equation is measured by.",
-            redundancy.equation_scales,
+            "What each equation of a constraint or contact is measured by.",
+            redundancy.equation_scales + redundancy.contact_scales,
         )
         self.coordinate_scale = Table(
             "coordinate_scale",

@@ -18,6 +18,7 @@ from kinegen.model.builder import BaseModel
 from kinegen.model.formulas import TIME, Formula
 from kinegen.model.items.connectors import Connector
 from kinegen.model.items.constraints import Constraint
+from kinegen.model.items.contacts import RigidContact
 from kinegen.model.items.scales import redundancy
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Link, Placement
@@ -55,10 +56,12 @@ class Tree:
             )
         self.target_ids = {name: i for i, name in enumerate(self.targets)}
         self.provides = {name: self.assembly.provides(name) for name in self.targets}
+        self.constraints = self.assembly.of_type(Constraint)
+        self.contacts = self.assembly.of_type(RigidContact)
         #: The number of equations in each constraint.
         self.constraint_rows = {
             str(item.name): item.row_count(self.assembly.sizes(item, self.scope))
-            for item in self.assembly.of_type(Constraint)
+            for item in self.constraints
         }
         self.redundancy = redundancy(self.assembly, self.scope, model._options.rounding)
         #: The number of velocity coordinates.
@@ -71,7 +74,6 @@ class Tree:
     @cached_property
     def sizes(self) -> dict[str, int]:
         """The dimensions that routines name in their signatures."""
-        rows = sum(self.constraint_rows.values())
         return {
             "aux": self.settings.aux.size,
             "parameters": self.settings.parameters.size,
@@ -88,13 +90,27 @@ class Tree:
             "connectors": len(self.assembly.of_type(Connector)),
             "marker_rates": sum(m.size(self.scope) for m in self.assembly.with_rates.values()),
             "constraints": len(self.constraint_rows),
-            "rows": rows,
-            "pivots": min(rows, self.nv),
-            "pivots_and_remainder": min(rows, self.nv) + 1,
+            "contacts": len(self.contacts),
+            **self._row_sizes,
         } | {
             f"coordinates_{self.target_ids[name]}": marker.size(self.scope)
             for name, marker in self.assembly.markers.items()
         }
+
+    @property
+    def _row_sizes(self) -> dict[str, int]:
+        """For the equations of the constraints, of the contacts, and of both."""
+        rows = sum(self.constraint_rows.values())
+        contact_rows, sizes = sum(len(contact.axes) for contact in self.contacts), {}
+        for kind, count, contacts in (
+            ("rows", rows, 0),
+            ("contact_rows", contact_rows, len(self.contacts)),
+            ("all_rows", rows + contact_rows, len(self.contacts)),
+        ):
+            sizes[kind], sizes[f"contacts_in_{kind}"] = count, contacts
+            sizes[f"pivots_of_{kind}"] = min(count, self.nv)
+            sizes[f"weights_of_{kind}"] = min(count, self.nv) + 1
+        return sizes
 
     @cached_property
     def tables(self) -> Tables:

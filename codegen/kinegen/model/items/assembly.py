@@ -13,6 +13,7 @@ from kinegen.model.item import Item, constant
 from kinegen.model.items import turns
 from kinegen.model.items.connectors import MarkerLike, Pair, TorsionalSpringDamper
 from kinegen.model.items.constraints import Constraint
+from kinegen.model.items.contacts import RigidContact
 from kinegen.model.items.laws import ForceLaw, Inputs, StateEquation
 from kinegen.model.items.markers import LINK, Anchor, Marker, MarkerNodeODE1Coordinate
 from kinegen.model.parameters import Parameter, Varying, by_name
@@ -140,6 +141,10 @@ class Assembly:
             item.row_count(self.sizes(item, scope))
         if isinstance(item, TorsionalSpringDamper) and item.unwrap:
             self.winding(item, scope)
+        if isinstance(item, RigidContact):
+            (target,) = self._providing([item.target], item.needs, scope)
+            name = item.name or (None if target in self.items else target)
+            item = replace(item, target=target, name=name)
         if isinstance(item, ForceLaw):
             item = replace(item, inputs=self._inputs(item.inputs, scope))
             self._check_symbols(item.tension.names, item.inputs, "length", "rate")

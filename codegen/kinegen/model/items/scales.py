@@ -10,7 +10,7 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from kinegen.model.flexible.cables import Span
 from kinegen.model.item import nominal
 from kinegen.model.items import constraints, markers, relative_markers
 from kinegen.model.items.assembly import Assembly
+from kinegen.model.items.contacts import RigidContact
 from kinegen.model.items.flexible_markers import MarkerBodyCable2DShape, OnSpan
 from kinegen.model.items.markers import Anchor, Marker
 from kinegen.model.parameters import Varying
@@ -98,15 +99,33 @@ def redundancy(assembly: Assembly, scope: Scope, rounding: float) -> Redundancy:
             rows.append(bounds)
             for k, bound in bounds.items() if size else ():
                 natural[k].append(size / bound)
-    if not rows:
+    contacts = assembly.of_type(RigidContact)
+    if not rows and not contacts:
         return Redundancy()
     scales = {k: statistics.geometric_mean(sizes) for k, sizes in natural.items()}
     _pass_through_gears(rows, scales)
+    contact_scales = _of_contacts(geometry, contacts, scales)
     return Redundancy(
         rounding,
         tuple(_tidy(max((b * scales[k] for k, b in row.items()), default=1)) for row in rows),
         tuple(_tidy(scales.get(k, 1)) for k in range(scope.layout.velocity_count)),
+        contact_scales,
     )
+
+
+def _of_contacts(
+    geometry: _Geometry, contacts: list[RigidContact], scales: dict[int, float]
+) -> tuple[float, ...]:
+    """All close their loops through the ground, and so share the longest lever.
+
+    That gives a scale to each of their coordinates that is in no other loop.
+    """
+    loops = [_Loop.between(geometry.end(str(contact.target)), ([], 0.0)) for contact in contacts]
+    lever = max((loop.lever for loop in loops), default=1.0)
+    for loop in loops:
+        for k, bound in replace(loop, lever=lever).of_length.items():
+            scales.setdefault(k, lever / bound)
+    return tuple(1.0 if axis < 3 else _tidy(lever) for c in contacts for axis in c.axes)
 
 
 def _pass_through_gears(rows: list[Bounds], scales: dict[int, float]) -> None:
@@ -135,7 +154,7 @@ class _Geometry:
             for weights in np.hstack([X0 + 2 * Y0, X1 + 2 * Y1]):
                 yield _combined(zip(weights, both, strict=True)), 0
             return
-        first, (parts, distance) = map(self._end, item.ends)
+        first, (parts, distance) = map(self.end, item.ends)
         if isinstance(item, constraints.JointRollingDisc):
             distance += nominal(item.radius)  # It acts at its rim.
         loop = _Loop.between(first, (parts, distance))
@@ -143,7 +162,7 @@ class _Geometry:
         yield from [(loop.of_length, loop.lever)] * (item.row_count(sizes) - angles)
         yield from [(loop.of_angle, 1.0)] * angles
 
-    def _end(self, target: str) -> tuple[list[_Part], float]:
+    def end(self, target: str) -> tuple[list[_Part], float]:
         marker = self.assembly.markers.get(target)
         if isinstance(marker, OnSpan):
             return [self._of_cable(marker.span(self.scope))], 0.0

@@ -56,14 +56,21 @@ def constraint_equations(
 
 
 class Equations:
-    """Room for the results of `constraint_equations`."""
+    """Room for the results of `constraint_equations`. With "all_rows", the contacts' can follow."""
 
-    def __init__(self, tree: Tree) -> None:
-        self.tree, rows = tree, tree.sizes["rows"]
+    def __init__(self, tree: Tree, kind: str = "rows") -> None:
+        self.tree, rows, count = tree, tree.sizes["rows"], tree.sizes[kind]
         self.residual, self.gradient = scratch("residual", rows), scratch("gradient", rows, tree.nv)
-        self.velocity_residual, self.G = scratch("slip", rows), scratch("G", rows, tree.nv)
-        self.bias, self.directions = scratch("bias", rows), scratch("directions", rows, 6)
+        self.directions = scratch("directions", rows, 6)
+        self.all_velocity_residual, self.all_bias = scratch("slip", count), scratch("bias", count)
+        self.all_G = scratch("G", count, tree.nv)
+        self.velocity_residual, self.bias = self.all_velocity_residual[:rows], self.all_bias[:rows]
+        self.G = self.all_G[:rows]
+
+    @property
+    def outputs(self) -> tuple[Array, ...]:
+        motion = self.velocity_residual, self.G, self.bias
+        return self.residual, self.gradient, *motion, self.directions
 
     def evaluate(self, q: Array, qd: Array, using: Settings | None = None) -> None:
-        outputs = self.velocity_residual, self.G, self.bias, self.directions
-        constraint_equations(self.tree, q, qd, self.residual, self.gradient, *outputs, using=using)
+        constraint_equations(self.tree, q, qd, *self.outputs, using=using)

@@ -20,7 +20,7 @@ from kinegen.program.reductions import total
 from kinegen.program.routine import In, Out, Routine
 from kinegen_runtime.package.abi import Status
 
-PerPivot = Annotated[Array, In("pivots", "nv")]
+PerPivot = Annotated[Array, In("pivots_of_{kind}", "nv")]
 
 #: A row's entries may be wrong by some round-offs. This is the square of how many.
 _ROW_NOISE = 100
@@ -32,9 +32,39 @@ def least_constrained(
     """Find x. Returns a mark for each coordinate whose motion has no inertia, and is left zero."""
     tree, targets = partition.tree, partition.targets(right_side)
     massless = scratch("massless", tree.nv)
-    solve_reduced(tree, M, partition.rows, partition.pivots, targets, forces, x, massless)
+    reduced = partition.rows, partition.pivots, targets
+    solve_reduced(tree, partition.kind, M, *reduced, forces, x, massless)
     partition.complete(x, targets)
     return massless
+
+
+def least_multipliers(partition: Partition, efforts: Array, out: Array) -> None:
+    """The least λ with Gᵀλ = efforts. This overwrites the efforts.
+
+    Each pivot gives one equation b·λ = y, and λ is least in the span of those b.
+    """
+    tree, rows = partition.tree, len(out)
+    b, y = scratch("spans", partition.count, rows), scratch("shares", partition.count)
+    inverse_squares = scratch("inverse_squares", partition.count)
+    out.clear()
+    with loop(0, partition.count) as s:
+        note("The part of the efforts that this pivot's row carries.")
+        carried = total(tree.nv, lambda k: partition.pivots[s][k] * efforts[k])
+        with loop(0, tree.nv) as k:
+            efforts.add_at(k, -carried * partition.rows[s][k])
+        y[s] = carried * partition.inverse_weight(s)
+        with loop(0, rows) as i:
+            b[s][i] = partition.blends[s][i] * tree.tables.equation_scale[i]
+        note("Make its equation orthogonal to the earlier ones, and add its own solution.")
+        with loop(0, s) as r:
+            overlap = let(total(rows, lambda i: b[s][i] * b[r][i]) * inverse_squares[r])
+            y.add_at(s, -overlap * y[r])
+            with loop(0, rows) as i:
+                b[s].add_at(i, -overlap * b[r][i])
+        squares = total(rows, lambda i: b[s][i] ** 2)
+        inverse_squares[s] = Select(squares, 1 / let(Select(squares, squares, 1)), 0)
+        with loop(0, rows) as i:
+            out.add_at(i, b[s][i] * y[s] * inverse_squares[s])
 
 
 def require_inertia(massless: Array) -> None:
@@ -45,10 +75,11 @@ def require_inertia(massless: Array) -> None:
 @Routine
 def solve_reduced(
     tree: Tree,
+    kind: str,
     mass: Annotated[Array, In("nv", "nv")],
     rows: PerPivot,
     pivots: PerPivot,
-    targets: Annotated[Array, In("pivots")],
+    targets: Annotated[Array, In("pivots_of_{kind}")],
     forces: Annotated[Array, In("nv")],
     x: Annotated[Array, Out("nv")],
     massless: Annotated[Array, Out("nv")],

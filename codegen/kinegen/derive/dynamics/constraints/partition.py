@@ -25,9 +25,10 @@ class Partition:
     and moving along `pivots[s]` changes that one alone, by one. Past the rank, all are zero.
     """
 
-    def __init__(self, tree: Tree) -> None:
-        self.tree, self.count = tree, tree.sizes["pivots"]
-        self.blends = scratch("blends", self.count, tree.sizes["rows"])
+    def __init__(self, tree: Tree, kind: str = "rows") -> None:
+        """The kind names the number of rows: the constraints', or "all_rows" with the contacts'."""
+        self.tree, self.kind, self.count = tree, kind, tree.sizes[f"pivots_of_{kind}"]
+        self.blends = scratch("blends", self.count, tree.sizes[kind])
         self.rows = scratch("independent_rows", self.count, tree.nv)
         self.pivots = scratch("pivots", self.count, tree.nv)
         #: Each pivot's weight, as its reciprocal, and last the weight of what remains.
@@ -36,7 +37,7 @@ class Partition:
     def factor(self, G: Array, least_weight: Scalar) -> None:
         least = stored("least_weight", [least_weight])
         partition_coordinates(
-            self.tree, G, least, self.blends, self.rows, self.pivots, self._weights
+            self.tree, self.kind, G, least, self.blends, self.rows, self.pivots, self._weights
         )
 
     @property
@@ -94,12 +95,13 @@ class Partition:
 @Routine
 def partition_coordinates(
     tree: Tree,
-    G: Annotated[Array, In("rows", "nv")],
+    kind: str,
+    G: Annotated[Array, In("{kind}", "nv")],
     least_weight: Annotated[Array, In(1)],
-    blends: Annotated[Array, Out("pivots", "rows")],
-    rows: Annotated[Array, Out("pivots", "nv")],
-    pivots: Annotated[Array, Out("pivots", "nv")],
-    weights: Annotated[Array, Out("pivots_and_remainder")],
+    blends: Annotated[Array, Out("pivots_of_{kind}", "{kind}")],
+    rows: Annotated[Array, Out("pivots_of_{kind}", "nv")],
+    pivots: Annotated[Array, Out("pivots_of_{kind}", "nv")],
+    weights: Annotated[Array, Out("weights_of_{kind}")],
 ) -> None:
     """Reduce G to independent rows. Each is one at its own pivot, and zero at earlier ones."""
     equation_scale, coordinate_scale = tree.tables.equation_scale, tree.tables.coordinate_scale

@@ -13,12 +13,14 @@ import sympy as sp
 from kinegen.derive.dynamics.constraints.equations import Equations
 from kinegen.derive.dynamics.constraints.partition import Partition
 from kinegen.derive.tree import manifold
+from kinegen.derive.tree.signatures import Positions, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch, stored
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, loop, note, require, round_off, unless
 from kinegen.program.reductions import largest, root, total
+from kinegen.program.routine import Routine
 from kinegen_runtime.package.abi import Status
 
 #: Weights, in round-offs: what an exact redundancy leaves, and the least that can be relied on.
@@ -59,15 +61,29 @@ def resolution(tree: Tree, error: Scalar) -> Scalar:
     return let(sp.Min(unsure, tree.redundancy.distinct, evaluate=False))
 
 
-def acceleration_equations(tree: Tree, q: Array, qd: Array) -> tuple[Partition, Array]:
-    """The independent equations G q̈ + bias = 0, and their bias."""
-    equations, partition = Equations(tree), Partition(tree)
-    equations.evaluate(q, qd)
+def settle(tree: Tree, q: Array, qd: Array, equations: Equations, partition: Partition) -> Scalar:
+    """Partition G q̈ + bias = 0, after mending both at a singular position.
+
+    Returns the least weight that counted.
+    """
     partition.factor(equations.G, tree.redundancy.distinct)
     has_light_rows = let(partition.remainder - _EXACT * round_off())
+    least = stored("least", [negligible_weight(tree)])
     with unless(-has_light_rows):
-        _LightRows(tree, q, equations, partition).settle(qd, has_light_rows)
-    return partition, equations.bias
+        found = _LightRows(tree, q, equations, partition).settle(qd, has_light_rows)
+        least[0] = Select(has_light_rows, found, least[0])
+    return least[0]
+
+
+@Routine
+def require_one_branch(tree: Tree, q: Positions, qd: Rates) -> None:
+    """Refuse a state in which an equation has too little weight left to say anything."""
+    equations, partition = Equations(tree), Partition(tree)
+    equations.evaluate(q, qd)
+    partition.factor(equations.G, resolution(tree, scaled_error(tree, equations.residual)))
+    own_rank = partition.rank()
+    settle(tree, q, qd, equations, partition)
+    require(0.5 + own_rank - partition.rank(), Status.SINGULAR_POSITION)
 
 
 class _LightRows:
@@ -76,7 +92,7 @@ class _LightRows:
         self.G, self.ahead = scratch("continued_G", *equations.G.shape), Equations(tree)
         self.G.copy_from(equations.G)
 
-    def settle(self, qd: Array, is_needed: Scalar) -> None:
+    def settle(self, qd: Array, is_needed: Scalar) -> Scalar:
         tree, equations, partition = self.tree, self.equations, self.partition
         speed = scaled_length(tree, qd)
         slip = let(scaled_error(tree, equations.velocity_residual) / let(Select(speed, speed, 1)))
@@ -89,6 +105,8 @@ class _LightRows:
             partition.factor(self.G, least)
             lost = let(partition.rank() - rank_nearby)
             require(Select(is_doubtful, 0.5 - lost, 1), Status.NEARLY_REDUNDANT)
+        equations.G.flat.copy_from(self.G)
+        return least
 
     def _follow_branch(self, qd: Array, is_wanted: Scalar) -> None:
         """Where a row of G passes through zero, G q̈ + bias = 0 no longer says which way to go.

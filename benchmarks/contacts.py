@@ -1,0 +1,98 @@
+"""Dynamics with the feet on the ground, and its derivatives, from Python against Pinocchio's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import pinocchio as pin
+
+import kinegen as kg
+from subjects import Subject
+from support import legged
+from support.peers import assert_close
+from timing import Result, interleaved, statement
+
+FEET = {"Go2": (legged.GO2_FEET, "point"), "G1": (legged.G1_FEET, "surface")}
+HORIZON = 48
+
+_DYNAMICS = "dynamics(m, d, q, v, x, held, data)"
+_DERIVATIVES = f"{_DYNAMICS}; derivatives(m, d, held, data)"
+
+
+def results(subject: Subject) -> Iterator[Result]:
+    if subject.name not in FEET:
+        return
+    feet, kind = FEET[subject.name]
+    model = legged.go2_on_points() if kind == "point" else legged.g1_on_surfaces()
+    robot, active = kg.build(model, features=["derivatives"]), np.ones(len(feet), bool)
+    q, qd, x = subject.state
+    tied = kg.build(_tied(subject, q), features=["derivatives"])
+    qd = robot.impact(q, qd, active)[0]
+    peer = legged.HeldByPinocchio(subject.path, robot, q, qd, feet, kind)
+    _check(robot, tied, peer, (q, qd, x))
+
+    theirs = {
+        "dynamics": pin.constraintDynamics,
+        "derivatives": pin.computeConstraintDynamicsDerivatives,
+        "m": peer.model,
+        "d": peer.data,
+        "q": peer.q,
+        "v": peer.v,
+        "x": peer.T @ x,
+        "held": peer.contacts,
+        "data": peer.contact_data,
+    }
+    one = {"q": q, "qd": qd, "x": x, "active": active}
+    horizon = {name: np.tile(value, (HORIZON, 1)) for name, value in one.items()}
+    with_mask, derivatives = "f(q, qd, x, active)", robot.contact_dynamics_derivatives
+    kg.set_num_threads(1)
+    for case, ours, code, rows, target in (
+        (
+            "contact dynamics",
+            statement(with_mask, f=robot.contact_dynamics, **one),
+            _DYNAMICS,
+            1,
+            4,
+        ),
+        ("their derivatives", statement(with_mask, f=derivatives, **one), _DERIVATIVES, 1, 2.5),
+        (
+            f"the same for {HORIZON} rows, 1 thread",
+            statement(with_mask, f=derivatives, **horizon),
+            _DERIVATIVES,
+            HORIZON,
+            5,
+        ),
+        (
+            "derivatives with the feet as constraints",
+            statement("f(q, qd, x)", f=tied.forward_dynamics_derivatives, **one),
+            _DERIVATIVES,
+            1,
+            2,
+        ),
+    ):
+        times = interleaved({"kinegen": ours, "Pinocchio": statement(code, **theirs)})
+        times["kinegen"] /= rows
+        yield Result(subject.name, case, times, target)
+
+
+def _tied(subject: Subject, q: np.ndarray) -> kg.Model:
+    """With constraints that hold the feet where they are at q."""
+    feet, kind = FEET[subject.name]
+    model = kg.Model.from_urdf(subject.path, floating_base=True)
+    for foot in feet:
+        point = subject.robot.forward_kinematics(q, foot).translation
+        model.join("spherical" if kind == "point" else "fixed", kg.GROUND, foot, point=point, q=q)
+    return model
+
+
+def _check(
+    robot: kg.Robot, tied: kg.Robot, peer: legged.HeldByPinocchio, state: tuple[np.ndarray, ...]
+) -> None:
+    active = np.ones(len(peer.links), bool)
+    qdd, wrenches = peer.contact_dynamics(state[2])
+    for ours, theirs in zip(robot.contact_dynamics(*state, active), (qdd, wrenches), strict=True):
+        assert_close(ours, theirs, 1e-8)
+    by_forces = peer.T.T @ peer.derivatives()[2] @ peer.T
+    assert_close(robot.contact_dynamics_derivatives(*state, active)[2], by_forces, 1e-8)
+    assert_close(tied.forward_dynamics_derivatives(*state)[2], by_forces, 1e-8)

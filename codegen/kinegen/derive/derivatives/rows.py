@@ -1,0 +1,248 @@
+"""How the rows of constraints and contacts change with the state, at a fixed x and λ.
+
+These are the derivatives of Gᵀλ and of G x + bias. For rows between frames they follow from those
+of the frames' motion, as the derivatives of inverse dynamics do. Others are linearized by columns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from kinegen.derive.algebra.spatial import Force, Motion, Pose
+from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.derivatives.directional import Linearization
+from kinegen.derive.derivatives.rigid import Disturbances, add_within_joints
+from kinegen.derive.dynamics.constraints.equations import Equations, constraint_equations
+from kinegen.derive.items import constraints
+from kinegen.derive.items.contacts import contact_equations, contact_rows
+from kinegen.derive.items.states import Jacobian, MarkerFrame, Row
+from kinegen.derive.tree.configuration import Configuration
+from kinegen.derive.tree.signatures import Positions, Rates, SquareOut
+from kinegen.derive.tree.tree import Tree
+from kinegen.derive.tree.world import World
+from kinegen.model.items.constraints import FrameJoint, JointSpherical
+from kinegen.program.arrays import Array, chain, each, scratch, stored, zeros
+from kinegen.program.operands import Index, Scalar
+from kinegen.program.recorder import let, loop, note
+from kinegen.program.reductions import total
+from kinegen.program.routine import In, Out, Routine
+from kinegen.program.tangent import Tangent
+
+_BETWEEN_FRAMES: dict[type, Callable[..., Iterable[constraints.Equation]]] = {
+    JointSpherical: constraints.joint_spherical,
+    FrameJoint: constraints.frame_joint,
+}
+
+
+@dataclass(frozen=True)
+class RowRates:
+    """Where the derivatives are added: those of Gᵀλ by q, and of the rows' errors by q and qd."""
+
+    efforts_by_q: Array
+    by_q: Array
+    by_qd: Array
+
+    def of_rows(self, span: slice) -> RowRates:
+        return RowRates(self.efforts_by_q, self.by_q[span], self.by_qd[span])
+
+
+@dataclass(frozen=True)
+class RowErrors:
+    """G x, plus multiples of the bias and of the velocity residual at the velocity qd."""
+
+    x: Array
+    qd: Array
+    #: Zero or one.
+    with_bias: int = 0
+    #: The multiple for constraints, and that for contacts.
+    with_residual: tuple[Scalar, Scalar] = (0, 0)
+
+
+def add_row_derivatives(
+    tree: Tree, q: Array, active: Array | None, errors: RowErrors, multipliers: Array, out: RowRates
+) -> None:
+    """Those by qd are right only for errors that have the bias alone."""
+    first = tree.sizes["rows"]
+    groups = [("rows", slice(first), scratch("no_contacts", 0))] if first else []
+    groups += [] if active is None else [("contact_rows", slice(first, None), active)]
+    for kind, span, flags in groups:
+        own, gain = out.of_rows(span), errors.with_residual[kind == "contact_rows"]
+        rest = flags, multipliers[span], own.efforts_by_q, own.by_q, own.by_qd
+        if tree.flexible or (kind == "rows" and not all(map(_equations_of, tree.constraints))):
+            weights = stored("weights", [errors.with_bias, gain])
+            add_by_columns(tree, kind, q, errors.qd, errors.x, weights, *rest)
+            continue
+        # Between frames the residual is G qd, and at rest there is no bias.
+        x = scratch("x", tree.nv)
+        for k in each(tree.nv):
+            x[k] = errors.x[k] + gain * errors.qd[k]
+        qd = errors.qd if errors.with_bias else zeros("rest", tree.nv)
+        add_between_frames(tree, kind, q, qd, x, *rest)
+
+
+@Routine
+def add_by_columns(
+    tree: Tree,
+    kind: str,
+    q: Positions,
+    qd: Rates,
+    x: Rates,
+    weights: Annotated[Array, In(2)],
+    active: Annotated[Array, In("contacts_in_{kind}")],
+    multipliers: Annotated[Array, In("{kind}")],
+    efforts_by_q: SquareOut,
+    by_q: Annotated[Array, Out("{kind}", "nv")],
+    by_qd: Annotated[Array, Out("{kind}", "nv")],
+) -> None:
+    """Add the derivatives of G' lambda, and of G x with the weighted bias and velocity residual."""
+    count = len(multipliers)
+    if kind == "rows":
+        equations = Linearization(tree, constraint_equations, q, qd, *Equations(tree).outputs)
+    else:
+        outputs = scratch("slip", count), scratch("G", count, tree.nv), scratch("bias", count)
+        equations = Linearization(tree, contact_equations, q, qd, active, *outputs)
+    G, bias, slip = (equations.rates[name] for name in ("jacobian", "bias", "velocity_residual"))
+    for j in equations.columns(zeros("direction", tree.nv), q):
+        with loop(0, count) as r:
+            moved = total(tree.nv, lambda k: G[r][k] * x[k])
+            by_q[r].add_at(j, moved + weights[0] * bias[r] + weights[1] * slip[r])
+            with loop(0, tree.nv) as k:
+                efforts_by_q[k].add_at(j, G[r][k] * multipliers[r])
+    for j in equations.columns(equations.rates["qd"]):
+        with loop(0, count) as r:
+            by_qd[r].add_at(j, bias[r])
+
+
+@Routine
+def add_between_frames(
+    tree: Tree,
+    kind: str,
+    q: Positions,
+    qd: Rates,
+    qdd: Rates,
+    active: Annotated[Array, In("contacts_in_{kind}")],
+    multipliers: Annotated[Array, In("{kind}")],
+    efforts_by_q: SquareOut,
+    by_q: Annotated[Array, Out("{kind}", "nv")],
+    by_qd: Annotated[Array, Out("{kind}", "nv")],
+) -> None:
+    """Add the derivatives of G' lambda and of G qdd + bias."""
+    disturbances = Disturbances(World(tree, q, qd), q, qd, qdd)
+    out, start = RowRates(efforts_by_q, by_q, by_qd), 0
+    sums = zeros("sums", len(tree.bodies), 6)
+    for n, item in enumerate(tree.constraints if kind == "rows" else tree.contacts):
+        note(f"The rows of {item.name}.")
+        ends, G, damping = _rows_of(item, disturbances, active[n] if active.size else 1)
+        span = slice(start, start := start + len(G))
+        _add_item(ends, G, damping, multipliers[span], out.of_rows(span), sums)
+    add_within_joints(Configuration(tree, q), disturbances.world.sum_subtrees(sums), efforts_by_q)
+
+
+class _End:
+    """A frame as a free body. Its twist, at its origin, is six coordinates from `first`."""
+
+    def __init__(self, disturbances: Disturbances, target: str, first: int) -> None:
+        self.disturbances, world = disturbances, disturbances.world
+        self.tables, self.first = world.tree.tables, first
+        self.body = world.tree.targets[target].body
+        self.moves = self.tables.last_column[self.body] >= 0
+        # Values that are read back have no past, so a tangent can give them any rate.
+        self.pose = Pose.of(stored("pose", world.target_pose(world.tree.target_ids[target])))
+        self.v = world.velocity(self.body) if self.moves else Motion()
+        #: Its spatial acceleration, less gravity.
+        self.lifted = Motion.of(disturbances.accelerations[self.body])
+        self.twist = self.v.at(self.pose.p).bound()
+        self.acceleration = self.lifted + Motion(linear=Vector(world.tree.settings.gravity))
+
+    @property
+    def frame(self) -> MarkerFrame:
+        Jr, Jp = (
+            Jacobian({start + i: Vector.unit(i) for i in range(3)} if self.moves else {})
+            for start in (self.first, self.first + 3)
+        )
+        return MarkerFrame(self.pose.p, Jp, (), self.pose.R, Jr)
+
+    def rates(self, S: Motion, dv: Motion, da: Motion) -> dict[Scalar, Scalar]:
+        """Of its symbols, as it moves along S and its spatial velocity and acceleration change."""
+        if not self.moves:
+            return {}
+        turned = [S.angular.cross(self.pose.R.column(i)) for i in range(3)]
+        symbols = *self.pose, *self.v, *self.lifted
+        R_dot = (turned[j][i] for i in range(3) for j in range(3))
+        return dict(zip(symbols, (*R_dot, *S.at(self.pose.p).linear, *dv, *da), strict=True))
+
+    def by_position(self, j: Index) -> Tangent:
+        S, (psi_dot, psi_ddot, _) = self.disturbances.world.S(j), self.disturbances[j]
+        da = psi_ddot + psi_dot.cross(self.v) + S.cross(self.lifted)
+        return Tangent(self.rates(S, psi_dot + S.cross(self.v), da))
+
+    def by_velocity(self, j: Index) -> Tangent:
+        S = self.disturbances.world.S(j)
+        return Tangent(self.rates(Motion(), S, self.disturbances[j][2] + S.cross(self.v)))
+
+    def add_efforts(self, wrench: Force, last: Index, out: Array, column: Index) -> None:
+        """Those of a wrench at the origin, on the axes from `last` to the ground."""
+        wrench = wrench.bound()
+        if any(entry != 0 for entry in wrench):
+            F = wrench.about(-self.pose.p).bound()
+            with chain(last, self.tables.previous) as i:
+                out[self.tables.coordinate[i]].add_at(column, self.disturbances.world.S(i).dot(F))
+
+
+def _rows_of(
+    item: Any, disturbances: Disturbances, is_active: Scalar
+) -> tuple[list[_End], list[Row], Scalar]:
+    """An item's ends, its rows by their twists, and its damping."""
+    tree = disturbances.world.tree
+    if item in tree.contacts:
+        end = _End(disturbances, str(item.target), 0)
+        return [end], list(contact_rows(item, end.frame, is_active)), tree.value(item.damping)
+    a, b = (_End(disturbances, target, 6 * n) for n, target in enumerate(item.ends))
+    return [a, b], [e.G for e in _equations_of(item)(item, a.frame, b.frame, None)], 0
+
+
+def _equations_of(item: object) -> Any:
+    return next((f for kind, f in _BETWEEN_FRAMES.items() if isinstance(item, kind)), None)
+
+
+def _add_item(
+    ends: Sequence[_End],
+    G: Sequence[Row],
+    damping: Scalar,
+    multipliers: Array,
+    out: RowRates,
+    sums: Array,
+) -> None:
+    twists = [entry for end in ends for entry in end.twist]
+    in_time = Tangent(
+        pair for end in ends for pair in end.rates(end.v, end.acceleration, Motion()).items()
+    )
+    errors = [let(in_time(row @ twists) + damping * (row @ twists)) for row in G]
+    efforts = Row.sum(row * multiplier for row, multiplier in zip(G, multipliers, strict=True))
+    moving = [end for end in ends if end.moves]
+    wrenches = {
+        end: Force.of(let(efforts.entries.get(end.first + i, 0)) for i in range(6))
+        for end in moving
+    }
+    for end, wrench in wrenches.items():
+        tables, p = end.tables, end.pose.p
+        sums[end.body].add(wrench.about(-p))
+        with chain(tables.last_column[end.body], tables.previous) as j:
+            k, by_position, by_velocity = (
+                tables.coordinate[j],
+                end.by_position(j),
+                end.by_velocity(j),
+            )
+            for r, error in enumerate(errors):
+                out.by_q[r].add_at(k, by_position(error))
+                out.by_qd[r].add_at(k, by_velocity(error))
+            # Axes that go with the wrench feel only how it changes beside being carried along.
+            S = end.disturbances.world.S(j).at(p).bound()
+            end.add_efforts(S.cross_force(wrench), tables.previous[j], out.efforts_by_q, k)
+            for other, its_wrench in wrenches.items():
+                change = Force.of(map(by_position, its_wrench))
+                if other is end:
+                    change -= Motion(S.angular).cross_force(wrench)
+                other.add_efforts(change, tables.last_column[other.body], out.efforts_by_q, k)
