@@ -10,6 +10,7 @@ import kinegen as kg
 from kinegen.model.fingerprint import fingerprint, later_field
 from kinegen.model.item import Item
 from kinegen.model.items import closures
+from kinegen.reference import rotation
 from kinegen.reference.kinematics import link_frames
 from support import flexible_rigs, released_models, rigs
 from support.project import ARM, DATA, HOPPER, run_python
@@ -35,12 +36,15 @@ def test_fingerprints_are_the_released_ones(make, start):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_join_rounds_as_the_reference_does(seed, monkeypatch):
-    """The release took these poses from the reference. Their last bits depend on the CPU."""
+    """The release took these poses from the reference, and each turn from its rotation vector.
+    Their last bits depend on the CPU.
+    """
 
     def reference_poses(layout, q):
         return link_frames(layout, np.eye(4), q, np.zeros(layout.velocity_count))
 
     own = released_models.joined_everywhere(seed).fingerprint
+    monkeypatch.setattr(rotation, "about", lambda axis, angle: rotation.from_vector(axis * angle))
     monkeypatch.setattr(closures, "link_poses", reference_poses)
     assert released_models.joined_everywhere(seed).fingerprint == own
 

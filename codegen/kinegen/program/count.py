@@ -10,7 +10,7 @@ def operation_count(program: st.Program) -> int:
     """Additions, multiplications and function calls in one call without loads.
 
     A switch counts as its dearest case, a loop of varying length as one pass, and an iteration
-    as if it reached its limit.
+    as if it reached its limit. What is rare does not count.
     """
     return _count(program.body)
 
@@ -36,6 +36,8 @@ def _cost(statement: st.Statement) -> int:
     if isinstance(statement, st.When):
         is_loaded = isinstance(statement.left, LoadCount) and statement.comparison == "!="
         return 0 if is_loaded else _count(statement.body)
+    if isinstance(statement, st.Unless) and statement.is_rare:
+        return 0
     if isinstance(statement, st.Iterate):
         return _repeated(statement.limit, statement.body)
     if isinstance(statement, st.Loop):

@@ -201,7 +201,7 @@ def when(left: Index, comparison: Literal["==", "!=", ">="], right: Index) -> It
 
 
 @contextmanager
-def unless(positive: Scalar) -> Iterator[None]:
+def unless(positive: Scalar, *, is_rare: bool = False) -> Iterator[None]:
     """A shortcut past a body that changes nothing where the value is positive."""
-    with current.get().inside(st.Unless(let(positive))):
+    with current.get().inside(st.Unless(let(positive), is_rare)):
         yield

@@ -157,6 +157,8 @@ class Unless(Block):
     """
 
     value: Scalar
+    #: Whether the body is for cases so special that its cost says nothing about a call.
+    is_rare: bool = False
 
 
 Statement: TypeAlias = Let | Read | Write | Require | Fail | Until | Call | Switch | Note | Block

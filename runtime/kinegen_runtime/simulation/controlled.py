@@ -14,7 +14,7 @@ import numpy as np
 from kinegen_runtime.errors import SolverError, row_label
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
-from kinegen_runtime.native.arrays import add_scaled, is_within
+from kinegen_runtime.native.arrays import add_scaled, copy_if_plain, plain_copy, unless_within
 from kinegen_runtime.native.batch import Batch
 from kinegen_runtime.native.load_buffer import LoadBuffer
 from kinegen_runtime.package import integrators
@@ -48,7 +48,9 @@ class ControlledStepper:
         self.loads = calls.copy_of_loads(robot, None) if callable(loads) else loads
         self.operations: list[Callable[[], object]] = []
         #: When the step began, and its length.
-        self.now, self.dt = 0.0, np.zeros(1)
+        self.now, self.length, self.dt = 0.0, 0.0, np.zeros(1)
+        #: Without quaternions, positions are vectors like any other, and need no kernel.
+        self.is_flat = robot.position_count == robot.generalized_count
         #: The time of the stage, for a model that has any.
         self.time = np.zeros(calls.settings(robot).layout.time.size)
 
@@ -59,12 +61,18 @@ class ControlledStepper:
             self.forces = self.room("forces", start["qd"])
             integrators.EXPLICIT[self.method](self, self.start, self.end)
         parts = [(self.start[x], self.end[x], ends[x]) for x in start if start[x].size]
-        for k, (now, dt) in enumerate(zip(times.tolist(), inputs["dt"], strict=True)):
-            self.now, self.dt[:] = now, dt
+        for k, step in enumerate(zip(times.tolist(), inputs["dt"][:, 0].tolist(), strict=True)):
+            self.now, self.length = step
+            self.dt[0] = self.length
             if not self.controller:
                 self.forces[...] = inputs["forces"][..., k, :]
-            for operation in self.operations:
-                operation()
+            try:
+                for operation in self.operations:
+                    operation()
+            except (SolverError, ValueError):
+                if isinstance(operation, Batch):
+                    raise self._failure(operation) from None
+                raise
             for first, last, record in parts:
                 first[...] = record[..., k, :] = last
 
@@ -72,12 +80,16 @@ class ControlledStepper:
         return np.zeros(like.shape)
 
     def position_rates(self, state: State, out: Array) -> None:
-        self.operations.append(partial(self._check_bounded, state))
-        self._call("position_rates", {"q": state["q"], "qd": state["qd"]}, [out])
+        self._check_bounded(state)
+        if self.is_flat:
+            self._add(out, self.room("nothing", out), state["qd"])
+        else:
+            self._call("position_rates", {"q": state["q"], "qd": state["qd"]}, [out])
 
     def other_rates(self, state: State, fraction: float, out: State) -> None:
-        unit_q = self.room("unit_q", state["q"])
-        self.integrate(state["q"], None, unit_q)
+        unit_q = state["q"]
+        if not self.is_flat:
+            self.integrate(state["q"], None, unit_q := self.room("unit_q", unit_q))
         self.operations.append(partial(self._ask, fraction, unit_q, state["qd"]))
         self._set_time(fraction)
         self._call("forward_dynamics", {**state, "forces": self.forces}, [out["qd"]])
@@ -91,14 +103,20 @@ class ControlledStepper:
 
     def integrate(self, q: Array, displacement: Array | None, out: Array) -> None:
         if displacement is None:
-            displacement = np.zeros(self.robot.generalized_count)
-        self._call("integrate", {"q": q, "dq": displacement}, [out])
+            displacement = np.zeros((*q.shape[:-1], self.robot.generalized_count))
+        if self.is_flat:
+            self._add(out, q, displacement)
+        else:
+            self._call("integrate", {"q": q, "dq": displacement}, [out])
 
     def project(self, state: State) -> None:
-        self.operations.append(partial(self._check_bounded, state))
+        self._check_bounded(state)
         if self.robot.constraint_names:
             self._set_time(1.0)
             self._call("project_state", state, [state["q"], state["qd"]])
+
+    def _add(self, out: Array, first: Array, second: Array) -> None:
+        self.operations.append(partial(add_scaled, out, first, 1.0, np.ones(1), second))
 
     def _call(self, name: str, inputs: State, outputs: list[Array]) -> None:
         kernel, settings = calls.kernel(self.robot, name), calls.settings(self.robot)
@@ -110,30 +128,36 @@ class ControlledStepper:
         if self.load_function and kernel.description.takes(Role.LOADS):
             self.operations.append(lambda: self._run(bound()))  # Each stage has other loads.
         else:
-            self.operations.append(partial(self._run, bound()))
+            self.operations.append(bound())
 
     def _set_time(self, fraction: float) -> None:
         if self.time.size:
-            self.operations.append(lambda: self.time.fill(self.now + fraction * self.dt.item()))
+            self.operations.append(lambda: self.time.fill(self.now + fraction * self.length))
 
     def _run(self, batch: Batch) -> None:
         try:
             batch()
         except (SolverError, ValueError):
-            # The step's own numbers are the inputs, so one that is refused has diverged.
-            cause = batch.cause()
-            solver_error = cause if isinstance(cause, SolverError) else None
-            raise stopped(self.now, solver_error, row_label(batch.failed_row)) from None
+            raise self._failure(batch) from None
+
+    def _failure(self, batch: Batch) -> SolverError:
+        """The step's own numbers are the inputs, so one that is refused has diverged."""
+        cause = batch.cause()
+        solver_error = cause if isinstance(cause, SolverError) else None
+        return stopped(self.now, solver_error, row_label(batch.failed_row))
 
     def _ask(self, fraction: float, q: Array, qd: Array) -> None:
-        t = self.now + fraction * self.dt.item()
+        t = self.now + fraction * self.length
         if self.controller:
-            self.forces[...] = checked_efforts(t, self.controller(t, q.copy(), qd.copy()), qd.shape)
+            efforts = self.controller(t, plain_copy(q), plain_copy(qd))
+            if not copy_if_plain(efforts, self.forces):
+                self.forces[...] = checked_efforts(t, efforts, qd.shape)
         if self.load_function:
-            given = self.load_function(t, q.copy(), qd.copy())
+            given = self.load_function(t, plain_copy(q), plain_copy(qd))
             self.loads = checked_loads(t, given, self.robot, qd.shape[:-1])
 
     def _check_bounded(self, state: State) -> None:
-        for part in state.values():
-            if not is_within(part, DIVERGED):
-                refuse_diverged(self.now, state)
+        def refuse() -> None:
+            refuse_diverged(self.now, state)
+
+        self.operations.append(partial(unless_within, tuple(state.values()), DIVERGED, refuse))

@@ -69,7 +69,7 @@ def settle(tree: Tree, q: Array, qd: Array, equations: Equations, partition: Par
     partition.factor(equations.G, tree.redundancy.distinct)
     has_light_rows = let(partition.remainder - _EXACT * round_off())
     least = stored("least", [negligible_weight(tree)])
-    with unless(-has_light_rows):
+    with unless(-has_light_rows, is_rare=True):
         found = _LightRows(tree, q, equations, partition).settle(qd, has_light_rows)
         least[0] = Select(has_light_rows, found, least[0])
     return least[0]

@@ -56,7 +56,7 @@ class Solver:
 
     def if_irregular(self) -> AbstractContextManager[Any]:
         """Its body must change nothing in the lanes that are regular."""
-        return unless(self.is_regular) if self._factors else nullcontext()
+        return unless(self.is_regular, is_rare=True) if self._factors else nullcontext()
 
     @property
     def is_regular(self) -> Any:
