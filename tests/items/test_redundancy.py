@@ -101,6 +101,16 @@ def test_a_rounded_loop_moves(exact, right_angle, options, tolerance):
     assert_close(states[robot], states[exact], tolerance)
 
 
+@pytest.mark.parametrize("dt", [1e-3, 1e-4])
+def test_a_rounded_loop_passes_its_singular_position(dt):
+    robot = kg.build(linkages.parallelogram(1.5708, joined=True))
+    q, qd = robot.assemble(SWING, [1, 0, 0], hold="a")
+    run = robot.simulate(q, np.linspace(1, 6, 32)[:, None] * qd, 0.4, dt)
+    assert run.q[:, -1, 0].min() > 1.6
+    assert energy_errors(robot, run).max() < 1e-4
+    assert np.abs(run.q - run.q[..., :1] * SWING).max() < 1e-4
+
+
 def test_a_loop_that_is_rounded_more_than_it_says_names_the_cause():
     """Taken exactly, one loop cannot be closed, and the other is closed and cannot move."""
     robot = kg.build(linkages.parallelogram(1.57))

@@ -38,7 +38,9 @@ def project_state(
     mass_matrix(tree, q, M)
 
     def find_change(G: Array, error: Array) -> None:
-        partition.factor(G, rank.resolution(tree, rank.scaled_error(tree, equations.residual)))
+        least = rank.resolution(tree, rank.scaled_error(tree, equations.residual))
+        partition.factor(G, least)
+        rank.straighten(q_out, qd, G, error, partition, least)
         least_constrained(partition, M, zeros("no_efforts", tree.nv), error, change)
         for k in each(tree.nv):
             change[k] = -change[k]

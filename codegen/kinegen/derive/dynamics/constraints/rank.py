@@ -8,19 +8,21 @@ has to say whether that is rounding.
 
 from __future__ import annotations
 
+from typing import Annotated
+
 import sympy as sp
 
-from kinegen.derive.dynamics.constraints.equations import Equations
+from kinegen.derive.dynamics.constraints.equations import Equations, PerRow, RowsOut
 from kinegen.derive.dynamics.constraints.partition import Partition
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import Positions, Rates
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import Array, scratch, stored
+from kinegen.program.arrays import Array, scratch, stored, zeros
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, loop, note, require, round_off, unless
 from kinegen.program.reductions import largest, root, total
-from kinegen.program.routine import Routine
+from kinegen.program.routine import In, Routine
 from kinegen_runtime.package.abi import Status
 
 #: Weights, in round-offs: what an exact redundancy leaves, and the least that can be relied on.
@@ -37,6 +39,9 @@ _AHEAD, _AHEAD_ROUND_OFFS = 0.1, 500
 _STILL = 1e-5
 #: What an equation weighs when its rate, at the largest there is, takes its place.
 _RATE_WEIGHT = 0.3
+#: Rounding that leaves a weight ε bends the path of least squares beside a singular position, with
+#: a curvature of 6 ε² / weight⁴. At a weight of this many times √ε, that is a hundredth.
+_BENT = 5
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -72,7 +77,56 @@ def settle(tree: Tree, q: Array, qd: Array, equations: Equations, partition: Par
     with unless(-has_light_rows, is_rare=True):
         found = _LightRows(tree, q, equations, partition).settle(qd, has_light_rows)
         least[0] = Select(has_light_rows, found, least[0])
+        straighten(q, qd, equations.G, equations.bias, partition, least[0])
     return least[0]
+
+
+def straighten(
+    q: Array, qd: Array, G: Array, error: Array, partition: Partition, least: Scalar
+) -> None:
+    """Keep a rounded loop on its branch beside a singular position, and partition G again.
+
+    Least squares would leave the branch there, to lessen what rounding leaves of the redundant
+    equations. So those are told by the light rows' rates, and are taken out of G and the error.
+    """
+    tree = partition.tree
+    rounding = let(sp.Min(partition.remainder, tree.redundancy.negligible, evaluate=False))
+    bent = let(_BENT * root(rounding))
+    excess = let(bent * largest(partition.count, partition.inverse_weight) - 1)
+    is_needed = let(Select(rounding - _EXACT * round_off(), excess, 0))
+    with unless(Select(is_needed, 0, 1), is_rare=True):
+        drop_rounding(tree, q, qd, stored("limits", [is_needed, bent, least]), G, error)
+        partition.factor(G, least)
+
+
+@Routine
+def drop_rounding(
+    tree: Tree,
+    q: Positions,
+    qd: Rates,
+    limits: Annotated[Array, In(3)],
+    G: RowsOut,
+    error: PerRow,
+) -> None:
+    """Take out of some equations what neither they nor their rates account for."""
+    (is_needed, bent, least), tables = limits, tree.tables
+    equations, partition = Equations(tree), Partition(tree)
+    equations.evaluate(q, qd)
+    partition.factor(G, bent)
+    rates, _ = _LightRows(tree, q, equations, partition).light_rates(qd, 1, is_needed)
+    with loop(0, len(G)) as i:
+        partition.substitute(rates[i], zeros("no_targets", partition.count))
+        with loop(0, tree.nv) as k:
+            rates[i].add_at(k, G[i][k])
+    partition.factor(rates, least)
+    part = scratch("part", len(G))
+    for matrix in G, error.reshaped(len(G), 1):
+        with loop(0, matrix.shape[1]) as k:
+            with loop(0, len(G)) as i:
+                part[i] = matrix[i][k] / tables.equation_scale[i]
+            partition.keep_redundant_part(part)
+            with loop(0, len(G)) as i:
+                matrix[i].add_at(k, Select(is_needed, -part[i] * tables.equation_scale[i], 0))
 
 
 @Routine
@@ -120,7 +174,7 @@ class _LightRows:
             self.tree.tables.equation_scale,
             self.equations.bias,
         )
-        rates, gain = self._light_rates(qd, 1, is_wanted)
+        rates, gain = self.light_rates(qd, 1, is_wanted)
         targets, bias_rates = partition.targets(bias), scratch("bias_rates", len(bias))
         with loop(0, len(bias)) as i:
             bias_rates[i] = gain * let(self.ahead.bias[i] - bias[i]) / scale[i]
@@ -138,13 +192,13 @@ class _LightRows:
         scales = enumerate(self.tree.redundancy.coordinate_scales, start=1)
         motion = stored("motion", (scale * (0.5 + k * _GOLDEN_RATIO % 1) for k, scale in scales))
         self.partition.complete(motion)
-        G, _ = self._light_rates(motion, 0, is_wanted)
+        G, _ = self.light_rates(motion, 0, is_wanted)
         with loop(0, G.size) as n:
             G.flat.add_at(n, self.G.flat[n])
         self.partition.factor(G, self.tree.redundancy.distinct)
         return self.partition.rank()
 
-    def _light_rates(self, velocity: Array, pace: int, is_wanted: Scalar) -> tuple[Array, Scalar]:
+    def light_rates(self, velocity: Array, pace: int, is_wanted: Scalar) -> tuple[Array, Scalar]:
         """How G's light rows change just ahead, magnified, and by how much that is.
 
         The pace is the rate of the time along the way.
