@@ -3,6 +3,7 @@
 import sympy as sp
 
 import kinegen as kg
+from support import rigs
 
 TIME = sp.Symbol("time")
 
@@ -57,4 +58,21 @@ def restless():
         kg.CoordinateForce(angle, sp.floor(3 * t)),
     ]:
         model.add(item)
+    return model
+
+
+def tethered():
+    """Two quaternions, friction, a mimic joint, and a load and a constraint that vary in time."""
+    model = kg.Model("tethered")
+    for name in "hull", "flap", "tab", "boom":
+        rigs.body(model, name)
+    model.add_joint("fly", "floating", kg.GROUND, "hull")
+    model.add_joint(
+        "hinge", "revolute", "hull", "flap", xyz=(0, 0.3, 0), damping=0.1, friction=0.05
+    )
+    model.add_joint("link", "revolute", "flap", "tab", axis=rigs.Y, mimic=kg.Mimic("hinge", -2))
+    model.add_joint("ball", "spherical", "flap", "boom", xyz=(0.3, 0, 0))
+    anchor = kg.MarkerBodyPosition(kg.GROUND, (0.3, 0.3, 1))
+    model.add(kg.ConnectorDistance(anchor, "boom", 1 + sp.sin(2 * TIME) / 5))
+    model.add(kg.Force("tab", (0, 4 * sp.cos(9 * TIME), 0), body_fixed=True))
     return model

@@ -125,6 +125,27 @@ def contact_derivatives(function: Function) -> Comparison:
     return compare
 
 
+def integrate_derivatives(call: Call, outputs: Outputs) -> float:
+    """A change of the result is measured from where it was."""
+    end = call.of(FlexibleReference.integrate)
+
+    def change(reference: FlexibleReference, q: Matrix, dq: Matrix) -> Matrix:
+        return reference.difference(end, reference.integrate(q, dq))
+
+    return state_derivatives(change)(call, outputs)
+
+
+def difference_derivatives(call: Call, outputs: Outputs) -> float:
+    """Both arguments move along tangents."""
+    reference, direction = call.state.reference, _direction(call, outputs)
+
+    def difference(h: float) -> Matrix:
+        pairs = zip(call.arguments, direction, strict=True)
+        return reference.difference(*(reference.integrate(q, h * dq) for q, dq in pairs))
+
+    return _along(call, outputs, direction, difference)
+
+
 def step_derivatives(call: Call, outputs: Outputs) -> float:
     """A and B, by the whole state and by the efforts."""
     reference, dt = call.state.reference, call.arguments[-1]

@@ -12,6 +12,8 @@ from kinegen.verify.cases import Topic
 from kinegen.verify.comparisons import (
     Comparison,
     contact_derivatives,
+    difference_derivatives,
+    integrate_derivatives,
     needed_efforts,
     parameter_derivatives,
     pose_parameter_derivatives,
@@ -142,6 +144,8 @@ RULES = {
         _derivative(state_derivatives(_coordinate_rates), _KINEMATIC),
         of_marker=True,
     ),
+    "integrate_derivatives": _derivative(integrate_derivatives, Topic.ORDINARY | Topic.TURN),
+    "difference_derivatives": _derivative(difference_derivatives, Topic.ORDINARY | Topic.TURN),
     "step_derivatives": _motion(
         replace(_derivative(step_derivatives, _DYNAMIC | Topic.STEP_TURN), is_slow=True)
     ),

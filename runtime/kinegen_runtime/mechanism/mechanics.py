@@ -186,6 +186,18 @@ class Mechanics(Description):
     # The feature "derivatives". Those by q are along the tangent of `integrate`, and each load is
     # constant in the axes that it is given in.
 
+    def integrate_derivatives(
+        self, q: ArrayLike, dq: ArrayLike, *, out: Outs = None
+    ) -> tuple[Array, Array]:
+        """The derivatives of `integrate` by q and dq: each (G, G)."""
+        return self._call("integrate_derivatives", (q, dq), None, None, out)
+
+    def difference_derivatives(
+        self, q0: ArrayLike, q1: ArrayLike, *, out: Outs = None
+    ) -> tuple[Array, Array]:
+        """The derivatives of `difference` by q0 and q1: each (G, G)."""
+        return self._call("difference_derivatives", (q0, q1), None, None, out)
+
     def inverse_dynamics_derivatives(
         self,
         q: ArrayLike,

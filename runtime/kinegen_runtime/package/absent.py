@@ -17,6 +17,8 @@ _OPTIONAL: dict[str, tuple[str | None, str | None]] = {
     "inverse_dynamics_derivatives": ("derivatives", None),
     "forward_dynamics_derivatives": ("derivatives", None),
     "forward_velocity_derivatives": ("derivatives", None),
+    "integrate_derivatives": ("derivatives", None),
+    "difference_derivatives": ("derivatives", None),
     "step_derivatives_rk4": ("derivatives", None),
     "step_derivatives_semi_implicit_euler": ("derivatives", None),
     "inverse_dynamics_parameter_derivatives": ("derivatives", "run-time parameters"),

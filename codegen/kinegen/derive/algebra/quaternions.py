@@ -32,6 +32,17 @@ def angular_velocity(theta: Vector, rate: Vector) -> Vector:
     return (rate + across * first + theta.cross(across) * second).bound()
 
 
+def rotation_vector_rate(theta: Vector, omega: Vector) -> Vector:
+    """The inverse of `angular_velocity`: θ̇ = T(θ)⁻¹ ω, which is finite short of a whole turn."""
+    squared = let(theta.dot(theta))
+    is_large = squared - _SMALL_IF_CANCELLING
+    half = let(sp.sqrt(Select(is_large, squared, 1)) / 2)
+    series = 1 / 12 + squared / 720 + squared**2 / 30240 + squared**3 / 1209600
+    second = Select(is_large, let(1 - half * sp.cos(half) / sp.sin(half)) / (4 * half**2), series)
+    across = theta.cross(omega).bound()
+    return (omega - across * 0.5 + theta.cross(across) * second).bound()
+
+
 @dataclass(frozen=True)
 class Quaternion:
     v: Vector

@@ -8,9 +8,41 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kinegen.derive.algebra.quaternions import Quaternion, angular_velocity
+from kinegen.derive.algebra.quaternions import Quaternion, angular_velocity, rotation_vector_rate
 from kinegen.derive.algebra.vectors import Matrix, Vector
+from kinegen.derive.joints.multi_axis import Spherical
+from kinegen.derive.tree.signatures import Positions, Rates, SquareOut
 from kinegen.derive.tree.tree import Tree
+from kinegen.program.arrays import Array, each
+from kinegen.program.routine import Routine
+
+
+@Routine
+def integrate_derivatives(
+    tree: Tree, q: Positions, dq: Rates, by_q: SquareOut, by_dq: SquareOut
+) -> None:
+    """The derivatives of integrate, each along tangents."""
+    _write_diagonal(by_q, 1)
+    _write_diagonal(by_dq, 1)
+    for _, axes in quaternions(tree):
+        R, T = turn_derivatives(Vector(dq[axes]))
+        _write_block(by_q, axes, R)
+        _write_block(by_dq, axes, T)
+
+
+@Routine
+def difference_derivatives(
+    tree: Tree, q0: Positions, q1: Positions, by_q0: SquareOut, by_q1: SquareOut
+) -> None:
+    """The derivatives of difference, each along tangents."""
+    _write_diagonal(by_q0, -1)
+    _write_diagonal(by_q1, 1)
+    for place, axes in quaternions(tree):
+        # The start turns R₁R₀ᵀ back, and from the right: that takes -T(θ)⁻ᵀ in place of T(θ)⁻¹.
+        theta = Vector(Spherical().difference(q0[place], q1[place])).bound()
+        columns = [rotation_vector_rate(theta, Vector.unit(axis)) for axis in range(3)]
+        _write_block(by_q0, axes, Matrix(-column for column in columns))
+        _write_block(by_q1, axes, Matrix(columns).T)
 
 
 def quaternions(tree: Tree) -> Iterator[tuple[slice, slice]]:
@@ -26,3 +58,14 @@ def turn_derivatives(theta: Vector) -> tuple[Matrix, Matrix]:
     """Those of exp(θ) R: by R it is exp(θ), and by θ it is the left Jacobian T(θ)."""
     T = Matrix(angular_velocity(theta, Vector.unit(axis)) for axis in range(3)).T
     return Quaternion.exp(theta).matrix(), T
+
+
+def _write_diagonal(matrix: Array, value: int) -> None:
+    matrix.clear()
+    for k in each(len(matrix)):
+        matrix[k][k] = value
+
+
+def _write_block(matrix: Array, axes: slice, block: Matrix) -> None:
+    for row, values in zip(matrix[axes], block.rows, strict=True):
+        row[axes].write(values)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from kinegen.derive.derivatives import constrained, parameters, velocities
 from kinegen.derive.derivatives.dynamics import forward_dynamics_derivatives
 from kinegen.derive.derivatives.inverse_dynamics import inverse_dynamics_derivatives
+from kinegen.derive.derivatives.manifold import difference_derivatives, integrate_derivatives
 from kinegen.derive.derivatives.steps import step_derivatives
 from kinegen.derive.dynamics import (
     centroidal,
@@ -92,6 +93,8 @@ _DERIVATIVES = (
     inverse_dynamics_derivatives,
     forward_dynamics_derivatives,
     velocities.forward_velocity_derivatives,
+    integrate_derivatives,
+    difference_derivatives,
 )
 _PARAMETER_DERIVATIVES = (
     parameters.inverse_dynamics_parameter_derivatives,
