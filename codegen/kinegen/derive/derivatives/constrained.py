@@ -70,7 +70,7 @@ def acceleration_derivatives(
     by_forces.clear()
     for k in each(tree.nv):
         by_forces[k][k] = -1
-    _cancel_by_q(solver, (qdd, solver.bias, multipliers), by_q, rates[0])
+    cancel_by_q(solver, (qdd, solver.bias, multipliers), by_q, rates[0])
     solver.cancel(by_qd, rates[1])
     solver.cancel(by_forces, rates[2])
     return rates
@@ -92,10 +92,10 @@ def impact_derivatives(
     solver, jump, impulses = contact.strike(tree, q, qd, active, restitution)
     gains = contact.rebound_gains(tree, restitution)
     rates = [zeros(f"rows_by_{name}", solver.count, tree.nv) for name in ("q", "qd")]
-    _momentum_derivative(tree, q, jump, by_q)
+    momentum_derivative(tree, q, jump, by_q)
     errors = RowErrors(jump, qd, with_residual=(1, gains[-1]))
     add_row_derivatives(tree, q, active, errors, impulses, RowRates(by_q, *rates))
-    _cancel_by_q(solver, (jump, solver.velocity_residual, impulses), by_q, rates[0])
+    cancel_by_q(solver, (jump, solver.velocity_residual, impulses), by_q, rates[0])
 
     note("The jump is linear in the velocities.")
     by_qd.clear()
@@ -109,7 +109,7 @@ def impact_derivatives(
         contact.write_wrenches(tree, multipliers, out)
 
 
-def _momentum_derivative(tree: Tree, q: Array, x: Array, by_q: Array) -> None:
+def momentum_derivative(tree: Tree, q: Array, x: Array, by_q: Array) -> None:
     """That of M x, which is the effort for an acceleration x at rest and without gravity."""
     weightless, rest = tree.settings.copy("weightless"), zeros("rest", tree.nv)
     weightless.gravity.clear()
@@ -121,7 +121,7 @@ def _momentum_derivative(tree: Tree, q: Array, x: Array, by_q: Array) -> None:
         rigid_derivatives(tree, q, rest, x, NoLoads(), by_q, *unused, using=weightless)
 
 
-def _cancel_by_q(
+def cancel_by_q(
     solver: Solver, solution: tuple[Array, Array, Array], efforts: Array, errors: Array
 ) -> None:
     """With the two terms that redundant rows add, since the range of G turns as q changes.

@@ -22,8 +22,8 @@ def integrate_derivatives(
     tree: Tree, q: Positions, dq: Rates, by_q: SquareOut, by_dq: SquareOut
 ) -> None:
     """The derivatives of integrate, each along tangents."""
-    _write_diagonal(by_q, 1)
-    _write_diagonal(by_dq, 1)
+    write_diagonal(by_q, 1)
+    write_diagonal(by_dq, 1)
     for _, axes in quaternions(tree):
         R, T = turn_derivatives(Vector(dq[axes]))
         _write_block(by_q, axes, R)
@@ -35,8 +35,8 @@ def difference_derivatives(
     tree: Tree, q0: Positions, q1: Positions, by_q0: SquareOut, by_q1: SquareOut
 ) -> None:
     """The derivatives of difference, each along tangents."""
-    _write_diagonal(by_q0, -1)
-    _write_diagonal(by_q1, 1)
+    write_diagonal(by_q0, -1)
+    write_diagonal(by_q1, 1)
     for place, axes in quaternions(tree):
         # The start turns R₁R₀ᵀ back, and from the right: that takes -T(θ)⁻ᵀ in place of T(θ)⁻¹.
         theta = Vector(Spherical().difference(q0[place], q1[place])).bound()
@@ -60,7 +60,7 @@ def turn_derivatives(theta: Vector) -> tuple[Matrix, Matrix]:
     return Quaternion.exp(theta).matrix(), T
 
 
-def _write_diagonal(matrix: Array, value: int) -> None:
+def write_diagonal(matrix: Array, value: int) -> None:
     matrix.clear()
     for k in each(len(matrix)):
         matrix[k][k] = value

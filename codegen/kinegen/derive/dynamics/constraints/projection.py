@@ -22,10 +22,14 @@ from kinegen.program.recorder import let, note, require, round_off
 from kinegen.program.routine import Routine
 from kinegen_runtime.package.abi import Status
 
-_NEWTON_STEPS = 12
+NEWTON_STEPS = 12
 #: Newton's method ends with a scaled step this short, and for the sake of single precision this
 #: many round-offs. What it leaves is of the order of its square.
 _LAST_STEP, _LAST_STEP_ROUND_OFFS = 5e-10, 250
+
+
+def last_step() -> Scalar:
+    return let(_LAST_STEP + _LAST_STEP_ROUND_OFFS * round_off())
 
 
 @Routine
@@ -50,9 +54,9 @@ def project_state(
     for row, jump in _jumps(tree):
         bound = let(let(jump / 2) ** 2)
         require(Select(bound, bound - equations.residual[row] ** 2, 1), Status.NOT_ASSEMBLED)
-    short = let(_LAST_STEP + _LAST_STEP_ROUND_OFFS * round_off())
+    short = last_step()
     note("Newton's method. Its last step starts from a tiny error, which makes its rate right too.")
-    with iterate(_NEWTON_STEPS, Status.OK, exact_derivatives=1):
+    with iterate(NEWTON_STEPS, Status.OK, exact_derivatives=1):
         find_change(equations.gradient, equations.residual)
         moved = scratch("moved", len(q))
         manifold.integrate(tree, q_out, change, moved)

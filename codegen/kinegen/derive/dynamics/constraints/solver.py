@@ -26,6 +26,7 @@ class Solver:
 
     Independent rows are solved in their range space. If any lane has others, they are partitioned
     as well. With `follows_branches` a singular position is passed, and without it is refused.
+    `mass_at` gives other positions than q for M.
     """
 
     def __init__(
@@ -36,6 +37,7 @@ class Solver:
         active: Array | None = None,
         *,
         follows_branches: bool = False,
+        mass_at: Array | None = None,
     ) -> None:
         self.tree, self.q, self.qd, self.active = tree, q, qd, active
         self.kind = "rows" if active is None else "all_rows"
@@ -43,7 +45,7 @@ class Solver:
         self.equations = equations = Equations(tree, self.kind)
         self.M, self.G = scratch("M", tree.nv, tree.nv), equations.all_G
         self.bias, self.velocity_residual = equations.all_bias, equations.all_velocity_residual
-        mass_matrix(tree, q, self.M)
+        mass_matrix(tree, q if mass_at is None else mass_at, self.M)
         if first:
             equations.evaluate(q, qd)
         if active is not None:
