@@ -44,3 +44,18 @@ def test_a_start_off_the_constraints_is_refused_as_by_step(robot):
     for function in robot.step, robot.step_derivatives:
         with pytest.raises(ValueError, match="misses the constraints"):
             function(q, np.zeros(10), np.zeros(10), DT)
+
+
+@pytest.mark.parametrize("method", ["rk4", "semi_implicit_euler"])
+def test_coordinates_that_a_constraint_holds_equally(unoptimised, method):
+    """Either could be the dependent one. The first-order state has the whole step linearized."""
+    model = kg.Model("diagonal_pendulum")
+    model.add(kg.PointMass("bob", 1, xyz=(1, 1, 0)))
+    model.add(kg.FirstOrderNode("idle"))
+    ends = kg.MarkerBodyPosition(kg.GROUND), kg.MarkerNodePosition("bob")
+    model.add(kg.ConnectorDistance(*ends, np.sqrt(2)))
+    robot = kg.build(model, features=["derivatives"])
+    q, rest, h = robot.neutral(), ([0, 0, 3], [5, 5, 0], DT), 1e-6 * np.eye(3)
+    ahead, behind = (np.hstack(robot.step(q + dq, *rest, method=method)) for dq in (h, -h))
+    A, _ = robot.step_derivatives(q, *rest, method=method)
+    assert_close(A[:, :3], (ahead - behind).T / 2e-6, 1e-8)

@@ -123,13 +123,15 @@ def partition_coordinates(
         remainder[0] = Select(shortfall, heaviest, 0)
         with unless(shortfall):
             note("Lanes differ in their pivots, so mark a column rather than index it.")
-            weights[s] = inverse = let(
-                Select(shortfall, 0, 1 / sp.sqrt(Select(shortfall, 1, heaviest)))
-            )
             wanted = stored("wanted", [Select(shortfall, 0, 1)])
             with loop(0, tree.nv) as k:
                 pivots[s][k] = mark = let(Select(heaviest - squares[k], 0, wanted[0]))
                 wanted.add_at(0, -mark)
+            # Columns that tie differ in their rates, so the weight must be the marked one's own.
+            marked = total(tree.nv, lambda k: pivots[s][k] * squares[k])
+            weights[s] = inverse = let(
+                Select(shortfall, 0, 1 / sp.sqrt(Select(shortfall, 1, marked)))
+            )
             _eliminate(A, pivots[s], inverse, blends[s], rows[s])
             note("Give the row and the pivot the coordinates' own units.")
             with loop(0, tree.nv) as k:
