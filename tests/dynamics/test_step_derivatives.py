@@ -6,6 +6,7 @@ import pytest
 import kinegen as kg
 from support import rigs
 from support.driven_rigs import tethered
+from support.linkages import bricard
 from support.peers import assert_close
 
 DT, NOW = 0.04, 0.3
@@ -59,3 +60,10 @@ def test_coordinates_that_a_constraint_holds_equally(unoptimised, method):
     ahead, behind = (np.hstack(robot.step(q + dq, *rest, method=method)) for dq in (h, -h))
     A, _ = robot.step_derivatives(q, *rest, method=method)
     assert_close(A[:, :3], (ahead - behind).T / 2e-6, 1e-8)
+
+
+def test_a_loop_that_is_redundant_only_on_its_constraints(unoptimised):
+    report = kg.verify(kg.build(bricard(), features=["derivatives"]), bricard(), samples=2)
+    assert report.passed, report
+    compared = {check.name for check in report.checks if check.compared}
+    assert compared >= {"forward_dynamics_derivatives", "step_derivatives_rk4"}

@@ -61,6 +61,8 @@ def acceleration_derivatives(
     missing_efforts(tree, (q, qd, zeros("steady", tree.nv)), forces, loads, qdd)
     multipliers.copy_from(solver.bias)
     solver.cancel(qdd, multipliers)
+    if solver.active is None:
+        keep_independent_part(solver, multipliers)
 
     note("The errors that each change leaves.")
     rates = [zeros(f"rows_by_{name}", solver.count, tree.nv) for name in ("q", "qd", "forces")]
@@ -119,6 +121,20 @@ def momentum_derivative(tree: Tree, q: Array, x: Array, by_q: Array) -> None:
     else:
         unused = scratch("by_qd", *by_q.shape), scratch("M", *by_q.shape)
         rigid_derivatives(tree, q, rest, x, NoLoads(), by_q, *unused, using=weightless)
+
+
+def keep_independent_part(solver: Solver, multipliers: Array) -> None:
+    """Leave no multiplier on the blends of scaled equations that the partition dropped.
+
+    They exert nothing on the constraints. Off them some do, as in Bricard's loop, but stay dropped.
+    """
+    scale, dropped = solver.tree.tables.equation_scale, scratch("dropped", solver.count)
+    with solver.if_irregular():
+        with loop(0, solver.count) as r:
+            dropped[r] = multipliers[r] * scale[r]
+        solver.partition.keep_redundant_part(dropped)
+        with loop(0, solver.count) as r:
+            multipliers.add_at(r, Select(solver.is_regular, 0, -dropped[r] / scale[r]))
 
 
 def cancel_by_q(

@@ -5,7 +5,11 @@ Each of its changes is the least in the norm of M, so it is differentiated as an
 
 from __future__ import annotations
 
-from kinegen.derive.derivatives.constrained import cancel_by_q, momentum_derivative
+from kinegen.derive.derivatives.constrained import (
+    cancel_by_q,
+    keep_independent_part,
+    momentum_derivative,
+)
 from kinegen.derive.derivatives.directional import Linearization, write_column
 from kinegen.derive.derivatives.jacobians import add_product
 from kinegen.derive.derivatives.manifold import integrate_derivatives, write_diagonal
@@ -79,6 +83,7 @@ def _least_change(
     x.clear()
     multipliers.copy_from(error)
     solver.cancel(x, multipliers)
+    keep_independent_part(solver, multipliers)
 
     momentum_derivative(tree, q, x, x_by_q)
     solver.cancel(x_by_q, zeros("no_errors", *G.shape), finds_multipliers=False)
