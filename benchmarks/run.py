@@ -27,6 +27,7 @@ BENCHMARKS = [
     "rollouts",
     "derivatives",
     "contacts",
+    "whole_body",
     "spring_chain",
     "cable",
     "casadi_calls",

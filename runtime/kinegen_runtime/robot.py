@@ -8,6 +8,7 @@ from typing import Any, final
 
 from numpy.typing import ArrayLike
 
+from kinegen_runtime.conversion.converter import Converter
 from kinegen_runtime.drawing import figures
 from kinegen_runtime.drawing.canvas import File
 from kinegen_runtime.identification.base_parameters import BaseParameters, reduce
@@ -58,6 +59,13 @@ class Robot(Mechanics, Contacts):
         package, settings = self._library.package, self._settings.values.tolist()
         arguments = str(package.location), package.manifest.fingerprint, settings
         return restore, arguments, self.parameters if self._parameters_by_row else None
+
+    def converter(self, model: Any) -> Converter:
+        """What converts states to and from a `pinocchio.Model` or `mujoco.MjModel` of this robot.
+
+        Joints are matched by name.
+        """
+        return Converter(self, model)
 
     # Inverse kinematics and closed chains
 

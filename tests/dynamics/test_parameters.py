@@ -192,3 +192,11 @@ def test_a_fit_names_what_the_motion_left_out(robot, rng):
     assert fit.unexcited == ["close.damping", "close.friction"]
     assert_close(fit.values[-2:], [0.3, 0.2])
     assert "not excited" in str(fit)
+
+
+def test_the_total_mass_follows_the_parameters(robot):
+    assert robot.total_mass == 4
+    robot.set_payload("pad", 0.5)
+    assert robot.total_mass == 4.5
+    robot.set_payload("pad", [1, 2])
+    assert_close(robot.total_mass, [5, 6])

@@ -47,10 +47,11 @@ int main() {{
     loads = f"""{{{{target, {torque}, {force}}}, Load::world(target, {torque}, {force}).at({point}),
         Load::body_fixed(target, {force}, {torque}), Load::mass(target, {point}),
         Load::coordinate(odd::MARKER_ANGLE, {ex.EFFORT})}}"""
+    targets = "std::array{target, odd::LinkId{0}, target}"
+    named = {"target": "target", "targets": targets, "loads": loads, "number": str(ex.STEP)}
     for call in calls:
         given = [
-            {"target": "target", "loads": loads, "number": str(ex.STEP)}.get(kind)
-            or f"{{{numbers(value)}}}"
+            named.get(kind) or f"{{{numbers(value)}}}"
             for _, kind, _, value in call.arguments
             if kind != "output"
         ]

@@ -68,10 +68,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {{
     loads.set(Load::mass(target, {point}))?;
     loads.set(Load::coordinate(MARKER_ANGLE, {ex.EFFORT}))?;
 """
+    named = {"target": "target", "loads": "loads.as_slice()", "number": str(ex.STEP)}
+    named["targets"] = '&[target, LinkId::from_name("class").unwrap(), target]'
     for call in calls:
         given = [
-            {"target": "target", "loads": "loads.as_slice()", "number": str(ex.STEP)}.get(kind)
-            or f"&[{numbers(value)}]"
+            named.get(kind) or f"&[{numbers(value)}]"
             for _, kind, _, value in call.arguments
             if kind != "output"
         ]

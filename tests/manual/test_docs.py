@@ -17,6 +17,7 @@ PROGRAMS = [
     "identification",
     "parameters",
     "solvers",
+    "whole_body",
 ]
 
 

@@ -9,6 +9,7 @@ from support.project import ARM, ROOT, run_python
 EXPECTED = {
     "dask_rollouts": "the same as in this process: True",
     "quadruped": "139.3 N in all",
+    "go2_lift_foot": "the foot rises 80 mm",
     "generated_package": "tool at [0.614 0.    0.348] m",
     "hopper_stance": "the leg pushes with [88.26] N",
     "denavit_hartenberg": "passed all",

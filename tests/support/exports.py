@@ -126,12 +126,13 @@ def calls(folder, robot, target):
     if "angle" in robot.marker_names:
         loads.append(kg.CoordinateForce("angle", EFFORT))
         robot = with_setting(robot, "aux", [AUX])
+    targets = [target, robot.link_names[0], target]
     rng, found = np.random.default_rng(3), []
     for function in manifest(folder)["functions"]:
         arguments = []
         for name, kind, shape in function["arguments"]:
-            size = int(np.prod(shape))
-            value = {"target": target, "loads": loads, "number": STEP}.get(kind)
+            size = int(np.prod([len(targets) if n == "target_count" else n for n in shape]))
+            value = {"target": target, "targets": targets, "loads": loads, "number": STEP}.get(kind)
             if kind == "input":
                 is_position = name in ("q", "q0", "q1")
                 value = robot.random_configuration(rng) if is_position else rng.normal(size=size)
@@ -172,6 +173,7 @@ def c_program(name, calls, target, real="double"):
 #include "{name}.h"
 int main(void) {{
     const int target = {name}_link_id("{target}");
+    const int targets[] = {{target, 0, target}};
     const {name}_load loads[] = {{
         {{.link_id = target, .torque = {torque}, .force = {force}}},
         {{target, {torque}, {force}, KINEGEN_LOAD_WORLD, {point}}},
@@ -191,7 +193,9 @@ int main(void) {{
     for call in calls:
         arrays, passed, printing = "", ["&context"], ""
         for argument, kind, size, value in call.arguments:
-            passed.append("loads, load_count" if kind == "loads" else argument)
+            passed.append(
+                {"loads": "loads, load_count", "targets": "targets, 3"}.get(kind, argument)
+            )
             if kind == "input":
                 arrays += f"const {real} {argument}[] = {{{numbers(value)}}};\n"
             elif kind == "output" and not size:

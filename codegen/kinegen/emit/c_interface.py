@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
 
 from kinegen.emit.c_function import Unit
 from kinegen.emit.names import type_name
@@ -14,12 +14,14 @@ from kinegen_runtime.package.signature import Parameter, Role
 #: A call that needs more numbers of working memory than this takes them from the context.
 STACK_WORK = 8192
 
-Kind = Literal["input", "number", "target", "loads", "output"]
+Kind = Literal["input", "number", "target", "targets", "loads", "output"]
+Count = TypeVar("Count", int, str)
 
 _DECLARATIONS: dict[Kind, list[str]] = {
     "input": ["const {real} *{name}"],
     "number": ["{real} {name}"],
     "target": ["int {name}"],
+    "targets": ["const int *targets", "size_t target_count"],
     "loads": ["const {prefix}_load *loads", "size_t load_count"],
     "output": ["{real} *{name}"],
 }
@@ -31,10 +33,21 @@ class Argument:
     kind: Kind
     shape: tuple[int, ...] = ()
     role: Role = Role.NUMBERS
+    #: Whether it has a row of `shape` for each of the call's targets.
+    is_per_target: bool = False
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def length(self) -> str:
+        """The number of its entries, as C."""
+        return f"{self.size} * (int)target_count" if self.is_per_target else str(self.size)
+
+    def dimensions(self, target_count: Count) -> tuple[int | Count, ...]:
+        """Its whole shape, given the number of targets or a name for that."""
+        return (target_count, *self.shape) if self.is_per_target else self.shape
 
     @property
     def is_position(self) -> bool:
@@ -69,6 +82,11 @@ class Entry:
         """The name of the struct that holds several outputs."""
         return type_name(self.name)
 
+    def for_targets(self, count: int) -> Entry:
+        """With the whole shape of each argument, in a call that lists so many targets."""
+        whole = [replace(a, shape=a.dimensions(count), is_per_target=False) for a in self.arguments]
+        return replace(self, arguments=whole)
+
     def of(self, kind: Kind) -> list[Argument]:
         """The arguments of a kind, without empty arrays, which are never read or written."""
         return [argument for argument in self.arguments if argument.kind == kind and argument.size]
@@ -81,7 +99,8 @@ class Entry:
     @property
     def shapes(self) -> list[str]:
         arrays = (argument for argument in self.arguments if argument.kind in ("input", "output"))
-        return [f"{array.name}[{' x '.join(map(str, array.shape)) or 1}]" for array in arrays]
+        sizes = {a.name: " x ".join(map(str, a.dimensions("target_count"))) for a in arrays}
+        return [f"{name}[{size or 1}]" for name, size in sizes.items()]
 
     def parameters(self, prefix: str, real: str = "double") -> list[str]:
         """The C declarations, where the structs' names start with a prefix."""
@@ -109,8 +128,10 @@ def _public(parameter: Parameter) -> tuple[Argument | None, str]:
         return None, f"target_offset + {parameter.size} * target"
     if role == Role.LOADS:
         return Argument("loads", "loads", role=role), "loads, (int)load_count"
+    if role == Role.TARGETS:
+        return Argument("targets", "targets", role=role), "targets, (int)target_count"
     if parameter.is_output:
-        return Argument(name, "output", parameter.shape, role), name
+        return Argument(name, "output", parameter.shape, role, parameter.is_per_target), name
     if role == Role.DURATION or not parameter.shape:
         return Argument(name, "number", role=role), f"&{name}"
     return Argument(name, "input", parameter.shape, role), name

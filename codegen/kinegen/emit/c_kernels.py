@@ -79,6 +79,8 @@ class CKernels:
         for parameter in program.parameters:
             if parameter.role == Role.LOADS:
                 arguments += ["call->loads", "call->load_count"]
+            elif parameter.role == Role.TARGETS:
+                arguments += ["call->targets", "call->target_count"]
             elif parameter.number_type == NumberType.INTEGER:
                 arguments.append("call->body")
             else:

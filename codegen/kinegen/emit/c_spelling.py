@@ -124,6 +124,10 @@ class Spelling:
                 return whole if component is None else f"{whole}[{component}]"
             case op.LoadCount():
                 return "load_count"
+            case op.TargetEntry(index):
+                return f"targets[{self.index(index)}]"
+            case op.TargetCount():
+                return "target_count"
             case op.Counter(depth):
                 return _COUNTERS[depth]
             case op.Lookup():

@@ -78,6 +78,7 @@ def _assemble(sample: Sample, projection: Entry, double: HostLibrary) -> None:
 def _measure(
     entry: Entry, samples: list[Sample], double: HostLibrary, single: HostLibrary | None
 ) -> Measurement:
+    entry = entry.for_targets(len(samples[0].targets))
     exact = [double.call(entry, s.given(entry), s.settings) for s in samples]
     nudged = [
         double.call(entry, s.given(entry, _nudge), s.settings) for s in samples[:_DOUBLE_STATES]

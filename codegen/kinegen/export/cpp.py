@@ -19,6 +19,11 @@ class Method:
     #: With several outputs, the result is a struct: each field's type and name.
     fields: list[tuple[str, str]]
 
+    @property
+    def is_template(self) -> bool:
+        """Whether it and its struct have the number of targets, N, as a parameter."""
+        return bool(self.entry.of("targets"))
+
 
 def sources(library: CLibrary) -> dict[str, str]:
     methods = [_method(entry) for entry in library.entries]
@@ -44,6 +49,7 @@ def _method(entry: Entry) -> Method:
             "input": (f"const Input<{argument.size}> &{name}", f"{name}.data()"),
             "number": (f"Real {name}", name),
             "target": (f"LinkId {name}", f"static_cast<int>({name})"),
+            "targets": (f"const std::array<LinkId, N> &{name}", f"integers({name}).data(), N"),
             "loads": (f"Loads {name}{default}", f"{name}.data(), {name}.size()"),
         }[argument.kind]
         parameters.append(declared)
@@ -55,5 +61,6 @@ def _method(entry: Entry) -> Method:
 
 
 def _type(output: Argument) -> str:
-    template = "Vector" if len(output.shape) == 1 else "Matrix"
-    return f"{template}<{', '.join(map(str, output.shape))}>" if output.shape else "Real"
+    shape = output.dimensions("N")
+    template = "Vector" if len(shape) == 1 else "Matrix"
+    return f"{template}<{', '.join(map(str, shape))}>" if shape else "Real"

@@ -59,6 +59,9 @@ class HostLibrary:
             context[part.name] = values[part.name].ctypes.data
         for time in values["time"]:
             context["time"] = time
+        for argument, value in zip(entry.given, given, strict=True):
+            if argument.kind == "targets":
+                entry = entry.for_targets(len(value))
         outputs = [np.zeros(output.size, self._real) for output in entry.outputs]
         arguments = dict(zip([*entry.given, *entry.outputs], [*given, *outputs], strict=True))
         passed = [x for a in entry.arguments for x in self._passed(a, arguments[a])]
@@ -74,6 +77,8 @@ class HostLibrary:
         """An argument as the C function takes it."""
         if argument.kind == "target":
             return [int(value)]
+        if argument.kind == "targets":
+            return [np.array(value, np.intc).ctypes, ctypes.c_size_t(len(value))]
         if argument.kind == "loads":
             records = [tuple(getattr(load, field.name) for field in LOAD_FIELDS) for load in value]
             return [np.array(records, self._load).ctypes, ctypes.c_size_t(len(records))]

@@ -79,7 +79,9 @@ def make_export(
             "functions": [
                 {
                     "name": entry.name,
-                    "arguments": [[a.name, a.kind, a.shape] for a in entry.arguments],
+                    "arguments": [
+                        [a.name, a.kind, a.dimensions("target_count")] for a in entry.arguments
+                    ],
                 }
                 for entry in library.entries
             ],

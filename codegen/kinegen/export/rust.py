@@ -31,6 +31,11 @@ class Method:
     #: Each output's name, type and zero. Several outputs make a struct.
     outputs: list[tuple[str, str, str]]
 
+    @property
+    def generics(self) -> str:
+        """Of it and its struct: the number of targets, if it takes a list of them."""
+        return "<const N: usize>" if self.entry.of("targets") else ""
+
 
 def sources(library: CLibrary, context: dict[str, Any]) -> dict[str, str]:
     errors = [status for status in Status if status not in _NO_PLAIN_VARIANT]
@@ -79,6 +84,11 @@ def _method(entry: Entry) -> Method:
             "input": ("&[Real]", "*const Real", f'sized("{name}", {name}, {argument.size})?'),
             "number": ("Real", "Real", name),
             "target": ("LinkId", "LinkId", name),
+            "targets": (
+                "&[LinkId; N]",
+                "*const LinkId, target_count: usize",
+                "targets.as_ptr(), N",
+            ),
             "loads": ("&[Load]", "*const Load, load_count: usize", "loads.as_ptr(), loads.len()"),
         }[argument.kind]
         parameters.append(f"{name}: {declared}")
@@ -91,6 +101,6 @@ def _method(entry: Entry) -> Method:
 
 def _nested(element: str, output: Argument) -> str:
     """An array's type or value, with a level for each dimension."""
-    for length in reversed(output.shape):
+    for length in reversed(output.dimensions("N")):
         element = f"[{element}; {length}]"
     return element

@@ -54,6 +54,9 @@ class Sample:
         self._library, self.seed = library, seed
         self._rng = np.random.default_rng(seed)
         self.target = self._target(Quantity.POSITION) or library.targets[0]
+        first = next((t for t in library.targets if "position" in t.provides), self.target)
+        #: For a function that takes a list of them.
+        self.targets = [self.target, first]
         #: By name, those that differ from the defaults.
         self.settings: dict[str, Array] = {}
         self.loads: list[Load] = []
@@ -90,10 +93,12 @@ class Sample:
 
     def given(self, entry: Entry, change: Callable[[Array], Array] = lambda x: x) -> list[Any]:
         """A value for each of `entry.given`, with `change` applied to the arrays."""
+        ids = [target.id for target in self.targets]
+        others = {"target": self.target.id, "targets": ids, "loads": self.loads}
 
         def value(argument: Argument) -> Any:
-            if argument.kind in ("target", "loads"):
-                return self.loads if argument.kind == "loads" else self.target.id
+            if argument.kind in others:
+                return others[argument.kind]
             return (
                 change(self.input(argument)) if argument.kind == "input" else self.input(argument)
             )

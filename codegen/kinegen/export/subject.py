@@ -33,11 +33,15 @@ class ExportSubject:
         kernel: Kernel,
         arguments: Sequence[Array],
         settings: Mapping[str, Array],
-        target: int | None,
+        target: int | tuple[int, ...] | None,
         loads: Sequence[AnyLoad],
     ) -> Sequence[Array]:
         entry, numbers = self._entries[kernel], iter(arguments)
-        others = {"target": target, "loads": [self._load(load) for load in loads]}
+        others = {
+            "target": target,
+            "targets": target,
+            "loads": [self._load(load) for load in loads],
+        }
         given = [others[a.kind] if a.kind in others else next(numbers) for a in entry.given]
         result = self._host.call(entry, given, settings)
         if result.status:

@@ -23,6 +23,8 @@ from kinegen.program.operands import (
     Lookup,
     Scalar,
     Span,
+    TargetCount,
+    TargetEntry,
 )
 from kinegen.program.recorder import current, let, loop
 from kinegen_runtime.package.abi import LOAD_FIELDS
@@ -173,3 +175,12 @@ class Loads(LoadList):
 
     def __getitem__(self, index: Index) -> Load:
         return Load(index)
+
+
+class Targets:
+    """The ids of the targets that the caller lists. A kernel cannot pass them on."""
+
+    count = TargetCount()
+
+    def __getitem__(self, index: Index) -> Index:
+        return TargetEntry(index)

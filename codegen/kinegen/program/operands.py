@@ -125,6 +125,18 @@ class LoadCount(Operand):
 
 
 @dataclass(eq=False, repr=False)
+class TargetEntry(Operand):
+    """The integer that is the id of one of the caller's targets."""
+
+    index: Index
+
+
+@dataclass(eq=False, repr=False)
+class TargetCount(Operand):
+    """The integer that says how many targets the caller lists."""
+
+
+@dataclass(eq=False, repr=False)
 class Counter(Operand):
     """The integer of the loop that has `depth` loops around it."""
 

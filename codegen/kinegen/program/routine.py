@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from kinegen.program import statements as st
-from kinegen.program.arrays import Array, Loads, scratch
+from kinegen.program.arrays import Array, Loads, Targets, scratch
 from kinegen.program.operands import Buffer, Index, IntegerArgument
 from kinegen.program.optimize import optimized
 from kinegen.program.recorder import Recorder, current
@@ -44,11 +44,20 @@ class Declaration:
     is_output: bool = False
     number_type: NumberType = NumberType.REAL
     advances: str | None = None
+    is_per_target: bool = False
 
     def parameter(self, name: str, subject: Subject, fixed: Mapping[str, Any]) -> Parameter:
         sizes = {**subject.sizes, **fixed}
         shape = tuple(sizes[n.format(**fixed)] if isinstance(n, str) else n for n in self.shape)
-        return Parameter(name, self.role, shape, self.is_output, self.number_type, self.advances)
+        return Parameter(
+            name,
+            self.role,
+            shape,
+            self.is_output,
+            self.number_type,
+            self.advances,
+            self.is_per_target,
+        )
 
 
 def In(*shape: int | str, role: Role = Role.NUMBERS) -> Declaration:
@@ -58,6 +67,11 @@ def In(*shape: int | str, role: Role = Role.NUMBERS) -> Declaration:
 def Out(*shape: int | str, role: Role = Role.NUMBERS, advances: str | None = None) -> Declaration:
     """An array that the routine writes. It may read what the caller left there, too."""
     return Declaration(role, shape, is_output=True, advances=advances)
+
+
+def OutPerTarget(*shape: int | str) -> Declaration:
+    """An output with a row of this shape for each target that the caller lists."""
+    return Declaration(shape=shape, is_output=True, is_per_target=True)
 
 
 class Routine:
@@ -134,6 +148,9 @@ def _argument(parameter: Parameter) -> Any:
         return IntegerArgument(parameter.name)
     if parameter.role == Role.LOADS:
         return Loads()
+    if parameter.role == Role.TARGETS:
+        return Targets()
     size = math.prod(parameter.shape)
     buffer = Buffer(parameter.name, size, "output" if parameter.is_output else "input")
-    return Array(buffer, parameter.shape or (1,))
+    # Only the caller knows how many rows an output has if there is one for each target.
+    return Array(buffer, parameter.for_targets(1).shape or (1,))

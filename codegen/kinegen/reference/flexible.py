@@ -98,6 +98,13 @@ class FlexibleReference(MotionReference):
             A += np.vstack([angular.sum(axis=0), momenta.sum(axis=0)])
         return A
 
+    def centroidal_drift(self, q: Matrix, qd: Matrix) -> Matrix:
+        centre, rate = self.center_of_mass(q), super().centroidal_drift(q, qd)
+        for points in self._mass_points(q, qd):
+            forces = points.weighed(points.J_dot @ qd)
+            rate += np.append(np.cross(points.p - centre, forces).sum(axis=0), forces.sum(axis=0))
+        return rate
+
     def mass_jacobian(self, q: Matrix, qd: Matrix, target: str) -> Matrix:
         name = getattr(self.model._assembly.markers.get(target), "body", target)
         for body, points in zip(self.layout.flexible, self._mass_points(q, qd), strict=True):

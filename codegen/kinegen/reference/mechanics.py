@@ -202,6 +202,22 @@ class Reference:
             bias,
         )
 
+    def whole_body_terms(
+        self, q: Matrix, qd: Matrix, targets: Sequence[str], loads: Loads = ()
+    ) -> dict[str, Matrix]:
+        frames = [self.frame(name, q, qd) for name in targets]
+        return {
+            "mass_matrix": self.mass_matrix(q),
+            "bias": self.inverse_dynamics(q, qd, np.zeros(self.dof), loads),
+            "poses": np.array([frame.matrix for frame in frames]),
+            "velocities": np.array([frame.J @ qd for frame in frames]),
+            "jacobians": np.array([frame.J for frame in frames]),
+            "drifts": np.array([frame.J_dot @ qd for frame in frames]),
+            "center_of_mass": self.center_of_mass(q),
+            "centroidal_momentum_matrix": self.centroidal_momentum_matrix(q),
+            "centroidal_drift": self.centroidal_drift(q, qd),
+        }
+
     def center_of_mass(self, q: Matrix) -> Matrix:
         return sum((m * c.p for m, _, c in self._centres(q)), np.zeros(3)) / self.mass
 
@@ -213,6 +229,13 @@ class Reference:
         for m, I, c in self._centres(q):
             A += np.vstack([I @ c.Jw + m * skew(c.p - centre) @ c.Jv, m * c.Jv])
         return A
+
+    def centroidal_drift(self, q: Matrix, qd: Matrix) -> Matrix:
+        centre, rate = self.center_of_mass(q), np.zeros(6)
+        for m, I, c in self._centres(q, qd):
+            force, torque = m * c.Jv_dot @ qd, I @ c.Jw_dot @ qd + skew(c.w) @ I @ c.w
+            rate += np.append(torque + skew(c.p - centre) @ force, force)
+        return rate
 
     def kinetic_energy(self, q: Matrix, qd: Matrix) -> float:
         return float(qd @ self.mass_matrix(q) @ qd / 2)

@@ -77,6 +77,20 @@ def values(function: Function) -> Comparison:
     return compare
 
 
+def whole_body_terms(call: Call, outputs: Outputs) -> float:
+    """A drift is measured against the terms that it sums, which cancel for a free body."""
+    expected, speed = call.of(FlexibleReference.whole_body_terms), np.abs(call.state.qd)
+    matrices = {"drifts": "jacobians", "centroidal_drift": "centroidal_momentum_matrix"}
+    scales = {
+        drift: np.abs(expected[matrix]) * speed.max(initial=0.0) ** 2
+        for drift, matrix in matrices.items()
+    }
+    return max(
+        call.error(actual, np.reshape(expected[name], actual.shape[1:]), scales.get(name, 0.0))
+        for name, actual in outputs.items()
+    )
+
+
 def needed_efforts(call: Call, outputs: Outputs) -> float:
     """Accelerations by the efforts that they need, which leaves out the condition number of M."""
     (q, qd, forces), (qdd,), M = call.arguments, outputs.values(), call.state.mass_matrix

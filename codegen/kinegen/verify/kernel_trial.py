@@ -15,7 +15,7 @@ from kinegen.verify.comparisons import Call, NoAnswerError
 from kinegen.verify.report import Check
 from kinegen.verify.rules import Rule
 from kinegen.verify.states import State
-from kinegen.verify.subject import Subject
+from kinegen.verify.subject import Subject, TargetIds
 from kinegen_runtime import SolverError
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.manifest import Kernel
@@ -39,7 +39,7 @@ _OF_CONSTRAINTS = Status.NOT_ASSEMBLED, Status.OFF_CONSTRAINTS, Status.NEARLY_RE
 class Shared(NamedTuple):
     """What the rows of a batch have in common."""
 
-    target: int | None
+    target: TargetIds
     has_loads: bool
 
 
@@ -100,9 +100,11 @@ class KernelTrial:
         """With every target, or with each in turn if the kernel has the dynamics in it too."""
         takes_loads = self.kernel.takes(Role.LOADS)
         has_loads = takes_loads and case.has_loads
+        frames = [i for i, target in enumerate(self.targets) if "position" in target.provides]
+        if self.kernel.takes(Role.TARGETS):  # Once with none, and never in the order of their ids.
+            return [Shared(() if turn == 2 else tuple(reversed(frames)), has_loads)]
         if not self.kernel.takes(Role.BODY):
             return [Shared(None, has_loads)]
-        frames = [i for i, target in enumerate(self.targets) if "position" in target.provides]
         if not takes_loads:
             return [Shared(frame, has_loads) for frame in frames]
         return [Shared(frames[-1 - turn % len(frames)], has_loads)] if frames else []
@@ -121,8 +123,12 @@ class KernelTrial:
             shared.target,
             self.cases.loads if shared.has_loads else (),
         )
-        shapes = [(np.size(rows), *output.shape) for output in self.kernel.outputs]
+        shapes = self._shapes(shared, np.size(rows))
         return [np.reshape(output, shape) for output, shape in zip(outputs, shapes, strict=True)]
+
+    def _shapes(self, shared: Shared, rows: int) -> list[tuple[int, ...]]:
+        count = len(shared.target) if isinstance(shared.target, tuple) else 0
+        return [(rows, *output.for_targets(count).shape) for output in self.kernel.outputs]
 
     def _on_lanes(self, cases: Sequence[Case], shared: Shared) -> dict[Case, list[Matrix]]:
         """Each case's results in every lane, always beside other cases."""
@@ -154,7 +160,9 @@ class KernelTrial:
                 raise NoAnswerError(_NEARLY_SINGULAR)
             allowance = max(allowance, _ROUNDING_GAIN * case.state.rows.rounding / self.tolerance)
         keywords: dict[str, Any] = {"loads": self.cases.loads} if shared.has_loads else {}
-        if shared.target is not None:
+        if isinstance(shared.target, tuple):
+            keywords["targets"] = [self.targets[i].name for i in shared.target]
+        elif shared.target is not None:
             keywords["target"] = self.targets[shared.target].name
         call = Call(
             case.state,
@@ -190,7 +198,7 @@ class KernelTrial:
             return "a disc lies flat"
         if status == Status.OVERFLOW:
             try:
-                self._error(case, shared, [np.zeros((1, *x.shape)) for x in self.kernel.outputs])
+                self._error(case, shared, [np.zeros(shape) for shape in self._shapes(shared, 1)])
             except NoAnswerError as reason:
                 return str(reason)
         return ""

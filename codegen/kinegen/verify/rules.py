@@ -20,6 +20,7 @@ from kinegen.verify.comparisons import (
     state_derivatives,
     step_derivatives,
     values,
+    whole_body_terms,
     with_contacts,
 )
 
@@ -99,6 +100,7 @@ RULES = {
     "jacobian_derivative": Rule(values(R.jacobian_derivative), _KINEMATIC),
     "marker": Rule(values(R.marker), _KINEMATIC, of_marker=True),
     "coordinate_drifts": Rule(values(R.coordinate_drifts), _KINEMATIC, DIFFERENCED),
+    "total_mass": _effort(values(lambda reference: reference.mass), Topic.ORDINARY),
     "center_of_mass": Rule(values(R.center_of_mass), _KINEMATIC),
     "center_of_mass_jacobian": Rule(values(R.center_of_mass_jacobian), _KINEMATIC),
     "centroidal_momentum_matrix": _effort(values(R.centroidal_momentum_matrix), _KINEMATIC),
@@ -113,6 +115,7 @@ RULES = {
     "inverse_dynamics": _effort(values(R.inverse_dynamics)),
     "inelastic_efforts": Rule(values(R.inelastic_efforts), _DYNAMIC),
     "control_terms": Rule(values(R.control_terms), _DYNAMIC),
+    "whole_body_terms": Rule(whole_body_terms, _DYNAMIC),
     "aux_rates": Rule(values(R.aux_rates), _DYNAMIC),
     "forward_dynamics": _motion(Rule(needed_efforts, _DYNAMIC), values(R.forward_dynamics)),
     "step": _motion(Rule(values(R.step), _DYNAMIC | Topic.STEP_TURN)),

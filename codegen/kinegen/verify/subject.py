@@ -8,7 +8,7 @@ batches and no solver, since the reference finds the states that constraints all
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from kinegen_runtime.mechanism import calls
 from kinegen_runtime.native.loads import AnyLoad
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.manifest import Kernel, Manifest
+
+#: An id for a kernel that takes a target, and a tuple for one that takes a list of them.
+TargetIds: TypeAlias = int | tuple[int, ...] | None
 
 
 class Subject(Protocol):
@@ -32,15 +35,15 @@ class Subject(Protocol):
         kernel: Kernel,
         arguments: Sequence[Matrix],
         settings: Mapping[str, Matrix],
-        target: int | None,
+        target: TargetIds,
         loads: Sequence[AnyLoad],
     ) -> Sequence[Matrix]:
         """An array for each of `kernel.outputs`, flat or in its shape.
 
         There is an argument for each of `kernel.arguments`, and a flat value for each name in
-        `manifest.settings`. `target` is an id, if the kernel takes one. A load's `_record()` is
-        its target's name, what that must provide, its kind, torque, force and point. A refusal is
-        a `SolverError` whose `status` is what the C function returned.
+        `manifest.settings`. A load's `_record()` is its target's name, what that must provide, its
+        kind, torque, force and point. A refusal is a `SolverError` whose `status` is what the C
+        function returned.
         """
 
 
@@ -57,13 +60,12 @@ class RobotSubject:
         kernel: Kernel,
         arguments: Sequence[Matrix],
         settings: Mapping[str, Matrix],
-        target: int | None,
+        target: TargetIds,
         loads: Sequence[AnyLoad],
     ) -> Sequence[Matrix]:
-        name = None if target is None else self.manifest.targets[target].name
         robot = self._with(settings)
         try:
-            result = calls.call(robot, kernel.name, *arguments, target=name, loads=loads or None)
+            result = calls.call(robot, kernel.name, *arguments, target=target, loads=loads or None)
         except ValueError as error:
             if getattr(error, "status", None) != Status.OFF_CONSTRAINTS:
                 raise

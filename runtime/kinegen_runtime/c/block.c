@@ -54,7 +54,10 @@ void kinegen_block_arrange(kinegen_block *block, int width)
     }
     double *const loads = place + batch->kernel->work * width;
     spread_loads(loads, batch, width);
-    block->call = (kinegen_call){block->arrays, batch->body, batch->load_count, loads, place};
+    block->call = (kinegen_call){
+        block->arrays, batch->body, batch->load_count, loads, place,
+        batch->kernel->targets, batch->kernel->target_count,
+    };
     block->width = width;
     block->has_constants = block->has_large_input = 0;
 }

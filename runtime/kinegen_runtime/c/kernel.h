@@ -29,6 +29,9 @@ typedef struct {
     /* Where quaternions start in an array of positions. */
     int quaternion_count;
     const int *quaternion_starts;
+    /* If it takes a list of targets, the one that `sizes` is for. */
+    int target_count;
+    const int *targets;
 } kinegen_kernel;
 
 static inline double kinegen_sum_of_squares(const double *x, ptrdiff_t count)

@@ -49,11 +49,13 @@ def call(
     robot: Description,
     name: str,
     *arguments: ArrayLike,
-    target: Target | None = None,
+    target: Target | tuple[Target, ...] | None = None,
     loads: Loads = None,
     out: Any = None,
 ) -> Any:
-    """Any kernel, by its name."""
+    """Any kernel, by its name. One that takes a list of targets is given a tuple."""
+    if isinstance(target, tuple):
+        return robot._call_listing(name, arguments, target, loads, out)
     if target is None:
         return robot._call(name, arguments, loads, None, out)
     return robot._call_at(name, arguments, target, None, loads, None, out)

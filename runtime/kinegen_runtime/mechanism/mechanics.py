@@ -106,6 +106,11 @@ class Mechanics(Description):
 
     # The whole robot
 
+    @property
+    def total_mass(self) -> float | Array:
+        """Of all links and flexible bodies, a fixed base included, at the present parameters."""
+        return _number(self._call("total_mass", ()), None)
+
     def center_of_mass(self, q: ArrayLike, *, out: Out = None) -> Array:
         """The world position of the centre of mass of all links, a fixed base included: (3,)."""
         return self._call("center_of_mass", (q,), None, None, out)

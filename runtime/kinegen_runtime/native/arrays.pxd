@@ -18,9 +18,21 @@ cdef extern from *:
         Py_INCREF(float64);
         return PyArray_NewFromDescr(&PyArray_Type, float64, ndim, shape, 0, 0, 0, 0);
     }
+
+    /* A contiguous array of some of the numbers of another. */
+    static inline PyObject *new_view(PyObject *base, double *start, int ndim, const npy_intp *shape)
+    {
+        PyArray_Descr *float64 = PyArray_DESCR((PyArrayObject *)base);
+        Py_INCREF(float64);
+        PyObject *view = PyArray_NewFromDescr(
+            &PyArray_Type, float64, ndim, shape, 0, start, NPY_ARRAY_CARRAY, 0);
+        if (view && PyArray_SetBaseObject((PyArrayObject *)view, Py_NewRef(base))) Py_CLEAR(view);
+        return view;
+    }
     """
     double *plain_vector(object value, Py_ssize_t size) noexcept
     object new_array(int ndim, const cnp.npy_intp *shape)
+    object new_view(object base, double *start, int ndim, const cnp.npy_intp *shape)
 
 
 cdef inline double *data(object array) noexcept:

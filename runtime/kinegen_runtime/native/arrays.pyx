@@ -119,9 +119,18 @@ cdef int refuse_shared(list outs) except -1:
     cdef Py_ssize_t i, j
     for i in range(len(outs)):
         for j in range(i):
-            if np.shares_memory(outs[i], outs[j]):
+            if share_memory(outs[i], outs[j]):
                 raise ValueError("the arrays of out share memory")
     return 0
+
+
+cdef bint share_memory(cnp.ndarray a, cnp.ndarray b) except -1:
+    """NumPy's answer takes as long as a kernel, so it is asked only of arrays with gaps."""
+    if not (cnp.PyArray_ISONESEGMENT(a) and cnp.PyArray_ISONESEGMENT(b)):
+        return np.shares_memory(a, b)
+    cdef size_t a_start = <size_t>data(a), a_stop = a_start + cnp.PyArray_NBYTES(a)
+    cdef size_t b_start = <size_t>data(b), b_stop = b_start + cnp.PyArray_NBYTES(b)
+    return max(a_start, b_start) < min(a_stop, b_stop)
 
 
 def delivered(tuple results, out):

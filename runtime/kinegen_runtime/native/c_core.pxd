@@ -17,6 +17,8 @@ cdef extern from "kinegen_abi.h" nogil:
         int body, load_count
         const void *loads
         void *work
+        const int *targets
+        int target_count
 
     ctypedef int (*kinegen_function)(const kinegen_call *) noexcept nogil
 
@@ -40,6 +42,8 @@ cdef extern from "kernel.h" nogil:
         char holds_positions[KINEGEN_MOST_ARRAYS]
         Py_ssize_t work, operations
         const int *quaternion_starts
+        int target_count
+        const int *targets
 
     double sum_of_squares "kinegen_sum_of_squares"(const double *x, Py_ssize_t count)
     bint all_finite "kinegen_all_finite"(const double *x, Py_ssize_t count)

@@ -1,3 +1,4 @@
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -6,6 +7,7 @@ from kinegen_runtime.native.arguments import Given, Loads, Out, Target, Tool
 from kinegen_runtime.native.library import Library
 from kinegen_runtime.native.poses import Pose
 from kinegen_runtime.native.settings import Settings
+from kinegen_runtime.native.whole_body import WholeBodyTerms
 from kinegen_runtime.package.coordinates import Array
 
 class Core:
@@ -37,6 +39,14 @@ class Core:
         aux: Given = None,
         out: object = None,
         time: ArrayLike = 0,
+    ) -> Any: ...
+    def _call_listing(
+        self,
+        name: str,
+        arguments: tuple[ArrayLike, ...],
+        targets: Iterable[Target],
+        loads: Loads = None,
+        out: object = None,
     ) -> Any: ...
     def integrate(self, q: ArrayLike, dq: ArrayLike, *, out: Out = None) -> Array:
         """q moved by the tangent vector dq. A rotation becomes exp(dθ)·R, for dθ in world axes."""
@@ -95,4 +105,20 @@ class Core:
         """The accelerations that the efforts `forces` cause: (G,). It undoes `inverse_dynamics`.
 
         Raises `SolverError`, naming the joint, if the mass matrix is singular.
+        """
+
+    def whole_body_terms(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        targets: Iterable[Target],
+        loads: Loads = None,
+        *,
+        aux: Given = None,
+        time: ArrayLike = 0,
+        out: Sequence[Pose | Array] | None = None,
+    ) -> WholeBodyTerms:
+        """All that a whole-body controller needs for a list of targets, as `WholeBodyTerms`.
+
+        `out` may be the result of an earlier call.
         """

@@ -1,14 +1,16 @@
 """Single calls of kernels. Anything out of the ordinary is left to a batch."""
 
 cimport numpy as cnp
-from cpython.object cimport PyObject
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.ref cimport Py_INCREF
 from cpython.sequence cimport PySequence_Fast_ITEMS
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
 from kinegen_runtime.native cimport c_core as c
 from kinegen_runtime.native.arrays cimport (
-    as_rows, checked_out, data, new_array, out_tuple, plain_vector, refuse_shared
+    as_rows, checked_out, data, new_array, new_view, out_tuple, plain_vector, refuse_shared
 )
 from kinegen_runtime.native.batch cimport run_batch
 from kinegen_runtime.native.library cimport Slot
@@ -16,9 +18,18 @@ from kinegen_runtime.native.load_buffer cimport LoadBuffer, packed
 from kinegen_runtime.native.poses cimport matrix_of, pose_of
 from kinegen_runtime.native.targets cimport Place
 
+from kinegen_runtime.native.whole_body import WholeBodyTerms
+
 cnp.import_array()
 
+cdef extern from "Python.h":
+    object PyType_GenericAlloc(PyTypeObject *kind, Py_ssize_t count)
+
 cdef object DEFAULT_TIME = 0
+# From this many results on, views of one block of memory are quicker than arrays of their own.
+cdef int MANY_OUTPUTS = 6
+cdef type TERMS = WholeBodyTerms
+cdef int POSES = WholeBodyTerms._fields.index("poses")
 
 
 cdef class Core:
@@ -61,6 +72,12 @@ cdef class Core:
         own = changed(self, aux, time)
         return run(self, kernel, PySequence_Fast_ITEMS(arguments), place, loads, own, out)
 
+    def _call_listing(self, str name, tuple arguments, targets, loads=None, out=None):
+        """Any kernel that takes a list of them."""
+        cdef Kernel kernel = checked_kernel(self, name, arguments, False)
+        kernel = kernel.listing(self._library.targets.listed(targets))
+        return run(self, kernel, PySequence_Fast_ITEMS(arguments), NULL, loads, None, out)
+
     def integrate(self, q, dq, *, out=None):
         """q moved by the tangent vector dq. A rotation becomes exp(dθ)·R, for dθ in world axes."""
         return run_with(self, self.integrate_kernel, q, dq, None, NULL, None, None, out)
@@ -102,6 +119,32 @@ cdef class Core:
         """
         own = changed(self, aux, time)
         return run_with(self, self.forward_dynamics_kernel, q, qd, forces, NULL, loads, own, out)
+
+    def whole_body_terms(self, q, qd, targets, loads=None, *, aux=None, time=0, out=None):
+        """All that a whole-body controller needs for a list of targets, as `WholeBodyTerms`.
+
+        `out` may be the result of an earlier call.
+        """
+        cdef Kernel kernel = self._library.kernel("whole_body_terms")
+        kernel = kernel.listing(self._library.targets.listed(targets))
+        if isinstance(out, (tuple, list)):
+            out = [matrix_of(array) for array in out]
+        own = changed(self, aux, time)
+        return as_terms(run_with(self, kernel, q, qd, None, NULL, loads, own, out))
+
+
+cdef object as_terms(tuple arrays):
+    """A named tuple's own constructor runs Python code, which is slow beside the kernel."""
+    poses, terms = pose_of(arrays[POSES]), PyType_GenericAlloc(<PyTypeObject *>TERMS, len(arrays))
+    cdef Py_ssize_t i
+    for i in range(len(arrays)):
+        put(terms, i, poses if i == POSES else arrays[i])
+    return terms
+
+
+cdef inline void put(object new_tuple, Py_ssize_t index, object item) noexcept:
+    Py_INCREF(item)
+    PyTuple_SET_ITEM(new_tuple, index, item)
 
 
 cdef Kernel checked_kernel(Core robot, str name, tuple arguments, bint has_target):
@@ -155,6 +198,8 @@ cdef inline object run(
     if out is None and kernel.output_count == 1:
         result = new_array(kernel.outputs[0].ndim, kernel.outputs[0].shape)
         arrays[kernel.core.first_output] = data(result)
+    elif out is None and kernel.output_count >= MANY_OUTPUTS:
+        result = results_in_one_block(kernel, arrays)
     else:
         result = results(kernel, out, arrays)
         if result is None:
@@ -164,6 +209,7 @@ cdef inline object run(
     cdef c.kinegen_call call
     arrays[0] = data(settings)
     call.arrays, call.work, call.load_count = arrays, robot._library.work, 0
+    call.targets, call.target_count = kernel.core.targets, kernel.core.target_count
     if out is not None:
         copy_arguments(kernel, arrays, robot._library.input_copies)
     if place != NULL:
@@ -199,6 +245,22 @@ cdef object results(Kernel kernel, object out, void **arrays):
     if out is not None:
         refuse_shared(made)
     return tuple(made)
+
+
+cdef tuple results_in_one_block(Kernel kernel, void **arrays):
+    cdef cnp.npy_intp size = 0
+    cdef Slot *slot
+    cdef int i
+    for i in range(kernel.output_count):
+        size += kernel.outputs[i].size
+    block, views = new_array(1, &size), PyTuple_New(kernel.output_count)
+    cdef double *start = data(block)
+    for i in range(kernel.output_count):
+        slot = kernel.outputs + i
+        put(views, i, new_view(block, start, slot.ndim, slot.shape))
+        arrays[slot.array] = start
+        start += slot.size
+    return views
 
 
 cdef void copy_arguments(Kernel kernel, void **arrays, double *room) noexcept:

@@ -14,6 +14,7 @@ cdef struct Slot:
     int array
     Py_ssize_t size
     int ndim
+    bint is_per_target
     cnp.npy_intp shape[MOST_OWN_DIMENSIONS]
 
 
@@ -34,7 +35,12 @@ cdef class Kernel:
     cdef dict destinations
     # Whether one call could take so long that Ctrl-C would have to wait.
     cdef bint may_be_slow
+    # If it takes a list of targets: their ids as C's integers, and the last result of `listing`.
+    cdef bytes target_ids
+    cdef Kernel latest
 
+    cdef Kernel listing(self, bytes target_ids)
+    cdef Kernel copy(self)
     cpdef object error(self, int status, str subject=*, str where=*)
 
 

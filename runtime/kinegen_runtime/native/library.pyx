@@ -3,6 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.limits cimport INT_MAX
 
 from kinegen_runtime.native.arrays cimport data
 from kinegen_runtime.native.c_core cimport KINEGEN_MOST_LANES, KINEGEN_TABLE_VERSION, kinegen_table
@@ -24,11 +25,12 @@ cdef Py_ssize_t SMALL_WORK = 10_000, FEW_OPERATIONS = 1_000_000
 
 @cython.final
 cdef class Kernel:
-    def __cinit__(self, description, manifest, coordinates):
+    def __init__(self, description, manifest, coordinates):
         cdef int i
         self.description, self.name, self.coordinates = description, description.name, coordinates
-        arrays = [p for p in description.parameters if p.role not in (Role.BODY, Role.LOADS)]
-        dimensions = max([len(parameter.shape) for parameter in arrays])
+        no_arrays = Role.BODY, Role.LOADS, Role.TARGETS
+        arrays = [p for p in description.parameters if p.role not in no_arrays]
+        dimensions = max([len(parameter.for_targets(0).shape) for parameter in arrays])
         if len(arrays) > KINEGEN_MOST_ARRAYS or dimensions > MOST_OWN_DIMENSIONS:
             raise BuildError(
                 f"the kernel {self.name} needs a newer kinegen: this one takes "
@@ -36,7 +38,7 @@ cdef class Kernel:
             )
         self.destinations = {part.name: (0, part.start) for part in manifest.settings}
         for i, parameter in enumerate(arrays):
-            self.core.sizes[i] = parameter.size
+            self.core.sizes[i] = parameter.for_targets(0).size
             self.core.holds_positions[i] = parameter.role == Role.POSITION
             if parameter.is_output:
                 describe(self.outputs + self.output_count, i, parameter)
@@ -59,6 +61,39 @@ cdef class Kernel:
         self.core.quaternion_count = len(self.quaternion_starts)
         self.may_be_slow = self.core.work > SMALL_WORK or self.core.operations > FEW_OPERATIONS
 
+    cdef Kernel listing(self, bytes target_ids):
+        """The kernel with a list of targets built in, and a row for each in its outputs."""
+        cdef Kernel other = self.latest
+        if other is not None and other.target_ids == target_ids:
+            return other
+        cdef Py_ssize_t i, j, count = len(target_ids) // sizeof(int)
+        cdef Slot *slot
+        other = self.copy()
+        other.target_ids = target_ids
+        other.core.targets, other.core.target_count = <const int *><const char *>target_ids, count
+        for i in range(self.output_count):
+            slot = other.outputs + i
+            if slot.is_per_target:
+                slot.shape[0] = slot.size = count
+                for j in range(1, slot.ndim):
+                    slot.size *= slot.shape[j]
+                if slot.size > INT_MAX:
+                    raise ValueError(f"{count} targets are too many for one call")
+                other.core.sizes[slot.array] = slot.size
+        self.latest = other
+        return other
+
+    cdef Kernel copy(self):
+        cdef Kernel other = Kernel.__new__(Kernel)
+        other.description, other.name, other.core = self.description, self.name, self.core
+        other.coordinates, other.quaternion_starts = self.coordinates, self.quaternion_starts
+        other.arguments, other.argument_count = self.arguments, self.argument_count
+        other.outputs, other.output_count = self.outputs, self.output_count
+        other.argument_names, other.destinations = self.argument_names, self.destinations
+        other.offset_name, other.offset_array = self.offset_name, self.offset_array
+        other.may_be_slow = self.may_be_slow
+        return other
+
     cpdef object error(self, int status, str subject=None, str where=""):
         """The exception for a status. `subject` is the input at fault, if there is one."""
         if status < Status.SINGULAR:
@@ -70,6 +105,7 @@ cdef class Kernel:
 
 
 cdef int describe(Slot *slot, int array, object parameter) except -1:
+    slot.is_per_target, parameter = parameter.is_per_target, parameter.for_targets(0)
     slot.array, slot.size, slot.ndim = array, parameter.size, len(parameter.shape)
     for i, length in enumerate(parameter.shape):
         slot.shape[i] = length

@@ -3,13 +3,13 @@
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport atan2, fmax, fmin, sqrt
+from libc.math cimport fmax, fmin, sqrt
 from libc.string cimport memcpy, memset
 
 from kinegen_runtime.native.arrays cimport data
 from kinegen_runtime.native.c_core cimport kinegen_call, sum_of_squares
 from kinegen_runtime.native.library cimport Kernel, Library
-from kinegen_runtime.native.poses cimport quaternion_of
+from kinegen_runtime.native.poses cimport error_between
 from kinegen_runtime.native.targets cimport Place
 
 import math
@@ -144,30 +144,16 @@ cdef class PoseSearch:
     cdef void try_step(self, double *settings, double *error) noexcept nogil:
         """Set `trial` to q moved by `step` within the limits, and find the error there."""
         cdef double pose[16]
-        cdef double turn[9]
-        cdef double v[4]
-        cdef double sine
-        cdef const double *goal = self.goal
-        cdef int i, j
+        cdef int i
         self.evaluate(self.integrate_kernel, settings, self.q, self.step, self.trial)
         for i in range(self.Q):
             self.trial[i] = fmin(fmax(self.trial[i], self.lower[i]), self.upper[i])
         self.evaluate(self.pose_kernel, settings, self.trial, self.place.offset, pose)
-        for i in range(3):
-            error[i], error[3 + i] = 0, goal[i if self.first_row else 4 * i + 3] - pose[4 * i + 3]
         if self.first_row:
-            return
-        for i in range(3):
-            for j in range(3):
-                turn[3 * i + j] = (
-                    goal[4 * i] * pose[4 * j] + goal[4 * i + 1] * pose[4 * j + 1]
-                    + goal[4 * i + 2] * pose[4 * j + 2]
-                )
-        quaternion_of(turn, 3, v)
-        sine = sqrt(sum_of_squares(v, 3))
-        if sine > 0:
             for i in range(3):
-                error[i] = 2 * atan2(sine, v[3]) * v[i] / sine
+                error[i], error[3 + i] = 0, self.goal[i] - pose[4 * i + 3]
+        else:
+            error_between(pose, self.goal, error)
 
     cdef double column_dot(self, int k, const double *other) noexcept nogil:
         """A column of J with six numbers, or with itself, over the rows that count."""

@@ -2,7 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport fabs, fmax, sqrt
+from libc.math cimport atan2, fabs, fmax, sqrt, tan
 
 from kinegen_runtime.native.arrays cimport as_floats, data, finite_copy
 from kinegen_runtime.native.c_core cimport KINEGEN_ORDINARY_SQUARES, sum_of_squares
@@ -13,6 +13,8 @@ cnp.import_array()
 
 # How far from orthonormal a given rotation may be: float32 passes.
 cdef double ROTATION_TOLERANCE = 1e-6
+# In radians. Below it, the constant term of a series in the angle gives a matrix to round-off.
+cdef double SMALL_TURN = 1e-4
 
 
 @cython.final
@@ -64,6 +66,42 @@ A frame in the world, or a batch of them: a view of the homogeneous `matrix`, (.
         for i in range(result.size // 4):
             quaternion_of(data(matrices) + 16 * i, 4, data(result) + 4 * i)
         return result
+
+    def __matmul__(self, other):
+        """world_T_a @ a_T_b is world_T_b. Batches broadcast."""
+        return pose_of(self.matrix @ other.matrix) if type(other) is Pose else NotImplemented
+
+    def inverse(self):
+        """b_T_a for a_T_b."""
+        matrix = np.array(self.matrix)
+        matrix[..., :3, :3] = self.rotation.swapaxes(-1, -2)
+        matrix[..., :3, 3:] = -matrix[..., :3, :3] @ self.matrix[..., :3, 3:]
+        return pose_of(matrix)
+
+    def error(self, desired):
+        """What takes this pose to `desired`, in world axes: (..., 6).
+
+        It is the rotation vector of the shorter turn, and then the displacement of the origin.
+        """
+        cdef cnp.ndarray here, there
+        here, there = paired(self, desired)
+        errors = np.empty((*(<object>here).shape[:here.ndim - 2], 6))
+        cdef Py_ssize_t n
+        for n in range(errors.size // 6):
+            error_between(data(here) + 16 * n, data(there) + 16 * n, data(errors) + 6 * n)
+        return errors
+
+    def error_jacobian(self, desired):
+        """The (..., 6, 6) matrix from this frame's velocity to the rate of `error`.
+
+        Times the frame's `jacobian`, it is the error's derivative by q. It is -1 at no error.
+        """
+        errors = self.error(desired)
+        jacobians = np.zeros((*errors.shape, 6))
+        cdef Py_ssize_t n
+        for n in range(errors.size // 6):
+            error_rates(data(errors) + 6 * n, data(jacobians) + 36 * n)
+        return jacobians
 
     def __len__(self):
         if self.matrix.ndim == 2:
@@ -124,6 +162,47 @@ cdef void quaternion_of(const double *R, int stride, double *q) noexcept nogil:
     scale = (-1 if q[3] < 0 else 1) / sqrt(sum_of_squares(q, 4))
     for j in range(4):
         q[j] *= scale
+
+
+cdef tuple paired(Pose pose, object desired):
+    """The matrices of both, contiguous and with the same leading dimensions."""
+    both = pose.matrix, rigid_matrices(desired, "desired")
+    if both[0].shape != both[1].shape:
+        both = np.broadcast_arrays(*both)
+    return np.ascontiguousarray(both[0]), np.ascontiguousarray(both[1])
+
+
+cdef void error_between(const double *here, const double *there, double *error) noexcept nogil:
+    """By way of the turn's quaternion, which is well conditioned at any angle."""
+    cdef double turn[9]
+    cdef double q[4]
+    cdef const double *a
+    cdef const double *b
+    cdef int i, j
+    for i in range(3):
+        for j in range(3):
+            a, b = there + 4 * i, here + 4 * j
+            turn[3 * i + j] = a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+    quaternion_of(turn, 3, q)
+    cdef double sine = sqrt(sum_of_squares(q, 3))
+    cdef double scale = 2 * atan2(sine, q[3]) / sine if sine else 2
+    for i in range(3):
+        error[i], error[3 + i] = scale * q[i], there[4 * i + 3] - here[4 * i + 3]
+
+
+cdef void error_rates(const double *e, double *jacobian) noexcept nogil:
+    """Into a 6x6 matrix of zeros. A turn ω of the frame changes exp(e) to exp(e)·exp(-ω), so e
+    changes by -ω times the inverse of the right Jacobian of SO(3): 1 + ê/2 + c·ê².
+    """
+    cdef double square = sum_of_squares(e, 3), angle = sqrt(square)
+    cdef double c = 1 / 12.0 if angle < SMALL_TURN else (1 - angle / 2 / tan(angle / 2)) / square
+    cdef int i, j, k
+    for i in range(3):
+        j, k = (i + 1) % 3, (i + 2) % 3
+        jacobian[6 * i + i] = -1 - c * (e[i] * e[i] - square)
+        jacobian[6 * j + k] = -c * e[j] * e[k] + e[i] / 2
+        jacobian[6 * k + j] = -c * e[j] * e[k] - e[i] / 2
+        jacobian[6 * (3 + i) + 3 + i] = -1
 
 
 cpdef cnp.ndarray rigid_matrices(object value, str name):

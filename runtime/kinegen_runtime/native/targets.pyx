@@ -2,12 +2,14 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_RawFree
 
 from kinegen_runtime.native.arrays cimport allocate, data
 from kinegen_runtime.native.poses cimport one_pose
 
 import operator
+from collections.abc import Iterable, Set
 
 from kinegen_runtime.errors import listing, suggestion
 from kinegen_runtime.package.abi import Quantity
@@ -76,6 +78,20 @@ cdef class Targets:
                 f'"{self.names[i]}" provides {" and ".join(self.manifest.targets[i].provides)}'
             )
         return i
+
+    cdef bytes listed(self, object targets):
+        """The ids of targets that have a place, as an array of C's integers."""
+        if type(targets) is not list and type(targets) is not tuple:
+            if isinstance(targets, (str, bytes, Set)) or not isinstance(targets, Iterable):
+                raise TypeError(
+                    f"targets must be a list of names or ids, not {type(targets).__name__}"
+                )
+        cdef tuple given = tuple(targets)
+        cdef bytes ids = PyBytes_FromStringAndSize(NULL, len(given) * sizeof(int))
+        cdef Py_ssize_t i
+        for i in range(len(given)):
+            (<int *><char *>ids)[i] = self.providing(given[i], POSITION, "kinematics")
+        return ids
 
     cdef const Place *place(self, object target, object tool, Place *room) except NULL:
         """A target's place. With a tool, that of the tool, which is written to `room`."""

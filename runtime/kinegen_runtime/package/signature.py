@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 class Role(enum.StrEnum):
@@ -23,6 +23,8 @@ class Role(enum.StrEnum):
     LOADS = "loads"
     #: A zero or a one for each rigid contact.
     FLAGS = "flags"
+    #: An array of the ids of any number of targets, with its length.
+    TARGETS = "targets"
     #: Any other array.
     NUMBERS = "numbers"
 
@@ -43,6 +45,14 @@ class Parameter:
     number_type: NumberType = NumberType.REAL
     #: For an output of a step: the input or the setting that it replaces in the next step.
     advances: str | None = None
+    #: Whether it has a row of `shape` for each target that the caller lists.
+    is_per_target: bool = False
+
+    def for_targets(self, count: int) -> Parameter:
+        """With its whole shape, in a call that lists so many targets."""
+        if not self.is_per_target:
+            return self
+        return replace(self, shape=(count, *self.shape), is_per_target=False)
 
     @property
     def size(self) -> int:
@@ -51,5 +61,5 @@ class Parameter:
     @property
     def is_argument(self) -> bool:
         """Whether it is an array that the caller gives as such."""
-        supplied = Role.SETTINGS, Role.BODY, Role.OFFSET, Role.LOADS
+        supplied = Role.SETTINGS, Role.BODY, Role.OFFSET, Role.LOADS, Role.TARGETS
         return not self.is_output and self.role not in supplied

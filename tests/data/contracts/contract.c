@@ -62,6 +62,26 @@ static void bad_states(void)
     CHECK(hopper_inverse_dynamics(NULL, q, qd, qdd, NULL, 0, result) == KINEGEN_OVERFLOW);
 }
 
+/* The terms of the whole body go to `own`, and the rows of targets to `rows`. */
+static int terms(const int *targets, size_t count, double *rows)
+{
+    static const double q[3];
+    static double own[5][18];
+    return odd_whole_body_terms(
+        NULL, q, q, targets, count, NULL, 0, own[0], own[1], rows, rows, rows, rows,
+        own[2], own[3], own[4]);
+}
+
+static void lists_of_targets(void)
+{
+    CHECK(terms(NULL, 0, NULL) == KINEGEN_OK);
+    REFUSED(terms(NULL, 1, out), KINEGEN_NULL_ARGUMENT);
+    REFUSED(terms((const int[]){0}, 1, NULL), KINEGEN_NULL_ARGUMENT);
+    REFUSED(terms((const int[]){0, -1}, 2, out), KINEGEN_BAD_TARGET);
+    REFUSED(terms((const int[]){0, ODD_MARKER_ANGLE}, 2, out), KINEGEN_BAD_TARGET);
+    REFUSED(terms((const int[]){0}, (size_t)-1, out), KINEGEN_BAD_TARGET);
+}
+
 static void bad_loads(void)
 {
     const double q[3] = {0};
@@ -132,6 +152,7 @@ int main(void)
     CHECK(hopper_self_test(NULL) == 0 && odd_self_test(NULL) == 0);
     names();
     bad_states();
+    lists_of_targets();
     bad_loads();
     contexts();
     parameters();

@@ -34,6 +34,8 @@ int main()
     const odd::Vector<3> expected = robot.gravity({0.5, 0.125, 1}, {load});
     assert(expected != robot.gravity({0.5, 0.125, 1}));
     assert(robot.gravity({0.5, 0.125, 1}, {}) == robot.gravity({0.5, 0.125, 1}));
+    const std::array<odd::LinkId, 0> none{};
+    assert(robot.whole_body_terms({0.5, 0.125, 1}, {0, 0, 0}, none).jacobians.size() == 0);
 
     const double plain[] = {0.5, 0.125, 1};
     const Eigen::Vector3d fixed(0.5, 0.125, 1);

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kinegen.derive.algebra.spatial import Inertia
+from kinegen.derive.algebra.spatial import Force, Inertia
 from kinegen.derive.flexible.particles import add_particle_mass
 from kinegen.derive.rigid import factorization
 from kinegen.derive.tree.configuration import Configuration
@@ -11,8 +11,8 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, chain, scratch
 from kinegen.program.linearize import Differential
-from kinegen.program.operands import Scalar
-from kinegen.program.recorder import let, loop, note
+from kinegen.program.operands import Index, Scalar
+from kinegen.program.recorder import let, loop, note, when
 from kinegen.program.routine import Routine
 
 #: Up to this `Tree.path_total`, the matrix is unrolled in body frames.
@@ -107,16 +107,31 @@ def _fill_in_loops(tree: Tree, q: Array, M: Array) -> None:
     note("Entry (i, j) is S_i' I S_j, with the inertia of the outer axis's subtree.")
     M.clear()
     with loop(0, len(world.axes)) as i:
-        row = tables.coordinate[i]
         F = (Inertia.of(composite[tables.owner[i]]) @ world.S(i)).bound()
-        M[row].add_at(row, world.S(i).dot(F))
-        with chain(tables.previous[i], tables.previous) as j:
-            column, entry = tables.coordinate[j], world.S(j).dot(F)
-            M[row].add_at(column, entry)
-            M[column].add_at(row, entry)
+        add_axis_inertia(world, i, F, M)
     add_rotors(tree, M)
     if tree.flexible:
         add_particle_mass(tree, q, M)
+
+
+def add_axis_inertia(world: World, i: Index, F: Force, M: Array) -> None:
+    """The entries between column i, which gives its subtree the momentum F, and those inboard."""
+    tree, tables = world.tree, world.tree.tables
+    row, previous = tables.coordinate[i], tables.previous
+
+    def couple(column: Index, entry: Scalar) -> None:
+        M[row].add_at(column, entry)
+        M[column].add_at(row, entry)
+
+    M[row].add_at(row, world.S(i).dot(F))
+    if world.floats:
+        note("The axes of a floating base pick out the entries of the momentum.")
+        previous = tables.previous_in_limb
+        with when(tables.owner[i], "!=", 1):
+            for column, entry in zip(tree.bodies[1].coordinates, F, strict=True):
+                couple(column, entry)
+    with chain(previous[i], previous) as j:
+        couple(tables.coordinate[j], world.S(j).dot(F))
 
 
 def add_rotors(tree: Tree, M: Array) -> None:

@@ -22,6 +22,7 @@ from kinegen.derive.dynamics import (
     passive,
     regressor,
     steps,
+    whole_body,
 )
 from kinegen.derive.dynamics.constraints import equations, projection
 from kinegen.derive.flexible import elements
@@ -75,6 +76,8 @@ _ALWAYS = (
     forward_dynamics.forward_dynamics,
     passive.passive_forces,
     control.control_terms,
+    whole_body.whole_body_terms,
+    centroidal.total_mass,
     centroidal.center_of_mass,
     centroidal.center_of_mass_jacobian,
     centroidal.centroidal_momentum_matrix,

@@ -32,7 +32,7 @@ def forward_kinematics(
     tree: Tree, q: Positions, body: BodyIndex, offset: Offset, out: PoseOut
 ) -> None:
     """The target's pose in the world, as a homogeneous matrix."""
-    _write_pose(World(tree, q), body, offset, out)
+    _place_target(World(tree, q), body, offset, out)
 
 
 @Routine
@@ -42,7 +42,7 @@ def forward_kinematics_all(
     """Every link's pose in the world, as homogeneous matrices."""
     world = World(tree, q)
     with loop(0, len(out)) as link:
-        _write_pose(
+        _place_target(
             world, tree.tables.target_body[link], tree.tables.target_offset[link], out[link]
         )
 
@@ -140,10 +140,14 @@ def _point(world_T_body: Pose, body_T_target: Array) -> Vector:
     return world_T_body.point(Pose.of(body_T_target).p)
 
 
-def _write_pose(world: World, body: Index, offset: Array, out: Array) -> None:
+def _place_target(world: World, body: Index, offset: Array, out: Array) -> None:
     note("The body's pose in the world, times the target's in the body.")
     world_T_body, body_T_target = world.pose(body), Pose.of(offset).transform
-    world_T_target = world_T_body.then(body_T_target)
+    write_pose(world, world_T_body.then(body_T_target), out)
+
+
+def write_pose(world: World, world_T_target: Pose, out: Array) -> None:
+    """As a homogeneous matrix, from the world's own origin."""
     for row, position in enumerate(world_T_target.p + world.origin):
         out[row].write((*world_T_target.R.rows[row], position))
     out[3].write((0, 0, 0, 1))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from kinegen.program.arrays import Array, Loads
+from kinegen.program.arrays import Array, Loads, Targets
 from kinegen.program.operands import Index
 from kinegen.program.routine import Declaration, In, Out
 from kinegen_runtime.package.signature import NumberType, Role
@@ -13,6 +13,7 @@ Positions = Annotated[Array, In("nq", role=Role.POSITION)]
 Rates = Annotated[Array, In("nv", role=Role.TANGENT)]
 Duration = Annotated[Array, In(1, role=Role.DURATION)]
 CallerLoads = Annotated[Loads, Declaration(Role.LOADS)]
+CallerTargets = Annotated[Targets, Declaration(Role.TARGETS)]
 #: These two are, to a user, one `target`.
 BodyIndex = Annotated[Index, Declaration(Role.BODY, number_type=NumberType.INTEGER)]
 Offset = Annotated[Array, In(12, role=Role.OFFSET)]

@@ -57,6 +57,15 @@ class Tables:
         self.previous = Table(
             "previous", "The next column towards the ground.", previous, noun="column"
         )
+        meets_first = [
+            j >= 0 and owners[j] == 1 and i != 1 for i, j in zip(owners, previous, strict=True)
+        ]
+        self.previous_in_limb = Table(
+            "previous_in_limb",
+            "The same, but a limb ends where it meets the first body.",
+            np.where(meets_first, -1, previous),
+            noun="column",
+        )
 
         groups = []
         for part in flexible:

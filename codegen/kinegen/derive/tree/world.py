@@ -9,6 +9,7 @@ from typing import Annotated
 
 from kinegen.derive.algebra.spatial import Inertia, Motion, Pose
 from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.joints.multi_axis import Free
 from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.signatures import Positions, Rates
 from kinegen.derive.tree.tree import Tree
@@ -83,7 +84,7 @@ class World:
     """Calls the routines above and reads their results."""
 
     def __init__(self, tree: Tree, q: Array, qd: Array | None = None) -> None:
-        self.tree = tree
+        self.tree, self._q = tree, q
         bodies, columns = tree.sizes["bodies"], tree.sizes["columns"]
         self.poses, self.axes = scratch("poses", bodies, 12), scratch("axes", columns, 6)
         place_bodies(tree, q, self.poses, self.axes)
@@ -96,6 +97,15 @@ class World:
     def origin(self) -> Vector:
         """The world position of the point that everything here is measured from."""
         return -self.pose(0).p
+
+    @property
+    def floats(self) -> bool:
+        """Whether the first body carries all others, and its six axes are the unit motions."""
+        roots = [body for _, body in self.tree.outward if body.parent == 0]
+        if len(roots) != 1 or not isinstance(roots[0].joint, Free):
+            return False
+        axes = Configuration(self.tree, self._q).axes(1)
+        return all([*S] == [*Motion.unit(axis)] for axis, S in enumerate(axes))
 
     def pose(self, body: Index) -> Pose:
         return Pose.of(self.poses[body])

@@ -1,0 +1,1 @@
+"""Converts states to and from the conventions of Pinocchio and MuJoCo, importing neither."""
