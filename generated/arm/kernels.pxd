@@ -100,5 +100,14 @@ cdef int step_semi_implicit_euler(
     double dt, const kinegen_load *loads, size_t load_count, double *q_next, double *qd_next,
     double *aux_next) noexcept nogil
 
+cdef int total_mass(
+    const kinegen_context *context, double *out) noexcept nogil
+
 cdef int velocity_product_forces(
     const kinegen_context *context, const double *q, const double *qd, double *out) noexcept nogil
+
+cdef int whole_body_terms(
+    const kinegen_context *context, const double *q, const double *qd, const int *targets,
+    size_t target_count, const kinegen_load *loads, size_t load_count, double *mass_matrix,
+    double *bias, double *poses, double *velocities, double *jacobians, double *drifts,
+    double *center_of_mass, double *centroidal_momentum_matrix, double *centroidal_drift) noexcept nogil

@@ -231,9 +231,31 @@ cdef int step_semi_implicit_euler(
     return arm_step_semi_implicit_euler(context, q, qd, forces, dt, loads, load_count, q_next, qd_next, aux_next)
 
 
+cdef extern int arm_total_mass(
+    const kinegen_context *context, double *out) noexcept nogil
+
+cdef int total_mass(
+    const kinegen_context *context, double *out) noexcept nogil:
+    return arm_total_mass(context, out)
+
+
 cdef extern int arm_velocity_product_forces(
     const kinegen_context *context, const double *q, const double *qd, double *out) noexcept nogil
 
 cdef int velocity_product_forces(
     const kinegen_context *context, const double *q, const double *qd, double *out) noexcept nogil:
     return arm_velocity_product_forces(context, q, qd, out)
+
+
+cdef extern int arm_whole_body_terms(
+    const kinegen_context *context, const double *q, const double *qd, const int *targets,
+    size_t target_count, const kinegen_load *loads, size_t load_count, double *mass_matrix,
+    double *bias, double *poses, double *velocities, double *jacobians, double *drifts,
+    double *center_of_mass, double *centroidal_momentum_matrix, double *centroidal_drift) noexcept nogil
+
+cdef int whole_body_terms(
+    const kinegen_context *context, const double *q, const double *qd, const int *targets,
+    size_t target_count, const kinegen_load *loads, size_t load_count, double *mass_matrix,
+    double *bias, double *poses, double *velocities, double *jacobians, double *drifts,
+    double *center_of_mass, double *centroidal_momentum_matrix, double *centroidal_drift) noexcept nogil:
+    return arm_whole_body_terms(context, q, qd, targets, target_count, loads, load_count, mass_matrix, bias, poses, velocities, jacobians, drifts, center_of_mass, centroidal_momentum_matrix, centroidal_drift)

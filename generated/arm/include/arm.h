@@ -198,10 +198,25 @@ int arm_step_semi_implicit_euler(
     double dt, const arm_load *loads, size_t load_count, double *q_next, double *qd_next,
     double *aux_next);
 
+/* The mass of all links and flexible bodies.
+ * out[1] */
+int arm_total_mass(
+    const arm_context *context, double *out);
+
 /* The Coriolis and centrifugal efforts, C qd.
  * q[3], qd[3], out[3] */
 int arm_velocity_product_forces(
     const arm_context *context, const double *q, const double *qd, double *out);
+
+/* All that a whole-body controller needs. The bias and the drifts are those at zero qdd.
+ * q[3], qd[3], mass_matrix[3 x 3], bias[3], poses[target_count x 4 x 4],
+ * velocities[target_count x 6], jacobians[target_count x 6 x 3], drifts[target_count x 6],
+ * center_of_mass[3], centroidal_momentum_matrix[6 x 3], centroidal_drift[6] */
+int arm_whole_body_terms(
+    const arm_context *context, const double *q, const double *qd, const int *targets,
+    size_t target_count, const arm_load *loads, size_t load_count, double *mass_matrix,
+    double *bias, double *poses, double *velocities, double *jacobians, double *drifts,
+    double *center_of_mass, double *centroidal_momentum_matrix, double *centroidal_drift);
 
 #ifdef __cplusplus
 }

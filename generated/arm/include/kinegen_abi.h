@@ -55,6 +55,8 @@ typedef struct {
     int load_count;
     const void *loads;
     void *work;
+    const int *targets; /* of a kernel that takes a list of them */
+    int target_count;
 } kinegen_call;
 
 typedef int (*kinegen_function)(const kinegen_call *);

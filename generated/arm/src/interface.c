@@ -540,6 +540,19 @@ int arm_step_semi_implicit_euler(
     return KINEGEN_OK;
 }
 
+int arm_total_mass(
+    const arm_context *context, real *out)
+{
+    real own_settings[15];
+    if (context) KG_TRY(kg_read_context(context, own_settings));
+    real work[1];
+    if (!out) return KINEGEN_NULL_ARGUMENT;
+    KG_TRY(KERNEL(total_mass)(
+        context ? own_settings : default_settings, out, work));
+    if (kg_overflowed(out, 1)) return KINEGEN_OVERFLOW;
+    return KINEGEN_OK;
+}
+
 int arm_velocity_product_forces(
     const arm_context *context, const real *q, const real *qd, real *out)
 {
@@ -555,5 +568,56 @@ int arm_velocity_product_forces(
     KG_TRY(KERNEL(velocity_product_forces)(
         context ? own_settings : default_settings, q, qd, out, work));
     if (kg_overflowed(out, 3)) return KINEGEN_OVERFLOW;
+    return KINEGEN_OK;
+}
+
+int arm_whole_body_terms(
+    const arm_context *context, const real *q, const real *qd, const int *targets,
+    size_t target_count, const arm_load *loads, size_t load_count, real *mass_matrix, real *bias,
+    real *poses, real *velocities, real *jacobians, real *drifts, real *center_of_mass,
+    real *centroidal_momentum_matrix, real *centroidal_drift)
+{
+    real own_settings[15];
+    if (context) KG_TRY(kg_read_context(context, own_settings));
+    real work[347];
+    if (!q || !qd || !mass_matrix || !bias || !center_of_mass || !centroidal_momentum_matrix || !centroidal_drift) return KINEGEN_NULL_ARGUMENT;
+    if (target_count && (!targets || !poses || !velocities || !jacobians || !drifts)) return KINEGEN_NULL_ARGUMENT;
+    if (target_count > INT_MAX / 18) return KINEGEN_BAD_TARGET;
+    for (size_t i = 0; i < target_count; ++i) KG_TRY(kg_check_target(targets[i], KG_POSITION));
+    if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
+    if (load_count) KG_TRY(kg_check_loads(loads, load_count));
+    real q_copy[3];
+    if (kg_overlap(q, 3, mass_matrix, 9)) q = memcpy(q_copy, q, sizeof q_copy);
+    if (kg_overlap(q, 3, bias, 3)) q = memcpy(q_copy, q, sizeof q_copy);
+    if (kg_overlap(q, 3, poses, 16 * (int)target_count)) q = memcpy(q_copy, q, sizeof q_copy);
+    if (kg_overlap(q, 3, velocities, 6 * (int)target_count)) q = memcpy(q_copy, q, sizeof q_copy);
+    if (kg_overlap(q, 3, jacobians, 18 * (int)target_count)) q = memcpy(q_copy, q, sizeof q_copy);
+    if (kg_overlap(q, 3, drifts, 6 * (int)target_count)) q = memcpy(q_copy, q, sizeof q_copy);
+    if (kg_overlap(q, 3, center_of_mass, 3)) q = memcpy(q_copy, q, sizeof q_copy);
+    if (kg_overlap(q, 3, centroidal_momentum_matrix, 18)) q = memcpy(q_copy, q, sizeof q_copy);
+    if (kg_overlap(q, 3, centroidal_drift, 6)) q = memcpy(q_copy, q, sizeof q_copy);
+    real qd_copy[3];
+    if (kg_overlap(qd, 3, mass_matrix, 9)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    if (kg_overlap(qd, 3, bias, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    if (kg_overlap(qd, 3, poses, 16 * (int)target_count)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    if (kg_overlap(qd, 3, velocities, 6 * (int)target_count)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    if (kg_overlap(qd, 3, jacobians, 18 * (int)target_count)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    if (kg_overlap(qd, 3, drifts, 6 * (int)target_count)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    if (kg_overlap(qd, 3, center_of_mass, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    if (kg_overlap(qd, 3, centroidal_momentum_matrix, 18)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    if (kg_overlap(qd, 3, centroidal_drift, 6)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    KG_TRY(KERNEL(whole_body_terms)(
+        context ? own_settings : default_settings, q, qd, targets, (int)target_count,
+        loads, (int)load_count, mass_matrix, bias, poses, velocities, jacobians, drifts,
+        center_of_mass, centroidal_momentum_matrix, centroidal_drift, work));
+    if (kg_overflowed(mass_matrix, 9)) return KINEGEN_OVERFLOW;
+    if (kg_overflowed(bias, 3)) return KINEGEN_OVERFLOW;
+    if (kg_overflowed(poses, 16 * (int)target_count)) return KINEGEN_OVERFLOW;
+    if (kg_overflowed(velocities, 6 * (int)target_count)) return KINEGEN_OVERFLOW;
+    if (kg_overflowed(jacobians, 18 * (int)target_count)) return KINEGEN_OVERFLOW;
+    if (kg_overflowed(drifts, 6 * (int)target_count)) return KINEGEN_OVERFLOW;
+    if (kg_overflowed(center_of_mass, 3)) return KINEGEN_OVERFLOW;
+    if (kg_overflowed(centroidal_momentum_matrix, 18)) return KINEGEN_OVERFLOW;
+    if (kg_overflowed(centroidal_drift, 6)) return KINEGEN_OVERFLOW;
     return KINEGEN_OK;
 }

@@ -155,10 +155,25 @@ static int call_step_semi_implicit_euler(const kinegen_call *call)
         call->work);
 }
 
+static int call_total_mass(const kinegen_call *call)
+{
+    return KERNEL(total_mass)(
+        call->arrays[0], call->arrays[1], call->work);
+}
+
 static int call_velocity_product_forces(const kinegen_call *call)
 {
     return KERNEL(velocity_product_forces)(
         call->arrays[0], call->arrays[1], call->arrays[2], call->arrays[3], call->work);
+}
+
+static int call_whole_body_terms(const kinegen_call *call)
+{
+    return KERNEL(whole_body_terms)(
+        call->arrays[0], call->arrays[1], call->arrays[2], call->targets, call->target_count,
+        call->loads, call->load_count, call->arrays[3], call->arrays[4], call->arrays[5],
+        call->arrays[6], call->arrays[7], call->arrays[8], call->arrays[9], call->arrays[10],
+        call->arrays[11], call->work);
 }
 
 const kinegen_function KERNEL(functions)[] = {
@@ -185,7 +200,9 @@ const kinegen_function KERNEL(functions)[] = {
     call_potential_energy,
     call_step_rk4,
     call_step_semi_implicit_euler,
+    call_total_mass,
     call_velocity_product_forces,
+    call_whole_body_terms,
 };
 
 #ifndef KG_LANES
@@ -193,8 +210,8 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "7fa26b1306f693a0b3c1b46fffa93227",
-    .count = 24,
+    .content = "a339b26136518fe72340785f642fe3d0",
+    .count = 26,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,
     .lane_functions = arm_lanes_functions,

@@ -197,10 +197,25 @@ int hopper_step_semi_implicit_euler(
     double dt, const hopper_load *loads, size_t load_count, double *q_next, double *qd_next,
     double *aux_next);
 
+/* The mass of all links and flexible bodies.
+ * out[1] */
+int hopper_total_mass(
+    const hopper_context *context, double *out);
+
 /* The Coriolis and centrifugal efforts, C qd.
  * q[9], qd[8], out[8] */
 int hopper_velocity_product_forces(
     const hopper_context *context, const double *q, const double *qd, double *out);
+
+/* All that a whole-body controller needs. The bias and the drifts are those at zero qdd.
+ * q[9], qd[8], mass_matrix[8 x 8], bias[8], poses[target_count x 4 x 4],
+ * velocities[target_count x 6], jacobians[target_count x 6 x 8], drifts[target_count x 6],
+ * center_of_mass[3], centroidal_momentum_matrix[6 x 8], centroidal_drift[6] */
+int hopper_whole_body_terms(
+    const hopper_context *context, const double *q, const double *qd, const int *targets,
+    size_t target_count, const hopper_load *loads, size_t load_count, double *mass_matrix,
+    double *bias, double *poses, double *velocities, double *jacobians, double *drifts,
+    double *center_of_mass, double *centroidal_momentum_matrix, double *centroidal_drift);
 
 #ifdef __cplusplus
 }

@@ -574,6 +574,19 @@ int hopper_step_semi_implicit_euler(
     return KINEGEN_OK;
 }
 
+int hopper_total_mass(
+    const hopper_context *context, real *out)
+{
+    real own_settings[15];
+    if (context) KG_TRY(kg_read_context(context, own_settings));
+    real work[1];
+    if (!out) return KINEGEN_NULL_ARGUMENT;
+    KG_TRY(KERNEL(total_mass)(
+        context ? own_settings : default_settings, out, work));
+    if (kg_overflowed(out, 1)) return KINEGEN_OVERFLOW;
+    return KINEGEN_OK;
+}
+
 int hopper_velocity_product_forces(
     const hopper_context *context, const real *q, const real *qd, real *out)
 {
@@ -590,5 +603,57 @@ int hopper_velocity_product_forces(
     KG_TRY(KERNEL(velocity_product_forces)(
         context ? own_settings : default_settings, q, qd, out, work));
     if (kg_overflowed(out, 8)) return KINEGEN_OVERFLOW;
+    return KINEGEN_OK;
+}
+
+int hopper_whole_body_terms(
+    const hopper_context *context, const real *q, const real *qd, const int *targets,
+    size_t target_count, const hopper_load *loads, size_t load_count, real *mass_matrix,
+    real *bias, real *poses, real *velocities, real *jacobians, real *drifts,
+    real *center_of_mass, real *centroidal_momentum_matrix, real *centroidal_drift)
+{
+    real own_settings[15];
+    if (context) KG_TRY(kg_read_context(context, own_settings));
+    real work[384];
+    if (!q || !qd || !mass_matrix || !bias || !center_of_mass || !centroidal_momentum_matrix || !centroidal_drift) return KINEGEN_NULL_ARGUMENT;
+    if (target_count && (!targets || !poses || !velocities || !jacobians || !drifts)) return KINEGEN_NULL_ARGUMENT;
+    if (target_count > INT_MAX / 48) return KINEGEN_BAD_TARGET;
+    for (size_t i = 0; i < target_count; ++i) KG_TRY(kg_check_target(targets[i], KG_POSITION));
+    if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8))) return KINEGEN_NOT_FINITE;
+    KG_TRY(kg_check_quaternion(q + 3));
+    if (load_count) KG_TRY(kg_check_loads(loads, load_count));
+    real q_copy[9];
+    if (kg_overlap(q, 9, mass_matrix, 64)) q = memcpy(q_copy, q, sizeof q_copy);
+    if (kg_overlap(q, 9, bias, 8)) q = memcpy(q_copy, q, sizeof q_copy);
+    if (kg_overlap(q, 9, poses, 16 * (int)target_count)) q = memcpy(q_copy, q, sizeof q_copy);
+    if (kg_overlap(q, 9, velocities, 6 * (int)target_count)) q = memcpy(q_copy, q, sizeof q_copy);
+    if (kg_overlap(q, 9, jacobians, 48 * (int)target_count)) q = memcpy(q_copy, q, sizeof q_copy);
+    if (kg_overlap(q, 9, drifts, 6 * (int)target_count)) q = memcpy(q_copy, q, sizeof q_copy);
+    if (kg_overlap(q, 9, center_of_mass, 3)) q = memcpy(q_copy, q, sizeof q_copy);
+    if (kg_overlap(q, 9, centroidal_momentum_matrix, 48)) q = memcpy(q_copy, q, sizeof q_copy);
+    if (kg_overlap(q, 9, centroidal_drift, 6)) q = memcpy(q_copy, q, sizeof q_copy);
+    real qd_copy[8];
+    if (kg_overlap(qd, 8, mass_matrix, 64)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    if (kg_overlap(qd, 8, bias, 8)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    if (kg_overlap(qd, 8, poses, 16 * (int)target_count)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    if (kg_overlap(qd, 8, velocities, 6 * (int)target_count)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    if (kg_overlap(qd, 8, jacobians, 48 * (int)target_count)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    if (kg_overlap(qd, 8, drifts, 6 * (int)target_count)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    if (kg_overlap(qd, 8, center_of_mass, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    if (kg_overlap(qd, 8, centroidal_momentum_matrix, 48)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    if (kg_overlap(qd, 8, centroidal_drift, 6)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    KG_TRY(KERNEL(whole_body_terms)(
+        context ? own_settings : default_settings, q, qd, targets, (int)target_count,
+        loads, (int)load_count, mass_matrix, bias, poses, velocities, jacobians, drifts,
+        center_of_mass, centroidal_momentum_matrix, centroidal_drift, work));
+    if (kg_overflowed(mass_matrix, 64)) return KINEGEN_OVERFLOW;
+    if (kg_overflowed(bias, 8)) return KINEGEN_OVERFLOW;
+    if (kg_overflowed(poses, 16 * (int)target_count)) return KINEGEN_OVERFLOW;
+    if (kg_overflowed(velocities, 6 * (int)target_count)) return KINEGEN_OVERFLOW;
+    if (kg_overflowed(jacobians, 48 * (int)target_count)) return KINEGEN_OVERFLOW;
+    if (kg_overflowed(drifts, 6 * (int)target_count)) return KINEGEN_OVERFLOW;
+    if (kg_overflowed(center_of_mass, 3)) return KINEGEN_OVERFLOW;
+    if (kg_overflowed(centroidal_momentum_matrix, 48)) return KINEGEN_OVERFLOW;
+    if (kg_overflowed(centroidal_drift, 6)) return KINEGEN_OVERFLOW;
     return KINEGEN_OK;
 }

@@ -79,6 +79,11 @@ static const int previous[] = {
     -1, 0, 1, 2, 3, 4, 5, 6,
 };
 
+/* The same, but a limb ends where it meets the first body. */
+static const int previous_in_limb[] = {
+    -1, 0, 1, 2, 3, 4, -1, 6,
+};
+
 /* Each target's body. */
 static const int target_body[] = {
     1, 2, 3, 3,
@@ -206,8 +211,17 @@ int KERNEL(step_semi_implicit_euler)(
     const real *restrict settings, const real *restrict q, const real *restrict qd,
     const real *restrict forces, const real *restrict dt, const kg_load *loads, int load_count,
     real *restrict q_next, real *restrict qd_next, real *restrict aux_next, real *restrict work);
+int KERNEL(total_mass)(
+    const real *restrict settings, real *restrict out, real *restrict work);
 int KERNEL(velocity_product_forces)(
     const real *restrict settings, const real *restrict q, const real *restrict qd,
     real *restrict out, real *restrict work);
+int KERNEL(whole_body_terms)(
+    const real *restrict settings, const real *restrict q, const real *restrict qd,
+    const int *targets, int target_count, const kg_load *loads, int load_count,
+    real *restrict mass_matrix, real *restrict bias, real *restrict poses,
+    real *restrict velocities, real *restrict jacobians, real *restrict drifts,
+    real *restrict center_of_mass, real *restrict centroidal_momentum_matrix,
+    real *restrict centroidal_drift, real *restrict work);
 
 #endif
