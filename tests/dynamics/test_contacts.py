@@ -5,7 +5,7 @@ import pytest
 
 import kinegen as kg
 from kinegen.reference import differences
-from support import legged, rigs
+from support import flexible_rigs, legged, rigs
 from support.legged import GO2_FEET
 from support.peers import GO2, assert_close
 
@@ -62,6 +62,18 @@ def by_differences(robot, function, q, *rest):
         for part in (0, 1)
         for n in range(1 + len(rest))
     ]
+
+
+def assert_derivatives_agree(robot, state, active, loads=None):
+    q, qd, forces = state
+    ours = robot.contact_dynamics_derivatives(q, qd, forces, active, loads)
+    ours += robot.impact_derivatives(q, qd, active, 0.3)
+    expected = by_differences(
+        robot, lambda *x: robot.contact_dynamics(*x, active, loads), q, qd, forces
+    )
+    expected += by_differences(robot, lambda *x: robot.impact(*x, active, 0.3), q, qd)
+    for actual, numeric in zip(ours, expected, strict=True):
+        assert_close(actual, numeric, 1e-7)
 
 
 @pytest.mark.parametrize("active", GAITS[:3])
@@ -156,19 +168,11 @@ def test_an_impact_reverses_velocities_and_conserves_momentum(leg, restitution, 
 def test_derivatives_agree_with_differences(leg, active, rng):
     """The sole turns, so its corners' equations conflict as well as repeat each other."""
     (q, qd, forces), loads = random_state(leg, rng), [kg.Force("shin", (1, 2, 3))]
-    ours = leg.contact_dynamics_derivatives(q, qd, forces, active, loads)
-    ours += leg.impact_derivatives(q, qd, active, 0.3)
-    expected = by_differences(
-        leg, lambda *x: leg.contact_dynamics(*x, active, loads), q, qd, forces
-    )
-    expected += by_differences(leg, lambda *x: leg.impact(*x, active, 0.3), q, qd)
-    for actual, numeric in zip(ours, expected, strict=True):
-        assert_close(actual, numeric, 1e-7)
+    assert_derivatives_agree(leg, (q, qd, forces), active, loads)
 
 
 def test_contacts_work_with_closed_loops(rng):
-    model = legged.linkage_leg()
-    robot = slow_build(model)
+    robot = slow_build(legged.linkage_leg())
     q, qd = robot.assemble(*rigs.state(robot, rng, spread=0.3))
     forces = rng.normal(size=len(qd))
     qdd, state = robot.contact_dynamics(q, qd, forces, [True])[0], robot.constraints(q, qd)
@@ -178,8 +182,19 @@ def test_contacts_work_with_closed_loops(rng):
         robot.contact_dynamics(q, qd, forces, [0])[0], robot.forward_dynamics(q, qd, forces)
     )
     assert_close(state.jacobian @ robot.impact(q, qd, [True], 0.5)[0], 0 * state.bias)
-    report = kg.verify(robot, model, samples=2)
-    assert report.passed and all(check.compared for check in report.checks), report
+    assert_derivatives_agree(robot, (q, qd, forces), [True])
+
+
+def test_contacts_work_with_a_flexible_link(rng):
+    model, tip = flexible_rigs.flexible_arm(), "gauge"
+    model.add(kg.RigidContact(tip, damping=3))
+    robot = slow_build(model)
+    q, qd = 0.01 * rng.normal(size=(2, robot.generalized_count))
+    qdd, wrenches = robot.contact_dynamics(q, qd, qd, [True])
+    assert_close(robot.inverse_dynamics(q, qd, qdd, applied(robot, wrenches)), qd, 1e-7)
+    velocity = robot.forward_velocity_kinematics(q, qd, tip)[3:]
+    assert_close(robot.forward_acceleration_kinematics(q, qd, qdd, tip)[3:], -3 * velocity, 1e-7)
+    assert_derivatives_agree(robot, (q, qd, qd), [True])
 
 
 def test_go2_verifies(go2):

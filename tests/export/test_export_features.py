@@ -4,7 +4,7 @@ import pytest
 
 import kinegen as kg
 from support import exports as ex
-from support import flexible_rigs
+from support import flexible_rigs, legged
 from support.exports import C_FLAGS, CPP_FLAGS, need, run, write
 
 FEATURES = ["derivatives", "identification"]
@@ -33,6 +33,25 @@ def test_flexible_bodies(rig, tmp_path):
     kg.export(rig(), tmp_path, functions=["forward_dynamics", "element_matrices", "step_rk4"])
     run("gcc", *C_FLAGS, "-Iinclude", *tmp_path.glob("[st]*/*.c"), "-lm", cwd=tmp_path)
     assert "all 6 cases passed" in run(tmp_path / "a.out")
+
+
+CONTACTS = ["contact_dynamics", "impact", "contact_dynamics_derivatives", "impact_derivatives"]
+
+
+def test_contacts_in_c_and_cpp(tmp_path):
+    need("gcc", "g++")
+    options = {"features": ["derivatives"], "functions": CONTACTS, "verify": True}
+    kg.export(legged.one_leg(), tmp_path, lang="cpp", name="leg", **options)
+    run("gcc", *C_FLAGS, "-Iinclude", *tmp_path.glob("[st]*/*.c"), "-lm", cwd=tmp_path)
+    assert "all 8 cases passed" in run(tmp_path / "a.out")
+    run("g++", *CPP_FLAGS, "-fsyntax-only", tmp_path / "include/leg.hpp")
+
+
+def test_contacts_in_rust(tmp_path):
+    model = ex.hopper()
+    model.add(kg.RigidContact("leg", "surface"))
+    kg.export(model, tmp_path, lang="rust", functions=CONTACTS[:2], float32=True)
+    assert "4 passed" in ex.cargo(tmp_path, "test", "--test", "self_test")
 
 
 def test_a_function_names_the_feature_that_it_needs(tmp_path):

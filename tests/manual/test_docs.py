@@ -15,6 +15,7 @@ PROGRAMS = [
     "equations",
     "flexible",
     "identification",
+    "legged",
     "parameters",
     "solvers",
     "whole_body",

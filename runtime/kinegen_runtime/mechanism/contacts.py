@@ -1,4 +1,4 @@
-"""The methods of a robot for its rigid contacts."""
+"""The methods of a robot for its rigid contacts. `contact_dynamics` is `Core`'s."""
 
 from __future__ import annotations
 
@@ -15,25 +15,6 @@ class Contacts(Description):
     """`active` holds a boolean for each of the C `contact_names`, and may differ by row."""
 
     __slots__ = ()
-
-    def contact_dynamics(
-        self,
-        q: ArrayLike,
-        qd: ArrayLike,
-        forces: ArrayLike,
-        active: ArrayLike,
-        loads: Loads = None,
-        *,
-        aux: Given = None,
-        time: ArrayLike = 0,
-        out: Outs = None,
-    ) -> tuple[Array, Array]:
-        """The accelerations (G,) while the `active` contacts hold, and the wrenches (C, 6).
-
-        A wrench is what the ground applies at the target's origin, in world axes. Where contacts
-        are redundant, the wrenches are the least that will do.
-        """
-        return self._call("contact_dynamics", (q, qd, forces, active), loads, aux, out, time)
 
     def impact(
         self,

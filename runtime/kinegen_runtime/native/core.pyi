@@ -3,7 +3,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from kinegen_runtime.native.arguments import Given, Loads, Out, Target, Tool
+from kinegen_runtime.native.arguments import Given, Loads, Out, Outs, Target, Tool
 from kinegen_runtime.native.library import Library
 from kinegen_runtime.native.poses import Pose
 from kinegen_runtime.native.settings import Settings
@@ -121,4 +121,22 @@ class Core:
         """All that a whole-body controller needs for a list of targets, as `WholeBodyTerms`.
 
         `out` may be the result of an earlier call.
+        """
+
+    def contact_dynamics(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        forces: ArrayLike,
+        active: ArrayLike,
+        loads: Loads = None,
+        *,
+        aux: Given = None,
+        time: ArrayLike = 0,
+        out: Outs = None,
+    ) -> tuple[Array, Array]:
+        """The accelerations (G,) while the `active` contacts hold, and the wrenches (C, 6).
+
+        A wrench is what the ground applies at the target's origin, in world axes. Where contacts
+        are redundant, the wrenches are the least that will do.
         """

@@ -120,6 +120,18 @@ cdef class Core:
         own = changed(self, aux, time)
         return run_with(self, self.forward_dynamics_kernel, q, qd, forces, NULL, loads, own, out)
 
+    def contact_dynamics(self, q, qd, forces, active, loads=None, *, aux=None, time=0, out=None):
+        """The accelerations (G,) while the `active` contacts hold, and the wrenches (C, 6).
+
+        A wrench is what the ground applies at the target's origin, in world axes. Where contacts
+        are redundant, the wrenches are the least that will do.
+        """
+        cdef Kernel kernel = self._library.kernel("contact_dynamics")
+        cdef PyObject *given[4]
+        active = flags_as_numbers(active)
+        given[:] = [<PyObject *>q, <PyObject *>qd, <PyObject *>forces, <PyObject *>active]
+        return run(self, kernel, given, NULL, loads, changed(self, aux, time), out)
+
     def whole_body_terms(self, q, qd, targets, loads=None, *, aux=None, time=0, out=None):
         """All that a whole-body controller needs for a list of targets, as `WholeBodyTerms`.
 
@@ -131,6 +143,20 @@ cdef class Core:
             out = [matrix_of(array) for array in out]
         own = changed(self, aux, time)
         return as_terms(run_with(self, kernel, q, qd, None, NULL, loads, own, out))
+
+
+cdef object flags_as_numbers(object flags):
+    """NumPy takes a quarter of a kernel's time to convert a few booleans. Anything else passes."""
+    if not cnp.PyArray_CheckExact(flags):
+        return flags
+    cdef cnp.ndarray array = <cnp.ndarray>flags
+    if array.ndim != 1 or cnp.PyArray_TYPE(array) != cnp.NPY_BOOL:
+        return flags
+    numbers = new_array(1, array.shape)
+    cdef Py_ssize_t i
+    for i in range(array.shape[0]):
+        data(numbers)[i] = (<char *>cnp.PyArray_GETPTR1(array, i))[0] != 0
+    return numbers
 
 
 cdef object as_terms(tuple arrays):

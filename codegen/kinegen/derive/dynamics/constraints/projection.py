@@ -7,14 +7,13 @@ from collections.abc import Iterator
 
 from kinegen.derive.dynamics.constraints import rank
 from kinegen.derive.dynamics.constraints.equations import Equations
-from kinegen.derive.dynamics.constraints.gauss import least_constrained
-from kinegen.derive.dynamics.constraints.partition import Partition
+from kinegen.derive.dynamics.constraints.saddle import Saddle
 from kinegen.derive.dynamics.mass_matrix import mass_matrix
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import Positions, PositionsOut, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.constraints import ConnectorCoordinate
-from kinegen.program.arrays import Array, each, scratch, zeros
+from kinegen.program.arrays import Array, each, scratch
 from kinegen.program.iteration import iterate, until
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
@@ -37,17 +36,19 @@ def project_state(
     tree: Tree, q: Positions, qd: Rates, q_out: PositionsOut, qd_out: RatesOut
 ) -> None:
     """The nearby state that satisfies the constraints: Newton's method for q, one solve for qd."""
-    equations, partition = Equations(tree), Partition(tree)
+    equations = Equations(tree)
     M, change = scratch("M", tree.nv, tree.nv), scratch("change", tree.nv)
     mass_matrix(tree, q, M)
 
     def find_change(G: Array, error: Array) -> None:
-        least = rank.resolution(tree, rank.scaled_error(tree, equations.residual))
-        partition.factor(G, least)
-        rank.straighten(q_out, qd, G, error, partition, least)
-        least_constrained(partition, M, zeros("no_efforts", tree.nv), error, change)
-        for k in each(tree.nv):
-            change[k] = -change[k]
+        """This overwrites the error."""
+        saddle = Saddle(tree, M, G)
+        with saddle.if_irregular():
+            least = rank.resolution(tree, rank.scaled_error(tree, equations.residual))
+            saddle.partition.factor(G, least)
+            rank.straighten(q_out, qd, G, error, saddle.partition, least)
+        change.clear()
+        saddle.cancel(change, error, finds_multipliers=False)
 
     q_out.copy_from(q)
     equations.evaluate(q_out, qd)
