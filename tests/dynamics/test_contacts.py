@@ -5,7 +5,7 @@ import pytest
 
 import kinegen as kg
 from kinegen.reference import differences
-from support import flexible_rigs, legged, rigs
+from support import flexible_rigs, legged, linkages, rigs
 from support.legged import GO2_FEET
 from support.peers import GO2, assert_close
 
@@ -195,6 +195,17 @@ def test_contacts_work_with_a_flexible_link(rng):
     velocity = robot.forward_velocity_kinematics(q, qd, tip)[3:]
     assert_close(robot.forward_acceleration_kinematics(q, qd, qdd, tip)[3:], -3 * velocity, 1e-7)
     assert_derivatives_agree(robot, (q, qd, qd), [True])
+
+
+def test_derivatives_refuse_a_singular_position():
+    robot = slow_build(linkages.parallelogram(1.5708, joined=True))
+    for short_by in 0, 2e-3:
+        q = (np.pi / 2 - short_by) * linkages.SWING
+        with pytest.raises(kg.SolverError, match="singular position"):
+            robot.forward_dynamics_derivatives(q, linkages.SWING, np.zeros(3))
+    by_forces = robot.forward_dynamics_derivatives(0.9 * q, linkages.SWING, np.zeros(3))[2]
+    inertia = linkages.SWING @ robot.mass_matrix(0.9 * q) @ linkages.SWING
+    assert_close(by_forces, np.outer(linkages.SWING, linkages.SWING) / inertia, 1e-4)
 
 
 def test_go2_verifies(go2):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from kinegen.model.records import Matrix
-from kinegen_runtime.package.redundancy import Redundancy
+from kinegen_runtime.package.redundancy import BENT, Redundancy
 
 #: Each pass solves for what the last left. Masses that are 1e9 apart cost one.
 _PASSES = 3
@@ -37,7 +37,8 @@ class Rows:
         They weigh by columns, which can come out a few times lighter than a singular value.
         """
         kept = self.weights[self.weights > self._redundancy.negligible]
-        return bool(kept.min(initial=np.inf) < 5 * self._redundancy.distinct)
+        least = max(5 * self._redundancy.distinct, 1.5 * BENT * self.rounding**0.5)
+        return bool(kept.min(initial=np.inf) < least)
 
     def misses(self, residual: Matrix) -> tuple[float, float]:
         """The scaled length of the part of a residual that a motion can take out, and of it all."""

@@ -33,7 +33,12 @@ _VANISHING = 1e-3
 #: the weight of those that are dropped.
 _ROUNDING_GAIN = 10
 _NEARLY_SINGULAR = "the constraints are nearly dependent"
-_OF_CONSTRAINTS = Status.NOT_ASSEMBLED, Status.OFF_CONSTRAINTS, Status.NEARLY_REDUNDANT
+_OF_CONSTRAINTS = (
+    Status.NOT_ASSEMBLED,
+    Status.OFF_CONSTRAINTS,
+    Status.NEARLY_REDUNDANT,
+    Status.SINGULAR_POSITION,
+)
 
 
 class Shared(NamedTuple):

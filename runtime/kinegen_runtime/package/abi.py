@@ -94,8 +94,8 @@ class Status(enum.IntEnum):
     SINGULAR_POSITION = (
         13,
         "the mechanism is at a singular position, where this is not defined",
-        "the mechanism is at a singular position, where its branches cross and {subject} is not "
-        "defined. Take a state a little before or after it",
+        "the mechanism is at a singular position, or within its rounding of one, where {subject} "
+        "is not defined. Take a state a little before or after it, or round the model less",
     )
     BAD_FLAG = (
         14,

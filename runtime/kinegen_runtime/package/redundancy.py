@@ -11,6 +11,9 @@ from dataclasses import dataclass
 
 #: What 1.5708 for π/2 leaves, with room to spare: in radians, or as a part of a loop's size.
 DEFAULT_ROUNDING = 1e-5
+#: Rounding that leaves a weight ε bends the path of least squares beside a singular position, with
+#: a curvature of 6 ε² / weight⁴. At a weight of this many times √ε, that is a hundredth.
+BENT = 5
 #: A rounded angle can enter a loop many times.
 _ACCUMULATION = 10
 #: Two decimals, as in 1.57 or 3.14, leave weights up to this. No mechanism is built so fine.

@@ -17,6 +17,7 @@ from kinegen_runtime.mechanism.constraints import ConstraintState
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.redundancy import BENT
 
 #: Picks the matrix whose rank is wanted.
 Matrix = Callable[[ConstraintState], Array]
@@ -31,9 +32,6 @@ _WEIGHT_BY_RESIDUAL = 10
 _SINGULAR_RATE = 1e-2
 #: The scaled step of a central difference of G, whose error is then far below that rate.
 _STEP = 1e-4
-#: An imprecision δ bends the motion beside a singular position with a curvature of 6 δ² / weight⁴.
-#: At a weight of this many times √δ, that is a hundredth.
-_BENT = 5
 
 
 def position_rows(state: ConstraintState) -> Array:
@@ -155,7 +153,7 @@ class Rank:
         in the redundant directions. So the light directions are told by their rates there too.
         """
         units, usual = self.scales.coordinates, (self.combinations, np.zeros((0, len(qd))))
-        heavy = int(np.count_nonzero(self.weights > _BENT * math.sqrt(self.imprecision)))
+        heavy = int(np.count_nonzero(self.weights > BENT * math.sqrt(self.imprecision)))
         if len(self) == len(self.G) or not (motion := self._free(qd / units, heavy)).any():
             return usual
         U, rate = self._rising(robot, q, motion / np.linalg.norm(motion), heavy)

@@ -24,6 +24,7 @@ from kinegen.program.recorder import let, loop, note, require, round_off, unless
 from kinegen.program.reductions import largest, root, total
 from kinegen.program.routine import In, Routine
 from kinegen_runtime.package.abi import Status
+from kinegen_runtime.package.redundancy import BENT
 
 #: Weights, in round-offs: what an exact redundancy leaves, and the least that can be relied on.
 _EXACT, _RELIABLE = 30, 100
@@ -39,9 +40,6 @@ _AHEAD, _AHEAD_ROUND_OFFS = 0.1, 500
 _STILL = 1e-5
 #: What an equation weighs when its rate, at the largest there is, takes its place.
 _RATE_WEIGHT = 0.3
-#: Rounding that leaves a weight ε bends the path of least squares beside a singular position, with
-#: a curvature of 6 ε² / weight⁴. At a weight of this many times √ε, that is a hundredth.
-_BENT = 5
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -89,14 +87,19 @@ def straighten(
     Least squares would leave the branch there, to lessen what rounding leaves of the redundant
     equations. So those are told by the light rows' rates, and are taken out of G and the error.
     """
-    tree = partition.tree
-    rounding = let(sp.Min(partition.remainder, tree.redundancy.negligible, evaluate=False))
-    bent = let(_BENT * root(rounding))
-    excess = let(bent * largest(partition.count, partition.inverse_weight) - 1)
-    is_needed = let(Select(rounding - _EXACT * round_off(), excess, 0))
+    tree, (bent, is_needed) = partition.tree, _bending(partition)
     with unless(Select(is_needed, 0, 1), is_rare=True):
         drop_rounding(tree, q, qd, stored("limits", [is_needed, bent, least]), G, error)
         partition.factor(G, least)
+
+
+def _bending(partition: Partition) -> tuple[Scalar, Scalar]:
+    """The weight below which rounding bends the motion, and a positive number if a row has less."""
+    limit = partition.tree.redundancy.negligible
+    rounding = let(sp.Min(partition.remainder, limit, evaluate=False))
+    bent = let(BENT * root(rounding))
+    excess = let(bent * largest(partition.count, partition.inverse_weight) - 1)
+    return bent, let(Select(rounding - _EXACT * round_off(), excess, 0))
 
 
 @Routine
@@ -135,9 +138,9 @@ def require_one_branch(tree: Tree, q: Positions, qd: Rates) -> None:
     equations, partition = Equations(tree), Partition(tree)
     equations.evaluate(q, qd)
     partition.factor(equations.G, resolution(tree, scaled_error(tree, equations.residual)))
-    own_rank = partition.rank()
+    own_rank, (_, is_bent) = partition.rank(), _bending(partition)
     settle(tree, q, qd, equations, partition)
-    require(0.5 + own_rank - partition.rank(), Status.SINGULAR_POSITION)
+    require(Select(is_bent, 0, 0.5 + own_rank - partition.rank()), Status.SINGULAR_POSITION)
 
 
 class _LightRows:
