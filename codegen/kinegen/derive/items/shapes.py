@@ -12,10 +12,9 @@ from kinegen.derive.algebra.hermite import interpolate, shape
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.items.states import Coordinate, Row, TreeState
 from kinegen.derive.tree.parts import CablePart
-from kinegen.program.arrays import Array, stored
+from kinegen.program.arrays import Array
 from kinegen.program.operands import Index, Scalar
 from kinegen.program.recorder import let
-from kinegen.program.tangent import Tangent
 
 
 def nodal_coordinates(state: TreeState, cable: str, entries: Iterable[int]) -> list[Coordinate]:
@@ -75,16 +74,26 @@ class Polyline(Curve):
         return Vector(r + Vector.unit(2).cross(slope) * scale).bound()
 
     def corner_jacobian(self, fraction: Scalar, e: list[Scalar]) -> list[Vector]:
-        """The corner's rate by each of e, which must be symbols."""
-        corner = self.corner(fraction, e)
-        return [Vector(map(Tangent({e_k: 1}), corner)) for e_k in e]
+        """The corner's rate by each of e. The normal ν turns with the slope's part across it."""
+        N, N_prime = (shape(fraction, self.part.cable.element_length, order) for order in (0, 1))
+        units = [[int(i == k) for i in range(len(e))] for k in range(len(e))]
+        if not self.offset:
+            return [interpolate(N, unit) for unit in units]
+        slope = interpolate(N_prime, e).bound()
+        across, squared = Vector.unit(2).cross(slope), let(slope.dot(slope))
+        gain = let(-self.offset / let(sp.sqrt(squared)) / squared)
+        turns = (let(gain * let(across.dot(interpolate(N_prime, unit)))) for unit in units)
+        return [
+            (interpolate(N, unit) + slope * turn).bound()
+            for unit, turn in zip(units, turns, strict=True)
+        ]
 
     @cached_property
     def _coordinates(self) -> list[Coordinate]:
         result = []
         for element in self.elements:
             nodal = self._nodal(element, element + 1)
-            e = list(stored("e", [coordinate.value for coordinate in nodal]))
+            e = [coordinate.value for coordinate in nodal]
             first = 0 if element == self.elements.start else 1  # Neighbours share a corner.
             for k in range(first, self.segments + 1):
                 corner = self.corner(k / self.segments, e)
