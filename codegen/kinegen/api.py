@@ -36,7 +36,7 @@ def build(model: Source, *, features: Iterable[str] = ()) -> Robot:
     def make(folder: Path) -> None:
         from kinegen.pipeline import make_package
 
-        make_package(model, folder, "robot", features, native=True)
+        make_package(model, folder, "robot", features, native=True, bare=True)
 
     return cache.robot((model.fingerprint, features), make)
 

@@ -23,10 +23,17 @@ def package_sources(model: BaseModel, name: str, features: Sequence[str]) -> dic
 
 
 def make_package(
-    model: BaseModel, folder: Path, name: str, features: Sequence[str], *, native: bool
+    model: BaseModel,
+    folder: Path,
+    name: str,
+    features: Sequence[str],
+    *,
+    native: bool,
+    bare: bool = False,
 ) -> None:
-    """Fill an empty folder with a package that loads."""
+    """Fill an empty folder with a package that loads. Only the runtime can use a `bare` one."""
     toolchain.compiler()  # Say what is missing before the long part.
     toolchain.python_headers()
     write_files(package_sources(model, name, features), folder)
-    compile_package(folder, native=native)
+    binding = python_package.bare_binding() if bare else None
+    compile_package(folder, native=native, bare_binding=binding)

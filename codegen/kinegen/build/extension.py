@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import shutil
 import sys
 import sysconfig
 import tempfile
@@ -32,7 +31,7 @@ _GCC_FLAGS = [
 ]
 _CLANG_FLAGS = ["-fno-slp-vectorize"]
 
-#: The object code of each binding compiled so far. Most robots have the same one.
+#: The object code of each binding compiled so far.
 _bindings: dict[str, bytes] = {}
 
 
@@ -41,17 +40,23 @@ def kernel_flags(cc: list[str], *, native: bool) -> list[str]:
     return [*(_CLANG_FLAGS if is_clang else _GCC_FLAGS), *toolchain.flags(native=native)]
 
 
-def compile_package(package: Path, *, native: bool) -> None:
-    """Add the extension, and the record of how it was built, to a folder of sources."""
+def compile_package(package: Path, *, native: bool, bare_binding: str | None = None) -> None:
+    """Add the extension, and the record of how it was built, to a folder of sources.
+
+    `bare_binding` is C that takes the place of the Cython binding, in a package that only the
+    runtime will open. That needs no public C functions either, and halves a small robot's build.
+    """
     package, cc = package.resolve(), toolchain.compiler()
     flags = kernel_flags(cc, native=native)
     with tempfile.TemporaryDirectory(dir=package) as temporary:
         folder = Path(temporary)
-        jobs: list[Callable[[], object]] = [partial(_compile_binding, package, folder, cc)]
+        binding = partial(_compile_binding, package, folder, cc, bare_binding)
+        jobs: list[Callable[[], object]] = [binding]
         for number, batch in enumerate(_batches(package / "src")):
             for variant, define in ("single", []), ("lanes", ["-DKG_LANES"]):
                 unit = folder / f"{variant}{number}.c"
-                sources = [path for path in batch if not define or path.name != "interface.c"]
+                is_public = not (define or bare_binding)
+                sources = [path for path in batch if is_public or path.name != "interface.c"]
                 unit.write_text("".join(f'#include "../src/{path.name}"\n' for path in sources))
                 jobs.append(partial(toolchain.run, [*cc, *flags, *define, "-c", unit.name], folder))
         pool = ThreadPoolExecutor(cpu_count())
@@ -88,17 +93,17 @@ def _batches(folder: Path) -> list[list[Path]]:
     return batches
 
 
-def _compile_binding(package: Path, folder: Path, cc: list[str]) -> None:
-    sources = [package / "kernels.pyx", package / "kernels.pxd"]
+def _compile_binding(package: Path, folder: Path, cc: list[str], bare: str | None) -> None:
+    in_cython = {kind: (package / f"kernels.{kind}").read_bytes() for kind in ("pyx", "pxd")}
+    sources, name = {"c": bare.encode()} if bare else in_cython, files.MODULE
     flags = ["-O0", "-fPIC", "-fvisibility=hidden", f"-I{toolchain.python_headers()}"]
-    key = hashlib.sha256(repr([cc, *(path.read_bytes() for path in sources)]).encode()).hexdigest()
+    key = hashlib.sha256(repr([cc, sources]).encode()).hexdigest()
     if key not in _bindings:
-        for source in sources:
-            shutil.copy(source, folder / f"{files.MODULE}{source.suffix}")
-        name = files.MODULE
-        toolchain.run(
-            [sys.executable, "-m", "cython", "--module-name", name, f"{name}.pyx"], folder
-        )
+        for kind, source in sources.items():
+            (folder / f"{name}.{kind}").write_bytes(source)
+        if not bare:
+            cython = [sys.executable, "-m", "cython", "--module-name", name, f"{name}.pyx"]
+            toolchain.run(cython, folder)
         toolchain.run([*cc, *flags, "-c", f"{name}.c", "-o", "binding.o"], folder)
         _bindings[key] = (folder / "binding.o").read_bytes()
     (folder / "binding.o").write_bytes(_bindings[key])

@@ -10,7 +10,7 @@ from kinegen.emit.c_library import CLibrary
 from kinegen.emit.manifest import manifest
 from kinegen.emit.render import as_json, render
 from kinegen_runtime.package.documents import to_document
-from kinegen_runtime.package.files import MANIFEST
+from kinegen_runtime.package.files import MANIFEST, MODULE
 
 
 def sources(library: CLibrary, features: Sequence[str]) -> dict[str, str]:
@@ -32,3 +32,8 @@ def sources(library: CLibrary, features: Sequence[str]) -> dict[str, str]:
     description = replace(description, content=content, files=tuple(sorted(files)))
     files[MANIFEST] = as_json(to_document(description))
     return files
+
+
+def bare_binding() -> str:
+    """The C of an extension module that holds only the table of kernels."""
+    return render("c/module.c", name=MODULE)
