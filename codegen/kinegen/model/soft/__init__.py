@@ -1,0 +1,1 @@
+"""Soft constraints and actuators, as MuJoCo defines them."""
