@@ -12,7 +12,7 @@ demo: $(VENV)/installed
 	PYTHONPATH=build/demo $(BIN)/python examples/generated_package.py
 
 test: $(VENV)/installed $(VENV)/extra-test
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/installed $(VENV)/extra-test $(VENV)/extra-lint
 	$(BIN)/ruff check
@@ -24,7 +24,7 @@ bench: $(VENV)/installed $(VENV)/extra-test $(VENV)/extra-bench
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py --chart build/benchmark.png $(ONLY)
 
 corpus: $(VENV)/installed $(VENV)/extra-test
-	$(BIN)/pytest -n 2 tests/corpus.py
+	KINEGEN_CFLAGS= $(BIN)/pytest -n 2 tests/corpus.py
 
 generated: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m support.example_sources

@@ -7,7 +7,28 @@ import pytest
 from filelock import FileLock
 
 import kinegen as kg
+from support.builds import QUICK, build_optimised, quick_compiler
 from support.project import ARM, HOPPER, copy_sources
+
+#: Workers take these files first, so that neither is left with a long one at the end.
+LONGEST = [
+    "test_install",
+    "test_examples",
+    "test_export_c",
+    "test_cables",
+    "test_random_trees",
+    "test_docs",
+    "test_contacts",
+    "test_derivatives",
+    "test_verify_items",
+    "test_export_features",
+    "test_peers",
+]
+
+
+def pytest_collection_modifyitems(items):
+    places = {name: place for place, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +44,11 @@ def cache(shared_folder):
     os.environ["KINEGEN_CACHE"] = os.environ.get("KINEGEN_TEST_CACHE", str(shared_folder / "cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def quick_builds():
+    os.environ.setdefault("KINEGEN_CFLAGS", QUICK)
+
+
 @pytest.fixture(scope="session")
 def wheel(shared_folder):
     """The path of kinegen's wheel, built once a run by way of its source distribution."""
@@ -31,7 +57,8 @@ def wheel(shared_folder):
         if not list(dist.glob("*.whl")):
             copy_sources(source)
             command = [sys.executable, "-m", "build", "--no-isolation", "-o", dist, source]
-            subprocess.run(command, cwd=shared_folder, check=True)
+            variables = os.environ | {"CC": quick_compiler(shared_folder)}
+            subprocess.run(command, cwd=shared_folder, env=variables, check=True)
     (path,) = dist.glob("*.whl")
     return path
 
@@ -43,15 +70,15 @@ def rng():
 
 @pytest.fixture
 def arm():
-    return kg.build(ARM)
+    return build_optimised(ARM)
 
 
 @pytest.fixture
 def hopper():
-    return kg.build(kg.Model.from_urdf(HOPPER, floating_base=True))
+    return build_optimised(kg.Model.from_urdf(HOPPER, floating_base=True))
 
 
 @pytest.fixture
 def unoptimised(monkeypatch):
-    """Halves the time of a build, for tests that are not about the machine code."""
+    """The quickest build, for tests that hardly run it."""
     monkeypatch.setenv("KINEGEN_CFLAGS", "-O0")

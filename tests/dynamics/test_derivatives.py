@@ -6,6 +6,7 @@ import pytest
 
 import kinegen as kg
 from support import rigs
+from support.builds import build_optimised
 from support.peers import GO2, PANDA, Pinocchio, assert_close
 
 FEATURES = ["derivatives", "identification"]
@@ -139,7 +140,7 @@ def test_the_panda_has_43_base_parameters(panda, rng):
 
 
 def test_a_closed_chain_verifies():
-    report = kg.verify(kg.build(rigs.four_bar(), features=FEATURES), rigs.four_bar())
+    report = kg.verify(build_optimised(rigs.four_bar(), features=FEATURES), rigs.four_bar())
     assert report.passed, report
     assert "step_derivatives_rk4" in [check.name for check in report.checks]
 

@@ -9,6 +9,7 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.program.count import operation_count
 from kinegen.reference.mechanics import Reference
 from support import rigs
+from support.builds import build_optimised
 from support.peers import G1, GO2, XARM7, assert_close
 
 KERNELS = ("inverse_dynamics", "forward_dynamics", "mass_matrix", "jacobian")
@@ -53,7 +54,7 @@ def test_dynamics_cost_the_same_for_each_further_joint():
 @pytest.mark.parametrize("path, floating", [(XARM7, False), (GO2, True)], ids=["xarm7", "go2"])
 def test_results_are_within_1e_12(path, floating, rng):
     model = kg.Model.from_urdf(path, floating_base=floating)
-    robot, reference = kg.build(model), Reference(model)
+    robot, reference = build_optimised(model), Reference(model)
     q = np.array([robot.random_configuration(rng) for _ in range(9)])
     qd, x = rng.normal(size=(2, 9, robot.generalized_count))
     for name in "inverse_dynamics", "forward_dynamics":

@@ -6,6 +6,7 @@ from scipy import integrate, optimize
 import kinegen as kg
 from kinegen.reference.flexible import FlexibleReference
 from support import flexible_rigs as rigs
+from support.builds import build_optimised
 from support.exudyn_cables import ExudynCable
 from support.flexible_rigs import CABLE
 
@@ -81,7 +82,7 @@ def test_a_damped_cable_in_space_matches_exudyn():
     damping = {"axial_damping": 20, "bending_damping": 1}
     rod = model.add(kg.Cable3D("rod", **line, **damping, **CABLE))
     model.add(kg.Force(model.add(kg.MarkerNodePosition(rod.node(-1))), force))
-    robot, loads = kg.build(model), {"gravity": gravity, "tip_force": force}
+    robot, loads = build_optimised(model), {"gravity": gravity, "tip_force": force}
     q = robot.static_equilibrium(robot.neutral())
     assert_allclose(q, peer(model, **loads).static_equilibrium(), atol=1e-8)
     run = robot.simulate(robot.neutral(), None, 0.05, dt=2.5e-4)

@@ -6,6 +6,7 @@ from scipy.integrate import solve_ivp
 
 import kinegen as kg
 from support import linkages
+from support.builds import build_optimised
 from support.linkages import PARALLEL, SWING, scaled_inertia
 from support.peers import assert_close
 
@@ -27,7 +28,7 @@ def double():
 
 @pytest.fixture(scope="module")
 def exact():
-    return kg.build(linkages.parallelogram())
+    return build_optimised(linkages.parallelogram())
 
 
 @pytest.mark.parametrize(("dt", "tolerance"), [(1e-2, 1e-5), (1e-3, 1e-8), (1e-4, 1e-8)])

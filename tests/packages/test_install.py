@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support.builds import quick_compiler
 from support.project import ARM, copy_sources
 
 
@@ -39,7 +40,7 @@ def test_the_source_distribution_holds_all_that_the_tests_read(wheel, tmp_path):
 @pytest.mark.parametrize("origin", ["from_wheel", "from_git"])
 def test_generate_verify_and_import(origin, request, tmp_path):
     requirement, venv = request.getfixturevalue(origin), tmp_path / "venv"
-    variables = os.environ | {"PYTHONPATH": "", "KINEGEN_CFLAGS": "-O0"}
+    variables = os.environ | {"PYTHONPATH": "", "CC": quick_compiler(tmp_path)}
 
     def run(*command):
         result = subprocess.run(

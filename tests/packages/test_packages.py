@@ -12,6 +12,7 @@ import pytest
 import kinegen as kg
 from kinegen.build.extension import compile_package
 from kinegen_runtime.loader import load_robot
+from support.builds import users_flags
 from support.peers import assert_close
 from support.project import ARM, HOPPER, run_python
 
@@ -21,7 +22,8 @@ HEAVY = kg.Model.from_urdf(ARM.read_text().replace('value="0.25"', 'value="0.250
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    return kg.generate(ARM, tmp_path_factory.mktemp("generated"))
+    with users_flags():
+        return kg.generate(ARM, tmp_path_factory.mktemp("generated"))
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from kinegen.reference.flexible import FlexibleReference
 from kinegen.verify.trial import verify_subject
 from kinegen_runtime.loader import load_robot
 from support import flexible_rigs, rigs
+from support.builds import build_optimised
 from support.faults import Faulty, corrupt, failures
 from support.peers import GO2
 
@@ -43,7 +44,7 @@ def awkward():
 
 @pytest.mark.parametrize("rig", [rigs.everything, rigs.four_bar, rigs.constrained, rigs.geared])
 def test_every_kernel_is_checked_and_passes(rig):
-    robot = kg.build(model := rig())
+    robot = (build_optimised if rig is rigs.everything else kg.build)(model := rig())
     report = kg.verify(robot, model, samples=2)
     assert report.passed, report
     names = {check.name for check in report.checks}
