@@ -25,20 +25,21 @@ FEATURES = ("derivatives", "identification")
 _SKIP_VERIFYING = "--no-verify (verify=False) writes it unchecked"
 
 
-def build(model: Source, *, features: Iterable[str] = ()) -> Robot:
+def build(model: Source, *, features: Iterable[str] = (), float32: bool = False) -> Robot:
     """Compile a model for this CPU, or load it from the cache. Each call gives a new robot.
 
     `model` is a `Model`, or the path of a `.urdf`, a `.xacro` or a `.py` that defines `model`.
-    `features` adds "derivatives" or "identification".
+    `features` adds "derivatives" or "identification". With `float32` the robot computes in single
+    precision and returns it, and a batch has twice the SIMD lanes.
     """
-    model, features = as_model(model), checked_features(features)
+    model, features, float32 = as_model(model), checked_features(features), bool(float32)
 
     def make(folder: Path) -> None:
         from kinegen.pipeline import make_package
 
-        make_package(model, folder, "robot", features, native=True, bare=True)
+        make_package(model, folder, "robot", features, native=True, float32=float32, bare=True)
 
-    return cache.robot((model.fingerprint, features), make)
+    return cache.robot((model.fingerprint, features, float32), make)
 
 
 def generate(
@@ -48,13 +49,14 @@ def generate(
     name: str | None = None,
     features: Iterable[str] = (),
     native: bool = False,
+    float32: bool = False,
     verify: bool = False,
 ) -> Path:
     """Write and compile the Python package `directory/name`, and return its path.
 
     `name.load()` then gives a robot without SymPy or a compiler. The package runs on any CPU of
-    this architecture unless `native` tunes it to this one. With `verify`, a package that fails
-    `kinegen.verify` raises `BuildError` and is not written.
+    this architecture unless `native` tunes it to this one. `float32` is as in `build`. With
+    `verify`, a package that fails `kinegen.verify` raises `BuildError` and is not written.
     """
     from kinegen.emit.names import package_name
     from kinegen.pipeline import make_package
@@ -62,7 +64,7 @@ def generate(
     model, features = as_model(model), checked_features(features)
     name = package_name(model.name, name)
     with replacing(Path(directory, name)) as draft:
-        make_package(model, draft, name, features, native=native)
+        make_package(model, draft, name, features, native=native, float32=bool(float32))
         if verify:
             _accept(_verify_package(draft, model))
     return Path(directory, name)

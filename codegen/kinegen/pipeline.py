@@ -16,9 +16,11 @@ from kinegen.emit.c_library import CLibrary
 from kinegen.model.builder import BaseModel
 
 
-def package_sources(model: BaseModel, name: str, features: Sequence[str]) -> dict[str, str]:
+def package_sources(
+    model: BaseModel, name: str, features: Sequence[str], *, float32: bool = False
+) -> dict[str, str]:
     tree = Tree(model)
-    library = CLibrary(tree, name, steps(kernels(tree, features), "deriving"))
+    library = CLibrary(tree, name, steps(kernels(tree, features), "deriving"), float32=float32)
     return python_package.sources(library, features)
 
 
@@ -29,11 +31,12 @@ def make_package(
     features: Sequence[str],
     *,
     native: bool,
+    float32: bool = False,
     bare: bool = False,
 ) -> None:
     """Fill an empty folder with a package that loads. Only the runtime can use a `bare` one."""
     toolchain.compiler()  # Say what is missing before the long part.
     toolchain.python_headers()
-    write_files(package_sources(model, name, features), folder)
+    write_files(package_sources(model, name, features, float32=float32), folder)
     binding = python_package.bare_binding() if bare else None
     compile_package(folder, native=native, bare_binding=binding)

@@ -101,6 +101,7 @@ class Robot(Mechanics, Contacts):
         Raises `SolverError`, with the residual, if there is none.
         """
         calls.require_one_model(self, "assemble")
+        calls.require_float64(self, "assemble")
         robot = calls.for_call(self, time=time)
         q, qd = delivered(closed_chains.assemble(robot, q, calls.or_zeros(self, qd), hold), out)
         return q, qd
@@ -121,6 +122,7 @@ class Robot(Mechanics, Contacts):
         `actuated`, with which `forward_dynamics` gives qdd. (G,)
         """
         calls.require_one_model(self, "actuator_efforts")
+        calls.require_float64(self, "actuator_efforts")
         robot = calls.for_call(self, time=time)
         needed = robot.inverse_dynamics(q, qd, qdd, loads, aux=aux)
         efforts = closed_chains.actuator_efforts(robot, needed, q, qd, qdd, actuated)
@@ -146,6 +148,7 @@ class Robot(Mechanics, Contacts):
         """
         from kinegen_runtime.solvers import statics
 
+        calls.require_float64(self, "static_equilibrium")
         robot = calls.for_call(self, aux, time)
         q = statics.static_equilibrium(robot, q0, loads, calls.or_zeros(self, forces), load_steps)
         return delivered((q,), out)[0]
@@ -167,6 +170,7 @@ class Robot(Mechanics, Contacts):
         """
         from kinegen_runtime.solvers import vibration
 
+        calls.require_float64(self, "eigenfrequencies")
         hertz, _ = vibration.modes(calls.for_call(self, aux, time), q, loads, count)
         return delivered((hertz,), out)[0]
 
@@ -183,6 +187,7 @@ class Robot(Mechanics, Contacts):
         """A row x for each of `eigenfrequencies`: a tangent vector, scaled so that x·M·x = 1."""
         from kinegen_runtime.solvers import vibration
 
+        calls.require_float64(self, "mode_shapes")
         _, shapes = vibration.modes(calls.for_call(self, aux, time), q, loads, count)
         return delivered((shapes,), out)[0]
 
@@ -308,7 +313,7 @@ class Robot(Mechanics, Contacts):
         if not (friction or armature or offsets):
             return self._call("regressor", (q, qd, qdd), None, None, out)
         Y = Regressor(self, friction, armature, offsets).matrix(q, qd, qdd)
-        return delivered((Y,), out)[0]
+        return delivered((Y.astype(self.dtype, copy=False),), out)[0]
 
     def base_parameters(
         self,

@@ -109,7 +109,7 @@ def test_a_disk_that_fills_while_compiling(folder, model, tmp_path, monkeypatch)
 def test_another_compiler_or_processor_misses(folder, model, tmp_path, monkeypatch):
     def misses():
         try:
-            cache.robot((model.fingerprint, []), make=lambda folder: 1 / 0)
+            cache.robot((model.fingerprint, [], False), make=lambda folder: 1 / 0)
         except ZeroDivisionError:
             return True
         return False

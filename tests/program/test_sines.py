@@ -43,6 +43,18 @@ def test_sines_are_exact_up_to_large_angles(compiler, flags, tmp_path, rng):
         assert np.abs(out["cos"] - np.cos(angles)).max() < 1e-15
 
 
+@pytest.mark.parametrize("flags", ["-O2", "-O2 -march=native -ffast-math -fno-finite-math-only"])
+def test_sines_in_float32_are_right_to_its_round_off(flags, tmp_path, rng):
+    program = waves.program(Subject())
+    compiled = Compiled([program], tmp_path, flags=flags.split(), float32=True)
+    angles = np.vstack([rng.uniform(-size, size, (256, 3)) for size in (4, 100, 1800, 1e7)])
+    angles = angles.astype(np.float32).astype(float)
+    for run in compiled.singly, compiled.on_lanes:
+        out = run(program, x=angles)[1]
+        assert np.abs(out["sin"] - np.sin(angles)).max() < 2e-7
+        assert np.abs(out["cos"] - np.cos(angles)).max() < 2e-7
+
+
 def test_a_huge_angle_changes_no_bit_of_the_next_lane(tmp_path, rng):
     program = waves.program(Subject())
     compiled = Compiled([program], tmp_path)

@@ -29,7 +29,7 @@ static kinegen_kernel from_table(int number, kinegen_kernel kernel)
 
 static kinegen_stream stream(void *data, int array, int size, const ptrdiff_t *rows, ptrdiff_t time)
 {
-    return (kinegen_stream){data, array, 0, size, sizeof(double), rows, time};
+    return (kinegen_stream){data, array, 0, size, sizeof(double), rows, time, 0};
 }
 
 static int run(const kinegen_batch *batch, kinegen_failure *failure)

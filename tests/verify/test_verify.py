@@ -134,12 +134,14 @@ def test_a_refusal_with_cause_is_not_counted_as_a_comparison(unoptimised):
 
 def test_a_subject_may_have_single_precision_and_no_batches(hopper):
     class Rounded(RobotSubject):
-        round_off, has_batches = float(np.finfo(np.float32).eps), False
+        has_batches = False
 
         def call(self, kernel, arguments, *rest):
             assert all(argument.ndim == 1 for argument in arguments)
             outputs = super().call(kernel, [np.float32(x) for x in arguments], *rest)
             return [np.float32(output).ravel() for output in outputs]
 
-    report = verify_subject(Rounded(hopper), FLOATING, samples=2)
+    subject = Rounded(hopper)
+    subject.round_off = float(np.finfo(np.float32).eps)
+    report = verify_subject(subject, FLOATING, samples=2)
     assert report.passed and report.max_error > 1e-8, report

@@ -44,6 +44,7 @@ def _generate(arguments: argparse.Namespace) -> None:
         name=arguments.name,
         features=arguments.feature,
         native=arguments.native,
+        float32=arguments.float32,
         verify=arguments.verify,
     )
     _say_written(package, arguments)
@@ -79,7 +80,7 @@ def _verify(arguments: argparse.Namespace) -> int:
     if arguments.package:
         robot = load_robot(arguments.package)
     else:
-        robot = api.build(model, features=arguments.feature)
+        robot = api.build(model, features=arguments.feature, float32=arguments.float32)
     report = api.verify(robot, model)
     print(report)
     return int(not report.passed)
@@ -172,6 +173,8 @@ def _parser() -> argparse.ArgumentParser:
         metavar="DIR",
         help="a generated package to check, instead of a build",
     )
+    for sub in generate, verify:
+        sub.add_argument("--float32", action="store_true", help="compute in single precision")
     for sub in generate, export, verify:
         sub.add_argument("--feature", action="append", default=[], choices=api.FEATURES)
     command(_info)

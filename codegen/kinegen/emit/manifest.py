@@ -28,6 +28,7 @@ def manifest(library: CLibrary, features: Sequence[str]) -> Manifest:
         name=tree.model.name,
         fingerprint=tree.model.fingerprint,
         features=tuple(features),
+        float32=library.float32,
         has_base_frame=layout.fixed_root is not None,
         joints=joints(tree),
         aux=tree.settings.layout.aux.defaults,

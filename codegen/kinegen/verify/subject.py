@@ -48,11 +48,11 @@ class Subject(Protocol):
 
 
 class RobotSubject:
-    round_off = float(np.finfo(float).eps)
     has_batches = True
 
     def __init__(self, robot: Robot) -> None:
         self._robot, self.manifest = robot, calls.manifest(robot)
+        self.round_off = float(np.finfo(robot.dtype).eps)
         self._forks: dict[bytes, Robot] = {}
 
     def call(

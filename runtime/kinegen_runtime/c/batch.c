@@ -76,7 +76,7 @@ int kinegen_open(const kinegen_batch *batch, kinegen_job **opened)
     const int width = rows > 1 ? kernel->lane_count : 1;
     const int count = (int)fmax(1, fmin(batch->thread_count, kinegen_useful_threads(batch)));
     const size_t head = sizeof(kinegen_job) + count * sizeof(worker);
-    const size_t each = whole_lines(kinegen_block_size(batch, width) * sizeof(double));
+    const size_t each = whole_lines(kinegen_block_size(batch, width));
     void *memory;
     if (posix_memalign(&memory, CACHE_LINE, head + count * each)) return KINEGEN_NO_MEMORY;
 
@@ -85,7 +85,7 @@ int kinegen_open(const kinegen_batch *batch, kinegen_job **opened)
     job->portion = width * (1 + (ptrdiff_t)(CLAIM_WORK / (row_cost(batch) * width)));
     for (int i = 0; i < count; ++i) {
         job->workers[i].block.batch = batch;
-        job->workers[i].block.memory = (double *)((char *)memory + head + i * each);
+        job->workers[i].block.memory = (char *)memory + head + i * each;
     }
     return KINEGEN_OK;
 }

@@ -1,5 +1,5 @@
 /* Runs a kernel over the rows of broadcast arrays, on SIMD lanes and threads, and rolls a step out
- * over time. It is plain C: compile batch.c, block.c and pool.c, and link with -pthread. */
+ * over time. It is plain C: compile this folder's files, and link with -pthread. */
 #ifndef KINEGEN_BATCH_H
 #define KINEGEN_BATCH_H
 
@@ -28,6 +28,8 @@ typedef struct {
     const ptrdiff_t *row_strides;
     /* From one step to the next. Zero for an input that is given once. */
     ptrdiff_t time_stride;
+    /* 1 if it holds floats, and 0 for doubles. They are converted if the kernel has the other. */
+    int is_float32;
 } kinegen_stream;
 
 /* A part of a step's state: after each step, an output replaces an input from `start` on. */

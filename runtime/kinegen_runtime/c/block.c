@@ -3,57 +3,33 @@
 #include <string.h>
 
 #include "lanes.h"
+#include "loads.h"
 
-#define FIELD(name, reals) {offsetof(kinegen_host_load, name), reals},
-static const struct {
-    size_t offset;
-    int reals;
-} load_fields[] = {KINEGEN_LOAD_FIELDS(FIELD)};
-enum { LOAD_FIELD_COUNT = sizeof load_fields / sizeof *load_fields };
-
-/* How many numbers it takes to hold on lanes what precedes an offset in an array of loads. */
-static ptrdiff_t load_numbers(size_t offset, int width)
+/* Of one entry of a kernel's array, in all lanes. */
+static size_t entry_bytes(const kinegen_batch *batch, int width)
 {
-    const size_t whole = offset / sizeof(kinegen_host_load);
-    const size_t rest = offset % sizeof(kinegen_host_load);
-    ptrdiff_t count = 0;
-    for (int i = 0; i < LOAD_FIELD_COUNT; ++i) {
-        const int numbers = load_fields[i].reals ? load_fields[i].reals * width : 1;
-        count += numbers * (whole + (load_fields[i].offset < rest));
-    }
-    return count;
-}
-
-static void spread_loads(double *place, const kinegen_batch *batch, int width)
-{
-    for (int n = 0; n < batch->load_count; ++n) {
-        for (int i = 0; i < LOAD_FIELD_COUNT; ++i) {
-            const void *const field = (const char *)(batch->loads + n) + load_fields[i].offset;
-            if (!load_fields[i].reals) memcpy(place++, field, sizeof(int));
-            for (int k = 0; k < load_fields[i].reals; ++k) {
-                for (int lane = 0; lane < width; ++lane) *place++ = ((const double *)field)[k];
-            }
-        }
-    }
+    return (size_t)width * kinegen_number_size(batch->kernel->is_float32);
 }
 
 size_t kinegen_block_size(const kinegen_batch *batch, int width)
 {
+    const size_t host_loads = batch->load_count * sizeof(kinegen_host_load);
     size_t count = batch->kernel->work;
     for (int i = 0; i < batch->kernel->array_count; ++i) count += batch->kernel->sizes[i];
-    return count * width + load_numbers(batch->load_count * sizeof(kinegen_host_load), width);
+    return count * entry_bytes(batch, width)
+        + kinegen_load_bytes(host_loads, width, batch->kernel->is_float32);
 }
 
 void kinegen_block_arrange(kinegen_block *block, int width)
 {
     const kinegen_batch *const batch = block->batch;
-    double *place = block->memory;
+    char *place = block->memory;
     for (int i = 0; i < batch->kernel->array_count; ++i) {
         block->arrays[i] = place;
-        place += batch->kernel->sizes[i] * width;
+        place += batch->kernel->sizes[i] * entry_bytes(batch, width);
     }
-    double *const loads = place + batch->kernel->work * width;
-    spread_loads(loads, batch, width);
+    char *const loads = place + batch->kernel->work * entry_bytes(batch, width);
+    kinegen_spread_loads(loads, batch->loads, batch->load_count, width, batch->kernel->is_float32);
     block->call = (kinegen_call){
         block->arrays, batch->body, batch->load_count, loads, place,
         batch->kernel->targets, batch->kernel->target_count,
@@ -62,27 +38,37 @@ void kinegen_block_arrange(kinegen_block *block, int width)
     block->has_constants = block->has_large_input = 0;
 }
 
-static double *lanes_of(const kinegen_block *block, const kinegen_stream *stream)
+static kinegen_lanes whole_array(const kinegen_block *block, int array)
 {
-    if (stream->array == KINEGEN_LOADS) {
-        return (double *)block->call.loads + load_numbers(stream->start, block->width);
-    }
-    return (double *)block->arrays[stream->array] + stream->start * block->width;
+    const kinegen_kernel *const kernel = block->batch->kernel;
+    return (kinegen_lanes){
+        block->arrays[array], kernel->sizes[array], block->width, kernel->is_float32};
+}
+
+static inline kinegen_lanes lanes_of(const kinegen_block *block, const kinegen_stream *stream)
+{
+    const int width = block->width, is_float32 = block->batch->kernel->is_float32;
+    char *const numbers = stream->array == KINEGEN_LOADS
+        ? (char *)block->call.loads + kinegen_load_bytes(stream->start, width, is_float32)
+        : (char *)block->arrays[stream->array] + stream->start * entry_bytes(block->batch, width);
+    return (kinegen_lanes){numbers, stream->size, width, is_float32};
 }
 
 static inline void find_rows(
     const kinegen_block *block, const kinegen_stream *stream, kinegen_rows rows, ptrdiff_t step,
-    char **found)
+    kinegen_lane_rows *found)
 {
     const kinegen_batch *const batch = block->batch;
     const ptrdiff_t *const strides = stream->row_strides;
-    char *const first = stream->data + step * stream->time_stride;
+    char *const first = stream->data + step * stream->time_stride, **const starts = found->starts;
     const int width = block->width;
+    found->step = stream->entry_stride, found->is_float32 = stream->is_float32;
     if (!strides || !batch->dimension_count) {
-        for (int lane = 0; lane < width; ++lane) found[lane] = first;
+        for (int lane = 0; lane < width; ++lane) starts[lane] = first;
     } else if (batch->dimension_count == 1 && rows.stop - rows.start == width) {
         const ptrdiff_t stride = strides[0];
-        for (int lane = 0; lane < width; ++lane) found[lane] = first + (rows.start + lane) * stride;
+        char *row = first + rows.start * stride;
+        for (int lane = 0; lane < width; ++lane, row += stride) starts[lane] = row;
     } else {
         for (int lane = 0; lane < width; ++lane) {
             ptrdiff_t row = rows.start + lane < rows.stop ? rows.start + lane : rows.stop - 1;
@@ -91,7 +77,7 @@ static inline void find_rows(
                 offset += row % batch->shape[i] * strides[i];
                 row /= batch->shape[i];
             }
-            found[lane] = first + offset + row * strides[0];
+            starts[lane] = first + offset + row * strides[0];
         }
     }
 }
@@ -111,27 +97,40 @@ static int is_held(const kinegen_block *block, const kinegen_stream *stream, ptr
 int kinegen_block_read(kinegen_block *block, kinegen_rows rows, ptrdiff_t step)
 {
     const kinegen_batch *const batch = block->batch;
-    const int width = block->width;
-    char *found[KINEGEN_MOST_LANES];
+    kinegen_lane_rows found;
     for (int i = 0; i < batch->stream_count && is_input(batch, batch->streams + i); ++i) {
         const kinegen_stream *const stream = batch->streams + i;
         if (is_held(block, stream, step)) continue;
-        double *const lanes = lanes_of(block, stream);
+        const kinegen_lanes lanes = lanes_of(block, stream);
         block->stream = i;
-        find_rows(block, stream, rows, step, found);
-        const double squares = gather(lanes, found, stream->size, stream->entry_stride, width);
-        if (!(squares < KINEGEN_ORDINARY_SQUARES)) {
-            if (!kinegen_all_finite(lanes, stream->size * width)) return KINEGEN_NOT_FINITE;
+        find_rows(block, stream, rows, step, &found);
+        kinegen_gather(&lanes, &found);
+        if (!(kinegen_lane_squares(&lanes) < KINEGEN_ORDINARY_SQUARES)) {
+            if (!kinegen_lanes_are_finite(&lanes)) return KINEGEN_NOT_FINITE;
             block->has_large_input = 1;
         }
-        if (stream->time_stride) prefetch(found, stream->time_stride, stream->size, width);
+        if (stream->time_stride) kinegen_prefetch(&lanes, &found, stream->time_stride);
         const int is_q = stream->array >= 0 && batch->kernel->holds_positions[stream->array];
-        if (is_q && kinegen_has_bad_quaternion(batch->kernel, lanes, width)) {
+        if (is_q && kinegen_lanes_have_bad_quaternion(batch->kernel, &lanes)) {
             return KINEGEN_ZERO_QUATERNION;
         }
     }
     block->stream = -1;
     block->has_constants = 1;
+    return KINEGEN_OK;
+}
+
+/* As kinegen_check_results, a vector at a time. */
+static int check_results(const kinegen_block *block)
+{
+    const kinegen_kernel *const kernel = block->batch->kernel;
+    for (int i = kernel->first_output; i < kernel->array_count; ++i) {
+        const kinegen_lanes result = whole_array(block, i);
+        if (!kinegen_lanes_are_finite(&result)) return KINEGEN_OVERFLOW;
+        if (kernel->holds_positions[i] && kinegen_lanes_have_bad_quaternion(kernel, &result)) {
+            return KINEGEN_OVERFLOW;
+        }
+    }
     return KINEGEN_OK;
 }
 
@@ -142,7 +141,7 @@ int kinegen_block_compute(kinegen_block *block)
     const int status = (block->width == 1 ? kernel->single : kernel->lanes)(&block->call);
     if (status || batch->carry_count) return status; /* A state is checked as it is written. */
     if (kernel->needs_result_check || block->has_large_input || batch->load_count) {
-        return kinegen_check_results(kernel, block->arrays, block->width);
+        return check_results(block);
     }
     return KINEGEN_OK;
 }
@@ -153,14 +152,14 @@ static void carry_state(kinegen_block *block)
     for (int i = 0; i < batch->carry_count; ++i) {
         const kinegen_carry *const carry = batch->carries + i;
         const ptrdiff_t size = batch->kernel->sizes[carry->output];
-        double *const input = block->arrays[carry->input];
-        double *const output = block->arrays[carry->output];
+        char *const input = block->arrays[carry->input];
+        char *const output = block->arrays[carry->output];
         if (size == batch->kernel->sizes[carry->input]) { /* Trading places spares a copy. */
             block->arrays[carry->input] = output;
             block->arrays[carry->output] = input;
         } else if (size) {
-            const int width = block->width;
-            memcpy(input + carry->start * width, output, size * width * sizeof(double));
+            const size_t bytes = entry_bytes(batch, block->width);
+            memcpy(input + carry->start * bytes, output, size * bytes);
         }
     }
 }
@@ -168,15 +167,16 @@ static void carry_state(kinegen_block *block)
 int kinegen_block_write(kinegen_block *block, kinegen_rows rows, ptrdiff_t step)
 {
     const kinegen_batch *const batch = block->batch;
-    char *found[KINEGEN_MOST_LANES];
+    kinegen_lane_rows found;
     double squares = 0;
     for (int i = 0; i < batch->stream_count; ++i) {
         const kinegen_stream *const stream = batch->streams + i;
         if (is_input(batch, stream) || !stream->size) continue;
-        find_rows(block, stream, rows, step, found);
-        double *const lanes = lanes_of(block, stream);
-        squares += scatter(lanes, found, stream->size, stream->entry_stride, block->width);
-        if (stream->time_stride) prefetch(found, stream->time_stride, stream->size, block->width);
+        const kinegen_lanes lanes = lanes_of(block, stream);
+        find_rows(block, stream, rows, step, &found);
+        kinegen_scatter(&lanes, &found);
+        if (batch->carry_count) squares += kinegen_lane_squares(&lanes);
+        if (stream->time_stride) kinegen_prefetch(&lanes, &found, stream->time_stride);
     }
     if (!batch->carry_count) return KINEGEN_OK;
     carry_state(block);

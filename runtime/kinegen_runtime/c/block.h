@@ -7,7 +7,7 @@
 
 typedef struct {
     const kinegen_batch *batch;
-    double *memory;
+    char *memory;
     int width;
     void *arrays[KINEGEN_MOST_ARRAYS];
     kinegen_call call;
@@ -24,7 +24,7 @@ typedef struct {
     ptrdiff_t start, stop;
 } kinegen_rows;
 
-/* How many numbers of memory a block needs. */
+/* How many bytes of memory a block needs. */
 size_t kinegen_block_size(const kinegen_batch *batch, int width);
 /* Lays the block's memory out for one lane, or for the kernel's. */
 void kinegen_block_arrange(kinegen_block *block, int width);

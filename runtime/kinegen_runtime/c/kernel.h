@@ -11,10 +11,9 @@ enum { KINEGEN_MOST_ARRAYS = 32, KINEGEN_MOST_LANES = 16 };
 
 /* Inputs whose squares sum to less than this are finite, and their products cannot overflow. */
 #define KINEGEN_ORDINARY_SQUARES 1e30
-/* Below the first, a quaternion's squares leave no direction to normalise. Above the second, its
- * length can overflow, and every rotation would come out as none. */
-#define KINEGEN_LEAST_QUATERNION 1e-100
-#define KINEGEN_MOST_QUATERNION 1e100
+/* Below this, a quaternion's squares leave no direction to normalise. Above its inverse, the length
+ * can overflow, and every rotation would come out as none. */
+#define KINEGEN_LEAST_QUATERNION(is_float32) ((is_float32) ? 1e-30 : 1e-100)
 
 /* The functions come from a package's table, and the rest from its manifest. */
 typedef struct {
@@ -32,40 +31,75 @@ typedef struct {
     /* If it takes a list of targets, the one that `sizes` is for. */
     int target_count;
     const int *targets;
+    /* 1 if its numbers are floats. Ordinary inputs can overflow those: check the results. */
+    int is_float32;
 } kinegen_kernel;
+
+static inline int kinegen_number_size(int is_float32)
+{
+    return is_float32 ? sizeof(float) : sizeof(double);
+}
+
+static inline double kinegen_get(const void *numbers, ptrdiff_t i, int is_float32)
+{
+    return is_float32 ? ((const float *)numbers)[i] : ((const double *)numbers)[i];
+}
+
+static inline void kinegen_set(void *numbers, ptrdiff_t i, int is_float32, double value)
+{
+    if (is_float32) ((float *)numbers)[i] = (float)value;
+    else ((double *)numbers)[i] = value;
+}
+
+#define KINEGEN_RETURN_SQUARES(type, x, count) \
+    type sums[4] = {0, 0, 0, 0}; \
+    ptrdiff_t i = 0; \
+    for (; i + 4 <= count; i += 4) { \
+        for (int j = 0; j < 4; ++j) sums[j] += x[i + j] * x[i + j]; \
+    } \
+    for (int j = 0; j < count % 4; ++j) sums[0] += x[i + j] * x[i + j]; \
+    return (sums[0] + sums[2]) + (sums[1] + sums[3])
 
 static inline double kinegen_sum_of_squares(const double *x, ptrdiff_t count)
 {
-    double sums[4] = {0, 0, 0, 0};
-    ptrdiff_t i = 0;
-    for (; i + 4 <= count; i += 4) {
-        for (int j = 0; j < 4; ++j) sums[j] += x[i + j] * x[i + j];
-    }
-    for (int j = 0; j < count % 4; ++j) sums[0] += x[i + j] * x[i + j];
-    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+    KINEGEN_RETURN_SQUARES(double, x, count);
 }
 
-static inline int kinegen_all_finite(const double *x, ptrdiff_t count)
+/* The same for either type of number. In float32 it overflows from 3e38. */
+static inline double kinegen_squares(const void *numbers, ptrdiff_t count, int is_float32)
 {
-    if (kinegen_sum_of_squares(x, count) < INFINITY) return 1;
+    if (!is_float32) return kinegen_sum_of_squares((const double *)numbers, count);
+    const float *const x = (const float *)numbers;
+    KINEGEN_RETURN_SQUARES(float, x, count);
+}
+
+static inline int kinegen_are_finite(const void *numbers, ptrdiff_t count, int is_float32)
+{
+    if (kinegen_squares(numbers, count, is_float32) < INFINITY) return 1;
     for (ptrdiff_t i = 0; i < count; ++i) {
-        if (!isfinite(x[i])) return 0;
+        if (!isfinite(kinegen_get(numbers, i, is_float32))) return 0;
     }
     return 1;
 }
 
-/* In any of `width` lanes of the positions q. */
-static inline int kinegen_has_bad_quaternion(
-    const kinegen_kernel *kernel, const double *q, int width)
+static inline int kinegen_all_finite(const double *x, ptrdiff_t count)
 {
+    return kinegen_are_finite(x, count, 0);
+}
+
+/* In any of `width` lanes of the positions q. */
+static inline int kinegen_has_bad_quaternion(const kinegen_kernel *kernel, const void *q, int width)
+{
+    const double least = KINEGEN_LEAST_QUATERNION(kernel->is_float32);
     for (int n = 0; n < kernel->quaternion_count; ++n) {
         for (int lane = 0; lane < width; ++lane) {
-            const double *const v = q + kernel->quaternion_starts[n] * width + lane;
-            const double x = v[0], y = v[width], z = v[2 * width], w = v[3 * width];
-            const double squares = x * x + y * y + z * z + w * w;
-            if (!(squares >= KINEGEN_LEAST_QUATERNION && squares <= KINEGEN_MOST_QUATERNION)) {
-                return 1;
+            double squares = 0;
+            for (int k = 0; k < 4; ++k) {
+                const ptrdiff_t place = (kernel->quaternion_starts[n] + k) * width + lane;
+                const double x = kinegen_get(q, place, kernel->is_float32);
+                squares += x * x;
             }
+            if (!(squares >= least && squares * least <= 1)) return 1;
         }
     }
     return 0;
@@ -75,10 +109,11 @@ static inline int kinegen_check_results(
     const kinegen_kernel *kernel, void *const *arrays, int width)
 {
     for (int i = kernel->first_output; i < kernel->array_count; ++i) {
-        const double *const result = (const double *)arrays[i];
-        if (!kinegen_all_finite(result, kernel->sizes[i] * width)) return KINEGEN_OVERFLOW;
+        if (!kinegen_are_finite(arrays[i], kernel->sizes[i] * width, kernel->is_float32)) {
+            return KINEGEN_OVERFLOW;
+        }
         /* Normalising a quaternion whose length has overflowed makes it zero. */
-        if (kernel->holds_positions[i] && kinegen_has_bad_quaternion(kernel, result, width)) {
+        if (kernel->holds_positions[i] && kinegen_has_bad_quaternion(kernel, arrays[i], width)) {
             return KINEGEN_OVERFLOW;
         }
     }

@@ -93,7 +93,7 @@ def _planar(robot: Description, joint: str, child: str, their_axes: Any) -> Conv
     to_child = robot.forward_kinematics(q, child).rotation.T
     own_axes = to_child @ np.column_stack([J[3:, :2], J[:3, -1]])
     to_theirs = their_axes @ own_axes
-    if abs(abs(to_theirs[-1, -1]) - 1) > _AXIS_TOLERANCE:
+    if abs(abs(to_theirs[-1, -1]) - 1) > max(_AXIS_TOLERANCE, 100 * np.finfo(J.dtype).eps):
         raise ValueError(f'the planar joint "{joint}" has another normal in MuJoCo\'s model')
     return joints.MujocoPlanar(to_theirs)
 

@@ -59,6 +59,7 @@ class Reduction:
 
 def reduce(regressor: Regressor, links: Iterable[str] | None) -> Reduction:
     calls.require_one_model(regressor.robot, "identification")
+    calls.require_float64(regressor.robot, "identification")
     names, wanted = regressor.names, regressor.columns_of(links)
     by_joint, units = regressor.in_any_motion()
     if links is None:

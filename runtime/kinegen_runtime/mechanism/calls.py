@@ -63,12 +63,12 @@ def call(
 
 def positions(robot: Description, name: str, value: ArrayLike) -> Array:
     """A checked argument like q."""
-    return finite_rows(value, name, robot.position_count)
+    return finite_rows(value, name, robot.position_count, manifest(robot).float32)
 
 
 def tangents(robot: Description, name: str, value: ArrayLike) -> Array:
     """A checked argument like qd."""
-    return finite_rows(value, name, robot.generalized_count)
+    return finite_rows(value, name, robot.generalized_count, manifest(robot).float32)
 
 
 def or_zeros(robot: Description, tangent: Given) -> ArrayLike:
@@ -124,6 +124,12 @@ def one_row(
 def require_one_model(robot: Description, user: str) -> None:
     if robot._settings.by_row:
         raise ValueError(f"{user} needs one value of each parameter, not one for each row")
+
+
+def require_float64(robot: Description, user: str) -> None:
+    """For solvers whose tolerances and finite differences need more digits than float32 has."""
+    if manifest(robot).float32:
+        raise ValueError(f"{user} needs double precision: build the robot without float32")
 
 
 def _with(robot: R, changed: Settings) -> R:

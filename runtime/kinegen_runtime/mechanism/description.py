@@ -43,6 +43,11 @@ class Description(Core):
         return self._library.manifest.name
 
     @property
+    def dtype(self) -> np.dtype[Any]:
+        """What it computes in and returns: float64, unless it was built with `float32`."""
+        return np.dtype(np.float32 if self._library.manifest.float32 else np.float64)
+
+    @property
     def aux_count(self) -> int:
         """The number of first-order states."""
         return len(self._library.manifest.aux)
@@ -125,14 +130,14 @@ class Description(Core):
 
     def neutral(self) -> Array:
         """The reference configuration: zeros and identity quaternions, or what the model gives."""
-        return self._library.coordinates.neutral.copy()
+        return self._library.coordinates.neutral.astype(self.dtype)
 
     def random_configuration(self, rng: np.random.Generator | int | None = None) -> Array:
         """Uniform within the limits; without any, within a turn or a metre either way.
 
         `rng` is a NumPy Generator or a seed.
         """
-        return self._library.coordinates.random(rng)
+        return self._library.coordinates.random(rng).astype(self.dtype, copy=False)
 
     def load_buffer(self) -> LoadBuffer:
         """An empty `LoadBuffer`, with room for every kind of load on every target."""

@@ -2,47 +2,57 @@ cimport numpy as cnp
 
 cdef extern from *:
     """
-    /* The data of a float64 vector of this size that a kernel can read in place, or NULL. */
-    static inline double *plain_vector(PyObject *object, npy_intp size)
+    /* The data of a vector of this size and type that a kernel can read in place, or NULL. */
+    static inline void *plain_of_type(PyObject *object, npy_intp size, int type)
     {
         PyArrayObject *array = (PyArrayObject *)object;
         if (!PyArray_CheckExact(object) || PyArray_NDIM(array) != 1 || PyArray_DIM(array, 0) != size
-            || PyArray_TYPE(array) != NPY_DOUBLE || !PyArray_ISCARRAY_RO(array)) return NULL;
-        return (double *)PyArray_DATA(array);
+            || PyArray_TYPE(array) != type || !PyArray_ISCARRAY_RO(array)) return NULL;
+        return PyArray_DATA(array);
     }
+    #define plain_vector(object, size) ((double *)plain_of_type(object, size, NPY_DOUBLE))
+    #define plain_floats(object, size) ((float *)plain_of_type(object, size, NPY_FLOAT))
 
-    static inline PyObject *new_array(int ndim, const npy_intp *shape)
+    static inline PyObject *new_result(int ndim, const npy_intp *shape, int is_float32)
     {
-        static PyArray_Descr *float64;
-        if (!float64) float64 = PyArray_DescrFromType(NPY_DOUBLE);
-        Py_INCREF(float64);
-        return PyArray_NewFromDescr(&PyArray_Type, float64, ndim, shape, 0, 0, 0, 0);
+        static PyArray_Descr *types[2];
+        PyArray_Descr **const type = types + is_float32;
+        if (!*type) *type = PyArray_DescrFromType(is_float32 ? NPY_FLOAT : NPY_DOUBLE);
+        Py_INCREF(*type);
+        return PyArray_NewFromDescr(&PyArray_Type, *type, ndim, shape, 0, 0, 0, 0);
     }
+    #define new_array(ndim, shape) new_result(ndim, shape, 0)
 
     /* A contiguous array of some of the numbers of another. */
-    static inline PyObject *new_view(PyObject *base, double *start, int ndim, const npy_intp *shape)
+    static inline PyObject *new_view(PyObject *base, void *start, int ndim, const npy_intp *shape)
     {
-        PyArray_Descr *float64 = PyArray_DESCR((PyArrayObject *)base);
-        Py_INCREF(float64);
+        PyArray_Descr *type = PyArray_DESCR((PyArrayObject *)base);
+        Py_INCREF(type);
         PyObject *view = PyArray_NewFromDescr(
-            &PyArray_Type, float64, ndim, shape, 0, start, NPY_ARRAY_CARRAY, 0);
+            &PyArray_Type, type, ndim, shape, 0, start, NPY_ARRAY_CARRAY, 0);
         if (view && PyArray_SetBaseObject((PyArrayObject *)view, Py_NewRef(base))) Py_CLEAR(view);
         return view;
     }
     """
     double *plain_vector(object value, Py_ssize_t size) noexcept
+    float *plain_floats(object value, Py_ssize_t size) noexcept
+    object new_result(int ndim, const cnp.npy_intp *shape, bint is_float32)
     object new_array(int ndim, const cnp.npy_intp *shape)
-    object new_view(object base, double *start, int ndim, const cnp.npy_intp *shape)
+    object new_view(object base, void *start, int ndim, const cnp.npy_intp *shape)
 
 
 cdef inline double *data(object array) noexcept:
     return <double *>cnp.PyArray_DATA(<cnp.ndarray>array)
 
 
+cdef inline bint holds_float32(object array) noexcept:
+    return cnp.PyArray_TYPE(<cnp.ndarray>array) == cnp.NPY_FLOAT
+
+
 cdef void *allocate(size_t size) except NULL
-cpdef cnp.ndarray as_floats(object value, str name)
-cdef cnp.ndarray as_rows(object value, str name, Py_ssize_t size)
+cpdef cnp.ndarray as_floats(object value, str name, bint keeps_float32=*)
+cdef cnp.ndarray as_rows(object value, str name, Py_ssize_t size, bint keeps_float32=*)
 cpdef cnp.ndarray finite_copy(object value, str name, Py_ssize_t size)
-cdef cnp.ndarray checked_out(object out, int ndim, const cnp.npy_intp *shape)
+cdef cnp.ndarray checked_out(object out, int ndim, const cnp.npy_intp *shape, bint is_float32=*)
 cdef tuple out_tuple(object out, int count)
 cdef int refuse_shared(list outs) except -1

@@ -5,7 +5,7 @@ from cpython.mem cimport PyMem_RawMalloc
 from libc.math cimport isfinite
 from libc.string cimport memcpy
 
-from kinegen_runtime.native.c_core cimport all_finite
+from kinegen_runtime.native.c_core cimport all_finite, kinegen_are_finite
 
 import numpy as np
 
@@ -21,7 +21,7 @@ cdef void *allocate(size_t size) except NULL:
     return memory
 
 
-cpdef cnp.ndarray as_floats(object value, str name):
+cpdef cnp.ndarray as_floats(object value, str name, bint keeps_float32=False):
     """Any array-like as aligned float64, without a copy if it is that already."""
     cdef cnp.ndarray array
     if value is None:
@@ -35,8 +35,9 @@ cpdef cnp.ndarray as_floats(object value, str name):
             array = np.asarray(value)
         except ValueError:
             raise ValueError(f"{name} must be a rectangular array of numbers") from None
-    if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISBEHAVED_RO(array):
-        return array
+    if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE or keeps_float32 and holds_float32(array):
+        if cnp.PyArray_ISBEHAVED_RO(array):
+            return array
     kind = array.dtype.kind
     if kind in "fiub" or kind == "O" and all([hasattr(x, "__float__") for x in array.flat]):
         return array.astype(np.float64)
@@ -52,9 +53,9 @@ cdef bint has_masked_entry(object value, int depth) except -1:
     return cnp.PyArray_Check(value) and not cnp.PyArray_CheckExact(value) and np.ma.is_masked(value)
 
 
-cdef cnp.ndarray as_rows(object value, str name, Py_ssize_t size):
+cdef cnp.ndarray as_rows(object value, str name, Py_ssize_t size, bint keeps_float32=False):
     """A vector of this size, or a batch of them."""
-    cdef cnp.ndarray array = as_floats(value, name)
+    cdef cnp.ndarray array = as_floats(value, name, keeps_float32)
     if array.ndim == 0 or array.shape[array.ndim - 1] != size:
         raise ValueError(
             f"{name} must have {size} entries (in its last dimension), "
@@ -63,11 +64,11 @@ cdef cnp.ndarray as_rows(object value, str name, Py_ssize_t size):
     return array
 
 
-def finite_rows(value, str name, Py_ssize_t size):
+def finite_rows(value, str name, Py_ssize_t size, bint keeps_float32=False):
     """A vector of this size, or a batch of them, that is finite. A large one is not copied."""
-    cdef cnp.ndarray array = as_rows(value, name, size)
+    cdef cnp.ndarray array = as_rows(value, name, size, keeps_float32)
     if cnp.PyArray_ISONESEGMENT(array):
-        is_finite = all_finite(data(array), cnp.PyArray_SIZE(array))
+        is_finite = kinegen_are_finite(data(array), cnp.PyArray_SIZE(array), holds_float32(array))
     else:
         is_finite = isfinite(array.min(initial=0)) and isfinite(array.max(initial=0))
     if not is_finite:
@@ -83,14 +84,17 @@ cpdef cnp.ndarray finite_copy(object value, str name, Py_ssize_t size):
     return array
 
 
-cdef cnp.ndarray checked_out(object out, int ndim, const cnp.npy_intp *shape):
+cdef cnp.ndarray checked_out(
+    object out, int ndim, const cnp.npy_intp *shape, bint is_float32=False
+):
     """The array itself, if results of this shape can be written to it."""
     cdef int i
     if not cnp.PyArray_Check(out):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
     cdef cnp.ndarray array = <cnp.ndarray>out
-    if cnp.PyArray_TYPE(array) != cnp.NPY_DOUBLE or not cnp.PyArray_ISNOTSWAPPED(array):
-        raise TypeError(f"out must have dtype float64, not {out.dtype}")
+    cdef int wanted_type = cnp.NPY_FLOAT if is_float32 else cnp.NPY_DOUBLE
+    if cnp.PyArray_TYPE(array) != wanted_type or not cnp.PyArray_ISNOTSWAPPED(array):
+        raise TypeError(f"out must have dtype float{32 if is_float32 else 64}, not {out.dtype}")
     cdef bint fits = array.ndim == ndim
     for i in range(min(ndim, array.ndim)):
         fits = fits and array.shape[i] == shape[i]
@@ -139,7 +143,10 @@ def delivered(tuple results, out):
     if out is None:
         return results
     given = out_tuple(out, len(results))
-    arrays = [checked_out(given[i], result.ndim, result.shape) for i, result in enumerate(results)]
+    arrays = [
+        checked_out(given[i], result.ndim, result.shape, holds_float32(result))
+        for i, result in enumerate(results)
+    ]
     refuse_shared(arrays)
     for array, result in zip(arrays, results):
         array[...] = result

@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 from kinegen_runtime.native cimport c_core as c
 from kinegen_runtime.native.arrays cimport (
-    allocate, checked_out, data, new_array, out_tuple, refuse_shared
+    allocate, checked_out, data, holds_float32, new_array, new_result, out_tuple, refuse_shared
 )
 from kinegen_runtime.native.library cimport MOST_OWN_DIMENSIONS, Slot
 from kinegen_runtime.native.load_buffer cimport LoadBuffer
@@ -34,7 +34,8 @@ cdef double QUICK_SECONDS = 0.05
 cdef class Batch:
     """A kernel that is bound to its arrays, and can run again when their numbers change.
 
-    `inputs` are float64 arrays by the name of an input or of a setting, with a row last.
+    `inputs` are arrays by the name of an input or of a setting, with a row last. Each of them, and
+    each output, may be float64 or float32.
     With `step_count` it is a rollout: inputs that are not part of the state have time before their
     last axis, as the outputs do, and a state that is longer than `bound` has diverged.
     """
@@ -132,7 +133,7 @@ cdef class Batch:
         stream.data, stream.array, stream.start = <char *>data(array), number, start
         stream.size, stream.entry_stride = array.shape[last], array.strides[last]
         stream.time_stride = array.strides[lead] if lead < last else 0
-        stream.row_strides = NULL
+        stream.row_strides, stream.is_float32 = NULL, holds_float32(array)
         for i in range(-lead, 0):
             strides[ndim + i] = array.strides[lead + i] if array.shape[lead + i] != 1 else 0
             if strides[ndim + i]:
@@ -236,15 +237,15 @@ cdef list fill(Batch batch, object out):
         slot = kernel.outputs + i
         memcpy(batch.shape + ndim, slot.shape, sizeof(slot.shape))
         if out is None:
-            results.append(new_array(ndim + slot.ndim, batch.shape))
+            results.append(new_result(ndim + slot.ndim, batch.shape, kernel.core.is_float32))
             result = results[i]
             rows.append(result if slot.ndim == 1 else result.reshape(*batch.lead(), slot.size))
             continue
-        results.append(checked_out(given[i], ndim + slot.ndim, batch.shape))
+        results.append(checked_out(given[i], ndim + slot.ndim, batch.shape, kernel.core.is_float32))
         result = np.asarray(results[i])  # A subclass, such as a matrix, reshapes in its own way.
         rows.append(result.reshape(*batch.lead(), slot.size))
         if not can_write_directly(rows[i], result, batch.arrays):
-            rows[i] = np.empty(rows[i].shape)
+            rows[i] = np.empty(rows[i].shape, result.dtype)
             copies.append((result, rows[i]))
     batch.writing(rows)
     if out is not None:  # A refusal must leave it untouched.

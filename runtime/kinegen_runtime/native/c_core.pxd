@@ -44,11 +44,20 @@ cdef extern from "kernel.h" nogil:
         const int *quaternion_starts
         int target_count
         const int *targets
+        bint is_float32
 
     double sum_of_squares "kinegen_sum_of_squares"(const double *x, Py_ssize_t count)
     bint all_finite "kinegen_all_finite"(const double *x, Py_ssize_t count)
-    bint kinegen_has_bad_quaternion(const kinegen_kernel *kernel, const double *q, int width)
+    double kinegen_squares(const void *numbers, Py_ssize_t count, bint is_float32)
+    bint kinegen_are_finite(const void *numbers, Py_ssize_t count, bint is_float32)
+    bint kinegen_has_bad_quaternion(const kinegen_kernel *kernel, const void *q, int width)
     int kinegen_check_results(const kinegen_kernel *kernel, void **arrays, int width)
+
+
+cdef extern from "loads.h" nogil:
+    void kinegen_spread_loads(
+        char *place, const kinegen_host_load *loads, int count, int width, bint is_float32
+    )
 
 
 cdef extern from "batch.h" nogil:
@@ -60,6 +69,7 @@ cdef extern from "batch.h" nogil:
         int array
         Py_ssize_t start, size, entry_stride, time_stride
         const Py_ssize_t *row_strides
+        bint is_float32
 
     ctypedef struct kinegen_carry:
         int output, input

@@ -10,10 +10,11 @@ from libc.string cimport memcpy
 
 from kinegen_runtime.native cimport c_core as c
 from kinegen_runtime.native.arrays cimport (
-    as_rows, checked_out, data, new_array, new_view, out_tuple, plain_vector, refuse_shared
+    as_rows, checked_out, data, new_array, new_result, new_view, out_tuple,
+    plain_floats, plain_vector, refuse_shared,
 )
 from kinegen_runtime.native.batch cimport run_batch
-from kinegen_runtime.native.library cimport Slot
+from kinegen_runtime.native.library cimport MOST_NARROWED_LOADS, Slot
 from kinegen_runtime.native.load_buffer cimport LoadBuffer, packed
 from kinegen_runtime.native.poses cimport matrix_of, pose_of
 from kinegen_runtime.native.targets cimport Place
@@ -201,6 +202,7 @@ cdef inline object run(
     cdef Slot *slot
     cdef double *vector
     cdef double squares = 0
+    cdef bint is_float32 = kernel.core.is_float32
     cdef int i
 
     settings = robot.shared_settings
@@ -211,8 +213,10 @@ cdef inline object run(
     for i in range(kernel.argument_count):
         slot = kernel.arguments + i
         arrays[slot.array] = vector = plain_vector(<object>given[i], slot.size)
-        if vector == NULL:
+        if vector == NULL and not (is_float32 and plain_floats(<object>given[i], slot.size)):
             return convert_and_run(robot, kernel, given, place, loads, own, out)
+        if is_float32:  # It is checked once it is narrowed.
+            continue
         squares += c.sum_of_squares(vector, slot.size)
         if kernel.core.holds_positions[slot.array]:
             if c.kinegen_has_bad_quaternion(&kernel.core, vector, 1):
@@ -222,7 +226,7 @@ cdef inline object run(
         return as_batch(robot, kernel, converted(kernel, given), place, loads, own, out)
 
     if out is None and kernel.output_count == 1:
-        result = new_array(kernel.outputs[0].ndim, kernel.outputs[0].shape)
+        result = new_result(kernel.outputs[0].ndim, kernel.outputs[0].shape, is_float32)
         arrays[kernel.core.first_output] = data(result)
     elif out is None and kernel.output_count >= MANY_OUTPUTS:
         result = results_in_one_block(kernel, arrays)
@@ -236,12 +240,15 @@ cdef inline object run(
     arrays[0] = data(settings)
     call.arrays, call.work, call.load_count = arrays, robot._library.work, 0
     call.targets, call.target_count = kernel.core.targets, kernel.core.target_count
-    if out is not None:
-        copy_arguments(kernel, arrays, robot._library.input_copies)
     if place != NULL:
         call.body, arrays[kernel.offset_array] = place.body, <void *>place.offset
     if buffer is not None:
         call.loads, call.load_count = buffer.raw, buffer.count
+    if is_float32:
+        if not narrowed(kernel, given, &call, <float *>robot._library.input_copies):
+            return as_batch(robot, kernel, converted(kernel, given), place, loads, own, out)
+    elif out is not None:
+        copy_arguments(kernel, arrays, robot._library.input_copies)
     cdef int status = kernel.core.single(&call)
     if status == c.KINEGEN_OK and (call.load_count or kernel.core.needs_result_check):
         status = c.kinegen_check_results(&kernel.core, arrays, 1)
@@ -259,9 +266,9 @@ cdef object results(Kernel kernel, object out, void **arrays):
     for i in range(kernel.output_count):
         slot = kernel.outputs + i
         if out is None:
-            array = new_array(slot.ndim, slot.shape)
+            array = new_result(slot.ndim, slot.shape, kernel.core.is_float32)
         else:
-            array = checked_out(given[i], slot.ndim, slot.shape)
+            array = checked_out(given[i], slot.ndim, slot.shape, kernel.core.is_float32)
             if not cnp.PyArray_ISCARRAY(<cnp.ndarray>array):
                 return None
         arrays[slot.array] = data(array)
@@ -279,13 +286,13 @@ cdef tuple results_in_one_block(Kernel kernel, void **arrays):
     cdef int i
     for i in range(kernel.output_count):
         size += kernel.outputs[i].size
-    block, views = new_array(1, &size), PyTuple_New(kernel.output_count)
-    cdef double *start = data(block)
+    block, views = new_result(1, &size, kernel.core.is_float32), PyTuple_New(kernel.output_count)
+    cdef char *start = <char *>data(block)
     for i in range(kernel.output_count):
         slot = kernel.outputs + i
         put(views, i, new_view(block, start, slot.ndim, slot.shape))
         arrays[slot.array] = start
-        start += slot.size
+        start += slot.size * cnp.PyArray_ITEMSIZE(<cnp.ndarray>block)
     return views
 
 
@@ -299,10 +306,39 @@ cdef void copy_arguments(Kernel kernel, void **arrays, double *room) noexcept:
         room += slot.size
 
 
+cdef bint narrowed(Kernel kernel, PyObject **given, c.kinegen_call *call, float *room) noexcept:
+    """Point a call at copies of its inputs in float32. False if they are out of the ordinary."""
+    cdef void **arrays = <void **>call.arrays
+    cdef float *first = room
+    cdef Py_ssize_t k, size
+    cdef int i
+    cdef int argument = 0
+    for i in range(kernel.core.first_output):
+        size = kernel.core.sizes[i]
+        if arrays[i] == NULL:  # It is no vector of doubles, so it is an argument in float32.
+            while kernel.arguments[argument].array != i:
+                argument += 1
+            memcpy(room, data(<object>given[argument]), size * sizeof(float))
+        else:
+            for k in range(size):
+                room[k] = <float>(<double *>arrays[i])[k]
+        if kernel.core.holds_positions[i] and c.kinegen_has_bad_quaternion(&kernel.core, room, 1):
+            return False
+        arrays[i] = room
+        room += size
+    if call.load_count > MOST_NARROWED_LOADS:
+        return False
+    cdef const c.kinegen_host_load *loads = <const c.kinegen_host_load *>call.loads
+    c.kinegen_spread_loads(<char *>room, loads, call.load_count, 1, True)
+    call.loads = room
+    return c.kinegen_squares(first, room - first, True) < c.KINEGEN_ORDINARY_SQUARES
+
+
 cdef list converted(Kernel kernel, PyObject **given):
     cdef int i
+    cdef bint is_float32 = kernel.core.is_float32
     return [
-        as_rows(<object>given[i], kernel.argument_names[i], kernel.arguments[i].size)
+        as_rows(<object>given[i], kernel.argument_names[i], kernel.arguments[i].size, is_float32)
         for i in range(kernel.argument_count)
     ]
 

@@ -7,6 +7,8 @@ from kinegen_runtime.native.targets cimport Targets
 cdef enum:
     # Of one row of an output.
     MOST_OWN_DIMENSIONS = 4
+    # A single call in float32 has room for this many loads. With more it runs as a batch.
+    MOST_NARROWED_LOADS = 64
 
 
 cdef struct Slot:

@@ -6,7 +6,9 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.limits cimport INT_MAX
 
 from kinegen_runtime.native.arrays cimport data
-from kinegen_runtime.native.c_core cimport KINEGEN_MOST_LANES, KINEGEN_TABLE_VERSION, kinegen_table
+from kinegen_runtime.native.c_core cimport (
+    KINEGEN_MOST_LANES, KINEGEN_TABLE_VERSION, kinegen_host_load, kinegen_table
+)
 
 import numpy as np
 
@@ -55,7 +57,8 @@ cdef class Kernel:
         self.core.work, self.core.operations = description.work, description.operations
         # A step feeds its results back into itself, so they can outgrow any ordinary input.
         is_step = description.takes(Role.DURATION)
-        self.core.needs_result_check = description.needs_result_check or is_step
+        self.core.needs_result_check = description.needs_result_check or is_step or manifest.float32
+        self.core.is_float32 = manifest.float32
         self.quaternion_starts = np.array(coordinates.quaternion_starts, dtype=np.intc)
         self.core.quaternion_starts = <int *>data(self.quaternion_starts)
         self.core.quaternion_count = len(self.quaternion_starts)
@@ -97,7 +100,10 @@ cdef class Kernel:
     cpdef object error(self, int status, str subject=None, str where=""):
         """The exception for a status. `subject` is the input at fault, if there is one."""
         if status < Status.SINGULAR:
-            return Status(status).error(subject or self.name, where)
+            subject = subject or self.name
+            if self.core.is_float32 and status in (Status.NOT_FINITE, Status.OVERFLOW):
+                subject += " in float32"
+            return Status(status).error(subject, where)
         joint = self.coordinates.owners[status - Status.SINGULAR]
         error = Status.SINGULAR.error(f'joint "{joint}"' if joint else "the floating base", where)
         error.status = status
@@ -122,7 +128,7 @@ cdef class Library:
         )
         cdef Kernel kernel
         cdef Py_ssize_t work = 0, inputs = 0
-        cdef int i
+        cdef int i, k
         manifest = package.manifest
         if table.version > KINEGEN_TABLE_VERSION or table.lane_count > KINEGEN_MOST_LANES:
             raise BuildError(f"the package at {package.location} needs a newer kinegen")
@@ -136,7 +142,9 @@ cdef class Library:
             kernel.core.single, kernel.core.lanes = table.functions[i], table.lane_functions[i]
             kernel.core.lane_count = table.lane_count
             work = max(work, kernel.core.work)
-            inputs = max(inputs, sum([parameter.size for parameter in description.arguments]))
+            sizes = [kernel.core.sizes[k] for k in range(kernel.core.first_output)]
+            inputs = max(inputs, sum(sizes))
+        inputs += MOST_NARROWED_LOADS * sizeof(kinegen_host_load) // sizeof(double)
         self.memory = np.empty(work + inputs + 8)
         self.work = <double *>((<size_t>data(self.memory) + 63) & ~<size_t>63)  # On a cache line.
         self.input_copies = self.work + work

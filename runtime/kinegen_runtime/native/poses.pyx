@@ -4,15 +4,16 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport atan2, fabs, fmax, sqrt, tan
 
-from kinegen_runtime.native.arrays cimport as_floats, data, finite_copy
+from kinegen_runtime.native.arrays cimport as_floats, data, finite_copy, holds_float32
 from kinegen_runtime.native.c_core cimport KINEGEN_ORDINARY_SQUARES, sum_of_squares
 
 import numpy as np
 
 cnp.import_array()
 
-# How far from orthonormal a given rotation may be: float32 passes.
-cdef double ROTATION_TOLERANCE = 1e-6
+# How far from orthonormal a given rotation may be: one that was stored in float32 passes the first,
+# and one that was computed in it the second.
+cdef double ROTATION_TOLERANCE = 1e-6, FLOAT32_TOLERANCE = 2e-5
 # In radians. Below it, the constant term of a series in the angle gives a matrix to round-off.
 cdef double SMALL_TURN = 1e-4
 
@@ -60,7 +61,7 @@ A frame in the world, or a batch of them: a view of the homogeneous `matrix`, (.
     @property
     def rotation_xyzw(self):
         """The rotation as a unit quaternion with w >= 0, (..., 4)."""
-        cdef cnp.ndarray matrices = np.ascontiguousarray(self.matrix)
+        cdef cnp.ndarray matrices = np.ascontiguousarray(self.matrix, float)
         result = np.empty((*self.matrix.shape[:matrices.ndim - 2], 4))
         cdef Py_ssize_t i
         for i in range(result.size // 4):
@@ -169,7 +170,7 @@ cdef tuple paired(Pose pose, object desired):
     both = pose.matrix, rigid_matrices(desired, "desired")
     if both[0].shape != both[1].shape:
         both = np.broadcast_arrays(*both)
-    return np.ascontiguousarray(both[0]), np.ascontiguousarray(both[1])
+    return np.ascontiguousarray(both[0], float), np.ascontiguousarray(both[1])
 
 
 cdef void error_between(const double *here, const double *there, double *error) noexcept nogil:
@@ -207,21 +208,22 @@ cdef void error_rates(const double *e, double *jacobian) noexcept nogil:
 
 cpdef cnp.ndarray rigid_matrices(object value, str name):
     """A Pose or homogeneous matrices, as a contiguous array that is checked to hold rigid poses."""
-    cdef cnp.ndarray array = as_floats(value.matrix if isinstance(value, Pose) else value, name)
+    cdef cnp.ndarray array = as_floats(matrix_of(value), name, True)
+    cdef double tolerance = FLOAT32_TOLERANCE if holds_float32(array) else ROTATION_TOLERANCE
     if array.ndim < 2 or array.shape[array.ndim - 1] != 4 or array.shape[array.ndim - 2] != 4:
         raise ValueError(f"{name} must be a Pose or a 4x4 matrix, not {(<object>array).shape}")
     array = finite_copy(array, name, 4)
     cdef Py_ssize_t n
     for n in range(cnp.PyArray_SIZE(array) // 16):
-        if not is_rigid(data(array) + 16 * n):
+        if not is_rigid(data(array) + 16 * n, tolerance):
             raise ValueError(
                 f"{name} is not a rigid pose: its rotation must be orthonormal "
-                f"(to {ROTATION_TOLERANCE:g}) and right-handed, and its last row 0 0 0 1"
+                f"(to {tolerance:g}) and right-handed, and its last row 0 0 0 1"
             )
     return array
 
 
-cdef bint is_rigid(const double *T) noexcept nogil:
+cdef bint is_rigid(const double *T, double tolerance) noexcept nogil:
     cdef int i, j, k
     cdef double error = fabs(T[12]) + fabs(T[13]) + fabs(T[14]) + fabs(T[15] - 1)
     for i in range(3):
@@ -229,7 +231,7 @@ cdef bint is_rigid(const double *T) noexcept nogil:
         error = fmax(error, fabs(sum_of_squares(T + 4 * i, 3) - 1))
         error = fmax(error, fabs(T[j] * T[4 + k] - T[k] * T[4 + j] - T[8 + i]))
         error = fmax(error, fabs(T[0] * T[4] + T[1] * T[5] + T[2] * T[6]))
-    return error < ROTATION_TOLERANCE and sum_of_squares(T, 12) < KINEGEN_ORDINARY_SQUARES
+    return error < tolerance and sum_of_squares(T, 12) < KINEGEN_ORDINARY_SQUARES
 
 
 cpdef cnp.ndarray one_pose(object value, str name):

@@ -141,6 +141,8 @@ class Manifest:
     #: The hash of the model, with its options.
     fingerprint: str
     features: tuple[str, ...] = ()
+    #: Whether the kernels compute in single precision.
+    float32: bool = False
     has_base_frame: bool = False
     #: In the order of q.
     joints: tuple[Joint, ...] = ()

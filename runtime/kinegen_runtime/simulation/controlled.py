@@ -56,8 +56,8 @@ class ControlledStepper:
 
     def roll_out(self, start: State, times: Array, inputs: Inputs, ends: State) -> None:
         if not self.operations:
-            self.start = {name: part.copy() for name, part in start.items()}
-            self.end = {name: part.copy() for name, part in start.items()}
+            self.start = {name: np.array(part, float, order="C") for name, part in start.items()}
+            self.end = {name: part.copy() for name, part in self.start.items()}
             self.forces = self.room("forces", start["qd"])
             integrators.EXPLICIT[self.method](self, self.start, self.end)
         parts = [(self.start[x], self.end[x], ends[x]) for x in start if start[x].size]

@@ -97,8 +97,8 @@ def _history(start: State, lead: tuple[int, ...]) -> dict[str, Array]:
     block gets huge pages from NumPy, or is reused by malloc for the next run.
     """
     ends = math.prod(lead) * np.cumsum([part.shape[-1] for part in start.values()])
-    history = {}
-    for name, memory in zip(start, np.split(np.empty(ends[-1]), ends[:-1]), strict=True):
+    history, whole = {}, np.empty(ends[-1], start["q"].dtype)
+    for name, memory in zip(start, np.split(whole, ends[:-1]), strict=True):
         history[name] = memory.reshape(*lead, start[name].shape[-1])
         history[name][..., 0, :] = start[name]
     return history

@@ -34,6 +34,7 @@ def stepper(
     if method not in EXPLICIT:
         from kinegen_runtime.simulation.implicit import ImplicitStepper  # It needs SciPy.
 
+        calls.require_float64(robot, 'method="implicit"')
         return ImplicitStepper(robot, loads, controller)
     if controller is None and not callable(loads):
         return CompiledStepper(robot, loads, method)

@@ -46,6 +46,8 @@ def assemble(
 def check_consistent(robot: Mechanics, q: Array, qd: Array, suffix: str = "0") -> None:
     states, scales = robot.constraints(q, qd), Scales(robot)
     lead, allowed = states.residual.shape[:-1], _allowed(scales)
+    if calls.manifest(robot).float32:  # Its own steps hold the constraints no better.
+        allowed = np.maximum(allowed, scales.redundancy.farthest_start * scales.equations)
     misses = (np.abs(states.residual) > allowed) | (np.abs(states.velocity_residual) > allowed)
     for row in map(tuple, np.argwhere(misses.any(axis=-1))):
         one = calls.of_row(robot, lead, row)

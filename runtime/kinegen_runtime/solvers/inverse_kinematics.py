@@ -27,6 +27,7 @@ def inverse_kinematics(
 ) -> Array:
     if not isinstance(options, IkOptions):
         raise TypeError(f"options must be an IkOptions, not {type(options).__name__}")
+    calls.require_float64(robot, "inverse_kinematics")
     # This normalises quaternions, and gives q the leading dimensions of the settings.
     q = robot.integrate(calls.positions(robot, "q0", q0), np.zeros(robot.generalized_count))
     goals = _goals(desired)

@@ -1,0 +1,163 @@
+/* Transposes rows and lanes with x86's vectors. lanes.c includes this for each type of number
+ * (IS_FLOAT32) and each size of vector (BYTES).
+ *
+ * A vector is made of parts of 16 bytes. Shuffling within the parts is cheap, and so is loading
+ * each part from a place of its own. A tile is one such part from each of WIDTH places, which
+ * transposes to DEPTH vectors. */
+
+#define JOINED(name, type, bytes) name##_##type##_##bytes
+#define EXPANDED(name, type, bytes) JOINED(name, type, bytes)
+#define OWN(name) EXPANDED(name, IS_FLOAT32, BYTES)
+
+#if BYTES == 64
+#define TARGET __attribute__((target("avx512f")))
+#define CALL(name) _mm512_##name
+#elif BYTES == 32
+#define TARGET __attribute__((target("avx")))
+#define CALL(name) _mm256_##name
+#else
+#define TARGET
+#define CALL(name) _mm_##name
+#endif
+
+#if IS_FLOAT32
+#define NUMBER float
+#else
+#define NUMBER double
+#endif
+#define WIDTH (BYTES / (int)sizeof(NUMBER))
+#define DEPTH (SMALLEST_VECTOR / (int)sizeof(NUMBER))
+
+typedef NUMBER OWN(vector) __attribute__((vector_size(BYTES), aligned(4), may_alias));
+typedef float OWN(floats) __attribute__((vector_size(BYTES)));
+typedef double OWN(doubles) __attribute__((vector_size(BYTES)));
+
+/* If it `narrows`, it reads four doubles and rounds them. */
+TARGET INLINE __m128 OWN(part)(const char *place, int narrows)
+{
+    if (!narrows) return _mm_loadu_ps((const float *)place);
+    const double *const x = (const double *)place;
+    return _mm_movelh_ps(_mm_cvtpd_ps(_mm_loadu_pd(x)), _mm_cvtpd_ps(_mm_loadu_pd(x + 2)));
+}
+
+/* A part from every DEPTH-th place. */
+TARGET INLINE OWN(floats) OWN(joined)(char *const *places, ptrdiff_t offset, int narrows)
+{
+#define PART(n) OWN(part)(places[n * DEPTH] + offset, narrows)
+#if BYTES == 64
+    const __m512 half = _mm512_insertf32x4(_mm512_castps128_ps512(PART(0)), PART(1), 1);
+    return _mm512_insertf32x4(_mm512_insertf32x4(half, PART(2), 2), PART(3), 3);
+#elif BYTES == 32
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(PART(0)), PART(1), 1);
+#else
+    return PART(0);
+#endif
+#undef PART
+}
+
+TARGET INLINE void OWN(interleave)(OWN(floats) a, OWN(floats) b, char *low, char *high)
+{
+    CALL(storeu_pd)((double *)low, CALL(unpacklo_pd)((OWN(doubles))a, (OWN(doubles))b));
+    CALL(storeu_pd)((double *)high, CALL(unpackhi_pd)((OWN(doubles))a, (OWN(doubles))b));
+}
+
+TARGET INLINE void OWN(transpose)(
+    char *const *from, ptrdiff_t from_offset, char *const *to, ptrdiff_t to_offset, int narrows)
+{
+    const OWN(floats) a = OWN(joined)(from, from_offset, narrows);
+    const OWN(floats) b = OWN(joined)(from + 1, from_offset, narrows);
+#if IS_FLOAT32
+    const OWN(floats) c = OWN(joined)(from + 2, from_offset, narrows);
+    const OWN(floats) d = OWN(joined)(from + 3, from_offset, narrows);
+    OWN(interleave)(
+        CALL(unpacklo_ps)(a, b), CALL(unpacklo_ps)(c, d), to[0] + to_offset, to[1] + to_offset);
+    OWN(interleave)(
+        CALL(unpackhi_ps)(a, b), CALL(unpackhi_ps)(c, d), to[2] + to_offset, to[3] + to_offset);
+#else
+    OWN(interleave)(a, b, to[0] + to_offset, to[1] + to_offset);
+#endif
+}
+
+/* For rows of DEPTH entries or more. The last tile may overlap the one before. */
+TARGET INLINE void OWN(gather_as)(const kinegen_lanes *lanes, char *const *rows, int narrows)
+{
+    const ptrdiff_t size = lanes->size, step = narrows ? sizeof(double) : sizeof(NUMBER);
+    char *from[WIDTH], *to[DEPTH];
+#pragma GCC unroll 16
+    for (int k = 0; k < WIDTH; ++k) from[k] = rows[k];
+#pragma GCC unroll 4
+    for (int k = 0; k < DEPTH; ++k) to[k] = lanes->numbers + k * BYTES;
+    for (ptrdiff_t next = 0; next < size; next += DEPTH) {
+        const ptrdiff_t i = next < size - DEPTH ? next : size - DEPTH;
+        OWN(transpose)(from, i * step, to, i * BYTES, narrows);
+    }
+}
+
+TARGET static void OWN(gather)(const kinegen_lanes *lanes, const kinegen_lane_rows *rows)
+{
+    if (IS_FLOAT32 && !rows->is_float32) OWN(gather_as)(lanes, rows->starts, 1);
+    else OWN(gather_as)(lanes, rows->starts, 0);
+}
+
+/* The same transposition with the sides swapped, for rows of WIDTH entries or more. It leaves what
+ * fits in a vector of half the size. */
+TARGET static ptrdiff_t OWN(scatter)(
+    const kinegen_lanes *lanes, const kinegen_lane_rows *rows, ptrdiff_t start)
+{
+    const ptrdiff_t size = lanes->size, width = lanes->width, step = sizeof(NUMBER);
+    char *from[WIDTH];
+#pragma GCC unroll 16
+    for (int k = 0; k < WIDTH; ++k) from[k] = lanes->numbers + k * width * step;
+    for (; size - start > (BYTES > SMALLEST_VECTOR ? WIDTH / 2 : 0); start += WIDTH) {
+        if (start > size - WIDTH) start = size - WIDTH;
+        for (int lane = 0; lane < width; lane += DEPTH) {
+            char *const *const to = rows->starts + lane;
+            OWN(transpose)(from, (start * width + lane) * step, to, start * step, 0);
+        }
+    }
+    return start;
+}
+
+TARGET static double OWN(squares)(const kinegen_lanes *lanes)
+{
+    const OWN(vector) *const x = (const OWN(vector) *)lanes->numbers;
+    OWN(vector) even = {0}, odd = {0};
+    ptrdiff_t i = 0;
+    for (; i + 1 < lanes->size; i += 2) even += x[i] * x[i], odd += x[i + 1] * x[i + 1];
+    if (i < lanes->size) even += x[i] * x[i];
+
+    typedef NUMBER part __attribute__((vector_size(SMALLEST_VECTOR)));
+    const union {
+        OWN(vector) whole;
+        part parts[WIDTH / DEPTH];
+    } sums = {even + odd};
+    part total = sums.parts[0];
+#pragma GCC unroll 4
+    for (int k = 1; k < WIDTH / DEPTH; ++k) total += sums.parts[k];
+#if IS_FLOAT32
+    return (total[0] + total[2]) + (total[1] + total[3]);
+#else
+    return total[0] + total[1];
+#endif
+}
+
+TARGET static int OWN(is_bad_quaternion)(const char *numbers)
+{
+    const OWN(vector) *const v = (const OWN(vector) *)numbers;
+    const OWN(vector) squares = v[0] * v[0] + v[1] * v[1] + v[2] * v[2] + v[3] * v[3];
+    const NUMBER least = KINEGEN_LEAST_QUATERNION(IS_FLOAT32);
+    int is_bad = 0;
+    for (int lane = 0; lane < WIDTH; ++lane) {
+        is_bad |= !((squares[lane] >= least) & (squares[lane] <= 1 / least));
+    }
+    return is_bad;
+}
+
+static const tiling OWN(tiling) = {OWN(gather), OWN(scatter), OWN(squares), OWN(is_bad_quaternion)};
+
+#undef TARGET
+#undef CALL
+#undef NUMBER
+#undef WIDTH
+#undef DEPTH
+#undef BYTES
