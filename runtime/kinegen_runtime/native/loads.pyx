@@ -18,6 +18,7 @@ from kinegen_runtime.native.targets cimport check_target
 
 import numpy as np
 
+from kinegen_runtime.native.foreign import is_foreign
 from kinegen_runtime.package.abi import Quantity
 
 cnp.import_array()
@@ -42,6 +43,8 @@ cdef class AnyLoad:
         return is_symbolic(self.torque_rows) or is_symbolic(self.force_rows)
 
     cdef int write(self, Targets targets, kinegen_host_load *raw) except -1:
+        if self.is_batched():
+            refuse_foreign(self)
         if self.is_batched() and self.is_symbolic():
             raise TypeError(
                 f"{self!r} holds an expression, which is compiled: give it to model.add. "
@@ -59,6 +62,7 @@ cdef class AnyLoad:
 
     def _record(self):
         """For a model to keep: the target, what it must provide, the kind and the three vectors."""
+        refuse_foreign(self)
         torque, force = self.torque_value(), self.force_value()
         if torque.ndim > 1 or force.ndim > 1 or not isinstance(self.key, str):
             raise ValueError("a load in a model has single vectors, and a target that is a name")
@@ -68,12 +72,35 @@ cdef class AnyLoad:
 
     def __repr__(self):
         arguments = self.__reduce__()[1]
-        shown = [tuple(x.tolist()) if np.ndim(x) == 1 else x for x in arguments]
+        shown = [tuple(x.tolist()) if is_vector(x) else x for x in arguments]
         return f"{type(self).__name__}({', '.join(map(repr, shown))})"
 
 
+@cython.final
+cdef class Foreign:
+    """A vector of another library, which only its binding can read."""
+
+    cdef object value
+
+    def __init__(self, value):
+        self.value = tuple(value) if isinstance(value, (list, np.ndarray)) else value
+
+
+cdef int refuse_foreign(AnyLoad load) except -1:
+    if type(load.torque_rows) is Foreign or type(load.force_rows) is Foreign:
+        raise TypeError(
+            f"{load!r} holds a value of another library, not numbers. "
+            "Only kinegen's binding for that library, such as for_casadi, takes it"
+        )
+    return 0
+
+
+cdef bint is_vector(object value) except -1:
+    return cnp.PyArray_Check(value) and value.ndim == 1
+
+
 cdef object read_vector(object value, str name, double *vector):
-    """Write one vector, or return a batch of them, or one with expressions for a model."""
+    """Write one vector, or return a batch of them, one with expressions, or a `Foreign` one."""
     cdef int i
     if type(value) is tuple and len(<tuple>value) == 3:
         for i in range(3):
@@ -81,6 +108,10 @@ cdef object read_vector(object value, str name, double *vector):
             vector[i] = entry if type(entry) is float or type(entry) is int else INFINITY
         if all_finite(vector, 3):
             return None
+    cdef bint is_numbers = cnp.PyArray_Check(value) and cnp.PyArray_ISNUMBER(value)
+    if not is_numbers and is_foreign(value):
+        memset(vector, 0, 3 * sizeof(double))
+        return Foreign(value)
     cdef cnp.ndarray array
     try:
         array = finite_copy(value, name, 3)
@@ -104,6 +135,8 @@ cdef bint is_symbolic(cnp.ndarray array) except -1:
 
 
 cdef object frozen(const double *vector, object rows):
+    if type(rows) is Foreign:
+        return (<Foreign>rows).value
     array = np.array([vector[0], vector[1], vector[2]]) if rows is None else rows.view()
     array.flags.writeable = False
     return array
@@ -236,6 +269,9 @@ A force applied along a coordinate marker. On a first-order state, it adds to th
 
     def __init__(self, target, value):
         self.start(target, KINEGEN_LOAD_COORDINATE, COORDINATE)
+        if is_foreign(value):
+            self.force_rows = Foreign(value)
+            return
         try:
             values = as_floats(value, "value")
         except TypeError:
@@ -248,6 +284,8 @@ A force applied along a coordinate marker. On a first-order state, it adds to th
 
     @property
     def value(self):
+        if type(self.force_rows) is Foreign:
+            return self.force_value()
         return self.raw.force[0] if self.force_rows is None else self.force_value().take(0, -1)
 
     def __reduce__(self):
