@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import warnings
 from collections.abc import Iterable, Sequence
@@ -18,6 +19,7 @@ from kinegen_runtime.errors import listing
 from kinegen_runtime.loader import load_robot
 
 if TYPE_CHECKING:
+    from kinegen.casadi_backend.robot import CasadiRobot
     from kinegen.symbolic.equations import Equations
     from kinegen.verify.report import Report
 
@@ -130,6 +132,19 @@ def equations(model: Source, *, gravity: Sequence[Any] | None = None) -> Equatio
     return symbolic.equations(model, gravity)
 
 
+def for_casadi(model: Source, *, singular: bool = False) -> CasadiRobot:
+    """A model with the methods of `Robot`, which take and give CasADi's SX and MX.
+
+    Its expressions are CasADi's own, with derivatives of any order. Nothing is compiled. Where
+    contacts or constraints lose rank at a singular position they give NaN, unless `singular`
+    asks for the much larger expressions that hold there too.
+    """
+    _import_extra("casadi", "for_casadi", "casadi")
+    from kinegen.casadi_backend.robot import CasadiRobot
+
+    return CasadiRobot(as_model(model), singular=singular)
+
+
 def checked_features(features: Iterable[str]) -> list[str]:
     wanted = {features} if isinstance(features, str) else set(features)
     if unknown := wanted.difference(FEATURES):
@@ -137,6 +152,17 @@ def checked_features(features: Iterable[str]) -> list[str]:
             f"unknown feature {listing(sorted(unknown))}; choose from {listing(FEATURES)}"
         )
     return sorted(wanted)
+
+
+def _import_extra(extra: str, user: str, *packages: str) -> None:
+    try:
+        for package in packages:
+            importlib.import_module(package)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"{user} needs the extra kinegen[{extra}]: pip install {' '.join(packages)} ({error})",
+            name=error.name,
+        ) from None
 
 
 def _verify_package(package: Path, model: Source) -> Report:

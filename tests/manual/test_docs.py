@@ -4,12 +4,14 @@ import re
 
 import pytest
 
+from support.extras import need_imports
 from support.project import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 #: The pages whose Python blocks, read in order, are a whole program.
 PROGRAMS = [
     "README",
+    "casadi",
     "constraints",
     "derivatives",
     "equations",
@@ -40,5 +42,6 @@ def test_program_runs(name, monkeypatch):
     (page,) = (page for page in PAGES if page.stem == name)
     blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     assert blocks
+    need_imports("\n".join(blocks))
     monkeypatch.chdir(ROOT)
     exec("\n".join(blocks), {})

@@ -3,11 +3,13 @@ import os
 import pytest
 
 import kinegen as kg
+from support.extras import need_imports
 from support.project import ARM, ROOT, run_python
 
 #: What some examples must print, worked out by hand from their models.
 EXPECTED = {
     "dask_rollouts": "the same as in this process: True",
+    "ipopt_swing_up": "final angle 180.00 degrees",
     "quadruped": "139.3 N in all",
     "go2_lift_foot": "the foot rises 80 mm",
     "generated_package": "tool at [0.614 0.    0.348] m",
@@ -18,6 +20,7 @@ EXPECTED = {
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 def test_example_runs(path, tmp_path):
+    need_imports(path.read_text("utf-8"))
     if path.stem == "generated_package":
         kg.generate(ARM, tmp_path)
     search = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))

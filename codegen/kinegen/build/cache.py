@@ -29,7 +29,7 @@ _RECIPE_DIGITS, _COMPILER_DIGITS = 24, 8
 #: Follows an entry's name while it is built.
 _DRAFT = ".building."
 #: The parts of kinegen that come before a model's fingerprint, or after the kernels.
-_NOT_GENERATOR = {"cli", "export", "formats", "reference", "symbolic", "verify"}
+_NOT_GENERATOR = {"casadi_backend", "cli", "export", "formats", "reference", "symbolic", "verify"}
 
 #: Writes a package into a new folder.
 Make = Callable[[Path], None]

@@ -31,6 +31,9 @@ from kinegen_runtime.package.settings import SettingsLayout
 
 
 class Tree:
+    #: Whether constraints are solved the quick way first. Otherwise the general one does all.
+    tries_range_space = True
+
     def __init__(self, model: BaseModel) -> None:
         self.model = model
         self.layout = layout = model._layout()

@@ -35,7 +35,8 @@ Triangle = dict[int, dict[int, Scalar]]
 def applies_to(tree: Tree, kind: str) -> bool:
     """More constraints than coordinates are always redundant."""
     is_small = tree.sizes[kind] <= _MOST_ROWS and tree.path_total <= UNROLLED
-    return is_small and tree.sizes["rows"] <= tree.nv and not tree.flexible
+    can_hold = tree.sizes["rows"] <= tree.nv and not tree.flexible
+    return tree.tries_range_space and is_small and can_hold
 
 
 @Routine

@@ -1,0 +1,1 @@
+"""Replays a model's programs as CasADi expressions."""

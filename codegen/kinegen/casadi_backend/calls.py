@@ -1,0 +1,164 @@
+"""A model's description and settings, and one call of a kernel on CasADi's matrices."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import casadi as ca
+import numpy as np
+
+from kinegen.casadi_backend.arguments import Entries, column, each_load, providing, stacked
+from kinegen.casadi_backend.functions import Functions, Specialization, input_arrays
+from kinegen.casadi_backend.replay import Iterates
+from kinegen.derive.tree.tree import Tree
+from kinegen.emit.c_library import CLibrary
+from kinegen.emit.manifest import manifest
+from kinegen.model.builder import BaseModel
+from kinegen_runtime import ModelError
+from kinegen_runtime.mechanism import parameters as named
+from kinegen_runtime.mechanism.description import Description
+from kinegen_runtime.native.arguments import Target, Tool
+from kinegen_runtime.native.poses import one_pose
+from kinegen_runtime.native.settings import Settings
+from kinegen_runtime.native.targets import Targets
+from kinegen_runtime.package.abi import Quantity
+from kinegen_runtime.package.absent import absent_kernel
+from kinegen_runtime.package.coordinates import Coordinates
+from kinegen_runtime.package.manifest import Manifest
+from kinegen_runtime.package.signature import Role
+
+#: An SX, an MX or a DM. As an argument, also numbers, or a list of numbers and such scalars.
+Matrix: TypeAlias = Any
+Parameters: TypeAlias = Mapping[str, Matrix] | None
+
+#: The members of `Robot` that read only the manifest and the settings.
+_DESCRIPTION = """
+    name aux_count joint_names link_names marker_names constraint_names contact_names joint_count
+    link_count floating_base lower_limits upper_limits velocity_limits effort_limits link_id
+    marker_id position_slice velocity_slice neutral random_configuration set_gravity set_base_frame
+""".split()  # noqa: SIM905
+
+
+class _Library(NamedTuple):
+    """What those members need of a package."""
+
+    manifest: Manifest
+    coordinates: Coordinates
+    targets: Targets
+
+
+class Calls:
+    dtype = np.dtype(float)
+
+    def __init__(self, model: BaseModel, *, singular: bool) -> None:
+        tree = Tree(copy.deepcopy(model))  # Kernels are derived later, and the model may change.
+        described = manifest(CLibrary(tree, "robot", ()), ())
+        self._library = _Library(described, Coordinates(described.joints), Targets(described))
+        self._settings = Settings.of(tree.settings.layout, tree.settings.layout.defaults)
+        self._functions = Functions(tree, self._library.coordinates, singular=singular)
+        self.position_count, self.generalized_count = tree.sizes["nq"], tree.nv
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The run-time parameters by name, with the values that a call takes unless told others."""
+        described = self._library.manifest
+        return dict(zip(described.parameters, described.parameter_values, strict=True))
+
+    def _call(
+        self,
+        kernel: str,
+        arguments: Sequence[Matrix],
+        loads: Any = None,
+        at: tuple[Target, Tool] | None = None,
+        targets: Iterable[Target] = (),
+        /,
+        *,
+        parameters: Parameters = None,
+        aux: Matrix = None,
+        time: Matrix = 0,
+    ) -> Any:
+        """The kernel's one result, or a tuple of them."""
+        described, known = self._library.manifest, self._library.targets
+        if kernel not in self._functions.kernels:
+            raise absent_kernel(described, kernel)
+        signature, given = self._functions.parameters(kernel), iter(arguments)
+        body, offset = self._place(*at) if at else (0, Entries(()))
+        arrays = []
+        for p in input_arrays(signature):
+            if p.is_argument:
+                # Flags and the restitution decide which equations there are, and are checked.
+                folds = p.role == Role.FLAGS or not p.shape
+                arrays.append(Entries.of(next(given), p.name, p.size, folds=folds))
+            else:
+                is_offset = p.role == Role.OFFSET
+                arrays.append(offset if is_offset else self._call_settings(parameters, aux, time))
+        acting, listed = list(each_load(described, known, loads)), tuple(map(self._placed, targets))
+        patterns = tuple(array.pattern for array in arrays), tuple(load for load, _ in acting)
+        inputs = stacked(Entries.joined([*arrays, *(vectors for _, vectors in acting)]).columns)
+        try:
+            function = self._functions[Specialization(kernel, *patterns, body, listed)]
+        except Iterates:
+            raise ModelError(
+                f'CasADi cannot hold {kernel} of robot "{described.name}": it iterates until its '
+                "constraints or contacts are met. Integrate forward_dynamics, or "
+                "right_hand_side, and give the equations of constraints() to your solver"
+            ) from None
+        shapes = (p.for_targets(len(listed)).shape for p in signature if p.is_output)
+        results = tuple(map(_shaped, function.call([inputs]), shapes))
+        return results if len(results) > 1 else results[0]
+
+    def _call_settings(self, parameters: Parameters, aux: Matrix, time: Matrix) -> Entries:
+        """What a call does not give is folded in."""
+        layout = self._settings.layout
+        parts = {part.name: Entries.folded(self._settings.part(part.name)) for part in layout}
+        if aux is not None:
+            parts["aux"] = Entries.of(aux, "aux", layout.aux.size)
+        now = Entries.of(time, "time", 1)
+        if layout.time.size:
+            parts["time"] = now
+        if parameters is not None:
+            parts["parameters"] = self._parameters(parameters)
+        return Entries.joined(list(parts.values()))
+
+    def _parameters(self, given: Mapping[str, Matrix]) -> Entries:
+        if not isinstance(given, Mapping):
+            raise TypeError(f"give the parameters as a dict by name, not {type(given).__name__}")
+        named.updated(self.parameters, dict.fromkeys(given, 0.0))  # It refuses unknown names.
+        values = {name: column(x, f'the parameter "{name}"', 1) for name, x in given.items()}
+        numbers = {name: x.full() for name, x in values.items() if isinstance(x, ca.DM)}
+        named.refuse_negative(self._library.manifest, numbers)
+        return Entries.joined(
+            [
+                Entries((None,), (values[name],)) if name in values else Entries.folded([own])
+                for name, own in self.parameters.items()
+            ]
+        )
+
+    def _placed(self, target: Target) -> int:
+        described, known = self._library.manifest, self._library.targets
+        return providing(described, known, target, Quantity.POSITION, "kinematics")
+
+    def _place(self, target: Target, tool: Tool) -> tuple[int, Entries]:
+        """The body, and the rotation and position in it."""
+        found = self._library.manifest.targets[self._placed(target)]
+        R, p = np.reshape(found.offset[:9], (3, 3)), np.array(found.offset[9:])
+        if isinstance(tool, ca.SX | ca.MX):
+            raise TypeError("tool must be a Pose of numbers. Multiply the target's pose by yours")
+        if tool is not None:
+            T = one_pose(tool, "tool")
+            R, p = R @ T[:3, :3], p + R @ T[:3, 3]
+        return found.body, Entries.folded([*R.flat, *p])
+
+
+for _name in _DESCRIPTION:
+    setattr(Calls, _name, vars(Description)[_name])
+
+
+def _shaped(entries: Matrix, shape: tuple[int, ...]) -> Any:
+    """A column of entries by rows as a column, a matrix, or a list of matrices."""
+    if len(shape) > 2:
+        parts = ca.vertsplit(entries, int(np.prod(shape[1:]))) if shape[0] else []
+        return [_shaped(part, shape[1:]) for part in parts]
+    return ca.reshape(entries, shape[1], shape[0]).T if len(shape) == 2 else entries

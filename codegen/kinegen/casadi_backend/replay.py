@@ -1,0 +1,253 @@
+"""Runs a program in Python, on numbers and on CasADi's scalar expressions.
+
+Integers are known, so loops unroll and calls are inlined. Whatever is a number folds.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+import casadi as ca
+import numpy as np
+
+from kinegen.program import operands as op
+from kinegen.program import statements as st
+from kinegen.program.operands import Buffer, Index, Scalar
+from kinegen_runtime.package.abi import Status
+
+#: A float, or an SX of one entry.
+Value: TypeAlias = Any
+#: A load's `LOAD_FIELDS`, by name.
+LoadValues: TypeAlias = dict[str, Any]
+
+#: KG_ROUND_OFF of the generated C, in double precision.
+_ROUND_OFF = 32 * float(np.finfo(float).eps)
+_COMPARISONS = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge}
+
+
+class Iterates(Exception):
+    """The program repeats something until it converges, which no expression can."""
+
+
+class Memory(NamedTuple):
+    """An array argument: the values from `start` on."""
+
+    values: list[Value]
+    start: int = 0
+
+
+@dataclass
+class Replay:
+    """One call of a kernel.
+
+    Numbers take the branches that compiled code does. An expression takes every branch but the
+    rare ones, which can be many times larger than the rest: of those, only the ones in `rare`.
+    """
+
+    targets: Sequence[int] = ()
+    rare: Container[st.Unless] = ()
+    #: The rare branches that numbers have taken.
+    taken: set[st.Unless] = field(default_factory=set)
+    #: The expressions that must be positive for the results to hold.
+    conditions: list[Value] = field(default_factory=list)
+    #: The first check that a number has failed.
+    failure: Status | None = None
+
+    def call(self, program: st.Program, arguments: Sequence[Any]) -> None:
+        """An argument is a `Memory`, an integer, or the list of loads."""
+        _Frame(self, program, arguments).run(program.body)
+
+    def require(self, positive: Value, status: Status) -> None:
+        if not isinstance(positive, float):
+            self.conditions.append(positive)
+        elif not positive > 0:
+            self.failure = self.failure or status
+
+    def enters(self, block: st.Unless, value: Value) -> bool:
+        if isinstance(value, float):
+            if block.is_rare and not value > 0:
+                self.taken.add(block)
+            return not value > 0
+        if block.is_rare and block not in self.rare:
+            self.conditions.append(value)
+            return False
+        return True
+
+
+class _Frame:
+    """The variables of one call of a program."""
+
+    def __init__(self, replay: Replay, program: st.Program, arguments: Sequence[Any]) -> None:
+        self.replay = replay
+        self.memory = {buffer: Memory([math.nan] * buffer.size) for buffer in program.scratch}
+        self.loads: Sequence[LoadValues] = ()
+        #: The counters and the integer arguments.
+        self.integers: dict[op.Symbol, int] = {}
+        self.temporaries: dict[int, Value] = {}
+        for stand_in, given in zip(program.arguments.values(), arguments, strict=True):
+            if isinstance(stand_in, op.Span):
+                self.memory[stand_in.buffer] = given
+            elif isinstance(stand_in, op.LoadList):
+                self.loads = given
+            elif isinstance(stand_in, op.IntegerArgument):
+                self.integers[stand_in] = given
+
+    def run(self, body: list[st.Statement]) -> None:
+        for statement in body:
+            match statement:
+                case st.Let(symbol, _, terms, primitive, call):
+                    value = self._primitive(primitive, call) if primitive else self._sum(terms)
+                    self.temporaries[symbol.number] = value
+                case st.Read(symbol, buffer, index):
+                    self.temporaries[symbol.number] = self._read(buffer, index)
+                case st.Write(buffer, index, value, accumulate):
+                    values, start = self.memory[buffer]
+                    at, value = start + self._index(index), self._value(value)
+                    values[at] = _add(values[at], value) if accumulate else value
+                case st.Require(value, status):
+                    self.replay.require(self._value(value), status)
+                case st.Call(program, arguments):
+                    self.replay.call(program, [*map(self._argument, arguments)])
+                case st.Switch(index, cases):
+                    if chosen := cases.get(self._index(index)):
+                        self.run([chosen])
+                case st.Iterate() | st.Until() | st.Fail():
+                    raise Iterates
+                case st.Block():
+                    for _ in self._passes(statement):
+                        self.run(statement.body)
+                case st.Note():
+                    pass
+                case _:
+                    raise TypeError(statement)
+
+    def _passes(self, block: st.Block) -> Iterator[None]:
+        """Yields before each run of a block's body."""
+        match block:
+            case st.Loop(counter, start, stop, reverse):
+                span = range(self._index(start), self._index(stop))
+                for self.integers[counter] in span[::-1] if reverse else span:
+                    yield
+            case st.Chain(counter, start, op.Constants(values=link)):
+                at = self._index(start)
+                while at >= 0:
+                    self.integers[counter] = at
+                    yield
+                    at = int(link.flat[at])
+            case st.When(left, comparison, right):
+                if _COMPARISONS[comparison](self._index(left), self._index(right)):
+                    yield
+            case st.Unless(value):
+                if self.replay.enters(block, self._value(value)):
+                    yield
+            case _:
+                raise TypeError(block)
+
+    def _argument(self, argument: st.Argument) -> Any:
+        if isinstance(argument, op.Span):
+            values, start = self.memory[argument.buffer]
+            return Memory(values, start + self._index(argument.offset))
+        if isinstance(argument, op.LoadList):
+            return () if isinstance(argument, op.NoLoads) else self.loads
+        return self._index(argument)
+
+    def _sum(self, terms: Sequence[st.Term]) -> Value:
+        constant, total = 0.0, None
+        for weight, factors in terms:
+            values, unknown = map(self._operand, factors), []
+            for value in values:
+                if isinstance(value, float):
+                    weight *= value
+                else:
+                    unknown.append(value)
+            if not unknown:
+                constant += weight
+            elif weight:
+                product = math.prod(unknown[1:], start=unknown[0])
+                if abs(weight) != 1:
+                    product = abs(weight) * product
+                if total is None:
+                    total = product if weight > 0 else -product
+                else:
+                    total = total + product if weight > 0 else total - product
+        return constant if total is None else _add(total, constant)
+
+    def _primitive(self, name: str, call: Scalar) -> Value:
+        arguments = [*map(self._value, call.args)]
+        if name == "select":
+            return _select(*arguments)
+        function: Callable[..., Value] = _POWERS.get(name) or getattr(ca, name)
+        result = function(*arguments)
+        return result if isinstance(result, ca.SX) else float(result)
+
+    def _value(self, value: Scalar) -> Value:
+        """Of a number, an operand or its negative."""
+        if value.is_Symbol:
+            return self._operand(value)
+        return float(value) if value.is_Number else -self._operand(value.args[1])
+
+    def _operand(self, operand: op.Symbol) -> Value:
+        match operand:
+            case op.Temporary():
+                return self.temporaries[operand.number]
+            case op.Entry(buffer, index):
+                return self._read(buffer, index)
+            case op.LoadEntry(load, part, component):
+                return self.loads[self._index(load)][part.name][component]
+            case op.RoundOff():
+                return _ROUND_OFF
+        raise TypeError(operand)
+
+    def _read(self, buffer: Buffer, index: Index) -> Value:
+        if isinstance(buffer, op.Constants):
+            return float(buffer.values.flat[self._index(index)])
+        values, start = self.memory[buffer]
+        return values[start + self._index(index)]
+
+    def _index(self, index: Index) -> int:
+        if isinstance(index, int) or index.is_Integer:
+            return int(index)
+        if index.is_Add:
+            return sum(map(self._index, index.args))
+        if index.is_Mul:
+            return math.prod(map(self._index, index.args))
+        match index:
+            case op.Counter() | op.IntegerArgument():
+                return self.integers[index]
+            case op.Lookup(table, at):
+                return int(table.values.flat[self._index(at)])
+            case op.LoadEntry(load, part):
+                return int(self.loads[self._index(load)][part.name])
+            case op.LoadCount():
+                return len(self.loads)
+            case op.TargetEntry(at):
+                return self.replay.targets[self._index(at)]
+            case op.TargetCount():
+                return len(self.replay.targets)
+        raise TypeError(index)
+
+
+def _add(a: Value, b: Value) -> Value:
+    if isinstance(b, float) and not b:
+        return a
+    return b if isinstance(a, float) and not a else a + b
+
+
+def _select(test: Value, a: Value, b: Value) -> Value:
+    if isinstance(test, float):
+        return a if test > 0 else b
+    if a is b or (isinstance(a, float) and isinstance(b, float) and a == b):
+        return a
+    return ca.if_else(test > 0, a, b)
+
+
+#: SymPy holds these as powers. CasADi's functions give infinity and NaN where Python's would raise.
+_POWERS = {
+    "reciprocal": lambda x, _: ca.rdivide(1.0, x),
+    "sqrt": lambda x, _: ca.sqrt(x),
+    "pow": ca.power,
+}
