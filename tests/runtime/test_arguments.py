@@ -3,6 +3,7 @@
 import ast
 import inspect
 import math
+import weakref
 from fractions import Fraction
 
 import numpy as np
@@ -94,6 +95,28 @@ def test_a_huge_input_never_gives_a_result_that_is_not_finite(hopper, method, rn
                 assert "too large" in str(error) or "singular" in str(error)
             else:
                 assert np.isfinite(result).all()
+
+
+@pytest.mark.parametrize("keep", [lambda M: M, lambda M: M[1:], memoryview, weakref.ref])
+def test_a_result_that_anything_refers_to_is_not_used_again(arm, keep):
+    expected, kept = np.array(arm.mass_matrix([1, 2, 3])), keep(arm.mass_matrix([1, 2, 3]))
+    for _ in range(3):
+        arm.mass_matrix([0, 0, 0])
+    found = kept() if callable(kept) else kept
+    assert found is None or np.array_equal(np.asarray(found)[-1], expected[-1])
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda M: M.setflags(write=False), lambda M: M.resize(2, 2, refcheck=False)],
+)
+def test_a_result_that_was_changed_and_dropped_is_not_used_again(arm, spoil):
+    expected = np.array(arm.mass_matrix([1, 2, 3]))
+    for _ in range(3):
+        M = arm.mass_matrix([1, 2, 3])
+        assert M.flags.writeable and np.array_equal(M, expected)
+        spoil(M)
+        del M
 
 
 def test_any_array_like_is_accepted(arm):

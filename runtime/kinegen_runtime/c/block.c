@@ -104,8 +104,7 @@ int kinegen_block_read(kinegen_block *block, kinegen_rows rows, ptrdiff_t step)
         const kinegen_lanes lanes = lanes_of(block, stream);
         block->stream = i;
         find_rows(block, stream, rows, step, &found);
-        kinegen_gather(&lanes, &found);
-        if (!(kinegen_lane_squares(&lanes) < KINEGEN_ORDINARY_SQUARES)) {
+        if (!kinegen_gather(&lanes, &found)) {
             if (!kinegen_lanes_are_finite(&lanes)) return KINEGEN_NOT_FINITE;
             block->has_large_input = 1;
         }

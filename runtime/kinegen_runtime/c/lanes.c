@@ -6,7 +6,7 @@ enum { CACHE_LINE = 64 };
 
 /* What tiles.h defines for one type of number and one size of vector. */
 typedef struct tiling {
-    void (*gather)(const kinegen_lanes *, const kinegen_lane_rows *);
+    int (*gather)(const kinegen_lanes *, const kinegen_lane_rows *);
     /* From entry `start`, as far as suits its vectors. Returns where it stopped. */
     ptrdiff_t (*scatter)(const kinegen_lanes *, const kinegen_lane_rows *, ptrdiff_t start);
     double (*squares)(const kinegen_lanes *);
@@ -87,15 +87,15 @@ static int is_contiguous(const kinegen_lane_rows *rows)
     return rows->step == kinegen_number_size(rows->is_float32);
 }
 
-void kinegen_gather(const kinegen_lanes *lanes, const kinegen_lane_rows *rows)
+int kinegen_gather(const kinegen_lanes *lanes, const kinegen_lane_rows *rows)
 {
     const tiling *const tiles = tiling_of(entry_bytes(lanes), lanes->is_float32);
     const int fills_tile = lanes->size * kinegen_number_size(lanes->is_float32) >= SMALLEST_VECTOR;
     if (tiles && fills_tile && is_contiguous(rows) && lanes->is_float32 >= rows->is_float32) {
-        tiles->gather(lanes, rows);
-    } else {
-        move_singly(lanes, rows, 0, 1);
+        return tiles->gather(lanes, rows);
     }
+    move_singly(lanes, rows, 0, 1);
+    return kinegen_lane_squares(lanes) < KINEGEN_ORDINARY_SQUARES;
 }
 
 /* Narrower vectors take what is left of a row. */

@@ -18,8 +18,9 @@ typedef struct {
     int is_float32;
 } kinegen_lane_rows;
 
-/* Both convert between the two types of number, if they differ. */
-void kinegen_gather(const kinegen_lanes *lanes, const kinegen_lane_rows *rows);
+/* Both convert between the two types of number, if they differ. The first returns whether the
+ * squares of each row sum to less than KINEGEN_ORDINARY_SQUARES. */
+int kinegen_gather(const kinegen_lanes *lanes, const kinegen_lane_rows *rows);
 void kinegen_scatter(const kinegen_lanes *lanes, const kinegen_lane_rows *rows);
 /* Asks for the memory `ahead` bytes after each row, to arrive while the kernel runs. */
 void kinegen_prefetch(const kinegen_lanes *lanes, const kinegen_lane_rows *rows, ptrdiff_t ahead);

@@ -25,6 +25,7 @@
 #else
 #define NUMBER double
 #endif
+#define SPREAD(number) ((NUMBER)(number) - (OWN(vector)){0})
 #define WIDTH (BYTES / (int)sizeof(NUMBER))
 #define DEPTH (SMALLEST_VECTOR / (int)sizeof(NUMBER))
 
@@ -55,13 +56,17 @@ TARGET INLINE OWN(floats) OWN(joined)(char *const *places, ptrdiff_t offset, int
 #undef PART
 }
 
-TARGET INLINE void OWN(interleave)(OWN(floats) a, OWN(floats) b, char *low, char *high)
+/* Returns the sum of the squares of what it stores. */
+TARGET INLINE OWN(vector) OWN(interleave)(OWN(floats) a, OWN(floats) b, char *low, char *high)
 {
-    CALL(storeu_pd)((double *)low, CALL(unpacklo_pd)((OWN(doubles))a, (OWN(doubles))b));
-    CALL(storeu_pd)((double *)high, CALL(unpackhi_pd)((OWN(doubles))a, (OWN(doubles))b));
+    const OWN(vector) first = (OWN(vector))CALL(unpacklo_pd)((OWN(doubles))a, (OWN(doubles))b);
+    const OWN(vector) second = (OWN(vector))CALL(unpackhi_pd)((OWN(doubles))a, (OWN(doubles))b);
+    *(OWN(vector) *)low = first;
+    *(OWN(vector) *)high = second;
+    return first * first + second * second;
 }
 
-TARGET INLINE void OWN(transpose)(
+TARGET INLINE OWN(vector) OWN(transpose)(
     char *const *from, ptrdiff_t from_offset, char *const *to, ptrdiff_t to_offset, int narrows)
 {
     const OWN(floats) a = OWN(joined)(from, from_offset, narrows);
@@ -69,19 +74,32 @@ TARGET INLINE void OWN(transpose)(
 #if IS_FLOAT32
     const OWN(floats) c = OWN(joined)(from + 2, from_offset, narrows);
     const OWN(floats) d = OWN(joined)(from + 3, from_offset, narrows);
-    OWN(interleave)(
+    const OWN(vector) squares = OWN(interleave)(
         CALL(unpacklo_ps)(a, b), CALL(unpacklo_ps)(c, d), to[0] + to_offset, to[1] + to_offset);
-    OWN(interleave)(
+    return squares + OWN(interleave)(
         CALL(unpackhi_ps)(a, b), CALL(unpackhi_ps)(c, d), to[2] + to_offset, to[3] + to_offset);
 #else
-    OWN(interleave)(a, b, to[0] + to_offset, to[1] + to_offset);
+    return OWN(interleave)(a, b, to[0] + to_offset, to[1] + to_offset);
+#endif
+}
+
+/* In every lane. NaN is below nothing. */
+TARGET INLINE int OWN(is_below)(OWN(vector) a, OWN(vector) b)
+{
+#if BYTES == 64 && IS_FLOAT32
+    return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ) == 0xffff;
+#elif BYTES == 64
+    return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ) == 0xff;
+#else
+    return CALL(movemask_ps)((OWN(floats))(a < b)) == (1 << BYTES / sizeof(float)) - 1;
 #endif
 }
 
 /* For rows of DEPTH entries or more. The last tile may overlap the one before. */
-TARGET INLINE void OWN(gather_as)(const kinegen_lanes *lanes, char *const *rows, int narrows)
+TARGET INLINE int OWN(gather_as)(const kinegen_lanes *lanes, char *const *rows, int narrows)
 {
     const ptrdiff_t size = lanes->size, step = narrows ? sizeof(double) : sizeof(NUMBER);
+    OWN(vector) squares = {0};
     char *from[WIDTH], *to[DEPTH];
 #pragma GCC unroll 16
     for (int k = 0; k < WIDTH; ++k) from[k] = rows[k];
@@ -89,14 +107,15 @@ TARGET INLINE void OWN(gather_as)(const kinegen_lanes *lanes, char *const *rows,
     for (int k = 0; k < DEPTH; ++k) to[k] = lanes->numbers + k * BYTES;
     for (ptrdiff_t next = 0; next < size; next += DEPTH) {
         const ptrdiff_t i = next < size - DEPTH ? next : size - DEPTH;
-        OWN(transpose)(from, i * step, to, i * BYTES, narrows);
+        squares += OWN(transpose)(from, i * step, to, i * BYTES, narrows);
     }
+    return OWN(is_below)(squares, SPREAD(KINEGEN_ORDINARY_SQUARES));
 }
 
-TARGET static void OWN(gather)(const kinegen_lanes *lanes, const kinegen_lane_rows *rows)
+TARGET static int OWN(gather)(const kinegen_lanes *lanes, const kinegen_lane_rows *rows)
 {
-    if (IS_FLOAT32 && !rows->is_float32) OWN(gather_as)(lanes, rows->starts, 1);
-    else OWN(gather_as)(lanes, rows->starts, 0);
+    if (IS_FLOAT32 && !rows->is_float32) return OWN(gather_as)(lanes, rows->starts, 1);
+    return OWN(gather_as)(lanes, rows->starts, 0);
 }
 
 /* The same transposition with the sides swapped, for rows of WIDTH entries or more. It leaves what
@@ -145,12 +164,8 @@ TARGET static int OWN(is_bad_quaternion)(const char *numbers)
 {
     const OWN(vector) *const v = (const OWN(vector) *)numbers;
     const OWN(vector) squares = v[0] * v[0] + v[1] * v[1] + v[2] * v[2] + v[3] * v[3];
-    const NUMBER least = KINEGEN_LEAST_QUATERNION(IS_FLOAT32);
-    int is_bad = 0;
-    for (int lane = 0; lane < WIDTH; ++lane) {
-        is_bad |= !((squares[lane] >= least) & (squares[lane] <= 1 / least));
-    }
-    return is_bad;
+    const double least = KINEGEN_LEAST_QUATERNION(IS_FLOAT32);
+    return !OWN(is_below)(SPREAD(least), squares) || !OWN(is_below)(squares, SPREAD(1 / least));
 }
 
 static const tiling OWN(tiling) = {OWN(gather), OWN(scatter), OWN(squares), OWN(is_bad_quaternion)};
@@ -158,6 +173,7 @@ static const tiling OWN(tiling) = {OWN(gather), OWN(scatter), OWN(squares), OWN(
 #undef TARGET
 #undef CALL
 #undef NUMBER
+#undef SPREAD
 #undef WIDTH
 #undef DEPTH
 #undef BYTES

@@ -1,4 +1,5 @@
 cimport numpy as cnp
+from cpython.object cimport PyObject
 
 cdef extern from *:
     """
@@ -13,32 +14,36 @@ cdef extern from *:
     #define plain_vector(object, size) ((double *)plain_of_type(object, size, NPY_DOUBLE))
     #define plain_floats(object, size) ((float *)plain_of_type(object, size, NPY_FLOAT))
 
+    static PyArray_Descr *result_types[2];
+
     static inline PyObject *new_result(int ndim, const npy_intp *shape, int is_float32)
     {
-        static PyArray_Descr *types[2];
-        PyArray_Descr **const type = types + is_float32;
+        PyArray_Descr **const type = result_types + is_float32;
         if (!*type) *type = PyArray_DescrFromType(is_float32 ? NPY_FLOAT : NPY_DOUBLE);
         Py_INCREF(*type);
         return PyArray_NewFromDescr(&PyArray_Type, *type, ndim, shape, 0, 0, 0, 0);
     }
     #define new_array(ndim, shape) new_result(ndim, shape, 0)
 
-    /* A contiguous array of some of the numbers of another. */
-    static inline PyObject *new_view(PyObject *base, void *start, int ndim, const npy_intp *shape)
+    /* Whether only its keeper refers to an array of new_result's, which is still as it was made. */
+    static inline int is_abandoned(PyObject *object, int ndim, const npy_intp *shape, int is_float32)
     {
-        PyArray_Descr *type = PyArray_DESCR((PyArrayObject *)base);
-        Py_INCREF(type);
-        PyObject *view = PyArray_NewFromDescr(
-            &PyArray_Type, type, ndim, shape, 0, start, NPY_ARRAY_CARRAY, 0);
-        if (view && PyArray_SetBaseObject((PyArrayObject *)view, Py_NewRef(base))) Py_CLEAR(view);
-        return view;
+        PyArrayObject *array = (PyArrayObject *)object;
+        const int flags = NPY_ARRAY_CARRAY | NPY_ARRAY_OWNDATA;
+        if (Py_REFCNT(object) != 1 || ((PyArrayObject_fields *)object)->weakreflist
+            || PyArray_DESCR(array) != result_types[is_float32] || !PyArray_CHKFLAGS(array, flags)
+            || PyArray_NDIM(array) != ndim) return 0;
+        for (int i = 0; i < ndim; ++i) {
+            if (PyArray_DIM(array, i) != shape[i]) return 0;
+        }
+        return 1;
     }
     """
     double *plain_vector(object value, Py_ssize_t size) noexcept
     float *plain_floats(object value, Py_ssize_t size) noexcept
     object new_result(int ndim, const cnp.npy_intp *shape, bint is_float32)
     object new_array(int ndim, const cnp.npy_intp *shape)
-    object new_view(object base, void *start, int ndim, const cnp.npy_intp *shape)
+    bint is_abandoned(PyObject *array, int ndim, const cnp.npy_intp *shape, bint is_float32) noexcept
 
 
 cdef inline double *data(object array) noexcept:

@@ -1,6 +1,7 @@
 """Single calls of kernels. Anything out of the ordinary is left to a batch."""
 
 cimport numpy as cnp
+from cpython.list cimport PyList_GET_ITEM
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
 from cpython.sequence cimport PySequence_Fast_ITEMS
@@ -10,7 +11,7 @@ from libc.string cimport memcpy
 
 from kinegen_runtime.native cimport c_core as c
 from kinegen_runtime.native.arrays cimport (
-    as_rows, checked_out, data, new_array, new_result, new_view, out_tuple,
+    as_rows, checked_out, data, is_abandoned, new_array, new_result, out_tuple,
     plain_floats, plain_vector, refuse_shared,
 )
 from kinegen_runtime.native.batch cimport run_batch
@@ -27,8 +28,8 @@ cdef extern from "Python.h":
     object PyType_GenericAlloc(PyTypeObject *kind, Py_ssize_t count)
 
 cdef object DEFAULT_TIME = 0
-# From this many results on, views of one block of memory are quicker than arrays of their own.
-cdef int MANY_OUTPUTS = 6
+# A result of more numbers is not kept for another call: allocating it costs little beside filling it.
+cdef Py_ssize_t LARGEST_KEPT = 16_384
 cdef type TERMS = WholeBodyTerms
 cdef int POSES = WholeBodyTerms._fields.index("poses")
 
@@ -226,12 +227,13 @@ cdef inline object run(
         return as_batch(robot, kernel, converted(kernel, given), place, loads, own, out)
 
     if out is None and kernel.output_count == 1:
-        result = new_result(kernel.outputs[0].ndim, kernel.outputs[0].shape, is_float32)
-        arrays[kernel.core.first_output] = data(result)
-    elif out is None and kernel.output_count >= MANY_OUTPUTS:
-        result = results_in_one_block(kernel, arrays)
+        result = fresh_result(kernel, 0, arrays)
+    elif out is None:
+        result = PyTuple_New(kernel.output_count)
+        for i in range(kernel.output_count):
+            put(result, i, fresh_result(kernel, i, arrays))
     else:
-        result = results(kernel, out, arrays)
+        result = given_results(kernel, out, arrays)
         if result is None:
             return as_batch(robot, kernel, converted(kernel, given), place, loads, own, out)
 
@@ -257,43 +259,45 @@ cdef inline object run(
     return result
 
 
-cdef object results(Kernel kernel, object out, void **arrays):
-    """The array, or the tuple of them, for the kernel to write. None if `out` is not contiguous."""
-    cdef list made = []
+cdef inline object fresh_result(Kernel kernel, int number, void **arrays):
+    """An array for an output, that nothing else refers to.
+
+    NumPy takes as long to make and free one as a small kernel runs, so one that the caller has let
+    go of serves again. Two are kept, since a loop holds one result while it asks for the next.
+    """
+    cdef Slot *slot = kernel.outputs + number
+    cdef PyObject *earlier
+    cdef int k
+    for k in range(2 * number, 2 * number + 2):
+        earlier = PyList_GET_ITEM(kernel.earlier_results, k)
+        if is_abandoned(earlier, slot.ndim, slot.shape, kernel.core.is_float32):
+            arrays[slot.array] = data(<object>earlier)
+            return <object>earlier
+    array = new_result(slot.ndim, slot.shape, kernel.core.is_float32)
+    if slot.size <= LARGEST_KEPT:
+        kept = kernel.earlier_results
+        kept[2 * number], kept[2 * number + 1] = array, kept[2 * number]
+    arrays[slot.array] = data(array)
+    return array
+
+
+cdef object given_results(Kernel kernel, object out, void **arrays):
+    """The array, or the tuple of them, for the kernel to write. None if one is not contiguous."""
+    cdef list checked = []
     cdef Slot *slot
     cdef int i
-    given = None if out is None else out_tuple(out, kernel.output_count)
+    given = out_tuple(out, kernel.output_count)
     for i in range(kernel.output_count):
         slot = kernel.outputs + i
-        if out is None:
-            array = new_result(slot.ndim, slot.shape, kernel.core.is_float32)
-        else:
-            array = checked_out(given[i], slot.ndim, slot.shape, kernel.core.is_float32)
-            if not cnp.PyArray_ISCARRAY(<cnp.ndarray>array):
-                return None
+        array = checked_out(given[i], slot.ndim, slot.shape, kernel.core.is_float32)
+        if not cnp.PyArray_ISCARRAY(<cnp.ndarray>array):
+            return None
         arrays[slot.array] = data(array)
         if kernel.output_count == 1:
             return array
-        made.append(array)
-    if out is not None:
-        refuse_shared(made)
-    return tuple(made)
-
-
-cdef tuple results_in_one_block(Kernel kernel, void **arrays):
-    cdef cnp.npy_intp size = 0
-    cdef Slot *slot
-    cdef int i
-    for i in range(kernel.output_count):
-        size += kernel.outputs[i].size
-    block, views = new_result(1, &size, kernel.core.is_float32), PyTuple_New(kernel.output_count)
-    cdef char *start = <char *>data(block)
-    for i in range(kernel.output_count):
-        slot = kernel.outputs + i
-        put(views, i, new_view(block, start, slot.ndim, slot.shape))
-        arrays[slot.array] = start
-        start += slot.size * cnp.PyArray_ITEMSIZE(<cnp.ndarray>block)
-    return views
+        checked.append(array)
+    refuse_shared(checked)
+    return tuple(checked)
 
 
 cdef void copy_arguments(Kernel kernel, void **arrays, double *room) noexcept:

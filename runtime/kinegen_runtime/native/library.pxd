@@ -40,6 +40,8 @@ cdef class Kernel:
     # If it takes a list of targets: their ids as C's integers, and the last result of `listing`.
     cdef bytes target_ids
     cdef Kernel latest
+    # For each output, its arrays of two earlier single calls, the later one first, or None.
+    cdef list earlier_results
 
     cdef Kernel listing(self, bytes target_ids)
     cdef Kernel copy(self)

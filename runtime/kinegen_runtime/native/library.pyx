@@ -52,6 +52,7 @@ cdef class Kernel:
                 self.argument_count += 1
             elif parameter.role == Role.OFFSET:
                 self.offset_name, self.offset_array = parameter.name, i
+        self.earlier_results = [None] * (2 * self.output_count)
         self.argument_names = tuple([parameter.name for parameter in description.arguments])
         self.core.array_count, self.core.first_output = len(arrays), len(arrays) - self.output_count
         self.core.work, self.core.operations = description.work, description.operations
@@ -95,6 +96,7 @@ cdef class Kernel:
         other.argument_names, other.destinations = self.argument_names, self.destinations
         other.offset_name, other.offset_array = self.offset_name, self.offset_array
         other.may_be_slow = self.may_be_slow
+        other.earlier_results = [None] * (2 * self.output_count)
         return other
 
     cpdef object error(self, int status, str subject=None, str where=""):
