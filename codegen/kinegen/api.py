@@ -17,6 +17,7 @@ from kinegen.source import Source, as_model
 from kinegen_runtime import BuildError, ModelError, Robot
 from kinegen_runtime.errors import listing
 from kinegen_runtime.loader import load_robot
+from kinegen_runtime.package.files import build_record, usable_extensions
 
 if TYPE_CHECKING:
     from kinegen.casadi_backend.robot import CasadiRobot
@@ -57,8 +58,9 @@ def generate(
     """Write and compile the Python package `directory/name`, and return its path.
 
     `name.load()` then gives a robot without SymPy or a compiler. The package runs on any CPU of
-    this architecture unless `native` tunes it to this one. `float32` is as in `build`. With
-    `verify`, a package that fails `kinegen.verify` raises `BuildError` and is not written.
+    this architecture, with the widest vectors that it finds, unless `native` ties it to this one.
+    `float32` is as in `build`. With `verify`, a package that fails `kinegen.verify` raises
+    `BuildError` and is not written.
     """
     from kinegen.emit.names import package_name
     from kinegen.pipeline import make_package
@@ -68,7 +70,7 @@ def generate(
     with replacing(Path(directory, name)) as draft:
         make_package(model, draft, name, features, native=native, float32=bool(float32))
         if verify:
-            _accept(_verify_package(draft, model))
+            _verify_package(draft, model)
     return Path(directory, name)
 
 
@@ -165,20 +167,22 @@ def _import_extra(extra: str, user: str, *packages: str) -> None:
         ) from None
 
 
-def _verify_package(package: Path, model: Source) -> Report:
-    try:
-        robot = load_robot(package)
-    except BuildError as error:
-        raise BuildError(f"nothing was written: {error}. {_SKIP_VERIFYING}") from None
-    return verify(robot, model)
+def _verify_package(package: Path, model: Source) -> None:
+    """With each of its extensions that this CPU can run."""
+    for choice in range(len(usable_extensions(build_record(package)))):
+        try:
+            robot = load_robot(package, choice)
+        except BuildError as error:
+            raise BuildError(f"nothing was written: {error}. {_SKIP_VERIFYING}") from None
+        _accept(verify(robot, model), warns=choice == 0)
 
 
-def _accept(report: Report) -> None:
+def _accept(report: Report, *, warns: bool = True) -> None:
     """Raise if a check failed, and warn of what could not be checked."""
     if not report.passed:
         raise BuildError(
             "the compiled code disagrees with the reference, so nothing was written. Look at CC "
             f"and KINEGEN_CFLAGS; {_SKIP_VERIFYING}.\n{report}"
         )
-    for what in report.unchecked:
+    for what in report.unchecked if warns else ():
         warnings.warn(f"not verified: {what}", RuntimeWarning, stacklevel=3)

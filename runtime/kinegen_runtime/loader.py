@@ -12,8 +12,8 @@ from kinegen_runtime.robot import Robot
 __all__ = ["load_robot", "open_package", "restore"]
 
 
-def load_robot(location: Path) -> Robot:
-    package = open_package(location)
+def load_robot(location: Path, choice: int = 0) -> Robot:
+    package = open_package(location, choice)
     return Robot._of(Library(package), package.manifest.settings.defaults)
 
 

@@ -12,8 +12,10 @@ import pytest
 import kinegen as kg
 from kinegen.build.extension import compile_package
 from kinegen_runtime.loader import load_robot
+from kinegen_runtime.mechanism import calls
 from support.builds import users_flags
 from support.peers import assert_close
+from support.programs import lane_count
 from support.project import ARM, HOPPER, run_python
 
 Q = [0.3, -0.5, 1.0]
@@ -111,6 +113,22 @@ def test_only_a_native_package_needs_this_cpu(package, monkeypatch):
     assert load_robot(package).name == "arm"
     with pytest.raises(kg.BuildError, match="without --native"):
         pickle.loads(native)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the instruction sets are x86's")
+@pytest.mark.parametrize(("lacking", "lanes"), [("none", 8), ("AVX512VL", 4), ("FMA3", 2)])
+def test_a_package_loads_the_widest_vectors_that_the_cpu_has(
+    original, arm, monkeypatch, rng, lacking, lanes
+):
+    from kinegen_runtime.package import machine
+
+    has = machine.cpu_features()
+    most = 8 if {"AVX512F", "AVX512VL"} <= has else 4 if {"AVX2", "FMA3"} <= has else 2
+    monkeypatch.setitem(machine.__cpu_features__, lacking, False)
+    robot = load_robot(original)
+    assert lane_count(calls.library(robot).package.module) == min(lanes, most)
+    state = rng.normal(size=(3, 11, 3))
+    assert_close(robot.forward_dynamics(*state), arm.forward_dynamics(*state), 1e-12)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are x86's")

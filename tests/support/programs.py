@@ -45,6 +45,13 @@ class _Table(ctypes.Structure):
     )
 
 
+def lane_count(extension):
+    """That of a package's compiled module."""
+    prototype = ctypes.PYFUNCTYPE(ctypes.POINTER(_Table), ctypes.py_object, ctypes.c_char_p)
+    table_of = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))
+    return table_of(extension.table, b"kinegen.table").contents.lane_count
+
+
 class Compiled:
     """Inputs are given by name, with a row for each call or lane. Others are zero."""
 

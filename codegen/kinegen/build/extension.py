@@ -1,4 +1,4 @@
-"""Compiles the sources of a package into its extension module."""
+"""Compiles the sources of a package into its extension modules."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from kinegen.build import toolchain
 from kinegen.build.progress import steps
 from kinegen_runtime.package import files
 from kinegen_runtime.package.machine import cpu_features, features_behind
-from kinegen_runtime.package.manifest import BuildRecord
+from kinegen_runtime.package.manifest import BuildRecord, TunedExtension
 from kinegen_runtime.package.processors import cpu_count
 
 #: Small files are compiled together up to this many bytes, to start the compiler less often.
@@ -31,53 +31,90 @@ _GCC_FLAGS = [
 ]
 _CLANG_FLAGS = ["-fno-slp-vectorize"]
 
+Job = Callable[[], object]
+
 #: The object code of each binding compiled so far.
 _bindings: dict[str, bytes] = {}
 
 
-def kernel_flags(cc: list[str], *, native: bool) -> list[str]:
-    is_clang = "__clang__" in toolchain.macros(cc)
-    return [*(_CLANG_FLAGS if is_clang else _GCC_FLAGS), *toolchain.flags(native=native)]
+def kernel_flags(cc: list[str], *, native: bool, instruction_set: str = "") -> list[str]:
+    own = _CLANG_FLAGS if "__clang__" in toolchain.macros(cc) else _GCC_FLAGS
+    return [*own, *toolchain.flags(native=native, instruction_set=instruction_set)]
 
 
 def compile_package(package: Path, *, native: bool, bare_binding: str | None = None) -> None:
-    """Add the extension, and the record of how it was built, to a folder of sources.
+    """Add the extensions, and the record of how they were built, to a folder of sources.
 
     `bare_binding` is C that takes the place of the Cython binding, in a package that only the
     runtime will open. That needs no public C functions either, and halves a small robot's build.
     """
     package, cc = package.resolve(), toolchain.compiler()
-    flags = kernel_flags(cc, native=native)
+    variants = _variants(cc, native=native)
     with tempfile.TemporaryDirectory(dir=package) as temporary:
         folder = Path(temporary)
-        binding = partial(_compile_binding, package, folder, cc, bare_binding)
-        jobs: list[Callable[[], object]] = [binding]
-        for number, batch in enumerate(_batches(package / "src")):
-            for variant, define in ("single", []), ("lanes", ["-DKG_LANES"]):
-                unit = folder / f"{variant}{number}.c"
-                is_public = not (define or bare_binding)
-                sources = [path for path in batch if is_public or path.name != "interface.c"]
-                unit.write_text("".join(f'#include "../src/{path.name}"\n' for path in sources))
-                jobs.append(partial(toolchain.run, [*cc, *flags, *define, "-c", unit.name], folder))
-        pool = ThreadPoolExecutor(cpu_count())
-        try:
-            for job in steps([pool.submit(job) for job in jobs], "compiling"):
-                job.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
-        objects = sorted(path.name for path in folder.glob("*.o"))
-        toolchain.run([*cc, *objects, *flags, *toolchain.link_flags(), "-o", "module"], folder)
-        # Loading a changed library under an old name would silently run the old code.
-        checksum = files.checksum(folder / "module")
-        name = f"_kernels_{checksum[:16]}{sysconfig.get_config_var('EXT_SUFFIX')}"
-        (folder / "module").rename(package / name)
-    needed = features_behind(toolchain.macros([*cc, *flags]))
-    record = BuildRecord(
-        extension=name,
-        checksums={name: checksum, files.MANIFEST: files.checksum(package / files.MANIFEST)},
-        cpu_features=tuple(sorted(needed | cpu_features() if native else needed)),
-    )
+        units = _write_units(package, folder, is_public=not bare_binding)
+        jobs: list[Job] = [partial(_compile_binding, package, folder, cc, bare_binding)]
+        for unit in units:
+            for number, flags in enumerate(variants.values()):
+                command = [*cc, *flags, "-c", f"{unit}.c", "-o", f"{unit}_{number}.o"]
+                jobs.append(partial(toolchain.run, command, folder))
+        _run_all(jobs)
+        extensions = []
+        for number, (features, flags) in enumerate(variants.items()):
+            objects = ["binding.o", *(f"{unit}_{number}.o" for unit in units)]
+            toolchain.run([*cc, *objects, *flags, *toolchain.link_flags(), "-o", "module"], folder)
+            extensions.append(TunedExtension(_install(folder / "module", package), features))
+    plain, *tuned = extensions
+    checked = [*(each.extension for each in extensions), files.MANIFEST]
+    checksums = {name: files.checksum(package / name) for name in checked}
+    record = BuildRecord(plain.extension, checksums, plain.cpu_features, tuple(tuned))
     (package / files.BUILD_RECORD).write_text(json.dumps(asdict(record), indent=1) + "\n")
+
+
+def _variants(cc: list[str], *, native: bool) -> dict[tuple[str, ...], list[str]]:
+    """The flags of each extension by the CPU features that it needs, the plainest first.
+
+    Further instruction sets are of no use to a build that is not optimised.
+    """
+    flags = kernel_flags(cc, native=native)
+    macros = toolchain.macros([*cc, *flags])
+    needed = features_behind(macros) | (cpu_features() if native else set())
+    variants = {tuple(sorted(needed)): flags}
+    if not native and "__OPTIMIZE__" in macros:
+        for instruction_set in toolchain.instruction_sets():
+            flags = kernel_flags(cc, native=False, instruction_set=instruction_set)
+            needed = features_behind(toolchain.macros([*cc, *flags]))
+            variants.setdefault(tuple(sorted(needed)), flags)
+    return variants
+
+
+def _write_units(package: Path, folder: Path, *, is_public: bool) -> list[str]:
+    """The files to compile, by their stems: each batch of sources singly and on lanes."""
+    units = []
+    for number, batch in enumerate(_batches(package / "src")):
+        for kind, define in ("single", ""), ("lanes", "#define KG_LANES\n"):
+            has_interface = is_public and not define
+            names = [path.name for path in batch if has_interface or path.name != "interface.c"]
+            includes = "".join(f'#include "../src/{name}"\n' for name in names)
+            units.append(f"{kind}{number}")
+            (folder / f"{units[-1]}.c").write_text(define + includes)
+    return units
+
+
+def _run_all(jobs: list[Job]) -> None:
+    pool = ThreadPoolExecutor(cpu_count())
+    try:
+        for job in steps([pool.submit(job) for job in jobs], "compiling"):
+            job.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _install(module: Path, package: Path) -> str:
+    """Loading a changed library under an old name would silently run the old code."""
+    name = f"_kernels_{files.checksum(module)[:16]}{sysconfig.get_config_var('EXT_SUFFIX')}"
+    module.rename(package / name)
+    return name
 
 
 def _batches(folder: Path) -> list[list[Path]]:

@@ -12,9 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kinegen_runtime import BuildError
-from kinegen_runtime.package.documents import from_document
-from kinegen_runtime.package.files import BUILD_RECORD, MANIFEST
-from kinegen_runtime.package.manifest import BuildRecord
+from kinegen_runtime.package.files import BUILD_RECORD, MANIFEST, build_record
 
 #: Inside the output folder, since files cannot be renamed on to another file system.
 _DRAFT = ".kinegen-draft"
@@ -127,7 +125,8 @@ def _listed_in_manifest(folder: Path) -> set[str]:
 
 def _listed_in_build_record(folder: Path) -> set[str]:
     with suppress(*_UNREADABLE):
-        record = from_document(BuildRecord, json.loads((folder / BUILD_RECORD).read_bytes()))
-        if record.checksums.keys() == {record.extension, MANIFEST}:
-            return {BUILD_RECORD, record.extension}
+        record = build_record(folder)
+        extensions = {record.extension, *(tuned.extension for tuned in record.tuned)}
+        if record.checksums.keys() == {*extensions, MANIFEST}:
+            return {BUILD_RECORD, *extensions}
     return set()

@@ -18,14 +18,25 @@ from kinegen_runtime import BuildError
 _NO_ROOM = {errno.ENOSPC: "No space left on device", errno.EDQUOT: "quota exceeded"}
 
 
-def flags(*, native: bool) -> list[str]:
+def instruction_sets() -> list[str]:
+    """The flags of those that are worth an extension of their own, the widest first.
+
+    Every 64-bit Arm has fused multiply-adds, and the vectors that kernels use there.
+    """
+    return ["-mavx512f -mavx512vl -mavx512dq -mfma", "-mavx2 -mfma"] if _is_x86() else []
+
+
+def flags(*, native: bool, instruction_set: str = "") -> list[str]:
     """Never -ffast-math: it would remove the checks for NaN."""
     common = "-O2 -fPIC -fvisibility=hidden -ffp-contract=fast -fno-math-errno -fno-trapping-math"
     # Tuned for Intel's cores, gcc spills into integer registers, and kernels run 10% slower.
-    is_x86 = platform.machine() in ("x86_64", "AMD64")
-    target = "-march=native -mtune=generic" if is_x86 else "-mcpu=native"
+    target = "-march=native -mtune=generic" if _is_x86() else "-mcpu=native"
     extra = shlex.split(os.environ.get("KINEGEN_CFLAGS", ""))
-    return [*common.split(), *(target.split() if native else []), *extra]
+    return [*common.split(), *(target if native else instruction_set).split(), *extra]
+
+
+def _is_x86() -> bool:
+    return platform.machine() in ("x86_64", "AMD64")
 
 
 def link_flags() -> list[str]:

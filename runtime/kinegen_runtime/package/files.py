@@ -12,7 +12,7 @@ from types import ModuleType
 
 from kinegen_runtime.errors import BuildError, listing
 from kinegen_runtime.package.documents import from_document
-from kinegen_runtime.package.machine import missing_cpu_features
+from kinegen_runtime.package.machine import cpu_features, missing_cpu_features
 from kinegen_runtime.package.manifest import FORMAT, BuildRecord, Manifest
 from kinegen_runtime.package.migrations import migrated
 
@@ -32,10 +32,21 @@ def checksum(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def open_package(location: Path) -> Package:
+def build_record(location: Path) -> BuildRecord:
+    return from_document(BuildRecord, json.loads((location / BUILD_RECORD).read_bytes()))
+
+
+def usable_extensions(record: BuildRecord) -> list[str]:
+    """The fastest first. The last is the one that the package cannot do without."""
+    fitting = (tuned for tuned in record.tuned if cpu_features().issuperset(tuned.cpu_features))
+    return [*(tuned.extension for tuned in fitting), record.extension]
+
+
+def open_package(location: Path, choice: int = 0) -> Package:
+    """`choice` is an index into `usable_extensions`."""
     location = location.absolute()
     try:
-        return _open(location)
+        return _open(location, choice)
     except FileNotFoundError as error:
         problem = (
             f"{Path(error.filename).name} is missing" if location.exists() else "it is missing"
@@ -50,28 +61,29 @@ def open_package(location: Path) -> Package:
     )
 
 
-def _open(location: Path) -> Package:
+def _open(location: Path, choice: int) -> Package:
     manifest = json.loads((location / MANIFEST).read_bytes())
     if manifest["format"] > FORMAT:
         raise BuildError(
             f"the package at {location} has format {manifest['format']}, and this kinegen reads up "
             f"to {FORMAT}. Upgrade kinegen"
         )
-    record = from_document(BuildRecord, json.loads((location / BUILD_RECORD).read_bytes()))
+    record = build_record(location)
     if missing := missing_cpu_features(record.cpu_features):
         raise BuildError(
             f"the package at {location} was built for a CPU with {listing(missing)}, which this "
             "one lacks. Generate it here, or without --native and without CPU flags in CC or "
             "KINEGEN_CFLAGS"
         )
-    extension = location / record.extension
-    if extension.name.partition(".")[2] != importlib.machinery.EXTENSION_SUFFIXES[0][1:]:
+    if record.extension.partition(".")[2] != importlib.machinery.EXTENSION_SUFFIXES[0][1:]:
         raise BuildError(
-            f"{extension} was built for another Python or platform. Generate the package here"
+            f"{location / record.extension} was built for another Python or platform. "
+            "Generate the package here"
         )
     for name, expected in record.checksums.items():  # A library that is cut short can crash.
         if checksum(location / name) != expected:
             raise ValueError(f"{name} has changed since it was built")
+    extension = location / usable_extensions(record)[choice]
     loader = importlib.machinery.ExtensionFileLoader(MODULE, str(extension))
     spec = importlib.machinery.ModuleSpec(MODULE, loader, origin=str(extension))
     module = importlib.util.module_from_spec(spec)

@@ -181,10 +181,20 @@ class Manifest:
 
 
 @dataclass(frozen=True)
+class TunedExtension:
+    """The same kernels, compiled for the CPUs that have some more features."""
+
+    extension: str
+    cpu_features: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class BuildRecord:
     """build.json: how the extension was compiled."""
 
     extension: str
-    #: The SHA-256 of the extension and of the manifest, by file name.
+    #: The SHA-256 of each extension and of the manifest, by file name.
     checksums: dict[str, str]
     cpu_features: tuple[str, ...] = ()
+    #: The fastest first.
+    tuned: tuple[TunedExtension, ...] = ()
