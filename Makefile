@@ -44,6 +44,13 @@ $(VENV)/installed: $(RUNTIME) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
+# Only Playground's robot files are used, so JAX and the rest that it asks for are left out.
+$(VENV)/playground: | $(BIN)/python
+	$(BIN)/pip install --quiet --no-deps playground==0.2.0
+	touch $@
+
+$(VENV)/extra-test: $(VENV)/playground
+
 $(VENV)/extra-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@

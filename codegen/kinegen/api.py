@@ -31,9 +31,9 @@ _SKIP_VERIFYING = "--no-verify (verify=False) writes it unchecked"
 def build(model: Source, *, features: Iterable[str] = (), float32: bool = False) -> Robot:
     """Compile a model for this CPU, or load it from the cache. Each call gives a new robot.
 
-    `model` is a `Model`, or the path of a `.urdf`, a `.xacro` or a `.py` that defines `model`.
-    `features` adds "derivatives" or "identification". With `float32` the robot computes in single
-    precision and returns it, and a batch has twice the SIMD lanes.
+    `model` is a `Model`, or the path of a `.urdf`, a `.xacro`, an MJCF `.xml`, or a `.py` that
+    defines `model`. `features` adds "derivatives" or "identification". With `float32` the robot
+    computes in single precision and returns it, and a batch has twice the SIMD lanes.
     """
     model, features, float32 = as_model(model), checked_features(features), bool(float32)
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TypeAlias, Unpack
+from typing import Any, TypeAlias, Unpack
 
 from kinegen.formats import denavit_hartenberg, python_file, urdf, xml_tree
+from kinegen.formats.mjcf import reader as mjcf
+from kinegen.formats.mjcf.compiled import compile_source
 from kinegen.model.builder import BaseModel
 from kinegen.model.options import ModelOptions
 from kinegen_runtime import ModelError
@@ -30,6 +32,7 @@ class Model(BaseModel):
         variable_placement: Joints whose position and rotation are run-time parameters.
         rounding: How far the angles of closed loops, in radians, and their lengths, as a part of
             the loop's size, may be from what was meant. 1e-5 suits 1.5708, and 1e-3 suits 1.57.
+        gravity: The acceleration of free fall that a robot starts with, in world axes.
     """
 
     @classmethod
@@ -58,6 +61,26 @@ class Model(BaseModel):
             data, warnings = xacro_file.expand(data, path, xacro_args or {}, folders)
             name += " (expanded)"
         model._file_warnings = (*warnings, *urdf.read(model, data, name))
+        model._layout()
+        return model
+
+    @classmethod
+    def from_mjcf(
+        cls,
+        source: str | os.PathLike[str] | Any,
+        *,
+        variable_friction: mjcf.Names = (),
+        variable_gains: mjcf.Names = (),
+        **options: Unpack[ModelOptions],
+    ) -> Model:
+        """Read a MuJoCo model: a file, MJCF text (a string that holds "<") or a `mujoco.MjModel`.
+
+        `variable_friction` names the geoms and pairs whose sliding friction is a run-time
+        parameter, and `variable_gains` the actuators whose gains are. True names them all.
+        """
+        compiled = compile_source(source)
+        model = cls(compiled.name or "robot", **(mjcf.options(compiled) | options))
+        model._file_warnings = tuple(mjcf.read(model, compiled, variable_friction, variable_gains))
         model._layout()
         return model
 
@@ -101,12 +124,22 @@ def as_model(
             raise ModelError(f"{source} is Python, and the options for xacro do not apply to it")
         model = _defined_in(Path(source))
         model._configure(options)
+    elif _is_mjcf(source):
+        if xacro or xacro_args or package_paths:
+            raise ModelError("the model is MJCF, and the options for xacro do not apply to it")
+        return Model.from_mjcf(source, **options)
     else:
         return Model.from_urdf(
             source, xacro=xacro, xacro_args=xacro_args, package_paths=package_paths, **options
         )
     model._layout()
     return model
+
+
+def _is_mjcf(source: str | os.PathLike[str]) -> bool:
+    """By its suffix, or else by its first element: a URDF may be named *.xml too."""
+    path, data = _content(source)
+    return path.suffix.lower() == ".mjcf" or xml_tree.root_tag(data) == "mujoco"
 
 
 def _defined_in(path: Path) -> Model:

@@ -11,7 +11,10 @@ from kinegen.source import Model, as_model
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "model", metavar="MODEL", type=Path, help="a .urdf, a .xacro, or a .py that defines `model`"
+        "model",
+        metavar="MODEL",
+        type=Path,
+        help="a .urdf, a .xacro, an MJCF .xml, or a .py that defines `model`",
     )
     add = parser.add_argument_group("model options").add_argument
     add("--floating-base", action="store_true", default=None, help="let the root link move freely")

@@ -11,6 +11,7 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.emit.c_library import CLibrary
 from kinegen.emit.inertias import masses, moments
 from kinegen.emit.outlines import flexible_body
+from kinegen.emit.scenes import keyframes, scene
 from kinegen.model import records
 from kinegen.model.items.assembly import PermanentLoad
 from kinegen.model.items.connectors import Pair
@@ -30,6 +31,7 @@ def manifest(library: CLibrary, features: Sequence[str]) -> Manifest:
         features=tuple(features),
         float32=library.float32,
         has_base_frame=layout.fixed_root is not None,
+        gravity=tree.model._options.gravity,
         joints=joints(tree),
         aux=tree.settings.layout.aux.defaults,
         parameters=tuple(tree.parameters),
@@ -43,6 +45,8 @@ def manifest(library: CLibrary, features: Sequence[str]) -> Manifest:
         redundancy=tree.redundancy,
         items=tuple(map(_item, tree.assembly.of_type(Pair))),
         permanent_load_count=len(tree.assembly.of_type(PermanentLoad)),
+        scene=scene(tree),
+        keyframes=keyframes(tree),
         flexible=tuple(flexible_body(tree, name) for name in tree.flexible),
         targets=tuple(_target(tree, name) for name in tree.targets),
         link_count=len(layout.links),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.parsers import expat
@@ -38,6 +39,13 @@ def trimmed(data: bytes | str) -> bytes | str:
     content = data.lstrip().rstrip(b"\0 \t\r\n")
     ends_in_half_a_character = content.startswith((codecs.BOM_UTF16_LE, b"<\0"))
     return content + b"\0" if ends_in_half_a_character else content
+
+
+def root_tag(data: bytes | str) -> str | None:
+    """That of the first element, if it can be told without knowing the encoding."""
+    text = data if isinstance(data, str) else data.replace(b"\0", b"").decode("latin-1")
+    tags = (found[1] for found in re.finditer(r"(?s)<!--.*?(?:-->|\Z)|<([\w:]+)", text))
+    return next(filter(None, tags), None)
 
 
 def parse(data: bytes | str, source: str) -> Element:

@@ -21,6 +21,7 @@ from kinegen.model.flexible.modal_links import ModalLink
 from kinegen.model.item import Item
 from kinegen.model.items import closures
 from kinegen.model.items.assembly import Assembly
+from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.flexible_markers import MarkerSuperElementRigid
 from kinegen.model.items.nodes import FirstOrderNode, PointMass
 from kinegen.model.options import ModelOptions, Options, updated
@@ -35,6 +36,10 @@ from kinegen.model.records import (
     Link,
     Mimic,
 )
+from kinegen.model.soft.joint_items import DryFriction
+from kinegen.model.soft.pairs import select
+from kinegen.model.soft.scene import Scene
+from kinegen.model.soft.settle import settle
 from kinegen.model.tree.draft import Draft
 from kinegen.model.tree.layout import MAX_LINKS, Flexible, Layout, lay_out
 from kinegen.model.tree.scope import Scope
@@ -73,9 +78,11 @@ class BaseModel:
     def fingerprint(self) -> str:
         """A hash of the content, whatever file or program it came from."""
         items = self._first_order, self._assembly.markers, self._assembly.items
-        content = (self.name, self._options, self.links, self.joints, items)
+        content: tuple[Any, ...] = (self.name, self._options, self.links, self.joints, items)
         if self._flexible:
-            return fingerprint((*content, self._flexible, [joint.site for joint in self.joints]))
+            content += self._flexible, [joint.site for joint in self.joints]
+        if scene_items := list(self._assembly.inventory):
+            content += (scene_items,)
         return fingerprint(content)
 
     def add_link(
@@ -147,8 +154,8 @@ class BaseModel:
             if type not in JOINT_SIZES:
                 raise ModelError(f'"{type}" is not a type of joint; use {listing(JOINT_SIZES)}')
             positions, velocities = JOINT_SIZES[type]
-            if armature and velocities != 1:
-                raise ModelError("armature needs a joint with one axis")
+            if armature and velocities != 1 and type not in ("ball", "floating"):
+                raise ModelError("armature needs a joint with one axis, or a ball or floating one")
             lower, upper = values.array(limits, "limits", (2,), bound=True).tolist()
             if type not in ("revolute", "prismatic"):
                 lower, upper = -math.inf, math.inf
@@ -201,7 +208,10 @@ class BaseModel:
         if not isinstance(item, Item | AnyLoad):
             raise TypeError(f"expected a node, marker, connector, constraint or load, not {item!r}")
         if not isinstance(item, PointMass | FirstOrderNode):
-            return self._assembly.add(item, self._draft)
+            name = self._assembly.add(item, self._draft)
+            if isinstance(item, DryFriction) and isinstance(item.joint, str):
+                self._joints[item.joint] = replace(self._joints[item.joint], friction=0.0)
+            return name
         if item.name in self._joints or item.name in self._first_order:
             raise ModelError(f"{item.title}: a joint or node has this name already")
         if isinstance(item, FirstOrderNode):
@@ -248,11 +258,33 @@ class BaseModel:
         """Check the whole model, warn once of what is doubtful, and assign coordinates."""
         layout = lay_out(self._links, self._joints, self._options, self._flexible)
         self._assembly.check(Scope(layout, self._first_order))
+        self._check_scene()
         for message in self._warnings(layout):
             if message not in self._warned:
                 self._warned.append(message)
                 warnings.warn(message, ModelWarning, stacklevel=3)
         return layout
+
+    def _scene(self) -> Scene | None:
+        """What acts in a step beside the smooth dynamics, if anything does."""
+        if not (inventory := self._assembly.inventory).makes_scene:
+            return None
+        self._layout()
+        return settle(inventory, self._scope(), has_damping=self._options.friction)
+
+    def _check_scene(self) -> None:
+        others: dict[str, list[Any]] = {
+            "hard constraints": [item.name for item in self._assembly.of_type(Constraint)],
+            "flexible bodies": list(self._flexible),
+            "first-order states": list(self._first_order),
+        }
+        own = next((item for item in self._assembly.inventory if item.makes_scene), None)
+        for kind, names in others.items():
+            if own and names:
+                raise ModelError(
+                    f"a model that steps with soft constraints, as {own.title} asks, cannot also "
+                    f"have {kind} ({listing(map(str, names))})"
+                )
 
     def _scope(self) -> Scope:
         return Scope(
@@ -265,7 +297,8 @@ class BaseModel:
         return Draft(*tree, self._first_order, self._assembly.items)
 
     def _warnings(self, layout: Layout) -> list[str]:
-        return [*self._file_warnings, *(f'robot "{self.name}": {text}' for text in doubts(layout))]
+        own = *doubts(layout), *select(self._assembly.inventory, layout).warnings
+        return [*self._file_warnings, *(f'robot "{self.name}": {text}' for text in own)]
 
     def _configure(self, options: ModelOptions) -> None:
         """Replace the options that are given."""

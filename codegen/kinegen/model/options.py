@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 
 from kinegen.model import values
 from kinegen.model.fingerprint import later_field
+from kinegen.model.records import Triple
 from kinegen_runtime import ModelError
 from kinegen_runtime.errors import listing
 from kinegen_runtime.package.redundancy import DEFAULT_ROUNDING
+from kinegen_runtime.package.settings import MOST_GRAVITY, STANDARD_GRAVITY
 
 #: The range of `rounding`: from what round-off allows, to where real equations would be dropped.
 _FINEST, _COARSEST = 1e-9, 5e-3
@@ -30,6 +32,7 @@ class ModelOptions(TypedDict, total=False):
     variable_inertia: Iterable[str]
     variable_placement: Iterable[str]
     rounding: float
+    gravity: ArrayLike
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Options:
     variable_inertia: tuple[str, ...] = ()
     variable_placement: tuple[str, ...] = ()
     rounding: float = later_field(DEFAULT_ROUNDING)
+    gravity: Triple = later_field(STANDARD_GRAVITY)  # noqa: RUF009 (it is a tuple)
 
 
 def updated(options: Options, given: ModelOptions) -> Options:
@@ -71,6 +75,9 @@ def updated(options: Options, given: ModelOptions) -> Options:
     rounding = values.number(given.get("rounding", options.rounding), "rounding")
     if not _FINEST <= rounding <= _COARSEST:
         raise ModelError(f"rounding must be from {_FINEST:g} to {_COARSEST:g}, not {rounding:g}")
+    gravity = values.triple(given.get("gravity", options.gravity), "gravity")
+    if max(map(abs, gravity)) > MOST_GRAVITY:
+        raise ModelError(f"gravity is too large: {gravity}")
     return Options(
         bool(given.get("floating_base", options.floating_base)),
         bool(given.get("mimic", options.mimic)),
@@ -81,6 +88,7 @@ def updated(options: Options, given: ModelOptions) -> Options:
         _joined(options.variable_inertia, given.get("variable_inertia", ())),
         _joined(options.variable_placement, given.get("variable_placement", ())),
         rounding=rounding,
+        gravity=gravity,
     )
 
 

@@ -32,7 +32,15 @@ class Ground(enum.Enum):
 GROUND: Final = Ground.GROUND
 
 JointType = Literal[
-    "revolute", "continuous", "prismatic", "fixed", "planar", "translation", "spherical", "floating"
+    "revolute",
+    "continuous",
+    "prismatic",
+    "fixed",
+    "planar",
+    "translation",
+    "spherical",
+    "ball",
+    "floating",
 ]
 
 #: Position and velocity coordinates of each type of joint.

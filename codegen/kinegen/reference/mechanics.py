@@ -25,7 +25,7 @@ from kinegen.reference.kinematics import joint_coordinates, link_frames
 from kinegen.reference.markers import Scene
 from kinegen.reference.rotation import skew
 from kinegen_runtime.package.abi import LoadKind
-from kinegen_runtime.package.settings import FRICTION_SPEED, STANDARD_GRAVITY
+from kinegen_runtime.package.settings import FRICTION_SPEED
 
 Loads = Sequence[Any]
 T = TypeVar("T")
@@ -40,7 +40,7 @@ class Reference:
     def __init__(self, model: BaseModel) -> None:
         self.model, self.layout = model, model._layout()
         self.dof = self.layout.velocity_count
-        self.g = np.array(STANDARD_GRAVITY)
+        self.g = np.array(model._options.gravity)
         self.base = np.eye(4)
         self.scope, self.links = model._scope(), dict(self.layout.links)
         self.aux, self.parameters = np.array(self.scope.aux), model._assembly.parameters(self.scope)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kinegen_runtime.errors import suggestion
 from kinegen_runtime.mechanism import parameters
 from kinegen_runtime.native.arguments import Given, Target
 from kinegen_runtime.native.arrays import finite_copy
@@ -18,9 +19,7 @@ from kinegen_runtime.native.poses import Pose, one_pose
 from kinegen_runtime.native.settings import Settings
 from kinegen_runtime.package.abi import LoadKind
 from kinegen_runtime.package.coordinates import Array
-
-#: In m/s². Past this, gravity could overflow a kernel whose inputs are ordinary.
-_MOST_GRAVITY = 1e15
+from kinegen_runtime.package.settings import MOST_GRAVITY
 
 
 class Description(Core):
@@ -76,6 +75,42 @@ class Description(Core):
     def contact_names(self) -> list[str]:
         """The rigid contacts, in the order of `active` and of their wrenches."""
         return list(self._library.manifest.contacts)
+
+    @property
+    def control_names(self) -> list[str]:
+        """The actuators, in the order of `controls`."""
+        scene = self._library.manifest.scene
+        return [control.name for control in scene.controls] if scene else []
+
+    @property
+    def control_count(self) -> int:
+        return len(self.control_names)
+
+    @property
+    def control_limits(self) -> Array:
+        """The lower and upper limit of each control, or -inf and inf: (control_count, 2)."""
+        scene = self._library.manifest.scene
+        given = [(control.lower, control.upper) for control in scene.controls] if scene else []
+        limits = np.array(given, dtype=float).reshape(-1, 2)
+        return np.where(np.isnan(limits), (-np.inf, np.inf), limits)
+
+    @property
+    def timestep(self) -> float | None:
+        """The model's own time step, if it steps with soft constraints."""
+        scene = self._library.manifest.scene
+        return scene.timestep if scene else None
+
+    @property
+    def keyframe_names(self) -> list[str]:
+        return [keyframe.name for keyframe in self._library.manifest.keyframes]
+
+    def keyframe(self, name: str, part: Literal["q", "qd", "controls"] = "q") -> Array:
+        """The positions of one of the model's keyframes, or its velocities or controls."""
+        if name not in (names := self.keyframe_names):
+            raise ValueError(f'no keyframe is named "{name}".{suggestion(name, names)}')
+        if part not in ("q", "qd", "controls"):
+            raise ValueError(f'part must be "q", "qd" or "controls", not {part!r}')
+        return np.array(getattr(self._library.manifest.keyframes[names.index(name)], part))
 
     @property
     def joint_count(self) -> int:
@@ -147,11 +182,11 @@ class Description(Core):
     # Settings
 
     def set_gravity(self, gravity: ArrayLike) -> None:
-        """Set the acceleration of free fall, in world axes. At first it is (0, 0, -9.80665)."""
+        """Set the acceleration of free fall, in world axes. At first it is the model's."""
         vector = finite_copy(gravity, "gravity", 3)
         if vector.ndim != 1:
             raise ValueError(f"gravity must have shape (3,), not {vector.shape}")
-        if np.abs(vector).max() > _MOST_GRAVITY:
+        if np.abs(vector).max() > MOST_GRAVITY:
             raise ValueError(f"gravity is too large: {vector}")
         self._settings = self._settings.replaced("gravity", vector)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from kinegen_runtime.package.redundancy import Redundancy
-from kinegen_runtime.package.settings import SettingsLayout
+from kinegen_runtime.package.settings import STANDARD_GRAVITY, SettingsLayout
 from kinegen_runtime.package.signature import Parameter, Role
 
 #: An addition that an older runtime may ignore keeps the version. `migrations` reads earlier ones.
@@ -72,6 +72,33 @@ class Item:
     type: str
     ends: tuple[str, ...]
     is_constraint: bool = False
+
+
+@dataclass(frozen=True)
+class Control:
+    """An actuator's input."""
+
+    name: str
+    #: None is no limit.
+    lower: float | None = None
+    upper: float | None = None
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What a model with soft constraints says of its steps."""
+
+    timestep: float
+    method: str
+    controls: tuple[Control, ...] = ()
+
+
+@dataclass(frozen=True)
+class Keyframe:
+    name: str
+    q: tuple[float, ...]
+    qd: tuple[float, ...]
+    controls: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -144,6 +171,7 @@ class Manifest:
     #: Whether the kernels compute in single precision.
     float32: bool = False
     has_base_frame: bool = False
+    gravity: tuple[float, ...] = STANDARD_GRAVITY
     #: In the order of q.
     joints: tuple[Joint, ...] = ()
     #: The reference values of the first-order states.
@@ -164,6 +192,9 @@ class Manifest:
     redundancy: Redundancy = Redundancy()  # noqa: RUF009 (it is frozen)
     items: tuple[Item, ...] = ()
     permanent_load_count: int = 0
+    #: None for a model without contact shapes, soft limits, actuators or their options.
+    scene: Scene | None = None
+    keyframes: tuple[Keyframe, ...] = ()
     flexible: tuple[FlexibleBody, ...] = ()
     #: By id. The first `link_count` are links.
     targets: tuple[Target, ...] = ()
@@ -177,7 +208,9 @@ class Manifest:
 
     @cached_property
     def settings(self) -> SettingsLayout:
-        return SettingsLayout(self.aux, self.parameter_values, has_time=self.has_time)
+        return SettingsLayout(
+            self.aux, self.parameter_values, has_time=self.has_time, gravity=self.gravity
+        )
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 STANDARD_GRAVITY = (0.0, 0.0, -9.80665)
+#: In m/s². Past this, gravity could overflow a kernel whose inputs are ordinary.
+MOST_GRAVITY = 1e15
 #: Coulomb friction is smoothed to friction * tanh(speed / FRICTION_SPEED), in rad/s or m/s.
 FRICTION_SPEED = 0.01
 
@@ -32,11 +34,16 @@ class SettingsLayout:
     """The settings of one model, in order. A later one goes at the end."""
 
     def __init__(
-        self, aux: Sequence[float] = (), parameters: Sequence[float] = (), *, has_time: bool = False
+        self,
+        aux: Sequence[float] = (),
+        parameters: Sequence[float] = (),
+        *,
+        has_time: bool = False,
+        gravity: Sequence[float] = STANDARD_GRAVITY,
     ) -> None:
         self._parts: dict[str, Setting] = {}
         self.size = 0
-        self.gravity = self._append("gravity", "free fall, in world axes", STANDARD_GRAVITY)
+        self.gravity = self._append("gravity", "free fall, in world axes", gravity)
         self.base_rotation = self._append(
             "base_rotation",
             "a fixed base's axes in the world, by rows",

@@ -40,7 +40,8 @@ class Tree:
         self.assembly, self.scope = model._assembly, model._scope()
         self.parameters = self.assembly.parameters(self.scope)
         defaults = self.scope.aux, list(self.parameters.values())
-        self.settings = Settings(SettingsLayout(*defaults, has_time=self.assembly.has_time))
+        has_time, gravity = self.assembly.has_time, model._options.gravity
+        self.settings = Settings(SettingsLayout(*defaults, has_time=has_time, gravity=gravity))
         anchors = [marker.anchor(self.scope) for marker in self.assembly.markers.values()]
         self.bodies, self.places = fold(layout, Mount(self.settings), self.value, anchors)
         self.flexible = parts(layout, self.places)
@@ -208,7 +209,8 @@ class Tree:
         rotors = [0.0] * self.nv
         for joint in self.layout.joints:
             if drive := self.layout.drives.get(joint.child):
-                rotors[drive.velocity] += joint.armature * drive.multiplier**2
+                for k in range(drive.velocity, drive.velocity + joint.velocity_count):
+                    rotors[k] += joint.armature * drive.multiplier**2
         return rotors
 
     @cached_property

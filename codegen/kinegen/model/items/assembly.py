@@ -18,6 +18,8 @@ from kinegen.model.items.laws import ForceLaw, Inputs, StateEquation
 from kinegen.model.items.markers import LINK, Anchor, Marker, MarkerNodeODE1Coordinate
 from kinegen.model.parameters import Parameter, Varying, by_name
 from kinegen.model.records import GROUND, Placement
+from kinegen.model.soft.inventory import Inventory
+from kinegen.model.soft.item import SceneItem
 from kinegen.model.tree.draft import Draft
 from kinegen.model.tree.scope import Scope
 from kinegen.model.values import about
@@ -50,13 +52,17 @@ class Assembly:
     def __init__(self) -> None:
         self.markers: dict[str, Marker] = {}
         self.items: dict[str, Item] = {}
+        self.inventory = Inventory()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"inventory": Inventory()} | state)  # Older pickles have none.
 
     def of_type(self, kind: type[T]) -> list[T]:
         return [item for item in self.items.values() if isinstance(item, kind)]
 
     @property
     def has_time(self) -> bool:
-        return any(item.has_time for item in self.items.values())
+        return any(item.has_time for item in (*self.items.values(), *self.inventory))
 
     @property
     def with_rates(self) -> dict[str, Marker]:
@@ -81,7 +87,7 @@ class Assembly:
 
     def parameters(self, scope: Scope) -> dict[str, float]:
         """The default of each run-time parameter in the model."""
-        of_items = (p for item in self.items.values() for p in item.parameters)
+        of_items = (p for item in (*self.items.values(), *self.inventory) for p in item.parameters)
         return by_name([*scope.layout.parameters, *of_items])
 
     def add(self, item: Item | AnyLoad, scope: Draft) -> str:
@@ -92,6 +98,11 @@ class Assembly:
             with about(item.title if isinstance(item, Item) else repr(item)):
                 if isinstance(item, Marker):
                     return self._add_marker(item, scope)
+                if isinstance(item, SceneItem):
+                    defaults = by_name(item.parameters, scope.parameters)
+                    name = self.inventory.add(item, scope)
+                    scope.parameters.update(defaults)
+                    return name
                 return self._add_item(self._resolved(item, scope), scope)
         except BaseException:
             while len(self.markers) > marker_count:

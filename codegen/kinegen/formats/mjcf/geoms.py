@@ -1,0 +1,100 @@
+"""MuJoCo's geoms, pairs and excludes."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator
+from typing import Any
+
+import numpy as np
+
+from kinegen.formats.mjcf.compiled import Compiled, xyzw
+from kinegen.model.parameters import Parameter
+from kinegen.model.records import Matrix
+from kinegen.model.soft.item import SceneItem
+from kinegen.model.soft.scene import Softness
+from kinegen.model.soft.shapes import NoContact, Shape, ShapePair
+
+#: How many sizes each kind of geom has.
+SIZES = {"plane": 0, "sphere": 1, "capsule": 2, "cylinder": 2, "ellipsoid": 3, "box": 3, "mesh": 0}
+
+
+def contact_items(source: Compiled, variable: Container[str]) -> Iterator[SceneItem]:
+    """The geoms and pairs that are named in `variable` have their friction as a parameter."""
+    if not source.has_rows("contact"):
+        return
+    m = source.m
+    for g in source.colliding:
+        yield _shape(source, g, variable)
+    for p, name in enumerate(source.pairs):
+        friction = m.pair_friction[p].tolist()
+        if name in variable:
+            friction[:2] = _variable(name, friction[0]), _variable(name, friction[0])
+        yield ShapePair(
+            source.geoms[m.pair_geom1[p]],
+            source.geoms[m.pair_geom2[p]],
+            friction=friction,
+            condim=m.pair_dim[p],
+            margin=m.pair_margin[p],
+            name=name,
+            **softness(m.pair_solref[p], m.pair_solimp[p]),
+        )
+    for signature in m.exclude_signature.tolist():
+        yield NoContact(source.link(signature >> 16 & 0xFFFF), source.link(signature & 0xFFFF))
+    if source.has("filterparent"):
+        yield from _mocap_children(source)
+
+
+def softness(solref: Matrix, solimp: Matrix) -> dict[str, Any]:
+    """MuJoCo takes its default for a `solref` of mixed signs."""
+    is_mixed = (solref[0] > 0) != (solref[1] > 0)
+    return {"solref": Softness.solref if is_mixed else solref, "solimp": solimp}
+
+
+def _shape(source: Compiled, g: int, variable: Container[str]) -> Shape:
+    m, name = source.m, source.geoms[g]
+    kind: Any = source.enum("mjtGeom", m.geom_type[g])
+    friction = m.geom_friction[g].tolist()
+    if name in variable:
+        friction[0] = _variable(name, friction[0])
+    return Shape(
+        source.link(m.geom_bodyid[g]),
+        "hull" if kind == "mesh" else kind,
+        m.geom_size[g, : SIZES[kind]],
+        m.geom_pos[g],
+        quat_xyzw=xyzw(m.geom_quat[g]),
+        vertices=_hull(m, m.geom_dataid[g]) if kind == "mesh" else (),
+        friction=friction,
+        condim=m.geom_condim[g],
+        margin=m.geom_margin[g],
+        priority=m.geom_priority[g],
+        contype=m.geom_contype[g],
+        conaffinity=m.geom_conaffinity[g],
+        name=name,
+        **softness(m.geom_solref[g], m.geom_solimp[g]),
+    )
+
+
+def _variable(owner: str, value: float) -> Parameter:
+    return Parameter(f"{owner}.friction", value)
+
+
+def _hull(m: Any, mesh: int) -> Matrix:
+    """A hull's graph starts with its numbers of vertices and faces, and then two lists by vertex.
+
+    The second of those has the vertices' places in the mesh.
+    """
+    vertices = m.mesh_vert[m.mesh_vertadr[mesh] :][: m.mesh_vertnum[mesh]]
+    if (start := m.mesh_graphadr[mesh]) >= 0:
+        count = m.mesh_graph[start]
+        vertices = vertices[m.mesh_graph[start + 2 + count :][:count]]
+    return np.asarray(vertices, dtype=float)
+
+
+def _mocap_children(source: Compiled) -> Iterator[NoContact]:
+    """A mocap body is fixed to the ground here, and yet does not touch its children."""
+    m = source.m
+    bodies = sorted({*m.geom_bodyid[source.colliding].tolist()})
+    for holder in (b for b in bodies if m.body_mocapid[m.body_weldid[b]] >= 0):
+        for child in bodies:
+            if m.body_weldid[m.body_parentid[m.body_weldid[child]]] == m.body_weldid[holder]:
+                yield NoContact(source.link(holder), source.link(child))

@@ -1,0 +1,121 @@
+"""Fills a `Model` from a compiled MuJoCo model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+import numpy as np
+
+from kinegen.formats.mjcf import joint_items, unsupported
+from kinegen.formats.mjcf.bodies import add_bodies, position, velocity
+from kinegen.formats.mjcf.compiled import Compiled
+from kinegen.formats.mjcf.equalities import equality
+from kinegen.formats.mjcf.geoms import contact_items
+from kinegen.model.builder import BaseModel
+from kinegen.model.options import ModelOptions
+from kinegen.model.soft.item import SceneItem
+from kinegen.model.soft.model_items import GivenWeights, GravityCompensation, Keyframe, StepOptions
+from kinegen.model.values import about
+from kinegen_runtime import ModelError
+from kinegen_runtime.errors import suggestion
+
+#: Some names, or True for all.
+Names = Iterable[str] | Literal[True]
+
+
+def options(source: Compiled) -> ModelOptions:
+    """The joints have damping and no smooth friction, so `friction` only brings in the first."""
+    gravity = source.m.opt.gravity if source.has("gravity") else np.zeros(3)
+    return ModelOptions(friction=True, gravity=gravity)
+
+
+def read(model: BaseModel, source: Compiled, friction: Names, gains: Names) -> list[str]:
+    """Add everything and return warnings. `friction` and `gains` name what has parameters."""
+    unsupported.refuse(source)
+    if source.m.nbody == 1:
+        raise ModelError(f"{source.where}: the model has no bodies")
+    surfaces = [*(source.geoms[g] for g in source.colliding), *source.pairs]
+    friction = _chosen(friction, surfaces, "variable_friction", "colliding geom or pair")
+    gains = _chosen(gains, source.actuators, "variable_gains", "actuator")
+    add_bodies(model, source)
+    with about(source.where):
+        for item in _items(source, friction, gains):
+            model.add(item)
+    return list(_doubts(source))
+
+
+def _chosen(given: Names, known: list[str], option: str, kind: str) -> set[str]:
+    names = known if given is True else [given] if isinstance(given, str) else list(given or ())
+    for name in names:
+        if name not in known:
+            raise ModelError(f'{option} names no {kind}: "{name}".{suggestion(name, known)}')
+    return set(names)
+
+
+def _items(source: Compiled, friction: set[str], gains: set[str]) -> Iterator[SceneItem]:
+    m = source.m
+    yield _step_options(source)
+    yield _weights(source)
+    yield from contact_items(source, friction)
+    for j in range(m.njnt):
+        yield from joint_items.on_joint(source, j)
+    for t in range(m.ntendon):
+        yield from joint_items.on_tendon(source, t)
+    for a in range(m.nactuator):
+        yield joint_items.actuator(source, a, gains)
+    for e in np.flatnonzero(m.eq_active0).tolist() if source.has_rows("equality") else ():
+        yield equality(source, e)
+    if source.has("gravity") and (source.has("spring") or source.has("damper")):
+        for b in np.flatnonzero(m.body_gravcomp[1:]) + 1:
+            yield GravityCompensation(source.bodies[b], m.body_gravcomp[b])
+    for key in range(m.nkey):
+        yield _keyframe(source, key)
+
+
+def _step_options(source: Compiled) -> StepOptions:
+    opt = source.m.opt
+    choices: dict[str, Any] = {
+        "method": unsupported.METHODS[source.enum("mjtIntegrator", opt.integrator)],
+        "cone": source.enum("mjtCone", opt.cone),
+        "fricmix": source.enum("mjtFricMix", opt.fricmix),
+        "solmix": source.enum("mjtSolMix", opt.solmix),
+        **{flag: source.has(flag) for flag in ("eulerdamp", "refsafe", "filterparent")},
+    }
+    return StepOptions(timestep=opt.timestep, impratio=opt.impratio, **choices)
+
+
+def _weights(source: Compiled) -> GivenWeights:
+    m = source.m
+    links = zip(source.bodies[1:], map(tuple, m.body_invweight0[1:].tolist()), strict=True)
+    tendons = (joint_items.tendon(source, t) for t in range(m.ntendon))
+    weights = [*m.dof_invweight0[m.jnt_dofadr].tolist(), *m.tendon_invweight0.tolist()]
+    return GivenWeights(
+        links=dict(links), joints=dict(zip([*source.joints, *tendons], weights, strict=True))
+    )
+
+
+def _keyframe(source: Compiled, key: int) -> Keyframe:
+    m, joints = source.m, list(enumerate(source.joints))
+    qpos, qvel = m.key_qpos[key], m.key_qvel[key]
+    return Keyframe(
+        {name: position(source, j, qpos) for j, name in joints},
+        {name: velocity(source, j, qpos, qvel) for j, name in joints},
+        dict(zip(source.actuators, m.key_ctrl[key], strict=True)),
+        name=source.keys[key],
+    )
+
+
+def _doubts(source: Compiled) -> Iterator[str]:
+    """Of the mocap bodies that can move something."""
+    m = source.m
+    acting = {*m.geom_bodyid[source.colliding], *m.jnt_bodyid}
+    for e in np.flatnonzero(m.eq_active0):
+        ids, kind = [m.eq_obj1id[e], m.eq_obj2id[e]], source.enum("mjtObj", m.eq_objtype[e])
+        acting.update(ids if kind == "body" else m.site_bodyid[ids] if kind == "site" else ())
+    for b in sorted({m.body_rootid[b] for b in acting}):
+        if m.body_mocapid[b] >= 0:
+            yield (
+                f'{source.where}: the mocap body "{source.bodies[b]}" stays where the file puts '
+                f'it. variable_placement=["{source.bodies[b]}.fixed"] lets you move it.'
+            )

@@ -1,0 +1,132 @@
+"""What the items of this folder have in common, and the checks of their fields."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any, ClassVar, Self, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from kinegen.model import item as items
+from kinegen.model import values
+from kinegen.model.item import Check, Item
+from kinegen.model.parameters import Varying
+from kinegen.model.records import Joint
+from kinegen.model.soft.scene import Range, Softness
+from kinegen.model.tree.scope import Scope
+from kinegen_runtime import ModelError
+from kinegen_runtime.errors import listing, suggestion
+
+#: A joint's name, or a fixed tendon: the coefficients of joints with one axis, by their names.
+Joints: TypeAlias = str | Mapping[str, float] | tuple[tuple[str, float], ...]
+
+#: MuJoCo keeps an impedance, and the midpoint of its curve, between these.
+_LEAST_IMPEDANCE, _MOST_IMPEDANCE = 1e-4, 0.9999
+
+
+@dataclass(frozen=True)
+class SceneItem(Item):
+    """An item of MuJoCo's kind. It names links and joints, and needs no markers."""
+
+    #: Items share their names only with those of the same `noun`.
+    noun: ClassVar[str]
+    #: Whether a model that has it steps with soft constraints.
+    makes_scene: ClassVar[bool] = True
+
+    def resolved(self, scope: Scope) -> Self:
+        """Check what it names, and fill in what it leaves to the model."""
+        return self
+
+
+def _solref(value: Any, what: str) -> tuple[float, float]:
+    first, second = values.array(value, what, (2,)).tolist()
+    if (first > 0) != (second > 0):
+        raise ModelError(
+            f"{what} is {first:g} {second:g}: give a positive time constant and damping ratio, "
+            "or a negated stiffness and damping"
+        )
+    return first, second
+
+
+def _solimp(value: Any, what: str) -> tuple[float, ...]:
+    given = values.array(value, what, (3,), (5,)).tolist()
+    return (*given, *Softness.solimp[len(given) :])
+
+
+@dataclass(frozen=True)
+class Yielding(SceneItem):
+    """It has rows in a step, which yield by MuJoCo's `solref` and `solimp`."""
+
+    solref: ArrayLike = field(default=Softness.solref, kw_only=True)
+    solimp: ArrayLike = field(default=Softness.solimp, kw_only=True)
+
+    checks: ClassVar[Mapping[str, Check]] = {"solref": _solref, "solimp": _solimp}
+
+    @property
+    def softness(self) -> Softness:
+        return clipped(self.solref, self.solimp)
+
+
+def clipped(reference: Any, impedance: Any) -> Softness:
+    start, end, width, midpoint, power = map(float, impedance)
+    start, end, midpoint = (
+        min(max(x, _LEAST_IMPEDANCE), _MOST_IMPEDANCE) for x in (start, end, midpoint)
+    )
+    curve = start, end, max(width, 0.0), midpoint, max(power, 1.0)
+    return Softness((float(reference[0]), float(reference[1])), curve)
+
+
+def one_of(*choices: object) -> Check:
+    def check(value: Any, what: str) -> Any:
+        if isinstance(value, str | Integral) and value in choices:
+            return choices[choices.index(value)]
+        raise ModelError(f"{what} must be one of {listing(map(str, choices))}, not {value!r}")
+
+    return check
+
+
+def amount(value: Any, what: str) -> Varying:
+    """A constant that is not negative, at the start if it varies."""
+    values.amount(items.nominal(checked := items.constant(value, what)), what)
+    return checked
+
+
+def interval(value: Any, what: str) -> Range:
+    lower, upper = values.array(value, what, (2,), bound=True).tolist()
+    if lower > upper or lower == math.inf or upper == -math.inf:
+        raise ModelError(f"{what} is empty: it goes from {lower:g} to {upper:g}")
+    return lower, upper
+
+
+def joints(value: Any, what: str) -> Joints:
+    if isinstance(value, str):
+        return values.name_of(value, what)
+    if not value or not isinstance(value, Mapping | tuple):
+        raise ModelError(f"{what} must be a joint's name or coefficients by name, not {value!r}")
+    return tuple(
+        (values.name_of(name, "a joint's name"), values.number(x, f'the coefficient of "{name}"'))
+        for name, x in (value.items() if isinstance(value, Mapping) else value)
+    )
+
+
+def coefficients(given: Joints) -> tuple[tuple[str, float], ...]:
+    if isinstance(given, str):
+        return ((given, 1.0),)
+    return tuple(given.items()) if isinstance(given, Mapping) else given
+
+
+def joint_named(scope: Scope, name: str) -> Joint:
+    if not name or name not in scope.joints:
+        raise ModelError(f'there is no joint "{name}".{suggestion(name, scope.joints)}')
+    return scope.joints[name]
+
+
+def check_joints(scope: Scope, given: Joints, *also: str) -> None:
+    """Each must have one axis. A joint that is named alone may `also` be of these types."""
+    for name, _ in coefficients(given):
+        joint = joint_named(scope, name)
+        if joint.velocity_count != 1 and not (isinstance(given, str) and joint.type in also):
+            raise ModelError(f'it cannot act on "{name}", which is a {joint.type} joint')

@@ -1,0 +1,110 @@
+"""Items that concern links or the whole model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, get_args
+
+from numpy.typing import ArrayLike
+
+from kinegen.model import item as items
+from kinegen.model import values
+from kinegen.model.records import Ground, Placement
+from kinegen.model.soft import item as soft
+from kinegen.model.soft.item import Joints, SceneItem, Yielding
+from kinegen.model.soft.scene import Cone, Method
+from kinegen.model.tree.scope import Scope
+from kinegen_runtime import ModelError
+
+FrictionMix = Literal["max", "geometric", "min"]
+SoftnessMix = Literal["average", "series"]
+ByName = Mapping[str, ArrayLike] | tuple[tuple[str, tuple[float, ...]], ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepOptions(SceneItem):
+    """How a model steps, with the names and defaults of MuJoCo's options and flags.
+
+    It replaces any that the model has. `timestep` and `method` are defaults, which a call may
+    override.
+    """
+
+    timestep: float = 0.002
+    method: Method = "semi_implicit_euler"
+    cone: Cone = "pyramidal"
+    impratio: float = 1.0
+    fricmix: FrictionMix = "max"
+    solmix: SoftnessMix = "average"
+    eulerdamp: bool = True
+    refsafe: bool = True
+    filterparent: bool = True
+
+    noun = "options"
+    checks = {
+        **dict.fromkeys(("timestep", "impratio"), values.positive),
+        "method": soft.one_of(*get_args(Method)),
+        "cone": soft.one_of(*get_args(Cone)),
+        "fricmix": soft.one_of(*get_args(FrictionMix)),
+        "solmix": soft.one_of(*get_args(SoftnessMix)),
+    }
+
+
+def _by_name(value: Any, what: str) -> ByName:
+    if not isinstance(value, Mapping | tuple):
+        raise ModelError(f"{what} gives values by name, as in {{'elbow': 0.5}}, not {value!r}")
+    return tuple(
+        (values.name_of(name), items.numbers(entry, f'{what} of "{name}"'))
+        for name, entry in dict(value).items()
+    )
+
+
+@dataclass(frozen=True)
+class Keyframe(SceneItem):
+    """A state by the names of its joints, and controls by those of their actuators."""
+
+    q: ByName = ()
+    qd: ByName = ()
+    controls: ByName = ()
+
+    noun = "key"
+    makes_scene = False
+    checks = dict.fromkeys(("q", "qd", "controls"), _by_name)
+
+
+@dataclass(frozen=True)
+class GravityCompensation(SceneItem):
+    """Carries a fraction of a link's weight, at its centre of mass, in every kind of dynamics."""
+
+    body: str
+    fraction: float = 1.0
+
+    noun = "gravcomp"
+    makes_scene = False
+    checks = {"fraction": values.number}
+
+    def resolved(self, scope: Scope) -> Self:
+        scope.link(self.body)
+        return self
+
+
+@dataclass(frozen=True)
+class SoftWeld(Yielding):
+    """Joins a frame in one link to a frame in another. `scene.Weld` describes the fields."""
+
+    links: tuple[str | Ground, str | Ground]
+    placements: tuple[Placement, Placement]
+    torque_scale: float | None = None
+
+    noun = "equality"
+
+
+@dataclass(frozen=True, kw_only=True)
+class GivenWeights(SceneItem):
+    """The weights that a compiled MuJoCo model holds, which stand in for computed ones."""
+
+    #: Of translation and of rotation.
+    links: dict[str | Ground, tuple[float, float]] = field(default_factory=dict)
+    joints: dict[Joints, float] = field(default_factory=dict)
+
+    noun = "weights"

@@ -1,0 +1,135 @@
+"""Which shapes may touch, by MuJoCo's filters."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, get_args
+
+from kinegen.model.records import GROUND, Ground
+from kinegen.model.soft.inventory import Inventory
+from kinegen.model.soft.scene import ShapeKind
+from kinegen.model.soft.shapes import NoContact, Shape, ShapePair
+from kinegen.model.tree.layout import Layout
+from kinegen_runtime import ModelError
+from kinegen_runtime.errors import listing
+
+MAX_PAIRS = 1000
+MAX_SHAPES = 2000
+
+_KINDS = get_args(ShapeKind)
+_SUPPORTED = {
+    *(("plane", kind) for kind in _KINDS[1:]),
+    ("sphere", "sphere"),
+    ("sphere", "capsule"),
+    ("sphere", "box"),
+    ("capsule", "capsule"),
+}
+#: How many of the pairs that are left out a warning names.
+_NAMED = 6
+
+
+class Candidate(NamedTuple):
+    """Two shapes in the order of their kinds, and the item that pairs them, if one does."""
+
+    first: Shape
+    second: Shape
+    given: ShapePair | None
+
+    def __str__(self) -> str:
+        return " with ".join(f'{shape.kind} "{shape.name}"' for shape in (self.first, self.second))
+
+
+@dataclass(frozen=True)
+class Selection:
+    kept: list[Candidate]
+    #: Those whose two kinds of shape we cannot collide.
+    left_out: list[Candidate]
+
+    @property
+    def warnings(self) -> list[str]:
+        if not (count := len(self.left_out)):
+            return []
+        names = "; ".join(map(str, self.left_out[:_NAMED]))
+        more = f"; and {count - _NAMED} more, which `kinegen info` lists" if count > _NAMED else ""
+        return [
+            f"{count} pair(s) of shapes pass through each other, since their kinds cannot "
+            f"collide here: {names}{more}."
+        ]
+
+
+def select(inventory: Inventory, layout: Layout) -> Selection:
+    selection = Selection([], [])
+    if not inventory.of_type(Shape):
+        return selection
+    for first, second, given in _candidates(inventory, _Bodies(layout, inventory)):
+        if _KINDS.index(first.kind) > _KINDS.index(second.kind):
+            first, second = second, first
+        is_supported = (first.kind, second.kind) in _SUPPORTED
+        (selection.kept if is_supported else selection.left_out).append(
+            Candidate(first, second, given)
+        )
+        if len(selection.kept) > MAX_PAIRS:
+            raise ModelError(
+                f"more pairs of shapes may touch than the limit of {MAX_PAIRS}. Filter them with "
+                "contype and conaffinity, or with <exclude> (NoContact)"
+            )
+    return selection
+
+
+def _candidates(inventory: Inventory, bodies: _Bodies) -> Iterator[Candidate]:
+    shapes = {str(shape.name): shape for shape in inventory.of_type(Shape)}
+    if len(shapes) > MAX_SHAPES:
+        raise ModelError(f"the model has {len(shapes)} shapes and the limit is {MAX_SHAPES}")
+    if moving := [n for n, s in shapes.items() if s.kind == "plane" and bodies.moves(s.body)]:
+        raise ModelError(f"the plane {listing(moving)} must be on something that does not move")
+    paired = set()
+    for pair in inventory.of_type(ShapePair):
+        first, second = shapes[pair.shape0], shapes[pair.shape1]
+        paired.add(frozenset((first.name, second.name)))
+        if bodies.can_part(first.body, second.body):
+            yield Candidate(first, second, pair)
+    excluded = {frozenset((item.body0, item.body1)) for item in inventory.of_type(NoContact)}
+    filtered = [shape for shape in shapes.values() if shape.contype or shape.conaffinity]
+    filters_parents = inventory.options.filterparent
+    for n, first in enumerate(filtered):
+        for second in filtered[n + 1 :]:
+            if (
+                (first.contype & second.conaffinity or second.contype & first.conaffinity)
+                and bodies.can_part(first.body, second.body)
+                and not (filters_parents and bodies.are_jointed(first.body, second.body))
+                and frozenset((first.body, second.body)) not in excluded
+                and frozenset((first.name, second.name)) not in paired
+            ):
+                yield Candidate(first, second, None)
+
+
+class _Bodies:
+    """The sets of links that are fixed to each other, each known by its first link."""
+
+    def __init__(self, layout: Layout, inventory: Inventory) -> None:
+        self._still: list[str | Ground] = [GROUND, *filter(None, [layout.fixed_root])]
+        self._body: dict[str | Ground, str | Ground] = {link: link for link in self._still}
+        for joint in layout.joints:
+            is_held = joint.child in layout.held
+            self._body[joint.child] = self._body[joint.parent] if is_held else joint.child
+        solid = {self._body[shape.body] for shape in inventory.of_type(Shape)}
+        solid |= {self._body[link.name] for link in layout.links.values() if link.mass}
+        # A body without mass or shapes only carries one of several joints between two others.
+        self._parent: dict[str | Ground, str | Ground] = defaultdict(lambda: GROUND)
+        for joint in layout.joints:
+            if joint.child not in layout.held:
+                parent = self._body[joint.parent]
+                self._parent[joint.child] = parent if parent in solid else self._parent[parent]
+
+    def moves(self, link: str | Ground) -> bool:
+        return self._body[link] not in self._still
+
+    def can_part(self, first: str | Ground, second: str | Ground) -> bool:
+        return self._body[first] != self._body[second] and (self.moves(first) or self.moves(second))
+
+    def are_jointed(self, first: str | Ground, second: str | Ground) -> bool:
+        """Whether one is the other's parent, and neither the ground."""
+        a, b = self._body[first], self._body[second]
+        return GROUND not in (a, b) and (self._parent[a] == b or self._parent[b] == a)

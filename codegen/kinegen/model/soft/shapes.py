@@ -1,0 +1,152 @@
+"""Shapes that collide, and the items that say which of them do."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
+from typing import Any, Self, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kinegen.model import item as items
+from kinegen.model import values
+from kinegen.model.parameters import Varying
+from kinegen.model.records import ZERO, Ground
+from kinegen.model.soft import item as soft
+from kinegen.model.soft.item import SceneItem, Yielding
+from kinegen.model.soft.scene import Geom, ShapeKind
+from kinegen.model.tree.scope import Scope
+from kinegen_runtime import ModelError
+
+_SIZES = {
+    "sphere": (1, "its radius"),
+    "capsule": (2, "its radius and half the length of its axis"),
+    "cylinder": (2, "its radius and half its length"),
+    "ellipsoid": (3, "its three radii"),
+    "box": (3, "half of each of its three sides"),
+}
+#: Against sliding, spinning and rolling. The last two are lengths.
+_FRICTION = (1.0, 0.005, 0.0001)
+_CONDIM = soft.one_of(1, 3, 4, 6)
+
+
+def _friction(*counts: int) -> items.Check:
+    """One number is that against sliding."""
+
+    def check(value: Any, what: str) -> tuple[Varying, ...]:
+        given = np.array(value, dtype=object)
+        if given.shape == ():
+            given = np.array([value, *_FRICTION[1:]], dtype=object)
+        if given.ndim != 1 or len(given) not in counts:
+            wanted = " or ".join(map(str, counts))
+            raise ModelError(f"{what} must be one number or {wanted}, not {value!r}")
+        return tuple(soft.amount(entry, what) for entry in given)
+
+    return check
+
+
+def _integer(value: Any, what: str) -> int:
+    if not isinstance(value, Integral):
+        raise ModelError(f"{what} must be a whole number, not {value!r}")
+    return int(value)
+
+
+@dataclass(frozen=True)
+class Shape(Yielding):
+    """A convex shape in a link or on GROUND, which touches others in `step` and `simulate`.
+
+    It is MuJoCo's geom, with the same sizes and numbers. A plane's normal, and a capsule's or
+    cylinder's axis, is its z. A "hull" is that of its `vertices`. `friction` is that against
+    sliding, or those against sliding, spinning and rolling. Two shapes may touch if the `contype`
+    of one shares a bit with the `conaffinity` of the other.
+    """
+
+    body: str | Ground
+    kind: ShapeKind
+    size: ArrayLike = ()
+    xyz: ArrayLike = ZERO
+    rpy: ArrayLike | None = None
+    _: KW_ONLY
+    quat_xyzw: ArrayLike | None = None
+    vertices: ArrayLike = ()
+    friction: Varying = _FRICTION
+    condim: int = 3
+    margin: float = 0.0
+    priority: int = 0
+    contype: int = 1
+    conaffinity: int = 1
+
+    noun = "shape"
+    checks = {
+        **Yielding.checks,
+        **dict.fromkeys(("size", "vertices"), items.numbers),
+        **dict.fromkeys(("rpy", "quat_xyzw"), items.optional(items.numbers)),
+        **dict.fromkeys(("priority", "contype", "conaffinity"), _integer),
+        "kind": soft.one_of(*get_args(ShapeKind)),
+        "xyz": values.triple,
+        "friction": _friction(3),
+        "condim": _CONDIM,
+        "margin": values.number,
+    }
+
+    def resolved(self, scope: Scope) -> Self:
+        scope.link(self.body)
+        values.placement(self.xyz, self.rpy, self.quat_xyzw)
+        size, vertices = np.array(self.size), np.array(self.vertices)
+        count, meaning = _SIZES.get(self.kind, (0, "left out"))
+        if size.shape != (count,) or np.any(size <= 0):
+            raise ModelError(f"the size of a {self.kind} is {meaning}, not {self.size}")
+        if self.kind != "hull":
+            if vertices.size:
+                raise ModelError('only a "hull" has vertices')
+        elif vertices.shape[1:] != (3,) or np.linalg.matrix_rank(vertices - vertices[0]) < 3:
+            raise ModelError("a hull needs vertices of shape (n, 3) that are not all in one plane")
+        return self
+
+    @property
+    def geom(self) -> Geom:
+        placement = values.placement(self.xyz, self.rpy, self.quat_xyzw)
+        size = values.triple([*np.ravel(self.size), 0, 0, 0][:3], "size")
+        vertices = tuple((x, y, z) for x, y, z in np.reshape(self.vertices, (-1, 3)).tolist())
+        return Geom(str(self.name), self.body, self.kind, placement, size, vertices)
+
+
+@dataclass(frozen=True)
+class ShapePair(Yielding):
+    """Lets two shapes touch whatever the filters say, with numbers of its own.
+
+    `friction` may also have five entries: two against sliding, one against spinning and two
+    against rolling.
+    """
+
+    shape0: str
+    shape1: str
+    _: KW_ONLY
+    friction: Varying = _FRICTION
+    condim: int = 3
+    margin: float = 0.0
+
+    noun = "pair"
+    checks = {
+        **Yielding.checks,
+        **dict.fromkeys(("shape0", "shape1"), values.name_of),
+        "friction": _friction(3, 5),
+        "condim": _CONDIM,
+        "margin": values.number,
+    }
+
+
+@dataclass(frozen=True)
+class NoContact(SceneItem):
+    """Keeps the shapes of two links from touching, unless a `ShapePair` names them."""
+
+    body0: str | Ground
+    body1: str | Ground
+
+    noun = "exclusion"
+
+    def resolved(self, scope: Scope) -> Self:
+        scope.link(self.body0)
+        scope.link(self.body1)
+        return self
