@@ -54,6 +54,15 @@ from kinegen.model.items.relative_markers import (
 )
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Mimic
+from kinegen.model.soft.joint_items import (
+    Actuator,
+    DryFriction,
+    JointLimit,
+    JointSpringDamper,
+    Servo,
+)
+from kinegen.model.soft.model_items import StepOptions
+from kinegen.model.soft.shapes import NoContact, Shape, ShapePair
 from kinegen.source import Model
 from kinegen_runtime import (
     BuildError,
@@ -81,6 +90,7 @@ _moved.register()
 
 __all__ = [
     "GROUND",
+    "Actuator",
     "BuildError",
     "Cable2D",
     "Cable3D",
@@ -92,17 +102,20 @@ __all__ = [
     "CoordinateForce",
     "CoordinateSpringDamper",
     "DHRow",
+    "DryFriction",
     "FirstOrderNode",
     "Force",
     "ForceLaw",
     "IkOptions",
     "JointGeneric",
+    "JointLimit",
     "JointPrismaticX",
     "JointRevoluteZ",
     "JointRollingDisc",
     "JointSliding",
     "JointSliding2D",
     "JointSpherical",
+    "JointSpringDamper",
     "KinegenError",
     "Load",
     "LoadBuffer",
@@ -131,6 +144,7 @@ __all__ = [
     "Model",
     "ModelError",
     "ModelWarning",
+    "NoContact",
     "Parameter",
     "PointMass",
     "Pose",
@@ -140,9 +154,13 @@ __all__ = [
     "Run",
     "SensorMarker",
     "SensorObject",
+    "Servo",
+    "Shape",
+    "ShapePair",
     "SolverError",
     "SpringDamper",
     "StateEquation",
+    "StepOptions",
     "Torque",
     "TorsionalSpringDamper",
     "build",

@@ -283,7 +283,7 @@ class BaseModel:
             if own and names:
                 raise ModelError(
                     f"a model that steps with soft constraints, as {own.title} asks, cannot also "
-                    f"have {kind} ({listing(map(str, names))})"
+                    f"have {kind} ({listing(names)})"
                 )
 
     def _scope(self) -> Scope:

@@ -52,6 +52,7 @@ JOINT_SIZES: Final[dict[str, tuple[int, int]]] = {
     "planar": (3, 3),
     "translation": (3, 3),
     "spherical": (4, 3),
+    "ball": (4, 3),
     "floating": (7, 6),
 }
 
@@ -130,8 +131,14 @@ class Joint:
 
     @property
     def has_quaternion(self) -> bool:
-        """Whether the last four position coordinates are a quaternion."""
+        """Whether the last four position coordinates are a quaternion. Its scalar is last, except
+        in a ball joint, whose angular velocity is also in the child's axes.
+        """
         return self.position_count > self.velocity_count
+
+    def xyzw(self, q: Any) -> Any:
+        """The quaternion among its position coordinates, with the scalar last."""
+        return np.roll(q, -1) if self.type == "ball" else np.asarray(q)[-4:]
 
     @property
     def neutral(self) -> tuple[float, ...]:
@@ -139,6 +146,8 @@ class Joint:
         if self.reference:
             return self.reference
         zeros = (0.0,) * self.position_count
+        if self.type == "ball":
+            return 1.0, *zeros[1:]
         return (*zeros[:-1], 1.0) if self.has_quaternion else zeros
 
     @property

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from kinegen.model.records import GROUND, Ground, Joint, Matrix
@@ -22,7 +24,11 @@ def link_frames(
         side = parent.carrying(joint.origin.xyz, joint.origin.rotation)
         position, rates = joint_coordinates(layout, joint, q)
         xyz, R, axes = _motion(joint, position)
-        frames[joint.child] = side.moving(xyz, R, axes[:3] @ rates, axes[3:] @ rates)
+        child = side.moving(xyz, R, axes[:3] @ rates, axes[3:] @ rates)
+        if joint.type == "ball":  # Its axes turn with the child.
+            turning = rotation.skew(child.w - side.w) @ (child.Jw - side.Jw)
+            child = replace(child, Jw_dot=child.Jw_dot + turning)
+        frames[joint.child] = child
     return frames
 
 
@@ -35,6 +41,24 @@ def joint_coordinates(layout: Layout, joint: Joint, q: Matrix) -> tuple[Matrix, 
     own = q[drive.position : drive.position + joint.position_count]
     rates = drive.multiplier * np.eye(count, dof, drive.velocity)
     return drive.multiplier * own + drive.offset, rates
+
+
+def displaced(joint: Joint, q: Matrix, step: Matrix) -> Matrix:
+    """A joint's position after a tangent step."""
+    if joint.type == "ball":
+        return np.roll(rotation.turned(joint.xyzw(q), _motion(joint, q)[1] @ step), 1)
+    if joint.has_quaternion:
+        return np.append(q[:-4] + step[3:], rotation.turned(q[-4:], step[:3]))
+    return q + step
+
+
+def displacement(joint: Joint, start: Matrix, end: Matrix) -> Matrix:
+    """The tangent step from one of a joint's positions to another."""
+    if not joint.has_quaternion:
+        return end - start
+    factors = joint.xyzw(end), joint.xyzw(start) * (-1, -1, -1, 1)
+    turn = rotation.product(*(factors[::-1] if joint.type == "ball" else factors))
+    return np.append(rotation.vector_of(turn), (end - start)[:-4])
 
 
 def _motion(joint: Joint, q: Matrix) -> tuple[Matrix, Matrix, Matrix]:
@@ -53,6 +77,9 @@ def _motion(joint: Joint, q: Matrix) -> tuple[Matrix, Matrix, Matrix]:
             return q, np.eye(3), np.eye(6, 3, -3)
         case "spherical":
             return zero, rotation.from_vector(rotation.vector_of(q)), np.eye(6, 3)
+        case "ball":
+            R = rotation.from_vector(rotation.vector_of(joint.xyzw(q)))
+            return zero, R, np.vstack([R, np.zeros((3, 3))])
         case "floating":
             return q[:3], rotation.from_vector(rotation.vector_of(q[3:])), np.eye(6)
     return zero, np.eye(3), np.zeros((6, 0))

@@ -117,7 +117,11 @@ class Scene:
         values, rows = [np.zeros(0)], [np.zeros((0, len(self.qd)))]
         for joint in joints:
             c, J = joint_coordinates(self.scope.layout, joint, self.q)
-            if joint.has_quaternion:
+            if joint.type == "ball":
+                c = c / np.linalg.norm(c)
+                rates = [rotation.product(joint.xyzw(c), half) for half in np.eye(3, 4) / 2]
+                J = np.roll(rates, 1, axis=1).T @ J
+            elif joint.has_quaternion:
                 unit = c[-4:] / np.linalg.norm(c[-4:])
                 turning = np.array([rotation.product(half, unit) for half in np.eye(3, 4) / 2]).T
                 c, J = np.append(c[:-4], unit), np.vstack([J[3:], turning @ J[:3]])

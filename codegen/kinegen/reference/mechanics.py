@@ -18,10 +18,10 @@ from kinegen.model.builder import BaseModel
 from kinegen.model.items.assembly import PermanentLoad
 from kinegen.model.items.scales import redundancy
 from kinegen.model.records import Ground, Joint, Matrix, Placement
-from kinegen.reference import rotation
 from kinegen.reference.connectors import actions
 from kinegen.reference.frames import MovingFrame
-from kinegen.reference.kinematics import joint_coordinates, link_frames
+from kinegen.reference.joint_forces import joint_forces
+from kinegen.reference.kinematics import displaced, displacement, joint_coordinates, link_frames
 from kinegen.reference.markers import Scene
 from kinegen.reference.rotation import skew
 from kinegen_runtime.package.abi import LoadKind
@@ -44,7 +44,7 @@ class Reference:
         self.base = np.eye(4)
         self.scope, self.links = model._scope(), dict(self.layout.links)
         self.aux, self.parameters = np.array(self.scope.aux), model._assembly.parameters(self.scope)
-        self.time = 0.0
+        self.time, self.soft = 0.0, model._scene()
         self.redundancy = redundancy(model._assembly, self.scope, model._options.rounding)
         self._memory: dict[tuple[Any, ...], Any] = {}
 
@@ -106,23 +106,13 @@ class Reference:
     def integrate(self, q: Matrix, dq: Matrix) -> Matrix:
         result = np.array(q)
         for joint, position, velocity in self.joint_slices():
-            part, step = result[position], dq[velocity]
-            if joint.has_quaternion:
-                part[:-4] += step[3:]
-                part[-4:] = rotation.turned(part[-4:], step[:3])
-            else:
-                part += step
+            result[position] = displaced(joint, result[position], dq[velocity])
         return result
 
     def difference(self, q0: Matrix, q1: Matrix) -> Matrix:
         result = np.zeros(self.dof)
         for joint, position, velocity in self.joint_slices():
-            start, end = q0[position], q1[position]
-            if joint.has_quaternion:
-                turn = rotation.product(end[-4:], start[-4:] * (-1, -1, -1, 1))
-                result[velocity] = [*rotation.vector_of(turn), *(end - start)[:-4]]
-            else:
-                result[velocity] = end - start
+            result[velocity] = displacement(joint, q0[position], q1[position])
         return result
 
     def forward_kinematics(self, q: Matrix, target: str) -> Matrix:
@@ -173,6 +163,7 @@ class Reference:
 
     def passive_forces(self, q: Matrix, qd: Matrix) -> Matrix:
         Q = sum((effect.Q for effect in actions(self.scene(q, qd))), np.zeros(self.dof))
+        Q += sum(force for force, _ in joint_forces(self.scene(q, qd), self.links, self.g))
         for joint, rates in self._joint_rates(q) if self.model._options.friction else ():
             speed = rates @ qd
             Q -= rates.T @ (
@@ -242,6 +233,7 @@ class Reference:
 
     def potential_energy(self, q: Matrix) -> float:
         elastic = sum(effect.energy for effect in actions(self.scene(q)))
+        elastic += sum(energy for _, energy in joint_forces(self.scene(q), self.links, self.g))
         return float(elastic - sum(m * self.g @ c.p for m, _, c in self._centres(q)))
 
     @property

@@ -32,6 +32,22 @@ def vector_of(quaternion: Matrix) -> Matrix:
     return 2 * np.arctan2(sine, w) * v / sine if sine else np.zeros(3)
 
 
+def vector_rate(rotation: Matrix, spin: Matrix) -> Matrix:
+    """That of a rotation vector, at an angular velocity in the turned axes."""
+    half, K = float(np.linalg.norm(rotation)) / 2, skew(rotation)
+    second = (1 - half / np.tan(half)) / (4 * half**2) if half > 1e-4 else 1 / 12
+    return np.asarray(spin + (K / 2 + second * K @ K) @ spin)
+
+
+def quaternion_of(R: Matrix) -> Matrix:
+    """One of a rotation's two unit quaternions e: the largest column of 4 e eᵀ, normalised."""
+    outer, trace = np.empty((4, 4)), np.trace(R)
+    outer[:3, :3], outer[3, 3] = R + R.T + (1 - trace) * np.eye(3), 1 + trace
+    outer[3, :3] = outer[:3, 3] = (R - R.T)[[2, 0, 1], [1, 2, 0]]
+    column = outer[np.argmax(np.diag(outer))]
+    return np.asarray(column / np.linalg.norm(column))
+
+
 def product(a: Matrix, b: Matrix) -> Matrix:
     v = a[3] * b[:3] + b[3] * a[:3] + skew(a[:3]) @ b[:3]
     return np.append(v, a[3] * b[3] - a[:3] @ b[:3])

@@ -66,15 +66,21 @@ def _of_pinocchio(model: Any) -> Iterator[TheirJoint]:
 
 def _of_mujoco(robot: Description, model: Any) -> Iterator[TheirJoint]:
     own_types = {joint.name: joint.type for joint in calls.manifest(robot).joints if joint.name}
-    names, i = [model.joint(i).name for i in range(model.njnt)], 0
+    # What has no name is numbered, as by `Model.from_mjcf`.
+    names, i = [model.joint(i).name or f"joint{i}" for i in range(model.njnt)], 0
     while i < len(names):
         name, (kind, nq, nv), count = names[i], _MUJOCO[model.jnt_type[i]], 1
-        body, convention = model.body(model.jnt_bodyid[i]).name, SAME
+        body, convention = (
+            model.body(model.jnt_bodyid[i]).name or f"body{model.jnt_bodyid[i]}",
+            SAME,
+        )
         stem = name.removesuffix(_PLANAR_PARTS[0])
         is_planar = names[i : i + 3] == [stem + part for part in _PLANAR_PARTS]
         if is_planar and own_types.get(stem) == "planar":
             name, kind, nq, nv, count = stem, "planar", 3, 3, 3
             convention = _planar(robot, name, body, model.jnt_axis[i : i + 3])
+        elif kind == "spherical" and own_types.get(name) == "ball":
+            kind = "ball"
         elif kind == "spherical":
             convention = joints.MujocoBall()
         elif kind == "floating":

@@ -4,8 +4,8 @@ A Jacobian has a row for each entry of its value and a column for each input. Ev
 along the rows, which lets a C compiler vectorise it.
 
 The rows of a position's Jacobian are in the order of qd, so that coordinates which simply add need
-no moving. A quaternion has x, y and z in the rows of its angular velocity, and w in one more row
-after all those.
+no moving. A quaternion has three entries in the rows of its angular velocity, and the last in one
+more row after all those.
 """
 
 from __future__ import annotations
@@ -14,15 +14,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from kinegen.derive.algebra.quaternions import Quaternion
 from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.derivatives.manifold import quaternions, turn_derivatives
-from kinegen.derive.joints.multi_axis import Spherical
+from kinegen.derive.joints.multi_axis import Ball, Spherical
 from kinegen.derive.tree.signatures import Positions, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, each
 from kinegen.program.operands import Index, Scalar
-from kinegen.program.recorder import let, loop, note
+from kinegen.program.recorder import loop, note
 from kinegen.program.routine import In, Out, Routine
 
 OfPositions = Annotated[Array, In("nq", "width")]
@@ -33,7 +32,6 @@ OfRates = Annotated[Array, In("nv", "width")]
 _VECTOR = 4
 #: A block of a product's left factor, which stays in 12 of 16 registers.
 _BLOCK_ROWS, _BLOCK_COLUMNS = 2, 6
-_BALL = Spherical()
 
 
 @dataclass(frozen=True)
@@ -77,20 +75,20 @@ def _blocks(count: int, size: int) -> Iterator[Sequence[Index]]:
 
 @Routine
 def to_tangents(tree: Tree, width: int, q: Positions, jacobian: OfPositionsOut) -> None:
-    """Replace the changes of each quaternion's x, y and z by the turns that they amount to."""
-    for place, _, rows in _quaternion_rows(tree):
-        inverse = _inverse(q[place])
+    """Replace the changes of each quaternion's entries by the turns that they amount to."""
+    for place, _, joint, rows in _quaternion_rows(tree):
+        inverse = joint.inverse(q[place])
         with loop(0, width) as j:
-            _write(jacobian, rows[:3], j, _turn(_read(jacobian, rows, j), inverse))
+            _write(jacobian, rows[:3], j, joint.turn(_read(jacobian, rows, j), inverse))
 
 
 @Routine
 def from_tangents(tree: Tree, width: int, q: Positions, jacobian: OfPositionsOut) -> None:
     """Replace the turns of each quaternion by the changes of its entries."""
-    for place, _, rows in _quaternion_rows(tree):
+    for place, _, joint, rows in _quaternion_rows(tree):
         with loop(0, width) as j:
             turn = _read(jacobian, rows[:3], j)
-            _write(jacobian, rows, j, _BALL.position_rates(q[place], turn))
+            _write(jacobian, rows, j, joint.position_rates(q[place], turn))
 
 
 @Routine
@@ -105,11 +103,11 @@ def position_rates_jacobian(
 ) -> None:
     """The Jacobian of position_rates, from those of its arguments."""
     out[: tree.nv].copy_from(of_qd)
-    for place, axes, rows in _quaternion_rows(tree):
+    for place, axes, joint, rows in _quaternion_rows(tree):
         note("A quaternion's rate is linear in it, and in its angular velocity.")
         with loop(0, width) as j:
-            by_q = _BALL.position_rates(_read(of_q, rows, j), qd[axes])
-            by_qd = _BALL.position_rates(q[place], _read(of_qd, rows[:3], j))
+            by_q = joint.position_rates(_read(of_q, rows, j), qd[axes])
+            by_qd = joint.position_rates(q[place], _read(of_qd, rows[:3], j))
             _write(out, rows, j, (a + b for a, b in zip(by_q, by_qd, strict=True)))
 
 
@@ -126,29 +124,21 @@ def integrate_jacobian(
     """The Jacobian of integrate, from those of its arguments."""
     for n in each(of_dq.size):
         out.flat[n] = of_q.flat[n] + of_dq.flat[n]
-    for place, axes, rows in _quaternion_rows(tree):
+    for place, axes, joint, rows in _quaternion_rows(tree):
         note("A turn of the start is turned in its turn, and a change of the step adds to it.")
-        inverse, end = _inverse(q[place]), _BALL.integrate(q[place], dq[axes])
-        R, T = turn_derivatives(Vector(dq[axes]))
+        inverse, end = joint.inverse(q[place]), joint.integrate(q[place], dq[axes])
+        R, T = turn_derivatives(Vector(dq[axes]) * joint.handedness)
         with loop(0, width) as j:
-            turn = R @ _turn(_read(of_q, rows, j), inverse) + T @ Vector(_read(of_dq, rows[:3], j))
-            _write(out, rows, j, _BALL.position_rates(end, [*turn]))
+            turn = R @ joint.turn(_read(of_q, rows, j), inverse) + T @ Vector(
+                _read(of_dq, rows[:3], j)
+            )
+            _write(out, rows, j, joint.position_rates(end, [*turn]))
 
 
-def _quaternion_rows(tree: Tree) -> Iterator[tuple[slice, slice, list[int]]]:
-    """Each quaternion's place in q and in qd, and the rows of its x, y, z and w."""
-    for w, (place, axes) in enumerate(quaternions(tree), start=tree.nv):
-        yield place, axes, [*range(axes.start, axes.stop), w]
-
-
-def _inverse(entries: Array) -> Quaternion:
-    scale = let(1 / let(dot(entries, entries)))
-    return Quaternion.xyzw(scale * entry for entry in Quaternion.xyzw(entries).conjugate())
-
-
-def _turn(change: Iterable[Scalar], inverse: Quaternion) -> Vector:
-    """The turn 2 δq q⁻¹ that a change of a quaternion makes. A change of length makes none."""
-    return (Quaternion.xyzw(change) * inverse).v * 2
+def _quaternion_rows(tree: Tree) -> Iterator[tuple[slice, slice, Spherical | Ball, list[int]]]:
+    """Each quaternion's place in q and in qd, its convention, and the rows of its entries."""
+    for w, (place, axes, joint) in enumerate(quaternions(tree), start=tree.nv):
+        yield place, axes, joint, [*range(axes.start, axes.stop), w]
 
 
 def _read(jacobian: Array, rows: list[int], column: Index) -> list[Scalar]:

@@ -2,6 +2,7 @@
 
 Every coordinate but a quaternion simply adds, so each is the identity or its negative, with a
 3 x 3 block for each quaternion. The blocks are those of SO(3), with turns applied from the left.
+A ball joint's are applied from the right, which negates the rotation vector in each block.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from collections.abc import Iterator
 
 from kinegen.derive.algebra.quaternions import Quaternion, angular_velocity, rotation_vector_rate
 from kinegen.derive.algebra.vectors import Matrix, Vector
-from kinegen.derive.joints.multi_axis import Spherical
+from kinegen.derive.joints.multi_axis import Ball, Spherical
 from kinegen.derive.tree.signatures import Positions, Rates, SquareOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, each
@@ -24,8 +25,8 @@ def integrate_derivatives(
     """The derivatives of integrate, each along tangents."""
     write_diagonal(by_q, 1)
     write_diagonal(by_dq, 1)
-    for _, axes in quaternions(tree):
-        R, T = turn_derivatives(Vector(dq[axes]))
+    for _, axes, joint in quaternions(tree):
+        R, T = turn_derivatives(Vector(dq[axes]) * joint.handedness)
         _write_block(by_q, axes, R)
         _write_block(by_dq, axes, T)
 
@@ -37,21 +38,22 @@ def difference_derivatives(
     """The derivatives of difference, each along tangents."""
     write_diagonal(by_q0, -1)
     write_diagonal(by_q1, 1)
-    for place, axes in quaternions(tree):
+    for place, axes, joint in quaternions(tree):
         # The start turns R₁R₀ᵀ back, and from the right: that takes -T(θ)⁻ᵀ in place of T(θ)⁻¹.
-        theta = Vector(Spherical().difference(q0[place], q1[place])).bound()
+        theta = (Vector(joint.difference(q0[place], q1[place])) * joint.handedness).bound()
         columns = [rotation_vector_rate(theta, Vector.unit(axis)) for axis in range(3)]
         _write_block(by_q0, axes, Matrix(-column for column in columns))
         _write_block(by_q1, axes, Matrix(columns).T)
 
 
-def quaternions(tree: Tree) -> Iterator[tuple[slice, slice]]:
-    """Where each quaternion is in q, and its angular velocity in qd."""
+def quaternions(tree: Tree) -> Iterator[tuple[slice, slice, Spherical | Ball]]:
+    """Where each quaternion is in q, where its angular velocity is in qd, and their convention."""
     for joint in tree.layout.independent:
         if joint.has_quaternion:
             drive = tree.layout.drives[joint.child]
             end = drive.position + joint.position_count
-            yield slice(end - 4, end), slice(drive.velocity, drive.velocity + 3)
+            kind = Ball() if joint.type == "ball" else Spherical()
+            yield slice(end - 4, end), slice(drive.velocity, drive.velocity + 3), kind
 
 
 def turn_derivatives(theta: Vector) -> tuple[Matrix, Matrix]:

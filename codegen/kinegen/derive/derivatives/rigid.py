@@ -40,7 +40,7 @@ class Disturbances:
                 self._add_turning_axes(at, i, qd, qdd)
 
     def _add_turning_axes(self, at: Configuration, i: int, qd: Array, qdd: Array) -> None:
-        """A joint with several axes has them in its parent, so they do not go with the subtree."""
+        """The axes of one joint turn each other. Those in the parent do not go with the subtree."""
         world, body = self.world, at.tree.bodies[i]
         note(f"The axes of the joint of {body.name} turn within it.")
         p, v, v_parent = at.pose(i).p, world.velocity(i), world.velocity(body.parent)
@@ -49,6 +49,9 @@ class Disturbances:
         v_joint, a_joint = (sum((S * x[k] for k, S in axes), Motion()).bound() for x in (qd, qdd))
         a_joint -= Motion(linear=v_joint.angular.cross(v_joint.linear))
         for j, (_, S) in enumerate(axes, start=at.tree.tables.first_column[i]):
+            if not body.joint.axes_in_parent:
+                self.rows[j][2].add(v_joint.cross(S).bound().at(-p))
+                continue
             dv, da = (_turned_back(S, motion).at(-p).bound() for motion in (v_joint, a_joint))
             coupling = S.angular.cross(v_joint.linear) + v_joint.angular.cross(S.linear)
             by_rate = v_joint.cross(S).bound().at(-p) - Motion(linear=coupling)
@@ -135,4 +138,5 @@ def add_within_joints(at: Configuration, sums: Array, by_q: Array) -> None:
                 carried = S[i].cross_force(F).bound()
                 for j, row in enumerate(body.coordinates):
                     counted = S[j].dot(carried) if j < i else 0
-                    by_q[row].add_at(column, _turned_back(S[i], S[j]).dot(F) - counted)
+                    left = _turned_back(S[i], S[j]).dot(F) if body.joint.axes_in_parent else 0
+                    by_q[row].add_at(column, left - counted)

@@ -7,6 +7,7 @@ import sympy as sp
 from kinegen.derive.flexible.elements import add_element_forces
 from kinegen.derive.items.catalog import actions
 from kinegen.derive.items.connectors import Action
+from kinegen.derive.items.joint_forces import has_joint_forces, joint_forces
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import Row
 from kinegen.derive.joints.base import Values
@@ -21,11 +22,13 @@ from kinegen_runtime.package.settings import FRICTION_SPEED
 
 
 def has_passive_forces(tree: Tree) -> bool:
-    return tree.model._options.friction or bool(tree.assembly.of_type(Connector) or tree.flexible)
+    has_items = bool(tree.assembly.of_type(Connector)) or has_joint_forces(tree)
+    return tree.model._options.friction or has_items or bool(tree.flexible)
 
 
 def passive(markers: Markers, acting: list[Action] | None = None) -> list[Scalar]:
     Q = Row.sum(action.Q for action in acting or actions(markers))
+    Q = sum((force.Q for force in joint_forces(markers)), Q)
     efforts = _friction(markers.tree, markers.qd)
     return [effort + Q.entries.get(k, 0) for k, effort in enumerate(efforts)]
 

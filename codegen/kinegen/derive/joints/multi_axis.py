@@ -1,12 +1,13 @@
-"""Joints with several axes. Their velocities are in the parent-side frame."""
+"""Joints with several axes. Their velocities are in the parent-side frame, but for a ball's."""
 
 from __future__ import annotations
 
 from kinegen.derive.algebra.quaternions import Quaternion
 from kinegen.derive.algebra.rotations import Attitude, Turn
 from kinegen.derive.algebra.spatial import Transform
-from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.joints.base import Joint, Values
+from kinegen.program.recorder import let
 
 
 class _ThreeRates(Joint):
@@ -46,6 +47,8 @@ class Spherical(_ThreeRates):
 
     position_count = 4
     axes = (0, 1, 2)
+    #: The maps between turns and rotation vectors are those of this multiple of the vector.
+    handedness = 1
 
     def transform(self, q: Values) -> Transform:
         return Transform(rotations=(Attitude(Quaternion.xyzw(q).matrix()),))
@@ -58,6 +61,52 @@ class Spherical(_ThreeRates):
 
     def difference(self, start: Values, end: Values) -> Values:
         return [*(Quaternion.xyzw(end) * Quaternion.xyzw(start).conjugate()).normalized().log()]
+
+    def inverse(self, q: Values) -> Quaternion:
+        scale = let(1 / let(dot(q, q)))
+        return Quaternion.xyzw(scale * entry for entry in Quaternion.xyzw(q).conjugate())
+
+    def turn(self, change: Values, inverse: Quaternion) -> Vector:
+        """The turn 2 δq q⁻¹ that a change of q makes. A change of length makes none."""
+        return (Quaternion.xyzw(change) * inverse).v * 2
+
+
+class Ball(Joint):
+    """MuJoCo's: q = (qw, qx, qy, qz), and the angular velocity is in the child's axes.
+
+    It is the spherical joint that takes the child to the parent.
+    """
+
+    position_count = 4
+    axes = (0, 1, 2)
+    handedness = -1
+    _backwards = Spherical()
+
+    def transform(self, q: Values) -> Transform:
+        return self._backwards.transform([*q[1:], q[0]])
+
+    def position_rates(self, q: Values, qd: Values) -> Values:
+        return self._own(self._backwards.position_rates(self._reversed(q), [*-Vector(qd)]))
+
+    def integrate(self, q: Values, step: Values) -> Values:
+        return self._own(self._backwards.integrate(self._reversed(q), [*-Vector(step)]))
+
+    def difference(self, start: Values, end: Values) -> Values:
+        return [*-Vector(self._backwards.difference(self._reversed(start), self._reversed(end)))]
+
+    def inverse(self, q: Values) -> Quaternion:
+        return self._backwards.inverse(self._reversed(q))
+
+    def turn(self, change: Values, inverse: Quaternion) -> Vector:
+        return -self._backwards.turn(self._reversed(change), inverse)
+
+    @staticmethod
+    def _reversed(q: Values) -> Values:
+        return [*-Vector(q[1:]), q[0]]
+
+    @staticmethod
+    def _own(q: Values) -> Values:
+        return [q[3], *-Vector(q[:3])]
 
 
 class Free(Joint):

@@ -17,7 +17,7 @@ from kinegen.derive.algebra.rotations import Turn
 from kinegen.derive.algebra.spatial import Transform
 from kinegen.derive.joints.base import Joint
 from kinegen.derive.joints.mount import Adjustable
-from kinegen.derive.joints.multi_axis import Free, Planar, Spherical, Translation
+from kinegen.derive.joints.multi_axis import Ball, Free, Planar, Spherical, Translation
 from kinegen.derive.joints.one_axis import Prismatic, Revolute
 from kinegen.derive.joints.sites import site_joint
 from kinegen.derive.tree import frames
@@ -35,6 +35,7 @@ _JOINTS: dict[str, Joint] = {
     "planar": Planar(),
     "translation": Translation(),
     "spherical": Spherical(),
+    "ball": Ball(),
     "floating": Free(),
 }
 
@@ -134,7 +135,7 @@ def path(bodies: Sequence[Body], body: int) -> Iterator[int]:
 def _held(joint: records.Joint, q: tuple[float, ...]) -> Matrix:
     """The child's pose in the parent-side frame of a joint that does not move."""
     if joint.has_quaternion:
-        return values.placement(q[:-4] or (0, 0, 0), None, q[-4:]).matrix
+        return values.placement(q[:-4] or (0, 0, 0), None, joint.xyzw(q)).matrix
     if not joint.has_axis:
         return values.placement(q or (0, 0, 0), None, None).matrix
     xyz, angle = {"prismatic": ((0, 0, q[0]), 0), "planar": ((*q[:2], 0), q[-1])}.get(

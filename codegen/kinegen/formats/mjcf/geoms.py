@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Container, Iterator
 from typing import Any
 
-import numpy as np
-
 from kinegen.formats.mjcf.compiled import Compiled, xyzw
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import Matrix
 from kinegen.model.soft.item import SceneItem
-from kinegen.model.soft.scene import Softness
+from kinegen.model.soft.scene import Face, Softness
 from kinegen.model.soft.shapes import NoContact, Shape, ShapePair
+from kinegen.model.values import triple
 
 #: How many sizes each kind of geom has.
 SIZES = {"plane": 0, "sphere": 1, "capsule": 2, "cylinder": 2, "ellipsoid": 3, "box": 3, "mesh": 0}
@@ -62,7 +61,6 @@ def _shape(source: Compiled, g: int, variable: Container[str]) -> Shape:
         m.geom_size[g, : SIZES[kind]],
         m.geom_pos[g],
         quat_xyzw=xyzw(m.geom_quat[g]),
-        vertices=_hull(m, m.geom_dataid[g]) if kind == "mesh" else (),
         friction=friction,
         condim=m.geom_condim[g],
         margin=m.geom_margin[g],
@@ -71,6 +69,7 @@ def _shape(source: Compiled, g: int, variable: Container[str]) -> Shape:
         conaffinity=m.geom_conaffinity[g],
         name=name,
         **softness(m.geom_solref[g], m.geom_solimp[g]),
+        **(_hull(m, m.geom_dataid[g]) if kind == "mesh" else {}),
     )
 
 
@@ -78,16 +77,22 @@ def _variable(owner: str, value: float) -> Parameter:
     return Parameter(f"{owner}.friction", value)
 
 
-def _hull(m: Any, mesh: int) -> Matrix:
+def _hull(m: Any, mesh: int) -> dict[str, Any]:
     """A hull's graph starts with its numbers of vertices and faces, and then two lists by vertex.
 
     The second of those has the vertices' places in the mesh.
     """
-    vertices = m.mesh_vert[m.mesh_vertadr[mesh] :][: m.mesh_vertnum[mesh]]
+    kept = list(range(m.mesh_vertnum[mesh]))
     if (start := m.mesh_graphadr[mesh]) >= 0:
         count = m.mesh_graph[start]
-        vertices = vertices[m.mesh_graph[start + 2 + count :][:count]]
-    return np.asarray(vertices, dtype=float)
+        kept = m.mesh_graph[start + 2 + count :][:count].tolist()
+    places, faces = {vertex: place for place, vertex in enumerate(kept)}, []
+    for f in range(m.mesh_polyadr[mesh], m.mesh_polyadr[mesh] + m.mesh_polynum[mesh]):
+        corners = m.mesh_polyvert[m.mesh_polyvertadr[f] :][: m.mesh_polyvertnum[f]].tolist()
+        faces.append(
+            Face(triple(m.mesh_polynormal[f], "a normal"), tuple(map(places.__getitem__, corners)))
+        )
+    return {"vertices": m.mesh_vert[m.mesh_vertadr[mesh] :][kept], "faces": tuple(faces)}
 
 
 def _mocap_children(source: Compiled) -> Iterator[NoContact]:

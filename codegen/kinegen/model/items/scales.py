@@ -38,6 +38,7 @@ _TURNING = {
     "continuous": (0,),
     "planar": (2,),
     "spherical": (0, 1, 2),
+    "ball": (0, 1, 2),
     "floating": (0, 1, 2),
 }
 

@@ -83,7 +83,9 @@ def one_of(*choices: object) -> Check:
     def check(value: Any, what: str) -> Any:
         if isinstance(value, str | Integral) and value in choices:
             return choices[choices.index(value)]
-        raise ModelError(f"{what} must be one of {listing(map(str, choices))}, not {value!r}")
+        raise ModelError(
+            f"{what} must be one of {listing([str(x) for x in choices])}, not {value!r}"
+        )
 
     return check
 

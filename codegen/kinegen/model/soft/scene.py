@@ -30,6 +30,14 @@ class Softness:
 
 
 @dataclass(frozen=True)
+class Face:
+    """A polygon of a hull: its outward normal, and the indices of its vertices in their order."""
+
+    normal: Triple
+    corners: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Geom:
     """A shape fixed in a link. A plane's normal, and a capsule's or cylinder's axis, is its z."""
 
@@ -41,6 +49,7 @@ class Geom:
     size: Triple = ZERO
     #: A hull's corners, in the shape's frame.
     vertices: tuple[Triple, ...] = ()
+    faces: tuple[Face, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -145,6 +154,9 @@ class Drive:
     bias: tuple[Varying, Varying, Varying]
     control_range: Range = UNBOUNDED
     force_range: Range = UNBOUNDED
+    #: Whether it drives a joint, not a tendon. Implicitfast takes its rate's factors implicitly
+    #: unless its force is clipped, or it drives a joint whose effort is, or it spans two branches.
+    is_joint: bool = True
 
 
 @dataclass(frozen=True)

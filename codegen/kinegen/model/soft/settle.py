@@ -111,7 +111,8 @@ class _Settling:
     def drive(self, item: Driving) -> scene.Drive:
         terms, offset = length(self.scope, item.joint, item.gear)
         gain, bias = (_measured_from(offset, law) for law in _law(item))
-        return scene.Drive(str(item.name), terms, gain, bias, item.control_range, item.force_range)
+        ranges, is_joint = (item.control_range, item.force_range), isinstance(item.joint, str)
+        return scene.Drive(str(item.name), terms, gain, bias, *ranges, is_joint)
 
     def effort_ranges(self) -> Iterator[tuple[int, scene.Range]]:
         for item in self.inventory.of_type(EffortLimit):

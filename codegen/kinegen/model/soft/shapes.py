@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Self, get_args
 
@@ -14,8 +14,9 @@ from kinegen.model import values
 from kinegen.model.parameters import Varying
 from kinegen.model.records import ZERO, Ground
 from kinegen.model.soft import item as soft
+from kinegen.model.soft.hulls import convex_hull
 from kinegen.model.soft.item import SceneItem, Yielding
-from kinegen.model.soft.scene import Geom, ShapeKind
+from kinegen.model.soft.scene import Face, Geom, ShapeKind
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
 
@@ -70,6 +71,8 @@ class Shape(Yielding):
     _: KW_ONLY
     quat_xyzw: ArrayLike | None = None
     vertices: ArrayLike = ()
+    #: Those of a hull, which are found when it is added.
+    faces: tuple[Face, ...] = ()
     friction: Varying = _FRICTION
     condim: int = 3
     margin: float = 0.0
@@ -102,6 +105,9 @@ class Shape(Yielding):
                 raise ModelError('only a "hull" has vertices')
         elif vertices.shape[1:] != (3,) or np.linalg.matrix_rank(vertices - vertices[0]) < 3:
             raise ModelError("a hull needs vertices of shape (n, 3) that are not all in one plane")
+        elif not self.faces:
+            vertices, faces = convex_hull(vertices)
+            return replace(self, vertices=vertices, faces=faces)
         return self
 
     @property
@@ -109,7 +115,7 @@ class Shape(Yielding):
         placement = values.placement(self.xyz, self.rpy, self.quat_xyzw)
         size = values.triple([*np.ravel(self.size), 0, 0, 0][:3], "size")
         vertices = tuple((x, y, z) for x, y, z in np.reshape(self.vertices, (-1, 3)).tolist())
-        return Geom(str(self.name), self.body, self.kind, placement, size, vertices)
+        return Geom(str(self.name), self.body, self.kind, placement, size, vertices, self.faces)
 
 
 @dataclass(frozen=True)

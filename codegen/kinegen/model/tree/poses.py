@@ -50,7 +50,7 @@ def _position(joint: Joint, layout: Layout, q: Matrix) -> Matrix:
 def _displacement(joint: Joint, q: Matrix) -> Isometry:
     R, p = np.eye(3), np.zeros(3)
     if joint.has_quaternion:
-        R = _exp(_log(q[-4:]))
+        R = _exp(_log(joint.xyzw(q)))
     elif joint.type in ("revolute", "continuous", "planar"):
         R = _exp(np.array(joint.axis) * q[-1])
     if joint.type in ("translation", "floating"):

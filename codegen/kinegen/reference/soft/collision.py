@@ -1,0 +1,180 @@
+"""Where two shapes touch, by MuJoCo's rule for each pair of kinds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice, product
+from typing import NamedTuple
+
+import numpy as np
+
+from kinegen.model.records import Ground, Matrix
+from kinegen.model.soft.hulls import companions
+from kinegen.model.soft.scene import Geom, Pair
+from kinegen.reference.frames import MovingFrame
+
+#: MuJoCo takes a length below this as none, and so too the determinant of two capsules' axes.
+_TINY = 1e-15
+
+
+class Touch(NamedTuple):
+    distance: float
+    #: Midway between the surfaces.
+    point: Matrix
+    normal: Matrix
+    #: What the first tangent is made from, if not from the world's axes.
+    along: Matrix | None = None
+
+    @property
+    def axes(self) -> Matrix:
+        """The normal and the two tangents, as rows."""
+        n = self.normal
+        usual = np.eye(3)[1 if abs(n[1]) < 0.5 else 2]
+        across = np.cross(n, usual if self.along is None else self.along)
+        second = _unit(across, _unit(np.cross(n, usual), usual))
+        return np.array([n, np.cross(second, n), second])
+
+
+class Placed(NamedTuple):
+    geom: Geom
+    R: Matrix
+    p: Matrix
+
+    @staticmethod
+    def of(geom: Geom, frames: Mapping[str | Ground, MovingFrame]) -> Placed:
+        link, placement = frames[geom.link], geom.placement
+        return Placed(geom, link.R @ placement.rotation, link.p + link.R @ placement.xyz)
+
+    @property
+    def radius(self) -> float:
+        return self.geom.size[0]
+
+    @property
+    def half_axis(self) -> Matrix:
+        return self.R[:, 2] * self.geom.size[1]
+
+
+def touches(pair: Pair, frames: Mapping[str | Ground, MovingFrame]) -> list[Touch]:
+    """Those within the pair's margin."""
+    most = 4 if pair.first.kind == "plane" else 2
+    near = (touch for touch in candidates(pair, frames) if touch.distance < pair.margin)
+    return list(islice(near, most))
+
+
+def candidates(pair: Pair, frames: Mapping[str | Ground, MovingFrame]) -> Iterable[Touch]:
+    """At any distance. There is at least one."""
+    a, b = Placed.of(pair.first, frames), Placed.of(pair.second, frames)
+    if a.geom.kind != "plane":
+        return _BETWEEN[a.geom.kind, b.geom.kind](a, b)
+    n, along = a.R[:, 2], b.R[:, 2] if b.geom.kind == "capsule" else None
+    points = [b.p + b.R @ x for x in _LOWEST[b.geom.kind](b.geom, -n @ b.R)]
+    heights = [float((x - a.p) @ n) for x in points]
+    return [Touch(h, x - h / 2 * n, n, along) for h, x in zip(heights, points, strict=True)]
+
+
+def _unit(vector: Matrix, otherwise: Matrix) -> Matrix:
+    length = float(np.linalg.norm(vector))
+    return vector / length if length >= _TINY else otherwise
+
+
+# The points of a shape that may touch a plane, given the direction towards it, in its own frame.
+
+
+def _of_sphere(geom: Geom, down: Matrix) -> Iterator[Matrix]:
+    yield geom.size[0] * down
+
+
+def _of_capsule(geom: Geom, down: Matrix) -> Iterator[Matrix]:
+    for end in geom.size[1], -geom.size[1]:
+        yield geom.size[0] * down + (0, 0, end)
+
+
+def _of_ellipsoid(geom: Geom, down: Matrix) -> Iterator[Matrix]:
+    yield np.square(geom.size) * down / np.linalg.norm(geom.size * down)
+
+
+def _of_cylinder(geom: Geom, down: Matrix) -> Iterator[Matrix]:
+    """The lowest point of each rim, and two more of the lower rim that make an even triangle."""
+    rim = geom.size[0] * _unit(down * (1, 1, 0), np.eye(3)[0])
+    cap = np.array([0, 0, geom.size[1] if down[2] >= 0 else -geom.size[1]])
+    sideways = np.sqrt(3) / 2 * np.cross(rim, np.sign(cap))
+    yield from (rim + cap, rim - cap, cap - rim / 2 + sideways, cap - rim / 2 - sideways)
+
+
+def _of_box(geom: Geom, down: Matrix) -> Iterator[Matrix]:
+    corners = (np.multiply(signs[::-1], geom.size) for signs in product((-1, 1), repeat=3))
+    return (corner for corner in corners if corner @ down >= 0)
+
+
+def _of_hull(geom: Geom, down: Matrix) -> Iterator[Matrix]:
+    """The deepest vertex, and others below the origin, of its face that looks most downward."""
+    vertices = np.array(geom.vertices)
+    deepest = int(np.argmax(vertices @ down))
+    yield vertices[deepest]
+    if faces := [face for face in geom.faces if deepest in face.corners]:
+        lowest = max(faces, key=lambda face: float(down @ face.normal))
+        yield from (x for x in vertices[companions(vertices, lowest, deepest)] if x @ down >= 0)
+
+
+_LOWEST: dict[str, Callable[[Geom, Matrix], Iterator[Matrix]]] = {
+    "sphere": _of_sphere,
+    "capsule": _of_capsule,
+    "ellipsoid": _of_ellipsoid,
+    "cylinder": _of_cylinder,
+    "box": _of_box,
+    "hull": _of_hull,
+}
+
+
+def _of_balls(a: Placed, b: Placed, start: Matrix, end: Matrix) -> Touch:
+    """Of balls with the shapes' radii, about these centres."""
+    n = _unit(end - start, _unit(np.cross(a.R[:, 2], b.R[:, 2]), np.eye(3)[0]))
+    distance = float(np.linalg.norm(end - start)) - a.radius - b.radius
+    return Touch(distance, start + (a.radius + distance / 2) * n, n)
+
+
+def _on_axis(capsule: Placed, point: Matrix) -> Matrix:
+    """The nearest point of its axis."""
+    z, half = capsule.R[:, 2], capsule.geom.size[1]
+    return capsule.p + z * float(np.clip((point - capsule.p) @ z, -half, half))
+
+
+def _sphere_sphere(a: Placed, b: Placed) -> Iterator[Touch]:
+    yield _of_balls(a, b, a.p, b.p)
+
+
+def _sphere_capsule(a: Placed, b: Placed) -> Iterator[Touch]:
+    yield _of_balls(a, b, a.p, _on_axis(b, a.p))
+
+
+def _capsule_capsule(a: Placed, b: Placed) -> Iterator[Touch]:
+    """At the nearest points of their axes. Parallel ones are tried from each of their four ends."""
+    u, v = a.half_axis, b.half_axis
+    across = np.cross(u, v)
+    if across @ across >= _TINY:
+        share = np.cross(b.p - a.p, v) @ across / (across @ across)
+        end = _on_axis(b, a.p + np.clip(share, -1, 1) * u)
+        yield _of_balls(a, b, _on_axis(a, end), end)
+        return
+    yield from (_of_balls(a, b, end, _on_axis(b, end)) for end in (a.p + u, a.p - u))
+    yield from (_of_balls(a, b, _on_axis(a, end), end) for end in (b.p + v, b.p - v))
+
+
+def _sphere_box(a: Placed, b: Placed) -> Iterator[Touch]:
+    """A centre within the box leaves it by the nearest face."""
+    centre, half = (a.p - b.p) @ b.R, np.array(b.geom.size)
+    towards = np.clip(centre, -half, half) - centre
+    if (gap := float(np.linalg.norm(towards))) > _TINY:
+        n = b.R @ towards / gap
+    else:
+        axis = np.argmin(half - np.abs(centre))
+        gap, n = abs(centre[axis]) - half[axis], b.R[:, axis] * (-1 if centre[axis] > 0 else 1)
+    yield Touch(gap - a.radius, a.p + (a.radius + gap) / 2 * n, n)
+
+
+_BETWEEN: dict[tuple[str, str], Callable[[Placed, Placed], Iterator[Touch]]] = {
+    ("sphere", "sphere"): _sphere_sphere,
+    ("sphere", "capsule"): _sphere_capsule,
+    ("sphere", "box"): _sphere_box,
+    ("capsule", "capsule"): _capsule_capsule,
+}

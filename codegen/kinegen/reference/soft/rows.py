@@ -1,0 +1,166 @@
+"""The rows of a scene at one state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+from numpy.polynomial import Polynomial
+from numpy.typing import ArrayLike
+
+from kinegen.model.records import Matrix
+from kinegen.model.soft import scene as records
+from kinegen.model.soft.scene import Length, Softness
+from kinegen.reference import rotation
+from kinegen.reference.markers import Scene
+from kinegen.reference.rotation import skew
+from kinegen.reference.soft.collision import Touch, touches
+
+AnyLimit = records.Limit | records.BallLimit
+Law = Literal["equality", "friction", "push", "cone"]
+
+#: MuJoCo's least regulariser, and least width of a curve of impedance.
+_TINY = 1e-15
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows whose forces follow from z = J a - reference, each of which yields by its R."""
+
+    law: Law
+    J: Matrix
+    reference: Matrix
+    R: Matrix
+    #: The largest force of dry friction, or a cone's μ followed by its coefficients.
+    numbers: Matrix = field(default_factory=lambda: np.zeros(0))
+    #: Of a contact: its pair, and for each row the torque about the world's origin and the force
+    #: that a unit of it applies to the second shape.
+    contact: tuple[records.Pair, Matrix] | None = None
+
+
+def impedance(softness: Softness, residual: float) -> float:
+    start, end, width, midpoint, power = softness.solimp
+    if width <= _TINY:
+        return (start + end) / 2
+    x = min(abs(residual) / width, 1.0)
+    if x <= midpoint:
+        return float(start + (end - start) * midpoint * (x / midpoint) ** power)
+    return float(end - (end - start) * (1 - midpoint) * ((1 - x) / (1 - midpoint)) ** power)
+
+
+def measure(length: Length, state: Scene) -> tuple[float, Matrix]:
+    """A length, and its row."""
+    value = sum(term.coefficient * state.q[term.position] for term in length)
+    return value, row(((term.velocity, term.coefficient) for term in length), len(state.qd))
+
+
+def row(rate: Iterable[tuple[int, float]], size: int) -> Matrix:
+    J = np.zeros(size)
+    for k, coefficient in rate:
+        J[k] += coefficient
+    return J
+
+
+@dataclass(frozen=True)
+class Rows:
+    soft: records.Scene
+    state: Scene
+    dt: float
+
+    def __iter__(self) -> Iterator[Block]:
+        soft = self.soft
+        yield from map(self._weld, soft.welds)
+        yield from map(self._coupling, soft.couplings)
+        yield from map(self._friction, soft.frictions)
+        for limit in all_limits(soft):
+            for distance, J in distances(limit, self.state):
+                if distance < limit.margin:
+                    yield self._block(
+                        "push", J, distance - limit.margin, limit.softness, limit.weight
+                    )
+        for pair in soft.pairs:
+            yield from (self._contact(pair, touch) for touch in touches(pair, self.state.links))
+
+    def _block(
+        self, law: Law, J: Matrix, residual: ArrayLike, softness: Softness, weight: ArrayLike
+    ) -> Block:
+        """Its impedance is that of the whole residual's size."""
+        J, r = np.atleast_2d(J), np.atleast_1d(residual)
+        d, most = impedance(softness, float(np.linalg.norm(r))), softness.solimp[1]
+        first, second = softness.solref
+        if first > 0:
+            time = max(first, 2 * self.dt) if self.soft.refsafe else first
+            k, b = (most * time * second) ** -2, 2 / (most * time)
+        else:
+            k, b = -first / most**2, -second / most
+        R = np.maximum(np.multiply(weight, (1 - d) / d) * np.ones(len(J)), _TINY)
+        return Block(law, J, -b * J @ self.state.qd - k * d * r, R)
+
+    def _friction(self, item: records.Friction) -> Block:
+        block = self._block(
+            "friction", row(item.rate, len(self.state.qd)), 0.0, item.softness, item.weight
+        )
+        return replace(block, numbers=np.atleast_1d(self.state.value(item.loss)))
+
+    def _coupling(self, item: records.Coupling) -> Block:
+        (y, Jy), (x, Jx) = measure(item.first, self.state), measure(item.second, self.state)
+        y, x, law = y - item.references[0], x - item.references[1], Polynomial(item.polynomial)
+        return self._block(
+            "equality", Jy - law.deriv()(x) * Jx, y - law(x), item.softness, item.weight
+        )
+
+    def _weld(self, item: records.Weld) -> Block:
+        qd, ends = self.state.qd, zip(item.links, item.placements, strict=True)
+        a, b = (self.state.links[link].carrying(at.xyz, at.rotation) for link, at in ends)
+        r, J, drift = a.p - b.p, a.Jv - b.Jv, (a.Jv_dot - b.Jv_dot) @ qd
+        if (scale := item.torque_scale) is not None:
+            # The residual is the vector part of the quaternion of a in b.
+            e = rotation.quaternion_of(b.R.T @ a.R)
+            turning = b.R.T @ (a.Jw - b.Jw)
+            w = turning @ qd
+            w_dot = b.R.T @ ((a.Jw_dot - b.Jw_dot) @ qd - np.cross(b.w, a.w))
+            e_dot = rotation.product(np.append(w / 2, 0), e)
+            T, T_dot = (scale / 2 * (x[3] * np.eye(3) - skew(x[:3])) for x in (e, e_dot))
+            r, J = np.append(r, scale * e[:3]), np.vstack([J, T @ turning])
+            drift = np.append(drift, T @ w_dot + T_dot @ w)
+        block = self._block("equality", J, r, item.softness, np.repeat(item.weights, 3)[: len(r)])
+        return replace(block, reference=block.reference - drift)
+
+    def _contact(self, pair: records.Pair, touch: Touch) -> Block:
+        axes, count, r = touch.axes, pair.condim, touch.distance - pair.margin
+        # Forces along the three axes, and then torques about them.
+        wrenches = np.block([[np.cross(touch.point, axes), axes], [axes, 0 * axes]])[:count]
+        a, b = (self.state.links[geom.link] for geom in (pair.first, pair.second))
+        twists = b.carrying(-b.p @ b.R).J - a.carrying(-a.p @ a.R).J
+        mu, impratio = self.state.value(pair.friction)[: count - 1], self.soft.impratio
+        if count > 1 and self.soft.cone == "elliptic":
+            block = self._block(
+                "cone", wrenches @ twists, r * np.eye(count)[0], pair.softness, pair.weight
+            )
+            R = block.R * np.append(1, (mu[0] / mu) ** 2 / impratio)
+            numbers = np.append(mu[0] / np.sqrt(impratio), mu)
+            return replace(block, R=R, numbers=numbers, contact=(pair, wrenches))
+        weight = pair.weight
+        if count > 1:
+            sideways = mu[:, None] * wrenches[1:]
+            wrenches = wrenches[0] + np.stack([sideways, -sideways], axis=1).reshape(-1, 6)
+            weight = weight * 2 * mu[0] ** 2 * (1 + mu[0] ** 2) / impratio
+        block = self._block("push", wrenches @ twists, r, pair.softness, weight)
+        return replace(block, contact=(pair, wrenches))
+
+
+def all_limits(soft: records.Scene) -> list[AnyLimit]:
+    return [*soft.limits, *soft.ball_limits]
+
+
+def distances(limit: AnyLimit, state: Scene) -> list[tuple[float, Matrix]]:
+    """From each end of its range, with the row of that distance."""
+    if isinstance(limit, records.Limit):
+        length, J = measure(limit.length, state)
+        return [(length - limit.range[0], J), (limit.range[1] - length, -J)]
+    turn = rotation.vector_of(np.roll(state.q[limit.position :][:4], -1))
+    angle = float(np.linalg.norm(turn))
+    axis = turn / angle if angle else np.eye(3)[0]
+    return [(limit.angle - angle, -axis @ np.eye(3, len(state.qd), limit.velocity))]

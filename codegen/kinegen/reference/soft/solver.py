@@ -1,0 +1,88 @@
+"""Minimises ½ (a - a₀)ᵀ M (a - a₀) + Σ s(J a - reference), by Newton's method to round-off."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from scipy.optimize import brentq
+
+from kinegen.model.records import Matrix
+from kinegen.reference.soft.rows import Block
+
+_MOST_ITERATIONS = 200
+#: A step this small beside the accelerations, both in the norm of M, is the last: Newton's method
+#: squares it.
+_SETTLED = 1e-11
+
+
+class _Problem:
+    def __init__(self, M: Matrix, efforts: Matrix, blocks: Sequence[Block]) -> None:
+        self.M, self.efforts = M, efforts
+        self.J = np.vstack([block.J for block in blocks])
+        self.reference = np.concatenate([block.reference for block in blocks])
+        self.R = np.concatenate([block.R for block in blocks])
+        ends = np.cumsum([0, *(len(block.R) for block in blocks)])
+        self.spans = [slice(start, stop) for start, stop in pairwise(ends)]
+        #: The bounds of each row's force, and the rows that cones govern in their place.
+        self.least, self.most = np.full((2, ends[-1]), [[-np.inf], [np.inf]])
+        self.cones = []
+        for block, span in zip(blocks, self.spans, strict=True):
+            if block.law == "friction":
+                self.least[span], self.most[span] = -block.numbers, block.numbers
+            elif block.law == "push":
+                self.least[span] = 0
+            elif block.law == "cone":
+                self.cones.append((span, block.numbers))
+
+    def forces(self, a: Matrix) -> tuple[Matrix, Matrix]:
+        """f = -∂s/∂z, and ∂²s/∂z²."""
+        z = self.J @ a - self.reference
+        f = np.clip(-z / self.R, self.least, self.most)
+        curvature = np.diag(((self.least < f) & (f < self.most)) / self.R)
+        for span, scales in self.cones:
+            if sliding := _on_cone(z[span], self.R[span][0], scales):
+                f[span], curvature[span, span] = sliding
+        return f, curvature
+
+    def gradient(self, a: Matrix) -> Matrix:
+        return self.M @ a - self.efforts - self.forces(a)[0] @ self.J
+
+    def slope(self, share: float, a: Matrix, step: Matrix) -> float:
+        return float(step @ self.gradient(a + share * step))
+
+
+def _on_cone(z: Matrix, R: float, scales: Matrix) -> tuple[Matrix, Matrix] | None:
+    """The forces and curvature of an elliptic cone, or None where it sticks."""
+    mu, u = scales[0], scales * z
+    N, T = u[0], float(np.linalg.norm(u[1:]))
+    if mu * T <= N:
+        return 0 * z, np.zeros((len(z), len(z)))
+    if mu * N + T <= 0:
+        return None
+    # s = stiffness · depth² / 2
+    stiffness, depth, heading = 1 / (R * mu**2 * (1 + mu**2)), N - mu * T, u[1:] / T
+    slope = np.append(1, -mu * heading)
+    bend = np.outer(slope, slope)
+    bend[1:, 1:] -= depth * mu / T * (np.eye(len(heading)) - np.outer(heading, heading))
+    return -stiffness * depth * slope * scales, stiffness * bend * np.outer(scales, scales)
+
+
+def solve(M: Matrix, efforts: Matrix, blocks: Sequence[Block]) -> tuple[Matrix, list[Matrix]]:
+    """The accelerations, and the forces of each block. `efforts` is M a₀."""
+    smooth = a = np.linalg.solve(M, efforts).astype(float)
+    if not blocks:
+        return a, []
+    problem = _Problem(M, efforts, blocks)
+    for _ in range(_MOST_ITERATIONS):
+        H = M + problem.J.T @ problem.forces(a)[1] @ problem.J
+        step = -np.linalg.solve(H, problem.gradient(a)).astype(float)
+        is_last = not step @ M @ step > _SETTLED**2 * (a @ M @ a + smooth @ M @ smooth)
+        if not is_last and problem.slope(0, a, step) < 0 < problem.slope(1, a, step):
+            step *= brentq(problem.slope, 0, 1, (a, step), xtol=1e-14, rtol=1e-8, disp=False)
+        a = a + step
+        if is_last:
+            f = problem.forces(a)[0]
+            return a, [f[span] for span in problem.spans]
+    raise np.linalg.LinAlgError("the soft constraints do not converge")
