@@ -3,7 +3,7 @@
 # `build`, `export` and `verify` are also subpackages. `api` imports those first, so the functions
 # keep the names.
 from kinegen import moved as _moved
-from kinegen.api import build, equations, export, for_casadi, generate, verify
+from kinegen.api import build, equations, export, for_casadi, generate, verify, view
 from kinegen.formats.denavit_hartenberg import DHRow
 from kinegen.model.flexible.cables import Cable2D, Cable3D
 from kinegen.model.flexible.modal_links import ModalLink
@@ -170,4 +170,5 @@ __all__ = [
     "generate",
     "set_num_threads",
     "verify",
+    "view",
 ]

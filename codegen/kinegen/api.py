@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import threading
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -14,15 +15,18 @@ from kinegen.build import cache
 from kinegen.build.output import replacing, write_files
 from kinegen.export import LANGUAGES
 from kinegen.source import Source, as_model
-from kinegen_runtime import BuildError, ModelError, Robot
+from kinegen_runtime import BuildError, ModelError, Robot, Run
 from kinegen_runtime.errors import listing
 from kinegen_runtime.loader import load_robot
 from kinegen_runtime.package.files import build_record, usable_extensions
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from kinegen.casadi_backend.robot import CasadiRobot
     from kinegen.symbolic.equations import Equations
     from kinegen.verify.report import Report
+    from kinegen.viewer.page import Viewer
 
 FEATURES = ("derivatives", "identification")
 _SKIP_VERIFYING = "--no-verify (verify=False) writes it unchecked"
@@ -145,6 +149,40 @@ def for_casadi(model: Source, *, singular: bool = False) -> CasadiRobot:
     from kinegen.casadi_backend.robot import CasadiRobot
 
     return CasadiRobot(as_model(model), singular=singular)
+
+
+def view(
+    model: Source,
+    run: Run | str | os.PathLike[str] | None = None,
+    *,
+    q: ArrayLike | None = None,
+    host: str = "127.0.0.1",
+    port: int = 8080,
+    browser: bool = True,
+    block: bool = True,
+) -> Viewer:
+    """Serve a 3D page of a model, with sliders that start at `q`, or playing a `run` or its file.
+
+    It opens a `browser` and serves until Ctrl-C. Without `block` it returns at once, and serves
+    until the viewer's `close()`. A `port` of 0 is any free one, and a taken one raises `OSError`.
+    """
+    _import_extra("view", "the viewer", "viser", "trimesh")
+    import webbrowser
+
+    from kinegen.viewer import linkage, looks, page, playback, server
+
+    if run is not None and q is not None:
+        raise ValueError("give a run to play or a q to start the sliders at, but not both")
+    model, run = as_model(model), None if run is None else playback.checked_run(run)
+    server.require_free(host, port)
+    robot = build(linkage.linkage(model) if run is None else model)
+    viewer = page.Viewer(model, robot, looks.looks_of(model), run, q, (host, port))
+    if browser:  # One that runs in the terminal returns only when it ends.
+        threading.Thread(target=webbrowser.open, args=(viewer.url,), daemon=True).start()
+    if block:
+        print(f"serving {viewer.url} until Ctrl-C", flush=True)
+        viewer.wait()
+    return viewer
 
 
 def checked_features(features: Iterable[str]) -> list[str]:

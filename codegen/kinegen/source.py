@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, Unpack
 
 from kinegen.formats import denavit_hartenberg, python_file, urdf, xml_tree
+from kinegen.formats.documents import MjcfDocument, UrdfDocument
 from kinegen.formats.mjcf import reader as mjcf
 from kinegen.formats.mjcf.compiled import compile_source
 from kinegen.model.builder import BaseModel
@@ -35,6 +36,8 @@ class Model(BaseModel):
         gravity: The acceleration of free fall that a robot starts with, in world axes.
     """
 
+    _document: UrdfDocument | MjcfDocument | None = None
+
     @classmethod
     def from_urdf(
         cls,
@@ -49,18 +52,18 @@ class Model(BaseModel):
 
         Xacro is expanded in a file named `*.xacro`, or on request: with `xacro=True` or any
         `xacro_args`. That runs the Python expressions in it, so expand only what you trust.
-        `package_paths` are more folders in which `$(find package)` looks.
+        `package_paths` are more folders in which `$(find package)` and the viewer look.
         """
         model = cls(**options)
         path, data = _content(source)
-        name, warnings = str(path), list[str]()
+        name, warnings, folders = str(path), list[str](), _folders(package_paths)
         if xacro or xacro_args or path.suffix.lower() == ".xacro":
             from kinegen.formats import xacro_file  # A cached build of a URDF need not pay for it.
 
-            folders = _folders(package_paths)
             data, warnings = xacro_file.expand(data, path, xacro_args or {}, folders)
             name += " (expanded)"
         model._file_warnings = (*warnings, *urdf.read(model, data, name))
+        model._document = UrdfDocument(data, path.absolute(), [f.absolute() for f in folders])
         model._layout()
         return model
 
@@ -81,6 +84,7 @@ class Model(BaseModel):
         compiled = compile_source(source)
         model = cls(compiled.name or "robot", **(mjcf.options(compiled) | options))
         model._file_warnings = tuple(mjcf.read(model, compiled, variable_friction, variable_gains))
+        model._document = MjcfDocument.of(source)
         model._layout()
         return model
 

@@ -20,6 +20,7 @@ PROGRAMS = [
     "legged",
     "parameters",
     "solvers",
+    "viewer",
     "whole_body",
 ]
 

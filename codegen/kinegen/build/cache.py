@@ -29,7 +29,16 @@ _RECIPE_DIGITS, _COMPILER_DIGITS = 24, 8
 #: Follows an entry's name while it is built.
 _DRAFT = ".building."
 #: The parts of kinegen that come before a model's fingerprint, or after the kernels.
-_NOT_GENERATOR = {"casadi_backend", "cli", "export", "formats", "reference", "symbolic", "verify"}
+_NOT_GENERATOR = {
+    "casadi_backend",
+    "cli",
+    "export",
+    "formats",
+    "reference",
+    "symbolic",
+    "verify",
+    "viewer",
+}
 
 #: Writes a package into a new folder.
 Make = Callable[[Path], None]

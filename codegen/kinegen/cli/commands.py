@@ -100,6 +100,12 @@ def _draw(arguments: argparse.Namespace) -> None:
     print(f"wrote {arguments.output}")
 
 
+def _view(arguments: argparse.Namespace) -> None:
+    """Show the robot in a browser, with a slider for each joint, or play a saved run."""
+    options = {name: getattr(arguments, name) for name in ("q", "host", "port", "browser")}
+    api.view(given_model(arguments), arguments.played, **options)
+
+
 def _equations(arguments: argparse.Namespace) -> None:
     """Print the equations of motion, positions and Jacobians."""
     equations = api.equations(given_model(arguments))
@@ -180,6 +186,7 @@ def _parser() -> argparse.ArgumentParser:
     command(_info)
     command(_equations).add_argument("--latex", action="store_true", help="print LaTeX, not text")
     _add_draw_arguments(command(_draw))
+    _add_view_arguments(command(_view))
     command(_cache, model=False).add_argument("action", choices=("info", "clear"))
     return parser
 
@@ -200,6 +207,15 @@ def _add_draw_arguments(parser: argparse.ArgumentParser) -> None:
         add("--show-names", action="store_true", help="write each marker's name"),
     ]
     parser.set_defaults(settings=[setting.dest for setting in settings])
+
+
+def _add_view_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--run", dest="played", type=Path, metavar="FILE", help="a run saved as .npz")
+    add("--q", nargs="+", type=float, help="where the sliders start (default: the reference)")
+    add("--port", type=int, default=8080, help="0 takes a free one (default: 8080)")
+    add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
+    add("--no-browser", dest="browser", action="store_false", help="only print the address")
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -69,7 +69,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="DIR",
-        help="another folder in which xacro's $(find package) looks",
+        help="another folder in which xacro's $(find package) and the viewer look",
     )
     add(
         "--xacro-arg",

@@ -64,7 +64,7 @@ class Label(NamedTuple):
 class Sketch:
     """A robot in several states: q is (states, position_count)."""
 
-    def __init__(self, robot: Mechanics, q: Array, style: Style) -> None:
+    def __init__(self, robot: Mechanics, q: Array, style: Style, size: float = 0.0) -> None:
         self.robot, self.q, self.style = robot, q, style
         targets = calls.manifest(robot).targets
         self.links = targets[: robot.link_count]
@@ -84,8 +84,8 @@ class Sketch:
         bodies = [*self._bodies(), *self._flexible_bodies()]
         places = [*self.positions.values(), *(stroke.points for stroke in bodies)]
         low, high = _bounds(places)
-        #: The size of the scene, which symbols are a fraction of.
-        self.size = float((high - low).max()) or 1.0
+        #: The size of the scene, which symbols are a fraction of. Unless given, these states'.
+        self.size = size or float((high - low).max()) or 1.0
         self.strokes = [*(bodies if style.show_links else ()), *self._items(), *self._symbols()]
         self.labels = list(self._labels())
         #: The corners of a box that holds everything in every state.

@@ -1,0 +1,1 @@
+"""Shows a model and its runs in a browser, through viser."""

@@ -1,0 +1,48 @@
+"""What a model looks like: the visuals of the file that it was read from, and its shapes."""
+
+from __future__ import annotations
+
+import warnings
+
+from kinegen.formats.documents import MjcfDocument, UrdfDocument
+from kinegen.formats.mjcf.compiled import compile_source
+from kinegen.model.records import GROUND
+from kinegen.model.soft.shapes import Shape
+from kinegen.source import Model
+from kinegen.viewer import mjcf_looks, urdf_looks
+from kinegen.viewer.surfaces import Looks, hull, primitive
+from kinegen_runtime import ModelError, ModelWarning
+
+
+def looks_of(model: Model) -> Looks:
+    """All that is missing makes one warning."""
+    looks = _of_document(model._document)
+    if geoms := [shape.geom for shape in model._assembly.inventory.of_type(Shape)]:
+        looks.collisions, planes = {}, []
+        for geom in geoms:
+            if geom.kind == "plane" and geom.link is GROUND:
+                planes.append(geom.placement.matrix)
+            else:
+                surface = hull(geom.vertices) if geom.vertices else primitive(geom.kind, geom.size)
+                placed = surface.moved(geom.placement.matrix)
+                looks.collisions.setdefault(geom.link, []).append(placed)
+        looks.planes = looks.planes or planes
+    if looks.problems:
+        first, *others = looks.problems
+        more = f", and {len(others)} more shape(s) cannot be shown" if others else ""
+        where = ". If meshes are in another folder, give it in package_paths= (--package-path)"
+        advice = where if isinstance(model._document, UrdfDocument) else ""
+        message = f"{first}{more}. Bars stand for the links that lack a visual{advice}"
+        warnings.warn(message, ModelWarning, stacklevel=3)
+    return looks
+
+
+def _of_document(document: UrdfDocument | MjcfDocument | None) -> Looks:
+    if isinstance(document, UrdfDocument):
+        return urdf_looks.read(document)
+    if document is None or document.source is None:
+        return Looks()
+    try:
+        return mjcf_looks.read(compile_source(document.source))
+    except ModelError as error:
+        return Looks(problems=[str(error)])

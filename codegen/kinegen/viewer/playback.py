@@ -1,0 +1,60 @@
+"""A run as the viewer plays it."""
+
+from __future__ import annotations
+
+import math
+import os
+import warnings
+
+import numpy as np
+
+from kinegen.model.records import Matrix
+from kinegen_runtime import Robot, Run
+from kinegen_runtime.mechanism import calls
+
+#: A browser draws this many robots smoothly.
+MOST_ROLLOUTS = 16
+
+
+def checked_run(run: Run | str | os.PathLike[str]) -> Run:
+    """As a batch with one leading dimension."""
+    if isinstance(run, str | os.PathLike):
+        run = Run.load(run)
+    if not isinstance(run, Run):
+        raise TypeError(f"run must be a Run or the path of a saved one, not {type(run).__name__}")
+    lead = run.q.shape[:-2]
+    if not (count := math.prod(lead)):
+        raise ValueError("the run is a batch without rollouts")
+    if count > MOST_ROLLOUTS:
+        warnings.warn(
+            f"the viewer shows the first {MOST_ROLLOUTS} of {count} rollouts. "
+            "Index the run to choose others, as in run[16:32]",
+            stacklevel=4,
+        )
+
+    def rows(values: Matrix) -> Matrix:
+        return values.reshape(count, *values.shape[len(lead) :])[:MOST_ROLLOUTS]
+
+    sensors = {name: rows(values) for name, values in run.sensors.items()}
+    return Run(run.t, rows(run.q), rows(run.qd), rows(run.aux), sensors, run.labels)
+
+
+def require_run_of(robot: Robot, run: Run) -> None:
+    own, given = calls.labels(robot)["q"], list(run.labels["q"])
+    if len(own) != run.q.shape[-1]:
+        raise ValueError(
+            f'the run has {run.q.shape[-1]} positions, and robot "{robot.name}" has {len(own)}. '
+            "Give the model that made it, with the same options, such as floating_base"
+        )
+    for ours, theirs in zip(own, given, strict=False):
+        if ours != theirs:
+            raise ValueError(
+                f'the run has the coordinate {theirs!r} where robot "{robot.name}" has {ours!r}. '
+                "Give the model that made it, with the same options, such as joint_order"
+            )
+
+
+def side_by_side(count: int, pitch: Matrix) -> Matrix:
+    """The places of some robots, in rows along y that follow one another along -x."""
+    rows, columns = np.divmod(np.arange(count), math.ceil(math.sqrt(count)))
+    return pitch * np.column_stack([-rows, columns, 0 * rows]).astype(float)

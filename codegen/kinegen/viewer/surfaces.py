@@ -1,0 +1,144 @@
+"""Triangles with a colour: simple shapes, and the content of mesh files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import trimesh
+from numpy.typing import ArrayLike
+from trimesh.visual.material import PBRMaterial
+
+from kinegen.model.records import Ground, Matrix
+
+#: Red, green, blue and opacity, from 0 to 1, in linear light as glTF has them.
+Color = tuple[float, ...]
+
+_GAMMA = 2.2
+_UNCOLORED = (0.45, 0.48, 0.52, 1.0)
+#: Faces that meet at less than this many radians are shaded as one curved surface.
+_CREASE = 0.6
+
+
+def screen_color(rgba: Sequence[float]) -> Color:
+    """From the values that files give, which are a screen's."""
+    *rgb, alpha = np.clip(rgba, 0, 1).tolist()
+    return (*(value**_GAMMA for value in rgb), alpha)
+
+
+@dataclass(frozen=True)
+class Surface:
+    vertices: Matrix
+    faces: Any
+    normals: Matrix
+    color: Color | None = None
+    #: A picture of Pillow's, and each vertex's place in it.
+    texture: tuple[Any, Matrix] | None = None
+
+    @staticmethod
+    def of(mesh: Any, *, smooth: bool = False) -> Surface:
+        if smooth:
+            mesh = trimesh.graph.smooth_shade(mesh, _CREASE, facet_minarea=None)
+        return Surface(np.array(mesh.vertices), np.array(mesh.faces), np.array(mesh.vertex_normals))
+
+    def moved(self, transform: Matrix) -> Surface:
+        """By a 4x4 matrix, which may stretch and mirror."""
+        A = transform[:3, :3]
+        normals = trimesh.unitize(self.normals @ np.linalg.pinv(A))
+        faces = self.faces[:, ::-1] if np.linalg.det(A) < 0 else self.faces
+        vertices = self.vertices @ A.T + transform[:3, 3]
+        return replace(self, vertices=vertices, faces=faces, normals=normals)
+
+    def scaled(self, factors: ArrayLike) -> Surface:
+        return self.moved(np.diag([*np.broadcast_to(factors, 3), 1.0]))
+
+
+@dataclass
+class Looks:
+    """What a model's file shows. Surfaces are in the frames of their links."""
+
+    visuals: dict[str | Ground, list[Surface]] = field(default_factory=dict)
+    collisions: dict[str | Ground, list[Surface]] = field(default_factory=dict)
+    #: The links that look as their file says, if only by being invisible. The rest get bars.
+    complete: set[str] = field(default_factory=set)
+    #: The poses of the planes that are fixed in the world. Each has its normal along z.
+    planes: list[Matrix] = field(default_factory=list)
+    #: Why some surfaces are missing.
+    problems: list[str] = field(default_factory=list)
+
+
+def primitive(kind: str, size: Sequence[float]) -> Surface:
+    """`size` has a radius and a half length along z, three half sizes, or three radii."""
+    make = trimesh.creation
+    if kind in ("sphere", "ellipsoid"):
+        ball = make.icosphere(3)
+        unit = Surface(np.array(ball.vertices), np.array(ball.faces), np.array(ball.vertices))
+        return unit.scaled(size[0] if kind == "sphere" else size)
+    if kind == "capsule":
+        return Surface.of(make.capsule(2 * size[1], size[0], count=(24, 24)))
+    if kind == "cylinder":
+        return Surface.of(make.cylinder(1, 2), smooth=True).scaled((size[0], size[0], size[1]))
+    if kind == "plane":  # Half sizes of zero stand for no end.
+        size = size[0] or 1.0, size[1] or 1.0, 1e-4
+    return Surface.of(make.box((2, 2, 2)), smooth=True).scaled(size)
+
+
+def hull(vertices: ArrayLike) -> Surface:
+    return Surface.of(trimesh.convex.convex_hull(vertices), smooth=True)
+
+
+def read_mesh(path: Path) -> list[Surface]:
+    """As ROS reads one: in a COLLADA file's own unit, and without regard to its up axis."""
+    scene, surfaces = trimesh.load_scene(path, process=False), []
+    for node in scene.graph.nodes_geometry:
+        transform, name = scene.graph[node]
+        mesh = scene.geometry[name]
+        if isinstance(mesh, trimesh.Trimesh) and len(mesh.faces):
+            is_collada = path.suffix.lower() == ".dae"
+            unit = trimesh.units.unit_conversion(mesh.units, "m") if is_collada else 1.0
+            surfaces.append(_painted(mesh).moved(np.array(transform)).scaled(unit))
+    if not surfaces or not all(np.isfinite(surface.vertices).all() for surface in surfaces):
+        raise ValueError("it holds no triangles, or some that are not finite")
+    return surfaces
+
+
+def _painted(mesh: Any) -> Surface:
+    surface, visual = Surface.of(mesh), mesh.visual
+    if visual.kind != "texture":
+        return replace(
+            surface, color=screen_color(visual.main_color / 255) if visual.kind else None
+        )
+    material = visual.material
+    if not isinstance(material, PBRMaterial):
+        if material.image is not None and material.image.size == (2, 2):
+            return surface  # This is what trimesh gives a mesh without a material.
+        material = material.to_pbr()
+    factor, image = material.baseColorFactor, material.baseColorTexture
+    if image is not None and visual.uv is not None:
+        return replace(surface, color=(1.0,) * 4, texture=(image, np.array(visual.uv)))
+    return replace(surface, color=None if factor is None else (*(factor[:3] / 255), 1.0))
+
+
+def as_glb(surfaces: Sequence[Surface]) -> bytes:
+    """All have normals and texture coordinates, since viser joins only meshes that are alike."""
+    meshes = []
+    for surface in surfaces:
+        color = surface.color or _UNCOLORED
+        image, uv = surface.texture or (None, np.zeros((len(surface.vertices), 2)))
+        material = PBRMaterial(
+            baseColorFactor=np.array(color, dtype=float),
+            baseColorTexture=image,
+            metallicFactor=0.0,
+            roughnessFactor=0.55,
+            alphaMode="BLEND" if color[3] < 1 else "OPAQUE",
+            doubleSided=color[3] == 1,
+        )
+        visual = trimesh.visual.TextureVisuals(uv=uv, material=material)
+        shape = surface.vertices, surface.faces
+        meshes.append(
+            trimesh.Trimesh(*shape, vertex_normals=surface.normals, visual=visual, process=False)
+        )
+    return bytes(trimesh.exchange.gltf.export_glb(trimesh.Scene(meshes), include_normals=True))

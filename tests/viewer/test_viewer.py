@@ -1,0 +1,211 @@
+"""The viewer's server, its scene, and its page in Chromium."""
+
+import signal
+import socket
+import subprocess
+import sys
+import urllib.request
+
+import numpy as np
+import psutil
+import pytest
+
+import kinegen as kg
+from kinegen.cli import main
+from kinegen.viewer import stage
+from support import flexible_rigs, rigs
+from support.browser import Browser
+from support.peers import assert_close
+from support.project import ARM
+
+ODD_NAME = "<img src=x onerror=alert(1)>/*é*"
+#: A red box on a rail along y, with a marker, and a gear that turns a blue box.
+SLIDE = """<mujoco model="{name}"><worldbody>
+<body><joint name="{name}" type="slide" axis="0 1 0" range="-1 1"/><site name="{name}"/>
+<geom type="box" size=".2 .2 .2" rgba="1 0 0 1"/></body>
+<body pos="-1 0 0"><joint name="wheel"/><geom type="box" size=".1 .1 .1" rgba="0 0 1 1"/></body>
+</worldbody><equality><joint joint1="wheel" joint2="{name}" polycoef="0.1 2 0 0 0"/></equality>
+</mujoco>""".format(name=ODD_NAME.replace("<", "&lt;"))
+FOUR_BAR = """<mujoco><default><joint axis="0 1 0"/><geom size=".02" contype="0"/></default>
+<worldbody><body><joint name="crank"/><geom/><body name="rod" pos="0 0 .2"><joint/><geom/></body>
+</body><body name="rocker" pos=".6 0 0"><joint name="rock"/><geom/></body></worldbody>
+<equality><connect body1="rod" body2="rocker" anchor=".6 0 .25"/></equality></mujoco>"""
+
+
+def view(model, run=None, **options):
+    return kg.view(model, run, **{"port": 0, "browser": False, "block": False, **options})
+
+
+def node(viewer, key):
+    return viewer._stage._nodes[key]
+
+
+def slide(viewer, label, value):
+    (slider,) = (slider for slider in viewer._sliders if slider.label == label)
+    viewer._posture.move(slider, value)
+    viewer._follow_posture()
+    return {slider.label: control.value for slider, control in viewer._sliders.items()}
+
+
+def red_arm():
+    """The arm's fingerprint, with a ball at its tool."""
+    ball = '<geometry><sphere radius=".1"/></geometry><material><color rgba="1 0 0 1"/></material>'
+    tool = '<link name="tool">'
+    return kg.Model.from_urdf(ARM.read_text().replace(tool, f"{tool}<visual>{ball}</visual>"))
+
+
+def middle_of_red(picture):
+    """In parts of the picture's width, from the left."""
+    _, columns = np.nonzero(picture[..., 0] > picture[..., 1:].max(axis=-1) + 80)
+    return columns.mean() / picture.shape[1] if len(columns) > 30 else None
+
+
+@pytest.fixture(scope="module")
+def browser():
+    browser = Browser()
+    yield browser
+    browser.driver.quit()
+
+
+def test_the_page_shows_the_robot_and_a_slider_moves_it(browser):
+    with view(kg.Model.from_mjcf(SLIDE)) as viewer:
+        browser.open(viewer.url)
+        before = browser.until(lambda: middle_of_red(browser.picture()))
+        browser.enter(ODD_NAME, 0.4)
+        browser.until(lambda: browser.number("wheel") == pytest.approx(0.9))
+        browser.until(lambda: middle_of_red(browser.picture()) > before + 0.05)
+        browser.click("Visuals")
+        browser.click("Markers")
+        browser.until(lambda: middle_of_red(browser.picture()) is None)
+        assert node(viewer, ("label", 0)).text == ODD_NAME
+        assert browser.text.count(ODD_NAME) >= 2
+        assert not browser.driver.execute_script("return document.querySelector('img[onerror]')")
+        asked = [url for url in browser.requests() if not url.startswith(("blob:", "data:"))]
+        assert asked and all(url.startswith(viewer.url) for url in asked)
+
+
+def test_a_batch_plays_and_the_scrubber_stops_it(browser, arm, tmp_path):
+    run = arm.simulate(np.outer([1, 2, 3], [0, -0.3, 0.2]), None, 0.5, 0.01)
+    run.save(tmp_path / "run.npz")
+    with view(red_arm(), tmp_path / "run.npz") as viewer:
+        browser.open(viewer.url)
+        browser.until(lambda: browser.number("Time (s)") > 0)
+        browser.click("Play")
+        browser.until(lambda: not viewer._playing.value)
+        browser.enter("Spacing", 0)
+        browser.enter("Time (s)", 0.3)
+        expected = arm.forward_kinematics(run.q[:, 30], "tool").translation
+        tools = node(viewer, (stage.VISUALS, "tool"))
+        browser.until(lambda: np.allclose(tools.batched_positions, expected, atol=1e-6))
+        browser.click("Play")
+        browser.until(lambda: viewer._playing.value)
+        viewer._scrub(viewer._run, 0.1)
+        browser.until(lambda: not browser.control("Play").is_selected())
+
+
+def test_sliders_keep_a_loop_closed_and_stop_where_it_ends():
+    robot = kg.build(rigs.four_bar())
+    with view(rigs.four_bar()) as viewer:
+        values = slide(viewer, "a", 2.5)
+        assert values["a"] == pytest.approx(2.5) and abs(values["d"]) > 0.05
+        assert np.abs(robot.constraints(viewer._q[0]).residual).max() < 1e-9
+        assert slide(viewer, "d", 3.0)["d"] < 1  # The rocker only rocks.
+        assert np.abs(robot.constraints(viewer._q[0]).residual).max() < 1e-9
+
+
+def test_sliders_keep_a_soft_loop_closed():
+    with view(kg.Model.from_mjcf(FOUR_BAR)) as viewer:
+        rock = slide(viewer, "crank", 1.0)["rock"]
+        pin, end = 0.2 * np.exp(1j), 0.6j + 0.45 * np.exp(1j * viewer._q[0, 2])
+        assert rock > 0.1 and abs(end - pin) == pytest.approx(0.65)
+
+
+def test_each_switch_shows_its_things_where_they_are(rng):
+    robot = kg.build(model := rigs.everything())
+    with view(model) as viewer:
+        assert len(viewer._sliders) == robot.generalized_count
+        viewer._stage.switches.update(dict.fromkeys(viewer._stage.switches, True))
+        viewer.show(q := rigs.state(robot, rng)[0])
+        links = robot.forward_kinematics_all(q)
+        assert_close(node(viewer, stage.FRAMES).batched_positions, links.translation, 1e-6)
+        turns = np.roll(node(viewer, stage.FRAMES).batched_wxyzs, -1, axis=1)
+        assert_close(kg.Pose(rotation_xyzw=turns).rotation, links.rotation, 1e-6)
+        assert_close(node(viewer, "centre").batched_positions[0], robot.center_of_mass(q), 1e-6)
+        assert_close(node(viewer, "connector").points[0, 0], (0.5, 0.6, 0.9), 1e-6)
+        assert node(viewer, ("label", 0)).text == "anchor"
+        viewer._stage.switches.update(dict.fromkeys(viewer._stage.switches, False))
+        viewer.show(q)
+        assert {key for key, x in viewer._stage._nodes.items() if x.visible} == {"bars", "joints"}
+
+
+def test_a_cable_bends():
+    robot = flexible_rigs.build(flexible_rigs.cantilever)
+    q = robot.static_equilibrium(robot.neutral(), kg.Force("tip", (0, -50, 0)))
+    with view(flexible_rigs.cantilever(), q=q) as viewer:
+        tip = robot.marker("tip", q).position
+        assert tip[1] < -0.2
+        assert_close(node(viewer, "cables").batched_positions[-1], tip, 0.02)
+
+
+def test_a_reaction_is_an_arrow():
+    robot, sensor = kg.build(rigs.four_bar()), kg.SensorObject("c", "Reaction")
+    run = robot.simulate(robot.neutral(), None, 0.01, sensors=[sensor])
+    with view(rigs.four_bar(), run) as viewer:
+        ((tail, head),), force = node(viewer, stage.FORCES).points, run.sensors["c.Reaction"][0, 3:]
+        assert_close(tail, robot.marker("c.1", run.q[0]).position, 1e-6)
+        assert_close(
+            (head - tail) / np.linalg.norm(head - tail), force / np.linalg.norm(force), 1e-5
+        )
+
+
+def test_runs_that_do_not_fit(arm, hopper):
+    run = arm.simulate(np.zeros((3, 6, 3)), None, 0.002)
+    with pytest.warns(UserWarning, match="first 16 of 18"), view(red_arm(), run) as viewer:
+        assert len(np.unique(node(viewer, (stage.VISUALS, "tool")).batched_positions, axis=0)) == 16
+    with pytest.raises(ValueError, match=r"positions, and robot .arm. has 3.*floating_base"):
+        view(ARM, hopper.simulate(hopper.neutral(), None, 0.002))
+    with pytest.raises(ValueError, match="has the coordinate"):
+        view(rigs.four_bar(), run[0])
+    with pytest.raises(TypeError, match="must be a Run"):
+        view(ARM, run.q)
+    with pytest.raises(ValueError, match="not both"):
+        view(ARM, run, q=[0, 0, 0])
+    with pytest.raises(ValueError, match="one configuration"):
+        view(ARM, q=np.zeros((2, 3)))
+
+
+def test_a_taken_port_is_named(capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert main(["view", str(ARM), "--port", str(port), "--no-browser"]) == 1
+    assert f"port {port} on 127.0.0.1 is taken" in capsys.readouterr().err
+    with pytest.raises(ValueError, match="from 0 to 65535"):
+        view(ARM, port=70000)
+
+
+def test_without_viser_it_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "viser", None)
+    with pytest.raises(ImportError, match=r"kinegen\[view\]: pip install viser"):
+        kg.view(ARM)
+
+
+def test_the_command_serves_this_computer_alone_until_ctrl_c(arm):
+    command = [sys.executable, "-m", "kinegen", "view", ARM, "--port", "0", "--no-browser"]
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            url = process.stdout.readline().split()[1]
+            sockets = psutil.Process(process.pid).net_connections()
+            assert [f"http://{x.laddr.ip}:{x.laddr.port}" for x in sockets] == [url]
+            assert url.startswith("http://127.0.0.1:")
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            assert direct.open(url).status == 200
+            process.send_signal(signal.SIGINT)
+            assert (process.communicate(timeout=60), process.returncode) == (("", ""), 0)
+        finally:
+            process.kill()
