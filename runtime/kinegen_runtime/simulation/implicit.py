@@ -1,17 +1,25 @@
-"""Implicit steps for a batch, one row at a time."""
+"""Implicit steps for a batch. Each row has a native stepper, and threads share the rows out."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
+from kinegen_runtime import threads
 from kinegen_runtime.errors import SolverError, row_label
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Loads
+from kinegen_runtime.native.generalized_alpha import GeneralizedAlpha
+from kinegen_runtime.native.load_buffer import LoadBuffer, loads_of_row
+from kinegen_runtime.native.stabilized import StabilizedAlpha
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.simulation.generalized_alpha import GeneralizedAlpha
-from kinegen_runtime.simulation.stabilized import StabilizedAlpha
+from kinegen_runtime.simulation.held_rows import RowChooser
 from kinegen_runtime.simulation.stepper import (
+    DIVERGED,
     Controller,
     Inputs,
     LoadFunction,
@@ -21,6 +29,13 @@ from kinegen_runtime.simulation.stepper import (
     stopped,
 )
 from kinegen_runtime.solvers.equations import Rows
+from kinegen_runtime.solvers.rank import GRADIENT, JACOBIAN
+
+Row = tuple[int, ...]
+
+#: A row repays a thread if one evaluation of the dynamics in each of its steps adds up to this many
+#: operations. With fewer, most of its time is that of Python.
+_THREAD_OPERATIONS = 100_000
 
 
 class ImplicitStepper:
@@ -32,41 +47,70 @@ class ImplicitStepper:
         self.robot, self.controller = robot, controller
         self.load_function = loads if callable(loads) else None
         self.loads = None if callable(loads) else loads
-        self.steppers: dict[tuple[int, ...], GeneralizedAlpha] = {}
-        self.method = StabilizedAlpha if robot.constraint_names else GeneralizedAlpha
+        self.steppers: dict[Row, GeneralizedAlpha] = {}
 
     def roll_out(self, start: State, times: Array, inputs: Inputs, ends: State) -> None:
         rows = Rows(self.robot, self.loads, start["q"], start["qd"], start["aux"])
         inputs = {
-            name: np.broadcast_to(x, (*rows.lead, len(times), x.shape[-1]))
+            name: np.broadcast_to(_with_plain_rows(x), (*rows.lead, len(times), x.shape[-1]))
             for name, x in inputs.items()
         }
-        for row in np.ndindex(rows.lead):
-            if row not in self.steppers:
-                own = (part[row].copy() for part in rows.arrays)
-                self.steppers[row] = self.method(rows.equations(row), *own)
-            stepper, (q, qd, aux) = self.steppers[row], (ends[x][row] for x in ("q", "qd", "aux"))
-            if self.load_function:
-                stepper.load_function = _loads_of_row(self.load_function, self.robot, start, row)
-            changes: dict[int, Array | Controller]
-            if self.controller:
-                changes = {0: _efforts_of_row(self.controller, start, row)}
+
+        def roll_out_row(row: Row) -> None:
+            stepper, function = self._stepper(rows, row), self.load_function
+            try:
+                stepper.roll_out(
+                    {name: x[row] for name, x in inputs.items()},
+                    {name: x[row] for name, x in ends.items()},
+                    _efforts_of_row(self.controller, start, row) if self.controller else None,
+                    _loads_of_row(function, self.robot, start, row) if function else None,
+                )
+            except SolverError as error:
+                raise stopped(stepper.time, error, row_label(row)) from None
+
+        if (count := self._thread_count(math.prod(rows.lead), len(times))) < 2:
+            for row in np.ndindex(rows.lead):
+                roll_out_row(row)
+            return
+        with ThreadPoolExecutor(count, "kinegen") as pool:
+            try:  # In order, so that the error is that of the first row to have one.
+                for result in [pool.submit(roll_out_row, row) for row in np.ndindex(rows.lead)]:
+                    threads.wait_for(result)
+            except BaseException:
+                pool.shutdown(wait=False, cancel_futures=True)
+                for stepper in list(self.steppers.values()):
+                    stepper.stop()
+                raise
+
+    def _stepper(self, rows: Rows, row: Row) -> GeneralizedAlpha:
+        if row not in self.steppers:
+            equations, (q, qd, aux) = rows.equations(row), (part[row] for part in rows.arrays)
+            given = equations.residual, equations.scales, q, qd, aux, DIVERGED
+            if equations.row_count:
+                choosers = RowChooser(equations, JACOBIAN), RowChooser(equations, GRADIENT)
+                self.steppers[row] = StabilizedAlpha(*given, *choosers)
             else:
-                table = inputs["forces"][row]
-                later = np.flatnonzero(np.diff(table, axis=0).any(axis=1)) + 1
-                changes = {k: table[k] for k in (0, *later.tolist())}
-            steps = zip(*(inputs[x][row].ravel().tolist() for x in ("time", "dt")), strict=True)
-            for k, (now, dt) in enumerate(steps):
-                try:
-                    if k in changes:
-                        stepper.drive(changes[k], now)
-                    stepper.advance(now, dt)
-                except SolverError as error:
-                    raise stopped(now, error, row_label(row)) from None
-                q[k], qd[k], aux[k] = stepper.q, stepper.rates[0], stepper.aux
+                self.steppers[row] = GeneralizedAlpha(*given)
+        return self.steppers[row]
+
+    def _thread_count(self, rows: int, steps: int) -> int:
+        """A user's function is asked on the caller's thread. A rigid linkage has its equations
+        chosen so often that threads would only wait for the GIL.
+        """
+        manifest = calls.manifest(self.robot)
+        is_linkage = manifest.constraints and not manifest.flexible
+        operations = steps * calls.kernel(self.robot, "inverse_dynamics").description.operations
+        if self.controller or self.load_function or is_linkage or operations < _THREAD_OPERATIONS:
+            return 1
+        return min(rows, threads.limit()) if rows > 1 else 1
 
 
-def _efforts_of_row(controller: Controller, start: State, row: tuple[int, ...]) -> Controller:
+def _with_plain_rows(array: Array) -> Array:
+    """It may repeat a row for every step, which a copy should not."""
+    return array if array.strides[-1] == array.itemsize else np.ascontiguousarray(array)
+
+
+def _efforts_of_row(controller: Controller, start: State, row: Row) -> Controller:
     def efforts(t: float, q: Array, qd: Array) -> Array:
         shape = start["qd"].shape
         given = checked_efforts(t, controller(t, *_in_batch(start, row, q, qd)), shape)
@@ -76,17 +120,17 @@ def _efforts_of_row(controller: Controller, start: State, row: tuple[int, ...]) 
 
 
 def _loads_of_row(
-    function: LoadFunction, robot: Mechanics, start: State, row: tuple[int, ...]
-) -> LoadFunction:
-    def loads(t: float, q: Array, qd: Array) -> Loads:
+    function: LoadFunction, robot: Mechanics, start: State, row: Row
+) -> Callable[[float, Array, Array], LoadBuffer]:
+    def loads(t: float, q: Array, qd: Array) -> LoadBuffer:
         lead = start["qd"].shape[:-1]
         given = checked_loads(t, function(t, *_in_batch(start, row, q, qd)), robot, lead)
-        return calls.one_row(robot, given, lead, row)[1]
+        return loads_of_row(given, lead, row)
 
     return loads
 
 
-def _in_batch(start: State, row: tuple[int, ...], q: Array, qd: Array) -> tuple[Array, Array]:
+def _in_batch(start: State, row: Row, q: Array, qd: Array) -> tuple[Array, Array]:
     """A function is written for the whole batch, so the other rows show it an earlier state."""
     states = start["q"].copy(), start["qd"].copy()
     states[0][row], states[1][row] = q, qd

@@ -14,6 +14,7 @@ from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.integrators import EXPLICIT
 from kinegen_runtime.simulation.compiled import CompiledStepper
 from kinegen_runtime.simulation.controlled import ControlledStepper
+from kinegen_runtime.simulation.implicit import ImplicitStepper
 from kinegen_runtime.simulation.stepper import Controller, LoadFunction, Stepper
 from kinegen_runtime.solvers import closed_chains
 
@@ -32,8 +33,6 @@ def stepper(
     robot: Mechanics, loads: LoadBuffer | LoadFunction, method: str, controller: Controller | None
 ) -> Stepper:
     if method not in EXPLICIT:
-        from kinegen_runtime.simulation.implicit import ImplicitStepper  # It needs SciPy.
-
         calls.require_float64(robot, 'method="implicit"')
         return ImplicitStepper(robot, loads, controller)
     if controller is None and not callable(loads):

@@ -1,1 +1,1 @@
-"""Equilibria, vibration modes and implicit steps. SciPy is imported when one is first used."""
+"""Equilibria, vibration modes and assembly. SciPy is imported when one is first used."""

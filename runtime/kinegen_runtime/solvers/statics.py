@@ -17,7 +17,7 @@ from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.solvers.assembly import Assembler
 from kinegen_runtime.solvers.equations import Motion, MotionEquations, Rows, check_count
 from kinegen_runtime.solvers.rank import GRADIENT, Rank, position_rows
-from kinegen_runtime.solvers.sparse import Entries, Saddle
+from kinegen_runtime.solvers.sparse import Entries
 
 _ITERATIONS = 25
 #: The most that one iteration may change a coordinate, beside the largest coordinate or one. A
@@ -47,7 +47,7 @@ def static_equilibrium(
 
 class _Statics:
     def __init__(self, equations: MotionEquations, forces: Array) -> None:
-        self.equations, self.forces, self.system = equations, forces, Saddle()
+        self.equations, self.forces = equations, forces
         self.scales = equations.scales
 
     def solve(self, q: Array, steps: int) -> Array:
@@ -120,8 +120,8 @@ class _Statics:
                     [equations.tangent(at, (1.0, 0.0, 0.0)), mass.times(drag + _HOLD)]
                 )
                 T = Rank(self.scales, state, usual=self.usual_rank).combinations
-                self.system.factor(A, T @ state.jacobian, T @ position_rows(state))
-                dq, reactions = self.system.solve(efforts, T @ state.residual)
+                system = equations.system(A, T @ state.jacobian, T @ position_rows(state))
+                dq, reactions = system.solve(efforts, T @ state.residual)
                 size = self.scales.of_coordinates(dq) / self.scale
                 is_uphill = not iteration and size > _MEANINGFUL and self._is_uphill(A, dq)
                 if not size < _LONGEST_STEP or is_uphill:

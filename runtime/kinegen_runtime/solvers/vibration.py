@@ -12,7 +12,7 @@ from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.solvers.eigenvalues import Pencil, null_space
 from kinegen_runtime.solvers.equations import MotionEquations, Rows, check_count
 from kinegen_runtime.solvers.rank import position_rows
-from kinegen_runtime.solvers.sparse import Entries, Saddle
+from kinegen_runtime.solvers.sparse import Entries
 
 #: Up to this many coordinates, finding all modes costs no more than finding a few.
 _DENSE = 100
@@ -38,7 +38,7 @@ def _modes(equations: MotionEquations, q: Array, count: int | None) -> tuple[Arr
     if equations.row_count:  # The reactions stiffen the model, as tension does a string.
         efforts = equations.robot.inverse_dynamics(*at[:3], equations.loads)
         T = equations.independent(q, state)
-        system = Saddle().factor(mass, T @ state.jacobian)
+        system = equations.system(mass, T @ state.jacobian)
         at = equations.at_rest(q, system.solve(-efforts, np.zeros(len(T)))[1] @ T)
     stiffness = equations.tangent(at, (1.0, 0.0, 0.0))
     transposed = Entries(stiffness.columns, stiffness.rows, stiffness.values)

@@ -1,0 +1,23 @@
+from typing import Any, final
+
+from kinegen_runtime.native.arguments import Loads
+from kinegen_runtime.native.library import Library
+from kinegen_runtime.native.settings import Settings
+from kinegen_runtime.native.sparse import EntryList
+from kinegen_runtime.package.coordinates import Array
+
+@final
+class Residual:
+    def __init__(self, library: Library, settings: Settings, loads: Loads) -> None: ...
+    @property
+    def order(self) -> Any: ...
+    @property
+    def changing_settings(self) -> dict[str, Array]: ...
+    def tangent_at(
+        self,
+        q: Array,
+        qd: Array,
+        qdd: Array,
+        multipliers: Array,
+        weights: tuple[float, float, float],
+    ) -> EntryList: ...
