@@ -14,6 +14,7 @@ import pytest
 import kinegen as kg
 from kinegen_runtime import threads
 from kinegen_runtime.package import processors
+from kinegen_runtime.simulation.implicit import ImplicitStepper
 from support import flexible_rigs
 
 forks = pytest.mark.filterwarnings("ignore:This process:DeprecationWarning")
@@ -58,7 +59,7 @@ def test_ctrl_c_does_not_wait_for_one_long_call(ctrl_c):
 
 @pytest.fixture
 def cable(unoptimised):
-    return kg.build(flexible_rigs.cantilever(30))
+    return kg.build(flexible_rigs.cantilever(700))
 
 
 def test_a_cable_whose_slopes_are_zero_is_refused(cable):
@@ -73,6 +74,25 @@ def test_a_cable_whose_slopes_are_zero_is_refused(cable):
         for q in zero, [cable.neutral(), zero]:
             with pytest.raises(kg.SolverError):
                 use(q)
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_ctrl_c_stops_implicit_steps_without_an_end(cable, ctrl_c, rows, monkeypatch):
+    monkeypatch.setattr(threads, "_chosen", 2)
+    cable.set_gravity((0, -9.81, 0))
+    q = np.tile(cable.neutral(), (rows, 1))
+    start = {"q": q, "qd": 0 * q, "aux": q[:, :0]}
+    given = {"time": np.zeros((1, 1)), "dt": np.full((1, 1), 1e-3), "forces": 0 * q[:1]}
+
+    def endless(part):
+        """Every step is one row in memory."""
+        shape, strides = (len(part), 2**40, part.shape[1]), (part.strides[0], 0, 8)
+        return np.lib.stride_tricks.as_strided(part.copy(), shape, strides)
+
+    inputs, ends = ({name: endless(x) for name, x in parts.items()} for parts in (given, start))
+    with pytest.raises(KeyboardInterrupt):
+        ctrl_c.start()
+        ImplicitStepper(cable, None, None).roll_out(start, inputs["time"][0, :, 0], inputs, ends)
 
 
 def test_a_large_kernel_runs_aside_until_it_has_been_quick(cable, monkeypatch):

@@ -1,4 +1,4 @@
-"""A clamped kinegen cable as an Exudyn system on the same mesh. The benchmark uses it too."""
+"""A kinegen cable as an Exudyn system on the same mesh. The benchmark uses it too."""
 
 import itertools
 
@@ -8,7 +8,7 @@ from exudyn import itemInterface as items
 
 
 class ExudynCable:
-    """For a cable along x that is clamped at its start."""
+    """For a cable along x whose start is clamped, or else pinned."""
 
     def __init__(self, cable, gravity=(0, 0, 0), tip_force=(0, 0, 0)):
         self.container = exudyn.SystemContainer()
@@ -42,8 +42,8 @@ class ExudynCable:
             system.AddLoad(items.LoadForceVector(markerNumber=tip, loadVector=tip_force))
         ground = system.AddNode(items.NodePointGround())
         zero = system.AddMarker(items.MarkerNodeCoordinate(nodeNumber=ground, coordinate=0))
-        self.clamped = [k for k in range(2 * d) if k != d]
-        for k in self.clamped:
+        self.clamped = [k for k in range(2 * d) if k != d and cable.clamp_start]
+        for k in self.clamped or range(d):
             held = system.AddMarker(items.MarkerNodeCoordinate(nodeNumber=nodes[0], coordinate=k))
             system.AddObject(items.ObjectConnectorCoordinate(markerNumbers=[zero, held]))
         system.Assemble()

@@ -24,6 +24,17 @@ def cantilever(elements=8):
     return model
 
 
+def hung(elements, *, is_pinned, **section):
+    """A bare cable from the origin, which a clamp or two constraints hold there."""
+    model, line = kg.Model("hung"), {"start": (0, 0), "end": (2, 0), "elements": elements}
+    cable = model.add(kg.Cable2D("cable", **line, clamp_start=not is_pinned, **CABLE | section))
+    if is_pinned:
+        ground = model.add(kg.MarkerNodeCoordinate(kg.GROUND))
+        for axis in range(2):
+            model.add(kg.ConnectorCoordinate(ground, kg.MarkerNodeCoordinate(cable.node(0), axis)))
+    return model
+
+
 def planar_items():
     """An oblique damped cable with each of its markers, a circle against it and a bead on it."""
     model = kg.Model("planar_items")

@@ -15,6 +15,7 @@ from kinegen.derive.dynamics.inverse_dynamics import missing_efforts, rigid_effo
 from kinegen.derive.dynamics.loads import add_loads
 from kinegen.derive.dynamics.mass_matrix import UNROLLED, divide_by_mass, local_entries
 from kinegen.derive.dynamics.passive import add_passive_forces, has_passive_forces
+from kinegen.derive.dynamics.split_mass import divide_by_split_mass
 from kinegen.derive.rigid import articulated, factorization, newton_euler
 from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, RatesOut
@@ -52,7 +53,7 @@ def by_factorization(tree: Tree, q: Positions, qd: Rates, forces: Rates, out: Ra
     rigid_efforts(tree, q, qd, zeros("steady", tree.nv), out)
     for k in each(tree.nv):
         out[k] = forces[k] - out[k]
-    divide_by_mass(tree, q, out)
+    (divide_by_split_mass if tree.cables else divide_by_mass)(tree, q, out)
 
 
 def rigid_accelerations(tree: Tree) -> Routine:

@@ -23,7 +23,9 @@ UNROLLED = 500
 def mass_matrix(tree: Tree, q: Positions, out: SquareOut) -> None:
     """The joint-space inertia matrix, both triangles."""
     if tree.path_total > UNROLLED or tree.flexible:
-        _fill_in_loops(tree, q, out)
+        fill_with_bodies(tree, q, out)
+        if tree.flexible:
+            add_particle_mass(tree, q, out)
         return
     out.clear()
     for i, row in enumerate(entries(Configuration(tree, q))):
@@ -101,7 +103,8 @@ def local_entries(at: Configuration) -> list[list[Scalar]]:
     return M
 
 
-def _fill_in_loops(tree: Tree, q: Array, M: Array) -> None:
+def fill_with_bodies(tree: Tree, q: Array, M: Array) -> None:
+    """M of the rigid bodies and the rotors, in loops."""
     world, tables = World(tree, q), tree.tables
     composite = world.sum_subtrees(world.inertias())
     note("Entry (i, j) is S_i' I S_j, with the inertia of the outer axis's subtree.")
@@ -110,8 +113,6 @@ def _fill_in_loops(tree: Tree, q: Array, M: Array) -> None:
         F = (Inertia.of(composite[tables.owner[i]]) @ world.S(i)).bound()
         add_axis_inertia(world, i, F, M)
     add_rotors(tree, M)
-    if tree.flexible:
-        add_particle_mass(tree, q, M)
 
 
 def add_axis_inertia(world: World, i: Index, F: Force, M: Array) -> None:
@@ -136,4 +137,5 @@ def add_axis_inertia(world: World, i: Index, F: Force, M: Array) -> None:
 
 def add_rotors(tree: Tree, M: Array) -> None:
     for k, rotor in enumerate(tree.armature):
-        M[k].add_at(k, rotor)
+        if rotor:
+            M[k].add_at(k, rotor)

@@ -11,15 +11,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
+import numpy as np
 import sympy as sp
 
 from kinegen.derive.algebra.hermite import interpolate
 from kinegen.derive.algebra.vectors import Vector, dot
+from kinegen.derive.flexible.nodes import Nodal, NodalForces
 from kinegen.derive.tree.parts import CablePart, ModalPart
 from kinegen.derive.tree.signatures import Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import Array, Table, stored, zeros
-from kinegen.program.operands import Scalar
+from kinegen.program.arrays import Array, Table, scratch, stored, zeros
+from kinegen.program.operands import Index, Scalar
 from kinegen.program.recorder import let, loop, note
 from kinegen.program.routine import In, Out, Routine
 from kinegen.program.tangent import Tangent
@@ -35,6 +37,10 @@ class _Law:
     strain: Callable[..., list[Scalar]]
     stiffness: float
     damping: float
+
+    def shapes(self, row: Array) -> list[list[Scalar]]:
+        """From a row of `points`: the S that give each of those derivatives."""
+        return [list(row[1 + 4 * n : 5 + 4 * n]) for n in range(self.order)]
 
 
 def _laws(part: CablePart) -> tuple[_Law, _Law]:
@@ -57,7 +63,7 @@ class _GaussPoint:
 
     def __init__(self, law: _Law, row: Array, e: list[Scalar], e_dot: list[Scalar]) -> None:
         self.dimension = len(e) // 4
-        self.S = [list(row[1 + 4 * n : 5 + 4 * n]) for n in range(law.order)]
+        self.S = law.shapes(row)
         derivatives = [interpolate(S, e) for S in self.S]
         self.u = self._joined(derivatives)
         self.u_dot = self._joined([interpolate(S, e_dot) for S in self.S])
@@ -73,20 +79,40 @@ class _GaussPoint:
             for u, u_dot in zip(self.u, self.u_dot, strict=True)
         ]
 
-    def nodal(self, stress: list[Scalar]) -> list[Scalar]:
-        """From forces on u to forces on e."""
-        d = self.dimension
-        return [dot(S_k, stress[a::d]) for S_k in zip(*self.S, strict=True) for a in range(d)]
-
     def _joined(self, vectors: list[Vector]) -> list[Scalar]:
         return [vector[a] for vector in vectors for a in range(self.dimension)]
 
 
-def _gauss_points(part: CablePart, e: list[Scalar], e_dot: list[Scalar]) -> Iterator[_GaussPoint]:
-    for law in _laws(part):
-        note(f"At each Gauss point of the {law.name} energy.")
-        with loop(0, len(law.points.values)) as n:
-            yield _GaussPoint(law, law.points[n], e, e_dot)
+def _nodal(S: list[list[Scalar]], stress: list[Scalar]) -> list[Scalar]:
+    """From forces on u to forces on e."""
+    d = len(stress) // len(S)
+    return [dot(S_k, stress[a::d]) for S_k in zip(*S, strict=True) for a in range(d)]
+
+
+class _Mesh:
+    """A cable in one state."""
+
+    def __init__(self, part: CablePart, q: Array, qd: Array | None) -> None:
+        self.part, self.e = part, Nodal.positions(part, q)
+        is_damped = part.cable.axial_damping or part.cable.bending_damping
+        self.e_dot = Nodal.rates(part, qd) if qd is not None and is_damped else None
+
+    def rules(self) -> Iterator[tuple[_Law, Array]]:
+        """In loops: each law, and the row of each of its Gauss points."""
+        for law in _laws(self.part):
+            note(f"At each Gauss point of the {law.name} energy.")
+            with loop(0, len(law.points.values)) as n:
+                yield law, law.points[n]
+
+    def point(self, law: _Law, row: Array, element: Index) -> _GaussPoint:
+        e = self.e.of(element)
+        return _GaussPoint(law, row, e, self.e_dot.of(element) if self.e_dot else [0] * len(e))
+
+    def points(self) -> Iterator[tuple[Index, _GaussPoint]]:
+        """In loops, of which that over the elements is innermost: each element and Gauss point."""
+        for law, row in self.rules():
+            with loop(0, self.part.cable.elements) as i:
+                yield i, self.point(law, row, i)
 
 
 @Routine
@@ -94,11 +120,10 @@ def add_element_forces(tree: Tree, q: Positions, qd: Rates, out: RatesOut) -> No
     """Add the generalized forces with which the flexible bodies resist their deformation."""
     for part in tree.flexible.values():
         if isinstance(part, CablePart):
-            with loop(0, part.cable.elements) as i:
-                forces = zeros("forces", 4 * part.dimension)
-                for point in _gauss_points(part, part.positions(q, i), part.rates(qd, i)):
-                    forces.add(point.nodal(point.stress()))
-                part.add_forces(out, i, [-force for force in forces])
+            forces = NodalForces(part)
+            for i, point in _Mesh(part, q, qd).points():
+                forces.add(i, _nodal(point.S, point.stress()))
+            forces.add_to(out, -1)
         elif isinstance(part, ModalPart):
             note("The modal stiffness resists each mode's amplitude, and by damping its rate.")
             first, start = part.drive.velocity, part.drive.position
@@ -111,9 +136,8 @@ def add_element_forces(tree: Tree, q: Positions, qd: Rates, out: RatesOut) -> No
 def add_elastic_energy(tree: Tree, q: Array, out: Array) -> None:
     for part in tree.flexible.values():
         if isinstance(part, CablePart):
-            with loop(0, part.cable.elements) as i:
-                for point in _gauss_points(part, part.positions(q, i), part.rates(None, i)):
-                    out.add_at(0, point.energy)
+            for _, point in _Mesh(part, q, None).points():
+                out.add_at(0, point.energy)
         elif isinstance(part, ModalPart):
             zeta = q[part.drive.position : part.drive.position + part.count]
             with loop(0, part.count) as i, loop(0, part.count) as j:
@@ -131,7 +155,6 @@ def element_matrices(
     """For each element in turn, a weighted sum of its tangent stiffness, its damping and, in a
     cable, its mass. The manifest's "blocks" give the coordinate of each row.
     """
-    out.clear()
     start = 0
     for part in tree.flexible.values():
         count, size = len(part.blocks), len(part.blocks[0])
@@ -146,26 +169,28 @@ def element_matrices(
 
 
 def _cable_matrices(part: CablePart, q: Array, qd: Array, weights: Array, blocks: Array) -> None:
-    d, (stiffness, damping, mass) = part.dimension, weights
-    with loop(0, len(blocks)) as i:
-        block = blocks[i]
-        for point in _gauss_points(part, part.positions(q, i), part.rates(qd, i)):
+    d, count, (stiffness, damping, mass) = part.dimension, len(blocks), weights
+    mesh, entries = _Mesh(part, q, qd), zeros("entries", 4 * d, 4 * d, count)
+    for law, gauss in mesh.rules():
+        # How the nodal forces change with each entry of u, which e moves through S.
+        changes = scratch("changes", 4 * d, law.order * d, count)
+        with loop(0, count) as i:
+            point = mesh.point(law, gauss, i)
             stress = point.stress()
-            # How the nodal forces change with each entry of u, which e moves through S.
-            changes = [
-                stored("change", point.nodal(list(map(Tangent(seed), stress))))
-                for seed in (
-                    {u: stiffness, u_dot: damping}
-                    for u, u_dot in zip(point.u, point.u_dot, strict=True)
+            for n, (u, u_dot) in enumerate(zip(point.u, point.u_dot, strict=True)):
+                rates = map(
+                    Tangent({u: stiffness, u_dot: damping} if mesh.e_dot else {u: stiffness}),
+                    stress,
                 )
-            ]
-            with loop(0, 4 * d) as row:
-                block[row].add(point.nodal([change[row] for change in changes]))
-        for row in range(4 * d):
-            for k, entry in enumerate(part.element_mass[row // d]):
-                block[row].add_at(k * d + row % d, mass * let(entry))
-        note("From nodal coordinates to those of the model.")
-        sources = part.entries(i)[0]
-        with loop(0, 4 * d) as row, loop(0, 4 * d) as column:
-            scale = part.weight[sources + row] * part.weight[sources + column]
-            block[row][column] = block[row][column] * scale
+                for row, change in enumerate(_nodal(point.S, list(rates))):
+                    changes[row][n][i] = change
+        with loop(0, 4 * d) as row, loop(0, count) as i:
+            along = _nodal(law.shapes(gauss), [change[i] for change in changes[row]])
+            for column, entry in enumerate(along):
+                entries[row][column].add_at(i, entry)
+    note("Add the mass, and go from nodal coordinates to those of the model.")
+    masses = stored("masses", (mass * let(m) for m in np.kron(part.element_mass, np.eye(d)).flat))
+    with loop(0, count) as i, loop(0, 4 * d) as row, loop(0, 4 * d) as column:
+        first = part.entries(i)[0]
+        entry = entries[row][column][i] + masses[4 * d * row + column]
+        blocks[i][row][column] = part.weight[first + row] * part.weight[first + column] * entry

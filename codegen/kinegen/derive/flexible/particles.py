@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
-from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.algebra.vectors import Vector, dot
+from kinegen.derive.flexible.nodes import Nodal, NodalForces
 from kinegen.derive.tree.parts import Part
 from kinegen.derive.tree.signatures import Positions, Rates, RatesOut, SquareOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, scratch, stored
 from kinegen.program.operands import Index, Scalar
-from kinegen.program.recorder import loop, note
+from kinegen.program.recorder import let, loop, note
 from kinegen.program.routine import In, Routine
 
 
@@ -119,14 +120,30 @@ def _sum(count: int, term: Callable[[Index], Vector]) -> Vector:
 def add_particle_efforts(tree: Tree, q: Positions, qd: Rates, qdd: Rates, out: RatesOut) -> None:
     """Add the efforts that accelerate the flexible bodies and carry their weight."""
     g = Vector(tree.settings.gravity)
-    for particle in particles(tree, q, qd):
+    for particle in particles(tree, q, qd, tree.modal_links):
         particle.push((particle.acceleration(qd, qdd) - g) * particle.mass, out)
+    for part in tree.cables:
+        note("A cable's particles sum to the same constant mass matrix in each element.")
+        accelerations, forces, d = Nodal.rates(part, qdd), NodalForces(part), part.dimension
+        with loop(0, part.cable.elements) as i:
+            e_ddot, shares = (
+                accelerations.of(i),
+                zip(part.element_mass, part.element_weight, strict=True),
+            )
+            forces.add(
+                i, (dot(M, e_ddot[a::d]) - let(m) * g[a] for M, m in shares for a in range(d))
+            )
+        forces.add_to(out, 1)
 
 
 @Routine
 def add_particle_mass(tree: Tree, q: Positions, M: SquareOut) -> None:
     """Add the flexible bodies' mass matrix, the sum of m J' J."""
-    for particle in particles(tree, q):
+    add_mass_of(particles(tree, q), M)
+
+
+def add_mass_of(each: Iterable[Particle], M: Array) -> None:
+    for particle in each:
         for j, k in particle.columns():
             particle.push(particle.J(j) * particle.mass, M[k])
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -93,6 +94,8 @@ class CablePart(Part):
         )
         #: An element's mass matrix along one axis.
         self.element_mass = shapes.T * masses @ shapes
+        #: The share of an element's weight that each of its four vectors carries.
+        self.element_weight = masses @ shapes
         self.axial, self.bending = (
             self.table(
                 name,
@@ -107,23 +110,46 @@ class CablePart(Part):
     def entries(self, element: Index) -> list[Index]:
         return [2 * self.dimension * element + k for k in range(4 * self.dimension)]
 
+    def position(self, q: Array, k: Index) -> Scalar:
+        """A nodal coordinate."""
+        return let(self.constant[k] + self.weight[k] * q[self.drive.position + self.index[k]])
+
+    def rate(self, qd: Array, k: Index) -> Scalar:
+        return let(self.weight[k] * qd[self.drive.velocity + self.index[k]])
+
+    def add_force(self, out: Array, k: Index, force: Scalar) -> None:
+        """Add a force on a nodal coordinate to generalized ones."""
+        out.add_at(self.drive.velocity + self.index[k], self.weight[k] * let(force))
+
     def positions(self, q: Array, element: Index) -> list[Scalar]:
         """An element's nodal coordinates e."""
-        return [
-            let(self.constant[k] + self.weight[k] * q[self.drive.position + self.index[k]])
-            for k in self.entries(element)
-        ]
+        return [self.position(q, k) for k in self.entries(element)]
 
     def rates(self, qd: Array | None, element: Index) -> list[Scalar]:
-        return [
-            0 if qd is None else let(self.weight[k] * qd[self.drive.velocity + self.index[k]])
-            for k in self.entries(element)
-        ]
+        return [0 if qd is None else self.rate(qd, k) for k in self.entries(element)]
 
     def add_forces(self, out: Array, element: Index, forces: Iterable[Scalar]) -> None:
-        """Add forces on an element's nodal coordinates to generalized ones."""
         for k, force in zip(self.entries(element), forces, strict=True):
-            out.add_at(self.drive.velocity + self.index[k], self.weight[k] * let(force))
+            self.add_force(out, k, force)
+
+    @cached_property
+    def mass_factor(self) -> Table:
+        """The Cholesky factor of its mass matrix, which is a constant band."""
+        from scipy.linalg import cholesky_banded
+
+        _, weight, index = self.cable.nodal_map
+        count, size = int(index[-1]) + 1, 4 * self.dimension
+        entries = np.array([self.entries(element) for element in range(self.cable.elements)])
+        rows, columns = np.broadcast_arrays(entries[:, :, None], entries[:, None, :])
+        masses = np.kron(self.element_mass, np.eye(self.dimension)) * weight[rows] * weight[columns]
+        rows, columns, band = index[rows], index[columns], np.zeros((size, count))
+        lower = rows >= columns
+        np.add.at(band, ((rows - columns)[lower], columns[lower]), masses[lower])
+        L = np.zeros((count + size - 1, size))
+        for offset, diagonal in enumerate(cholesky_banded(band[:count], lower=True)):
+            L[offset:count, offset] = diagonal[: count - offset] if offset else 1 / diagonal
+        summary = "Rows of L, for its mass L L': the inverse of the diagonal, then leftwards."
+        return self.table("mass_factor", summary, L)
 
 
 class ModalPart(Part):

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from kinegen.derive.tree.bodies import Body, BodyFrame, path
-from kinegen.derive.tree.parts import Part
+from kinegen.derive.tree.parts import CablePart, Part
 from kinegen.model.records import Link
 from kinegen.program.arrays import Table
 from kinegen_runtime.package.redundancy import Redundancy
@@ -67,12 +67,13 @@ class Tables:
             noun="column",
         )
 
-        groups = []
+        groups, in_cables = [], set[int]()
         for part in flexible:
             columns = [j for i in path(bodies, part.body) for j in range(starts[i], starts[i + 1])]
             carriers = [coordinates[j] for j in columns]
             part.carry(columns, carriers)
             groups += [block + carriers for block in part.blocks]
+            in_cables.update(*part.blocks if isinstance(part, CablePart) else ())
         order, inboard = _elimination_tree(len(inertia_scales), coordinates, previous, groups)
         self.elimination_order = Table(
             "elimination_order", "Coordinates, inboard first.", order, noun="dof"
@@ -82,6 +83,15 @@ class Tables:
             "Links the entries in each row of M's factor.",
             inboard,
             noun="inboard_dof",
+        )
+        beside = [k for k in order if k not in in_cables]
+        self.beside_cables = Table(
+            "beside_cables", "The coordinates that no cable has, inboard first.", beside, noun="dof"
+        )
+        places = np.full(len(order), len(beside))
+        places[beside] = range(len(beside))
+        self.place_beside_cables = Table(
+            "place_beside_cables", "Each one's place there, or else the end.", places, noun="place"
         )
         self.inertia_scale = Table(
             "inertia_scale", "What each pivot is measured by.", inertia_scales

@@ -12,7 +12,7 @@ from kinegen.derive.joints.mount import Mount
 from kinegen.derive.tree import frames
 from kinegen.derive.tree.bodies import Body, BodyFrame, fold, path
 from kinegen.derive.tree.mobility import inertia_scales
-from kinegen.derive.tree.parts import Part, parts
+from kinegen.derive.tree.parts import CablePart, ModalPart, Part, parts
 from kinegen.derive.tree.tables import Tables
 from kinegen.model.builder import BaseModel
 from kinegen.model.formulas import TIME, Formula
@@ -45,6 +45,8 @@ class Tree:
         anchors = [marker.anchor(self.scope) for marker in self.assembly.markers.values()]
         self.bodies, self.places = fold(layout, Mount(self.settings), self.value, anchors)
         self.flexible = parts(layout, self.places)
+        self.cables = [part for part in self.flexible.values() if isinstance(part, CablePart)]
+        self.modal_links = [part for part in self.flexible.values() if isinstance(part, ModalPart)]
         #: What a target's id stands for: the links, then the markers, as they were declared.
         self.targets: dict[str, BodyFrame] = {name: self.places[name] for name in layout.links}
         #: The link that each target is fixed in, if any.

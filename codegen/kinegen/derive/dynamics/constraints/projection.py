@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from kinegen.derive.dynamics.constraints import rank
 from kinegen.derive.dynamics.constraints.equations import Equations
 from kinegen.derive.dynamics.constraints.saddle import Saddle
-from kinegen.derive.dynamics.mass_matrix import mass_matrix
+from kinegen.derive.dynamics.split_mass import mass_to_solve
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import Positions, PositionsOut, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
@@ -37,8 +37,7 @@ def project_state(
 ) -> None:
     """The nearby state that satisfies the constraints: Newton's method for q, one solve for qd."""
     equations = Equations(tree)
-    M, change = scratch("M", tree.nv, tree.nv), scratch("change", tree.nv)
-    mass_matrix(tree, q, M)
+    M, change = mass_to_solve(tree, q), scratch("change", tree.nv)
 
     def find_change(G: Array, error: Array) -> None:
         """This overwrites the error."""

@@ -39,6 +39,14 @@ def applies_to(tree: Tree, kind: str) -> bool:
     return tree.tries_range_space and is_small and can_hold
 
 
+def least_pivot_part() -> Scalar:
+    return let(_LEAST_PIVOT + _LEAST_PIVOT_ROUND_OFFS * round_off())
+
+
+def least_weight(tree: Tree) -> float:
+    return _WEIGHT_MARGIN * tree.redundancy.distinct
+
+
 @Routine
 def factor_range_space(
     tree: Tree,
@@ -91,7 +99,7 @@ def _require_distinct_constraints(
         {k: let(G[r][k] * let(scales.coordinate_scales[k] / scale)) for k in sorted(supports[r])}
         for r, scale in enumerate(scales.equation_scales)
     ]
-    least = (_WEIGHT_MARGIN * scales.distinct) ** 2
+    least = least_weight(tree) ** 2
     pivots.factor_dense(len(A), lambda r, s: _product(A[r], A[s]), least)
 
 
@@ -134,7 +142,7 @@ class _Pivots:
     def __init__(self) -> None:
         #: Positive while they all are.
         self.margin: Scalar = 1
-        self._part = let(_LEAST_PIVOT + _LEAST_PIVOT_ROUND_OFFS * round_off())
+        self._part = least_pivot_part()
 
     def factor(
         self,

@@ -6,10 +6,10 @@ from kinegen.derive.dynamics.constraints import rank
 from kinegen.derive.dynamics.constraints.equations import Equations
 from kinegen.derive.dynamics.constraints.partition import Partition
 from kinegen.derive.dynamics.constraints.saddle import Saddle
-from kinegen.derive.dynamics.mass_matrix import mass_matrix
+from kinegen.derive.dynamics.split_mass import mass_to_solve
 from kinegen.derive.items.contacts import contact_equations
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import Array, scratch
+from kinegen.program.arrays import Array
 from kinegen.program.recorder import note
 
 
@@ -31,9 +31,8 @@ class Solver(Saddle):
     ) -> None:
         self.q, self.qd, first = q, qd, tree.sizes["rows"]
         self.equations = equations = Equations(tree, "rows" if active is None else "all_rows")
-        M, G = scratch("M", tree.nv, tree.nv), equations.all_G
         self.bias, self.velocity_residual = equations.all_bias, equations.all_velocity_residual
-        mass_matrix(tree, q if mass_at is None else mass_at, M)
+        M, G = mass_to_solve(tree, q if mass_at is None else mass_at), equations.all_G
         if first:
             equations.evaluate(q, qd)
         if active is not None:

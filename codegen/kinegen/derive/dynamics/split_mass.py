@@ -1,0 +1,113 @@
+"""The mass matrix of a model with cables, in a form whose cost is linear in their elements.
+
+No body is mounted on a cable. So each cable's block of M stands alone, and is a constant band that
+is factored while deriving. Only the block of the other coordinates is found in each call.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from kinegen.derive.algebra import dense
+from kinegen.derive.algebra.vectors import dot
+from kinegen.derive.dynamics.mass_matrix import fill_with_bodies, mass_matrix
+from kinegen.derive.flexible.particles import add_mass_of, particles
+from kinegen.derive.rigid.factorization import inverse_pivot
+from kinegen.derive.tree.parts import CablePart
+from kinegen.derive.tree.signatures import Positions, RatesOut
+from kinegen.derive.tree.tree import Tree
+from kinegen.program.arrays import Array, Table, scratch, zeros
+from kinegen.program.operands import Index, Scalar
+from kinegen.program.recorder import let, loop, note
+from kinegen.program.routine import In, Out, Routine
+
+
+class SplitMass:
+    """M at q. Its `block` has the `count` coordinates beside the cables, inboard ones first."""
+
+    def __init__(self, tree: Tree, q: Array) -> None:
+        self.tree, self._q, self.count = tree, q, len(tree.tables.beside_cables.values)
+        self.block = scratch("M_beside_cables", self.count + 1, self.count + 1)
+        mass_beside_cables(tree, len(self.block), q, self.block)
+
+    def whole(self) -> Array:
+        return _whole(self.tree, self._q)
+
+    def divide(self, L: Array, x: Array) -> None:
+        """Multiply by the inverse of M, given the factor of its block."""
+        solve_split_mass(self.tree, len(L), L, x)
+
+
+def mass_to_solve(tree: Tree, q: Array) -> Array | SplitMass:
+    return SplitMass(tree, q) if tree.cables and tree.tries_range_space else _whole(tree, q)
+
+
+def _whole(tree: Tree, q: Array) -> Array:
+    M = scratch("M", tree.nv, tree.nv)
+    mass_matrix(tree, q, M)
+    return M
+
+
+def divide_by_split_mass(tree: Tree, q: Array, x: Array) -> None:
+    """Replace efforts by the accelerations that the mass matrix turns into them."""
+    M, tables = SplitMass(tree, q), tree.tables
+
+    def invert(place: Index, pivot: Scalar) -> Scalar:
+        k = tables.beside_cables[place]
+        return inverse_pivot(pivot, tables.inertia_scale[k], k)
+
+    dense.factor(M.block, M.count, invert)
+    M.divide(M.block, x)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ByCoordinate(Array):
+    """The block, as what adds to a whole mass matrix sees it."""
+
+    place: Table
+
+    def __getitem__(self, index: Index) -> Any:
+        return super().__getitem__(self.place[index])
+
+    def add_at(self, index: Index, value: Scalar) -> None:
+        super().add_at(self.place[index], value)
+
+
+@Routine
+def mass_beside_cables(
+    tree: Tree, size: int, q: Positions, out: Annotated[Array, Out("size", "size")]
+) -> None:
+    """M without the cables. A last row and column take the zeros that their markers add."""
+    if size > 1:
+        M = _ByCoordinate(out.buffer, out.shape, place=tree.tables.place_beside_cables)
+        fill_with_bodies(tree, q, M)
+        add_mass_of(particles(tree, q, parts=tree.modal_links), M)
+
+
+@Routine
+def solve_split_mass(
+    tree: Tree, size: int, L: Annotated[Array, In("size", "size")], x: RatesOut
+) -> None:
+    """Multiply by the inverse of the mass matrix, given the factor of the block beside cables."""
+    coordinates, y = tree.tables.beside_cables, scratch("y", size - 1)
+    with loop(0, len(y)) as i:
+        y[i] = x[coordinates[i]]
+    dense.solve(L, y)
+    with loop(0, len(y)) as i:
+        x[coordinates[i]] = y[i]
+    for part in tree.cables:
+        _solve_band(part, x[part.drive.velocity :])
+
+
+def _solve_band(part: CablePart, x: Array) -> None:
+    L = part.mass_factor
+    width = L.values.shape[1] - 1
+    count, near = len(L.values) - width, range(width, 0, -1)
+    note("A cable's mass is L L' for a band L. Zeros pad the vector at both ends.")
+    y = zeros("padded", count + 2 * width)[width:]
+    with loop(0, count) as k:
+        y[k] = L[k][0] * let(x[k] - dot([L[k][j] for j in near], [y[k - j] for j in near]))
+    with loop(0, count, reverse=True) as k:
+        known = dot([L[k + j][j] for j in near], [y[k + j] for j in near])
+        x[k] = y[k] = let(L[k][0] * let(y[k] - known))
