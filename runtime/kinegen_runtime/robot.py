@@ -21,7 +21,6 @@ from kinegen_runtime.native.arguments import Given, Loads, Out, Outs, Target, To
 from kinegen_runtime.native.arrays import as_floats, delivered
 from kinegen_runtime.native.poses import Pose
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.package.integrators import EXPLICIT
 from kinegen_runtime.simulation import first_order, steps
 from kinegen_runtime.simulation.run import Run
 from kinegen_runtime.simulation.sensors import Sensor
@@ -30,6 +29,9 @@ from kinegen_runtime.simulation.stepper import Controller, LoadFunction
 from kinegen_runtime.solvers import closed_chains
 from kinegen_runtime.solvers.inverse_kinematics import DEFAULT_OPTIONS, inverse_kinematics
 from kinegen_runtime.solvers.options import IkOptions
+
+#: The default of `simulate`'s dt. This very object tells that the caller gave none.
+_USUAL_STEP = float("1e-3")
 
 
 @final
@@ -197,48 +199,68 @@ class Robot(Mechanics, Contacts):
         self,
         q: ArrayLike,
         qd: ArrayLike,
-        forces: ArrayLike,
+        forces: Given,
         dt: ArrayLike,
         loads: Loads = None,
         *,
+        controls: Given = None,
         method: str = "auto",
         aux: Given = None,
         time: ArrayLike = 0,
         out: Outs = None,
     ) -> tuple[Array, ...]:
-        """The state (q, qd) after one step of `simulate`, with aux as a third if there is any."""
+        """The state (q, qd) after one step of `simulate`, with aux as a third if there is any.
+
+        `forces` and `controls` are held over it, and None stands for zeros.
+        """
         robot, dt = calls.for_call(self, aux, time), as_floats(dt, "dt")[..., None]
-        state = steps.step(robot, q, qd, forces, dt, loads, steps.method_name(self, method))
+        held = steps.held_inputs(self, forces, controls)
+        state = steps.step(robot, q, qd, held, dt, loads, steps.method_name(self, method))
         return delivered(state if self.aux_count else state[:2], out)
 
     def step_derivatives(
         self,
         q: ArrayLike,
         qd: ArrayLike,
-        forces: ArrayLike,
+        forces: Given,
         dt: ArrayLike,
         loads: Loads = None,
         *,
+        controls: Given = None,
         method: str = "auto",
         aux: Given = None,
         time: ArrayLike = 0,
+        by: str = "forces",
         out: Outs = None,
     ) -> tuple[Array, Array]:
-        """A and B, the derivatives of `step` by the state (q, qd, aux) and by forces."""
-        if (method := steps.method_name(self, method)) not in EXPLICIT:
+        """A and B, the derivatives of `step` by the state (q, qd, aux) and by forces or, with
+        `by="controls"`, by those.
+        """
+        if (method := steps.method_name(self, method)) == "implicit":
             raise ValueError('only explicit steps have derivatives: pass method="rk4"')
-        arguments = q, qd, forces, as_floats(dt, "dt")[..., None]
-        return self._call(f"step_derivatives_{method}", arguments, loads, aux, out, time)
+        held, name = steps.held_inputs(self, forces, controls), f"step_derivatives_{method}"
+        if by not in (inputs := ("forces", "controls")[: len(held)]):
+            raise ValueError(f"by must be {' or '.join(map(repr, inputs))}, not {by!r}")
+        arguments = q, qd, *held, as_floats(dt, "dt")[..., None]
+        if len(held) == 1:
+            return self._call(name, arguments, loads, aux, out, time)
+        A, *by_inputs = self._call(name, arguments, loads, aux, None, time)
+        A, B = delivered((A, by_inputs[inputs.index(by)]), out)
+        return A, B
 
     def simulate(
         self,
         q0: ArrayLike,
         qd0: Given,
         duration: float,
-        dt: float = 1e-3,
+        dt: float | None = _USUAL_STEP,
         loads: LoadFunction | Loads = None,
         *,
         forces: Controller | Given = None,
+        controls: Controller | Given = None,
+        hold: int = 1,
+        record_every: int = 1,
+        on_divergence: str = "raise",
         sensors: Iterable[Sensor] = (),
         method: str = "auto",
         aux: Given = None,
@@ -246,18 +268,26 @@ class Robot(Mechanics, Contacts):
         progress: bool | None = None,
     ) -> Run:
         """Integrate the motion in steps of dt from `time`, and return the `Run`. A batch gives
-        rollouts.
+        rollouts. Unless it is given, dt is the model's `timestep`, or else a millisecond.
 
         `forces` are efforts: constant (G,), a table (steps, G) held over each step, or a function
         of (t, q, qd) that is asked at every stage. `loads` may be such a function too.
+        `controls` drive the actuators, in the same forms. Each of their rows lasts `hold` steps, or
+        each row of `forces` if there are none. With soft constraints, a function is asked only
+        where a row would start. The run has every `record_every`-th state, and the last.
         `method` is "rk4", "semi_implicit_euler" or, for stiff models, "implicit"; "auto" is the
-        last with flexible bodies and else the first.
+        last with flexible bodies and else the first. With soft constraints, "implicitfast" takes
+        the place of "implicit", and "auto" is the model's own.
         Constraints are restored after each step, and must hold at the start: see `assemble`.
         Progress shows on a terminal unless `progress` says otherwise. A run that diverges raises
-        `SolverError`, with the `time` it reached.
+        `SolverError`, with the `time` it reached. With `on_divergence="mark"`, that rollout has NaN
+        from there on, `run.diverged` tells which, and the others go on.
         """
         robot = calls.with_setting(self.fork(), "aux", aux)  # It keeps the settings of its start.
-        plan = Plan(time, duration, dt, forces, method, sensors, progress)
+        if dt is None or dt is _USUAL_STEP:
+            dt = self.timestep or _USUAL_STEP
+        options = hold, record_every, on_divergence, method, sensors, progress
+        plan = Plan(time, duration, dt, forces, controls, *options)
         if callable(loads):
             return simulate(robot, q0, calls.or_zeros(self, qd0), loads, plan)
         with calls.holding(self, loads) as held:

@@ -1,7 +1,8 @@
-"""Sums and maxima over the counter of a loop."""
+"""Sums and maxima over the counter of a loop, and other small formulas."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import sympy as sp
@@ -32,3 +33,11 @@ def root(squared: Scalar) -> Scalar:
     """A square root whose rate is finite at zero."""
     squared = let(squared)
     return let(Select(squared, sp.sqrt(Select(squared, squared, 1)), 0))
+
+
+def clipped(value: Scalar, lower: Scalar, upper: Scalar) -> Scalar:
+    """Within bounds, of which either may be infinite."""
+    value = let(value)
+    if lower != -math.inf:
+        value = let(Select(let(lower) - value, let(lower), value))
+    return value if upper == math.inf else let(Select(value - let(upper), let(upper), value))

@@ -148,10 +148,30 @@ static int run_rows_singly(kinegen_job *job, worker *self, kinegen_rows rows)
     kinegen_block_arrange(&self->block, 1);
     for (ptrdiff_t row = rows.start; row < rows.stop; ++row) {
         self->failure.row = row;
-        const int status = run_block(job, self, (kinegen_rows){row, row + 1});
+        const int status = run_block(job, self, (kinegen_rows){row, row + 1, 0});
         if (status) return status;
     }
     kinegen_block_arrange(&self->block, job->width);
+    return KINEGEN_OK;
+}
+
+/* Runs the rollouts that have not failed before, and marks those that do now. They stay on lanes
+ * when they run one at a time, so a row's numbers are the same whatever its neighbours do. */
+static int run_and_mark(kinegen_job *job, worker *self, kinegen_rows rows)
+{
+    ptrdiff_t *const failed = job->batch->failed_steps;
+    while (rows.stop > rows.start && failed[rows.stop - 1] >= 0) --rows.stop;
+    for (ptrdiff_t row = rows.start; row < rows.stop; ++row) {
+        rows.skipped |= (unsigned)(failed[row] >= 0) << (row - rows.start);
+    }
+    const int status = rows.stop > rows.start ? run_block(job, self, rows) : KINEGEN_OK;
+    if (status <= 0) return status;
+    for (ptrdiff_t row = rows.start; row < rows.stop; ++row) {
+        if (failed[row] >= 0) continue;
+        const int own = run_block(job, self, (kinegen_rows){row, row + 1, 0});
+        if (own < 0) return own;
+        if (own) failed[row] = self->failure.step;
+    }
     return KINEGEN_OK;
 }
 
@@ -166,9 +186,9 @@ static void work(void *argument, int seat)
         const ptrdiff_t end = least(start + job->portion, job->row_count);
         if (start >= end) break;
         for (; start < end && !self->status; start += job->width) {
-            const kinegen_rows rows = {start, least(start + job->width, end)};
+            const kinegen_rows rows = {start, least(start + job->width, end), 0};
             self->failure.row = start;
-            self->status = run_block(job, self, rows);
+            self->status = (job->batch->failed_steps ? run_and_mark : run_block)(job, self, rows);
             if (self->status > 0 && job->width > 1) self->status = run_rows_singly(job, self, rows);
         }
     }

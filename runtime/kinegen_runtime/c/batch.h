@@ -56,6 +56,9 @@ typedef struct {
     int carry_count;
     ptrdiff_t step_count;
     double bound;
+    /* If it is not NULL, an entry for each row, and a rollout that fails does not end the job. Its
+     * entry becomes the step that failed. One whose entry is not negative at the start is skipped. */
+    ptrdiff_t *failed_steps;
     /* The most threads to use, the caller's included. Their number never changes a result. */
     int thread_count;
     /* If it is not NULL, the caller's thread asks it about 20 times a second. */

@@ -19,9 +19,11 @@ typedef struct {
     int stream;
 } kinegen_block;
 
-/* The rows from `start` up to `stop`. Spare lanes repeat the last. */
+/* The rows from `start` up to `stop`. Spare lanes repeat the last, and so do those whose bit is set
+ * in `skipped`. */
 typedef struct {
     ptrdiff_t start, stop;
+    unsigned skipped;
 } kinegen_rows;
 
 /* How many bytes of memory a block needs. */

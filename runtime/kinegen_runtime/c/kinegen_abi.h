@@ -21,6 +21,7 @@ typedef enum {
     KINEGEN_SINGULAR_POSITION = 13, /* the mechanism is at a singular position, where this is not defined */
     KINEGEN_BAD_FLAG = 14, /* an entry of active is neither 0 nor 1 */
     KINEGEN_BAD_RESTITUTION = 15, /* the restitution must be from 0 to 1 */
+    KINEGEN_UNSETTLED = 16, /* the forces of the soft constraints did not converge */
     KINEGEN_SINGULAR = 1000 /* the mass matrix is singular */
 } kinegen_status;
 

@@ -71,6 +71,11 @@ def tangents(robot: Description, name: str, value: ArrayLike) -> Array:
     return finite_rows(value, name, robot.generalized_count, manifest(robot).float32)
 
 
+def rows(robot: Description, name: str, value: ArrayLike, size: int) -> Array:
+    """A checked argument of any other size."""
+    return finite_rows(value, name, size, manifest(robot).float32)
+
+
 def or_zeros(robot: Description, tangent: Given) -> ArrayLike:
     return np.zeros(robot.generalized_count) if tangent is None else tangent
 

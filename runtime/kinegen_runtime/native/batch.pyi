@@ -1,5 +1,8 @@
 from typing import Any, Self, final
 
+import numpy as np
+from numpy.typing import NDArray
+
 from kinegen_runtime.native.library import Kernel
 from kinegen_runtime.native.load_buffer import LoadBuffer
 from kinegen_runtime.native.settings import Settings
@@ -18,6 +21,7 @@ class Batch:
         bound: float = 0,
     ) -> None: ...
     def writing(self, outputs: list[Array]) -> Self: ...
+    def marking(self, failed_steps: NDArray[np.intp]) -> None: ...
     def __call__(self) -> None: ...
     @property
     def failed_step(self) -> int: ...

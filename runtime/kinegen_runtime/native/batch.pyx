@@ -159,6 +159,15 @@ cdef class Batch:
             raise MemoryError()
         return self
 
+    def marking(self, cnp.ndarray failed_steps):
+        """Have rollouts that fail put their step in a contiguous array of `intp`, in place of an
+        error. Those whose entry is not negative are skipped.
+        """
+        if (<object>failed_steps).shape != self.lead():
+            raise ValueError("the marks do not fit the batch")
+        self.arrays.append(failed_steps)
+        self.batch.failed_steps = <Py_ssize_t *>data(failed_steps)
+
     def __call__(self):
         """Run it. Errors name the first row that failed, and `failed_step` its step."""
         if self.kernel.may_be_slow:

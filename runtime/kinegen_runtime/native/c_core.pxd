@@ -84,6 +84,7 @@ cdef extern from "batch.h" nogil:
         const kinegen_carry *carries
         Py_ssize_t step_count
         double bound
+        Py_ssize_t *failed_steps
         int (*should_stop)(void *argument) noexcept nogil
         void *argument
 

@@ -104,6 +104,12 @@ class Status(enum.IntEnum):
         ValueError,
     )
     BAD_RESTITUTION = 15, "the restitution must be from 0 to 1", "", ValueError
+    UNSETTLED = (
+        16,
+        "the forces of the soft constraints did not converge",
+        "the forces of contacts, limits and dry friction did not converge: the state is far "
+        "outside the model's range, or a mass is not positive",
+    )
     #: Plus the velocity coordinate at which it is.
     SINGULAR = (
         1000,

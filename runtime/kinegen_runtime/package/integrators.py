@@ -13,7 +13,7 @@ A = TypeVar("A")
 
 #: For each stage of the classical Runge-Kutta method: the weight of its slope, and how far into the
 #: step it lies. Each stage is reached along the slope of the one before.
-_RUNGE_KUTTA = ((1 / 6, 0.0), (1 / 3, 0.5), (1 / 3, 0.5), (1 / 6, 1.0))
+RUNGE_KUTTA = ((1 / 6, 0.0), (1 / 3, 0.5), (1 / 3, 0.5), (1 / 6, 1.0))
 
 
 class System(Protocol[A]):
@@ -62,7 +62,7 @@ def rk4(system: System[A], start: Mapping[str, A], end: Mapping[str, A]) -> None
     slope = {name: system.room(f"{name}_rate", part) for name, part in start.items()}
     stage = {name: system.room(f"stage_{name}", part) for name, part in start.items()}
     total = {**end, "q": system.room("q_sum", start["q"])}
-    for weight, fraction in _RUNGE_KUTTA:
+    for weight, fraction in RUNGE_KUTTA:
         state, so_far = (stage, total) if fraction else (start, start)
         if fraction:
             for name in start:
@@ -77,3 +77,5 @@ def rk4(system: System[A], start: Mapping[str, A], end: Mapping[str, A]) -> None
 
 #: By the names that `method=` takes.
 EXPLICIT = {"rk4": rk4, "semi_implicit_euler": semi_implicit_euler}
+#: Those of a model with soft constraints.
+WITH_CONTACT = ("semi_implicit_euler", "implicitfast", "rk4")

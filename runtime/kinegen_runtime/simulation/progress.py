@@ -17,18 +17,17 @@ def _can_show_progress() -> bool:
     return bool(sys.stderr and sys.stderr.isatty() and importlib.util.find_spec("tqdm"))
 
 
-def segments(steps: int, progress: bool | None) -> Iterator[tuple[int, int]]:
+def segments(steps: int, progress: bool | None, longest: int) -> Iterator[tuple[int, int]]:
     """Ranges of steps, each sized by how long the one before took."""
     shows = _can_show_progress() if progress is None else progress
     first, length, began, bar = 0, 64, time.perf_counter(), None
     try:
         while first < steps:
-            last, before = min(first + length, steps), time.perf_counter()
+            last, before = min(first + min(length, longest), steps), time.perf_counter()
             yield first, last
             now = time.perf_counter()
-            length = max(
-                1, min(64 * length, int(length * _SEGMENT_SECONDS / (now - before + 1e-9)))
-            )
+            fitting = int((last - first) * _SEGMENT_SECONDS / (now - before + 1e-9))
+            length = max(1, min(64 * length, fitting))
             if shows and bar is None and (progress or now - began > _QUIET_SECONDS):
                 from tqdm import tqdm
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinegen_runtime.drawing import charts
 from kinegen_runtime.package.coordinates import Array
@@ -33,6 +34,11 @@ class Run:
     sensors: Mapping[str, Array]
     #: A name for each entry of "q", "qd" and "aux".
     labels: Mapping[str, list[str]]
+
+    @property
+    def diverged(self) -> NDArray[np.bool_]:
+        """Whether each rollout failed, with `on_divergence="mark"`. It has NaN from there on."""
+        return np.asarray(np.isnan(self.qd[..., -1, :]).any(axis=-1))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.npz`, which `Run.load` reads back, or a `.csv` with a column per number."""

@@ -28,6 +28,10 @@ _OF_MARKERS = {
     "AngularVelocityLocal": "angular_velocity_local",
     "AngularAcceleration": "angular_velocity",
     "AngularAccelerationLocal": "rotation",
+    "Accelerometer": "rotation",
+    "Gyroscope": "angular_velocity_local",
+    "ContactForce": "position",
+    "ContactTorque": "position",
     "Coordinates": "coordinates",
     "Coordinates_t": "coordinate_rates",
     "Coordinates_tt": "coordinate_jacobian",
@@ -44,7 +48,9 @@ class SensorMarker:
     The quantities are Position, Displacement (from `neutral()`), Velocity, Acceleration,
     AccelerationLocal, RotationMatrix, Rotation (the angles of Rx Ry Rz), AngularVelocity,
     AngularVelocityLocal, AngularAcceleration, AngularAccelerationLocal, Coordinates, Coordinates_t
-    and Coordinates_tt, which may also be written in snake_case. `name` is by default
+    and Coordinates_tt, which may also be written in snake_case. An IMU has Accelerometer, which
+    is AccelerationLocal less gravity, and Gyroscope. A link has ContactForce and ContactTorque,
+    about its origin: the sum of what touches its shapes, in world axes. `name` is by default
     "<target>.<quantity>".
     """
 
@@ -60,21 +66,34 @@ class SensorMarker:
 
     def _read(self, at: Samples) -> Array:
         robot, quantity = at.robot, _quantity(self, _OF_MARKERS)
+        if quantity.startswith("Contact"):
+            wrench = at.soft_dynamics[1][..., self._link(robot), :]
+            return wrench[_LINEAR if quantity == "ContactForce" else _ANGULAR]
         state = robot.marker(self.target, at.q, at.qd)
         try:
             values: Array = getattr(state, _OF_MARKERS[quantity])
         except AttributeError as error:
             raise ValueError(f'the sensor of {quantity} on "{self.target}": {error}') from None
-        if "Acceleration" in quantity:
+        if "Acceler" in quantity:
             both = robot.forward_acceleration_kinematics(at.q, at.qd, at.qdd, self.target)
             world = both[_ANGULAR if "Angular" in quantity else _LINEAR]
-            return np.einsum("...ji,...j->...i", values, world) if "Local" in quantity else world
+            if quantity == "Accelerometer":
+                world = world - calls.settings(robot).part("gravity")
+            is_local = _OF_MARKERS[quantity] == "rotation"
+            return np.einsum("...ji,...j->...i", values, world) if is_local else world
         if quantity == "Coordinates_tt":
             drifts = calls.call(robot, "coordinate_drifts", at.q, at.qd)[..., self._rates(robot)]
             return np.asarray(np.einsum("...ij,...j->...i", values, at.qdd) + drifts)
         if quantity == "Displacement":
             return values - robot.marker(self.target, robot.neutral()).position
         return _xyz_angles(values) if quantity == "Rotation" else values
+
+    def _link(self, robot: Mechanics) -> int:
+        target = calls.target(robot, self.target)
+        if target.name not in robot.link_names:
+            hint = f' Use the link that it is on, "{target.parent}"' if target.parent else ""
+            raise ValueError(f'contacts act on links, and "{target.name}" is a marker.{hint}')
+        return robot.link_names.index(target.name)
 
     def _rates(self, robot: Mechanics) -> slice:
         """Its place among the coordinates of all the markers that have rates."""
@@ -182,5 +201,8 @@ def readings(sensors: dict[str, Sensor], portions: Iterable[Samples]) -> dict[st
     for samples in portions if sensors else ():
         axis = samples.q.ndim - 2
         for name, sensor in sensors.items():
-            parts[name].append(np.moveaxis(sensor._read(samples), 0, axis).copy())
+            values = sensor._read(samples).copy()
+            if samples.is_lost is not None:
+                values[samples.is_lost] = np.nan
+            parts[name].append(np.moveaxis(values, 0, axis))
     return {name: np.concatenate(own, axis) for name, own in parts.items()}

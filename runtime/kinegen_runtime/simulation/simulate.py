@@ -16,12 +16,12 @@ from kinegen_runtime.native.arrays import as_floats, finite_copy
 from kinegen_runtime.native.load_buffer import LoadBuffer
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.simulation import progress, sensors, steps
+from kinegen_runtime.simulation.history import History, check_room, during
 from kinegen_runtime.simulation.run import Run
 from kinegen_runtime.simulation.samples import Drive, portions
-from kinegen_runtime.simulation.stepper import Controller, LoadFunction, State
+from kinegen_runtime.simulation.schedule import Schedule
+from kinegen_runtime.simulation.stepper import Controller, LoadFunction
 from kinegen_runtime.solvers import closed_chains
-
-_MOST_NUMBERS = 2**31
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,21 @@ class Plan:
     duration: float
     dt: float
     forces: Controller | Given
+    controls: Controller | Given
+    hold: int
+    record_every: int
+    on_divergence: str
     method: str
     sensors: Iterable[sensors.Sensor]
     progress: bool | None
+
+    def __post_init__(self) -> None:
+        for name in "hold", "record_every":
+            count = getattr(self, name)
+            if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
+                raise ValueError(f"{name} must be a whole number of steps from 1, not {count!r}")
+        if self.on_divergence not in ("raise", "mark"):
+            raise ValueError(f'on_divergence is "raise" or "mark", not {self.on_divergence!r}')
 
 
 def simulate(
@@ -44,37 +56,64 @@ def simulate(
     leads = {"q0": start["q"].shape[:-1], "qd0": start["qd"].shape[:-1]}
     known = calls.copy_of_loads(robot, None) if callable(loads) else loads
     leads["loads and settings"] = calls.leading_shape(robot, known)
-    lead, row_size = _common(leads), sum(part.shape[-1] for part in start.values())
-    t = _times(plan.duration, plan.dt, math.prod(lead) * row_size)
-    inputs = {"dt": np.minimum(plan.dt, plan.duration - t[:-1, None], dtype=float)}
+    per_step = math.prod(_common(leads)) * sum(part.shape[-1] for part in start.values())
+    t = _times(plan.duration, plan.dt, per_step / plan.record_every)
+    clock = {"dt": np.minimum(plan.dt, plan.duration - t[:-1, None], dtype=float)}
     t += _start(plan.time)
-    inputs["time"] = t[:-1, None]
-    controller = None
-    if callable(plan.forces):
-        controller, drive = plan.forces, Drive(plan.forces, loads)
-    else:
-        forces = calls.tangents(robot, "forces", calls.or_zeros(robot, plan.forces))
-        drive = Drive(table := _force_table(forces, lead, len(t) - 1), loads)
-        inputs["forces"] = np.broadcast_to(table, (*table.shape[:-2], len(t) - 1, table.shape[-1]))
-        lead = _common(leads | {"forces": inputs["forces"].shape[:-2]})
-        _check_room(math.prod(lead) * row_size * len(t))
+    clock["time"] = t[:-1, None]
+    schedules, lead = _schedules(robot, plan, leads, len(t) - 1)
+    controller = plan.forces if callable(plan.forces) and "forces" not in schedules else None
+    drive = Drive(controller or schedules["forces"], loads, schedules.get("controls"), plan.dt)
     start["q"] = robot.integrate(start["q"], np.zeros(robot.generalized_count))  # Unit quaternions.
     if robot.constraint_names:
         closed_chains.check_consistent(calls.for_call(robot, time=t[0]), start["q"], start["qd"])
-    history = _history(start, (*lead, len(t)))
+    history = History(start, lead, len(t) - 1, plan.record_every)
+    failed_steps = np.full(lead, -1, np.intp) if plan.on_divergence == "mark" else None
     named = sensors.by_name(robot, plan.sensors)
-    sensors.readings(named, portions(robot, drive, t[:1], history))  # Refuse a bad one at once.
+    if failed_steps is None:  # Refuse a bad one at once.
+        sensors.readings(named, portions(robot, drive, t[:1], history))
 
-    stepper = steps.stepper(robot, loads, method, controller)
-    for first, last in progress.segments(len(t) - 1, plan.progress):
-        segment, ends = slice(first, last), _during(history, slice(first + 1, last + 1))
-        stepper.roll_out(_during(history, first), t[segment], _during(inputs, segment), ends)
-    readings = sensors.readings(named, portions(robot, drive, t, history))
-    return Run(t, history["q"], history["qd"], history["aux"], readings, calls.labels(robot))
+    stepper = steps.stepper(robot, loads, method, controller, [*schedules.values()], failed_steps)
+    for first, last in progress.segments(len(t) - 1, plan.progress, history.longest_segment):
+        inputs = {name: schedule.during(first, last) for name, schedule in schedules.items()}
+        inputs, ends = inputs | during(clock, slice(first, last)), history.room(first, last)
+        stepper.roll_out(history.latest, t[first:last], inputs, ends)
+        history.keep(first, last, ends)
+    if failed_steps is not None and (failed_steps >= 0).any():
+        history.erase_after(failed_steps)
+    t, states = t[history.steps], history.states
+    readings = sensors.readings(named, portions(robot, drive, t, history, failed_steps))
+    return Run(t, states["q"], states["qd"], states["aux"], readings, calls.labels(robot))
 
 
-def _during(arrays: State, steps: int | slice) -> dict[str, Array]:
-    return {name: array[..., steps, :] for name, array in arrays.items()}
+def _schedules(
+    robot: Mechanics, plan: Plan, leads: dict[str, tuple[int, ...]], step_count: int
+) -> tuple[dict[str, Schedule], tuple[int, ...]]:
+    """The inputs that are held over steps, by name, and the leading dimensions of the whole run."""
+    steps.check_controls(robot, plan.controls)
+    has_scene, given = (
+        calls.manifest(robot).scene,
+        {"forces": (plan.forces, robot.generalized_count)},
+    )
+    if has_scene:
+        given["controls"] = plan.controls, robot.control_count
+    elif callable(plan.forces):
+        if plan.hold > 1:
+            raise ValueError("hold needs a table of forces: a function is asked at every stage")
+        return {}, _common(leads)
+    # `hold` is for the controls if there are any.
+    holds = {"forces": plan.hold if plan.controls is None else 1, "controls": plan.hold}
+    schedules = {}
+    for name, (value, size) in given.items():
+        if not callable(value):
+            rows = calls.rows(robot, name, np.zeros(size) if value is None else value, size)
+            schedules[name] = Schedule.of(name, rows, _common(leads), step_count, holds[name])
+    lead = _common(leads | {name: schedule.lead for name, schedule in schedules.items()})
+    for name, (value, size) in given.items():
+        if callable(value):
+            check_room(math.prod(shape := (*lead, max(1, -(-step_count // holds[name])), size)))
+            schedules[name] = Schedule(name, np.zeros(shape), holds[name], value)
+    return schedules, lead
 
 
 def _common(leads: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
@@ -83,25 +122,6 @@ def _common(leads: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
     except ValueError:
         shapes = ", ".join(f"{name} {lead}" for name, lead in leads.items() if lead)
         raise ValueError(f"the leading dimensions do not broadcast: {shapes}") from None
-
-
-def _check_room(count: float) -> None:
-    if count > _MOST_NUMBERS:
-        raise ValueError(f"the run would record over {_MOST_NUMBERS} numbers; simulate it in parts")
-
-
-def _history(start: State, lead: tuple[int, ...]) -> dict[str, Array]:
-    """Room for the states, with the first in it.
-
-    They are parts of one allocation. Page faults can cost as much as the steps do, and one large
-    block gets huge pages from NumPy, or is reused by malloc for the next run.
-    """
-    ends = math.prod(lead) * np.cumsum([part.shape[-1] for part in start.values()])
-    history, whole = {}, np.empty(ends[-1], start["q"].dtype)
-    for name, memory in zip(start, np.split(whole, ends[:-1]), strict=True):
-        history[name] = memory.reshape(*lead, start[name].shape[-1])
-        history[name][..., 0, :] = start[name]
-    return history
 
 
 def _start(time: float) -> float:
@@ -113,7 +133,7 @@ def _start(time: float) -> float:
     return finite_copy(as_floats(time, "time")[None], "time", 1).item()
 
 
-def _times(duration: float, dt: float, numbers_per_step: int) -> Array:
+def _times(duration: float, dt: float, numbers_per_step: float) -> Array:
     """From zero to the duration. The last step is shorter if dt does not divide that."""
     for name, value in ("duration", duration), ("dt", dt):
         if np.ndim(value) or np.asarray(value).dtype.kind not in "fiu":
@@ -121,23 +141,6 @@ def _times(duration: float, dt: float, numbers_per_step: int) -> Array:
     duration, dt = float(duration), float(dt)
     if not (0 <= duration < math.inf and 0 < dt < math.inf):
         raise ValueError(f"duration must be 0 or more and dt positive, not {duration} and {dt}")
-    _check_room(duration / dt * max(numbers_per_step, 1))
+    check_room(duration / dt * max(numbers_per_step, 1))
     steps = math.ceil(duration / dt * (1 - 1e-12))
     return np.append(np.arange(steps) * dt, duration)
-
-
-def _force_table(forces: Array, lead: tuple[int, ...], steps: int) -> Array:
-    """Efforts with time before their last axis, of length one if they are constant."""
-    is_table = forces.ndim > 1 and forces.shape[-2] in (1, steps, steps + 1)
-    is_constant = forces.shape[:-1] in ((), lead)
-    if is_table and is_constant and forces.shape[-2] > 1:
-        raise ValueError(
-            f"forces of shape {forces.shape} could be by step or by rollout: "
-            "pass forces[None] for the first, or forces[..., None, :] for the second"
-        )
-    if not (is_table or is_constant):
-        raise ValueError(
-            f"forces of shape {forces.shape} are neither constant nor a table with a row for each "
-            f"of the {steps} steps. For a rollout with each, pass forces[..., None, :]"
-        )
-    return forces[..., None, :] if is_constant else forces[..., : max(steps, 1), :]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from kinegen_runtime.errors import SolverError, row_label
 from kinegen_runtime.mechanism import calls
@@ -23,9 +23,11 @@ Controller: TypeAlias = Callable[[float, Array, Array], ArrayLike]
 LoadFunction: TypeAlias = Callable[[float, Array, Array], Loads]
 #: What a step advances, by the names that its kernel's description gives: q, qd and aux.
 State: TypeAlias = Mapping[str, Array]
-#: What else it is given, likewise: forces, dt, and the model's time at the step's start. Each has
-#: the steps before its last axis.
+#: What else it is given, likewise: forces, controls, dt, and the model's time at the step's start.
+#: Each has the steps before its last axis.
 Inputs: TypeAlias = Mapping[str, Array]
+#: For each rollout, the step at which it failed, or -1.
+Marks: TypeAlias = NDArray[np.intp]
 
 #: No motion in SI units comes near this, and a state can still be squared many times over.
 DIVERGED = 1e10
@@ -56,12 +58,15 @@ def refuse_diverged(time: float, state: State) -> None:
             raise stopped(time, None, row_label(beyond[0][:-1]))
 
 
-def checked_efforts(time: float, given: ArrayLike, shape: tuple[int, ...]) -> Array:
-    """What a controller returned, as an array that broadcasts to the shape of qd."""
+def checked_efforts(
+    time: float, given: ArrayLike, shape: tuple[int, ...], name: str = "forces"
+) -> Array:
+    """What a controller returned, as an array that broadcasts to a shape."""
     try:
-        efforts = finite_copy(given, "forces", shape[-1])
+        efforts = finite_copy(given, name, shape[-1])
         if efforts.shape != shape and np.broadcast_shapes(efforts.shape, shape) != shape:
-            raise ValueError(f"forces have shape {efforts.shape}, but qd has {shape}")
+            wanted = "qd has" if name == "forces" else "the run needs"
+            raise ValueError(f"{name} have shape {efforts.shape}, but {wanted} {shape}")
     except (TypeError, ValueError) as error:
         raise _in_answer(time, error) from None
     return efforts

@@ -2,41 +2,74 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.errors import listing
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
-from kinegen_runtime.native.arguments import Loads
+from kinegen_runtime.native.arguments import Given, Loads
 from kinegen_runtime.native.load_buffer import LoadBuffer
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.package.integrators import EXPLICIT
+from kinegen_runtime.package.integrators import EXPLICIT, WITH_CONTACT
 from kinegen_runtime.simulation.compiled import CompiledStepper
 from kinegen_runtime.simulation.controlled import ControlledStepper
 from kinegen_runtime.simulation.implicit import ImplicitStepper
-from kinegen_runtime.simulation.stepper import Controller, LoadFunction, Stepper
+from kinegen_runtime.simulation.sampled import SampledStepper
+from kinegen_runtime.simulation.schedule import Schedule
+from kinegen_runtime.simulation.stepper import Controller, LoadFunction, Marks, Stepper
 from kinegen_runtime.solvers import closed_chains
 
 METHODS = ("auto", *EXPLICIT, "implicit")
 
 
 def method_name(robot: Mechanics, method: str) -> str:
-    if method not in METHODS:
-        raise ValueError(f'there is no method "{method}"; use {listing(METHODS)}')
-    if method != "auto":
-        return method
-    return "implicit" if calls.manifest(robot).flexible else "rk4"
+    scene = calls.manifest(robot).scene
+    if method == "auto":
+        return scene.method if scene else "implicit" if calls.manifest(robot).flexible else "rk4"
+    if method not in (methods := ("auto", *WITH_CONTACT) if scene else METHODS):
+        where = " for a model with soft constraints or actuators" if scene else ""
+        raise ValueError(f'there is no method "{method}"{where}; use {listing(methods)}')
+    return method
+
+
+def check_controls(robot: Mechanics, controls: object) -> None:
+    if controls is not None and not calls.manifest(robot).scene:
+        raise ValueError("this robot has no actuators to take controls: give efforts as forces")
+
+
+def held_inputs(robot: Mechanics, forces: Given, controls: Given) -> tuple[ArrayLike, ...]:
+    """What a step's kernel takes between the state and dt. None stands for zeros."""
+    check_controls(robot, controls)
+    if not calls.manifest(robot).scene:
+        return (calls.or_zeros(robot, forces),)
+    if controls is None:
+        controls = np.zeros(robot.control_count)
+    return calls.or_zeros(robot, forces), controls
 
 
 def stepper(
-    robot: Mechanics, loads: LoadBuffer | LoadFunction, method: str, controller: Controller | None
+    robot: Mechanics,
+    loads: LoadBuffer | LoadFunction,
+    method: str,
+    controller: Controller | None = None,
+    schedules: Sequence[Schedule] = (),
+    failed_steps: Marks | None = None,
 ) -> Stepper:
-    if method not in EXPLICIT:
+    is_asked = controller is not None or any(schedule.function for schedule in schedules)
+    if method != "implicit" and not (is_asked or callable(loads)):
+        return CompiledStepper(robot, loads, method, failed_steps)
+    if failed_steps is not None:
+        raise ValueError(
+            'on_divergence="mark" needs an explicit method, and tables in place of functions'
+        )
+    if method == "implicit":
         calls.require_float64(robot, 'method="implicit"')
         return ImplicitStepper(robot, loads, controller)
-    if controller is None and not callable(loads):
-        return CompiledStepper(robot, loads, method)
+    if calls.manifest(robot).scene:
+        return SampledStepper(robot, loads, method, schedules)
     return ControlledStepper(robot, loads, method, controller)
 
 
@@ -55,26 +88,26 @@ def step(
     robot: Mechanics,
     q: ArrayLike,
     qd: ArrayLike,
-    forces: ArrayLike,
+    held: tuple[ArrayLike, ...],
     dt: Array,
     loads: Loads,
     method: str,
 ) -> tuple[Array, ...]:
     """Each part of the next state. An explicit step is one call of the kernel of rollouts."""
-    if method in EXPLICIT:
-        return tuple(calls.call(robot, f"step_{method}", q, qd, forces, dt, loads=loads))
+    if method != "implicit":
+        return tuple(calls.call(robot, f"step_{method}", q, qd, *held, dt, loads=loads))
     if not np.all((dt > 0) & np.isfinite(dt)):
         raise ValueError("dt must be positive and finite")
     start = checked_state(robot, q, qd)
     if robot.constraint_names:
         closed_chains.check_near(robot, start["q"])
-    inputs = {"forces": calls.tangents(robot, "forces", forces), "dt": dt}
+    inputs = {"forces": calls.tangents(robot, "forces", held[0]), "dt": dt}
     inputs["time"] = calls.settings(robot).part("time").sum(axis=-1, keepdims=True)  # Zero if none.
-    with calls.holding(robot, loads) as held:
+    with calls.holding(robot, loads) as copy:
         leads = (x.shape[:-1] for x in (*start.values(), *inputs.values()))
-        lead = np.broadcast_shapes(*leads, calls.leading_shape(robot, held))
+        lead = np.broadcast_shapes(*leads, calls.leading_shape(robot, copy))
         start = {name: np.broadcast_to(x, (*lead, x.shape[-1])) for name, x in start.items()}
         ends = {name: np.empty((*lead, 1, x.shape[-1])) for name, x in start.items()}
         timed = {name: x[..., None, :] for name, x in inputs.items()}
-        stepper(robot, held, method, None).roll_out(start, np.zeros(1), timed, ends)
+        stepper(robot, copy, method).roll_out(start, np.zeros(1), timed, ends)
     return tuple(end[..., 0, :] for end in ends.values())

@@ -17,10 +17,12 @@ from kinegen.derive.derivatives.dynamics import forward_dynamics_derivatives
 from kinegen.derive.derivatives.jacobians import Varying
 from kinegen.derive.derivatives.projection import projection_derivatives
 from kinegen.derive.dynamics import steps
+from kinegen.derive.soft.accelerations import Controls
+from kinegen.derive.soft.steps import soft_step
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import Array, Loads, scratch, zeros
+from kinegen.program.arrays import Array, scratch, zeros
 from kinegen.program.recorder import loop, note
 from kinegen.program.routine import Out, Routine
 from kinegen_runtime.package import integrators
@@ -42,7 +44,8 @@ def step_derivatives(
 ) -> None:
     """A and B: the derivatives of the next state by this one, and by the efforts."""
     if tree.sizes["aux"]:
-        _by_columns(tree, method, (q, qd, forces, dt, loads), by_state, by_forces)
+        inputs = q, qd, forces, dt, loads
+        _by_columns(tree, steps.METHODS[method], inputs, by_state, forces=by_forces)
         return
     steps.check_start(tree, q, qd)
     nv, system = tree.nv, _ChainRule(tree, steps.System(tree, forces, dt, loads))
@@ -167,25 +170,42 @@ def _write_block(jacobian: Array, first_column: int, block: Array) -> None:
         jacobian[i][first_column : first_column + len(block)].copy_from(block[i])
 
 
-def _by_columns(
+@Routine
+def soft_step_derivatives(
     tree: Tree,
     method: str,
-    inputs: tuple[Array, Array, Array, Array, Loads],
-    by_state: Array,
-    by_forces: Array,
+    q: Positions,
+    qd: Rates,
+    forces: Rates,
+    controls: Controls,
+    dt: Duration,
+    loads: CallerLoads,
+    by_state: Annotated[Array, Out("state", "state")],
+    by_forces: Annotated[Array, Out("state", "nv")],
+    by_controls: Annotated[Array, Out("state", "controls")],
 ) -> None:
-    """Linearize the whole step: the derivatives of the dynamics leave out first-order states."""
-    q, nv = inputs[0], tree.nv
+    """The derivatives of the next state by this one, by the efforts and by the controls."""
+    inputs = method, q, qd, forces, controls, dt, loads
+    _by_columns(tree, soft_step, inputs, by_state, forces=by_forces, controls=by_controls)
+
+
+def _by_columns(
+    tree: Tree, routine: Routine, inputs: tuple[object, ...], by_state: Array, **by_inputs: Array
+) -> None:
+    """Linearize the whole step. The derivatives of the dynamics leave out first-order states and
+    soft constraints.
+    """
+    q, nv = next(x for x in inputs if isinstance(x, Array)), tree.nv
     q_next = scratch("q_next", len(q))
     ends = q_next, scratch("qd_next", nv), scratch("aux_next", tree.sizes["aux"])
-    step = Linearization(tree, steps.METHODS[method], *inputs, *ends)
+    step = Linearization(tree, routine, *inputs, *ends)
     # The rate of the difference from q_next turns the rate of q_next into a tangent vector.
     tangent = Linearization(tree, manifold.difference, q_next, q_next, scratch("nothing", nv))
     for columns, out, start in (
         (step.columns(zeros("direction", nv), q), by_state, 0),
         (step.columns(step.rates["qd"]), by_state, nv),
         (step.columns(step.setting(tree.settings.aux)), by_state, 2 * nv),
-        (step.columns(step.rates["forces"]), by_forces, 0),
+        *((step.columns(step.rates[name]), out, 0) for name, out in by_inputs.items()),
     ):
         for j in columns:
             tangent.rates["q1"].copy_from(step.rates["q_next"])

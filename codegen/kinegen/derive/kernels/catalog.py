@@ -9,7 +9,7 @@ from kinegen.derive.derivatives import constrained, parameters, velocities
 from kinegen.derive.derivatives.dynamics import forward_dynamics_derivatives
 from kinegen.derive.derivatives.inverse_dynamics import inverse_dynamics_derivatives
 from kinegen.derive.derivatives.manifold import difference_derivatives, integrate_derivatives
-from kinegen.derive.derivatives.steps import step_derivatives
+from kinegen.derive.derivatives.steps import soft_step_derivatives, step_derivatives
 from kinegen.derive.dynamics import (
     centroidal,
     contact,
@@ -28,12 +28,15 @@ from kinegen.derive.dynamics.constraints import equations, projection
 from kinegen.derive.flexible import elements
 from kinegen.derive.items import loads, marker_kernels, sensing
 from kinegen.derive.rigid import kinematics
+from kinegen.derive.soft.accelerations import soft_dynamics
+from kinegen.derive.soft.steps import soft_step
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items import markers
 from kinegen.program.routine import Routine
 from kinegen.program.statements import Program
 from kinegen_runtime import BuildError
+from kinegen_runtime.package.integrators import WITH_CONTACT
 
 
 @dataclass(frozen=True)
@@ -148,12 +151,22 @@ def every_kernel(tree: Tree) -> Iterator[Kernel]:
     yield from (Kernel.of(routine, feature="derivatives") for routine in _DERIVATIVES)
     if tree.parameters:
         yield from (Kernel.of(routine, feature="derivatives") for routine in _PARAMETER_DERIVATIVES)
-    for method, step in steps.METHODS.items():
-        yield Kernel("step", step, variant=(method,))
-        yield Kernel.of(step_derivatives, method, feature="derivatives")
+    yield from _steps(tree)
     for name, marker in tree.assembly.markers.items():
         target = tree.target_ids[name]
         if routine := _MARKERS.get(marker.provides[:2]):
             yield Kernel("marker", routine, variant=(target,), fixed=(target,))
         if "rate" in marker.provides:
             yield Kernel.of(velocities.coordinate_rate_derivatives, target, feature="derivatives")
+
+
+def _steps(tree: Tree) -> Iterator[Kernel]:
+    if tree.scene:
+        yield Kernel.of(soft_dynamics)
+        for method in ((name,) for name in WITH_CONTACT):
+            yield Kernel("step", soft_step, method, method)
+            yield Kernel("step_derivatives", soft_step_derivatives, method, method, "derivatives")
+        return
+    for name, step in steps.METHODS.items():
+        yield Kernel("step", step, variant=(name,))
+        yield Kernel.of(step_derivatives, name, feature="derivatives")

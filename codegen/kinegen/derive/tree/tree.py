@@ -76,6 +76,9 @@ class Tree:
         self.flexible_count = sum(len(body.neutral) for body in layout.flexible.values())
         #: Every program derived so far.
         self.programs: dict[object, Program] = {}
+        #: What later layers make of the tree once, by its class.
+        self.companions: dict[type, Any] = {}
+        self.scene = model._scene()
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -97,6 +100,7 @@ class Tree:
             "marker_rates": sum(m.size(self.scope) for m in self.assembly.with_rates.values()),
             "constraints": len(self.constraint_rows),
             "contacts": len(self.contacts),
+            "controls": len(self.scene.drives) if self.scene else 0,
             **self._row_sizes,
         } | {
             f"coordinates_{self.target_ids[name]}": marker.size(self.scope)

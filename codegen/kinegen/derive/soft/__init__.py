@@ -1,0 +1,1 @@
+"""Steps with MuJoCo's soft constraints and actuators."""

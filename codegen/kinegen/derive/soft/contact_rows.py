@@ -1,0 +1,139 @@
+"""The rows of contacts: a wrench for each direction in which a touch resists."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from kinegen.derive.algebra.spatial import Force
+from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.soft import collision, laws, shapes
+from kinegen.derive.soft.columns import STILL, Columns, column_of
+from kinegen.derive.soft.joint_rows import Rows
+from kinegen.derive.soft.rows import Kind, Source
+from kinegen.derive.soft.shapes import Touch
+from kinegen.derive.soft.softness import Instant
+from kinegen.derive.tree.tree import Tree
+from kinegen.model.parameters import Varying
+from kinegen.model.soft.scene import Geom, Pair, Scene, Softness
+from kinegen.program.arrays import Array, Table, stored
+from kinegen.program.operands import Scalar
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import let, loop, note, unless
+from kinegen.program.reductions import clipped
+
+#: MuJoCo's floor of a coefficient of friction.
+_LEAST_FRICTION = 1e-5
+
+
+@dataclass(frozen=True)
+class _Material:
+    """What the contacts of one loop share."""
+
+    condim: int
+    friction: tuple[Varying, ...]
+    softness: Softness
+    #: Whether each of the two shapes moves.
+    moves: tuple[bool, bool]
+
+
+class Contacts:
+    def __init__(self, tree: Tree, scene: Scene) -> None:
+        self.tree, self.scene = tree, scene
+        self.pairs = [pair for pair in scene.pairs if len({*self._columns(pair)}) == 2]
+        #: The columns of the bodies that can be touched. A contact names them by index here.
+        self.bodies = sorted({j for pair in self.pairs for j in self._columns(pair)} - {STILL})
+        self._materials: dict[_Material, list[tuple[int, Pair]]] = defaultdict(list)
+        for slot, pair in enumerate(collision.slots(self.pairs)):
+            first, second = (j != STILL for j in self._columns(pair))
+            friction = pair.friction[: pair.condim - 1]
+            material = _Material(pair.condim, friction, pair.softness, (first, second))
+            self._materials[material].append((slot, pair))
+
+    @cached_property
+    def grounded(self) -> list[int]:
+        """The columns of the bodies that can touch something still."""
+        still = (pair for pair in self.pairs if STILL in self._columns(pair))
+        return sorted({j for pair in still for j in self._columns(pair)} - {STILL})
+
+    def sources(self) -> Iterator[Source[Instant]]:
+        for number, (material, slots) in enumerate(self._materials.items()):
+            cone = laws.pyramid if self.scene.cone == "pyramidal" else laws.ellipse
+            law = cone if material.condim > 1 else laws.one_sided
+            kind = Kind(f"condim_{material.condim}_contact", law, material.condim, True, True)
+            pairs = [pair for _, pair in slots]
+            yield Source(
+                kind,
+                [self._ends(pair) for pair in pairs],
+                partial(self._write, number, material),
+                [[shape.link for shape in _pushed_first(pair, material)] for pair in pairs],
+            )
+
+    def spread(self, axes: Array, x: Array) -> Array:
+        """J x, for each body that can be touched."""
+        motions = Columns(self.tree, axes).motions(x)
+        entries = (entry for j in self.bodies for entry in motions[j])
+        return stored("motions", entries).reshaped(len(self.bodies), 6)
+
+    def _columns(self, pair: Pair) -> list[int]:
+        return [column_of(self.tree, geom.link) for geom in (pair.first, pair.second)]
+
+    def _ends(self, pair: Pair) -> tuple[int, ...]:
+        return tuple(self.bodies.index(j) for j in reversed(self._columns(pair)) if j != STILL)
+
+    def _write(self, number: int, material: _Material, at: Instant, rows: Rows) -> None:
+        slots = self._materials[material]
+        slot_of = Table(
+            f"slot_{number}", "Each contact's touch.", [s for s, _ in slots], noun="slot"
+        )
+        constants = [(pair.weight, shapes.bounding_radius(pair.second)) for _, pair in slots]
+        weight_of = Table(f"weight_{number}", "Each contact's weight and extent.", constants)
+        if not number:
+            self._touches = collision.collide(self.tree, self.pairs, at.poses)
+            self._velocities = self.spread(at.axes, at.qd)
+        touches, velocities = self._touches, self._velocities
+        note(f"The rows of contacts with condim {material.condim}.")
+        friction = [
+            clipped(mu, _LEAST_FRICTION, math.inf) for mu in at.tree.value(material.friction)
+        ]
+        scales, compliance, mu = self._cone(friction)
+        with loop(0, len(slots)) as i:
+            contact, (weight, extent) = rows(i), weight_of[i]
+            is_absent = let(Select(-touches.gaps[slot_of[i]], 0, 1))
+            contact.mark(is_absent)
+            with unless(is_absent):
+                touch, sign = touches[slot_of[i]], 1 if material.moves[1] else -1
+                wrenches = zip(_wrenches(touch), scales, strict=False)
+                J = [(wrench * (sign * scale)).bound() for wrench, scale in wrenches]
+                velocity = contact.relative(velocities)
+                spring = at.spring(material.softness, touch.distance)
+                reference = [
+                    spring.reference(0 if n else touch.distance, velocity.dot(wrench))
+                    for n, wrench in enumerate(J)
+                ]
+                stiffness = Select(is_absent, 0, spring.stiffness(weight * compliance))
+                slack = at.slack(reference[0], extent)
+                contact.write([[*w] for w in J], reference, stiffness, constant=mu, slack=slack)
+
+    def _cone(self, friction: list[Scalar]) -> tuple[list[Scalar], Scalar, Scalar]:
+        """The scale of each row, a factor of R, and the ellipse's μ."""
+        if not friction:
+            return [1], 1, 0
+        mu = let(friction[0] / math.sqrt(self.scene.impratio))
+        if self.scene.cone == "pyramidal":
+            return [1, *friction], let(2 * mu**2 * let(1 + friction[0] ** 2)), 0
+        return [1, *(let(each / mu) for each in friction)], 1, mu
+
+
+def _pushed_first(pair: Pair, material: _Material) -> tuple[Geom, Geom]:
+    return (pair.second, pair.first) if material.moves[1] else (pair.first, pair.second)
+
+
+def _wrenches(touch: Touch) -> Iterator[Force]:
+    """Unit forces along the normal and both tangents, then unit torques about them."""
+    axes = touch.normal, touch.tangent, touch.normal.cross(touch.tangent).bound()
+    yield from (Force(touch.point.cross(axis), axis) for axis in axes)
+    yield from (Force(axis, Vector()) for axis in axes)

@@ -1,0 +1,81 @@
+"""The kernels for one step of each of MuJoCo's integrators, with controls held over it."""
+
+from __future__ import annotations
+
+from kinegen.derive.algebra.quaternions import Quaternion
+from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.dynamics.steps import NextAux, NextPositions, NextRates, System
+from kinegen.derive.soft.accelerations import Balance, Controls, soft_accelerations
+from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates, RatesOut
+from kinegen.derive.tree.tree import Tree
+from kinegen.program.arrays import Array, scratch
+from kinegen.program.recorder import note
+from kinegen.program.routine import Routine
+from kinegen_runtime.package.integrators import RUNGE_KUTTA
+
+
+@Routine
+def soft_step(
+    tree: Tree,
+    method: str,
+    q: Positions,
+    qd: Rates,
+    forces: Rates,
+    controls: Controls,
+    dt: Duration,
+    loads: CallerLoads,
+    q_next: NextPositions,
+    qd_next: NextRates,
+    aux_next: NextAux,
+) -> None:
+    """The state after dt, with contacts, limits, dry friction and actuators."""
+    system, displacement = System(tree, forces, dt, loads), scratch("displacement", tree.nv)
+    if method == "rk4":
+        _runge_kutta(system, (q, qd), controls, (q_next, qd_next))
+        return
+    a = scratch("a", tree.nv)
+    Balance(tree, (q, qd, forces, controls, dt, loads), a).damp(method)
+    note("The velocity steps first, and the position follows the new velocity.")
+    system.advance(qd_next, qd, 1, a)
+    system.advance(displacement, None, 1, qd_next)
+    system.integrate(q, displacement, q_next)
+
+
+def _runge_kutta(
+    system: System, start: tuple[Array, Array], controls: Array, end: tuple[Array, Array]
+) -> None:
+    """MuJoCo's form, which sums a body's angular velocities by their parts along its own axes."""
+    tree, (q, qd) = system.tree, start
+    v, a, moved, displacement = (
+        scratch(name, tree.nv) for name in ("v", "a", "moved", "displacement")
+    )
+    stage_q, stage_qd = scratch("stage_q", len(q)), scratch("stage_qd", tree.nv)
+    v.copy_from(qd)
+    for weight, fraction in RUNGE_KUTTA:
+        note(f"The rates at {fraction:g} of the step.")
+        state = (stage_q, stage_qd) if fraction else start
+        if fraction:
+            system.advance(moved, None, fraction, v)
+            system.integrate(q, moved, stage_q)
+            system.advance(v, qd, fraction, a)
+            stage_qd.copy_from(v)
+            turn_along(tree, q, stage_q, stage_qd)
+        inputs = *state, system.forces, controls, system.dt, system.loads
+        soft_accelerations(tree, *inputs, a, using=system.settings_at(fraction))
+        if fraction:
+            turn_along(tree, stage_q, q, a)
+        system.advance(displacement, displacement if fraction else None, weight, v)
+        system.advance(end[1], end[1] if fraction else qd, weight, a)
+    system.integrate(q, displacement, end[0])
+    turn_along(tree, q, end[0], end[1])
+
+
+@Routine
+def turn_along(tree: Tree, q0: Positions, q1: Positions, x: RatesOut) -> None:
+    """Turn the angular rates that are in a parent's axes as their bodies turn from q0 to q1."""
+    for _, body in tree.owners:
+        joint, k = body.joint, body.drive.velocity
+        if joint.axes_in_parent and joint.position_count > joint.velocity_count:
+            stop = body.drive.position + joint.position_count
+            before, after = (Quaternion.xyzw(q[stop - 4 : stop]) for q in (q0, q1))
+            x[k : k + 3].write((after * before.conjugate()).matrix() @ Vector(x[k : k + 3]))

@@ -1,0 +1,112 @@
+"""The rows of connects and welds, on the coordinates that move either body."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import sympy as sp
+
+from kinegen.derive.algebra.quaternions import Quaternion
+from kinegen.derive.algebra.spatial import Motion, Pose
+from kinegen.derive.algebra.vectors import CYCLE, Matrix, Vector
+from kinegen.derive.soft.columns import Columns, column_of, columns_to
+from kinegen.derive.soft.joint_rows import EQUALITY, Rows
+from kinegen.derive.soft.rows import Source
+from kinegen.derive.soft.softness import Instant
+from kinegen.derive.tree import frames
+from kinegen.derive.tree.tree import Tree
+from kinegen.derive.tree.world import World
+from kinegen.model.soft.scene import Scene, Weld
+from kinegen.program.arrays import zeros
+from kinegen.program.operands import Scalar
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import let, note
+from kinegen.program.reductions import root
+
+
+def sources(tree: Tree, scene: Scene) -> Iterator[Source[Instant]]:
+    for weld in scene.welds:
+        if coordinates := _coordinates(tree, weld):
+            count = 3 if weld.torque_scale is None else 6
+            yield Source(EQUALITY, [coordinates] * count, partial(_weld, weld))
+
+
+def _coordinates(tree: Tree, weld: Weld) -> tuple[int, ...]:
+    columns = (j for link in weld.links for j in columns_to(tree, column_of(tree, link)))
+    return tuple(sorted({tree.tables.coordinate[j] for j in columns}))
+
+
+@dataclass(frozen=True)
+class _Error:
+    """The first frame's origin less the second's, and the vector part of their relative turn."""
+
+    poses: list[Pose]
+    turn: Quaternion
+    scale: float
+
+    @property
+    def residuals(self) -> list[Scalar]:
+        return [*(self.poses[0].p - self.poses[1].p), *self.turn.v * self.scale]
+
+    def turning(self, angular: Vector, turn: Quaternion | None = None) -> Quaternion:
+        """The turn's rate, at a relative angular velocity in world axes."""
+        return Quaternion((self.poses[1].R.T @ angular * 0.5).bound(), 0) * (turn or self.turn)
+
+    def rates(self, first: Motion, second: Motion) -> list[Scalar]:
+        linear = first.at(self.poses[0].p).linear - second.at(self.poses[1].p).linear
+        return [*linear, *self.turning(first.angular - second.angular).v * self.scale]
+
+    def drifts(self, velocities: list[Motion], accelerations: list[Motion]) -> list[Scalar]:
+        """J̇ q̇, from the bodies' accelerations when q̈ is zero."""
+        carried = [
+            v.angular.cross(v.at(pose.p).linear)
+            for v, pose in zip(velocities, self.poses, strict=True)
+        ]
+        omega = (velocities[0].angular - velocities[1].angular).bound()
+        angular = self.turning(omega, self.turning(omega)).v
+        angular -= self.turning(velocities[1].angular.cross(omega)).v
+        products = *(carried[0] - carried[1]), *angular * self.scale
+        return [a + b for a, b in zip(self.rates(*accelerations), products, strict=True)]
+
+
+def _weld(weld: Weld, at: Instant, rows: Rows) -> None:
+    note(f"A weld or connect between {weld.links[0]} and {weld.links[1]}.")
+    tree, places = at.tree, [at.tree.places[link] for link in weld.links]
+    world = World(tree, at.q, at.qd)
+    accelerations = world.accelerations(at.qd, zeros("steady", tree.nv))
+    poses = [
+        world.pose(place.body).then(frames.exact(frames.compose(place.offset, placement.matrix)))
+        for place, placement in zip(places, weld.placements, strict=True)
+    ]
+    error = _Error(poses, _quaternion(poses[1].R.T.times(poses[0].R)), weld.torque_scale or 0)
+    velocities = [world.velocity(place.body).bound() for place in places]
+    drifts = error.drifts(velocities, [Motion.of(accelerations[place.body]) for place in places])
+    residuals, rates = list(map(let, error.residuals)), error.rates(*velocities)
+
+    columns, J = Columns(tree, at.axes), []
+    for k in _coordinates(tree, weld):
+        paths = (columns_to(tree, column_of(tree, link)) for link in weld.links)
+        axes = ([columns.S(j) for j in path if columns.coordinate[j] == k] for path in paths)
+        J.append(error.rates(*(sum(own, Motion()) for own in axes)))
+    spring = at.spring(weld.softness, root(sum(residual**2 for residual in residuals)))
+    for n in range(3 if weld.torque_scale is None else 6):
+        reference = spring.reference(residuals[n], rates[n]) - drifts[n]
+        stiffness = spring.stiffness(weld.weights[n // 3])
+        rows(n).write([[column[n] for column in J]], [reference], stiffness)
+
+
+def _quaternion(R: Matrix) -> Quaternion:
+    """Either of the two, from the row of 4 q qᵀ that has the largest diagonal."""
+    R, trace = R.bound(), let(R[0, 0] + R[1, 1] + R[2, 2])
+    best = [*(R[k, j] - R[j, k] for _, j, k in CYCLE), 1 + trace]
+    largest = let(best[3])
+    for i, j, k in CYCLE:
+        row = {i: 1 + 2 * R[i, i] - trace, j: R[i, j] + R[j, i], k: R[i, k] + R[k, i]}
+        row[3] = R[k, j] - R[j, k]
+        is_larger = let(row[i] - largest)
+        best = [let(Select(is_larger, let(row[n]), let(best[n]))) for n in range(4)]
+        largest = let(Select(is_larger, let(row[i]), largest))
+    scale = let(1 / (2 * sp.sqrt(largest)))
+    return Quaternion.xyzw(scale * entry for entry in best)

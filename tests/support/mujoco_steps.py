@@ -1,0 +1,66 @@
+"""Single steps along MuJoCo's own trajectories, and ours from the same states."""
+
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+from support.mujoco_models import from_mujoco, to_mujoco
+
+#: How far servos' targets are redrawn from the keyframe's, in rad, and how often, in seconds.
+STUMBLE, PERIOD = {"go1": 0.12, "g1": 0.3}, 0.02
+KEYFRAMES = {"go1": "home", "g1": "knees_bent"}
+
+
+def start(m, name=None):
+    d = mujoco.MjData(m)
+    if name in KEYFRAMES:
+        mujoco.mj_resetDataKeyframe(m, d, m.key(KEYFRAMES[name]).id)
+    return d
+
+
+def random_controls(m, name, rng, shape):
+    """Servos stumble about their keyframe. Other controls go a little past their ranges."""
+    if name in STUMBLE:
+        return start(m, name).ctrl + STUMBLE[name] * rng.standard_normal((*shape, m.nu))
+    limits = np.where(m.actuator_ctrllimited[:, None], m.actuator_ctrlrange, [-1, 1])
+    return 1.1 * rng.uniform(*limits.T, (*shape, m.nu))
+
+
+@dataclass
+class Steps:
+    """MuJoCo's states before and after each step, in its own form."""
+
+    m: mujoco.MjModel
+    qpos: np.ndarray
+    qvel: np.ndarray
+    controls: np.ndarray
+    next_qpos: np.ndarray
+    next_qvel: np.ndarray
+    contact_counts: np.ndarray
+
+    @property
+    def state(self):
+        return from_mujoco(self.m, self.qpos, self.qvel)
+
+    def errors(self, robot, **keywords):
+        """The largest in position and in velocity, for each step."""
+        dt = self.m.opt.timestep
+        ours = robot.step(*self.state, None, dt, controls=self.controls, **keywords)
+        qpos, qvel = to_mujoco(self.m, *ours)
+        return abs(qpos - self.next_qpos).max(axis=1), abs(qvel - self.next_qvel).max(axis=1)
+
+
+def trajectories(m, name=None, *, count=2, steps=200, seed=0, speed=0.1):
+    rng, rows = np.random.default_rng(seed), []
+    hold = max(1, round(PERIOD / m.opt.timestep))
+    for _ in range(count):
+        d = start(m, name)
+        d.qvel += speed * rng.standard_normal(m.nv)
+        for k in range(steps):
+            if k % hold == 0:
+                d.ctrl = random_controls(m, name, rng, ())
+            before = d.qpos.copy(), d.qvel.copy(), d.ctrl.copy()
+            mujoco.mj_step(m, d)
+            rows.append((*before, d.qpos.copy(), d.qvel.copy(), d.ncon))
+    return Steps(m, *map(np.array, zip(*rows, strict=True)))
