@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
 
-from kinegen.formats import denavit_hartenberg, python_file, urdf, xml_tree
+from kinegen.formats import denavit_hartenberg, python_file, urdf, urdf_shapes, xml_tree
 from kinegen.formats.documents import MjcfDocument, UrdfDocument
+from kinegen.formats.mesh_files import MeshFinder
 from kinegen.formats.mjcf import reader as mjcf
 from kinegen.formats.mjcf.compiled import compile_source
 from kinegen.model.builder import BaseModel
@@ -46,13 +47,18 @@ class Model(BaseModel):
         xacro: bool = False,
         xacro_args: Mapping[str, object] | None = None,
         package_paths: Folders = (),
+        collision: Iterable[str] | bool = False,
+        self_collision: bool = False,
         **options: Unpack[ModelOptions],
     ) -> Model:
         """Read a URDF file, or URDF text (a string that holds "<").
 
         Xacro is expanded in a file named `*.xacro`, or on request: with `xacro=True` or any
         `xacro_args`. That runs the Python expressions in it, so expand only what you trust.
-        `package_paths` are more folders in which `$(find package)` and the viewer look.
+        `package_paths` are more folders in which to look for `$(find package)` and for meshes.
+
+        `collision` makes a `Shape` of each <collision> of the links that it names, or of all if it
+        is True. They touch the shapes that you add, and with `self_collision` each other too.
         """
         model = cls(**options)
         path, data = _content(source)
@@ -64,6 +70,9 @@ class Model(BaseModel):
             name += " (expanded)"
         model._file_warnings = (*warnings, *urdf.read(model, data, name))
         model._document = UrdfDocument(data, path.absolute(), [f.absolute() for f in folders])
+        if links := collision or self_collision:
+            meshes = MeshFinder(path, folders)
+            urdf_shapes.read(model, (data, name), meshes, links, self_collision=self_collision)
         model._layout()
         return model
 
@@ -119,6 +128,8 @@ def as_model(
     **options: Unpack[ModelOptions],
 ) -> Model:
     """A checked model. The options apply to a file."""
+    if hasattr(source, "jnt_qposadr"):  # An MjModel
+        return Model.from_mjcf(source, **options)
     if not isinstance(source, Model | str | os.PathLike):
         raise TypeError(f"expected a Model or the path of one, not {type(source).__name__}")
     if isinstance(source, Model):
@@ -142,8 +153,10 @@ def as_model(
 
 def _is_mjcf(source: str | os.PathLike[str]) -> bool:
     """By its suffix, or else by its first element: a URDF may be named *.xml too."""
-    path, data = _content(source)
-    return path.suffix.lower() == ".mjcf" or xml_tree.root_tag(data) == "mujoco"
+    suffix = Path(source).suffix.lower()
+    if suffix == ".xml" or (isinstance(source, str) and "<" in source):
+        return xml_tree.root_tag(_content(source)[1]) == "mujoco"
+    return suffix == ".mjcf"
 
 
 def _defined_in(path: Path) -> Model:

@@ -18,6 +18,7 @@ PROGRAMS = [
     "flexible",
     "identification",
     "legged",
+    "mjcf",
     "parameters",
     "solvers",
     "viewer",

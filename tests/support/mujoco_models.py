@@ -8,16 +8,22 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from support.project import DATA
+
 GYMNASIUM = ("ant", "hopper", "half_cheetah", "humanoid")
 PLAYGROUND = ("go1", "g1")
+#: Between them, these small ones have every feature that the reader knows.
+OWN = ("rig", "pile", "machine")
 
 
 def mujoco_model(name):
-    """A new `MjModel` of "go1", "g1" or any of Gymnasium's files."""
+    """A new `MjModel` of "go1", "g1", any of Gymnasium's files, or one of `OWN`."""
     return mujoco.MjModel.from_xml_string(mjcf_text(name))
 
 
 def mjcf_text(name):
+    if name in OWN:
+        return (DATA / f"mjcf/{name}.xml").read_text()
     if name not in PLAYGROUND:
         return gymnasium_file(name).read_text()
     folder = _package("mujoco_playground") / f"_src/locomotion/{name}/xmls"

@@ -6,6 +6,11 @@ from collections.abc import Iterator
 
 from kinegen.model.builder import BaseModel
 from kinegen.model.records import GROUND, Ground, Joint
+from kinegen.model.soft.inventory import Inventory
+from kinegen.model.soft.item import coefficients
+from kinegen.model.soft.joint_items import Driving
+from kinegen.model.soft.model_items import Keyframe
+from kinegen.model.soft.pairs import select
 from kinegen.model.tree.layout import Layout
 from kinegen.model.values import shown
 
@@ -30,6 +35,8 @@ def summary(model: BaseModel) -> str:
             ]
         ),
     ]
+    if model._assembly.inventory.makes_scene:
+        lines += _scene(model._assembly.inventory, layout)
     lines += [f"\nWarning: {shown(message)}" for message in model._warnings(layout)]
     return "\n".join(lines)
 
@@ -69,6 +76,33 @@ def _coordinates(layout: Layout) -> Iterator[tuple[str, ...]]:
             shown(joint.name) or "(base)",
             joint.type,
             *(f"{x:g}" for x in (*joint.limits, joint.velocity_limit, joint.effort_limit)),
+        )
+
+
+def _scene(inventory: Inventory, layout: Layout) -> Iterator[str]:
+    options, pairs = inventory.options, select(inventory, layout)
+    yield f"\nSteps: {options.method}, {options.timestep:g} s, {options.cone} cones"
+    if keyframes := [shown(str(key.name)) for key in inventory.of_type(Keyframe)]:
+        yield f"\nKeyframes: {', '.join(keyframes)}"
+    if actuators := inventory.of_type(Driving):
+        yield "\nControls:"
+        yield from _columns(
+            [("index", "actuator", "joint", "lower", "upper"), *_controls(actuators)]
+        )
+    for title, listed in ("that may touch", pairs.kept), ("left out", pairs.left_out):
+        if listed:
+            yield f"\nPairs of shapes {title} ({len(listed)}):"
+            yield from (f"  {shown(str(pair))}" for pair in listed)
+
+
+def _controls(actuators: list[Driving]) -> Iterator[tuple[str, ...]]:
+    for index, actuator in enumerate(actuators):
+        joints = ", ".join(shown(name) for name, _ in coefficients(actuator.joint))
+        yield (
+            str(index),
+            shown(str(actuator.name)),
+            joints,
+            *(f"{x:g}" for x in actuator.control_range),
         )
 
 

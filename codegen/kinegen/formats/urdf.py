@@ -22,6 +22,7 @@ _KNOWN = {
     "link": ("name", "inertial"),
     "inertial": ("", "origin mass inertia"),
     "joint": ("name type", "origin parent child axis limit dynamics mimic"),
+    "collision": ("", "origin geometry"),
     "origin": ("xyz rpy quat_xyzw", ""),
     "axis": ("xyz", ""),
     "inertia": ("ixx ixy ixz iyy iyz izz", ""),
@@ -35,6 +36,7 @@ _FOREIGN = {
     "link": {"mass": "inertial"},
     "inertial": {"pose": "origin", "pos": "origin", "xyz": "origin", "com": "origin"},
     "joint": {"pose": "origin", "pos": "origin", "xyz": "origin", "range": "limit"},
+    "collision": {"pose": "origin", "pos": "origin", "xyz": "origin"},
     "origin": _POSITION
     | dict.fromkeys(("roll", "pitch", "yaw", "euler", "rotation"), "rpy")
     | dict.fromkeys(("quat", "quaternion", "wxyz", "xyzw"), "quat_xyzw"),
@@ -56,18 +58,19 @@ def read(model: BaseModel, data: bytes | str, name: str) -> list[str]:
     """Add the document's links and joints, and return warnings. Messages call it `name`."""
     root = xml_tree.parse(data, name)
     if root.tag != "robot":
-        raise ModelError(f"{name}:{root.line}: a URDF starts with <robot>, not <{root.tag}>")
+        hint = ". Read MJCF with Model.from_mjcf, or name it *.xml" if root.tag == "mujoco" else ""
+        raise ModelError(f"{name}:{root.line}: a URDF starts with <robot>, not <{root.tag}>{hint}")
     if macro := next(_macros(root), None):
         raise ModelError(f"{name}:{macro.line}: <{macro.tag}> is unexpanded xacro. {_EXPAND}")
-    _Node(root, name, "<robot>")
+    Node(root, name, "<robot>")
     model.name = root.attributes.get("name") or model.name
     unlimited: list[str] = []
     for element in root.children:
         subject = f'{element.tag} "{element.attributes.get("name", "")}"'
         if element.tag == "link":
-            _add_link(model, _Node(element, name, subject))
+            _add_link(model, Node(element, name, subject))
         elif element.tag == "joint":
-            _add_joint(model, _Node(element, name, subject), unlimited)
+            _add_joint(model, Node(element, name, subject), unlimited)
     if not model.links:
         raise ModelError(f"{name}:{root.line}: <robot> has no links")
     if not unlimited:
@@ -78,13 +81,13 @@ def read(model: BaseModel, data: bytes | str, name: str) -> list[str]:
     ]
 
 
-def _add_link(model: BaseModel, link: _Node) -> None:
+def _add_link(model: BaseModel, link: Node) -> None:
     inertial = link.child("inertial")
     if not inertial.element.children and not inertial.element.has_text:
         model.add_link(link.text("name"), where=link.where)
         return
     inertia = inertial.child("inertia", required=True)
-    origin = _origin(inertial)
+    origin = origin_of(inertial)
     model.add_link(
         link.text("name"),
         mass=inertial.child("mass", required=True).number("value"),
@@ -98,7 +101,7 @@ def _add_link(model: BaseModel, link: _Node) -> None:
     )
 
 
-def _add_joint(model: BaseModel, joint: _Node, unlimited: list[str]) -> None:
+def _add_joint(model: BaseModel, joint: Node, unlimited: list[str]) -> None:
     """The joint's name joins `unlimited` if its limits are reversed."""
     kind: Any = joint.text("type").strip()
     motion: dict[str, Any] = {}
@@ -122,18 +125,18 @@ def _add_joint(model: BaseModel, joint: _Node, unlimited: list[str]) -> None:
             )
     parent, child = (joint.child(end, required=True).text("link") for end in ("parent", "child"))
     model.add_joint(
-        joint.text("name"), kind, parent, child, where=joint.where, **_origin(joint), **motion
+        joint.text("name"), kind, parent, child, where=joint.where, **origin_of(joint), **motion
     )
 
 
-def _limits(limit: _Node) -> tuple[float, float]:
+def _limits(limit: Node) -> tuple[float, float]:
     """URDF lets each default to zero. With neither, that would lock the joint, so it is free."""
     if limit.element.attributes.keys().isdisjoint(("lower", "upper")):
         return -math.inf, math.inf
     return limit.number("lower", 0.0), limit.number("upper", 0.0)
 
 
-def _origin(node: _Node) -> dict[str, Any]:
+def origin_of(node: Node) -> dict[str, Any]:
     origin = node.child("origin")
     return {
         "xyz": origin.numbers("xyz", 3) or ZERO,
@@ -163,7 +166,7 @@ def _meant(name: str, tag: str) -> str | None:
     return nearest[0] if nearest else _FOREIGN.get(tag, {}).get(name)
 
 
-class _Node:
+class Node:
     """An element of one link or joint, whose errors name the file, line and subject."""
 
     def __init__(self, element: Element, source: str, subject: str) -> None:
@@ -203,7 +206,7 @@ class _Node:
     def error(self, problem: str, at: Element | None = None) -> ModelError:
         return ModelError(f"{self.source}:{(at or self.element).line}: {self.subject}: {problem}")
 
-    def child(self, tag: str, *, required: bool = False) -> _Node:
+    def child(self, tag: str, *, required: bool = False) -> Node:
         """The one child with this tag, or an empty stand-in."""
         found = [child for child in self.element.children if child.tag == tag]
         if required and not found:
@@ -212,7 +215,7 @@ class _Node:
             if other.children or other.attributes != found[0].attributes:
                 raise self.error(f"there is a second <{tag}>; keep one", other)
         element = found[0] if found else Element(tag, {}, self.element.line)
-        return _Node(element, self.source, self.subject)
+        return Node(element, self.source, self.subject)
 
     def text(self, attribute: str) -> str:
         if attribute not in self.element.attributes:

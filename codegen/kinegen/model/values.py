@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen.model.records import IDENTITY, Matrix, Placement, Rows, Triple
 from kinegen_runtime import ModelError, Pose
+from kinegen_runtime.errors import suggestion
 
 #: Beyond this no quantity of a robot is meant, and products of a few would overflow.
 LARGEST = 1e30
@@ -33,6 +35,18 @@ def name_of(value: object, what: str = "the name") -> str:
     if not isinstance(value, str) or not value:
         raise ModelError(f"{what} must be a string that is not empty, not {value!r}")
     return str(value)
+
+
+def chosen(
+    given: Iterable[str] | Literal[True], known: Sequence[str], option: str, kind: str
+) -> set[str]:
+    """The names that an option gives: one, several, or with True all."""
+    names = known if given is True else [given] if isinstance(given, str) else list(given or ())
+    if unknown := [name for name in names if name not in known]:
+        raise ModelError(
+            f'{option} names no {kind}: "{unknown[0]}".{suggestion(unknown[0], known)}'
+        )
+    return set(names)
 
 
 def shown(name: str) -> str:

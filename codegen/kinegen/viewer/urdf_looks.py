@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import unquote
 
-from kinegen.formats import ros_packages, xml_tree
+from kinegen.formats import xml_tree
 from kinegen.formats.documents import UrdfDocument
+from kinegen.formats.mesh_files import MeshFinder
 from kinegen.formats.xml_tree import Element
 from kinegen.model import values
 from kinegen.viewer.surfaces import Color, Looks, Surface, primitive, read_mesh, screen_color
 from kinegen_runtime import ModelError
-
-_IN_PACKAGE = re.compile(r"(?:(?:package|model):/+([^/]+)|(?:file://)?\$\(find ([^)]+)\))/+(.*)")
 
 
 def read(document: UrdfDocument) -> Looks:
@@ -43,9 +39,8 @@ def read(document: UrdfDocument) -> Looks:
 
 class _Reader:
     def __init__(self, document: UrdfDocument, root: Element) -> None:
-        self._document = document
+        self._finder = MeshFinder(document.path, document.folders)
         self._meshes: dict[Path, list[Surface]] = {}
-        self._packages: dict[str, list[Path]] = {}
         visuals = (v for link in _children(root, "link") for v in _children(link, "visual"))
         #: A material is defined once, in the robot or in any visual, and used by its name.
         self._colors = {
@@ -94,34 +89,13 @@ class _Reader:
         raise ModelError(f"<{shape.tag}> is no shape that can be shown")
 
     def _mesh(self, filename: str) -> list[Surface]:
-        address = filename.strip().replace("\\", "/")
-        places = (place for text in (address, unquote(address)) for place in self._places(text))
-        if (path := next(filter(os.path.isfile, places), None)) is None:
-            raise ModelError(f"the mesh {filename!r} was not found")
+        path = self._finder.find(filename)
         if path not in self._meshes:
             try:
                 self._meshes[path] = read_mesh(path)
             except Exception as error:  # Each of trimesh's readers fails in ways of its own.
                 raise ModelError(f"the mesh {filename!r} cannot be read: {error}") from None
         return self._meshes[path]
-
-    def _places(self, address: str) -> Iterator[Path]:
-        """A package that lacks its package.xml is taken to be a folder above the file."""
-        file = self._document.path
-        if match := _IN_PACKAGE.fullmatch(address):
-            package, within = match[1] or match[2], match[3]
-            yield from (folder / within for folder in self._package(package))
-            yield from (folder / package / within for folder in file.parents)
-            yield from (folder / within for folder in file.parents[:2])
-        else:
-            yield from (folder / address.removeprefix("file://") for folder in file.parents[:2])
-
-    def _package(self, name: str) -> list[Path]:
-        if name not in self._packages:
-            self._packages[name], document = [], self._document
-            with contextlib.suppress(ModelError):
-                self._packages[name] = [ros_packages.find(name, document.path, document.folders)]
-        return self._packages[name]
 
 
 def _children(element: Element, tag: str) -> Iterator[Element]:

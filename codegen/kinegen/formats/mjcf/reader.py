@@ -16,9 +16,8 @@ from kinegen.model.builder import BaseModel
 from kinegen.model.options import ModelOptions
 from kinegen.model.soft.item import SceneItem
 from kinegen.model.soft.model_items import GivenWeights, GravityCompensation, Keyframe, StepOptions
-from kinegen.model.values import about
+from kinegen.model.values import about, chosen
 from kinegen_runtime import ModelError
-from kinegen_runtime.errors import suggestion
 
 #: Some names, or True for all.
 Names = Iterable[str] | Literal[True]
@@ -36,21 +35,13 @@ def read(model: BaseModel, source: Compiled, friction: Names, gains: Names) -> l
     if source.m.nbody == 1:
         raise ModelError(f"{source.where}: the model has no bodies")
     surfaces = [*(source.geoms[g] for g in source.colliding), *source.pairs]
-    friction = _chosen(friction, surfaces, "variable_friction", "colliding geom or pair")
-    gains = _chosen(gains, source.actuators, "variable_gains", "actuator")
+    friction = chosen(friction, surfaces, "variable_friction", "colliding geom or pair")
+    gains = chosen(gains, source.actuators, "variable_gains", "actuator")
     add_bodies(model, source)
     with about(source.where):
         for item in _items(source, friction, gains):
             model.add(item)
     return list(_doubts(source))
-
-
-def _chosen(given: Names, known: list[str], option: str, kind: str) -> set[str]:
-    names = known if given is True else [given] if isinstance(given, str) else list(given or ())
-    for name in names:
-        if name not in known:
-            raise ModelError(f'{option} names no {kind}: "{name}".{suggestion(name, known)}')
-    return set(names)
 
 
 def _items(source: Compiled, friction: set[str], gains: set[str]) -> Iterator[SceneItem]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from kinegen.model.soft.item import SceneItem
-from kinegen.model.soft.model_items import StepOptions
+from kinegen.model.soft.model_items import StepOptions, Stepping
 from kinegen.model.soft.shapes import ShapePair
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
@@ -33,14 +33,17 @@ class Inventory:
         return any(item.makes_scene for item in self)
 
     @property
-    def options(self) -> StepOptions:
-        return next(iter(self.of_type(StepOptions)), StepOptions())
+    def options(self) -> Stepping:
+        options = Stepping()
+        for item in self.of_type(StepOptions):
+            options = item.applied_to(options)
+        return options
 
     def add(self, item: SceneItem, scope: Scope) -> str:
         item = item.resolved(scope)
         if isinstance(item, ShapePair):
             self._check_pair(item)
-        name = item.noun if isinstance(item, StepOptions) else self._new_name(item)
+        name = self._new_name(item)
         self.items[item.noun, name] = replace(item, name=name)
         self._counts[item.noun] += 1
         return name

@@ -12,7 +12,7 @@ from kinegen.model.formulas import Formula
 from kinegen.model.item import constant
 from kinegen.model.parameters import Varying
 from kinegen.model.soft.item import clipped
-from kinegen.model.soft.model_items import StepOptions
+from kinegen.model.soft.model_items import Stepping
 from kinegen.model.soft.scene import Softness
 from kinegen.model.soft.shapes import Shape, ShapePair
 
@@ -21,7 +21,7 @@ _LEAST_FRICTION = 1e-5
 
 
 def mixed(
-    first: Shape, second: Shape, given: ShapePair | None, options: StepOptions
+    first: Shape, second: Shape, given: ShapePair | None, options: Stepping
 ) -> tuple[int, Any, float, Softness]:
     """The `condim`, `friction`, `margin` and `softness` of a `Pair`."""
     if given:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 from numpy.typing import ArrayLike
 
@@ -22,13 +22,8 @@ SoftnessMix = Literal["average", "series"]
 ByName = Mapping[str, ArrayLike] | tuple[tuple[str, tuple[float, ...]], ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class StepOptions(SceneItem):
-    """How a model steps, with the names and defaults of MuJoCo's options and flags.
-
-    It replaces any that the model has. `timestep` and `method` are defaults, which a call may
-    override.
-    """
+class Stepping(NamedTuple):
+    """The `StepOptions` of a model, with MuJoCo's defaults."""
 
     timestep: float = 0.002
     method: Method = "semi_implicit_euler"
@@ -40,14 +35,38 @@ class StepOptions(SceneItem):
     refsafe: bool = True
     filterparent: bool = True
 
+
+@dataclass(frozen=True, kw_only=True)
+class StepOptions(SceneItem):
+    """Sets how a model steps, by the names of MuJoCo's options and flags.
+
+    What it leaves out stays as the model has it, which at first is MuJoCo's default. A call may
+    override `timestep` and `method`.
+    """
+
+    timestep: float | None = None
+    method: Method | None = None
+    cone: Cone | None = None
+    impratio: float | None = None
+    fricmix: FrictionMix | None = None
+    solmix: SoftnessMix | None = None
+    eulerdamp: bool | None = None
+    refsafe: bool | None = None
+    filterparent: bool | None = None
+
     noun = "options"
     checks = {
-        **dict.fromkeys(("timestep", "impratio"), values.positive),
-        "method": soft.one_of(*get_args(Method)),
-        "cone": soft.one_of(*get_args(Cone)),
-        "fricmix": soft.one_of(*get_args(FrictionMix)),
-        "solmix": soft.one_of(*get_args(SoftnessMix)),
+        **dict.fromkeys(("timestep", "impratio"), items.optional(values.positive)),
+        **dict.fromkeys(("eulerdamp", "refsafe", "filterparent"), items.optional(items.flag)),
+        "method": items.optional(soft.one_of(*get_args(Method))),
+        "cone": items.optional(soft.one_of(*get_args(Cone))),
+        "fricmix": items.optional(soft.one_of(*get_args(FrictionMix))),
+        "solmix": items.optional(soft.one_of(*get_args(SoftnessMix))),
     }
+
+    def applied_to(self, earlier: Stepping) -> Stepping:
+        given = {name: getattr(self, name) for name in Stepping._fields}
+        return earlier._replace(**{name: x for name, x in given.items() if x is not None})
 
 
 def _by_name(value: Any, what: str) -> ByName:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+from kinegen.model.records import GROUND, ZERO, Ground, Placement
 from kinegen.model.soft import scene
 from kinegen.model.soft.inventory import Inventory
 from kinegen.model.soft.joint_items import (
@@ -27,6 +28,9 @@ from kinegen.model.soft.scene import UNBOUNDED, Scene
 from kinegen.model.soft.shapes import Shape
 from kinegen.model.soft.weights import Weights
 from kinegen.model.tree.scope import Scope
+
+#: It stands for none, in rows that nothing can move.
+_LEAST_WEIGHT = 1e-15
 
 
 def settle(inventory: Inventory, scope: Scope, *, has_damping: bool) -> Scene:
@@ -60,9 +64,16 @@ class _Settling:
         shapes = {shape.name: shape for shape in self.inventory.of_type(Shape)}
         geom, options = cache(lambda name: shapes[name].geom), self.inventory.options
         for first, second, given in select(self.inventory, self.layout).kept:
-            weight = sum(self.weights.of_link(shape.body)[0] for shape in (first, second))
-            numbers = mixed(first, second, given, options)
-            yield scene.Pair(geom(first.name), geom(second.name), *numbers, weight)
+            a, b = geom(first.name), geom(second.name)
+            ends = (self._arm(x.link, x.placement, _radius(x)) for x in (a, b))
+            weight = max(self.weights.between(*ends)[0], _LEAST_WEIGHT)
+            yield scene.Pair(a, b, *mixed(first, second, given, options), weight)
+
+    def _arm(
+        self, link: str | Ground, placement: Placement, further: float = 0.0
+    ) -> tuple[str | Ground, float]:
+        com = ZERO if link is GROUND else self.layout.links[link].com
+        return link, math.dist(placement.xyz, com) + further
 
     def limits(self) -> Iterator[scene.Limit]:
         for item in self.inventory.of_type(JointLimit):
@@ -102,9 +113,9 @@ class _Settling:
 
     def welds(self) -> Iterator[scene.Weld]:
         for item in self.inventory.of_type(SoftWeld):
-            first, second = map(self.weights.of_link, item.links)
-            weights = first[0] + second[0], first[1] + second[1]
-            if any(weights):
+            moving, turning = self.weights.between(*map(self._arm, item.links, item.placements))
+            if moving or turning:
+                weights = max(moving, _LEAST_WEIGHT), max(turning, _LEAST_WEIGHT)
                 numbers = item.torque_scale, item.softness, weights
                 yield scene.Weld(item.links, item.placements, *numbers)
 
@@ -126,6 +137,10 @@ class _Settling:
         for joints, damping in *own, *added:
             for rate in rates(self.scope, joints) if damping else ():
                 yield scene.Damper(rate, damping, is_joint=isinstance(joints, str))
+
+
+def _radius(geom: scene.Geom) -> float:
+    return max(math.hypot(*point) for point in (geom.size, *geom.vertices))
 
 
 def _law(item: Driving) -> tuple[Any, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Self, get_args
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from kinegen.model import item as items
 from kinegen.model import values
-from kinegen.model.parameters import Varying
+from kinegen.model.parameters import Parameter, Varying, within
 from kinegen.model.records import ZERO, Ground
 from kinegen.model.soft import item as soft
 from kinegen.model.soft.hulls import convex_hull
@@ -21,11 +22,11 @@ from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
 
 _SIZES = {
-    "sphere": (1, "its radius"),
-    "capsule": (2, "its radius and half the length of its axis"),
-    "cylinder": (2, "its radius and half its length"),
-    "ellipsoid": (3, "its three radii"),
-    "box": (3, "half of each of its three sides"),
+    "sphere": (1, "its positive radius"),
+    "capsule": (2, "its positive radius and half the length of its axis"),
+    "cylinder": (2, "its positive radius and half its length"),
+    "ellipsoid": (3, "its three positive radii"),
+    "box": (3, "half of each of its three positive sides"),
 }
 #: Against sliding, spinning and rolling. The last two are lengths.
 _FRICTION = (1.0, 0.005, 0.0001)
@@ -95,7 +96,7 @@ class Shape(Yielding):
 
     def resolved(self, scope: Scope) -> Self:
         scope.link(self.body)
-        values.placement(self.xyz, self.rpy, self.quat_xyzw)
+        placement = values.placement(self.xyz, self.rpy, self.quat_xyzw)
         size, vertices = np.array(self.size), np.array(self.vertices)
         count, meaning = _SIZES.get(self.kind, (0, "left out"))
         if size.shape != (count,) or np.any(size <= 0):
@@ -103,12 +104,21 @@ class Shape(Yielding):
         if self.kind != "hull":
             if vertices.size:
                 raise ModelError('only a "hull" has vertices')
-        elif vertices.shape[1:] != (3,) or np.linalg.matrix_rank(vertices - vertices[0]) < 3:
-            raise ModelError("a hull needs vertices of shape (n, 3) that are not all in one plane")
+        elif vertices.shape[1:] != (3,):
+            raise ModelError(f"a hull needs vertices of shape (n, 3), not {vertices.shape}")
         elif not self.faces:
-            vertices, faces = convex_hull(vertices)
-            return replace(self, vertices=vertices, faces=faces)
+            centre, vertices, faces = convex_hull(vertices)
+            xyz = placement.xyz + placement.rotation @ centre
+            return replace(self, xyz=xyz, vertices=vertices, faces=faces)
         return self
+
+    @property
+    def parameters(self) -> Iterator[Parameter]:
+        return within(self.friction)
+
+    @property
+    def has_time(self) -> bool:
+        return items.has_time(self.friction)
 
     @property
     def geom(self) -> Geom:

@@ -17,8 +17,9 @@ from kinegen.model.tree.poses import Isometry, link_poses
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
 
-#: A weight below this is none: the link cannot move that way.
-_NONE = 1e-15
+#: The least weight of a row, as a part of what its links' turning gives a point of theirs. A wheel
+#: on a fixed axle has none of its own, so MuJoCo's rows on it are rigid, and singular if several.
+_NEARLY_RIGID = 1e-7
 
 
 class Weights:
@@ -31,7 +32,13 @@ class Weights:
             return self._given.links.get(link, (0.0, 0.0))
         J = self._jacobians[link]
         turning, moving = np.diag(J @ self._mobility @ J.T).reshape(2, 3).mean(axis=1).tolist()
-        return moving if moving > _NONE else turning, turning if turning > _NONE else moving
+        return moving, turning
+
+    def between(self, *ends: tuple[str | Ground, float]) -> tuple[float, float]:
+        """The sums for some links, each with the distance of a point from its centre of mass."""
+        weights = [(*self.of_link(link), arm) for link, arm in ends]
+        least = _NEARLY_RIGID * sum(turning * arm**2 for _, turning, arm in weights)
+        return max(sum(w[0] for w in weights), least), sum(w[1] for w in weights)
 
     def of_joints(self, joints: Joints) -> float:
         """J M⁻¹ Jᵀ of a joint or tendon, and the mean over the axes of a ball joint."""
