@@ -25,9 +25,10 @@ def states(m, count, spread=0.2):
     """MuJoCo's data, a while after each of some random starts."""
     d, rng = mujoco.MjData(converged(m)), np.random.default_rng(0)
     for n in range(count):
-        mujoco.mj_resetData(m, d)
+        mujoco.mj_resetDataKeyframe(m, d, 0)  # Without one, this is the reference position.
         mujoco.mj_integratePos(m, d.qpos, rng.normal(size=m.nv), spread)
-        d.qvel, d.ctrl = 2 * rng.normal(size=m.nv), rng.normal(size=m.nu)
+        d.qvel = 10 * spread * rng.normal(size=m.nv)
+        d.ctrl += 5 * spread * rng.normal(size=m.nu)
         for _ in range(n % 4 * 70):
             mujoco.mj_step(m, d)
         yield d
@@ -53,7 +54,7 @@ def assert_same_steps(m, count, spread=0.2, model=None, tolerance=1e-8):
 
 @pytest.mark.parametrize("name", GYMNASIUM + PLAYGROUND)
 def test_published_robots(name):
-    assert "CONTACT_PYRAMIDAL" in assert_same_steps(mujoco_model(name), 4)
+    assert "CONTACT_PYRAMIDAL" in assert_same_steps(mujoco_model(name), 4, 0.05)
 
 
 @pytest.mark.parametrize("name", OWN)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
-from kinegen.model.records import Joint, Link, Matrix
-from kinegen.model.soft.item import coefficients
+from kinegen.model.records import Link, Matrix
+from kinegen.model.soft.item import Joints, coefficients
 from kinegen.model.soft.joint_items import JointSpringDamper
 from kinegen.model.soft.model_items import GravityCompensation
 from kinegen.reference.kinematics import displacement, joint_coordinates
@@ -20,7 +19,8 @@ def joint_forces(
 ) -> Iterator[tuple[Matrix, float]]:
     inventory = scene.model._assembly.inventory
     for spring in inventory.of_type(JointSpringDamper):
-        stretch, J = spring_stretch(spring, scene)
+        length, J = joint_length(spring.joint, scene)
+        stretch = _stretch(spring, length, scene)
         k, damping = scene.value((spring.stiffness, spring.damping))
         if J.any():
             yield -J.T @ (k * stretch + damping * J @ scene.qd), k * stretch @ stretch / 2
@@ -30,15 +30,21 @@ def joint_forces(
         yield centre.Jv.T @ lift, -lift @ centre.p
 
 
-def spring_stretch(spring: JointSpringDamper, scene: Scene) -> tuple[Matrix, Matrix]:
-    """How far it is from its rest, and the matrix that takes qd to its velocity."""
-    length: Any = 0.0
-    J: Any = 0.0
-    for name, coefficient in coefficients(spring.joint):
-        joint: Joint = scene.scope.joints[name]
-        position, rates = joint_coordinates(scene.scope.layout, joint, scene.q)
-        length, J = length + coefficient * position, J + coefficient * rates
+def joint_length(joints: Joints, scene: Scene) -> tuple[Matrix, Matrix]:
+    """The position of a joint or tendon, and the matrix that takes qd to its velocity."""
+    parts = [
+        [
+            x * part
+            for part in joint_coordinates(scene.scope.layout, scene.scope.joints[name], scene.q)
+        ]
+        for name, x in coefficients(joints)
+    ]
+    length, J = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
+    return length, J
+
+
+def _stretch(spring: JointSpringDamper, length: Matrix, scene: Scene) -> Matrix:
     rest = np.array(spring.rest)
-    if joint.has_quaternion:
-        return displacement(joint, rest, length), J
-    return length - np.clip(length, *rest), J
+    if len(length) > 1:
+        return displacement(scene.scope.joints[str(spring.joint)], rest, length)
+    return length - np.clip(length, rest[0], rest[1])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,10 @@ from kinegen.model.formulas import Formula
 from kinegen.model.items.cable_items import ContactCircleCable2D
 from kinegen.model.items.laws import ForceLaw, StateEquation
 from kinegen.model.sites import MeshPoint
+from kinegen.model.soft.joint_items import JointSpringDamper
+from kinegen.model.soft.lengths import rates
 from kinegen.reference.connectors import contacts, law_symbols
+from kinegen.reference.joint_forces import joint_length
 from kinegen.reference.markers import Scene
 from kinegen.reference.mechanics import Reference
 
@@ -35,6 +39,24 @@ def of_forces(reference: Reference) -> Iterator[Branch]:
         yield from _of_law(equation.title, [equation.rate], symbols)
     for contact in assembly.of_type(ContactCircleCable2D):
         yield from _of_contact(contact)
+    for spring in assembly.inventory.of_type(JointSpringDamper):
+        yield from _of_slack(spring, reference)
+
+
+def _of_slack(spring: JointSpringDamper, reference: Reference) -> Iterator[Branch]:
+    """Of a spring whose rest is a range: below it, within it and above it."""
+    ends = np.array(spring.rest)
+    if len(ends) != 2 or ends[0] == ends[1] or not rates(reference.scope, spring.joint):
+        return
+
+    def margin(lower: float, upper: float, scene: Scene) -> float:
+        length = joint_length(spring.joint, scene)[0].item()
+        return float(min(length - lower, upper - length))
+
+    pieces = pairwise([-np.inf, *ends, np.inf])
+    for name, (lower, upper) in zip(("short", "slack", "long"), pieces, strict=True):
+        if lower < upper:
+            yield Branch(f"{spring.title} {name}", partial(margin, lower, upper))
 
 
 def of_geometry(reference: Reference) -> Iterator[Branch]:

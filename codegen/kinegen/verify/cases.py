@@ -11,11 +11,12 @@ import numpy as np
 from kinegen.model.items.connectors import SpringDamper
 from kinegen.model.items.laws import ForceLaw
 from kinegen.model.records import Matrix
+from kinegen.model.soft.scene import Scene
 from kinegen.reference.connectors import law_symbols
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.frames import MovingFrame
 from kinegen.reference.sites import deformation
-from kinegen.verify import branches, states
+from kinegen.verify import branches, states, touching
 from kinegen.verify.search import cover
 from kinegen.verify.states import State
 from kinegen.verify.subject import Subject
@@ -52,6 +53,8 @@ class Topic(enum.Flag):
     TURN = enum.auto()
     #: The displacement of a quaternion in a time step.
     STEP_TURN = enum.auto()
+    #: Soft constraints that have just begun to act.
+    TOUCH = enum.auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,7 @@ class Case:
     has_loads: bool
     #: A zero or a one for each rigid contact.
     active: Matrix
+    controls: Matrix
     #: How many times the tolerance its errors may be.
     allowance: float = 1.0
     #: What errors are measured against, if large forces cancel in this state.
@@ -80,7 +84,10 @@ class Case:
             Role.FLAGS: iter([self.active]),
             Role.NUMBERS: iter([np.array(numbers)]),
         }
-        return [next(by_role[argument.role]) for argument in kernel.arguments]
+        return [
+            self.controls if argument.name == "controls" else next(by_role[argument.role])
+            for argument in kernel.arguments
+        ]
 
 
 class Cases:
@@ -111,6 +118,8 @@ class Cases:
             self._add_large_angles()
         self._add_branches()
         self._add_zero_lengths()
+        if reference.soft:
+            self._add_touches(reference.soft)
 
     def _add(self, name: str, topic: Topic, state: State, **changes: Matrix | float) -> None:
         reference, duration = state.reference, states.time_step(state)
@@ -125,6 +134,7 @@ class Cases:
             duration,
             has_loads=len(self.all) % 2 == 1,
             active=self._active(),
+            controls=touching.controls(reference.soft, self.rng) if reference.soft else np.zeros(0),
         )
         self.all.append(replace(case, **changes))  # type: ignore[arg-type]
 
@@ -213,6 +223,20 @@ class Cases:
             for state in found:
                 self._add("a state that was found for a branch", topic, state)
             self.missed += [(topic, f"{b.name}, as no such state was found") for b in missed]
+
+    def _add_touches(self, soft: Scene) -> None:
+        """With the model's own time step, at which implicit damping and `refsafe` matter."""
+        search = touching.Search(soft, self.ordinary, self.rng)
+        for name, state in search:
+            if state is None:
+                self.missed.append((Topic.TOUCH, f"{name}, as no such state was found"))
+            else:
+                self._add(name, Topic.TOUCH, state, duration=soft.timestep)
+        state = search.at_rest()
+        holding = state.reference.inverse_dynamics(state.q, state.qd, state.qd)
+        controls = touching.idle_controls(soft, state, self.rng)
+        self._add("rest", Topic.TOUCH, state, duration=soft.timestep, controls=controls)
+        self.all[-1] = replace(self.all[-1], tangents=np.array([holding]), has_loads=False)
 
     def _add_zero_lengths(self) -> None:
         """Only exact zeros take this branch, and so it is sought in the model's neutral state."""

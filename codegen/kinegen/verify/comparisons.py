@@ -13,10 +13,13 @@ from kinegen.model.records import Matrix
 from kinegen.reference import differences
 from kinegen.reference.contacts import held_rows
 from kinegen.reference.flexible import FlexibleReference
+from kinegen.reference.soft.steps import soft_step
 from kinegen.verify.states import State
 
 #: Shorter steps are tried if a longer one disagrees, since it may have crossed into another branch.
 _STEPS = differences.STEP / np.array([1, 30, 900])
+#: A soft constraint's pieces are less than a millimetre long, so its steps are this much shorter.
+_SOFT_SHARE = 0.02
 
 #: Takes the reference, a kernel's variant, its arguments, and `target` and `loads` by name. It
 #: gives one output, all in order, or all by name.
@@ -174,6 +177,20 @@ def step_derivatives(call: Call, outputs: Outputs) -> float:
         return np.concatenate([reference.difference(q_next, q), *rest])
 
     return _along(call, outputs, [dx, du], state)
+
+
+def soft_step_derivatives(call: Call, outputs: Outputs) -> float:
+    """The same with soft constraints, and by the controls too."""
+    reference, dt = call.state.reference, call.arguments[-1]
+    dx, du, dc = (_SOFT_SHARE * change for change in _direction(call, outputs))
+    du *= 1e-2 / dt
+    q_next = call.of(soft_step)[0]
+
+    def state(h: float) -> Matrix:
+        q, qd, _ = _moved(call, [*np.split(dx, 2), du, dc, 0 * dt], h).of(soft_step)
+        return np.append(reference.difference(q_next, q), qd)
+
+    return _along(call, outputs, [dx, du, dc], state)
 
 
 def parameter_derivatives(function: Function) -> Comparison:

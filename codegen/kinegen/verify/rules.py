@@ -8,6 +8,7 @@ from kinegen.model.records import Matrix
 from kinegen.reference.contacts import contact_dynamics, impact
 from kinegen.reference.flexible import FlexibleReference as R
 from kinegen.reference.regressor import inertial_parameters, regressor
+from kinegen.reference.soft.steps import soft_dynamics, soft_step
 from kinegen.verify.cases import Topic
 from kinegen.verify.comparisons import (
     Comparison,
@@ -17,6 +18,7 @@ from kinegen.verify.comparisons import (
     needed_efforts,
     parameter_derivatives,
     pose_parameter_derivatives,
+    soft_step_derivatives,
     state_derivatives,
     step_derivatives,
     values,
@@ -46,6 +48,8 @@ class Rule:
     is_derivative: bool = False
     #: The rule for a model with constraints, if it is another.
     if_constrained: Rule | None = None
+    #: The same for one with soft constraints.
+    if_soft: Rule | None = None
     #: Whether the kernels solve for the constraints, and so need states that satisfy them.
     solves_constraints: bool = False
     #: Whether the variant is a marker's id. The reference is then given its name.
@@ -70,6 +74,12 @@ def _motion(rule: Rule, compare: Comparison | None = None) -> Rule:
         rule, compare=compare or rule.compare, tolerance=DIFFERENCED, solves_constraints=True
     )
     return replace(rule, if_constrained=closed)
+
+
+def _stepping(rule: Rule, soft: Comparison) -> Rule:
+    return replace(
+        _motion(rule), if_soft=replace(rule, compare=soft, topics=rule.topics | Topic.TOUCH)
+    )
 
 
 def _contact(compare: Comparison, place: int, is_derivative: bool = False) -> Rule:
@@ -118,7 +128,8 @@ RULES = {
     "whole_body_terms": Rule(whole_body_terms, _DYNAMIC),
     "aux_rates": Rule(values(R.aux_rates), _DYNAMIC),
     "forward_dynamics": _motion(Rule(needed_efforts, _DYNAMIC), values(R.forward_dynamics)),
-    "step": _motion(Rule(values(R.step), _DYNAMIC | Topic.STEP_TURN)),
+    "step": _stepping(Rule(values(R.step), _DYNAMIC | Topic.STEP_TURN), values(soft_step)),
+    "soft_dynamics": Rule(values(soft_dynamics), _DYNAMIC | Topic.TOUCH),
     "constraint_forces": _motion(_effort(values(R.constraint_forces))),
     "contact_dynamics": _contact(values(contact_dynamics), 3),
     "impact": _contact(values(impact), 2),
@@ -149,8 +160,9 @@ RULES = {
     ),
     "integrate_derivatives": _derivative(integrate_derivatives, Topic.ORDINARY | Topic.TURN),
     "difference_derivatives": _derivative(difference_derivatives, Topic.ORDINARY | Topic.TURN),
-    "step_derivatives": _motion(
-        replace(_derivative(step_derivatives, _DYNAMIC | Topic.STEP_TURN), is_slow=True)
+    "step_derivatives": _stepping(
+        replace(_derivative(step_derivatives, _DYNAMIC | Topic.STEP_TURN), is_slow=True),
+        soft_step_derivatives,
     ),
     "inverse_dynamics_parameter_derivatives": _derivative(
         parameter_derivatives(R.inverse_dynamics), _DYNAMIC, in_kilograms=True

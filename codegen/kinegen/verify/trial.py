@@ -54,6 +54,8 @@ def _check(subject: Subject, kernel: Kernel, cases: Cases) -> Check:
         return Check(kernel.name, math.inf, 0.0, "no check is declared for this kernel")
     if subject.manifest.constraints:
         rule = rule.if_constrained or rule
+    if any(argument.name == "controls" for argument in kernel.arguments):
+        rule = rule.if_soft or rule
     return KernelTrial(subject, kernel, rule, cases).run()
 
 
@@ -63,6 +65,7 @@ def _is_alike(manifest: Manifest, reference: FlexibleReference) -> bool:
     sizes = [(len(joint.neutral), joint.velocity_count) for joint in manifest.joints]
     return (
         not (manifest.items or manifest.aux or assembly.markers or assembly.items)
+        and not (manifest.scene or reference.soft)
         and [target.name for target in manifest.targets] == list(layout.links)
         and sizes == [(j.position_count, j.velocity_count) for j in layout.independent]
         and list(manifest.parameters) == list(reference.parameters)

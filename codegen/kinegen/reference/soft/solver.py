@@ -12,8 +12,7 @@ from kinegen.model.records import Matrix
 from kinegen.reference.soft.rows import Block
 
 _MOST_ITERATIONS = 200
-#: A step this small beside the accelerations, both in the norm of M, is the last: Newton's method
-#: squares it.
+#: A step this small beside the terms of the cost is the last: Newton's method squares it.
 _SETTLED = 1e-11
 
 
@@ -76,11 +75,13 @@ def solve(M: Matrix, efforts: Matrix, blocks: Sequence[Block]) -> tuple[Matrix, 
         return a, []
     problem = _Problem(M, efforts, blocks)
     for _ in range(_MOST_ITERATIONS):
-        H = M + problem.J.T @ problem.forces(a)[1] @ problem.J
+        f, curvature = problem.forces(a)
+        H = M + problem.J.T @ curvature @ problem.J
         step = -np.linalg.solve(H, problem.gradient(a)).astype(float)
-        is_last = not step @ M @ step > _SETTLED**2 * (a @ M @ a + smooth @ M @ smooth)
+        size = a @ M @ a + smooth @ M @ smooth + f**2 @ problem.R
+        is_last = not step @ H @ step > _SETTLED**2 * size
         if not is_last and problem.slope(0, a, step) < 0 < problem.slope(1, a, step):
-            step *= brentq(problem.slope, 0, 1, (a, step), xtol=1e-14, rtol=1e-8, disp=False)
+            step *= brentq(problem.slope, 0, 1, (a, step), xtol=1e-300, disp=False)
         a = a + step
         if is_last:
             f = problem.forces(a)[0]

@@ -138,6 +138,25 @@ class SoftDynamics:
         return T
 
 
+def soft_step(
+    reference: Reference, method: str, *inputs: Matrix, loads: Loads = ()
+) -> tuple[Matrix, Matrix, Matrix]:
+    """From q, qd, the forces, the controls and dt. There are no first-order states."""
+    q, qd, forces, controls, dt = inputs
+    return *SoftDynamics(reference, q, qd, forces, controls, dt.item(), loads).step(
+        method
+    ), reference.aux
+
+
+def soft_dynamics(
+    reference: Reference, *inputs: Matrix, loads: Loads = ()
+) -> tuple[Matrix, Matrix]:
+    """From the same: the accelerations, and the wrench of the contacts on each link."""
+    q, qd, forces, controls, dt = inputs
+    qdd, wrenches = SoftDynamics(reference, q, qd, forces, controls, dt.item(), loads).solution
+    return qdd, np.array([wrenches[link] for link in reference.layout.links])
+
+
 def _branches(reference: Reference) -> dict[str | Ground, set[int]]:
     """The coordinates that move each link."""
     layout = reference.layout
