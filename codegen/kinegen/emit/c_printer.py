@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from kinegen.emit.c_spelling import Spelling, enumerator, signed_sum
 from kinegen.emit.names import comment
+from kinegen.emit.vectors import runs_on_vectors
 from kinegen.program import statements as st
 from kinegen.program.operands import Buffer, LoadList, NoLoads, Span
 
@@ -93,6 +94,8 @@ class Printer:
         match block:
             case st.Loop(counter, start, stop, reverse):
                 i = spell(counter)
+                if runs_on_vectors(block):
+                    return f"KG_FOR_VECTORS({i}, {start}, {stop})"
                 if reverse:
                     return f"for (int {i} = {spell(stop - 1)}; {i} >= {spell(start)}; --{i})"
                 return f"for (int {i} = {spell(start)}; {i} < {spell(stop)}; ++{i})"

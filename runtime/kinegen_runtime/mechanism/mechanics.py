@@ -203,34 +203,6 @@ class Mechanics(Description):
         """The derivatives of `difference` by q0 and q1: each (G, G)."""
         return self._call("difference_derivatives", (q0, q1), None, None, out)
 
-    def inverse_dynamics_derivatives(
-        self,
-        q: ArrayLike,
-        qd: ArrayLike,
-        qdd: ArrayLike,
-        loads: Loads = None,
-        *,
-        aux: Given = None,
-        time: ArrayLike = 0,
-        out: Outs = None,
-    ) -> tuple[Array, Array, Array]:
-        """The derivatives of the efforts by q, qd and qdd: each (G, G), and the last is M."""
-        return self._call("inverse_dynamics_derivatives", (q, qd, qdd), loads, aux, out, time)
-
-    def forward_dynamics_derivatives(
-        self,
-        q: ArrayLike,
-        qd: ArrayLike,
-        forces: ArrayLike,
-        loads: Loads = None,
-        *,
-        aux: Given = None,
-        time: ArrayLike = 0,
-        out: Outs = None,
-    ) -> tuple[Array, Array, Array]:
-        """The derivatives of `forward_dynamics` by q, qd and forces: each (G, G)."""
-        return self._call("forward_dynamics_derivatives", (q, qd, forces), loads, aux, out, time)
-
     def forward_velocity_derivatives(
         self, q: ArrayLike, qd: ArrayLike, target: Target, *, tool: Tool = None, out: Outs = None
     ) -> tuple[Array, Array]:

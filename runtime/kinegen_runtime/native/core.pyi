@@ -123,6 +123,32 @@ class Core:
         `out` may be the result of an earlier call.
         """
 
+    def inverse_dynamics_derivatives(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        qdd: ArrayLike,
+        loads: Loads = None,
+        *,
+        aux: Given = None,
+        time: ArrayLike = 0,
+        out: Outs = None,
+    ) -> tuple[Array, Array, Array]:
+        """The derivatives of the efforts by q, qd and qdd: each (G, G), and the last is M."""
+
+    def forward_dynamics_derivatives(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        forces: ArrayLike,
+        loads: Loads = None,
+        *,
+        aux: Given = None,
+        time: ArrayLike = 0,
+        out: Outs = None,
+    ) -> tuple[Array, Array, Array]:
+        """The derivatives of `forward_dynamics` by q, qd and forces: each (G, G)."""
+
     def contact_dynamics(
         self,
         q: ArrayLike,

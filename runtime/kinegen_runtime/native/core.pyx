@@ -122,6 +122,18 @@ cdef class Core:
         own = changed(self, aux, time)
         return run_with(self, self.forward_dynamics_kernel, q, qd, forces, NULL, loads, own, out)
 
+    def inverse_dynamics_derivatives(self, q, qd, qdd, loads=None, *, aux=None, time=0, out=None):
+        """The derivatives of the efforts by q, qd and qdd: each (G, G), and the last is M."""
+        cdef Kernel kernel = self._library.kernel("inverse_dynamics_derivatives")
+        return run_with(self, kernel, q, qd, qdd, NULL, loads, changed(self, aux, time), out)
+
+    def forward_dynamics_derivatives(
+        self, q, qd, forces, loads=None, *, aux=None, time=0, out=None
+    ):
+        """The derivatives of `forward_dynamics` by q, qd and forces: each (G, G)."""
+        cdef Kernel kernel = self._library.kernel("forward_dynamics_derivatives")
+        return run_with(self, kernel, q, qd, forces, NULL, loads, changed(self, aux, time), out)
+
     def contact_dynamics(self, q, qd, forces, active, loads=None, *, aux=None, time=0, out=None):
         """The accelerations (G,) while the `active` contacts hold, and the wrenches (C, 6).
 

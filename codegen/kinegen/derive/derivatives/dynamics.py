@@ -9,7 +9,7 @@ from kinegen.derive.dynamics.forward_dynamics import forward_dynamics
 from kinegen.derive.rigid import factorization
 from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, SquareOut
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import each, scratch
+from kinegen.program.arrays import scratch
 from kinegen.program.routine import Routine
 
 
@@ -31,13 +31,9 @@ def forward_dynamics_derivatives(
     # Inverse dynamics of the result gives the forces back, so ∂q̈ = -M⁻¹ ∂τ.
     qdd, M = scratch("qdd", tree.nv), scratch("M", tree.nv, tree.nv)
     forward_dynamics(tree, q, qd, forces, loads, qdd)
-    inverse_dynamics_derivatives(tree, q, qd, qdd, loads, by_q, by_qd, M)
+    # Each result has the memory of the next one for its right-hand side.
+    inverse_dynamics_derivatives(tree, q, qd, qdd, loads, by_qd, by_forces, M)
     factorization.factor(tree, M)
-    for out in by_q.flat, by_qd.flat:
-        for i in each(out.size):
-            out[i] = -out[i]
-    by_forces.clear()
-    for k in each(tree.nv):
-        by_forces[k][k] = 1
-    for out in by_q, by_qd, by_forces:
-        factorization.solve_factored(tree, tree.nv, M, out)
+    factorization.cancel_columns(tree, M, by_qd, by_q)
+    factorization.cancel_columns(tree, M, by_forces, by_qd)
+    factorization.invert_factored(tree, M, by_forces)

@@ -7,22 +7,35 @@ changes by I ψ̈_j + B ψ̇_j. A change of velocity acts in the same way, witho
 
 from __future__ import annotations
 
-from kinegen.derive.algebra.spatial import Force, Inertia, Motion
+from typing import Annotated
+
+from kinegen.derive.algebra.spatial import Force, Motion
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.dynamics.coriolis import BodyCoriolis
+from kinegen.derive.derivatives.columns import (
+    Disturbance,
+    Subtree,
+    column,
+    describe_columns,
+    joint_motion,
+    turned_back,
+    turning_axes,
+    write_column,
+)
 from kinegen.derive.dynamics.loads import AppliedLoad
 from kinegen.derive.dynamics.mass_matrix import add_rotors
+from kinegen.derive.rigid.kinematics import add_column
 from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, SquareOut
 from kinegen.derive.tree.tree import Tree
-from kinegen.derive.tree.world import World
-from kinegen.program.arrays import Array, Loads, chain, scratch
-from kinegen.program.recorder import loop, note
-from kinegen.program.routine import Routine
+from kinegen.derive.tree.world import World, floats
+from kinegen.program.arrays import Array, chain, scratch
+from kinegen.program.operands import Index, Scalar
+from kinegen.program.recorder import let, loop, note, when
+from kinegen.program.routine import In, Out, Routine
 
 
 class Disturbances:
-    """For each column: ψ̇ and ψ̈ per unit of its position, and ψ̈ per unit of its velocity."""
+    """For each column of a `World`, the three motions of its `Disturbance`."""
 
     def __init__(self, world: World, q: Array, qd: Array, qdd: Array) -> None:
         tree, tables = world.tree, world.tree.tables
@@ -32,33 +45,17 @@ class Disturbances:
         with loop(0, len(world.axes)) as j:
             parent, S = tables.parent[tables.owner[j]], world.S(j)
             v, a = world.velocity(parent), Motion.of(self.accelerations[parent])
-            psi_dot = v.cross(S).bound()
-            self.rows[j].flat.write((*psi_dot, *a.cross(S) + v.cross(psi_dot), *psi_dot * 2))
+            self.rows[j].flat.write(Disturbance.inherited(S, v, a))
         at = Configuration(tree, q)
         for i, body in tree.outward:
             if body.joint.velocity_count > 1:
-                self._add_turning_axes(at, i, qd, qdd)
+                velocities = world.velocity(body.parent), world.velocity(i)
+                turning = turning_axes(at, i, joint_motion(at, i, qd, qdd), *velocities)
+                for j, more in enumerate(turning, start=tables.first_column[i]):
+                    self.rows[j].flat.add(more)
 
-    def _add_turning_axes(self, at: Configuration, i: int, qd: Array, qdd: Array) -> None:
-        """The axes of one joint turn each other. Those in the parent do not go with the subtree."""
-        world, body = self.world, at.tree.bodies[i]
-        note(f"The axes of the joint of {body.name} turn within it.")
-        p, v, v_parent = at.pose(i).p, world.velocity(i), world.velocity(body.parent)
-        axes = list(zip(body.coordinates, at.axes(i), strict=True))
-        # The joint's velocity and its rate in the child, both at the child's origin.
-        v_joint, a_joint = (sum((S * x[k] for k, S in axes), Motion()).bound() for x in (qd, qdd))
-        a_joint -= Motion(linear=v_joint.angular.cross(v_joint.linear))
-        for j, (_, S) in enumerate(axes, start=at.tree.tables.first_column[i]):
-            if not body.joint.axes_in_parent:
-                self.rows[j][2].add(v_joint.cross(S).bound().at(-p))
-                continue
-            dv, da = (_turned_back(S, motion).at(-p).bound() for motion in (v_joint, a_joint))
-            coupling = S.angular.cross(v_joint.linear) + v_joint.angular.cross(S.linear)
-            by_rate = v_joint.cross(S).bound().at(-p) - Motion(linear=coupling)
-            self.rows[j].flat.add((*dv, *da + (v_parent + v).cross(dv), *by_rate))
-
-    def __getitem__(self, column: int) -> list[Motion]:
-        return [Motion.of(row) for row in self.rows[column]]
+    def __getitem__(self, j: Index) -> list[Motion]:
+        return [Motion.of(row) for row in self.rows[j]]
 
 
 @Routine
@@ -73,70 +70,117 @@ def rigid_derivatives(
     M: SquareOut,
 ) -> None:
     """The derivatives of M qdd + C qd + g, less the wrenches among the loads."""
-    world, tables = World(tree, q, qd), tree.tables
-    disturbances = Disturbances(world, q, qd, qdd)
-    inertias, sums = world.inertias(), scratch("sums", len(tree.bodies), 18)
-    note("Each body's force and B, and then those of each subtree.")
-    with loop(0, len(tree.bodies)) as i:
-        I, v = Inertia.of(inertias[i]), world.velocity(i)
-        f = I @ Motion.of(disturbances.accelerations[i]) + v.cross_force((I @ v).bound())
-        sums[i].write((*f, *BodyCoriolis.moving(I, v)))
+    at, tables, count = Configuration(tree, q), tree.tables, tree.sizes["columns"]
+    axes, disturbances = scratch("axes", 6, count), scratch("disturbances", 18, count)
+    subtrees = scratch("subtrees", Subtree.SIZE, count)
     for out in by_q, by_qd, M:
         out.clear()
-    _add_loads(world, loads, sums, by_q)
-    world.sum_subtrees(inertias)
-    world.sum_subtrees(sums)
-
-    note("Pair each column with itself and with each that is inboard of it.")
-    with loop(0, len(world.axes)) as i:
-        body, outer, S = tables.owner[i], tables.coordinate[i], world.S(i)
-        I, F = Inertia.of(inertias[body]), Force.of(sums[body][:6])
-        B, (psi_dot, psi_ddot, by_rate) = BodyCoriolis.of(sums[body][6:]), disturbances[i]
-        IS, BS = (I @ S).bound(), B.transposed(S).bound()
-        F_by_q = (I @ psi_ddot + B @ psi_dot + S.cross_force(F)).bound()
-        F_by_qd = (I @ by_rate + B @ S).bound()
-        for out, force in (by_q, F_by_q), (by_qd, F_by_qd), (M, IS):
-            out[outer].add_at(outer, S.dot(force))
-        with chain(tables.previous[i], tables.previous) as j:
-            inner, S_inner = tables.coordinate[j], world.S(j)
-            psi_dot, psi_ddot, by_rate = disturbances[j]
-            by_q[outer].add_at(inner, psi_ddot.dot(IS) + psi_dot.dot(BS))
-            by_qd[outer].add_at(inner, by_rate.dot(IS) + S_inner.dot(BS))
-            M[outer].add_at(inner, S_inner.dot(IS))
-            for out, force in (by_q, F_by_q), (by_qd, F_by_qd), (M, IS):
-                out[inner].add_at(outer, S_inner.dot(force))
-    add_within_joints(Configuration(tree, q), sums, by_q)
+    describe_columns(tree, q, qd, qdd, axes, disturbances, subtrees)
+    with when(loads.count, "!=", 0):
+        add_load_derivatives(tree, q, loads, subtrees[:6], by_q)
+    note("Inward: sum over each subtree.")
+    with loop(0, Subtree.SIZE) as n:
+        sums = list(subtrees[n])
+        for j in reversed(range(count)):
+            if (inboard := tables.previous[j]) >= 0:
+                subtrees[n][inboard] = sums[inboard] = let(sums[inboard] + sums[j])
+    pair_columns(tree, 6 if floats(at) else 0, axes, disturbances, subtrees, by_q, by_qd, M)
+    several = (i for i, body in tree.outward if body.joint.velocity_count > 1)
+    forces = {i: column(subtrees, tables.last_column[i], 6) for i in several}
+    add_within_joints(at, forces, by_q)
     add_rotors(tree, M)
 
 
-def _turned_back(S: Motion, motion: Motion) -> Motion:
-    """The rate of a motion that is fixed in the parent, as a child that moves along S sees it."""
-    return Motion(motion.angular.cross(S.angular), motion.linear.cross(S.angular))
+@Routine
+def pair_columns(
+    tree: Tree,
+    base_count: int,
+    axes: Annotated[Array, In(6, "columns")],
+    disturbances: Annotated[Array, In(18, "columns")],
+    subtrees: Annotated[Array, In(Subtree.SIZE, "columns")],
+    by_q: SquareOut,
+    by_qd: SquareOut,
+    M: SquareOut,
+) -> None:
+    """Add the entries of each column with itself, and with each that is inboard of it."""
+    tables, count, outs = tree.tables, tree.sizes["columns"], (by_q, by_qd, M)
+    forces = scratch("forces", 24, count)
+    note("How the force of each subtree changes with its axis's position, rate and acceleration.")
+    with loop(0, count) as i:
+        S, own, moved = _axis(axes, i), Disturbance.at(disturbances, i), Subtree.at(subtrees, i)
+        I, B = moved.inertia, moved.B
+        F_by_q = I @ own.psi_ddot + B @ own.psi_dot + S.cross_force(moved.force)
+        changes = [F.bound() for F in (F_by_q, I @ own.by_rate + B @ S, I @ S)]
+        entries = (entry for F in changes for entry in F)
+        write_column(forces, i, (*entries, *B.transposed(S).angular, *map(S.dot, changes)))
+
+    def pair(i: Index, base: range) -> None:
+        outer, x = tables.coordinate[i], column(forces, i, 24)
+        changes, BS = [Force.of(x[n : n + 6]) for n in (0, 6, 12)], Force(Vector(x[18:21]))
+        IS = changes[2]
+
+        def couple(inner: Index, S: Motion, d: Disturbance) -> None:
+            felt = d.psi_ddot.dot(IS) + d.psi_dot.dot(BS), d.by_rate.dot(IS) + S.dot(BS), S.dot(IS)
+            for out, entry, F in zip(outs, felt, changes, strict=True):
+                out[outer].add_at(inner, entry)
+                out[inner].add_at(outer, S.dot(F))
+
+        for out, entry in zip(outs, x[21:], strict=True):
+            out[outer].add_at(outer, entry)
+        for j in base:  # Sliding the whole robot disturbs nothing.
+            own = Disturbance.at(disturbances, j) if j < 3 else Disturbance()
+            couple(tables.coordinate[j], Motion.unit(j), own)
+        if not isinstance(i, int):
+            previous = tables.previous_in_limb if base else tables.previous
+            with chain(previous[i], previous) as j:
+                couple(tables.coordinate[j], _axis(axes, j), Disturbance.at(disturbances, j))
+
+    note("The axes of a floating base are the unit motions, so its entries need few products.")
+    base = range(base_count)
+    for i in base:
+        pair(i, base[:i])
+    note("Pair each column with those inboard of it.")
+    with loop(len(base), count) as i:
+        pair(i, base)
 
 
-def _add_loads(world: World, loads: Loads, sums: Array, by_q: Array) -> None:
-    tables = world.tree.tables
-    note("Take each load as if it turned with its body, then turn its world-fixed part back.")
+def _axis(axes: Array, j: Index) -> Motion:
+    return Motion.of(column(axes, j, 6))
+
+
+@Routine
+def add_load_derivatives(
+    tree: Tree,
+    q: Positions,
+    loads: CallerLoads,
+    forces: Annotated[Array, Out(6, "columns")],
+    by_q: SquareOut,
+) -> None:
+    """Take each load as if it turned with its body, then turn its world-fixed part back."""
+    world, tables = World(tree, q), tree.tables
     with loop(0, loads.count) as n:
         load = AppliedLoad.of(loads[n], world)
-        sums[load.body][:6].add(-load.wrench)
-        fixed = load.fixed.bound()
-        with chain(tables.last_column[load.body], tables.previous) as j:
+        last, fixed = tables.last_column[load.body], load.fixed.bound()
+        with when(last, ">=", 0):
+            add_column(forces, last, [*-load.wrench])
+        with chain(last, tables.previous) as j:
             turned = Motion(world.S(j).angular, Vector()).cross_force(fixed)
             turned = turned.bound().about(-load.point).bound()
-            with chain(tables.last_column[load.body], tables.previous) as i:
+            with chain(last, tables.previous) as i:
                 by_q[tables.coordinate[i]].add_at(tables.coordinate[j], world.S(i).dot(turned))
 
 
-def add_within_joints(at: Configuration, sums: Array, by_q: Array) -> None:
+def add_within_joints(
+    at: Configuration, sums: Array | dict[int, list[Scalar]], by_q: Array
+) -> None:
     """Between the axes of one joint, S_j does not stand still as axis i moves."""
     for b, body in at.tree.outward:
         if body.joint.velocity_count > 1:
             note(f"Between the axes of the joint of {body.name}.")
             S, F = at.axes(b), Force.of(sums[b][:6]).about(at.pose(b).p).bound()
-            for i, column in enumerate(body.coordinates):
+            for i, moved in enumerate(body.coordinates):
                 carried = S[i].cross_force(F).bound()
                 for j, row in enumerate(body.coordinates):
                     counted = S[j].dot(carried) if j < i else 0
-                    left = _turned_back(S[i], S[j]).dot(F) if body.joint.axes_in_parent else 0
-                    by_q[row].add_at(column, left - counted)
+                    left = turned_back(S[i], S[j]).dot(F) if body.joint.axes_in_parent else 0
+                    by_q[row].add_at(moved, left - counted)

@@ -29,7 +29,7 @@ class BodyCoriolis:
     momentum: Force
 
     @staticmethod
-    def of(entries: Array) -> BodyCoriolis:
+    def of(entries: Array | list[Scalar]) -> BodyCoriolis:
         return BodyCoriolis(Matrix.symmetric(entries[:6]), Force.of(entries[6:12]))
 
     @staticmethod

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Annotated
 
 from kinegen.derive.algebra.vectors import dot
 from kinegen.derive.joints.base import Values
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import Array, chain
+from kinegen.program.arrays import Array, chain, each, zeros
 from kinegen.program.operands import Index, Scalar
 from kinegen.program.recorder import let, loop, note, require, round_off
 from kinegen.program.routine import In, Out, Routine
 from kinegen_runtime.package.abi import Status
 
-#: Up to this `Tree.path_total`, the solve for each column of a matrix is unrolled.
+#: Up to this `Tree.path_total`, factoring and the solve for a matrix's column are unrolled.
 _UNROLLED_SOLVE = 300
 
 
@@ -50,6 +51,9 @@ def solve_unrolled(tree: Tree, M: list[list[Scalar]], efforts: Values) -> list[S
 @Routine
 def factor(tree: Tree, M: Annotated[Array, Out("nv", "nv")]) -> None:
     """Replace a mass matrix by L, with the inverse of D on the diagonal."""
+    if _is_unrolled(tree):
+        _factor_unrolled(tree, M)
+        return
     tables = tree.tables
     inboard = tables.inboard_coordinate
     note("Eliminate each coordinate from those inboard of it, outermost first.")
@@ -72,8 +76,8 @@ def solve_factored(
 ) -> None:
     """Multiply a matrix of some width by the inverse of a factored mass matrix."""
     order, inboard = tree.tables.elimination_order, tree.tables.inboard_coordinate
-    if width > 1 and tree.path_total <= _UNROLLED_SOLVE and not tree.flexible:
-        _solve_columns(tree, L, x)
+    if width > 1 and _is_unrolled(tree):
+        _solve_columns(tree, L, lambda k, column: x[k][column], x)
         return
     note("Inward: divide by L'.")
     with loop(0, tree.nv, reverse=True) as position:
@@ -89,15 +93,76 @@ def solve_factored(
             x[k].add_at(column, -L[k][i] * x[i][column])
 
 
-def _solve_columns(tree: Tree, L: Array, x: Array) -> None:
-    """With the loop over columns outermost, where the compiler can vectorise it."""
-    order = tree.tables.elimination_order.values.tolist()
-    inboard: dict[int, list[int]] = {-1: []}
-    for k in order:
+@Routine
+def cancel_columns(
+    tree: Tree,
+    L: Annotated[Array, In("nv", "nv")],
+    efforts: Annotated[Array, In("nv", "nv")],
+    x: Annotated[Array, Out("nv", "nv")],
+) -> None:
+    """The x with M x + efforts = 0, for a factored mass matrix."""
+    if _is_unrolled(tree):
+        _solve_columns(tree, L, lambda k, column: -efforts[k][column], x)
+        return
+    for i in each(x.size):
+        x.flat[i] = -efforts.flat[i]
+    solve_factored(tree, tree.nv, L, x)
+
+
+@Routine
+def invert_factored(
+    tree: Tree, L: Annotated[Array, In("nv", "nv")], x: Annotated[Array, Out("nv", "nv")]
+) -> None:
+    """The inverse of a factored mass matrix."""
+    if _is_unrolled(tree):
+        # Each row of the identity is a stretch of this.
+        band = zeros("band", 2 * tree.nv + 1)
+        band[tree.nv] = 1
+        _solve_columns(tree, L, lambda k, column: band[tree.nv - k + column], x)
+        return
+    x.clear()
+    for k in each(tree.nv):
+        x[k][k] = 1
+    solve_factored(tree, tree.nv, L, x)
+
+
+def _is_unrolled(tree: Tree) -> bool:
+    return tree.path_total <= _UNROLLED_SOLVE and not tree.flexible
+
+
+def _inboard(tree: Tree) -> dict[int, list[int]]:
+    """In the order of elimination, inboard first: the columns in each row of L."""
+    inboard: dict[int, list[int]] = {}
+    for k in tree.tables.elimination_order.values.tolist():
         parent = tree.tables.inboard_coordinate[k]
         inboard[k] = [*inboard[parent], parent] if parent >= 0 else []
+    return inboard
+
+
+def _factor_unrolled(tree: Tree, M: Array) -> None:
+    """A row at a time, each from the finished rows outboard of it."""
+    inboard = _inboard(tree)
+    L: dict[int, dict[int, Scalar]] = {}
+    DL: dict[int, dict[int, Scalar]] = {}
+    for k in reversed(inboard):
+        note(f"Eliminate coordinate {k}.")
+        outboard = [n for n in L if k in L[n]]
+        DL[k] = {
+            i: let(M[k][i] - dot([L[n][k] for n in outboard], [DL[n][i] for n in outboard]))
+            for i in (k, *inboard[k])
+        }
+        M[k][k] = inverse = inverse_pivot(DL[k][k], tree.inertia_scales[k], k)
+        L[k] = {i: let(DL[k][i] * inverse) for i in inboard[k]}
+        for i, entry in L[k].items():
+            M[k][i] = entry
+
+
+def _solve_columns(tree: Tree, L: Array, given: Callable[[int, Index], Scalar], x: Array) -> None:
+    """With the loop over columns outermost, where the compiler can vectorise it."""
+    inboard = _inboard(tree)
+    order = list(inboard)
     with loop(0, x.shape[1]) as column:
-        y = [row[column] for row in x]
+        y = [given(k, column) for k in range(tree.nv)]
         for k in reversed(order):
             for i in inboard[k]:
                 y[i] = let(y[i] - L[k][i] * y[k])

@@ -80,6 +80,14 @@ def weigh_bodies(tree: Tree, poses: Poses, inertias: Annotated[Array, Out("bodie
             inertias[i].add(Pose.of(poses[i]).transform.inertia_to_parent(tree.variable_inertia(i)))
 
 
+def floats(at: Configuration) -> bool:
+    """Whether the first body carries all others, and its six axes are the unit motions."""
+    roots = [body for _, body in at.tree.outward if body.parent == 0]
+    if len(roots) != 1 or not isinstance(roots[0].joint, Free):
+        return False
+    return all([*S] == [*Motion.unit(axis)] for axis, S in enumerate(at.axes(1)))
+
+
 class World:
     """Calls the routines above and reads their results."""
 
@@ -100,12 +108,7 @@ class World:
 
     @property
     def floats(self) -> bool:
-        """Whether the first body carries all others, and its six axes are the unit motions."""
-        roots = [body for _, body in self.tree.outward if body.parent == 0]
-        if len(roots) != 1 or not isinstance(roots[0].joint, Free):
-            return False
-        axes = Configuration(self.tree, self._q).axes(1)
-        return all([*S] == [*Motion.unit(axis)] for axis, S in enumerate(axes))
+        return floats(Configuration(self.tree, self._q))
 
     def pose(self, body: Index) -> Pose:
         return Pose.of(self.poses[body])
