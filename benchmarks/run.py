@@ -28,6 +28,7 @@ BENCHMARKS = [
     "derivatives",
     "contacts",
     "whole_body",
+    "inverse_kinematics",
     "spring_chain",
     "cable",
     "casadi_calls",

@@ -9,7 +9,7 @@ from kinegen.build import toolchain
 from kinegen.build.extension import compile_package
 from kinegen.build.output import write_files
 from kinegen.build.progress import steps
-from kinegen.derive.kernels.catalog import kernels
+from kinegen.derive.kernels.catalog import kernels, search_kernel
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit import python_package
 from kinegen.emit.c_library import CLibrary
@@ -20,7 +20,8 @@ def package_sources(
     model: BaseModel, name: str, features: Sequence[str], *, float32: bool = False
 ) -> dict[str, str]:
     tree = Tree(model)
-    library = CLibrary(tree, name, steps(kernels(tree, features), "deriving"), float32=float32)
+    wanted = steps([*kernels(tree, features), search_kernel(tree)], "deriving")
+    library = CLibrary(tree, name, wanted, float32=float32)
     return python_package.sources(library, features)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, final
 
 from numpy.typing import ArrayLike
@@ -27,7 +27,7 @@ from kinegen_runtime.simulation.sensors import Sensor
 from kinegen_runtime.simulation.simulate import Plan, simulate
 from kinegen_runtime.simulation.stepper import Controller, LoadFunction
 from kinegen_runtime.solvers import closed_chains
-from kinegen_runtime.solvers.inverse_kinematics import DEFAULT_OPTIONS, inverse_kinematics
+from kinegen_runtime.solvers import inverse_kinematics as ik
 from kinegen_runtime.solvers.options import IkOptions
 
 #: The default of `simulate`'s dt. This very object tells that the caller gave none.
@@ -71,6 +71,33 @@ class Robot(Mechanics, Contacts):
 
     # Inverse kinematics and closed chains
 
+    def solve_ik(
+        self,
+        q0: ArrayLike,
+        goals: Mapping[Any, Pose | ArrayLike],
+        options: IkOptions | None = None,
+        posture: Given = None,
+        *,
+        weights: Mapping[Any, ArrayLike] | None = None,
+        axes: str = "world",
+        hold: Iterable[str] = (),
+        tool: Mapping[Any, Tool] | None = None,
+        time: ArrayLike = 0,
+        out: Out | Outs = None,
+    ) -> ik.IkResult:
+        """A q within the limits and the constraints that meets all the goals, searched from q0.
+
+        `goals` gives some targets a Pose or 4x4 matrix in the world, or a position alone. The
+        result has `q`, `solved` and `residual`. A failed row has its best q, and raises nothing.
+
+        What freedom is left stays nearest to `posture`, and the joints in `hold` do not move.
+        `weights` gives some of the targets one number or six, angular first, along the `axes` of
+        the "world" or of the "goal". A zero leaves an axis free. `tool` is by target too.
+        """
+        robot, requests = calls.for_call(self, None, time), ik.requests(self, goals, weights, tool)
+        found = ik.solve(robot, q0, requests, options, posture, axes, hold)
+        return found if out is None else ik.deliver(found, out)
+
     def inverse_kinematics(
         self,
         q0: ArrayLike,
@@ -79,15 +106,16 @@ class Robot(Mechanics, Contacts):
         options: IkOptions | None = None,
         *,
         tool: Tool = None,
+        time: ArrayLike = 0,
         out: Out = None,
     ) -> Array:
-        """A q within the limits that puts the target at `desired`, searched from q0.
+        """The q of `solve_ik` for one goal, which puts the target at `desired`.
 
         `desired` is a Pose or 4x4 matrix in the world, or a position alone. `options` is an
         `IkOptions`. Raises `SolverError`, with the residual, if none is found.
         """
-        options = DEFAULT_OPTIONS if options is None else options
-        return delivered((inverse_kinematics(self, q0, target, tool, desired, options),), out)[0]
+        robot = calls.for_call(self, None, time)
+        return delivered((ik.reach(robot, q0, target, tool, desired, options),), out)[0]
 
     def assemble(
         self,

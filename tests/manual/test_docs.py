@@ -17,6 +17,7 @@ PROGRAMS = [
     "equations",
     "flexible",
     "identification",
+    "inverse_kinematics",
     "legged",
     "mjcf",
     "parameters",

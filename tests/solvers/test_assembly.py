@@ -81,6 +81,21 @@ def test_a_flipped_joint_is_refused_or_righted(carrier, name):
     assert_as_meant(carrier, carrier.assemble(flipped)[0])
 
 
+@pytest.mark.parametrize("angle", [1.8, 3])
+def test_inverse_kinematics_flips_no_joint(carrier, rng, angle):
+    goal = carrier.marker("hand", np.append(angle, carrier.neutral()[1:])).position
+    for q in carrier.inverse_kinematics(rigs.state(carrier, rng, (4,), spread=3)[0], "hand", goal):
+        assert_allclose(carrier.constraints(q).residual, 0, atol=1e-9)
+        assert_allclose(
+            carrier.marker("weld.grip", q).rotation, carrier.marker("hand", q).rotation, atol=1e-8
+        )
+        assert (
+            carrier.marker("hinge.grip", q).rotation[:, 2]
+            @ carrier.marker("hand", q).rotation[:, 2]
+            > 0
+        )
+
+
 def test_a_body_is_fetched_from_far_away(carrier):
     start = carrier.neutral()
     start[1] = 1e4

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,8 +28,15 @@ class _PrintedTable:
 
 class CKernels:
     def __init__(
-        self, programs: Sequence[st.Program], settings: SettingsLayout, *, float32: bool = False
+        self,
+        programs: Sequence[st.Program],
+        settings: SettingsLayout,
+        *,
+        float32: bool = False,
+        lanes_only: Collection[st.Program] = (),
     ) -> None:
+        """Nothing calls those that are `lanes_only` for a single row, so that is not compiled."""
+        self._lanes_only = [program.name for program in lanes_only]
         self.programs, self.settings, self.float32 = programs, settings, float32
         everything = _callees_first(programs)
         iterations = [s for p in everything for s in st.walk(p.body) if isinstance(s, st.Iterate)]
@@ -64,14 +71,17 @@ class CKernels:
         for program, unit in self.units.items():
             by_routine.setdefault(program.routine, []).append(unit)
         return {f"src/{header}": render(f"c/{header}", **context) for header in headers} | {
-            f"src/{routine}.c": render("c/kernel.c", banner=banner, units=units)
+            f"src/{routine}.c": render(
+                "c/kernel.c", banner=banner, units=units, lanes_only=self._lanes_only
+            )
             for routine, units in by_routine.items()
         }
 
     def table_source(self, name: str, banner: str, content: str) -> str:
         """The C of the `kinegen_table`, which has the programs in their order."""
         calls = [(program.name, self._table_call(program)) for program in self.programs]
-        return render("c/table.c", name=name, banner=banner, content=content, calls=calls)
+        context = {"content": content, "calls": calls, "lanes_only": self._lanes_only}
+        return render("c/table.c", name=name, banner=banner, **context)
 
     def _table_call(self, program: st.Program) -> list[str]:
         """A program's arguments, taken from a `kinegen_call`."""

@@ -25,7 +25,10 @@ class CLibrary:
     ) -> None:
         self.tree, self.name, self.float32 = tree, name, float32
         self.kernels = {kernel: kernel.program(tree) for kernel in kernels}
-        self.code = CKernels(list(self.kernels.values()), tree.settings.layout, float32=float32)
+        on_lanes = [program for kernel, program in self.kernels.items() if kernel.is_lanes_only]
+        self.code = CKernels(
+            list(self.kernels.values()), tree.settings.layout, float32=float32, lanes_only=on_lanes
+        )
         features = sorted({kernel.feature for kernel in self.kernels if kernel.feature})
         self.banner = banner(tree.model, features, float32=float32)
         self.targets = targets(tree)
@@ -38,6 +41,7 @@ class CLibrary:
                 function_name(kernel, self.targets), program, self.code.units[program]
             )
             for kernel, program in self.kernels.items()
+            if kernel.is_public
         ]
 
     @property

@@ -9,6 +9,7 @@ from kinegen.emit.c_spelling import Spelling, enumerator, signed_sum
 from kinegen.emit.names import comment
 from kinegen.emit.vectors import runs_on_vectors
 from kinegen.program import statements as st
+from kinegen.program.arrays import Targets
 from kinegen.program.operands import Buffer, LoadList, NoLoads, Span
 
 INDENT = "    "
@@ -167,6 +168,8 @@ class Printer:
     def _argument(self, value: st.Argument) -> str:
         if isinstance(value, Span):
             return self.spelling.pointer(value)
+        if isinstance(value, Targets):
+            return "targets, target_count"
         if isinstance(value, NoLoads):
             return "NULL, 0"
         return "loads, load_count" if isinstance(value, LoadList) else self.spelling.index(value)

@@ -75,10 +75,8 @@ def joints(tree: Tree) -> tuple[described.Joint, ...]:
 
 
 def _constraint(tree: Tree, name: str) -> described.Constraint:
-    """Two locked rotations keep the third axis parallel, and three keep every axis so."""
     item = tree.assembly.items[name]
-    free = [k for k in range(3) if not (isinstance(item, FrameJoint) and item.locked[3 + k])]
-    parallel = {0: (1, 2), 1: tuple(free)}.get(len(free), ())
+    parallel = item.parallel_axes if isinstance(item, FrameJoint) else ()
     return described.Constraint(name, tree.constraint_rows[name], parallel)
 
 

@@ -178,7 +178,7 @@ class Loads(LoadList):
 
 
 class Targets:
-    """The ids of the targets that the caller lists. A kernel cannot pass them on."""
+    """The ids of the targets that the caller lists."""
 
     count = TargetCount()
 

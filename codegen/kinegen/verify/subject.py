@@ -13,7 +13,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from kinegen.model.records import Matrix
-from kinegen_runtime import Robot, SolverError
+from kinegen_runtime import IkOptions, Robot, SolverError
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.native.loads import AnyLoad
 from kinegen_runtime.package.abi import Status
@@ -47,12 +47,29 @@ class Subject(Protocol):
         """
 
 
+class SearchingSubject(Subject, Protocol):
+    """One whose manifest lists the kernel of inverse kinematics."""
+
+    #: How many goals that takes.
+    most_goals: int
+
+    def solve_ik(
+        self,
+        q0: Matrix,
+        goals: Mapping[int, Matrix],
+        options: IkOptions,
+        settings: Mapping[str, Matrix],
+    ) -> tuple[Matrix, bool, float]:
+        """As `Robot.solve_ik` for one row, with a homogeneous matrix for each of some ids."""
+
+
 class RobotSubject:
     has_batches = True
 
     def __init__(self, robot: Robot) -> None:
         self._robot, self.manifest = robot, calls.manifest(robot)
         self.round_off = float(np.finfo(robot.dtype).eps)
+        self.most_goals = len(self.manifest.targets)
         self._forks: dict[bytes, Robot] = {}
 
     def call(
@@ -73,6 +90,16 @@ class RobotSubject:
             refusal.status = Status.OFF_CONSTRAINTS
             raise refusal from None
         return [np.asarray(part) for part in (result if isinstance(result, tuple) else [result])]
+
+    def solve_ik(
+        self,
+        q0: Matrix,
+        goals: Mapping[int, Matrix],
+        options: IkOptions,
+        settings: Mapping[str, Matrix],
+    ) -> tuple[Matrix, bool, float]:
+        q, is_solved, residual = self._with(settings).solve_ik(q0, goals, options)
+        return q.astype(float), is_solved, residual
 
     def _with(self, settings: Mapping[str, Matrix]) -> Robot:
         key = b"".join(values.tobytes() for values in settings.values())

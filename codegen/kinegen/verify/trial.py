@@ -5,19 +5,25 @@ from __future__ import annotations
 import copy
 import math
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from kinegen.model.builder import BaseModel
 from kinegen.model.items.connectors import TorsionalSpringDamper
 from kinegen.reference.flexible import FlexibleReference
+from kinegen.verify import search_trial
 from kinegen.verify.cases import Cases
 from kinegen.verify.kernel_trial import KernelTrial
 from kinegen.verify.report import Check, Report
 from kinegen.verify.rules import RULES
-from kinegen.verify.subject import RobotSubject, Subject
+from kinegen.verify.subject import RobotSubject, SearchingSubject, Subject
 from kinegen_runtime import Robot
+from kinegen_runtime.package import search
 from kinegen_runtime.package.manifest import Kernel, Manifest
+
+#: The kernels that are checked through `Subject.solve_ik`: in a package, and in an export.
+_SEARCHES = search.KERNEL, search_trial.NAME
 
 
 def verify(robot: Robot, model: BaseModel, samples: int, seed: int) -> Report:
@@ -50,6 +56,8 @@ def _with_wrapping_springs(model: BaseModel) -> BaseModel:
 
 
 def _check(subject: Subject, kernel: Kernel, cases: Cases) -> Check:
+    if kernel.family in _SEARCHES:
+        return search_trial.check_search(cast(SearchingSubject, subject), cases)
     if (rule := RULES.get(kernel.family)) is None:
         return Check(kernel.name, math.inf, 0.0, "no check is declared for this kernel")
     if subject.manifest.constraints:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,16 +51,16 @@ class Coordinates:
         # Where a limit is missing, sample a turn, or a metre either way.
         span = np.array(spans)
         self.sample_from = np.where(
-            self.lower > -_NO_LIMIT,
+            self.lower > -NO_LIMIT,
             self.lower,
             np.minimum(self.neutral + span, self.upper) - 2 * span,
         )
         self.sample_to = np.where(
-            self.upper < _NO_LIMIT,
+            self.upper < NO_LIMIT,
             self.upper,
             np.maximum(self.neutral - span, self.sample_from) + 2 * span,
         )
-        self.bounds = np.array([self.lower, self.upper, self.sample_from, self.sample_to])
+        self._all_free = _frozen([1] * len(self.owners))
         #: For each velocity coordinate of a one-axis joint its entry of q, and for others -1.
         self.position_of = np.array(position_of, dtype=np.intc)
 
@@ -69,6 +69,15 @@ class Coordinates:
             hint = suggestion(joint, self.slices)
             raise ValueError(f'no joint with coordinates of its own is named "{joint}".{hint}')
         return self.slices[joint]
+
+    def free(self, hold: Iterable[str]) -> Array:
+        """For each velocity coordinate a one, or a zero if its joint is among those named."""
+        if type(hold) is tuple and not hold:
+            return self._all_free
+        free = self._all_free.copy()
+        for joint in [hold] if isinstance(hold, str) else hold:
+            free[self.part(joint)[1]] = 0
+        return free
 
     def labels(self) -> dict[str, list[str]]:
         """A name for each entry of q and of qd."""
@@ -89,7 +98,7 @@ class Coordinates:
 
 
 #: Exporters write "unlimited" as 1e16 or as the largest double, which is no range to sample.
-_NO_LIMIT = 1e6
+NO_LIMIT = 1e6
 _SPANS = {"revolute": [math.pi], "continuous": [math.pi], "planar": [1.0, 1.0, math.pi]}
 
 

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from operator import attrgetter
 from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from kinegen_runtime.errors import SolverError
+from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
+from kinegen_runtime.native.search import search
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.search import KERNEL, Progress
+from kinegen_runtime.solvers import format_1
+from kinegen_runtime.solvers.options import IkOptions
 from kinegen_runtime.solvers.rank import GRADIENT, Rank, Scales, refuse_coarse_gap
 from kinegen_runtime.solvers.sense import Senses
 
@@ -18,44 +23,40 @@ from kinegen_runtime.solvers.sense import Senses
 
 #: How far an assembled state may be from the independent constraints.
 _CLOSED = 1e-10
-#: The search goes on to this, if round-off lets it.
-_EXACT = 1e-14
 #: From a singular start, such as a chain laid out straight, no small step helps. It is left by
 #: random steps of these sizes, the least first.
 _NUDGES = 1e-3, 0.1, 0.5
 #: A joint that closes half a turn out may need another branch of its linkage.
 _LEAPS = 1.0, 1.0, 2.0, 2.0, 3.0, 3.0
 _ITERATIONS = 300
-#: A longer step could land by another branch. It doubles while the equations prove this linear.
-_LONGEST_STEP, _LINEAR = 0.5, 1e-3
-#: Levenberg and Marquardt's damping: the first, and the one at which the search is stuck.
-_FIRST_DAMPING, _MOST_DAMPING = 1e-3, 1e6
+#: A longer step than the first of these could land by another branch. The others are for a start so
+#: far away that the search is still under way when its iterations are spent.
+_LONGEST_STEPS = 0.5, 50.0, 5e3, 5e5, 5e7
 
 
-class _Linearized(NamedTuple):
-    residual: Array
-    gradient: Array
-    #: Takes the residual, here or nearby, to the part of it that should be brought down.
-    reducible: Callable[[Array], Array] = np.asarray
+class _Found(NamedTuple):
+    q: Array
+    #: The largest residual of an equation that is not redundant.
+    gap: float
 
 
 class Assembler:
     """Moves only the coordinates that are `free`. `where` starts its messages."""
 
     def __init__(self, robot: Mechanics, free: Array) -> None:
-        self.robot, self.scales = robot, Scales(robot)
+        self.robot, self.scales, self.free = robot, Scales(robot), free.astype(float)
         self.senses = Senses(robot, self.scales)
         #: A scaled step times this is a step.
         self.units = self.scales.coordinates * free
 
     def positions(self, start: Array, where: str = "") -> Array:
-        q = min(self._until_closed(self._nudged(start, _NUDGES)), key=self._gap)
+        q, gap = min(self._until_closed(self._nudged(start, _NUDGES)), key=attrgetter("gap"))
         if self.senses.flipped(q, self.senses.preferred):
-            q = next(self._in_each_sense(start), q)
+            q, gap = next(self._in_each_sense(start), (q, gap))
         state = self.robot.constraints(q)
         rank = Rank(self.scales, state, GRADIENT)
         refuse_coarse_gap(rank, state.residual, where)
-        if self._gap(q) > _CLOSED:
+        if gap > _CLOSED:
             self._refuse("positions", state.residual, where)
         if flipped := self.senses.flipped(q, self.senses.preferred, self.senses.allowed):
             raise SolverError(
@@ -97,67 +98,30 @@ class Assembler:
         for size in sizes:
             yield self.robot.integrate(start, size * self.units * rng.normal(size=len(self.units)))
 
-    def _until_closed(self, starts: Iterator[Array]) -> Iterator[Array]:
+    def _until_closed(self, starts: Iterator[Array]) -> Iterator[_Found]:
         for start in starts:
-            yield (q := self._descend(start, self._equations))
-            if self._gap(q) <= _CLOSED:
+            yield (found := self._descend(start))
+            if found.gap <= _CLOSED:
                 return
 
-    def _in_each_sense(self, start: Array) -> Iterator[Array]:
+    def _in_each_sense(self, start: Array) -> Iterator[_Found]:
         """Assembled positions with no joint flipped. The axes are drawn together on the way."""
         for sense in np.unique([self.senses.preferred, self.senses.allowed], axis=0)[::-1]:
             for q in self._nudged(start, _NUDGES + _LEAPS):
-                q = self._descend(q, partial(self._aligning, sense), enough=_NUDGES[0])
-                if self._is_meant(q := self._descend(q, self._equations), sense):
-                    yield q
+                found = self._descend(self._descend(q, sense).q)
+                if found.gap <= _CLOSED and not self.senses.flipped(found.q, sense):
+                    yield found
 
-    def _is_meant(self, q: Array, sense: Array) -> bool:
-        return self._gap(q) <= _CLOSED and not self.senses.flipped(q, sense)
-
-    def _gap(self, q: Array) -> float:
-        here = self._equations(q)
-        gap = np.abs(here.residual).max()
-        is_rounding = gap <= self.scales.redundancy.negligible
-        return float(np.abs(here.reducible(here.residual)).max() if is_rounding else gap)
-
-    def _equations(self, q: Array) -> _Linearized:
-        """Near the constraints, redundant directions are left out. To close those, the search would
-        slide along the mechanism to wherever its rounding happens to cancel.
-        """
-        state, sizes = self.robot.constraints(q), self.scales.equations
-        residual, gradient = state.residual / sizes, state.gradient * self.units / sizes[:, None]
-        if np.abs(residual).max() > self.scales.redundancy.farthest_start:
-            return _Linearized(residual, gradient)
-        U = Rank(self.scales, state, GRADIENT).span
-        return _Linearized(residual, U @ (U.T @ gradient), lambda error: U @ (U.T @ error))
-
-    def _aligning(self, sense: Array, q: Array) -> _Linearized:
-        own, (residual, gradient) = self._equations(q), self.senses.misalignment(q, sense)
-        gradient = np.vstack([own.gradient, gradient * self.units])
-        return _Linearized(np.append(own.residual, residual), gradient)
-
-    def _descend(
-        self, q: Array, equations: Callable[[Array], _Linearized], enough: float = _EXACT
-    ) -> Array:
-        """Levenberg and Marquardt's method, which is Newton's near a solution."""
-        here, damping, longest = equations(q), _FIRST_DAMPING, _LONGEST_STEP
-        for _ in range(_ITERATIONS):
-            residual, J = here.reducible(here.residual), here.gradient
-            error = np.linalg.norm(residual)
-            if error < enough or damping > _MOST_DAMPING or not J.any():
+    def _descend(self, q: Array, sense: Array | None = None) -> _Found:
+        """The search of inverse kinematics, without goals or limits."""
+        library, settings = calls.library(self.robot), calls.settings(self.robot)
+        senses = np.zeros(len(self.senses.axes)) if sense is None else sense
+        if KERNEL not in library:
+            return _Found(*format_1.closed(self.robot, self.senses, q, self.free, senses))
+        inputs = {"goals": np.zeros(0), "free": self.free, "senses": senses}
+        for longest in _LONGEST_STEPS:
+            options = IkOptions(max_iterations=_ITERATIONS, max_step_norm=longest, restarts=0)
+            q, progress = search(library, settings, b"", inputs | {"q0": q}, options)
+            if progress[Progress.PASSES] <= _ITERATIONS:
                 break
-            U, weights, V = np.linalg.svd(J, full_matrices=False)
-            ridge = max(damping, _CLOSED) * np.abs(J).max()
-            step = -(residual @ U * weights / (weights**2 + ridge**2)) @ V
-            step /= max(1.0, np.abs(step).max() / longest)
-            trial = self.robot.integrate(q, step * self.units)
-            there = equations(trial)
-            reached, expected = here.reducible(there.residual), J @ step
-            surprise = np.linalg.norm(reached - residual - expected)
-            is_linear = surprise < _LINEAR * np.linalg.norm(expected)
-            longest = 2 * max(np.abs(step).max(), _LONGEST_STEP / 2) if is_linear else _LONGEST_STEP
-            if np.linalg.norm(reached) < error:
-                q, here, damping = trial, there, damping / 4
-            else:
-                damping *= 8
-        return q
+        return _Found(q, progress[Progress.GAP])

@@ -1,48 +1,158 @@
-"""Inverse kinematics for a batch of starts and goals."""
+"""Inverse kinematics: checks what is asked for, and hands it to the compiled search."""
 
 from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kinegen_runtime.errors import SolverError, row_label
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
-from kinegen_runtime.native.arguments import Target, Tool
-from kinegen_runtime.native.arrays import as_floats, finite_copy
-from kinegen_runtime.native.pose_search import search_rows
-from kinegen_runtime.native.poses import Pose, rigid_matrices
+from kinegen_runtime.native.arguments import Given, Target, Tool
+from kinegen_runtime.native.arrays import delivered
+from kinegen_runtime.native.goals import goal_rows
+from kinegen_runtime.native.poses import Pose
+from kinegen_runtime.native.search import search
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.solvers.options import IkOptions
+from kinegen_runtime.package.search import KERNEL, Goal, Progress
+from kinegen_runtime.solvers import format_1
+from kinegen_runtime.solvers.options import IkOptions, checked
+from kinegen_runtime.solvers.rank import Scales
 
-DEFAULT_OPTIONS = IkOptions()
+T = TypeVar("T")
+#: A goal's name in messages, its target and tool, what is desired, and its weights.
+_Request = tuple[str, Target, Tool, Pose | ArrayLike, ArrayLike | None]
+
+_SOLVED, _RESIDUAL = int(Progress.SOLVED), int(Progress.RESIDUAL)
 
 
-def inverse_kinematics(
+class IkResult(NamedTuple):
+    """What `Robot.solve_ik` found, for each row."""
+
+    #: Within the limits. Where it is not `solved`, it is the nearest to the goals that was found.
+    q: Array
+    #: Whether every goal is met within the tolerances, and the constraints hold.
+    solved: Any
+    #: The norm of what remains, in radians and metres, on the axes whose weight is not zero.
+    residual: Any
+
+
+def requests(
+    robot: Mechanics,
+    goals: Mapping[Target, Pose | ArrayLike],
+    weights: Mapping[Target, ArrayLike] | None,
+    tools: Mapping[Target, Tool] | None,
+) -> list[_Request]:
+    if type(goals) is not dict and not isinstance(goals, Mapping):
+        raise TypeError(f"give the goals as a dict by target, not {type(goals).__name__}")
+    if weights is None and tools is None:
+        return [("a goal", target, None, desired, None) for target, desired in goals.items()]
+    ids = list(map(calls.library(robot).targets.index, goals))
+    weight_of, tool_of = _by_id(robot, "weights", weights, ids), _by_id(robot, "tool", tools, ids)
+    return [
+        ("a goal", i, tool_of.get(i), desired, weight_of.get(i))
+        for i, desired in zip(ids, goals.values(), strict=True)
+    ]
+
+
+def solve(
+    robot: Mechanics,
+    q0: ArrayLike,
+    goals: list[_Request],
+    options: IkOptions | None,
+    posture: Given = None,
+    axes: str = "world",
+    hold: Iterable[str] = (),
+) -> IkResult:
+    if axes not in ("world", "goal"):
+        raise ValueError(f'axes must be "world" or "goal", not {axes!r}')
+    library = calls.library(robot)
+    ids, rows = goal_rows(library, goals, axes == "goal")
+    inputs = {"q0": q0, "goals": rows, "free": library.coordinates.free(hold)}
+    if posture is not None:
+        inputs["posture"] = posture
+    q, progress = search(library, calls.settings(robot), ids, inputs, checked(options))
+    if q.ndim == 1:
+        return IkResult(q, progress.item(_SOLVED) > 0, progress.item(_RESIDUAL))
+    return IkResult(q, progress[..., _SOLVED] > 0, progress[..., _RESIDUAL].copy())
+
+
+def reach(
     robot: Mechanics,
     q0: ArrayLike,
     target: Target,
     tool: Tool,
     desired: Pose | ArrayLike,
-    options: IkOptions,
+    options: IkOptions | None,
 ) -> Array:
-    if not isinstance(options, IkOptions):
-        raise TypeError(f"options must be an IkOptions, not {type(options).__name__}")
-    calls.require_float64(robot, "inverse_kinematics")
-    # This normalises quaternions, and gives q the leading dimensions of the settings.
-    q = robot.integrate(calls.positions(robot, "q0", q0), np.zeros(robot.generalized_count))
-    goals = _goals(desired)
-    if q.ndim > 1 or goals.ndim > 1:
-        lead = np.broadcast_shapes(q.shape[:-1], goals.shape[:-1])
-        q, goals = (np.broadcast_to(x, (*lead, x.shape[-1])).copy() for x in (q, goals))
-    search_rows(calls.library(robot), target, tool, q, goals, calls.settings(robot), options)
+    """For one goal, which must be met."""
+    library, goals = (
+        calls.library(robot),
+        list[_Request]([("desired", target, tool, desired, None)]),
+    )
+    if KERNEL in library:
+        q, solved, _ = solve(robot, q0, goals, options)
+    else:
+        q = robot.integrate(calls.positions(robot, "q0", q0), np.zeros(robot.generalized_count))
+        rows = goal_rows(library, goals, False)[1]
+        q, solved = format_1.inverse_kinematics(robot, q, target, tool, rows, checked(options))
+    if not (solved is True or np.all(solved)):
+        _refuse(robot, q, solved, target, tool, goal_rows(library, goals, False)[1])
     return q
 
 
-def _goals(desired: Pose | ArrayLike) -> Array:
-    """Positions, or homogeneous matrices with their rows joined."""
-    goals = as_floats(desired, "desired")
-    if goals.shape[-1:] == (3,):
-        return finite_copy(goals, "desired", 3)
-    if goals.ndim < 2:
-        raise ValueError("desired must be a Pose, a 4x4 matrix, or a position of 3 entries")
-    return rigid_matrices(goals, "desired").reshape(*goals.shape[:-2], 16)
+def deliver(found: IkResult, out: Any) -> IkResult:
+    """`out` is an array for q, or an earlier result. The numbers of a single row are no arrays."""
+    if out is None:
+        return found
+    if not isinstance(out, tuple | list):
+        return found._replace(q=delivered((found.q,), out)[0])
+    if len(out) != len(found):
+        raise TypeError(f"out must be an array for q, or a tuple of {len(found)} arrays")
+    if found.q.ndim == 1:
+        return deliver(found, out[0])
+    flags = out[1]
+    if not (isinstance(flags, np.ndarray) and flags.dtype == bool):
+        raise TypeError("the second array of out must have dtype bool")
+    if flags.shape != found.solved.shape or not flags.flags.writeable:
+        raise ValueError(f"the second array of out must be writable, of shape {found.solved.shape}")
+    q, residual = delivered((found.q, found.residual), (out[0], out[2]))
+    flags[...] = found.solved
+    return IkResult(q, flags, residual)
+
+
+def _by_id(
+    robot: Mechanics, name: str, given: Mapping[Target, T] | None, ids: list[int]
+) -> dict[int, T]:
+    if not isinstance(given, Mapping | None):
+        raise TypeError(f"give {name} as a dict by target, not {type(given).__name__}")
+    targets = calls.library(robot).targets
+    by_id = {targets.index(target): value for target, value in (given or {}).items()}
+    for i in by_id.keys() - ids:
+        raise ValueError(f'{name} names "{targets.names[i]}", which has no goal')
+    return by_id
+
+
+def _refuse(
+    robot: Mechanics, q: Array, solved: Any, target: Target, tool: Tool, rows: Array
+) -> NoReturn:
+    lead = q.shape[:-1]
+    row = tuple(map(int, np.unravel_index(np.argmin(solved), lead)))
+    one, goal = calls.of_row(robot, lead, row), np.broadcast_to(rows, (*lead, Goal.SIZE))[row]
+    error = format_1.goal_error(one.forward_kinematics(q[row], target, tool=tool), goal)
+    distance, angle = math.hypot(*error[3:]), math.hypot(*error[:3])
+    cause = "The goal may be out of reach within the joint limits"
+    if robot.constraint_names:
+        scales, gaps = Scales(one), one.constraints(q[row]).residual
+        cause += " and the constraints"
+        if scales.of_equations(gaps) > scales.redundancy.negligible:
+            cause = f'The constraint "{scales.owner(gaps)}" stays open by {np.abs(gaps).max():.3g}'
+    raise SolverError(
+        f"{row_label(row)}inverse kinematics did not converge: "
+        f"the residual is {distance:.3g} m and {angle:.3g} rad. {cause}",
+        math.hypot(distance, angle),
+    )

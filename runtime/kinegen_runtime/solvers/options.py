@@ -9,14 +9,16 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class IkOptions:
-    """How `Robot.inverse_kinematics` searches.
+    """How `Robot.solve_ik` and `Robot.inverse_kinematics` search.
 
     Attributes:
         max_iterations: Steps allowed from each start.
         translation_tolerance: The distance that counts as arrived, in metres.
         rotation_tolerance: The angle that counts as arrived, in radians.
-        damping: The first step's damping. It falls after a good step and rises after a bad one.
-        max_step_norm: The longest step, as the norm of a tangent vector.
+        damping: The first step's damping, beside its error. It falls after a good step and rises
+            after a bad one.
+        max_step_norm: The longest step from `q0`, as the norm of a tangent vector. A restart's
+            steps are up to six times as long.
         restarts: How many other starts to try, always the same ones, if the search from `q0` gets
             stuck. Such an answer can be far from `q0`: a controller wants 0.
     """
@@ -35,3 +37,14 @@ class IkOptions:
         for name in "translation_tolerance", "rotation_tolerance", "damping", "max_step_norm":
             if not 0 < getattr(self, name) < math.inf:
                 raise ValueError(f"{name} must be positive and finite, not {getattr(self, name)}")
+
+
+DEFAULT_OPTIONS = IkOptions()
+
+
+def checked(options: IkOptions | None) -> IkOptions:
+    if options is None:
+        return DEFAULT_OPTIONS
+    if not isinstance(options, IkOptions):
+        raise TypeError(f"options must be an IkOptions, not {type(options).__name__}")
+    return options

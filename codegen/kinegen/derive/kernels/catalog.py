@@ -28,6 +28,7 @@ from kinegen.derive.dynamics.constraints import equations, projection
 from kinegen.derive.flexible import elements
 from kinegen.derive.items import loads, marker_kernels, sensing
 from kinegen.derive.rigid import kinematics
+from kinegen.derive.search import attempt
 from kinegen.derive.soft.accelerations import soft_dynamics
 from kinegen.derive.soft.steps import soft_step
 from kinegen.derive.tree import manifold
@@ -51,6 +52,10 @@ class Kernel:
     fixed: tuple[int | str, ...] = ()
     #: The optional feature that it belongs to.
     feature: str | None = None
+    #: Whether it has a public function that follows from its signature.
+    is_public: bool = True
+    #: Whether the runtime calls it on SIMD lanes even for one row.
+    is_lanes_only: bool = False
 
     @staticmethod
     def of(routine: Routine, *fixed: int | str, feature: str | None = None) -> Kernel:
@@ -128,6 +133,12 @@ def kernels(tree: Tree, features: Collection[str]) -> list[Kernel]:
         )
     wanted = (kernel for kernel in every_kernel(tree) if kernel.feature in (None, *features))
     return sorted(wanted, key=lambda kernel: kernel.family)
+
+
+def search_kernel(tree: Tree) -> Kernel:
+    """What the runtime calls for inverse kinematics and `assemble`."""
+    routine, sizes = attempt.search_pass, attempt.sizes(tree)
+    return Kernel(routine.name, routine, fixed=sizes, is_public=False, is_lanes_only=True)
 
 
 def every_kernel(tree: Tree) -> Iterator[Kernel]:

@@ -57,6 +57,12 @@ class FrameJoint(Constraint):
         return self._locked
 
     @property
+    def parallel_axes(self) -> tuple[int, ...]:
+        """Two locked rotations keep the third axis parallel, and three keep every axis so."""
+        free = tuple(axis for axis in range(3) if not self.locked[3 + axis])
+        return {0: (1, 2), 1: free}.get(len(free), ())
+
+    @property
     def normal_pairs(self) -> list[tuple[int, int]]:
         """The axes of marker 0 and of marker 1 that stay perpendicular."""
         free = [axis for axis in range(3) if not self.locked[3 + axis]]

@@ -114,6 +114,14 @@ def redundancy(assembly: Assembly, scope: Scope, rounding: float) -> Redundancy:
     )
 
 
+def tied_coordinates(assembly: Assembly, scope: Scope) -> tuple[set[int], set[int]]:
+    """The velocity coordinates in any constraint, and those in one between coordinates."""
+    geometry, items = _Geometry(assembly, scope), assembly.of_type(constraints.Constraint)
+    rows = [row for item in items for row in geometry.equations(item)]
+    geared = {k for bounds, size in rows if not size for k in bounds}
+    return {k for bounds, _ in rows for k in bounds}, geared
+
+
 def _of_contacts(
     geometry: _Geometry, contacts: list[RigidContact], scales: dict[int, float]
 ) -> tuple[float, ...]:

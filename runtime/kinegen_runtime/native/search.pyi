@@ -1,14 +1,15 @@
-from kinegen_runtime.native.arguments import Target, Tool
+from collections.abc import Mapping
+
+from numpy.typing import ArrayLike
+
 from kinegen_runtime.native.library import Library
 from kinegen_runtime.native.settings import Settings
 from kinegen_runtime.package.coordinates import Array
 
-def search_rows(
+def search(
     library: Library,
-    target: Target,
-    tool: Tool,
-    q: Array,
-    goals: Array,
     settings: Settings,
+    ids: bytes,
+    inputs: Mapping[str, ArrayLike],
     options: object,
-) -> None: ...
+) -> tuple[Array, Array]: ...

@@ -1,0 +1,1 @@
+"""The search behind inverse kinematics and `assemble`: least squares within the joints' limits."""

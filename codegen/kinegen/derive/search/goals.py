@@ -1,0 +1,135 @@
+"""How far frames are from their goals, and how that changes with the coordinates."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from typing import NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from kinegen.derive.algebra.quaternions import Quaternion
+from kinegen.derive.algebra.spatial import Pose
+from kinegen.derive.algebra.vectors import CYCLE, Matrix, Vector, dot
+from kinegen.derive.search.flags import HUGE, choose, is_positive, larger
+from kinegen.derive.search.normal_equations import NormalEquations
+from kinegen.derive.tree.tree import Tree
+from kinegen.derive.tree.world import World
+from kinegen.program.arrays import Array, Targets, chain, scratch, stored
+from kinegen.program.operands import Scalar
+from kinegen.program.recorder import let, loop, note, round_off
+from kinegen_runtime.package.search import Goal
+
+#: Of x / sin x in powers of 1 - cos x. Up to π/4 these give 1e-10, and near zero round-off.
+_SERIES = list(itertools.accumulate((n / (2 * n + 1) for n in range(1, 12)), operator.mul))
+
+
+class Miss(NamedTuple):
+    #: The sum of the squared errors, with their weights and without.
+    cost: Scalar
+    squares: Scalar
+    #: A flag: whether all are within their tolerances.
+    is_met: Scalar
+
+
+def heaviest_weight(targets: Targets, goals: Array) -> Scalar:
+    heaviest = stored("heaviest", [1 / HUGE])
+    with loop(0, targets.count) as n, loop(0, 6) as axis:
+        heaviest[0] = larger(goals[n][int(Goal.WEIGHTS) + axis], heaviest[0])
+    return heaviest[0]
+
+
+def add_goals(
+    world: World,
+    targets: Targets,
+    goals: Array,
+    gain: Scalar,
+    tolerances: tuple[Scalar, Scalar],
+    units: Array,
+    equations: NormalEquations,
+) -> Miss:
+    """`gain` multiplies every weight, and `units` each column. The angle's tolerance is first."""
+    tables, miss = world.tree.tables, stored("miss", [0, 0, 1])
+    columns = scratch("columns", len(units), 6)
+    with loop(0, targets.count) as n:
+        goal, body = goals[n], tables.target_body[targets[n]]
+        note("The goal's error, along the axes of its weights.")
+        here = world.pose(body).then(Pose.of(_part(goal, Goal.OFFSET, 12)).transform)
+        rows = [list(row) for row in _part(goal, Goal.DESIRED, 12).reshaped(3, 4)]
+        R, p = Matrix(row[:3] for row in rows), Vector(row[3] for row in rows)
+        turn, turn_rate = rotation_error(R.times(here.R.T).bound())
+        shift = (p - world.origin).bound() - here.p
+        is_own = goal[int(Goal.IN_GOAL_AXES)]
+        axes = Matrix.of(lambda i, j: choose(is_own, R[j, i], int(i == j)))
+        errors = [*(axes @ turn).bound(), *(axes @ shift).bound()]
+        weights = [let(gain * weight) for weight in _part(goal, Goal.WEIGHTS, 6)]
+        weighted = [let(w * error) for w, error in zip(weights, errors, strict=True)]
+
+        counted = list(map(choose, _part(goal, Goal.WEIGHTS, 6), errors, [0] * 6))
+        squares = [let(dot(part, part)) for part in (counted[:3], counted[3:])]
+        noise = round_off() ** 2, round_off() ** 2 * let(_reach(world.tree) ** 2 + p.dot(p)) / 4
+        for square, tolerance, least in zip(squares, tolerances, noise, strict=True):
+            miss[2] = miss[2] * is_positive(larger(tolerance**2, least) - square)
+        miss[:2].add([dot(weighted, weighted), sum(squares)])
+
+        note("Each axis that moves the frame lessens the weighted error by its column.")
+        by_turn = _scaled_rows(axes.times(turn_rate), weights[:3])
+        by_shift = _scaled_rows(axes, weights[3:])
+        with chain(equations.outermost[body], equations.inboard) as k:
+            columns[k].clear()
+        with chain(tables.last_column[body], tables.previous) as j:
+            k = tables.coordinate[j]
+            S = world.S(j).at(here.p) * units[k]
+            columns[k].add([*(by_turn @ S.angular), *(by_shift @ S.linear)])
+        equations.add_six(body, columns, weighted)
+    return Miss(*miss)
+
+
+def rotation_error(R: Matrix) -> tuple[Vector, Matrix]:
+    """The rotation vector e of R, and the E by which R·exp(-δ) has e - E δ.
+
+    With R's quaternion (v, w), e is 2 s v, where s is the half angle over its sine. A series gives
+    that, since the C library would take an arc tangent one lane at a time.
+    """
+    turn = _quaternion(R)
+    v, w = turn.v, turn.w
+    cosine = let(sp.sqrt(let((1 + w) / 2)))
+    drop, series = let(1 - cosine), 0
+    for coefficient in reversed([1, *_SERIES]):
+        series = let(series * drop + coefficient)
+    s = let(series / cosine)
+    along = let(let(1 - s * w) / let(v.dot(v) + round_off() ** 2))
+    half = (v * s).bound()
+    outer = Matrix((v * let(along * entry)) for entry in v)
+    return (half * 2).bound(), (Matrix.scaling(s * w) + Matrix.skew(half) + outer).bound()
+
+
+def _quaternion(R: Matrix) -> Quaternion:
+    """Shepperd's method: each row below is the quaternion times one of its own entries."""
+    trace = let(R[0, 0] + R[1, 1] + R[2, 2])
+    best = [*(let(R[k, j] - R[j, k]) for _, j, k in CYCLE), let(1 + trace)]
+    skew, largest = best[:3], best[3]
+    for i in range(3):
+        own = let(1 + 2 * R[i, i] - trace)
+        row = [*(own if j == i else R[i, j] + R[j, i] for j in range(3)), skew[i]]
+        best = [choose(own - largest, new, old) for new, old in zip(row, best, strict=True)]
+        largest = larger(own, largest)
+    scale = let(choose(-best[3], -1, 1) / sp.sqrt(let(dot(best, best))))
+    return Quaternion.xyzw(scale * entry for entry in best)
+
+
+def _reach(tree: Tree) -> float:
+    """The longest way along the joints, which the round-off in a position is in proportion to."""
+    lengths = [0.0]
+    for _, body in tree.outward:
+        lengths.append(lengths[body.parent] + float(np.linalg.norm(body.origin[:3, 3])))
+    return float(f"{max(lengths):.2g}")
+
+
+def _part(goal: Array, start: Goal, size: int) -> Array:
+    return goal[int(start) : start + size]  # type: ignore[no-any-return]
+
+
+def _scaled_rows(matrix: Matrix, scales: list[Scalar]) -> Matrix:
+    return Matrix(row * scale for row, scale in zip(matrix.rows, scales, strict=True)).bound()

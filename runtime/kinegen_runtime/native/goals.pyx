@@ -1,0 +1,110 @@
+"""Lays the goals of inverse kinematics out as the search reads them."""
+
+cimport numpy as cnp
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from libc.string cimport memcpy
+
+from kinegen_runtime.native.arrays cimport as_floats, data, finite_copy, new_array
+from kinegen_runtime.native.library cimport Library
+from kinegen_runtime.native.poses cimport matrix_of, rigid_matrices
+from kinegen_runtime.native.targets cimport Place
+
+import numpy as np
+
+from kinegen_runtime.package.search import Goal
+
+cnp.import_array()
+
+cdef int OFFSET = Goal.OFFSET, DESIRED = Goal.DESIRED, WEIGHTS = Goal.WEIGHTS
+cdef int IN_GOAL_AXES = Goal.IN_GOAL_AXES, SIZE = Goal.SIZE
+cdef object EVEN_WEIGHTS = np.ones(6)
+
+
+def goal_rows(Library library, list goals, bint in_goal_axes):
+    """The targets' ids as C's integers, and the rows of all goals, joined.
+
+    Each goal is its name in messages, a target, a tool, what is desired, and its weights or None.
+    """
+    cdef bytes ids = PyBytes_FromStringAndSize(NULL, len(goals) * sizeof(int))
+    cdef Place room
+    cdef const Place *place
+    cdef Py_ssize_t n, row
+    cdef cnp.ndarray desired, weights, rows
+    cdef cnp.npy_intp size = len(goals) * SIZE
+    cdef double *goal
+    cdef list numbers = [], leads = []
+    for name, _, _, given, given_weights in goals:
+        desired, weights = checked_desired(given, name), checked_weights(given_weights)
+        numbers.append((desired, weights))
+        if desired.ndim > 1 or weights.ndim > 1:
+            leads += lead_of(desired), lead_of(weights)
+    lead = broadcast(leads) if leads else ()
+    rows = np.empty((*lead, size)) if leads else new_array(1, &size)
+    for n, (_, target, tool, _, _) in enumerate(goals):
+        place = library.targets.place(target, tool, &room)
+        (<int *><char *>ids)[n] = library.targets.index(target)
+        desired, weights = [spread(x, lead) for x in numbers[n]] if leads else numbers[n]
+        for row in range(cnp.PyArray_SIZE(rows) // size):
+            goal = data(rows) + row * size + n * SIZE
+            memcpy(goal + OFFSET, place.offset, sizeof(place.offset))
+            memcpy(goal + WEIGHTS, row_of(weights, row), 6 * sizeof(double))
+            goal[IN_GOAL_AXES] = in_goal_axes
+            if desired.shape[desired.ndim - 1] == 3:
+                write_position(goal, row_of(desired, row))
+            else:
+                memcpy(goal + DESIRED, row_of(desired, row), 12 * sizeof(double))
+    return ids, rows
+
+
+cdef void write_position(double *goal, const double *position) noexcept:
+    cdef int i, j
+    for i in range(3):
+        for j in range(3):
+            goal[DESIRED + 4 * i + j] = i == j
+        goal[DESIRED + 4 * i + 3], goal[WEIGHTS + i] = position[i], 0
+
+
+cdef cnp.ndarray checked_desired(object desired, str name):
+    """Positions, or homogeneous matrices with their rows joined."""
+    cdef cnp.ndarray array = as_floats(matrix_of(desired), name)
+    if array.ndim and array.shape[array.ndim - 1] == 3:
+        return finite_copy(array, name, 3)
+    if array.ndim < 2:
+        raise ValueError(f"{name} must be a Pose, a 4x4 matrix, or a position of 3 entries")
+    array = rigid_matrices(array, name)
+    if array.ndim == 2:
+        return cnp.PyArray_Ravel(array, cnp.NPY_CORDER)
+    return array.reshape(*(<object>array).shape[:array.ndim - 2], 16)
+
+
+cdef cnp.ndarray checked_weights(object weights):
+    if weights is None:
+        return EVEN_WEIGHTS
+    array = as_floats(weights, "weights")
+    array = finite_copy(array * EVEN_WEIGHTS if array.ndim == 0 else array, "weights", 6)
+    if (array < 0).any():
+        raise ValueError("weights cannot be negative")
+    return array
+
+
+cdef tuple lead_of(cnp.ndarray array):
+    return (<object>array).shape[:array.ndim - 1]
+
+
+cdef const double *row_of(cnp.ndarray array, Py_ssize_t row) noexcept:
+    return data(array) + (row * array.shape[array.ndim - 1] if array.ndim > 1 else 0)
+
+
+cpdef tuple broadcast(list leads):
+    try:
+        return np.broadcast_shapes(*leads)
+    except ValueError:
+        shapes = ", ".join([str(lead) for lead in leads if lead])
+        raise ValueError(f"the leading dimensions do not broadcast: {shapes}") from None
+
+
+cpdef cnp.ndarray spread(cnp.ndarray array, tuple lead):
+    """Contiguous, and with all the leading dimensions unless it has none."""
+    if array.ndim > 1:
+        array = np.broadcast_to(array, (*lead, array.shape[array.ndim - 1]))
+    return cnp.PyArray_GETCONTIGUOUS(array)
