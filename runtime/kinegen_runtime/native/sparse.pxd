@@ -16,8 +16,9 @@ cdef class EntryList:
 
 cdef inline void append(EntryList matrix, int row, int column, double value) noexcept nogil:
     """Into room that has been reserved. A zero is left out."""
+    cdef Entry *entry = matrix.entries + matrix.count
     if value != 0:
-        matrix.entries[matrix.count] = Entry(row, column, value)
+        entry.row, entry.column, entry.value = row, column, value
         matrix.count += 1
 
 
@@ -31,6 +32,9 @@ cdef class SaddleLU:
     cdef EntryList L, U
     cdef int *L_starts
     cdef int *U_starts
+    # The entries of x in their order, and for each row of B the last place there that it uses.
+    cdef int *order
+    cdef int *last_use
     # By place among the pivots.
     cdef int *pivot_column
     cdef int *pivot_row
@@ -46,5 +50,6 @@ cdef class SaddleLU:
     cdef int factor(
         self, EntryList A, const double *G, const double *B, int count
     ) except -1 nogil
+    cdef void order_columns(self, const double *G, const double *B, int count) noexcept nogil
     cdef int eliminate(self, const Entry *entries, int k) except -1 nogil
     cdef void solve(self, double *x) noexcept nogil

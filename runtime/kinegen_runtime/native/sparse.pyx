@@ -53,15 +53,16 @@ cdef class EntryList:
 cdef class SaddleLU:
     """Solves A x + Gᵀ y = a with B x = b, for at most `most_rows` of B.
 
-    The entries of x are eliminated in the `order` given, and then those of y.
+    The entries of x are eliminated in the `order` given. Each of y follows the last that its row
+    uses, so a constraint at one node stays within the band.
     """
 
     def __init__(self, order, int most_rows):
         self.free_count, self.capacity = len(order), len(order) + most_rows
         cdef int n = self.capacity + 1
-        self.integers, self.numbers = np.zeros((8, n), np.intc), np.zeros((2, n))
-        self.integers[0] = np.concatenate([order, np.arange(self.free_count, n)])
-        self.pivot_column = <int *>data(self.integers)
+        self.integers, self.numbers = np.zeros((10, n), np.intc), np.zeros((2, n))
+        self.integers[0, :len(order)], self.order = order, <int *>data(self.integers)
+        self.last_use, self.pivot_column = self.order + n, self.order + 2 * n
         self.pivot_row, self.place = self.pivot_column + n, self.pivot_column + 2 * n
         self.L_starts, self.U_starts = self.place + n, self.place + 2 * n
         self.listed_at, self.candidates = self.U_starts + n, self.U_starts + 2 * n
@@ -97,6 +98,7 @@ cdef class SaddleLU:
         if n + count > self.capacity:
             raise ValueError("the rows do not fit the system")
         self.size = n + count
+        self.order_columns(G, B, count)
         for r in range(count):
             A.reserve(2 * n)
             for k in range(n):
@@ -123,6 +125,22 @@ cdef class SaddleLU:
                 "the equations are singular: some motion has neither mass nor stiffness"
             )
         return 0
+
+    cdef void order_columns(self, const double *G, const double *B, int count) noexcept nogil:
+        cdef Py_ssize_t n = self.free_count, r, k, filled = 0
+        for r in range(count):
+            k = n - 1
+            while k >= 0 and G[r * n + self.order[k]] == 0 and B[r * n + self.order[k]] == 0:
+                k -= 1
+            self.last_use[r] = k
+        for k in range(-1, n):
+            if k >= 0:
+                self.pivot_column[filled] = self.order[k]
+                filled += 1
+            for r in range(count):
+                if self.last_use[r] == k:
+                    self.pivot_column[filled] = n + r
+                    filled += 1
 
     cdef int eliminate(self, const Entry *entries, int k) except -1 nogil:
         """Find column k of both factors from the earlier ones. Has it a pivot?"""

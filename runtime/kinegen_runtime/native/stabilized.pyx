@@ -9,14 +9,14 @@ Which equations are independent is asked of Python, by a `RowChooser`, whenever 
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, fabs, hypot, sqrt
+from libc.math cimport INFINITY, fabs, hypot
 
 from kinegen_runtime.native.arrays cimport data
 from kinegen_runtime.native.generalized_alpha cimport GeneralizedAlpha
 from kinegen_runtime.native.residual cimport Constraints, Motion, Residual, array_of
 from kinegen_runtime.native.sparse cimport EntryList, SaddleLU
 from kinegen_runtime.native.vectors cimport (
-    add_rows, are_equal, clear, combine, copy, dot, largest
+    add_rows, are_equal, clear, combine, copy, dot, largest, norm
 )
 
 import numpy as np
@@ -34,8 +34,8 @@ cdef double OTHER_BRANCH = 0.3
 # Until they have changed by this much, a factorisation of independent rows serves later steps.
 cdef double UNCHANGED = 0.01
 # The shift and the motion answer each other an iteration late, whatever the tangent. So that is
-# kept until an iteration leaves this part of the error.
-cdef double SLOW = 0.25
+# kept until an iteration leaves this part of the error, unless the shift is slight beside x.
+cdef double SLOW = 0.25, SLIGHT_SHIFT = 1e-3
 # A scaled residual may grow by this much in a step where it has no slope.
 cdef double LEAST_JUMP = 1e-4
 # The scaled step of a central difference.
@@ -60,6 +60,9 @@ cdef class Held:
     # The Jacobian or the gradient that they were chosen for, and room for the rows.
     cdef double *chosen_for
     cdef double *rows
+    # For each row, the solution for a unit error in it, if they have been found since `factor`.
+    cdef double *responses
+    cdef bint has_responses
 
     def __init__(self, Residual model, chooser, bint is_of_gradient):
         self.model, self.chooser, self.is_of_gradient = model, chooser, is_of_gradient
@@ -67,6 +70,7 @@ cdef class Held:
         cdef Py_ssize_t rows = model.row_count
         self.T, self.fixed = model.room(rows * rows), model.room(rows * model.G)
         self.chosen_for, self.rows = model.room(rows * model.G), model.room(rows * model.G)
+        self.responses = model.room(rows * (model.G + rows))
 
     cdef const double *matrix(self, const Constraints *state) noexcept nogil:
         return state.gradient if self.is_of_gradient else state.jacobian
@@ -102,6 +106,7 @@ cdef class Held:
         copy(self.rows, self.fixed, self.count * G)
         for r in range(self.count):
             add_rows(self.rows + r * G, self.T + r * rows, self.matrix(state), rows, G)
+        self.has_responses = False
         return self.system.factor(A, self.rows, self.rows, self.count)
 
     cdef void solve(self, double *efforts, const double *errors) noexcept nogil:
@@ -110,6 +115,19 @@ cdef class Held:
         for r in range(self.count):
             efforts[self.model.G + r] = dot(self.T + r * rows, errors, rows)
         self.system.solve(efforts)
+
+    cdef void subtract_motion(self, double *motion, const double *errors) noexcept nogil:
+        """That which `solve` gives without efforts, for less than a solve costs."""
+        cdef Py_ssize_t rows = self.model.row_count, G = self.model.G, r
+        cdef double *response
+        for r in range(self.count):
+            response = self.responses + r * (G + rows)
+            if not self.has_responses:
+                clear(response, G + rows)
+                response[G + r] = 1
+                self.system.solve(response)
+            combine(motion, motion, -dot(self.T + r * rows, errors, rows), response, G)
+        self.has_responses = True
 
     cdef void spread(self, const double *reactions, double *multipliers) noexcept nogil:
         """From the reactions of the held rows, λ of the model's equations."""
@@ -121,6 +139,8 @@ cdef class Held:
         cdef Py_ssize_t rows = self.model.row_count, G = self.model.G, r, i, k
         cdef const double *now = self.matrix(state)
         cdef double entry, most = 0
+        if are_equal(now, self.chosen_for, rows * G):
+            return 0
         for k in range(G):
             i = 0
             while i < rows and now[i * G + k] == self.chosen_for[i * G + k]:
@@ -142,7 +162,7 @@ cdef class StabilizedAlpha(GeneralizedAlpha):
     # Whether the first of them serves for both.
     cdef bint is_shared
     cdef bint must_choose, must_factor, is_reusable, has_jumped
-    cdef double usual_noise, negligible
+    cdef double usual_noise, usual_slow, negligible
     cdef double *coordinate_scales
     cdef double *equation_scales
     # The constraints at the step's start, at Newton's iterate, and at any other state.
@@ -154,15 +174,16 @@ cdef class StabilizedAlpha(GeneralizedAlpha):
     cdef double *start_drift
     cdef double *drift
     cdef double *shift
-    # Room for a tangent vector with reactions, and for a number for each equation.
+    # Room for a tangent vector with reactions, a number for each equation, and a scaled vector.
     cdef double *vector
     cdef double *errors
+    cdef double *scaled
 
     def __init__(self, Residual model, scales, q, qd, aux, bound, of_jacobian, of_gradient):
         GeneralizedAlpha.__init__(self, model, scales, q, qd, aux, bound)
         cdef int G = model.G, rows = model.row_count
         self.row_count, self.negligible = rows, scales.redundancy.negligible
-        self.usual_noise, self.finds_a, self.slow = self.noise, True, SLOW
+        self.usual_noise, self.usual_slow, self.finds_a = self.noise, self.slow, True
         self.coordinate_scales = <double *>model.keep(np.broadcast_to(scales.coordinates, G), float)
         self.equation_scales = <double *>model.keep(np.broadcast_to(scales.equations, rows), float)
         self.velocities = Held(model, of_jacobian, False)
@@ -172,6 +193,7 @@ cdef class StabilizedAlpha(GeneralizedAlpha):
         self.multipliers, self.reactions = model.room(rows), model.room(rows)
         self.start_drift, self.drift, self.shift = model.room(G), model.room(G), model.room(G)
         self.vector, self.errors = model.room(G + rows), model.room(rows)
+        self.scaled = model.room(G)
 
     cdef int accelerate(self, double *surplus) except -1 nogil:
         self.model.constraints(self.q, self.rates, &self.start)
@@ -243,13 +265,13 @@ cdef class StabilizedAlpha(GeneralizedAlpha):
         combine(self.vector, self.vector, -1, self.drift, G)
         for r in range(rows):
             self.errors[r] = state.residual[r] - dot(state.gradient + r * G, self.vector, G)
-        clear(self.vector, G)
-        (<Held>self.shifter()).solve(self.vector, self.errors)
-        combine(self.vector, self.drift, -1, self.vector, G)
+        copy(self.vector, self.drift, G)
+        (<Held>self.shifter()).subtract_motion(self.vector, self.errors)
         combine(self.shift, self.vector, -1, self.shift, G)
-        cdef double size = hypot(self.length(x), self.length(self.shift))
+        cdef double size = self.length(x), shifted = self.length(self.shift)
         copy(self.shift, self.vector, G)
-        return size
+        self.slow = SLOW if shifted > SLIGHT_SHIFT * size else self.usual_slow
+        return hypot(size, shifted)
 
     cdef void *shifter(self) noexcept nogil:
         """The rows that hold the positions."""
@@ -353,11 +375,10 @@ cdef class StabilizedAlpha(GeneralizedAlpha):
         return 0
 
     cdef double length(self, const double *tangent) noexcept nogil:
-        cdef double squares = 0
         cdef int k
         for k in range(self.G):
-            squares += (tangent[k] / self.coordinate_scales[k]) ** 2
-        return sqrt(squares)
+            self.scaled[k] = tangent[k] / self.coordinate_scales[k]
+        return norm(self.scaled, self.G)
 
     cdef bint is_same(self, const Constraints *state) noexcept nogil:
         return are_equal(state.gradient, state.jacobian, self.row_count * self.G)

@@ -1,7 +1,7 @@
 # Arithmetic on short runs of numbers, for solvers that run without the GIL.
 
 from libc.math cimport fabs, sqrt
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from kinegen_runtime.native.c_core cimport sum_of_squares
 
@@ -34,11 +34,15 @@ cdef inline void add_rows(
 
 
 cdef inline double dot(const double *x, const double *y, Py_ssize_t count) noexcept nogil:
-    cdef double total = 0
-    cdef Py_ssize_t i
-    for i in range(count):
-        total += x[i] * y[i]
-    return total
+    cdef double sums[4]
+    cdef Py_ssize_t i, j
+    clear(sums, 4)
+    for i in range(count // 4):
+        for j in range(4):
+            sums[j] += x[4 * i + j] * y[4 * i + j]
+    for i in range(count - count % 4, count):
+        sums[0] += x[i] * y[i]
+    return (sums[0] + sums[2]) + (sums[1] + sums[3])
 
 
 cdef inline double norm(const double *x, Py_ssize_t count) noexcept nogil:
@@ -55,7 +59,9 @@ cdef inline double largest(const double *x, Py_ssize_t count) noexcept nogil:
 
 cdef inline bint are_equal(const double *x, const double *y, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(count):
+    if not memcmp(x, y, count * sizeof(double)):
+        return True
+    for i in range(count):  # A zero may have either sign.
         if x[i] != y[i]:
             return False
     return True
