@@ -11,6 +11,9 @@ demo: $(VENV)/installed
 	$(BIN)/kinegen verify examples/robots/arm.urdf --package build/demo/arm
 	PYTHONPATH=build/demo $(BIN)/python examples/generated_package.py
 
+# Two workers fill two cores, and BLAS's own threads would then spin while they wait for one.
+test corpus: export OPENBLAS_NUM_THREADS = 1
+
 test: $(VENV)/installed $(VENV)/extra-test
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
