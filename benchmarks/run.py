@@ -25,6 +25,7 @@ BENCHMARKS = [
     "c_calls",
     "batches",
     "rollouts",
+    "contact_rollouts",
     "derivatives",
     "contacts",
     "whole_body",

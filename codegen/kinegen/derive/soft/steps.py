@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from kinegen.derive.algebra.quaternions import Quaternion
+from collections.abc import Iterator
+
+from kinegen.derive.algebra.quaternions import Quaternion, rotation_vector_rate
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.dynamics.steps import NextAux, NextPositions, NextRates, System
 from kinegen.derive.soft.accelerations import Balance, Controls, soft_accelerations
+from kinegen.derive.tree.bodies import Body
 from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch
@@ -44,38 +47,56 @@ def soft_step(
 def _runge_kutta(
     system: System, start: tuple[Array, Array], controls: Array, end: tuple[Array, Array]
 ) -> None:
-    """MuJoCo's form, which sums a body's angular velocities by their parts along its own axes."""
+    """In Munthe-Kaas's form, as MuJoCo has it: the unknown is the displacement from the start.
+
+    A body's angular velocities are summed by their parts along its own axes.
+    """
     tree, (q, qd) = system.tree, start
-    v, a, moved, displacement = (
-        scratch(name, tree.nv) for name in ("v", "a", "moved", "displacement")
+    a, moved, rate, displacement = (
+        scratch(name, tree.nv) for name in ("a", "moved", "moving", "displacement")
     )
     stage_q, stage_qd = scratch("stage_q", len(q)), scratch("stage_qd", tree.nv)
-    v.copy_from(qd)
+    rate.copy_from(qd)
     for weight, fraction in RUNGE_KUTTA:
         note(f"The rates at {fraction:g} of the step.")
         state = (stage_q, stage_qd) if fraction else start
         if fraction:
-            system.advance(moved, None, fraction, v)
+            system.advance(moved, None, fraction, rate)
             system.integrate(q, moved, stage_q)
-            system.advance(v, qd, fraction, a)
-            stage_qd.copy_from(v)
+            system.advance(stage_qd, qd, fraction, a)
             turn_along(tree, q, stage_q, stage_qd)
+            displacement_rates(tree, moved, stage_qd, rate)
         inputs = *state, system.forces, controls, system.dt, system.loads
         soft_accelerations(tree, *inputs, a, using=system.settings_at(fraction))
         if fraction:
             turn_along(tree, stage_q, q, a)
-        system.advance(displacement, displacement if fraction else None, weight, v)
+        system.advance(displacement, displacement if fraction else None, weight, rate)
         system.advance(end[1], end[1] if fraction else qd, weight, a)
     system.integrate(q, displacement, end[0])
     turn_along(tree, q, end[0], end[1])
 
 
+def _turning(tree: Tree) -> Iterator[tuple[Body, slice]]:
+    """Each body whose joint has a quaternion, and where its angular velocity is in qd."""
+    for _, body in tree.owners:
+        if body.joint.position_count > body.joint.velocity_count:
+            yield body, slice(body.drive.velocity, body.drive.velocity + 3)
+
+
+@Routine
+def displacement_rates(tree: Tree, displacement: Rates, qd: Rates, out: RatesOut) -> None:
+    """How the tangent vector from a fixed position changes at a velocity."""
+    out.copy_from(qd)
+    for body, part in _turning(tree):
+        turn = Vector(displacement[part]) * (1 if body.joint.axes_in_parent else -1)
+        out[part].write(rotation_vector_rate(turn, Vector(qd[part])))
+
+
 @Routine
 def turn_along(tree: Tree, q0: Positions, q1: Positions, x: RatesOut) -> None:
     """Turn the angular rates that are in a parent's axes as their bodies turn from q0 to q1."""
-    for _, body in tree.owners:
-        joint, k = body.joint, body.drive.velocity
-        if joint.axes_in_parent and joint.position_count > joint.velocity_count:
-            stop = body.drive.position + joint.position_count
+    for body, part in _turning(tree):
+        if body.joint.axes_in_parent:
+            stop = body.drive.position + body.joint.position_count
             before, after = (Quaternion.xyzw(q[stop - 4 : stop]) for q in (q0, q1))
-            x[k : k + 3].write((after * before.conjugate()).matrix() @ Vector(x[k : k + 3]))
+            x[part].write((after * before.conjugate()).matrix() @ Vector(x[part]))

@@ -1,0 +1,71 @@
+"""A step of rollouts with contact, against MuJoCo's `rollout` and `batch` on as many threads.
+
+The robots stumble: their servos' targets are redrawn at 50 Hz. MuJoCo's Newton solver runs to its
+default tolerance, from a warm start, and computes no sensors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import mujoco
+import numpy as np
+from mujoco import rollout
+from mujoco.batch import Batch
+
+import kinegen as kg
+from support.mujoco_models import from_mujoco, mujoco_model
+from support.mujoco_steps import PERIOD, random_controls, start
+from support.peers import assert_close
+from timing import THREADS, Result, interleaved, statement
+
+DURATION = 0.5
+#: Rollouts, threads and whether in float32.
+CASES = [(64, 1, False), (64, 2, False), (1, 1, False), (64, 1, True)]
+TARGETS = {"go1": 8, "g1": 5}
+
+
+def results() -> Iterator[Result]:
+    for name in TARGETS:
+        m = mujoco_model(name)
+        m.opt.iterations, m.opt.ls_iterations = 100, 50  # The files stop it early, for a GPU.
+        model = kg.Model.from_mjcf(m)
+        for count, threads, float32 in CASES:
+            times = measure(kg.build(model, float32=float32), m, name, count, threads)
+            case = f"{count} rollouts, {THREADS[threads]}" if count > 1 else "one rollout"
+            target = None if float32 else TARGETS[name] if count > 1 else 2
+            yield Result(name.title(), case + ", float32" * float32, times, target)
+
+
+def measure(robot: kg.Robot, m: mujoco.MjModel, name: str, count: int, threads: int) -> dict:
+    hold, periods = round(PERIOD / m.opt.timestep), round(DURATION / PERIOD)
+    controls = random_controls(m, name, np.random.default_rng(0), (count, periods))
+    d, by_step = start(m, name), np.repeat(controls, hold, axis=1)
+    q, qd = from_mujoco(m, d.qpos, d.qvel)
+    state = np.tile([0, *d.qpos, *d.qvel], (count, 1))
+    data, batch = [mujoco.MjData(m) for _ in range(threads)], Batch(m, count, nthread=threads)
+    qpos, qvel, ctrl = map(batch.bind, ("qpos", "qvel", "ctrl"))
+    kg.set_num_threads(threads)
+
+    def ours() -> np.ndarray:
+        return robot.simulate(q, qd, DURATION, controls=controls, hold=hold).q
+
+    def batched(periods: int = periods) -> np.ndarray:
+        qpos[:], qvel[:] = d.qpos, d.qvel
+        for k in range(periods):
+            ctrl[:] = controls[:, k]
+            batch.step(nstep=hold)
+        return qpos
+
+    with rollout.Rollout(nthread=threads if threads > 1 else 0) as pool:
+
+        def rolled() -> np.ndarray:
+            return pool.rollout(m, data, state, by_step)[0]
+
+        # Stumbling is chaotic, so they are compared after a tenth of a second.
+        early, tolerance = ours()[:, 5 * hold, 7:], 1e-2 if robot.dtype == np.float32 else 1e-5
+        assert_close(rolled()[:, 5 * hold - 1, 8 : 1 + m.nq], early, tolerance)
+        assert_close(batched(5)[:, 7:], early, tolerance)
+        contenders = {"kinegen": ours, "rollout": rolled, "batch": batched}
+        times = interleaved({k: statement("f()", f=f) for k, f in contenders.items()}, 3, 0.05)
+    return {k: time / (count * periods * hold) for k, time in times.items()}
