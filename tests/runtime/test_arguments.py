@@ -230,7 +230,7 @@ def test_editors_and_help_show_the_same_text_for_native_methods():
     stub = ast.parse((ROOT / "runtime/kinegen_runtime/native/core.pyi").read_text("utf-8"))
     methods = [node for node in stub.body[-1].body if isinstance(node, ast.FunctionDef)]
     public = [node for node in methods if node.name[0] != "_" and not node.decorator_list]
-    assert len(public) == 9
+    assert len(public) == 11
     for node in public:
         method = getattr(kg.Robot, node.name)
         assert ast.get_docstring(node) == inspect.getdoc(method)
