@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from kinegen.derive.algebra.vectors import dot
-from kinegen.derive.soft.columns import columns_to, own_columns
+from kinegen.derive.soft.columns import columns_to
 from kinegen.derive.soft.joint_rows import EQUALITY, Rows
 from kinegen.derive.soft.rows import Source
 from kinegen.derive.tree.tree import Tree
-from kinegen.model.soft.scene import Damper, Drive, Scene
+from kinegen.model.soft.scene import Damper, Range, Scene
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
@@ -39,15 +39,18 @@ def actuation(
         force = clipped(wanted, *drive.force_range)
         for term in drive.length:
             efforts[term.velocity] += term.coefficient * force
-        dampings.append(_within(wanted, drive, let(-bias[2] - gain[2] * control)))
+        dampings.append(_within(wanted, drive.force_range, let(-bias[2] - gain[2] * control)))
     for k, bounds in scene.effort_ranges:
+        for n, drive in enumerate(scene.drives):
+            if drive.is_joint and any(term.velocity == k for term in drive.length):
+                dampings[n] = _within(let(efforts[k]), bounds, dampings[n])
         efforts[k] = clipped(efforts[k], *bounds)
     return efforts, dampings
 
 
-def _within(force: Scalar, drive: Drive, value: Scalar) -> Scalar:
-    """The value, or zero for an actuator at the end of its range."""
-    for sign, bound in zip((1, -1), drive.force_range, strict=True):
+def _within(force: Scalar, bounds: Range, value: Scalar) -> Scalar:
+    """The value, or zero for a force at the end of its range."""
+    for sign, bound in zip((1, -1), bounds, strict=True):
         if math.isfinite(bound):
             value = let(Select(sign * (force - bound), value, 0))
     return value
@@ -74,8 +77,9 @@ def damping_sources(tree: Tree, scene: Scene, method: str) -> Iterator[Source[Da
         if drive.gain[2] != 0 or drive.bias[2] != 0:
             rates.append((tuple((term.velocity, term.coefficient) for term in drive.length), n))
     for rate, origin in rates:
-        for row, factor in _within_branches(tree, rate).items():
-            parts[row].append((factor, origin))
+        if rate and _is_along_one_branch(tree, rate):
+            scale = rate[0][1] or 1
+            parts[tuple((k, c / scale) for k, c in rate)].append((scale**2, origin))
     for row, origins in parts.items():
         yield Source(EQUALITY, [tuple(k for k, _ in row)], partial(_damping, row, origins))
 
@@ -89,17 +93,8 @@ def _damping(row: Rate, origins: list[tuple[float, Damper | int]], at: Damped, r
     rows(0).write([J], [-dot(J, [at.a[k] for k, _ in row])], at.dt * let(damping))
 
 
-def _within_branches(tree: Tree, rate: Rate) -> dict[Rate, float]:
-    """MuJoCo keeps only the entries of c cᵀ that M has. They are a sum of squares along branches:
-    for each coordinate, that of its path less that of its path without it.
-    """
-    column = {tree.tables.coordinate[j]: j for j in own_columns(tree)}
-    squares: dict[Rate, float] = defaultdict(float)
-    for k, _ in rate:
-        inboard = set(columns_to(tree, column[k]))
-        path = tuple(term for term in rate if column[term[0]] in inboard)
-        for row, sign in (path, 1), (tuple(term for term in path if term[0] != k), -1):
-            if row:
-                scale = row[0][1]
-                squares[tuple((i, c / scale) for i, c in row)] += sign * scale**2
-    return {row: factor for row, factor in squares.items() if factor}
+def _is_along_one_branch(tree: Tree, rate: Rate) -> bool:
+    """MuJoCo leaves damping explicit if it would couple coordinates that M does not."""
+    coordinates, coordinate = {k for k, _ in rate}, tree.tables.coordinate
+    paths = (columns_to(tree, j) for j in range(tree.sizes["columns"]))
+    return any(coordinates <= {coordinate[j] for j in path} for path in paths)

@@ -51,7 +51,7 @@ class Columns:
         self.coordinate: list[int] = tree.tables.coordinate.values.tolist()
         self.all = range(len(self.previous))
         #: Those with a coordinate of their own, which is all but those of mimic joints.
-        self.free = own_columns(tree)
+        self.free = _own_columns(tree)
 
     def S(self, j: int) -> Motion:
         first = self.tree.bodies[1]
@@ -144,7 +144,7 @@ class Columns:
         return x
 
 
-def own_columns(tree: Tree) -> list[int]:
+def _own_columns(tree: Tree) -> list[int]:
     first = tree.tables.first_column
     return [j for i, _ in tree.owners for j in range(first[i], first[i + 1])]
 
