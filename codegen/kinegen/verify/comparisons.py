@@ -19,7 +19,7 @@ from kinegen.verify.states import State
 #: Shorter steps are tried if a longer one disagrees, since it may have crossed into another branch.
 _STEPS = differences.STEP / np.array([1, 30, 900])
 #: A soft constraint's pieces are less than a millimetre long, so its steps are this much shorter.
-_SOFT_SHARE = 0.02
+_SOFT_SHARE = 0.1
 
 #: Takes the reference, a kernel's variant, its arguments, and `target` and `loads` by name. It
 #: gives one output, all in order, or all by name.

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.soft import shapes
+from kinegen.derive.soft.hulls import Hulls
 from kinegen.derive.soft.shapes import Solid, Touch
 from kinegen.derive.tree import frames
 from kinegen.derive.tree.bodies import BodyFrame
@@ -56,13 +58,13 @@ def collide(tree: Tree, pairs: Sequence[Pair], poses: Array) -> Touches:
     reaches = [(pair.margin, _reach(pair)) for _, pair in ordered]
     reach_of = Table("pair_reach", "Each pair's margin, alone and with its shapes' radii.", reaches)
 
-    stop = 0
+    stop, hulls = 0, Hulls(geoms)
     for collider, kind in kinds.items():
         start, stop, example = stop, stop + len(kind), kind[0][1]
         note(f"Each {example.first.kind} against a {example.second.kind} that is near it.")
         with loop(start, stop) as i:
             first, second = (
-                Solid(Pose.of(placed[shape]), Vector(size[shape]))
+                Solid(Pose.of(placed[shape]), Vector(size[shape]), partial(hulls.lowest, shape))
                 for shape in (shape_of[2 * i], shape_of[2 * i + 1])
             )
             (margin, reach), apart = reach_of[i], (second.centre - first.centre).bound()

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy as sp
 
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.soft.hulls import OTHERS, Corner
 from kinegen.model.soft.scene import Geom, ShapeKind
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
@@ -26,6 +27,8 @@ class Solid:
 
     pose: Pose
     size: Vector
+    #: Of a hull: its corners that may touch a plane, given the plane's normal in its frame.
+    lowest: Callable[[Vector], list[Corner]]
 
     @property
     def centre(self) -> Vector:
@@ -111,6 +114,15 @@ def _plane_box(plane: Solid, box: Solid, margin: Scalar) -> list[Touch]:
     return [on_plane(plane, box.centre + chosen(-c.dot(plane.axis), c, -c)) for c in corners]
 
 
+def _plane_hull(plane: Solid, hull: Solid, margin: Scalar) -> list[Touch]:
+    """A corner that takes no part is put beyond the margin."""
+    touches = []
+    for point, counts in hull.lowest((hull.pose.R.T @ plane.axis).bound()):
+        touch = on_plane(plane, hull.pose.point(point))
+        touches.append(replace(touch, distance=Select(counts, touch.distance, let(margin + 1))))
+    return touches
+
+
 def _spheres(first: Solid, second: Solid, centres: tuple[Vector, Vector]) -> Touch:
     """Spheres with the radii of two shapes."""
     r1, r2, apart = first.size[0], second.size[0], (centres[1] - centres[0]).bound()
@@ -193,6 +205,7 @@ _COLLIDERS: dict[tuple[ShapeKind, ShapeKind], Collider] = {
     ("plane", "ellipsoid"): Collider(1, _plane_ellipsoid),
     ("plane", "cylinder"): Collider(4, _plane_cylinder),
     ("plane", "box"): Collider(4, _plane_box),
+    ("plane", "hull"): Collider(1 + OTHERS, _plane_hull),
     ("sphere", "sphere"): Collider(1, _sphere_sphere),
     ("sphere", "capsule"): Collider(1, _sphere_capsule),
     ("sphere", "box"): Collider(1, _sphere_box),
