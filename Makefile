@@ -27,7 +27,7 @@ bench: $(VENV)/installed $(VENV)/extra-test $(VENV)/extra-bench
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py --chart build/benchmark.png $(ONLY)
 
 corpus: $(VENV)/installed $(VENV)/extra-test
-	KINEGEN_CFLAGS= $(BIN)/pytest -n 2 tests/corpus.py
+	KINEGEN_CFLAGS= $(BIN)/pytest -n 2 tests/corpus.py tests/contact/corpus_steps.py
 
 generated: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m support.example_sources

@@ -10,6 +10,12 @@ from support.mujoco_models import from_mujoco, to_mujoco
 #: How far servos' targets are redrawn from the keyframe's, in rad, and how often, in seconds.
 STUMBLE, PERIOD = {"go1": 0.12, "g1": 0.3}, 0.02
 KEYFRAMES = {"go1": "home", "g1": "knees_bent"}
+CONES = {"pyramidal": mujoco.mjtCone.mjCONE_PYRAMIDAL, "elliptic": mujoco.mjtCone.mjCONE_ELLIPTIC}
+INTEGRATORS = {
+    "semi_implicit_euler": mujoco.mjtIntegrator.mjINT_EULER,
+    "implicitfast": mujoco.mjtIntegrator.mjINT_IMPLICITFAST,
+    "rk4": mujoco.mjtIntegrator.mjINT_RK4,
+}
 
 
 def start(m, name=None):
