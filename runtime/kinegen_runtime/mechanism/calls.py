@@ -39,7 +39,8 @@ def target(robot: Description, key: Target) -> records.Target:
 
 def labels(robot: Description) -> dict[str, list[str]]:
     """A name for each entry of each part of the state."""
-    return robot._library.coordinates.labels() | {"aux": list(map(str, range(robot.aux_count)))}
+    own = {part: list(names) for part, names in robot._library.coordinates.labels.items()}
+    return own | {"aux": list(map(str, range(robot.aux_count)))}
 
 
 # Calls

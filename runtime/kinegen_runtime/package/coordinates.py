@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -79,6 +80,7 @@ class Coordinates:
             free[self.part(joint)[1]] = 0
         return free
 
+    @cached_property
     def labels(self) -> dict[str, list[str]]:
         """A name for each entry of q and of qd."""
         labels: dict[str, list[str]] = {"q": [], "qd": []}

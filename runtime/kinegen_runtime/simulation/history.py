@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import accumulate
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class History:
         self._lead, self._every = lead, every
         per_step = math.prod(lead) * sum(part.shape[-1] for part in start.values())
         #: How many steps lie before each state.
-        self.steps = np.append(np.arange(0, step_count, every), step_count)
+        self.steps = np.minimum(np.arange(0, step_count + every, every), step_count)
         check_room(per_step * len(self.steps))
         self.states = _room(start, (*lead, len(self.steps)))
         for name, part in start.items():
@@ -62,9 +63,9 @@ def _room(like: State, lead: tuple[int, ...]) -> dict[str, Array]:
     """They are parts of one allocation. Page faults can cost as much as the steps do, and one large
     block gets huge pages from NumPy, or is reused by malloc for the next run.
     """
-    ends = math.prod(lead) * np.cumsum([part.shape[-1] for part in like.values()])
-    parts = np.split(np.empty(ends[-1], like["q"].dtype), ends[:-1])
+    sizes, count = [part.shape[-1] for part in like.values()], math.prod(lead)
+    whole = np.empty(count * sum(sizes), like["q"].dtype)
     return {
-        name: memory.reshape(*lead, like[name].shape[-1])
-        for name, memory in zip(like, parts, strict=True)
+        name: whole[count * (end - size) : count * end].reshape(*lead, size)
+        for name, size, end in zip(like, sizes, accumulate(sizes), strict=True)
     }

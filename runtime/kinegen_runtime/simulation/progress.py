@@ -20,7 +20,7 @@ def _can_show_progress() -> bool:
 def segments(steps: int, progress: bool | None, longest: int) -> Iterator[tuple[int, int]]:
     """Ranges of steps, each sized by how long the one before took."""
     shows = _can_show_progress() if progress is None else progress
-    first, length, began, bar = 0, 64, time.perf_counter(), None
+    first, length, began, bar = 0, 256, time.perf_counter(), None
     try:
         while first < steps:
             last, before = min(first + min(length, longest), steps), time.perf_counter()

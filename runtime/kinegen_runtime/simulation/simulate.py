@@ -70,7 +70,7 @@ def simulate(
     history = History(start, lead, len(t) - 1, plan.record_every)
     failed_steps = np.full(lead, -1, np.intp) if plan.on_divergence == "mark" else None
     named = sensors.by_name(robot, plan.sensors)
-    if failed_steps is None:  # Refuse a bad one at once.
+    if named and failed_steps is None:  # Refuse a bad one at once.
         sensors.readings(named, portions(robot, drive, t[:1], history))
 
     stepper = steps.stepper(robot, loads, method, controller, [*schedules.values()], failed_steps)
@@ -117,11 +117,13 @@ def _schedules(
 
 
 def _common(leads: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
+    if len(shapes := set(leads.values()) - {()}) < 2:  # NumPy's way takes as long as a step.
+        return next(iter(shapes), ())
     try:
-        return np.broadcast_shapes(*leads.values())
+        return np.broadcast_shapes(*shapes)
     except ValueError:
-        shapes = ", ".join(f"{name} {lead}" for name, lead in leads.items() if lead)
-        raise ValueError(f"the leading dimensions do not broadcast: {shapes}") from None
+        listed = ", ".join(f"{name} {lead}" for name, lead in leads.items() if lead)
+        raise ValueError(f"the leading dimensions do not broadcast: {listed}") from None
 
 
 def _start(time: float) -> float:
@@ -143,4 +145,6 @@ def _times(duration: float, dt: float, numbers_per_step: float) -> Array:
         raise ValueError(f"duration must be 0 or more and dt positive, not {duration} and {dt}")
     check_room(duration / dt * max(numbers_per_step, 1))
     steps = math.ceil(duration / dt * (1 - 1e-12))
-    return np.append(np.arange(steps) * dt, duration)
+    times = np.arange(steps + 1) * dt
+    times[-1] = duration
+    return times
