@@ -29,6 +29,8 @@ from kinegen.verify.comparisons import (
 #: Relative to the size of the results: where the reference has a formula, and where it takes finite
 #: differences, as it does for the accelerations of constraints.
 EXACT, DIFFERENCED = 1e-9, 1e-7
+#: And where the kernel iterates on soft constraints, whose stiffness magnifies what is left.
+ITERATED = 1e-6
 
 _KINEMATIC = Topic.ORDINARY | Topic.GEOMETRY | Topic.FREE_GEOMETRY
 _DYNAMIC = Topic.ORDINARY | Topic.GEOMETRY | Topic.FORCES | Topic.ZERO_LENGTH
@@ -78,7 +80,8 @@ def _motion(rule: Rule, compare: Comparison | None = None) -> Rule:
 
 def _stepping(rule: Rule, soft: Comparison) -> Rule:
     return replace(
-        _motion(rule), if_soft=replace(rule, compare=soft, topics=rule.topics | Topic.TOUCH)
+        _motion(rule),
+        if_soft=replace(rule, compare=soft, topics=rule.topics | Topic.TOUCH, tolerance=ITERATED),
     )
 
 
@@ -129,7 +132,7 @@ RULES = {
     "aux_rates": Rule(values(R.aux_rates), _DYNAMIC),
     "forward_dynamics": _motion(Rule(needed_efforts, _DYNAMIC), values(R.forward_dynamics)),
     "step": _stepping(Rule(values(R.step), _DYNAMIC | Topic.STEP_TURN), values(soft_step)),
-    "soft_dynamics": Rule(values(soft_dynamics), _DYNAMIC | Topic.TOUCH),
+    "soft_dynamics": Rule(values(soft_dynamics), _DYNAMIC | Topic.TOUCH, ITERATED),
     "constraint_forces": _motion(_effort(values(R.constraint_forces))),
     "contact_dynamics": _contact(values(contact_dynamics), 3),
     "impact": _contact(values(impact), 2),
