@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 RUNTIME := pyproject.toml setup.py $(wildcard runtime/*/c/* runtime/*/native/*.pyx runtime/*/native/*.pxd)
 
-.PHONY: demo test lint bench corpus generated clean
+.PHONY: demo test lint docs bench corpus generated clean
 
 demo: $(VENV)/installed
 	$(BIN)/kinegen generate examples/robots/arm.urdf -o build/demo
@@ -22,6 +22,10 @@ lint: $(VENV)/installed $(VENV)/extra-test $(VENV)/extra-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+docs: $(VENV)/installed $(VENV)/extra-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/docs
+	cp build/docs/README.html build/docs/index.html
 
 bench: $(VENV)/installed $(VENV)/extra-test $(VENV)/extra-bench
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py --chart build/benchmark.png $(ONLY)

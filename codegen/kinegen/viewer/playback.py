@@ -57,4 +57,4 @@ def require_run_of(robot: Robot, run: Run) -> None:
 def side_by_side(count: int, pitch: Matrix) -> Matrix:
     """The places of some robots, in rows along y that follow one another along -x."""
     rows, columns = np.divmod(np.arange(count), math.ceil(math.sqrt(count)))
-    return pitch * np.column_stack([-rows, columns, 0 * rows]).astype(float)
+    return np.asarray(pitch * np.column_stack([-rows, columns, 0 * rows]))
