@@ -94,8 +94,8 @@ class Robot(Mechanics, Contacts):
         `weights` gives some of the targets one number or six, angular first, along the `axes` of
         the "world" or of the "goal". A zero leaves an axis free. `tool` is by target too.
         """
-        robot, requests = calls.for_call(self, None, time), ik.requests(self, goals, weights, tool)
-        found = ik.solve(robot, q0, requests, options, posture, axes, hold)
+        robot = self if type(time) is int and not time else calls.for_call(self, None, time)
+        found = ik.solve(robot, q0, goals, options, posture, weights, axes, hold, tool)
         return found if out is None else ik.deliver(found, out)
 
     def inverse_kinematics(
@@ -115,7 +115,8 @@ class Robot(Mechanics, Contacts):
         `IkOptions`. Raises `SolverError`, with the residual, if none is found.
         """
         robot = calls.for_call(self, None, time)
-        return delivered((ik.reach(robot, q0, target, tool, desired, options),), out)[0]
+        q = ik.reach(robot, q0, target, tool, desired, options)
+        return q if out is None else delivered((q,), out)[0]
 
     def assemble(
         self,

@@ -20,10 +20,10 @@ cdef int IN_GOAL_AXES = Goal.IN_GOAL_AXES, SIZE = Goal.SIZE
 cdef object EVEN_WEIGHTS = np.ones(6)
 
 
-def goal_rows(Library library, list goals, bint in_goal_axes):
+def goal_rows(Library library, goals, weighting, tools, bint in_goal_axes, str name):
     """The targets' ids as C's integers, and the rows of all goals, joined.
 
-    Each goal is its name in messages, a target, a tool, what is desired, and its weights or None.
+    `weighting` and `tools` are None, or by the ids of some targets. Messages call a goal `name`.
     """
     cdef bytes ids = PyBytes_FromStringAndSize(NULL, len(goals) * sizeof(int))
     cdef Place room
@@ -33,17 +33,23 @@ def goal_rows(Library library, list goals, bint in_goal_axes):
     cdef cnp.npy_intp size = len(goals) * SIZE
     cdef double *goal
     cdef list numbers = [], leads = []
-    for name, _, _, given, given_weights in goals:
-        desired, weights = checked_desired(given, name), checked_weights(given_weights)
-        numbers.append((desired, weights))
+    cdef int index
+    for target, given in goals.items():
+        index = library.targets.index(target)
+        desired = checked_desired(given, name)
+        weights = checked_weights(weighting.get(index) if weighting else None)
+        numbers.append((index, desired, weights))
         if desired.ndim > 1 or weights.ndim > 1:
             leads += lead_of(desired), lead_of(weights)
     lead = broadcast(leads) if leads else ()
     rows = np.empty((*lead, size)) if leads else new_array(1, &size)
-    for n, (_, target, tool, _, _) in enumerate(goals):
-        place = library.targets.place(target, tool, &room)
-        (<int *><char *>ids)[n] = library.targets.index(target)
-        desired, weights = [spread(x, lead) for x in numbers[n]] if leads else numbers[n]
+    for n in range(len(numbers)):
+        index, desired, weights = numbers[n]
+        tool = tools.get(index) if tools else None
+        place = library.targets.place(library.targets.ids[index], tool, &room)
+        (<int *><char *>ids)[n] = index
+        if leads:
+            desired, weights = spread(desired, lead), spread(weights, lead)
         for row in range(cnp.PyArray_SIZE(rows) // size):
             goal = data(rows) + row * size + n * SIZE
             memcpy(goal + OFFSET, place.offset, sizeof(place.offset))

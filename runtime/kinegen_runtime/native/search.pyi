@@ -1,5 +1,3 @@
-from collections.abc import Mapping
-
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.native.library import Library
@@ -9,7 +7,10 @@ from kinegen_runtime.package.coordinates import Array
 def search(
     library: Library,
     settings: Settings,
-    ids: bytes,
-    inputs: Mapping[str, ArrayLike],
     options: object,
+    goals: tuple[bytes, Array],
+    q0: ArrayLike,
+    posture: ArrayLike | None,
+    free: Array | None,
+    senses: Array | None,
 ) -> tuple[Array, Array]: ...

@@ -69,14 +69,29 @@ cdef struct Lane:
     Py_ssize_t loaded
 
 
-def search(Library library, settings, bytes ids, dict inputs, options):
+def search(Library library, settings, options, tuple goals, q0, posture, free, senses):
     """For each row, its q and its `Progress`.
 
-    `inputs` are by the kernel's names for them, with a row last. A "posture" is optional, and
-    "senses" asks for assembly. `options` is an `IkOptions`.
+    `options` is an `IkOptions`, and `goals` what `goal_rows` gives. The last three may be None,
+    and `senses` asks for assembly.
     """
     cdef Search own = Search.__new__(Search)
-    own.prepare(library.kernel(KERNEL), settings, ids, inputs, options)
+    cdef Kernel kernel = library.kernel(KERNEL)
+    own.kernel, own.ids, own.restarts = kernel, goals[0], options.restarts
+    q0 = positions(kernel, q0, "q0")
+    cdef list inputs = [
+        ("q0", q0),
+        ("goals", goals[1]),
+        ("posture", q0 if posture is None else positions(kernel, posture, "posture")),
+        ("free", library.coordinates.all_free if free is None else free),
+        ("options", option_numbers(options, posture is not None, senses is not None)),
+        ("settings", settings.values),
+    ]
+    if senses is not None:
+        inputs.append(("senses", senses))
+    if settings.by_row:
+        inputs += settings.by_row.items()
+    own.prepare(inputs)
     own.run()
     if own.kernel.core.is_float32:
         return own.q.astype(np.float32), own.progress.astype(np.float32)
@@ -93,34 +108,28 @@ cdef class Search:
     cdef list arrays
     cdef Stream streams[KINEGEN_MOST_ARRAYS]
     cdef int stream_count
-    # The stream of q0, and the numbers of two of the kernel's arrays.
-    cdef Stream start
-    cdef int goals_array, attempt_array
-    cdef Py_ssize_t row_count, goals_size
+    # The first two streams: q0, and the goals.
+    cdef Stream start, goals
+    cdef int attempt_array
+    cdef Py_ssize_t row_count
     cdef long long restarts
     cdef double *positions
     cdef double *outcomes
     cdef bint is_stopped
 
-    cdef int prepare(self, Kernel kernel, settings, bytes ids, dict given, options) except -1:
+    cdef int prepare(self, list inputs) except -1:
+        """Each input is the kernel's name for it, and a float64 array with a row last."""
         cdef cnp.ndarray array
         cdef cnp.npy_intp sizes[2]
-        cdef dict inputs = {"settings": settings.values, "options": option_numbers(options, given)}
         cdef list leads = []
-        self.kernel, self.ids, self.arrays, self.restarts = kernel, ids, [], options.restarts
-        if settings.by_row:
-            inputs.update(settings.by_row)
-        for name, value in given.items():
-            inputs[name] = positions(kernel, value, name) if name in ("q0", "posture") else value
-        if "posture" not in inputs:
-            inputs["posture"] = inputs["q0"]
-        for array in inputs.values():
+        for _, array in inputs:
             if array.ndim > 1:
                 leads.append((<object>array).shape[:array.ndim - 1])
-        lead = broadcast(leads) if leads else ()
-        for name, array in inputs.items():
-            self.add_stream(name, spread(array, lead) if leads else cnp.PyArray_GETCONTIGUOUS(array))
-        self.attempt_array = kernel.destinations["attempt"][0]
+        lead, self.arrays = broadcast(leads) if leads else (), []
+        for name, array in inputs:
+            self.add_stream(name, spread(array, lead) if leads else array)
+        self.start, self.goals = self.streams[0], self.streams[1]
+        self.attempt_array = self.kernel.destinations["attempt"][0]
         sizes[0], sizes[1] = self.start.size, PROGRESS_SIZE
         if leads:
             self.q, self.progress = np.empty((*lead, sizes[0])), np.empty((*lead, sizes[1]))
@@ -133,12 +142,10 @@ cdef class Search:
     cdef int add_stream(self, str name, cnp.ndarray array) except -1:
         cdef Stream *stream = self.streams + self.stream_count
         stream.array, stream.start = self.kernel.destinations[name]
+        if not cnp.PyArray_ISCARRAY_RO(array):
+            array = cnp.PyArray_NewCopy(array, cnp.NPY_CORDER)
         stream.numbers, stream.size = data(array), array.shape[array.ndim - 1]
         stream.stride = stream.size if array.ndim > 1 else 0
-        if name == "q0":
-            self.start = stream[0]
-        elif name == "goals":
-            self.goals_array, self.goals_size = stream.array, stream.size
         self.arrays.append(array)
         self.stream_count += 1
         return 0
@@ -170,13 +177,13 @@ cdef class Search:
             PyErr_CheckSignals()
 
 
-cdef object option_numbers(object options, dict inputs):
+cdef object option_numbers(object options, bint has_posture, bint assembles):
     cdef cnp.npy_intp size = OPTION_SIZE
     cdef int i
     numbers = new_array(1, &size)
     for i in range(len(OPTION_NAMES)):
         data(numbers)[i] = getattr(options, OPTION_NAMES[i])
-    data(numbers)[HAS_POSTURE], data(numbers)[ASSEMBLES] = "posture" in inputs, "senses" in inputs
+    data(numbers)[HAS_POSTURE], data(numbers)[ASSEMBLES] = has_posture, assembles
     return numbers
 
 
@@ -219,6 +226,7 @@ cdef class Lanes:
     cdef int prepare(self, Search search, Py_ssize_t start, Py_ssize_t stop) except -1:
         cdef Kernel kernel = search.kernel
         cdef Py_ssize_t starts[KINEGEN_MOST_ARRAYS + 1]
+        cdef Py_ssize_t size
         cdef int i, count = kernel.core.array_count
         self.search, self.next_row, self.stop = search, start, stop
         self.width, self.is_float32 = kernel.core.lane_count, kernel.core.is_float32
@@ -226,7 +234,7 @@ cdef class Lanes:
         cdef Py_ssize_t entry = self.width * (sizeof(float) if self.is_float32 else sizeof(double))
         starts[0] = 0
         for i in range(count):
-            size = search.goals_size if i == search.goals_array else kernel.core.sizes[i]
+            size = search.goals.size if i == search.goals.array else kernel.core.sizes[i]
             starts[i + 1] = starts[i] + size * entry
         self.memory = allocate(starts[count] + kernel.core.work * entry + CACHE_LINE)
         cdef char *first = <char *>((<size_t>self.memory + CACHE_LINE - 1) & -<size_t>CACHE_LINE)
@@ -366,9 +374,19 @@ cdef class Lanes:
 
     cdef void fill(self, Stream stream, Py_ssize_t row) noexcept nogil:
         cdef const double *numbers = stream.numbers + row * stream.stride
-        cdef int lane
-        for lane in range(self.width):
-            self.put(stream.array, stream.start, lane, numbers, stream.size)
+        cdef Py_ssize_t n, lane, width = self.width
+        cdef float *floats = <float *>self.arrays[stream.array] + stream.start * width
+        cdef double *doubles = <double *>self.arrays[stream.array] + stream.start * width
+        cdef double number
+        for n in range(stream.size):
+            number = numbers[n]
+            # Every width is even, and a compiler stores a pair at once.
+            if self.is_float32:
+                for lane in range(n * width, (n + 1) * width, 2):
+                    floats[lane] = floats[lane + 1] = <float>number
+            else:
+                for lane in range(n * width, (n + 1) * width, 2):
+                    doubles[lane] = doubles[lane + 1] = number
 
 
 cdef inline bint is_better(const Row *row, long long attempt, double cost) noexcept nogil:

@@ -61,7 +61,7 @@ class Coordinates:
             self.upper,
             np.maximum(self.neutral - span, self.sample_from) + 2 * span,
         )
-        self._all_free = _frozen([1] * len(self.owners))
+        self.all_free = _frozen([1] * len(self.owners))
         #: For each velocity coordinate of a one-axis joint its entry of q, and for others -1.
         self.position_of = np.array(position_of, dtype=np.intc)
 
@@ -73,9 +73,7 @@ class Coordinates:
 
     def free(self, hold: Iterable[str]) -> Array:
         """For each velocity coordinate a one, or a zero if its joint is among those named."""
-        if type(hold) is tuple and not hold:
-            return self._all_free
-        free = self._all_free.copy()
+        free = self.all_free.copy()
         for joint in [hold] if isinstance(hold, str) else hold:
             free[self.part(joint)[1]] = 0
         return free

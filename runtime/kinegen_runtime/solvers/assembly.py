@@ -118,10 +118,10 @@ class Assembler:
         senses = np.zeros(len(self.senses.axes)) if sense is None else sense
         if KERNEL not in library:
             return _Found(*format_1.closed(self.robot, self.senses, q, self.free, senses))
-        inputs = {"goals": np.zeros(0), "free": self.free, "senses": senses}
+        no_goals = b"", np.zeros(0)
         for longest in _LONGEST_STEPS:
             options = IkOptions(max_iterations=_ITERATIONS, max_step_norm=longest, restarts=0)
-            q, progress = search(library, settings, b"", inputs | {"q0": q}, options)
+            q, progress = search(library, settings, options, no_goals, q, None, self.free, senses)
             if progress[Progress.PASSES] <= _ITERATIONS:
                 break
         return _Found(q, progress[Progress.GAP])

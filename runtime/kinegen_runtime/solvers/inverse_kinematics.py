@@ -24,9 +24,6 @@ from kinegen_runtime.solvers.options import IkOptions, checked
 from kinegen_runtime.solvers.rank import Scales
 
 T = TypeVar("T")
-#: A goal's name in messages, its target and tool, what is desired, and its weights.
-_Request = tuple[str, Target, Tool, Pose | ArrayLike, ArrayLike | None]
-
 _SOLVED, _RESIDUAL = int(Progress.SOLVED), int(Progress.RESIDUAL)
 
 
@@ -41,43 +38,33 @@ class IkResult(NamedTuple):
     residual: Any
 
 
-def requests(
-    robot: Mechanics,
-    goals: Mapping[Target, Pose | ArrayLike],
-    weights: Mapping[Target, ArrayLike] | None,
-    tools: Mapping[Target, Tool] | None,
-) -> list[_Request]:
-    if type(goals) is not dict and not isinstance(goals, Mapping):
-        raise TypeError(f"give the goals as a dict by target, not {type(goals).__name__}")
-    if weights is None and tools is None:
-        return [("a goal", target, None, desired, None) for target, desired in goals.items()]
-    ids = list(map(calls.library(robot).targets.index, goals))
-    weight_of, tool_of = _by_id(robot, "weights", weights, ids), _by_id(robot, "tool", tools, ids)
-    return [
-        ("a goal", i, tool_of.get(i), desired, weight_of.get(i))
-        for i, desired in zip(ids, goals.values(), strict=True)
-    ]
-
-
 def solve(
     robot: Mechanics,
     q0: ArrayLike,
-    goals: list[_Request],
+    goals: Mapping[Any, Pose | ArrayLike],
     options: IkOptions | None,
-    posture: Given = None,
-    axes: str = "world",
-    hold: Iterable[str] = (),
+    posture: Given,
+    weights: Mapping[Any, ArrayLike] | None,
+    axes: str,
+    hold: Iterable[str],
+    tools: Mapping[Any, Tool] | None,
 ) -> IkResult:
-    if axes not in ("world", "goal"):
+    """Python's share of the time is a third of a usual call, so this takes few steps."""
+    if type(goals) is not dict and not isinstance(goals, Mapping):
+        raise TypeError(f"give the goals as a dict by target, not {type(goals).__name__}")
+    if axes != "world" and axes != "goal":
         raise ValueError(f'axes must be "world" or "goal", not {axes!r}')
     library = calls.library(robot)
-    ids, rows = goal_rows(library, goals, axes == "goal")
-    inputs = {"q0": q0, "goals": rows, "free": library.coordinates.free(hold)}
-    if posture is not None:
-        inputs["posture"] = posture
-    q, progress = search(library, calls.settings(robot), ids, inputs, checked(options))
+    if weights is not None:
+        weights = _by_id(robot, "weights", weights, goals)
+    if tools is not None:
+        tools = _by_id(robot, "tool", tools, goals)
+    rows = goal_rows(library, goals, weights, tools, axes == "goal", "a goal")
+    free = None if type(hold) is tuple and not hold else library.coordinates.free(hold)
+    settings = calls.settings(robot)
+    q, progress = search(library, settings, checked(options), rows, q0, posture, free, None)
     if q.ndim == 1:
-        return IkResult(q, progress.item(_SOLVED) > 0, progress.item(_RESIDUAL))
+        return tuple.__new__(IkResult, (q, progress.item(_SOLVED) > 0, progress.item(_RESIDUAL)))
     return IkResult(q, progress[..., _SOLVED] > 0, progress[..., _RESIDUAL].copy())
 
 
@@ -90,18 +77,17 @@ def reach(
     options: IkOptions | None,
 ) -> Array:
     """For one goal, which must be met."""
-    library, goals = (
-        calls.library(robot),
-        list[_Request]([("desired", target, tool, desired, None)]),
-    )
+    library, settings, options = calls.library(robot), calls.settings(robot), checked(options)
+    index = library.targets.index(target)
+    rows = goal_rows(library, {index: desired}, None, {index: tool}, False, "desired")
     if KERNEL in library:
-        q, solved, _ = solve(robot, q0, goals, options)
+        q, progress = search(library, settings, options, rows, q0, None, None, None)
+        solved = progress.item(_SOLVED) > 0 if q.ndim == 1 else progress[..., _SOLVED]
     else:
         q = robot.integrate(calls.positions(robot, "q0", q0), np.zeros(robot.generalized_count))
-        rows = goal_rows(library, goals, False)[1]
-        q, solved = format_1.inverse_kinematics(robot, q, target, tool, rows, checked(options))
+        q, solved = format_1.inverse_kinematics(robot, q, target, tool, rows[1], options)
     if not (solved is True or np.all(solved)):
-        _refuse(robot, q, solved, target, tool, goal_rows(library, goals, False)[1])
+        _refuse(robot, q, solved, target, tool, rows[1])
     return q
 
 
@@ -126,14 +112,14 @@ def deliver(found: IkResult, out: Any) -> IkResult:
 
 
 def _by_id(
-    robot: Mechanics, name: str, given: Mapping[Target, T] | None, ids: list[int]
+    robot: Mechanics, name: str, given: Mapping[Any, T], goals: Iterable[Target]
 ) -> dict[int, T]:
-    if not isinstance(given, Mapping | None):
+    if not isinstance(given, Mapping):
         raise TypeError(f"give {name} as a dict by target, not {type(given).__name__}")
     targets = calls.library(robot).targets
-    by_id = {targets.index(target): value for target, value in (given or {}).items()}
-    for i in by_id.keys() - ids:
-        raise ValueError(f'{name} names "{targets.names[i]}", which has no goal')
+    by_id = {targets.index(target): value for target, value in given.items()}
+    if strays := by_id.keys() - map(targets.index, goals):
+        raise ValueError(f'{name} names "{targets.names[min(strays)]}", which has no goal')
     return by_id
 
 

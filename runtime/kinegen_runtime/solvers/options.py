@@ -17,8 +17,8 @@ class IkOptions:
         rotation_tolerance: The angle that counts as arrived, in radians.
         damping: The first step's damping, beside its error. It falls after a good step and rises
             after a bad one.
-        max_step_norm: The longest step from `q0`, as the norm of a tangent vector. A restart's
-            steps are up to six times as long.
+        max_step_norm: The longest step, as the norm of a tangent vector. With restarts, steps
+            towards a far goal are up to six times as long.
         restarts: How many other starts to try, always the same ones, if the search from `q0` gets
             stuck. Such an answer can be far from `q0`: a controller wants 0.
     """

@@ -40,10 +40,12 @@ from kinegen_runtime.package.search import Goal, Option, Progress
 #: The ridge is `damping` times the cost, which makes the method Newton's near a solution
 #: (Yamashita and Fukushima). It starts at this many times the option, and then falls or rises.
 _FIRST_DAMPING, _FALL, _RISE, _LEAST_DAMPING = 10, 0.3, 3, 1e-3
-#: The least ridge, in round-offs of the largest entry of JᵀJ.
-_LEAST_RIDGE = 4
+#: The least ridge, in round-offs of the trace of JᵀJ.
+_LEAST_RIDGE = 0.5
 #: A restart is far from q0 anyway, and gets stuck less often with steps this many times as long.
 _RESTART_STRIDE = 6
+#: If restarts may follow, so many times as long is a step after one that was cut short and helped.
+_FAR_STRIDE = 3
 #: After so many passes without progress, a restart takes the angles that a limit blocks to their
 #: other limit: the solution is often just across the gap between the two.
 _CROSSING_PASS = 2
@@ -131,9 +133,9 @@ def search_pass(
     own.decide()
 
 
-def _noise(largest: Scalar) -> Scalar:
-    """The entry of JᵀJ, beside its largest, that a column of mere round-off gives."""
-    return let(100 * round_off() ** 2 * largest)
+def _noise(trace: Scalar) -> Scalar:
+    """The entry of JᵀJ, beside its trace, that a column of mere round-off gives."""
+    return let(100 * round_off() ** 2 * trace)
 
 
 class _Pass:
@@ -188,7 +190,7 @@ class _Pass:
         self.memory, self.was_solved = _Memory(*self.numbers), self._of(Progress.SOLVED)
 
     def take_step(self) -> None:
-        note("Take the step, within the limits.")
+        note("Take the step, within the limits. A restart may go round to an angle's other limit.")
         tree, ranges = self.tree, self.ranges
         #: A scaled step times this is a step. It is zero for what may not move.
         self.units, motion = scratch("units", tree.nv), scratch("motion", tree.nv)
@@ -199,14 +201,21 @@ class _Pass:
                 unit = choose(ranges[k].keeps_shape - self.assembles, 0, unit)
             self.units[k], motion[k] = unit, let(unit) * self.step[k]
         manifold.integrate(tree, self.base, motion, q)
-        may_leap = let(self.is_restart - self.was_solved)
+        unlimited, roams = scratch("unlimited", tree.nv), let(self.is_restart - self.was_solved)
         with loop(0, tree.nv) as k:
-            entry = ranges.position[k]
-            x = q[entry]
-            kept = ranges.kept_within(k, x, self.q0, may_leap)
-            q[entry] = choose(self.free[k] - self.assembles, kept, x)
-            is_stopped = self.was_solved * ranges.is_pushed_out(k, q, x - kept)
-            self.stopped[k] = choose(is_stopped, 1, self.stopped[k])
+            unlimited[k] = x = q[ranges.position[k]]
+            kept = ranges.clamped(k, choose(roams, ranges.around(k, x), x))
+            q[ranges.position[k]] = choose(self.free[k] - self.assembles, kept, x)
+        note("Take out whole turns.")
+        with loop(0, ranges.winding.values.size) as n:
+            k = ranges.winding[n]
+            x = q[ranges.position[k]]
+            turned = choose(roams, unlimited[k], x)
+            unwound = ranges.unwound(k, turned, self.q0)
+            q[ranges.position[k]] = choose(self.free[k] - self.assembles, unwound, x)
+        with unless(1 - self.was_solved), loop(0, tree.nv) as k:
+            excess = let(unlimited[k] - q[ranges.position[k]])
+            self.stopped.add_at(k, self.was_solved * ranges.is_pushed_out(k, q, excess))
 
     def measure(self, targets: Targets, goals: Array, senses: Array) -> None:
         tree, option, memory = self.tree, self.option, self.memory
@@ -216,7 +225,7 @@ class _Pass:
         self.equations, self.gap = equations, 0
         with unless(1 - memory.probes):
             note("Of a random step, keep only what moves the goals.")
-            noise = _noise(equations.largest_diagonal())
+            noise = _noise(equations.trace())
             with loop(0, tree.nv) as k:
                 stays = choose(equations.H[k][k] - noise, 0, memory.probes)
                 self.step[k] = choose(stays, 0, self.step[k])
@@ -272,7 +281,9 @@ class _Pass:
         with unless(1 - self.slides):
             pace[0] = choose(self.slides, self._pace(x), 1)
         roams = is_positive(self.is_restart - self.was_solved - self.arrives)
-        longest = let(self.option[Option.MAX_STEP_NORM] * choose(roams, _RESTART_STRIDE, 1))
+        is_far = memory.was_shortened * self.is_better - self.is_patient - self.was_solved
+        stride = choose(roams, _RESTART_STRIDE, choose(is_far - self.arrives, _FAR_STRIDE, 1))
+        longest = let(self.option[Option.MAX_STEP_NORM] * stride)
         self.is_shortened = is_positive(pace[0] * length - longest)
         factor = choose(self.is_shortened, longest / length, pace[0])
         memory.pace, self.length = choose(self.slides, factor, memory.pace), let(factor * length)
@@ -288,9 +299,9 @@ class _Pass:
     def _direction(self) -> Array:
         """Towards the goals, or else the part of the way to the posture that leaves them met."""
         tree, equations, slides = self.tree, self.equations, self.slides
-        largest = equations.largest_diagonal()
-        damped = choose(slides, 0, self.memory.damping * smaller(self.miss.cost, largest))
-        ridge = let(damped + _LEAST_RIDGE * round_off() * largest + 1 / HUGE)
+        trace = equations.trace()
+        damped = choose(slides, 0, self.memory.damping * smaller(self.miss.cost, trace))
+        ridge = let(damped + _LEAST_RIDGE * round_off() * trace + 1 / HUGE)
         x, blocked_count = scratch("direction", tree.nv), stored("blocked_count", [0])
         self.blocked = blocked = scratch("blocked", tree.nv)
 
@@ -298,7 +309,7 @@ class _Pass:
             return choose(self.assembles, 0, self.ranges.is_pushed_out(k, self.q, push))
 
         def is_held(k: Index) -> Scalar:
-            does_nothing = choose(equations.H[k][k] - _noise(largest), 0, 1 - slides)
+            does_nothing = choose(equations.H[k][k] - _noise(trace), 0, 1 - slides)
             return blocked[k] + self.stopped[k] + does_nothing
 
         note("A joint on its limit stays there while the gradient leads out (Bertsekas).")

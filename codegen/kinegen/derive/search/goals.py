@@ -76,7 +76,7 @@ def add_goals(
         note("Each axis that moves the frame lessens the weighted error by its column.")
         by_turn = _scaled_rows(axes.times(turn_rate), weights[:3])
         by_shift = _scaled_rows(axes, weights[3:])
-        with chain(equations.outermost[body], equations.inboard) as k:
+        for k in equations.moving(body):
             columns[k].clear()
         with chain(tables.last_column[body], tables.previous) as j:
             k = tables.coordinate[j]
@@ -95,11 +95,12 @@ def rotation_error(R: Matrix) -> tuple[Vector, Matrix]:
     turn = _quaternion(R)
     v, w = turn.v, turn.w
     cosine = let(sp.sqrt(let((1 + w) / 2)))
-    drop, series = let(1 - cosine), 0
-    for coefficient in reversed([1, *_SERIES]):
-        series = let(series * drop + coefficient)
-    s = let(series / cosine)
-    along = let(let(1 - s * w) / let(v.dot(v) + round_off() ** 2))
+    terms, power = [1, *_SERIES], let(1 - cosine)
+    while len(terms) > 1:  # Estrin's scheme, in which few products wait for one another.
+        pairs = itertools.zip_longest(terms[::2], terms[1::2], fillvalue=0)
+        terms, power = [let(low + power * high) for low, high in pairs], let(power**2)
+    s = let(terms[0] * let(1 / cosine))
+    along = let(let(1 - s * w) * let(1 / let(v.dot(v) + round_off() ** 2)))
     half = (v * s).bound()
     outer = Matrix((v * let(along * entry)) for entry in v)
     return (half * 2).bound(), (Matrix.scaling(s * w) + Matrix.skew(half) + outer).bound()
@@ -115,7 +116,7 @@ def _quaternion(R: Matrix) -> Quaternion:
         row = [*(own if j == i else R[i, j] + R[j, i] for j in range(3)), skew[i]]
         best = [choose(own - largest, new, old) for new, old in zip(row, best, strict=True)]
         largest = larger(own, largest)
-    scale = let(choose(-best[3], -1, 1) / sp.sqrt(let(dot(best, best))))
+    scale = let(choose(-best[3], -1, 1) / sp.sqrt(4 * largest))
     return Quaternion.xyzw(scale * entry for entry in best)
 
 

@@ -9,15 +9,16 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 
 from kinegen.derive.algebra.vectors import dot
-from kinegen.derive.search.flags import choose, larger
+from kinegen.derive.search.flags import choose
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import Array, Table, chain, scratch, stored
+from kinegen.program.arrays import Array, Table, chain, scratch
 from kinegen.program.operands import Index, Scalar
 from kinegen.program.recorder import let, loop, note, unless
+from kinegen.program.reductions import total
 
 #: Up to this many coordinates, looking for zeros to skip costs more than it saves.
 _FEW = 12
-#: Up to this many, the solve is unrolled.
+#: Up to this many, the loops over them are unrolled.
 _UNROLLED = 8
 
 
@@ -31,7 +32,7 @@ class NormalEquations:
             self._order = Table("every_coordinate", "In order.", range(self.nv), noun="dof")
             earlier = range(-1, self.nv - 1)
             self.inboard = Table("earlier", "The coordinate before.", earlier, noun="earlier_dof")
-        self.outermost = Table(
+        self._outermost = Table(
             "outermost",
             "For each body, where the chain of the coordinates that move it starts.",
             _outermost(tree, self._order.values.tolist()),
@@ -43,13 +44,17 @@ class NormalEquations:
             for i in self._inward(k):
                 self.H[k][i] = 0
 
+    def moving(self, body: Index) -> Iterator[Index]:
+        """The coordinates that move a body, and perhaps others."""
+        return self._in_order() if self.nv <= _UNROLLED else self._inward(self._outermost[body])
+
     def add_six(self, body: Index, columns: Array, error: list[Scalar]) -> None:
-        """The rows of a frame on a body. `columns` has six numbers for each coordinate."""
-        with chain(self.outermost[body], self.inboard) as k:
+        """The rows of a frame on a body. `columns` has six numbers for each `moving` coordinate."""
+        for k in self.moving(body):
             column = list(columns[k])
             self.g.add_at(k, dot(column, error))
-            with chain(k, self.inboard) as i:
-                self.H[k].add_at(i, dot(column, columns[i]))
+            for i in self._inward(k):
+                self.H[k].add_at(i, dot(column, column if i == k else columns[i]))
 
     def add_rows(self, rows: Array, errors: Array) -> None:
         """Any others, in a model with constraints."""
@@ -60,22 +65,22 @@ class NormalEquations:
                 with loop(0, k + 1) as i:
                     self.H[k].add_at(i, entry * rows[r][i])
 
-    def largest_diagonal(self) -> Scalar:
-        largest = stored("largest", [0])
-        with loop(0, self.nv) as k:
-            largest[0] = larger(self.H[k][k], largest[0])
-        return largest[0]
+    def trace(self) -> Scalar:
+        if self.nv <= _UNROLLED:
+            return let(sum(self.H[k][k] for k in range(self.nv)))
+        return total(self.nv, lambda k: self.H[k][k])
 
     def solve(self, ridge: Scalar, x: Array, is_held: Callable[[Index], Scalar]) -> None:
         """Replace the right side x by the solution that is zero where a flag holds it."""
-        L = scratch("L", self.nv, self.nv)
+        L, most = scratch("L", self.nv, self.nv), let(1 / ridge)
         for k in self._in_order():
             L[k][k] = self.H[k][k] + ridge
             for i in self._coupled(k):
                 L[k][i] = self.H[k][i]
         note("Eliminate each coordinate from those inboard of it. A held one has no part in that.")
         for k in self._in_order(reverse=True):
-            inverse, own = choose(is_held(k), 0, 1 / larger(L[k][k], ridge)), x[k]
+            pivot, own, is_free = L[k][k], x[k], choose(is_held(k), 0, 1)
+            inverse = choose(pivot - ridge, is_free / pivot, is_free * most)
             x[k] = own * inverse
             for i in self._coupled(k):
                 ratio = let(L[k][i] * inverse)

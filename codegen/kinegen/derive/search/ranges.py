@@ -25,13 +25,11 @@ _BALL_DRAW = 2.2
 class _Range(NamedTuple):
     lower: Scalar = -HUGE
     upper: Scalar = HUGE
+    middle: Scalar = 0
     #: A whole turn if that changes nothing, and otherwise zero.
     period: Scalar = 0
     #: The same, but only without limits.
     endless_period: Scalar = 0
-    #: A turn that is centred between these two lies within the limits, or else around them.
-    lowest_centre: Scalar = 0
-    highest_centre: Scalar = 0
     #: A restart draws from this range: a position if `draws_position` is one, or else a step.
     draw_from: Scalar = 0
     draw_width: Scalar = 0
@@ -51,6 +49,10 @@ class Ranges:
         self.position = Table(
             "position_of", "Each velocity coordinate's entry of q.", positions, noun="entry"
         )
+        winding = [k for k, own in enumerate(ranges) if 0 < own.period <= own.upper - own.lower]
+        self.winding = Table(
+            "winding", "The angles whose limits allow a whole turn.", winding, noun="dof"
+        )
         summary = f"For each velocity coordinate: {', '.join(_Range._fields)}."
         self._table = Table("coordinate_range", summary, ranges or [_Range()])
 
@@ -58,19 +60,21 @@ class Ranges:
         own = _Range(*self._table[k])
         return own if self._is_scaled else own._replace(scale=1)
 
-    def kept_within(self, k: Index, x: Scalar, q0: Array, may_leap: Scalar) -> Scalar:
-        """A coordinate within its limits, and there with the whole turns that are nearest to q0.
-
-        With `may_leap`, an angle that passes far enough beyond one limit comes back at the other.
-        """
+    def clamped(self, k: Index, x: Scalar) -> Scalar:
         own = self[k]
+        return choose(own.lower - x, own.lower, choose(x - own.upper, own.upper, x))
 
-        def clamped(value: Scalar) -> Scalar:
-            return smaller(larger(value, own.lower), own.upper)
+    def around(self, k: Index, x: Scalar) -> Scalar:
+        """An angle, a turn back if it is more than half of one from the middle of its limits."""
+        own = self[k]
+        off = let(x - own.middle)
+        return choose(off**2 - math.pi**2, x - choose(off, own.period, -own.period), x)
 
-        centre = smaller(larger(q0[self.position[k]], own.lowest_centre), own.highest_centre)
-        x = choose(may_leap, x, clamped(x))
-        return clamped(x - own.period * whole_turns(x - centre))
+    def unwound(self, k: Index, x: Scalar, q0: Array) -> Scalar:
+        """A `winding` angle, with the whole turns that are nearest to q0 within its limits."""
+        own = self[k]
+        centre = smaller(larger(q0[self.position[k]], own.lower + math.pi), own.upper - math.pi)
+        return self.clamped(k, let(x - math.tau * whole_turns(x - centre)))
 
     def is_pushed_out(self, k: Index, q: Array, push: Scalar) -> Scalar:
         """A flag: whether the coordinate is on a limit, and the push leads beyond that."""
@@ -125,14 +129,13 @@ def _of_joint(joint: Joint, n: int, *, is_periodic: bool) -> _Range:
     span, neutral = math.pi if turns else 1.0, joint.neutral[n]
     start = lower if lower > -NO_LIMIT else min(neutral + span, upper) - 2 * span
     stop = upper if upper < NO_LIMIT else max(neutral - span, start) + 2 * span
-    period, middle = math.tau if turns and is_periodic else 0, (lower + upper) / 2
+    period = math.tau if turns and is_periodic else 0
     return _Range(
         lower=lower,
         upper=upper,
+        middle=(lower + upper) / 2,
         period=period,
         endless_period=period if min(-lower, upper) >= NO_LIMIT else 0,
-        lowest_centre=min(middle, lower + math.pi),
-        highest_centre=max(middle, upper - math.pi),
         draw_from=start,
         draw_width=stop - start,
         draws_position=1,
