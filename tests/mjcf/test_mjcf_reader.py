@@ -103,11 +103,14 @@ REFUSED = {
     'transmission "body"': actuator('<adhesion body="b" ctrlrange="0 1"/>'),
     'dynamics "filterexact"': actuator('<position joint="j" timeconst="0.1"/>'),
     "delay": actuator('<motor joint="j" delay="0.01" nsample="6"/>'),
-    "actuator on a ball": document(
-        rest='<actuator><motor joint="j"/></actuator>', joint='<joint name="j" type="ball"/>'
+    "position servo on a ball": document(
+        rest='<actuator><position joint="j"/></actuator>', joint='<joint name="j" type="ball"/>'
     ),
     'dampingpoly, polynomial damping ("j")': document(joint='<joint name="j" damping="1 2 0"/>'),
     'stiffnesspoly, a polynomial spring ("t")': tendon('stiffness="1 0 3"'),
+    "turns a free joint": document(
+        rest='<actuator><motor joint="j" gear="0 0 0 1"/></actuator>', joint='<freejoint name="j"/>'
+    ),
     "springyield": document(joint='<joint stiffness="1" springyield="0.5"/>'),
     "tendon's armature": tendon('armature="0.1"'),
     "tendon's actuatorfrcrange": tendon('actuatorfrcrange="-1 1"'),

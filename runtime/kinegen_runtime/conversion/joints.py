@@ -117,6 +117,13 @@ class MujocoBall(PinocchioBall):
         return _unit(theirs)[..., _SCALAR_LAST]
 
 
+class SameBall(PinocchioBall):
+    """Our ball joint, which is MuJoCo's."""
+
+    def axes(self, q: Array) -> Array:
+        return np.eye(3)
+
+
 @dataclass(frozen=True)
 class MujocoFree(Convention):
     """The child's pose and linear velocity in the world, then its angular velocity in its axes."""

@@ -80,7 +80,7 @@ def _of_mujoco(robot: Description, model: Any) -> Iterator[TheirJoint]:
             name, kind, nq, nv, count = stem, "planar", 3, 3, 3
             convention = _planar(robot, name, body, model.jnt_axis[i : i + 3])
         elif kind == "spherical" and own_types.get(name) == "ball":
-            kind = "ball"
+            kind, convention = "ball", joints.SameBall()
         elif kind == "spherical":
             convention = joints.MujocoBall()
         elif kind == "floating":

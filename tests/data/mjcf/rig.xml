@@ -30,8 +30,11 @@
   <actuator>
     <position name="servo" joint="lift" kp="40" kv="2" gear="1.5" armature="0.1" damping="0.2" ctrlrange="-1 2"/>
     <motor tendon="belt" gear="3" damping="0.05"/>
+    <velocity joint="wrist" kv="0.2" gear="1.5 -2 0.5" damping="0.02" armature="0.003"/>
+    <motor joint="free" gear="1 2 3 0 0 0"/>
+    <motor jointinparent="free" gear="0 1 0 0.3 -0.2 0.1"/>
   </actuator>
   <keyframe>
-    <key name="home" qpos="0.1 0.2  0.5 0.5 -0.5 0.5  1 2 3 0.6 0 0.8 0" qvel="1 2  3 4 5  6 7 8 9 10 11" ctrl="0.5 -0.5"/>
+    <key name="home" qpos="0.1 0.2  0.5 0.5 -0.5 0.5  1 2 3 0.6 0 0.8 0" qvel="1 2  3 4 5  6 7 8 9 10 11" ctrl="0.5 -0.5 1 2 3"/>
   </keyframe>
 </mujoco>

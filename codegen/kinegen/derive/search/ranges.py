@@ -119,7 +119,7 @@ def _coordinates(tree: Tree) -> Iterator[tuple[int, _Range]]:
 
 
 def _of_joint(joint: Joint, n: int, *, is_periodic: bool) -> _Range:
-    if joint.type == "spherical":
+    if joint.type in ("spherical", "ball"):
         return _Range(draw_from=-_BALL_DRAW, draw_width=2 * _BALL_DRAW)
     turns = joint.type in _HINGES or (joint.type == "planar" and n == 2)
     if not turns and joint.type != "prismatic":

@@ -20,6 +20,8 @@ from kinegen.model.soft.joint_items import (
     Servo,
 )
 
+#: The entries of a gear, in the order of our velocities.
+_GEARS = {"ball": [0, 1, 2], "free": [3, 4, 5, 0, 1, 2]}
 _GAIN = ("gain", "gain.length", "gain.rate")
 _BIAS = ("bias", "bias.length", "bias.rate")
 
@@ -66,7 +68,9 @@ def actuator(source: Compiled, a: int, variable: Container[str]) -> Driving:
     target, control = m.actuator_trnid[a, 0], m.actuator_ctrladr[a]
     is_on_tendon = source.enum("mjtTrn", m.actuator_trntype[a]) == "tendon"
     joint = tendon(source, target) if is_on_tendon else source.joints[target]
-    common: dict[str, Any] = {"name": name, "gear": m.actuator_gear[m.actuator_outadr[a], 0]}
+    kind = "tendon" if is_on_tendon else source.joint_type(target)
+    gear = m.actuator_gear[m.actuator_outadr[a]][_GEARS.get(kind, [0])]
+    common: dict[str, Any] = {"name": name, "gear": gear}
     if m.actuator_ctrllimited[control] and source.has("clampctrl"):
         common["control_range"] = m.actuator_ctrlrange[control]
     if not source.is_active(a):
@@ -78,6 +82,8 @@ def actuator(source: Compiled, a: int, variable: Container[str]) -> Driving:
         gain[1:] = 0.0, 0.0
     if source.enum("mjtBias", m.actuator_biastype[a]) == "none":
         bias = [0.0, 0.0, 0.0]
+    if kind == "free":  # Its length is zero.
+        gain[1] = bias[1] = 0.0
 
     def constant(part: str, value: float) -> Any:
         return Parameter(f"{name}.{part}", value) if name in variable else value

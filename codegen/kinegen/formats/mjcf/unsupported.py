@@ -127,11 +127,32 @@ def _actuators(source: Compiled) -> Iterator[str]:
     yield from _where("an actuator's activation state", names, m.actuator_actnum)
     yield from _where("an actuator without exactly one control", names, m.actuator_ctrlnum != 1)
     yield from _where("dampingpoly, polynomial damping", names, m.actuator_dampingpoly)
-    has_several_axes = [
-        source.enum("mjtTrn", kind).startswith("joint") and source.joint_type(j) in ("free", "ball")
-        for kind, j in zip(m.actuator_trntype, m.actuator_trnid[:, 0], strict=True)
-    ]
-    yield from _where("an actuator on a ball or free joint", names, has_several_axes)
+    for a, name in enumerate(names):
+        if feature := _on_several_axes(source, a):
+            yield f'{feature} ("{name}")'
+
+
+def _on_several_axes(source: Compiled, a: int) -> str:
+    """An actuator's gear must be constant in our velocities, and a ball joint gives no length."""
+    m, transmission = source.m, source.enum("mjtTrn", source.m.actuator_trntype[a])
+    kind = source.joint_type(m.actuator_trnid[a, 0]) if transmission.startswith("joint") else ""
+    if (
+        kind == "free"
+        and transmission == "joint"
+        and m.actuator_gear[m.actuator_outadr[a], 3:].any()
+    ):
+        return "an actuator that turns a free joint about the body's own axes"
+    if kind == "ball" and transmission == "jointinparent":
+        return "jointinparent on a ball joint"
+    laws = (
+        ("mjtGain", m.actuator_gaintype, m.actuator_gainprm),
+        ("mjtBias", m.actuator_biastype, m.actuator_biasprm),
+    )
+    if kind == "ball" and any(
+        source.enum(e, types[a]) == "affine" and x[a, 1] for e, types, x in laws
+    ):
+        return "a position servo on a ball joint"
+    return ""
 
 
 def _geoms(source: Compiled) -> Iterator[str]:

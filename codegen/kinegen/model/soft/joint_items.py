@@ -113,24 +113,35 @@ def _affine(value: Any, what: str) -> Varying:
 
 @dataclass(frozen=True)
 class Driving(SceneItem):
-    """It takes one entry of `controls`. Its length is `gear` times the joint's or tendon's."""
+    """It takes one entry of `controls`. Its length is `gear` times the joint's or tendon's.
+
+    On a ball or floating joint it has no length, and `gear` has a factor for each velocity.
+    """
 
     joint: Joints
     _: KW_ONLY
-    gear: float = 1.0
+    gear: ArrayLike = 1.0
     control_range: Range = UNBOUNDED
     force_range: Range = UNBOUNDED
 
     noun = "actuator"
     checks = {
         "joint": soft.joints,
-        "gear": values.number,
+        "gear": items.numbers,
         **dict.fromkeys(("control_range", "force_range"), soft.interval),
     }
 
     def resolved(self, scope: Scope) -> Self:
-        check_joints(scope, self.joint)
+        check_joints(scope, self.joint, "ball", "floating")
+        count = scope.joints[self.joint].velocity_count if isinstance(self.joint, str) else 1
+        values.array(self.gear, "gear", (count,))
+        if count > 1 and self.reads_length:
+            raise ModelError("on a ball or floating joint, a force cannot depend on the length")
         return self
+
+    @property
+    def reads_length(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +156,10 @@ class Actuator(Driving):
     bias: Varying = 0.0
 
     checks = {**Driving.checks, "gain": _affine, "bias": _affine}
+
+    @property
+    def reads_length(self) -> bool:
+        return bool(self.gain[1] != 0 or self.bias[1] != 0)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,6 +25,17 @@ def length(scope: Scope, joints: Joints, gear: float = 1.0) -> tuple[Length, flo
     return tuple(Term(*indices, x) for indices, x in sums.items() if x), offset
 
 
+def geared(scope: Scope, joints: Joints, gears: list[float]) -> tuple[Length, float]:
+    """The same with a gear for each axis. With several, only the terms' velocities have meaning."""
+    if len(gears) == 1:
+        return length(scope, joints, *gears)
+    drive = scope.layout.drives.get(scope.joints[str(joints)].child)
+    terms = (
+        Term(drive.position, drive.velocity + k, x) for k, x in enumerate(gears) if drive and x
+    )
+    return tuple(terms), 0.0
+
+
 def rates(scope: Scope, joints: Joints) -> list[Rate]:
     """That of a tendon, or of each axis of a joint. None if it is locked."""
     if isinstance(joints, str) and (joint := scope.joints[joints]).velocity_count > 1:

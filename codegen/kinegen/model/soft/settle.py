@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from kinegen.model.records import GROUND, ZERO, Ground, Placement
 from kinegen.model.soft import scene
 from kinegen.model.soft.inventory import Inventory
@@ -20,7 +22,7 @@ from kinegen.model.soft.joint_items import (
     Servo,
     SoftCoupling,
 )
-from kinegen.model.soft.lengths import length, rates
+from kinegen.model.soft.lengths import geared, length, rates
 from kinegen.model.soft.mixing import combined, mixed
 from kinegen.model.soft.model_items import GivenWeights, SoftWeld
 from kinegen.model.soft.pairs import select
@@ -120,7 +122,7 @@ class _Settling:
                 yield scene.Weld(item.links, item.placements, *numbers)
 
     def drive(self, item: Driving) -> scene.Drive:
-        terms, offset = length(self.scope, item.joint, item.gear)
+        terms, offset = geared(self.scope, item.joint, np.ravel(item.gear).tolist())
         gain, bias = (_measured_from(offset, law) for law in _law(item))
         ranges, is_joint = (item.control_range, item.force_range), isinstance(item.joint, str)
         return scene.Drive(str(item.name), terms, gain, bias, *ranges, is_joint)
