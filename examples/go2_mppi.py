@@ -75,7 +75,9 @@ for tick in range(TICKS):
     states.append(q)
 
 lifts = [np.ptp(robot.marker(foot, states[TICKS // 2 :]).position[:, 2]) for foot in FEET]
-print(f"Go2 walks {q[0]:.2f} m in {TICKS * TICK:g} s, and lifts its feet {min(lifts):.2f} m or more")
+print(
+    f"Go2 walks {q[0]:.2f} m in {TICKS * TICK:g} s, and lifts its feet {min(lifts):.2f} m or more"
+)
 print(
     f"an iteration of {ROLLOUTS} rollouts of {HORIZON * HOLD} steps takes "
     f"{1e3 * np.median(seconds):.1f} ms, and a tick is {1e3 * TICK:g} ms"

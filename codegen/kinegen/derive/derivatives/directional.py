@@ -13,7 +13,7 @@ from kinegen.program.arrays import Array, each, zeros
 from kinegen.program.linearize import linearized
 from kinegen.program.operands import Index
 from kinegen.program.recorder import current, loop, note
-from kinegen.program.routine import Routine
+from kinegen.program.routine import Routine, Subject
 from kinegen.program.settings import Settings
 
 
@@ -21,20 +21,28 @@ class Linearization:
     """A call of a routine, with a rate for each of its arrays, all zero at first."""
 
     def __init__(
-        self, tree: Tree, routine: Routine, *arguments: Any, using: Settings | None = None
+        self, subject: Subject, routine: Routine, *arguments: Any, using: Settings | None = None
     ) -> None:
-        call = routine.call(tree, *arguments, using=using)
-        self.tree = tree
+        call = routine.call(subject, *arguments, using=using)
+        self.subject = subject
         self.rates = {
             parameter.name: zeros(f"rate_of_{parameter.name}", *argument.shape)
             for parameter, argument in zip(call.program.parameters, call.arguments, strict=True)
             if isinstance(argument, Array)
         }
-        rates = self.rates.values()
-        self._call = st.Call(linearized(tree, call.program), (*call.arguments, *rates))
+        self._program, self._arguments = linearized(subject, call.program), call.arguments
+
+    @property
+    def tree(self) -> Tree:
+        assert isinstance(self.subject, Tree)
+        return self.subject
 
     def run(self) -> None:
-        current.get().body.append(self._call)
+        current.get().body.append(st.Call(self._program, (*self._arguments, *self.rates.values())))
+
+    def share(self, other: Linearization, *names: str) -> None:
+        """From now on, take some rates from another's parameters of the same names."""
+        self.rates.update({name: other.rates[name] for name in names})
 
     def setting(self, part: Array) -> Array:
         """The rate of a part of the settings."""

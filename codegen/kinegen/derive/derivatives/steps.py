@@ -6,7 +6,7 @@ and the efforts, and at each stage those go through the derivatives of forward d
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
@@ -17,8 +17,6 @@ from kinegen.derive.derivatives.dynamics import forward_dynamics_derivatives
 from kinegen.derive.derivatives.jacobians import Varying
 from kinegen.derive.derivatives.projection import projection_derivatives
 from kinegen.derive.dynamics import steps
-from kinegen.derive.soft.accelerations import Controls
-from kinegen.derive.soft.steps import soft_step
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates
 from kinegen.derive.tree.tree import Tree
@@ -45,23 +43,15 @@ def step_derivatives(
     """A and B: the derivatives of the next state by this one, and by the efforts."""
     if tree.sizes["aux"]:
         inputs = q, qd, forces, dt, loads
-        _by_columns(tree, steps.METHODS[method], inputs, by_state, forces=by_forces)
+        by_columns(tree, steps.METHODS[method], inputs, by_state, forces=by_forces)
         return
     steps.check_start(tree, q, qd)
-    nv, system = tree.nv, _ChainRule(tree, steps.System(tree, forces, dt, loads))
-    start = system.inputs(q, qd)
-    end = {name: system.room(f"{name}_next", part) for name, part in start.items()}
-    integrators.EXPLICIT[method](system, start, end)
-    jacobians.to_tangents(tree, system.width, end["q"].value, end["q"].jacobian)
-    note("Hand out the columns of the state, and those of the efforts.")
-    for first, part in (0, end["q"]), (nv, end["qd"]):
-        with loop(0, nv) as i:
-            by_state[first + i].copy_from(part.jacobian[i][: 2 * nv])
-            by_forces[first + i].copy_from(part.jacobian[i][2 * nv : 3 * nv])
+    system = ChainRule(tree, steps.System(tree, forces, dt, loads))
+    system.write(integrators.EXPLICIT[method], q, qd, by_state, by_forces)
 
 
 @dataclass(frozen=True)
-class _ChainRule:
+class ChainRule:
     """The `integrators.System` whose arrays carry their Jacobians by (q, qd, forces)."""
 
     tree: Tree
@@ -71,6 +61,20 @@ class _ChainRule:
     @property
     def width(self) -> int:
         return jacobians.padded(3 * self.tree.nv)
+
+    def write(self, integrator: Callable[..., None], q: Array, qd: Array, *results: Array) -> None:
+        """Take a step, and hand out the columns of the next state's Jacobian to each result."""
+        nv, start = self.tree.nv, self.inputs(q, qd)
+        end = {name: self.room(f"{name}_next", part) for name, part in start.items()}
+        integrator(self, start, end)
+        jacobians.to_tangents(self.tree, self.width, end["q"].value, end["q"].jacobian)
+        note("Hand out the columns of the state, and those of each input.")
+        for first, part in (0, end["q"]), (nv, end["qd"]):
+            with loop(0, nv) as i:
+                columns = part.jacobian[i]
+                for result in results:
+                    result[first + i].copy_from(columns)
+                    columns = columns[result.shape[1] :]
 
     def inputs(self, q: Array, qd: Array) -> State:
         note("At the start, each coordinate depends on itself alone.")
@@ -170,31 +174,10 @@ def _write_block(jacobian: Array, first_column: int, block: Array) -> None:
         jacobian[i][first_column : first_column + len(block)].copy_from(block[i])
 
 
-@Routine
-def soft_step_derivatives(
-    tree: Tree,
-    method: str,
-    q: Positions,
-    qd: Rates,
-    forces: Rates,
-    controls: Controls,
-    dt: Duration,
-    loads: CallerLoads,
-    by_state: Annotated[Array, Out("state", "state")],
-    by_forces: Annotated[Array, Out("state", "nv")],
-    by_controls: Annotated[Array, Out("state", "controls")],
-) -> None:
-    """The derivatives of the next state by this one, by the efforts and by the controls."""
-    inputs = method, q, qd, forces, controls, dt, loads
-    _by_columns(tree, soft_step, inputs, by_state, forces=by_forces, controls=by_controls)
-
-
-def _by_columns(
+def by_columns(
     tree: Tree, routine: Routine, inputs: tuple[object, ...], by_state: Array, **by_inputs: Array
 ) -> None:
-    """Linearize the whole step. The derivatives of the dynamics leave out first-order states and
-    soft constraints.
-    """
+    """Linearize the whole step, for what the derivatives of the dynamics leave out."""
     q, nv = next(x for x in inputs if isinstance(x, Array)), tree.nv
     q_next = scratch("q_next", len(q))
     ends = q_next, scratch("qd_next", nv), scratch("aux_next", tree.sizes["aux"])

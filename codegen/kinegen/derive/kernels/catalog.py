@@ -9,7 +9,8 @@ from kinegen.derive.derivatives import constrained, parameters, velocities
 from kinegen.derive.derivatives.dynamics import forward_dynamics_derivatives
 from kinegen.derive.derivatives.inverse_dynamics import inverse_dynamics_derivatives
 from kinegen.derive.derivatives.manifold import difference_derivatives, integrate_derivatives
-from kinegen.derive.derivatives.steps import soft_step_derivatives, step_derivatives
+from kinegen.derive.derivatives.soft import soft_step_derivatives
+from kinegen.derive.derivatives.steps import step_derivatives
 from kinegen.derive.dynamics import (
     centroidal,
     contact,

@@ -76,19 +76,24 @@ class Balance:
         make_rows(soft, q, self.qd, self.dt, world.poses, world.axes, self.rows)
         settle(soft, CONSTRAINTS, world.axes, self.inertias, self.rows, efforts, a)
 
-    def damp(self, method: str) -> None:
-        """Replace a by (M + h D)⁻¹ M a, with the damping D that a method takes implicitly."""
+    def damp(self, method: str) -> tuple[Array, Array]:
+        """Replace a by (M + h D)⁻¹ M a, with the damping D that a method takes implicitly.
+
+        Returns the rows of that, and the change of a.
+        """
         soft, tree, a, h = self.soft, self.soft.tree, self.a, self.dt[0]
         note("Take damping implicitly.")
         change, problem = zeros("change", tree.nv), soft.problems[method]
+        rows = scratch("damping", problem.size)
         if problem.families:
-            rows, no_efforts = scratch("damping", problem.size), zeros("no_efforts", tree.nv)
+            no_efforts = zeros("no_efforts", tree.nv)
             problem.write(Damped(tree, h, a, self.dampings), rows)
             settle(soft, method, self.world.axes, self.inertias, rows, no_efforts, change)
         if method == "implicitfast":
             gyroscopic.resolve(soft, self.world, self.inertias, (self.qd, a, h), change)
         for k in each(tree.nv):
             a.add_at(k, change[k])
+        return rows, change
 
     def write_wrenches(self, wrenches: Array) -> None:
         """What contacts apply to each link, at its origin."""

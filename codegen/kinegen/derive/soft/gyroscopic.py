@@ -7,11 +7,24 @@ from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.joints.multi_axis import Free
 from kinegen.derive.soft.columns import STILL, Columns
 from kinegen.derive.soft.system import Soft
+from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, note
 from kinegen.program.tangent import Tangent
+
+
+def lone_bodies(tree: Tree) -> list[int]:
+    """Those on a free joint that neither hang on another joint nor carry one."""
+    tables = tree.tables
+    return [
+        i
+        for i, body in tree.outward
+        if isinstance(body.joint, Free)
+        and tables.previous[tables.first_column[i]] == STILL
+        and tables.last_column[i] not in tables.previous.values
+    ]
 
 
 def resolve(
@@ -20,12 +33,8 @@ def resolve(
     """Solve each such body's 6x6 again: (M + h B) (a + change) = M a, with B = ∂bias/∂q̇ + D."""
     tree, (qd, a, h) = soft.tree, motion
     columns = Columns(tree, world.axes, inertias)
-    for i, body in tree.outward:
-        first, last = tree.tables.first_column[i], tree.tables.last_column[i]
-        if not isinstance(body.joint, Free) or last in columns.previous:
-            continue
-        if columns.previous[first] != STILL:
-            continue
+    for i in lone_bodies(tree):
+        body, first, last = tree.bodies[i], tree.tables.first_column[i], tree.tables.last_column[i]
         note(f"The gyroscopic forces of {body.name}.")
         I, S, origin = (
             columns.inertia(last),

@@ -8,6 +8,8 @@ makes them Newton's method on a convex cost, and so converges.
 
 from __future__ import annotations
 
+import math
+
 import sympy as sp
 
 from kinegen.derive.algebra.vectors import dot
@@ -23,6 +25,7 @@ from kinegen.program.linearize import Differential
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, note, round_off, when
+from kinegen.program.reductions import clipped
 from kinegen.program.routine import Routine
 from kinegen_runtime.package.abi import Status
 
@@ -31,6 +34,9 @@ _TOLERANCE = 1e-9
 _PASSES = 200
 #: The passes before the first search, without and with curved laws.
 _PIVOTS, _PIVOTS_IF_CURVED = 10, 10
+#: Round-off can flip a row at its kink for ever, so each pass doubles the part of its slack that it
+#: may use, between these bounds. Even a little of it lets a stiff row keep a wrong force.
+_LEAST_LEEWAY, _MOST_LEEWAY = 2**-10, 8
 #: A search ends where the cost's slope is this part of what it was.
 _LEVEL, _SEARCH_PASSES = 1e-3, 50
 
@@ -84,7 +90,7 @@ def settle(
         solve_linearized(soft, problem, axes, inertias, rows, efforts, points, a)
         return
     pivots = _PIVOTS_IF_CURVED if laws.ellipse in constraints.laws else _PIVOTS
-    start = scratch("start", nv)
+    start, leeway = scratch("start", nv), stored("leeway", [_LEAST_LEEWAY])
     with iterate(_PASSES, Status.UNSETTLED) as n:
         with when(n, "==", 0):
             for row in constraints.each(rows):
@@ -93,11 +99,11 @@ def settle(
             start.copy_from(a)
         solve_linearized(soft, problem, axes, inertias, rows, efforts, points, a)
         measure_rows(soft, problem, axes, rows, a, ends)
-        is_settled = stored("is_settled", [1])
+        is_settled, share = stored("is_settled", [1]), leeway[0]
+        leeway[0] = clipped(2 * share, -math.inf, _MOST_LEEWAY)
         for row in constraints.each(rows):
-            is_settled[0] = Select(
-                _excess(row, [*row.own(points)], [*row.own(ends)]), 0, is_settled[0]
-            )
+            excess = _excess(row, [*row.own(points)], [*row.own(ends)], share)
+            is_settled[0] = Select(excess, 0, is_settled[0])
         until(is_settled[0])
         with when(pivots - 2, ">=", n):
             for row in constraints.each(rows):
@@ -109,11 +115,11 @@ def settle(
             _search(soft, constraints, (axes, inertias, rows), (points, ends), (start, a))
 
 
-def _excess(row: Constraint, point: Values, z: Values) -> Scalar:
+def _excess(row: Constraint, point: Values, z: Values, leeway: Scalar) -> Scalar:
     """Positive if the law's force at z is not that of its linear form."""
     pairs = zip(row.piece(point).force(z), row.piece(z).force(z), strict=True)
     miss = [let(linear - true) for linear, true in pairs]
-    allowed = let(_TOLERANCE + 4 * round_off()) ** 2 * let(dot(z, z)) + row.slack**2
+    allowed = let(_TOLERANCE + 4 * round_off()) ** 2 * let(dot(z, z)) + let(leeway * row.slack) ** 2
     return let(row.stiffness * let(dot(miss, miss) - allowed))
 
 
@@ -190,6 +196,14 @@ def imbalance(
     times_mass(soft, axes, inertias, a, out)
     for k in each(soft.tree.nv):
         out[k] = efforts[k] - out[k]
+    add_row_forces(soft, problem, axes, rows, a, out)
+
+
+@Routine
+def add_row_forces(
+    soft: Soft, problem: str, axes: Axes, rows: Numbers, a: Rates, out: RatesOut
+) -> None:
+    """Add Jᵀf, at some accelerations."""
     motion, forces = soft.spread(problem, axes, a), soft.collector(problem, out)
     for row in soft.problems[problem].each(rows):
         z = row.z(motion)

@@ -1,0 +1,153 @@
+"""The kernel for the derivatives of a step with soft constraints.
+
+The accelerations make τ + actuators + Jᵀf - inverse dynamics zero, so H da is the rate of that with
+a held. The last term has analytical derivatives, and the two before it are linearized.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from kinegen.derive.derivatives import jacobians
+from kinegen.derive.derivatives.directional import Linearization, write_column
+from kinegen.derive.derivatives.inverse_dynamics import inverse_dynamics_derivatives
+from kinegen.derive.derivatives.rigid import rigid_derivatives
+from kinegen.derive.derivatives.steps import ChainRule, State, by_columns
+from kinegen.derive.dynamics import steps
+from kinegen.derive.soft import gyroscopic
+from kinegen.derive.soft.accelerations import Balance, Controls, actuate, make_rows
+from kinegen.derive.soft.linear import divide_by_hessian
+from kinegen.derive.soft.newton import add_row_forces, measure_rows
+from kinegen.derive.soft.steps import soft_step
+from kinegen.derive.soft.system import CONSTRAINTS, Axes, Soft
+from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates, RatesOut
+from kinegen.derive.tree.tree import Tree
+from kinegen.derive.tree.world import Poses, place_bodies
+from kinegen.program.arrays import Array, scratch, zeros
+from kinegen.program.operands import NoLoads
+from kinegen.program.recorder import loop, note
+from kinegen.program.routine import Out, Routine
+from kinegen_runtime.package import integrators
+
+
+@Routine
+def soft_step_derivatives(
+    tree: Tree,
+    method: str,
+    q: Positions,
+    qd: Rates,
+    forces: Rates,
+    controls: Controls,
+    dt: Duration,
+    loads: CallerLoads,
+    by_state: Annotated[Array, Out("state", "state")],
+    by_forces: Annotated[Array, Out("state", "nv")],
+    by_controls: Annotated[Array, Out("state", "controls")],
+) -> None:
+    """The derivatives of the next state by this one, by the efforts and by the controls."""
+    if method == "rk4" or (method == "implicitfast" and _damping_varies(Soft.of(tree))):
+        inputs = method, q, qd, forces, controls, dt, loads
+        by_columns(tree, soft_step, inputs, by_state, forces=by_forces, controls=by_controls)
+        return
+    system = _SoftChainRule(tree, steps.System(tree, forces, dt, loads), method, controls)
+    system.write(integrators.semi_implicit_euler, q, qd, by_state, by_forces, by_controls)
+
+
+def _damping_varies(soft: Soft) -> bool:
+    has_rate_gain = any(drive.gain[2] != 0 for drive in soft.scene.drives)
+    return has_rate_gain or bool(gyroscopic.lone_bodies(soft.tree))
+
+
+@Routine
+def soft_efforts(
+    soft: Soft,
+    q: Positions,
+    qd: Rates,
+    controls: Controls,
+    dt: Duration,
+    poses: Poses,
+    axes: Axes,
+    a: Rates,
+    out: RatesOut,
+) -> None:
+    """The efforts of the actuators, and of the soft constraints at some accelerations."""
+    rows = scratch("rows", soft.problems[CONSTRAINTS].size)
+    out.clear()
+    actuate(soft, q, qd, controls, out, scratch("dampings", controls.size))
+    make_rows(soft, q, qd, dt, poses, axes, rows)
+    add_row_forces(soft, CONSTRAINTS, axes, rows, a, out)
+
+
+@dataclass(frozen=True)
+class _SoftChainRule(ChainRule):
+    """Its Jacobians are by the controls too, which come last."""
+
+    method: str
+    controls: Array
+
+    @property
+    def width(self) -> int:
+        return jacobians.padded(3 * self.tree.nv + self.controls.size)
+
+    def other_rates(self, state: State, fraction: float, out: State) -> None:
+        tree, plain, nv = self.tree, self.plain, self.tree.nv
+        q, qd, a, of_a = state["q"].value, state["qd"].value, out["qd"].value, out["qd"].jacobian
+        balance = Balance(tree, (q, qd, plain.forces, self.controls, plain.dt, plain.loads), a)
+        by_q, by_qd, M = self._derivatives
+        inverse_dynamics_derivatives(tree, q, qd, a, plain.loads, by_q, by_qd, M)
+        of_efforts = zeros("of_efforts", nv, self.width)
+        self._applied_efforts(balance, q, of_efforts)
+        with loop(0, nv) as i:
+            of_efforts[i][2 * nv + i] = 1
+            with loop(0, nv) as j:
+                of_efforts[i].add_at(j, -by_q[i][j])
+                of_efforts[i].add_at(nv + j, -by_qd[i][j])
+        z = scratch("z", balance.soft.problems[CONSTRAINTS].row_count)
+        measure_rows(balance.soft, CONSTRAINTS, balance.world.axes, balance.rows, a, z)
+        self._divide(balance, CONSTRAINTS, (balance.rows, z), of_efforts, of_a)
+        if not (damping := balance.soft.problems[self.method]).families:
+            return
+
+        note("From (M + h D) a' = M a follows (M + h D) da' = M da - dM (a' - a).")
+        rows, change = balance.damp(self.method)
+        weightless = tree.settings.copy("weightless")
+        weightless.gravity.clear()
+        at_rest = q, zeros("rest", nv), change, NoLoads()
+        rigid_derivatives(tree, *at_rest, by_q, by_qd, M, using=weightless)
+        of_efforts.clear()
+        jacobians.add_product(tree, self.width, M, of_a, of_efforts)
+        with loop(0, nv) as i, loop(0, nv) as j:
+            of_efforts[i].add_at(j, -by_q[i][j])
+        self._divide(balance, self.method, (rows, zeros("z", damping.row_count)), of_efforts, of_a)
+
+    def _applied_efforts(self, balance: Balance, q: Array, jacobian: Array) -> None:
+        """Those of actuators and soft constraints, by q, qd and the controls."""
+        tree, nv, soft, world = self.tree, self.tree.nv, balance.soft, balance.world
+        state, efforts = (q, balance.qd, self.controls), scratch("applied", nv)
+        given = *state, balance.dt, world.poses, world.axes, balance.a
+        applied = Linearization(soft, soft_efforts, *given, efforts)
+        for j in applied.columns(applied.rates["qd"]):
+            write_column(jacobian, nv + j, applied.rates["out"])
+        placed = Linearization(tree, place_bodies, q, world.poses, world.axes)
+        applied.share(placed, "q", "poses", "axes")
+        for j in placed.columns(zeros("direction", nv), q):
+            applied.run()
+            write_column(jacobian, j, applied.rates["out"])
+        driven = Linearization(soft, actuate, *state, efforts, balance.dampings)
+        for j in driven.columns(driven.rates["controls"]):
+            write_column(jacobian, 3 * nv + j, driven.rates["efforts"])
+            driven.rates["efforts"].clear()
+
+    def _divide(
+        self, balance: Balance, problem: str, rows: tuple[Array, Array], right: Array, out: Array
+    ) -> None:
+        """By a problem's H, which has fewer columns than the Jacobian."""
+        nv = self.tree.nv
+        inverse = zeros("inverse", nv, nv)
+        with loop(0, nv) as k:
+            inverse[k][k] = 1
+            matrix = problem, balance.world.axes, balance.inertias, *rows
+            divide_by_hessian(balance.soft, *matrix, inverse[k])
+        out.clear()
+        jacobians.add_product(self.tree, self.width, inverse, right, out)
