@@ -3,7 +3,17 @@
 # `build`, `export` and `verify` are also subpackages. `api` imports those first, so the functions
 # keep the names.
 from kinegen import moved as _moved
-from kinegen.api import build, equations, export, for_casadi, generate, verify, view
+from kinegen.api import (
+    build,
+    equations,
+    export,
+    for_casadi,
+    for_jax,
+    for_torch,
+    generate,
+    verify,
+    view,
+)
 from kinegen.formats.denavit_hartenberg import DHRow
 from kinegen.model.flexible.cables import Cable2D, Cable3D
 from kinegen.model.flexible.modal_links import ModalLink
@@ -167,6 +177,8 @@ __all__ = [
     "equations",
     "export",
     "for_casadi",
+    "for_jax",
+    "for_torch",
     "generate",
     "set_num_threads",
     "verify",

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import kinegen.verify  # noqa: F401  Imported later, it would hide the function of its name.
 from kinegen.build import cache
+from kinegen.build.kept_model import keep_model
 from kinegen.build.output import replacing, write_files
 from kinegen.export import LANGUAGES
 from kinegen.source import Source, as_model
@@ -19,16 +20,19 @@ from kinegen_runtime import BuildError, ModelError, Robot, Run
 from kinegen_runtime.errors import listing
 from kinegen_runtime.loader import load_robot
 from kinegen_runtime.package.files import build_record, usable_extensions
+from kinegen_runtime.package.gradients import GRADIENTS
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from kinegen.bindings.jax_robot import JaxRobot
+    from kinegen.bindings.torch_robot import TorchRobot
     from kinegen.casadi_backend.robot import CasadiRobot
     from kinegen.symbolic.equations import Equations
     from kinegen.verify.report import Report
     from kinegen.viewer.page import Viewer
 
-FEATURES = ("derivatives", "identification")
+FEATURES = ("derivatives", GRADIENTS, "identification")
 _SKIP_VERIFYING = "--no-verify (verify=False) writes it unchecked"
 
 
@@ -36,8 +40,8 @@ def build(model: Source, *, features: Iterable[str] = (), float32: bool = False)
     """Compile a model for this CPU, or load it from the cache. Each call gives a new robot.
 
     `model` is a `Model`, or the path of a `.urdf`, a `.xacro`, an MJCF `.xml`, or a `.py` that
-    defines `model`. `features` adds "derivatives" or "identification". With `float32` the robot
-    computes in single precision and returns it, and a batch has twice the SIMD lanes.
+    defines `model`. `features` adds "derivatives", "gradients" or "identification". With `float32`
+    the robot computes in single precision and returns it, and a batch has twice the SIMD lanes.
     """
     model, features, float32 = as_model(model), checked_features(features), bool(float32)
 
@@ -45,6 +49,7 @@ def build(model: Source, *, features: Iterable[str] = (), float32: bool = False)
         from kinegen.pipeline import make_package
 
         make_package(model, folder, "robot", features, native=True, float32=float32, bare=True)
+        keep_model(model, folder)
 
     return cache.robot((model.fingerprint, features, float32), make)
 
@@ -101,6 +106,11 @@ def export(
     if lang not in LANGUAGES:
         raise ValueError(f"unknown language {lang!r}; choose from {listing(LANGUAGES)}")
     model, features = as_model(model), checked_features(features)
+    if GRADIENTS in features:
+        raise ValueError(
+            f'the feature "{GRADIENTS}" serves JAX and PyTorch, and cannot be exported. '
+            'The feature "derivatives" can'
+        )
     name = export_name(model.name, name, lang)
     if functions is not None:
         functions = [functions] if isinstance(functions, str) else list(functions)
@@ -136,6 +146,28 @@ def equations(model: Source, *, gravity: Sequence[Any] | None = None) -> Equatio
     if (model := as_model(model))._flexible:
         raise ModelError("a model with flexible bodies has no closed-form equations")
     return symbolic.equations(model, gravity)
+
+
+def for_jax(robot: Robot) -> JaxRobot:
+    """A robot with its present settings, whose methods take and give JAX's arrays.
+
+    They work under `jit`, `vmap`, `grad` and `scan` on the CPU. A row that fails gives NaN.
+    """
+    _import_extra("jax", "for_jax", "jax")
+    from kinegen.bindings.jax_robot import JaxRobot
+
+    return JaxRobot(robot)
+
+
+def for_torch(robot: Robot) -> TorchRobot:
+    """A robot with its present settings, whose methods take and give PyTorch's tensors.
+
+    They work with autograd, `vmap` and `torch.compile` on the CPU. A row that fails gives NaN.
+    """
+    _import_extra("torch", "for_torch", "torch")
+    from kinegen.bindings.torch_robot import TorchRobot
+
+    return TorchRobot(robot)
 
 
 def for_casadi(model: Source, *, singular: bool = False) -> CasadiRobot:

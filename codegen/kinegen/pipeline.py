@@ -17,10 +17,16 @@ from kinegen.model.builder import BaseModel
 
 
 def package_sources(
-    model: BaseModel, name: str, features: Sequence[str], *, float32: bool = False
+    model: BaseModel,
+    name: str,
+    features: Sequence[str],
+    *,
+    float32: bool = False,
+    only: str | None = None,
 ) -> dict[str, str]:
     tree = Tree(model)
-    wanted = steps([*kernels(tree, features), search_kernel(tree)], "deriving")
+    every = *kernels(tree, features), search_kernel(tree)
+    wanted = steps([kernel for kernel in every if only in (None, kernel.name)], "deriving")
     library = CLibrary(tree, name, wanted, float32=float32)
     return python_package.sources(library, features)
 
@@ -34,10 +40,14 @@ def make_package(
     native: bool,
     float32: bool = False,
     bare: bool = False,
+    only: str | None = None,
 ) -> None:
-    """Fill an empty folder with a package that loads. Only the runtime can use a `bare` one."""
+    """Fill an empty folder with a package that loads. Only the runtime can use a `bare` one.
+
+    With `only`, it holds just the kernel of that name, and is no robot by itself.
+    """
     toolchain.compiler()  # Say what is missing before the long part.
     toolchain.python_headers()
-    write_files(package_sources(model, name, features, float32=float32), folder)
+    write_files(package_sources(model, name, features, float32=float32, only=only), folder)
     binding = python_package.bare_binding() if bare else None
     compile_package(folder, native=native, bare_binding=binding)

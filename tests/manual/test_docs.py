@@ -11,6 +11,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 #: The pages whose Python blocks, read in order, are a whole program.
 PROGRAMS = [
     "README",
+    "autodiff",
     "casadi",
     "constraints",
     "derivatives",

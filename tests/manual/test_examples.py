@@ -10,6 +10,8 @@ from support.project import ARM, ROOT, run_python
 EXPECTED = {
     "dask_rollouts": "the same as in this process: True",
     "ipopt_swing_up": "final angle 180.00 degrees",
+    "learn_payload_jax": "payload: 1.300 kg",
+    "learn_payload_torch": "payload: 1.300 kg",
     "quadruped": "139.3 N in all",
     "go2_lift_foot": "the foot rises 80 mm",
     "generated_package": "tool at [0.614 0.    0.348] m",

@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import kinegen_templates
 import platformdirs
@@ -30,6 +31,7 @@ _RECIPE_DIGITS, _COMPILER_DIGITS = 24, 8
 _DRAFT = ".building."
 #: The parts of kinegen that come before a model's fingerprint, or after the kernels.
 _NOT_GENERATOR = {
+    "bindings",
     "casadi_backend",
     "cli",
     "export",
@@ -42,6 +44,7 @@ _NOT_GENERATOR = {
 
 #: Writes a package into a new folder.
 Make = Callable[[Path], None]
+T = TypeVar("T")
 
 
 def location() -> Path:
@@ -65,28 +68,32 @@ def clear() -> int:
 
 
 def robot(subject: object, make: Make) -> Robot:
-    """Load a robot, after making it if it is missing or damaged.
+    return entry(subject, make, load_robot)
+
+
+def entry(subject: object, make: Make, load: Callable[[Path], T]) -> T:
+    """Load a folder, after making it if `load` raises BuildError for one missing or damaged.
 
     The repr of `subject` must cover all that `make` is given.
     """
     recipe, programs = _recipe(subject), toolchain.compiler_files()
     key = recipe + _digest(programs, _COMPILER_DIGITS)
     # Where no compiler is installed, the work of any will do.
-    for entry in [location() / key] if programs else sorted(location().glob(recipe + "*")):
+    for folder in [location() / key] if programs else sorted(location().glob(recipe + "*")):
         with contextlib.suppress(BuildError):
-            if _ENTRY.fullmatch(entry.name):
-                return load_robot(entry)
+            if _ENTRY.fullmatch(folder.name):
+                return load(folder)
     try:
-        return _build(location() / key, make)
+        return _build(location() / key, make, load)
     except OSError as error:
         problem = f"the cache at {location()} cannot be written ({error.strerror})"
     cure = "Set KINEGEN_CACHE to a folder that can be."
     try:
-        built = _build(Path(_fallback().name) / key, make)
+        built = _build(Path(_fallback().name) / key, make, load)
     except OSError as error:
         raise BuildError(f"{problem}, nor can a temporary one ({error.strerror}). {cure}") from None
     message = f"{problem}, so this build lasts only for this process. {cure}"
-    warnings.warn(message, RuntimeWarning, stacklevel=3)
+    warnings.warn(message, RuntimeWarning, stacklevel=4)
     return built
 
 
@@ -124,17 +131,17 @@ def _generator() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in generator_files())).hexdigest()
 
 
-def _build(entry: Path, make: Make) -> Robot:
+def _build(entry: Path, make: Make, load: Callable[[Path], T]) -> T:
     entry.parent.mkdir(parents=True, exist_ok=True)
     _remove_abandoned_drafts(entry.parent)
     with _lock(entry):
         with contextlib.suppress(BuildError):  # Another process may have built it meanwhile.
-            return load_robot(entry)
+            return load(entry)
         _remove(entry)
         with tempfile.TemporaryDirectory(prefix=entry.name + _DRAFT, dir=entry.parent) as draft:
             make(Path(draft, "robot"))
             Path(draft, "robot").rename(entry)
-        return load_robot(entry)
+        return load(entry)
 
 
 def _lock(entry: Path, *, wait: bool = True) -> contextlib.AbstractContextManager[object]:

@@ -100,9 +100,9 @@ class Printer:
                 if reverse:
                     return f"for (int {i} = {spell(stop - 1)}; {i} >= {spell(start)}; --{i})"
                 return f"for (int {i} = {spell(start)}; {i} < {spell(stop)}; ++{i})"
-            case st.Chain(counter, start, link):
-                i, table = spell(counter), self.spelling.buffer(link)
-                return f"for (int {i} = {spell(start)}; {i} >= 0; {i} = {table}[{i}])"
+            case st.Chain(counter, start, link, offset):
+                i, following = spell(counter), self.spelling.entry(link, offset + counter)
+                return f"for (int {i} = {spell(start)}; {i} >= 0; {i} = {following})"
             case st.When(left, comparison, right):
                 return f"if ({spell(left)} {comparison} {spell(right)})"
             case st.Unless(value):

@@ -43,22 +43,8 @@ def fail_with(status: Scalar) -> None:
 
 def carried(program: st.Program, iteration: st.Iterate) -> list[Buffer]:
     """The buffers that an iteration writes and that outlive it: what a stopped lane must keep."""
-    inside = list(_accesses(iteration.body))
-    outside = collections.Counter(buffer for buffer, _ in _accesses(program.body))
+    inside = list(st.accesses(iteration.body))
+    outside = collections.Counter(buffer for buffer, _ in st.accesses(program.body))
     outside.subtract(buffer for buffer, _ in inside)
     written = dict.fromkeys(buffer for buffer, is_written in inside if is_written)
     return [b for b in written if b.size and (b.kind == "output" or outside[b])]
-
-
-def _accesses(body: list[st.Statement]) -> Iterator[tuple[Buffer, bool]]:
-    """Each use of a buffer, and whether it may write."""
-    for statement in st.walk(body):
-        match statement:
-            case st.Read() | st.Write():
-                yield statement.buffer, isinstance(statement, st.Write)
-            case st.Iterate(status=Span(buffer)):
-                yield buffer, True
-            case st.Call(program, arguments):
-                for parameter, argument in zip(program.parameters, arguments, strict=True):
-                    if isinstance(argument, Span):
-                        yield argument.buffer, parameter.is_output

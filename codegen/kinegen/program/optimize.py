@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from kinegen.program import statements as st
-from kinegen.program.operands import Symbol
+from kinegen.program.operands import Buffer, Symbol
 from kinegen.program.statements import Statement
 
 
@@ -30,6 +30,41 @@ def pruned(body: list[Statement], needed: set[Symbol]) -> list[Statement]:
         needed.update(st.operands(statement))
         kept.append(statement)
     return kept[::-1]
+
+
+def without_dead_stores(program: st.Program) -> st.Program:
+    """Drop also the writes and calls whose results nothing reads, and the memory that they used."""
+    live: set[Buffer | Symbol] = {b for b in st.written(program.body) if b.kind == "output"}
+    body = _live(program.body, live)
+    used = st.used_buffers(body)
+    return replace(program, body=body, scratch=[b for b in program.scratch if b in used])
+
+
+def _live(body: list[Statement], needed: set[Buffer | Symbol]) -> list[Statement]:
+    kept: list[Statement] = []
+    for statement in reversed(body):
+        if isinstance(statement, st.Let | st.Read):
+            if statement.symbol not in needed:
+                continue
+        elif not isinstance(statement, st.Note | st.Until):
+            if needed.isdisjoint(st.written([statement])) and not st.can_fail([statement]):
+                continue
+            if isinstance(statement, st.Block):
+                statement = _live_block(statement, needed)
+        needed.update(st.operands(statement))
+        if not isinstance(statement, st.Write | st.Block):
+            needed.update(buffer for buffer, _ in st.accesses([statement]))
+        kept.append(statement)
+    return kept[::-1]
+
+
+def _live_block(block: st.Block, needed: set[Buffer | Symbol]) -> st.Block:
+    """What a pass of a loop reads, the pass before must have written."""
+    while True:
+        count = len(needed)
+        body = _live(block.body, needed)
+        if len(needed) == count or not isinstance(block, st.Repeat):
+            return replace(block, body=body)
 
 
 def _early_effects(body: list[Statement]) -> list[Statement]:

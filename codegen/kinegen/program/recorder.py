@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Literal
@@ -32,6 +32,7 @@ class Recorder:
     def __init__(self, program: st.Program, first_temporary: int = 0) -> None:
         self.program, self._first_temporary = program, first_temporary
         self.body = program.body
+        self.prologue: list[st.Statement] = []
         #: The blocks that are open, outermost first.
         self.blocks: list[st.Block] = []
         self.definitions: dict[Symbol, st.Let] = {}
@@ -63,6 +64,7 @@ class Recorder:
         token = current.set(self)
         try:
             yield
+            self.program.body[:0] = self.prologue
         finally:
             current.reset(token)
 
@@ -83,7 +85,8 @@ class Recorder:
             return constant(value)
         if (known := self._known.get(value)) is None:
             is_sum = value.is_Add or value.is_Mul or _is_product_power(value)
-            known = self._known[value] = self._sum(value) if is_sum else self._primitive(value)
+            terms = map(self._term, sp.Add.make_args(value))
+            known = self._known[value] = self.sum_of(terms) if is_sum else self._primitive(value)
         return known
 
     @contextmanager
@@ -100,9 +103,19 @@ class Recorder:
     def counter(self) -> Symbol:
         return Counter(sum(isinstance(block, st.Repeat) for block in self.blocks))
 
-    def _sum(self, value: Scalar) -> Scalar:
+    @contextmanager
+    def at_start(self) -> Iterator[None]:
+        """Record before all that there is so far. Nothing may be bound meanwhile."""
+        body, blocks = self.body, self.blocks
+        self.body, self.blocks = self.prologue, []
+        yield
+        self.body, self.blocks = body, blocks
+
+    def sum_of(self, products: Iterable[Term]) -> Scalar:
+        """As `let`, for products of operands, without the detour through SymPy."""
         collected: dict[tuple[Symbol, ...], float] = {}
-        for coefficient, factors in map(self._term, sp.Add.make_args(value)):
+        for coefficient, unordered in products:
+            factors = tuple(sorted(unordered, key=self.age.__getitem__))
             collected[factors] = collected.get(factors, 0.0) + coefficient
         terms = [(weight, factors) for factors, weight in collected.items() if weight]
         terms.sort(key=lambda term: [self.age[factor] for factor in reversed(term[1])])
@@ -128,7 +141,7 @@ class Recorder:
                 coefficient *= float(factor) ** int(repeats)
             else:
                 factors += [factor] * int(repeats)
-        return coefficient, tuple(sorted(factors, key=self.age.__getitem__))
+        return coefficient, tuple(factors)
 
     def _primitive(self, value: Scalar) -> Scalar:
         if not value.is_Pow and value.func not in PRIMITIVES:

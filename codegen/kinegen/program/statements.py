@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from kinegen.program.operands import Buffer, Index, LoadList, Scalar, Span, Symbol
+from kinegen.program.operands import Buffer, Entry, Index, LoadList, Scalar, Span, Symbol
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.signature import Parameter
 
@@ -121,6 +121,8 @@ class Chain(Repeat):
 
     start: Index
     link: Buffer
+    #: Where the links start in their table. Only adjoint programs have one.
+    offset: Index = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,6 +212,34 @@ def walk(body: list[Statement]) -> Iterator[Statement]:
 
 def called(body: list[Statement]) -> list[Program]:
     return list(dict.fromkeys(s.program for s in walk(body) if isinstance(s, Call)))
+
+
+def accesses(body: list[Statement]) -> Iterator[tuple[Buffer, bool]]:
+    """Each use of a buffer by a statement, and whether it may write."""
+    return (access for statement in walk(body) for access in own_accesses(statement))
+
+
+def own_accesses(statement: Statement) -> Iterator[tuple[Buffer, bool]]:
+    """Without those of the statements in it."""
+    match statement:
+        case Read() | Write():
+            yield statement.buffer, isinstance(statement, Write)
+        case Iterate(status=Span(buffer)):
+            yield buffer, True
+        case Call(program, arguments):
+            for parameter, argument in zip(program.parameters, arguments, strict=True):
+                if isinstance(argument, Span):
+                    yield argument.buffer, parameter.is_output
+
+
+def written(body: list[Statement]) -> set[Buffer]:
+    return {buffer for buffer, is_written in accesses(body) if is_written}
+
+
+def used_buffers(body: list[Statement]) -> set[Buffer]:
+    """With the inputs that operands are entries of."""
+    entries = {o.buffer for statement in body for o in operands(statement) if isinstance(o, Entry)}
+    return entries | {buffer for buffer, _ in accesses(body)}
 
 
 def can_fail(body: list[Statement]) -> bool:

@@ -76,7 +76,7 @@ class Case:
     least_size: float = 0.0
 
     def arguments(self, kernel: Kernel, numbers: Sequence[float]) -> list[Matrix]:
-        """Each argument takes the next value of its role."""
+        """Each argument takes the next value of its role, and a gradient's weights are random."""
         by_role: dict[Role, Iterator[Matrix]] = {
             Role.POSITION: iter([self.state.q, self.other_position]),
             Role.TANGENT: iter([self.state.qd, *self.tangents]),
@@ -84,8 +84,11 @@ class Case:
             Role.FLAGS: iter([self.active]),
             Role.NUMBERS: iter([np.array(numbers)]),
         }
+        weights = np.random.default_rng(0)
+        named = {p.name: weights.normal(size=p.size) for p in kernel.arguments if p.adjoint_of}
+        named["controls"] = self.controls
         return [
-            self.controls if argument.name == "controls" else next(by_role[argument.role])
+            named[argument.name] if argument.name in named else next(by_role[argument.role])
             for argument in kernel.arguments
         ]
 

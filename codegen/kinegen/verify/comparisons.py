@@ -15,11 +15,12 @@ from kinegen.reference.contacts import held_rows
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.soft.steps import soft_step
 from kinegen.verify.states import State
+from kinegen_runtime.package.manifest import Kernel
 
 #: Shorter steps are tried if a longer one disagrees, since it may have crossed into another branch.
 _STEPS = differences.STEP / np.array([1, 30, 900])
 #: A soft constraint's pieces are less than a millimetre long, so its steps are this much shorter.
-_SOFT_SHARE = 0.1
+SOFT_SHARE = 0.1
 
 #: Takes the reference, a kernel's variant, its arguments, and `target` and `loads` by name. It
 #: gives one output, all in order, or all by name.
@@ -42,6 +43,7 @@ class Call:
     least_size: float
     tolerance: float
     rng: np.random.Generator
+    kernel: Kernel
 
     def of(self, function: Function, reference: FlexibleReference | None = None) -> Any:
         reference = reference or self.state.reference
@@ -106,7 +108,7 @@ def state_derivatives(function: Function) -> Comparison:
 
     def compare(call: Call, outputs: Outputs) -> float:
         direction = _direction(call, outputs)
-        return _along(call, outputs, direction, lambda h: _moved(call, direction, h).of(function))
+        return along(call, outputs, direction, lambda h: _moved(call, direction, h).of(function))
 
     return compare
 
@@ -160,7 +162,7 @@ def difference_derivatives(call: Call, outputs: Outputs) -> float:
         pairs = zip(call.arguments, direction, strict=True)
         return reference.difference(*(reference.integrate(q, h * dq) for q, dq in pairs))
 
-    return _along(call, outputs, direction, difference)
+    return along(call, outputs, direction, difference)
 
 
 def step_derivatives(call: Call, outputs: Outputs) -> float:
@@ -176,13 +178,13 @@ def step_derivatives(call: Call, outputs: Outputs) -> float:
         q, *rest = moved.of(FlexibleReference.step, reference.with_aux(reference.aux + h * daux))
         return np.concatenate([reference.difference(q_next, q), *rest])
 
-    return _along(call, outputs, [dx, du], state)
+    return along(call, outputs, [dx, du], state)
 
 
 def soft_step_derivatives(call: Call, outputs: Outputs) -> float:
     """The same with soft constraints, and by the controls too."""
     reference, dt = call.state.reference, call.arguments[-1]
-    dx, du, dc = (_SOFT_SHARE * change for change in _direction(call, outputs))
+    dx, du, dc = (SOFT_SHARE * change for change in _direction(call, outputs))
     du *= 1e-2 / dt
     q_next = call.of(soft_step)[0]
 
@@ -190,7 +192,7 @@ def soft_step_derivatives(call: Call, outputs: Outputs) -> float:
         q, qd, _ = _moved(call, [*np.split(dx, 2), du, dc, 0 * dt], h).of(soft_step)
         return np.append(reference.difference(q_next, q), qd)
 
-    return _along(call, outputs, [dx, du, dc], state)
+    return along(call, outputs, [dx, du, dc], state)
 
 
 def parameter_derivatives(function: Function) -> Comparison:
@@ -201,7 +203,7 @@ def parameter_derivatives(function: Function) -> Comparison:
         # Small parameters get small steps, and zero ones a step that no inertia is upset by.
         direction *= np.abs(numbers) + np.diag(call.state.mass_matrix).min(initial=1e-2)
         changed = call.state.reference.with_parameters
-        return _along(
+        return along(
             call,
             outputs,
             [direction],
@@ -233,7 +235,7 @@ def _moved(call: Call, direction: Sequence[Matrix], h: float) -> Call:
     return replace(call, arguments=[call.state.reference.integrate(q, h * dq), *moved])
 
 
-def _along(
+def along(
     call: Call, outputs: Outputs, direction: Sequence[Matrix], function: Callable[[float], Matrix]
 ) -> float:
     """Matrices times a random direction, which any wrong entry would change, against differences.

@@ -133,7 +133,11 @@ class KernelTrial:
 
     def _shapes(self, shared: Shared, rows: int) -> list[tuple[int, ...]]:
         count = len(shared.target) if isinstance(shared.target, tuple) else 0
-        return [(rows, *output.for_targets(count).shape) for output in self.kernel.outputs]
+        loads = len(self.cases.loads) if shared.has_loads else 0
+        return [
+            (rows, loads, *p.shape) if p.is_per_load else (rows, *p.for_targets(count).shape)
+            for p in self.kernel.outputs
+        ]
 
     def _on_lanes(self, cases: Sequence[Case], shared: Shared) -> dict[Case, list[Matrix]]:
         """Each case's results in every lane, always beside other cases."""
@@ -177,6 +181,7 @@ class KernelTrial:
             max(self.least_size, case.least_size),
             self.tolerance * allowance,
             self.cases.rng,
+            self.kernel,
         )
         names = [output.name for output in self.kernel.outputs]
         return self.rule.compare(call, dict(zip(names, outputs, strict=True))) / allowance

@@ -12,6 +12,7 @@ from kinegen.reference.soft.steps import soft_dynamics, soft_step
 from kinegen.verify.cases import Topic
 from kinegen.verify.comparisons import (
     Comparison,
+    Function,
     contact_derivatives,
     difference_derivatives,
     integrate_derivatives,
@@ -25,6 +26,8 @@ from kinegen.verify.comparisons import (
     whole_body_terms,
     with_contacts,
 )
+from kinegen.verify.gradients import gradient
+from kinegen_runtime.package.gradients import WITH_GRADIENTS, gradient_family
 
 #: Relative to the size of the results: where the reference has a formula, and where it takes finite
 #: differences, as it does for the accelerations of constraints.
@@ -174,4 +177,23 @@ RULES = {
         _derivative(parameter_derivatives(R.forward_dynamics), _DYNAMIC)
     ),
     "forward_kinematics_parameter_derivatives": _derivative(pose_parameter_derivatives, _KINEMATIC),
+}
+
+
+def _gradient(rule: Rule, function: Function, active: int | None = None) -> Rule:
+    """Of the vector-Jacobian kernel of a function with this rule."""
+    compare = gradient(function) if active is None else with_contacts(gradient(function), active)
+    closed = rule.if_constrained and _gradient(rule.if_constrained, function)
+    soft = rule.if_soft and _gradient(rule.if_soft, soft_step)
+    rule = replace(rule, tolerance=DIFFERENCED, is_derivative=True, is_slow=True)
+    return replace(rule, compare=compare, if_constrained=closed, if_soft=soft)
+
+
+#: Those that are not methods of the reference, with the place of their argument `active`.
+_OF_CONTACTS = {"contact_dynamics": (contact_dynamics, 3), "impact": (impact, 2)}
+RULES |= {
+    gradient_family(family): _gradient(
+        RULES[family], *_OF_CONTACTS.get(family) or [getattr(R, family)]
+    )
+    for family in WITH_GRADIENTS
 }

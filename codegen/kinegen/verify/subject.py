@@ -13,6 +13,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from kinegen.model.records import Matrix
+from kinegen.verify.gradients import run_gradient
 from kinegen_runtime import IkOptions, Robot, SolverError
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.native.loads import AnyLoad
@@ -82,6 +83,8 @@ class RobotSubject:
     ) -> Sequence[Matrix]:
         robot = self._with(settings)
         try:
+            if kernel.outputs[0].adjoint_of and not isinstance(target, tuple):
+                return run_gradient(robot, kernel, arguments, target, loads)
             result = calls.call(robot, kernel.name, *arguments, target=target, loads=loads or None)
         except ValueError as error:
             if getattr(error, "status", None) != Status.OFF_CONSTRAINTS:

@@ -149,7 +149,8 @@ static int run_rows_singly(kinegen_job *job, worker *self, kinegen_rows rows)
     for (ptrdiff_t row = rows.start; row < rows.stop; ++row) {
         self->failure.row = row;
         const int status = run_block(job, self, (kinegen_rows){row, row + 1, 0});
-        if (status) return status;
+        if (status < 0 || (status && !job->batch->row_failed)) return status;
+        if (status) job->batch->row_failed(job->batch->argument, row, status);
     }
     kinegen_block_arrange(&self->block, job->width);
     return KINEGEN_OK;
@@ -189,7 +190,9 @@ static void work(void *argument, int seat)
             const kinegen_rows rows = {start, least(start + job->width, end), 0};
             self->failure.row = start;
             self->status = (job->batch->failed_steps ? run_and_mark : run_block)(job, self, rows);
-            if (self->status > 0 && job->width > 1) self->status = run_rows_singly(job, self, rows);
+            if (self->status > 0 && (job->width > 1 || job->batch->row_failed)) {
+                self->status = run_rows_singly(job, self, rows);
+            }
         }
     }
     if (self->status) job->next_row = job->row_count; /* The others finish what they have. */

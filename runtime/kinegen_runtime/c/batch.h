@@ -64,6 +64,8 @@ typedef struct {
     /* If it is not NULL, the caller's thread asks it about 20 times a second. */
     int (*should_stop)(void *argument);
     void *argument;
+    /* If it is not NULL, any thread tells it of a row that fails, and the batch goes on. */
+    void (*row_failed)(void *argument, ptrdiff_t row, int status);
 } kinegen_batch;
 
 /* The first row that failed, in C's order. */

@@ -276,3 +276,8 @@ cdef bint can_write_directly(object rows, object result, list inputs) except -1:
         if not is_same and np.may_share_memory(rows, other):
             return False
     return True
+
+
+cdef c.kinegen_apply_function apply_function() noexcept:
+    """Only this module holds the core, and so its pool of threads."""
+    return c.kinegen_apply

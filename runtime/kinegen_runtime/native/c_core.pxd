@@ -101,3 +101,20 @@ cdef extern from "batch.h" nogil:
     int kinegen_run(kinegen_job *job, kinegen_failure *failure)
     int kinegen_check(kinegen_job *job, kinegen_failure *failure)
     void kinegen_stop(kinegen_job *job)
+
+
+cdef extern from "plan.h" nogil:
+    enum:
+        KINEGEN_BAD_SHAPE
+
+    ctypedef struct kinegen_array:
+        void *data
+        bint is_float32
+        int dimension_count
+        const Py_ssize_t *shape
+        const Py_ssize_t *strides
+
+    ctypedef int (*kinegen_apply_function)(
+        const kinegen_batch *plan, const kinegen_array *arrays, int array_count
+    ) noexcept nogil
+    int kinegen_apply(const kinegen_batch *plan, const kinegen_array *arrays, int array_count)

@@ -180,3 +180,5 @@ LOAD_FIELDS = (
     LoadField("kind", None, "a kinegen_load_kind"),
     LoadField("point", 3, "where the force acts, in the target's frame"),
 )
+#: The fields that may differ by row, and that a gradient is taken by, in its order.
+LOAD_VECTORS = ("torque", "force")

@@ -156,6 +156,10 @@ class Kernel:
     def outputs(self) -> tuple[Parameter, ...]:
         return tuple(parameter for parameter in self.parameters if parameter.is_output)
 
+    def named(self, role: Role) -> str:
+        """The name of its first parameter with a role."""
+        return next(parameter.name for parameter in self.parameters if parameter.role == role)
+
     def takes(self, role: Role) -> bool:
         return any(p.role == role and not p.is_output for p in self.parameters)
 

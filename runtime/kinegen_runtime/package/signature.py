@@ -47,6 +47,10 @@ class Parameter:
     advances: str | None = None
     #: Whether it has a row of `shape` for each target that the caller lists.
     is_per_target: bool = False
+    #: In a gradient's kernel: the parameter of the function that this is the gradient by.
+    adjoint_of: str | None = None
+    #: Whether it has a row of `shape` for each of the caller's loads.
+    is_per_load: bool = False
 
     def for_targets(self, count: int) -> Parameter:
         """With its whole shape, in a call that lists so many targets."""

@@ -14,6 +14,7 @@ from kinegen.derive.derivatives.rigid import rigid_derivatives
 from kinegen.derive.derivatives.rows import RowErrors, RowRates, add_row_derivatives
 from kinegen.derive.dynamics import contact
 from kinegen.derive.dynamics.constraints.gauss import least_multipliers
+from kinegen.derive.dynamics.constraints.saddle import Saddle
 from kinegen.derive.dynamics.constraints.solver import Solver
 from kinegen.derive.dynamics.inverse_dynamics import missing_efforts, rigid_efforts
 from kinegen.derive.items.contacts import Active
@@ -123,7 +124,7 @@ def momentum_derivative(tree: Tree, q: Array, x: Array, by_q: Array) -> None:
         rigid_derivatives(tree, q, rest, x, NoLoads(), by_q, *unused, using=weightless)
 
 
-def keep_independent_part(solver: Solver, multipliers: Array) -> None:
+def keep_independent_part(solver: Saddle, multipliers: Array) -> None:
     """Leave no multiplier on the blends of scaled equations that the partition dropped.
 
     They exert nothing on the constraints. Off them some do, as in Bricard's loop, but stay dropped.

@@ -27,6 +27,7 @@ from kinegen.derive.dynamics import (
 )
 from kinegen.derive.dynamics.constraints import equations, projection
 from kinegen.derive.flexible import elements
+from kinegen.derive.gradients.kernels import Gradient
 from kinegen.derive.items import loads, marker_kernels, sensing
 from kinegen.derive.rigid import kinematics
 from kinegen.derive.search import attempt
@@ -38,6 +39,7 @@ from kinegen.model.items import markers
 from kinegen.program.routine import Routine
 from kinegen.program.statements import Program
 from kinegen_runtime import BuildError
+from kinegen_runtime.package.gradients import GRADIENTS, WITH_GRADIENTS, gradient_family
 from kinegen_runtime.package.integrators import WITH_CONTACT
 
 
@@ -46,7 +48,7 @@ class Kernel:
     """A routine that users can call."""
 
     family: str
-    routine: Routine
+    routine: Routine | Gradient
     #: What tells it from the rest of its family: the name of a method, or the id of a marker.
     variant: tuple[int | str, ...] = ()
     #: The values of the routine's fixed parameters.
@@ -62,6 +64,10 @@ class Kernel:
     def of(routine: Routine, *fixed: int | str, feature: str | None = None) -> Kernel:
         """Named after its routine, with a variant for what is fixed."""
         return Kernel(routine.name, routine, fixed, fixed, feature)
+
+    @property
+    def name(self) -> str:
+        return "_".join(map(str, (self.family, *self.variant)))
 
     def program(self, tree: Tree) -> Program:
         return self.routine.program(tree, *self.fixed)
@@ -144,6 +150,14 @@ def search_kernel(tree: Tree) -> Kernel:
 
 def every_kernel(tree: Tree) -> Iterator[Kernel]:
     """Those that a tree has with all features."""
+    for kernel in _functions(tree):
+        yield kernel
+        if kernel.family in WITH_GRADIENTS and isinstance(kernel.routine, Routine):
+            family, routine = gradient_family(kernel.family), Gradient(kernel.routine)
+            yield Kernel(family, routine, kernel.variant, kernel.fixed, GRADIENTS, is_public=False)
+
+
+def _functions(tree: Tree) -> Iterator[Kernel]:
     yield from map(Kernel.of, _ALWAYS)
     if tree.sizes["rows"]:
         yield from map(Kernel.of, _WITH_CONSTRAINTS)

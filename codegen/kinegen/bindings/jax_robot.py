@@ -1,0 +1,119 @@
+"""`JaxRobot`: a robot on JAX's arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
+
+from kinegen.bindings import sites, xla
+from kinegen.bindings.calls import Array
+from kinegen.bindings.robot import BoundRobot
+from kinegen_runtime.native.arrays import as_floats
+
+
+class JaxRobot(BoundRobot):
+    """A robot whose methods work under `jit`, `vmap`, `grad` and `scan`.
+
+    `kinegen.for_jax` makes one.
+    """
+
+    def _is_own(self, value: object) -> bool:
+        return isinstance(value, jax.Array)
+
+    def _floats(self, value: Array, name: str, *, takes_integers: bool = False) -> Array:
+        if not isinstance(value, jax.Array):
+            has_arrays = isinstance(value, list | tuple) and any(
+                map(self._is_own, jax.tree.leaves(value))
+            )
+            return jnp.asarray(value, float) if has_arrays else jnp.asarray(as_floats(value, name))
+        if not isinstance(value, jax.core.Tracer):
+            for device in (device for device in value.devices() if device.platform != "cpu"):
+                raise ValueError(
+                    f"{name} is on {device}, and kinegen runs on the CPU. "
+                    'Move it with jax.device_put(x, jax.devices("cpu")[0])'
+                )
+        if takes_integers and value.dtype.kind in "biu":
+            return value.astype(float)
+        if value.dtype not in (jnp.float32, jnp.float64):
+            raise TypeError(f"{name} must hold float32 or float64, not {value.dtype}")
+        return value
+
+    def _typed(self, first: Array, deciding: list[Array]) -> Array:
+        return first.astype(jnp.result_type(*deciding)) if deciding else first
+
+    def _where(self, condition: Array, first: float, second: float) -> Array:
+        return jnp.where(condition, first, second)
+
+    def _run(self, site: str, operands: list[Array]) -> list[Array]:
+        return list(_function(site)(*operands))
+
+
+@cache
+def _function(key: str) -> Any:
+    site = sites.site(key)
+
+    @jax.custom_vjp
+    def function(*operands: Array) -> Any:
+        dtype, lead = jnp.float32 if site.is_float32 else operands[0].dtype, _lead(operands)
+        results = [jax.ShapeDtypeStruct((*lead, output.size), dtype) for output in site.outputs]
+        return xla.custom_call(key, site.plan(), _aligned(operands), results)
+
+    def forward(*primals: Any) -> Any:
+        operands = [primal.value for primal in primals]
+        # Neither () nor None holds an array, so JAX keeps these marks as constants.
+        return function(*operands), (operands, [() if x.perturbed else None for x in primals])
+
+    def backward(kept: Any, weights: Sequence[Any]) -> tuple[Array, ...]:
+        operands, marks = kept
+        wanted = site.differentiable([mark is not None for mark in marks])
+        weights = [jnp.zeros(x.shape[-1:]) if isinstance(x, SymbolicZero) else x for x in weights]
+        rows = iter(_gradients(key, wanted, *operands, *weights) if any(wanted) else ())
+        pairs = zip(operands, wanted, strict=True)
+        return tuple(_summed(next(rows), x.shape) if is_wanted else None for x, is_wanted in pairs)
+
+    function.__name__ = site.kernel.name
+    function.defvjp(forward, backward, symbolic_zeros=True)
+    return jax.jit(function, inline=True)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _gradients(key: str, wanted: tuple[bool, ...], *arrays: Array) -> Any:
+    """Each row's own, by the wanted operands. The weights of the results follow the operands."""
+    lead, chosen = (
+        _lead(arrays),
+        (x for x, is_wanted in zip(arrays, wanted, strict=False) if is_wanted),
+    )
+    results = [jax.ShapeDtypeStruct((*lead, x.shape[-1]), x.dtype) for x in chosen]
+    plan = sites.site(key).gradient_plan(wanted)
+    return xla.custom_call((key, wanted), plan, _aligned(arrays), results)
+
+
+@_gradients.defjvp
+def _no_second_derivative(key: str, *_: Any) -> NoReturn:
+    raise NotImplementedError(
+        f"{sites.site(key).kernel.name} has only first derivatives in JAX. "
+        "kinegen.for_casadi gives those of any order"
+    )
+
+
+def _lead(arrays: Sequence[Array]) -> tuple[int, ...]:
+    return tuple(jnp.broadcast_shapes(*(array.shape[:-1] for array in arrays)))
+
+
+def _aligned(arrays: Sequence[Array]) -> list[Array]:
+    """With as many dimensions each, so that those which `vmap` puts first are the same."""
+    count = max(array.ndim for array in arrays)
+    return [jnp.expand_dims(array, range(count - array.ndim)) for array in arrays]
+
+
+def _summed(rows: Array, shape: tuple[int, ...]) -> Array:
+    """Over the dimensions along which an operand of this shape was broadcast."""
+    padded = (1,) * (rows.ndim - len(shape)) + shape
+    return rows.sum([i for i, length in enumerate(padded) if length != rows.shape[i]]).reshape(
+        shape
+    )

@@ -1,0 +1,193 @@
+"""A site is a call of a kernel with all settled but its arrays: the target, the kinds of load, and
+which settings are given. A compiled graph names one by a hash of all that.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kinegen.bindings.gradients import gradient_kernel
+from kinegen_runtime import Robot, threads
+from kinegen_runtime.errors import suggestion
+from kinegen_runtime.mechanism import calls, plans
+from kinegen_runtime.mechanism.plans import Part
+from kinegen_runtime.native.library import Kernel
+from kinegen_runtime.native.loads import AnyLoad
+from kinegen_runtime.native.plan import Plan
+from kinegen_runtime.package.signature import Role
+from kinegen_runtime.simulation.steps import method_name
+
+#: The class of a load and its arguments, with zeros for the vectors.
+LoadPattern = tuple[type[AnyLoad], tuple[Any, ...]]
+
+#: Graphs hold only keys, so none of these is ever forgotten. Nor is a package.
+_robots: dict[str, Robot] = {}
+_sites: dict[str, Site] = {}
+_by_request: dict[Request, Site] = {}
+
+
+class Request(NamedTuple):
+    """Each field is a constant to a tracing compiler."""
+
+    robot: str
+    kernel: str
+    #: The names of the kernel's arguments that are given. Any other is zero.
+    arguments: tuple[str, ...]
+    parameters: tuple[str, ...]
+    settings: tuple[str, ...]
+    loads: tuple[LoadPattern, ...]
+    target: Any
+    tool: tuple[float, ...] | None
+
+
+class Operand(NamedTuple):
+    """An array that a call takes."""
+
+    name: str
+    size: int
+    #: Whether a row is one number, without a dimension for it.
+    is_number: bool = False
+    is_flags: bool = False
+    is_inertia: bool = False
+
+
+class Site:
+    """Its operands are the arguments, parameters, settings and load vectors, in that order."""
+
+    def __init__(self, request: Request) -> None:
+        self.robot = _robots[request.robot]
+        self.kernel = calls.kernel(self.robot, request.kernel)
+        self.key = f"{request.kernel}_{_digest(request)}"
+        self.outputs = self.kernel.description.outputs
+        self.is_float32 = calls.manifest(self.robot).float32
+        self._request, self._loads = request, [kind(*made_of) for kind, made_of in request.loads]
+        described = [*self._arguments(), *self._settings(), *self._load_vectors()]
+        self.operands = tuple(operand for operand, _ in described)
+        self._parts = [part for _, part in described]
+        self._plan = self._planned(self.kernel, plans.whole(self.outputs))
+        self._gradient_plans: dict[tuple[bool, ...], Plan] = {}
+
+    def plan(self) -> Plan:
+        """It takes the operands, and then the results."""
+        self._plan.allow_threads(threads.limit())
+        return self._plan
+
+    def gradient_plan(self, wanted: tuple[bool, ...]) -> Plan:
+        """It takes the operands, a gradient by each result, and then those by the wanted."""
+        if wanted not in self._gradient_plans:
+            kernel = gradient_kernel(calls.library(self.robot), self.kernel.description)
+            own = kernel.description
+            weights = plans.whole([argument for argument in own.arguments if argument.adjoint_of])
+            chosen = (
+                part for part, is_wanted in zip(self._parts, wanted, strict=True) if is_wanted
+            )
+            results = [plans.gradient_by(own, part) for part in chosen]
+            self._gradient_plans[wanted] = self._planned(kernel, weights + results)
+        self._gradient_plans[wanted].allow_threads(threads.limit())
+        return self._gradient_plans[wanted]
+
+    def differentiable(self, wanted: Sequence[bool]) -> tuple[bool, ...]:
+        """Of the operands by which a gradient is wanted, those on which the results can depend."""
+        pairs = zip(self.operands, wanted, strict=True)
+        return tuple(bool(is_wanted and x.size and not x.is_flags) for x, is_wanted in pairs)
+
+    def _planned(self, kernel: Kernel, more: list[Part]) -> Plan:
+        request, arguments = self._request, self.kernel.description.arguments
+        zeros = plans.whole([p for p in arguments if p.name not in request.arguments])
+        tool = request.tool and np.reshape(request.tool, (4, 4))
+        parts = self._parts + more
+        return plans.plan(self.robot, kernel, parts, self._loads, request.target, tool, zeros)
+
+    def _arguments(self) -> list[tuple[Operand, Part]]:
+        own = {parameter.name: parameter for parameter in self.kernel.description.arguments}
+        if "controls" in self._request.arguments and "controls" not in own:
+            raise ValueError("this robot has no actuators to take controls: give efforts as forces")
+        described = []
+        for p in (own[name] for name in self._request.arguments):
+            is_number, is_flags = p.role == Role.DURATION or not p.shape, p.role == Role.FLAGS
+            described.append(
+                (Operand(p.name, p.size, is_number, is_flags), Part(p.name, 0, p.size))
+            )
+        return described
+
+    def _settings(self) -> list[tuple[Operand, Part]]:
+        manifest, own = calls.manifest(self.robot), self.kernel.description.named(Role.SETTINGS)
+        layout, described = manifest.settings, []
+        for name in self._request.parameters:
+            if name not in manifest.parameters:
+                hint = suggestion(name, manifest.parameters)
+                advice = hint or " Mark it with kinegen.Parameter, and build again."
+                raise ValueError(f'there is no parameter "{name}".{advice}')
+            index = manifest.parameters.index(name)
+            # As in Robot, one that is negative in the model itself is used as given.
+            is_bounded = manifest.parameter_values[index] >= 0
+            is_inertia = is_bounded and name in manifest.masses + manifest.moments
+            operand = Operand(f'the parameter "{name}"', 1, True, is_inertia=is_inertia)
+            described.append((operand, Part(own, layout.parameters.start + index, 1)))
+        for setting in (layout[name] for name in self._request.settings):
+            operand = Operand(setting.name, setting.size, setting is layout.time)
+            described.append((operand, Part(own, setting.start, setting.size)))
+        return described
+
+    def _load_vectors(self) -> list[tuple[Operand, Part]]:
+        return [
+            (
+                Operand(f"the vector of loads[{i}]", size, size == 1),
+                Part(self.kernel.description.named(Role.LOADS), 6 * i + start, size),
+            )
+            for i, load in enumerate(self._loads)
+            for start, size, _ in plans.load_vectors(load)
+        ]
+
+
+def enrolled(robot: Robot) -> str:
+    """The key of a robot with the settings that it has now."""
+    package, settings = calls.library(robot).package, calls.settings(robot)
+    key = _digest((package.location, package.manifest.content, settings.values.tobytes()))
+    _robots.setdefault(key, robot.fork())
+    return key
+
+
+def prepared(*fields: Any) -> tuple[str, tuple[tuple[Any, ...], ...], tuple[tuple[int, ...], ...]]:
+    """For the fields of a `Request`: its site's key, operands and shapes of results."""
+    request = Request(*fields)
+    if request.kernel.startswith("step_"):
+        method = method_name(_robots[request.robot], request.kernel.removeprefix("step_"))
+        if method == "implicit":
+            raise ValueError('only explicit steps can be traced: pass method="rk4"')
+        request = request._replace(kernel=f"step_{method}")
+    if request.target is not None:
+        request = request._replace(target=target_index(request.robot, request.target))
+    if request not in _by_request:
+        made = Site(request)
+        _by_request[request] = _sites.setdefault(made.key, made)
+    own = _by_request[request]
+    return own.key, tuple(map(tuple, own.operands)), tuple(p.shape for p in own.outputs)
+
+
+def target_index(robot: str, target: Any) -> int:
+    return calls.library(_robots[robot]).targets.index(target)
+
+
+def site(key: str) -> Site:
+    if key not in _sites:
+        raise RuntimeError(
+            f"this graph calls {key} of a robot that this process has not traced. "
+            "Call the same method with the same robot once before running it"
+        )
+    return _sites[key]
+
+
+def load_pattern(robot: str, load: AnyLoad) -> LoadPattern:
+    zeros = [0.0 if size == 1 else (0.0,) * size for _, size, _ in plans.load_vectors(load)]
+    target, *made_of = plans.made_of(load)
+    rest = (tuple(x.tolist()) if isinstance(x, np.ndarray) else x for x in made_of[len(zeros) :])
+    return type(load), (target_index(robot, target), *zeros, *rest)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

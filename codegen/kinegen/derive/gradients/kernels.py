@@ -1,0 +1,42 @@
+"""The vector-Jacobian kernel of a routine. All but these few adjoints follow from the programs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from kinegen.derive.dynamics import contact, forward_dynamics
+from kinegen.derive.dynamics.constraints.projection import project_state
+from kinegen.derive.gradients import constrained, dynamics, projection, soft
+from kinegen.derive.soft.newton import settle
+from kinegen.derive.tree.tree import Tree
+from kinegen.program.adjoint import Rules
+from kinegen.program.routine import Routine
+from kinegen.program.statements import Program
+from kinegen.program.vjp import vector_jacobian
+from kinegen_runtime.package.signature import Role
+
+_RULES: Rules = {
+    forward_dynamics.forward_dynamics.name: dynamics.forward_dynamics_adjoint,
+    contact.contact_dynamics.name: constrained.contact_dynamics_adjoint,
+    contact.impact.name: constrained.impact_adjoint,
+    project_state.name: projection.project_state_adjoint,
+    projection.least_change.name: projection.least_change_adjoint,
+    settle.name: soft.settle_adjoint,
+}
+_CONSTANT = Role.BODY, Role.OFFSET, Role.FLAGS
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """Stands in the catalog as a routine does."""
+
+    of: Routine
+
+    def program(self, tree: Tree, *fixed: Any) -> Program:
+        """By every input, and by the settings if a call can give any of those."""
+        program, own = self.of.program(tree, *fixed), tree.settings
+        has_settings = own.aux.size + own.parameters.size + own.time.size > 0
+        constant = _CONSTANT if has_settings else (*_CONSTANT, Role.SETTINGS)
+        by = [p.name for p in program.parameters if not p.is_output and p.role not in constant]
+        return vector_jacobian(tree, _RULES, program, by)

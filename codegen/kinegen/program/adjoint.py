@@ -1,0 +1,165 @@
+"""Reverse mode: from the gradient of a cost by a program's outputs to that by its inputs.
+
+The adjoint x̄ of an array x is that gradient, by what x holds at the present point of the program.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from typing import TypeAlias
+
+from kinegen.program import statements as st
+from kinegen.program.activity import LOADS, active_nodes, active_parameters, by_name, node
+from kinegen.program.arrays import Array, each, scratch
+from kinegen.program.operands import Buffer, LoadList, Span
+from kinegen.program.optimize import optimized, without_dead_stores
+from kinegen.program.recorder import Recorder, current
+from kinegen.program.routine import Subject
+from kinegen.program.sweeps import Sweeps
+from kinegen_runtime import BuildError
+from kinegen_runtime.package.signature import Parameter, Role
+
+#: What stands in for the adjoint of a routine, by its name. A rule gets the subject, `Adjoints`,
+#: the values that are fixed, and then the other arguments but for the settings. It may read in the
+#: outputs what the routine left there. It must add to the adjoints of the inputs and the settings,
+#: and leave in those of the outputs the adjoint of what they held before, which is mostly zero.
+Rules: TypeAlias = Mapping[str, Callable[..., None]]
+
+
+def adjoint(
+    subject: Subject, rules: Rules, program: st.Program, active: frozenset[str]
+) -> st.Program:
+    """A program that updates an adjoint for each of the `active` parameters, given last.
+
+    It takes only those arrays of the original that it needs. Of an output, that is what it held
+    before the call or, for a rule, after it.
+    """
+    if (key := (adjoint, program, active)) not in subject.programs:
+        subject.programs[key] = _derive(subject, rules, program, active)
+    return subject.programs[key]
+
+
+class Adjoints:
+    """Those of the arrays of the program being recorded. Rules name it `bar`."""
+
+    def __init__(self, subject: Subject, rules: Rules, given: Mapping[Buffer, Buffer]) -> None:
+        """`given` has those that the caller passes."""
+        self.subject, self.rules = subject, rules
+        self._buffers, self._active = dict(given), set(given)
+
+    def __call__(self, array: Span) -> Array:
+        """One that the caller does not pass starts at zero. Asking makes working memory active."""
+        return Array(self.whole(array.buffer).buffer, array.shape, array.offset)
+
+    def whole(self, buffer: Buffer) -> Array:
+        if buffer not in self._buffers:
+            own = scratch(f"{buffer.name}_bar", buffer.size)
+            with current.get().at_start():
+                own.clear()
+            self._buffers[buffer] = own.buffer
+            if buffer.kind == "scratch":
+                self._active.add(buffer)
+        return Array(self._buffers[buffer], (buffer.size,))
+
+    def through(self, call: st.Call, *, holding: Collection[Span] = ()) -> None:
+        """Take the adjoints of a call's outputs back to its inputs, `holding` some constant.
+
+        The arguments must hold what they did before the call, which may be made again.
+        """
+        values = by_name(call)
+        held = {name for name, value in values.items() if value in holding}
+        if active := active_parameters(call, self._active) - held:
+            if any(self.needs(call.program, active).values()):
+                current.get().adopt(call)
+            current.get().adopt(self.adjoint_call(call, active, values))
+
+    def needs(self, program: st.Program, active: frozenset[str]) -> dict[str, bool]:
+        """The arguments that an adjoint reads, and whether as they are after the call."""
+        read = {p.name for p in adjoint(self.subject, self.rules, program, active).parameters}
+        has_rule = program.routine in self.rules
+        return {p.name: p.is_output and has_rule for p in program.parameters if p.name in read}
+
+    def adjoint_call(
+        self, call: st.Call, active: frozenset[str], values: dict[str, st.Argument]
+    ) -> st.Call:
+        program, passed = adjoint(self.subject, self.rules, call.program, active), by_name(call)
+        arguments = [values[p.name] for p in program.parameters if not p.adjoint_of]
+        adjoints = [
+            (self.whole(LOADS) if p.is_per_load else self(passed[p.adjoint_of]), p.size)
+            for p in program.parameters
+            if p.adjoint_of
+        ]
+        for n, first in enumerate(adjoints):
+            if any(_overlap(*first, *second) for second in adjoints[:n]):
+                raise BuildError(f"{call.program.name} has no gradient: it gets an array twice")
+        return st.Call(program, (*arguments, *(array for array, _ in adjoints)))
+
+
+def adjoint_parameter(parameter: Parameter, name: str, *, is_output: bool) -> Parameter:
+    is_per_load = parameter.role == Role.LOADS
+    shape = (LOADS.size,) if is_per_load else parameter.shape
+    return Parameter(
+        name, shape=shape, is_output=is_output, adjoint_of=parameter.name, is_per_load=is_per_load
+    )
+
+
+def _derive(
+    subject: Subject, rules: Rules, program: st.Program, active: frozenset[str]
+) -> st.Program:
+    rule, arguments, adjoints, given = rules.get(program.routine), {}, {}, {}
+    for parameter, argument in program.arguments.items():
+        if parameter.is_output and isinstance(argument, Span):
+            argument = replace(argument, buffer=replace(argument.buffer, kind="input"))
+        arguments[replace(parameter, is_output=False, advances=None)] = argument
+        if parameter.name in active:
+            own = adjoint_parameter(parameter, f"{parameter.name}_bar", is_output=True)
+            of = node(argument if rule else program.arguments[parameter])
+            assert isinstance(of, Buffer)
+            given[of] = replace(of, name=own.name, kind="output")
+            adjoints[own] = Array(given[of], (own.size,))
+    mask = "".join(str(int(parameter.name in active)) for parameter in program.parameters)
+    summary = f"The adjoint of {program.name}, where x_bar is that of x."
+    result = st.Program(f"adjoint_{program.routine}", (*program.fixed, mask), summary)
+    bar, lost = Adjoints(subject, rules, given), []
+    with Recorder(result).active():
+        if rule:
+            rule(subject, bar, *program.fixed, *list(arguments.values())[1:])
+        else:
+            result.scratch.extend(program.scratch)
+            memory = _working_copies(program, list(arguments.values()))
+            sweeps = Sweeps(program, active_nodes(program, active), bar, memory)
+            sweeps.record()
+            lost = sweeps.lost
+    result = optimized(without_dead_stores(result))
+    used = st.used_buffers(result.body)
+    if gone := [buffer.name for buffer in lost if buffer in used]:
+        raise BuildError(f"{program.name} has no gradient: it overwrites {gone[0]} in a loop")
+    needed = {
+        p: argument
+        for p, argument in arguments.items()
+        if p.role == Role.SETTINGS or not isinstance(argument, Span) or argument.buffer in used
+    }
+    return replace(result, arguments=needed | adjoints)
+
+
+def _working_copies(program: st.Program, before: list[Span | LoadList]) -> dict[Buffer, Buffer]:
+    """Of the outputs, which a routine may read as well as write."""
+    copies = {}
+    for (parameter, argument), source in zip(program.arguments.items(), before, strict=True):
+        if parameter.is_output:
+            assert isinstance(argument, Span) and isinstance(source, Span)
+            copy = scratch(parameter.name, argument.buffer.size)
+            for n in each(copy.size):
+                copy[n] = Array(source.buffer, copy.shape)[n]
+            copies[argument.buffer] = copy.buffer
+    return copies
+
+
+def _overlap(first: Span, first_size: int, second: Span, second_size: int) -> bool:
+    """Unless it is certain that they do not. C may assume so of the arrays that a call writes."""
+    if first.buffer is not second.buffer or not (first_size and second_size):
+        return False
+    distance = second.offset - first.offset
+    is_known = isinstance(distance, int) or distance.is_Number
+    return not is_known or bool(-second_size < distance < first_size)

@@ -1,0 +1,114 @@
+"""The chain rule, backwards through the assignments of one block."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from typing import TypeAlias
+
+from kinegen.program import statements as st
+from kinegen.program.activity import Node, node
+from kinegen.program.operands import Scalar, Symbol
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import current, let
+from kinegen.program.statements import Term
+
+#: The branches of selects that must be taken for a term to count: each test, and its side.
+Conditions: TypeAlias = tuple[tuple[Scalar, bool], ...]
+
+
+def product(weight: float, values: Iterable[Scalar]) -> Term:
+    """Of numbers, operands and their negatives."""
+    factors = []
+    for value in values:
+        if not value.is_Symbol:
+            scale, value = value.as_coeff_Mul()
+            weight *= float(scale)
+        if value.is_Symbol:
+            factors.append(value)
+    return weight, tuple(factors)
+
+
+class Pullback:
+    """Collects the terms of each operand's adjoint, from the statements that use it.
+
+    A branch that is not taken may hold NaN, and zero times that is NaN. So an adjoint passes
+    through the values of a branch as if it were taken, and is selected where it leaves them.
+    """
+
+    def __init__(self, active: Collection[Node], value: Callable[[Scalar], Scalar]) -> None:
+        """`value` gives what stands for an operand of the original in the program being made."""
+        self.active, self.value = active, value
+        self._terms: dict[Symbol, dict[Conditions, list[Term]]] = {}
+
+    @property
+    def waiting(self) -> list[Symbol]:
+        """The operands whose adjoints have not been taken."""
+        return list(self._terms)
+
+    def add(self, used: Scalar, factors: Iterable[Scalar], when: Conditions = ()) -> None:
+        """Add a product to the adjoint of an operand, or of its negative."""
+        sign, operand = used.as_coeff_Mul()
+        if node(operand) in self.active:
+            self._add(operand, product(float(sign), factors), when)
+
+    def take(self, operand: Symbol) -> Scalar:
+        return self._total(self._terms.pop(operand, {}), ())
+
+    def condense(self) -> None:
+        """Sum the terms so far, which frees the registers of their factors."""
+        for groups in self._terms.values():
+            for terms in groups.values():
+                if len(terms) > 1:
+                    terms[:] = [product(1, [current.get().sum_of(terms)])]
+
+    def through(self, definition: st.Let) -> None:
+        """Pass the adjoint of a temporary on to its operands."""
+        if not (groups := self._terms.pop(definition.symbol, None)):
+            return
+        when = tuple(c for c in next(iter(groups)) if all(c in other for other in groups))
+        adjoint = self._total(groups, when)
+        if definition.primitive:
+            self._through_primitive(definition, adjoint, when)
+            return
+        for weight, factors in definition.terms:
+            moving = [f for f in dict.fromkeys(factors) if node(f) in self.active]
+            scale, scaled = weight, adjoint
+            if len(moving) > 1 and abs(weight) != 1:
+                scale, scaled = 1, current.get().sum_of([product(weight, [adjoint])])
+            for factor in moving:
+                others = list(factors)
+                others.remove(factor)
+                values = scaled, *map(self.value, others)
+                self._add(factor, product(scale * factors.count(factor), values), when)
+
+    def _through_primitive(self, definition: st.Let, adjoint: Scalar, when: Conditions) -> None:
+        call, result = definition.call, self.value(definition.symbol)
+        if definition.primitive == "select":
+            test, first, second = call.args
+            for branch, side in (first, True), (second, False):
+                self.add(branch, [adjoint], tuple(dict.fromkeys([*when, (self.value(test), side)])))
+        elif definition.primitive == "reciprocal":
+            self.add(call.args[0], [-adjoint, result, result], when)
+        elif definition.primitive == "sqrt":
+            self.add(call.args[0], [adjoint, let(0.5 / result)], when)
+        else:
+            values = {operand: self.value(operand) for operand in definition.operands}
+            for operand in definition.operands:
+                if node(operand) in self.active:
+                    self.add(operand, [adjoint, let(call.diff(operand).xreplace(values))], when)
+
+    def _add(self, operand: Symbol, term: Term, when: Conditions) -> None:
+        if term[0]:
+            self._terms.setdefault(operand, defaultdict(list))[when].append(term)
+
+    def _total(self, groups: dict[Conditions, list[Term]], assumed: Conditions) -> Scalar:
+        recorder, total = current.get(), []
+        for when, terms in groups.items():
+            for test, side in (condition for condition in when if condition not in assumed):
+                part = recorder.sum_of(terms)
+                terms = [
+                    product(1, [let(Select(test, part, 0) if side else Select(test, 0, part))])
+                ]
+            total += terms
+        return recorder.sum_of(total)

@@ -1,0 +1,89 @@
+#include "plan.h"
+
+#include <stdatomic.h>
+
+enum { MOST_DIMENSIONS = 64 };
+
+typedef struct {
+    kinegen_batch batch;
+    atomic_int status;
+} application;
+
+/* Where one row of a stream starts. */
+static char *find_row(const kinegen_batch *batch, const kinegen_stream *stream, ptrdiff_t row)
+{
+    char *start = stream->data;
+    for (int i = batch->dimension_count - 1; i >= 0 && stream->row_strides; --i) {
+        start += row % batch->shape[i] * stream->row_strides[i];
+        row /= batch->shape[i];
+    }
+    return start;
+}
+
+static void spoil_row(void *argument, ptrdiff_t row, int status)
+{
+    application *const self = argument;
+    const kinegen_batch *const batch = &self->batch;
+    self->status = status;
+    for (int n = 0; n < batch->stream_count; ++n) {
+        const kinegen_stream *const stream = batch->streams + n;
+        if (stream->array < batch->kernel->first_output) continue;
+        char *const start = find_row(batch, stream, row);
+        for (ptrdiff_t i = 0; i < stream->size; ++i) {
+            kinegen_set(start + i * stream->entry_stride, 0, stream->is_float32, NAN);
+        }
+    }
+}
+
+/* Has a stream take its rows from an array. Returns whether their shapes fit. */
+static int attach(
+    const kinegen_batch *batch, kinegen_stream *stream, const kinegen_array *array,
+    ptrdiff_t *row_strides)
+{
+    const int lead = array->dimension_count - 1, missing = batch->dimension_count - lead;
+    const int is_output = stream->array >= batch->kernel->first_output;
+    if (lead < 0 || missing < 0 || (missing && is_output)) return 0;
+    if (array->shape[lead] != stream->size) return 0;
+    ptrdiff_t contiguous = kinegen_number_size(array->is_float32);
+    stream->data = array->data, stream->is_float32 = array->is_float32;
+    stream->entry_stride = array->strides ? array->strides[lead] : contiguous;
+    for (int i = 0; i < batch->dimension_count; ++i) row_strides[i] = 0;
+    for (int i = lead - 1; i >= 0; --i) {
+        const ptrdiff_t length = array->shape[i];
+        if (length != batch->shape[missing + i] && (length != 1 || is_output)) return 0;
+        contiguous *= array->shape[i + 1];
+        if (length != 1) row_strides[missing + i] = array->strides ? array->strides[i] : contiguous;
+        if (row_strides[missing + i]) stream->row_strides = row_strides;
+    }
+    return 1;
+}
+
+int kinegen_apply(const kinegen_batch *plan, const kinegen_array *arrays, int array_count)
+{
+    const int lead = array_count ? arrays[array_count - 1].dimension_count - 1 : -1;
+    if (lead < 0 || lead > MOST_DIMENSIONS) return KINEGEN_BAD_SHAPE;
+    kinegen_stream streams[plan->stream_count];
+    ptrdiff_t row_strides[array_count][lead + 1];
+    application self = {.batch = *plan};
+    self.batch.dimension_count = lead, self.batch.shape = arrays[array_count - 1].shape;
+    self.batch.streams = streams;
+    self.batch.row_failed = spoil_row, self.batch.argument = &self;
+    int used = 0;
+    for (int i = 0; i < plan->stream_count; ++i) {
+        streams[i] = plan->streams[i];
+        if (streams[i].data) continue;
+        if (used == array_count) return KINEGEN_BAD_SHAPE;
+        if (!attach(&self.batch, streams + i, arrays + used, row_strides[used])) {
+            return KINEGEN_BAD_SHAPE;
+        }
+        ++used;
+    }
+    if (used < array_count) return KINEGEN_BAD_SHAPE;
+
+    kinegen_job *job;
+    int status = kinegen_open(&self.batch, &job);
+    if (status) return status;
+    status = kinegen_run(job, NULL);
+    kinegen_close(job);
+    return status ? status : self.status;
+}

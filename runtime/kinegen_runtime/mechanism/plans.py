@@ -1,0 +1,93 @@
+"""Plans a call of a kernel, or of its gradient's, for a host that has arrays of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism.description import Description
+from kinegen_runtime.native.library import Kernel
+from kinegen_runtime.native.loads import AnyLoad, CoordinateForce, Load, Torque
+from kinegen_runtime.native.plan import Plan
+from kinegen_runtime.native.poses import one_pose
+from kinegen_runtime.package import manifest as records
+from kinegen_runtime.package.abi import Quantity
+from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.signature import Parameter, Role
+
+
+class Part(NamedTuple):
+    """Some entries of a kernel's parameter. The loads have six each: torque, then force."""
+
+    parameter: str
+    start: int
+    size: int
+
+
+def plan(
+    robot: Description,
+    kernel: Kernel,
+    parts: Sequence[Part],
+    loads: Sequence[AnyLoad] = (),
+    target: int | None = None,
+    tool: Any = None,
+    zeros: Sequence[Part] = (),
+) -> Plan:
+    """The host passes an array for each of the `parts`, inputs first.
+
+    The robot has the other settings, and `zeros` are the other arguments.
+    """
+    description, body = kernel.description, 0
+    constants = {description.named(Role.SETTINGS): calls.settings(robot).values}
+    constants |= {part.parameter: np.zeros(part.size) for part in zeros}
+    if target is not None:
+        body, constants[description.named(Role.OFFSET)] = _place(robot, target, tool)
+    fixed = [Part(name, 0, len(values)) for name, values in constants.items()]
+    held = calls.copy_of_loads(robot, loads)
+    return Plan(kernel, body, held, [*fixed, *parts], [*constants.values()])
+
+
+def whole(parameters: Sequence[Parameter]) -> list[Part]:
+    return [Part(parameter.name, 0, parameter.size) for parameter in parameters]
+
+
+def gradient_by(kernel: records.Kernel, part: Part) -> Part:
+    """Where a gradient's kernel writes that by a part of the function's inputs."""
+    (name,) = (output.name for output in kernel.outputs if output.adjoint_of == part.parameter)
+    return part._replace(parameter=name)
+
+
+def load_vectors(load: AnyLoad) -> list[tuple[int, int, Any]]:
+    """For each vector that a load was made with: its start among six numbers, its size, and it."""
+    values = made_of(load)[1:]
+    if isinstance(load, Load):
+        return [(0, 3, values[0]), (3, 3, values[1])]
+    size = 1 if isinstance(load, CoordinateForce) else 3
+    return [(0 if isinstance(load, Torque) else 3, size, values[0])]
+
+
+def with_vectors(load: AnyLoad, vectors: Sequence[Any]) -> AnyLoad:
+    target, *rest = made_of(load)
+    make: Callable[..., AnyLoad] = type(load)
+    return make(target, *vectors, *rest[len(vectors) :])
+
+
+def made_of(load: AnyLoad) -> Any:
+    """The arguments of its class: the target, the vectors, and the rest."""
+    return load.__reduce__()[1]
+
+
+def _place(robot: Description, target: int, tool: Any) -> tuple[int, Array]:
+    """The body of a target or of its tool, and its rotation and position there."""
+    found = calls.target(robot, target)
+    if Quantity.POSITION not in Quantity.among(found.provides):
+        raise ValueError(
+            f'kinematics needs a target that provides position, but "{found.name}" provides '
+            f"{' and '.join(found.provides)}"
+        )
+    R, p = np.reshape(found.offset[:9], (3, 3)), np.array(found.offset[9:])
+    T = np.eye(4) if tool is None else one_pose(tool, "tool")
+    return found.body, np.concatenate([(R @ T[:3, :3]).ravel(), p + R @ T[:3, 3]])
