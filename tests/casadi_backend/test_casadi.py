@@ -2,6 +2,7 @@
 
 import sys
 
+import mujoco
 import numpy as np
 import pytest
 
@@ -158,6 +159,22 @@ def test_a_step_of_symbolic_length_and_the_right_hand_side(hopper, free_hopper, 
     y = np.concatenate([q, qd])
     found = evaluated(lambda y, u: free_hopper.right_hand_side(u)(0, y), y, forces)
     assert_close(found, hopper.right_hand_side(forces)(0, y))
+
+
+@pytest.mark.parametrize("integrator", ["Euler", "implicitfast", "RK4"])
+def test_an_mjcf_model_steps_unless_it_has_soft_constraints(integrator):
+    text = f"""<mujoco><option integrator="{integrator}" timestep="0.01"/><worldbody><body>
+    <joint name="j" axis="0 1 0" damping="0.5"/><geom size="0.1" pos="0.3 0 0"/></body></worldbody>
+    <actuator><position joint="j" kp="20" kv="2"/></actuator></mujoco>"""
+    robot, peer = kg.for_casadi(kg.Model.from_mjcf(text)), mujoco.MjModel.from_xml_string(text)
+    data = mujoco.MjData(peer)
+    data.qpos, data.qvel, data.ctrl = 0.2, -1, 0.7
+    mujoco.mj_step(peer, data)
+    found = evaluated(lambda u: robot.step([0.2], [-1], None, robot.timestep, controls=u), 0.7)
+    assert_all_close(found, (data.qpos, data.qvel))
+    limited = kg.Model.from_mjcf(text.replace("damping", 'range="-9 9" damping'))
+    with pytest.raises(kg.ModelError, match="joint limits it iterates"):
+        kg.for_casadi(limited).step([0], [0], None, 0.01)
 
 
 def test_time_and_constraints(rng):
@@ -334,6 +351,7 @@ REFUSALS = [
     (lambda r: r.jacobian(Q, "tool", tool=SX.eye(4)), TypeError, "Pose of numbers"),
     (lambda r: r.whole_body_terms(Q, Q, "tool"), TypeError, "list of names"),
     (lambda r: r.step(Q, Q, Q, 0.1, method="euler"), ValueError, "no method"),
+    (lambda r: r.step(Q, Q, Q, 0.1, controls=Q), ValueError, "no actuators"),
     (lambda r: r.impact(Q, Q, [1]), ValueError, "no rigid contacts"),
     (lambda r: r.inverse_kinematics, AttributeError, "iterates.*IPOPT"),
     (lambda r: r.step_derivatives, AttributeError, "casadi.jacobian"),

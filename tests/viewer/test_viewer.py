@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import urllib.request
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -156,6 +157,22 @@ def test_a_reaction_is_an_arrow():
         assert_close(
             (head - tail) / np.linalg.norm(head - tail), force / np.linalg.norm(force), 1e-5
         )
+
+
+def test_a_contact_force_is_on_its_line_of_action_and_a_lost_rollout_stays(arm):
+    run = arm.simulate(np.outer([1, 2], [0, 0.3, 0.2]), None, 0.002)
+    force = np.tile([0.0, 0, 9], (2, 3, 1))
+    sensors = {"tool.contact_force": force, "tool.ContactTorque": np.cross((0.1, 0, 0), force)}
+    tools = arm.forward_kinematics(run.q, "tool").translation
+    for values in run.q, run.qd, *sensors.values():
+        values[1, 2] = np.nan
+    with view(red_arm(), replace(run, sensors=sensors)) as viewer:
+        viewer._scrub(viewer._run, 0.002)
+        ((tail, head),) = node(viewer, stage.FORCES).points
+        assert_close(tail - tools[0, 2], (0.1, 0, 0), 1e-6)
+        assert head[2] > tail[2] + 0.1
+        lost = node(viewer, (stage.VISUALS, "tool")).batched_positions[1]
+        assert_close(lost - viewer._places[1], tools[1, 1], 1e-6)
 
 
 def test_runs_that_do_not_fit(arm, hopper):

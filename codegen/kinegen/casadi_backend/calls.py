@@ -38,6 +38,7 @@ _DESCRIPTION = """
     name aux_count joint_names link_names marker_names constraint_names contact_names joint_count
     link_count floating_base lower_limits upper_limits velocity_limits effort_limits link_id
     marker_id position_slice velocity_slice neutral random_configuration set_gravity set_base_frame
+    control_names control_count control_limits timestep keyframe_names keyframe
 """.split()  # noqa: SIM905
 
 
@@ -58,6 +59,7 @@ class Calls:
         self._library = _Library(described, Coordinates(described.joints), Targets(described))
         self._settings = Settings.of(tree.settings.layout, tree.settings.layout.defaults)
         self._functions = Functions(tree, self._library.coordinates, singular=singular)
+        self._scene = tree.scene
         self.position_count, self.generalized_count = tree.sizes["nq"], tree.nv
 
     @property

@@ -9,12 +9,11 @@ import casadi as ca
 
 from kinegen.casadi_backend.arguments import column, stacked
 from kinegen.casadi_backend.calls import Calls, Matrix, Parameters
-from kinegen_runtime import MarkerState, Robot
-from kinegen_runtime.errors import listing
+from kinegen_runtime import MarkerState, ModelError, Robot
 from kinegen_runtime.mechanism.constraints import ConstraintForces, ConstraintState
 from kinegen_runtime.native.arguments import Loads, Target, Tool
 from kinegen_runtime.native.whole_body import WholeBodyTerms
-from kinegen_runtime.package.integrators import EXPLICIT
+from kinegen_runtime.simulation import steps
 
 _ITERATES = "it iterates until it converges, which an expression cannot. "
 #: What to do in place of some of the methods of `Robot` that are missing here.
@@ -27,6 +26,15 @@ _INSTEAD = {
     "set_parameters": "pass parameters= to each call",
     "set_payload": "pass the link's inertia as parameters= to each call",
     "load_buffer": "pass a list of loads",
+}
+#: The parts of a scene that a step needs its solver for.
+_SOFT = {
+    "pairs": "soft contacts",
+    "limits": "joint limits",
+    "ball_limits": "limits of ball joints",
+    "frictions": "dry friction",
+    "couplings": "couplings",
+    "welds": "welds",
 }
 
 
@@ -285,21 +293,25 @@ class CasadiRobot(Calls):
         dt: Matrix,
         loads: Loads = None,
         *,
+        controls: Matrix = None,
         method: str = "auto",
         **settings: Unpack[Settings],
     ) -> Matrix:
-        described = self._library.manifest
-        if method == "auto":
-            method = "implicit" if described.flexible else "rk4"
+        robot: Any = self  # These two read only its description.
+        method, held = steps.method_name(robot, method), steps.held_inputs(robot, forces, controls)
         if method == "implicit":
             raise ValueError(
                 "the implicit step, which flexible bodies take by default, has no CasADi form: "
                 f'{_ITERATES}Pass method="rk4", or give right_hand_side to casadi.integrator'
             )
-        if method not in EXPLICIT:
-            raise ValueError(f'there is no method "{method}"; use {listing(("auto", *EXPLICIT))}')
-        state = self._call(f"step_{method}", (q, qd, self._or_zeros(forces), dt), loads, **settings)
-        return state[: 3 if described.aux else 2]
+        if soft := [word for part, word in _SOFT.items() if getattr(self._scene, part, ())]:
+            raise ModelError(
+                f'a step of robot "{robot.name}" has no CasADi form: for its {" and ".join(soft)} '
+                f"{_ITERATES}Integrate forward_dynamics, which leaves soft constraints out, or "
+                "contact_dynamics with rigid contacts"
+            )
+        state = self._call(f"step_{method}", (q, qd, *held, dt), loads, **settings)
+        return state[: 3 if robot.aux_count else 2]
 
     def right_hand_side(
         self, forces: Matrix = None, loads: Any = None, *, parameters: Parameters = None

@@ -1,4 +1,4 @@
-"""The model that sliders move: without contact, and with its soft equalities made exact."""
+"""The model that the viewer builds: without contact, and with its soft equalities made exact."""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ _FRAME_TIME = 1 / 30
 _SAMPLES = 20
 #: Where the camera looks from, in the sizes of all that it must see.
 _EYE = np.array([1.25, -1.25, 0.65])
-_NO_FORCES = "These come from a run whose sensors have recorded them"
+_NO_FORCES = 'These need a run with sensors, such as SensorMarker("foot", "ContactForce")'
 _SPEEDS = {"0.05×": 0.05, "0.25×": 0.25, "1×": 1.0, "4×": 4.0}
 
 
@@ -53,7 +53,8 @@ class Viewer:
             playback.require_run_of(robot, run)
             self._q = run.q[:, 0]
             some = np.linspace(0, len(run.t) - 1, _SAMPLES).astype(int)
-            states = run.q[:, some].reshape(-1, robot.position_count)
+            sound = run.q[~run.diverged][:, some].reshape(-1, robot.position_count)
+            states = np.concatenate([self._q, sound])
         size = float(np.ptp(bounds(robot, looks, self._q[:1]), axis=0).max()) or 1.0
         low, high = bounds(robot, looks, states)
         self._arrows = None if run is None else forces.arrows(robot, run, size)

@@ -36,7 +36,11 @@ def checked_run(run: Run | str | os.PathLike[str]) -> Run:
         return values.reshape(count, *values.shape[len(lead) :])[:MOST_ROLLOUTS]
 
     sensors = {name: rows(values) for name, values in run.sensors.items()}
-    return Run(run.t, rows(run.q), rows(run.qd), rows(run.aux), sensors, run.labels)
+    # A rollout that diverged stays where it last was.
+    q = rows(run.q)
+    latest = np.maximum.accumulate(np.isfinite(q).all(axis=-1) * np.arange(len(run.t)), axis=1)
+    q = np.take_along_axis(q, latest[..., None], axis=1)
+    return Run(run.t, q, rows(run.qd), rows(run.aux), sensors, run.labels)
 
 
 def require_run_of(robot: Robot, run: Run) -> None:
