@@ -27,6 +27,13 @@ def test_a_bordered_band_is_solved_to_round_off(diagonal, rows, rng):
         assert np.abs(whole @ x - sides).max() < 1e-13 * (np.abs(whole) @ np.abs(x)).max()
 
 
+def test_the_units_of_a_definite_matrix_cost_no_digits(rng):
+    root, units = np.triu(np.tril(rng.normal(size=(40, 40)), 3)), 10 ** rng.uniform(-8, 8, 40)
+    A, x, none = root.T @ root + np.eye(40), rng.normal(size=40), np.zeros((0, 40))
+    system = Saddle(listed(units[:, None] * A * units, rng), none, none, np.arange(40))
+    assert np.abs(system.solve(units * (A @ x), np.zeros(0))[0] * units - x).max() < 1e-13
+
+
 @pytest.mark.parametrize("A", [[[1, 2], [2, 4]], [[1, 0], [0, 0]], [[0, 0], [1, 1]]])
 def test_a_singular_matrix_is_refused(A, rng):
     with pytest.raises(kg.SolverError, match="singular"):

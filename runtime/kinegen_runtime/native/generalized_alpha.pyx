@@ -32,9 +32,10 @@ cdef double ROUND_OFF = 1e-14
 # Corrections that have stopped shrinking are noise, if they are within this, beside q.
 cdef double NOISE = 1e-11
 cdef int ITERATIONS = 16, HALVINGS = 8
-# The part of the error that an iteration leaves. A tangent is kept until that is slow. It has
-# stalled at a half, which is also assumed of the first, and is given up when the error doubles.
-cdef double SLOW = 0.05, STALLED = 0.5, GROWING = 2
+# The part of the error that an iteration leaves. A tangent costs several iterations, so it is kept
+# until that is slow. It has stalled at a half, which is also assumed of the first, and is given up
+# when the error doubles.
+cdef double SLOW = 0.15, STALLED = 0.5, GROWING = 2
 # The step of a forward difference by a first-order state, beside that state or one.
 cdef double NUDGE = 1e-7
 

@@ -43,6 +43,8 @@ cdef class SaddleLU:
     cdef int *place
     cdef int *listed_at
     cdef int *candidates
+    # By row, the matrix's diagonal.
+    cdef double *diagonals
     # By column, its last entry in the matrix.
     cdef int *last_entry
     cdef double *column

@@ -20,7 +20,8 @@ from kinegen_runtime.errors import SolverError
 cnp.import_array()
 
 cdef object ENTRY = np.dtype([("row", np.intc), ("column", np.intc), ("value", float)], align=True)
-# The diagonal keeps a band narrow, so it is the pivot unless it is less than this part of the best.
+# The diagonal keeps a band narrow. It is the pivot if each other candidate is no more than it over
+# this, or is as small as in a positive definite matrix, where elimination is stable in any units.
 cdef double LEAST_DIAGONAL = 0.1
 
 
@@ -60,7 +61,7 @@ cdef class SaddleLU:
     def __init__(self, order, int most_rows):
         self.free_count, self.capacity = len(order), len(order) + most_rows
         cdef int n = self.capacity + 1
-        self.integers, self.numbers = np.zeros((10, n), np.intc), np.zeros((2, n))
+        self.integers, self.numbers = np.zeros((10, n), np.intc), np.zeros((3, n))
         self.integers[0, :len(order)], self.order = order, <int *>data(self.integers)
         self.last_use, self.pivot_column = self.order + n, self.order + 2 * n
         self.pivot_row, self.place = self.pivot_column + n, self.pivot_column + 2 * n
@@ -68,6 +69,7 @@ cdef class SaddleLU:
         self.listed_at, self.candidates = self.U_starts + n, self.U_starts + 2 * n
         self.last_entry = self.candidates + n
         self.inverse_pivot, self.column = data(self.numbers), data(self.numbers) + n
+        self.diagonals = self.column + n
         self.L, self.U = EntryList(), EntryList()
 
     def factor_arrays(self, rows, columns, values, G, B):
@@ -106,8 +108,11 @@ cdef class SaddleLU:
                 append(A, n + r, k, B[r * n + k])
         for k in range(self.size):
             self.last_entry[k] = self.place[k] = self.listed_at[k] = -1
+        clear(self.diagonals, self.size)
         for i in range(A.count):  # For now, each entry's `column` links it to the one before.
             k = A.entries[i].column
+            if k == A.entries[i].row:
+                self.diagonals[k] += A.entries[i].value
             A.entries[i].column, self.last_entry[k] = self.last_entry[k], i
         clear(self.column, self.size)
         self.L.count = self.U.count = 0
@@ -149,7 +154,7 @@ cdef class SaddleLU:
         cdef int *listed_at = self.listed_at
         cdef int *candidates = self.candidates
         cdef int diagonal = self.pivot_column[k], first = k, count = 0, i, j, row, pivot = -1
-        cdef double u, best = 0
+        cdef double u, size, best = 0
         i = self.last_entry[diagonal]
         while i >= 0:
             row = entries[i].row
@@ -175,12 +180,16 @@ cdef class SaddleLU:
                     listed_at[row], candidates[count] = k, row
                     count += 1
 
+        cdef bint is_stable = w[diagonal] != 0
         for i in range(count):
-            if not fabs(w[candidates[i]]) <= best:
-                pivot, best = candidates[i], fabs(w[candidates[i]])
+            row, size = candidates[i], fabs(w[candidates[i]])
+            if not size <= best:
+                pivot, best = row, size
+            if LEAST_DIAGONAL * size > fabs(w[diagonal]):
+                is_stable &= size * size <= w[diagonal] * self.diagonals[row]
         if pivot < 0:
             return False
-        if fabs(w[diagonal]) >= LEAST_DIAGONAL * best:
+        if is_stable:
             pivot = diagonal
         place[pivot], self.pivot_row[k], self.inverse_pivot[k] = k, pivot, 1 / w[pivot]
         w[pivot] = 0

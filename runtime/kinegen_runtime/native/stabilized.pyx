@@ -34,8 +34,8 @@ cdef double OTHER_BRANCH = 0.3
 # Until they have changed by this much, a factorisation of independent rows serves later steps.
 cdef double UNCHANGED = 0.01
 # The shift and the motion answer each other an iteration late, whatever the tangent. So that is
-# kept until an iteration leaves this part of the error, unless the shift is slight beside x.
-cdef double SLOW = 0.25, SLIGHT_SHIFT = 1e-3
+# kept until an iteration leaves this part of the error.
+cdef double SLOW = 0.25
 # A scaled residual may grow by this much in a step where it has no slope.
 cdef double LEAST_JUMP = 1e-4
 # The scaled step of a central difference.
@@ -162,7 +162,7 @@ cdef class StabilizedAlpha(GeneralizedAlpha):
     # Whether the first of them serves for both.
     cdef bint is_shared
     cdef bint must_choose, must_factor, is_reusable, has_jumped
-    cdef double usual_noise, usual_slow, negligible
+    cdef double usual_noise, negligible
     cdef double *coordinate_scales
     cdef double *equation_scales
     # The constraints at the step's start, at Newton's iterate, and at any other state.
@@ -183,7 +183,7 @@ cdef class StabilizedAlpha(GeneralizedAlpha):
         GeneralizedAlpha.__init__(self, model, scales, q, qd, aux, bound)
         cdef int G = model.G, rows = model.row_count
         self.row_count, self.negligible = rows, scales.redundancy.negligible
-        self.usual_noise, self.usual_slow, self.finds_a = self.noise, self.slow, True
+        self.usual_noise, self.finds_a, self.slow = self.noise, True, SLOW
         self.coordinate_scales = <double *>model.keep(np.broadcast_to(scales.coordinates, G), float)
         self.equation_scales = <double *>model.keep(np.broadcast_to(scales.equations, rows), float)
         self.velocities = Held(model, of_jacobian, False)
@@ -268,10 +268,9 @@ cdef class StabilizedAlpha(GeneralizedAlpha):
         copy(self.vector, self.drift, G)
         (<Held>self.shifter()).subtract_motion(self.vector, self.errors)
         combine(self.shift, self.vector, -1, self.shift, G)
-        cdef double size = self.length(x), shifted = self.length(self.shift)
+        cdef double size = hypot(self.length(x), self.length(self.shift))
         copy(self.shift, self.vector, G)
-        self.slow = SLOW if shifted > SLIGHT_SHIFT * size else self.usual_slow
-        return hypot(size, shifted)
+        return size
 
     cdef void *shifter(self) noexcept nogil:
         """The rows that hold the positions."""
