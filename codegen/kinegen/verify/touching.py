@@ -66,15 +66,16 @@ class Search:
         return replace(state, q=random_position(state.reference, self.rng, reach))
 
     def _reach(self, goals: Sequence[Goal], ordinary: State, *, is_slow: bool) -> State | None:
-        """Any one of the goals. Each try takes the nearest that has not failed yet."""
-        untried = list(goals)
+        """Any one of the goals, or else a state past one. Each try takes the nearest untried."""
+        untried, deeper = list(goals), None
         for reach in _REACHES:
             start = self._start(ordinary, reach)
             untried = sorted(untried or goals, key=lambda goal: -abs(goal(start)[0][0]))
             state = _approach(goal := untried.pop(), start)
-            if _is_met(goal(state)[0]):
+            if _is_met(errors := goal(state)[0]):
                 return replace(state, qd=_SLOW * state.qd) if is_slow else state
-        return None
+            deeper = state if errors[0] < min(_DEPTHS) else deeper
+        return deeper
 
 
 def controls(soft: Scene, rng: np.random.Generator) -> Matrix:
