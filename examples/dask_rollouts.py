@@ -40,4 +40,6 @@ if __name__ == "__main__":
         parts = client.map(final_tips, np.array_split(pushes, 8), robot=robot)
         tips = np.concatenate(client.gather(parts))
     print(f"{len(tips)} rollouts: the tip scatters by {tips.std(axis=0).round(3)} m")
-    print("the same as in this process:", np.allclose(tips, final_tips(pushes, robot), 0, 1e-12))
+    is_same = np.allclose(tips, final_tips(pushes, robot), 0, 1e-12)
+    print("the same as in this process:", is_same)
+    assert is_same and tips.std(axis=0).min() > 1e-3

@@ -15,5 +15,7 @@ model = kg.Model.from_dh(
 
 if __name__ == "__main__":
     robot = kg.build(model)
-    print(robot.forward_kinematics([0.3, 0.9, 0.1], "link3"))
-    print(kg.verify(robot, model))
+    pose, report = robot.forward_kinematics([0.3, 0.9, 0.1], "link3"), kg.verify(robot, model)
+    print(pose, report, sep="\n")
+    x, y = (0.35 * wave(0.3) + 0.3 * wave(0.3 + 0.9) for wave in (math.cos, math.sin))
+    assert math.dist(pose.translation, (x, y, 0.4 - 0.1)) < 1e-12 and report.passed

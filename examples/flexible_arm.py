@@ -30,7 +30,13 @@ model.add(kg.CoordinateSpringDamper(zero, wrist, stiffness=50, damping=0.2))
 if __name__ == "__main__":
     robot = kg.build(model)
     q = robot.static_equilibrium(robot.neutral())
-    print(f"the tip sags by {-1e3 * robot.marker('tip', q).position[2]:.1f} mm")
+    sag = -robot.marker("tip", q).position[2]
+    print(f"the tip sags by {1e3 * sag:.1f} mm")
+    # Beam theory, for the boom's weight and the hand's, and then the wrist's spring.
+    L, EI, w, W = 1.2, 240, 0.8 * 9.80665, 0.5 * 9.80665
+    drop = (w * L**4 / 8 + W * L**3 / 3 + 0.05 * W * L**2 / 2) / EI
+    slope = (w * L**3 / 6 + W * L**2 / 2 + 0.05 * W * L) / EI + 0.05 * W / 50
+    assert abs(sag / (drop + 0.1 * slope) - 1) < 0.01
     print(f"the lowest frequencies are {robot.eigenfrequencies(q, count=3).round(2)} Hz")
 
     robot.set_parameters({"goal": 0.2})
@@ -38,5 +44,6 @@ if __name__ == "__main__":
     settled = robot.marker("tip", robot.static_equilibrium(q)).position
     error = np.linalg.norm(run.sensors["tip.position"] - settled, axis=1)
     print(f"a second after a turn of 0.2 rad, it still swings {1e3 * error[1000:].max():.0f} mm")
+    assert error[1500:].max() < error[1000:].max() < error[0]  # It dies away.
     if len(sys.argv) > 1:
         robot.animate(run, Path(sys.argv[1], "flexible_arm.gif"), view=(50, -70))

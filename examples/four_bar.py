@@ -42,10 +42,12 @@ if __name__ == "__main__":
         qdd = [0, *np.linalg.lstsq(loop.jacobian[:, 1:], -loop.bias)[0]]
         torques.append(robot.actuator_efforts(q, qd, qdd, actuated=["motor"])[0])
     print(f"a steady turn takes from {min(torques):.2f} to {max(torques):.2f} N m")
+    assert abs(np.mean(torques[1:])) < 1e-6 < max(torques)  # A whole turn takes no work.
 
     run = robot.simulate(*robot.assemble([0.5, 0, 0], hold=["motor"]), duration=2, dt=1e-3)
     energy = robot.kinetic_energy(run.q, run.qd) + robot.potential_energy(run.q)
     gap = np.abs(robot.constraints(run.q).residual).max()
     print(f"swinging freely, energy varies by {np.ptp(energy):.0e} J, the loop opens {gap:.0e} m")
+    assert np.ptp(energy) < 1e-6 and gap < 1e-9 and np.ptp(run.q[:, 0]) > 1
     if len(sys.argv) > 1:
         robot.animate(run, Path(sys.argv[1], "four_bar.gif"), view=(10, -80))

@@ -18,3 +18,7 @@ for joint, empty, loaded in zip(
     robot.joint_names, robot.gravity(q), robot.gravity(q, [payload]), strict=True
 ):
     print(f"{joint:20}{empty:z8.3f}{loaded:z12.3f}")
+
+# The shoulder is above the origin, so the payload's lever is the tool's x.
+lever = robot.forward_kinematics(q, "tool").translation[0]
+assert abs((robot.gravity(q) - robot.gravity(q, [payload]))[1] - 2 * 9.80665 * lever) < 1e-9

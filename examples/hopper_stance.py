@@ -17,3 +17,6 @@ weight = 9.80665 * sum(link.mass for link in model.links)
 efforts = robot.gravity(q, [kg.Force("foot", (0, 0, weight))])
 print("standing, the wrench left on the base is", efforts[:6].round(9))
 print("and the leg pushes with", efforts[robot.velocity_slice("leg")].round(2), "N")
+
+assert np.allclose(falling[3:6], (0, 0, -9.80665)) and np.allclose(efforts[:6], 0)
+assert np.allclose(efforts[robot.velocity_slice("leg")], 9 * 9.80665)  # It carries 9 kg.

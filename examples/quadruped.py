@@ -33,6 +33,7 @@ if __name__ == "__main__":
     holding = robot.actuator_efforts(stance, rest, rest, actuated=robot.joint_names[1:])
     lift = robot.constraint_forces(stance, rest, holding).reactions[:, 5]
     print(f"the feet carry {lift.round(1)} N, {lift.sum():.1f} N in all")
+    assert np.isclose(lift.sum(), 9.80665 * robot.total_mass) and lift.min() > 0
 
     def controller(t: float, q: np.ndarray, qd: np.ndarray) -> np.ndarray:
         efforts = holding - 80 * robot.difference(stance, q) - 3 * qd
@@ -43,5 +44,6 @@ if __name__ == "__main__":
     run = robot.simulate(stance, shoved, duration=1.5, dt=2e-3, forces=controller)
     away = 1000 * np.linalg.norm(run.q[:, :3] - stance[:3], axis=1)
     print(f"a shove moves the trunk {away.max():.1f} mm; it ends {away[-1]:.1f} mm from the start")
+    assert away[-1] < away.max() / 10
     if len(sys.argv) > 1:
         robot.animate(run, Path(sys.argv[1], "quadruped.gif"), speed=0.5, show_markers=False)

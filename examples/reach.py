@@ -14,3 +14,6 @@ torques = robot.gravity(q)
 
 for point, angles, torque in zip(line, q, torques, strict=True):
     print(f"at {point.round(3)}: q = {angles.round(3)}, holding {torque.round(2)} N m")
+
+assert np.allclose(robot.forward_kinematics(q, "tool").translation, line, atol=1e-5)
+assert np.allclose(robot.forward_dynamics(q, np.zeros(3), torques), 0)

@@ -40,5 +40,6 @@ if __name__ == "__main__":
     print(f"the line sags by up to {sag.max():.2f} m under it")
     energy = robot.kinetic_energy(run.q, run.qd) + robot.potential_energy(run.q)
     print(f"energy varies by {np.ptp(energy):.2f} J of {40 * speed**2 / 2:.0f} J")
+    assert np.ptp(energy) < 0.01 * 40 * speed**2 / 2 and x[-1] > 5 and sag.max() > 0.1
     if len(sys.argv) > 1:
         robot.animate(run, Path(sys.argv[1], "sliding_mass.gif"), view=(5, -90))

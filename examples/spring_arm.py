@@ -27,6 +27,8 @@ if __name__ == "__main__":
         sensors=[kg.SensorMarker("tip", "Position", name="tip")],
     )
     print("after 4 s the tip is at", run.sensors["tip"][-1].round(3), "m")
+    rest = robot.static_equilibrium(run.q[-1], [kg.Force("tip", (0, 0, -5))])
+    assert abs(robot.marker("tip", rest).position - run.sensors["tip"][-1]).max() < 2e-3
     if len(sys.argv) > 1:
         folder = Path(sys.argv[1])
         robot.draw(run.q[-1], folder / "drawing.png", show_basis=True, show_names=True)

@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -22,7 +23,8 @@ EXPECTED = {
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 def test_example_runs(path, tmp_path):
-    need_imports(path.read_text("utf-8"))
+    need_imports(program := path.read_text("utf-8"))
+    assert re.search(r"^ *assert ", program, re.MULTILINE), "an example checks its result"
     if path.stem == "generated_package":
         kg.generate(ARM, tmp_path)
     search = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
