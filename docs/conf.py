@@ -26,7 +26,7 @@ autodoc_default_options = {
     "undoc-members": True,
     "inherited-members": "BaseException, tuple",
 }
-autodoc_mock_imports = ["casadi", "jax", "PIL", "torch", "trimesh", "viser"]
+autodoc_mock_imports = ["casadi", "jax", "PIL", "trimesh", "viser"]
 autodoc_member_order = "groupwise"
 autodoc_preserve_defaults = True
 autodoc_typehints = "none"

@@ -42,5 +42,5 @@ def _recorded(run: Run, subject: str, quantity: str) -> Matrix | None:
     for name, values in run.sensors.items():
         own_subject, _, own_quantity = name.rpartition(".")
         if own_subject == subject and own_quantity.replace("_", "").lower() == quantity.lower():
-            return np.nan_to_num(values.astype(float))
+            return np.asarray(np.nan_to_num(values), dtype=float)
     return None
