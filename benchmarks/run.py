@@ -33,6 +33,8 @@ BENCHMARKS = [
     "spring_chain",
     "cable",
     "casadi_calls",
+    "jax_calls",
+    "gradients",
     "throughput",
     "builds",
 ]
