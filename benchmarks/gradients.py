@@ -1,4 +1,4 @@
-"""What a gradient by all the inputs costs, in calls of the function from NumPy, on 4,096 rows."""
+"""What a gradient costs, in calls of its function, on 4,096 rows and one thread."""
 
 from __future__ import annotations
 
@@ -11,16 +11,18 @@ import torch
 
 import kinegen as kg
 from kinegen.bindings.gradients import gradient_kernel
-from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism import calls, plans
 from subjects import SUBJECTS
 from support.legged import go2_on_points
 from support.mujoco_models import mujoco_model
-from timing import interleaved, row, statement
+from timing import Timer, interleaved, row, statement
 
 ROWS = 4096
 
 
-def line(name: str, robot: kg.Robot, method: str, kernel: str, *arrays: Any, **fixed: Any) -> str:
+def line(
+    name: str, robot: kg.Robot, method: str, kernel: str, /, *arrays: Any, **fixed: Any
+) -> str:
     """The cost is the sum of the last result's squares."""
 
     def cost(own: Any, *arrays: Any) -> Any:
@@ -41,21 +43,37 @@ def line(name: str, robot: kg.Robot, method: str, kernel: str, *arrays: Any, **f
         "PyTorch": statement("grad(f(own, *y), y)", f=cost, own=in_torch, y=tensors, **names),
     }
     assert all(np.isfinite(part).all() for part in by_jax(*arrays))
-    plain, *others = interleaved(timers, 9, 0.02).values()
-    backward = gradient_kernel(calls.library(robot), own.description).description
+    backward = gradient_kernel(calls.library(robot), own.description)
+    given = [*arrays, *(fixed[p.name] for p in own.description.arguments if p.name in fixed)]
+    timers |= {k.name: bare(robot, k, given, fixed.get("target")) for k in (own, backward)}
+    plain, *others, forwards, backwards = interleaved(timers, 9, 0.02).values()
     # An iteration counts as if it reached its limit, which says nothing.
-    operations = backward.operations / own.description.operations
+    operations = backward.description.operations / own.description.operations
     counted = "" if robot.control_count else f"{operations:.1f}"
-    ratios = (f"{seconds / plain:.1f}" for seconds in others)
+    ratios = (f"{x:.1f}" for x in (backwards / forwards, *(seconds / plain for seconds in others)))
     return row(name, kernel.replace("_", " "), f"{plain / ROWS * 1e9:,.0f}", counted, *ratios)
+
+
+def bare(robot: kg.Robot, kernel: Any, given: list[Any], target: str | None) -> Timer:
+    """A kernel alone, into arrays that exist. A gradient's weights are all one."""
+    own = kernel.description
+    outputs = [output for output in own.outputs if not output.is_per_load]
+    arrays = [np.atleast_1d(x) for x in given]
+    arrays += (np.ones((ROWS, p.size)) for p in (*own.arguments[len(given) :], *outputs))
+    index = None if target is None else robot.link_id(target)
+    plan = plans.plan(robot, kernel, plans.whole([*own.arguments, *outputs]), target=index)
+    assert plan(arrays) is None
+    return statement("f(x)", f=plan, x=arrays)
 
 
 def lines() -> Iterator[str]:
     kg.set_num_threads(1)
     torch.set_num_threads(1)
     rng = np.random.default_rng(0)
-    yield row("robot", "function", "NumPy, ns", "operations", "JAX", "PyTorch")
-    yield "|---|---|--:|--:|--:|--:|"
+    yield row(
+        "robot", "function", "NumPy, ns", "kernel, operations", "kernel, time", "JAX", "PyTorch"
+    )
+    yield "|---|---|--:|--:|--:|--:|--:|"
     with jax.enable_x64(True):
         for subject in SUBJECTS:
             name, robot = subject.name, subject.robot
@@ -72,5 +90,5 @@ def lines() -> Iterator[str]:
         robot = kg.build(kg.Model.from_mjcf(mujoco_model("go1")))
         qd, x = rng.normal(size=(2, ROWS, robot.generalized_count))
         q, method = robot.integrate(robot.keyframe("home"), 0.002 * x), "semi_implicit_euler"
-        fixed = {"dt": robot.timestep, "method": method}
+        fixed = {"controls": robot.keyframe("home")[7:], "dt": robot.timestep, "method": method}
         yield line("Go1, standing", robot, "step", f"step_{method}", q, 0.1 * qd, x, **fixed)

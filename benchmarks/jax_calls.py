@@ -1,4 +1,4 @@
-"""Forward dynamics and its gradient under `jax.jit`, against MJX and frax on the CPU, in float64."""
+"""Forward dynamics and its gradient under `jax.jit`, against MJX and frax, in float64."""
 
 from __future__ import annotations
 

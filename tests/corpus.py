@@ -1,9 +1,11 @@
-"""Every URDF of example-robot-data. `make corpus` runs this; it is too slow for `make test`."""
+"""Every URDF of example-robot-data, and gradients of many models. `make corpus` runs this."""
 
 import numpy as np
 import pytest
 
 import kinegen as kg
+from support import driven_rigs, flexible_rigs, legged, linkages, rigs
+from support.mujoco_models import mjcf_text
 from support.peers import ROBOTS, Pinocchio, assert_matches_pinocchio
 
 EMPTY = ROBOTS / "ur_description/urdf/ur3.urdf"
@@ -36,4 +38,25 @@ def test_file(path, rng):
     # Without mimic joints the option changes nothing, so the same robot serves.
     model = kg.Model.from_urdf(path) if any(joint.mimic for joint in free.joints) else free
     report = kg.verify(kg.build(model), model, samples=2)
+    assert report.passed, report
+
+
+DIFFERENTIATED = {
+    "items": lambda: rigs.everything(
+        variable_inertia=["lower"], variable_placement=["elbow"], friction=True
+    ),
+    "contacts": legged.one_leg,
+    "contacts_and_a_loop": legged.linkage_leg,
+    "bricard": linkages.bricard,
+    "time": driven_rigs.restless,
+    "cables": flexible_rigs.planar_items,
+    "pile": lambda: kg.Model.from_mjcf(mjcf_text("pile")),
+    "machine": lambda: kg.Model.from_mjcf(mjcf_text("machine")),
+}
+
+
+@pytest.mark.parametrize("name", DIFFERENTIATED)
+def test_gradients(name):
+    model = DIFFERENTIATED[name]()
+    report = kg.verify(kg.build(model, features=["gradients"]), model, samples=2)
     assert report.passed, report

@@ -28,7 +28,7 @@ def robot():
 
 def test_methods_give_what_the_robot_does(hopper, rng):
     hopper.set_gravity((1, 0, -5))
-    bound, (q, qd, *_) = kg.for_jax(hopper), rigs.state(hopper, rng, (2,))
+    bound, (q, qd) = kg.for_jax(hopper), rigs.state(hopper, rng, (2,))
     tool = kg.Pose((0.1, 0.2, 0), (1, 2, 3, 4))
     loads = [
         kg.Force("foot", rng.normal(size=(3, 1, 3)), point=(0.1, 0, 0)),
@@ -55,6 +55,7 @@ def test_methods_give_what_the_robot_does(hopper, rng):
             own.inverse_dynamics(q, qd, -qd, loads),
             own.forward_dynamics(q, qd, -qd, loads),
             *own.control_terms(q, qd, "foot", loads),
+            *own.whole_body_terms(q, qd, ["foot", "body"], loads),
             own.center_of_mass(q),
             own.center_of_mass_jacobian(q),
             own.centroidal_momentum_matrix(q),
@@ -70,7 +71,7 @@ def test_methods_give_what_the_robot_does(hopper, rng):
 
 
 def test_time_first_order_states_and_constraints():
-    robot = kg.build(driven_rigs.shaken())
+    robot = kg.build(driven_rigs.shaken(), features=["derivatives"])  # As other tests do.
     q, qd = robot.assemble([0, 0.1], [0, 0.3], time=0.4)
 
     def cost(own, aux, time):
@@ -91,7 +92,7 @@ def test_time_first_order_states_and_constraints():
 
 
 def test_gradients_through_a_scan_by_everything(robot, rng):
-    bound, (q, qd, *_) = kg.for_jax(robot), rigs.state(robot, rng, (2,))
+    bound, (q, qd) = kg.for_jax(robot), rigs.state(robot, rng, (2,))
     arguments = q, qd[0], rng.normal(size=(5, 3)), 0.01, np.array([1.0, 2, 3]), np.array([0.5, 2])
 
     def cost(q, qd, table, dt, push, masses):
@@ -116,7 +117,7 @@ def test_gradients_through_a_scan_by_everything(robot, rng):
         assert_allclose(actual, expected, rtol=1e-6, atol=1e-8, strict=True)
 
 
-def test_a_step_with_contact_by_its_controls():
+def test_a_step_with_contact_by_its_controls(unoptimised):
     robot, (q, qd, controls) = traced.puck()
 
     def cost(own, q, qd, controls):

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 import kinegen as kg
 from support import legged, rigs, traced
+from support.builds import build_optimised
 from support.extras import optional
 
 torch = optional("torch")
@@ -16,6 +17,12 @@ def leaves(*arrays):
 @pytest.fixture(scope="module")
 def robot():
     return traced.laden_arm()
+
+
+@pytest.fixture(scope="module")
+def leg():
+    """tests/dynamics builds the same."""
+    return build_optimised(legged.one_leg(), features=["derivatives"])
 
 
 def stepping(bound):
@@ -44,9 +51,8 @@ def test_gradcheck(robot, arguments):
 @pytest.mark.parametrize(
     "active", [[1, 0, 0, 0, 0, 1], [1, 1, 1, 1, 1, 0]], ids=["free", "redundant"]
 )
-def test_contacts_and_a_quaternion_that_is_not_of_unit_length(rng, active):
-    robot = kg.build(legged.one_leg())
-    bound, (q, qd, *_) = kg.for_torch(robot), rigs.state(robot, rng)
+def test_contacts_and_a_quaternion_that_is_not_of_unit_length(leg, unoptimised, rng, active):
+    bound, (q, qd) = kg.for_torch(leg), rigs.state(leg, rng)
     q[3:7] *= 1.7
     active = torch.tensor(active, dtype=torch.bool)
 
@@ -55,13 +61,13 @@ def test_contacts_and_a_quaternion_that_is_not_of_unit_length(rng, active):
         return *motion, *bound.impact(q, qd, active, restitution)
 
     arguments = leaves(q, qd, -qd, 5.0, 0.3)
-    expected = *robot.contact_dynamics(q, qd, -qd, active), *robot.impact(q, qd, active, 0.3)
+    expected = *leg.contact_dynamics(q, qd, -qd, active), *leg.impact(q, qd, active, 0.3)
     for actual, wanted in zip(results(*arguments), expected, strict=True):
         assert_allclose(actual.detach(), wanted, atol=1e-12)
     assert torch.autograd.gradcheck(results, arguments, rtol=1e-6, atol=1e-6)
 
 
-def test_a_step_with_contact_by_its_controls():
+def test_a_step_with_contact_by_its_controls(unoptimised):
     robot, state = traced.puck()
 
     def step(q, qd, controls):

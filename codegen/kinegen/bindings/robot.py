@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Set
 from typing import Any, Unpack
 
 from kinegen.bindings import sites
@@ -10,6 +11,7 @@ from kinegen_runtime import MarkerState, Robot
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.constraints import ConstraintForces, ConstraintState
 from kinegen_runtime.native.arguments import Target, Tool
+from kinegen_runtime.native.whole_body import WholeBodyTerms
 
 #: The methods that describe the model, which the robot answers, as it does for its properties.
 _DESCRIBING = "link_id", "marker_id", "position_slice", "velocity_slice"
@@ -169,6 +171,19 @@ class BoundRobot(Calls):
         **settings: Unpack[Settings],
     ) -> Any:
         return self._call("control_terms", {"q": q, "qd": qd}, loads, (target, tool), **settings)
+
+    def whole_body_terms(
+        self,
+        q: Array,
+        qd: Array,
+        targets: Iterable[Target],
+        loads: Loads = None,
+        **settings: Unpack[Settings],
+    ) -> WholeBodyTerms:
+        if isinstance(targets, str | bytes | Set) or not isinstance(targets, Iterable):
+            raise TypeError(f"targets must be a list of names or ids, not {type(targets).__name__}")
+        arguments, place = {"q": q, "qd": qd}, (tuple(targets), None)
+        return WholeBodyTerms(*self._call("whole_body_terms", arguments, loads, place, **settings))
 
     def aux_rates(
         self, q: Array, qd: Array, loads: Loads = None, **settings: Unpack[Settings]

@@ -62,7 +62,8 @@ class Site:
         self.robot = _robots[request.robot]
         self.kernel = calls.kernel(self.robot, request.kernel)
         self.key = f"{request.kernel}_{_digest(request)}"
-        self.outputs = self.kernel.description.outputs
+        self._count = len(request.target) if isinstance(request.target, tuple) else 0
+        self.outputs = [p.for_targets(self._count) for p in self.kernel.description.outputs]
         self.is_float32 = calls.manifest(self.robot).float32
         self._request, self._loads = request, [kind(*made_of) for kind, made_of in request.loads]
         described = [*self._arguments(), *self._settings(), *self._load_vectors()]
@@ -81,7 +82,9 @@ class Site:
         if wanted not in self._gradient_plans:
             kernel = gradient_kernel(calls.library(self.robot), self.kernel.description)
             own = kernel.description
-            weights = plans.whole([argument for argument in own.arguments if argument.adjoint_of])
+            weights = plans.whole(
+                [argument for argument in own.arguments if argument.adjoint_of], self._count
+            )
             chosen = (
                 part for part, is_wanted in zip(self._parts, wanted, strict=True) if is_wanted
             )
@@ -160,7 +163,10 @@ def prepared(*fields: Any) -> tuple[str, tuple[tuple[Any, ...], ...], tuple[tupl
         if method == "implicit":
             raise ValueError('only explicit steps can be traced: pass method="rk4"')
         request = request._replace(kernel=f"step_{method}")
-    if request.target is not None:
+    if calls.kernel(_robots[request.robot], request.kernel).description.takes(Role.TARGETS):
+        ids = tuple(target_index(request.robot, target) for target in request.target)
+        request = request._replace(target=ids)
+    elif request.target is not None:
         request = request._replace(target=target_index(request.robot, request.target))
     if request not in _by_request:
         made = Site(request)

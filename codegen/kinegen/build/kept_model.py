@@ -13,8 +13,8 @@ _FILE = "model.pickle"
 
 
 def keep_model(model: object, package: Path) -> None:
-    """A model that holds a class from within a function cannot be kept, and is built without."""
-    with contextlib.suppress(pickle.PicklingError, AttributeError):
+    """One that pickle refuses, as for a class from within a function, is built without."""
+    with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError, RecursionError):
         (package / _FILE).write_bytes(pickle.dumps(model))
 
 

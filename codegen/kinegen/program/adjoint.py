@@ -99,9 +99,8 @@ class Adjoints:
 def adjoint_parameter(parameter: Parameter, name: str, *, is_output: bool) -> Parameter:
     is_per_load = parameter.role == Role.LOADS
     shape = (LOADS.size,) if is_per_load else parameter.shape
-    return Parameter(
-        name, shape=shape, is_output=is_output, adjoint_of=parameter.name, is_per_load=is_per_load
-    )
+    plain = Parameter(name, shape=shape, is_output=is_output, is_per_target=parameter.is_per_target)
+    return replace(plain, adjoint_of=parameter.name, is_per_load=is_per_load)
 
 
 def _derive(
@@ -130,7 +129,9 @@ def _derive(
             memory = _working_copies(program, list(arguments.values()))
             sweeps = Sweeps(program, active_nodes(program, active), bar, memory)
             sweeps.record()
-            lost = sweeps.lost
+            # Only the caller knows the length of these.
+            lost = [memory[node(x)] for p, x in program.arguments.items() if p.is_per_target]
+            lost += sweeps.lost
     result = optimized(without_dead_stores(result))
     used = st.used_buffers(result.body)
     if gone := [buffer.name for buffer in lost if buffer in used]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from kinegen.program import statements as st
-from kinegen.program.activity import LOADS, node
+from kinegen.program.activity import node
 from kinegen.program.adjoint import Adjoints, Rules, adjoint_parameter
-from kinegen.program.arrays import Array, Loads, scratch
-from kinegen.program.operands import Buffer
+from kinegen.program.arrays import Array, Loads, Targets, each, scratch
+from kinegen.program.operands import Buffer, Index
 from kinegen.program.optimize import optimized
 from kinegen.program.recorder import Recorder, loop
 from kinegen.program.routine import Subject
@@ -30,24 +31,33 @@ def _record(subject: Subject, rules: Rules, program: st.Program, by: Collection[
     seeds = dict(_declared(p, f"{p.name}_bar", is_output=False) for p in outputs)
     gradients = dict(_declared(p, f"by_{p.name}", is_output=True) for p in inputs if p.name in by)
     summary = f"A cost's gradient by each input of {program.name}, from x_bar by each output x."
-    arguments = inputs | seeds | gradients
+    # Adjoints change in place, and only the caller can make room for those with a row by target.
+    rooms = {p: _declared(p, f"{p.name}_room", is_output=True) for p in outputs if p.is_per_target}
+    further = {replace(room, adjoint_of=None): array for room, array in rooms.values()}
+    arguments = inputs | seeds | gradients | further
     result = st.Program(f"{program.routine}_vjp", program.fixed, summary, arguments)
-    of = [node(argument) for p, argument in inputs.items() if p.name in by]
-    buffers = (gradient.buffer for gradient in gradients.values())
-    bar = Adjoints(subject, rules, dict(zip(of, buffers, strict=True)))
     with Recorder(result).active():
+        passed = inputs | {output: scratch(output.name, output.size) for output in outputs}
+        of = [node(passed[p]) for p in passed if p.name in by or p in rooms]
+        buffers = (array.buffer for array in (gradients | further).values())
+        bar = Adjoints(subject, rules, dict(zip(of, buffers, strict=True)))
         for parameter, gradient in gradients.items():
-            if parameter.is_per_load:
-                with loop(0, LOADS.size * Loads.count) as n:
-                    gradient[n] = 0
-            else:
-                gradient.clear()
-        results = {output: scratch(output.name, output.size) for output in outputs}
-        for array, seed in zip(results.values(), seeds.values(), strict=True):
-            bar(array).copy_from(seed)
-        passed = inputs | results
+            for n in _each_entry(parameter):
+                gradient[n] = 0
+        for output, seed in zip(outputs, seeds.values(), strict=True):
+            for n in _each_entry(output):
+                bar.whole(node(passed[output]))[n] = seed[n]
         bar.through(st.Call(program, tuple(passed[p] for p in program.parameters)))
     return result
+
+
+def _each_entry(parameter: Parameter) -> Iterator[Index]:
+    if parameter.is_per_load or parameter.is_per_target:
+        rows = Loads.count if parameter.is_per_load else Targets.count
+        with loop(0, rows * parameter.size) as n:
+            yield n
+    else:
+        yield from each(parameter.size)
 
 
 def _declared(of: Parameter, name: str, *, is_output: bool) -> tuple[Parameter, Array]:

@@ -14,14 +14,14 @@ from kinegen_runtime import Robot
 from kinegen_runtime.mechanism import calls, plans
 from kinegen_runtime.native.loads import AnyLoad
 from kinegen_runtime.package.manifest import Kernel
-from kinegen_runtime.package.signature import Role
+from kinegen_runtime.package.signature import Parameter, Role
 
 
 def run_gradient(
     robot: Robot,
     kernel: Kernel,
     arguments: Sequence[Matrix],
-    target: int | None,
+    target: int | tuple[int, ...] | None,
     loads: Sequence[AnyLoad],
 ) -> list[Matrix]:
     """In the way of the bindings, since a robot has no method for it."""
@@ -29,8 +29,16 @@ def run_gradient(
     parts = [
         plans.Part(own, settings.layout[n].start, settings.layout[n].size) for n in settings.by_row
     ]
-    sizes = {p.name: p.size * (len(loads) if p.is_per_load else 1) for p in kernel.outputs}
-    parts += plans.whole(kernel.arguments) + [plans.Part(n, 0, size) for n, size in sizes.items()]
+    count = len(target) if isinstance(target, tuple) else 0
+    arguments = [
+        _for_targets(*pair, count) for pair in zip(kernel.arguments, arguments, strict=True)
+    ]
+    sizes = {
+        p.name: p.size * len(loads) if p.is_per_load else p.for_targets(count).size
+        for p in kernel.outputs
+    }
+    parts += plans.whole(kernel.arguments, count)
+    parts += (plans.Part(name, 0, size) for name, size in sizes.items())
     results = [np.empty((*arguments[0].shape[:-1], size)) for size in sizes.values()]
     plan = plans.plan(robot, calls.kernel(robot, kernel.name), parts, loads, target)
     if refusal := plan([*settings.by_row.values(), *arguments, *results]):
@@ -44,9 +52,12 @@ def gradient(function: Function) -> Comparison:
     def compare(call: Call, outputs: Outputs) -> float:
         kernel = call.kernel
         given = dict(zip(kernel.arguments, call.arguments, strict=True))
-        weights = {p.adjoint_of: x for p, x in given.items() if p.adjoint_of}
+        count = len(call.keywords.get("targets", ()))
+        weights = {
+            p.adjoint_of: _for_targets(p, x, count) for p, x in given.items() if p.adjoint_of
+        }
         inputs = {p: x for p, x in given.items() if not p.adjoint_of}
-        gradients = {p.adjoint_of: outputs[p.name] for p in kernel.outputs}
+        gradients = {p.adjoint_of: outputs[p.name] for p in kernel.outputs if p.adjoint_of}
         rows = {name: x.reshape(len(x), 1, -1) for name, x in gradients.items()}
         change = {name: call.rng.normal(size=x.shape[-1]) for name, x in rows.items()}
         for parameter, value in inputs.items():
@@ -81,6 +92,11 @@ def gradient(function: Function) -> Comparison:
         return along(call, {str(name): x for name, x in rows.items()}, [*change.values()], cost)
 
     return compare
+
+
+def _for_targets(parameter: Parameter, weights: Matrix, count: int) -> Matrix:
+    """A case has the weights for one target. Each gets another multiple of them."""
+    return np.kron(np.linspace(-1, 2, count), weights) if parameter.is_per_target else weights
 
 
 def _setting_scales(call: Call) -> Matrix:

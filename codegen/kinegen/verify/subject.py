@@ -83,7 +83,7 @@ class RobotSubject:
     ) -> Sequence[Matrix]:
         robot = self._with(settings)
         try:
-            if kernel.outputs[0].adjoint_of and not isinstance(target, tuple):
+            if kernel.outputs[0].adjoint_of:
                 return run_gradient(robot, kernel, arguments, target, loads)
             result = calls.call(robot, kernel.name, *arguments, target=target, loads=loads or None)
         except ValueError as error:

@@ -32,7 +32,7 @@ def plan(
     kernel: Kernel,
     parts: Sequence[Part],
     loads: Sequence[AnyLoad] = (),
-    target: int | None = None,
+    target: int | tuple[int, ...] | None = None,
     tool: Any = None,
     zeros: Sequence[Part] = (),
 ) -> Plan:
@@ -40,18 +40,18 @@ def plan(
 
     The robot has the other settings, and `zeros` are the other arguments.
     """
-    description, body = kernel.description, 0
+    description, place = kernel.description, 0 if target is None else target
     constants = {description.named(Role.SETTINGS): calls.settings(robot).values}
     constants |= {part.parameter: np.zeros(part.size) for part in zeros}
-    if target is not None:
-        body, constants[description.named(Role.OFFSET)] = _place(robot, target, tool)
+    if isinstance(target, int):
+        place, constants[description.named(Role.OFFSET)] = _place(robot, target, tool)
     fixed = [Part(name, 0, len(values)) for name, values in constants.items()]
     held = calls.copy_of_loads(robot, loads)
-    return Plan(kernel, body, held, [*fixed, *parts], [*constants.values()])
+    return Plan(kernel, place, held, [*fixed, *parts], [*constants.values()])
 
 
-def whole(parameters: Sequence[Parameter]) -> list[Part]:
-    return [Part(parameter.name, 0, parameter.size) for parameter in parameters]
+def whole(parameters: Sequence[Parameter], target_count: int = 0) -> list[Part]:
+    return [Part(p.name, 0, p.for_targets(target_count).size) for p in parameters]
 
 
 def gradient_by(kernel: records.Kernel, part: Part) -> Part:

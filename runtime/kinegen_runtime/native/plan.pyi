@@ -13,7 +13,7 @@ class Plan:
     def __init__(
         self,
         kernel: Kernel,
-        body: int,
+        target: int | tuple[int, ...],
         loads: LoadBuffer,
         streams: Sequence[tuple[str, int, int]],
         constants: Sequence[NDArray[Any]],

@@ -24,7 +24,7 @@ cdef class Plan:
     """`streams` has a parameter's name, a start and a size for each, inputs first.
 
     Those of the first few have the float64 arrays `constants`. A start within the loads counts six
-    numbers for each.
+    numbers for each. `target` is a body, or the ids for a kernel that takes a list of targets.
     """
 
     cdef Kernel kernel
@@ -35,11 +35,16 @@ cdef class Plan:
     cdef c.kinegen_stream *streams
 
     def __init__(
-        self, Kernel kernel not None, int body, LoadBuffer loads not None, streams, constants
+        self, Kernel kernel not None, target, LoadBuffer loads not None, streams, constants
     ):
         cdef c.kinegen_stream *stream
         cdef c.kinegen_host_load *load
         cdef int i
+        cdef int body = 0
+        if isinstance(target, tuple):
+            kernel = kernel.listing(loads.targets.listed(target))
+        else:
+            body = target
         self.kernel, self.core, self.loads = kernel, kernel.core, loads.copy()
         self.constants = [cnp.PyArray_GETCONTIGUOUS(array) for array in constants]
         self.batch.kernel, self.batch.body = &self.core, body
@@ -54,6 +59,9 @@ cdef class Plan:
             numbers[output.name] = kernel.outputs[i].array
             if output.is_per_load:
                 self.core.sizes[kernel.outputs[i].array] *= loads.count
+        for argument in kernel.description.arguments:
+            size = argument.for_targets(self.core.target_count).size
+            self.core.sizes[<int>numbers[argument.name]] = size
         of_loads = [p.name for p in kernel.description.parameters if p.role == Role.LOADS]
         for i, (name, start, size) in enumerate(streams):
             stream = self.streams + i

@@ -21,6 +21,7 @@ WITH_GRADIENTS = (
     "inverse_dynamics",
     "forward_dynamics",
     "control_terms",
+    "whole_body_terms",
     "center_of_mass",
     "center_of_mass_jacobian",
     "centroidal_momentum_matrix",

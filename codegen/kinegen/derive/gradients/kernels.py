@@ -24,7 +24,7 @@ _RULES: Rules = {
     projection.least_change.name: projection.least_change_adjoint,
     settle.name: soft.settle_adjoint,
 }
-_CONSTANT = Role.BODY, Role.OFFSET, Role.FLAGS
+_CONSTANT = Role.BODY, Role.OFFSET, Role.TARGETS, Role.FLAGS
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,8 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.program.adjoint import Adjoints
 from kinegen.program.arrays import Array, each, scratch, stored
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import loop, note, require, unless
+from kinegen.program.recorder import loop, note, unless
 from kinegen.program.routine import In, Routine
-from kinegen_runtime.package.abi import Status
 
 PerRow = Annotated[Array, In("rows")]
 
@@ -33,7 +32,7 @@ def project_state_adjoint(tree: Tree, bar: Adjoints, *arguments: Array) -> None:
 
 @Routine
 def projected(tree: Tree, q: Positions, qd: Rates, q_out: PositionsOut, qd_out: RatesOut) -> None:
-    """As project_state away from singular positions, with a plain loop for its iteration."""
+    """As project_state where that succeeds at a regular position, with a plain loop."""
     equations = Equations(tree)
     M, change = scratch("M", tree.nv, tree.nv), scratch("change", tree.nv)
     mass_matrix(tree, q, M)
@@ -49,8 +48,6 @@ def projected(tree: Tree, q: Positions, qd: Rates, q_out: PositionsOut, qd_out: 
         equations.evaluate(q_out, qd)
         is_short = last_step() - rank.scaled_length(tree, change)
         is_done[0] = Select(was_done, 1, Select(is_short, 1, 0))
-    for error in rank.scaled_length(tree, change), rank.scaled_error(tree, residual):
-        require(rank.negligible_weight(tree) + last_step() - error, Status.NOT_ASSEMBLED)
     least_change(tree, q_out, qd, residual, M, equations.G, equations.velocity_residual, change)
     for k in each(tree.nv):
         qd_out[k] = qd[k] + change[k]
