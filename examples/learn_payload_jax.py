@@ -43,3 +43,4 @@ for epoch in range(21):
     if epoch % 5 == 0:
         print(f"epoch {epoch:2}: the positions are off by {jnp.sqrt(error):.1e} rad")
 print(f"payload: {jnp.exp(log_mass):.3f} kg")
+assert abs(jnp.exp(log_mass) - 1.3) < 1e-3

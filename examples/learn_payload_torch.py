@@ -38,3 +38,4 @@ for epoch in range(21):
     if epoch % 5 == 0:
         print(f"epoch {epoch:2}: the positions are off by {error.sqrt():.1e} rad")
 print(f"payload: {log_mass.exp():.3f} kg")
+assert abs(log_mass.exp() - 1.3) < 1e-3
