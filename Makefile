@@ -28,7 +28,7 @@ docs: $(VENV)/installed $(VENV)/extra-docs
 	cp build/docs/README.html build/docs/index.html
 
 bench: $(VENV)/installed $(VENV)/extra-test $(VENV)/extra-bench
-	PYTHONPATH=tests $(BIN)/python benchmarks/run.py --chart build/benchmark.png $(ONLY)
+	PYTHONPATH=tests $(BIN)/python benchmarks/run.py --chart build/benchmark.png $(if $(UPDATE),--update) $(ONLY)
 
 corpus: $(VENV)/installed $(VENV)/extra-test
 	KINEGEN_CFLAGS= $(BIN)/pytest -n 2 tests/corpus.py tests/contact/corpus_steps.py

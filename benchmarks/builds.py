@@ -37,7 +37,7 @@ def lines() -> Iterator[str]:
     }
     cases = [(name, model, []) for name, model in models.items()]
     cases.append(("G1 with derivatives", models["G1"], ["derivatives"]))
-    cases += [(f"chain of {n}", _CHAIN.format(n), []) for n in (30, 100, 300)]
+    cases += [(f"chain of {n}", _CHAIN.format(n), []) for n in (30, 100)]
     yield "| model | cold, s | memory, GB | cached, s | inverse, µs | forward, µs |"
     yield "|---|--:|--:|--:|--:|--:|"
     for name, model, features in cases:

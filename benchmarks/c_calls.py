@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+import kinegen as kg
 from kinegen.build import extension, toolchain
-from native import HERE, library, pointer, repeated
+from native import BUILD, HERE, library, locked, pointer, repeated
 from subjects import Subject
 from support.peers import ROBOTS, assert_close
 from timing import Result, Timer, interleaved
@@ -25,9 +26,13 @@ _JOINTS = ["JointModelRX", "JointModelRY", "JointModelRZ", "JointModelFreeFlyer"
 
 
 def kinegen_timer(subject: Subject, *, forward: bool) -> Timer:
-    package, cc = subject.package, toolchain.compiler()
+    package, cc = BUILD / subject.key / "export", toolchain.compiler()
+    with locked(package):
+        if not package.exists():
+            functions = "inverse_dynamics", "forward_dynamics"
+            kg.export(subject.model, package, name="robot", functions=functions)
     command = [*cc, *extension.kernel_flags(cc, native=True), f"-I{package / 'include'}"]
-    sources = [path for path in sorted(package.glob("src/*.c")) if path.name != "table.c"]
+    sources = sorted(package.glob("src/*.c"))
     out = np.zeros(subject.robot.generalized_count)
     timer = repeated(
         library(command, HERE / "kinegen_calls.c", *sources).repeat, forward, *subject.state, out
@@ -67,17 +72,16 @@ def results(subject: Subject) -> Iterator[Result]:
         )
         theirs.add_joint(peer.model.parents[i], axis, pointer(pose), pointer(inertia))
     theirs.end_model()
-    for forward, case, target in (False, "inverse dynamics", 8), (True, "forward dynamics", 6):
+    for forward, case in (False, "inverse dynamics"), (True, "forward dynamics"):
         out = np.zeros(len(x))
         given = peer.T @ x if forward else peer.a(x)
-        times = interleaved(
-            {
-                "kinegen": kinegen_timer(subject, forward=forward),
-                "Pinocchio": repeated(theirs.repeat, forward, peer.q, peer.v, given, out),
-            }
-        )
+        timers = {
+            "kinegen": kinegen_timer(subject, forward=forward),
+            "Pinocchio": repeated(theirs.repeat, forward, peer.q, peer.v, given, out),
+        }
+        timers["Pinocchio"](1)
         if forward:
             assert_close(out, peer.a(subject.robot.forward_dynamics(*subject.state)))
         else:
             assert_close(peer.T.T @ out, subject.robot.inverse_dynamics(*subject.state))
-        yield Result(subject.name, case, times, target)
+        yield Result(subject.name, case, interleaved(timers), 12)

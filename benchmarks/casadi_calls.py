@@ -78,6 +78,6 @@ def results(subject: Subject) -> Iterator[Result]:
         "kinegen": kinegen_timer(subject, forward=True),
         "CasADi": repeated(theirs.repeat, 0, np.concatenate(values), out),
     }
-    times = interleaved(timers)
+    timers["CasADi"](1)
     assert_close(out, expected, 1e-8)
-    yield Result(subject.name, "forward dynamics", times)
+    yield Result(subject.name, "forward dynamics", interleaved(timers))

@@ -11,9 +11,8 @@ import kinegen as kg
 from subjects import Subject
 from support import legged
 from support.peers import assert_close
-from timing import Result, interleaved, statement
+from timing import Result, interleaved, row, statement
 
-FEET = {"Go2": (legged.GO2_FEET, "point"), "G1": (legged.G1_FEET, "surface")}
 HORIZON = 48
 
 _DYNAMICS = "dynamics(m, d, q, v, x, held, data)"
@@ -21,16 +20,14 @@ _DERIVATIVES = f"{_DYNAMICS}; derivatives(m, d, held, data)"
 
 
 def results(subject: Subject) -> Iterator[Result]:
-    if subject.name not in FEET:
+    if not (feet := subject.feet):
         return
-    feet, kind = FEET[subject.name]
-    model = legged.go2_on_points() if kind == "point" else legged.g1_on_surfaces()
-    robot, active = kg.build(model, features=["derivatives"]), np.ones(len(feet), bool)
+    robot, active = subject.with_derivatives, np.ones(len(feet), bool)
     q, qd, x = subject.state
     tied = kg.build(_tied(subject, q), features=["derivatives"])
     qd = robot.impact(q, qd, active)[0]
-    peer = legged.HeldByPinocchio(subject.path, robot, q, qd, feet, kind)
-    _check(robot, tied, peer, (q, qd, x))
+    peer = legged.HeldByPinocchio(subject.path, robot, q, qd, feet, subject.contact)
+    _check(subject, tied, peer, (q, qd, x))
 
     theirs = {
         "dynamics": pin.constraintDynamics,
@@ -76,23 +73,43 @@ def results(subject: Subject) -> Iterator[Result]:
         yield Result(subject.name, case, times, target)
 
 
+def lines() -> Iterator[str]:
+    """A sole that is held as one surface, and at its four corners, which is redundant."""
+    robot = kg.build(legged.one_leg())
+    q, rest = robot.random_configuration(0), np.zeros(robot.generalized_count)
+    masks = {"surface": np.arange(6) == 4, "corners": np.arange(6) < 4}
+    assert_close(*(robot.contact_dynamics(q, rest, rest, mask)[0] for mask in masks.values()))
+    times = interleaved(
+        {
+            name: statement("f(*x)", f=robot.contact_dynamics, x=(q, rest, rest, mask))
+            for name, mask in masks.items()
+        }
+    )
+    yield row("a leg's sole, held by", "`contact_dynamics`, ns")
+    yield "|---|--:|"
+    yield row("one surface", f"{times['surface'] * 1e9:,.0f}")
+    yield row("four points, which are redundant", f"{times['corners'] * 1e9:,.0f}")
+
+
 def _tied(subject: Subject, q: np.ndarray) -> kg.Model:
     """With constraints that hold the feet where they are at q."""
-    feet, kind = FEET[subject.name]
+    kind = "spherical" if subject.contact == "point" else "fixed"
     model = kg.Model.from_urdf(subject.path, floating_base=True)
-    for foot in feet:
+    for foot in subject.feet:
         point = subject.robot.forward_kinematics(q, foot).translation
-        model.join("spherical" if kind == "point" else "fixed", kg.GROUND, foot, point=point, q=q)
+        model.join(kind, kg.GROUND, foot, point=point, q=q)
     return model
 
 
 def _check(
-    robot: kg.Robot, tied: kg.Robot, peer: legged.HeldByPinocchio, state: tuple[np.ndarray, ...]
+    subject: Subject, tied: kg.Robot, peer: legged.HeldByPinocchio, state: tuple[np.ndarray, ...]
 ) -> None:
-    active = np.ones(len(peer.links), bool)
+    robot, active = subject.with_derivatives, np.ones(len(peer.links), bool)
     qdd, wrenches = peer.contact_dynamics(state[2])
     for ours, theirs in zip(robot.contact_dynamics(*state, active), (qdd, wrenches), strict=True):
         assert_close(ours, theirs, 1e-8)
-    by_forces = peer.T.T @ peer.derivatives()[2] @ peer.T
-    assert_close(robot.contact_dynamics_derivatives(*state, active)[2], by_forces, 1e-8)
-    assert_close(tied.forward_dynamics_derivatives(*state)[2], by_forces, 1e-8)
+    *by_state, by_forces = peer.derivatives()[:3]
+    ours = robot.contact_dynamics_derivatives(*state, active)
+    subject.compare_derivatives(ours[:2], by_state)
+    for found in ours, tied.forward_dynamics_derivatives(*state):
+        assert_close(found[2], peer.T.T @ by_forces @ peer.T, 1e-8)

@@ -1,52 +1,31 @@
-"""The derivatives of the dynamics from Python, against Pinocchio's, and those of a step."""
+"""The derivatives of the dynamics from Python, against Pinocchio's."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
 import pinocchio as pin
 
-import kinegen as kg
-from subjects import SUBJECTS, Subject
-from timing import Result, interleaved, row, statement
-
-CASES = (
-    ("inverse_dynamics_derivatives", pin.computeRNEADerivatives, 2.5),
-    ("forward_dynamics_derivatives", pin.computeABADerivatives, 2),
-)
-#: The most that the derivatives of a step may cost, in calls of `forward_dynamics_derivatives`.
-STEP_BUDGETS = {"semi_implicit_euler": 2.5, "rk4": 10}
+from subjects import Subject
+from support.peers import assert_close
+from timing import Result, interleaved, statement
 
 
 def results(subject: Subject) -> Iterator[Result]:
-    robot = kg.build(subject.model, features=["derivatives"])
-    peer, (q, qd, x) = subject.pinocchio, subject.state
-    for ours, theirs, target in CASES:
+    robot, peer, (q, qd, x) = subject.with_derivatives, subject.pinocchio, subject.state
+    for ours, theirs, given in (
+        (robot.inverse_dynamics_derivatives, pin.computeRNEADerivatives, peer.a(x)),
+        (robot.forward_dynamics_derivatives, pin.computeABADerivatives, peer.T @ x),
+    ):
+        *by_state, symmetric = theirs(*peer.state, peer.v, given)
+        symmetric = np.triu(symmetric) + np.triu(symmetric, 1).T
+        subject.compare_derivatives(ours(q, qd, x)[:2], by_state)
+        assert_close(ours(q, qd, x)[2], peer.T.T @ symmetric @ peer.T)
         timers = {
-            "kinegen": statement("f(q, qd, x)", f=getattr(robot, ours), q=q, qd=qd, x=x),
+            "kinegen": statement("f(q, qd, x)", f=ours, q=q, qd=qd, x=x),
             "Pinocchio": statement(
-                "f(m, d, q, v, x)", f=theirs, m=peer.model, d=peer.data, q=peer.q, v=peer.v, x=x
+                "f(m, d, q, v, x)", f=theirs, m=peer.model, d=peer.data, q=peer.q, v=peer.v, x=given
             ),
         }
-        yield Result(subject.name, ours.replace("_", " "), interleaved(timers), target)
-
-
-def lines() -> Iterator[str]:
-    """`step_derivatives` has no peer, so it is measured by `forward_dynamics_derivatives`."""
-    yield from ("", row("robot", "step derivatives", "ns", "times forward dynamics'", "at most"))
-    yield "|---|---|--:|--:|---|"
-    for subject in SUBJECTS:
-        robot = kg.build(subject.model, features=["derivatives"])
-        state = dict(zip(("q", "qd", "x"), subject.state, strict=True))
-        timers = {
-            method: statement(
-                "f(q, qd, x, 0.01, method=m)", f=robot.step_derivatives, m=method, **state
-            )
-            for method in STEP_BUDGETS
-        }
-        timers["dynamics"] = statement("f(q, qd, x)", f=robot.forward_dynamics_derivatives, **state)
-        times = interleaved(timers)
-        for method, budget in STEP_BUDGETS.items():
-            ratio = times[method] / times["dynamics"]
-            target = f"{budget:g}" + (" **missed**" if ratio > budget else "")
-            yield row(subject.name, method, f"{times[method] * 1e9:,.0f}", f"{ratio:.1f}", target)
+        yield Result(subject.name, ours.__name__.replace("_", " "), interleaved(timers), 4)

@@ -10,23 +10,31 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 
+from kinegen_runtime.package.machine import cpu_model
 from timing import Timer
 
 HERE = Path(__file__).parent
 BUILD = HERE.parent / "build/bench"
 
 
+def locked(path: Path) -> FileLock:
+    """Several benchmarks may be preparing the same file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(f"{path}.lock")
+
+
 def library(command: list[str], *sources: Path) -> ctypes.CDLL:
-    key = repr([command, *(source.read_bytes() for source in sources)])
+    key = repr([command, cpu_model(), *(source.read_bytes() for source in sources)])
     path = BUILD / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.so"
-    if not path.exists():
-        BUILD.mkdir(parents=True, exist_ok=True)
-        shared = ["-fPIC", "-shared", "-fno-semantic-interposition", "-Wl,-Bsymbolic"]
-        subprocess.run(
-            [*command, *shared, *map(str, sources), "-lm", "-o", f"{path}.new"], check=True
-        )
-        Path(f"{path}.new").rename(path)
+    with locked(path):
+        if not path.exists():
+            shared = ["-fPIC", "-shared", "-fno-semantic-interposition", "-Wl,-Bsymbolic"]
+            subprocess.run(
+                [*command, *shared, *map(str, sources), "-lm", "-o", f"{path}.new"], check=True
+            )
+            Path(f"{path}.new").rename(path)
     return ctypes.CDLL(str(path))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import mujoco
 import numpy as np
@@ -55,11 +56,14 @@ def results(subject: Subject) -> Iterator[Result]:
         [np.tile([0, *model.qpos0[:-n]], (ROLLOUTS, 1)), q[:, -n:], np.zeros((ROLLOUTS, G))]
     )
 
-    def ours() -> kg.Run:
-        return robot.simulate(q, None, STEPS * DT, DT, forces=forces, method="semi_implicit_euler")
-
-    for threads in THREADS:
+    for threads, robot, tolerance in (
+        (1, subject.robot, 1e-5),
+        (2, subject.robot, 1e-5),
+        (1, subject.in_float32, 1e-4),
+    ):
         kg.set_num_threads(threads)
+        given = {"forces": forces.astype(robot.dtype), "method": "semi_implicit_euler"}
+        ours = partial(robot.simulate, q, None, STEPS * DT, DT, **given)
         data = [mujoco.MjData(model) for _ in range(threads)]
         with rollout.Rollout(nthread=threads if threads > 1 else 0) as pool:
 
@@ -74,11 +78,14 @@ def results(subject: Subject) -> Iterator[Result]:
                     control_spec=mujoco.mjtState.mjSTATE_QFRC_APPLIED.value,
                 )[0]
 
-            assert_close(theirs()[:, -1, -G - n : -G], ours().q[:, -1, -n:], 1e-5)
+            assert_close(theirs()[:, -1, -G - n : -G], ours().q[:, -1, -n:], tolerance)
             times = interleaved(
                 {"kinegen": statement("f()", f=ours), "MuJoCo": statement("f()", f=theirs)},
-                11,
+                7,
                 0.05,
             )
         per_step = {name: time / (ROLLOUTS * STEPS) for name, time in times.items()}
-        yield Result(subject.name, f"semi-implicit Euler, {THREADS[threads]}", per_step, 15)
+        case = f"semi-implicit Euler, {THREADS[threads]}" + ", float32" * (
+            robot.dtype == np.float32
+        )
+        yield Result(subject.name, case, per_step, 15)

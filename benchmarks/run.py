@@ -1,6 +1,6 @@
 """Runs the benchmarks, or those named, and prints their tables in Markdown.
 
-With `--chart PATH` it also draws the ratios. Run it while the machine is quiet.
+Run it while the machine is quiet. It first builds what they need, on every core.
 """
 
 from __future__ import annotations
@@ -8,88 +8,97 @@ from __future__ import annotations
 import argparse
 import importlib
 import inspect
-import itertools
+import multiprocessing
 import sys
+import time
 import warnings
-from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from types import ModuleType
 
 import kinegen as kg
+import report
+import timing
+from kinegen_runtime.package.processors import cpu_count
 from subjects import SUBJECTS
-from timing import Result, table
+from timing import Result
 
 #: Each is a module here, with `results(subject)` or `results()`, or `lines()`, or both.
 BENCHMARKS = [
     "python_calls",
     "c_calls",
+    "casadi_calls",
     "batches",
+    "packages",
     "rollouts",
     "contact_rollouts",
     "derivatives",
+    "step_derivatives",
     "contacts",
     "whole_body",
     "inverse_kinematics",
     "spring_chain",
     "cable",
-    "casadi_calls",
-    "jax_calls",
-    "gradients",
     "throughput",
     "builds",
 ]
+#: These have the longest builds, so they start first.
+SLOW_TO_BUILD = ["contacts", "contact_rollouts", "c_calls", "cable"]
 
 
-def results(module: ModuleType) -> Iterator[Result]:
-    if inspect.signature(module.results).parameters:
-        return (result for subject in SUBJECTS for result in module.results(subject))
-    return module.results()
+def measure(name: str) -> tuple[list[Result], str]:
+    """A benchmark's comparisons, and all its tables."""
+    sys.exudynFast = True  # Exudyn reads this on import, and loads its AVX2 build without checks.
+    warnings.simplefilter("ignore", kg.ModelWarning)
+    module, results = importlib.import_module(name), []
+    if hasattr(module, "results"):
+        by_subject = inspect.signature(module.results).parameters
+        for arguments in [(subject,) for subject in SUBJECTS] if by_subject else [()]:
+            results += module.results(*arguments)
+    parts = [timing.table(results) if results else (), getattr(module, "lines", tuple)()]
+    return results, "\n\n".join(filter(None, ("\n".join(lines).strip() for lines in parts)))
 
 
-def draw(groups: dict[str, list[Result]], path: Path) -> None:
-    from matplotlib.figure import Figure
+def rehearse(name: str) -> None:
+    """Fill the caches, and see that the contenders agree."""
+    timing.is_rehearsal = True
+    measure(name)
 
-    cases = list(dict.fromkeys((name, r.case) for name in groups for r in groups[name]))
-    figure = Figure(figsize=(8.5, 1 + 0.27 * len(cases)), layout="constrained")
-    axes, points = figure.subplots(), {}
-    for name, group in groups.items():
-        for result in group:
-            y = cases.index((name, result.case))
-            points.setdefault(result.robot, []).append((result.ratio, y))
-            if result.target:
-                axes.plot(result.target, y, "|", color="0.4", markersize=11)
-    for (robot, pairs), marker in zip(points.items(), itertools.cycle("osD^v")):
-        axes.scatter(*zip(*pairs, strict=True), label=robot, marker=marker, s=24, zorder=3)
-    axes.set_xscale("log")
-    axes.set_xticks(ticks := [1, 2, 3, 5, 10, 20, 30], [f"{tick}x" for tick in ticks])
-    axes.set_yticks(
-        range(len(cases)), [f"{name.replace('_', ' ')}: {case}" for name, case in cases]
-    )
-    axes.set(xlabel="times as fast as the fastest peer (| marks a target)", ylim=(len(cases), -1))
-    axes.grid(color="0.9")
-    axes.legend(loc="upper right")
-    figure.savefig(path, dpi=90)
+
+def prepare(names: list[str]) -> None:
+    """With a process to spare, since one may wait for a robot that another is building."""
+    order = [name for name in dict.fromkeys(SLOW_TO_BUILD + names) if name in names]
+    with ProcessPoolExecutor(cpu_count() + 1, multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(rehearse, (name for name in order if name != "builds")))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    parser.add_argument("--chart", type=Path)
-    arguments, groups = parser.parse_args(), {}
-    sys.exudynFast = True  # Exudyn reads this on import, and loads its AVX2 build without checks.
-    warnings.simplefilter("ignore", kg.ModelWarning)
-    for name in arguments.names or BENCHMARKS:
-        module = importlib.import_module(name)
-        print(f"\n### {name}\n\n{inspect.getdoc(module).splitlines()[0]}\n", flush=True)
-        if hasattr(module, "results"):
-            groups[name] = list(results(module))
-            print(*table(groups[name]), sep="\n", flush=True)
-        if hasattr(module, "lines"):
-            for line in module.lines():
-                print(line, flush=True)
-    if arguments.chart and groups:
-        arguments.chart.parent.mkdir(parents=True, exist_ok=True)
-        draw(groups, arguments.chart)
+    parser.add_argument("--chart", type=Path, help="where to draw the ratios")
+    parser.add_argument("--update", action="store_true", help="put the tables in the manual")
+    arguments, began = parser.parse_args(), time.monotonic()
+    if unknown := set(arguments.names).difference(BENCHMARKS):
+        parser.error(f"there is no benchmark {min(unknown)}")
+    names, results = arguments.names or BENCHMARKS, {}
+    if len(names) > 1:
+        prepare(names)
+
+    def publish(name: str, text: str) -> None:
+        print(f"\n### {name}\n\n{text}", flush=True)
+        if arguments.update:
+            report.update(name, text)
+
+    publish("machine", report.machine())
+    for name in names:
+        results[name], tables = measure(name)
+        publish(name, tables)
+    if not arguments.names:
+        publish("summary", report.summary(results))
+    if arguments.chart and any(results.values()):
+        report.draw(results, arguments.chart)
+    if arguments.update and not arguments.names:
+        report.draw(results, report.CHART)
+    print("", *report.misses(results), f"It took {time.monotonic() - began:.0f} s.", sep="\n")
 
 
 if __name__ == "__main__":

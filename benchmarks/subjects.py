@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,9 @@ from pathlib import Path
 import numpy as np
 
 import kinegen as kg
-from support.peers import G1, GO2, XARM7, Pinocchio
+from kinegen_runtime.mechanism import calls
+from support.legged import G1_FEET, GO2_FEET
+from support.peers import G1, GO2, XARM7, Pinocchio, assert_close
 
 
 @dataclass
@@ -18,6 +21,9 @@ class Subject:
     path: Path
     floating: bool
     tip: str
+    feet: Sequence[str] = ()
+    #: How each foot is held: "point" or "surface".
+    contact: str = ""
 
     @cached_property
     def model(self) -> kg.Model:
@@ -27,10 +33,22 @@ class Subject:
     def robot(self) -> kg.Robot:
         return kg.build(self.model)
 
+    @cached_property
+    def in_float32(self) -> kg.Robot:
+        return kg.build(self.model, float32=True)
+
+    @cached_property
+    def with_derivatives(self) -> kg.Robot:
+        """It has the feet as rigid contacts too, which the other methods ignore."""
+        model = kg.Model.from_urdf(self.path, floating_base=self.floating)
+        for foot in self.feet:
+            model.add(kg.RigidContact(foot, self.contact))
+        return kg.build(model, features=["derivatives"])
+
     @property
-    def package(self) -> Path:
-        """The folder of the compiled robot, which a pickle records."""
-        return Path(self.robot.__reduce__()[1][0])
+    def key(self) -> str:
+        """The name of the robot's entry in the cache, which changes with the compiler."""
+        return calls.library(self.robot).package.location.name
 
     @cached_property
     def state(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -43,9 +61,15 @@ class Subject:
     def pinocchio(self) -> Pinocchio:
         return Pinocchio(self.path, self.robot, *self.state[:2])
 
+    def compare_derivatives(self, ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> None:
+        """By the joints' positions or velocities. The base's mean something else to Pinocchio."""
+        T, joints = self.pinocchio.T, slice(6 * self.floating, None)
+        for found, expected in zip(ours, theirs, strict=True):
+            assert_close(found[:, joints], (T.T @ expected @ T)[:, joints], 1e-8)
+
 
 SUBJECTS = [
     Subject("xArm7", XARM7, False, "link_eef"),
-    Subject("Go2", GO2, True, "FL_foot"),
-    Subject("G1", G1, True, "left_rubber_hand"),
+    Subject("Go2", GO2, True, "FL_foot", GO2_FEET, "point"),
+    Subject("G1", G1, True, "left_rubber_hand", G1_FEET, "surface"),
 ]

@@ -12,6 +12,9 @@ from typing import Any
 Timer = Callable[[int], float]
 THREADS = {1: "1 thread", 2: "2 threads"}
 
+#: While it is set, a benchmark only builds and checks.
+is_rehearsal = False
+
 
 def statement(code: str, **names: Any) -> Timer:
     """A Python statement, with no wrapper around the call."""
@@ -19,9 +22,11 @@ def statement(code: str, **names: Any) -> Timer:
 
 
 def interleaved(
-    timers: Mapping[str, Timer], rounds: int = 41, seconds: float = 0.004
+    timers: Mapping[str, Timer], rounds: int = 31, seconds: float = 0.004
 ) -> dict[str, float]:
     """The median time of one repetition, for each contender."""
+    if is_rehearsal:
+        return dict.fromkeys(timers, 1.0)
     counts = {}
     for name, timer in timers.items():
         count = 1
@@ -43,6 +48,7 @@ class Result:
     robot: str
     case: str
     times: dict[str, float]
+    #: A run ends by listing the ratios that are below theirs.
     target: float | None = None
     remark: str = ""
 
@@ -57,10 +63,10 @@ class Result:
     @property
     def line(self) -> str:
         peers = ", ".join(f"{name} {time * 1e9:,.0f}" for name, time in self.peers.items())
-        target = f"{self.target:g}x" if self.target else ""
-        missed = " **missed**" * (self.ratio < (self.target or 0))
         ours = f"{self.times['kinegen'] * 1e9:,.0f}"
-        return row(self.robot, self.case, ours, peers, f"{self.ratio:.1f}x", target + missed)
+        return row(
+            self.robot, self.case, ours, peers, f"{self.ratio:.{2 if self.ratio < 2 else 1}f}x"
+        )
 
 
 def row(*cells: str) -> str:
@@ -69,8 +75,8 @@ def row(*cells: str) -> str:
 
 
 def table(results: Iterable[Result]) -> Iterator[str]:
-    yield row("robot", "case", "kinegen, ns", "peers, ns", "ratio", "target")
-    yield "|---|---|--:|---|--:|---|"
+    yield row("robot", "case", "kinegen, ns", "peers, ns", "ratio")
+    yield "|---|---|--:|---|--:|"
     remarks = {}
     for result in results:
         remarks[result.remark] = None

@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from subjects import SUBJECTS
-from support.legged import G1_FEET, GO2_FEET
 from support.peers import assert_close
 from support.whole_body import converted_terms, pinocchio_terms
 from timing import Result, interleaved, statement
 
-FEET = {"Go2": GO2_FEET, "G1": G1_FEET}
-
 
 def results() -> Iterator[Result]:
-    for subject in (subject for subject in SUBJECTS if subject.name in FEET):
+    for subject in (subject for subject in SUBJECTS if subject.feet):
         robot, peer, (q, qd, _) = subject.robot, subject.pinocchio, subject.state
-        feet = FEET[subject.name]
+        feet = subject.feet
         frames = [peer.frame(foot) for foot in feet]
         expected = converted_terms(peer, feet)
         for ours, theirs in zip(robot.whole_body_terms(q, qd, feet), expected, strict=True):
