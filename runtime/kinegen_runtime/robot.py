@@ -18,7 +18,7 @@ from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.contacts import Contacts
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads, Out, Outs, Target, Tool
-from kinegen_runtime.native.arrays import as_floats, delivered
+from kinegen_runtime.native.arrays import delivered, one_per_row
 from kinegen_runtime.native.poses import Pose
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.simulation import first_order, steps
@@ -242,7 +242,7 @@ class Robot(Mechanics, Contacts):
 
         `forces` and `controls` are held over it, and None stands for zeros.
         """
-        robot, dt = calls.for_call(self, aux, time), as_floats(dt, "dt")[..., None]
+        robot, dt = calls.for_call(self, aux, time), one_per_row(dt, "dt")
         held = steps.held_inputs(self, forces, controls)
         state = steps.step(robot, q, qd, held, dt, loads, steps.method_name(self, method))
         return delivered(state if self.aux_count else state[:2], out)
@@ -270,7 +270,7 @@ class Robot(Mechanics, Contacts):
         held, name = steps.held_inputs(self, forces, controls), f"step_derivatives_{method}"
         if by not in (inputs := ("forces", "controls")[: len(held)]):
             raise ValueError(f"by must be {' or '.join(map(repr, inputs))}, not {by!r}")
-        arguments = q, qd, *held, as_floats(dt, "dt")[..., None]
+        arguments = q, qd, *held, one_per_row(dt, "dt")
         if len(held) == 1:
             return self._call(name, arguments, loads, aux, out, time)
         A, *by_inputs = self._call(name, arguments, loads, aux, None, time)

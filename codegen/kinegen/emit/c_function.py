@@ -17,6 +17,8 @@ from kinegen_runtime.package.signature import NumberType, Parameter, Role
 
 #: Compilers take more than linear time over a function, so a longer one is cut into parts.
 PART_LENGTH = 700
+#: In doubles. A long array starts on a cache line, so that its vectors do not straddle two.
+_CACHE_LINE, _LONG_ARRAY = 8, 64
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,7 @@ def _allot_memory(program: st.Program, printer: Printer, start: int) -> tuple[di
     declarations = {}
     for buffer in program.scratch:
         name = printer.spelling.add_scratch(buffer)
+        start = _aligned(start) if buffer.size >= _LONG_ARRAY else start
         declarations[name] = f"real *const {name} = work + {start};"
         start += buffer.size
     for statement in st.walk(program.body):
@@ -128,7 +131,11 @@ def _allot_memory(program: st.Program, printer: Printer, start: int) -> tuple[di
             buffers = carried(program, statement)
             printer.carried[statement] = Carried(buffers, start)
             start += sum(buffer.size for buffer in buffers)
-    return declarations, start
+    return declarations, _aligned(start) if program.callees else start
+
+
+def _aligned(offset: int) -> int:
+    return offset + -offset % _CACHE_LINE
 
 
 def _hoist_trigonometry(

@@ -51,14 +51,22 @@ static inline void kinegen_set(void *numbers, ptrdiff_t i, int is_float32, doubl
     else ((double *)numbers)[i] = value;
 }
 
+/* In vectors of 16 bytes, which every processor has, and in four sums that do not wait for each
+ * other. */
 #define KINEGEN_RETURN_SQUARES(type, x, count) \
-    type sums[4] = {0, 0, 0, 0}; \
-    ptrdiff_t i = 0; \
-    for (; i + 4 <= count; i += 4) { \
-        for (int j = 0; j < 4; ++j) sums[j] += x[i + j] * x[i + j]; \
+    typedef type vector __attribute__((vector_size(16), aligned(4), may_alias)); \
+    enum { WIDTH = sizeof(vector) / sizeof(type) }; \
+    const vector *v = (const vector *)x, *const end = v + (size_t)count / WIDTH; \
+    vector a = {0}, b = {0}, c = {0}, d = {0}; \
+    for (; end - v >= 4; v += 4) { \
+        a += v[0] * v[0], b += v[1] * v[1], c += v[2] * v[2], d += v[3] * v[3]; \
     } \
-    for (int j = 0; j < count % 4; ++j) sums[0] += x[i + j] * x[i + j]; \
-    return (sums[0] + sums[2]) + (sums[1] + sums[3])
+    for (; v < end; ++v) a += *v * *v; \
+    a = (a + b) + (c + d); \
+    type sum = a[0]; \
+    for (int j = 1; j < WIDTH; ++j) sum += a[j]; \
+    for (size_t j = (size_t)count % WIDTH; j; --j) sum += x[count - j] * x[count - j]; \
+    return sum
 
 static inline double kinegen_sum_of_squares(const double *x, ptrdiff_t count)
 {

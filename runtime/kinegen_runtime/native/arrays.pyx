@@ -44,6 +44,16 @@ cpdef cnp.ndarray as_floats(object value, str name, bint keeps_float32=False):
     raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
 
 
+def one_per_row(value, str name):
+    """A number, or one for each row, as the rows of one entry that a kernel takes."""
+    cdef cnp.npy_intp size = 1
+    if type(value) is not float:
+        return as_floats(value, name)[..., None]
+    array = new_array(1, &size)
+    data(array)[0] = value
+    return array
+
+
 cdef bint has_masked_entry(object value, int depth) except -1:
     """NumPy's conversion drops a mask, also that of an array within lists."""
     if isinstance(value, (list, tuple)) and depth < cnp.NPY_MAXDIMS:

@@ -28,9 +28,25 @@ def forward_dynamics_derivatives(
     if tree.sizes["rows"]:
         acceleration_derivatives(Solver(tree, q, qd), forces, loads, by_q, by_qd, by_forces)
         return
-    # Inverse dynamics of the result gives the forces back, so ∂q̈ = -M⁻¹ ∂τ.
-    qdd, M = scratch("qdd", tree.nv), scratch("M", tree.nv, tree.nv)
+    qdd = scratch("qdd", tree.nv)
     forward_dynamics(tree, q, qd, forces, loads, qdd)
+    free_derivatives(tree, q, qd, qdd, loads, by_q, by_qd, by_forces)
+
+
+@Routine
+def free_derivatives(
+    tree: Tree,
+    q: Positions,
+    qd: Rates,
+    qdd: Rates,
+    loads: CallerLoads,
+    by_q: SquareOut,
+    by_qd: SquareOut,
+    by_forces: SquareOut,
+) -> None:
+    """The derivatives of forward dynamics without constraints, given its result."""
+    # Inverse dynamics of the result gives the forces back, so ∂q̈ = -M⁻¹ ∂τ.
+    M = scratch("M", tree.nv, tree.nv)
     # Each result has the memory of the next one for its right-hand side.
     inverse_dynamics_derivatives(tree, q, qd, qdd, loads, by_qd, by_forces, M)
     factorization.factor(tree, M)

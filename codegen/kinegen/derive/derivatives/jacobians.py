@@ -29,7 +29,7 @@ OfPositionsOut = Annotated[Array, Out("nq", "width")]
 OfRates = Annotated[Array, In("nv", "width")]
 
 #: Rows are padded to a multiple of this many numbers: at -O2, gcc leaves a loop with a rest scalar.
-_VECTOR = 4
+_VECTOR = 8
 #: A block of a product's left factor, which stays in 12 of 16 registers.
 _BLOCK_ROWS, _BLOCK_COLUMNS = 2, 6
 

@@ -13,7 +13,7 @@ from typing import Annotated
 
 from kinegen.derive.derivatives import jacobians
 from kinegen.derive.derivatives.directional import Linearization, write_column
-from kinegen.derive.derivatives.dynamics import forward_dynamics_derivatives
+from kinegen.derive.derivatives.dynamics import forward_dynamics_derivatives, free_derivatives
 from kinegen.derive.derivatives.jacobians import Varying
 from kinegen.derive.derivatives.projection import projection_derivatives
 from kinegen.derive.dynamics import steps
@@ -98,8 +98,12 @@ class ChainRule:
         tree, nv, plain = self.tree, self.tree.nv, self.plain
         q, qd, of_qdd = state["q"], state["qd"], out["qd"].jacobian
         plain.other_rates(_values(state), fraction, _values(out))
-        arguments = q.value, qd.value, plain.forces, plain.loads, *self._derivatives
-        forward_dynamics_derivatives(tree, *arguments, using=plain.settings_at(fraction))
+        if tree.sizes["rows"]:
+            derivatives, given = forward_dynamics_derivatives, plain.forces
+        else:
+            derivatives, given = free_derivatives, out["qd"].value
+        arguments = q.value, qd.value, given, plain.loads, *self._derivatives
+        derivatives(tree, *arguments, using=plain.settings_at(fraction))
         by_q, by_qd, by_forces = self._derivatives
         of_qdd.clear()
         _write_block(of_qdd, 2 * nv, by_forces)
