@@ -30,6 +30,10 @@ PEERS = {
     "CasADi": "casadi",
     "adam": "adam-robotics",
     "OptIK": "optik-py",
+    "JAX": "jax",
+    "MJX": "mujoco-mjx",
+    "frax": "frax",
+    "PyTorch": "torch",
 }
 #: The README's rows: what is timed, the peer, the benchmark, and a pattern for its cases.
 HEADLINES = [
@@ -42,6 +46,7 @@ HEADLINES = [
     ("Dynamics with the feet held, and its derivatives", "Pinocchio", "contacts", "^(cont|their)"),
     ("Batched rollouts without contact", "MuJoCo", "rollouts", "threads?$"),
     ("Batched rollouts with contact", "MuJoCo", "contact_rollouts", "threads?$"),
+    ("Dynamics and its gradient in JAX", "the faster of MJX and frax", "jax_calls", ""),
     ("Inverse kinematics", "OptIK", "inverse_kinematics", ""),
     ("RK4 steps of a chain with a spring", "Exudyn", "spring_chain", ""),
     ("Implicit steps of cables", "Exudyn", "cable", "elements$"),
@@ -64,7 +69,7 @@ def machine() -> str:
     peers = ", ".join(f"{name} {version(package)}" for name, package in PEERS.items())
     return textwrap.fill(
         f"The machine has {os.cpu_count()} cores of an {processor}{vectors}, `{compiler}` and "
-        f"Python {platform.python_version()}. The peers are {peers}.",
+        f"Python {platform.python_version()}. It runs {peers}.",
         100,
     )
 

@@ -40,9 +40,13 @@ BENCHMARKS = [
     "cable",
     "throughput",
     "builds",
+    "gradients",
+    "jax_calls",
 ]
 #: These have the longest builds, so they start first.
-SLOW_TO_BUILD = ["contacts", "contact_rollouts", "c_calls", "cable"]
+SLOW_TO_BUILD = ["contacts", "contact_rollouts", "c_calls", "gradients", "cable"]
+#: These time the builds themselves, so nothing can be built for them beforehand.
+COLD = ["builds", "jax_calls"]
 
 
 def measure(name: str) -> tuple[list[Result], str]:
@@ -68,7 +72,7 @@ def prepare(names: list[str]) -> None:
     """With a process to spare, since one may wait for a robot that another is building."""
     order = [name for name in dict.fromkeys(SLOW_TO_BUILD + names) if name in names]
     with ProcessPoolExecutor(cpu_count() + 1, multiprocessing.get_context("spawn")) as pool:
-        list(pool.map(rehearse, (name for name in order if name != "builds")))
+        list(pool.map(rehearse, (name for name in order if name not in COLD)))
 
 
 def main() -> None:
