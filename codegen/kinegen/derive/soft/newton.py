@@ -33,7 +33,7 @@ from kinegen_runtime.package.abi import Status
 _TOLERANCE = 1e-9
 _PASSES = 200
 #: The passes before the first search, without and with curved laws.
-_PIVOTS, _PIVOTS_IF_CURVED = 10, 10
+_PIVOTS, _PIVOTS_IF_CURVED = 10, 2
 #: Round-off can flip a row at its kink for ever, so each pass doubles the part of its slack that it
 #: may use, between these bounds. Even a little of it lets a stiff row keep a wrong force.
 _LEAST_LEEWAY, _MOST_LEEWAY = 2**-10, 8
