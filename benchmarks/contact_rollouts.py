@@ -15,7 +15,7 @@ from mujoco.batch import Batch
 
 import kinegen as kg
 from support.mujoco_models import from_mujoco, mujoco_model
-from support.mujoco_steps import PERIOD, random_controls, start
+from support.mujoco_steps import PERIOD, random_controls, start, trajectories
 from support.peers import assert_close
 from timing import THREADS, Result, interleaved, statement
 
@@ -35,6 +35,36 @@ def results() -> Iterator[Result]:
             case = f"{count} rollouts, {THREADS[threads]}" if count > 1 else "one rollout"
             target = None if float32 else TARGETS[name] if count > 1 else 2
             yield Result(name.title(), case + ", float32" * float32, times, target)
+        if name == "go1":
+            yield Result("Go1", "derivatives of a step", derivatives(m, name))
+            m.opt.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+            times = measure(kg.build(kg.Model.from_mjcf(m)), m, name, 64, 1)
+            yield Result("Go1", "64 rollouts, 1 thread, elliptic cones", times)
+
+
+def derivatives(m: mujoco.MjModel, name: str) -> dict:
+    """By the state and the controls, against MuJoCo's forward differences."""
+    robot = kg.build(kg.Model.from_mjcf(m), features=["derivatives"])
+    steps, d = trajectories(m, name, count=1, steps=50), mujoco.MjData(m)
+    d.qpos, d.qvel, d.ctrl = steps.qpos[-1], steps.qvel[-1], steps.controls[-1]
+    state, controls = from_mujoco(m, d.qpos, d.qvel), steps.controls[-1]
+    A, B = np.empty((2 * m.nv, 2 * m.nv)), np.empty((2 * m.nv, m.nu))
+    mujoco.mj_forward(m, d)
+    d.qacc_warmstart = d.qacc
+
+    def ours() -> tuple[np.ndarray, np.ndarray]:
+        return robot.step_derivatives(
+            *state, None, m.opt.timestep, controls=controls, by="controls"
+        )
+
+    def theirs() -> None:
+        mujoco.mjd_transitionFD(m, d, 1e-6, False, A, B, None, None)
+
+    theirs()
+    joints = np.s_[m.nv + 6 :]  # The base's coordinates are in other axes.
+    assert_close(ours()[0][joints, joints], A[joints, joints], 1e-3)
+    assert_close(ours()[1][joints], B[joints], 1e-3)
+    return interleaved({"kinegen": statement("f()", f=ours), "MuJoCo": statement("f()", f=theirs)})
 
 
 def measure(robot: kg.Robot, m: mujoco.MjModel, name: str, count: int, threads: int) -> dict:
