@@ -145,6 +145,6 @@ def _times(duration: float, dt: float, numbers_per_step: float) -> Array:
         raise ValueError(f"duration must be 0 or more and dt positive, not {duration} and {dt}")
     check_room(duration / dt * max(numbers_per_step, 1))
     steps = math.ceil(duration / dt * (1 - 1e-12))
-    times = np.arange(steps + 1) * dt
+    times: Array = np.arange(steps + 1, dtype=float) * dt
     times[-1] = duration
     return times

@@ -18,6 +18,7 @@ from kinegen.derive.soft.shapes import Touch
 from kinegen.derive.soft.softness import Instant
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.parameters import Varying
+from kinegen.model.records import GROUND
 from kinegen.model.soft.scene import Geom, Pair, Scene, Softness
 from kinegen.program.arrays import Array, Table, stored
 from kinegen.program.operands import Scalar
@@ -27,6 +28,13 @@ from kinegen.program.reductions import clipped
 
 #: MuJoCo's floor of a coefficient of friction.
 _LEAST_FRICTION = 1e-5
+#: Where the wrenches of a level contact are zero. A force along an axis has no torque about it.
+_LEVEL_ZEROS = frozenset(
+    (row, column)
+    for row, axis in enumerate((2, 1, 0, 2, 1, 0))
+    for column in range(6)
+    if (column in (axis, 3 + (axis + 1) % 3, 3 + (axis + 2) % 3) if row < 3 else column != axis)
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,8 @@ class _Material:
     softness: Softness
     #: Whether each of the two shapes moves.
     moves: tuple[bool, bool]
+    #: Whether the normal is z and the first tangent y, as on most floors.
+    is_level: bool
 
 
 class Contacts:
@@ -50,7 +60,9 @@ class Contacts:
         for slot, pair in enumerate(collision.slots(self.pairs)):
             first, second = (j != STILL for j in self._columns(pair))
             friction = pair.friction[: pair.condim - 1]
-            material = _Material(pair.condim, friction, pair.softness, (first, second))
+            material = _Material(
+                pair.condim, friction, pair.softness, (first, second), _is_level(pair)
+            )
             self._materials[material].append((slot, pair))
 
     @cached_property
@@ -63,7 +75,11 @@ class Contacts:
         for number, (material, slots) in enumerate(self._materials.items()):
             cone = laws.pyramid if self.scene.cone == "pyramidal" else laws.ellipse
             law = cone if material.condim > 1 else laws.one_sided
-            kind = Kind(f"condim_{material.condim}_contact", law, material.condim, True, True)
+            name = f"condim_{material.condim}_{'floor_' * material.is_level}contact"
+            zeros = _LEVEL_ZEROS if material.is_level else frozenset()
+            kind = Kind(
+                name, law, material.condim, is_contact=True, may_be_absent=True, zeros=zeros
+            )
             pairs = [pair for _, pair in slots]
             yield Source(
                 kind,
@@ -126,6 +142,12 @@ class Contacts:
         if self.scene.cone == "pyramidal":
             return [1, *friction], let(2 * mu**2 * let(1 + friction[0] ** 2)), 0
         return [1, *(let(each / mu) for each in friction)], 1, mu
+
+
+def _is_level(pair: Pair) -> bool:
+    plane = pair.first
+    is_floor = plane.kind == "plane" and plane.link is GROUND
+    return is_floor and plane.placement.rotation[2] == (0, 0, 1) and pair.second.kind != "capsule"
 
 
 def _pushed_first(pair: Pair, material: _Material) -> tuple[Geom, Geom]:

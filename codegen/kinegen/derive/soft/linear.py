@@ -123,21 +123,22 @@ def _conjugate_gradients(
     nv, axes = soft.tree.nv, matrix[1]
     note("The excess H x - b is all the remainder's.")
     excess, y, Hp = scratch("excess", nv), scratch("y", nv), scratch("Hp", nv)
-    p, Pp, rho = scratch("p", nv), scratch("Pp", nv), scratch("rho", 2)
+    p, Pp, rho, first = scratch("p", nv), scratch("Pp", nv), scratch("rho", 1), scratch("first", 1)
     with iterate(_PASSES_PER_COORDINATE * nv, Status.UNSETTLED) as n:
         with when(n, "==", 0):
             times_remainder(soft, *matrix, x, excess)
+        for k in each(nv):
+            y[k] = excess[k] * sp.Abs(factors[k][6])
+        size = inner(excess, y)  # Each effort is measured by its coordinate's inertia.
+        with when(n, "==", 0):
+            first[0], rho[0] = size, 1
             p.clear()
             Pp.clear()
+        until(Select(size - let(round_off() + _TOLERANCE) ** 2 * first[0], 0, 1))
         y.copy_from(excess)
-        with unless(Select(inner(y, y), 0, 1)):
-            solve_tree(soft, axes, factors, y)
+        solve_tree(soft, axes, factors, y)
         now = inner(excess, y)
-        with when(n, "==", 0):
-            rho.write((now, now))
-        first, before = rho
-        until(Select(now - let(round_off() + _TOLERANCE) ** 2 * first, 0, 1))
-        beta, rho[1] = let(now / before), now
+        beta, rho[0] = let(now / rho[0]), now
         for k in each(nv):
             p[k], Pp[k] = y[k] + beta * p[k], excess[k] + beta * Pp[k]
         times_remainder(soft, *matrix, p, Hp)
@@ -151,4 +152,5 @@ def _conjugate_gradients(
 
 def inner(a: Array, b: Array) -> Scalar:
     """As four sums, which the processor works on side by side."""
-    return let(sp.Add(*(let(dot([*a][n::4], [*b][n::4])) for n in range(4))))
+    left, right = list(a), list(b)
+    return let(sp.Add(*(let(dot(left[n::4], right[n::4])) for n in range(4))))

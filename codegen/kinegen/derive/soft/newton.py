@@ -101,13 +101,14 @@ def settle(
         measure_rows(soft, problem, axes, rows, a, ends)
         is_settled, share = stored("is_settled", [1]), leeway[0]
         leeway[0] = clipped(2 * share, -math.inf, _MOST_LEEWAY)
-        for row in constraints.each(rows):
-            excess = _excess(row, [*row.own(points)], [*row.own(ends)], share)
-            is_settled[0] = Select(excess, 0, is_settled[0])
+        for is_pivoting, more, less in (True, pivots - 2, n), (False, n, pivots - 1):
+            with when(more, ">=", less):
+                for row in constraints.each(rows):
+                    point, z = [*row.own(points)], [*row.own(ends)]
+                    is_settled[0] = Select(_excess(row, point, z, share), 0, is_settled[0])
+                    if is_pivoting:
+                        row.own(points).write(_pivoted(row, point, z))
         until(is_settled[0])
-        with when(pivots - 2, ">=", n):
-            for row in constraints.each(rows):
-                row.own(points).write(_pivoted(row, [*row.own(points)], [*row.own(ends)]))
         with when(n, "==", pivots - 1):
             for row in constraints.each(rows):
                 row.own(points).copy_from(row.own(ends))

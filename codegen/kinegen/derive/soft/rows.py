@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Generic, TypeVar
 
+import numpy as np
+
 from kinegen.derive.algebra.spatial import Force, Motion
 from kinegen.derive.algebra.vectors import dot
 from kinegen.derive.joints.base import Values
@@ -45,6 +47,8 @@ class Kind:
     dimension: int = 1
     is_contact: bool = False
     may_be_absent: bool = False
+    #: The entries of J, by row and column, that are zero in every state.
+    zeros: frozenset[tuple[int, int]] = frozenset()
 
 
 @dataclass
@@ -68,7 +72,17 @@ class Family:
 
     @property
     def stride(self) -> int:
-        return _HEAD + self.kind.dimension * (1 + (6 if self.kind.is_contact else self.width))
+        return _HEAD + self.kind.dimension + len(self.entries)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of a constraint's J."""
+        return self.kind.dimension, 6 if self.kind.is_contact else self.width
+
+    @cached_property
+    def entries(self) -> list[tuple[int, int]]:
+        """Those of J that are stored."""
+        return [(i, j) for i, j in np.ndindex(self.shape) if (i, j) not in self.kind.zeros]
 
     @property
     def is_in_tree(self) -> bool:
@@ -106,7 +120,7 @@ class Constraint:
         slack: Scalar = 0,
     ) -> None:
         """`constant` is the law's. Within `slack` of zero, the sign of z is round-off."""
-        entries = (entry for row in jacobian for entry in row)
+        entries = (jacobian[i][j] for i, j in self.family.entries)
         self._numbers[_STIFFNESS:].write((stiffness, constant, slack, *reference, *entries))
 
     def mark(self, is_absent: Scalar) -> None:
@@ -132,11 +146,9 @@ class Constraint:
     @cached_property
     def J(self) -> list[list[Scalar]]:
         """A row has a wrench for a contact, and else a coefficient for each coordinate."""
-        entries, dimension = (
-            self._numbers[_HEAD + self.family.kind.dimension :],
-            self.family.kind.dimension,
-        )
-        return [list(row) for row in entries.reshaped(dimension, entries.size // dimension)]
+        rows, columns = self.family.shape
+        stored = dict(zip(self.family.entries, self._numbers[_HEAD + rows :], strict=True))
+        return [[stored.get((i, j), 0) for j in range(columns)] for i in range(rows)]
 
     def own(self, per_row: Array) -> Array:
         size = self.family.kind.dimension
