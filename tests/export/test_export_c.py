@@ -221,7 +221,7 @@ def test_a_new_kernel_reaches_every_language(monkeypatch, tmp_path, float32):
     added = catalog.Kernel.of(Routine(advance))
     monkeypatch.setattr(catalog, "every_kernel", lambda tree: [added])
     for lang in "cpp", "rust":
-        kg.export(ARM, tmp_path / lang, lang=lang, float32=float32)
+        kg.export(ARM, tmp_path / lang, lang=lang, functions="advance", float32=float32)
     assert self_test(tmp_path / "cpp", "-Wdouble-promotion").returncode == 0
     assert "2 passed" in ex.cargo(tmp_path / "rust", "test", "--test", "self_test")
     main = """#include "cpp/include/arm.hpp"

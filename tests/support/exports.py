@@ -129,6 +129,8 @@ def calls(folder, robot, target):
     targets = [target, robot.link_names[0], target]
     rng, found = np.random.default_rng(3), []
     for function in manifest(folder)["functions"]:
+        if function["name"] == "solve_ik":  # It takes goals, and test_export_control.py has it.
+            continue
         arguments = []
         for name, kind, shape in function["arguments"]:
             size = int(np.prod([len(targets) if n == "target_count" else n for n in shape]))

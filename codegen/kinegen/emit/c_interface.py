@@ -14,13 +14,14 @@ from kinegen_runtime.package.signature import Parameter, Role
 #: A call that needs more numbers of working memory than this takes them from the context.
 STACK_WORK = 8192
 
-Kind = Literal["input", "number", "target", "targets", "loads", "output"]
+Kind = Literal["input", "number", "target", "tool", "targets", "loads", "output"]
 Count = TypeVar("Count", int, str)
 
 _DECLARATIONS: dict[Kind, list[str]] = {
     "input": ["const {real} *{name}"],
     "number": ["{real} {name}"],
     "target": ["int {name}"],
+    "tool": ["const {real} *{name}"],
     "targets": ["const int *targets", "size_t target_count"],
     "loads": ["const {prefix}_load *loads", "size_t load_count"],
     "output": ["{real} *{name}"],
@@ -80,7 +81,7 @@ class Entry:
     @property
     def result_type(self) -> str:
         """The name of the struct that holds several outputs."""
-        return type_name(self.name)
+        return type_name(self.name.removesuffix("_with_tool"))
 
     def for_targets(self, count: int) -> Entry:
         """With the whole shape of each argument, in a call that lists so many targets."""

@@ -72,6 +72,7 @@ class CLibrary:
             "counts": self.counts,
             "parameters": [f"PARAMETER_{word}" for word in names.identifiers(self.tree.parameters)],
             "entries": self.entries,
+            "additions": [],
             "targets": self.targets,
             "joints": [(joint, layout.drives[joint.child]) for joint in layout.independent],
             "load_fields": LOAD_FIELDS,

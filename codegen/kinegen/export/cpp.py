@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from kinegen.emit.c_interface import Argument, Entry
-from kinegen.emit.c_library import CLibrary
 from kinegen.emit.render import render
+from kinegen.export.library import ExportLibrary
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Method:
         return bool(self.entry.of("targets"))
 
 
-def sources(library: CLibrary) -> dict[str, str]:
-    methods = [_method(entry) for entry in library.entries]
+def sources(library: ExportLibrary) -> dict[str, str]:
+    methods = [_method(entry) for entry in library.all_entries]
     return {
         f"include/{library.name}.hpp": render(
             "cpp/header.hpp", methods=methods, **library.interface
@@ -49,6 +49,7 @@ def _method(entry: Entry) -> Method:
             "input": (f"const Input<{argument.size}> &{name}", f"{name}.data()"),
             "number": (f"Real {name}", name),
             "target": (f"LinkId {name}", f"static_cast<int>({name})"),
+            "tool": (f"const Pose &{name}", f"{name}.data()"),
             "targets": (f"const std::array<LinkId, N> &{name}", f"integers({name}).data(), N"),
             "loads": (f"Loads {name}{default}", f"{name}.data(), {name}.size()"),
         }[argument.kind]

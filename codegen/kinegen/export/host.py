@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike
 from kinegen.build import toolchain
 from kinegen.build.output import write_files
 from kinegen.emit.c_interface import Argument, Entry
-from kinegen.emit.c_library import CLibrary
+from kinegen.export.library import ExportLibrary
 from kinegen.export.samples import Array
-from kinegen_runtime import BuildError
+from kinegen_runtime import BuildError, IkOptions
 from kinegen_runtime.package.abi import LOAD_FIELDS
 
 #: Unoptimised code compiles quickly, and rounds the same way on every processor.
@@ -31,7 +31,7 @@ class Result:
 
 
 class HostLibrary:
-    def __init__(self, library: CLibrary) -> None:
+    def __init__(self, library: ExportLibrary) -> None:
         self.library, self._compiled = library, _compile(library)
         self._real = real = np.dtype(np.float32 if library.float32 else np.float64)
         self._scratch = np.empty(library.counts["SCRATCH_COUNT"], real)
@@ -47,6 +47,48 @@ class HostLibrary:
 
     def call(self, entry: Entry, given: Sequence[Any], settings: Mapping[str, ArrayLike]) -> Result:
         """`given` has a value for each of `entry.given`. Settings left out have their defaults."""
+        context, _arrays = self._filled_context(settings)
+        for argument, value in zip(entry.given, given, strict=True):
+            if argument.kind == "targets":
+                entry = entry.for_targets(len(value))
+        outputs = [np.zeros(output.size, self._real) for output in entry.outputs]
+        arguments = dict(zip([*entry.given, *entry.outputs], [*given, *outputs], strict=True))
+        passed = [x for a in entry.arguments for x in self._passed(a, arguments[a])]
+        status = self._compiled[f"{self.library.name}_{entry.name}"](context.ctypes, *passed)
+        return Result(status, [output.astype(float) for output in outputs])
+
+    def solve_ik(
+        self,
+        q0: Array,
+        goals: Mapping[int, Array],
+        options: IkOptions,
+        settings: Mapping[str, ArrayLike],
+    ) -> Result:
+        """With a homogeneous matrix for each of some ids. The outputs are q and the residual."""
+        real, (context, _arrays) = self._real, self._filled_context(settings)
+        matrices = [("pose", real, 16), ("tool", real, 16), ("weights", real, 6)]
+        goal = np.dtype([("target", np.intc), *matrices, ("in_goal_axes", np.intc)], align=True)
+        records = [(i, pose.ravel(), np.eye(4).ravel(), 1, 0) for i, pose in goals.items()]
+        fields: list[Any] = [("max_iterations", np.intc), ("restarts", np.intc)]
+        fields += [(name, real) for name, x in asdict(IkOptions()).items() if isinstance(x, float)]
+        flags = "hold", np.ubyte, len(self.library.named_joints) + 2
+        own = np.zeros((), np.dtype([*fields, flags], align=True))
+        for name, value in asdict(options).items():
+            own[name] = value
+        q, residual = np.array(q0, real), np.zeros(1, real)
+        listed = np.array(records, goal).ctypes, ctypes.c_size_t(len(records))
+        status = self._compiled[f"{self.library.name}_solve_ik"](
+            context.ctypes, q.ctypes, *listed, own.ctypes, None, q.ctypes, residual.ctypes
+        )
+        return Result(status, [q.astype(float), residual.astype(float)])
+
+    def status_message(self, status: int) -> str:
+        function = self._compiled[f"{self.library.name}_status_message"]
+        function.restype = ctypes.c_char_p
+        return str(function(status).decode())
+
+    def _filled_context(self, settings: Mapping[str, ArrayLike]) -> tuple[Any, object]:
+        """With the arrays that it points to, which must outlive the call."""
         values = {
             part.name: np.array(settings.get(part.name, part.defaults), self._real)
             for part in self.library.tree.settings.layout
@@ -59,19 +101,7 @@ class HostLibrary:
             context[part.name] = values[part.name].ctypes.data
         for time in values["time"]:
             context["time"] = time
-        for argument, value in zip(entry.given, given, strict=True):
-            if argument.kind == "targets":
-                entry = entry.for_targets(len(value))
-        outputs = [np.zeros(output.size, self._real) for output in entry.outputs]
-        arguments = dict(zip([*entry.given, *entry.outputs], [*given, *outputs], strict=True))
-        passed = [x for a in entry.arguments for x in self._passed(a, arguments[a])]
-        status = self._compiled[f"{self.library.name}_{entry.name}"](context.ctypes, *passed)
-        return Result(status, [output.astype(float) for output in outputs])
-
-    def status_message(self, status: int) -> str:
-        function = self._compiled[f"{self.library.name}_status_message"]
-        function.restype = ctypes.c_char_p
-        return str(function(status).decode())
+        return context, values
 
     def _passed(self, argument: Argument, value: Any) -> list[Any]:
         """An argument as the C function takes it."""
@@ -88,7 +118,7 @@ class HostLibrary:
         return [np.ascontiguousarray(value, self._real).ctypes]
 
 
-def _compile(library: CLibrary) -> ctypes.CDLL:
+def _compile(library: ExportLibrary) -> ctypes.CDLL:
     files = library.sources()
     files["all.c"] = "".join(f'#include "{path}"\n' for path in files if path.endswith(".c"))
     with tempfile.TemporaryDirectory(prefix="kinegen-") as folder:

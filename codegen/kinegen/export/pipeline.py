@@ -8,12 +8,12 @@ from dataclasses import asdict, dataclass
 from kinegen.build.progress import steps
 from kinegen.derive.kernels import catalog
 from kinegen.derive.tree.tree import Tree
-from kinegen.emit.c_library import CLibrary
 from kinegen.emit.render import as_json, render
 from kinegen.emit.targets import function_name, targets
 from kinegen.export import cpp, rust, self_test
 from kinegen.export.accuracy import measure
 from kinegen.export.host import HostLibrary
+from kinegen.export.library import ExportLibrary
 from kinegen.model.builder import BaseModel
 from kinegen_runtime.errors import suggestion
 from kinegen_runtime.package.files import MANIFEST
@@ -49,9 +49,9 @@ def make_export(
 ) -> Export:
     tree = Tree(model)
     kernels = steps(_chosen(tree, features, functions), "deriving")
-    library = CLibrary(tree, name, kernels, float32=float32)
+    library = ExportLibrary(tree, name, kernels, float32=float32)
     compiled = HostLibrary(library)
-    measurements = measure(compiled)
+    measurements, searches = measure(compiled)
     errors = [error for measured in measurements for error in measured.errors] if float32 else []
 
     files = library.sources()
@@ -61,7 +61,7 @@ def make_export(
         "c_flags": _C_FLAGS,
         "sources": sorted(path for path in files if path.endswith(".c")),
         "errors": errors,
-        **self_test.context(library, measurements),
+        **self_test.context(library, measurements, searches),
     }
     if lang == "rust":
         files = {f"c/{path}": text for path, text in files.items()} | rust.sources(library, context)
@@ -84,12 +84,20 @@ def make_export(
                     ],
                 }
                 for entry in library.entries
-            ],
+            ]
+            + ([_search_record(library)] if library.search else []),
             "float32_errors": [asdict(error) for error in errors],
             "files": sorted(files),
         }
     )
     return Export(files, compiled)
+
+
+def _search_record(library: ExportLibrary) -> dict[str, object]:
+    shape = [library.counts["POSITION_COUNT"]]
+    given = [["q0", "input", shape], ["goals", "goals", []], ["options", "options", []]]
+    rest = [["posture", "input", shape], ["q", "output", shape], ["residual", "output", []]]
+    return {"name": "solve_ik", "arguments": given + rest}
 
 
 def _chosen(
@@ -107,7 +115,10 @@ def _chosen(
 def _offered(tree: Tree, features: Sequence[str]) -> dict[str, catalog.Kernel]:
     """The kernels, by the names of their public functions."""
     known = targets(tree)
-    return {function_name(kernel, known): kernel for kernel in catalog.kernels(tree, features)}
+    kernels = catalog.kernels(tree, features)
+    if tree.nv and any("position" in target.provides for target in known):
+        kernels.append(catalog.whole_search_kernel(tree))
+    return {function_name(kernel, known): kernel for kernel in kernels}
 
 
 def _missing(tree: Tree, function: str, offered: Collection[str]) -> str:

@@ -10,6 +10,7 @@ from kinegen.emit.c_interface import Argument, Entry
 from kinegen.emit.c_library import CLibrary
 from kinegen.emit.names import type_name
 from kinegen.emit.render import render
+from kinegen.export.library import ExportLibrary
 from kinegen.export.samples import Array, Load
 from kinegen.export.self_test import number_literals
 from kinegen_runtime.package.abi import LOAD_FIELDS, LoadKind, Status
@@ -37,10 +38,10 @@ class Method:
         return "<const N: usize>" if self.entry.of("targets") else ""
 
 
-def sources(library: CLibrary, context: dict[str, Any]) -> dict[str, str]:
+def sources(library: ExportLibrary, context: dict[str, Any]) -> dict[str, str]:
     errors = [status for status in Status if status not in _NO_PLAIN_VARIANT]
     context = context | {
-        "methods": [_method(entry) for entry in library.entries],
+        "methods": [_method(entry) for entry in library.all_entries],
         "error_variants": {status: type_name(status.name.lower()) for status in errors},
         "kind_variants": {kind: type_name(kind.name.lower()) for kind in LoadKind},
         "load_types": {
@@ -50,7 +51,8 @@ def sources(library: CLibrary, context: dict[str, Any]) -> dict[str, str]:
         "rust_numbers": partial(_numbers, library),
         "rust_load": partial(_load, library),
     }
-    paths = (*_FILES, "Cargo.toml", "tests/self_test.rs")
+    paths = [*_FILES, "src/joints.rs", "Cargo.toml", "tests/self_test.rs"]
+    paths += ["src/goals.rs"] if library.search else []
     return {path: render(f"rust/{path.rpartition('/')[2]}", **context) for path in paths}
 
 
@@ -84,6 +86,7 @@ def _method(entry: Entry) -> Method:
             "input": ("&[Real]", "*const Real", f'sized("{name}", {name}, {argument.size})?'),
             "number": ("Real", "Real", name),
             "target": ("LinkId", "LinkId", name),
+            "tool": ("&[[Real; 4]; 4]", "*const Real", f"{name}.as_ptr().cast()"),
             "targets": (
                 "&[LinkId; N]",
                 "*const LinkId, target_count: usize",

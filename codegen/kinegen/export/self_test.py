@@ -11,6 +11,7 @@ from kinegen.emit.c_library import CLibrary
 from kinegen.emit.c_spelling import literal
 from kinegen.export.accuracy import Measurement
 from kinegen.export.samples import Array, Sample
+from kinegen.export.search_cases import SearchCase
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ class Case:
     expected: list[Expected]
 
 
-def context(library: CLibrary, measurements: list[Measurement]) -> dict[str, Any]:
+def context(
+    library: CLibrary, measurements: list[Measurement], searches: list[SearchCase]
+) -> dict[str, Any]:
     cases = [
         Case(
             measured.entry,
@@ -47,8 +50,10 @@ def context(library: CLibrary, measurements: list[Measurement]) -> dict[str, Any
         for sample, result in measured.cases
     ]
     samples = {case.sample.seed: case.sample for case in cases}
+    samples |= {case.sample.seed: case.sample for case in searches}
     return {
         "cases": cases,
+        "search_cases": searches,
         "samples": [samples[seed] for seed in sorted(samples)],
         "stack_limit": STACK_WORK,
         "c_numbers": partial(number_literals, library),

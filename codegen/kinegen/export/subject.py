@@ -8,10 +8,11 @@ import numpy as np
 
 from kinegen.emit.manifest import manifest
 from kinegen.export.host import HostLibrary
+from kinegen.export.library import MOST_GOALS
 from kinegen.export.samples import Array, Load
-from kinegen_runtime import SolverError
+from kinegen_runtime import IkOptions, SolverError
 from kinegen_runtime.native.loads import AnyLoad
-from kinegen_runtime.package.abi import LoadKind
+from kinegen_runtime.package.abi import LoadKind, Status
 from kinegen_runtime.package.manifest import Kernel
 
 
@@ -19,13 +20,16 @@ class ExportSubject:
     """Calls go through the public functions, so their checks and contexts are verified too."""
 
     has_batches = False
+    most_goals = MOST_GOALS
 
     def __init__(self, host: HostLibrary, features: Sequence[str]) -> None:
         library = host.library
         self.manifest = manifest(library, features)
         self.round_off = float(np.finfo(np.float32 if library.float32 else np.float64).eps)
         self._host = host
-        self._entries = dict(zip(self.manifest.kernels, library.entries, strict=True))
+        pairs = zip(self.manifest.kernels, library.kernels, strict=True)
+        public = (described for described, kernel in pairs if kernel.is_public)
+        self._entries = dict(zip(public, library.entries, strict=True))
         self._targets = {target.name: target for target in library.targets}
 
     def call(
@@ -49,6 +53,17 @@ class ExportSubject:
             refusal.status = result.status
             raise refusal
         return result.outputs
+
+    def solve_ik(
+        self,
+        q0: Array,
+        goals: Mapping[int, Array],
+        options: IkOptions,
+        settings: Mapping[str, Array],
+    ) -> tuple[Array, bool, float]:
+        result = self._host.solve_ik(q0, goals, options, settings)
+        q, residual = result.outputs
+        return q, result.status == Status.OK, residual.item()
 
     def _load(self, load: AnyLoad) -> Load:
         target, _, kind, torque, force, point = load._record()

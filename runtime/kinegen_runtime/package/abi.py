@@ -110,6 +110,10 @@ class Status(enum.IntEnum):
         "the forces of contacts, limits and dry friction did not converge: the state is far "
         "outside the model's range, or a mass is not positive",
     )
+    NOT_REACHED = 17, "inverse kinematics did not meet every goal and constraint"
+    BAD_POSE = 18, "a pose is not a rigid homogeneous matrix, by rows"
+    BAD_VALUE = 19, "a weight, an option or a payload is out of its range"
+    TOO_MANY_GOALS = 20, "there are more goals than MOST_GOALS"
     #: Plus the velocity coordinate at which it is.
     SINGULAR = (
         1000,

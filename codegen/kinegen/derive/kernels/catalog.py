@@ -30,7 +30,7 @@ from kinegen.derive.flexible import elements
 from kinegen.derive.gradients.kernels import Gradient
 from kinegen.derive.items import loads, marker_kernels, sensing
 from kinegen.derive.rigid import kinematics
-from kinegen.derive.search import attempt
+from kinegen.derive.search import attempt, restarts
 from kinegen.derive.soft.accelerations import soft_dynamics
 from kinegen.derive.soft.steps import soft_step
 from kinegen.derive.tree import manifold
@@ -146,6 +146,12 @@ def search_kernel(tree: Tree) -> Kernel:
     """What the runtime calls for inverse kinematics and `assemble`."""
     routine, sizes = attempt.search_pass, attempt.sizes(tree)
     return Kernel(routine.name, routine, fixed=sizes, is_public=False, is_lanes_only=True)
+
+
+def whole_search_kernel(tree: Tree) -> Kernel:
+    """What an export has in its place. Templates give its public function."""
+    routine = restarts.solve_ik
+    return Kernel(routine.name, routine, fixed=attempt.sizes(tree), is_public=False)
 
 
 def every_kernel(tree: Tree) -> Iterator[Kernel]:

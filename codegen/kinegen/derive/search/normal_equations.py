@@ -72,27 +72,29 @@ class NormalEquations:
 
     def solve(self, ridge: Scalar, x: Array, is_held: Callable[[Index], Scalar]) -> None:
         """Replace the right side x by the solution that is zero where a flag holds it."""
-        L, most = scratch("L", self.nv, self.nv), let(1 / ridge)
+        H, D, most = self.H, scratch("D", self.nv), let(1 / ridge)
+        note("The other triangle of H has room for L: its entry (k, i) is at H[i][k].")
         for k in self._in_order():
-            L[k][k] = self.H[k][k] + ridge
+            D[k] = H[k][k] + ridge
             for i in self._coupled(k):
-                L[k][i] = self.H[k][i]
+                H[i][k] = H[k][i]
         note("Eliminate each coordinate from those inboard of it. A held one has no part in that.")
         for k in self._in_order(reverse=True):
-            pivot, own, is_free = L[k][k], x[k], choose(is_held(k), 0, 1)
+            pivot, own, is_free = D[k], x[k], choose(is_held(k), 0, 1)
             inverse = choose(pivot - ridge, is_free / pivot, is_free * most)
             x[k] = own * inverse
             for i in self._coupled(k):
-                ratio = let(L[k][i] * inverse)
+                entry = H[i][k]
+                H[i][k] = ratio = let(entry * inverse)
                 x.add_at(i, -ratio * own)
+                D.add_at(i, -ratio * entry)
                 with self._unless_zero(ratio):
-                    for j in self._inward(i):
-                        L[i].add_at(j, -ratio * L[k][j])
-                L[k][i] = ratio
+                    for j in self._inward(self.inboard[i]):
+                        H[j].add_at(i, -ratio * H[j][k])
         note("Substitute back.")
         for k in self._in_order():
             for i in self._coupled(k):
-                x.add_at(k, -L[k][i] * x[i])
+                x.add_at(k, -H[i][k] * x[i])
 
     def _in_order(self, *, reverse: bool = False) -> Iterator[Index]:
         """The coordinates, inboard first: in Python if they are few, or else in a loop."""
