@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import time
+import timeit
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -17,7 +17,7 @@ from timing import Result, row
 TALOS = ROBOTS / "talos_data/robots/talos_reduced.urdf"
 HAND, HANDS = "panda_hand", ("arm_left_7_link", "arm_right_7_link")
 #: The contenders take turns of so many goals.
-TURN, TIMED_GOALS = 50, 3000
+TURN, TIMED_GOALS = 500, 6000
 
 
 @cache
@@ -36,9 +36,8 @@ def reachable(robot: kg.Robot, targets: Sequence[str], count: int) -> dict[str, 
 
 
 def timed(solve: Callable[[Any], Any], goals: Sequence[Any]) -> tuple[float, list[Any]]:
-    began = time.perf_counter()
-    answers = [solve(goal) for goal in goals]
-    return time.perf_counter() - began, answers
+    answers: list[Any] = []
+    return timeit.timeit(lambda: answers.extend(map(solve, goals)), number=1), answers
 
 
 def results() -> Iterator[Result]:

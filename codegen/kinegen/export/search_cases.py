@@ -33,7 +33,7 @@ class SearchCase:
 def search_cases(
     samples: list[Sample], double: HostLibrary, shipped: HostLibrary
 ) -> list[SearchCase]:
-    """One without settings and one with, which are solved if any is, and alike in each precision."""
+    """One without settings and one with: solved if any is, and alike in each precision."""
     tolerance = _FLOAT32_TOLERANCE if shipped.library.float32 else _DOUBLE_TOLERANCE
     (placing,) = (e for e in double.library.entries if e.kernel == forward_kinematics.name)
     found = []

@@ -114,7 +114,7 @@ def _coordinates(tree: Tree) -> Iterator[tuple[int, _Range]]:
                 own = _of_joint(joint, n, is_periodic=k not in aperiodic)
             scale = tree.redundancy.coordinate_scales[k] if tree.constraint_rows else 1
             entry = (n + 3) % 6 if joint.type == "floating" else n
-            seed = math.sqrt(sp.prime(k + 1)) % 1
+            seed = math.sqrt(sp.sieve[k + 1]) % 1
             yield drive.position + entry, own._replace(scale=scale, seed=seed)
 
 
