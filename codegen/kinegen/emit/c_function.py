@@ -7,8 +7,10 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+from kinegen.emit.c_packs import PackPrinter
 from kinegen.emit.c_printer import ENCLOSING, Carried, Printer
 from kinegen.emit.c_spelling import Spelling
+from kinegen.emit.packs import packed
 from kinegen.program import statements as st
 from kinegen.program.count import operation_count
 from kinegen.program.iteration import carried
@@ -46,6 +48,8 @@ class Unit:
     tables: list[Constants]
     #: Whether it can be called within an iteration, and must know of that.
     is_enclosed: bool
+    #: What takes the place of the parts and the main function, for a single call with vectors.
+    packed: Function | None
 
     def last_arguments(self, work: str) -> list[str]:
         """What follows the program's own arguments in a call from outside."""
@@ -61,15 +65,23 @@ def lay_out(
     if program in enclosed:
         declared[ENCLOSING], printer.iteration = f"kg_iteration *{ENCLOSING}", ENCLOSING
     trigonometry, body = _hoist_trigonometry(program.body, printer)
-    parts = _cut(body)
+    parts, sines = _cut(body), dict(printer.spelling.temporaries)
     slots, slot_count = _shared_values(parts)
     memory, own_work = _allot_memory(program, printer, slot_count)
     printer.work = f"work + {own_work}" if own_work else "work"
 
-    def printed(part: list[st.Statement]) -> list[str]:
-        lines = _print_part(part, slots, printer)
+    def with_memory(lines: list[str]) -> list[str]:
         used = _words(lines)
         return [line for name, line in memory.items() if name in used] + lines
+
+    def printed(part: list[st.Statement]) -> list[str]:
+        return with_memory(_print_part(part, slots, printer))
+
+    def whole(lines: list[str]) -> Function:
+        used = _words(lines := trigonometry + lines)
+        if unused := [f"(void){name};" for name in declared if name not in used]:
+            lines.insert(0, " ".join(unused))
+        return Function(program.name, list(declared.values()), lines)
 
     helpers: list[Function] = []
     if len(parts) == 1:
@@ -83,19 +95,21 @@ def lay_out(
             name = f"{program.name}_part{number}"
             helpers.append(Function(name, [shared[name] for name in passed], text))
             lines.append(f"KG_TRY({name}({', '.join(passed)}));")
-    lines = trigonometry + lines
-    used = _words(lines)
-    if unused := [f"(void){name};" for name in declared if name not in used]:
-        lines.insert(0, " ".join(unused))
+    with_packs = None
+    if not float32 and (packs := packed(body)):
+        printer.spelling.temporaries = sines
+        with printer.spelling.block():
+            with_packs = whole(with_memory(list(PackPrinter(printer).lines(packs))))
     return Unit(
         name=program.name,
         summary=program.summary,
         operations=operation_count(program),
         parts=helpers,
-        main=Function(program.name, list(declared.values()), lines),
+        main=whole(lines),
         work=own_work + callee_work,
         tables=list(printer.spelling.tables),
         is_enclosed=program in enclosed,
+        packed=with_packs,
     )
 
 
