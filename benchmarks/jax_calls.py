@@ -101,3 +101,24 @@ def lines() -> Iterator[str]:
     yield "|---|---|--:|--:|--:|"
     for (robot, case), seconds in FIRST_CALLS.items():
         yield row(robot, case, *(f"{x:.1f}" for x in seconds.values()))
+    yield from ("", *single_calls(SUBJECTS[0]))
+
+
+def single_calls(subject: Subject) -> Iterator[str]:
+    own, count = kg.for_jax(subject.robot), 1000
+
+    def repeated(q: Any, qd: Any, x: Any) -> Any:
+        return jax.lax.fori_loop(0, count, lambda _, x: own.inverse_dynamics(q, qd, 1e-3 * x), x)
+
+    with jax.enable_x64(True):
+        names = {"wait": jax.block_until_ready, "x": jax.device_put(subject.state)}
+        timers = {
+            "NumPy": statement("f(*x)", f=subject.robot.inverse_dynamics, x=subject.state),
+            "jitted": statement("wait(f(*x))", f=jax.jit(own.inverse_dynamics), **names),
+            "in a loop": statement("wait(f(*x))", f=jax.jit(repeated), **names),
+        }
+        plain, jitted, loop = (seconds * 1e9 for seconds in interleaved(timers).values())
+    yield (
+        f"One call of {subject.name}'s inverse dynamics takes {jitted:,.0f} ns jitted, "
+        f"{loop / count:,.0f} ns within a compiled loop, and {plain:,.0f} ns from NumPy."
+    )

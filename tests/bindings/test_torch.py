@@ -131,6 +131,7 @@ def test_types_strides_and_rows_that_fail(robot):
     expected = robot.inverse_dynamics(np.delete(q.numpy(), 7, 0), q[0], [1, 2, 3])
     assert_allclose(np.delete(found.numpy(), 7, 0), expected, rtol=1e-6)
     assert bound.inverse_dynamics(q, q.double(), q).dtype == torch.float64
+    assert bound.step(q, q, None, 0.01, kg.Force("tool", (1, 2, 3)))[0].dtype == torch.float32
 
 
 def test_a_robot_still_takes_a_plain_tensor_as_a_load(robot):
@@ -156,6 +157,8 @@ def test_derivatives_that_it_lacks_are_errors(robot, arguments):
         torch.func.jacrev(torch.func.grad(cost))(q)
     with pytest.raises(NotImplementedError, match="no forward mode"):
         torch.func.jacfwd(cost)(q)
+    with pytest.raises(RuntimeError, match="no forward mode"):
+        torch.compile(lambda x: torch.func.jvp(cost, (x,), (x,)), backend="aot_eager")(q.detach())
     forward_mode = torch.autograd.forward_ad
     with forward_mode.dual_level(), pytest.raises(NotImplementedError, match="no forward mode"):
         pushed(forward_mode.make_dual(torch.ones(3), torch.ones(3)))

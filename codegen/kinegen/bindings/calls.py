@@ -86,9 +86,12 @@ class Calls(abc.ABC):
             operand = Operand(*fields)
             operands.append(rows := self._rows(value, operand))
             lead = _broadcast(lead, tuple(rows.shape[:-1]), operand.name)
-            if self._is_own(value) and not (operand.is_number or operand.is_flags):
+            is_state = len(operands) <= len(arguments) and not (
+                operand.is_number or operand.is_flags
+            )
+            if is_state and self._is_own(value):
                 deciding.append(rows)
-        operands[0] = self._typed(operands[0], deciding[: len(arguments)])
+        operands[0] = self._typed(operands[0], deciding)
         results = [
             rows if len(shape) == 1 else rows.reshape((*lead, *shape))
             for rows, shape in zip(self._run(site, operands), shapes, strict=True)

@@ -108,7 +108,7 @@ gradients.register_autograd(_refuse_second)
 
 
 class Call(torch.autograd.Function):
-    """Outside `torch.compile`. An operator alone would give zeros in forward mode."""
+    """An operator alone would give zeros in forward mode, and `torch.func.grad` refuses one."""
 
     generate_vmap_rule = True
 

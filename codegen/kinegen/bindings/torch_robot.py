@@ -17,6 +17,11 @@ def _prepared(*fields: Any) -> Any:
     return sites.prepared(*fields)
 
 
+@torch.compiler.allow_in_graph
+def _run(site: str, *operands: Array) -> Any:
+    return torch_operators.Call.apply(site, *operands)
+
+
 class TorchRobot(BoundRobot):
     """A robot whose methods work with autograd, `vmap` and `torch.compile`.
 
@@ -53,13 +58,16 @@ class TorchRobot(BoundRobot):
     def _where(self, condition: Array, first: float, second: float) -> Array:
         return torch.where(condition, first, second)
 
+    @torch.compiler.disable
+    def _loads(self, loads: Any) -> Any:
+        patterns, vectors = super()._loads(loads)
+        return patterns, [self._floats(x, "a load's vector", takes_integers=True) for x in vectors]
+
     def _prepared(self, *fields: Any) -> Any:
         return _prepared(*fields)
 
     def _run(self, site: str, operands: list[Array]) -> list[Array]:
-        if torch.compiler.is_compiling():
-            return list(torch.ops.kinegen.call(site, operands))
-        return list(torch_operators.Call.apply(site, *operands))
+        return list(_run(site, *operands))
 
 
 def _holds_tensor(value: Any) -> bool:

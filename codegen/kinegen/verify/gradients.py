@@ -96,7 +96,8 @@ def gradient(function: Function) -> Comparison:
 
 def _for_targets(parameter: Parameter, weights: Matrix, count: int) -> Matrix:
     """A case has the weights for one target. Each gets another multiple of them."""
-    return np.kron(np.linspace(-1, 2, count), weights) if parameter.is_per_target else weights
+    multiples = np.linspace(-1, 2, count) if parameter.is_per_target else 1
+    return np.asarray(np.kron(multiples, weights), float)
 
 
 def _setting_scales(call: Call) -> Matrix:
