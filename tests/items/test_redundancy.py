@@ -55,11 +55,18 @@ def test_every_start_keeps_its_energy_and_its_branch(double):
     assert np.abs(run.q - run.q[..., :1] * PARALLEL).max() < 1e-6
 
 
-@pytest.mark.parametrize("short_by", [1e-2, 1e-3, 1e-5, 1e-8])
+@pytest.mark.parametrize("short_by", [1e-2, 1e-3, 1e-5, 1e-8, 1e-14, 0])
 def test_accelerations_beside_a_singular_position(double, short_by):
     angle = np.pi / 2 - short_by
     qdd = double.forward_dynamics(angle * PARALLEL, 3 * PARALLEL, np.zeros(5))
     assert_close(qdd, 3.5 * 9.81 / 3 * np.sin(angle) * PARALLEL, 1e-6)
+
+
+def test_a_parallelogram_that_lies_exactly_flat_keeps_its_branch(exact):
+    weightless = exact.fork()
+    weightless.set_gravity((0, 0, 0))
+    qdd = weightless.forward_dynamics([[np.pi / 2], [1]] * SWING, SWING, [1, 0, 0])
+    assert_close(qdd[0], qdd[1], 1e-6)  # Its inertia is the same at every angle.
 
 
 def test_a_curved_branch_is_kept_too(exact):

@@ -13,6 +13,7 @@ from typing import Annotated
 import sympy as sp
 
 from kinegen.derive.dynamics.constraints.equations import Equations, PerRow, RowsOut
+from kinegen.derive.dynamics.constraints.generic_rank import generic_rank
 from kinegen.derive.dynamics.constraints.partition import Partition
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import Positions, Rates
@@ -71,6 +72,8 @@ def settle(tree: Tree, q: Array, qd: Array, equations: Equations, partition: Par
     """
     partition.factor(equations.G, tree.redundancy.distinct)
     has_light_rows = let(partition.remainder - _EXACT * round_off())
+    note("Exactly at a singular position, an equation weighs nothing, and only the rank tells.")
+    has_light_rows = let(Select(generic_rank(tree) - 0.5 - partition.rank(), 1, has_light_rows))
     least = stored("least", [negligible_weight(tree)])
     with unless(-has_light_rows, is_rare=True):
         found = _LightRows(tree, q, equations, partition).settle(qd, has_light_rows)
