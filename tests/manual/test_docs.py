@@ -12,7 +12,7 @@ from support.extras import need_imports
 from support.peers import PANDA
 from support.project import ARM, ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 #: Their blocks, read in order, are a program. That of the architecture is part of a derivation.
 PROGRAMS = [p for p in PAGES if "```python" in p.read_text("utf-8") and p.stem != "architecture"]
 #: These pages start in the middle, with the arm and a state at hand.
