@@ -11,7 +11,7 @@ from kinegen.verify.subject import RobotSubject
 from kinegen.verify.trial import verify_subject
 from kinegen_runtime import threads
 from kinegen_runtime.solvers import assembly, inverse_kinematics
-from support import driven_rigs, linkages, rigs
+from support import driven_rigs, flexible_rigs, linkages, rigs
 from support.faults import failures
 from support.peers import PANDA, assert_close
 from support.project import ARM
@@ -315,6 +315,13 @@ def test_a_driven_joint_is_where_its_time_puts_it():
     found = robot.solve_ik([0, 0], {"mass": (0.5, 0, 0)}, time=times)
     assert found.solved.all()
     assert_close(found.q, np.column_stack([0.2 * np.sin(1.5 * times) ** 2, [0.5, 0.5]]))
+
+
+def test_a_cable_moves_only_where_a_constraint_holds_it():
+    robot = kg.build(flexible_rigs.hung(6, is_pinned=True, bending_stiffness=1))
+    start = robot.integrate(robot.neutral(), np.full(robot.generalized_count, 0.01))
+    for q in robot.solve_ik(start, {}).q, robot.assemble(start)[0]:
+        assert np.abs(q[:2]).max() < 1e-10 and (q[2:] == start[2:]).all()
 
 
 # Other kinds of package

@@ -26,7 +26,7 @@ class Option(enum.IntEnum):
     MAX_STEP_NORM = 4
     RESTARTS = 5
     HAS_POSTURE = 6
-    #: One to ignore limits and whole turns, to move flexible bodies too, and to obey `senses`.
+    #: One to ignore limits and whole turns, and to obey `senses`.
     ASSEMBLES = 7
 
 

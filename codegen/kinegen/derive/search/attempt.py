@@ -197,8 +197,7 @@ class _Pass:
         self.q = q = scratch("trial", len(self.base))
         with loop(0, tree.nv) as k:
             unit = self.free[k] * ranges[k].scale
-            if tree.flexible:
-                unit = choose(ranges[k].keeps_shape - self.assembles, 0, unit)
+            unit *= 1 - ranges[k].keeps_shape if tree.flexible else 1
             self.units[k], motion[k] = unit, let(unit) * self.step[k]
         manifold.integrate(tree, self.base, motion, q)
         unlimited, roams = scratch("unlimited", tree.nv), let(self.is_restart - self.was_solved)
@@ -219,7 +218,7 @@ class _Pass:
 
     def measure(self, targets: Targets, goals: Array, senses: Array) -> None:
         tree, option, memory = self.tree, self.option, self.memory
-        world, equations = World(tree, self.q), NormalEquations(tree)
+        world, equations = World(tree, self.q), NormalEquations(tree, self.ranges.movable)
         tolerances = option[Option.ROTATION_TOLERANCE], option[Option.TRANSLATION_TOLERANCE]
         self.miss = add_goals(world, targets, goals, memory.gain, tolerances, self.units, equations)
         self.equations, self.gap = equations, 0
@@ -227,7 +226,7 @@ class _Pass:
             note("Of a random step, keep only what moves the goals.")
             noise = _noise(equations.trace())
             with loop(0, tree.nv) as k:
-                stays = choose(equations.H[k][k] - noise, 0, memory.probes)
+                stays = choose(equations.diagonal[k] - noise, 0, memory.probes)
                 self.step[k] = choose(stays, 0, self.step[k])
         if tree.constraint_rows:
             pairs = zip(senses, loops.meant_senses(tree, self.q0), strict=True)
@@ -309,7 +308,7 @@ class _Pass:
             return choose(self.assembles, 0, self.ranges.is_pushed_out(k, self.q, push))
 
         def is_held(k: Index) -> Scalar:
-            does_nothing = choose(equations.H[k][k] - _noise(trace), 0, 1 - slides)
+            does_nothing = choose(equations.diagonal[k] - _noise(trace), 0, 1 - slides)
             return blocked[k] + self.stopped[k] + does_nothing
 
         note("A joint on its limit stays there while the gradient leads out (Bertsekas).")

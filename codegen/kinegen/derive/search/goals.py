@@ -16,7 +16,7 @@ from kinegen.derive.search.flags import HUGE, choose, is_positive, larger
 from kinegen.derive.search.normal_equations import NormalEquations
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
-from kinegen.program.arrays import Array, Targets, chain, scratch, stored
+from kinegen.program.arrays import Array, Targets, chain, scratch, stored, zeros
 from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, loop, note, round_off
 from kinegen_runtime.package.search import Goal
@@ -51,7 +51,7 @@ def add_goals(
 ) -> Miss:
     """`gain` multiplies every weight, and `units` each column. The angle's tolerance is first."""
     tables, miss = world.tree.tables, stored("miss", [0, 0, 1])
-    columns = scratch("columns", len(units), 6)
+    columns = (zeros if world.tree.flexible else scratch)("columns", len(units), 6)
     with loop(0, targets.count) as n:
         goal, body = goals[n], tables.target_body[targets[n]]
         note("The goal's error, along the axes of its weights.")

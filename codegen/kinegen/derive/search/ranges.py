@@ -49,6 +49,7 @@ class Ranges:
         self.position = Table(
             "position_of", "Each velocity coordinate's entry of q.", positions, noun="entry"
         )
+        self.movable = [k for k, own in enumerate(ranges) if not own.keeps_shape]
         winding = [k for k, own in enumerate(ranges) if 0 < own.period <= own.upper - own.lower]
         self.winding = Table(
             "winding", "The angles whose limits allow a whole turn.", winding, noun="dof"
