@@ -7,7 +7,7 @@ import pytest
 import kinegen as kg
 from kinegen.verify.trial import verify_subject
 from support.faults import Faulty, failures
-from support.mujoco_models import converged, mujoco_model
+from support.mujoco_models import converged, mujoco_model, side_by_side
 from support.mujoco_steps import trajectories
 
 #: A prism on a slide and two hinges, whose ends have seven corners, and a second hull on it.
@@ -91,6 +91,17 @@ def test_hulls_step_as_in_mujoco_with_parameters(top):
     steps = trajectories(m, count=4, steps=150, speed=3)
     assert {1, 2, 3, 4} <= set(steps.contact_counts)
     assert steps.errors(robot)[1].max() < 1e-8
+
+
+def test_capsules_that_are_nearly_parallel_step_as_in_mujoco():
+    m = converged(side_by_side(0.1))
+    robot = kg.build(m)
+    for angle in 0, 1e-6, 0.9e-4, 1.1e-4:
+        d = mujoco.MjData(m)
+        d.qpos[0] = angle
+        _, qd = robot.step(d.qpos, d.qvel, None, robot.timestep)
+        mujoco.mj_step(m, d)
+        np.testing.assert_allclose(qd, d.qvel, rtol=0, atol=1e-10)
 
 
 def test_contact_verifies_in_a_robot_and_an_export(top, tmp_path):

@@ -16,6 +16,7 @@ from support.mujoco_models import (
     from_mujoco,
     mjcf_text,
     mujoco_model,
+    side_by_side,
 )
 
 Integrator, Cone, Off = mujoco.mjtIntegrator, mujoco.mjtCone, mujoco.mjtDisableBit
@@ -141,6 +142,17 @@ def test_each_pair_of_kinds_has_mujocos_points():
             seen.add((pair.first.kind, pair.second.kind, len(ours)))
     assert len({kinds[:2] for kinds in seen if kinds[2]}) == 10
     assert {("plane", "hull", 4), ("plane", "cylinder", 4), ("capsule", "capsule", 2)} <= seen
+
+
+@pytest.mark.parametrize("angle", [0, 1e-6, 0.9e-4, 1.1e-4])
+@pytest.mark.parametrize("length", [0.002, 20])
+def test_capsules_are_parallel_within_mujocos_angle(length, angle):
+    m = side_by_side(length, angle)
+    reference, d = Reference(kg.Model.from_mjcf(m)), mujoco.MjData(m)
+    mujoco.mj_forward(m, d)
+    ours = touches(reference.soft.pairs[0], reference.frames(from_mujoco(m, d.qpos, d.qvel)[0]))
+    np.testing.assert_allclose(sorted(t.distance for t in ours), sorted(d.contact.dist), rtol=1e-9)
+    assert len(ours) == (2 if angle < 1e-4 else 1)
 
 
 def test_wrenches_are_mujocos():

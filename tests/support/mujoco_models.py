@@ -36,6 +36,16 @@ def mjcf_text(name):
     return ET.tostring(root, encoding="unicode")
 
 
+def side_by_side(length, angle=0):
+    """A capsule on a hinge, which presses on a fixed one at an angle in radians."""
+    capsule = f'<geom type="capsule" size="{length / 2} {length}"/>'
+    return mujoco.MjModel.from_xml_string(f"""<mujoco><compiler angle="radian"/><worldbody>{capsule}
+      <body pos="{0.99 * length} 0 0" euler="0 {angle} 0"><joint axis="0 1 0"/>
+        <joint name="slide" type="slide" axis="1 0 0"/>{capsule}</body></worldbody>
+      <actuator><motor name="*/ count" joint="slide" ctrlrange="-1 2"/></actuator>
+      <keyframe><key name="bent" qpos="0.5 0" ctrl="1.5"/></keyframe></mujoco>""")
+
+
 def gymnasium_file(name):
     return _package("gymnasium") / f"envs/mujoco/assets/{name}.xml"
 

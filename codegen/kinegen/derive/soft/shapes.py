@@ -17,8 +17,8 @@ from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, round_off
 from kinegen.program.reductions import clipped
 
-#: Two capsules lie side by side if the squared sine of their angle is below this.
-_PARALLEL = 1e-12
+#: Two capsules lie side by side if the squared sine of their angle is below this, as in MuJoCo.
+_PARALLEL = 1e-8
 
 
 @dataclass(frozen=True)

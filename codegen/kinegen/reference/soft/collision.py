@@ -13,8 +13,8 @@ from kinegen.model.soft.hulls import companions
 from kinegen.model.soft.scene import Geom, Pair
 from kinegen.reference.frames import MovingFrame
 
-#: MuJoCo takes a length below this as none, and so too the determinant of two capsules' axes.
-_TINY = 1e-15
+#: MuJoCo takes a length below this as none, and capsules as parallel within this angle.
+_TINY, _PARALLEL = 1e-15, 1e-4
 
 
 class Touch(NamedTuple):
@@ -151,7 +151,7 @@ def _capsule_capsule(a: Placed, b: Placed) -> Iterator[Touch]:
     """At the nearest points of their axes. Parallel ones are tried from each of their four ends."""
     u, v = a.half_axis, b.half_axis
     across = np.cross(u, v)
-    if across @ across >= _TINY:
+    if across @ across > _PARALLEL**2 * (u @ u) * (v @ v):
         share = np.cross(b.p - a.p, v) @ across / (across @ across)
         end = _on_axis(b, a.p + np.clip(share, -1, 1) * u)
         yield _of_balls(a, b, _on_axis(a, end), end)
