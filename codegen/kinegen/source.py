@@ -139,7 +139,7 @@ def as_model(
             raise ModelError(f"{source} is Python, and the options for xacro do not apply to it")
         model = _defined_in(Path(source))
         model._configure(options)
-    elif _is_mjcf(source):
+    elif is_mjcf(source):
         if xacro or xacro_args or package_paths:
             raise ModelError("the model is MJCF, and the options for xacro do not apply to it")
         return Model.from_mjcf(source, **options)
@@ -151,7 +151,7 @@ def as_model(
     return model
 
 
-def _is_mjcf(source: str | os.PathLike[str]) -> bool:
+def is_mjcf(source: str | os.PathLike[str]) -> bool:
     """By its suffix, or else by its first element: a URDF may be named *.xml too."""
     suffix = Path(source).suffix.lower()
     if suffix == ".xml" or (isinstance(source, str) and "<" in source):

@@ -8,10 +8,11 @@ import pytest
 from test_reference_steps import assert_same_steps
 
 import kinegen as kg
+from kinegen.cli import main
 from kinegen.reference.mechanics import Reference
 from kinegen.reference.soft.steps import SoftDynamics
 from support.legged import G1_FEET
-from support.mujoco_models import mujoco_model
+from support.mujoco_models import gymnasium_file, mujoco_model
 from support.peers import G1
 
 INERTIAL = """<inertial><origin xyz="0.01 0 -0.05"/><mass value="{}"/>
@@ -190,3 +191,12 @@ def test_springs_alone_make_no_scene():
     model.add(kg.JointSpringDamper("knee", stiffness=3))
     assert model._scene() is None
     assert model.fingerprint != before
+
+
+def test_the_command_line_opts_in(tmp_path, capsys):
+    (path := tmp_path / "leg.urdf").write_text(LEG)
+    for flags, count in (["--collision"], 3), (["--collision-link", "shin"], 2):
+        assert main(["info", str(path), "--floating-base", "--ground", *flags]) == 0
+        assert f"Pairs of shapes that may touch ({count})" in capsys.readouterr().out
+    assert main(["info", str(gymnasium_file("hopper")), "--collision"]) != 0
+    assert "apply to URDF" in capsys.readouterr().err

@@ -6,7 +6,9 @@ import argparse
 from pathlib import Path
 
 from kinegen.model.options import ModelOptions
-from kinegen.source import Model, as_model
+from kinegen.model.records import GROUND
+from kinegen.model.soft.shapes import Shape
+from kinegen.source import Model, as_model, is_mjcf
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,6 +65,16 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ORDER",
         help="breadth_first, or the joints' names separated by commas",
     )
+    add("--collision", action="store_true", help="make shapes of a URDF's <collision> elements")
+    add(
+        "--collision-link",
+        action="append",
+        default=[],
+        metavar="LINK",
+        help="as --collision, for this link only",
+    )
+    add("--self-collision", action="store_true", help="let those shapes touch each other")
+    add("--ground", action="store_true", help="add the plane z = 0, for shapes to touch")
     add("--xacro", action="store_true", help="expand xacro, though the file is not named *.xacro")
     add(
         "--package-path",
@@ -102,13 +114,18 @@ def given_model(arguments: argparse.Namespace) -> Model:
         if not equals:
             raise ValueError(f'--xacro-arg takes NAME=VALUE, not "{text}"')
         xacro_args[name.removesuffix(":")] = value
-    return as_model(
-        arguments.model,
-        xacro_args,
-        xacro=arguments.xacro,
-        package_paths=arguments.package_path,
-        **options,
-    )
+    path, collision = arguments.model, arguments.collision or arguments.collision_link
+    given = {"xacro": arguments.xacro, "package_paths": arguments.package_path, **options}
+    if collision or arguments.self_collision:
+        if path.suffix.lower() == ".py" or is_mjcf(path):
+            raise ValueError(f"the options for collision apply to URDF, which {path} is not")
+        given |= {"collision": collision, "self_collision": arguments.self_collision}
+        model = Model.from_urdf(path, xacro_args=xacro_args, **given)
+    else:
+        model = as_model(path, xacro_args, **given)
+    if arguments.ground:
+        model.add(Shape(GROUND, "plane"))
+    return model
 
 
 def _setting(flag: str, text: str) -> tuple[str, list[float] | None]:
