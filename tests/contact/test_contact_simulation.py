@@ -3,6 +3,7 @@
 import mujoco
 import numpy as np
 import pytest
+from PIL import Image
 
 import kinegen as kg
 from support.mujoco_models import converged, from_mujoco
@@ -134,13 +135,15 @@ def test_float32_stays_near_float64(model, robot, rng):
     assert qd.dtype == np.float32 and abs(qd - run.qd[:, 1:]).max() < 1e-3
 
 
-def test_an_open_tree_holds_forces_and_marks_too(arm, rng):
+def test_an_open_tree_holds_forces_and_marks_too(arm, rng, tmp_path):
     table = rng.normal(size=(2, 4, 3))
     whole = arm.simulate(arm.neutral(), None, 0.02, forces=np.repeat(table, 5, axis=1))
     table[1, 2] = 1e200
     options = {"hold": 5, "record_every": 5, "on_divergence": "mark"}
     run = arm.simulate(arm.neutral(), None, 0.02, forces=table, **options)
     assert list(run.diverged) == [False, True] and (run.q[0] == whole.q[0, ::5]).all()
+    arm.animate(run[1], tmp_path / "lost.gif")
+    assert Image.open(tmp_path / "lost.gif").n_frames == 2
     with pytest.raises(ValueError, match="no actuators"):
         arm.step(arm.neutral(), np.zeros(3), None, DT, controls=[1])
     with pytest.raises(ValueError, match="no shapes"):

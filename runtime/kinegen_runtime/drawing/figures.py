@@ -48,6 +48,8 @@ def animate(
         raise ValueError(f"fps must be in (0, 50] and speed positive, not {fps} and {speed}")
     if q.ndim != 2:
         raise ValueError("animate takes one rollout: pick it from the batch with run[i]")
+    if (is_sound := np.isfinite(q).all(axis=1)).any():  # A rollout that diverged ends there.
+        t, q = t[is_sound], q[is_sound]
     period = round(100 / fps) / 100  # A GIF counts hundredths of a second.
     count = min(len(t), math.ceil(t[-1] / (period * speed) * (1 - 1e-9)) + 1)
     shown = np.interp(np.linspace(0, t[-1], count), t, np.arange(len(t)))
