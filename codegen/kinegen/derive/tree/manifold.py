@@ -43,7 +43,10 @@ def difference(tree: Tree, q0: Positions, q1: Positions, out: RatesOut) -> None:
 @Routine
 def position_rates(tree: Tree, q: Positions, qd: Rates, out: Annotated[Array, Out("nq")]) -> None:
     """The time derivative of q, which differs from qd where q holds quaternions."""
-    out.write(Configuration(tree, q).tangent(qd).values())
+    for i, k in _flexible(tree):
+        out[i] = qd[k]
+    rigid = len(out) - tree.flexible_count
+    out[:rigid].write(list(Configuration(tree, q).tangent(qd).values())[:rigid])
 
 
 def _flexible(tree: Tree) -> Iterator[tuple[Index, Index]]:
