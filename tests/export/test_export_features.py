@@ -6,6 +6,7 @@ import kinegen as kg
 from support import exports as ex
 from support import flexible_rigs, legged
 from support.exports import C_FLAGS, CPP_FLAGS, need, run, write
+from support.mujoco_models import side_by_side
 
 FEATURES = ["derivatives", "identification"]
 ADDED = {"inverse_dynamics_derivatives", "forward_dynamics_derivatives", "regressor"}
@@ -33,6 +34,36 @@ def test_flexible_bodies(rig, tmp_path):
     kg.export(rig(), tmp_path, functions=["forward_dynamics", "element_matrices", "step_rk4"])
     run("gcc", *C_FLAGS, "-Iinclude", *tmp_path.glob("[st]*/*.c"), "-lm", cwd=tmp_path)
     assert "all 6 cases passed" in run(tmp_path / "a.out")
+
+
+def test_a_model_without_links_and_markers(tmp_path):
+    need("gcc", "g++")
+    model = kg.Model("rope")
+    model.add(kg.Cable2D("rope", start=(0, 0), end=(2, 0), elements=2, **flexible_rigs.CABLE))
+    with pytest.raises(ValueError, match='"jacobian" needs a link or a marker'):
+        kg.export(model, tmp_path, functions=["jacobian"])
+    functions = ["forward_kinematics_all", "gravity", "position_rates"]
+    kg.export(model, tmp_path, lang="cpp", functions=functions, verify=True)
+    run("gcc", *C_FLAGS, "-Iinclude", *tmp_path.glob("[st]*/*.c"), "-lm", cwd=tmp_path)
+    assert "all 6 cases passed" in run(tmp_path / "a.out")
+    run("g++", *CPP_FLAGS, "-fsyntax-only", tmp_path / "include/rope.hpp")
+
+
+def test_a_scene_gives_its_step_controls_and_keyframes(tmp_path):
+    need("gcc", "g++")
+    m, c, rust = side_by_side(0.1), tmp_path / "c", tmp_path / "rust"
+    kg.export(m, c, lang="cpp", name="pair", functions=["total_mass"])
+    text = """#include "pair.hpp"
+        using namespace pair;
+        static_assert(TIMESTEP == 0.002 && CONTROL_COUNT == 1 && CONTROL_COUNT_0 == 0);
+        static_assert(KEYFRAME_Q_BENT[0] == 0.5 && KEYFRAME_CONTROLS_BENT[0] == 1.5);"""
+    run("g++", *CPP_FLAGS, "-fsyntax-only", "-Iinclude", write(c / "main.cpp", text), cwd=c)
+    assert "| 0 | `CONTROL_COUNT_0` | -1.0 | 2.0 |" in (c / "README.md").read_text()
+    kg.export(m, rust, lang="rust", name="pair", functions=["total_mass"], float32=True)
+    text = """use pair::*;
+        const _: () = assert!(TIMESTEP < KEYFRAME_CONTROLS_BENT[CONTROL_COUNT_0]);"""
+    write(rust / "tests/scene.rs", text)
+    ex.cargo(rust, "check", "--tests")
 
 
 CONTACTS = ["contact_dynamics", "impact", "contact_dynamics_derivatives", "impact_derivatives"]

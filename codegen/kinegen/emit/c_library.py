@@ -13,6 +13,7 @@ from kinegen.emit.c_kernels import CKernels
 from kinegen.emit.c_spelling import enumerator, literal, setting_name
 from kinegen.emit.inertias import masses, moments
 from kinegen.emit.render import render
+from kinegen.emit.scene_constants import scene_constants
 from kinegen.emit.targets import function_name, targets
 from kinegen_runtime.package.abi import LOAD_FIELDS, LoadKind, Quantity, Status
 
@@ -55,7 +56,7 @@ class CLibrary:
             "AUX_COUNT": sizes["aux"],
             "PARAMETER_COUNT": sizes["parameters"],
             "SCRATCH_COUNT": max((e.work for e in self.entries if not e.on_stack), default=0),
-        }
+        } | ({"CONTROL_COUNT": sizes["controls"]} if self.tree.scene else {})
 
     @property
     def interface(self) -> dict[str, Any]:
@@ -81,6 +82,7 @@ class CLibrary:
             "optional_settings": [part for part in self.pointed_settings if part.size],
             "has_time": self.tree.assembly.has_time,
             "has_base_frame": layout.fixed_root is not None,
+            **scene_constants(self.tree, float32=self.float32),
         }
 
     def sources(self) -> dict[str, str]:

@@ -110,9 +110,9 @@ def _link_name(link: str | records.Ground) -> str | None:
 
 def _kernels(library: CLibrary) -> tuple[described.Kernel, ...]:
     tree, units = library.tree, library.code.units
-    # Items and cables bring square roots and users' formulas, and parameters can be anything.
+    # Items, cables and shapes bring square roots and users' formulas. Parameters can be anything.
     has_items = len(tree.assembly.items) > len(tree.contacts) or tree.assembly.has_time
-    needs_result_check = bool(has_items or tree.flexible or tree.parameters)
+    needs_result_check = bool(has_items or tree.flexible or tree.scene or tree.parameters)
     return tuple(
         described.Kernel(
             family=kernel.family,

@@ -17,6 +17,7 @@ from kinegen.export.library import ExportLibrary
 from kinegen.model.builder import BaseModel
 from kinegen_runtime.errors import suggestion
 from kinegen_runtime.package.files import MANIFEST
+from kinegen_runtime.package.signature import Role
 
 #: Of the crate and the CMake package. Their interface changes only by addition.
 _VERSION = "1.0.0"
@@ -115,16 +116,22 @@ def _chosen(
 def _offered(tree: Tree, features: Sequence[str]) -> dict[str, catalog.Kernel]:
     """The kernels, by the names of their public functions."""
     known = targets(tree)
-    kernels = catalog.kernels(tree, features)
+    kernels = [k for k in catalog.kernels(tree, features) if known or not _takes_target(tree, k)]
     if tree.nv and any("position" in target.provides for target in known):
         kernels.append(catalog.whole_search_kernel(tree))
     return {function_name(kernel, known): kernel for kernel in kernels}
+
+
+def _takes_target(tree: Tree, kernel: catalog.Kernel) -> bool:
+    return any(p.role in (Role.BODY, Role.TARGETS) for p in kernel.program(tree).parameters)
 
 
 def _missing(tree: Tree, function: str, offered: Collection[str]) -> str:
     known = targets(tree)
     for kernel in catalog.every_kernel(tree):
         if function_name(kernel, known) == function:
+            if not known and _takes_target(tree, kernel):
+                return f'the function "{function}" needs a link or a marker, and the model has none'
             return f'the function "{function}" needs the feature "{kernel.feature}"'
     return (
         f'this robot has no function "{function}".{suggestion(function, offered)} '

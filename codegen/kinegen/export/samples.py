@@ -53,10 +53,11 @@ class Sample:
     def __init__(self, library: CLibrary, seed: int) -> None:
         self._library, self.seed = library, seed
         self._rng = np.random.default_rng(seed)
-        self.target = self._target(Quantity.POSITION) or library.targets[0]
+        #: None if the model has no link and no marker, and so no function that takes one.
+        self.target = self._target(Quantity.POSITION) or next(iter(library.targets), None)
         first = next((t for t in library.targets if "position" in t.provides), self.target)
         #: For a function that takes a list of them.
-        self.targets = [self.target, first]
+        self.targets = [target for target in (self.target, first) if target]
         #: By name, those that differ from the defaults.
         self.settings: dict[str, Array] = {}
         self.loads: list[Load] = []
@@ -94,7 +95,7 @@ class Sample:
     def given(self, entry: Entry, change: Callable[[Array], Array] = lambda x: x) -> list[Any]:
         """A value for each of `entry.given`, with `change` applied to the arrays."""
         ids = [target.id for target in self.targets]
-        others = {"target": self.target.id, "targets": ids, "loads": self.loads}
+        others = {"target": self.target and self.target.id, "targets": ids, "loads": self.loads}
 
         def value(argument: Argument) -> Any:
             if argument.kind in others:

@@ -121,7 +121,8 @@ class Routine:
                 parameter = declared.parameter(name, subject, fixed)
                 arguments[parameter] = _argument(parameter)
             given.append(arguments[parameter] if declared else fixed[name])
-        program = st.Program(self.name, values, inspect.getdoc(self.derivation) or "", arguments)
+        summary = " ".join((inspect.getdoc(self.derivation) or "").split())
+        program = st.Program(self.name, values, summary, arguments)
         with Recorder(program).active():
             self.derivation(subject, *given)
         if rule := self._rule:
