@@ -42,12 +42,12 @@ def check_controls(robot: Mechanics, controls: object) -> None:
 
 def held_inputs(robot: Mechanics, forces: Given, controls: Given) -> tuple[ArrayLike, ...]:
     """What a step's kernel takes between the state and dt. None stands for zeros."""
-    check_controls(robot, controls)
-    if not calls.manifest(robot).scene:
-        return (calls.or_zeros(robot, forces),)
-    if controls is None:
-        controls = np.zeros(robot.control_count)
-    return calls.or_zeros(robot, forces), controls
+    if forces is None:
+        forces = np.zeros(robot.generalized_count)
+    if controls is not None:
+        check_controls(robot, controls)
+        return forces, controls
+    return (forces, np.zeros(robot.control_count)) if calls.manifest(robot).scene else (forces,)
 
 
 def stepper(
