@@ -21,6 +21,16 @@ from support.peers import assert_close
 from timing import Result, interleaved, row, statement
 
 ROWS, GRAVITY = 4096, (0, 0, -9.81)  # frax has no other gravity.
+#: A larger robot would take MJX minutes to compile.
+SUBJECT = SUBJECTS[0]
+#: frax's are those that it recommends. Without its own, MJX is hundreds of times slower.
+XLA_OPTIONS = {
+    "MJX": {"xla_cpu_use_fusion_emitters": False},
+    "frax": {
+        "xla_cpu_multi_thread_eigen": False,
+        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    },
+}
 #: The seconds until the first result, by robot, case and library.
 FIRST_CALLS: dict[tuple[str, str], dict[str, float]] = {}
 
@@ -39,60 +49,43 @@ def with_mjx(subject: Subject) -> Callable[..., Any]:
 
 
 def with_frax(subject: Subject) -> Callable[..., Any]:
-    base = "quaternion" if subject.floating else None
-    robot = frax.Robot(str(subject.path), joint_ordering=joints(subject), floating_base=base)
+    robot = frax.Robot(str(subject.path), joint_ordering=subject.robot.joint_names)
     return lambda q, qd, x: robot.forward_dynamics(q, qd, x, None)
 
 
-def joints(subject: Subject) -> list[str]:
-    return list(subject.pinocchio.model.names)[1 + subject.floating :]
-
-
-def states(subject: Subject, library: str) -> list[Any]:
-    """A floating base is level and at rest, where only its quaternion's order differs."""
-    count, rng = len(joints(subject)), np.random.default_rng(0)
-    arrays = rng.uniform(-1, 1, (3, ROWS, count))
-    if subject.floating:
-        level = (0, 0, 0, 0, 0, 0, 1) if library == "kinegen" else (0, 0, 0, 1, 0, 0, 0)
-        bases = np.tile(level, (ROWS, 1)), np.zeros((ROWS, 6)), np.zeros((ROWS, 6))
-        arrays = [np.hstack(parts) for parts in zip(bases, arrays, strict=True)]
-    return [jax.device_put(array) for array in arrays]
-
-
 def compared(subject: Subject) -> Iterator[Result]:
-    count, timers, found = len(joints(subject)), {}, {}
-    assert joints(subject) == subject.robot.joint_names
+    shape, timers, found = (3, ROWS, subject.robot.generalized_count), {}, {}
+    arrays = list(jax.device_put(np.random.default_rng(0).uniform(-1, 1, shape)))
     for library, load in ("kinegen", with_kinegen), ("MJX", with_mjx), ("frax", with_frax):
-        arrays, began = states(subject, library), time.perf_counter()
+        began = time.perf_counter()
         batch = jax.vmap(load(subject))
 
         def cost(*arrays: Any, batch: Any = batch) -> Any:
-            return (batch(*arrays)[:, -count:] ** 2).sum()
+            return (batch(*arrays) ** 2).sum()
 
         for case, function in ("values", batch), ("gradients", jax.grad(cost, (0, 1, 2))):
-            compiled = jax.jit(function)
+            compiled = jax.jit(function, compiler_options=XLA_OPTIONS.get(library))
             result = jax.tree.leaves(jax.block_until_ready(compiled(*arrays)))
             FIRST_CALLS.setdefault((subject.name, case), {})[library] = time.perf_counter() - began
-            joined = np.hstack([part[:, -count:] for part in result])
+            joined = np.hstack(result)
             assert_close(joined, found.setdefault(case, joined), 1e-6)
             timer = statement("wait(f(*x))", wait=jax.block_until_ready, f=compiled, x=arrays)
             timers.setdefault(case, {})[library] = timer
             began = time.perf_counter()
     for case, own in timers.items():
-        times = {name: seconds / ROWS for name, seconds in interleaved(own, 7, 0.03).items()}
+        times = {name: seconds / ROWS for name, seconds in interleaved(own, 5, 0.03).items()}
         yield Result(subject.name, f"{case}, {ROWS:,} rows", times, 5)
 
 
 def results() -> Iterator[Result]:
     kg.set_num_threads(2)
-    for subject in SUBJECTS[:2]:  # G1 would take the peers minutes to compile.
-        subject.robot  # noqa: B018  The other benchmarks share it, so it is not built in the folder.
-        with (
-            jax.enable_x64(True),
-            tempfile.TemporaryDirectory() as empty,
-            mock.patch.dict(os.environ, KINEGEN_CACHE=empty),
-        ):
-            yield from compared(subject)
+    SUBJECT.robot  # noqa: B018  The other benchmarks share it, so it is not built in the folder.
+    with (
+        jax.enable_x64(True),
+        tempfile.TemporaryDirectory() as empty,
+        mock.patch.dict(os.environ, KINEGEN_CACHE=empty),
+    ):
+        yield from compared(SUBJECT)
 
 
 def lines() -> Iterator[str]:
@@ -101,7 +94,7 @@ def lines() -> Iterator[str]:
     yield "|---|---|--:|--:|--:|"
     for (robot, case), seconds in FIRST_CALLS.items():
         yield row(robot, case, *(f"{x:.1f}" for x in seconds.values()))
-    yield from ("", *single_calls(SUBJECTS[0]))
+    yield from ("", *single_calls(SUBJECT))
 
 
 def single_calls(subject: Subject) -> Iterator[str]:
