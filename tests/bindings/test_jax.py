@@ -161,6 +161,7 @@ def test_only_the_rows_that_fail_are_nan(robot):
     for found in jax.tree.leaves(jax.jit(jax.vmap(jax.value_and_grad(cost, (0, 1))))(q, masses)):
         assert np.isnan(found[np.array([3, 17])]).all()
         assert np.isfinite(np.delete(found, [3, 17], axis=0)).all()
+    assert np.isnan(cost(q[0], -1.0)) and np.isnan(jax.grad(cost)(q[0], -1.0)).all()
 
 
 def test_a_robot_with_parameters_by_row(robot):

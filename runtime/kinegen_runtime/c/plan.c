@@ -2,7 +2,10 @@
 
 #include <stdatomic.h>
 
-enum { MOST_DIMENSIONS = 64 };
+#include "block.h"
+
+/* A single row that needs no more memory than this takes it from the stack. */
+enum { MOST_DIMENSIONS = 64, STACK_BYTES = 32768 };
 
 typedef struct {
     kinegen_batch batch;
@@ -58,6 +61,21 @@ static int attach(
     return 1;
 }
 
+/* Opening a job would take longer than a small kernel does. */
+static int run_one_row(application *self)
+{
+    _Alignas(64) char memory[STACK_BYTES];
+    const kinegen_rows row = {.stop = 1};
+    kinegen_block block;
+    block.batch = &self->batch, block.memory = memory;
+    kinegen_block_arrange(&block, 1);
+    int status = kinegen_block_read(&block, row, 0);
+    if (!status) status = kinegen_block_compute(&block);
+    if (!status) status = kinegen_block_write(&block, row, 0);
+    if (status) spoil_row(self, 0, status);
+    return status;
+}
+
 int kinegen_apply(const kinegen_batch *plan, const kinegen_array *arrays, int array_count)
 {
     const int lead = array_count ? arrays[array_count - 1].dimension_count - 1 : -1;
@@ -80,6 +98,7 @@ int kinegen_apply(const kinegen_batch *plan, const kinegen_array *arrays, int ar
     }
     if (used < array_count) return KINEGEN_BAD_SHAPE;
 
+    if (!lead && kinegen_block_size(&self.batch, 1) <= STACK_BYTES) return run_one_row(&self);
     kinegen_job *job;
     int status = kinegen_open(&self.batch, &job);
     if (status) return status;
