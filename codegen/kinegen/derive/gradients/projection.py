@@ -41,14 +41,16 @@ def projected(tree: Tree, q: Positions, qd: Rates, q_out: PositionsOut, qd_out: 
     is_done, moved, residual = stored("is_done", [0]), scratch("moved", len(q)), equations.residual
     note("Newton's method. A lane that has finished stays where it is.")
     with loop(0, NEWTON_STEPS), unless(was_done := is_done[0]):
-        least_change(tree, q_out, qd, residual, M, equations.gradient, residual, change)
+        least_change(tree, residual, M, equations.gradient, residual, change)
         manifold.integrate(tree, q_out, change, moved)
         for i in each(len(q)):
             q_out[i] = Select(was_done, q_out[i], moved[i])
         equations.evaluate(q_out, qd)
         is_short = last_step() - rank.scaled_length(tree, change)
         is_done[0] = Select(was_done, 1, Select(is_short, 1, 0))
-    least_change(tree, q_out, qd, residual, M, equations.G, equations.velocity_residual, change)
+    with Saddle(tree, M, equations.G).if_irregular():
+        rank.require_one_branch(tree, q_out, qd)
+    least_change(tree, residual, M, equations.G, equations.velocity_residual, change)
     for k in each(tree.nv):
         qd_out[k] = qd[k] + change[k]
 
@@ -56,25 +58,19 @@ def projected(tree: Tree, q: Positions, qd: Rates, q_out: PositionsOut, qd_out: 
 @Routine
 def least_change(
     tree: Tree,
-    q: Positions,
-    qd: Rates,
     residual: PerRow,
     M: Annotated[Array, In("nv", "nv")],
     G: Annotated[Array, In("rows", "nv")],
     error: PerRow,
     x: RatesOut,
 ) -> None:
-    """The x with G x = -error that is least in the norm of M. The state decides the rank."""
-    saddle = _solution(tree, residual, M, G, error, x).saddle
-    with saddle.if_irregular():
-        rank.require_one_branch(tree, q, qd)
+    """The x with G x = -error that is least in the norm of M. The residual decides the rank."""
+    _solution(tree, residual, M, G, error, x)
 
 
 def least_change_adjoint(
     tree: Tree,
     bar: Adjoints,
-    q: Array,
-    qd: Array,
     residual: Array,
     M: Array,
     G: Array,
