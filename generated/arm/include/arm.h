@@ -183,8 +183,8 @@ int arm_position_rates(
 int arm_potential_energy(
     const arm_context *context, const double *q, double *out);
 
-/* The state after dt, by the classical Runge-Kutta method.<U+000A><U+000A>Quaternions follow their
- * own differential equation and are normalised at the end, which keeps<U+000A>the fourth order.
+/* The state after dt, by the classical Runge-Kutta method. Quaternions follow their own
+ * differential equation and are normalised at the end, which keeps the fourth order.
  * q[3], qd[3], forces[3], q_next[3], qd_next[3], aux_next[0] */
 int arm_step_rk4(
     const arm_context *context, const double *q, const double *qd, const double *forces,

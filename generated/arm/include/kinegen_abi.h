@@ -21,6 +21,11 @@ typedef enum {
     KINEGEN_SINGULAR_POSITION = 13, /* the mechanism is at a singular position, where this is not defined */
     KINEGEN_BAD_FLAG = 14, /* an entry of active is neither 0 nor 1 */
     KINEGEN_BAD_RESTITUTION = 15, /* the restitution must be from 0 to 1 */
+    KINEGEN_UNSETTLED = 16, /* the forces of the soft constraints did not converge */
+    KINEGEN_NOT_REACHED = 17, /* inverse kinematics did not meet every goal and constraint */
+    KINEGEN_BAD_POSE = 18, /* a pose is not a rigid homogeneous matrix, by rows */
+    KINEGEN_BAD_VALUE = 19, /* a weight, an option or a payload is out of its range */
+    KINEGEN_TOO_MANY_GOALS = 20, /* there are more goals than MOST_GOALS */
     KINEGEN_SINGULAR = 1000 /* the mass matrix is singular */
 } kinegen_status;
 

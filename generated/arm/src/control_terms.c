@@ -10,12 +10,12 @@ KG_NOINLINE int KERNEL(control_terms)(
     real *restrict jacobian, real *restrict mass, real *restrict bias, real *restrict work)
 {
     real *const steady = work + 0;
-    KERNEL(forward_kinematics)(settings, q, body, offset, pose, work + 3);
-    KERNEL(jacobian)(settings, q, body, offset, jacobian, work + 3);
-    KERNEL(mass_matrix)(settings, q, mass, work + 3);
+    KERNEL(forward_kinematics)(settings, q, body, offset, pose, work + 8);
+    KERNEL(jacobian)(settings, q, body, offset, jacobian, work + 8);
+    KERNEL(mass_matrix)(settings, q, mass, work + 8);
     steady[0] = KG_REAL(0.0);
     steady[1] = KG_REAL(0.0);
     steady[2] = KG_REAL(0.0);
-    KERNEL(inverse_dynamics)(settings, q, qd, steady, loads, load_count, bias, work + 3);
+    KERNEL(inverse_dynamics)(settings, q, qd, steady, loads, load_count, bias, work + 8);
     return KINEGEN_OK;
 }

@@ -14,9 +14,9 @@ KG_NOINLINE int KERNEL(coriolis_matrix)(
     real *const axis_rates = work + 108;
     real *const inertias = work + 126;
     real *const rates = work + 176;
-    KERNEL(place_bodies)(settings, q, poses, axes, work + 236);
-    KERNEL(move_bodies)(settings, q, qd, poses, axes, velocities, axis_rates, work + 236);
-    KERNEL(weigh_bodies)(settings, poses, inertias, work + 236);
+    KERNEL(place_bodies)(settings, q, poses, axes, work + 240);
+    KERNEL(move_bodies)(settings, q, qd, poses, axes, velocities, axis_rates, work + 240);
+    KERNEL(weigh_bodies)(settings, poses, inertias, work + 240);
 
     /* Each body's matrix B, by which a change of velocity changes the force that it needs. */
     for (int i = 0; i < 5; ++i) {

@@ -14,8 +14,8 @@ KG_NOINLINE int KERNEL(forward_acceleration_kinematics)(
     real *const velocities = work + 78;
     real *const axis_rates = work + 108;
     real *const acceleration = work + 126;
-    KERNEL(place_bodies)(settings, q, poses, axes, work + 132);
-    KERNEL(move_bodies)(settings, q, qd, poses, axes, velocities, axis_rates, work + 132);
+    KERNEL(place_bodies)(settings, q, poses, axes, work + 136);
+    KERNEL(move_bodies)(settings, q, qd, poses, axes, velocities, axis_rates, work + 136);
 
     /* Sum the rate of S qd over the axes that move the body. */
     acceleration[0] = KG_REAL(0.0);

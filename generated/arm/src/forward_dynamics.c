@@ -12,7 +12,7 @@ KG_NOINLINE int KERNEL(forward_dynamics)(
     real *const total = work + 0;
     real *const applied = work + 3;
     if (load_count == 0) {
-        KG_TRY(KERNEL(by_factorization)(settings, q, qd, forces, out, work + 6));
+        KG_TRY(KERNEL(by_factorization)(settings, q, qd, forces, out, work + 8));
     }
     if (load_count != 0) {
         /* Add passive forces and loads to the efforts. */
@@ -20,7 +20,7 @@ KG_NOINLINE int KERNEL(forward_dynamics)(
         total[1] = forces[1];
         total[2] = forces[2];
         if (load_count != 0) {
-            KERNEL(load_forces)(settings, q, loads, load_count, applied, work + 6);
+            KERNEL(load_forces)(settings, q, loads, load_count, applied, work + 8);
             const real t0 = applied[0];
             total[0] += t0;
             const real t1 = applied[1];
@@ -28,7 +28,7 @@ KG_NOINLINE int KERNEL(forward_dynamics)(
             const real t2 = applied[2];
             total[2] += t2;
         }
-        KG_TRY(KERNEL(by_factorization)(settings, q, qd, total, out, work + 6));
+        KG_TRY(KERNEL(by_factorization)(settings, q, qd, total, out, work + 8));
     }
     return KINEGEN_OK;
 }

@@ -10,7 +10,7 @@ KG_NOINLINE int KERNEL(forward_kinematics)(
 {
     real *const poses = work + 0;
     real *const axes = work + 60;
-    KERNEL(place_bodies)(settings, q, poses, axes, work + 78);
+    KERNEL(place_bodies)(settings, q, poses, axes, work + 80);
 
     /* The body's pose in the world, times the target's in the body. */
     const real t0 = poses[12 * body];

@@ -10,7 +10,7 @@ KG_NOINLINE int KERNEL(forward_kinematics_all)(
 {
     real *const poses = work + 0;
     real *const axes = work + 60;
-    KERNEL(place_bodies)(settings, q, poses, axes, work + 78);
+    KERNEL(place_bodies)(settings, q, poses, axes, work + 80);
     for (int i = 0; i < 5; ++i) {
         /* The body's pose in the world, times the target's in the body. */
         const int body = target_body[i];

@@ -11,7 +11,7 @@ KG_NOINLINE int KERNEL(forward_velocity_kinematics)(
     real *const poses = work + 0;
     real *const axes = work + 60;
     real *const velocity = work + 78;
-    KERNEL(place_bodies)(settings, q, poses, axes, work + 84);
+    KERNEL(place_bodies)(settings, q, poses, axes, work + 88);
 
     /* Sum S qd over the axes that move the body. */
     velocity[0] = KG_REAL(0.0);

@@ -47,7 +47,7 @@ KG_NOINLINE int KERNEL(gravity)(
 
     /* Inward: the joint of base passes its load on. */
     if (load_count != 0) {
-        KERNEL(load_forces)(settings, q, loads, load_count, applied, work + 3);
+        KERNEL(load_forces)(settings, q, loads, load_count, applied, work + 8);
         const real t23 = applied[0];
         out[0] += -t23;
         const real t24 = applied[1];

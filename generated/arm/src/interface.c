@@ -58,6 +58,11 @@ const char *arm_status_message(int status)
     case KINEGEN_SINGULAR_POSITION: return "the mechanism is at a singular position, where this is not defined";
     case KINEGEN_BAD_FLAG: return "an entry of active is neither 0 nor 1";
     case KINEGEN_BAD_RESTITUTION: return "the restitution must be from 0 to 1";
+    case KINEGEN_UNSETTLED: return "the forces of the soft constraints did not converge";
+    case KINEGEN_NOT_REACHED: return "inverse kinematics did not meet every goal and constraint";
+    case KINEGEN_BAD_POSE: return "a pose is not a rigid homogeneous matrix, by rows";
+    case KINEGEN_BAD_VALUE: return "a weight, an option or a payload is out of its range";
+    case KINEGEN_TOO_MANY_GOALS: return "there are more goals than MOST_GOALS";
     case KINEGEN_SINGULAR + 0:
         return "the mass matrix is singular at " "joint 'waist'";
     case KINEGEN_SINGULAR + 1:
@@ -143,7 +148,7 @@ int arm_control_terms(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[114];
+    real work[128];
     if (!q || !qd || !pose || !jacobian || !mass || !bias) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_target(target, KG_POSITION));
@@ -173,7 +178,7 @@ int arm_coriolis_matrix(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[236];
+    real work[240];
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
     real q_copy[3];
@@ -210,7 +215,7 @@ int arm_forward_acceleration_kinematics(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[132];
+    real work[136];
     if (!q || !qd || !qdd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3) | kg_scan(qdd, 3))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_target(target, KG_POSITION));
@@ -233,7 +238,7 @@ int arm_forward_dynamics(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[114];
+    real work[120];
     if (!q || !qd || !forces || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3) | kg_scan(forces, 3))) return KINEGEN_NOT_FINITE;
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
@@ -255,7 +260,7 @@ int arm_forward_kinematics(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[78];
+    real work[80];
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_target(target, KG_POSITION));
@@ -273,7 +278,7 @@ int arm_forward_kinematics_all(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[78];
+    real work[80];
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3))) return KINEGEN_NOT_FINITE;
     real q_copy[3];
@@ -289,7 +294,7 @@ int arm_forward_velocity_kinematics(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[84];
+    real work[88];
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_target(target, KG_POSITION));
@@ -310,7 +315,7 @@ int arm_gravity(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[111];
+    real work[120];
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3))) return KINEGEN_NOT_FINITE;
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
@@ -346,7 +351,7 @@ int arm_inverse_dynamics(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[111];
+    real work[120];
     if (!q || !qd || !qdd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3) | kg_scan(qdd, 3))) return KINEGEN_NOT_FINITE;
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
@@ -385,7 +390,7 @@ int arm_jacobian_derivative(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[126];
+    real work[128];
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_target(target, KG_POSITION));
@@ -492,7 +497,7 @@ int arm_step_rk4(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[132];
+    real work[144];
     if (!q || !qd || !forces || !q_next || !qd_next) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3) | kg_scan(forces, 3) | kg_scan(&dt, 1))) return KINEGEN_NOT_FINITE;
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
@@ -519,7 +524,7 @@ int arm_step_semi_implicit_euler(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[120];
+    real work[128];
     if (!q || !qd || !forces || !q_next || !qd_next) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3) | kg_scan(forces, 3) | kg_scan(&dt, 1))) return KINEGEN_NOT_FINITE;
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
@@ -558,7 +563,7 @@ int arm_velocity_product_forces(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[18];
+    real work[24];
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
     real q_copy[3];
@@ -579,7 +584,7 @@ int arm_whole_body_terms(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[347];
+    real work[352];
     if (!q || !qd || !mass_matrix || !bias || !center_of_mass || !centroidal_momentum_matrix || !centroidal_drift) return KINEGEN_NULL_ARGUMENT;
     if (target_count && (!targets || !poses || !velocities || !jacobians || !drifts)) return KINEGEN_NULL_ARGUMENT;
     if (target_count > INT_MAX / 18) return KINEGEN_BAD_TARGET;

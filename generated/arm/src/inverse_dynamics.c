@@ -10,9 +10,9 @@ KG_NOINLINE int KERNEL(inverse_dynamics)(
     real *restrict work)
 {
     real *const applied = work + 0;
-    KERNEL(rigid_efforts)(settings, q, qd, qdd, out, work + 3);
+    KERNEL(rigid_efforts)(settings, q, qd, qdd, out, work + 8);
     if (load_count != 0) {
-        KERNEL(load_forces)(settings, q, loads, load_count, applied, work + 3);
+        KERNEL(load_forces)(settings, q, loads, load_count, applied, work + 8);
         const real t0 = applied[0];
         out[0] += -t0;
         const real t1 = applied[1];

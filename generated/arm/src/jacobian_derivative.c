@@ -12,8 +12,8 @@ KG_NOINLINE int KERNEL(jacobian_derivative)(
     real *const axes = work + 60;
     real *const velocities = work + 78;
     real *const axis_rates = work + 108;
-    KERNEL(place_bodies)(settings, q, poses, axes, work + 126);
-    KERNEL(move_bodies)(settings, q, qd, poses, axes, velocities, axis_rates, work + 126);
+    KERNEL(place_bodies)(settings, q, poses, axes, work + 128);
+    KERNEL(move_bodies)(settings, q, qd, poses, axes, velocities, axis_rates, work + 128);
 
     /* The target's position and velocity. */
     const real t0 = poses[12 * body];

@@ -6,6 +6,7 @@
 
 #include "../include/arm.h"
 #include "real.h"
+#include "iteration.h"
 
 /* Each kernel is compiled once for single calls and, with KG_LANES defined, once for batches. */
 #ifdef KG_LANES
@@ -49,6 +50,14 @@ static const int coordinate[] = {
     0, 1, 2,
 };
 
+/* For each velocity coordinate: lower, upper, middle, period, endless_period, draw_from, draw_width, draws_position, keeps_shape, scale, seed. */
+static const scalar coordinate_range[] = {
+    -1e+30, 1e+30, 0.0, 6.283185307179586, 6.283185307179586, -3.141592653589793,
+    6.283185307179586, 1.0, 0.0, 1.0, 0.41421356237309515,
+    -2.5, 1.2, -0.65, 6.283185307179586, 0.0, -2.5, 3.7, 1.0, 0.0, 1.0, 0.7320508075688772,
+    -2.6, 2.6, 0.0, 6.283185307179586, 0.0, -2.6, 5.2, 1.0, 0.0, 1.0, 0.2360679774997898,
+};
+
 /* Where each body's own columns start. */
 static const int first_column[] = {
     0, 0, 0, 1, 2, 3,
@@ -78,6 +87,11 @@ static const int parent[] = {
     -1, 0, 1, 2, 3,
 };
 
+/* Each velocity coordinate's entry of q. */
+static const int position_of[] = {
+    0, 1, 2,
+};
+
 /* The next column towards the ground. */
 static const int previous[] = {
     -1, 0, 1,
@@ -104,6 +118,11 @@ static const scalar target_offset[] = {
     0.0, 0.0, 1.0, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0,
     0.0, 0.0, 1.0, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0,
     0.0, 0.0, 1.0, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.3, 0.0,
+};
+
+/* The angles whose limits allow a whole turn. */
+static const int winding[] = {
+    0,
 };
 
 int KERNEL(place_bodies)(
@@ -227,5 +246,10 @@ int KERNEL(whole_body_terms)(
     real *restrict velocities, real *restrict jacobians, real *restrict drifts,
     real *restrict center_of_mass, real *restrict centroidal_momentum_matrix,
     real *restrict centroidal_drift, real *restrict work);
+int KERNEL(search_pass_0_25)(
+    const real *restrict settings, const real *restrict q0, const real *restrict posture,
+    const real *restrict free, const int *targets, int target_count, const real *restrict goals,
+    const real *restrict senses, const real *restrict options, const real *restrict attempt,
+    real *restrict q, real *restrict progress, real *restrict state, real *restrict work);
 
 #endif

@@ -11,7 +11,7 @@ KG_NOINLINE int KERNEL(load_forces)(
     real *const poses = work + 0;
     real *const axes = work + 60;
     real *const wrenches = work + 78;
-    KERNEL(place_bodies)(settings, q, poses, axes, work + 108);
+    KERNEL(place_bodies)(settings, q, poses, axes, work + 112);
 
     /* Gather the loads on each body, as one wrench about the common point. */
     for (int i = 0; i < 30; ++i) {

@@ -2,8 +2,8 @@
  * Options: double precision. */
 #include "kernels.h"
 
-/* The state after dt, by the classical Runge-Kutta method.<U+000A><U+000A>Quaternions follow their
- * own differential equation and are normalised at the end, which keeps<U+000A>the fourth order.
+/* The state after dt, by the classical Runge-Kutta method. Quaternions follow their own
+ * differential equation and are normalised at the end, which keeps the fourth order.
  * Cost: 726 operations. */
 KG_NOINLINE int KERNEL(step_rk4)(
     const real *restrict settings, const real *restrict q, const real *restrict qd,
@@ -17,10 +17,10 @@ KG_NOINLINE int KERNEL(step_rk4)(
     real *const stage_qd = work + 9;
     real *const q_sum = work + 12;
     real *const nowhere = work + 15;
-    KERNEL(position_rates)(settings, q, qd, q_rate, work + 18);
+    KERNEL(position_rates)(settings, q, qd, q_rate, work + 24);
 
     /* The rates at 0 of the step. */
-    KG_TRY(KERNEL(forward_dynamics)(settings, q, qd, forces, loads, load_count, qd_rate, work + 18));
+    KG_TRY(KERNEL(forward_dynamics)(settings, q, qd, forces, loads, load_count, qd_rate, work + 24));
     const real t0 = 0.16666666666666666 * dt[0];
     const real t1 = q_rate[0];
     const real t2 = q[0] + t0 * t1;
@@ -59,10 +59,10 @@ KG_NOINLINE int KERNEL(step_rk4)(
     const real t24 = qd_rate[2];
     const real t25 = qd[2] + t13 * t24;
     stage_qd[2] = t25;
-    KERNEL(position_rates)(settings, stage_q, stage_qd, q_rate, work + 18);
+    KERNEL(position_rates)(settings, stage_q, stage_qd, q_rate, work + 24);
 
     /* The rates at 0.5 of the step. */
-    KG_TRY(KERNEL(forward_dynamics)(settings, stage_q, stage_qd, forces, loads, load_count, qd_rate, work + 18));
+    KG_TRY(KERNEL(forward_dynamics)(settings, stage_q, stage_qd, forces, loads, load_count, qd_rate, work + 24));
     const real t26 = 0.3333333333333333 * dt[0];
     const real t27 = q_sum[0];
     const real t28 = q_rate[0];
@@ -106,10 +106,10 @@ KG_NOINLINE int KERNEL(step_rk4)(
     const real t55 = qd_rate[2];
     const real t56 = qd[2] + t13 * t55;
     stage_qd[2] = t56;
-    KERNEL(position_rates)(settings, stage_q, stage_qd, q_rate, work + 18);
+    KERNEL(position_rates)(settings, stage_q, stage_qd, q_rate, work + 24);
 
     /* The rates at 0.5 of the step. */
-    KG_TRY(KERNEL(forward_dynamics)(settings, stage_q, stage_qd, forces, loads, load_count, qd_rate, work + 18));
+    KG_TRY(KERNEL(forward_dynamics)(settings, stage_q, stage_qd, forces, loads, load_count, qd_rate, work + 24));
     const real t57 = q_sum[0];
     const real t58 = q_rate[0];
     const real t59 = t57 + t26 * t58;
@@ -152,10 +152,10 @@ KG_NOINLINE int KERNEL(step_rk4)(
     const real t85 = qd_rate[2];
     const real t86 = qd[2] + dt[0] * t85;
     stage_qd[2] = t86;
-    KERNEL(position_rates)(settings, stage_q, stage_qd, q_rate, work + 18);
+    KERNEL(position_rates)(settings, stage_q, stage_qd, q_rate, work + 24);
 
     /* The rates at 1 of the step. */
-    KG_TRY(KERNEL(forward_dynamics)(settings, stage_q, stage_qd, forces, loads, load_count, qd_rate, work + 18));
+    KG_TRY(KERNEL(forward_dynamics)(settings, stage_q, stage_qd, forces, loads, load_count, qd_rate, work + 24));
     const real t87 = q_sum[0];
     const real t88 = q_rate[0];
     const real t89 = t87 + t0 * t88;
@@ -183,6 +183,6 @@ KG_NOINLINE int KERNEL(step_rk4)(
     nowhere[0] = KG_REAL(0.0);
     nowhere[1] = KG_REAL(0.0);
     nowhere[2] = KG_REAL(0.0);
-    KERNEL(integrate)(settings, q_sum, nowhere, q_next, work + 18);
+    KERNEL(integrate)(settings, q_sum, nowhere, q_next, work + 24);
     return KINEGEN_OK;
 }

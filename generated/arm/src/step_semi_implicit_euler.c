@@ -14,7 +14,7 @@ KG_NOINLINE int KERNEL(step_semi_implicit_euler)(
     real *const displacement = work + 3;
 
     /* The rates at 0 of the step. */
-    KG_TRY(KERNEL(forward_dynamics)(settings, q, qd, forces, loads, load_count, qd_rate, work + 6));
+    KG_TRY(KERNEL(forward_dynamics)(settings, q, qd, forces, loads, load_count, qd_rate, work + 8));
     const real t0 = qd_rate[0];
     const real t1 = qd[0] + dt[0] * t0;
     qd_next[0] = t1;
@@ -33,6 +33,6 @@ KG_NOINLINE int KERNEL(step_semi_implicit_euler)(
     const real t10 = qd_next[2];
     const real t11 = dt[0] * t10;
     displacement[2] = t11;
-    KERNEL(integrate)(settings, q, displacement, q_next, work + 6);
+    KERNEL(integrate)(settings, q, displacement, q_next, work + 8);
     return KINEGEN_OK;
 }

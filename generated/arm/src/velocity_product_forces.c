@@ -31,6 +31,6 @@ KG_NOINLINE int KERNEL(velocity_product_forces)(
     steady[0] = KG_REAL(0.0);
     steady[1] = KG_REAL(0.0);
     steady[2] = KG_REAL(0.0);
-    KERNEL(rigid_efforts)(weightless, q, qd, steady, out, work + 18);
+    KERNEL(rigid_efforts)(weightless, q, qd, steady, out, work + 24);
     return KINEGEN_OK;
 }

@@ -20,9 +20,9 @@ KG_NOINLINE int KERNEL(whole_body_terms)(
     real *const accelerations = work + 176;
     real *const forces = work + 206;
     real *const applied = work + 236;
-    KERNEL(place_bodies)(settings, q, poses_2, axes, work + 239);
-    KERNEL(move_bodies)(settings, q, qd, poses_2, axes, velocities_2, axis_rates, work + 239);
-    KERNEL(weigh_bodies)(settings, poses_2, inertias, work + 239);
+    KERNEL(place_bodies)(settings, q, poses_2, axes, work + 240);
+    KERNEL(move_bodies)(settings, q, qd, poses_2, axes, velocities_2, axis_rates, work + 240);
+    KERNEL(weigh_bodies)(settings, poses_2, inertias, work + 240);
 
     /* Outward: each body's acceleration at zero qdd, and the force that its motion needs. */
     accelerations[0] = KG_REAL(0.0);
@@ -280,7 +280,7 @@ KG_NOINLINE int KERNEL(whole_body_terms)(
     centroidal_drift[4] = t138;
     centroidal_drift[5] = t139;
     if (load_count != 0) {
-        KERNEL(load_forces)(settings, q, loads, load_count, applied, work + 239);
+        KERNEL(load_forces)(settings, q, loads, load_count, applied, work + 240);
         const real t143 = applied[0];
         bias[0] += -t143;
         const real t144 = applied[1];

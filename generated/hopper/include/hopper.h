@@ -182,8 +182,8 @@ int hopper_position_rates(
 int hopper_potential_energy(
     const hopper_context *context, const double *q, double *out);
 
-/* The state after dt, by the classical Runge-Kutta method.<U+000A><U+000A>Quaternions follow their
- * own differential equation and are normalised at the end, which keeps<U+000A>the fourth order.
+/* The state after dt, by the classical Runge-Kutta method. Quaternions follow their own
+ * differential equation and are normalised at the end, which keeps the fourth order.
  * q[9], qd[8], forces[8], q_next[9], qd_next[8], aux_next[0] */
 int hopper_step_rk4(
     const hopper_context *context, const double *q, const double *qd, const double *forces,

@@ -14,8 +14,8 @@ KG_NOINLINE int KERNEL(forward_acceleration_kinematics)(
     real *const velocities = work + 96;
     real *const axis_rates = work + 120;
     real *const acceleration = work + 168;
-    KERNEL(place_bodies)(settings, q, poses, axes, work + 174);
-    KERNEL(move_bodies)(settings, q, qd, poses, axes, velocities, axis_rates, work + 174);
+    KERNEL(place_bodies)(settings, q, poses, axes, work + 176);
+    KERNEL(move_bodies)(settings, q, qd, poses, axes, velocities, axis_rates, work + 176);
 
     /* Sum the rate of S qd over the axes that move the body. */
     acceleration[0] = KG_REAL(0.0);

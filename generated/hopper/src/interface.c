@@ -57,6 +57,11 @@ const char *hopper_status_message(int status)
     case KINEGEN_SINGULAR_POSITION: return "the mechanism is at a singular position, where this is not defined";
     case KINEGEN_BAD_FLAG: return "an entry of active is neither 0 nor 1";
     case KINEGEN_BAD_RESTITUTION: return "the restitution must be from 0 to 1";
+    case KINEGEN_UNSETTLED: return "the forces of the soft constraints did not converge";
+    case KINEGEN_NOT_REACHED: return "inverse kinematics did not meet every goal and constraint";
+    case KINEGEN_BAD_POSE: return "a pose is not a rigid homogeneous matrix, by rows";
+    case KINEGEN_BAD_VALUE: return "a weight, an option or a payload is out of its range";
+    case KINEGEN_TOO_MANY_GOALS: return "there are more goals than MOST_GOALS";
     case KINEGEN_SINGULAR + 0:
     case KINEGEN_SINGULAR + 1:
     case KINEGEN_SINGULAR + 2:
@@ -221,7 +226,7 @@ int hopper_forward_acceleration_kinematics(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[174];
+    real work[176];
     if (!q || !qd || !qdd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8) | kg_scan(qdd, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
@@ -304,7 +309,7 @@ int hopper_forward_velocity_kinematics(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[102];
+    real work[104];
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
@@ -520,7 +525,7 @@ int hopper_step_rk4(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[187];
+    real work[192];
     if (!q || !qd || !forces || !q_next || !qd_next) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8) | kg_scan(forces, 8) | kg_scan(&dt, 1))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
@@ -592,7 +597,7 @@ int hopper_velocity_product_forces(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[23];
+    real work[24];
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));

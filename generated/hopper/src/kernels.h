@@ -6,6 +6,7 @@
 
 #include "../include/hopper.h"
 #include "real.h"
+#include "iteration.h"
 
 /* Each kernel is compiled once for single calls and, with KG_LANES defined, once for batches. */
 #ifdef KG_LANES
@@ -45,6 +46,18 @@ static const int coordinate[] = {
     0, 1, 2, 3, 4, 5, 6, 7,
 };
 
+/* For each velocity coordinate: lower, upper, middle, period, endless_period, draw_from, draw_width, draws_position, keeps_shape, scale, seed. */
+static const scalar coordinate_range[] = {
+    -1e+30, 1e+30, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.41421356237309515,
+    -1e+30, 1e+30, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.7320508075688772,
+    -1e+30, 1e+30, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.2360679774997898,
+    -1e+30, 1e+30, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.6457513110645907,
+    -1e+30, 1e+30, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.3166247903553998,
+    -1e+30, 1e+30, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.6055512754639891,
+    -1.0, 1.0, 0.0, 6.283185307179586, 0.0, -1.0, 2.0, 1.0, 0.0, 1.0, 0.12310562561766059,
+    0.0, 0.2, 0.1, 0.0, 0.0, 0.0, 0.2, 1.0, 0.0, 1.0, 0.358898943540674,
+};
+
 /* Where each body's own columns start. */
 static const int first_column[] = {
     0, 0, 6, 7, 8,
@@ -72,6 +85,11 @@ static const int owner[] = {
 /* Each body's parent. */
 static const int parent[] = {
     -1, 0, 1, 2,
+};
+
+/* Each velocity coordinate's entry of q. */
+static const int position_of[] = {
+    3, 4, 5, 0, 1, 2, 7, 8,
 };
 
 /* The next column towards the ground. */
@@ -223,5 +241,10 @@ int KERNEL(whole_body_terms)(
     real *restrict velocities, real *restrict jacobians, real *restrict drifts,
     real *restrict center_of_mass, real *restrict centroidal_momentum_matrix,
     real *restrict centroidal_drift, real *restrict work);
+int KERNEL(search_pass_0_46)(
+    const real *restrict settings, const real *restrict q0, const real *restrict posture,
+    const real *restrict free, const int *targets, int target_count, const real *restrict goals,
+    const real *restrict senses, const real *restrict options, const real *restrict attempt,
+    real *restrict q, real *restrict progress, real *restrict state, real *restrict work);
 
 #endif

@@ -6,6 +6,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdint.h>
 #include <string.h>
 
 typedef double scalar;
@@ -27,11 +28,33 @@ typedef double scalar;
 #endif
 
 #if defined(__AVX512F__)
-#define KG_WIDTH 8
+#define KG_VECTOR_BYTES 64
 #elif defined(__AVX__)
-#define KG_WIDTH 4
+#define KG_VECTOR_BYTES 32
 #else
-#define KG_WIDTH 2
+#define KG_VECTOR_BYTES 16
+#endif
+enum { KG_WIDTH = KG_VECTOR_BYTES / sizeof(scalar) };
+
+/* A single call computes for two or four limbs of one shape at once. */
+#if defined(__GNUC__) && defined(__AVX__) && !defined(KG_LANES)
+#define KG_PACKS
+typedef scalar kg_pair __attribute__((vector_size(2 * sizeof(scalar))));
+typedef scalar kg_quad __attribute__((vector_size(4 * sizeof(scalar))));
+#endif
+
+/* A loop whose passes may be repeated. For a single call it becomes blocks that a compiler makes one
+ * vector of each, and the last block overlaps the one before. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__) && (defined(__SSE2__) || defined(__aarch64__)) \
+    && !defined(KG_LANES)
+#define KG_BLOCK(count) ((count) >= KG_WIDTH ? KG_WIDTH : (count) >= 8 ? 8 : (count) >= 4 ? 4 : 2)
+#define KG_FOR_VECTORS(i, start, stop) KG_FOR_BLOCKS(i, start, stop, KG_BLOCK((stop) - (start)))
+#define KG_FOR_BLOCKS(i, start, stop, size) \
+    for (int kg_next = (start), kg_first = (start); kg_next < (stop); \
+         kg_next += (size), kg_first = kg_next < (stop) - (size) ? kg_next : (stop) - (size)) \
+        for (int i = kg_first; i < kg_first + (size); ++i)
+#else
+#define KG_FOR_VECTORS(i, start, stop) for (int i = (start); i < (stop); ++i)
 #endif
 
 #ifdef KG_LANES
@@ -39,28 +62,45 @@ typedef double scalar;
 typedef scalar real __attribute__((vector_size(KG_WIDTH * sizeof(scalar))));
 typedef __typeof__((real){0} > (real){0}) kg_mask;
 #define KG_REAL(number) ((number) - (real){0})
-#define KG_PADDED(count) (count)
 #define KG_EACH_LANE(value) \
     real result = {0}; \
     for (int lane = 0; lane < KG_WIDTH; ++lane) result[lane] = (value); \
     return result
 #define KG_LANE(x) (x)[lane]
 
-/* Whether x > 0 in every lane. */
-KG_INLINE int kg_positive(real x)
+/* A bit for each lane where x > 0. A compiler would test the lanes one by one, and the header for
+ * these instructions takes longer to read than a kernel to compile. */
+KG_INLINE int kg_positive_lanes(real x)
 {
-    const kg_mask positive = x > KG_REAL(0);
-    long long all = -1;
-    for (int lane = 0; lane < KG_WIDTH; ++lane) all &= positive[lane];
-    return all != 0;
+#if defined(__AVX512F__)
+    enum { GREATER = 30, USUAL_ROUNDING = 4 };
+    return __builtin_ia32_cmppd512_mask(x, KG_REAL(0), GREATER, 0xff, USUAL_ROUNDING);
+#elif defined(__AVX__)
+    return __builtin_ia32_movmskpd256((real)(x > KG_REAL(0)));
+#elif defined(__SSE2__)
+    return __builtin_ia32_movmskpd((real)__builtin_ia32_cmpltpd(KG_REAL(0), x));
+#else
+    int bits = 0;
+    for (int lane = 0; lane < KG_WIDTH; ++lane) bits |= (x[lane] > 0) << lane;
+    return bits;
+#endif
 }
 
-KG_INLINE int kg_any_positive(real x)
+KG_INLINE int kg_positive(real x) { return kg_positive_lanes(x) == (1 << KG_WIDTH) - 1; }
+KG_INLINE int kg_any_positive(real x) { return kg_positive_lanes(x) != 0; }
+
+KG_INLINE real kg_sqrt(real x)
 {
-    const kg_mask positive = x > KG_REAL(0);
-    long long any = 0;
-    for (int lane = 0; lane < KG_WIDTH; ++lane) any |= positive[lane];
-    return any != 0;
+#if defined(__AVX__)
+    __asm__("vsqrtpd %0, %0" : "+v"(x));
+#elif defined(__SSE2__)
+    __asm__("sqrtpd %0, %0" : "+x"(x));
+#elif defined(__aarch64__)
+    __asm__("fsqrt %0.2d, %0.2d" : "+w"(x));
+#else
+    for (int lane = 0; lane < KG_WIDTH; ++lane) x[lane] = KG_MATH(sqrt)(x[lane]);
+#endif
+    return x;
 }
 
 KG_INLINE real kg_select(real test, real a, real b)
@@ -73,18 +113,16 @@ KG_INLINE real kg_select(real test, real a, real b)
 
 typedef scalar real;
 #define KG_REAL(number) (number)
-/* Whole vectors, so that the compiler can take several sines at once. */
-#define KG_PADDED(count) (((count) + 3) / 4 * 4)
 #define KG_EACH_LANE(value) return (value)
 #define KG_LANE(x) (x)
 
 KG_INLINE int kg_positive(real x) { return x > 0; }
 KG_INLINE int kg_any_positive(real x) { return x > 0; }
 KG_INLINE real kg_select(real test, real a, real b) { return test > 0 ? a : b; }
+KG_INLINE real kg_sqrt(real x) { return KG_MATH(sqrt)(x); }
 
 #endif
 
-static inline real kg_sqrt(real x) { KG_EACH_LANE(KG_MATH(sqrt)(KG_LANE(x))); }
 static inline real kg_tan(real x) { KG_EACH_LANE(KG_MATH(tan)(KG_LANE(x))); }
 static inline real kg_asin(real x) { KG_EACH_LANE(KG_MATH(asin)(KG_LANE(x))); }
 static inline real kg_acos(real x) { KG_EACH_LANE(KG_MATH(acos)(KG_LANE(x))); }
@@ -112,20 +150,27 @@ static inline void kg_sincos_libm(int count, const real *angles, real *sines, re
 #if FLT_EVAL_METHOD != 0 && FLT_EVAL_METHOD != 16
 /* The rounding below needs plain double arithmetic. */
 #define kg_sincos kg_sincos_libm
+#define KG_PADDED(count) (count)
 #else
 
-/* A single call takes its sines four at a time. In lanes, each angle is a vector already. */
-#if defined(__GNUC__) && defined(__AVX__) && !defined(KG_LANES)
-typedef scalar kg_angles __attribute__((vector_size(4 * sizeof(scalar))));
-#define KG_GROUP(a) {(a)[0], (a)[1], (a)[2], (a)[3]}
-#elif defined(__GNUC__) && (defined(__SSE2__) || defined(__aarch64__)) && !defined(KG_LANES)
-typedef scalar kg_angles __attribute__((vector_size(2 * sizeof(scalar))));
-#define KG_GROUP(a) {(a)[0], (a)[1]}
+/* A single call takes its sines a vector at a time. In lanes, each angle is a vector already. */
+#if defined(KG_LANES)
+#define KG_GROUP_VECTOR __attribute__((vector_size(KG_VECTOR_BYTES)))
+#define KG_GROUP(a) (a)[0]
+#elif defined(__GNUC__) && defined(__AVX__)
+#define KG_GROUP_VECTOR __attribute__((vector_size(32)))
+#define KG_GROUP(a) { (a)[0], (a)[1], (a)[2], (a)[3] }
+#elif defined(__GNUC__) && (defined(__SSE2__) || defined(__aarch64__))
+#define KG_GROUP_VECTOR __attribute__((vector_size(16)))
+#define KG_GROUP(a) { (a)[0], (a)[1] }
 #else
-typedef real kg_angles;
+#define KG_GROUP_VECTOR
 #define KG_GROUP(a) (a)[0]
 #endif
+typedef scalar kg_angles KG_GROUP_VECTOR;
+typedef uint64_t kg_angle_bits KG_GROUP_VECTOR;
 enum { KG_GROUP_SIZE = sizeof(kg_angles) / sizeof(real) };
+#define KG_PADDED(count) (((count) + KG_GROUP_SIZE - 1) / KG_GROUP_SIZE * KG_GROUP_SIZE)
 
 /* Flags such as -ffast-math let a compiler regroup sums, which would undo the reduction of an angle.
  * It cannot look behind a fence. Only gcc, from version 12, says whether it has such a flag. */
@@ -141,31 +186,20 @@ enum { KG_GROUP_SIZE = sizeof(kg_angles) / sizeof(real) };
 #define KG_FENCE(x) do { volatile kg_angles stored = (x); (x) = stored; } while (0)
 #endif
 
-/* Replaces x by the nearest whole number. Adding 1.5 * 2^52 drops the fraction. */
-KG_INLINE void kg_round(kg_angles *x)
-{
-    const scalar rounder = 6755399441055744.0;
-    kg_angles value = *x + rounder;
-    KG_FENCE(value);
-    value -= rounder;
-    KG_FENCE(value);
-    *x = value;
-}
-
 /* Without a branch, to 5e-16 absolute. An angle is k pi + r with |r| <= pi / 2, and the
  * polynomials are Chebyshev fits in r^2. */
 KG_INLINE void kg_sincos_group(const kg_angles *angles, real *sines, real *cosines)
 {
-    kg_angles k = *angles * 0.3183098861837907;
-    kg_round(&k);
-    kg_angles pairs = 0.5 * k;
-    kg_round(&pairs);
-    const kg_angles odd = k - 2.0 * pairs, sign = 1.0 - 2.0 * odd * odd;
-    /* The first part of pi is short enough that its product with k is exact. */
+    /* Adding this power of two, times 1.5, drops the fraction and leaves k's parity in the last bit.
+     * The parts of pi, but for the last, are short enough that their products with k are exact. */
+    const scalar rounder = 6755399441055744.0;
+    kg_angles shifted = *angles * 0.3183098861837907 + rounder;
+    KG_FENCE(shifted);
+    kg_angles k = shifted - rounder;
+    KG_FENCE(k);
     kg_angles rough = *angles - k * 3.1415926534682512;
     KG_FENCE(rough);
-    const kg_angles r = rough - k * 1.2154201013012384e-10;
-    const kg_angles z = r * r, z2 = z * z, z4 = z2 * z2, signed_r = sign * r;
+    const kg_angles r = rough - k * 1.2154201013012384e-10, z = r * r, z2 = z * z, z4 = z2 * z2;
     const kg_angles sine = (-0.16666666666666666 + 0.008333333333333316 * z)
         + z2 * (-0.00019841269841254963 + 2.7557319219160176e-06 * z)
         + z4 * ((-2.5052107616606884e-08 + 1.6058977287225284e-10 * z)
@@ -174,9 +208,13 @@ KG_INLINE void kg_sincos_group(const kg_angles *angles, real *sines, real *cosin
         + z2 * (-0.001388888888886069 + 2.480158729244042e-05 * z)
         + z4 * ((-2.7557317766583e-07 + 2.087663081960903e-09 * z)
                 + z2 * (-1.146468835926745e-11 + 4.627656953292393e-14 * z));
-    const kg_angles results[2] = {signed_r + signed_r * z * sine, sign + sign * z * cosine};
-    memcpy(sines, results, sizeof *results);
-    memcpy(cosines, results + 1, sizeof *results);
+    /* An odd k changes both signs. */
+    union { kg_angles value; kg_angle_bits bits; }
+        parity = {shifted}, signed_sine = {r + r * z * sine}, signed_cosine = {1 + z * cosine};
+    signed_sine.bits ^= parity.bits << (8 * sizeof(scalar) - 1);
+    signed_cosine.bits ^= parity.bits << (8 * sizeof(scalar) - 1);
+    memcpy(sines, &signed_sine.value, sizeof(kg_angles));
+    memcpy(cosines, &signed_cosine.value, sizeof(kg_angles));
 }
 
 /* Replaces the results in the lanes that have no room, and only in those. */

@@ -2,8 +2,8 @@
  * Options: double precision, floating_base=True. */
 #include "kernels.h"
 
-/* The state after dt, by the classical Runge-Kutta method.<U+000A><U+000A>Quaternions follow their
- * own differential equation and are normalised at the end, which keeps<U+000A>the fourth order.
+/* The state after dt, by the classical Runge-Kutta method. Quaternions follow their own
+ * differential equation and are normalised at the end, which keeps the fourth order.
  * Cost: 2035 operations. */
 KG_NOINLINE int KERNEL(step_rk4)(
     const real *restrict settings, const real *restrict q, const real *restrict qd,
@@ -17,10 +17,10 @@ KG_NOINLINE int KERNEL(step_rk4)(
     real *const stage_qd = work + 26;
     real *const q_sum = work + 34;
     real *const nowhere = work + 43;
-    KERNEL(position_rates)(settings, q, qd, q_rate, work + 51);
+    KERNEL(position_rates)(settings, q, qd, q_rate, work + 56);
 
     /* The rates at 0 of the step. */
-    KG_TRY(KERNEL(forward_dynamics)(settings, q, qd, forces, loads, load_count, qd_rate, work + 51));
+    KG_TRY(KERNEL(forward_dynamics)(settings, q, qd, forces, loads, load_count, qd_rate, work + 56));
     const real t0 = 0.16666666666666666 * dt[0];
     const real t1 = q_rate[0];
     const real t2 = q[0] + t0 * t1;
@@ -125,10 +125,10 @@ KG_NOINLINE int KERNEL(step_rk4)(
     const real t68 = qd_rate[7];
     const real t69 = qd[7] + t35 * t68;
     stage_qd[7] = t69;
-    KERNEL(position_rates)(settings, stage_q, stage_qd, q_rate, work + 51);
+    KERNEL(position_rates)(settings, stage_q, stage_qd, q_rate, work + 56);
 
     /* The rates at 0.5 of the step. */
-    KG_TRY(KERNEL(forward_dynamics)(settings, stage_q, stage_qd, forces, loads, load_count, qd_rate, work + 51));
+    KG_TRY(KERNEL(forward_dynamics)(settings, stage_q, stage_qd, forces, loads, load_count, qd_rate, work + 56));
     const real t70 = 0.3333333333333333 * dt[0];
     const real t71 = q_sum[0];
     const real t72 = q_rate[0];
@@ -249,10 +249,10 @@ KG_NOINLINE int KERNEL(step_rk4)(
     const real t154 = qd_rate[7];
     const real t155 = qd[7] + t35 * t154;
     stage_qd[7] = t155;
-    KERNEL(position_rates)(settings, stage_q, stage_qd, q_rate, work + 51);
+    KERNEL(position_rates)(settings, stage_q, stage_qd, q_rate, work + 56);
 
     /* The rates at 0.5 of the step. */
-    KG_TRY(KERNEL(forward_dynamics)(settings, stage_q, stage_qd, forces, loads, load_count, qd_rate, work + 51));
+    KG_TRY(KERNEL(forward_dynamics)(settings, stage_q, stage_qd, forces, loads, load_count, qd_rate, work + 56));
     const real t156 = q_sum[0];
     const real t157 = q_rate[0];
     const real t158 = t156 + t70 * t157;
@@ -372,10 +372,10 @@ KG_NOINLINE int KERNEL(step_rk4)(
     const real t239 = qd_rate[7];
     const real t240 = qd[7] + dt[0] * t239;
     stage_qd[7] = t240;
-    KERNEL(position_rates)(settings, stage_q, stage_qd, q_rate, work + 51);
+    KERNEL(position_rates)(settings, stage_q, stage_qd, q_rate, work + 56);
 
     /* The rates at 1 of the step. */
-    KG_TRY(KERNEL(forward_dynamics)(settings, stage_q, stage_qd, forces, loads, load_count, qd_rate, work + 51));
+    KG_TRY(KERNEL(forward_dynamics)(settings, stage_q, stage_qd, forces, loads, load_count, qd_rate, work + 56));
     const real t241 = q_sum[0];
     const real t242 = q_rate[0];
     const real t243 = t241 + t0 * t242;
@@ -452,6 +452,6 @@ KG_NOINLINE int KERNEL(step_rk4)(
     nowhere[5] = KG_REAL(0.0);
     nowhere[6] = KG_REAL(0.0);
     nowhere[7] = KG_REAL(0.0);
-    KERNEL(integrate)(settings, q_sum, nowhere, q_next, work + 51);
+    KERNEL(integrate)(settings, q_sum, nowhere, q_next, work + 56);
     return KINEGEN_OK;
 }

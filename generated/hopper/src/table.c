@@ -176,6 +176,18 @@ static int call_whole_body_terms(const kinegen_call *call)
         call->arrays[11], call->work);
 }
 
+#ifndef KG_LANES
+#define call_search_pass_0_46 NULL
+#else
+static int call_search_pass_0_46(const kinegen_call *call)
+{
+    return KERNEL(search_pass_0_46)(
+        call->arrays[0], call->arrays[1], call->arrays[2], call->arrays[3], call->targets,
+        call->target_count, call->arrays[4], call->arrays[5], call->arrays[6], call->arrays[7],
+        call->arrays[8], call->arrays[9], call->arrays[10], call->work);
+}
+#endif
+
 const kinegen_function KERNEL(functions)[] = {
     call_center_of_mass,
     call_center_of_mass_jacobian,
@@ -203,6 +215,7 @@ const kinegen_function KERNEL(functions)[] = {
     call_total_mass,
     call_velocity_product_forces,
     call_whole_body_terms,
+    call_search_pass_0_46,
 };
 
 #ifndef KG_LANES
@@ -210,8 +223,8 @@ extern const kinegen_function hopper_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "c6cd1f3994ffa21ae947211ccfad9380",
-    .count = 26,
+    .content = "717d037b7e241cb27a012cd0b3db81a6",
+    .count = 27,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,
     .lane_functions = hopper_lanes_functions,

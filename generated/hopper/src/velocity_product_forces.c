@@ -36,6 +36,6 @@ KG_NOINLINE int KERNEL(velocity_product_forces)(
     steady[5] = KG_REAL(0.0);
     steady[6] = KG_REAL(0.0);
     steady[7] = KG_REAL(0.0);
-    KERNEL(rigid_efforts)(weightless, q, qd, steady, out, work + 23);
+    KERNEL(rigid_efforts)(weightless, q, qd, steady, out, work + 24);
     return KINEGEN_OK;
 }
