@@ -96,3 +96,13 @@ def test_the_solver_converges_far_from_any_trajectory(name, rng):
         mujoco_step(m, *x, np.zeros(m.nv), u)[1] for *x, u in zip(q, qd, controls, strict=True)
     ]
     assert abs(ours - theirs).max() < 1e-5
+
+
+def test_a_body_far_from_the_first_keeps_its_precision():
+    m, robot = built("pile")
+    m.opt.integrator = INTEGRATORS["semi_implicit_euler"]
+    q, qd = (part[-1] for part in trajectories(m, count=1, steps=30).state)
+    q[2] += 1e5
+    _, expected = mujoco_step(m, q, qd, np.zeros(m.nv), [])
+    _, ours = robot.step(q, qd, None, m.opt.timestep, method="semi_implicit_euler")
+    assert abs(ours - expected).max() < 1e-6

@@ -23,7 +23,7 @@ from kinegen.derive.soft.steps import soft_step
 from kinegen.derive.soft.system import CONSTRAINTS, Axes, Soft
 from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
-from kinegen.derive.tree.world import Poses, place_bodies
+from kinegen.derive.tree.world import Poses
 from kinegen.program.arrays import Array, scratch, zeros
 from kinegen.program.operands import NoLoads
 from kinegen.program.recorder import loop, note
@@ -129,7 +129,7 @@ class _SoftChainRule(ChainRule):
         applied = Linearization(soft, soft_efforts, *given, efforts)
         for j in applied.columns(applied.rates["qd"]):
             write_column(jacobian, nv + j, applied.rates["out"])
-        placed = Linearization(tree, place_bodies, q, world.poses, world.axes)
+        placed = Linearization(tree, world.place, q, world.poses, world.axes)
         applied.share(placed, "q", "poses", "axes")
         for j in placed.columns(zeros("direction", nv), q):
             applied.run()

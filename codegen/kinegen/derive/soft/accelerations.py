@@ -8,13 +8,14 @@ from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
 from kinegen.derive.soft import gyroscopic
 from kinegen.derive.soft.actuators import Damped, actuation
+from kinegen.derive.soft.islands import Islands
 from kinegen.derive.soft.newton import measure_rows, settle
 from kinegen.derive.soft.rows import present
 from kinegen.derive.soft.softness import Instant
 from kinegen.derive.soft.system import CONSTRAINTS, Axes, Soft
 from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
-from kinegen.derive.tree.world import Poses, World
+from kinegen.derive.tree.world import Poses
 from kinegen.model.records import GROUND
 from kinegen.program.arrays import Array, Loads, Table, each, scratch, zeros
 from kinegen.program.recorder import loop, note, when
@@ -68,7 +69,7 @@ class Balance:
         for k in each(tree.nv):
             efforts[k] = forces[k] - efforts[k]
         actuate(soft, q, self.qd, controls, efforts, self.dampings)
-        self.world = world = World(tree, q)
+        self.world = world = Islands(tree, q)
         self.inertias, self.rows = (
             world.inertias(),
             scratch("rows", soft.problems[CONSTRAINTS].size),
@@ -108,6 +109,8 @@ class Balance:
             for i, contact in present(family, self.rows):
                 own = [*contact.own(z)]
                 wrench = Force.of(contact.wrench(contact.piece(own).force(own)))
+                if soft.contacts.has_islands:
+                    wrench = wrench.about(-soft.contacts.anchors(contact, world.poses)[0]).bound()
                 for n, sign in enumerate((1, -1)):
                     with when(link_of[2 * i + n], ">=", 0):
                         wrenches[link_of[2 * i + n]].add(wrench * sign)

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from kinegen.derive.algebra.spatial import Force
+from kinegen.derive.algebra.spatial import Force, Pose
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.soft import collision, laws, shapes
+from kinegen.derive.soft import collision, islands, laws, shapes
 from kinegen.derive.soft.columns import STILL, Columns, column_of
 from kinegen.derive.soft.joint_rows import Rows
-from kinegen.derive.soft.rows import Kind, Source
+from kinegen.derive.soft.rows import Constraint, Kind, Source
 from kinegen.derive.soft.shapes import Touch
 from kinegen.derive.soft.softness import Instant
 from kinegen.derive.tree.tree import Tree
@@ -52,7 +52,7 @@ class _Material:
 
 class Contacts:
     def __init__(self, tree: Tree, scene: Scene) -> None:
-        self.tree, self.scene = tree, scene
+        self.tree, self.scene, self.has_islands = tree, scene, islands.has_islands(tree)
         self.pairs = [pair for pair in scene.pairs if len({*self._columns(pair)}) == 2]
         #: The columns of the bodies that can be touched. A contact names them by index here.
         self.bodies = sorted({j for pair in self.pairs for j in self._columns(pair)} - {STILL})
@@ -78,7 +78,13 @@ class Contacts:
             name = f"condim_{material.condim}_{'floor_' * material.is_level}contact"
             zeros = _LEVEL_ZEROS if material.is_level else frozenset()
             kind = Kind(
-                name, law, material.condim, is_contact=True, may_be_absent=True, zeros=zeros
+                name,
+                law,
+                material.condim,
+                is_contact=True,
+                may_be_absent=True,
+                is_shifted=self.has_islands and all(material.moves),
+                zeros=zeros,
             )
             pairs = [pair for _, pair in slots]
             yield Source(
@@ -93,6 +99,15 @@ class Contacts:
         motions = Columns(self.tree, axes).motions(x)
         entries = (entry for j in self.bodies for entry in motions[j])
         return stored("motions", entries).reshaped(len(self.bodies), 6)
+
+    def anchors(self, contact: Constraint, poses: Array) -> list[Vector]:
+        """The points about which the motions of a contact's bodies are taken."""
+        return [Pose.of(poses[self._anchor_of[body]]).p for body in contact.ends]
+
+    @cached_property
+    def _anchor_of(self) -> Table:
+        anchors = [islands.anchor(self.tree, self.tree.tables.owner[j]) for j in self.bodies]
+        return Table("anchor", "Of each body that can be touched.", anchors, noun="body")
 
     def _columns(self, pair: Pair) -> list[int]:
         return [column_of(self.tree, geom.link) for geom in (pair.first, pair.second)]
@@ -122,6 +137,10 @@ class Contacts:
             contact.mark(is_absent)
             with unless(is_absent):
                 touch, sign = touches[slot_of[i]], 1 if material.moves[1] else -1
+                if self.has_islands:
+                    first, *second = self.anchors(contact, at.poses)
+                    touch = replace(touch, point=(touch.point - first).bound())
+                    contact.shift.write(first - second[0] if second else ())
                 wrenches = zip(_wrenches(touch), scales, strict=False)
                 J = [(wrench * (sign * scale)).bound() for wrench, scale in wrenches]
                 velocity = contact.relative(velocities)

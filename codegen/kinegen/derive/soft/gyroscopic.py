@@ -36,14 +36,10 @@ def resolve(
     for i in lone_bodies(tree):
         body, first, last = tree.bodies[i], tree.tables.first_column[i], tree.tables.last_column[i]
         note(f"The gyroscopic forces of {body.name}.")
-        I, S, origin = (
-            columns.inertia(last),
-            list(map(columns.S, range(first, last + 1))),
-            world.pose(i).p,
-        )
+        I, S = columns.inertia(last), list(map(columns.S, range(first, last + 1)))
         own = list(body.coordinates)
         v = sum((axis * qd[k] for axis, k in zip(S, own, strict=True)), Motion()).bound()
-        drift = Motion(Vector(), v.at(origin).linear.cross(v.angular))
+        drift = Motion(Vector(), v.linear.cross(v.angular))  # It is its own anchor.
         bias: Force = (I @ drift + v.cross_force((I @ v).bound())).bound()
         efforts = [let(axis.dot(bias)) for axis in S]
         B = [

@@ -15,7 +15,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from kinegen.derive.algebra.spatial import Force, Motion
-from kinegen.derive.algebra.vectors import dot
+from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.joints.base import Values
 from kinegen.derive.soft.columns import UPPER
 from kinegen.derive.soft.laws import Law, Piece
@@ -47,6 +47,8 @@ class Kind:
     dimension: int = 1
     is_contact: bool = False
     may_be_absent: bool = False
+    #: Whether its two bodies may have different anchors. J is about the first one's.
+    is_shifted: bool = False
     #: The entries of J, by row and column, that are zero in every state.
     zeros: frozenset[tuple[int, int]] = frozenset()
 
@@ -72,7 +74,7 @@ class Family:
 
     @property
     def stride(self) -> int:
-        return _HEAD + self.kind.dimension + len(self.entries)
+        return _HEAD + self.kind.dimension + len(self.entries) + 3 * self.kind.is_shifted
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -107,8 +109,11 @@ class Constraint:
 
     def __init__(self, family: Family, numbers: Array, index: Index) -> None:
         self.family, self._index = family, index
-        self._ends = [family.table[index * family.width + n] for n in range(family.width)]
-        self._numbers = numbers[family.start :].reshaped(family.count, family.stride)[index]
+        self.ends = [family.table[index * family.width + n] for n in range(family.width)]
+        own = numbers[family.start :].reshaped(family.count, family.stride)[index]
+        stop = family.stride - 3 * family.kind.is_shifted
+        #: `shift` leads from the second body's anchor to the first one's.
+        self._numbers, self.shift = own[:stop], own[stop:]
 
     def write(
         self,
@@ -162,13 +167,15 @@ class Constraint:
     def measure(self, x: Both) -> list[Scalar]:
         """J x."""
         if not self.family.kind.is_contact:
-            return [let(dot(row, [x.joints[k] for k in self._ends])) for row in self.J]
+            return [let(dot(row, [x.joints[k] for k in self.ends])) for row in self.J]
         relative = self.relative(x.bodies)
         return [let(dot(row, relative)) for row in self.J]
 
     def relative(self, motions: Array) -> Motion:
         """That of a contact's first body against its second, or against the ground."""
-        first, *second = (Motion.of(motions[body]) for body in self._ends)
+        first, *second = (Motion.of(motions[body]) for body in self.ends)
+        if self.family.kind.is_shifted:
+            second = [second[0].at(Vector(self.shift))]
         return (first - second[0]).bound() if second else first
 
     def z(self, a: Both) -> list[Scalar]:
@@ -182,10 +189,13 @@ class Constraint:
     def push(self, force: Values, out: Both) -> None:
         wrench = self.wrench(force)
         if self.family.kind.is_contact:
-            for body, sign in zip(self._ends, (1, -1), strict=False):
-                out.bodies[body].add(Force.of(wrench) * sign)
+            pushed = pulled = Force.of(wrench)
+            if self.family.kind.is_shifted:
+                pulled = pushed.about(-Vector(self.shift))
+            for body, own in zip(self.ends, (pushed, pulled * -1), strict=False):
+                out.bodies[body].add(own)
         else:
-            for k, effort in zip(self._ends, wrench, strict=True):
+            for k, effort in zip(self.ends, wrench, strict=True):
                 out.joints.add_at(k, effort)
 
     def stiffen(self, piece: Piece, out: Both) -> None:
@@ -194,9 +204,9 @@ class Constraint:
         columns = list(zip(*self.J, strict=True))
         DJ = [D.stiffness(column) for column in columns]
         if self.family.kind.is_contact:
-            out.bodies[self._ends[0]].add(dot(columns[m], DJ[n]) for m, n in UPPER)
+            out.bodies[self.ends[0]].add(dot(columns[m], DJ[n]) for m, n in UPPER)
         else:
-            out.joints.add_at(self._ends[0], dot(columns[0], DJ[0]))
+            out.joints.add_at(self.ends[0], dot(columns[0], DJ[0]))
 
 
 @dataclass(frozen=True)

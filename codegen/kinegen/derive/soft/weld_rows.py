@@ -85,7 +85,7 @@ def _weld(weld: Weld, at: Instant, rows: Rows) -> None:
     drifts = error.drifts(velocities, [Motion.of(accelerations[place.body]) for place in places])
     residuals, rates = list(map(let, error.residuals)), error.rates(*velocities)
 
-    columns, J = Columns(tree, at.axes), []
+    columns, J = Columns(tree, world.axes), []
     for k in _coordinates(tree, weld):
         paths = (columns_to(tree, column_of(tree, link)) for link in weld.links)
         axes = ([columns.S(j) for j in path if columns.coordinate[j] == k] for path in paths)

@@ -91,11 +91,13 @@ def floats(at: Configuration) -> bool:
 class World:
     """Calls the routines above and reads their results."""
 
-    def __init__(self, tree: Tree, q: Array, qd: Array | None = None) -> None:
+    def __init__(
+        self, tree: Tree, q: Array, qd: Array | None = None, *, place: Routine = place_bodies
+    ) -> None:
         self.tree, self._q = tree, q
         bodies, columns = tree.sizes["bodies"], tree.sizes["columns"]
         self.poses, self.axes = scratch("poses", bodies, 12), scratch("axes", columns, 6)
-        place_bodies(tree, q, self.poses, self.axes)
+        place(tree, q, self.poses, self.axes)
         if qd is not None:
             self.velocities = scratch("velocities", bodies, 6)
             self.axis_rates = scratch("axis_rates", columns, 6)
