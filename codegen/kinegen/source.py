@@ -5,13 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Literal, TypeAlias, Unpack
 
-from kinegen.formats import denavit_hartenberg, python_file, urdf, urdf_shapes, xml_tree
+from kinegen.formats import denavit_hartenberg, python_file, urdf, xml_tree
 from kinegen.formats.documents import MjcfDocument, UrdfDocument
-from kinegen.formats.mesh_files import MeshFinder
-from kinegen.formats.mjcf import reader as mjcf
-from kinegen.formats.mjcf.compiled import compile_source
 from kinegen.model.builder import BaseModel
 from kinegen.model.options import ModelOptions
 from kinegen_runtime import ModelError
@@ -71,7 +68,9 @@ class Model(BaseModel):
         model._file_warnings = (*warnings, *urdf.read(model, data, name))
         model._document = UrdfDocument(data, path.absolute(), [f.absolute() for f in folders])
         if links := collision or self_collision:
-            meshes = MeshFinder(path, folders)
+            from kinegen.formats import mesh_files, urdf_shapes
+
+            meshes = mesh_files.MeshFinder(path, folders)
             urdf_shapes.read(model, (data, name), meshes, links, self_collision=self_collision)
         model._layout()
         return model
@@ -81,8 +80,8 @@ class Model(BaseModel):
         cls,
         source: str | os.PathLike[str] | Any,
         *,
-        variable_friction: mjcf.Names = (),
-        variable_gains: mjcf.Names = (),
+        variable_friction: Iterable[str] | Literal[True] = (),
+        variable_gains: Iterable[str] | Literal[True] = (),
         **options: Unpack[ModelOptions],
     ) -> Model:
         """Read a MuJoCo model: a file, MJCF text (a string that holds "<") or a `mujoco.MjModel`.
@@ -90,6 +89,9 @@ class Model(BaseModel):
         `variable_friction` names the geoms and pairs whose sliding friction is a run-time
         parameter, and `variable_gains` the actuators whose gains are. True names them all.
         """
+        from kinegen.formats.mjcf import reader as mjcf
+        from kinegen.formats.mjcf.compiled import compile_source
+
         compiled = compile_source(source)
         model = cls(compiled.name or "robot", **(mjcf.options(compiled) | options))
         model._file_warnings = tuple(mjcf.read(model, compiled, variable_friction, variable_gains))

@@ -39,7 +39,6 @@ from kinegen.model.records import (
 from kinegen.model.soft.joint_items import DryFriction
 from kinegen.model.soft.pairs import select
 from kinegen.model.soft.scene import Scene
-from kinegen.model.soft.settle import settle
 from kinegen.model.tree.draft import Draft
 from kinegen.model.tree.layout import MAX_LINKS, Flexible, Layout, lay_out
 from kinegen.model.tree.scope import Scope
@@ -269,6 +268,8 @@ class BaseModel:
         """What acts in a step beside the smooth dynamics, if anything does."""
         if not (inventory := self._assembly.inventory).makes_scene:
             return None
+        from kinegen.model.soft.settle import settle  # A cached build need not pay for it.
+
         self._layout()
         return settle(inventory, self._scope(), has_damping=self._options.friction)
 

@@ -22,7 +22,8 @@ def kinetic_energy(tree: Tree, q: Positions, qd: Rates, out: NumberOut) -> None:
     world = World(tree, q, qd)
     inertias = world.inertias()
     note("That of the rotors, and v' I v / 2 for each body.")
-    out[0] = sum(let(rotor / 2) * qd[k] ** 2 for k, rotor in enumerate(tree.armature))
+    rotors = ((k, rotor) for k, rotor in enumerate(tree.armature) if rotor != 0)
+    out[0] = sum(let(rotor / 2) * qd[k] ** 2 for k, rotor in rotors)
     with loop(1, len(tree.bodies)) as i:
         v = world.velocity(i)
         out.add_at(0, let(v.dot(Inertia.of(inertias[i]) @ v)) / 2)
