@@ -106,6 +106,12 @@ class Tables:
             "What constraints measure each coordinate by.",
             redundancy.coordinate_scales,
         )
+        scales, golden = enumerate(redundancy.coordinate_scales, start=1), (1 + 5**0.5) / 2
+        self.generic_motion = Table(
+            "generic_motion",
+            "A velocity in no special direction.",
+            [scale * (0.5 + k * golden % 1) for k, scale in scales],
+        )
         self.body_inertia = Table(
             "body_inertia",
             "Each body's mass, first moment and inertia tensor, in its own frame.",

@@ -41,7 +41,6 @@ _AHEAD, _AHEAD_ROUND_OFFS = 0.1, 500
 _STILL = 1e-5
 #: What an equation weighs when its rate, at the largest there is, takes its place.
 _RATE_WEIGHT = 0.3
-_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def negligible_weight(tree: Tree) -> Scalar:
@@ -195,8 +194,9 @@ class _LightRows:
     def _rank_nearby(self, is_wanted: Scalar) -> Scalar:
         """The rank a little way along some motion that the mechanism has."""
         note("Does the equation gain weight along a motion in no special direction?")
-        scales = enumerate(self.tree.redundancy.coordinate_scales, start=1)
-        motion = stored("motion", (scale * (0.5 + k * _GOLDEN_RATIO % 1) for k, scale in scales))
+        motion = scratch("motion", self.tree.nv)
+        with loop(0, self.tree.nv) as k:
+            motion[k] = self.tree.tables.generic_motion[k]
         self.partition.complete(motion)
         G, _ = self.light_rates(motion, 0, is_wanted)
         with loop(0, G.size) as n:
