@@ -41,7 +41,7 @@ def read(model: BaseModel, source: Compiled, friction: Names, gains: Names) -> l
     with about(source.where):
         for item in _items(source, friction, gains):
             model.add(item)
-    return list(_doubts(source))
+    return list(_doubts(source, model._options.variable_placement))
 
 
 def _items(source: Compiled, friction: set[str], gains: set[str]) -> Iterator[SceneItem]:
@@ -97,7 +97,7 @@ def _keyframe(source: Compiled, key: int) -> Keyframe:
     )
 
 
-def _doubts(source: Compiled) -> Iterator[str]:
+def _doubts(source: Compiled, variable: tuple[str, ...]) -> Iterator[str]:
     """Of the mocap bodies that can move something."""
     m = source.m
     acting = {*m.geom_bodyid[source.colliding], *m.jnt_bodyid}
@@ -105,7 +105,7 @@ def _doubts(source: Compiled) -> Iterator[str]:
         ids, kind = [m.eq_obj1id[e], m.eq_obj2id[e]], source.enum("mjtObj", m.eq_objtype[e])
         acting.update(ids if kind == "body" else m.site_bodyid[ids] if kind == "site" else ())
     for b in sorted({m.body_rootid[b] for b in acting}):
-        if m.body_mocapid[b] >= 0:
+        if m.body_mocapid[b] >= 0 and f"{source.bodies[b]}.fixed" not in variable:
             yield (
                 f'{source.where}: the mocap body "{source.bodies[b]}" stays where the file puts '
                 f'it. variable_placement=["{source.bodies[b]}.fixed"] lets you move it.'
