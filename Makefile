@@ -13,6 +13,8 @@ demo: $(VENV)/installed
 
 # Two workers fill two cores, and BLAS's own threads would then spin while they wait for one.
 test corpus: export OPENBLAS_NUM_THREADS = 1
+# Many tests start Python, which would otherwise compile the project each time.
+test corpus: export PYTHONDONTWRITEBYTECODE =
 
 test: $(VENV)/installed $(VENV)/extra-test
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder

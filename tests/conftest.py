@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -12,18 +13,30 @@ from support.project import ARM, HOPPER, copy_sources
 
 #: Workers take these files first, so that neither is left with a long one at the end.
 LONGEST = [
-    "test_install",
     "test_examples",
     "test_export_c",
-    "test_cables",
-    "test_random_trees",
+    "test_install",
     "test_docs",
     "test_contacts",
-    "test_derivatives",
+    "test_urdf_cases",
+    "test_random_trees",
     "test_verify_items",
+    "test_cables",
+    "test_contact_steps",
+    "test_redundancy",
+    "test_kernels",
     "test_export_features",
     "test_peers",
+    "test_packages",
+    "test_cache",
+    "test_viewer",
+    "test_derivatives",
 ]
+
+
+def pytest_configure():
+    """A derivation makes many small objects, and each full collection walks every library's too."""
+    gc.set_threshold(100_000)
 
 
 def pytest_collection_modifyitems(items):

@@ -4,7 +4,6 @@ from numpy.testing import assert_allclose
 
 import kinegen as kg
 from support import legged, rigs, traced
-from support.builds import build_optimised
 from support.extras import optional
 
 torch = optional("torch")
@@ -22,7 +21,7 @@ def robot():
 @pytest.fixture(scope="module")
 def leg():
     """tests/dynamics builds the same."""
-    return build_optimised(legged.one_leg(), features=["derivatives"])
+    return kg.build(legged.one_leg(), features=["derivatives"])
 
 
 def stepping(bound):

@@ -6,7 +6,6 @@ import pytest
 import kinegen as kg
 from kinegen.reference import differences
 from support import flexible_rigs, legged, linkages, rigs
-from support.builds import build_optimised
 from support.legged import GO2_FEET
 from support.peers import GO2, assert_close
 
@@ -27,7 +26,7 @@ def slow_build(model):
 
 @pytest.fixture(scope="module")
 def leg():
-    return build_optimised(legged.one_leg(), features=["derivatives"])
+    return kg.build(legged.one_leg(), features=["derivatives"])
 
 
 def random_state(robot, rng):

@@ -1,7 +1,7 @@
 """How hard the C compiler works.
 
-Optimising is most of a build, so the tests default to `QUICK`. One robot with each kind of kernel
-is built as users build it. `KINEGEN_CFLAGS= make test` builds them so by default.
+Optimising is most of a build, so the tests default to `QUICK`. A few robots of different kinds
+are built as users build them. `KINEGEN_CFLAGS= make test` builds them so by default.
 """
 
 import shlex
