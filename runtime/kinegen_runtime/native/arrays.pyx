@@ -3,7 +3,6 @@
 cimport numpy as cnp
 from cpython.mem cimport PyMem_RawMalloc
 from libc.math cimport isfinite
-from libc.string cimport memcpy
 
 from kinegen_runtime.native.c_core cimport all_finite, kinegen_are_finite
 
@@ -161,42 +160,3 @@ def delivered(tuple results, out):
     for array, result in zip(arrays, results):
         array[...] = result
     return tuple(arrays)
-
-
-def add_scaled(cnp.ndarray out, cnp.ndarray start, double weight, cnp.ndarray scale, cnp.ndarray x):
-    """out = start + weight * scale[0] * x, for contiguous float64 arrays of one size.
-
-    For the few numbers of a state, NumPy takes ten times as long.
-    """
-    cdef double *result = data(out)
-    cdef double factor = weight * data(scale)[0]
-    cdef Py_ssize_t i
-    for i in range(cnp.PyArray_SIZE(out)):
-        result[i] = data(start)[i] + factor * data(x)[i]
-
-
-def unless_within(tuple arrays, double bound, refuse):
-    """Call `refuse` unless each entry of some contiguous float64 arrays is below the bound."""
-    cdef cnp.ndarray array
-    cdef Py_ssize_t i
-    for array in arrays:
-        for i in range(cnp.PyArray_SIZE(array)):
-            if not -bound < data(array)[i] < bound:
-                return refuse()
-
-
-def plain_copy(cnp.ndarray array):
-    """Of a contiguous float64 array."""
-    copy = new_array(array.ndim, array.shape)
-    memcpy(data(copy), data(array), cnp.PyArray_SIZE(array) * sizeof(double))
-    return copy
-
-
-def copy_if_plain(value, cnp.ndarray out):
-    """Whether the value was a finite vector like `out`, which then holds it."""
-    cdef Py_ssize_t size = cnp.PyArray_SIZE(out)
-    cdef double *vector = plain_vector(value, size)
-    if vector == NULL or out.ndim != 1 or not all_finite(vector, size):
-        return False
-    memcpy(data(out), vector, size * sizeof(double))
-    return True

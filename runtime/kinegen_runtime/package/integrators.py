@@ -1,7 +1,7 @@
 """One step of each explicit integrator, written once for all who take it.
 
 The compiler records a step as a kernel, which `step` and rollouts run. For a controller, which is
-asked at every stage, the runtime records it as a list of calls.
+asked at every stage, the runtime records it as a script.
 """
 
 from __future__ import annotations

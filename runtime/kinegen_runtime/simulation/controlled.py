@@ -1,22 +1,21 @@
 """Explicit steps for efforts or loads that a Python function gives, which is asked at every stage.
 
-It sees the whole batch, so all rows take a stage together. The integrator runs once, to list the
-calls that a step makes on fixed arrays, and each step repeats that list.
+It sees the whole batch, so all rows take a stage together. The integrator runs once, to write
+the script of a step.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kinegen_runtime.errors import SolverError, row_label
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
-from kinegen_runtime.native.arrays import add_scaled, copy_if_plain, plain_copy, unless_within
+from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.native.batch import Batch
 from kinegen_runtime.native.load_buffer import LoadBuffer
+from kinegen_runtime.native.script import Add, Ask, Bound, Call, Script
 from kinegen_runtime.package import integrators
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.signature import Role
@@ -34,7 +33,7 @@ from kinegen_runtime.simulation.stepper import (
 
 
 class ControlledStepper:
-    """It is also the `integrators.System` that lists the calls."""
+    """It is also the `integrators.System` that writes the script."""
 
     def __init__(
         self,
@@ -46,35 +45,41 @@ class ControlledStepper:
         self.robot, self.method, self.controller = robot, method, controller
         self.load_function = loads if callable(loads) else None
         self.loads = calls.copy_of_loads(robot, None) if callable(loads) else loads
-        self.operations: list[Callable[[], object]] = []
+        self.script = Script()
+        #: The state after the latest step, once there is a script.
+        self.end: State = {}
         #: When the step began, and its length.
-        self.now, self.length, self.dt = 0.0, 0.0, np.zeros(1)
+        self.now = self.length = 0.0
         #: Without quaternions, positions are vectors like any other, and need no kernel.
         self.is_flat = robot.position_count == robot.generalized_count
         #: The time of the stage, for a model that has any.
         self.time = np.zeros(calls.settings(robot).layout.time.size)
 
     def roll_out(self, start: State, times: Array, inputs: Inputs, ends: State) -> None:
-        if not self.operations:
-            self.start = {name: np.array(part, float, order="C") for name, part in start.items()}
-            self.end = {name: part.copy() for name, part in self.start.items()}
-            self.forces = self.room("forces", start["qd"])
-            integrators.EXPLICIT[self.method](self, self.start, self.end)
-        parts = [(self.start[x], self.end[x], ends[x]) for x in start if start[x].size]
+        if not self.end:
+            self._write_script(start)
+        script = self.script
+        parts = [(self.end[x], np.moveaxis(ends[x], -2, 0)) for x in start if start[x].size]
         for k, step in enumerate(zip(times.tolist(), inputs["dt"][:, 0].tolist(), strict=True)):
             self.now, self.length = step
-            self.dt[0] = self.length
             if not self.controller:
                 self.forces[...] = inputs["forces"][..., k, :]
             try:
-                for operation in self.operations:
-                    operation()
+                script.run(self.now, self.length)
             except (SolverError, ValueError):
-                if isinstance(operation, Batch):
-                    raise self._failure(operation) from None
+                if isinstance(script.current, Call) and isinstance(script.current.function, Batch):
+                    raise self._failure(script.current.function) from None
                 raise
-            for first, last, record in parts:
-                first[...] = record[..., k, :] = last
+            for last, record in parts:
+                record[k] = last
+
+    def _write_script(self, start: State) -> None:
+        state = {name: np.array(part, float, order="C") for name, part in start.items()}
+        self.end = {name: part.copy() for name, part in state.items()}
+        self.forces = self.room("forces", state["qd"])
+        integrators.EXPLICIT[self.method](self, state, self.end)
+        for name, part in state.items():
+            self._copy(part, self.end[name])
 
     def room(self, name: str, like: Array) -> Array:
         return np.zeros(like.shape)
@@ -82,7 +87,7 @@ class ControlledStepper:
     def position_rates(self, state: State, out: Array) -> None:
         self._check_bounded(state)
         if self.is_flat:
-            self._add(out, self.room("nothing", out), state["qd"])
+            self._copy(out, state["qd"])
         else:
             self._call("position_rates", {"q": state["q"], "qd": state["qd"]}, [out])
 
@@ -90,7 +95,7 @@ class ControlledStepper:
         unit_q = state["q"]
         if not self.is_flat:
             self.integrate(state["q"], None, unit_q := self.room("unit_q", unit_q))
-        self.operations.append(partial(self._ask, fraction, unit_q, state["qd"]))
+        self._ask(fraction, unit_q, state["qd"])
         self._set_time(fraction)
         self._call("forward_dynamics", {**state, "forces": self.forces}, [out["qd"]])
         if self.robot.aux_count:
@@ -99,13 +104,13 @@ class ControlledStepper:
     def advance(self, out: Array, start: Array | None, weight: float, rate: Array) -> None:
         if out.size:
             start = self.room("nothing", out) if start is None else start
-            self.operations.append(partial(add_scaled, out, start, weight, self.dt, rate))
+            self.script.append(Add(out, start, rate, weight=weight))
 
     def integrate(self, q: Array, displacement: Array | None, out: Array) -> None:
         if displacement is None:
             displacement = np.zeros((*q.shape[:-1], self.robot.generalized_count))
         if self.is_flat:
-            self._add(out, q, displacement)
+            self.script.append(Add(out, q, displacement, plain=1))
         else:
             self._call("integrate", {"q": q, "dq": displacement}, [out])
 
@@ -115,8 +120,8 @@ class ControlledStepper:
             self._set_time(1.0)
             self._call("project_state", state, [state["q"], state["qd"]])
 
-    def _add(self, out: Array, first: Array, second: Array) -> None:
-        self.operations.append(partial(add_scaled, out, first, 1.0, np.ones(1), second))
+    def _copy(self, out: Array, source: Array) -> None:
+        self.script.append(Add(out, self.room("nothing", out), source, plain=1))
 
     def _call(self, name: str, inputs: State, outputs: list[Array]) -> None:
         kernel, settings = calls.kernel(self.robot, name), calls.settings(self.robot)
@@ -126,13 +131,13 @@ class ControlledStepper:
             return Batch(kernel, settings, given, self.loads).writing(outputs)
 
         if self.load_function and kernel.description.takes(Role.LOADS):
-            self.operations.append(lambda: self._run(bound()))  # Each stage has other loads.
+            self.script.append(Call(lambda: self._run(bound())))  # Each stage has other loads.
         else:
-            self.operations.append(bound())
+            self.script.append(Call(bound()))
 
     def _set_time(self, fraction: float) -> None:
         if self.time.size:
-            self.operations.append(lambda: self.time.fill(self.now + fraction * self.length))
+            self.script.append(Call(lambda: self.time.fill(self.now + fraction * self.length)))
 
     def _run(self, batch: Batch) -> None:
         try:
@@ -147,17 +152,18 @@ class ControlledStepper:
         return stopped(self.now, solver_error, row_label(batch.failed_row))
 
     def _ask(self, fraction: float, q: Array, qd: Array) -> None:
-        t = self.now + fraction * self.length
-        if self.controller:
-            efforts = self.controller(t, plain_copy(q), plain_copy(qd))
-            if not copy_if_plain(efforts, self.forces):
-                self.forces[...] = checked_efforts(t, efforts, qd.shape)
-        if self.load_function:
-            given = self.load_function(t, plain_copy(q), plain_copy(qd))
+        def take_efforts(t: float, given: ArrayLike) -> None:
+            self.forces[...] = checked_efforts(t, given, qd.shape)
+
+        def take_loads(t: float, given: Loads) -> None:
             self.loads = checked_loads(t, given, self.robot, qd.shape[:-1])
 
-    def _check_bounded(self, state: State) -> None:
-        def refuse() -> None:
-            refuse_diverged(self.now, state)
+        if self.controller:
+            self.script.append(Ask(self.controller, fraction, q, qd, take_efforts, self.forces))
+        if self.load_function:
+            self.script.append(Ask(self.load_function, fraction, q, qd, take_loads))
 
-        self.operations.append(partial(unless_within, tuple(state.values()), DIVERGED, refuse))
+    def _check_bounded(self, state: State) -> None:
+        self.script.append(
+            Bound(state.values(), DIVERGED, lambda: refuse_diverged(self.now, state))
+        )
