@@ -23,7 +23,8 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.assembly import PermanentLoad
 from kinegen.program.arrays import Array, Loads, each, scratch, zeros
 from kinegen.program.count import operation_count
-from kinegen.program.recorder import loop, note, when
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import loop, note, unless, when
 from kinegen.program.routine import Out, Routine
 
 #: Past this mean depth, articulated bodies always cost less, so nothing else is tried.
@@ -88,14 +89,32 @@ def free_accelerations(
 
 
 @Routine
+def constrained_accelerations(
+    tree: Tree,
+    q: Positions,
+    qd: Rates,
+    forces: Rates,
+    loads: CallerLoads,
+    out: RatesOut,
+    multipliers: PerRow,
+    is_regular: Annotated[Array, Out(1)],
+) -> None:
+    """The multipliers come with them only if the equations are plainly independent."""
+    solver = Solver(tree, q, qd, follows_branches=True)
+    missing_efforts(tree, (q, qd, zeros("steady", tree.nv)), forces, loads, out)
+    solver.cancel(out, solver.bias, finds_multipliers=False)
+    multipliers.copy_from(solver.bias)
+    is_regular[0] = solver.is_regular
+
+
+@Routine
 def forward_dynamics(
     tree: Tree, q: Positions, qd: Rates, forces: Rates, loads: CallerLoads, out: RatesOut
 ) -> None:
     """The accelerations that the efforts cause."""
     if tree.sizes["rows"]:
-        solver = Solver(tree, q, qd, follows_branches=True)
-        missing_efforts(tree, (q, qd, zeros("steady", tree.nv)), forces, loads, out)
-        solver.cancel(out, solver.bias, finds_multipliers=False)
+        unused = scratch("multipliers", tree.sizes["rows"]), scratch("is_regular", 1)
+        constrained_accelerations(tree, q, qd, forces, loads, out, *unused)
     else:
         free_accelerations(tree, q, qd, forces, loads, out)
 
@@ -111,18 +130,19 @@ def constraint_forces(
     reactions: Annotated[Array, Out("constraints", 6)],
 ) -> None:
     """The least multipliers in M qdd + G' lambda = Q, and each constraint's wrench on marker 1."""
-    qdd = scratch("qdd", tree.nv)
-    forward_dynamics(tree, q, qd, forces, loads, qdd)
+    qdd, is_regular = scratch("qdd", tree.nv), scratch("is_regular", 1)
+    constrained_accelerations(tree, q, qd, forces, loads, qdd, multipliers, is_regular)
     equations = Equations(tree)
     equations.evaluate(q, qd)
-    partition, carried = Partition(tree), scratch("carried", tree.nv)
-    partition.factor(
-        equations.G, rank.resolution(tree, rank.scaled_error(tree, equations.residual))
-    )
-    missing_efforts(tree, (q, qd, qdd), forces, loads, carried)
-    for k in each(tree.nv):
-        carried[k] = -carried[k]
-    least_multipliers(partition, carried, multipliers)
+    with unless(is_regular[0]):
+        note("Share what the constraints carry among redundant equations.")
+        partition, carried = Partition(tree), scratch("carried", tree.nv)
+        error = rank.scaled_error(tree, equations.residual)
+        partition.factor(equations.G, rank.resolution(tree, error))
+        missing_efforts(tree, (q, qd, qdd), forces, loads, carried)
+        least_multipliers(partition, carried, least := scratch("least", len(multipliers)))
+        with loop(0, len(least)) as i:
+            multipliers[i] = Select(is_regular[0], multipliers[i], -least[i])
     note("A constraint's wrench sums its equations' directions, each times its multiplier.")
     reactions.clear()
     bounds = pairwise(accumulate(tree.constraint_rows.values(), initial=0))
