@@ -21,7 +21,6 @@ CONSTRAINTS = "constraints"
 Axes = Annotated[Array, In("columns", 6)]
 Inertias = Annotated[Array, In("bodies", 10)]
 Numbers = Annotated[Array, In("numbers_of_{problem}")]
-NumbersOut = Annotated[Array, Out("numbers_of_{problem}")]
 PerRow = Annotated[Array, In("rows_of_{problem}")]
 PerRowOut = Annotated[Array, Out("rows_of_{problem}")]
 
