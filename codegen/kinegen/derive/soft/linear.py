@@ -25,7 +25,8 @@ from kinegen.program.recorder import let, note, round_off, unless, when
 from kinegen.program.routine import In, Out, Routine
 from kinegen_runtime.package.abi import Status
 
-#: The residual at which conjugate gradients stop, beside the first, and beyond round-off.
+#: The residual at which conjugate gradients stop, beyond round-off. It is a part of the efforts, or
+#: of what the remainder adds to them if that is less.
 _TOLERANCE = 1e-11
 #: Without round-off, they would take no more passes than there are coordinates.
 _PASSES_PER_COORDINATE = 30
@@ -104,37 +105,55 @@ def divide_by_hessian(
     for row in constraints.each(rows, in_tree=True):
         row.stiffen(row.piece(row.own(points)), Both(diagonal, added))
     factor_tree(soft, axes, inertias, added, diagonal, factors)
-    solve_tree(soft, axes, factors, x)
 
     is_whole = articulated.applies_to(soft.tree)
     if is_whole and all(family.is_in_tree for family in constraints.families):
+        solve_tree(soft, axes, factors, x)
         return
+    b = scratch("b", nv)
+    b.copy_from(x)
+    solve_tree(soft, axes, factors, x)
     is_solved = stored("is_solved", [int(is_whole)])
     for _ in constraints.each(rows, in_tree=False):
         is_solved[0] = 0
     with unless(is_solved[0]):
-        _conjugate_gradients(soft, (problem, axes, inertias, added, rows, points), factors, x)
+        _conjugate_gradients(soft, (problem, axes, inertias, added, rows, points), factors, b, x)
 
 
 def _conjugate_gradients(
-    soft: Soft, matrix: tuple[str, Array, Array, Array, Array, Array], factors: Array, x: Array
+    soft: Soft,
+    matrix: tuple[str, Array, Array, Array, Array, Array],
+    factors: Array,
+    b: Array,
+    x: Array,
 ) -> None:
-    """From x = P⁻¹ b. The product with P follows from a recurrence."""
+    """Given x = P⁻¹ b, which is the first direction. The product with P follows from a recurrence.
+
+    Stiff rows can make that x a million times the solution, so starting there would lose digits.
+    """
     nv, axes = soft.tree.nv, matrix[1]
-    note("The excess H x - b is all the remainder's.")
     excess, y, Hp = scratch("excess", nv), scratch("y", nv), scratch("Hp", nv)
     p, Pp, rho, first = scratch("p", nv), scratch("Pp", nv), scratch("rho", 1), scratch("first", 1)
+
+    def size(efforts: Array) -> Scalar:
+        """Each is measured by its coordinate's inertia."""
+        for k in each(nv):
+            y[k] = efforts[k] * sp.Abs(factors[k][6])
+        return inner(efforts, y)
+
     with iterate(_PASSES_PER_COORDINATE * nv, Status.UNSETTLED) as n:
         with when(n, "==", 0):
+            note("Take the best multiple of x. What is left is the excess H x - b.")
             times_remainder(soft, *matrix, x, excess)
-        for k in each(nv):
-            y[k] = excess[k] * sp.Abs(factors[k][6])
-        size = inner(excess, y)  # Each effort is measured by its coordinate's inertia.
-        with when(n, "==", 0):
-            first[0], rho[0] = size, 1
-            p.clear()
-            Pp.clear()
-        until(Select(size - let(round_off() + _TOLERANCE) ** 2 * first[0], 0, 1))
+            first[0] = sp.Min(size(excess), size(b), evaluate=False)
+            rho[0] = own = inner(b, x)
+            extra = inner(excess, x)
+            alpha = let(Select(sp.Abs(extra), let(own / let(own + extra)), 1))
+            rest = let(Select(sp.Abs(extra), let(extra / let(own + extra)), 0))
+            for k in each(nv):
+                p[k], Pp[k] = -x[k], -b[k]
+                x[k], excess[k] = alpha * x[k], alpha * excess[k] - rest * b[k]
+        until(Select(size(excess) - let(round_off() + _TOLERANCE) ** 2 * first[0], 0, 1))
         y.copy_from(excess)
         solve_tree(soft, axes, factors, y)
         now = inner(excess, y)
