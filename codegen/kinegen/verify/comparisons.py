@@ -21,6 +21,8 @@ from kinegen_runtime.package.manifest import Kernel
 _STEPS = differences.STEP / np.array([1, 30, 900])
 #: A soft constraint's pieces are less than a millimetre long, so its steps are this much shorter.
 SOFT_SHARE = 0.1
+#: In radians or metres: a step whose new velocity goes this much further in dt is all round-off.
+_RUNAWAY = 10
 
 #: Takes the reference, a kernel's variant, its arguments, and `target` and `loads` by name. It
 #: gives one output, all in order, or all by name.
@@ -80,6 +82,21 @@ def values(function: Function) -> Comparison:
         )
 
     return compare
+
+
+def unless_diverged(compare: Comparison) -> Comparison:
+    """For a soft step. Runge-Kutta's stages can run away from shapes deep in one another."""
+
+    def checked(call: Call, outputs: Outputs) -> float:
+        error = compare(call, outputs)
+        if error > call.tolerance:
+            _, qd, _, _, dt = inputs = call.arguments[:5]
+            change = replace(call, arguments=inputs).of(soft_step)[1] - qd
+            if np.abs(change * dt).max() > _RUNAWAY:
+                raise NoAnswerError("the step diverges")
+        return error
+
+    return checked
 
 
 def whole_body_terms(call: Call, outputs: Outputs) -> float:

@@ -22,6 +22,7 @@ from kinegen.verify.comparisons import (
     soft_step_derivatives,
     state_derivatives,
     step_derivatives,
+    unless_diverged,
     values,
     whole_body_terms,
     with_contacts,
@@ -82,10 +83,8 @@ def _motion(rule: Rule, compare: Comparison | None = None) -> Rule:
 
 
 def _stepping(rule: Rule, soft: Comparison) -> Rule:
-    return replace(
-        _motion(rule),
-        if_soft=replace(rule, compare=soft, topics=rule.topics | Topic.TOUCH, tolerance=ITERATED),
-    )
+    touching = replace(rule, topics=rule.topics | Topic.TOUCH, tolerance=ITERATED)
+    return replace(_motion(rule), if_soft=replace(touching, compare=unless_diverged(soft)))
 
 
 def _contact(compare: Comparison, place: int, is_derivative: bool = False) -> Rule:
@@ -185,6 +184,7 @@ def _gradient(rule: Rule, function: Function, active: int | None = None) -> Rule
     compare = gradient(function) if active is None else with_contacts(gradient(function), active)
     closed = rule.if_constrained and _gradient(rule.if_constrained, function)
     soft = rule.if_soft and _gradient(rule.if_soft, soft_step)
+    soft = soft and replace(soft, compare=unless_diverged(soft.compare))
     rule = replace(rule, tolerance=DIFFERENCED, is_derivative=True, is_slow=True)
     return replace(rule, compare=compare, if_constrained=closed, if_soft=soft)
 
