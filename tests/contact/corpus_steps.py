@@ -1,4 +1,4 @@
-"""Single steps against MuJoCo's on real robots. `make corpus` runs this; with -s it prints them."""
+"""Single steps against MuJoCo's on many robots. `make corpus` runs this; with -s it prints them."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ import pytest
 import kinegen as kg
 from support.mujoco_models import GYMNASIUM, PLAYGROUND, converged, mujoco_model
 from support.mujoco_steps import CONES, INTEGRATORS, trajectories
+from support.random_scenes import random_scene
 
 OTHERS = ("walker2d", "humanoidstandup", "inverted_double_pendulum", "reacher")
 
@@ -21,3 +22,14 @@ def test_steps(name, cone):
         most, worst = np.quantile(errors, [0.99, 1])
         print(f"\n{name}, {cone}, {method}: 99% within {most:.0e}, all within {worst:.0e}", end="")
         assert worst < 1e-4
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_scenes(seed):
+    model = kg.Model.from_mjcf(m := random_scene(seed))
+    robot = kg.build(model)
+    assert kg.verify(robot, model).passed
+    for method, m.opt.integrator in INTEGRATORS.items():
+        _, errors = trajectories(m, steps=400).errors(robot, method=method)
+        print(f"\nscene {seed}, {method}: all within {errors.max():.0e}", end="")
+        assert errors.max() < 1e-5

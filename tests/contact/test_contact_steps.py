@@ -10,6 +10,7 @@ import kinegen as kg
 from support.mujoco_models import converged, from_mujoco, mujoco_model, to_mujoco
 from support.mujoco_steps import CONES, INTEGRATORS, trajectories
 from support.project import ROOT
+from support.random_scenes import random_scene
 
 #: Each with its cone. `machine` has every row on joints, and `pile` every pair of shapes.
 MODELS = {"go1": "pyramidal", "hopper": "elliptic", "machine": "pyramidal", "pile": "elliptic"}
@@ -96,6 +97,48 @@ def test_the_solver_converges_far_from_any_trajectory(name, rng):
         mujoco_step(m, *x, np.zeros(m.nv), u)[1] for *x, u in zip(q, qd, controls, strict=True)
     ]
     assert abs(ours - theirs).max() < 1e-5
+
+
+SLED = """<mujoco><worldbody><geom type="plane" size="1 1 1"/>
+  <body name="sled" pos="0 0 0.15" euler="10 20 0"><freejoint/>
+    <geom type="box" size=".1 .1 .05"/></body>
+</worldbody></mujoco>"""
+
+
+@pytest.mark.parametrize(
+    ("float32", "frictions", "most"), [(False, (0, 1e-4, 1e-2), 1e-7), (True, (0.1,), 1e-5)]
+)
+def test_a_pyramid_with_little_friction_is_nearly_rigid_and_still_solved(float32, frictions, most):
+    m = converged(mujoco.MjModel.from_xml_string(SLED))
+    m.opt.iterations, model = 2000, kg.Model.from_mjcf(m, variable_friction=True)
+    robot = kg.build(model, float32=float32)
+    for friction in frictions:
+        m.geom_friction[:, 0] = friction
+        robot.set_parameters(dict.fromkeys(robot.parameters, friction))
+        _, errors = trajectories(m, count=4, steps=400).errors(robot)
+        # Floats place a corner that has just landed a little differently.
+        assert np.quantile(errors, 0.99 if float32 else 1) < most
+    if not float32:
+        robot.set_parameters(dict.fromkeys(robot.parameters, 0))
+        sensor = kg.SensorMarker("sled", "ContactForce")
+        run = robot.simulate(robot.neutral(), None, duration=2, sensors=[sensor])
+        weight = 9.81 * robot.total_mass
+        assert run.sensors["sled.ContactForce"][-1, 2] == pytest.approx(weight, rel=1e-7)
+
+
+def test_hard_contacts_within_one_robot_keep_their_precision():
+    m = random_scene(8)
+    _, errors = trajectories(m, steps=400).errors(kg.build(kg.Model.from_mjcf(m)))
+    assert errors.max() < 1e-8
+
+
+def test_a_small_random_scene_steps_as_in_mujoco_and_verifies():
+    """Runge-Kutta's stages diverge from some of the states that `verify` tries."""
+    model = kg.Model.from_mjcf(m := random_scene(5))
+    robot = kg.build(model)
+    assert trajectories(m).errors(robot)[1].max() < 1e-8
+    report = kg.verify(robot, model)
+    assert report.passed and "the step diverges" in str(report)
 
 
 def test_a_body_far_from_the_first_keeps_its_precision():

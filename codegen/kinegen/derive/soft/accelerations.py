@@ -9,7 +9,7 @@ from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
 from kinegen.derive.soft import gyroscopic
 from kinegen.derive.soft.actuators import Damped, actuation
 from kinegen.derive.soft.islands import Islands
-from kinegen.derive.soft.newton import measure_rows, settle
+from kinegen.derive.soft.newton import settle, settle_rows
 from kinegen.derive.soft.rows import present
 from kinegen.derive.soft.softness import Instant
 from kinegen.derive.soft.system import CONSTRAINTS, Axes, Soft
@@ -56,10 +56,17 @@ def actuate(
 
 
 class Balance:
-    """Solves for the accelerations, and keeps what it took to find them."""
+    """Solves for the accelerations, and keeps what it took to find them.
+
+    Given `wrenches` to fill, it cannot be differentiated.
+    """
 
     def __init__(
-        self, tree: Tree, inputs: tuple[Array, Array, Array, Array, Array, Loads], a: Array
+        self,
+        tree: Tree,
+        inputs: tuple[Array, Array, Array, Array, Array, Loads],
+        a: Array,
+        wrenches: Array | None = None,
     ) -> None:
         self.soft, self.a = (soft := Soft.of(tree)), a
         q, self.qd, forces, controls, self.dt, loads = inputs
@@ -75,7 +82,13 @@ class Balance:
             scratch("rows", soft.problems[CONSTRAINTS].size),
         )
         make_rows(soft, q, self.qd, self.dt, world.poses, world.axes, self.rows)
-        settle(soft, CONSTRAINTS, world.axes, self.inertias, self.rows, efforts, a)
+        given = world.axes, self.inertias, self.rows, efforts
+        if wrenches is None:
+            settle(soft, CONSTRAINTS, *given, a)
+        else:
+            z = scratch("z", soft.problems[CONSTRAINTS].row_count)
+            settle_rows(soft, CONSTRAINTS, *given, a, z)
+            self._write_wrenches(z, wrenches)
 
     def damp(self, method: str) -> tuple[Array, Array]:
         """Replace a by (M + h D)⁻¹ M a, with the damping D that a method takes implicitly.
@@ -96,11 +109,10 @@ class Balance:
             a.add_at(k, change[k])
         return rows, change
 
-    def write_wrenches(self, wrenches: Array) -> None:
+    def _write_wrenches(self, z: Array, wrenches: Array) -> None:
         """What contacts apply to each link, at its origin."""
         soft, world, problem = self.soft, self.world, self.soft.problems[CONSTRAINTS]
-        z, ids = scratch("z", problem.row_count), soft.tree.target_ids
-        measure_rows(soft, CONSTRAINTS, world.axes, self.rows, self.a, z)
+        ids = soft.tree.target_ids
         wrenches.clear()
         for family in (family for family in problem.families if family.kind.is_contact):
             links = [-1 if link is GROUND else ids[link] for ends in family.links for link in ends]
@@ -148,4 +160,4 @@ def soft_dynamics(
     """The accelerations with contacts, limits, dry friction and actuators, at the start of a step
     of dt, and the wrench that contacts apply to each link, at its origin and in world axes.
     """
-    Balance(tree, (q, qd, forces, controls, dt, loads), qdd).write_wrenches(wrenches)
+    Balance(tree, (q, qd, forces, controls, dt, loads), qdd, wrenches)

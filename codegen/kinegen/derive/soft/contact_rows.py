@@ -19,7 +19,7 @@ from kinegen.derive.soft.softness import Instant
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.parameters import Varying
 from kinegen.model.records import GROUND
-from kinegen.model.soft.scene import Geom, Pair, Scene, Softness
+from kinegen.model.soft.scene import LEAST_PYRAMID_FACTOR, Geom, Pair, Scene, Softness
 from kinegen.program.arrays import Array, Table, stored
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
@@ -131,6 +131,8 @@ class Contacts:
             clipped(mu, _LEAST_FRICTION, math.inf) for mu in at.tree.value(material.friction)
         ]
         scales, compliance, mu = self._cone(friction)
+        # An ellipse's rows of friction are harder than its first.
+        grip = max(self.scene.impratio, 1) if friction and self.scene.cone == "elliptic" else 1
         with loop(0, len(slots)) as i:
             contact, (weight, extent) = rows(i), weight_of[i]
             is_absent = let(Select(-touches.gaps[slot_of[i]], 0, 1))
@@ -149,9 +151,10 @@ class Contacts:
                     spring.reference(0 if n else touch.distance, velocity.dot(wrench))
                     for n, wrench in enumerate(J)
                 ]
-                stiffness = Select(is_absent, 0, spring.stiffness(weight * compliance))
+                stiffness = Select(is_absent, 0, spring.stiffness(weight, compliance))
                 slack = at.slack(reference[0], extent)
-                contact.write([[*w] for w in J], reference, stiffness, constant=mu, slack=slack)
+                numbers = [[*w] for w in J], reference, stiffness
+                contact.write(*numbers, weight=weight * grip, constant=mu, slack=slack)
 
     def _cone(self, friction: list[Scalar]) -> tuple[list[Scalar], Scalar, Scalar]:
         """The scale of each row, a factor of R, and the ellipse's μ."""
@@ -159,7 +162,8 @@ class Contacts:
             return [1], 1, 0
         mu = let(friction[0] / math.sqrt(self.scene.impratio))
         if self.scene.cone == "pyramidal":
-            return [1, *friction], let(2 * mu**2 * let(1 + friction[0] ** 2)), 0
+            factor = 2 * mu**2 * let(1 + friction[0] ** 2)
+            return [1, *friction], clipped(factor, LEAST_PYRAMID_FACTOR, math.inf), 0
         return [1, *(let(each / mu) for each in friction)], 1, mu
 
 

@@ -48,7 +48,8 @@ def _friction(friction: Friction, at: Instant, rows: Rows) -> None:
     spring, J = at.spring(friction.softness, 0), [weight for _, weight in friction.rate]
     reference = spring.reference(0, dot(J, [at.qd[k] for k, _ in friction.rate]))
     stiffness = spring.stiffness(friction.weight)
-    rows(0).write([J], [reference], stiffness, constant=at.tree.value(friction.loss) / stiffness)
+    bound = at.tree.value(friction.loss) / stiffness
+    rows(0).write([J], [reference], stiffness, weight=friction.weight, constant=bound)
 
 
 def _limit(limit: Limit, sides: list[int], at: Instant, rows: Rows) -> None:
@@ -88,7 +89,9 @@ def _one_sided(
         spring = at.spring(limit.softness, residual)
         reference = spring.reference(residual, dot(J, rates))
         stiffness = Select(is_absent, 0, spring.stiffness(limit.weight))
-        row.write([J], [reference], stiffness, slack=at.slack(reference, extent))
+        row.write(
+            [J], [reference], stiffness, weight=limit.weight, slack=at.slack(reference, extent)
+        )
 
 
 def _coordinates(coupling: Coupling) -> tuple[int, ...]:
@@ -109,4 +112,4 @@ def _coupling(coupling: Coupling, at: Instant, rows: Rows) -> None:
     residual = let(at.length(coupling.first) - coupling.references[0] - value)
     spring = at.spring(coupling.softness, residual)
     reference = spring.reference(residual, dot(J, [at.qd[k] for k in by_coordinate]))
-    rows(0).write([J], [reference], spring.stiffness(coupling.weight))
+    rows(0).write([J], [reference], spring.stiffness(coupling.weight), weight=coupling.weight)

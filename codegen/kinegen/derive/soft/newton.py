@@ -3,7 +3,8 @@
 Each pass takes every law as linear about a point, and solves that problem exactly. If the laws give
 the same forces at the result as their linear forms did, it is the minimum. The first passes move
 each point to the result, which is quick but can cycle. Later ones search along the step, which
-makes them Newton's method on a convex cost, and so converges.
+makes them Newton's method on a convex cost, and so converges. They also solve for a change, and
+add it to each z, so that a hard row's force is not the difference of two large numbers.
 """
 
 from __future__ import annotations
@@ -17,9 +18,9 @@ from kinegen.derive.joints.base import Values
 from kinegen.derive.soft import laws
 from kinegen.derive.soft.linear import divide_by_hessian, inner, times_mass
 from kinegen.derive.soft.rows import Constraint, Problem
-from kinegen.derive.soft.system import Axes, Inertias, Numbers, PerRow, PerRowOut, Soft
+from kinegen.derive.soft.system import CONSTRAINTS, Axes, Inertias, Numbers, PerRow, PerRowOut, Soft
 from kinegen.derive.tree.signatures import Rates, RatesOut
-from kinegen.program.arrays import Array, each, scratch, stored
+from kinegen.program.arrays import Array, each, scratch, stored, zeros
 from kinegen.program.iteration import iterate, until
 from kinegen.program.linearize import Differential
 from kinegen.program.operands import Scalar
@@ -31,6 +32,9 @@ from kinegen_runtime.package.abi import Status
 
 #: By how much of itself a constraint's force may differ from its linear form, beyond round-off.
 _TOLERANCE = 1e-9
+#: A solve may be wrong by a row's hardness times this many round-offs, of the change that it finds.
+#: If that is all of it, or the hardness is past `_HARD`, passes go on until the change is small.
+_DOUBT_ROUND_OFFS, _HARD = 1e3, 1e5
 _PASSES = 200
 #: The passes before the first search, without and with curved laws.
 _PIVOTS, _PIVOTS_IF_CURVED = 10, 2
@@ -59,17 +63,20 @@ def solve_linearized(
     inertias: Inertias,
     rows: Numbers,
     efforts: Rates,
+    starts: PerRow,
     points: PerRow,
-    a: RatesOut,
+    d: RatesOut,
 ) -> None:
-    """The accelerations, with each row's law taken as linear about its point."""
-    note("Add the forces that the rows would give at no acceleration.")
-    a.copy_from(efforts)
-    forces = soft.collector(problem, a)
+    """The change of accelerations from those at which the rows' z are `starts` and some efforts are
+    left, with each row's law taken as linear about its point.
+    """
+    note("Add the forces that the rows would give without a change.")
+    d.copy_from(efforts)
+    forces = soft.collector(problem, d)
     for row in soft.problems[problem].each(rows):
-        row.push(row.piece(row.own(points)).force([-aim for aim in row.reference]), forces)
+        row.push(row.piece(row.own(points)).force([*row.own(starts)]), forces)
     soft.gather(axes, forces)
-    divide_by_hessian(soft, problem, axes, inertias, rows, points, a)
+    divide_by_hessian(soft, problem, axes, inertias, rows, points, d)
 
 
 @Routine
@@ -83,45 +90,84 @@ def settle(
     a: RatesOut,
 ) -> None:
     """The accelerations under some efforts and the soft constraints."""
+    z = scratch("z", soft.problems[problem].row_count)
+    settle_rows(soft, problem, axes, inertias, rows, efforts, a, z)
+
+
+@Routine
+def settle_rows(
+    soft: Soft,
+    problem: str,
+    axes: Axes,
+    inertias: Inertias,
+    rows: Numbers,
+    efforts: Rates,
+    a: RatesOut,
+    ends: PerRowOut,
+) -> None:
+    """The same, and each row's z, which for a hard row has more digits than J a - reference."""
     constraints, nv = soft.problems[problem], soft.tree.nv
-    points, ends = (scratch(name, constraints.row_count) for name in ("points", "ends"))
+    starts, points = (scratch(name, constraints.row_count) for name in ("starts", "points"))
+    for row in constraints.each(rows):
+        for first in starts, points:
+            row.own(first).write(-aim for aim in row.reference)
     if constraints.laws <= {laws.equality}:
-        points.clear()
-        solve_linearized(soft, problem, axes, inertias, rows, efforts, points, a)
+        solve_linearized(soft, problem, axes, inertias, rows, efforts, starts, points, a)
+        if problem == CONSTRAINTS:
+            measure_rows(soft, problem, axes, rows, a, ends)
         return
     pivots = _PIVOTS_IF_CURVED if laws.ellipse in constraints.laws else _PIVOTS
-    start, leeway = scratch("start", nv), stored("leeway", [_LEAST_LEEWAY])
+    start, left, d = zeros("start", nv), stored("left", efforts), scratch("d", nv)
+    leeway = stored("leeway", [_LEAST_LEEWAY])
     with iterate(_PASSES, Status.UNSETTLED) as n:
-        with when(n, "==", 0):
-            for row in constraints.each(rows):
-                row.own(points).write(-aim for aim in row.reference)
-        with when(n, ">=", pivots):
-            start.copy_from(a)
-        solve_linearized(soft, problem, axes, inertias, rows, efforts, points, a)
-        measure_rows(soft, problem, axes, rows, a, ends)
+        solve_linearized(soft, problem, axes, inertias, rows, left, starts, points, d)
+        for k in each(nv):
+            a[k] = start[k] + d[k]
+        motion = soft.spread(problem, axes, d)
         is_settled, share = stored("is_settled", [1]), leeway[0]
         leeway[0] = clipped(2 * share, -math.inf, _MOST_LEEWAY)
-        for is_pivoting, more, less in (True, pivots - 2, n), (False, n, pivots - 1):
+        for is_pivoting, more, less in (True, pivots - 1, n), (False, n, pivots):
             with when(more, ">=", less):
                 for row in constraints.each(rows):
-                    point, z = [*row.own(points)], [*row.own(ends)]
-                    is_settled[0] = Select(_excess(row, point, z, share), 0, is_settled[0])
+                    point, changes = [*row.own(points)], row.measure(motion)
+                    z = [let(x + dx) for x, dx in zip(row.own(starts), changes, strict=True)]
+                    excess = _excess(row, point, z, share, is_pivoting)
+                    is_settled[0] = Select(excess, 0, is_settled[0])
+                    row.own(ends).write(z)
                     if is_pivoting:
                         row.own(points).write(_pivoted(row, point, z))
         until(is_settled[0])
-        with when(n, "==", pivots - 1):
+        with when(n, ">=", pivots - 1):
+            note("Go on from here, so that each further pass also mends the round-off of the last.")
+            t, Md = stored("t", [1]), scratch("Md", nv)
+            times_mass(soft, axes, inertias, d, Md)
+            with when(n, ">=", pivots):
+                t[0] = _search(constraints, rows, starts, ends, inner(d, Md))
+            for k in each(nv):
+                start.add_at(k, t[0] * d[k])
+                left.add_at(k, -t[0] * Md[k])
             for row in constraints.each(rows):
-                row.own(points).copy_from(row.own(ends))
-        with when(n, ">=", pivots):
-            _search(soft, constraints, (axes, inertias, rows), (points, ends), (start, a))
+                row.own(starts).add(t[0] * change for change in _change(row, starts, ends))
+                row.own(points).copy_from(row.own(starts))
 
 
-def _excess(row: Constraint, point: Values, z: Values, leeway: Scalar) -> Scalar:
-    """Positive if the law's force at z is not that of its linear form."""
-    pairs = zip(row.piece(point).force(z), row.piece(z).force(z), strict=True)
-    miss = [let(linear - true) for linear, true in pairs]
-    allowed = let(_TOLERANCE + 4 * round_off()) ** 2 * let(dot(z, z)) + let(leeway * row.slack) ** 2
-    return let(row.stiffness * let(dot(miss, miss) - allowed))
+def _excess(row: Constraint, point: Values, z: Values, leeway: Scalar, is_pivoting: bool) -> Scalar:
+    """Positive if the law's force at z is not that of its linear form, or is still in doubt."""
+    piece, true = row.piece(point), row.piece(z).force(z)
+    miss = [let(linear - f) for linear, f in zip(piece.force(z), true, strict=True)]
+    excess = let(
+        let(dot(miss, miss))
+        - let(_TOLERANCE + 4 * round_off()) ** 2 * let(dot(true, true))
+        - let(round_off() / 4) ** 2 * let(dot(z, z))
+        - let(leeway * row.slack) ** 2
+    )
+    doubt = let(row.hardness * let(_DOUBT_ROUND_OFFS * round_off()))
+    is_hard = let(doubt + row.hardness / _HARD - 1)
+    if is_pivoting:
+        return Select(is_hard, 1, let(row.stiffness * excess))
+    change = piece.stiffness([let(end - start) for start, end in zip(point, z, strict=True)])
+    doubt = let(Select(is_hard, clipped(doubt, -math.inf, 1), 0))
+    return let(row.stiffness * let(excess + let(doubt**2) * let(dot(change, change))))
 
 
 def _pivoted(row: Constraint, point: Values, z: Values) -> list[Scalar]:
@@ -131,23 +177,13 @@ def _pivoted(row: Constraint, point: Values, z: Values) -> list[Scalar]:
 
 
 def _search(
-    soft: Soft,
-    constraints: Problem[object],
-    given: tuple[Array, Array, Array],
-    z: tuple[Array, Array],
-    a: tuple[Array, Array],
-) -> None:
-    """Move the first z, and the second a, to the least cost between the two of each.
+    constraints: Problem[object], rows: Array, points: Array, ends: Array, inertial: Scalar
+) -> Scalar:
+    """The part t of a step d that costs least, given dᵀM d and each z at both ends.
 
     The cost's slope at t is (t - 1) dᵀM d + Δzᵀ(f' - f(z + t Δz)), with f' the linear forces at 1.
     """
-    (axes, inertias, rows), (points, ends), (start, end), nv = given, z, a, soft.tree.nv
     note("Search along the step for the least cost.")
-    d, Md = scratch("d", nv), scratch("Md", nv)
-    for k in each(nv):
-        d[k] = end[k] - start[k]
-    times_mass(soft, axes, inertias, d, Md)
-    inertial = inner(d, Md)
     sums = stored("sums", [0, inertial])
     for row in constraints.each(rows):
         piece, change = row.piece(row.own(points)), _change(row, points, ends)
@@ -171,11 +207,7 @@ def _search(
         newton = let(t - slope / curvature)
         is_within = let(newton - lower) * let(upper - newton)
         bracket.write((lower, Select(is_within, newton, let((lower + upper) / 2)), upper))
-    t = bracket[1]
-    for k in each(nv):
-        end[k] = start[k] + t * d[k]
-    for row in constraints.each(rows):
-        row.own(points).add(t * change for change in _change(row, points, ends))
+    return bracket[1]
 
 
 def _change(row: Constraint, points: Array, ends: Array) -> list[Scalar]:

@@ -6,6 +6,7 @@ stiffness 1/R, which is zero in the lanes where it is absent.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -23,9 +24,12 @@ from kinegen.model.records import Ground
 from kinegen.program.arrays import Array, Table
 from kinegen.program.operands import Index, Scalar
 from kinegen.program.recorder import let, loop, note, unless
+from kinegen.program.reductions import clipped
 
 #: The numbers that every constraint starts with. Its references and its J follow.
-_IS_ABSENT, _STIFFNESS, _CONSTANT, _SLACK, _HEAD = range(5)
+_IS_ABSENT, _STIFFNESS, _HARDNESS, _CONSTANT, _SLACK, _HEAD = range(6)
+#: A harder row has less slack, so that it hides no larger a force.
+_USUAL_HARDNESS = 30
 
 State = TypeVar("State")
 
@@ -121,12 +125,16 @@ class Constraint:
         reference: Values,
         stiffness: Scalar,
         *,
+        weight: Scalar = 0,
         constant: Scalar = 0,
         slack: Scalar = 0,
     ) -> None:
         """`constant` is the law's. Within `slack` of zero, the sign of z is round-off."""
         entries = (jacobian[i][j] for i, j in self.family.entries)
-        self._numbers[_STIFFNESS:].write((stiffness, constant, slack, *reference, *entries))
+        hardness = let((stiffness := let(stiffness)) * weight)
+        slack = let(_USUAL_HARDNESS * slack / clipped(hardness, _USUAL_HARDNESS, math.inf))
+        head = stiffness, hardness, constant, slack
+        self._numbers[_STIFFNESS:].write((*head, *reference, *entries))
 
     def mark(self, is_absent: Scalar) -> None:
         """Where this is positive in every lane, nothing else is read."""
@@ -139,6 +147,11 @@ class Constraint:
     @cached_property
     def stiffness(self) -> Scalar:
         return self._numbers[_STIFFNESS]
+
+    @property
+    def hardness(self) -> Scalar:
+        """Its stiffness beside the inertia that it acts on: what a solve loses in precision."""
+        return self._numbers[_HARDNESS]
 
     @property
     def slack(self) -> Scalar:

@@ -17,6 +17,8 @@ from kinegen.program.reductions import clipped
 
 #: MuJoCo's floor of a width and of a compliance.
 _TINY = 1e-15
+#: For the sake of single precision, R is at least this many round-offs of its weight.
+_LEAST_GIVE = 25
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,12 @@ class Spring:
         """The acceleration that the row aims at."""
         return let(-self.b * let(rate) - let(self.k * self.d) * let(residual))
 
-    def stiffness(self, weight: Scalar) -> Scalar:
-        """1 / R."""
-        return let(self.d / clipped(let(weight) * let(1 - self.d), _TINY * self.d, math.inf))
+    def stiffness(self, weight: Scalar, factor: Scalar = 1) -> Scalar:
+        """1 / R, with a cone's factor of R."""
+        give = let(factor * let(1 - self.d))
+        if factor != 1:
+            give = clipped(give, let(_LEAST_GIVE * round_off()) * self.d, math.inf)
+        return let(self.d / clipped(let(weight) * give, _TINY * self.d, math.inf))
 
 
 def _impedance(softness: Softness, residual: Scalar) -> Scalar:
@@ -75,4 +80,4 @@ class Instant:
 
     def slack(self, reference: Scalar, extent: Scalar) -> Scalar:
         """The acceleration that round-off leaves in doubt, for a row of some extent."""
-        return let(round_off() * let(sp.Abs(reference) + let(extent) / 8 * let(self.dt**-2)))
+        return let(round_off() * let(sp.Abs(reference) + let(extent) / 8 / self.scene.timestep**2))

@@ -93,8 +93,8 @@ def _weld(weld: Weld, at: Instant, rows: Rows) -> None:
     spring = at.spring(weld.softness, root(sum(residual**2 for residual in residuals)))
     for n in range(3 if weld.torque_scale is None else 6):
         reference = spring.reference(residuals[n], rates[n]) - drifts[n]
-        stiffness = spring.stiffness(weld.weights[n // 3])
-        rows(n).write([[column[n] for column in J]], [reference], stiffness)
+        weight, row = weld.weights[n // 3], [column[n] for column in J]
+        rows(n).write([row], [reference], spring.stiffness(weight), weight=weight)
 
 
 def _quaternion(R: Matrix) -> Quaternion:

@@ -16,6 +16,10 @@ from kinegen.model.records import ZERO, Ground, Placement, Triple
 Range = tuple[float, float]
 UNBOUNDED: Final[Range] = (-math.inf, math.inf)
 
+#: A pyramid's R has a factor of about 2 μ² / impratio, and here at least this. With less, round-off
+#: leaves too little of the masses in Newton's matrix. It changes accelerations by some 1e-9.
+LEAST_PYRAMID_FACTOR: Final = 2e-8
+
 ShapeKind = Literal["plane", "sphere", "capsule", "ellipsoid", "cylinder", "box", "hull"]
 Cone = Literal["pyramidal", "elliptic"]
 Method = Literal["semi_implicit_euler", "implicitfast", "rk4"]

@@ -146,7 +146,8 @@ class Rows:
         if count > 1:
             sideways = mu[:, None] * wrenches[1:]
             wrenches = wrenches[0] + np.stack([sideways, -sideways], axis=1).reshape(-1, 6)
-            weight = weight * 2 * mu[0] ** 2 * (1 + mu[0] ** 2) / impratio
+            factor = 2 * mu[0] ** 2 * (1 + mu[0] ** 2) / impratio
+            weight = weight * max(factor, records.LEAST_PYRAMID_FACTOR)
         block = self._block("push", wrenches @ twists, r, pair.softness, weight)
         return replace(block, contact=(pair, wrenches))
 

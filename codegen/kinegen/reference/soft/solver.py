@@ -35,9 +35,8 @@ class _Problem:
             elif block.law == "cone":
                 self.cones.append((span, block.numbers))
 
-    def forces(self, a: Matrix) -> tuple[Matrix, Matrix]:
+    def forces(self, z: Matrix) -> tuple[Matrix, Matrix]:
         """f = -∂s/∂z, and ∂²s/∂z²."""
-        z = self.J @ a - self.reference
         f = np.clip(-z / self.R, self.least, self.most)
         curvature = np.diag(((self.least < f) & (f < self.most)) / self.R)
         for span, scales in self.cones:
@@ -45,11 +44,11 @@ class _Problem:
                 f[span], curvature[span, span] = sliding
         return f, curvature
 
-    def gradient(self, a: Matrix) -> Matrix:
-        return self.M @ a - self.efforts - self.forces(a)[0] @ self.J
+    def gradient(self, a: Matrix, z: Matrix) -> Matrix:
+        return self.M @ a - self.efforts - self.forces(z)[0] @ self.J
 
-    def slope(self, share: float, a: Matrix, step: Matrix) -> float:
-        return float(step @ self.gradient(a + share * step))
+    def slope(self, share: float, a: Matrix, z: Matrix, step: Matrix) -> float:
+        return float(step @ self.gradient(a + share * step, z + self.J @ (share * step)))
 
 
 def _on_cone(z: Matrix, R: float, scales: Matrix) -> tuple[Matrix, Matrix] | None:
@@ -74,16 +73,17 @@ def solve(M: Matrix, efforts: Matrix, blocks: Sequence[Block]) -> tuple[Matrix, 
     if not blocks:
         return a, []
     problem = _Problem(M, efforts, blocks)
+    z = problem.J @ a - problem.reference  # Adding to it keeps the digits of a hard row's force.
     for _ in range(_MOST_ITERATIONS):
-        f, curvature = problem.forces(a)
+        f, curvature = problem.forces(z)
         H = M + problem.J.T @ curvature @ problem.J
-        step = -np.linalg.solve(H, problem.gradient(a)).astype(float)
+        step = -np.linalg.solve(H, problem.gradient(a, z)).astype(float)
         size = a @ M @ a + smooth @ M @ smooth + f**2 @ problem.R
         is_last = not step @ H @ step > _SETTLED**2 * size
-        if not is_last and problem.slope(0, a, step) < 0 < problem.slope(1, a, step):
-            step *= brentq(problem.slope, 0, 1, (a, step), xtol=1e-300, disp=False)
-        a = a + step
+        if not is_last and problem.slope(0, a, z, step) < 0 < problem.slope(1, a, z, step):
+            step *= brentq(problem.slope, 0, 1, (a, z, step), xtol=1e-300, disp=False)
+        a, z = a + step, z + problem.J @ step
         if is_last:
-            f = problem.forces(a)[0]
+            f = problem.forces(z)[0]
             return a, [f[span] for span in problem.spans]
     raise np.linalg.LinAlgError("the soft constraints do not converge")
