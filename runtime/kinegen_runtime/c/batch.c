@@ -146,9 +146,9 @@ static int run_block(kinegen_job *job, worker *self, kinegen_rows rows)
 static int run_rows_singly(kinegen_job *job, worker *self, kinegen_rows rows)
 {
     kinegen_block_arrange(&self->block, 1);
-    for (ptrdiff_t row = rows.start; row < rows.stop; ++row) {
+    for (ptrdiff_t row = rows.start; row < rows.start + rows.count; ++row) {
         self->failure.row = row;
-        const int status = run_block(job, self, (kinegen_rows){row, row + 1, 0});
+        const int status = run_block(job, self, (kinegen_rows){row, 1, 0});
         if (status < 0 || (status && !job->batch->row_failed)) return status;
         if (status) job->batch->row_failed(job->batch->argument, row, status);
     }
@@ -160,18 +160,18 @@ static int run_rows_singly(kinegen_job *job, worker *self, kinegen_rows rows)
  * when they run one at a time, so a row's numbers are the same whatever its neighbours do. */
 static int run_and_mark(kinegen_job *job, worker *self, kinegen_rows rows)
 {
-    ptrdiff_t *const failed = job->batch->failed_steps;
-    while (rows.stop > rows.start && failed[rows.stop - 1] >= 0) --rows.stop;
-    for (ptrdiff_t row = rows.start; row < rows.stop; ++row) {
-        rows.skipped |= (unsigned)(failed[row] >= 0) << (row - rows.start);
+    ptrdiff_t *const failed = job->batch->failed_steps + rows.start;
+    while (rows.count && failed[rows.count - 1] >= 0) --rows.count;
+    for (int lane = 0; lane < rows.count; ++lane) {
+        rows.skipped |= (unsigned)(failed[lane] >= 0) << lane;
     }
-    const int status = rows.stop > rows.start ? run_block(job, self, rows) : KINEGEN_OK;
+    const int status = rows.count ? run_block(job, self, rows) : KINEGEN_OK;
     if (status <= 0) return status;
-    for (ptrdiff_t row = rows.start; row < rows.stop; ++row) {
-        if (failed[row] >= 0) continue;
-        const int own = run_block(job, self, (kinegen_rows){row, row + 1, 0});
+    for (int lane = 0; lane < rows.count; ++lane) {
+        if (failed[lane] >= 0) continue;
+        const int own = run_block(job, self, (kinegen_rows){rows.start + lane, 1, 0});
         if (own < 0) return own;
-        if (own) failed[row] = self->failure.step;
+        if (own) failed[lane] = self->failure.step;
     }
     return KINEGEN_OK;
 }
@@ -187,7 +187,7 @@ static void work(void *argument, int seat)
         const ptrdiff_t end = least(start + job->portion, job->row_count);
         if (start >= end) break;
         for (; start < end && !self->status; start += job->width) {
-            const kinegen_rows rows = {start, least(start + job->width, end), 0};
+            const kinegen_rows rows = {start, (int)least(job->width, end - start), 0};
             self->failure.row = start;
             self->status = (job->batch->failed_steps ? run_and_mark : run_block)(job, self, rows);
             if (self->status > 0 && (job->width > 1 || job->batch->row_failed)) {

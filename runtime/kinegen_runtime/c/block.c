@@ -65,14 +65,14 @@ static inline void find_rows(
     found->step = stream->entry_stride, found->is_float32 = stream->is_float32;
     if (!strides || !batch->dimension_count) {
         for (int lane = 0; lane < width; ++lane) starts[lane] = first;
-    } else if (batch->dimension_count == 1 && rows.stop - rows.start == width && !rows.skipped) {
+    } else if (batch->dimension_count == 1 && rows.count == width && !rows.skipped) {
         const ptrdiff_t stride = strides[0];
         char *row = first + rows.start * stride;
         for (int lane = 0; lane < width; ++lane, row += stride) starts[lane] = row;
     } else {
         for (int lane = 0; lane < width; ++lane) {
-            const int is_spare = rows.start + lane >= rows.stop || (rows.skipped >> lane & 1);
-            ptrdiff_t row = is_spare ? rows.stop - 1 : rows.start + lane, offset = 0;
+            const int is_spare = lane >= rows.count || (rows.skipped >> lane & 1);
+            ptrdiff_t row = rows.start + (is_spare ? rows.count - 1 : lane), offset = 0;
             for (int i = batch->dimension_count - 1; i > 0; --i) {
                 offset += row % batch->shape[i] * strides[i];
                 row /= batch->shape[i];

@@ -19,10 +19,11 @@ typedef struct {
     int stream;
 } kinegen_block;
 
-/* The rows from `start` up to `stop`. Spare lanes repeat the last, and so do those whose bit is set
- * in `skipped`. */
+/* Spare lanes repeat the last row, and so do those whose bit is set in `skipped`. It fits in two
+ * registers: passing a larger one through memory stalls each block. */
 typedef struct {
-    ptrdiff_t start, stop;
+    ptrdiff_t start;
+    int count;
     unsigned skipped;
 } kinegen_rows;
 

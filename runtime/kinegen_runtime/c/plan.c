@@ -65,7 +65,7 @@ static int attach(
 static int run_one_row(application *self)
 {
     _Alignas(64) char memory[STACK_BYTES];
-    const kinegen_rows row = {.stop = 1};
+    const kinegen_rows row = {.count = 1};
     kinegen_block block;
     block.batch = &self->batch, block.memory = memory;
     kinegen_block_arrange(&block, 1);
