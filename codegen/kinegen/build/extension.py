@@ -25,6 +25,7 @@ _BATCH_BYTES = 120_000
 #: For straight-line code gcc's own reordering adds spills, and its vectoriser adds shuffles.
 _GCC_FLAGS = [
     "-fno-tree-ter",
+    "-fno-tree-sink",
     "-fno-tree-slp-vectorize",
     "-ftree-loop-vectorize",
     "-fvect-cost-model=dynamic",
