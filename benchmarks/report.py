@@ -63,7 +63,8 @@ def update(name: str, text: str) -> None:
 
 
 def machine() -> str:
-    processor = max(cpu_model() or [platform.machine()], key=len)
+    names = cpu_model() or [platform.machine()]
+    processor = max(names, key=lambda name: len(name.split()))
     vectors = next((f" with {x}" for x in ("AVX512F", "AVX2") if x in cpu_features()), "")
     compiler = toolchain.run([*toolchain.compiler(), "--version"], ROOT).splitlines()[0]
     peers = ", ".join(f"{name} {version(package)}" for name, package in PEERS.items())
