@@ -97,5 +97,5 @@ def measure(robot: kg.Robot, m: mujoco.MjModel, name: str, count: int, threads: 
         assert_close(rolled()[:, 5 * hold - 1, 8 : 1 + m.nq], early, tolerance)
         assert_close(batched(5)[:, 7:], early, tolerance)
         contenders = {"kinegen": ours, "rollout": rolled, "batch": batched}
-        times = interleaved({k: statement("f()", f=f) for k, f in contenders.items()}, 3, 0.05)
+        times = interleaved({k: statement("f()", f=f) for k, f in contenders.items()}, 7, 0.05)
     return {k: time / (count * periods * hold) for k, time in times.items()}
