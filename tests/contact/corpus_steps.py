@@ -26,10 +26,11 @@ def test_steps(name, cone):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_random_scenes(seed):
+    """Scene 5 makes Runge-Kutta diverge in `verify`, and 8 has hard contacts within one robot."""
     model = kg.Model.from_mjcf(m := random_scene(seed))
     robot = kg.build(model)
     assert kg.verify(robot, model).passed
     for method, m.opt.integrator in INTEGRATORS.items():
         _, errors = trajectories(m, steps=400).errors(robot, method=method)
         print(f"\nscene {seed}, {method}: all within {errors.max():.0e}", end="")
-        assert errors.max() < 1e-5
+        assert errors.max() < 1e-7

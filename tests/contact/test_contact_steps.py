@@ -10,7 +10,6 @@ import kinegen as kg
 from support.mujoco_models import converged, from_mujoco, mujoco_model, to_mujoco
 from support.mujoco_steps import CONES, INTEGRATORS, trajectories
 from support.project import ROOT
-from support.random_scenes import random_scene
 
 #: Each with its cone. `machine` has every row on joints, and `pile` every pair of shapes.
 MODELS = {"go1": "pyramidal", "hopper": "elliptic", "machine": "pyramidal", "pile": "elliptic"}
@@ -124,21 +123,6 @@ def test_a_pyramid_with_little_friction_is_nearly_rigid_and_still_solved(float32
         run = robot.simulate(robot.neutral(), None, duration=2, sensors=[sensor])
         weight = 9.81 * robot.total_mass
         assert run.sensors["sled.ContactForce"][-1, 2] == pytest.approx(weight, rel=1e-7)
-
-
-def test_hard_contacts_within_one_robot_keep_their_precision():
-    m = random_scene(8)
-    _, errors = trajectories(m, steps=400).errors(kg.build(kg.Model.from_mjcf(m)))
-    assert errors.max() < 1e-8
-
-
-def test_a_small_random_scene_steps_as_in_mujoco_and_verifies():
-    """Runge-Kutta's stages diverge from some of the states that `verify` tries."""
-    model = kg.Model.from_mjcf(m := random_scene(5))
-    robot = kg.build(model)
-    assert trajectories(m).errors(robot)[1].max() < 1e-8
-    report = kg.verify(robot, model)
-    assert report.passed and "the step diverges" in str(report)
 
 
 def test_a_body_far_from_the_first_keeps_its_precision():
