@@ -18,7 +18,7 @@ from kinegen.derive.joints.base import Values
 from kinegen.derive.soft import laws
 from kinegen.derive.soft.linear import divide_by_hessian, inner, times_mass
 from kinegen.derive.soft.rows import Constraint, Problem
-from kinegen.derive.soft.system import CONSTRAINTS, Axes, Inertias, Numbers, PerRow, PerRowOut, Soft
+from kinegen.derive.soft.system import Axes, Inertias, Numbers, PerRow, PerRowOut, Soft
 from kinegen.derive.tree.signatures import Rates, RatesOut
 from kinegen.program.arrays import Array, each, scratch, stored, zeros
 from kinegen.program.iteration import iterate, until
@@ -105,7 +105,10 @@ def settle_rows(
     a: RatesOut,
     ends: PerRowOut,
 ) -> None:
-    """The same, and each row's z, which for a hard row has more digits than J a - reference."""
+    """The same, and each row's z, which for a hard row has more digits than J a - reference.
+
+    Only contacts' wrenches need that, so a problem of equalities alone leaves `ends` unwritten.
+    """
     constraints, nv = soft.problems[problem], soft.tree.nv
     starts, points = (scratch(name, constraints.row_count) for name in ("starts", "points"))
     for row in constraints.each(rows):
@@ -113,8 +116,6 @@ def settle_rows(
             row.own(first).write(-aim for aim in row.reference)
     if constraints.laws <= {laws.equality}:
         solve_linearized(soft, problem, axes, inertias, rows, efforts, starts, points, a)
-        if problem == CONSTRAINTS:
-            measure_rows(soft, problem, axes, rows, a, ends)
         return
     pivots = _PIVOTS_IF_CURVED if laws.ellipse in constraints.laws else _PIVOTS
     start, left, d = zeros("start", nv), stored("left", efforts), scratch("d", nv)

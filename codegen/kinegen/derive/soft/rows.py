@@ -131,7 +131,8 @@ class Constraint:
     ) -> None:
         """`constant` is the law's. Within `slack` of zero, the sign of z is round-off."""
         entries = (jacobian[i][j] for i, j in self.family.entries)
-        hardness = let((stiffness := let(stiffness)) * weight)
+        stiffness = let(stiffness)
+        hardness = let(stiffness * weight)
         slack = let(_USUAL_HARDNESS * slack / clipped(hardness, _USUAL_HARDNESS, math.inf))
         head = stiffness, hardness, constant, slack
         self._numbers[_STIFFNESS:].write((*head, *reference, *entries))
