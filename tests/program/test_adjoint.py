@@ -67,6 +67,7 @@ def solve_cubic(subject, a: One, x: OneOut):
         until(1e-24 - residual**2)
 
 
+@solve_cubic.adjoint
 def solve_cubic_adjoint(subject, bar, a, x):
     bar(a).add_at(0, bar(x)[0] / (3 * x[0] ** 2 + 1))
     bar(x).clear()
@@ -91,8 +92,7 @@ def built(tmp_path_factory):
         program = routine.program(subject)
         backward = vector_jacobian(subject, {}, program, ["settings", "x"])
         programs[routine] = linearized(subject, program), backward
-    rules = {"solve_cubic": solve_cubic_adjoint}
-    programs[twice] = [vector_jacobian(subject, rules, twice.program(subject), ["a"])]
+    programs[twice] = [vector_jacobian(subject, {}, twice.program(subject), ["a"])]
     every = [program for some in programs.values() for program in some]
     return Compiled(every, tmp_path_factory.mktemp("adjoint"), flags=["-O0"]), programs
 
@@ -120,4 +120,15 @@ def test_a_rule_stands_in_for_an_iteration(built):
 def test_an_iteration_without_a_rule_is_refused():
     subject = Subject()
     with pytest.raises(kg.BuildError, match="solve_cubic has no gradient: it iterates"):
-        vector_jacobian(subject, {}, twice.program(subject), ["a"])
+        vector_jacobian(subject, {}, Routine(solve_cubic.derivation).program(subject), ["a"])
+
+
+def test_a_rule_counts_for_a_program_recorded_before_it():
+    subject, late = Subject(), Routine(solve_cubic.derivation)
+    program = late.program(subject)
+    late.adjoint(solve_cubic_adjoint)
+    gradient = vector_jacobian(subject, {}, program, ["a"])
+    assert [callee.name[:19] for callee in gradient.callees] == [
+        "solve_cubic",
+        "adjoint_solve_cubic",
+    ]

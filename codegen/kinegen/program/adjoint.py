@@ -77,7 +77,7 @@ class Adjoints:
     def needs(self, program: st.Program, active: frozenset[str]) -> dict[str, bool]:
         """The arguments that an adjoint reads, and whether as they are after the call."""
         read = {p.name for p in adjoint(self.subject, self.rules, program, active).parameters}
-        has_rule = program.routine in self.rules
+        has_rule = bool(program.rules.adjoint) or program.routine in self.rules
         return {p.name: p.is_output and has_rule for p in program.parameters if p.name in read}
 
     def adjoint_call(
@@ -106,24 +106,26 @@ def adjoint_parameter(parameter: Parameter, name: str, *, is_output: bool) -> Pa
 def _derive(
     subject: Subject, rules: Rules, program: st.Program, active: frozenset[str]
 ) -> st.Program:
-    rule, arguments, adjoints, given = rules.get(program.routine), {}, {}, {}
+    rule = program.rules.adjoint or rules.get(program.routine)
+    arguments, adjoints, given = {}, {}, {}
     for parameter, argument in program.arguments.items():
         if parameter.is_output and isinstance(argument, Span):
             argument = replace(argument, buffer=replace(argument.buffer, kind="input"))
         arguments[replace(parameter, is_output=False, advances=None)] = argument
         if parameter.name in active:
-            own = adjoint_parameter(parameter, f"{parameter.name}_bar", is_output=True)
+            declared = adjoint_parameter(parameter, f"{parameter.name}_bar", is_output=True)
             of = node(argument if rule else program.arguments[parameter])
             assert isinstance(of, Buffer)
-            given[of] = replace(of, name=own.name, kind="output")
-            adjoints[own] = Array(given[of], (own.size,))
+            given[of] = replace(of, name=declared.name, kind="output")
+            adjoints[declared] = Array(given[of], (declared.size,))
     mask = "".join(str(int(parameter.name in active)) for parameter in program.parameters)
     summary = f"The adjoint of {program.name}, where x_bar is that of x."
     result = st.Program(f"adjoint_{program.routine}", (*program.fixed, mask), summary)
     bar, lost = Adjoints(subject, rules, given), []
     with Recorder(result).active():
         if rule:
-            rule(subject, bar, *program.fixed, *list(arguments.values())[1:])
+            own = program.subject if program.rules.adjoint else subject
+            rule(own, bar, *program.fixed, *list(arguments.values())[1:])
         else:
             result.scratch.extend(program.scratch)
             memory = _working_copies(program, list(arguments.values()))

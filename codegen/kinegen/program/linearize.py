@@ -35,8 +35,8 @@ def _linearize(subject: Subject, program: st.Program) -> st.Program:
     result = st.Program(routine, program.fixed, summary, arguments, order=program.order + 1)
     bound = (s.symbol.number for s in st.walk(program.body) if isinstance(s, st.Let | st.Read))
     with Recorder(result, first_temporary=max(bound, default=-1) + 1).active():
-        if program.derivative_rule:
-            program.derivative_rule(rates)
+        if rule := program.rules.derivative:
+            rule(program.subject, rates, *program.fixed, *list(program.arguments.values())[1:])
         else:
             _Replay(program, rates).statements(program.body)
     return result

@@ -6,7 +6,7 @@ import inspect
 import math
 import typing
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from kinegen.program import statements as st
@@ -79,7 +79,7 @@ class Routine:
 
     def __init__(self, derivation: Callable[..., None]) -> None:
         self.derivation, self.name = derivation, derivation.__name__
-        self._rule: Callable[..., None] | None = None
+        self._rules = st.Rules()
         hints = typing.get_type_hints(derivation, include_extras=True)
         self._declarations: dict[str, Declaration | None] = {
             name: getattr(hints[name], "__metadata__", [None])[0]
@@ -89,11 +89,22 @@ class Routine:
     def derivative(self, rule: Callable[..., None]) -> Callable[..., None]:
         """Decorates what stands in for this routine wherever it is linearized.
 
-        The rule gets the subject, a `linearize.Differential`, and the routine's other arguments.
-        It must write the outputs and their rates, to which those of the settings count too. It
-        may call the routine, and is itself linearized for the next order.
+        The rule gets the subject, a `linearize.Differential`, the fixed values, and the other
+        arguments. It must write the outputs and their tangents, to which those of the settings
+        contribute too. It may call the routine, and is itself linearized for the next order.
         """
-        self._rule = rule
+        self._rules.derivative = rule
+        return rule
+
+    def adjoint(self, rule: Callable[..., None]) -> Callable[..., None]:
+        """Decorates what stands in for this routine's adjoint in reverse mode.
+
+        The rule gets the subject, an `adjoint.Adjoints`, the fixed values, and the other arguments,
+        where the outputs hold the routine's results. It must add to the adjoints of the inputs and
+        the settings, and leave in those of the outputs the adjoint of what they held before the
+        call, which is zero if the routine overwrites them.
+        """
+        self._rules.adjoint = rule
         return rule
 
     def __call__(self, subject: Subject, *arguments: Any, using: Settings | None = None) -> None:
@@ -122,11 +133,11 @@ class Routine:
                 arguments[parameter] = _argument(parameter)
             given.append(arguments[parameter] if declared else fixed[name])
         summary = " ".join((inspect.getdoc(self.derivation) or "").split())
-        program = st.Program(self.name, values, summary, arguments)
+        program = st.Program(
+            self.name, values, summary, arguments, rules=self._rules, subject=subject
+        )
         with Recorder(program).active():
             self.derivation(subject, *given)
-        if rule := self._rule:
-            return replace(program, derivative_rule=lambda rates: rule(subject, rates, *given))
         return program
 
 

@@ -166,6 +166,17 @@ class Unless(Block):
 Statement: TypeAlias = Let | Read | Write | Require | Fail | Until | Call | Switch | Note | Block
 
 
+@dataclass
+class Rules:
+    """A routine's own derivatives, for forward and reverse mode. All its programs share them.
+
+    So a rule also counts if its module is imported after a program was recorded.
+    """
+
+    derivative: Callable[..., None] | None = None
+    adjoint: Callable[..., None] | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     """A function of arrays that keeps no state."""
@@ -178,8 +189,9 @@ class Program:
     arguments: Mapping[Parameter, Argument] = field(default_factory=dict)
     body: list[Statement] = field(default_factory=list)
     scratch: list[Buffer] = field(default_factory=list)
-    #: Records the linearized program's body, given its `linearize.Differential`.
-    derivative_rule: Callable[[Any], None] | None = None
+    rules: Rules = field(default_factory=Rules)
+    #: What the routine was derived for, which its rules get too.
+    subject: Any = None
     #: How often it has been linearized.
     order: int = 0
 
