@@ -7,37 +7,56 @@ import pickle
 import shutil
 import sys
 import sysconfig
+from functools import cache
 
 import numpy as np
 import pytest
 
 import kinegen as kg
-import scenario
-from make_fixtures import LOCATION
+from make_fixtures import LOCATION, SCENARIOS, plain
 from support.exports import run
 from support.project import DATA
 
-RELEASES = sorted(path.parent for path in DATA.glob("*/numbers.json"))
-TOPICS = "description", "single", "batch", "changed", "by_row", "simulations", "drawing"
 #: Compilers round differently, and iterations stop at residuals of 1e-10.
 TOLERANCE = 1e-9
 
 
-@pytest.fixture(scope="module", params=RELEASES, ids=lambda path: path.name)
-def release(request):
-    return request.param
+def for_releases(*commits):
+    return pytest.mark.parametrize("commit", commits or SCENARIOS)
 
 
-@pytest.fixture(scope="module")
+def for_each(name, listed):
+    """Runs a test for each release, and each entry that `listed` finds in its scenario."""
+    cases = [
+        (commit, entry) for commit, scenario in SCENARIOS.items() for entry in listed(scenario)
+    ]
+    return pytest.mark.parametrize(("commit", name), cases)
+
+
+@pytest.fixture
+def release(commit):
+    return DATA / commit
+
+
+@pytest.fixture
+def scenario(commit):
+    return SCENARIOS[commit]
+
+
+@pytest.fixture
 def recorded(release):
     return json.loads((release / "numbers.json").read_bytes())
 
 
-@pytest.fixture(scope="module")
-def package(release, tmp_path_factory):
-    """The release's sources, compiled as it would have, with no help from today's kinegen."""
-    package = shutil.copytree(release / scenario.NAME, tmp_path_factory.mktemp("old") / "tethered")
-    work = tmp_path_factory.mktemp("objects")
+@pytest.fixture
+def package(release, scenario, tmp_path_factory):
+    return compiled(release / scenario.NAME, tmp_path_factory.getbasetemp() / release.name)
+
+
+@cache
+def compiled(sources, work):
+    """A release's sources, compiled as it would have, with no help from today's kinegen."""
+    package = shutil.copytree(sources, work / "packages" / sources.name)
     for suffix in "pyx", "pxd":
         shutil.copy(package / f"kernels.{suffix}", work / f"kinegen_kernels.{suffix}")
     run(sys.executable, "-m", "cython", "kinegen_kernels.pyx", cwd=work)
@@ -61,8 +80,8 @@ def package(release, tmp_path_factory):
 @pytest.fixture
 def robot(package, monkeypatch):
     monkeypatch.syspath_prepend(package.parent)
-    yield importlib.import_module(scenario.NAME).load()
-    del sys.modules[scenario.NAME]
+    yield importlib.import_module(package.name).load()
+    del sys.modules[package.name]
 
 
 def assert_no_farther(actual, released, converged, where):
@@ -89,22 +108,24 @@ def assert_same(actual, expected, where=""):
         assert actual == expected, where
 
 
-@pytest.mark.parametrize("topic", TOPICS)
-def test_a_package_gives_the_same_numbers(robot, recorded, topic):
-    assert_same(scenario.plain(scenario.results(robot)[topic]()), recorded[topic])
+@for_each("topic", lambda scenario: scenario.results(robot=None))
+def test_a_package_gives_the_same_numbers(scenario, robot, recorded, topic):
+    assert_same(plain(scenario.results(robot)[topic]()), recorded[topic])
 
 
-@pytest.mark.parametrize("topic", TOPICS)
-def test_the_model_built_today_gives_them_too(recorded, topic):
+@for_each("topic", lambda scenario: scenario.results(robot=None))
+def test_the_model_built_today_gives_them_too(scenario, recorded, topic):
     robot = kg.build(scenario.model())
-    assert_same(scenario.plain(scenario.results(robot)[topic]()), recorded[topic])
+    assert_same(plain(scenario.results(robot)[topic]()), recorded[topic])
 
 
-def test_a_package_verifies_against_its_model(robot):
+@for_releases()
+def test_a_package_verifies_against_its_model(scenario, robot):
     report = kg.verify(robot, scenario.model(), samples=2)
     assert report.passed, report
 
 
+@for_releases("dd49be9")
 def test_a_package_says_which_sensors_it_lacks(robot):
     q, qd = robot.assemble(robot.neutral())
     run = robot.simulate(q, qd, 0, sensors=kg.SensorMarker("bob", "Acceleration", "a"), time=2)
@@ -115,20 +136,28 @@ def test_a_package_says_which_sensors_it_lacks(robot):
         robot.simulate(q, qd, 1, sensors=kg.SensorObject("SpringDamper0", "Force"))
 
 
+@for_releases()
 @pytest.mark.usefixtures("robot")
-def test_a_package_imports_its_cython_module():
+def test_a_package_imports_its_cython_module(scenario):
     assert importlib.import_module(f"{scenario.NAME}.kernels").__pyx_capi__["gravity"]
     del sys.modules[f"{scenario.NAME}.kernels"]
 
 
+@for_releases()
 @pytest.mark.parametrize("settings", ["changed", "by_row"])
-def test_a_pickled_robot_keeps_its_settings(release, package, recorded, settings):
+def test_a_pickled_robot_keeps_its_settings(release, scenario, package, recorded, settings):
     stored = (release / f"pickles/robot_{settings}.pickle").read_bytes()
     robot = pickle.loads(stored.replace(LOCATION, bytes(package)))
-    assert_same(scenario.plain(scenario.dynamics(robot)), recorded[settings])
+    assert_same(plain(scenario.dynamics(robot)), recorded[settings])
 
 
-@pytest.mark.parametrize("name", scenario.uses(robot=None))
-def test_a_pickled_value_can_be_used(release, robot, recorded, name):
+@for_each("name", lambda scenario: scenario.uses(robot=None))
+def test_a_pickled_value_can_be_used(release, scenario, robot, recorded, name):
     value = pickle.loads((release / f"pickles/{name}.pickle").read_bytes())
-    assert_same(scenario.plain(scenario.uses(robot)[name](value)), recorded[name])
+    assert_same(plain(scenario.uses(robot)[name](value)), recorded[name])
+
+
+@for_releases("c2c16ca")  # tests/simulation/test_run_files.py opens that of dd49be9.
+def test_a_saved_run_opens(release, scenario, recorded):
+    run = kg.Run.load(release / "run.npz")
+    assert_same(plain(scenario.uses(robot=None)["run"](run)), recorded["run"])

@@ -1,4 +1,6 @@
-"""What a user does with a release. Every release, and today's code, runs this same file."""
+"""What a user does with a constrained model. Releases and today's code run this same file."""
+
+from pathlib import Path
 
 import numpy as np
 import sympy as sp
@@ -6,6 +8,7 @@ import sympy as sp
 import kinegen as kg
 
 NAME = "tethered"
+ARM = Path(__file__).parents[2] / "examples/robots/arm.urdf"
 BASE = np.array([[1, 0, 0, 0.02], [0, 0.8, -0.6, 0], [0, 0.6, 0.8, -0.03], [0, 0, 0, 1]])
 Q = np.array([0.3, 0.1, -0.2, 0.2, np.sqrt(0.91)])
 QD, QDD = np.array([0.5, -0.3, 0.2, 0.4]), np.array([1.0, 0.2, -0.7, 0.3])
@@ -138,7 +141,7 @@ def drawing(robot):
 
 def results(robot):
     """Each topic, and a function that gives its results."""
-    batch = robot.integrate(Q, np.outer(np.linspace(0, 1, ROWS), QD))
+    moves = np.outer(np.linspace(0, 1, ROWS), QD)
     return {
         "description": lambda: {
             "names": [*robot.joint_names, *robot.link_names, *robot.marker_names],
@@ -147,27 +150,12 @@ def results(robot):
             "parameters": robot.parameters,
         },
         "single": lambda: calls(robot, Q),
-        "batch": lambda: calls(robot, batch),
+        "batch": lambda: calls(robot, robot.integrate(Q, moves)),
         "changed": lambda: dynamics(changed(robot)),
         "by_row": lambda: dynamics(by_row(robot)),
         "simulations": lambda: simulations(robot),
         "drawing": lambda: drawing(robot),
     }
-
-
-def plain(value):
-    """Any result as the data of JSON."""
-    if isinstance(value, kg.Run):
-        last = {name: getattr(value, name)[..., -1, :] for name in ("q", "qd", "aux")}
-        sensors = {name: values[..., -1, :] for name, values in value.sensors.items()}
-        return plain({"t": value.t, **last, "sensors": sensors})
-    if isinstance(value, kg.MarkerState):
-        return plain(vars(value))
-    if isinstance(value, dict):
-        return {name: plain(entry) for name, entry in value.items()}
-    if isinstance(value, tuple):
-        return {str(index): plain(entry) for index, entry in enumerate(value)}
-    return np.asarray(value).tolist()
 
 
 def fit(arm):
@@ -176,7 +164,7 @@ def fit(arm):
     return arm.identify(q, qd, qdd, arm.inverse_dynamics(q, qd, qdd) + 0.01 * noise)
 
 
-def values(robot, arm):
+def values(robot):
     """An object of each class that users may have pickled, other than a robot."""
     return {
         "loads": loads(),
@@ -188,7 +176,7 @@ def values(robot, arm):
         "marker_state": robot.marker("tip", Q, QD),
         "constraint_state": robot.constraints(Q, QD),
         "constraint_forces": robot.constraint_forces(Q, QD, EFFORTS),
-        "fit": fit(arm),
+        "fit": fit(kg.build(ARM, features=["identification"])),
         "errors": [
             kg.SolverError("it diverged", residual=0.5, time=2.0),
             kg.BuildError("no compiler"),

@@ -1,0 +1,61 @@
+"""The programs of today's manual and of the released ones, and how to run them."""
+
+import ast
+import re
+import shutil
+
+import numpy as np
+import pytest
+import sympy as sp
+
+import kinegen as kg
+from support.extras import need_imports
+from support.peers import PANDA
+from support.project import ARM, DATA, ROOT
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+#: A page's blocks, read in order, are a program. That of the architecture is part of a derivation.
+PROGRAMS = {
+    page.stem: "\n".join(blocks)
+    for page in PAGES
+    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+    and page.stem != "architecture"
+}
+#: These pages start in the middle, with the arm and a state at hand.
+EXCERPTS = {"loads", "models", "packages", "robot"}
+
+
+def changed_programs(commit):
+    """The files of a release's programs, but for those whose statements all start today's page."""
+
+    def starts_todays(path):
+        released, today = map(statements, (path.read_text("utf-8"), PROGRAMS.get(path.stem, "")))
+        return today[: len(released)] == released
+
+    return [path for path in sorted(DATA.glob(f"{commit}/manual/*.py")) if not starts_todays(path)]
+
+
+def statements(program):
+    return [ast.dump(statement) for statement in ast.parse(program).body]
+
+
+def run(page, program, folder):
+    need_imports(program)
+    (folder / "examples").symlink_to(ROOT / "examples")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        if page == "packages":
+            kg.generate(ARM, folder, name="panda")
+            patch.syspath_prepend(folder)
+        exec(program, at_hand(folder) if page in EXCERPTS else {})
+
+
+def at_hand(folder):
+    """The variables that excerpts use, after writing the reader's files that they name."""
+    (folder / "vendor").mkdir()
+    for name, source in ("panda.urdf", PANDA), ("arm.urdf.xacro", ARM), ("burger.urdf", ARM):
+        shutil.copy(source, folder / name)
+    model = kg.Model.from_urdf(ARM)
+    state = dict(zip(("q", "qd", "qdd"), np.full((3, 3), 0.3), strict=True))
+    modules = {"kg": kg, "np": np, "sp": sp}
+    return modules | state | {"model": model, "robot": kg.build(model), "text": ARM.read_text()}
