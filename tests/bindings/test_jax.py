@@ -234,3 +234,30 @@ def test_wrong_arguments(robot):
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_a_gradient_does_not_depend_on_those_taken_before(robot, rng):
+    bound, arguments = kg.for_jax(robot), tuple(rng.normal(size=(3, 3)))
+
+    def cost(q, qd, qdd):
+        return bound.inverse_dynamics(q, qd, qdd) @ jnp.arange(1.0, 4)
+
+    def in_parts(*x):
+        """Three calls in one loss, each differentiated by one argument."""
+        held = jax.lax.stop_gradient(x)
+        return sum(cost(*held[:i], x[i], *held[i + 1 :]) for i in range(3))
+
+    jitted = jax.jit(cost)
+    transforms = {
+        "plain": cost,
+        "jit": jitted,
+        "in parts": in_parts,
+        "cond": lambda *x: jax.lax.cond(True, cost, cost, *x),
+        "vmap of jit": lambda q, *x: jax.vmap(jitted, (0, None, None))(q[None], *x)[0],
+        "scan": lambda *x: jax.lax.scan(lambda s, _: (s + jitted(*x) / 2, None), 0.0, length=2)[0],
+        "checkpoint": jax.checkpoint(jitted),
+    }
+    expected = traced.slopes(lambda *x: robot.inverse_dynamics(*x) @ np.arange(1, 4), *arguments)
+    for name, by in traced.gradient_requests(rng, transforms, 2):
+        found = jax.grad(transforms[name], by)(*arguments)
+        assert_allclose(found, [expected[i] for i in by], atol=1e-7, err_msg=f"{name} by {by}")

@@ -175,3 +175,35 @@ def test_wrong_arguments(robot):
     ]:
         with pytest.raises(error, match=message):
             bound.gravity(q)
+
+
+def test_a_gradient_does_not_depend_on_those_taken_before(robot, rng):
+    bound, arguments = kg.for_torch(robot), rng.normal(size=(3, 3))
+
+    def cost(q, qd, qdd):
+        return bound.inverse_dynamics(q, qd, qdd) @ torch.arange(1.0, 4, dtype=torch.float64)
+
+    def in_parts(*x):
+        """Three calls in one loss, each differentiated by one argument."""
+        held = [each.detach() for each in x]
+        return sum(cost(*held[:i], x[i], *held[i + 1 :]) for i in range(3))
+
+    def mapped(q, *rest):
+        return torch.vmap(cost, (0, None, None))(q[None], *rest)[0]
+
+    def by_autograd(function, by):
+        given = [torch.tensor(x, requires_grad=i in by) for i, x in enumerate(arguments)]
+        return torch.autograd.grad(function(*given), [given[i] for i in by])
+
+    compiled = torch.compile(cost, backend="aot_eager", fullgraph=True)
+    transforms = {
+        "autograd": lambda by: by_autograd(cost, by),
+        "in parts": lambda by: by_autograd(in_parts, by),
+        "compile": lambda by: by_autograd(compiled, by),
+        "grad of vmap": lambda by: torch.func.grad(mapped, by)(*torch.tensor(arguments)),
+        "jacrev": lambda by: torch.func.jacrev(cost, by)(*torch.tensor(arguments)),
+    }
+    expected = traced.slopes(lambda *x: robot.inverse_dynamics(*x) @ np.arange(1, 4), *arguments)
+    for name, by in traced.gradient_requests(rng, transforms, 3):
+        found = torch.stack(transforms[name](by))
+        assert_allclose(found, [expected[i] for i in by], atol=1e-7, err_msg=f"{name} by {by}")

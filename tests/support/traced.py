@@ -46,3 +46,17 @@ def slopes(function, *arguments, step=1e-6):
         rises = [moved(unit) - moved(-unit) for unit in units]
         found.append(np.reshape(rises, np.shape(argument)) / (2 * step))
     return found
+
+
+def gradient_requests(rng, transforms, count):
+    """Pairs of a transform and the arguments, of three, to differentiate by.
+
+    Each transform meets a choice again after other choices, which is when a stale trace would show.
+    """
+    choices = [(0,), (1,), (2,), (0, 1), (0, 2), (1, 2), (0, 1, 2)]
+    requests = []
+    for transform in transforms:
+        first, *others = (choices[i] for i in rng.choice(len(choices), count, replace=False))
+        requests += [(transform, by) for by in (first, *others)]
+        requests.insert(rng.integers(len(requests)), (transform, first))
+    return requests + [requests[i] for i in rng.permutation(len(requests))]

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
 from kinegen.bindings import sites, xla
@@ -65,12 +66,14 @@ def _function(key: str) -> Any:
 
     def forward(*primals: Any) -> Any:
         operands = [primal.value for primal in primals]
-        # Neither () nor None holds an array, so JAX keeps these marks as constants.
-        return function(*operands), (operands, [() if x.perturbed else None for x in primals])
+        # Which operands are differentiated goes in the shapes of empty residuals. It must not go
+        # in their pytree: JAX traces this rule for each choice, but keeps only the last pytree.
+        marks = [np.zeros((0, int(primal.perturbed))) for primal in primals]
+        return function(*operands), (operands, marks)
 
     def backward(kept: Any, weights: Sequence[Any]) -> tuple[Array, ...]:
         operands, marks = kept
-        wanted = site.differentiable([mark is not None for mark in marks])
+        wanted = site.differentiable([mark.shape[-1] > 0 for mark in marks])
         weights = [jnp.zeros(x.shape[-1:]) if isinstance(x, SymbolicZero) else x for x in weights]
         rows = iter(_gradients(key, wanted, *operands, *weights) if any(wanted) else ())
         pairs = zip(operands, wanted, strict=True)
