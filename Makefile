@@ -33,7 +33,7 @@ bench: $(VENV)/installed $(VENV)/extra-test $(VENV)/extra-bench
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py --chart build/benchmark.png $(if $(UPDATE),--update) $(ONLY)
 
 corpus: $(VENV)/installed $(VENV)/extra-test
-	KINEGEN_CFLAGS= $(BIN)/pytest -n 2 tests/corpus.py tests/contact/corpus_steps.py
+	KINEGEN_CFLAGS= $(BIN)/pytest -n 2 tests/corpus.py $(wildcard tests/*/corpus_*.py)
 
 generated: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m support.example_sources

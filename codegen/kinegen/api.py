@@ -232,7 +232,7 @@ def _import_extra(extra: str, user: str, *packages: str) -> None:
             importlib.import_module(package)
     except ModuleNotFoundError as error:
         raise ImportError(
-            f"{user} needs the extra kinegen[{extra}]: pip install {' '.join(packages)} ({error})",
+            f'{user} needs the extra "{extra}": pip install {" ".join(packages)} ({error})',
             name=error.name,
         ) from None
 

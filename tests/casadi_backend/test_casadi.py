@@ -376,5 +376,5 @@ def test_a_robot_refuses_a_load_of_symbols(arm):
 
 def test_without_casadi_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "casadi", None)
-    with pytest.raises(ImportError, match=r"kinegen\[casadi\]: pip install casadi"):
+    with pytest.raises(ImportError, match='extra "casadi": pip install casadi'):
         kg.for_casadi(ARM)

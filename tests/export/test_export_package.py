@@ -65,7 +65,8 @@ def test_the_wheel_is_tagged_and_holds_one_extension(site):
     names = zipfile.ZipFile(built).namelist()
     assert len([name for name in names if name.endswith(".so")]) == 1
     assert {"hopper/kernels.pxd", "hopper/include/hopper.h"} <= set(names)
-    assert "Requires-Dist: kinegen" in next(site.glob("hopper-*/METADATA")).read_text()
+    metadata = next(site.glob("hopper-*/METADATA")).read_text().splitlines()
+    assert [line for line in metadata if "Requires-Dist" in line] == ["Requires-Dist: numpy>=2"]
 
 
 def test_the_wheel_runs_without_a_compiler_or_sympy(site):

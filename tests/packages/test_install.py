@@ -1,6 +1,7 @@
 """The main job, with kinegen installed outside the checkout."""
 
 import os
+import re
 import site
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from support.builds import quick_compiler
-from support.project import ARM, copy_sources
+from support.project import ARM, ROOT, copy_sources
 
 
 @pytest.fixture
@@ -65,3 +66,11 @@ def test_generate_verify_and_import(origin, request, tmp_path):
     assert run(python, "-c", code).count(str(packages)) == 2
     for typing_file in "kinegen/py.typed", "kinegen_runtime/native/core.pyi":
         assert (packages / typing_file).exists()
+
+
+def test_nothing_makes_pip_ask_for_our_name():
+    """That name on PyPI is not ours."""
+    patterns = "*.md", "docs/*.md", "codegen/**/*.py", "runtime/**/*.py*", "templates/**/*.jinja"
+    texts = (path for pattern in patterns for path in ROOT.glob(pattern) if path.suffix != ".pyc")
+    asking = re.compile(r"""pip install (-\S+ )*["']?kinegen|\bkinegen(\[[\w,{}]+\]|[<>=~]=)""")
+    assert not [str(path) for path in texts if asking.search(path.read_text("utf-8"))]

@@ -38,6 +38,8 @@ def test_any_name_gives_the_same_numbers(arm, rng, tmp_path, capsys, unoptimised
     assert package.parent == output and package.name.isidentifier()
     assert {p for p in tmp_path.rglob("*") if p.is_file() and package not in p.parents} == {path}
     compile((package / "__init__.py").read_bytes(), "__init__.py", "exec")
+    header = (package / f"include/{package.name}.h").read_text("utf-8")
+    assert "肘 ключ <U+202E> 🦾" in header and "<U+002A>/ int x = ; /<U+002A>" in header
 
     robot = load_robot(package)
     assert robot.name == NAMES["arm"]

@@ -11,6 +11,7 @@ ARM = ROOT / "examples/robots/arm.urdf"
 HOPPER = ROOT / "examples/robots/hopper.urdf"
 DATA = ROOT / "tests/data"
 SOURCE_FOLDERS = "benchmarks codegen docs examples generated runtime templates tests"
+SOURCE_FILES = ".gitignore CHANGELOG.md MANIFEST.in Makefile README.md pyproject.toml setup.py"
 
 
 def copy_sources(folder):
@@ -18,7 +19,7 @@ def copy_sources(folder):
     products = shutil.ignore_patterns("__pycache__", "*.so", "*.egg-info")
     for name in SOURCE_FOLDERS.split():
         shutil.copytree(ROOT / name, folder / name, ignore=products, dirs_exist_ok=True)
-    for name in ".gitignore", "MANIFEST.in", "Makefile", "README.md", "pyproject.toml", "setup.py":
+    for name in SOURCE_FILES.split():
         shutil.copy(ROOT / name, folder)
 
 

@@ -14,12 +14,16 @@ _LONGEST = 48
 
 
 def comment(text: str) -> str:
-    """Text that cannot end, continue or reorder a comment or a docstring.
+    """Text that cannot open, end, continue or reorder a C comment, or make a trigraph in it."""
+    return _escaped(text, r"\\|(?<=/)\*|\*(?=/)|(?<=\?)\?")
+
+
+def quotable(text: str) -> str:
+    """A name that may stand between quotes or backticks, in any language's comment or docstring.
 
     Nor can it declare the file's encoding, as "coding:utf-7" would to Python and Cython.
     """
-    unsafe = r"[^\w .,:;()\[\]<>=+'/#@!&|^~%-]|(?<=coding)[:=]"
-    return re.sub(unsafe, _code_point, text, flags=re.ASCII)
+    return _escaped(text, r'[\\*?"`${}]|(?<=coding)[:=]')
 
 
 def c_string(text: str) -> str:
@@ -71,5 +75,10 @@ def _word(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "_", name)[:_LONGEST].strip("_")
 
 
-def _code_point(match: re.Match[str]) -> str:
-    return f"<U+{ord(match[0]):04X}>"
+def _escaped(text: str, unsafe: str) -> str:
+    """With the code point in place of each character that matches `unsafe` or is not printable."""
+    places = {match.start() for match in re.finditer(unsafe, text)}
+    return "".join(
+        c if c.isprintable() and i not in places else f"<U+{ord(c):04X}>"
+        for i, c in enumerate(text)
+    )

@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from kinegen.emit.names import c_string, comment, rust_string
+from kinegen.emit.names import c_string, comment, quotable, rust_string
 
 _WIDTH = 100
 
@@ -48,6 +48,6 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"comment": comment, "listed": _listed}
+    environment.filters |= {"comment": comment, "quotable": quotable, "listed": _listed}
     environment.filters |= {"c_string": c_string, "rust_string": rust_string}
     return environment
