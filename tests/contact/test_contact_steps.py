@@ -9,7 +9,6 @@ import pytest
 import kinegen as kg
 from support.mujoco_models import converged, from_mujoco, mujoco_model, to_mujoco
 from support.mujoco_steps import CONES, INTEGRATORS, trajectories
-from support.project import ROOT
 
 #: Each with its cone. `machine` has every row on joints, and `pile` every pair of shapes.
 MODELS = {"go1": "pyramidal", "hopper": "elliptic", "machine": "pyramidal", "pile": "elliptic"}
@@ -18,8 +17,7 @@ WITH_DERIVATIVES = ("go1", "hopper", "machine")
 
 @cache
 def built(name):
-    file = ROOT / f"tests/data/mjcf/{name}.xml"
-    m = converged(mujoco.MjModel.from_xml_path(str(file)) if file.exists() else mujoco_model(name))
+    m = converged(mujoco_model(name))
     m.opt.cone = CONES[MODELS[name]]
     features = ["derivatives"] if name in WITH_DERIVATIVES else []
     return m, kg.build(kg.Model.from_mjcf(m), features=features)
@@ -73,6 +71,13 @@ def test_derivatives_are_differences_of_mujocos_step(name, method):
     expected = np.split(np.transpose(columns), [2 * nv, 3 * nv], axis=1)
     for ours, theirs in zip((A, B, by_controls), expected, strict=True):
         assert abs(ours - theirs).max() < 1e-4 * abs(theirs).max()
+
+
+def test_implicitfast_takes_stiff_actuators_on_free_and_ball_joints():
+    m = mujoco_model("thrusters")
+    robot = kg.build(kg.Model.from_mjcf(m))
+    in_position, in_velocity = trajectories(m, steps=100, speed=3).errors(robot)
+    assert in_position.max() < 1e-12 and in_velocity.max() < 1e-10
 
 
 def test_a_row_does_not_depend_on_its_neighbours(rng):

@@ -17,13 +17,13 @@ OWN = ("rig", "pile", "machine")
 
 
 def mujoco_model(name):
-    """A new `MjModel` of "go1", "g1", any of Gymnasium's files, or one of `OWN`."""
+    """A new `MjModel` of "go1", "g1", any of Gymnasium's files, or one in data/mjcf."""
     return mujoco.MjModel.from_xml_string(mjcf_text(name))
 
 
 def mjcf_text(name):
-    if name in OWN:
-        return (DATA / f"mjcf/{name}.xml").read_text()
+    if (own := DATA / f"mjcf/{name}.xml").exists():
+        return own.read_text()
     if name not in PLAYGROUND:
         return gymnasium_file(name).read_text()
     folder = _package("mujoco_playground") / f"_src/locomotion/{name}/xmls"

@@ -29,6 +29,7 @@ class _Scene:
     def __init__(self, seed):
         self.rng = rng = np.random.default_rng(seed)
         self.uniform, self.joints, self.bodies = rng.uniform, [], []
+        self.multi_axis = []
         self.length = rng.choice([1, 1, 1, 0.1, 5])
         self.torque, self.inertia = self.length**4, self.length**5
 
@@ -52,6 +53,8 @@ class _Scene:
         for target in driven:
             self.add_actuator(_add(root, "actuator"), target)
         self.add_equalities(_add(root, "equality"))
+        for target, axes in self.multi_axis:
+            self.add_velocity_servo(_add(root, "actuator"), target, axes)
         return ElementTree.tostring(root, encoding="unicode")
 
     def maybe(self, chance, value):
@@ -77,10 +80,13 @@ class _Scene:
         place = self.offset(0.2) + np.array([0, 0, 0.35 * self.length * is_root])
         body = _add(parent, "body", name=name, pos=place, quat=rng.normal(size=4))
         if is_root and rng.random() < 0.7:
-            _add(body, "joint", type="free", armature=self.maybe(0.3, 0.005 * self.inertia))
+            armature = self.maybe(0.3, 0.005 * self.inertia)
+            _add(body, "joint", name=name, type="free", armature=armature)
+            self.multi_axis.append(({"jointinparent": name}, 6))
         elif rng.random() < 0.15:
             limit = self.maybe(0.6, (0, self.uniform(10, 60)))
-            _add(body, "joint", type="ball", range=limit, **self.passive())
+            _add(body, "joint", name=name, type="ball", range=limit, **self.passive())
+            self.multi_axis.append(({"joint": name}, 3))
         else:
             for _ in range(2 if is_root else rng.choice([0, 1, 1, 1, 2])):
                 self.add_joint(body)
@@ -159,6 +165,11 @@ class _Scene:
         kind = self.rng.choice(list(laws))
         ranges = {"ctrlrange": self.maybe(0.5, (-0.8, 0.8)), "forcerange": self.maybe(0.4, (-k, k))}
         _add(actuators, kind, **target, **laws[kind], **ranges)
+
+    def add_velocity_servo(self, actuators, target, axes):
+        k, gear = self.inertia, self.rng.normal(size=axes)
+        limit = self.maybe(0.4, (-0.1 * k, 0.1 * k))
+        _add(actuators, "velocity", **target, gear=gear, kv=0.1 * k, forcerange=limit)
 
     def add_equalities(self, equalities):
         if len(self.joints) > 1 and self.rng.random() < 0.3:

@@ -15,8 +15,8 @@ from kinegen.derive.derivatives.inverse_dynamics import inverse_dynamics_derivat
 from kinegen.derive.derivatives.rigid import rigid_derivatives
 from kinegen.derive.derivatives.steps import ChainRule, State, by_columns
 from kinegen.derive.dynamics import steps
-from kinegen.derive.soft import gyroscopic
 from kinegen.derive.soft.accelerations import Balance, Controls, actuate, make_rows
+from kinegen.derive.soft.damping import lone_free_bodies
 from kinegen.derive.soft.linear import divide_by_hessian
 from kinegen.derive.soft.newton import add_row_forces, measure_rows
 from kinegen.derive.soft.steps import soft_step
@@ -56,7 +56,7 @@ def soft_step_derivatives(
 
 def _damping_varies(soft: Soft) -> bool:
     has_rate_gain = any(drive.gain[2] != 0 for drive in soft.scene.drives)
-    return has_rate_gain or bool(gyroscopic.lone_bodies(soft.tree))
+    return has_rate_gain or bool(lone_free_bodies(soft.tree))
 
 
 @Routine

@@ -6,8 +6,9 @@ from typing import Annotated
 
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
-from kinegen.derive.soft import gyroscopic
-from kinegen.derive.soft.actuators import Damped, actuation
+from kinegen.derive.soft.actuators import actuation
+from kinegen.derive.soft.columns import Columns
+from kinegen.derive.soft.damping import DampingInputs, solve_free_bodies
 from kinegen.derive.soft.islands import Islands
 from kinegen.derive.soft.newton import settle, settle_rows
 from kinegen.derive.soft.rows import present
@@ -98,13 +99,15 @@ class Balance:
         soft, tree, a, h = self.soft, self.soft.tree, self.a, self.dt[0]
         note("Take damping implicitly.")
         change, problem = zeros("change", tree.nv), soft.problems[method]
-        rows = scratch("damping", problem.size)
+        rows, inputs = scratch("damping", problem.size), DampingInputs(tree, h, a, self.dampings)
         if problem.families:
             no_efforts = zeros("no_efforts", tree.nv)
-            problem.write(Damped(tree, h, a, self.dampings), rows)
+            problem.write(inputs, rows)
             settle(soft, method, self.world.axes, self.inertias, rows, no_efforts, change)
         if method == "implicitfast":
-            gyroscopic.resolve(soft, self.world, self.inertias, (self.qd, a, h), change)
+            solve_free_bodies(
+                inputs, Columns(tree, self.world.axes, self.inertias), self.qd, change
+            )
         for k in each(tree.nv):
             a.add_at(k, change[k])
         return rows, change

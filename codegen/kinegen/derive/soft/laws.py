@@ -46,10 +46,10 @@ def one_sided(z: Values, _: Scalar) -> Piece:
 
 
 def dry_friction(z: Values, bound: Scalar) -> Piece:
-    """It sticks until the force reaches its bound."""
+    """f = clip(-z, -bound, bound). With a bound of zero it never sticks, even at z = 0."""
     against = let(Select(z[0], -bound, bound))
-    slips = let(sp.Abs(z[0]) - bound)
-    return Piece([[let(Select(slips, 0, 1))]], [let(Select(slips, against, 0))])
+    sticks = let(bound - sp.Abs(z[0]))
+    return Piece([[let(Select(sticks, 1, 0))]], [let(Select(sticks, 0, against))])
 
 
 def pyramid(z: Values, _: Scalar) -> Piece:

@@ -6,8 +6,7 @@ from itertools import chain
 from typing import Annotated, Any
 
 from kinegen.derive.algebra.spatial import Force
-from kinegen.derive.soft import joint_rows, weld_rows
-from kinegen.derive.soft.actuators import damping_sources
+from kinegen.derive.soft import damping, joint_rows, weld_rows
 from kinegen.derive.soft.columns import UPPER, Columns
 from kinegen.derive.soft.contact_rows import Contacts
 from kinegen.derive.soft.rows import Both, Problem
@@ -36,7 +35,7 @@ class Soft:
             CONSTRAINTS: Problem("soft", chain(*sources, self.contacts.sources()))
         }
         for method in "semi_implicit_euler", "implicitfast":
-            self.problems[method] = Problem(method, damping_sources(tree, self.scene, method))
+            self.problems[method] = Problem(method, damping.sources(tree, method))
         self.sizes = tree.sizes | {"touched": len(self.contacts.bodies), "upper": len(UPPER)}
         for name, problem in self.problems.items():
             self.sizes |= {f"numbers_of_{name}": problem.size, f"rows_of_{name}": problem.row_count}

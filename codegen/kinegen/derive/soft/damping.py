@@ -1,0 +1,138 @@
+"""Implicit damping: (M + h D) a' = M a, with D = -∂τ/∂q̇, a the explicit accelerations and h the step.
+
+D is a sum of terms b JᵀJ. So a' - a minimises a problem of equality rows with stiffness h b and
+reference -J a, which the constraint solver takes. Under implicitfast, the D of a lone free body also
+has its gyroscopic term, which is not symmetric, so that body's 6x6 is solved apart.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+
+from kinegen.derive.algebra.spatial import Motion
+from kinegen.derive.algebra.vectors import Vector, dot
+from kinegen.derive.joints.multi_axis import Free
+from kinegen.derive.soft.columns import STILL, Columns, columns_to
+from kinegen.derive.soft.joint_rows import EQUALITY, Rows
+from kinegen.derive.soft.rows import Source
+from kinegen.derive.tree.tree import Tree
+from kinegen.model.soft.lengths import Rate
+from kinegen.model.soft.scene import Damper
+from kinegen.program.arrays import Array
+from kinegen.program.operands import Scalar
+from kinegen.program.recorder import let, note
+from kinegen.program.tangent import Tangent
+
+#: What adds up to one b: dampers, and actuators by their index, each with a factor.
+Contributions = list[tuple[float, Damper | int]]
+
+
+@dataclass(frozen=True)
+class DampingInputs:
+    tree: Tree
+    h: Scalar
+    a: Array
+    actuator_dampings: Array
+
+    def coefficient(self, contributions: Contributions) -> Scalar:
+        """The b of one term."""
+        dampings, value = self.actuator_dampings, self.tree.value
+        return let(
+            sum(
+                factor * (dampings[origin] if isinstance(origin, int) else value(origin.damping))
+                for factor, origin in contributions
+            )
+        )
+
+
+def _terms(tree: Tree, method: str) -> dict[Rate, Contributions]:
+    """The terms b JᵀJ that a method takes implicitly, by J. Parallel rows share one term."""
+    scene, is_fast = tree.scene, method == "implicitfast"
+    assert scene
+    dampers = [d for d in scene.dampers if is_fast or (d.is_joint and scene.eulerdamp)]
+    rows: list[tuple[Rate, Damper | int]] = [(damper.rate, damper) for damper in dampers]
+    for n, drive in enumerate(scene.drives if is_fast else ()):
+        if drive.gain[2] != 0 or drive.bias[2] != 0:
+            rows.append((tuple((term.velocity, term.coefficient) for term in drive.length), n))
+    terms: dict[Rate, Contributions] = defaultdict(list)
+    for J, origin in rows:
+        if J and _is_along_one_branch(tree, J):
+            scale = J[0][1]
+            terms[tuple((k, c / scale) for k, c in J)].append((scale**2, origin))
+    return terms
+
+
+def _is_along_one_branch(tree: Tree, J: Rate) -> bool:
+    """MuJoCo leaves damping explicit if it would couple coordinates that M does not."""
+    coordinates, coordinate = {k for k, _ in J}, tree.tables.coordinate
+    paths = (columns_to(tree, j) for j in range(tree.sizes["columns"]))
+    return any(coordinates <= {coordinate[j] for j in path} for path in paths)
+
+
+def sources(tree: Tree, method: str) -> Iterator[Source[DampingInputs]]:
+    """A row for each term that `solve_free_bodies` does not take."""
+    lone = lone_free_bodies(tree) if method == "implicitfast" else []
+    solved_apart = {k for i in lone for k in tree.bodies[i].coordinates}
+    for J, contributions in _terms(tree, method).items():
+        if solved_apart.isdisjoint(coordinates := tuple(k for k, _ in J)):
+            yield Source(EQUALITY, [coordinates], partial(_write_row, J, contributions))
+
+
+def _write_row(J: Rate, contributions: Contributions, at: DampingInputs, rows: Rows) -> None:
+    reference = -sum(c * at.a[k] for k, c in J)
+    rows(0).write([[c for _, c in J]], [reference], at.h * at.coefficient(contributions))
+
+
+def lone_free_bodies(tree: Tree) -> list[int]:
+    """The bodies on a free joint that have no moving joint inboard or outboard."""
+    tables = tree.tables
+    return [
+        i
+        for i, body in tree.outward
+        if isinstance(body.joint, Free)
+        and tables.previous[tables.first_column[i]] == STILL
+        and tables.last_column[i] not in tables.previous.values
+    ]
+
+
+def solve_free_bodies(at: DampingInputs, columns: Columns, qd: Array, change: Array) -> None:
+    """For each lone free body, solve (M + h D) Δa = -h D a, where D includes ∂bias/∂q̇."""
+    tree, terms = at.tree, _terms(at.tree, "implicitfast")
+    for i in lone_free_bodies(tree):
+        body, first, last = tree.bodies[i], tree.tables.first_column[i], tree.tables.last_column[i]
+        note(f"The gyroscopic forces and the damping of {body.name}.")
+        I, own = columns.inertia(last), body.coordinates
+        S = {k: columns.S(j) for j, k in enumerate(own, start=first)}
+        v = sum((S[k] * qd[k] for k in own), Motion()).bound()
+        drift = Motion(Vector(), v.linear.cross(v.angular))  # Ṡ q̇, about the body's own origin.
+        bias = (I @ drift + v.cross_force((I @ v).bound())).bound()
+        efforts = {k: let(S[k].dot(bias)) for k in own}
+        by_velocity = {k: Tangent({qd[k]: 1}) for k in own}
+        D = {(j, k): by_velocity[k](efforts[j]) for k, j in product(own, own)}
+        for J, contributions in terms.items():
+            if J[0][0] in own:
+                b = at.coefficient(contributions)
+                for (j, x), (k, y) in product(J, J):
+                    D[j, k] += x * y * b
+        D, momenta = {key: let(x) for key, x in D.items()}, {k: (I @ S[k]).bound() for k in own}
+        matrix = [
+            [let(S[j].dot(momenta[k]) + (j == k) * tree.armature[k] + at.h * D[j, k]) for k in own]
+            for j in own
+        ]
+        right = [-at.h * let(dot([D[j, k] for k in own], [at.a[k] for k in own])) for j in own]
+        change[own.start : own.stop].write(_gauss_jordan(matrix, right))
+
+
+def _gauss_jordan(matrix: list[list[Scalar]], right: list[Scalar]) -> list[Scalar]:
+    """Solve without pivoting, since the positive definite M dominates the matrix."""
+    rows = [[*row, let(entry)] for row, entry in zip(matrix, right, strict=True)]
+    for n in range(len(rows)):
+        inverse = let(1 / rows[n][n])
+        pivot = [let(entry * inverse) for entry in rows[n]]
+        rows = [[let(x - row[n] * p) for x, p in zip(row, pivot, strict=True)] for row in rows]
+        rows[n] = pivot
+    return [row[-1] for row in rows]
