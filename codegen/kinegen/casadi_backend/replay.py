@@ -99,8 +99,8 @@ class _Frame:
     def run(self, body: list[st.Statement]) -> None:
         for statement in body:
             match statement:
-                case st.Let(symbol, _, terms, primitive, call):
-                    value = self._primitive(primitive, call) if primitive else self._sum(terms)
+                case st.Let(symbol, _, terms, primitive):
+                    value = self._primitive(statement) if primitive else self._sum(terms)
                     self.temporaries[symbol.number] = value
                 case st.Read(symbol, buffer, index):
                     self.temporaries[symbol.number] = self._read(buffer, index)
@@ -176,11 +176,11 @@ class _Frame:
                     total = total + product if weight > 0 else total - product
         return constant if total is None else _add(total, constant)
 
-    def _primitive(self, name: str, call: Scalar) -> Value:
-        arguments = [*map(self._value, call.args)]
-        if name == "select":
-            return _select(*arguments)
-        function: Callable[..., Value] = _POWERS.get(name) or getattr(ca, name)
+    def _primitive(self, definition: st.Let) -> Value:
+        name, arguments = definition.primitive, [*map(self._value, definition.call.args)]
+        function: Callable[..., Value] = _FUNCTIONS.get(name) or getattr(ca, name)
+        if definition.is_steep or name == "pow":
+            function = _GUARDED.get(name, function)
         result = function(*arguments)
         return result if isinstance(result, ca.SX) else float(result)
 
@@ -245,9 +245,41 @@ def _select(test: Value, a: Value, b: Value) -> Value:
     return ca.if_else(test > 0, a, b)
 
 
-#: SymPy holds these as powers. CasADi's functions give infinity and NaN where Python's would raise.
-_POWERS = {
+def _strong_product(a: Value, b: Value) -> Value:
+    """Only an infinite factor is masked, so that the product rule holds where one is zero."""
+
+    def masked(x: Value, other: Value) -> Value:
+        return _select(ca.logic_or(ca.lt(ca.fabs(x), math.inf), ca.ne(other, 0)), x, 0.0)
+
+    return masked(a, b) * masked(b, a)
+
+
+def _guarded_power(x: Value, p: Value) -> Value:
+    """xᵖ, where each derivative that is infinite at x = 0 is zero there."""
+    if isinstance(p, float) and p.is_integer():
+        return ca.power(x, p)
+    at_zero = _select(ca.ge(p, 0), ca.eq(p, 0) + ca.eq(p, 1) * x + ca.eq(p, 2) * x * x, math.inf)
+    return _guarded(ca.eq(x, 0), at_zero, lambda base: ca.power(base, p), x)
+
+
+def _guarded(is_steep: Value, there: Value, function: Callable[..., Value], x: Value) -> Value:
+    """CasADi differentiates the branch that is not taken too, so that gets a harmless argument."""
+    return _select(is_steep, there, function(_select(is_steep, 0.5, x)))
+
+
+#: CasADi's chain rule takes 0·∞ as NaN. So these have the slope zero where it would be infinite.
+_GUARDED = {
+    "sqrt": lambda x, _: _guarded(ca.eq(x, 0), 0.0, ca.sqrt, x),
+    "pow": _guarded_power,
+    "asin": lambda x: _guarded(ca.eq(x * x, 1), ca.sign(x) * math.pi / 2, ca.asin, x),
+    "acos": lambda x: _guarded(ca.eq(x * x, 1), ca.lt(x, 0) * math.pi, ca.acos, x),
+    "atan2": lambda y, x: _guarded(ca.eq(x * x + y * y, 0), 0.0, lambda a: ca.atan2(y, a), x),
+}
+#: SymPy holds the first as powers. CasADi's give infinity and NaN where Python's would raise.
+_FUNCTIONS = {
     "reciprocal": lambda x, _: ca.rdivide(1.0, x),
     "sqrt": lambda x, _: ca.sqrt(x),
     "pow": ca.power,
+    "select": _select,
+    "strong_product": _strong_product,
 }

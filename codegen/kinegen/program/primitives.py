@@ -18,9 +18,25 @@ class Select(sp.Function):  # type: ignore[misc]
         return a if a == b else None
 
 
+class StrongProduct(sp.Function):  # type: ignore[misc]
+    """a·b, but zero if either is zero, even where the other is infinite or NaN."""
+
+    @classmethod
+    def eval(cls, a: Scalar, b: Scalar) -> Scalar:
+        return None if a.free_symbols and b.free_symbols else a * b
+
+
 #: Named as in C's math.h.
 _NAMES = "sin cos tan asin acos atan atan2 sinh cosh tanh exp log floor"
-PRIMITIVES = {getattr(sp, name): name for name in _NAMES.split()} | {Select: "select"}
+PRIMITIVES = {getattr(sp, name): name for name in _NAMES.split()}
+PRIMITIVES |= {Select: "select", StrongProduct: "strong_product"}
+
+
+def has_steep_point(call: Scalar) -> bool:
+    """Whether a primitive's slope is unbounded near some argument at which its value is finite."""
+    if call.is_Pow:
+        return not call.base.is_Number and (not call.exp.is_Number or bool(0 < call.exp < 1))
+    return call.func in (sp.asin, sp.acos, sp.atan2)
 
 
 def check_compiles(expression: Scalar) -> None:

@@ -9,9 +9,10 @@ from typing import TypeAlias
 from kinegen.program import statements as st
 from kinegen.program.activity import Node, node
 from kinegen.program.operands import Scalar, Symbol
-from kinegen.program.primitives import Select
+from kinegen.program.primitives import Select, StrongProduct
 from kinegen.program.recorder import current, let
 from kinegen.program.statements import Term
+from kinegen.program.tangent import partial
 
 #: The branches of selects that must be taken for a term to count: each test, and its side.
 Conditions: TypeAlias = tuple[tuple[Scalar, bool], ...]
@@ -29,6 +30,15 @@ def product(weight: float, values: Iterable[Scalar]) -> Term:
     return weight, tuple(factors)
 
 
+def unbounded_adjoints(program: st.Program) -> set[Symbol]:
+    """The steep functions' results and all that they depend on, whose adjoints may be infinite."""
+    found: set[Symbol] = set()
+    for statement in reversed(list(st.walk(program.body))):
+        if isinstance(statement, st.Let) and (statement.is_steep or statement.symbol in found):
+            found.update(statement.operands, [statement.symbol])
+    return found
+
+
 class Pullback:
     """Collects the terms of each operand's adjoint, from the statements that use it.
 
@@ -36,9 +46,14 @@ class Pullback:
     through the values of a branch as if it were taken, and is selected where it leaves them.
     """
 
-    def __init__(self, active: Collection[Node], value: Callable[[Scalar], Scalar]) -> None:
+    def __init__(
+        self,
+        active: Collection[Node],
+        unbounded: Collection[Symbol],
+        value: Callable[[Scalar], Scalar],
+    ) -> None:
         """`value` gives what stands for an operand of the original in the program being made."""
-        self.active, self.value = active, value
+        self.active, self.unbounded, self.value = active, unbounded, value
         self._terms: dict[Symbol, dict[Conditions, list[Term]]] = {}
 
     @property
@@ -68,8 +83,8 @@ class Pullback:
             return
         when = tuple(c for c in next(iter(groups)) if all(c in other for other in groups))
         adjoint = self._total(groups, when)
-        if definition.primitive:
-            self._through_primitive(definition, adjoint, when)
+        if definition.primitive or definition.symbol in self.unbounded:
+            self._through_function(definition, adjoint, when)
             return
         for weight, factors in definition.terms:
             moving = [f for f in dict.fromkeys(factors) if node(f) in self.active]
@@ -82,21 +97,22 @@ class Pullback:
                 values = scaled, *map(self.value, others)
                 self._add(factor, product(scale * factors.count(factor), values), when)
 
-    def _through_primitive(self, definition: st.Let, adjoint: Scalar, when: Conditions) -> None:
+    def _through_function(self, definition: st.Let, adjoint: Scalar, when: Conditions) -> None:
         call, result = definition.call, self.value(definition.symbol)
+        is_bounded = definition.symbol not in self.unbounded
         if definition.primitive == "select":
             test, first, second = call.args
             for branch, side in (first, True), (second, False):
                 self.add(branch, [adjoint], tuple(dict.fromkeys([*when, (self.value(test), side)])))
-        elif definition.primitive == "reciprocal":
+        elif definition.primitive == "reciprocal" and is_bounded:
             self.add(call.args[0], [-adjoint, result, result], when)
-        elif definition.primitive == "sqrt":
+        elif definition.primitive == "sqrt" and is_bounded:
             self.add(call.args[0], [adjoint, let(0.5 / result)], when)
         else:
             values = {operand: self.value(operand) for operand in definition.operands}
-            for operand in definition.operands:
-                if node(operand) in self.active:
-                    self.add(operand, [adjoint, let(call.diff(operand).xreplace(values))], when)
+            for operand in (x for x in definition.operands if node(x) in self.active):
+                factors = [adjoint, let(partial(definition, operand).xreplace(values))]
+                self.add(operand, factors if is_bounded else [let(StrongProduct(*factors))], when)
 
     def _add(self, operand: Symbol, term: Term, when: Conditions) -> None:
         if term[0]:

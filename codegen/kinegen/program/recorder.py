@@ -21,7 +21,7 @@ from kinegen.program.operands import (
     Temporary,
     constant,
 )
-from kinegen.program.primitives import PRIMITIVES, rewritten
+from kinegen.program.primitives import PRIMITIVES, has_steep_point, rewritten
 from kinegen.program.statements import Term
 from kinegen_runtime.package.abi import Status
 
@@ -40,6 +40,7 @@ class Recorder:
         self.age: dict[Symbol, int] = {}
         #: Values that stand in for inputs.
         self.given: dict[Symbol, Scalar] = {}
+        self._in_formula = False
         self._known: ChainMap[object, Scalar] = ChainMap()
 
     def temporary(self) -> Symbol:
@@ -88,6 +89,12 @@ class Recorder:
             terms = map(self._term, sp.Add.make_args(value))
             known = self._known[value] = self.sum_of(terms) if is_sum else self._primitive(value)
         return known
+
+    def let_formula(self, value: Scalar) -> Scalar:
+        self._in_formula = True
+        bound = self.let(value)
+        self._in_formula = False
+        return bound
 
     @contextmanager
     def inside(self, block: st.Block) -> Iterator[None]:
@@ -159,7 +166,9 @@ class Recorder:
         value = value.func(*arguments, evaluate=False)
         if (key := (name, *arguments)) not in self._known:
             operands = tuple(sorted(value.free_symbols, key=self.age.__getitem__))
-            self._known[key] = self._bind(st.Let(self.temporary(), operands, (), name, value))
+            is_steep = name == "strong_product" or (self._in_formula and has_steep_point(value))
+            definition = st.Let(self.temporary(), operands, (), name, value, is_steep)
+            self._known[key] = self._bind(definition)
         return self._known[key]
 
     def _bind(self, statement: st.Let) -> Symbol:
@@ -180,6 +189,11 @@ def let(value: Scalar) -> Scalar:
     Numbers, symbols and their negatives pass through, and a value seen before gets the same symbol.
     """
     return current.get().let(value)
+
+
+def let_formula(value: Scalar) -> Scalar:
+    """As `let`, for a user's formula. Its derivatives take 0·∞ as 0, as in v·√(v²) at rest."""
+    return current.get().let_formula(value)
 
 
 def note(text: str) -> None:

@@ -29,6 +29,9 @@ class Let:
     terms: tuple[Term, ...] = ()
     primitive: str = ""
     call: Scalar = None
+    #: Whether the function may have an infinite slope at a finite value, as √x has at 0. The chain
+    #: rule then multiplies by `StrongProduct`. Only users' formulas pay for that.
+    is_steep: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from kinegen.program import statements as st
 from kinegen.program.activity import LOADS, Node, active_parameters, by_name, node
 from kinegen.program.arrays import Array, scratch
 from kinegen.program.operands import Buffer, Entry, LoadEntry, Scalar, Span, Symbol, Temporary
-from kinegen.program.pullback import Pullback, product
+from kinegen.program.pullback import Pullback, product, unbounded_adjoints
 from kinegen.program.recorder import current, let, note
 from kinegen.program.tape import Writes, backwards, is_unbounded, tape_row
 from kinegen_runtime import BuildError
@@ -47,6 +47,7 @@ class Sweeps:
         self.recorder, self.writes = current.get(), Writes(program)
         #: Stand-ins for memory whose contents are gone. The result must not use them.
         self.lost: list[Buffer] = []
+        self._unbounded = unbounded_adjoints(program)
         self._values: dict[Symbol, Scalar] = {}
         self._loops: list[st.Repeat] = []
         #: Where the backward sweep finds what each read saw, and the arguments of each call.
@@ -167,7 +168,7 @@ class Sweeps:
     # Backwards
 
     def _backward(self, body: list[st.Statement]) -> Pullback:
-        pullback = Pullback(self.active, self._value)
+        pullback = Pullback(self.active, self._unbounded, self._value)
         for heading, section in reversed(_sections(body)):
             if heading:
                 pullback.condense()

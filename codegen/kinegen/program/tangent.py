@@ -9,49 +9,62 @@ import sympy as sp
 
 from kinegen.program import statements as st
 from kinegen.program.operands import Scalar, Symbol, constant
-from kinegen.program.primitives import Select
-from kinegen.program.recorder import current, let
+from kinegen.program.primitives import Select, StrongProduct
+from kinegen.program.recorder import current, let, let_formula
 
 
 class Tangent:
-    """The rate of any value of the current program, given the rates of some symbols.
+    """The directional derivative of any value of the current program, given those of some symbols.
 
-    Symbols without a rate or a definition are constant.
+    Symbols without a tangent or a definition are constant.
     """
 
-    def __init__(self, rates: Mapping[Symbol, Scalar] | Iterable[tuple[Symbol, Scalar]]) -> None:
-        self._rates = {symbol: let(rate) for symbol, rate in dict(rates).items()}
+    def __init__(self, seeds: Mapping[Symbol, Scalar] | Iterable[tuple[Symbol, Scalar]]) -> None:
+        self._tangents = {symbol: let(tangent) for symbol, tangent in dict(seeds).items()}
+        #: The symbols that depend on a steep function, so that their tangents may be infinite.
+        self._unbounded: set[Symbol] = set()
 
-    def seed(self, symbol: Symbol, rate: Scalar) -> None:
-        self._rates[symbol] = rate
+    def seed(self, symbol: Symbol, tangent: Scalar) -> None:
+        self._tangents[symbol] = tangent
 
     def __call__(self, value: Scalar) -> Scalar:
         sign, symbol = let(value).as_coeff_Mul()
         if symbol.is_Number:
             return sp.S.Zero
-        definitions = current.get().definitions
+        definitions, tangents = current.get().definitions, self._tangents
         pending = [symbol]
         while pending:  # A stack, since programs are deeper than Python's recursion.
             top = pending[-1]
-            if top in self._rates or top not in definitions:
-                self._rates.setdefault(pending.pop(), sp.S.Zero)
-            elif missing := [s for s in definitions[top].operands if s not in self._rates]:
+            if top in tangents or top not in definitions:
+                tangents.setdefault(pending.pop(), sp.S.Zero)
+            elif missing := [s for s in definitions[top].operands if s not in tangents]:
                 pending += missing
             else:
-                self._rates[pending.pop()] = self._chain_rule(definitions[top])
-        return sign * self._rates[symbol]
+                tangents[pending.pop()] = self._chain_rule(definitions[top])
+        return sign * tangents[symbol]
 
     def _chain_rule(self, definition: st.Let) -> Scalar:
+        moving = [symbol for symbol in definition.operands if self._tangents[symbol] != 0]
+        if not moving or definition.primitive == "floor":
+            return sp.S.Zero
+        is_unbounded = definition.is_steep or not self._unbounded.isdisjoint(moving)
+        if is_unbounded:
+            self._unbounded.add(definition.symbol)
         if definition.primitive == "select":
             test, a, b = definition.call.args
             return let(Select(test, self(a), self(b)))
-        if definition.primitive == "floor":
-            return sp.S.Zero
-        moving = [symbol for symbol in definition.operands if self._rates[symbol] != 0]
-        return let(sp.Add(*(let(_partial(definition, s)) * self._rates[s] for s in moving)))
+        times = StrongProduct if is_unbounded else sp.Mul
+        slopes = (let_slope(definition, partial(definition, symbol)) for symbol in moving)
+        return let(sp.Add(*map(times, slopes, (self._tangents[symbol] for symbol in moving))))
 
 
-def _partial(definition: st.Let, symbol: Symbol) -> Scalar:
+def let_slope(definition: st.Let, slope: Scalar) -> Scalar:
+    """That of x^1.5 is a root, which the next derivative must know of."""
+    return let_formula(slope) if definition.primitive == "pow" else let(slope)
+
+
+def partial(definition: st.Let, symbol: Symbol) -> Scalar:
+    """The derivative of an assignment by one of its operands."""
     if definition.primitive:
         return _derivative(definition.call, symbol)
     # The product rule, written out: on a sum of products SymPy's `diff` is several times slower.
@@ -67,4 +80,11 @@ def _partial(definition: st.Let, symbol: Symbol) -> Scalar:
 
 @lru_cache(maxsize=2**16)
 def _derivative(call: Scalar, symbol: Symbol) -> Scalar:
+    if isinstance(call, StrongProduct):
+        return sp.Mul(*call.args).diff(symbol)
+    if call.is_Pow and not call.exp.is_Number:
+        # SymPy gives p·xᵖ/x and xᵖ·log(x), which are NaN at x = 0.
+        x, p = call.args
+        by_base, by_exponent = StrongProduct(p, x ** (p - 1)), StrongProduct(call, sp.log(x))
+        return by_base * x.diff(symbol) + by_exponent * p.diff(symbol)
     return call.diff(symbol)

@@ -24,7 +24,7 @@ from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Link, Placement
 from kinegen.model.sites import MeshPoint, Site
 from kinegen.program.operands import Scalar, constant
-from kinegen.program.recorder import let
+from kinegen.program.recorder import let_formula
 from kinegen.program.settings import Settings
 from kinegen.program.statements import Program
 from kinegen_runtime.package.settings import SettingsLayout
@@ -168,7 +168,7 @@ class Tree:
         if isinstance(constants, Parameter):
             return self.settings.parameters[list(self.parameters).index(constants.name)]
         if isinstance(constants, Formula):
-            return let(constants.of(self.time, self.value))
+            return let_formula(constants.of(self.time, self.value))
         return constant(constants)
 
     @property
