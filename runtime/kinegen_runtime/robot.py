@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from kinegen_runtime.conversion.converter import Converter
 from kinegen_runtime.drawing import figures
-from kinegen_runtime.drawing.canvas import File
 from kinegen_runtime.identification.base_parameters import BaseParameters, reduce
 from kinegen_runtime.identification.fit import Fit, fit
 from kinegen_runtime.identification.regressor import Regressor
@@ -20,18 +19,16 @@ from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads, Out, Outs, Target, Tool
 from kinegen_runtime.native.arrays import delivered, one_per_row
 from kinegen_runtime.native.poses import Pose
+from kinegen_runtime.output import File
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.simulation import first_order, steps
 from kinegen_runtime.simulation.run import Run
 from kinegen_runtime.simulation.sensors import Sensor
-from kinegen_runtime.simulation.simulate import Plan, simulate
+from kinegen_runtime.simulation.simulate import RunOptions, simulate
 from kinegen_runtime.simulation.stepper import Controller, LoadFunction
 from kinegen_runtime.solvers import closed_chains
 from kinegen_runtime.solvers import inverse_kinematics as ik
 from kinegen_runtime.solvers.options import IkOptions
-
-#: The default of `simulate`'s dt. This very object tells that the caller gave none.
-_USUAL_STEP = float("1e-3")
 
 
 @final
@@ -282,7 +279,7 @@ class Robot(Mechanics, Contacts):
         q0: ArrayLike,
         qd0: Given,
         duration: float,
-        dt: float | None = _USUAL_STEP,
+        dt: float | None = None,
         loads: LoadFunction | Loads = None,
         *,
         forces: Controller | Given = None,
@@ -313,14 +310,14 @@ class Robot(Mechanics, Contacts):
         from there on, `run.diverged` tells which, and the others go on.
         """
         robot = calls.with_setting(self.fork(), "aux", aux)  # It keeps the settings of its start.
-        if dt is None or dt is _USUAL_STEP:
-            dt = self.timestep or _USUAL_STEP
-        options = hold, record_every, on_divergence, method, sensors, progress
-        plan = Plan(time, duration, dt, forces, controls, *options)
+        options = RunOptions(
+            time, duration, dt, forces, controls, hold, record_every, on_divergence, method,
+            sensors, progress,
+        )  # fmt: skip
         if callable(loads):
-            return simulate(robot, q0, calls.or_zeros(self, qd0), loads, plan)
+            return simulate(robot, q0, calls.or_zeros(self, qd0), loads, options)
         with calls.holding(self, loads) as held:
-            return simulate(robot, q0, calls.or_zeros(self, qd0), held, plan)
+            return simulate(robot, q0, calls.or_zeros(self, qd0), held, options)
 
     def right_hand_side(
         self, forces: Controller | Given = None, loads: LoadFunction | Loads = None
@@ -349,7 +346,8 @@ class Robot(Mechanics, Contacts):
         self, run: Run, path: File, *, fps: float = 25, speed: float = 1.0, **settings: Any
     ) -> None:
         """Save a run as a GIF that plays `speed` times as fast. The settings are as in `draw`."""
-        figures.animate(self, run.t, run.q, path, fps, speed, settings)
+        robot = run.model.applied_to(self, calls.manifest(self).fingerprint) if run.model else self
+        figures.animate(robot, run.t, run.q, path, fps, speed, settings)
 
     # The feature "identification"
 

@@ -141,6 +141,6 @@ def test_without_matplotlib(arm, tmp_path, monkeypatch, capsys):
     for name in [name for name in sys.modules if name.startswith("matplotlib")]:
         monkeypatch.setitem(sys.modules, name, None)
     assert main(["draw", str(ARM), "-o", str(tmp_path / "arm.png")]) == 1
-    assert "kinegen[plot]: pip install matplotlib" in capsys.readouterr().err
-    with pytest.raises(ImportError, match=r"kinegen\[plot\]"):
+    assert 'extra "plot": pip install matplotlib' in capsys.readouterr().err
+    with pytest.raises(ImportError, match='extra "plot"'):
         arm.simulate(arm.neutral(), None, 0.01).plot()

@@ -1,10 +1,16 @@
 import csv
 import json
+import os
+import pickle
+import resource
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import kinegen as kg
+from support.pendulum import pendulum
 from support.project import ROOT
 
 #: Saved in format 1. Never regenerate it: later versions must keep opening this very file.
@@ -70,3 +76,59 @@ def test_other_files_are_refused(tmp_path):
         kg.Run.load(FIXTURE).save(tmp_path / "run.txt")
     with pytest.raises(TypeError, match="not a batch"):
         kg.Run.load(FIXTURE)[0]
+
+
+@pytest.mark.parametrize("name", ["run.npz", "run.csv", "plot.svg", "robot.png", "run.gif"])
+def test_a_write_that_fails_leaves_the_earlier_file(arm, name, tmp_path):
+    run, path = arm.simulate([0.1, 0.2, 0.3], None, 0.05), tmp_path / name
+    write = {
+        "plot.svg": run.plot,
+        "robot.png": lambda path: arm.draw(None, path),
+        "run.gif": lambda path: arm.animate(run, path),
+    }.get(name, run.save)
+    write(path)
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, limits[1]))  # A full disk.
+    try:
+        with pytest.raises(OSError, match=f"too large: '{path}'"):
+            write(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
+
+
+def test_saving_keeps_links_permissions_and_pipes(tmp_path):
+    run, link, real = kg.Run.load(FIXTURE), tmp_path / "link.csv", tmp_path / "real"
+    real.touch(0o600)
+    link.symlink_to(real)
+    run.save(link)
+    assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o600
+    os.mkfifo(pipe := tmp_path / "pipe.csv")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        run.save(pipe)
+        assert reader.read() == real.read_bytes() != b""
+    with pytest.raises(FileNotFoundError, match=r"nowhere/run\.npz"):
+        run.save(tmp_path / "nowhere/run.npz")
+
+
+def test_a_run_records_its_model_and_parameters(tmp_path):
+    robot = kg.build(model := pendulum())
+    robot.set_parameters({"length": [[0.5], [2.0]], "mass": 3})
+    robot.simulate(np.zeros((3, 1)), None, 0.002).save(tmp_path / "run.npz")
+    run = pickle.loads(pickle.dumps(kg.Run.load(tmp_path / "run.npz")))
+    assert (run.model.name, run.model.fingerprint) == ("pendulum", model.fingerprint)
+    assert run[:, 2].model.parameters["length"].tolist() == [0.5, 2]
+    run[1, 0].save(tmp_path / "one.npz")
+    assert kg.Run.load(tmp_path / "one.npz").model.parameters == {"mass": 3, "length": 2}
+    assert kg.Run.load(FIXTURE).model is None
+
+
+def test_an_animation_has_the_runs_geometry_and_times(arm, tmp_path):
+    robot, long = kg.build(pendulum()), kg.build(pendulum())
+    long.set_parameters({"length": 3})
+    run = long.simulate([0.3], None, 0.08, time=100)
+    robot.animate(run, ours := tmp_path / "ours.gif")
+    long.animate(replace(run, model=None), expected := tmp_path / "expected.gif")
+    assert ours.read_bytes() == expected.read_bytes() and Image.open(ours).n_frames == 3
+    with pytest.raises(ValueError, match='made with the model "pendulum", not "arm"'):
+        arm.animate(run, ours)

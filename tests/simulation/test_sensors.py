@@ -7,9 +7,11 @@ from numpy.testing import assert_allclose
 import kinegen as kg
 from support import rigs
 from support.driven_rigs import shaken
+from support.pendulum import pendulum
 
 METHODS = ["rk4", "semi_implicit_euler", "implicit"]
 PUSHES = np.array([1.0, -2, 3])
+X = np.array([1.0, 0, 0])
 
 
 @pytest.fixture
@@ -105,3 +107,36 @@ def test_connectors_account_for_the_passive_forces(rng):
 def test_refusals(robot, sensor, message):
     with pytest.raises(ValueError, match=message):
         robot.simulate(np.zeros(2), None, 1, sensors=sensor)
+
+
+@pytest.mark.parametrize("method", METHODS[:2])
+@pytest.mark.parametrize("cause", ["parameter", "forces", "loads"])
+def test_a_failed_rollout_spares_the_readings_of_the_others(method, cause):
+    robot = kg.build(pendulum())
+    quantities = "Position", "Displacement", "Accelerometer", "AngularAcceleration"
+    options = {"sensors": [kg.SensorMarker("tip", x) for x in quantities], "method": method}
+    is_bad = np.arange(10).reshape(2, 5) % 4 == 1
+
+    def run(bad):
+        robot.set_parameters({"mass": np.where(bad & (cause == "parameter"), 0, 0.01)})
+        forces = np.where(bad & (cause == "forces"), 1e308, 0.1)[..., None, None]
+        loads = kg.Force("tip", np.where(bad & (cause == "loads"), 1e308, 0.1)[..., None] * X)
+        return robot.simulate([0.3], None, 0.01, 1e-3, loads, forces=forces, **options)
+
+    calm = run(np.zeros_like(is_bad))
+    options["on_divergence"] = "mark"
+    marked = run(is_bad)
+    assert (marked.diverged == is_bad).all()
+    for name, values in marked.sensors.items():
+        assert np.isnan(values[is_bad]).all()
+        assert (values[~is_bad] == calm.sensors[name][~is_bad]).all()
+
+
+def test_a_state_that_cannot_be_read_is_marked_or_named():
+    """Without a step, only the sensor meets the missing mass."""
+    robot, sensor = kg.build(pendulum()), kg.SensorMarker("rod", "AngularAcceleration", "a")
+    robot.set_parameters({"mass": [1, 2, 0, 3, 4]})
+    run = robot.simulate([0.3], None, 0, sensors=sensor, on_divergence="mark")
+    assert_allclose(run.sensors["a"][:, 0, 1], 9.80665 * np.sin(0.3) * np.r_[1, 1, np.nan, 1, 1])
+    with pytest.raises(kg.SolverError, match=r"^row 2: the simulation stopped at t = 0 s: the"):
+        robot.simulate([0.3], None, 0, sensors=sensor)

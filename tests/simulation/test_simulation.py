@@ -5,6 +5,7 @@ import pickle
 import signal
 import sys
 import threading
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -182,7 +183,8 @@ def test_sensors(robot, rng):
         ({"duration": "1"}, TypeError, "duration must be one number"),
         ({"dt": [1e-3, 1e-3]}, TypeError, "dt must be one number"),
         ({"dt": np.nan}, ValueError, "dt positive"),
-        ({"dt": 1e-15}, ValueError, "in parts"),
+        ({"dt": 1e-15}, ValueError, "steps; simulate it in parts"),
+        ({"dt": 1e-11}, ValueError, "numbers; simulate it in parts"),
         ({"method": "euler"}, ValueError, "semi_implicit_euler"),
         ({"q0": [0, 0]}, ValueError, "q0 must have 3"),
         ({"qd0": [0, 0, np.inf]}, ValueError, "qd0 must be finite"),
@@ -249,6 +251,15 @@ def test_ctrl_c_stops_a_run_part_of_the_way(arm, monkeypatch, request):
     user.join()
     assert reached[-1] < 5_000_000
     assert arm.simulate(REST, None, 0.1).t[-1] == 0.1
+
+
+def test_memory_goes_by_what_is_recorded(arm):
+    tracemalloc.start()
+    run = arm.simulate(REST, None, 1, 1e-6, record_every=250_000)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert_close(run.t, np.linspace(0, 1, 5), 1e-12)
+    assert peak < 8e6  # Less than one number for each step.
 
 
 class Terminal(io.StringIO):

@@ -202,7 +202,7 @@ def test_a_taken_port_is_named(capsys):
 
 def test_without_viser_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "viser", None)
-    with pytest.raises(ImportError, match=r"kinegen\[view\]: pip install viser"):
+    with pytest.raises(ImportError, match='extra "view": pip install viser'):
         kg.view(ARM)
 
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import importlib
-import os
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-File: TypeAlias = str | os.PathLike[str]
+from kinegen_runtime.output import File, replacing_file
 
 #: Names are the user's: a "$" in one is not mathematics.
 VERBATIM = {"parse_math": False, "usetex": False}
@@ -24,7 +23,8 @@ def saved(figure: Any, path: File | None) -> Any:
     if path is not None:
         if not Path(path).suffix:  # matplotlib would write to another name.
             raise ValueError(f"{path}: give the picture a suffix, such as .png, .svg or .pdf")
-        figure.savefig(path, dpi=120, bbox_inches="tight", pad_inches=0.25)
+        with replacing_file(path) as draft:
+            figure.savefig(draft, dpi=120, bbox_inches="tight", pad_inches=0.25)
     return figure
 
 
@@ -33,6 +33,6 @@ def imported(module: str) -> Any:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise ImportError(
-            f"drawing needs the extra kinegen[plot]: pip install matplotlib ({error})",
+            f'drawing needs the extra "plot": pip install matplotlib ({error})',
             name=error.name,
         ) from None

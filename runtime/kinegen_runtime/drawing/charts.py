@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from kinegen_runtime.drawing.canvas import VERBATIM, File, new_figure, saved
+from kinegen_runtime.drawing.canvas import VERBATIM, new_figure, saved
+from kinegen_runtime.output import File
 from kinegen_runtime.package.coordinates import Array
 
 _LONGEST_LEGEND = 12

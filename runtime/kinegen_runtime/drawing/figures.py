@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen_runtime.drawing.canvas import VERBATIM, File, imported, new_figure, saved
+from kinegen_runtime.drawing.canvas import VERBATIM, imported, new_figure, saved
 from kinegen_runtime.drawing.sketch import Sketch, Style
 from kinegen_runtime.errors import listing, suggestion
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
+from kinegen_runtime.output import File, replacing_file
 from kinegen_runtime.package.coordinates import Array
 
 
@@ -51,8 +52,9 @@ def animate(
     if (is_sound := np.isfinite(q).all(axis=1)).any():  # A rollout that diverged ends there.
         t, q = t[is_sound], q[is_sound]
     period = round(100 / fps) / 100  # A GIF counts hundredths of a second.
-    count = min(len(t), math.ceil(t[-1] / (period * speed) * (1 - 1e-9)) + 1)
-    shown = np.interp(np.linspace(0, t[-1], count), t, np.arange(len(t)))
+    duration = t[-1] - t[0]
+    count = min(len(t), math.ceil(duration / (period * speed) * (1 - 1e-9)) + 1)
+    shown = np.interp(np.linspace(t[0], t[-1], count), t, np.arange(len(t)))
     steps = shown.round().astype(int)
     sketch = Sketch(robot, calls.positions(robot, "q", q[steps]), _style(settings))
     figure = new_figure(path, (5.6, 4.2))
@@ -74,9 +76,10 @@ def animate(
             figure.draw_artist(artist)
         image = images.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
         frames.append(image.quantize(method=images.Quantize.FASTOCTREE))
-    seconds = min(max(period, t[-1] / speed / max(count - 1, 1)), 600)
+    seconds = min(max(period, duration / speed / max(count - 1, 1)), 600)
     options = {"duration": round(100 * seconds) * 10, "loop": 0, "optimize": False}
-    frames[0].save(path, save_all=True, append_images=frames[1:], **options)
+    with replacing_file(path) as draft:
+        frames[0].save(draft, save_all=True, append_images=frames[1:], **options)
 
 
 class _Stage:

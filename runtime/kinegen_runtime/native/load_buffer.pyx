@@ -210,11 +210,14 @@ def leading_shapes(LoadBuffer loads):
 
 
 def loads_of_row(LoadBuffer loads, tuple lead, tuple row):
-    """A copy with one row's vectors."""
+    """A copy with one row's vectors, or with several rows' if `row` holds index arrays."""
     cdef LoadBuffer own = loads.copy()
     cdef Py_ssize_t offset
-    for _, rows, offset in loads.by_row or ():
-        vector = np.ascontiguousarray(np.broadcast_to(rows, (*lead, 3))[row])
-        memcpy(<char *>own.raw + offset, data(vector), 3 * sizeof(double))
     own.by_row = None
+    for name, rows, offset in loads.by_row or ():
+        vectors = np.ascontiguousarray(np.broadcast_to(rows, (*lead, 3))[row])
+        if vectors.ndim > 1:
+            own.by_row = [*(own.by_row or ()), (name, vectors, offset)]
+        else:
+            memcpy(<char *>own.raw + offset, data(vectors), 3 * sizeof(double))
     return own

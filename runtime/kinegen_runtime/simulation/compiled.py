@@ -8,12 +8,16 @@ from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.batch import Batch
 from kinegen_runtime.native.load_buffer import LoadBuffer
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.simulation.stepper import DIVERGED, Inputs, Marks, State, stopped
+from kinegen_runtime.simulation.stepper import DIVERGED, FailedSteps, Inputs, State, stopped
 
 
 class CompiledStepper:
     def __init__(
-        self, robot: Mechanics, loads: LoadBuffer, method: str, failed_steps: Marks | None = None
+        self,
+        robot: Mechanics,
+        loads: LoadBuffer,
+        method: str,
+        failed_steps: FailedSteps | None = None,
     ) -> None:
         """`failed_steps` gets the step at which each rollout fails, in place of an error."""
         self.failed_steps, self.steps_taken = failed_steps, 0

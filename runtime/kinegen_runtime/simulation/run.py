@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import csv
 import json
-import os
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinegen_runtime.drawing import charts
+from kinegen_runtime.output import File, replacing_file
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.simulation.provenance import Provenance
 
-#: The version of saved NPZ files.
+#: The version of saved NPZ files. An addition that an older reader may ignore keeps it.
 _FORMAT = 1
 _STATES = ("q", "qd", "aux")
 
@@ -34,28 +35,24 @@ class Run:
     sensors: Mapping[str, Array]
     #: A name for each entry of "q", "qd" and "aux".
     labels: Mapping[str, list[str]]
+    #: The `name`, `fingerprint` and `parameters` of what made it. None in a run of kinegen 0.1.
+    model: Provenance | None = None
 
     @property
     def diverged(self) -> NDArray[np.bool_]:
         """Whether each rollout failed, with `on_divergence="mark"`. It has NaN from there on."""
         return np.asarray(np.isnan(self.qd[..., -1, :]).any(axis=-1))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: File) -> None:
         """Write a `.npz`, which `Run.load` reads back, or a `.csv` with a column per number."""
-        suffix = Path(path).suffix.lower()
-        if suffix == ".npz":
-            about = {"format": _FORMAT, "sensors": list(self.sensors), "labels": self.labels}
-            arrays: dict[str, Any] = {name: getattr(self, name) for name in ("t", *_STATES)}
-            arrays |= {f"sensor_{i}": values for i, values in enumerate(self.sensors.values())}
-            with open(path, "wb") as file:
-                np.savez(file, about=json.dumps(about), **arrays)
-        elif suffix == ".csv":
-            self._save_csv(path)
-        else:
+        write = {".npz": self._write_npz, ".csv": self._write_csv}.get(Path(path).suffix.lower())
+        if write is None:
             raise ValueError(f"{path}: a run is saved as .npz or .csv")
+        with replacing_file(path) as draft:
+            write(draft)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Run:
+    def load(cls, path: File) -> Run:
         """Read a `.npz` that `save` wrote."""
         with open(path, "rb") as stream:
             try:
@@ -64,12 +61,14 @@ class Run:
                 if about["format"] <= _FORMAT:
                     t, q, qd, aux = (file[name] for name in ("t", *_STATES))
                     sensors = {name: file[f"sensor_{i}"] for i, name in enumerate(about["sensors"])}
-                    return cls(t, q, qd, aux, sensors, about["labels"])
+                    model = Provenance(**about["model"]) if about.get("model") else None
+                    model = model and model.indexed(q.shape[:-2], np.array)
+                    return cls(t, q, qd, aux, sensors, about["labels"], model)
             except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError):
                 raise ValueError(f"{path} is not a run saved as .npz, or is damaged") from None
         raise ValueError(f"{path} was saved by a newer kinegen")
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+    def plot(self, path: File | None = None) -> Any:
         """Plot the states and sensors over time, and return matplotlib's figure."""
         if not (series := self._series()):
             raise ValueError("the run has no coordinates or sensors to plot")
@@ -81,7 +80,9 @@ class Run:
             raise TypeError("this run is not a batch; run.q[k] is the state at run.t[k]")
         rows = np.unravel_index(np.arange(np.prod(lead)).reshape(lead)[rollouts], lead)
         sensors = {name: values[rows] for name, values in self.sensors.items()}
-        return Run(self.t, self.q[rows], self.qd[rows], self.aux[rows], sensors, self.labels)
+        model = self.model and self.model.indexed(lead, lambda values: values[rows])
+        q, qd, aux = self.q[rows], self.qd[rows], self.aux[rows]
+        return replace(self, q=q, qd=qd, aux=aux, sensors=sensors, model=model)
 
     def __repr__(self) -> str:
         batch = f"{self.q.shape[:-2]} x " if self.q.ndim > 2 else ""
@@ -100,7 +101,15 @@ class Run:
             if labels
         }
 
-    def _save_csv(self, path: str | os.PathLike[str]) -> None:
+    def _write_npz(self, path: Path) -> None:
+        about = {"format": _FORMAT, "sensors": list(self.sensors), "labels": self.labels}
+        about["model"] = self.model and vars(self.model)
+        arrays: dict[str, Any] = {name: getattr(self, name) for name in ("t", *_STATES)}
+        arrays |= {f"sensor_{i}": values for i, values in enumerate(self.sensors.values())}
+        with open(path, "wb") as file:
+            np.savez(file, about=json.dumps(about, default=np.ndarray.tolist), **arrays)
+
+    def _write_csv(self, path: Path) -> None:
         series, is_batch = self._series(), self.q.ndim > 2
         # Each heading starts with a word of ours, so a spreadsheet takes no name for a formula.
         headings = [f"{name}[{label}]" for name, (labels, _) in series.items() for label in labels]

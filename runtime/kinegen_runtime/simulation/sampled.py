@@ -5,7 +5,7 @@ As a digital controller is, the function is asked at the start of a step, and it
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.batch import Batch
 from kinegen_runtime.native.load_buffer import LoadBuffer
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.simulation.schedule import Schedule
+from kinegen_runtime.simulation.schedule import ZeroOrderHold
 from kinegen_runtime.simulation.stepper import (
     DIVERGED,
     Inputs,
@@ -32,9 +32,9 @@ class SampledStepper:
         robot: Mechanics,
         loads: LoadBuffer | LoadFunction,
         method: str,
-        schedules: Sequence[Schedule],
+        functions: Mapping[str, ZeroOrderHold],
     ) -> None:
-        self.robot, self.loads, self.schedules, self.steps_taken = robot, loads, schedules, 0
+        self.robot, self.loads, self.functions, self.steps_taken = robot, loads, functions, 0
         self.kernel, self.settings = calls.kernel(robot, f"step_{method}"), calls.settings(robot)
 
     def roll_out(self, start: State, times: Array, inputs: Inputs, ends: State) -> None:
@@ -42,6 +42,7 @@ class SampledStepper:
         state = {name: np.array(part) for name, part in start.items()}
         end = {name: part[..., None, :].copy() for name, part in state.items()}
         given = {name: np.array(table[..., :1, :]) for name, table in inputs.items()}
+        given |= {name: held.value[..., None, :] for name, held in self.functions.items()}
         if not self.settings.layout.time.size:
             del given["time"]
         outputs = [end[str(output.advances)] for output in self.kernel.description.outputs]
@@ -54,10 +55,10 @@ class SampledStepper:
         q, qd = state["q"], state["qd"]
         fixed = None if callable(self.loads) else bound(self.loads)
         for k, t in enumerate(times.tolist()):
-            for name in given.keys() & {"dt", "time"}:
-                given[name][0] = inputs[name][k]
-            for schedule in self.schedules:
-                given[schedule.name][..., 0, :] = schedule.ask(self.steps_taken + k, t, q, qd)
+            for name in given.keys() & inputs.keys():
+                given[name][..., 0, :] = inputs[name][..., k, :]
+            for held in self.functions.values():
+                held.update(self.steps_taken + k, t, q, qd)
             batch = fixed or bound(self._asked_loads(t, q, qd))
             try:
                 batch()

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.simulation.history import History
 from kinegen_runtime.simulation.stepper import Controller, checked_efforts
 
 
@@ -15,11 +17,8 @@ from kinegen_runtime.simulation.stepper import Controller, checked_efforts
 class Schedule:
     """A table with time before its last axis. Each row lasts `hold` steps, and the last stays."""
 
-    name: str
     table: Array
-    hold: int = 1
-    #: What fills the table as the run goes on.
-    function: Controller | None = None
+    hold: int
 
     @staticmethod
     def of(name: str, given: Array, lead: tuple[int, ...], steps: int, hold: int) -> Schedule:
@@ -39,25 +38,44 @@ class Schedule:
                 f"each of the {rows} {unit}. For a rollout with each, pass {name}[..., None, :]"
             )
         table = given[..., None, :] if is_constant else given[..., : max(rows, 1), :]
-        return Schedule(name, table, hold)
+        return Schedule(table, hold)
 
     @property
     def lead(self) -> tuple[int, ...]:
         return self.table.shape[:-2]
 
     def during(self, first: int, last: int) -> Array:
-        """A row for each of some steps."""
+        """The values for the steps in range(first, last)."""
         if self.table.shape[-2] == 1:
             return np.broadcast_to(self.table, (*self.lead, last - first, self.table.shape[-1]))
-        return self.table[..., first:last, :] if self.hold == 1 else self.at(np.arange(first, last))
+        if self.hold == 1:
+            return self.table[..., first:last, :]
+        return self.table[..., self.index(np.arange(first, last)), :]
 
-    def at(self, steps: NDArray[np.intp]) -> Array:
-        return self.table[..., np.minimum(steps // self.hold, self.table.shape[-2] - 1), :]
+    def index(self, steps: NDArray[np.intp]) -> NDArray[np.intp]:
+        return np.minimum(steps // self.hold, self.table.shape[-2] - 1)
 
-    def ask(self, step: int, t: float, q: Array, qd: Array) -> Array:
-        """The row of a step. The function gives it at the start of each period."""
-        row = self.table[..., min(step // self.hold, self.table.shape[-2] - 1), :]
-        if self.function and step % self.hold == 0:
-            answer = self.function(t, q.copy(), qd.copy())
-            row[...] = checked_efforts(t, answer, row.shape, self.name)
-        return row
+
+class ZeroOrderHold:
+    """A function that is evaluated every `hold` steps, and whose value is held in between."""
+
+    def __init__(
+        self, name: str, function: Controller, size: int, hold: int, history: History
+    ) -> None:
+        self._name, self._function, self._hold, self._every = name, function, hold, history.every
+        self.value = np.zeros((*history.lead, size))
+        #: The value at each recorded state, for the sensors.
+        self.table = np.zeros((*history.lead, len(history.t), size))
+
+    def update(self, step: int, t: float, q: Array, qd: Array) -> None:
+        """Call it at the start of each step."""
+        if step % self._hold == 0:
+            answer = self._function(t, q.copy(), qd.copy())
+            self.value[...] = checked_efforts(t, answer, self.value.shape, self._name)
+        # The next row too: the final state starts no step, and keeps the last step's value.
+        row = self.index(step)
+        self.table[..., row : row + 2, :] = self.value[..., None, :]
+
+    def index(self, steps: Any) -> Any:
+        """The first recorded state from each step on."""
+        return -(-steps // self._every)

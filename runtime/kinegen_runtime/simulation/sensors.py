@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import SupportsIndex, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from kinegen_runtime.errors import listing, suggestion
+from kinegen_runtime.errors import SolverError, listing, row_label, suggestion
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.manifest import Item
-from kinegen_runtime.simulation.samples import Samples
+from kinegen_runtime.simulation.history import History
+from kinegen_runtime.simulation.samples import Excitation, Samples
+from kinegen_runtime.simulation.stepper import FailedSteps, stopped
 
+#: States read at a time, which bounds the memory for the Jacobians that come with them.
+_CHUNK = 4096
 #: Each quantity of a marker, and the part of its state that this is, or comes from.
 _OF_MARKERS = {
     "Position": "position",
@@ -181,7 +188,52 @@ def _xyz_angles(R: Array) -> Array:
     return np.moveaxis(np.arctan2(sines, cosines), 0, -1)
 
 
-def by_name(robot: Mechanics, sensors: Iterable[Sensor]) -> dict[str, Sensor]:
+class SensorLog:
+    """The readings of a run's sensors. Making it refuses a bad sensor, before any step is taken."""
+
+    def __init__(
+        self, robot: Mechanics, sensors: Iterable[Sensor], excitation: Excitation, history: History
+    ) -> None:
+        self._sensors, self._history = _by_name(robot, sensors), history
+        self._samples = partial(Samples, robot, excitation, history)
+        self._shape = (*history.lead, len(history.t))
+        # A function's loads may change in number, so each time is a call of its own.
+        self._stride = 1 if callable(excitation.loads) else _CHUNK // (math.prod(history.lead) or 1)
+        empty = self._read(np.empty((0, len(self._shape)), np.intp)) if self._sensors else {}
+        self.values = {
+            name: np.full(self._shape + x.shape[1:], np.nan, x.dtype) for name, x in empty.items()
+        }
+
+    def fill(self, failed_steps: FailedSteps | None) -> None:
+        """Read the recorded states, up to the step at which each rollout failed."""
+        steps, stride = self._history.steps, max(1, self._stride)
+        failed = np.full(self._history.lead, -1) if failed_steps is None else failed_steps
+        for first in range(0, len(steps) if self._sensors else 0, stride):
+            is_before = steps[first : first + stride] < failed[..., None]
+            index = np.argwhere(is_before | (failed[..., None] < 0))
+            index[:, -1] += first
+            self._fill(index, raises=failed_steps is None)
+
+    def _fill(self, index: NDArray[np.intp], *, raises: bool) -> None:
+        """A batch fails as a whole, so bisect it to find the states that cannot be read."""
+        try:
+            for name, values in self._read(index).items():
+                self.values[name][tuple(index.T)] = values
+        except SolverError as error:
+            if len(index) > 1:
+                for half in np.array_split(index, 2):
+                    self._fill(half, raises=raises)
+            elif raises:
+                *rollout, k = index[0]
+                error.args = (str(error).removeprefix(row_label([0])),)
+                raise stopped(self._history.t[k], error, row_label(rollout)) from None
+
+    def _read(self, index: NDArray[np.intp]) -> dict[str, Array]:
+        samples = self._samples(index)
+        return {name: sensor._read(samples) for name, sensor in self._sensors.items()}
+
+
+def _by_name(robot: Mechanics, sensors: Iterable[Sensor]) -> dict[str, Sensor]:
     named: dict[str, Sensor] = {}
     for sensor in [sensors] if isinstance(sensors, Sensor) else sensors:
         if not isinstance(sensor, Sensor):
@@ -193,16 +245,3 @@ def by_name(robot: Mechanics, sensors: Iterable[Sensor]) -> dict[str, Sensor]:
             raise ValueError(f'two sensors are named "{name}"')
         named[name] = sensor
     return named
-
-
-def readings(sensors: dict[str, Sensor], portions: Iterable[Samples]) -> dict[str, Array]:
-    """With time after the rollouts' dimensions."""
-    parts: dict[str, list[Array]] = {name: [] for name in sensors}
-    for samples in portions if sensors else ():
-        axis = samples.q.ndim - 2
-        for name, sensor in sensors.items():
-            values = sensor._read(samples).copy()
-            if samples.is_lost is not None:
-                values[samples.is_lost] = np.nan
-            parts[name].append(np.moveaxis(values, 0, axis))
-    return {name: np.concatenate(own, axis) for name, own in parts.items()}

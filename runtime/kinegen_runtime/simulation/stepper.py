@@ -27,7 +27,7 @@ State: TypeAlias = Mapping[str, Array]
 #: Each has the steps before its last axis.
 Inputs: TypeAlias = Mapping[str, Array]
 #: For each rollout, the step at which it failed, or -1.
-Marks: TypeAlias = NDArray[np.intp]
+FailedSteps: TypeAlias = NDArray[np.intp]
 
 #: No motion in SI units comes near this, and a state can still be squared many times over.
 DIVERGED = 1e10

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,8 +18,8 @@ from kinegen_runtime.simulation.compiled import CompiledStepper
 from kinegen_runtime.simulation.controlled import ControlledStepper
 from kinegen_runtime.simulation.implicit import ImplicitStepper
 from kinegen_runtime.simulation.sampled import SampledStepper
-from kinegen_runtime.simulation.schedule import Schedule
-from kinegen_runtime.simulation.stepper import Controller, LoadFunction, Marks, Stepper
+from kinegen_runtime.simulation.schedule import ZeroOrderHold
+from kinegen_runtime.simulation.stepper import Controller, FailedSteps, LoadFunction, Stepper
 from kinegen_runtime.solvers import closed_chains
 
 METHODS = ("auto", *EXPLICIT, "implicit")
@@ -55,11 +55,10 @@ def stepper(
     loads: LoadBuffer | LoadFunction,
     method: str,
     controller: Controller | None = None,
-    schedules: Sequence[Schedule] = (),
-    failed_steps: Marks | None = None,
+    functions: Mapping[str, ZeroOrderHold] | None = None,
+    failed_steps: FailedSteps | None = None,
 ) -> Stepper:
-    is_asked = controller is not None or any(schedule.function for schedule in schedules)
-    if method != "implicit" and not (is_asked or callable(loads)):
+    if method != "implicit" and not (controller or functions or callable(loads)):
         return CompiledStepper(robot, loads, method, failed_steps)
     if failed_steps is not None:
         raise ValueError(
@@ -69,7 +68,7 @@ def stepper(
         calls.require_float64(robot, 'method="implicit"')
         return ImplicitStepper(robot, loads, controller)
     if calls.manifest(robot).scene:
-        return SampledStepper(robot, loads, method, schedules)
+        return SampledStepper(robot, loads, method, functions or {})
     return ControlledStepper(robot, loads, method, controller)
 
 
