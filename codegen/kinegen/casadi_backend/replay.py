@@ -9,6 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import casadi as ca
@@ -102,12 +103,15 @@ class _Frame:
                 case st.Let(symbol, _, terms, primitive):
                     value = self._primitive(statement) if primitive else self._sum(terms)
                     self.temporaries[symbol.number] = value
-                case st.Read(symbol, buffer, index):
-                    self.temporaries[symbol.number] = self._read(buffer, index)
-                case st.Write(buffer, index, value, accumulate):
-                    values, start = self.memory[buffer]
-                    at, value = start + self._index(index), self._value(value)
-                    values[at] = _add(values[at], value) if accumulate else value
+                case st.Read(symbol, buffer):
+                    reads = (_select(c, self._read(buffer, i), 0.0) for i, c in self._at(statement))
+                    self.temporaries[symbol.number] = reduce(_add, reads, 0.0)
+                case st.Write(buffer, _, value, accumulate):
+                    (values, start), value = self.memory[buffer], self._value(value)
+                    for index, is_here in self._at(statement):
+                        old = values[start + index]
+                        new = _add(old, value) if accumulate else value
+                        values[start + index] = _select(is_here, new, old)
                 case st.Require(value, status):
                     self.replay.require(self._value(value), status)
                 case st.Call(program, arguments):
@@ -124,6 +128,14 @@ class _Frame:
                     pass
                 case _:
                     raise TypeError(statement)
+
+    def _at(self, access: st.Read | st.Write) -> list[tuple[int, Value]]:
+        """Each index that a statement may use, with the condition that it does."""
+        index = self._index(access.index)
+        offset = 0.0 if access.lane_index is None else self._operand(access.lane_index)
+        if isinstance(offset, float):
+            return [(index + int(offset), 1.0)] if offset >= 0 else []
+        return [(index + n, ca.eq(offset, n)) for n in range(access.buffer.size - index)]
 
     def _passes(self, block: st.Block) -> Iterator[None]:
         """Yields before each run of a block's body."""
@@ -185,9 +197,11 @@ class _Frame:
         return result if isinstance(result, ca.SX) else float(result)
 
     def _value(self, value: Scalar) -> Value:
-        """Of a number, an operand or its negative."""
+        """Of a number, an operand or its negative. A boolean is 1 or 0."""
         if value.is_Symbol:
             return self._operand(value)
+        if value.is_Boolean:
+            return float(bool(value))
         return float(value) if value.is_Number else -self._operand(value.args[1])
 
     def _operand(self, operand: op.Symbol) -> Value:
@@ -198,6 +212,8 @@ class _Frame:
                 return self._read(buffer, index)
             case op.LoadEntry(load, part, component):
                 return self.loads[self._index(load)][part.name][component]
+            case op.Broadcast(index):
+                return float(self._index(index))
             case op.RoundOff():
                 return _ROUND_OFF
         raise TypeError(operand)
@@ -282,4 +298,7 @@ _FUNCTIONS = {
     "pow": ca.power,
     "select": _select,
     "strong_product": _strong_product,
-}
+    "&": lambda *conditions: reduce(ca.logic_and, conditions),
+    "|": lambda *conditions: reduce(ca.logic_or, conditions),
+    "~": ca.logic_not,
+} | {">": ca.gt, ">=": ca.ge, "<": ca.lt, "<=": ca.le, "==": ca.eq, "!=": ca.ne}

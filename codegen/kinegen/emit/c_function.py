@@ -14,7 +14,7 @@ from kinegen.emit.packs import packed
 from kinegen.program import statements as st
 from kinegen.program.count import operation_count
 from kinegen.program.iteration import carried
-from kinegen.program.operands import Constants, Symbol
+from kinegen.program.operands import Boolean, Constants, Symbol
 from kinegen_runtime.package.signature import NumberType, Parameter, Role
 
 #: Compilers take more than linear time over a function, so a longer one is cut into parts.
@@ -231,8 +231,13 @@ def _print_part(part: list[st.Statement], slots: dict[Symbol, int], printer: Pri
         for statement in part:
             lines += printer.lines([statement])
             if isinstance(statement, st.Let | st.Read) and statement.symbol in slots:
-                stored[statement.symbol] = f"work[{slots[statement.symbol]}]"
-                lines.append(f"{stored[statement.symbol]} = {names[statement.symbol]};")
+                symbol = statement.symbol
+                stored[symbol] = slot = f"work[{slots[symbol]}]"
+                value = names[symbol]
+                if isinstance(symbol, Boolean):
+                    stored[symbol] = f"({slot} > KG_REAL(0))"
+                    value = f"kg_select({value}, KG_REAL(1), KG_REAL(0))"
+                lines.append(f"{slot} = {value};")
     names.update(stored)
     return lines
 

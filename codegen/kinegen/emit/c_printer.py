@@ -10,7 +10,8 @@ from kinegen.emit.names import comment
 from kinegen.emit.vectors import runs_on_vectors
 from kinegen.program import statements as st
 from kinegen.program.arrays import Targets
-from kinegen.program.operands import Buffer, LoadList, NoLoads, Span
+from kinegen.program.operands import Boolean, Buffer, Constants, LoadList, NoLoads, Span
+from kinegen.program.primitives import COMPARISONS, CONNECTIVES
 
 INDENT = "    "
 #: The parameter by which a function learns of the iteration that it is called in, or NULL.
@@ -57,38 +58,58 @@ class Printer:
     def expression(self, statement: st.Let) -> str:
         if not statement.primitive:
             return self._sum(statement.terms)
-        arguments = [self.spelling.value(argument) for argument in statement.call.args]
-        if statement.primitive == "reciprocal":
-            return f"{self.spelling.number(1)} / {arguments[0]}"
-        if statement.primitive == "sqrt":  # SymPy holds it as a power.
+        spell, name, call = self.spelling, statement.primitive, statement.call
+        if call.func in CONNECTIVES:
+            conditions = [*map(spell.condition, statement.operands)]
+            return f"kg_not({conditions[0]})" if name == "~" else f" {name} ".join(conditions)
+        if name == "select":
+            test, a, b = call.args
+            return f"kg_select({spell.condition(test)}, {spell.value(a)}, {spell.value(b)})"
+        arguments = [*map(spell.value, call.args)]
+        if call.func in COMPARISONS:
+            return f" {name} ".join(arguments)
+        if name == "reciprocal":
+            return f"{spell.number(1)} / {arguments[0]}"
+        if name == "sqrt":  # SymPy holds it as a power.
             return f"kg_sqrt({arguments[0]})"
-        return f"kg_{statement.primitive}({', '.join(arguments)})"
+        return f"kg_{name}({', '.join(arguments)})"
 
     def _line(self, statement: st.Statement) -> str:
         spell = self.spelling
         match statement:
             case st.Let(symbol):
                 expression = self.expression(statement)
-                return f"const real {spell.add_temporary(symbol)} = {expression};"
-            case st.Read(symbol, buffer, index):
-                entry = spell.entry(buffer, index)
-                read = f"KG_REAL({entry})" if buffer.kind == "table" else entry
+                kind = "kg_bool" if isinstance(symbol, Boolean) else "real"
+                return f"const {kind} {spell.add_temporary(symbol)} = {expression};"
+            case st.Read(symbol):
+                read = self._read(statement)
                 return f"const real {spell.add_temporary(symbol)} = {read};"
-            case st.Write(buffer, index, value, adds):
+            case st.Write(buffer, index, value, adds, None):
                 return f"{spell.entry(buffer, index)} {'+=' if adds else '='} {spell.value(value)};"
+            case st.Write(buffer, index, value, adds, lane_index):
+                place = f"&{spell.entry(buffer, index)}, {spell.value(lane_index)}"
+                return f"kg_scatter{'_add' if adds else ''}({place}, {spell.value(value)});"
             case st.Require(value, status, detail):
                 code = enumerator(status) + (f" + {spell.index(detail)}" if detail != 0 else "")
+                holds = spell.condition(value)
                 if self.iteration:
-                    return f"KG_TRY(kg_require({self.iteration}, {spell.value(value)}, {code}));"
-                return f"if (!kg_positive({spell.value(value)})) return {code};"
+                    return f"KG_TRY(kg_require({self.iteration}, {holds}, {code}));"
+                return f"if (!kg_all({holds})) return {code};"
             case st.Fail(value):
                 return self._fail(spell.value(value))
             case st.Until(value):
-                return f"if (kg_finish({self.iteration}, {spell.value(value)})) break;"
+                return f"if (kg_finish({self.iteration}, {spell.condition(value)})) break;"
             case st.Call(program):
                 call = self._call(statement)
                 return f"KG_TRY({call});" if program.can_fail else f"{call};"
         raise TypeError(statement)
+
+    def _read(self, read: st.Read) -> str:
+        entry, buffer = self.spelling.entry(read.buffer, read.index), read.buffer
+        if read.lane_index is None:
+            return f"KG_REAL({entry})" if isinstance(buffer, Constants) else entry
+        kind = ("_scalar" if buffer.is_real else "_int") if isinstance(buffer, Constants) else ""
+        return f"kg_gather{kind}(&{entry}, {self.spelling.value(read.lane_index)})"
 
     def _opening(self, block: st.Block) -> str:
         spell = self.spelling.index
@@ -106,7 +127,7 @@ class Printer:
             case st.When(left, comparison, right):
                 return f"if ({spell(left)} {comparison} {spell(right)})"
             case st.Unless(value):
-                return f"if (!kg_positive({self.spelling.value(value)}))"
+                return f"if (!kg_all({self.spelling.condition(value)}))"
         raise TypeError(block)
 
     def _braced(self, opening: str, body: list[st.Statement]) -> Iterator[str]:

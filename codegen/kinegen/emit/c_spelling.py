@@ -12,7 +12,7 @@ import numpy as np
 import sympy as sp
 
 from kinegen.program import operands as op
-from kinegen.program.operands import Buffer, Constants, Index, Scalar, Span, Symbol
+from kinegen.program.operands import Buffer, Condition, Constants, Index, Scalar, Span, Symbol
 from kinegen_runtime.package.abi import LoadKind, Status
 from kinegen_runtime.package.settings import Setting
 
@@ -75,7 +75,8 @@ class Spelling:
 
     def add_temporary(self, symbol: Symbol) -> str:
         """They are numbered afresh, in the order of the text."""
-        self.temporaries[symbol] = f"t{len(self.temporaries)}"
+        letter = "b" if isinstance(symbol, op.Boolean) else "t"
+        self.temporaries[symbol] = f"{letter}{len(self.temporaries)}"
         return self.temporaries[symbol]
 
     @contextmanager
@@ -101,6 +102,13 @@ class Spelling:
         sign, operand = value.as_coeff_Mul()
         return ("-" if sign < 0 else "") + self.operand(operand)
 
+    def condition(self, value: Condition) -> str:
+        if isinstance(value, op.Boolean):
+            return self.temporaries[value]
+        if value.is_Boolean:
+            return "KG_TRUE" if value else "KG_FALSE"
+        return f"({self.value(value)} > KG_REAL(0))"
+
     def index(self, index: Index) -> str:
         """With the longest strides first, and the constant last."""
         if isinstance(index, LoadKind):
@@ -113,10 +121,14 @@ class Spelling:
 
     def operand(self, operand: Symbol) -> str:
         match operand:
+            case op.Boolean():
+                raise TypeError("a condition is no number: use Select(condition, 1, 0)")
             case op.Temporary():
                 return self.temporaries[operand]
             case op.Entry(buffer, index):
                 return self.entry(buffer, index)
+            case op.Broadcast(index):
+                return f"KG_REAL((scalar)({self.index(index)}))"
             case op.RoundOff():
                 return "KG_ROUND_OFF"
             case op.LoadEntry(load, field, component):

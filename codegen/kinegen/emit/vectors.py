@@ -46,9 +46,10 @@ def runs_on_vectors(loop: st.Loop) -> bool:
 def _is_arithmetic(statement: st.Statement) -> bool:
     if isinstance(statement, st.Let):
         return statement.primitive in ("", "reciprocal")
-    if isinstance(statement, st.Write):
-        return not statement.accumulate
-    return isinstance(statement, st.Read | st.Note)
+    if isinstance(statement, st.Read | st.Write):
+        is_sum = isinstance(statement, st.Write) and statement.accumulate
+        return statement.lane_index is None and not is_sum
+    return isinstance(statement, st.Note)
 
 
 def _offset(index: Index, counter: Symbol) -> int | None:

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 from kinegen.program import statements as st
 from kinegen.program.operands import (
+    Boolean,
     Buffer,
     Entry,
     LoadEntry,
@@ -90,14 +91,16 @@ def _sources(program: st.Program) -> _Graph:
 
 def _flows(statement: st.Statement) -> Iterator[tuple[Node, Iterable[Node | None]]]:
     match statement:
+        case st.Let(Boolean()) | st.Let(primitive="floor"):
+            pass
         case st.Let(symbol, primitive="select", call=call):
             yield symbol, (node(branch.as_coeff_Mul()[1]) for branch in call.args[1:])
-        case st.Let(symbol, operands, primitive=primitive) if primitive != "floor":
+        case st.Let(symbol, operands):
             yield symbol, map(node, operands)
         case st.Read(symbol, buffer):
             yield symbol, [buffer]
-        case st.Write(buffer):
-            yield buffer, map(node, st.operands(statement))
+        case st.Write(buffer, _, value):
+            yield buffer, map(node, value.free_symbols)
         case st.Call(program):
             passed = by_name(statement)
             for output, names in _influences_of(program).items():

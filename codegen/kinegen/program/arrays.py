@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,9 @@ from numpy.typing import ArrayLike
 
 from kinegen.program import statements as st
 from kinegen.program.operands import (
+    Broadcast,
     Buffer,
+    Condition,
     Constants,
     Entry,
     Index,
@@ -26,11 +28,15 @@ from kinegen.program.operands import (
     TargetCount,
     TargetEntry,
 )
+from kinegen.program.primitives import Select
 from kinegen.program.recorder import current, let, loop
+from kinegen_runtime import BuildError
 from kinegen_runtime.package.abi import LOAD_FIELDS
 
 #: Copies and fills longer than this are loops.
 _UNROLLED = 16
+#: float32 holds every integer up to this.
+_LARGEST_LANE_INDEX = 2**24
 _LOAD_FIELDS = {field.name: field for field in LOAD_FIELDS}
 
 
@@ -94,6 +100,49 @@ class Array(Span):
         for index in each(self.size):
             self[index] = source.flat[index]
 
+    def gather(self, index: Scalar) -> Any:
+        """self[index], for an integer that differs by lane. Out of range, or for NaN, it is zero.
+
+        A matrix gives the entries of a row, as a list.
+        """
+        recorder, lane_index = current.get(), self._lane_index(index)
+        row = range(math.prod(self.shape[1:]))
+        values = [recorder.read(self.buffer, self.offset + n, lane_index) for n in row]
+        return values if len(self.shape) > 1 else values[0]
+
+    def scatter(self, index: Scalar, value: Any, *, accumulate: bool = False) -> None:
+        """The converse of `gather`. A lane whose index is out of range, as -1, writes nothing."""
+        values, lane_index = value if len(self.shape) > 1 else [value], self._lane_index(index)
+        for n, entry in zip(range(math.prod(self.shape[1:])), [*map(let, values)], strict=True):
+            write = st.Write(self.buffer, self.offset + n, entry, accumulate, lane_index)
+            current.get().body.append(write)
+
+    def _lane_index(self, index: Scalar) -> Scalar:
+        """The offset of a row, or -1. A lane that has stopped may hold any index."""
+        if self.size > _LARGEST_LANE_INDEX:
+            raise BuildError(f"{self.buffer.name} has more than 2²⁴ entries to index by lane")
+        index = let(index)
+        is_inside = (index >= 0) & (index <= len(self) - 1)
+        offset = let(Select(is_inside, index * math.prod(self.shape[1:]), -1))
+        return current.get().input(Broadcast(offset)) if offset.is_Number else offset
+
+    @property
+    def booleans(self) -> Booleans:
+        return Booleans(self)
+
+
+@dataclass(frozen=True)
+class Booleans:
+    """Conditions, kept in a vector as ones and zeros."""
+
+    array: Array
+
+    def __getitem__(self, index: Index) -> Condition:
+        return let(self.array[index] > 0)
+
+    def __setitem__(self, index: Index, condition: Condition) -> None:
+        self.array[index] = Select(condition, 1, 0)
+
 
 def each(count: int) -> Iterator[Index]:
     """Count in Python if that is short, or else in a loop of the program."""
@@ -145,6 +194,10 @@ class Table:
         if self.buffer.is_real:
             return Array(self.buffer, self.values.shape)[index]
         return int(self.values[index]) if isinstance(index, int) else Lookup(self.buffer, index)
+
+    def gather(self, index: Scalar) -> Any:
+        """As `Array.gather`. Integers come as scalars, which may index again."""
+        return Array(self.buffer, self.values.shape).gather(index)
 
 
 @contextmanager

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from kinegen.program import statements as st
-from kinegen.program.operands import Index, LoadCount
+from kinegen.program.operands import Boolean, Index, LoadCount
 
 
 def operation_count(program: st.Program) -> int:
     """Additions, multiplications and function calls in one call without loads.
 
-    A switch counts as its dearest case, a loop of varying length as one pass, and an iteration
-    as if it reached its limit. What is rare does not count.
+    A switch counts as its costliest case, a loop of varying length as one pass, and an iteration
+    as if it reached its limit. Rare branches, comparisons and logic do not count.
     """
     return _count(program.body)
 
@@ -22,7 +22,7 @@ def _count(body: list[st.Statement]) -> int:
 def _cost(statement: st.Statement) -> int:
     if isinstance(statement, st.Let):
         if statement.primitive:
-            return 1
+            return int(not isinstance(statement.symbol, Boolean))
         products = sum(
             len(factors) - (abs(weight) == 1) for weight, factors in statement.terms if factors
         )

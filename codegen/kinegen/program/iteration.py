@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kinegen.program import statements as st
-from kinegen.program.operands import Buffer, Index, Scalar, Span
+from kinegen.program.operands import Buffer, Condition, Index, Scalar, Span
 from kinegen.program.recorder import current, let
 from kinegen_runtime.package.abi import Status
 
@@ -28,12 +28,12 @@ def iterate(
         yield block.counter
 
 
-def until(positive: Scalar) -> None:
-    """Finish the iteration here for the lanes in which the value is positive."""
+def until(condition: Condition) -> None:
+    """Finish the iteration here for the lanes in which the condition holds."""
     recorder = current.get()
     if not (recorder.blocks and isinstance(recorder.blocks[-1], st.Iterate)):
         raise TypeError("until() must stand directly in the body of an iterate()")
-    recorder.body.append(st.Until(let(positive)))
+    recorder.body.append(st.Until(let(condition)))
 
 
 def fail_with(status: Scalar) -> None:

@@ -130,7 +130,8 @@ class _Replay:
         match statement:
             case st.Let(symbol):
                 self.rate(symbol)
-            case st.Read(symbol, buffer, index) if buffer.kind != "table":
-                self.rate.seed(symbol, recorder.read(d.of_buffer(buffer), index))
-            case st.Write(buffer, index, value, adds):
-                recorder.adopt(st.Write(d.of_buffer(buffer), index, let(self.rate(value)), adds))
+            case st.Read(symbol, buffer, index, lane_index) if buffer.kind != "table":
+                self.rate.seed(symbol, recorder.read(d.of_buffer(buffer), index, lane_index))
+            case st.Write(buffer, _, value):
+                tangent = let(self.rate(value))
+                recorder.adopt(replace(statement, buffer=d.of_buffer(buffer), value=tangent))

@@ -16,6 +16,8 @@ from kinegen_runtime.package.settings import SettingsLayout
 Scalar: TypeAlias = Any
 #: An integer, the same in every lane: a Python number or a SymPy expression of integer operands.
 Index: TypeAlias = Any
+#: A boolean for each lane: a SymPy comparison of scalars, or those joined by &, | and ~.
+Condition: TypeAlias = Any
 Symbol: TypeAlias = Any
 
 
@@ -97,6 +99,17 @@ class Temporary(Operand):
     number: int
 
 
+class Boolean(Temporary):
+    """A condition that one `Let` binds."""
+
+
+@dataclass(eq=False, repr=False)
+class Broadcast(Operand):
+    """An index as a real number, so that lanes can select it and compute with it."""
+
+    index: Index
+
+
 @dataclass(eq=False, repr=False)
 class Entry(Operand):
     """A number of an input, which never changes. Other buffers are read by a `Read`."""
@@ -107,7 +120,7 @@ class Entry(Operand):
 
 @dataclass(eq=False, repr=False)
 class RoundOff(Operand):
-    """How small a sum is beside its terms when it is only round-off, in the program's precision."""
+    """32 ε, for the machine epsilon ε of the number type that the program is compiled with."""
 
 
 @dataclass(eq=False, repr=False)

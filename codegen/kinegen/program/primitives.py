@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import sympy as sp
 
-from kinegen.program.operands import Scalar
+from kinegen.program.operands import Condition, Scalar
 from kinegen_runtime import ModelError
 
 
 class Select(sp.Function):  # type: ignore[misc]
-    """Select(test, a, b) is a where test > 0, else b. Both are computed, so there is no branch."""
+    """Select(test, a, b) is a where the test holds, else b. Both are computed, without a branch."""
+
+    is_commutative = True
 
     @classmethod
-    def eval(cls, test: Scalar, a: Scalar, b: Scalar) -> Scalar:
+    def eval(cls, test: Condition, a: Scalar, b: Scalar) -> Scalar:
         if test.is_Number:
-            return a if test > 0 else b
-        return a if a == b else None
+            test = test > 0
+        return a if test is sp.true or a == b else b if test is sp.false else None
 
 
 class StrongProduct(sp.Function):  # type: ignore[misc]
@@ -30,6 +32,9 @@ class StrongProduct(sp.Function):  # type: ignore[misc]
 _NAMES = "sin cos tan asin acos atan atan2 sinh cosh tanh exp log floor"
 PRIMITIVES = {getattr(sp, name): name for name in _NAMES.split()}
 PRIMITIVES |= {Select: "select", StrongProduct: "strong_product"}
+#: The functions that give a boolean.
+COMPARISONS = {sp.Gt: ">", sp.Ge: ">=", sp.Lt: "<", sp.Le: "<=", sp.Eq: "==", sp.Ne: "!="}
+CONNECTIVES = {sp.And: "&", sp.Or: "|", sp.Not: "~"}
 
 
 def has_steep_point(call: Scalar) -> bool:

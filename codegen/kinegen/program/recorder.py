@@ -12,7 +12,10 @@ import sympy as sp
 
 from kinegen.program import statements as st
 from kinegen.program.operands import (
+    Boolean,
+    Broadcast,
     Buffer,
+    Condition,
     Counter,
     Index,
     RoundOff,
@@ -21,7 +24,13 @@ from kinegen.program.operands import (
     Temporary,
     constant,
 )
-from kinegen.program.primitives import PRIMITIVES, has_steep_point, rewritten
+from kinegen.program.primitives import (
+    COMPARISONS,
+    CONNECTIVES,
+    PRIMITIVES,
+    has_steep_point,
+    rewritten,
+)
 from kinegen.program.statements import Term
 from kinegen_runtime.package.abi import Status
 
@@ -43,8 +52,8 @@ class Recorder:
         self._in_formula = False
         self._known: ChainMap[object, Scalar] = ChainMap()
 
-    def temporary(self) -> Symbol:
-        symbol = Temporary(self._first_temporary + len(self.age))
+    def temporary(self, kind: type[Temporary] = Temporary) -> Symbol:
+        symbol = kind(self._first_temporary + len(self.age))
         self.age[symbol] = len(self.age)
         return symbol
 
@@ -55,8 +64,8 @@ class Recorder:
         self.age.setdefault(operand, -1 - len(self.age))
         return operand
 
-    def read(self, buffer: Buffer, index: Index) -> Symbol:
-        self.body.append(st.Read(symbol := self.temporary(), buffer, index))
+    def read(self, buffer: Buffer, index: Index, lane_index: Symbol = None) -> Symbol:
+        self.body.append(st.Read(symbol := self.temporary(), buffer, index, lane_index))
         return symbol
 
     @contextmanager
@@ -79,9 +88,11 @@ class Recorder:
 
     def let(self, value: Scalar) -> Scalar:
         if not isinstance(value, sp.Basic):
-            return constant(value)
+            return sp.S(value) if isinstance(value, bool) else constant(value)
         if value.is_Symbol:
             return value
+        if value.is_Relational or value.is_Boolean:
+            return self._condition(value)
         if value.is_Number or value.is_NumberSymbol:
             return constant(value)
         if (known := self._known.get(value)) is None:
@@ -163,11 +174,27 @@ class Recorder:
             if exponent < 0 and exponent != -1:
                 return self.let(1 / self.let(arguments[0] ** -value.exp))
             name = {-1.0: "reciprocal", 0.5: "sqrt"}.get(float(exponent), name)
-        value = value.func(*arguments, evaluate=False)
-        if (key := (name, *arguments)) not in self._known:
-            operands = tuple(sorted(value.free_symbols, key=self.age.__getitem__))
-            is_steep = name == "strong_product" or (self._in_formula and has_steep_point(value))
-            definition = st.Let(self.temporary(), operands, (), name, value, is_steep)
+        return self._call(name, value.func(*arguments, evaluate=False), Temporary)
+
+    def _condition(self, value: Condition) -> Condition:
+        arguments = [self.let(argument) for argument in value.args]
+        if not arguments:
+            return value
+        if value.func in COMPARISONS:
+            is_known = all(argument.is_Number for argument in arguments)
+            value = value.func(*arguments, evaluate=is_known)
+        elif value.func in CONNECTIVES:
+            value = value.func(*arguments)
+        else:
+            return self.let(value.func(*arguments).to_nnf())
+        name = COMPARISONS.get(value.func) or CONNECTIVES.get(value.func)
+        return self._call(name, value, Boolean) if name else value
+
+    def _call(self, name: str, call: Scalar, kind: type[Temporary]) -> Symbol:
+        if (key := (name, *call.args)) not in self._known:
+            operands = tuple(sorted(call.free_symbols, key=self.age.__getitem__))
+            is_steep = name == "strong_product" or (self._in_formula and has_steep_point(call))
+            definition = st.Let(self.temporary(kind), operands, (), name, call, is_steep)
             self._known[key] = self._bind(definition)
         return self._known[key]
 
@@ -187,6 +214,8 @@ def let(value: Scalar) -> Scalar:
     """Bind a value to a symbol, so that what is built from it stays small.
 
     Numbers, symbols and their negatives pass through, and a value seen before gets the same symbol.
+    A condition gives a `Boolean`. As in C, any comparison with NaN but != is false. SymPy rewrites
+    ~(a > b) as a <= b, so write ~let(a > b) if that must hold for NaN.
     """
     return current.get().let(value)
 
@@ -205,10 +234,15 @@ def round_off() -> Scalar:
     return current.get().input(RoundOff())
 
 
-def require(positive: Scalar, status: Status, detail: Index = 0) -> None:
-    """Fail with `status + detail` unless the value is positive."""
-    value = let(positive)
-    if not (value.is_Number and value > 0):
+def broadcast(index: Index) -> Scalar:
+    """An index as a scalar: an integer that may come to differ by lane, for `Array.gather`."""
+    return constant(index) if sp.S(index).is_Number else current.get().input(Broadcast(index))
+
+
+def require(condition: Condition, status: Status, detail: Index = 0) -> None:
+    """Fail with `status + detail` unless the condition holds."""
+    value = let(condition)
+    if not (value is sp.true or (value.is_Number and value > 0)):
         current.get().body.append(st.Require(value, status, detail))
 
 
@@ -228,7 +262,7 @@ def when(left: Index, comparison: Literal["==", "!=", ">="], right: Index) -> It
 
 
 @contextmanager
-def unless(positive: Scalar, *, is_rare: bool = False) -> Iterator[None]:
-    """A shortcut past a body that changes nothing where the value is positive."""
-    with current.get().inside(st.Unless(let(positive), is_rare)):
+def unless(condition: Condition, *, is_rare: bool = False) -> Iterator[None]:
+    """Skip the body if the condition holds in all lanes. It must change nothing where it holds."""
+    with current.get().inside(st.Unless(let(condition), is_rare)):
         yield

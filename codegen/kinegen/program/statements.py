@@ -1,7 +1,8 @@
 """The statements that programs are made of.
 
-A program runs on one row of numbers, or on SIMD lanes with a row each. Integers are the same in
-every lane, so only `Unless` and `Iterate` let lanes differ in what they run.
+A program runs on one batch entry, or on SIMD lanes with one each. An `Index` is the same in every
+lane, so only `Unless` and `Iterate` let lanes differ in what they run, and only a `lane_index` in
+where they read and write.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from kinegen.program.operands import Buffer, Entry, Index, LoadList, Scalar, Span, Symbol
+from kinegen.program.operands import Buffer, Condition, Entry, Index, LoadList, Scalar, Span, Symbol
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.signature import Parameter
 
@@ -39,27 +40,31 @@ class Read:
     symbol: Symbol
     buffer: Buffer
     index: Index
+    #: For a gather: the operand that each lane adds to the index. Where negative, the result is 0.
+    lane_index: Symbol = None
 
 
 @dataclass(frozen=True, eq=False)
 class Write:
-    """Its value, like that of each statement below, is a number, an operand or its negative."""
+    """Its value is a number, an operand or its negative."""
 
     buffer: Buffer
     index: Index
     value: Scalar
     accumulate: bool = False
+    #: For a scatter, as for a gather. A lane in which it is negative writes nothing.
+    lane_index: Symbol = None
 
 
 @dataclass(frozen=True, eq=False)
 class Require:
-    """A lane fails with `status + detail` unless its value is positive.
+    """A lane fails with `status + detail` unless its condition holds.
 
     That ends the innermost iteration for this lane, also from within a call. Outside any
     iteration it ends the kernel for all lanes.
     """
 
-    value: Scalar
+    value: Condition
     status: Status
     detail: Index = 0
 
@@ -73,9 +78,9 @@ class Fail:
 
 @dataclass(frozen=True, eq=False)
 class Until:
-    """Directly in an iteration: the lanes whose value is positive finish here, with status OK."""
+    """Directly in an iteration: the lanes whose condition holds finish here, with status OK."""
 
-    value: Scalar
+    value: Condition
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,12 +161,12 @@ class When(Block):
 
 @dataclass(frozen=True, eq=False)
 class Unless(Block):
-    """May be skipped if `value` is positive, for which the body must change nothing.
+    """May be skipped where the condition holds, in which case the body must change nothing.
 
     It runs for all lanes if one of them needs it.
     """
 
-    value: Scalar
+    value: Condition
     #: Whether the body is for cases so special that its cost says nothing about a call.
     is_rare: bool = False
 
@@ -275,10 +280,13 @@ def _can_fail(statement: Statement) -> bool:
 
 
 def operands(statement: Statement) -> tuple[Symbol, ...]:
-    """The real operands whose values a statement uses."""
+    """The real and boolean operands whose values a statement uses."""
     if isinstance(statement, Let):
         return statement.operands
-    if isinstance(statement, Write | Require | Fail | Until):
+    if isinstance(statement, Read | Write):
+        value = statement.value.free_symbols if isinstance(statement, Write) else ()
+        return (*value,) if statement.lane_index is None else (*value, statement.lane_index)
+    if isinstance(statement, Require | Fail | Until):
         return tuple(statement.value.free_symbols)
     if isinstance(statement, Block):
         own = statement.value.free_symbols if isinstance(statement, Unless) else ()

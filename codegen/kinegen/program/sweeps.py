@@ -50,8 +50,8 @@ class Sweeps:
         self._unbounded = unbounded_adjoints(program)
         self._values: dict[Symbol, Scalar] = {}
         self._loops: list[st.Repeat] = []
-        #: Where the backward sweep finds what each read saw, and the arguments of each call.
-        self._reads: dict[st.Read, Span] = {}
+        #: How the backward sweep gets the value of each read, and the arguments of each call.
+        self._reads: dict[st.Read, st.Read] = {}
         self._arguments: dict[st.Call, dict[str, st.Argument]] = {}
 
     def record(self) -> None:
@@ -61,9 +61,9 @@ class Sweeps:
     def _value(self, value: Scalar) -> Scalar:
         if isinstance(value, Temporary):
             return self._values[value]
-        if value.is_Symbol:
-            return self.recorder.input(value)
-        return value if value.is_Number else -self._value(-value)
+        if value is None or not value.free_symbols:
+            return value
+        return self.recorder.input(value) if value.is_Symbol else -self._value(-value)
 
     def _placed(self, argument: Any) -> Any:
         if not isinstance(argument, Span):
@@ -95,9 +95,10 @@ class Sweeps:
                     self._bind(statement)
                 case st.Read():
                     self._read(statement, keeps)
-                case st.Write(buffer, index, value, adds):
-                    buffer = self.memory.get(buffer, buffer)
-                    self.recorder.adopt(st.Write(buffer, index, self._value(value), adds))
+                case st.Write(buffer, _, value, adds):
+                    self._write(
+                        statement, self.memory.get(buffer, buffer), self._value(value), adds
+                    )
                 case st.Require() | st.Fail() | st.Until():
                     self.recorder.adopt(replace(statement, value=self._value(statement.value)))
                 case st.Call() | st.Switch():
@@ -110,7 +111,7 @@ class Sweeps:
                     self.recorder.adopt(statement)
 
     def _bind(self, definition: st.Let) -> None:
-        if call := definition.call:
+        if (call := definition.call) is not None:
             value = let(call.func(*map(self._value, call.args), evaluate=False))
         else:
             terms = (product(w, map(self._value, factors)) for w, factors in definition.terms)
@@ -118,13 +119,21 @@ class Sweeps:
         self._values[definition.symbol] = value
 
     def _read(self, read: st.Read, keeps: bool) -> None:
-        place = self._placed(Span(read.buffer, (1,), read.index))
-        self._values[read.symbol] = value = self.recorder.read(place.buffer, place.offset)
+        again = replace(read, buffer=self.memory.get(read.buffer, read.buffer))
+        self._values[read.symbol] = value = self._load(read, again.buffer)
         if keeps and self.recorder.blocks:
             if not self._is_final(read.buffer, read):
                 place = tape_row(read.buffer.name, 1, self._loops)
-                place[0] = value
-            self._reads[read] = place
+                place[0], again = value, st.Read(read.symbol, place.buffer, place.offset)
+            self._reads[read] = again
+
+    def _load(self, at: st.Read | st.Write, buffer: Buffer) -> Scalar:
+        """Read a buffer at the indices of a statement of the original."""
+        return self.recorder.read(buffer, at.index, self._value(at.lane_index))
+
+    def _write(self, at: st.Read | st.Write, buffer: Buffer, value: Scalar, adds: bool) -> None:
+        if value != 0 or not adds:
+            self.recorder.adopt(st.Write(buffer, at.index, value, adds, self._value(at.lane_index)))
 
     def _call(self, statement: st.Call | st.Switch, keeps: bool) -> None:
         def placed(call: st.Call) -> st.Call:
@@ -181,12 +190,14 @@ class Sweeps:
         match statement:
             case st.Let():
                 pullback.through(statement)
-            case st.Read(symbol, buffer, index) if buffer in self.active:
-                self.bar.whole(buffer).add_at(index, pullback.take(symbol))
-            case st.Write(buffer, index, value, adds) if buffer in self.active:
-                pullback.add(value, [self.bar.whole(buffer)[index]])
+            case st.Read(symbol, buffer) if buffer in self.active:
+                bar = self.bar.whole(buffer).buffer
+                self._write(statement, bar, pullback.take(symbol), adds=True)
+            case st.Write(buffer, _, value, adds) if buffer in self.active:
+                bar = self.bar.whole(buffer).buffer
+                pullback.add(value, [self._load(statement, bar)])
                 if not adds:
-                    self.bar.whole(buffer)[index] = 0
+                    self._write(statement, bar, let(0), adds=False)
             case st.Call():
                 if adjoint := self._adjoint_call(statement):
                     self.recorder.adopt(adjoint)
@@ -243,8 +254,8 @@ class Sweeps:
             if isinstance(statement, st.Let):
                 self._bind(statement)
             elif isinstance(statement, st.Read):
-                place = self._reads[statement]
-                self._values[statement.symbol] = self.recorder.read(place.buffer, place.offset)
+                read = self._reads[statement]
+                self._values[statement.symbol] = self._load(read, read.buffer)
 
     def _repeat_pass(self, loop: st.Block) -> None:
         """No array has room for every pass of a loop over the caller's loads, so each runs anew.

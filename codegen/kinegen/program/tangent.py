@@ -8,7 +8,7 @@ from functools import lru_cache
 import sympy as sp
 
 from kinegen.program import statements as st
-from kinegen.program.operands import Scalar, Symbol, constant
+from kinegen.program.operands import Boolean, Scalar, Symbol, constant
 from kinegen.program.primitives import Select, StrongProduct
 from kinegen.program.recorder import current, let, let_formula
 
@@ -45,7 +45,7 @@ class Tangent:
 
     def _chain_rule(self, definition: st.Let) -> Scalar:
         moving = [symbol for symbol in definition.operands if self._tangents[symbol] != 0]
-        if not moving or definition.primitive == "floor":
+        if not moving or definition.primitive == "floor" or isinstance(definition.symbol, Boolean):
             return sp.S.Zero
         is_unbounded = definition.is_steep or not self._unbounded.isdisjoint(moving)
         if is_unbounded:
