@@ -155,6 +155,55 @@ def test_a_floating_base(go2, rng):
     assert_same_in_mujoco(go2, go2_in_mujoco(), ["base", "RL_foot"], rng, tolerance=1e-5)
 
 
+def mjcf_in_pinocchio(bodies, folder):
+    """Pinocchio's inertia of a geom is not MuJoCo's, so each <geom/> becomes an <inertial>."""
+    bodies = bodies.replace("<geom/>", '<inertial pos="0.1 0 0.05" mass="2" diaginertia="3 4 5"/>')
+    (path := folder / "robot.xml").write_text(f"<mujoco><worldbody>{bodies}</worldbody></mujoco>")
+    return path, pin.buildModelFromMJCF(str(path))
+
+
+@pytest.mark.filterwarnings("ignore:Deprecated function")
+def test_an_mjcf_in_pinocchio(unoptimised, tmp_path, rng):
+    """A turned root, a ball, several joints in a body, and joints and a body without names."""
+    path, model = mjcf_in_pinocchio(
+        """<body name="trunk" pos="1 0.5 0.4" euler="20 -30 90"><freejoint/><geom/>
+          <body name="thigh" pos="0 1 0" euler="90 0 0"><joint type="ball" pos="0 0 0.1"/><geom/>
+            <body pos="1 0 0"><joint ref="30"/><geom/>
+              <body name="foot" pos="0 0 0.2"><joint name="joint0" type="ball"/><geom/></body>
+          </body></body>
+          <body name="arm" pos="0 0.3 0">
+            <joint name="reach" type="slide"/><joint axis="0 1 0"/><joint name="roll"/><geom/>
+          </body>
+        </body>""",
+        tmp_path,
+    )
+    order = ["roll", "joint1", "reach", "joint0_", "joint5", "joint2", "joint0"]
+    robot = kg.build(kg.Model.from_mjcf(path, joint_order=order, gravity=GRAVITY))
+    assert_same_in_pinocchio(robot, model, ["trunk", "thigh", "foot", "arm"], rng)
+    assert_same_in_mujoco(robot, in_mujoco(path.read_text()), ["trunk", "foot", "arm"], rng)
+
+
+def test_free_bodies_whose_frames_pinocchio_puts_elsewhere(unoptimised, rng):
+    """Both frames of each free joint are moved, and the robot's masses differ by row."""
+    own, model = kg.Model("bodies", floating_base=True, variable_inertia=["b"]), pin.Model()
+    com, moments = np.array([0.1, 0.02, -0.03]), (0.05, 0.04, 0.06)
+    for name, joint_name in ("b", "b_free"), ("base", "root_joint"), ("a", "to a"):
+        own.add_link(name, mass=1.5, com=com, inertia=moments)
+        if name != "base":
+            own.add_joint(f"to {name}", "floating", kg.GROUND, name, xyz=(1, 2, 3), rpy=(1, 0, 2))
+        start, body = (pin.exp6(rng.normal(size=6)) for _ in range(2))
+        joint = model.addJoint(0, pin.JointModelFreeFlyer(), start, joint_name)
+        model.appendBodyToJoint(joint, pin.Inertia(1.5, com, np.diag(moments)), body)
+        model.addBodyFrame(name, joint, body, 0)
+    robot = kg.build(own)
+    assert_same_in_pinocchio(robot, model, ["a", "b", "base"], rng)
+
+    state = states(robot, rng)
+    expected = robot.converter(model).to_library(*state)
+    robot.set_parameters({"b.mass": [1, 2]})
+    np.testing.assert_equal(robot.converter(model).to_library(*state), expected)
+
+
 def test_mimic_joints_must_be_so_in_both(rng):
     robot = kg.build(PANDA)
     model = pin.buildModelFromUrdf(str(PANDA), mimic=True)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen_runtime.conversion.joints import Convention
+from kinegen_runtime.conversion.joints import Convention, times
 from kinegen_runtime.conversion.libraries import SAME, TheirJoint, their_joints
+from kinegen_runtime.conversion.own_joints import OwnJoints
 from kinegen_runtime.errors import listing, suggestion
-from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.description import Description
 from kinegen_runtime.native.arguments import Given
 from kinegen_runtime.native.arrays import finite_rows
@@ -19,18 +19,18 @@ from kinegen_runtime.package.coordinates import Array
 
 
 class State(NamedTuple):
-    """What was not given is None."""
+    """Arrays. What was not given is None."""
 
     q: Array
-    qd: Array | None
-    qdd: Array | None
-    forces: Array | None
+    qd: Any
+    qdd: Any
+    forces: Any
 
 
 @dataclass(frozen=True)
-class _Places:
-    positions: list[int]
-    velocities: list[int]
+class _Indices:
+    positions: list[int] = field(default_factory=list)
+    velocities: list[int] = field(default_factory=list)
 
 
 class Converter:
@@ -40,13 +40,12 @@ class Converter:
     """
 
     def __init__(self, robot: Description, model: Any) -> None:
-        #: Our places and theirs. The first part gathers the joints in which nothing differs.
-        self._parts: list[tuple[Convention, _Places, _Places]] = [
-            (SAME, _Places([], []), _Places([], []))
-        ]
-        for name, joint in _matched(robot, their_joints(robot, model)).items():
+        #: Our indices and theirs. The first part gathers the joints in which nothing differs.
+        self._parts: list[tuple[Convention, _Indices, _Indices]] = [(SAME, _Indices(), _Indices())]
+        own_joints = OwnJoints(robot)
+        for name, joint in _matched(own_joints.types, their_joints(own_joints, model)).items():
             if joint.convention is not SAME:
-                self._parts.append((joint.convention, _Places([], []), _Places([], [])))
+                self._parts.append((joint.convention, _Indices(), _Indices()))
             _, own, theirs = self._parts[0 if joint.convention is SAME else -1]
             own.positions.extend(range(robot.position_count)[robot.position_slice(name)])
             own.velocities.extend(range(robot.generalized_count)[robot.velocity_slice(name)])
@@ -62,13 +61,15 @@ class Converter:
         for convention, own, theirs in self._parts:
             position = given.q[..., own.positions]
             result.q[..., theirs.positions] = convention.their_position(position)
-            T = convention.axes(position)
-            for source, destination in zip(given[1:], result[1:], strict=True):
-                if source is not None and destination is not None:
-                    vector = source[..., own.velocities]
-                    if destination is result.qdd and given.qd is not None:
-                        vector = vector + convention.drift(position, given.qd[..., own.velocities])
-                    destination[..., theirs.velocities] = np.einsum("...ij,...j", T, vector)
+            T, k = convention.axes(position), own.velocities
+            if given.qd is not None:
+                result.qd[..., theirs.velocities] = times(T, given.qd[..., k])
+            if given.qdd is not None:
+                drift = convention.drift(position, given.qd[..., k])
+                result.qdd[..., theirs.velocities] = times(T, given.qdd[..., k] + drift)
+            if given.forces is not None:
+                dual = np.linalg.inv(T).swapaxes(-1, -2)
+                result.forces[..., theirs.velocities] = times(dual, given.forces[..., k])
         return result
 
     def from_library(
@@ -79,20 +80,21 @@ class Converter:
         for convention, own, theirs in self._parts:
             position = convention.own_position(given.q[..., theirs.positions])
             result.q[..., own.positions] = position
-            T = convention.axes(position)
-            for source, destination in zip(given[1:], result[1:], strict=True):
-                if source is not None and destination is not None:
-                    vector = source[..., theirs.velocities]
-                    destination[..., own.velocities] = np.einsum("...ji,...j", T, vector)
-            if result.qd is not None and result.qdd is not None:
-                drift = convention.drift(position, result.qd[..., own.velocities])
-                result.qdd[..., own.velocities] -= drift
+            T, k = convention.axes(position), theirs.velocities
+            inverse = np.linalg.inv(T)
+            if given.qd is not None:
+                result.qd[..., own.velocities] = qd = times(inverse, given.qd[..., k])
+                if given.qdd is not None:
+                    drift = convention.drift(position, qd)
+                    result.qdd[..., own.velocities] = times(inverse, given.qdd[..., k]) - drift
+            if given.forces is not None:
+                result.forces[..., own.velocities] = times(T.swapaxes(-1, -2), given.forces[..., k])
         return result
 
     def _arrays(
         self, given_nq: int, result_nq: int, q: ArrayLike, *vectors: Given
     ) -> tuple[State, State]:
-        """The checked arguments, and room for the results."""
+        """The checked arguments, and empty arrays for the results."""
         positions = finite_rows(q, "q", given_nq)
         tangents = [
             None if vector is None else finite_rows(vector, name, self._nv)
@@ -102,27 +104,28 @@ class Converter:
         if given.qd is None and given.qdd is not None:
             raise ValueError("converting qdd needs qd, since the libraries' axes turn")
         lead = np.broadcast_shapes(*(array.shape[:-1] for array in given if array is not None))
-        room = [None if vector is None else np.empty((*lead, self._nv)) for vector in tangents]
-        return given, State(np.empty((*lead, result_nq)), *room)
+        empty = [None if vector is None else np.empty((*lead, self._nv)) for vector in tangents]
+        return given, State(np.empty((*lead, result_nq)), *empty)
 
 
-def _matched(robot: Description, theirs: list[TheirJoint]) -> dict[str, TheirJoint]:
+def _matched(own_types: dict[str, str], theirs: list[TheirJoint]) -> dict[str, TheirJoint]:
     """Their joint for each of ours: by name, and for a floating base the free joint left over."""
     left, matched = list(theirs), {}
-    for own in sorted(calls.manifest(robot).joints, key=lambda joint: not joint.name):
-        kind = "revolute" if own.type == "continuous" else own.type
-        found = [j for j in left if (j.name == own.name if own.name else j.type == kind)]
-        if not found and not own.name:
+    for name in sorted(own_types, key=lambda name: not name):
+        own_type = own_types[name]
+        kind = "revolute" if own_type == "continuous" else own_type
+        found = next((j for j in left if (j.name == name if name else j.type == kind)), None)
+        if not found and not name:
             raise ValueError("the robot has a floating base, but the other model has no free joint")
         if not found:
-            hint = suggestion(own.name, [joint.name for joint in left])
-            raise ValueError(f'the other model has no {own.type} joint "{own.name}".{hint}')
-        if found[0].type != kind:
+            hint = suggestion(name, [joint.name for joint in left])
+            raise ValueError(f'the other model has no {own_type} joint "{name}".{hint}')
+        if found.type != kind:
             raise ValueError(
-                f'the joint "{own.name}" is {own.type}, but {found[0].type} in the other model'
+                f'the joint "{name}" is {own_type}, but {found.type} in the other model'
             )
-        matched[own.name] = found[0]
-        left.remove(found[0])
+        matched[name] = found
+        left.remove(found)
     if left:
         raise ValueError(
             f"the robot has no coordinates for {listing([joint.name for joint in left])} of the "

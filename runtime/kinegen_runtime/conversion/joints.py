@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinegen_runtime.native.poses import Pose
 from kinegen_runtime.package.abi import Status
@@ -14,7 +15,10 @@ _SCALAR_FIRST, _SCALAR_LAST = [3, 0, 1, 2], [1, 2, 3, 0]
 
 
 class Convention:
-    """Theirs are the velocities T(q)·qd, with an orthogonal T. By default nothing differs."""
+    """Their velocity is T(q)·qd, their acceleration T·(qdd + drift), and their effort T⁻ᵀ·forces.
+
+    By default nothing differs.
+    """
 
     def their_position(self, q: Array) -> Array:
         return q
@@ -27,7 +31,7 @@ class Convention:
         return np.eye(q.shape[-1])
 
     def drift(self, q: Array, qd: Array) -> Array:
-        """Tᵀ·Ṫ·qd: what is added to qdd before T turns it into their acceleration."""
+        """T⁻¹·Ṫ·qd"""
         return np.zeros_like(qd)
 
 
@@ -60,7 +64,7 @@ class PinocchioPlanar(Convention):
         return qd[..., 2:] * qd[..., [1, 0, 2]] * (1, -1, 0)
 
 
-class PinocchioBall(Convention):
+class PinocchioSpherical(Convention):
     """The angular velocity in the child's axes."""
 
     def their_position(self, q: Array) -> Array:
@@ -107,7 +111,7 @@ class MujocoPlanar(Convention):
         return self.to_theirs
 
 
-class MujocoBall(PinocchioBall):
+class MujocoSpherical(PinocchioSpherical):
     """The same, with the quaternion's scalar first."""
 
     def their_position(self, q: Array) -> Array:
@@ -117,30 +121,78 @@ class MujocoBall(PinocchioBall):
         return _unit(theirs)[..., _SCALAR_LAST]
 
 
-class SameBall(PinocchioBall):
-    """Our ball joint, which is MuJoCo's."""
+class MujocoBall(PinocchioSpherical):
+    """For our ball joint, which is MuJoCo's."""
 
     def axes(self, q: Array) -> Array:
         return np.eye(3)
 
 
-@dataclass(frozen=True)
-class MujocoFree(Convention):
-    """The child's pose and linear velocity in the world, then its angular velocity in its axes."""
-
-    #: The frame that our coordinates are measured in.
-    world_T_joint: Pose
+class PinocchioBall(MujocoBall):
+    """For our ball joint: the same, with the quaternion's scalar last."""
 
     def their_position(self, q: Array) -> Array:
-        moved = _moved(self.world_T_joint, q)
-        return _joined(moved[..., :3], MujocoBall().their_position(moved[..., 3:]))
+        return _unit(q)[..., _SCALAR_LAST]
 
     def own_position(self, theirs: Array) -> Array:
-        in_world = _joined(theirs[..., :3], MujocoBall().own_position(theirs[..., 3:]))
-        return _moved(self.world_T_joint.inverse(), in_world)
+        return _unit(theirs)[..., _SCALAR_FIRST]
+
+
+class MujocoFree(Convention):
+    """Scalar first; the linear velocity in the world's axes, then the angular in the child's."""
+
+    def their_position(self, q: Array) -> Array:
+        return _joined(q[..., :3], MujocoSpherical().their_position(q[..., 3:]))
+
+    def own_position(self, theirs: Array) -> Array:
+        return _joined(theirs[..., :3], MujocoSpherical().own_position(theirs[..., 3:]))
 
     def axes(self, q: Array) -> Array:
-        return _linear_first(self.world_T_joint.rotation, _to_child(q[..., 3:]))
+        return _linear_first(np.eye(3), _to_child(q[..., 3:]))
+
+
+@dataclass(frozen=True)
+class Reframed(Convention):
+    """A free joint whose two frames are not ours: its pose is `before`·(ours)·`after`.
+
+    With r from our child's origin to theirs, it moves at ω and v + ω × r, turned by `before`.
+    """
+
+    free: Convention
+    before: Pose
+    after: Pose
+
+    def their_position(self, q: Array) -> Array:
+        return self.free.their_position(_composed(self.before, q, self.after))
+
+    def own_position(self, theirs: Array) -> Array:
+        return _composed(
+            self.before.inverse(), self.free.own_position(theirs), self.after.inverse()
+        )
+
+    def axes(self, q: Array) -> Array:
+        return self.free.axes(_composed(self.before, q, self.after)) @ self._adjoint(q)
+
+    def drift(self, q: Array, qd: Array) -> Array:
+        X, omega = self._adjoint(q), qd[..., :3]
+        centripetal = np.cross(omega, np.cross(omega, self._offset(q)))
+        free = self.free.drift(_composed(self.before, q, self.after), times(X, qd))
+        return _joined(0 * centripetal, centripetal) + times(np.linalg.inv(X), free)
+
+    def _offset(self, q: Array) -> Array:
+        return Pose(rotation_xyzw=q[..., 3:]).rotation @ self.after.translation
+
+    def _adjoint(self, q: Array) -> Array:
+        """Takes our velocities to those between their frames."""
+        R, r = self.before.rotation, self._offset(q)
+        X = np.zeros((*q.shape[:-1], 6, 6))
+        X[..., :3, :3] = X[..., 3:, 3:] = R
+        X[..., 3:, :3] = R @ np.cross(r[..., None, :], np.eye(3))  # −[r]×
+        return X
+
+
+def times(matrix: NDArray[np.floating], vector: Array) -> Array:
+    return np.asarray(np.einsum("...ij,...j", matrix, vector))
 
 
 def _joined(*parts: Array) -> Array:
@@ -165,8 +217,14 @@ def _linear_first(linear: Array, angular: Array) -> Array:
     return T
 
 
-def _moved(frame: Pose, q: Array) -> Array:
-    """A position and a quaternion, from a frame to its parent. The quaternion keeps its sign."""
-    x, y, z, w = frame.rotation_xyzw
-    product = np.array([[w, -z, y, x], [z, w, -x, y], [-y, x, w, z], [-x, -y, -z, w]])
-    return _joined(frame.translation + q[..., :3] @ frame.rotation.T, q[..., 3:] @ product.T)
+def _composed(before: Pose, q: Array, after: Pose) -> Array:
+    """before·q·after, for a position and a quaternion. The quaternion keeps its sign."""
+    turn = _unit(q[..., 3:])
+    position = (before @ Pose(q[..., :3], turn) @ after).translation
+    return _joined(position, _product(_product(before.rotation_xyzw, turn), after.rotation_xyzw))
+
+
+def _product(a: Array, b: Array) -> Array:
+    """Of quaternions whose scalar is last."""
+    u, s, v, t = a[..., :3], a[..., 3:], b[..., :3], b[..., 3:]
+    return _joined(s * v + t * u + np.cross(u, v), s * t - (u * v).sum(axis=-1, keepdims=True))
