@@ -68,10 +68,9 @@ class Model(BaseModel):
         model._file_warnings = (*warnings, *urdf.read(model, data, name))
         model._document = UrdfDocument(data, path.absolute(), [f.absolute() for f in folders])
         if links := collision or self_collision:
-            from kinegen.formats import mesh_files, urdf_shapes
+            from kinegen.formats import urdf_shapes
 
-            meshes = mesh_files.MeshFinder(path, folders)
-            urdf_shapes.read(model, (data, name), meshes, links, self_collision=self_collision)
+            urdf_shapes.read(model, model._document, name, links, self_collision=self_collision)
         model._layout()
         return model
 

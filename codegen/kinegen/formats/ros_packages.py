@@ -64,7 +64,7 @@ def _known_to_ros(name: str) -> Path | None:
 
 def _surroundings(file: Path) -> Iterator[tuple[Path, int]]:
     """Where a file's neighbouring packages are, nearest first, and how deep to look there."""
-    package = next((folder for folder in file.parents if _package_name(folder)), None)
+    package = next((folder for folder in file.parents if package_name(folder)), None)
     start = (package or file).parent
     yield start, _SHALLOW
     above = start, *start.parents
@@ -78,7 +78,7 @@ def _levels(folder: Path, depth: int) -> Iterator[dict[Path, str]]:
     """The packages and their names, at each depth from the folder itself."""
     level = [folder]
     for remaining in range(depth, -1, -1):
-        packages = {path: name for path in level if (name := _package_name(path))}
+        packages = {path: name for path in level if (name := package_name(path))}
         yield packages
         if remaining:
             level = [child for path in level if path not in packages for child in _children(path)]
@@ -91,7 +91,7 @@ def _children(folder: Path) -> Iterator[Path]:
                 yield child
 
 
-def _package_name(folder: Path) -> str | None:
+def package_name(folder: Path) -> str | None:
     """A package whose manifest has no name, or cannot be read, goes by its folder's."""
     if not any(os.path.exists(folder / manifest) for manifest in ("package.xml", "manifest.xml")):
         return None

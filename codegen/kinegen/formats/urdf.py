@@ -5,7 +5,8 @@ from __future__ import annotations
 import difflib
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from kinegen.formats import xml_tree
@@ -23,6 +24,7 @@ _KNOWN = {
     "inertial": ("", "origin mass inertia"),
     "joint": ("name type", "origin parent child axis limit dynamics mimic"),
     "collision": ("", "origin geometry"),
+    "mesh": ("filename scale", ""),
     "origin": ("xyz rpy quat_xyzw", ""),
     "axis": ("xyz", ""),
     "inertia": ("ixx ixy ixz iyy iyz izz", ""),
@@ -60,8 +62,7 @@ def read(model: BaseModel, data: bytes | str, name: str) -> list[str]:
     if root.tag != "robot":
         hint = ". Read MJCF with Model.from_mjcf, or name it *.xml" if root.tag == "mujoco" else ""
         raise ModelError(f"{name}:{root.line}: a URDF starts with <robot>, not <{root.tag}>{hint}")
-    if macro := next(_macros(root), None):
-        raise ModelError(f"{name}:{macro.line}: <{macro.tag}> is unexpanded xacro. {_EXPAND}")
+    refuse_macros(root, root, name)
     Node(root, name, "<robot>")
     model.name = root.attributes.get("name") or model.name
     unlimited: list[str] = []
@@ -145,25 +146,33 @@ def origin_of(node: Node) -> dict[str, Any]:
     }
 
 
-def _macros(root: Element) -> Iterator[Element]:
-    """The xacro elements, under whatever prefix, that could stand for something that is read."""
+def refuse_macros(root: Element, element: Element, source: str) -> None:
+    """Refuse xacro, under whatever prefix, that could stand for something read from `element`."""
     bound = (key for key, value in root.attributes.items() if "xacro" in value)
     prefixes = ("xacro:", *(f"{key[6:]}:" for key in bound if key.startswith("xmlns:")))
-    yield from (element for element in root.children if element.tag in _UNPREFIXED_XACRO)
-    pending = [root]
-    while pending:
-        element = pending.pop()
-        yield from (child for child in element.children if child.tag.startswith(prefixes))
-        read = _KNOWN.get(element.tag, ("", ""))[1].split()
-        pending += [child for child in reversed(element.children) if child.tag in read]
+    macros = chain(
+        (child for child in element.children if child.tag in _UNPREFIXED_XACRO),
+        (child for child in _children_of_read(element) if child.tag.startswith(prefixes)),
+    )
+    if macro := next(macros, None):
+        raise ModelError(f"{source}:{macro.line}: <{macro.tag}> is unexpanded xacro. {_EXPAND}")
 
 
-def _meant(name: str, tag: str) -> str | None:
-    """The attribute or child of `tag` that a name is, or nearly is."""
-    known, name = " ".join(_KNOWN[tag]).split(), name.lower()
-    shuffled = [other for other in known if sorted(other) == sorted(name)]
-    nearest = shuffled or difflib.get_close_matches(name, known, 1, 0.85)
-    return nearest[0] if nearest else _FOREIGN.get(tag, {}).get(name)
+def _children_of_read(element: Element) -> Iterator[Element]:
+    """The element's children, and those of each element in it that is read."""
+    yield from element.children
+    read = _KNOWN.get(element.tag, ("", ""))[1].split()
+    for child in element.children:
+        if child.tag in read or element.tag == "geometry":
+            yield from _children_of_read(child)
+
+
+def misspelled(name: str, known: Sequence[str]) -> str | None:
+    """The known name that this one is, or nearly is. One with a prefix is an extension."""
+    if ":" in name:
+        return None
+    shuffled = [other for other in known if sorted(other) == sorted(name.lower())]
+    return next(iter(shuffled or difflib.get_close_matches(name.lower(), known, 1, 0.85)), None)
 
 
 class Node:
@@ -189,7 +198,9 @@ class Node:
                 raise self.error(f"<{stray}> belongs in {home}, not in <{tag}>", first[stray])
 
         def check(name: str, problem: str, at: Element) -> None:
-            meant = None if ":" in name else _meant(name, tag)
+            meant = misspelled(name, attributes + children) or _FOREIGN.get(tag, {}).get(
+                name.lower()
+            )
             if meant in attributes and meant not in element.attributes:
                 raise self.error(f'{problem}. Did you mean the attribute "{meant}"?', at)
             # A robot has many links and joints, so one that is spelled right excuses no other.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.parsers import expat
@@ -21,6 +22,11 @@ class Element:
     line: int
     children: list[Element] = field(default_factory=list)
     has_text: bool = False
+
+    def descendants(self) -> Iterator[Element]:
+        for child in self.children:
+            yield child
+            yield from child.descendants()
 
 
 def read_bytes(path: Path) -> bytes:

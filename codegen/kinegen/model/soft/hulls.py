@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import operator
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -14,60 +16,103 @@ from kinegen.model.records import Matrix
 from kinegen.model.soft.scene import Face
 from kinegen_runtime import ModelError
 
-#: Triangles whose unit normals agree to so many decimals make one face. Files keep
-#: seven digits of a vertex, which leaves the normal of a narrow triangle few.
+#: Triangles whose unit normals agree to this many decimals make one face. Files keep seven digits
+#: of a vertex, so the normal of a narrow triangle has only a few.
 _COPLANAR_DECIMALS = 3
+#: Points are in a plane if their thickness is below this fraction of their width, and on a line
+#: if their width is below the second of their length.
+_FLAT, _COLLINEAR = 1e-4, 1e-6
+#: The number of single steps that `companions` leaves after a jump. Smaller faces have no jumps.
+_STEPS = 8
 
 
 def convex_hull(points: Matrix) -> tuple[Matrix, Matrix, tuple[Face, ...]]:
-    """The centre of its volume, its vertices from there, and its faces."""
-    from scipy.spatial import ConvexHull, QhullError
+    """Its centroid, its vertices relative to that, and its faces. A flat hull has two faces."""
+    from scipy.spatial import ConvexHull
 
-    try:
-        hull = ConvexHull(points)
-    except (QhullError, ValueError):
-        raise ModelError("a hull needs vertices that are not all in one plane") from None
-    vertices, places = points[hull.vertices], {int(v): i for i, v in enumerate(hull.vertices)}
+    if len(points) < 3:
+        raise ModelError(f"a hull needs at least three vertices, not {len(points)}")
+    centred = points - points.mean(axis=0)
+    axes = np.linalg.eigh(centred.T @ centred).eigenvectors  # The thinnest direction comes first.
+    thickness, width, length = np.ptp(centred @ axes, axis=0)
+    if width <= _COLLINEAR * length:
+        raise ModelError("a hull needs vertices that are not all on one line")
+    is_flat = thickness <= _FLAT * width
+    hull = ConvexHull(centred @ axes[:, 1:] if is_flat else points)
+    vertices = points[hull.vertices]
     sides: dict[tuple[float, ...], set[int]] = defaultdict(set)
-    for triangle, plane in zip(hull.simplices, hull.equations, strict=True):
-        sides[tuple(plane[:3].round(_COPLANAR_DECIMALS))].update(places[v] for v in triangle)
-    faces = []
-    for normal, members in sides.items():
-        corners = np.array(sorted(members))
-        arms = vertices[corners] - vertices[corners].mean(axis=0)
-        angles = np.arctan2(np.cross(arms[0], arms) @ normal, arms @ arms[0])
-        around = tuple(corners[np.argsort(angles)].tolist())
-        faces.append(Face(values.direction(normal, "a normal"), around))
-    inside = vertices.mean(axis=0)
-    edges = points[hull.simplices] - inside
-    centre = inside + np.average(edges.sum(axis=1) / 4, axis=0, weights=abs(np.linalg.det(edges)))
-    return centre, vertices - centre, tuple(faces)
+    if is_flat:
+        sides[tuple(axes[:, 0])] = sides[tuple(-axes[:, 0])] = set(range(len(vertices)))
+    else:
+        indices = {int(v): i for i, v in enumerate(hull.vertices)}
+        for triangle, plane in zip(hull.simplices, hull.equations, strict=True):
+            sides[tuple(plane[:3].round(_COPLANAR_DECIMALS))].update(indices[v] for v in triangle)
+    # Each facet and an inner point span a simplex: a tetrahedron, or if flat a triangle.
+    inner = vertices.mean(axis=0)
+    edges = points[hull.simplices] - inner
+    sizes = abs(np.linalg.det(edges @ axes[:, 1:] if is_flat else edges))
+    centroid = inner + np.average(edges.sum(axis=1) / (hull.ndim + 1), axis=0, weights=sizes)
+    return centroid, vertices - centroid, tuple(_face(vertices, *side) for side in sides.items())
+
+
+def _face(vertices: Matrix, normal: tuple[float, ...], members: set[int]) -> Face:
+    """With its corners counterclockwise about the normal."""
+    corners = np.array(sorted(members))
+    arms = vertices[corners] - vertices[corners].mean(axis=0)
+    angles = np.arctan2(np.cross(arms[0], arms) @ normal, arms @ arms[0])
+    return Face(values.direction(normal, "a normal"), tuple(corners[np.argsort(angles)].tolist()))
 
 
 def companions(vertices: Matrix, face: Face, deepest: int) -> list[int]:
-    """The other corners of a face that may touch beside the deepest.
+    """The other corners of a face that may touch together with the deepest.
 
-    Of more than three, MuJoCo takes those that span a large quadrilateral with it. It moves the
-    last, and then each of the two others, on around the face while the area grows.
+    Of more than three, MuJoCo takes b, c and d that span a large quadrilateral with it: it steps d
+    around the face while the area grows, and after each step moves c and then b to their maxima.
+    The area is unimodal in each corner, so here bisection finds a maximum, and d jumps over all but
+    the last of its steps. That takes a time of O(log² n) for n corners.
     """
     start, count = face.corners.index(deepest), len(face.corners)
-    ring = [*face.corners[start:], *face.corners[:start]]
+
+    def corner(k: int) -> int:
+        return face.corners[(start + k) % count]
+
     if count <= 4:
-        return ring[1:]
-    points, chosen = (vertices[ring] - vertices[deepest]).tolist(), [1, 2, 3]
+        return [corner(k) for k in range(1, count)]
+
+    origin = vertices[deepest].tolist()
+
+    @cache
+    def point(k: int) -> list[float]:
+        return list(map(operator.sub, vertices[corner(k)].tolist(), origin))
 
     def area(b: int, c: int, d: int) -> float:
         """Twice that of the quadrilateral: the length of the cross product of its diagonals."""
-        x, y, z = points[c % count]
-        u, v, w = map(operator.sub, points[d % count], points[b % count])
+        (x, y, z), (bx, by, bz), (dx, dy, dz) = point(c), point(b), point(d)
+        u, v, w = dx - bx, dy - by, dz - bz
         return math.hypot(y * w - z * v, z * u - x * w, x * v - y * u)
 
-    def advances(corner: int) -> Iterator[None]:
-        while area(*(k + (i == corner) for i, k in enumerate(chosen))) > area(*chosen):
-            chosen[corner] += 1
-            yield
+    b, c, d = 1, 2, 3
 
-    for _ in advances(2):
-        list(advances(1))
-        list(advances(0))
-    return [ring[k % count] for k in chosen]
+    def best_b() -> int:
+        return _maximum(lambda k: area(k, c, d), b, c)
+
+    def best_c() -> int:
+        return _maximum(lambda k: area(b, k, d), c, d)
+
+    def best_d() -> int:
+        return _maximum(lambda k: area(b, c, k), d, count)
+
+    while (target := best_d()) > d:
+        d = max(d + 1, target - _STEPS)
+        c = best_c()
+        b = best_b()
+    return [corner(b), corner(c), corner(d)]
+
+
+def _maximum(f: Callable[[int], float], start: int, stop: int) -> int:
+    """The first k from `start` at which f(k + 1) <= f(k), for a unimodal f. It is often near."""
+    reach = 1
+    while start + reach < stop and f(start + reach) > f(start + reach - 1):
+        reach *= 2
+    candidates = range(start + reach // 2, min(start + reach, stop) - 1)
+    return candidates.start + bisect_left(candidates, True, key=lambda k: f(k + 1) <= f(k))

@@ -1,0 +1,186 @@
+"""The meshes of <collision> elements: where they are found, how they are read, and their hulls."""
+
+import numpy as np
+import pytest
+import trimesh
+
+import kinegen as kg
+from kinegen.model.soft import hulls
+
+BOX = trimesh.creation.box((1, 2, 3)).apply_translation((0, 5, 0))
+PLY = b"""ply
+format ascii 1.0
+element vertex 3
+property float x
+property float y
+property float z
+element face 1
+property list uchar int vertex_indices
+end_header
+0 0 0
+1 0 0
+0 1 0
+3 0 1 7
+"""
+
+
+def urdf(*collisions):
+    links = "".join(f"<collision>{collision}</collision>" for collision in collisions)
+    return f'<robot xmlns:x="http://www.ros.org/wiki/xacro"><link name="a">{links}</link></robot>'
+
+
+def mesh(filename, more=""):
+    return f'<geometry><mesh filename="{filename}" {more}/></geometry>'
+
+
+def hull_of(folder, *collisions, **options):
+    """The first shape."""
+    (path := folder / "bot.urdf").write_text(urdf(*collisions))
+    model = kg.Model.from_urdf(path, collision=True, **options)
+    return next(iter(model._assembly.inventory))
+
+
+def bounds(hull):
+    points = np.add(hull.vertices, hull.xyz)
+    return points.min(axis=0), points.max(axis=0)
+
+
+@pytest.fixture
+def arm(tmp_path):
+    """The folder of URDFs in a package that has no manifest yet."""
+    for part in "meshes", "urdf":
+        (tmp_path / "ws/arm" / part).mkdir(parents=True)
+    BOX.export(tmp_path / "ws/arm/meshes/base.stl")
+    return tmp_path / "ws/arm/urdf"
+
+
+@pytest.mark.parametrize("start", ["package://hand", "model://hand", "$(find hand)"])
+def test_a_missing_package_is_not_another(arm, tmp_path, start):
+    own, other = mesh("package://arm/meshes/base.stl"), mesh(f"{start}/meshes/base.stl")
+    missing = "was not found: package not found: hand"
+    np.testing.assert_allclose(bounds(hull_of(arm, other)), BOX.bounds)  # The folder was renamed.
+    with pytest.raises(kg.ModelError, match=missing):
+        hull_of(arm, other, own)
+    (arm.parent / "package.xml").write_text("<package><name>arm</name></package>")
+    with pytest.raises(kg.ModelError, match=missing):
+        hull_of(arm, other)
+
+    (meshes := tmp_path / "vendor/hand/meshes").mkdir(parents=True)
+    with pytest.raises(kg.ModelError, match=r"was not found in .*vendor/hand"):
+        hull_of(arm, other, package_paths=tmp_path / "vendor")
+    trimesh.creation.box().export(meshes / "base.stl")
+    found = hull_of(arm, other, own, package_paths=tmp_path / "vendor")
+    np.testing.assert_allclose(bounds(found), [[-0.5] * 3, [0.5] * 3])
+
+
+@pytest.mark.parametrize("name", ["box.glb", "box.GLB", "box.gltf"])
+def test_gltf_has_y_up(tmp_path, name):
+    scene = trimesh.Scene()
+    scene.add_geometry(BOX, transform=trimesh.transformations.translation_matrix((0, 0, 1)))
+    scene.export(tmp_path / name)
+    hull = hull_of(tmp_path, mesh(name, 'scale="1 1 10"'))
+    np.testing.assert_allclose(bounds(hull), [(-0.5, -2.5, 40), (0.5, 0.5, 60)], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("collision", "message"),
+    [
+        *((mesh("a.stl", f'{name}="2 2 2"'), '"scale"') for name in ("Scale", "skale", "size")),
+        (mesh("a.stl", 'scale="${k} 1 1"'), "unexpanded xacro"),
+        ('<geometry><mesh filename="a.stl"><scale>2 2 2</scale></mesh></geometry>', '"scale"'),
+        ('<geometry scale="2 2 2"><mesh filename="a.stl"/></geometry>', "only <mesh> has"),
+        ('<geometry><box size="1 1 1" scale="2 2 2"/></geometry>', "only <mesh> has"),
+        ('<x:insert_block name="origin"/>' + mesh("a.stl"), "unexpanded xacro"),
+        ('<insert_block name="origin"/>' + mesh("a.stl"), "unexpanded xacro"),
+        ("<geometry><xacro:shape/></geometry>", "unexpanded xacro"),
+        ('<geometry><sphere radius="1"><xacro:more/></sphere></geometry>', "unexpanded xacro"),
+        ("</collision><colision/><collision>", "Did you mean the element <collision>"),
+    ],
+)
+def test_nothing_in_a_collision_is_dropped(collision, message):
+    kg.Model.from_urdf(urdf(collision))
+    with pytest.raises(kg.ModelError, match=f"URDF text:1: .*{message}"):
+        kg.Model.from_urdf(urdf(collision), collision=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("cut.stl", BOX.export(file_type="stl")[:-9], "has no triangles"),
+        ("cut.glb", BOX.export(file_type="glb")[:-9], "cannot be read"),
+        ("pointer.dae", b"version 1 of a pointer to a large file", "cannot be read"),
+        ("empty.obj", b"", "has no triangles"),
+        ("nan.obj", b"v 0 0 nan\nv 1 0 0\nv 0 1 0\nf 1 2 3", "not finite"),
+        ("lost.ply", PLY, "missing vertex"),
+        ("line.obj", b"v 0 0 0\nv 1 1 1\nv 2 2 2\nf 1 2 3", "on one line"),
+    ],
+    ids=lambda value: value if "." in str(value)[:9] else "",
+)
+def test_a_damaged_mesh_is_named(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(kg.ModelError, match=f'bot.urdf:1: link "a": the mesh .*{name}.*{message}'):
+        hull_of(tmp_path, mesh(name))
+
+
+def test_a_flat_hull_is_its_polygon(rng):
+    """A trapezoid in a tilted plane, with inner points, and rounded as a file rounds it."""
+    corners = np.array([(0, 0, 0), (3, 0, 0), (1, 1, 0), (0, 1, 0)])
+    R = kg.Pose(rotation_xyzw=rng.normal(size=4)).rotation
+    points = np.vstack([corners, rng.dirichlet(np.ones(4), 20) @ corners]) @ R.T
+    centroid, vertices, faces = hulls.convex_hull(points.round(6))
+    np.testing.assert_allclose(centroid @ R, (13 / 12, 5 / 12, 0), atol=1e-5)
+    assert len(vertices) == 4
+    assert sorted(round(face.normal @ R[:, 2], 5) for face in faces) == [-1, 1]
+    for face in faces:
+        a, b, c, d = vertices[list(face.corners)]
+        assert np.cross(c - a, d - b) @ face.normal / 2 == pytest.approx(2, abs=1e-5)
+
+
+def wheel(angles, width=1.0):
+    rim = np.column_stack([np.cos(angles), width * np.sin(angles)])
+    _, vertices, faces = hulls.convex_hull(np.array([(*p, z) for p in rim for z in (0, 0.3)]))
+    return vertices, max(faces, key=lambda face: len(face.corners))
+
+
+def stepped(ring):
+    """The quadrilateral from corner 0 that single steps reach, with no bisection and no jump."""
+
+    def advance(i):
+        ahead = [k + (n == i) for n, k in enumerate(chosen)]
+        areas = [
+            np.linalg.norm(np.cross(ring[c] - ring[0], ring[d % len(ring)] - ring[b]))
+            for b, c, d in (chosen, ahead)
+        ]
+        chosen[:] = ahead if areas[1] > areas[0] else chosen
+        return areas[1] > areas[0]
+
+    chosen = [1, 2, 3]
+    while advance(2):
+        for i in 1, 0:
+            while advance(i):
+                pass
+    return chosen
+
+
+@pytest.mark.parametrize(("count", "width"), [(5, 1), (9, 0.3), (40, 1), (150, 0.3), (150, 1)])
+def test_jumps_end_where_single_steps_do(rng, count, width):
+    vertices, face = wheel(rng.uniform(0, 2 * np.pi, count), width)
+    for start in range(0, len(face.corners), 1 + count // 5):
+        ring = np.roll(face.corners, -start)
+        assert hulls.companions(vertices, face, ring[0]) == ring[stepped(vertices[ring])].tolist()
+
+
+def test_the_work_for_a_corner_hardly_grows_with_its_face():
+    class Counted(list):
+        reads = 0
+
+        def __getitem__(self, index):
+            self.reads += 1
+            return super().__getitem__(index)
+
+    vertices, face = wheel(np.linspace(0, 2 * np.pi, 1024, endpoint=False))
+    counted = Counted(vertices)
+    square = vertices[[face.corners[0], *hulls.companions(counted, face, face.corners[0])]]
+    sides = np.linalg.norm(square - np.roll(square, 1, axis=0), axis=1)
+    np.testing.assert_allclose(sides, np.sqrt(2), rtol=0.01)
+    assert counted.reads < 400  # Single steps read 768 corners.
