@@ -13,7 +13,7 @@ import numpy as np
 
 from kinegen.model import values
 from kinegen.model.records import Matrix
-from kinegen.model.soft.scene import Face
+from kinegen.model.soft.scene import Face, Geom
 from kinegen_runtime import ModelError
 
 #: Triangles whose unit normals agree to this many decimals make one face. Files keep seven digits
@@ -61,6 +61,14 @@ def _face(vertices: Matrix, normal: tuple[float, ...], members: set[int]) -> Fac
     arms = vertices[corners] - vertices[corners].mean(axis=0)
     angles = np.arctan2(np.cross(arms[0], arms) @ normal, arms @ arms[0])
     return Face(values.direction(normal, "a normal"), tuple(corners[np.argsort(angles)].tolist()))
+
+
+def ceiling(hull: Geom) -> float:
+    """The height above the hull's origin up to which other corners than the deepest may touch.
+
+    It is 0, as in MuJoCo. But a flat hull's origin is in its faces, so all their corners may.
+    """
+    return 2 * max(math.hypot(*v) for v in hull.vertices) if len(hull.faces) == 2 else 0.0
 
 
 def companions(vertices: Matrix, face: Face, deepest: int) -> list[int]:
