@@ -164,7 +164,7 @@ def test_faults_in_collision_elements_count_only_on_request(old, new, message):
         (lambda: kg.Shape("shin", "plane"), "must be on something that does not move"),
         (lambda: kg.Shape("shin", "cone"), "kind must be one of"),
         (lambda: kg.Shape("shin", "box", 0.1), "half of each"),
-        (lambda: kg.Shape("shin", "hull", vertices=np.eye(4, 3) * (1, 1, 0)), "one plane"),
+        (lambda: kg.Shape("shin", "hull", vertices=np.eye(4, 3) * (1, 0, 0)), "one line"),
         (lambda: kg.Shape("shin", "sphere", 1, condim=2), "condim must be one of"),
         (lambda: kg.Shape("shin", "sphere", 1, friction=-1), "negative"),
         (lambda: kg.Shape("shin", "sphere", 1, solref=(0.02, -1)), "time constant"),

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.model.soft.hulls import companions
+from kinegen.model.soft.hulls import ceiling, companions
 from kinegen.model.soft.scene import Geom
 from kinegen.program.arrays import Array, Table, stored
 from kinegen.program.operands import Index, Scalar
@@ -71,11 +71,17 @@ class Hulls:
                     points = [x for other in others for x in vertices[other][:3]]
                     is_lower = Select(is_other, 0, let(face[0] - slope))
                     _keep(face, is_lower, [slope, faces[f][3], *points])
-        corners = [Corner(Vector(own), 1)]
+        corners, ceiling = [Corner(Vector(own), 1)], self._ceiling(shape)
         for n in range(OTHERS):
             point = Vector(face[2 + 3 * n :][:3])
-            corners.append(Corner(point, let(Select(let(up.dot(point)), 0, let(face[1] - n)))))
+            is_too_high = let(up.dot(point) - ceiling)
+            corners.append(Corner(point, let(Select(is_too_high, 0, let(face[1] - n)))))
         return corners
+
+    def _ceiling(self, shape: Index) -> Scalar:
+        ceilings = [ceiling(geom) for geom in self.geoms]
+        comment = "The height above each hull's origin up to which its corners may touch."
+        return Table("hull_ceilings", comment, ceilings)[shape] if any(ceilings) else 0
 
     @cached_property
     def _tables(self) -> _Tables:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kinegen.model.records import Ground, Matrix
-from kinegen.model.soft.hulls import companions
+from kinegen.model.soft.hulls import ceiling, companions
 from kinegen.model.soft.scene import Geom, Pair
 from kinegen.reference.frames import MovingFrame
 
@@ -113,7 +113,8 @@ def _of_hull(geom: Geom, down: Matrix) -> Iterator[Matrix]:
     yield vertices[deepest]
     if faces := [face for face in geom.faces if deepest in face.corners]:
         lowest = max(faces, key=lambda face: float(down @ face.normal))
-        yield from (x for x in vertices[companions(vertices, lowest, deepest)] if x @ down >= 0)
+        others = vertices[companions(vertices, lowest, deepest)]
+        yield from (x for x in others if -x @ down <= ceiling(geom))
 
 
 _LOWEST: dict[str, Callable[[Geom, Matrix], Iterator[Matrix]]] = {
