@@ -1,8 +1,8 @@
-"""Implicit damping: (M + h D) a' = M a, with D = -∂τ/∂q̇, a the explicit accelerations and h the step.
+"""Implicit damping: (M + h D) a' = M a, for D = -∂τ/∂q̇, explicit accelerations a and a step h.
 
 D is a sum of terms b JᵀJ. So a' - a minimises a problem of equality rows with stiffness h b and
-reference -J a, which the constraint solver takes. Under implicitfast, the D of a lone free body also
-has its gyroscopic term, which is not symmetric, so that body's 6x6 is solved apart.
+reference -J a, which the constraint solver takes. Under implicitfast, the D of a lone free body
+also has its gyroscopic term, which is not symmetric, so that body's 6x6 is solved apart.
 """
 
 from __future__ import annotations

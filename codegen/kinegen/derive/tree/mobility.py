@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from kinegen.derive.joints.mount import Adjustable
 from kinegen.derive.tree.bodies import Body
 from kinegen.derive.tree.masses import Mass
 from kinegen.derive.tree.parts import Part
@@ -36,6 +37,7 @@ def inertia_scales(
             scales[coordinate] += (second if axis < 3 else mass) * body.drive.multiplier**2
         slides = any(axis >= 3 for axis in body.joint.axes)  # Counts as a metre.
         reach = np.linalg.norm(body.origin[:3, 3]) + slides
+        reach += body.joint.distance if isinstance(body.joint, Adjustable) else 0.0
         carried[body.parent] += (
             mass,
             first + mass * reach,

@@ -12,7 +12,7 @@ from kinegen_runtime import ModelError
 
 #: The releases whose fields `unsupported` has been through: from the first, and before the second.
 _VERSIONS = (4, 2), (4, 3)
-_INSTALL = 'Install it with: pip install "kinegen[mjcf]"'
+_INSTALL = 'Install it with: pip install "mujoco-core>=4.2,<4.3"'
 
 
 def compile_source(source: Any) -> Compiled:

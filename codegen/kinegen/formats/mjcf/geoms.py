@@ -27,7 +27,7 @@ def contact_items(source: Compiled, variable: Container[str]) -> Iterator[SceneI
     for p, name in enumerate(source.pairs):
         friction = m.pair_friction[p].tolist()
         if name in variable:
-            friction[:2] = _variable(name, friction[0]), _variable(name, friction[0])
+            friction[:2] = _sliding_parameters(source, name, *friction[:2])
         yield ShapePair(
             source.geoms[m.pair_geom1[p]],
             source.geoms[m.pair_geom2[p]],
@@ -54,7 +54,7 @@ def _shape(source: Compiled, g: int, variable: Container[str]) -> Shape:
     kind: Any = source.enum("mjtGeom", m.geom_type[g])
     friction = m.geom_friction[g].tolist()
     if name in variable:
-        friction[0] = _variable(name, friction[0])
+        friction[0] = Parameter(f"{name}.friction", friction[0])
     return Shape(
         source.link(m.geom_bodyid[g]),
         "hull" if kind == "mesh" else kind,
@@ -73,8 +73,12 @@ def _shape(source: Compiled, g: int, variable: Container[str]) -> Shape:
     )
 
 
-def _variable(owner: str, value: float) -> Parameter:
-    return Parameter(f"{owner}.friction", value)
+def _sliding_parameters(source: Compiled, pair: str, mu1: float, mu2: float) -> list[Parameter]:
+    """A pair's two coefficients. Numbers share a parameter only if they are equal."""
+    namesakes = [g for g in source.colliding if source.geoms[g] == pair]
+    owner = f"{pair}.pair" if (source.m.geom_friction[namesakes, 0] != mu1).any() else pair
+    first = Parameter(f"{owner}.friction", mu1)
+    return [first, first if mu2 == mu1 else Parameter(f"{owner}.friction2", mu2)]
 
 
 def _hull(m: Any, mesh: int) -> dict[str, Any]:
