@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,10 +21,10 @@ from kinegen.model.formulas import TIME
 from kinegen.program import statements as st
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Buffer, Entry, Scalar, Symbol, constant
-from kinegen.program.optimize import pruned
 from kinegen.program.recorder import Recorder, let
 from kinegen.symbolic import printing
-from kinegen.symbolic.closed_form import ClosedForms, TooLarge, readable
+from kinegen.symbolic.closed_form import ClosedForms, lets, readable
+from kinegen.symbolic.intermediates import Assignments
 from kinegen.symbolic.terms import Terms
 from kinegen_runtime import ModelError
 
@@ -38,9 +38,9 @@ Rows = list[list[Scalar]]
 class Equations(Terms):
     """SymPy matrices with forces = mass_matrix * qdd + bias, for a base at the world's origin.
 
-    bias = velocity_product_forces + gravity - passive_forces. If the model is too large for closed
-    forms, the matrices use the symbols that `assignments` defines, in order. What varies in time is
-    written in `sympy.Symbol("time")`.
+    bias = velocity_product_forces + gravity - passive_forces. Entries that are too large for
+    closed forms use the symbols that `assignments` defines, in order. SymPy differentiates through
+    those. What varies in time is written in `sympy.Symbol("time")`.
     """
 
     def latex(self) -> str:
@@ -60,16 +60,23 @@ def equations(model: BaseModel, gravity: Sequence[Any] | None) -> Equations:
             f"the mass matrix of this model couples {tree.path_total} pairs of joints, and "
             f"equations are limited to {MOST_PAIRS}. Lock some joints"
         )
+    layout = tree.settings.layout
+    acceleration = _three(layout.gravity.defaults if gravity is None else gravity)
+    # A symbol in gravity that is named as the time or as a parameter stands for that.
+    named = {symbol.name: symbol for entry in acceleration for symbol in entry.free_symbols}
+    time = [named.setdefault(TIME, sp.Symbol(TIME)) for _ in range(layout.time.size)]
+    parameters = {name: named.setdefault(name, sp.Symbol(name)) for name in tree.parameters}
+    if time and TIME in parameters:
+        (parameters[TIME],) = _unused([TIME], named)
     q, qd, aux = (
-        [sp.Symbol(f"{stem}{i + 1}", real=True) for i in range(tree.sizes[size])]
+        [f"{stem}{i + 1}" for i in range(tree.sizes[size])]
         for stem, size in (("q", "nq"), ("qd", "nv"), ("y", "aux"))
     )
-    parameters = {name: sp.Symbol(name) for name in tree.parameters}
-    layout = tree.settings.layout
+    state, aux = _unused(q + qd, named), _unused(aux, named)
+    q, qd = state[: len(q)], state[len(q) :]
     settings: list[Scalar] = [*layout.defaults]
-    settings[layout.gravity.span] = layout.gravity.defaults if gravity is None else _three(gravity)
+    settings[layout.gravity.span], settings[layout.time.span] = acceleration, time
     settings[layout.aux.span], settings[layout.parameters.span] = aux, parameters.values()
-    settings[layout.time.span] = [sp.Symbol(TIME)] * layout.time.size
     # The derivation sees plain symbols of its own, which no name of the user's can collide with.
     recorder = Recorder(st.Program("equations"))
     inputs = Buffer("inputs", len(settings) + len(q) + len(qd), "input")
@@ -86,23 +93,8 @@ def equations(model: BaseModel, gravity: Sequence[Any] | None) -> Equations:
         recorder.given = _entries(tree.settings.all, map(stand_in, settings))
         markers = Markers(tree, [*map(stand_in, q)], [*map(stand_in, qd)])
         results, groups = _derive(markers, recorder), _parallel_angles(markers)
-    used = {
-        symbol
-        for rows in results.values()
-        for row in rows
-        for x in row
-        for symbol in x.free_symbols
-    }
-    statements = [s for s in pruned(recorder.body, used) if isinstance(s, st.Let)]
-    try:
-        closed = ClosedForms(statements, groups)
-        matrices, assignments = _matrices(results, lambda x: closed(x).xreplace(originals)), []
-    except TooLarge:
-        names = originals | {
-            s.symbol: sp.Symbol(f"t{i}", real=True) for i, s in enumerate(statements)
-        }
-        assignments = [(names[s.symbol], _assigned(s, names)) for s in statements]
-        matrices = _matrices(results, lambda x: x.xreplace(names))
+    assignments = Assignments(set(named))
+    matrices = _matrices(results, recorder.body, groups, originals, assignments)
     positions, jacobians = (
         {key[1]: m for key, m in matrices.items() if key[0] == kind} for kind in "pJ"
     )
@@ -126,6 +118,13 @@ def equations(model: BaseModel, gravity: Sequence[Any] | None) -> Equations:
     )
 
 
+def _unused(names: list[str], taken: Collection[str]) -> list[Symbol]:
+    """Symbols whose first letter is repeated until no name is taken: `lambdify` goes by names."""
+    while any(name in taken for name in names):
+        names = [name[0] + name for name in names]
+    return [sp.Symbol(name, real=True) for name in names]
+
+
 def _entries(array: Array, values: Iterable[Scalar]) -> dict[Symbol, Scalar]:
     return {Entry(array.buffer, i): value for i, value in enumerate(values, start=array.offset)}
 
@@ -133,7 +132,7 @@ def _entries(array: Array, values: Iterable[Scalar]) -> dict[Symbol, Scalar]:
 def _three(gravity: Sequence[Any]) -> list[Any]:
     if len(gravity) != 3 or any(isinstance(entry, str) for entry in gravity):
         raise ValueError("gravity must be three numbers or SymPy expressions")
-    return list(gravity)
+    return [*map(sp.sympify, gravity)]
 
 
 def _derive(markers: Markers, recorder: Recorder) -> dict[tuple[str, str], Rows]:
@@ -185,9 +184,19 @@ def _assigned(statement: st.Let, names: dict[Symbol, Scalar]) -> Scalar:
 
 
 def _matrices(
-    results: dict[tuple[str, str], Rows], convert: Callable[[Scalar], Scalar]
+    results: dict[tuple[str, str], Rows],
+    body: list[st.Statement],
+    groups: dict[Symbol, int],
+    originals: dict[Symbol, Scalar],
+    assignments: Assignments,
 ) -> dict[tuple[str, str], Any]:
+    """Each entry in closed form if that is short, and else in intermediates, which are assigned."""
+    forms, names = ClosedForms(body, groups), dict(originals)
+    entries = [[x for row in rows for x in row] for rows in results.values()]
+    closed = {x: form for own in entries for x, form in forms.of_entries(own).items()}
+    for statement in lets(body, (x for own in entries for x in own if x not in closed)):
+        names[statement.symbol] = assignments.assign(_assigned(statement, names))
     return {
-        key: sp.ImmutableMatrix([[*map(convert, row)] for row in rows])
+        key: sp.ImmutableMatrix([[closed.get(x, x).xreplace(names) for x in row] for row in rows])
         for key, rows in results.items()
     }

@@ -36,10 +36,7 @@ def text(equations: Terms) -> str:
 
 def latex(equations: Terms) -> str:
     """An `aligned` environment, for math mode."""
-    names = {symbol: rf"\dot{{q}}_{{{i + 1}}}" for i, symbol in enumerate(equations.qd)}
-    for name, symbol in equations.parameters.items():
-        if not re.fullmatch(r"[A-Za-z]+(_?[A-Za-z0-9]+)?", name):
-            names[symbol] = f"{{{_as_text(name)}}}"
+    names = latex_names(equations)
 
     def printed(value: Any) -> str:
         return str(sp.latex(value, symbol_names=names))
@@ -58,6 +55,24 @@ def latex(equations: Terms) -> str:
         ]
         lines += entries or [f"{name} &= 0"]
     return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+
+
+def latex_names(equations: Terms) -> dict[Any, str]:
+    """A user's symbol is set as text unless its name is plain and no other symbol looks alike."""
+    names = {symbol: sp.latex(symbol) for symbol in (*equations.q, *equations.aux)}
+    names |= {symbol: sp.latex(symbol) for symbol, _ in equations.assignments}
+    for symbol in equations.qd:
+        stem, number = symbol.name.split("d")
+        names[symbol] = rf"\dot{{{stem}}}_{{{number}}}"
+    looks = set(names.values())
+    in_gravity = sorted(equations.gravity.free_symbols - names.keys(), key=str)
+    for symbol in dict.fromkeys([*equations.parameters.values(), *in_gravity]):
+        is_plain = re.fullmatch(r"[A-Za-z]+(_?[A-Za-z0-9]+)?", symbol.name)
+        if not is_plain or (look := sp.latex(symbol)) in looks:
+            look = f"{{{_as_text(symbol.name)}}}"
+        names[symbol] = look
+        looks.add(look)
+    return names
 
 
 def _sections(equations: Terms) -> Iterator[tuple[str, str, Any]]:
