@@ -202,6 +202,24 @@ def test_no_motion_that_keeps_the_goal_and_the_limits_leads_nearer_to_the_postur
     assert 5 < is_stopped.sum() < 50 and np.abs(way[~is_stopped]).max() < 1e-4
 
 
+@pytest.mark.parametrize("options", [LOCAL, None])
+def test_a_posture_counts_up_to_the_whole_turns_that_the_limits_allow(robot, rng, options):
+    """The waist has more than two turns of travel, and the right arm has no limits."""
+    start, posture = random_rows(robot, rng, 300), random_rows(robot, rng, 300)
+    start[:20, 0], posture[:, RIGHT] = np.repeat([-7, 7], 10), 4 * posture[:, RIGHT]
+    found = robot.solve_ik(start, {}, options, posture)
+    assert_close(np.exp(1j * (found.q - posture)[:, :13]), 1, 1e-6)
+    assert_close(found.q[:, LEFT], posture[:, LEFT], 1e-6)
+    assert np.abs(found.q[:, 0]).max() <= 7 and np.abs(found.q - start)[:, RIGHT].max() <= math.pi
+    # The hand's goal leaves one motion free, and that reaches the posture only the short way round.
+    start[:, 1:] = posture[:, 1:]
+    start[:, 0] = np.clip(posture[:, 0] - np.sign(posture[:, 0]) * math.tau + 0.05, -7, 7)
+    goals = {"right6": robot.forward_kinematics(posture, "right6")}
+    found = robot.solve_ik(start, goals, options, posture)
+    is_at_posture = np.abs(np.exp(1j * (found.q - posture)[:, :13]) - 1).max(axis=1) < 1e-4
+    assert found.solved.all() and is_at_posture.mean() > 0.95  # The others are near a singularity.
+
+
 def test_held_joints_keep_their_values_even_beyond_a_limit(robot, rng):
     start = robot.random_configuration(rng)
     start[0], start[LEFT][1] = 9.0, 0.1

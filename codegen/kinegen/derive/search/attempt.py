@@ -23,7 +23,7 @@ from kinegen.derive.search.flags import (
 )
 from kinegen.derive.search.goals import Miss, add_goals, heaviest_weight
 from kinegen.derive.search.normal_equations import NormalEquations
-from kinegen.derive.search.ranges import Ranges, whole_turns
+from kinegen.derive.search.ranges import Ranges
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import CallerTargets, Positions, PositionsOut, Rates
 from kinegen.derive.tree.tree import Tree
@@ -103,7 +103,7 @@ class _Memory:
 
 def sizes(tree: Tree) -> tuple[int, int]:
     """The fixed parameters of `search_pass`."""
-    return loops.sense_count(tree), len(fields(_Memory)) + tree.sizes["nq"] + 3 * tree.nv
+    return loops.sense_count(tree), len(fields(_Memory)) + tree.sizes["nq"] + 4 * tree.nv
 
 
 @Routine
@@ -157,8 +157,9 @@ class _Pass:
         self.option = {option: options[int(option)] for option in Option}
         self.progress, self.numbers = progress, state[:count]
         #: The step from `base`, the last one towards the posture, and the joints that stopped that.
-        self.step, self.slide, self.stopped = state[count:][: 3 * nv].reshaped(3, nv)
-        self.base = state[count + 3 * nv :]
+        #: `wraps` flags the angles whose way to the posture leads through a limit.
+        self.step, self.slide, self.stopped, self.wraps = state[count:][: 4 * nv].reshaped(4, nv)
+        self.base = state[count + 4 * nv :]
         self.assembles = self.option[Option.ASSEMBLES]
         self.is_restart, is_last = is_positive(attempt), is_positive(-attempt)
         self.is_first = let(1 - self.is_restart - is_last)
@@ -180,7 +181,7 @@ class _Pass:
             self.progress[int(Progress.COST)] = choose(is_fresh, HUGE, self._of(Progress.COST))
             copy_where(renews, self.best, self.base)
             with loop(0, self.tree.nv) as k:
-                for array in self.slide, self.stopped:
+                for array in self.slide, self.stopped, self.wraps:
                     array[k] = choose(is_fresh, 0, array[k])
                 fraction = ranges.fraction(k, larger(self.attempt, 1))
                 drawn = ranges.restart_step(k, self.q0, fraction)
@@ -209,7 +210,7 @@ class _Pass:
         with loop(0, ranges.winding.values.size) as n:
             k = ranges.winding[n]
             x = q[ranges.position[k]]
-            turned = choose(roams, unlimited[k], x)
+            turned = choose(either(is_positive(roams), self.wraps[k]), unlimited[k], x)
             unwound = ranges.unwound(k, turned, self.q0)
             q[ranges.position[k]] = choose(self.free[k] - self.assembles, unwound, x)
         with unless(1 - self.was_solved), loop(0, tree.nv) as k:
@@ -243,12 +244,13 @@ class _Pass:
         self.counts = let(1 - memory.probes)
         self.arrives = let(miss.is_met * self.counts)
         self.pull, distance = scratch("pull", tree.nv), stored("distance", [0])
-        has_posture = self.option[Option.HAS_POSTURE]
+        has_posture, wraps = self.option[Option.HAS_POSTURE], scratch("wraps", tree.nv)
         with unless(1 - has_posture * self.arrives):
             manifold.difference(tree, self.q, posture, self.pull)
             with loop(0, tree.nv) as k:
-                own, way = self.ranges[k], self.pull[k]
-                way = let(way - own.endless_period * whole_turns(way)) / own.scale
+                entry = self.ranges.position[k]
+                turns, wraps[k] = self.ranges.shortest_way(k, self.q[entry], posture[entry])
+                way = let(self.pull[k] - turns) / self.ranges[k].scale
                 self.pull[k] = way = choose(self.units[k], way, 0)
                 distance.add_at(0, way**2)
         blur = let(_AT_POSTURE + 30 * round_off()) * let(1 + memory.distance)
@@ -256,6 +258,8 @@ class _Pass:
         self.lands = choose(has_posture, self.lands, self.arrives)
         self.slides = let(self.lands * has_posture)
         memory.distance = choose(self.slides, distance[0], memory.distance)
+        with unless(1 - self.slides):
+            copy_where(self.slides, wraps, self.wraps)
 
         is_lower = either(self.is_fresh, is_positive(self._of(Progress.COST) - miss.cost))
         is_best = either(self.lands, is_lower * self.counts * (1 - self.was_solved))
@@ -305,7 +309,8 @@ class _Pass:
         self.blocked = blocked = scratch("blocked", tree.nv)
 
         def is_pushed_out(k: Index, push: Scalar) -> Scalar:
-            return choose(self.assembles, 0, self.ranges.is_pushed_out(k, self.q, push))
+            is_unbounded = self.assembles + self.wraps[k]
+            return choose(is_unbounded, 0, self.ranges.is_pushed_out(k, self.q, push))
 
         def is_held(k: Index) -> Scalar:
             does_nothing = choose(equations.diagonal[k] - _noise(trace), 0, 1 - slides)

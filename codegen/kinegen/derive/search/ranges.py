@@ -28,8 +28,8 @@ class _Range(NamedTuple):
     middle: Scalar = 0
     #: A whole turn if that changes nothing, and otherwise zero.
     period: Scalar = 0
-    #: The same, but only without limits.
-    endless_period: Scalar = 0
+    #: The same, but only if the limits are at least a whole turn apart.
+    winding_period: Scalar = 0
     #: A restart draws from this range: a position if `draws_position` is one, or else a step.
     draw_from: Scalar = 0
     draw_width: Scalar = 0
@@ -50,7 +50,7 @@ class Ranges:
             "position_of", "Each velocity coordinate's entry of q.", positions, noun="entry"
         )
         self.movable = [k for k, own in enumerate(ranges) if not own.keeps_shape]
-        winding = [k for k, own in enumerate(ranges) if 0 < own.period <= own.upper - own.lower]
+        winding = [k for k, own in enumerate(ranges) if own.winding_period]
         self.winding = Table(
             "winding", "The angles whose limits allow a whole turn.", winding, noun="dof"
         )
@@ -76,6 +76,19 @@ class Ranges:
         own = self[k]
         centre = smaller(larger(q0[self.position[k]], own.lower + math.pi), own.upper - math.pi)
         return self.clamped(k, let(x - math.tau * whole_turns(x - centre)))
+
+    def shortest_way(self, k: Index, x: Scalar, goal: Scalar) -> tuple[Scalar, Scalar]:
+        """The whole turns to take from goal - x, and a flag: whether what is left passes a limit.
+
+        It may pass one only if the same arc lies within the limits a turn further back.
+        """
+        own = self[k]
+        turns = let(own.winding_period * whole_turns(goal - x))
+        end = let(goal - turns)
+        is_above, is_below = is_positive(end - own.upper), is_positive(own.lower - end)
+        back = let(x - own.winding_period * (is_above - is_below))
+        fits = choose(own.lower - back, 0, choose(back - own.upper, 0, 1))
+        return let(fits * turns), choose(own.winding_period, fits * (is_above + is_below), 0)
 
     def is_pushed_out(self, k: Index, q: Array, push: Scalar) -> Scalar:
         """A flag: whether the coordinate is on a limit, and the push leads beyond that."""
@@ -136,7 +149,7 @@ def _of_joint(joint: Joint, n: int, *, is_periodic: bool) -> _Range:
         upper=upper,
         middle=(lower + upper) / 2,
         period=period,
-        endless_period=period if min(-lower, upper) >= NO_LIMIT else 0,
+        winding_period=period if upper - lower >= period else 0,
         draw_from=start,
         draw_width=stop - start,
         draws_position=1,
