@@ -15,7 +15,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import sympy as sp
 
-from kinegen.program.operands import Scalar, Symbol, Temporary, constant
+from kinegen.program.operands import Boolean, Condition, Scalar, Symbol, Temporary, constant
 from kinegen.program.optimize import pruned
 from kinegen.program.statements import Let, Statement
 
@@ -44,6 +44,7 @@ class ClosedForms:
         #: Each factor, and whether it is an angle.
         self._factors: list[tuple[Scalar, bool]] = []
         self._values: dict[Symbol, Polynomial] = {}
+        self._conditions: dict[Symbol, Condition] = {}
         #: The budget, shared by all matrices, for statements that are too costly for any round.
         self._reserve = _MOST_PRODUCTS
 
@@ -94,10 +95,19 @@ class ClosedForms:
             monomial, phase = wave
             half = phase / 2 if statement.primitive == "cos" else phase / 2j
             return {monomial: half, tuple((n, -power) for n, power in monomial): half.conjugate()}
-        arguments = [self._expression(self._real_terms(self._of(x))) for x in statement.call.args]
+        arguments = [
+            self._conditions[x] if isinstance(x, Boolean) else self._closed(x)
+            for x in statement.call.args
+        ]
         if sum(map(sp.count_ops, arguments)) > _MOST_TERMS:
             return None
+        if isinstance(statement.symbol, Boolean):
+            self._conditions[statement.symbol] = readable(statement, arguments)
+            return {}
         return self._factor(readable(statement, arguments))
+
+    def _closed(self, value: Scalar) -> Scalar:
+        return self._expression(self._real_terms(self._of(value)))
 
     def _wave(self, angle: Scalar) -> tuple[Monomial, complex] | None:
         """e^(i angle), if the angle is a constant plus whole multiples of the joints' angles."""
@@ -179,7 +189,10 @@ class ClosedForms:
 def readable(statement: Let, arguments: Sequence[Scalar]) -> Scalar:
     """A primitive of these arguments, in SymPy's own functions."""
     if statement.primitive == "select":
-        return sp.Piecewise((arguments[1], arguments[0] > 0), (arguments[2], True))
+        test, a, b = arguments
+        return sp.Piecewise((a, test > 0 if isinstance(test, sp.Expr) else test), (b, True))
+    if statement.primitive == "strong_product":
+        return sp.Mul(*arguments)
     return (
         sp.sqrt(arguments[0]) if statement.primitive == "sqrt" else statement.call.func(*arguments)
     )

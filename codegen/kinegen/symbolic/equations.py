@@ -20,7 +20,7 @@ from kinegen.model.builder import BaseModel
 from kinegen.model.formulas import TIME
 from kinegen.program import statements as st
 from kinegen.program.arrays import Array
-from kinegen.program.operands import Buffer, Entry, Scalar, Symbol, constant
+from kinegen.program.operands import Boolean, Buffer, Entry, RoundOff, Scalar, Symbol, constant
 from kinegen.program.recorder import Recorder, let
 from kinegen.symbolic import printing
 from kinegen.symbolic.closed_form import ClosedForms, lets, readable
@@ -91,6 +91,7 @@ def equations(model: BaseModel, gravity: Sequence[Any] | None) -> Equations:
 
     with recorder.active():
         recorder.given = _entries(tree.settings.all, map(stand_in, settings))
+        recorder.given[RoundOff()] = sp.S.Zero
         markers = Markers(tree, [*map(stand_in, q)], [*map(stand_in, qd)])
         results, groups = _derive(markers, recorder), _parallel_angles(markers)
     assignments = Assignments(set(named))
@@ -195,7 +196,9 @@ def _matrices(
     entries = [[x for row in rows for x in row] for rows in results.values()]
     closed = {x: form for own in entries for x, form in forms.of_entries(own).items()}
     for statement in lets(body, (x for own in entries for x in own if x not in closed)):
-        names[statement.symbol] = assignments.assign(_assigned(statement, names))
+        value = _assigned(statement, names)
+        is_condition = isinstance(statement.symbol, Boolean)
+        names[statement.symbol] = value if is_condition else assignments.assign(value)
     return {
         key: sp.ImmutableMatrix([[closed.get(x, x).xreplace(names) for x in row] for row in rows])
         for key, rows in results.items()
