@@ -208,7 +208,7 @@ def test_a_posture_counts_up_to_the_whole_turns_that_the_limits_allow(robot, rng
     start, posture = random_rows(robot, rng, 300), random_rows(robot, rng, 300)
     start[:20, 0], posture[:, RIGHT] = np.repeat([-7, 7], 10), 4 * posture[:, RIGHT]
     found = robot.solve_ik(start, {}, options, posture)
-    assert_close(np.exp(1j * (found.q - posture)[:, :13]), 1, 1e-6)
+    assert np.abs(np.exp(1j * (found.q - posture)[:, :13]) - 1).max() < 1e-6
     assert_close(found.q[:, LEFT], posture[:, LEFT], 1e-6)
     assert np.abs(found.q[:, 0]).max() <= 7 and np.abs(found.q - start)[:, RIGHT].max() <= math.pi
     # The hand's goal leaves one motion free, and that reaches the posture only the short way round.

@@ -17,6 +17,7 @@ from kinegen.build.output import write_files
 from kinegen.emit.c_interface import Argument, Entry
 from kinegen.export.library import ExportLibrary
 from kinegen.export.samples import Array
+from kinegen.verify.subject import IkProblem
 from kinegen_runtime import BuildError, IkOptions
 from kinegen_runtime.package.abi import LOAD_FIELDS
 
@@ -57,28 +58,34 @@ class HostLibrary:
         status = self._compiled[f"{self.library.name}_{entry.name}"](context.ctypes, *passed)
         return Result(status, [output.astype(float) for output in outputs])
 
-    def solve_ik(
-        self,
-        q0: Array,
-        goals: Mapping[int, Array],
-        options: IkOptions,
-        settings: Mapping[str, ArrayLike],
-    ) -> Result:
-        """With a homogeneous matrix for each of some ids. The outputs are q and the residual."""
-        real, (context, _arrays) = self._real, self._filled_context(settings)
-        matrices = [("pose", real, 16), ("tool", real, 16), ("weights", real, 6)]
+    def solve_ik(self, problem: IkProblem) -> Result:
+        """The outputs are q and the residual."""
+        real, (context, _arrays) = self._real, self._filled_context(problem.settings)
+        matrices = [("pose", real, (4, 4)), ("tool", real, (4, 4)), ("weights", real, 6)]
         goal = np.dtype([("target", np.intc), *matrices, ("in_goal_axes", np.intc)], align=True)
-        records = [(i, pose.ravel(), np.eye(4).ravel(), 1, 0) for i, pose in goals.items()]
+        records = [
+            (
+                i,
+                pose,
+                problem.tool.get(i, np.eye(4)),
+                problem.weights.get(i, 1),
+                problem.axes == "goal",
+            )
+            for i, pose in problem.goals.items()
+        ]
         fields: list[Any] = [("max_iterations", np.intc), ("restarts", np.intc)]
         fields += [(name, real) for name, x in asdict(IkOptions()).items() if isinstance(x, float)]
-        flags = "hold", np.ubyte, len(self.library.named_joints) + 2
-        own = np.zeros((), np.dtype([*fields, flags], align=True))
-        for name, value in asdict(options).items():
+        # The array `hold` has at least one entry, and `hold_base` follows it.
+        joints = [*([joint.name for joint in self.library.named_joints] or [None]), ""]
+        own = np.zeros((), np.dtype([*fields, ("hold", np.ubyte, (len(joints),))], align=True))
+        for name, value in asdict(problem.options).items():
             own[name] = value
-        q, residual = np.array(q0, real), np.zeros(1, real)
+        own["hold"] = [joint in problem.hold for joint in joints]
+        q, residual = np.array(problem.q0, real), np.zeros(1, real)
+        posture = None if problem.posture is None else np.array(problem.posture, real).ctypes
         listed = np.array(records, goal).ctypes, ctypes.c_size_t(len(records))
         status = self._compiled[f"{self.library.name}_solve_ik"](
-            context.ctypes, q.ctypes, *listed, own.ctypes, None, q.ctypes, residual.ctypes
+            context.ctypes, q.ctypes, *listed, own.ctypes, posture, q.ctypes, residual.ctypes
         )
         return Result(status, [q.astype(float), residual.astype(float)])
 

@@ -9,6 +9,7 @@ import numpy as np
 from kinegen.derive.rigid.kinematics import forward_kinematics
 from kinegen.export.host import HostLibrary
 from kinegen.export.samples import Array, Sample
+from kinegen.verify.subject import IkProblem
 from kinegen_runtime import IkOptions
 
 #: How far the start is from a solution, in each coordinate's unit.
@@ -41,9 +42,8 @@ def search_cases(
         q, target = sample.given(placing)
         pose = double.call(placing, [q, target], sample.settings).outputs[0]
         q0 = (q + _DISTANCE * np.cos(np.arange(len(q)))).round(4)
-        exact, own = (
-            host.solve_ik(q0, {target: pose}, _LOCAL, sample.settings) for host in (double, shipped)
-        )
+        problem = IkProblem(q0, {target: pose.reshape(4, 4)}, _LOCAL, sample.settings)
+        exact, own = double.solve_ik(problem), shipped.solve_ik(problem)
         difference = np.abs(exact.outputs[0] - own.outputs[0]).max()
         if exact.status == own.status and (exact.status or difference < tolerance / 8):
             found.append(SearchCase(sample, q0, pose, exact.status, exact.outputs[0], tolerance))

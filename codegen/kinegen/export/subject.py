@@ -10,7 +10,8 @@ from kinegen.emit.manifest import manifest
 from kinegen.export.host import HostLibrary
 from kinegen.export.library import MOST_GOALS
 from kinegen.export.samples import Array, Load
-from kinegen_runtime import IkOptions, SolverError
+from kinegen.verify.subject import IkProblem
+from kinegen_runtime import SolverError
 from kinegen_runtime.native.loads import AnyLoad
 from kinegen_runtime.package.abi import LoadKind, Status
 from kinegen_runtime.package.manifest import Kernel
@@ -54,14 +55,8 @@ class ExportSubject:
             raise refusal
         return result.outputs
 
-    def solve_ik(
-        self,
-        q0: Array,
-        goals: Mapping[int, Array],
-        options: IkOptions,
-        settings: Mapping[str, Array],
-    ) -> tuple[Array, bool, float]:
-        result = self._host.solve_ik(q0, goals, options, settings)
+    def solve_ik(self, problem: IkProblem) -> tuple[Array, bool, float]:
+        result = self._host.solve_ik(problem)
         q, residual = result.outputs
         return q, result.status == Status.OK, residual.item()
 

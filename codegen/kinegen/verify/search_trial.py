@@ -1,86 +1,215 @@
 """Checks inverse kinematics by where the reference puts the targets in its answers.
 
-A solver may find any of several answers, so those are not compared as such.
+A problem may have many answers, so those are not compared as such. Each problem below is made so
+that a solver which ignores or misreads one kind of argument gives an answer that can be faulted.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
 from kinegen.model.records import Deformation, Matrix
+from kinegen.reference import rotation
 from kinegen.verify.cases import Cases
 from kinegen.verify.report import Check
 from kinegen.verify.states import State
-from kinegen.verify.subject import SearchingSubject
+from kinegen.verify.subject import IkProblem, SearchingSubject
 from kinegen_runtime import IkOptions
-from kinegen_runtime.package.coordinates import Coordinates
+from kinegen_runtime.package.coordinates import NO_LIMIT, Coordinates
 
 NAME = "solve_ik"
-#: Ten times what the solver is asked for, or for the sake of single precision so many round-offs.
-_TOLERANCE, _LEAST_ROUND_OFFS = 1e-8, 2e4
-#: How far the start is from a solution, in radians or as a part of each coordinate's scale.
+#: Ten times the solver's own tolerance, or in single precision this many machine epsilons.
+_TOLERANCE, _LEAST_EPSILONS = 1e-8, 2e4
+#: The start's distance from a solution, in radians or as a fraction of each coordinate's scale.
 _START_DISTANCE = 0.01
-#: A residual that is left where equations are redundant may be this many times their rounding.
+#: Where equations are redundant, a residual may be this many times the model's rounding.
 _ROUNDING_GAIN = 10
+#: The allowance for a posture, and for goals on the limits, which may be singular.
+_COARSE = 1e-4
+#: The fraction of the cost that a Gauss-Newton step may still gain at a compromise.
+_SUBOPTIMALITY = 0.01
+
+#: Errors, each with what it means if it is beyond the tolerance.
+Findings: TypeAlias = Iterator[tuple[float, str]]
 
 
 def check_search(subject: SearchingSubject, cases: Cases) -> Check:
-    tolerance = max(_TOLERANCE, _LEAST_ROUND_OFFS * subject.round_off)
-    errors, unchecked = [], []
-    for ordinary in cases.ordinary[:2]:
-        state = _within_limits(subject, ordinary)
-        if state is None:
-            unchecked.append("an ordinary state, where the constraints and limits are not all met")
+    tolerance = max(_TOLERANCE, _LEAST_EPSILONS * subject.round_off)
+    first, second = (_Trial(subject, state, cases.rng) for state in cases.ordinary[:2])
+    obstacles = [trial.obstacle for trial in (first, second) if trial.obstacle]
+    unchecked = tuple(f"an ordinary state, where {why}" for why in dict.fromkeys(obstacles))
+    usable = [trial for trial in (first, second) if not trial.obstacle]
+    findings = [*first.limits(), *(finding for trial in usable for finding in trial.poses())]
+    for trial in usable[:1]:
+        findings += [*trial.free_axes(), *trial.held_joints(), *trial.postures(), *trial.weights()]
+    error, where = max(findings, key=lambda x: np.nan_to_num(x[0], nan=math.inf), default=(0, ""))
+    if error <= tolerance and not usable:
+        return Check(NAME, math.nan, tolerance, "", unchecked, False)
+    return Check(NAME, error, tolerance, "" if error <= tolerance else where, unchecked)
+
+
+class _Trial:
+    """Problems in which every frame has a goal, made from one state and started near it."""
+
+    def __init__(self, subject: SearchingSubject, state: State, rng: np.random.Generator) -> None:
+        manifest, self.reference = subject.manifest, state.reference
+        self._solve, self.rng, self.coordinates = (
+            subject.solve_ik,
+            rng,
+            Coordinates(manifest.joints),
+        )
+        self.redundancy, self.is_tree = manifest.redundancy, not manifest.constraints
+        self.q = self._clipped(state.q) if self.is_tree else state.q
+        self.obstacle = ""
+        if not self.is_tree and not (state.is_assembled and self._excess(state.q) <= 0):
+            self.obstacle = "the constraints and limits are not all met"
         elif state.rows.is_nearly_singular:
-            unchecked.append("an ordinary state, where the constraints are nearly dependent")
-        else:
-            errors += _errors(subject, state, cases.rng)
-    missed = tuple(dict.fromkeys(unchecked))
-    if not errors:
-        return Check(NAME, math.nan, tolerance, "", missed, False)
-    error, where = max(errors)
-    return Check(NAME, error, tolerance, "" if error <= tolerance else where, missed)
+            self.obstacle = "the constraints are nearly dependent"
+        frames = [i for i, target in enumerate(manifest.targets) if "position" in target.provides]
+        self.frames = {i: manifest.targets[i].name for i in frames[-subject.most_goals :]}
+        #: By coordinate, whether the solver may move it for a goal.
+        self.is_rigid = np.ones(self.reference.dof, dtype=bool)
+        for joint, _, velocity in self.reference.joint_slices():
+            self.is_rigid[velocity] = not isinstance(joint, Deformation)
+        self.scales = self.is_rigid * np.array(self.redundancy.coordinate_scales or 1.0)
+        self.step = _START_DISTANCE * self.scales * rng.uniform(-1, 1, self.reference.dof)
+        self.rounding = _ROUNDING_GAIN * state.rows.rounding
+        arrived = 1e-9 + self.rounding
+        options = IkOptions(translation_tolerance=arrived, rotation_tolerance=arrived, restarts=0)
+        goals, start = self._poses(self.q), self.reference.integrate(self.q, self.step)
+        self.size = max(1.0, np.abs([*goals.values()]).max(initial=0))
+        self.plain = IkProblem(start, goals, options, state.settings)
+
+    def poses(self) -> Findings:
+        yield from self._must_solve(self.plain, "")
+        tools = {i: _displacement(self.rng.uniform(-0.5, 0.5, 6)) for i in self.frames}
+        goals = {i: goal @ tools[i] for i, goal in self.plain.goals.items()}
+        yield from self._must_solve(replace(self.plain, goals=goals, tool=tools), " with tools")
+
+    def limits(self) -> Findings:
+        """From just inside each side's limits, goals that lie on them and goals beyond them."""
+        sides = (self.coordinates.lower, -1, "lower"), (self.coordinates.upper, 1, "upper")
+        for limit, outward, side in sides:
+            if not (is_limited := np.abs(limit) < NO_LIMIT).any():
+                continue
+            inside, on, beyond = (
+                np.where(is_limited, limit + outward * distance, self.q)
+                for distance in (-_START_DISTANCE, 0, 10 * _START_DISTANCE)
+            )
+            for start in self._clipped(inside), beyond:
+                problem = replace(self.plain, q0=start, goals=self._poses(beyond))
+                yield self._excess(self._solve(problem)[0]), f"a goal leads past a {side} limit"
+            if self.is_tree:
+                problem = replace(self.plain, q0=self._clipped(inside), goals=self._poses(on))
+                size = max(self.size, np.abs(on).max())
+                miss = np.abs(self._errors(problem, self._solve(problem)[0])).max(initial=0)
+                yield miss / size - _COARSE, f"a goal on the {side} limits is missed"
+
+    def free_axes(self) -> Findings:
+        """Each goal is turned about one axis and moved along one, whose weights are zero."""
+        for axes in "world", "goal":
+            goals, weights = {}, {}
+            for i, goal in self.plain.goals.items():
+                free = np.eye(3)[self.rng.integers(3, size=2)].ravel()
+                weights[i], change = 1 - free, _displacement(0.3 * free)
+                R, p = goal[:3, :3], goal[:3, 3]
+                goals[i] = moved = np.eye(4)
+                moved[:3, :3] = R @ change[:3, :3] if axes == "goal" else change[:3, :3] @ R
+                moved[:3, 3] = p + _axes(axes, moved) @ change[:3, 3]
+            problem = replace(self.plain, goals=goals, weights=weights, axes=axes)
+            yield from self._must_solve(problem, f' with free axes and axes="{axes}"')
+
+    def held_joints(self) -> Findings:
+        """Every other joint is held: where the goals need it, and where they would move it."""
+        names = list(self.coordinates.slices)
+        for hold in names[::2], names[1::2]:
+            start = self.reference.integrate(self.q, self.step * self.coordinates.free(hold))
+            yield from self._must_solve(replace(self.plain, q0=start, hold=hold), " with hold")
+            q = self._solve(replace(self.plain, hold=hold))[0]
+            change = self.reference.difference(self.plain.q0, q) * (1 - self.coordinates.free(hold))
+            yield np.abs(change).max(initial=0) / np.abs(q).max(initial=1), "a held joint moves"
+
+    def postures(self) -> Findings:
+        """Without goals the answer is the posture, up to whole turns. Goals come before it."""
+        far = self.coordinates.random(self.rng)
+        far = self.reference.integrate(
+            self.q, self.is_rigid * self.reference.difference(self.q, far)
+        )
+        yield from self._must_solve(replace(self.plain, posture=far), " with a posture")
+        posture = far if self.is_tree else self.q
+        in_one_step = replace(self.plain.options, max_step_norm=NO_LIMIT if self.is_tree else 0.5)
+        q = self._solve(replace(self.plain, goals={}, options=in_one_step, posture=posture))[0]
+        miss = np.abs(self._errors(replace(self.plain, goals=self._poses(posture)), q))
+        size = max(self.size, np.abs(posture).max(initial=0))
+        yield miss.max(initial=0) / size - _COARSE - self.rounding, "the posture is not reached"
+
+    def weights(self) -> Findings:
+        """Goals in conflict: the answer minimises |W e|², so a Gauss-Newton step gains nothing."""
+        if not self.is_tree or not self.frames:
+            return  # With constraints the solver's last steps close the loops, and leave the goals.
+        noise = _START_DISTANCE * self.rng.uniform(-1, 1, (len(self.frames), 6))
+        goals = {
+            i: self.plain.goals[i] @ _displacement(noise[n]) for n, i in enumerate(self.frames)
+        }
+        W = np.exp(self.rng.uniform(-1.5, 1.5, noise.shape))
+        problem = replace(self.plain, goals=goals, weights=dict(zip(goals, W, strict=True)))
+        q, is_solved, residual = self._solve(problem)
+        errors = self._errors(problem, q)
+        yield abs(residual - np.linalg.norm(errors)) / self.size, "the residual is wrong"
+        if is_solved:
+            yield np.abs(errors).max() / self.size, "goals in conflict count as solved"
+            return
+        J = np.vstack([self.reference.jacobian(q, name) for name in self.frames.values()])
+        margins = np.minimum(q - self.coordinates.lower, self.coordinates.upper - q)
+        is_inside = np.append(margins, math.inf)[self.coordinates.position_of] > _COARSE
+        J = J * W.reshape(-1, 1) * (self.is_rigid & is_inside)
+        step = np.linalg.lstsq(J, (W * errors).ravel(), rcond=1e-6)[0]
+        improved = self._errors(problem, self._clipped(self.reference.integrate(q, step)))
+        gain = 1 - np.sum((W * improved) ** 2) / np.sum((W * errors) ** 2)
+        yield gain - _SUBOPTIMALITY, "goals in conflict are not shared out by their weights"
+
+    def _must_solve(self, problem: IkProblem, how: str) -> Findings:
+        q, is_solved, _ = self._solve(problem)
+        gaps = np.abs(self.reference.equations(q)[0] / (self.redundancy.equation_scales or 1))
+        miss = np.abs(self._errors(problem, q)).max(initial=0)
+        yield 0.0 if is_solved else math.inf, f"a goal near the start is not reached{how}"
+        yield miss / self.size - self.rounding, f"a goal is missed{how}"
+        yield gaps.max(initial=0) - self.rounding, f"a constraint is open{how}"
+        yield self._excess(q), f"a limit is passed{how}"
+
+    def _poses(self, q: Matrix) -> dict[int, Matrix]:
+        return {i: self.reference.forward_kinematics(q, name) for i, name in self.frames.items()}
+
+    def _errors(self, problem: IkProblem, q: Matrix) -> Matrix:
+        """For each goal, the rotation vector and translation to it, on the axes with a weight."""
+        errors = []
+        for i, pose in self._poses(q).items():
+            goal, pose = problem.goals[i], pose @ problem.tool.get(i, np.eye(4))
+            turn = rotation.vector_of(rotation.quaternion_of(goal[:3, :3] @ pose[:3, :3].T))
+            error = [turn, goal[:3, 3] - pose[:3, 3]] @ _axes(problem.axes, goal)
+            errors.append(error.ravel() * (problem.weights.get(i, 1) > 0))
+        return np.reshape(errors, (-1, 6))
+
+    def _clipped(self, q: Matrix) -> Matrix:
+        return np.clip(q, self.coordinates.lower, self.coordinates.upper)
+
+    def _excess(self, q: Matrix) -> float:
+        """How far q is beyond its limits, relative to its size."""
+        return float((np.abs(q - self._clipped(q)) / np.maximum(1, np.abs(q))).max(initial=0))
 
 
-def _within_limits(subject: SearchingSubject, state: State) -> State | None:
-    limits = Coordinates(subject.manifest.joints)
-    if not subject.manifest.constraints:
-        return State(state.reference, np.clip(state.q, limits.lower, limits.upper), state.qd)
-    is_within = (limits.lower <= state.q).all() and (state.q <= limits.upper).all()
-    return state if is_within and state.is_assembled else None
+def _axes(axes: str, goal: Matrix) -> Matrix:
+    """By columns, the axes of a goal's weights in the world."""
+    return goal[:3, :3] if axes == "goal" else np.eye(3)
 
 
-def _errors(
-    subject: SearchingSubject, state: State, rng: np.random.Generator
-) -> list[tuple[float, str]]:
-    """Every frame has the goal that a state gives it, and the start is near that state."""
-    manifest, reference = subject.manifest, state.reference
-    limits, redundancy = Coordinates(manifest.joints), manifest.redundancy
-    frames = [i for i, target in enumerate(manifest.targets) if "position" in target.provides]
-    frames = frames[-subject.most_goals :]
-
-    def poses(q: Matrix) -> Matrix:
-        found = [reference.forward_kinematics(q, manifest.targets[i].name) for i in frames]
-        return np.reshape(found, (-1, 4, 4))
-
-    step = _START_DISTANCE * rng.uniform(-1, 1, reference.dof) * (redundancy.coordinate_scales or 1)
-    for joint, _, velocity in reference.joint_slices():
-        step[velocity] *= not isinstance(joint, Deformation)
-    goals, start = poses(state.q), reference.integrate(state.q, step)
-    rounding = _ROUNDING_GAIN * state.rows.rounding
-    options = IkOptions(
-        translation_tolerance=1e-9 + rounding, rotation_tolerance=1e-9 + rounding, restarts=0
-    )
-    q, is_solved, _ = subject.solve_ik(
-        start, dict(zip(frames, goals, strict=True)), options, state.settings
-    )
-    size = max(1.0, np.abs(goals).max(initial=0))
-    gaps = np.abs(reference.equations(q)[0] / (redundancy.equation_scales or 1))
-    return [
-        (0.0 if is_solved else math.inf, "a goal near the start was not reached"),
-        (np.abs(poses(q) - goals).max(initial=0) / size - rounding, "a goal is missed"),
-        (gaps.max(initial=0) - rounding, "a constraint is open"),
-        (np.maximum(limits.lower - q, q - limits.upper).max(initial=0), "a limit is passed"),
-    ]
+def _displacement(change: Matrix) -> Matrix:
+    """The homogeneous matrix of a rotation vector and a translation."""
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = rotation.from_vector(change[:3]), change[3:]
+    return matrix

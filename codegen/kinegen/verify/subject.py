@@ -8,6 +8,7 @@ batches and no solver, since the reference finds the states that constraints all
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -48,20 +49,29 @@ class Subject(Protocol):
         """
 
 
+@dataclass(frozen=True)
+class IkProblem:
+    """The arguments of `Robot.solve_ik`. Goals and tools are homogeneous matrices, by target id."""
+
+    q0: Matrix
+    goals: Mapping[int, Matrix]
+    options: IkOptions
+    settings: Mapping[str, Matrix]
+    posture: Matrix | None = None
+    weights: Mapping[int, Matrix] = field(default_factory=dict)
+    axes: str = "world"
+    hold: Sequence[str] = ()
+    tool: Mapping[int, Matrix] = field(default_factory=dict)
+
+
 class SearchingSubject(Subject, Protocol):
     """One whose manifest lists the kernel of inverse kinematics."""
 
     #: How many goals that takes.
     most_goals: int
 
-    def solve_ik(
-        self,
-        q0: Matrix,
-        goals: Mapping[int, Matrix],
-        options: IkOptions,
-        settings: Mapping[str, Matrix],
-    ) -> tuple[Matrix, bool, float]:
-        """As `Robot.solve_ik` for one row, with a homogeneous matrix for each of some ids."""
+    def solve_ik(self, problem: IkProblem) -> tuple[Matrix, bool, float]:
+        """As `Robot.solve_ik` for one batch entry."""
 
 
 class RobotSubject:
@@ -94,14 +104,10 @@ class RobotSubject:
             raise refusal from None
         return [np.asarray(part) for part in (result if isinstance(result, tuple) else [result])]
 
-    def solve_ik(
-        self,
-        q0: Matrix,
-        goals: Mapping[int, Matrix],
-        options: IkOptions,
-        settings: Mapping[str, Matrix],
-    ) -> tuple[Matrix, bool, float]:
-        q, is_solved, residual = self._with(settings).solve_ik(q0, goals, options)
+    def solve_ik(self, problem: IkProblem) -> tuple[Matrix, bool, float]:
+        arguments = dict(vars(problem))
+        robot = self._with(arguments.pop("settings"))
+        q, is_solved, residual = robot.solve_ik(**arguments)
         return q.astype(float), is_solved, residual
 
     def _with(self, settings: Mapping[str, Matrix]) -> Robot:
