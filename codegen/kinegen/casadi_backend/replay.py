@@ -202,7 +202,7 @@ class _Frame:
             return self._operand(value)
         if value.is_Boolean:
             return float(bool(value))
-        return float(value) if value.is_Number else -self._operand(value.args[1])
+        return float(value) if value.is_Number else -self._operand(-value)
 
     def _operand(self, operand: op.Symbol) -> Value:
         match operand:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
+from weakref import WeakValueDictionary
 
 import sympy as sp
 from numpy.typing import NDArray
 
+from kinegen.program.polynomials import Arithmetic, Terms
+from kinegen.program.polynomials import constant as constant
 from kinegen_runtime.package.abi import LoadField
 from kinegen_runtime.package.settings import SettingsLayout
 
@@ -19,14 +23,6 @@ Index: TypeAlias = Any
 #: A boolean for each lane: a SymPy comparison of scalars, or those joined by &, | and ~.
 Condition: TypeAlias = Any
 Symbol: TypeAlias = Any
-
-
-def constant(value: Scalar) -> Scalar:
-    """A SymPy number: an integer if it is exactly one, so that zeros and ones fold."""
-    number = float(value)
-    return (
-        sp.Integer(int(number)) if number.is_integer() and abs(number) < 2**31 else sp.Float(number)
-    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,34 +62,31 @@ class Span:
     offset: Index = 0
 
 
-class _Fields(tuple[Any, ...]):
-    """Tells operands apart, but leaves their order in a SymPy sum to their labels."""
-
-    def __lt__(self, other: object) -> bool:
-        return False
-
-    __gt__ = __lt__
+_operands: WeakValueDictionary[object, Operand] = WeakValueDictionary()
+_operands_lock = threading.Lock()
 
 
 class Operand(sp.Symbol):  # type: ignore[misc]
-    """Equal to another of its class with the same fields, which are given by position."""
+    """There is one for each class and fields, which are given by position."""
+
+    __hash__, __eq__, __ne__ = object.__hash__, object.__eq__, object.__ne__
 
     def __new__(cls, *fields: Any) -> Any:
-        return _operand(cls, fields)  # type: ignore[arg-type]
+        if (operand := _operands.get((cls, fields))) is not None:
+            return operand
+        operand = sp.Symbol.__xnew__(cls, f"{cls.__name__}{fields}")
+        with _operands_lock:
+            return _operands.setdefault((cls, fields), operand)
 
-    def _hashable_content(self) -> tuple[Any, ...]:
-        return self._content  # type: ignore[no-any-return]
 
-
-@lru_cache(maxsize=2**16)
-def _operand(kind: type, fields: tuple[Any, ...]) -> Any:
-    operand = sp.Symbol.__xnew__(kind, f"{kind.__name__}{fields}")
-    operand._content = operand.name, _Fields(fields)
-    return operand
+class RealOperand(Arithmetic, Operand):
+    @cached_property
+    def terms(self) -> Terms:  # type: ignore[override]
+        return {(self,): 1.0}
 
 
 @dataclass(eq=False, repr=False)
-class Temporary(Operand):
+class Temporary(RealOperand):
     """A real number that one `Let` or `Read` of the program binds."""
 
     number: int
@@ -104,14 +97,14 @@ class Boolean(Temporary):
 
 
 @dataclass(eq=False, repr=False)
-class Broadcast(Operand):
+class Broadcast(RealOperand):
     """An index as a real number, so that lanes can select it and compute with it."""
 
     index: Index
 
 
 @dataclass(eq=False, repr=False)
-class Entry(Operand):
+class Entry(RealOperand):
     """A number of an input, which never changes. Other buffers are read by a `Read`."""
 
     buffer: Buffer
@@ -119,7 +112,7 @@ class Entry(Operand):
 
 
 @dataclass(eq=False, repr=False)
-class RoundOff(Operand):
+class RoundOff(RealOperand):
     """32 ε, for the machine epsilon ε of the number type that the program is compiled with."""
 
 

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from kinegen.program import statements as st
 from kinegen.program.activity import Node, node
 from kinegen.program.operands import Scalar, Symbol
+from kinegen.program.polynomials import product
 from kinegen.program.primitives import Select, StrongProduct
 from kinegen.program.recorder import current, let
 from kinegen.program.statements import Term
@@ -16,18 +17,6 @@ from kinegen.program.tangent import partial
 
 #: The branches of selects that must be taken for a term to count: each test, and its side.
 Conditions: TypeAlias = tuple[tuple[Scalar, bool], ...]
-
-
-def product(weight: float, values: Iterable[Scalar]) -> Term:
-    """Of numbers, operands and their negatives."""
-    factors = []
-    for value in values:
-        if not value.is_Symbol:
-            scale, value = value.as_coeff_Mul()
-            weight *= float(scale)
-        if value.is_Symbol:
-            factors.append(value)
-    return weight, tuple(factors)
 
 
 def unbounded_adjoints(program: st.Program) -> set[Symbol]:

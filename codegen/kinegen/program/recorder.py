@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -24,6 +23,7 @@ from kinegen.program.operands import (
     Temporary,
     constant,
 )
+from kinegen.program.polynomials import Polynomial, product
 from kinegen.program.primitives import (
     COMPARISONS,
     CONNECTIVES,
@@ -50,7 +50,8 @@ class Recorder:
         #: Values that stand in for inputs.
         self.given: dict[Symbol, Scalar] = {}
         self._in_formula = False
-        self._known: ChainMap[object, Scalar] = ChainMap()
+        #: What has been bound, oldest first, for common subexpressions.
+        self._known: dict[object, Scalar] = {}
 
     def temporary(self, kind: type[Temporary] = Temporary) -> Symbol:
         symbol = kind(self._first_temporary + len(self.age))
@@ -87,9 +88,12 @@ class Recorder:
             self.definitions[statement.symbol] = statement
 
     def let(self, value: Scalar) -> Scalar:
+        if isinstance(value, Polynomial):
+            is_bound = value.as_coeff_Mul()[1] is not value
+            return value if is_bound else self.sum_of(self._terms(value))
         if not isinstance(value, sp.Basic):
             return sp.S(value) if isinstance(value, bool) else constant(value)
-        if value.is_Symbol:
+        if value.is_Symbol or value.is_Integer:
             return value
         if value.is_Relational or value.is_Boolean:
             return self._condition(value)
@@ -97,8 +101,8 @@ class Recorder:
             return constant(value)
         if (known := self._known.get(value)) is None:
             is_sum = value.is_Add or value.is_Mul or _is_product_power(value)
-            terms = map(self._term, sp.Add.make_args(value))
-            known = self._known[value] = self.sum_of(terms) if is_sum else self._primitive(value)
+            known = self.sum_of(self._terms(value)) if is_sum else self._primitive(value)
+            self._known[value] = known
         return known
 
     def let_formula(self, value: Scalar) -> Scalar:
@@ -112,11 +116,13 @@ class Recorder:
         """Record into a block. What is bound there is forgotten at its end."""
         outer, self.body = self.body, block.body
         outer.append(block)
-        self._known = self._known.new_child()
+        known_outside = len(self._known)
         self.blocks.append(block)
         yield
         self.blocks.pop()
-        self.body, self._known = outer, self._known.parents
+        self.body = outer
+        while len(self._known) > known_outside:
+            self._known.popitem()
 
     def counter(self) -> Symbol:
         return Counter(sum(isinstance(block, st.Repeat) for block in self.blocks))
@@ -132,15 +138,16 @@ class Recorder:
     def sum_of(self, products: Iterable[Term]) -> Scalar:
         """As `let`, for products of operands, without the detour through SymPy."""
         collected: dict[tuple[Symbol, ...], float] = {}
+        age = self.age.__getitem__
         for coefficient, unordered in products:
-            factors = tuple(sorted(unordered, key=self.age.__getitem__))
+            factors = tuple(sorted(unordered, key=age))
             collected[factors] = collected.get(factors, 0.0) + coefficient
         terms = [(weight, factors) for factors, weight in collected.items() if weight]
-        terms.sort(key=lambda term: [self.age[factor] for factor in reversed(term[1])])
+        terms.sort(key=lambda term: [*map(age, reversed(term[1]))])
         if not terms or not terms[-1][1]:
             return constant(terms[0][0] if terms else 0)
         if len(terms) == 1 and abs(terms[0][0]) == 1 and len(terms[0][1]) == 1:
-            return int(terms[0][0]) * terms[0][1][0]
+            return terms[0][0] * terms[0][1][0]
         if (negated := self._known.get(tuple((-w, factors) for w, factors in terms))) is not None:
             return -negated
         if (key := tuple(terms)) not in self._known:
@@ -148,18 +155,21 @@ class Recorder:
             self._known[key] = self._bind(st.Let(self.temporary(), operands, key))
         return self._known[key]
 
-    def _term(self, term: Scalar) -> Term:
-        coefficient, factors = 1.0, []
-        for factor in sp.Mul.make_args(term):
-            factor, repeats = factor.args if _is_product_power(factor) else (factor, 1)
-            if not factor.is_Symbol and not factor.is_Number:
-                scale, factor = self.let(factor).as_coeff_Mul()
-                coefficient *= float(scale) ** int(repeats)
-            if factor.is_Number:
-                coefficient *= float(factor) ** int(repeats)
-            else:
-                factors += [factor] * int(repeats)
-        return coefficient, tuple(factors)
+    def _terms(self, value: Scalar) -> list[Term]:
+        """Numbers are distributed over sums. Any other factor that is no product is bound."""
+        if isinstance(value, Polynomial):
+            return [(weight, factors) for factors, weight in value.terms.items()]
+        if value.is_Add:
+            return [term for addend in value.args for term in self._terms(addend)]
+        scale, rest = value.as_coeff_Mul()
+        if isinstance(rest, Polynomial):
+            return [(float(scale) * weight, factors) for weight, factors in self._terms(rest)]
+        values = []
+        for factor in sp.Mul.make_args(value):
+            base, repeats = factor.args if _is_product_power(factor) else (factor, 1)
+            is_product = isinstance(base, Polynomial) and len(base.terms) == 1
+            values += [base if is_product else self.let(base)] * int(repeats)
+        return [product(1.0, values)]
 
     def _primitive(self, value: Scalar) -> Scalar:
         if not value.is_Pow and value.func not in PRIMITIVES:

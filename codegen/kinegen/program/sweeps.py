@@ -15,7 +15,8 @@ from kinegen.program import statements as st
 from kinegen.program.activity import LOADS, Node, active_parameters, by_name, node
 from kinegen.program.arrays import Array, scratch
 from kinegen.program.operands import Buffer, Entry, LoadEntry, Scalar, Span, Symbol, Temporary
-from kinegen.program.pullback import Pullback, product, unbounded_adjoints
+from kinegen.program.polynomials import product
+from kinegen.program.pullback import Pullback, unbounded_adjoints
 from kinegen.program.recorder import current, let, note
 from kinegen.program.tape import Writes, backwards, is_unbounded, tape_row
 from kinegen_runtime import BuildError

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 import sympy as sp
 
 from kinegen.program import statements as st
-from kinegen.program.operands import Boolean, Scalar, Symbol, constant
+from kinegen.program.operands import Boolean, Scalar, Symbol
+from kinegen.program.polynomials import add
 from kinegen.program.primitives import Select, StrongProduct
 from kinegen.program.recorder import current, let, let_formula
 
@@ -53,9 +56,9 @@ class Tangent:
         if definition.primitive == "select":
             test, a, b = definition.call.args
             return let(Select(test, self(a), self(b)))
-        times = StrongProduct if is_unbounded else sp.Mul
+        times = StrongProduct if is_unbounded else operator.mul
         slopes = (let_slope(definition, partial(definition, symbol)) for symbol in moving)
-        return let(sp.Add(*map(times, slopes, (self._tangents[symbol] for symbol in moving))))
+        return let(add(map(times, slopes, (self._tangents[symbol] for symbol in moving))))
 
 
 def let_slope(definition: st.Let, slope: Scalar) -> Scalar:
@@ -67,14 +70,11 @@ def partial(definition: st.Let, symbol: Symbol) -> Scalar:
     """The derivative of an assignment by one of its operands."""
     if definition.primitive:
         return _derivative(definition.call, symbol)
-    # The product rule, written out: on a sum of products SymPy's `diff` is several times slower.
-    return sp.Add(
-        *(
-            sp.Mul(constant(weight), *factors[:n], *factors[n + 1 :])
-            for weight, factors in definition.terms
-            for n, factor in enumerate(factors)
-            if factor == symbol
-        )
+    return add(
+        math.prod(factors[:n] + factors[n + 1 :], start=weight)
+        for weight, factors in definition.terms
+        for n, factor in enumerate(factors)
+        if factor is symbol
     )
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 import sympy as sp
 
 from kinegen.program.operands import Scalar, constant
+from kinegen.program.polynomials import add
 from kinegen.program.recorder import let
 
 #: Each axis with the two that follow it.
@@ -21,7 +22,7 @@ UPPER = ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2))
 
 def dot(a: Iterable[Scalar], b: Iterable[Scalar]) -> Scalar:
     pairs = zip(a, b, strict=True)
-    return sp.Add(*(let(x) * let(y) for x, y in pairs if x != 0 and y != 0))
+    return add(let(x) * let(y) for x, y in pairs if x != 0 and y != 0)
 
 
 class Vector:
