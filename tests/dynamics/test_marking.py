@@ -123,7 +123,7 @@ def test_each_sliding_coefficient_of_a_pair_is_a_parameter(unoptimised):
         assert trajectories(m, steps=20, speed=1).errors(robot)[1].max() < 1e-6
 
 
-@pytest.mark.parametrize("option", ["variable_inertia"])
+@pytest.mark.parametrize("option", ["variable_placement", "variable_inertia"])
 def test_a_singular_mass_matrix_is_still_refused(option, unoptimised):
     """Three hinges move one point mass in a plane."""
     names = ["a", "b", "c", "bob"]

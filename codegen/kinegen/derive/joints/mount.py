@@ -29,7 +29,7 @@ class Adjustable(Joint):
     #: Gives the position, a constant rotation, and a further roll, pitch and yaw.
     origin: Callable[[], tuple[Values, Sequence[Values], Values]]
     #: The length of that position at the parameters' defaults.
-    distance: float = 0.0
+    distance: float
 
     def transform(self, q: Values) -> Transform:
         xyz, rotation, rpy = self.origin()

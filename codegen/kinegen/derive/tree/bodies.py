@@ -97,7 +97,7 @@ def fold(
         parent = place_of(joint.site or joint.parent)
         body_T_joint = parent.offset @ joint.origin.matrix
         if joint.variables:
-            holder = Adjustable(partial(value, joint.variables))
+            holder = Adjustable(partial(value, joint.variables), math.hypot(*joint.origin.xyz))
             bodies.append(Body(joint.name, parent.body, holder, origin=parent.offset))
             parent, body_T_joint = BodyFrame(len(bodies) - 1, np.eye(4)), np.eye(4)
         if joint.child in layout.held:
