@@ -47,8 +47,8 @@ class Subject:
 
     @property
     def key(self) -> str:
-        """The name of the robot's entry in the cache, which changes with the compiler."""
-        return calls.library(self.robot).package.location.name
+        """It changes with the model and with the compiler."""
+        return calls.library(self.robot).source.identity
 
     @cached_property
     def state(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -44,7 +44,7 @@ def lines() -> Iterator[str]:
             timers[f"copying {name}"] = statement(_COPYING, copies=copies, result=result)
         times = interleaved(timers | {"peak": repeated(chains.repeat, 0, np.array([0.5, 1, 0]))})
         peak = per_repeat / times["peak"] / 1e9
-        counts = {kernel.name: kernel.operations for kernel in calls.manifest(robot).kernels}
+        counts = {kernel.name: kernel.operations for kernel in calls.library(robot).loaded}
         for name in CALLS:
             rate = counts[name] * ROWS / times[name] / 1e9
             figures = f"{rate:.1f}", f"{peak:.0f}", f"{rate / peak:.0%}"

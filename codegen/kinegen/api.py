@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import os
 import threading
@@ -11,16 +12,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import kinegen.verify  # noqa: F401  Imported later, it would hide the function of its name.
-from kinegen.build import cache
-from kinegen.build.kept_model import keep_model
 from kinegen.build.output import replacing, write_files
 from kinegen.export import LANGUAGES
+from kinegen.on_demand import OnDemand
+from kinegen.selection import Selection
 from kinegen.source import Source, as_model
 from kinegen_runtime import BuildError, ModelError, Robot, Run
 from kinegen_runtime.errors import listing
 from kinegen_runtime.loader import load_robot
+from kinegen_runtime.native.library import Library
+from kinegen_runtime.package.catalog import GRADIENTS
 from kinegen_runtime.package.files import build_record, usable_extensions
-from kinegen_runtime.package.gradients import GRADIENTS
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -32,26 +34,29 @@ if TYPE_CHECKING:
     from kinegen.verify.report import Report
     from kinegen.viewer.page import Viewer
 
-FEATURES = ("derivatives", GRADIENTS, "identification")
 _SKIP_VERIFYING = "--no-verify (verify=False) writes it unchecked"
 
 
-def build(model: Source, *, features: Iterable[str] = (), float32: bool = False) -> Robot:
-    """Compile a model for this CPU, or load it from the cache. Each call gives a new robot.
+def build(
+    model: Source,
+    *,
+    features: Iterable[str] = (),
+    functions: Iterable[str] | None = None,
+    float32: bool = False,
+) -> Robot:
+    """A new robot for this CPU. Each method compiles when it is first called, and is then cached.
 
     `model` is a `Model`, or the path of a `.urdf`, a `.xacro`, an MJCF `.xml`, or a `.py` that
-    defines `model`. `features` adds "derivatives", "gradients" or "identification". With `float32`
-    the robot computes in single precision and returns it, and a batch has twice the SIMD lanes.
+    defines `model`. `functions` names methods to compile now, as a control loop needs. Without it,
+    `features` compiles all the usual ones now, with "derivatives", "gradients" or "identification".
+    With `float32` the robot computes in single precision and returns it, and a batch has twice the
+    SIMD lanes.
     """
-    model, features, float32 = as_model(model), checked_features(features), bool(float32)
-
-    def make(folder: Path) -> None:
-        from kinegen.pipeline import make_package
-
-        make_package(model, folder, "robot", features, native=True, float32=float32, bare=True)
-        keep_model(model, folder)
-
-    return cache.robot((model.fingerprint, features, float32), make)
+    model, selection = copy.deepcopy(as_model(model)), Selection.of(features, functions)
+    library = Library(OnDemand(model, float32=bool(float32), features=selection.features))
+    if selection.features or selection.functions:
+        library.load([kernel.name for kernel in selection.of_robot(library.manifest)])
+    return Robot._of(library, library.manifest.settings.defaults)
 
 
 def generate(
@@ -60,6 +65,7 @@ def generate(
     *,
     name: str | None = None,
     features: Iterable[str] = (),
+    functions: Iterable[str] | None = None,
     native: bool = False,
     float32: bool = False,
     verify: bool = False,
@@ -68,16 +74,17 @@ def generate(
 
     `name.load()` then gives a robot without SymPy or a compiler. The package runs on any CPU of
     this architecture, with the widest vectors that it finds, unless `native` ties it to this one.
-    `float32` is as in `build`. With `verify`, a package that fails `kinegen.verify` raises
-    `BuildError` and is not written.
+    It holds the usual methods and those of the `features`, or only the `functions`. `float32` is
+    as in `build`. With `verify`, a package that fails `kinegen.verify` raises `BuildError` and is
+    not written.
     """
     from kinegen.emit.names import package_name
     from kinegen.pipeline import make_package
 
-    model, features = as_model(model), checked_features(features)
+    model, selection = as_model(model), Selection.of(features, functions)
     name = package_name(model.name, name)
     with replacing(Path(directory, name)) as draft:
-        make_package(model, draft, name, features, native=native, float32=bool(float32))
+        make_package(model, draft, name, selection, native=native, float32=bool(float32))
         if verify:
             _verify_package(draft, model)
     return Path(directory, name)
@@ -105,24 +112,20 @@ def export(
 
     if lang not in LANGUAGES:
         raise ValueError(f"unknown language {lang!r}; choose from {listing(LANGUAGES)}")
-    model, features = as_model(model), checked_features(features)
-    if GRADIENTS in features:
+    model, selection = as_model(model), Selection.of(features, functions)
+    if GRADIENTS in selection.features:
         raise ValueError(
             f'the feature "{GRADIENTS}" serves JAX and PyTorch, and cannot be exported. '
             'The feature "derivatives" can'
         )
     name = export_name(model.name, name, lang)
-    if functions is not None:
-        functions = [functions] if isinstance(functions, str) else list(functions)
     with replacing(Path(directory)) as draft:
-        made = make_export(
-            model, name, lang=lang, features=features, functions=functions, float32=float32
-        )
+        made = make_export(model, name, selection, lang=lang, float32=float32)
         if verify:
             from kinegen.export.subject import ExportSubject
             from kinegen.verify.trial import verify_subject
 
-            _accept(verify_subject(ExportSubject(made.compiled, features), model))
+            _accept(verify_subject(ExportSubject(made.compiled, selection.features), model))
         write_files(made.files, draft)
     return Path(directory)
 
@@ -215,15 +218,6 @@ def view(
         print(f"serving {viewer.url} until Ctrl-C", flush=True)
         viewer.wait()
     return viewer
-
-
-def checked_features(features: Iterable[str]) -> list[str]:
-    wanted = {features} if isinstance(features, str) else set(features)
-    if unknown := wanted.difference(FEATURES):
-        raise ValueError(
-            f"unknown feature {listing(sorted(unknown))}; choose from {listing(FEATURES)}"
-        )
-    return sorted(wanted)
 
 
 def _import_extra(extra: str, user: str, *packages: str) -> None:

@@ -1,53 +1,62 @@
-"""The whole compiler: model, tree, programs, sources, extension."""
+"""The whole compiler: model, tree, programs, C, machine code."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from kinegen.build import toolchain
 from kinegen.build.extension import compile_package
+from kinegen.build.objects import Sources
 from kinegen.build.output import write_files
 from kinegen.build.progress import steps
-from kinegen.derive.kernels.catalog import kernels, search_kernel
+from kinegen.derive.kernels.programs import program
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit import python_package
+from kinegen.emit.c_kernels import CKernels, UnitCache
 from kinegen.emit.c_library import CLibrary
+from kinegen.emit.manifest import kernel_description, manifest
+from kinegen.emit.targets import target_tables
 from kinegen.model.builder import BaseModel
+from kinegen.selection import Selection
+from kinegen_runtime.package.catalog import KernelSpec
+from kinegen_runtime.package.manifest import Kernel
+
+
+class Derivation:
+    """A model's kernels one at a time, for `kinegen.build`. They share the routines they call."""
+
+    def __init__(self, model: BaseModel, *, float32: bool) -> None:
+        self._tree, self._units = Tree(model), UnitCache()
+        self.manifest = manifest(self._tree, float32=float32)
+
+    def kernel(self, kernel: KernelSpec) -> tuple[Kernel, Sources]:
+        """What the runtime needs to know of it, and its C."""
+        tree, derived = self._tree, program(self._tree, kernel)
+        code = CKernels(
+            [derived],
+            tree.settings.layout,
+            float32=self.manifest.float32,
+            lanes_only=[derived] if kernel.family.is_lanes_only else [],
+            laid_out=self._units,
+        )
+        description = kernel_description(tree, kernel, derived, code.units[derived])
+        return description, Sources(*code.separate_sources(target_tables(tree)))
 
 
 def package_sources(
-    model: BaseModel,
-    name: str,
-    features: Sequence[str],
-    *,
-    float32: bool = False,
-    only: str | None = None,
+    model: BaseModel, name: str, selection: Selection, *, float32: bool = False
 ) -> dict[str, str]:
     tree = Tree(model)
-    every = *kernels(tree, features), search_kernel(tree)
-    wanted = steps([kernel for kernel in every if only in (None, kernel.name)], "deriving")
-    library = CLibrary(tree, name, wanted, float32=float32)
-    return python_package.sources(library, features)
+    kernels = selection.of_robot(manifest(tree))
+    library = CLibrary(tree, name, steps(kernels, "deriving"), float32=float32)
+    return python_package.sources(library, selection.features)
 
 
 def make_package(
-    model: BaseModel,
-    folder: Path,
-    name: str,
-    features: Sequence[str],
-    *,
-    native: bool,
-    float32: bool = False,
-    bare: bool = False,
-    only: str | None = None,
+    model: BaseModel, folder: Path, name: str, selection: Selection, *, native: bool, float32: bool
 ) -> None:
-    """Fill an empty folder with a package that loads. Only the runtime can use a `bare` one.
-
-    With `only`, it holds just the kernel of that name, and is no robot by itself.
-    """
+    """Fill an empty folder with a package that loads."""
     toolchain.compiler()  # Say what is missing before the long part.
     toolchain.python_headers()
-    write_files(package_sources(model, name, features, float32=float32, only=only), folder)
-    binding = python_package.bare_binding() if bare else None
-    compile_package(folder, native=native, bare_binding=binding)
+    write_files(package_sources(model, name, selection, float32=float32), folder)
+    compile_package(folder, native=native)

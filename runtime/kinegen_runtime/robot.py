@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pkgutil
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, final
 
@@ -54,10 +53,9 @@ class Robot(Mechanics, Contacts):
         return f"<Robot {self.name!r}: {self.generalized_count} degrees of freedom>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        restore = pkgutil.resolve_name("kinegen_runtime.loader:restore")  # Part of the format.
-        package, settings = self._library.package, self._settings.values.tolist()
-        arguments = str(package.location), package.manifest.fingerprint, settings
-        return restore, arguments, self.parameters if self._parameters_by_row else None
+        restore, arguments = self._library.source.pickled()
+        by_row = self.parameters if self._parameters_by_row else None
+        return restore, (*arguments, self._settings.values.tolist()), by_row
 
     def converter(self, model: Any) -> Converter:
         """What converts states to and from a `pinocchio.Model` or `mujoco.MjModel` of this robot.

@@ -1,5 +1,4 @@
 import pickle
-import shutil
 
 import numpy as np
 import pytest
@@ -7,9 +6,9 @@ from numpy.testing import assert_allclose
 
 import kinegen as kg
 from kinegen_runtime.loader import load_robot
-from kinegen_runtime.mechanism import calls
 from support import driven_rigs, rigs, traced
 from support.extras import optional
+from support.project import ARM
 
 jax = optional("jax")
 jnp = jax.numpy
@@ -183,10 +182,8 @@ def test_derivatives_that_it_lacks_are_errors(robot):
         jax.jacfwd(cost)(jnp.ones(3))
 
 
-def test_a_package_without_gradients_names_the_feature(robot, tmp_path):
-    ignored = shutil.ignore_patterns("model.pickle")  # A generated package has none.
-    shutil.copytree(calls.library(robot).package.location, tmp_path / "arm", ignore=ignored)
-    bound = kg.for_jax(load_robot(tmp_path / "arm"))
+def test_a_package_without_gradients_names_the_feature(robot, tmp_path, unoptimised):
+    bound = kg.for_jax(load_robot(kg.generate(ARM, tmp_path, functions=["kinetic_energy"])))
     assert_allclose(
         bound.kinetic_energy([1, 2, 3], [1, 0, 0]), robot.kinetic_energy([1, 2, 3], [1, 0, 0])
     )

@@ -143,11 +143,3 @@ def test_a_closed_chain_verifies():
     report = kg.verify(build_optimised(rigs.four_bar(), features=FEATURES), rigs.four_bar())
     assert report.passed, report
     assert "step_derivatives_rk4" in [check.name for check in report.checks]
-
-
-def test_a_missing_feature_says_what_to_add(arm):
-    q = arm.neutral()
-    with pytest.raises(kg.BuildError, match=r'features=\["derivatives"\]'):
-        arm.forward_dynamics_derivatives(q, q, q)
-    with pytest.raises(kg.BuildError, match=r'features=\["identification"\]'):
-        arm.regressor(q, q, q)

@@ -41,7 +41,8 @@ def test_verify_covers_them_and_finds_a_wrong_one(robot, monkeypatch):
 
 
 def test_each_takes_at_most_five_times_the_operations(robot):
-    counts = {kernel.name: kernel.operations for kernel in calls.manifest(robot).kernels}
+    counts = {kernel.name: kernel.operations for kernel in calls.library(robot).loaded}
+    assert len(counts) > 40
     for name in (name for name in counts if "_vjp" in name):
         assert counts[name] <= 5 * counts[name.replace("_vjp", "")], name
 

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import kinegen as kg
-from kinegen.derive.kernels import catalog
+from kinegen.derive.kernels.programs import program
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.count import operation_count
 from kinegen.reference.mechanics import Reference
+from kinegen_runtime.package.catalog import FAMILIES, KernelSpec
 from support import rigs
 from support.builds import build_optimised
 from support.peers import G1, GO2, XARM7, assert_close
@@ -17,8 +18,7 @@ KERNELS = ("inverse_dynamics", "forward_dynamics", "mass_matrix", "jacobian")
 
 def operations(model, kernels=KERNELS):
     tree = Tree(model)
-    by_family = {kernel.family: kernel for kernel in catalog.kernels(tree, ())}
-    return [operation_count(by_family[name].program(tree)) for name in kernels]
+    return [operation_count(program(tree, KernelSpec(FAMILIES[name]))) for name in kernels]
 
 
 def chain(length, **options):

@@ -6,11 +6,12 @@ from typing import Annotated
 import pytest
 
 import kinegen as kg
-from kinegen.derive.kernels import catalog
+from kinegen.derive.kernels import programs
 from kinegen.derive.tree import signatures as kernel
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, zeros
 from kinegen.program.routine import In, Out, Routine
+from kinegen_runtime.package import catalog
 from support import exports as ex
 from support import linkages, rigs
 from support.exports import C_FLAGS, SANITIZERS, need, run, write
@@ -218,8 +219,9 @@ def advance(
 @pytest.mark.parametrize("float32", [False, True])
 def test_a_new_kernel_reaches_every_language(monkeypatch, tmp_path, float32):
     need("g++")
-    added = catalog.Kernel.of(Routine(advance))
-    monkeypatch.setattr(catalog, "every_kernel", lambda tree: [added])
+    monkeypatch.setattr(programs, "advance", Routine(advance), raising=False)
+    added = catalog.Family("kernels.programs.advance", catalog.Scope.NO_BRANCH)
+    monkeypatch.setitem(catalog.FAMILIES, added.name, added)
     for lang in "cpp", "rust":
         kg.export(ARM, tmp_path / lang, lang=lang, functions="advance", float32=float32)
     assert self_test(tmp_path / "cpp", "-Wdouble-promotion").returncode == 0

@@ -1,5 +1,7 @@
 """The optional features and flexible bodies come along in an export."""
 
+import json
+
 import pytest
 
 import kinegen as kg
@@ -85,6 +87,7 @@ def test_contacts_in_rust(tmp_path):
     assert "4 passed" in ex.cargo(tmp_path, "test", "--test", "self_test")
 
 
-def test_a_function_names_the_feature_that_it_needs(tmp_path):
-    with pytest.raises(ValueError, match='"regressor" needs the feature "identification"'):
-        kg.export(ex.hopper(), tmp_path, functions=["regressor"], features=["derivatives"])
+def test_a_function_needs_no_feature_and_a_family_gives_all_its_kernels(tmp_path):
+    kg.export(ex.hopper(), tmp_path, functions=["regressor", "step"], features=["derivatives"])
+    functions = json.loads((tmp_path / "manifest.json").read_text())["functions"]
+    assert [f["name"] for f in functions] == ["regressor", "step_rk4", "step_semi_implicit_euler"]

@@ -1,4 +1,4 @@
-"""The oldest Cython that pyproject.toml admits compiles the runtime and a package. It needs PyPI."""
+"""The oldest Cython that pyproject.toml admits compiles the runtime and a package."""
 
 import os
 import subprocess

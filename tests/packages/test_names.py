@@ -10,6 +10,7 @@ from Cython.Utils import detect_opened_file_encoding
 import kinegen as kg
 from kinegen.cli import main
 from kinegen.pipeline import package_sources
+from kinegen.selection import Selection
 from kinegen_runtime.loader import load_robot
 from support.peers import assert_close
 from support.project import ARM
@@ -87,7 +88,7 @@ def test_a_chosen_package_name_must_be_importable(name, tmp_path):
 def test_a_name_declares_no_encoding(name):
     model = kg.Model(name)
     model.add_link(name)
-    sources = package_sources(model, "robot", [])
+    sources = package_sources(model, "robot", Selection())
     for path in (path for path in sources if path.endswith((".py", ".pxd", ".pyx"))):
         content = sources[path].encode()
         assert tokenize.detect_encoding(io.BytesIO(content).readline)[0] == "utf-8", path

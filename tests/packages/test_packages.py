@@ -105,10 +105,10 @@ def test_a_package_that_does_not_fit_is_refused(package, file, change, message):
         load_robot(package)
 
 
-def test_only_a_native_package_needs_this_cpu(package, monkeypatch):
+def test_only_a_native_package_needs_this_cpu(package, monkeypatch, tmp_path):
     from kinegen_runtime.package import machine
 
-    native = pickle.dumps(kg.build(ARM))
+    native = pickle.dumps(load_robot(kg.generate(ARM, tmp_path, native=True, functions="gravity")))
     monkeypatch.setattr(machine, "__cpu_features__", dict.fromkeys(machine.cpu_features(), False))
     assert load_robot(package).name == "arm"
     with pytest.raises(kg.BuildError, match="without --native"):
@@ -126,7 +126,7 @@ def test_a_package_loads_the_widest_vectors_that_the_cpu_has(
     most = 8 if {"AVX512F", "AVX512VL"} <= has else 4 if {"AVX2", "FMA3"} <= has else 2
     monkeypatch.setitem(machine.__cpu_features__, lacking, False)
     robot = load_robot(original)
-    assert lane_count(calls.library(robot).package.module) == min(lanes, most)
+    assert lane_count(calls.library(robot).source.module) == min(lanes, most)
     state = rng.normal(size=(3, 11, 3))
     assert_close(robot.forward_dynamics(*state), arm.forward_dynamics(*state), 1e-12)
 
@@ -150,3 +150,18 @@ def test_unsafe_flags_leave_the_arithmetic_of_the_process_alone(package, monkeyp
     compile_package(package, native=False)
     code = "tiny = 5e-324; import arm; arm.load(); print(tiny * 2 > 0)"
     assert run_python("-c", code, cwd=package.parent) == "True\n"
+
+
+def test_a_package_holds_only_its_functions_and_says_what_to_add(arm, tmp_path, unoptimised):
+    functions = ["gravity", "inverse_dynamics_derivatives"]
+    robot, q = load_robot(kg.generate(ARM, tmp_path, functions=functions, verify=True)), [1, 2, 3]
+    assert robot.gravity(q) == pytest.approx(arm.gravity(q))
+    assert robot.inverse_dynamics_derivatives(q, q, q)[2] == pytest.approx(arm.mass_matrix(q))
+    for error, message, call in [
+        (kg.BuildError, "functions= left it out", lambda: robot.mass_matrix(q)),
+        (kg.BuildError, r'=\["derivatives"\]', lambda: robot.step_derivatives(q, q, q, 1)),
+        (kg.BuildError, r'=\["identification"\]', lambda: robot.regressor(q, q, q)),
+        (ValueError, "has no rigid contacts", lambda: robot.impact_derivatives(q, q, [1])),
+    ]:
+        with pytest.raises(error, match=message):
+            call()

@@ -85,9 +85,10 @@ def test_a_pickle_loads_in_another_process_without_the_compiler(arm, tmp_path):
     code = f"""
 import pickle, sys
 robot, tool = pickle.load(open("arm.pickle", "rb"))
-print(robot.jacobian({Q}, tool).tolist(), "kinegen" in sys.modules)
+print(robot.jacobian({Q}, tool).tolist(), "sympy" in sys.modules)
 """
-    assert run_python("-c", code, cwd=tmp_path) == f"{arm.jacobian(Q, 'tool').tolist()} False\n"
+    expected = f"{arm.jacobian(Q, 'tool').tolist()} False\n"
+    assert run_python("-c", code, cwd=tmp_path, KINEGEN_CFLAGS="") == expected
 
 
 def test_a_tool_is_a_frame_fixed_to_the_target(arm, rng):

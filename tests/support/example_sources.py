@@ -6,6 +6,7 @@ import kinegen as kg
 from kinegen.build.output import write_files
 from kinegen.emit import abi
 from kinegen.pipeline import package_sources
+from kinegen.selection import Selection
 from support.project import ARM, HOPPER, ROOT
 
 GENERATED = ROOT / "generated"
@@ -17,7 +18,7 @@ MODELS = {
 
 
 def sources(name):
-    return package_sources(MODELS[name], name, [])
+    return package_sources(MODELS[name], name, Selection())
 
 
 if __name__ == "__main__":

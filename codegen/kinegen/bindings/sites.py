@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kinegen.bindings.gradients import gradient_kernel
 from kinegen_runtime import Robot, threads
 from kinegen_runtime.errors import suggestion
 from kinegen_runtime.mechanism import calls, plans
@@ -18,6 +17,8 @@ from kinegen_runtime.mechanism.plans import Part
 from kinegen_runtime.native.library import Kernel
 from kinegen_runtime.native.loads import AnyLoad
 from kinegen_runtime.native.plan import Plan
+from kinegen_runtime.package.catalog import FAMILIES, gradient_name
+from kinegen_runtime.package.manifest import kernel_name
 from kinegen_runtime.package.signature import Role
 from kinegen_runtime.simulation.steps import method_name
 
@@ -80,7 +81,7 @@ class Site:
     def gradient_plan(self, wanted: tuple[bool, ...]) -> Plan:
         """It takes the operands, a gradient by each result, and then those by the wanted."""
         if wanted not in self._gradient_plans:
-            kernel = gradient_kernel(calls.library(self.robot), self.kernel.description)
+            kernel = self._gradient_kernel()
             own = kernel.description
             weights = plans.whole(
                 [argument for argument in own.arguments if argument.adjoint_of], self._count
@@ -97,6 +98,13 @@ class Site:
         """Of the operands by which a gradient is wanted, those on which the results can depend."""
         pairs = zip(self.operands, wanted, strict=True)
         return tuple(bool(is_wanted and x.size and not x.is_flags) for x, is_wanted in pairs)
+
+    def _gradient_kernel(self) -> Kernel:
+        function = self.kernel.description
+        if not FAMILIES[function.family].gradient:
+            raise NotImplementedError(f"{function.family} has no gradient")
+        name = kernel_name(gradient_name(function.family), function.variant)
+        return calls.kernel(self.robot, name)
 
     def _planned(self, kernel: Kernel, more: list[Part]) -> Plan:
         request, arguments = self._request, self.kernel.description.arguments
@@ -149,8 +157,7 @@ class Site:
 
 def enrolled(robot: Robot) -> str:
     """The key of a robot with the settings that it has now."""
-    package, settings = calls.library(robot).package, calls.settings(robot)
-    key = _digest((package.location, package.manifest.content, settings.values.tobytes()))
+    key = _digest((calls.library(robot).source.identity, calls.settings(robot).values.tobytes()))
     _robots.setdefault(key, robot.fork())
     return key
 

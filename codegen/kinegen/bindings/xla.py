@@ -16,7 +16,6 @@ import numpy as np
 import kinegen_runtime
 from kinegen.build import cache as builds
 from kinegen.build import toolchain
-from kinegen_runtime import BuildError
 from kinegen_runtime.native.plan import APPLY_ADDRESS, Plan
 from kinegen_runtime.package.files import checksum
 
@@ -46,22 +45,16 @@ def _entered(name: object, plan: Plan) -> int:
 @cache
 def _handler() -> ctypes.CDLL:
     core, headers = Path(kinegen_runtime.__file__).with_name("c"), Path(jax.ffi.include_dir())
-
-    def make(folder: Path) -> None:
-        folder.mkdir()
-        options = [*toolchain.flags(native=True), f"-I{core}", f"-I{headers}", "-shared"]
-        toolchain.run([*toolchain.compiler(), str(_SOURCE), *options, "-o", "handler"], folder)
-        (folder / "handler").rename(folder / f"{checksum(folder / 'handler')}.so")
-
+    store, tools = builds.Cache.chosen(), toolchain.Toolchain.chosen()
     sources = _SOURCE, core / "plan.h", headers / "xla/ffi/api/c_api.h"
-    library = builds.entry([checksum(path) for path in sources], make, _load)
+    name = f"{builds.key(tools.request, *map(checksum, sources))}.so"
+
+    def make(draft: builds.Draft) -> ctypes.CDLL:
+        options = [*tools.flags, f"-I{core}", f"-I{headers}", *toolchain.link_flags()]
+        toolchain.run([*tools.command(), str(_SOURCE), *options, "-o", name], draft.folder)
+        draft.keep(name)
+        return builds.load_library(draft.folder / name)
+
+    library = store.find_or_make(name, lambda: store.library(name), make)
     jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(library.kinegen_xla_handler), "cpu")
     return library
-
-
-def _load(folder: Path) -> ctypes.CDLL:
-    """A library that is cut short can crash, so its name is its checksum."""
-    for path in folder.glob("*.so"):
-        if checksum(path) == path.stem:
-            return ctypes.CDLL(str(path))
-    raise BuildError(f"the handler at {folder} is missing or damaged")

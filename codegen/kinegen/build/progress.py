@@ -1,15 +1,18 @@
-"""Shows the progress of a long build on a terminal, and nothing elsewhere."""
+"""Shows the progress of a build on a terminal, and nothing elsewhere."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
-
-from tqdm import tqdm
 
 T = TypeVar("T")
 
 
 def steps(items: Sequence[T], activity: str) -> Iterable[T]:
+    if not (items and sys.stderr and sys.stderr.isatty()):
+        return items
+    from tqdm import tqdm
+
     bar_format = "kinegen: {desc} {bar} {n_fmt}/{total_fmt} [{elapsed}]"
-    return tqdm(items, activity, disable=None, leave=False, delay=0.5, bar_format=bar_format)
+    return tqdm(items, activity, leave=False, bar_format=bar_format)

@@ -10,12 +10,70 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import IO
 
+from kinegen.build.progress import steps
 from kinegen_runtime import BuildError
+from kinegen_runtime.package.machine import cpu_features, cpu_model
+from kinegen_runtime.package.processors import cpu_count
 
+#: For straight-line code gcc's own reordering adds spills, and its vectoriser adds shuffles.
+_GCC_FLAGS = [
+    "-fno-tree-ter",
+    "-fno-tree-sink",
+    "-fno-tree-slp-vectorize",
+    "-ftree-loop-vectorize",
+    "-fvect-cost-model=dynamic",
+]
+_CLANG_FLAGS = ["-fno-slp-vectorize"]
 #: How a tool says that a disk is full.
 _NO_ROOM = {errno.ENOSPC: "No space left on device", errno.EDQUOT: "quota exceeded"}
+_POLL_SECONDS = 0.001
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """The compiler and the flags for this CPU, as the environment named them at one time."""
+
+    #: The compiler's command, or why there is none.
+    found: tuple[str, ...] | str
+    flags: tuple[str, ...]
+    #: CC, the flags and the CPU, which are known even where no compiler is installed.
+    request: str
+    #: The real path, size and date of the compiler and of any launcher, as in "ccache gcc". They
+    #: tell compilers apart without running one. It is empty if there is none.
+    programs: str
+
+    @staticmethod
+    def chosen() -> Toolchain:
+        own = tuple(flags(native=True))
+        request = repr((os.environ.get("CC"), own, cpu_model(), sorted(cpu_features())))
+        try:
+            command = compiler()
+        except BuildError as error:
+            return Toolchain(str(error), own, request, "")
+        files = [Path(program).resolve() for program in filter(None, map(shutil.which, command))]
+        programs = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        return Toolchain(tuple(command), own, request, repr(programs))
+
+    def command(self) -> list[str]:
+        if isinstance(self.found, str):
+            raise BuildError(self.found)
+        return list(self.found)
+
+    @cache  # noqa: B019  A process has very few toolchains, and this runs the compiler.
+    def kernel_command(self) -> list[str]:
+        return [*self.command(), *tuning_flags(self.command()), *self.flags]
+
+
+def tuning_flags(cc: list[str]) -> list[str]:
+    return _CLANG_FLAGS if "__clang__" in macros(cc) else _GCC_FLAGS
 
 
 def instruction_sets() -> list[str]:
@@ -48,13 +106,9 @@ def link_flags() -> list[str]:
     return ["-shared", *exact, "-Wl,-Bsymbolic", "-lm"]
 
 
-def chosen_compiler() -> list[str]:
-    return shlex.split(os.environ.get("CC", ""))
-
-
 def compiler() -> list[str]:
     """The command that compiles C, from any folder: $CC, or the first compiler on the path."""
-    if chosen := chosen_compiler():
+    if chosen := shlex.split(os.environ.get("CC", "")):
         program, *arguments = chosen
         if not shutil.which(program):
             raise BuildError(f'the C compiler "{program}" that CC names was not found')
@@ -63,19 +117,6 @@ def compiler() -> list[str]:
         if shutil.which(candidate):
             return [candidate]
     raise BuildError("no C compiler was found: install gcc or clang, or name one in CC")
-
-
-def compiler_files() -> list[tuple[str, int, int]]:
-    """The real path, size and date of the compiler and of any launcher, as in "ccache gcc".
-
-    They tell compilers apart without running one. The list is empty if there is none.
-    """
-    try:
-        found = filter(None, map(shutil.which, compiler()))
-    except BuildError:
-        return []
-    files = [Path(program).resolve() for program in found]
-    return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
 def macros(command: list[str]) -> set[str]:
@@ -95,17 +136,54 @@ def python_headers() -> Path:
 
 def run(command: list[str], folder: Path) -> str:
     """Run a build tool and return what it printed. A full disk raises OSError, as a write does."""
-    in_english = os.environ | {"LANGUAGE": "C"}
+    return _Job(command, folder).output()
+
+
+def run_all(commands: Sequence[list[str]], folder: Path, activity: str) -> None:
+    """The same on all cores, in order of starting.
+
+    It uses no thread pool, since Python refuses those to a thread that outlives the main one.
+    """
+    waiting, running = list(reversed(commands)), list[_Job]()
     try:
-        result = subprocess.run(
-            command, cwd=folder, env=in_english, capture_output=True, text=True, errors="replace"
-        )
-    except OSError as error:
-        raise BuildError(f"{command[0]} cannot be run: {error.strerror}") from None
-    if result.returncode:
-        for number, complaint in _NO_ROOM.items():
-            if complaint in result.stderr:
-                raise OSError(number, os.strerror(number))
-        output = "\n".join((result.stderr or result.stdout).splitlines()[:20])
-        raise BuildError(f"{shlex.join(command)} failed with status {result.returncode}:\n{output}")
-    return result.stdout
+        for _ in steps(commands, activity):
+            while waiting and len(running) < cpu_count():
+                running.append(_Job(waiting.pop(), folder))
+            while not (done := [job for job in running if job.process.poll() is not None]):
+                time.sleep(_POLL_SECONDS)
+            running.remove(done[0])
+            done[0].output()
+    finally:
+        for job in running:
+            job.process.kill()
+            job.process.wait()
+            job.printed.close()
+
+
+class _Job:
+    def __init__(self, command: list[str], folder: Path) -> None:
+        self.command = command
+        self.printed: IO[str] = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
+        in_english = os.environ | {"LANGUAGE": "C"}
+        try:
+            self.process = subprocess.Popen(
+                command, cwd=folder, env=in_english, stdout=self.printed, stderr=self.printed
+            )
+        except OSError as error:
+            self.printed.close()
+            if not folder.is_dir():
+                raise
+            raise BuildError(f"{command[0]} cannot be run: {error.strerror}") from None
+
+    def output(self) -> str:
+        with self.printed:
+            status = self.process.wait()
+            self.printed.seek(0)
+            text = self.printed.read()
+        if status:
+            for number, complaint in _NO_ROOM.items():
+                if complaint in text:
+                    raise OSError(number, os.strerror(number))
+            start = "\n".join(text.splitlines()[:20])
+            raise BuildError(f"{shlex.join(self.command)} failed with status {status}:\n{start}")
+        return text

@@ -13,7 +13,6 @@ from kinegen.casadi_backend.arguments import Entries, column, each_load, providi
 from kinegen.casadi_backend.functions import Functions, Specialization, input_arrays
 from kinegen.casadi_backend.replay import Iterates
 from kinegen.derive.tree.tree import Tree
-from kinegen.emit.c_library import CLibrary
 from kinegen.emit.manifest import manifest
 from kinegen.model.builder import BaseModel
 from kinegen_runtime import ModelError
@@ -24,7 +23,7 @@ from kinegen_runtime.native.poses import one_pose
 from kinegen_runtime.native.settings import Settings
 from kinegen_runtime.native.targets import Targets
 from kinegen_runtime.package.abi import Quantity
-from kinegen_runtime.package.absent import absent_kernel
+from kinegen_runtime.package.catalog import absent_kernel
 from kinegen_runtime.package.coordinates import Coordinates
 from kinegen_runtime.package.manifest import Manifest
 from kinegen_runtime.package.signature import Role
@@ -55,10 +54,10 @@ class Calls:
 
     def __init__(self, model: BaseModel, *, singular: bool) -> None:
         tree = Tree(copy.deepcopy(model))  # Kernels are derived later, and the model may change.
-        described = manifest(CLibrary(tree, "robot", ()), ())
+        described = manifest(tree)
         self._library = _Library(described, Coordinates(described.joints), Targets(described))
         self._settings = Settings.of(tree.settings.layout, tree.settings.layout.defaults)
-        self._functions = Functions(tree, self._library.coordinates, singular=singular)
+        self._functions = Functions(tree, described, singular=singular)
         self._scene = tree.scene
         self.position_count, self.generalized_count = tree.sizes["nq"], tree.nv
 

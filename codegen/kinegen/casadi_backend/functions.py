@@ -12,10 +12,12 @@ import casadi as ca
 import numpy as np
 
 from kinegen.casadi_backend.replay import Memory, Replay, Value
-from kinegen.derive.kernels.catalog import Kernel, every_kernel
+from kinegen.derive.kernels import programs
 from kinegen.derive.tree.tree import Tree
 from kinegen.program import statements as st
+from kinegen_runtime.package import catalog
 from kinegen_runtime.package.coordinates import Coordinates
+from kinegen_runtime.package.manifest import Manifest
 from kinegen_runtime.package.signature import Parameter, Role
 
 #: For each entry of an array: a number to fold in, or None for an input of the function.
@@ -52,16 +54,13 @@ class Specialization:
 class Functions:
     """Those of one model. Each is derived when it is first asked for."""
 
-    def __init__(self, tree: Tree, coordinates: Coordinates, *, singular: bool) -> None:
-        self._tree, self._coordinates, self._singular = tree, coordinates, singular
-        self.kernels: dict[str, Kernel] = {
-            "_".join(map(str, (kernel.family, *kernel.variant))): kernel
-            for kernel in every_kernel(tree)
-        }
+    def __init__(self, tree: Tree, model: Manifest, *, singular: bool) -> None:
+        self._tree, self._coordinates, self._singular = tree, Coordinates(model.joints), singular
+        self.kernels = {kernel.name: kernel for kernel in catalog.kernels(model)}
         self._made: dict[Specialization, Any] = {}
 
     def parameters(self, kernel: str) -> tuple[Parameter, ...]:
-        return self.kernels[kernel].program(self._tree).parameters
+        return programs.program(self._tree, self.kernels[kernel]).parameters
 
     def __getitem__(self, wanted: Specialization) -> Any:
         """It has an output for each of the kernel's: a column of that array's entries, by rows."""
@@ -86,10 +85,10 @@ class Functions:
     def _program(self, wanted: Specialization) -> tuple[st.Program, Container[st.Unless]]:
         """With the rare branches that this model needs at ordinary states, or with all."""
         kernel = self.kernels[wanted.kernel]
-        program = kernel.program(self._tree)
+        program = programs.program(self._tree, kernel)
         if not (self._singular or self._rare_branches_taken(program, wanted)):
             return program, ()
-        program = kernel.program(self._general_tree)
+        program = programs.program(self._general_tree, kernel)
         if self._singular:
             return program, set(_rare_branches(program))
         return program, self._rare_branches_taken(program, wanted)

@@ -11,12 +11,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 from kinegen import api
-from kinegen.build import cache
+from kinegen.build.cache import Cache
 from kinegen.cli.flags import add_model_arguments, given_model
 from kinegen.cli.summary import summary
 from kinegen.export import LANGUAGES
 from kinegen_runtime import KinegenError, ModelWarning
 from kinegen_runtime.loader import load_robot
+from kinegen_runtime.package.catalog import FEATURES
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -43,6 +44,7 @@ def _generate(arguments: argparse.Namespace) -> None:
         arguments.output,
         name=arguments.name,
         features=arguments.feature,
+        functions=arguments.function,
         native=arguments.native,
         float32=arguments.float32,
         verify=arguments.verify,
@@ -114,12 +116,15 @@ def _equations(arguments: argparse.Namespace) -> None:
 
 def _cache(arguments: argparse.Namespace) -> None:
     """Show or empty the cache of compiled robots."""
+    cache = Cache.chosen()
+    files = cache.files()
+    robots = f"{sum(name.endswith('.robot') for name in files)} robot(s)"
     if arguments.action == "clear":
-        print(f"removed {cache.clear()} robot(s) from {cache.location()}")
-        return
-    entries = cache.entries()
-    size = sum(path.stat().st_size for entry in entries for path in entry.rglob("*"))
-    print(f"{cache.location()}: {len(entries)} robot(s), {size / 1e6:.1f} MB")
+        cache.clear()
+        print(f"removed {robots} from {cache.folder}")
+    else:
+        size = sum(file.st_size for file in files.values())
+        print(f"{cache.folder}: {robots}, {size / 1e6:.1f} MB of at most {cache.limit / 1e6:g}")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -157,15 +162,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     export.add_argument("--name", help="what its symbols start with (default: from the robot's)")
     export.add_argument(
-        "--function",
-        action="append",
-        metavar="F",
-        help="export only this function; repeat it for more",
-    )
-    export.add_argument(
         "--float32", action="store_true", help="use single precision, and report its error"
     )
     for sub in generate, export:
+        sub.add_argument(
+            "--function", action="append", metavar="F", help="only this one; repeat it for more"
+        )
         sub.add_argument(
             "--no-verify",
             dest="verify",
@@ -182,7 +184,7 @@ def _parser() -> argparse.ArgumentParser:
     for sub in generate, verify:
         sub.add_argument("--float32", action="store_true", help="compute in single precision")
     for sub in generate, export, verify:
-        sub.add_argument("--feature", action="append", default=[], choices=api.FEATURES)
+        sub.add_argument("--feature", action="append", default=[], choices=FEATURES)
     command(_info)
     command(_equations).add_argument("--latex", action="store_true", help="print LaTeX, not text")
     _add_draw_arguments(command(_draw))

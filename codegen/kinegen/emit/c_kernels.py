@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kinegen.emit import abi
 from kinegen.emit.c_function import Unit, lay_out
 from kinegen.emit.c_spelling import literal, setting_name
 from kinegen.emit.render import render
@@ -16,6 +17,11 @@ from kinegen.program.operands import Constants
 from kinegen_runtime.package.abi import LOAD_FIELDS
 from kinegen_runtime.package.settings import SettingsLayout
 from kinegen_runtime.package.signature import NumberType, Role
+
+#: Each program's C, by the program and by those among it and its callees that are enclosed.
+UnitCache = dict[tuple[st.Program, frozenset[st.Program]], Unit]
+#: A routine with fewer lines than this takes less time to compile than the compiler takes to start.
+_SHORT_ROUTINE = 150
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class CKernels:
         *,
         float32: bool = False,
         lanes_only: Collection[st.Program] = (),
+        laid_out: UnitCache | None = None,
     ) -> None:
         """Nothing calls those that are `lanes_only` for a single row, so that is not compiled."""
         self._lanes_only = [program.name for program in lanes_only]
@@ -45,43 +52,99 @@ class CKernels:
         within = _callees_first(p for iteration in iterations for p in st.called(iteration.body))
         enclosed = {program for program in within if _stops_lanes(program)}
         self.units: dict[st.Program, Unit] = {}
+        laid_out = {} if laid_out is None else laid_out
         for program in everything:
-            callee_work = max((self.units[callee].work for callee in program.callees), default=0)
-            self.units[program] = lay_out(program, callee_work, enclosed, float32=float32)
+            key = program, frozenset(enclosed.intersection(_callees_first([program])))
+            if key not in laid_out:
+                work = max((self.units[callee].work for callee in program.callees), default=0)
+                laid_out[key] = lay_out(program, work, enclosed, float32=float32)
+            self.units[program] = laid_out[key]
 
     def sources(self, name: str, banner: str, tables: Iterable[Constants] = ()) -> dict[str, str]:
         """The text of each file, by its path. They need include/<name>.h for the type of a load.
 
         `tables` are defined even if no program uses them.
         """
-        used = dict.fromkeys([*tables, *(t for unit in self.units.values() for t in unit.tables)])
+        declarations = self._declarations([*tables, *self._tables(self.units)], self.units)
+        files = self._headers(name, banner, declarations, has_public_header=True)
+        for routine in dict.fromkeys(program.routine for program in self.units):
+            files[f"{routine}.c"] = self._source(
+                banner, [p for p in self.units if p.routine == routine]
+            )
+        return {f"src/{file}": text for file, text in files.items()}
+
+    def separate_sources(self, apart: Collection[Constants]) -> tuple[dict[str, str], list[str]]:
+        """Headers by name, and translation units that each declare only what they use.
+
+        A routine's text, and so its cached object file, then outlives most edits of the model. To
+        the same end, the tables that are kept `apart` are defined in a unit of their own.
+        """
+
+        def unit(defined: Sequence[st.Program], called: Sequence[st.Program] = ()) -> str:
+            used = _callees_first([*defined, *called])
+            return self._source("", defined, self._declarations(self._tables(defined), used, apart))
+
+        long = [p for p, laid_out in self.units.items() if _line_count(laid_out) > _SHORT_ROUTINE]
+        table = self.table_source("robot", "", "", is_exported=True)
+        texts = [unit([program]) for program in long]
+        texts.append(unit([p for p in self.units if p not in long], self.programs) + table)
+        singles = [unit([]) + table] if self._lanes_only else texts
+        texts = singles + [f"#define KG_LANES\n{text}" for text in texts]
+        if shared := [table for table in self._tables(self.units) if table in apart]:
+            texts.append(self._source("", [], self._declarations(shared, defines_externals=True)))
+        headers = self._headers("robot", "", "", has_public_header=False)
+        return headers | {"kinegen_abi.h": abi.header()}, texts
+
+    def table_source(
+        self, name: str, banner: str, content: str, *, is_exported: bool = False
+    ) -> str:
+        """The C of the `kinegen_table`, which has the programs in their order."""
+        calls = [(program.name, self._table_call(program)) for program in self.programs]
+        context = {"content": content, "calls": calls, "lanes_only": self._lanes_only}
+        return render("c/table.c", name=name, banner=banner, is_exported=is_exported, **context)
+
+    def _headers(
+        self, name: str, banner: str, declarations: str, *, has_public_header: bool
+    ) -> dict[str, str]:
+        iterates = self._iterates or not has_public_header  # Separate kernels share their headers.
         context: dict[str, Any] = {
             "name": name,
             "banner": banner,
             "float32": self.float32,
             "real": "float" if self.float32 else "double",
-            "iterates": self._iterates,
+            "iterates": iterates,
+            "has_public_header": has_public_header,
             "load_fields": LOAD_FIELDS,
             "settings": {setting_name(part): part for part in self.settings},
-            "tables": [self._printed(table) for table in sorted(used, key=lambda t: t.name)],
-            "units": list(self.units.values()),
+            "declarations": declarations,
         }
-        headers = ["kernels.h", "real.h", *(["iteration.h"] if self._iterates else [])]
-        by_routine: dict[str, list[Unit]] = {}
-        for program, unit in self.units.items():
-            by_routine.setdefault(program.routine, []).append(unit)
-        return {f"src/{header}": render(f"c/{header}", **context) for header in headers} | {
-            f"src/{routine}.c": render(
-                "c/kernel.c", banner=banner, units=units, lanes_only=self._lanes_only
-            )
-            for routine, units in by_routine.items()
-        }
+        headers = ["kernels.h", "real.h", *(["iteration.h"] if iterates else [])]
+        return {header: render(f"c/{header}", **context) for header in headers}
 
-    def table_source(self, name: str, banner: str, content: str) -> str:
-        """The C of the `kinegen_table`, which has the programs in their order."""
-        calls = [(program.name, self._table_call(program)) for program in self.programs]
-        context = {"content": content, "calls": calls, "lanes_only": self._lanes_only}
-        return render("c/table.c", name=name, banner=banner, **context)
+    def _source(self, banner: str, programs: Iterable[st.Program], declarations: str = "") -> str:
+        units = [self.units[program] for program in programs]
+        return render("c/kernel.c", banner=banner, units=units, declarations=declarations)
+
+    def _tables(self, programs: Iterable[st.Program]) -> list[Constants]:
+        return [table for program in programs for table in self.units[program].tables]
+
+    def _declarations(
+        self,
+        tables: Iterable[Constants],
+        programs: Iterable[st.Program] = (),
+        external: Collection[Constants] = (),
+        *,
+        defines_externals: bool = False,
+    ) -> str:
+        """The definitions of the tables that are not `external`, and the programs' prototypes."""
+        ordered = sorted(dict.fromkeys(tables), key=lambda table: table.name)
+        return render(
+            "c/declarations.h",
+            external_tables=[self._printed(table) for table in ordered if table in external],
+            tables=[self._printed(table) for table in ordered if table not in external],
+            declared=[self.units[program] for program in programs],
+            defines_externals=defines_externals,
+        )
 
     def _table_call(self, program: st.Program) -> list[str]:
         """A program's arguments, taken from a `kinegen_call`."""
@@ -104,6 +167,10 @@ class CKernels:
             return _PrintedTable(table.name, table.summary, "int", [[*map(str, r)] for r in rows])
         text = [[literal(number, float32=self.float32) for number in row] for row in rows]
         return _PrintedTable(table.name, table.summary, "scalar", text)
+
+
+def _line_count(unit: Unit) -> int:
+    return sum(len(function.lines) for function in (*unit.parts, unit.main))
 
 
 def _callees_first(programs: Iterable[st.Program]) -> list[st.Program]:

@@ -3,46 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
-from kinegen.derive.kernels.catalog import Kernel
+from kinegen.derive.kernels import programs
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit import abi, c_interface, names
 from kinegen.emit.banner import banner
 from kinegen.emit.c_kernels import CKernels
 from kinegen.emit.c_spelling import enumerator, literal, setting_name
 from kinegen.emit.inertias import masses, moments
+from kinegen.emit.manifest import kernel_description, manifest
 from kinegen.emit.render import render
 from kinegen.emit.scene_constants import scene_constants
-from kinegen.emit.targets import function_name, targets
+from kinegen.emit.targets import targets
 from kinegen_runtime.package.abi import LOAD_FIELDS, LoadKind, Quantity, Status
+from kinegen_runtime.package.catalog import KernelSpec
+from kinegen_runtime.package.manifest import Manifest
 
 
 class CLibrary:
     """Derives each of the kernels that the tree has not derived yet."""
 
     def __init__(
-        self, tree: Tree, name: str, kernels: Iterable[Kernel], *, float32: bool = False
+        self, tree: Tree, name: str, kernels: Iterable[KernelSpec], *, float32: bool = False
     ) -> None:
         self.tree, self.name, self.float32 = tree, name, float32
-        self.kernels = {kernel: kernel.program(tree) for kernel in kernels}
-        on_lanes = [program for kernel, program in self.kernels.items() if kernel.is_lanes_only]
+        self.kernels = {kernel: programs.program(tree, kernel) for kernel in kernels}
+        on_lanes = [p for kernel, p in self.kernels.items() if kernel.family.is_lanes_only]
         self.code = CKernels(
             list(self.kernels.values()), tree.settings.layout, float32=float32, lanes_only=on_lanes
         )
-        features = sorted({kernel.feature for kernel in self.kernels if kernel.feature})
+        features = sorted({k.family.feature for k in self.kernels if k.family.feature})
         self.banner = banner(tree.model, features, float32=float32)
         self.targets = targets(tree)
         settings = tree.settings.layout
         #: A context holds its size, the first of these, its scratch memory, pointers, and any time.
         self.held_settings = [settings.gravity, settings.base_rotation, settings.base_translation]
         self.pointed_settings = [settings.aux, settings.parameters]
+        words = [target.word for target in self.targets]
         self.entries = [
-            c_interface.entry(
-                function_name(kernel, self.targets), program, self.code.units[program]
-            )
+            c_interface.entry(names.function_name(kernel, words), program, self.code.units[program])
             for kernel, program in self.kernels.items()
-            if kernel.is_public
+            if kernel.family.is_public
         ]
 
     @property
@@ -85,6 +88,15 @@ class CLibrary:
             **scene_constants(self.tree, float32=self.float32),
         }
 
+    def manifest(self, features: Sequence[str]) -> Manifest:
+        """Without the hash and the list of the files, which follow from it."""
+        kernels = tuple(
+            kernel_description(self.tree, kernel, program, self.code.units[program])
+            for kernel, program in self.kernels.items()
+        )
+        model = manifest(self.tree, float32=self.float32)
+        return replace(model, features=tuple(features), kernels=kernels)
+
     def sources(self) -> dict[str, str]:
         """The text of each file, by its path."""
         tree, settings = self.tree, self.tree.settings.layout
@@ -100,13 +112,13 @@ class CLibrary:
             "defaults": {part: self._literals(part.defaults) for part in settings if part.size},
             "neutral": self._literals(tree.layout.neutral),
         }
-        target_tables = tree.tables.target_body.buffer, tree.tables.target_offset.buffer
+        public_tables = tree.tables.target_body.buffer, tree.tables.target_offset.buffer
         return {
             f"include/{self.name}.h": render("c/header.h", **context),
             "include/kinegen_abi.h": abi.header(),
             "src/checks.h": render("c/checks.h", **context),
             "src/interface.c": render("c/interface.c", **context),
-        } | self.code.sources(self.name, self.banner, target_tables)
+        } | self.code.sources(self.name, self.banner, public_tables)
 
     def _quaternion_starts(self) -> list[int]:
         joints, drives = self.tree.layout.independent, self.tree.layout.drives

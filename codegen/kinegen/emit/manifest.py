@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 from kinegen.derive.tree.tables import flat_pose
 from kinegen.derive.tree.tree import Tree
-from kinegen.emit.c_library import CLibrary
+from kinegen.emit.c_function import Unit
 from kinegen.emit.inertias import masses, moments
 from kinegen.emit.outlines import flexible_body
 from kinegen.emit.scenes import keyframes, scene
@@ -17,19 +16,20 @@ from kinegen.model.items.assembly import PermanentLoad
 from kinegen.model.items.connectors import Pair
 from kinegen.model.items.constraints import Constraint, FrameJoint
 from kinegen.model.parameters import within
+from kinegen.program.statements import Program
 from kinegen_runtime.package import manifest as described
+from kinegen_runtime.package.catalog import KernelSpec
 from kinegen_runtime.package.manifest import Manifest
 
 
-def manifest(library: CLibrary, features: Sequence[str]) -> Manifest:
-    """Without the hash and the list of the files, which follow from it."""
-    tree, layout = library.tree, library.tree.layout
+def manifest(tree: Tree, *, float32: bool = False) -> Manifest:
+    """What it says of the model, without any kernel."""
+    layout = tree.layout
     return Manifest(
         format=described.FORMAT,
         name=tree.model.name,
         fingerprint=tree.model.fingerprint,
-        features=tuple(features),
-        float32=library.float32,
+        float32=float32,
         has_base_frame=layout.fixed_root is not None,
         gravity=tree.model._options.gravity,
         joints=joints(tree),
@@ -50,7 +50,6 @@ def manifest(library: CLibrary, features: Sequence[str]) -> Manifest:
         flexible=tuple(flexible_body(tree, name) for name in tree.flexible),
         targets=tuple(_target(tree, name) for name in tree.targets),
         link_count=len(layout.links),
-        kernels=_kernels(library),
     )
 
 
@@ -108,19 +107,16 @@ def _link_name(link: str | records.Ground) -> str | None:
     return None if link is records.GROUND else link
 
 
-def _kernels(library: CLibrary) -> tuple[described.Kernel, ...]:
-    tree, units = library.tree, library.code.units
+def kernel_description(
+    tree: Tree, kernel: KernelSpec, program: Program, unit: Unit
+) -> described.Kernel:
     # Items, cables and shapes bring square roots and users' formulas. Parameters can be anything.
     has_items = len(tree.assembly.items) > len(tree.contacts) or tree.assembly.has_time
-    needs_result_check = bool(has_items or tree.flexible or tree.scene or tree.parameters)
-    return tuple(
-        described.Kernel(
-            family=kernel.family,
-            parameters=program.parameters,
-            variant=kernel.variant,
-            work=units[program].work,
-            operations=units[program].operations,
-            needs_result_check=needs_result_check,
-        )
-        for kernel, program in library.kernels.items()
+    return described.Kernel(
+        family=kernel.family.name,
+        parameters=program.parameters,
+        variant=kernel.variant,
+        work=unit.work,
+        operations=unit.operations,
+        needs_result_check=bool(has_items or tree.flexible or tree.scene or tree.parameters),
     )

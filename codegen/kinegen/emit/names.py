@@ -5,7 +5,10 @@ from __future__ import annotations
 import keyword
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+from kinegen_runtime.package.catalog import KernelSpec
+from kinegen_runtime.package.manifest import kernel_name
 
 _TAKEN = {"kinegen", "kinegen_runtime", "kinegen_templates", "kinegen_abi", "kg", "numpy"}
 #: PARAMETER_COUNT is a size, and POSIX has a macro LINK_MAX.
@@ -51,6 +54,12 @@ def identifiers(names: Iterable[str]) -> list[str]:
             identifier += f"_{position}"
         result[identifier] = None
     return list(result)
+
+
+def function_name(kernel: KernelSpec, targets: Sequence[str]) -> str:
+    """A kernel's public name, with a marker's identifier among the `targets` for its id."""
+    variant = [targets[x].lower() if isinstance(x, int) else x for x in kernel.variant]
+    return kernel_name(kernel.family.name, variant)
 
 
 def package_name(robot: str, chosen: str | None = None) -> str:

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kinegen.emit.c_library import CLibrary
-from kinegen.emit.manifest import manifest
 from kinegen.emit.render import as_json, render
 from kinegen_runtime.package.documents import to_document
-from kinegen_runtime.package.files import MANIFEST, MODULE
+from kinegen_runtime.package.files import MANIFEST
 
 
 def sources(library: CLibrary, features: Sequence[str]) -> dict[str, str]:
@@ -23,7 +22,7 @@ def sources(library: CLibrary, features: Sequence[str]) -> dict[str, str]:
         "kernels.pxd": render("cython/kernels.pxd", **context),
         "kernels.pyx": render("cython/kernels.pyx", **context),
     }
-    description = manifest(library, features)
+    description = library.manifest(features)
     # The compiled table repeats this hash, which ties it to the manifest.
     content = hashlib.sha256(repr((files, description)).encode()).hexdigest()[:32]
     files["src/table.c"] = library.code.table_source(library.name, library.banner, content)
@@ -32,8 +31,3 @@ def sources(library: CLibrary, features: Sequence[str]) -> dict[str, str]:
     description = replace(description, content=content, files=tuple(sorted(files)))
     files[MANIFEST] = as_json(to_document(description))
     return files
-
-
-def bare_binding() -> str:
-    """The C of an extension module that holds only the table of kernels."""
-    return render("c/module.c", name=MODULE)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from kinegen.derive.kernels.catalog import Kernel
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit import names
+from kinegen.program.operands import Constants
 from kinegen_runtime.package.abi import Quantity
 
 
@@ -39,7 +39,7 @@ def targets(tree: Tree) -> list[Target]:
     ]
 
 
-def function_name(kernel: Kernel, known: list[Target]) -> str:
-    """A kernel's public name: its family and its variant, with a marker's name for its id."""
-    variant = (known[x].word.lower() if isinstance(x, int) else x for x in kernel.variant)
-    return "_".join((kernel.family, *variant))
+def target_tables(tree: Tree) -> list[Constants]:
+    """Those with a row for each target, which a new marker changes."""
+    own = tree.tables.target_body, tree.tables.target_offset, tree.tables.target_mass
+    return [table.buffer for table in own]

@@ -7,15 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinegen.build.progress import steps
-from kinegen.derive.dynamics.constraints.projection import project_state
-from kinegen.derive.kernels.catalog import Kernel
-from kinegen.derive.rigid.kinematics import forward_kinematics
 from kinegen.emit.c_interface import Entry
 from kinegen.export.host import HostLibrary, Result
 from kinegen.export.library import ExportLibrary
 from kinegen.export.samples import Array, Sample
 from kinegen.export.search_cases import SearchCase, search_cases
 from kinegen_runtime import BuildError
+from kinegen_runtime.package.catalog import FAMILIES, KernelSpec
 
 #: How many states the error of float32 is measured on, and the round-off of double.
 _FLOAT32_STATES, _DOUBLE_STATES = 200, 8
@@ -57,15 +55,15 @@ def measure(shipped: HostLibrary) -> tuple[list[Measurement], list[SearchCase]]:
     tree, float32 = library.tree, library.float32
     kernels = list(library.kernels)
     if tree.constraint_rows:
-        kernels = list(dict.fromkeys([*kernels, Kernel.of(project_state)]))
+        kernels = list(dict.fromkeys([*kernels, KernelSpec(FAMILIES["project_state"])]))
     if library.search:
-        kernels = list(dict.fromkeys([*kernels, Kernel.of(forward_kinematics)]))
+        kernels = list(dict.fromkeys([*kernels, KernelSpec(FAMILIES["forward_kinematics"])]))
     is_same = not float32 and len(kernels) == len(library.kernels)
     double = shipped if is_same else HostLibrary(ExportLibrary(tree, library.name, kernels))
     single = shipped if float32 else None
     samples = [Sample(library, i) for i in range(_FLOAT32_STATES if float32 else _DOUBLE_STATES)]
     for entry in double.library.entries:
-        if entry.kernel == project_state.name:
+        if entry.kernel == "project_state":
             for sample in samples:
                 _assemble(sample, entry, double)
     measured = [_measure(e, samples, double, single) for e in steps(library.entries, "measuring")]

@@ -7,8 +7,6 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from kinegen.derive.kernels.catalog import Kernel
-from kinegen.derive.search.restarts import solve_ik
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit import names
 from kinegen.emit.c_function import Unit
@@ -17,6 +15,7 @@ from kinegen.emit.c_library import CLibrary
 from kinegen.emit.c_spelling import literal
 from kinegen.emit.manifest import joints, manifest
 from kinegen_runtime import IkOptions
+from kinegen_runtime.package.catalog import EXPORTED_IK, KernelSpec
 from kinegen_runtime.package.coordinates import Coordinates
 from kinegen_runtime.package.search import Goal, Option, Progress
 
@@ -42,11 +41,11 @@ class Carrier:
 
 class ExportLibrary(CLibrary):
     def __init__(
-        self, tree: Tree, name: str, kernels: Iterable[Kernel], *, float32: bool = False
+        self, tree: Tree, name: str, kernels: Iterable[KernelSpec], *, float32: bool = False
     ) -> None:
         super().__init__(tree, name, kernels, float32=float32)
         self.coordinates = Coordinates(joints(tree))
-        units = (self.code.units[p] for k, p in self.kernels.items() if k.routine is solve_ik)
+        units = (self.code.units[p] for k, p in self.kernels.items() if k.family is EXPORTED_IK)
         #: The kernel of inverse kinematics, if that is exported.
         self.search: Unit | None = next(units, None)
         #: Each function that takes a target, and each of those again with a tool.
@@ -105,7 +104,7 @@ class ExportLibrary(CLibrary):
         parameters = list(self.tree.parameters)
         return [
             Carrier(target.constant, list(map(parameters.index, described.inertia_parameters)))
-            for target, described in zip(self.targets, manifest(self, ()).targets, strict=True)
+            for target, described in zip(self.targets, manifest(self.tree).targets, strict=True)
             if described.inertia_parameters
         ]
 

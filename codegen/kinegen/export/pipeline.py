@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 
 from kinegen.build.progress import steps
-from kinegen.derive.kernels import catalog
+from kinegen.derive.kernels.programs import program
 from kinegen.derive.tree.tree import Tree
+from kinegen.emit.manifest import manifest
 from kinegen.emit.render import as_json, render
-from kinegen.emit.targets import function_name, targets
 from kinegen.export import cpp, rust, self_test
 from kinegen.export.accuracy import measure
 from kinegen.export.host import HostLibrary
 from kinegen.export.library import ExportLibrary
 from kinegen.model.builder import BaseModel
-from kinegen_runtime.errors import suggestion
+from kinegen.selection import Selection
+from kinegen_runtime.package import catalog
 from kinegen_runtime.package.files import MANIFEST
 from kinegen_runtime.package.signature import Role
 
@@ -40,16 +40,10 @@ class Export:
 
 
 def make_export(
-    model: BaseModel,
-    name: str,
-    *,
-    lang: str,
-    features: Sequence[str],
-    functions: Collection[str] | None,
-    float32: bool,
+    model: BaseModel, name: str, selection: Selection, *, lang: str, float32: bool
 ) -> Export:
     tree = Tree(model)
-    kernels = steps(_chosen(tree, features, functions), "deriving")
+    kernels = steps(_chosen(tree, selection), "deriving")
     library = ExportLibrary(tree, name, kernels, float32=float32)
     compiled = HostLibrary(library)
     measurements, searches = measure(compiled)
@@ -76,7 +70,7 @@ def make_export(
             "name": name,
             "lang": lang,
             "fingerprint": model.fingerprint,
-            "features": list(features),
+            "features": list(selection.features),
             "functions": [
                 {
                     "name": entry.name,
@@ -101,39 +95,17 @@ def _search_record(library: ExportLibrary) -> dict[str, object]:
     return {"name": "solve_ik", "arguments": given + rest}
 
 
-def _chosen(
-    tree: Tree, features: Sequence[str], functions: Collection[str] | None
-) -> list[catalog.Kernel]:
-    offered = _offered(tree, features)
-    if functions is not None and not functions:
-        raise ValueError("functions is empty: name at least one, or leave it out for all")
-    for function in functions or ():
-        if function not in offered:
-            raise ValueError(_missing(tree, function, offered))
-    return [k for function, k in offered.items() if functions is None or function in functions]
-
-
-def _offered(tree: Tree, features: Sequence[str]) -> dict[str, catalog.Kernel]:
-    """The kernels, by the names of their public functions."""
-    known = targets(tree)
-    kernels = [k for k in catalog.kernels(tree, features) if known or not _takes_target(tree, k)]
-    if tree.nv and any("position" in target.provides for target in known):
-        kernels.append(catalog.whole_search_kernel(tree))
-    return {function_name(kernel, known): kernel for kernel in kernels}
-
-
-def _takes_target(tree: Tree, kernel: catalog.Kernel) -> bool:
-    return any(p.role in (Role.BODY, Role.TARGETS) for p in kernel.program(tree).parameters)
-
-
-def _missing(tree: Tree, function: str, offered: Collection[str]) -> str:
-    known = targets(tree)
-    for kernel in catalog.every_kernel(tree):
-        if function_name(kernel, known) == function:
-            if not known and _takes_target(tree, kernel):
-                return f'the function "{function}" needs a link or a marker, and the model has none'
-            return f'the function "{function}" needs the feature "{kernel.feature}"'
-    return (
-        f'this robot has no function "{function}".{suggestion(function, offered)} '
-        f"It has {', '.join(offered)}."
-    )
+def _chosen(tree: Tree, selection: Selection) -> list[catalog.KernelSpec]:
+    model = manifest(tree)
+    offered = [kernel for kernel in catalog.kernels(model) if kernel.family.is_public]
+    if tree.nv and any("position" in target.provides for target in model.targets):
+        offered.append(catalog.KernelSpec(catalog.EXPORTED_IK))
+    chosen = selection.among(offered, model, {})
+    for kernel in [] if model.targets else list(chosen):
+        if any(p.role in (Role.BODY, Role.TARGETS) for p in program(tree, kernel).parameters):
+            if selection.functions:
+                raise ValueError(
+                    f'the function "{kernel.name}" needs a link or a marker, and the model has none'
+                )
+            chosen.remove(kernel)
+    return chosen

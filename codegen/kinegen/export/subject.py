@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kinegen.emit.manifest import manifest
 from kinegen.export.host import HostLibrary
 from kinegen.export.library import MOST_GOALS
 from kinegen.export.samples import Array, Load
@@ -25,11 +24,11 @@ class ExportSubject:
 
     def __init__(self, host: HostLibrary, features: Sequence[str]) -> None:
         library = host.library
-        self.manifest = manifest(library, features)
+        self.manifest = library.manifest(features)
         self.round_off = float(np.finfo(np.float32 if library.float32 else np.float64).eps)
         self._host = host
         pairs = zip(self.manifest.kernels, library.kernels, strict=True)
-        public = (described for described, kernel in pairs if kernel.is_public)
+        public = (described for described, kernel in pairs if kernel.family.is_public)
         self._entries = dict(zip(public, library.entries, strict=True))
         self._targets = {target.name: target for target in library.targets}
 

@@ -8,7 +8,7 @@ batches and no solver, since the reference finds the states that constraints all
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -18,6 +18,7 @@ from kinegen.verify.gradients import run_gradient
 from kinegen_runtime import IkOptions, Robot, SolverError
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.native.loads import AnyLoad
+from kinegen_runtime.package import catalog
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.manifest import Kernel, Manifest
 
@@ -78,7 +79,12 @@ class RobotSubject:
     has_batches = True
 
     def __init__(self, robot: Robot) -> None:
-        self._robot, self.manifest = robot, calls.manifest(robot)
+        """For a robot that compiles on demand: the usual kernels, its features', and all it ran."""
+        library, self._robot = calls.library(robot), robot
+        if not (own := library.manifest).kernels:
+            library.load([kernel.name for kernel in catalog.kernels(own, own.features)])
+        kernels = sorted(library.loaded, key=lambda kernel: kernel.family)
+        self.manifest = replace(own, kernels=tuple(kernels))
         self.round_off = float(np.finfo(robot.dtype).eps)
         self.most_goals = len(self.manifest.targets)
         self._forks: dict[bytes, Robot] = {}

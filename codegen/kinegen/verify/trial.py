@@ -16,7 +16,7 @@ from kinegen.verify import search_trial
 from kinegen.verify.cases import Cases
 from kinegen.verify.kernel_trial import KernelTrial
 from kinegen.verify.report import Check, Report
-from kinegen.verify.rules import RULES
+from kinegen.verify.rules import rule_for
 from kinegen.verify.subject import RobotSubject, SearchingSubject, Subject
 from kinegen_runtime import Robot
 from kinegen_runtime.package import search
@@ -58,12 +58,8 @@ def _with_wrapping_springs(model: BaseModel) -> BaseModel:
 def _check(subject: Subject, kernel: Kernel, cases: Cases) -> Check:
     if kernel.family in _SEARCHES:
         return search_trial.check_search(cast(SearchingSubject, subject), cases)
-    if (rule := RULES.get(kernel.family)) is None:
+    if (rule := rule_for(kernel.family, subject.manifest)) is None:
         return Check(kernel.name, math.inf, 0.0, "no check is declared for this kernel")
-    if subject.manifest.constraints:
-        rule = rule.if_constrained or rule
-    if any(argument.name == "controls" for argument in kernel.arguments):
-        rule = rule.if_soft or rule
     return KernelTrial(subject, kernel, rule, cases).run()
 
 

@@ -210,8 +210,9 @@ class Mechanics(Description):
 
         For a marker of coordinates, those of its `coordinate_rates`.
         """
-        own = f"coordinate_rate_derivatives_{self._library.targets.index(target)}"
-        if own in self._library and tool is None:
+        index = self._library.targets.index(target)
+        if "rate" in self._library.manifest.targets[index].provides and tool is None:
+            own = f"coordinate_rate_derivatives_{index}"
             return self._call(own, (q, qd), None, None, out)
         return self._call_at("forward_velocity_derivatives", (q, qd), target, tool, None, None, out)
 

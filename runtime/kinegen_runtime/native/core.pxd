@@ -7,5 +7,6 @@ cdef class Core:
     cdef object settings, __weakref__
     # The settings' values, or None if some differ by row.
     cdef object shared_settings
+    # Those that are too quick to look up by name. Each is None until its first call.
     cdef Kernel integrate_kernel, pose_kernel, jacobian_kernel, mass_kernel, gravity_kernel
     cdef Kernel inverse_dynamics_kernel, forward_dynamics_kernel

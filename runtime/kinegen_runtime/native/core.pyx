@@ -41,13 +41,6 @@ cdef class Core:
         self._library, self._settings = library, settings
         self.position_count = len(library.coordinates.neutral)
         self.generalized_count = len(library.coordinates.owners)
-        self.integrate_kernel = library.kernel("integrate")
-        self.pose_kernel = library.kernel("forward_kinematics")
-        self.jacobian_kernel = library.kernel("jacobian")
-        self.mass_kernel = library.kernel("mass_matrix")
-        self.gravity_kernel = library.kernel("gravity")
-        self.inverse_dynamics_kernel = library.kernel("inverse_dynamics")
-        self.forward_dynamics_kernel = library.kernel("forward_dynamics")
 
     @property
     def _settings(self):
@@ -82,6 +75,8 @@ cdef class Core:
 
     def integrate(self, q, dq, *, out=None):
         """q moved by the tangent vector dq. A rotation becomes exp(dθ)·R, for dθ in world axes."""
+        if self.integrate_kernel is None:
+            self.integrate_kernel = self._library.kernel("integrate")
         return run_with(self, self.integrate_kernel, q, dq, None, NULL, None, None, out)
 
     def forward_kinematics(self, q, target, *, tool=None, out=None):
@@ -89,16 +84,22 @@ cdef class Core:
         cdef Place room
         cdef const Place *place = self._library.targets.place(target, tool, &room)
         out = matrix_of(out)
+        if self.pose_kernel is None:
+            self.pose_kernel = self._library.kernel("forward_kinematics")
         return pose_of(run_with(self, self.pose_kernel, q, None, None, place, None, None, out))
 
     def jacobian(self, q, target, *, tool=None, out=None):
         """The (6, G) matrix from qd to the target's angular and linear velocity, in world axes."""
         cdef Place room
         cdef const Place *place = self._library.targets.place(target, tool, &room)
+        if self.jacobian_kernel is None:
+            self.jacobian_kernel = self._library.kernel("jacobian")
         return run_with(self, self.jacobian_kernel, q, None, None, place, None, None, out)
 
     def mass_matrix(self, q, *, out=None):
         """The symmetric joint-space inertia M, armature included: (G, G)."""
+        if self.mass_kernel is None:
+            self.mass_kernel = self._library.kernel("mass_matrix")
         return run_with(self, self.mass_kernel, q, None, None, NULL, None, None, out)
 
     def gravity(self, q, loads=None, *, aux=None, time=0, out=None):
@@ -107,11 +108,15 @@ cdef class Core:
         A `Load` resists, and adds to them. A `Force` or `Torque` is applied, and subtracts Jᵀf.
         """
         own = changed(self, aux, time)
+        if self.gravity_kernel is None:
+            self.gravity_kernel = self._library.kernel("gravity")
         return run_with(self, self.gravity_kernel, q, None, None, NULL, loads, own, out)
 
     def inverse_dynamics(self, q, qd, qdd, loads=None, *, aux=None, time=0, out=None):
         """The efforts that give the accelerations qdd: (G,). Loads count as in `gravity`."""
         own = changed(self, aux, time)
+        if self.inverse_dynamics_kernel is None:
+            self.inverse_dynamics_kernel = self._library.kernel("inverse_dynamics")
         return run_with(self, self.inverse_dynamics_kernel, q, qd, qdd, NULL, loads, own, out)
 
     def forward_dynamics(self, q, qd, forces, loads=None, *, aux=None, time=0, out=None):
@@ -120,6 +125,8 @@ cdef class Core:
         Raises `SolverError`, naming the joint, if the mass matrix is singular.
         """
         own = changed(self, aux, time)
+        if self.forward_dynamics_kernel is None:
+            self.forward_dynamics_kernel = self._library.kernel("forward_dynamics")
         return run_with(self, self.forward_dynamics_kernel, q, qd, forces, NULL, loads, own, out)
 
     def inverse_dynamics_derivatives(self, q, qd, qdd, loads=None, *, aux=None, time=0, out=None):

@@ -1,7 +1,7 @@
 cimport cython
 cimport numpy as cnp
 
-from kinegen_runtime.native.c_core cimport KINEGEN_MOST_ARRAYS, kinegen_kernel
+from kinegen_runtime.native.c_core cimport KINEGEN_MOST_ARRAYS, kinegen_kernel, kinegen_table
 from kinegen_runtime.native.targets cimport Targets
 
 cdef enum:
@@ -50,12 +50,15 @@ cdef class Kernel:
 
 @cython.final
 cdef class Library:
-    cdef readonly object package, manifest, coordinates
+    cdef readonly object source, manifest, coordinates
     cdef readonly Targets targets
     cdef dict kernels
     cdef object memory
     # For single calls, which hold the GIL from the first write here to the last read.
     cdef double *work
     cdef double *input_copies
+    cdef Py_ssize_t work_size, input_size
 
     cpdef Kernel kernel(self, str name)
+    cdef add(self, description, const kinegen_table *table, int place)
+    cdef reserve(self, Py_ssize_t work, Py_ssize_t inputs)

@@ -1,9 +1,10 @@
+from collections.abc import Sequence
 from typing import final
 
 from kinegen_runtime.native.targets import Targets
 from kinegen_runtime.package import manifest
 from kinegen_runtime.package.coordinates import Coordinates
-from kinegen_runtime.package.files import Package
+from kinegen_runtime.package.files import KernelSource
 from kinegen_runtime.package.manifest import Manifest
 
 @final
@@ -13,10 +14,12 @@ class Kernel:
 
 @final
 class Library:
-    package: Package
+    source: KernelSource
     manifest: Manifest
     coordinates: Coordinates
     targets: Targets
-    def __init__(self, package: Package) -> None: ...
+    loaded: list[manifest.Kernel]
+    def __init__(self, source: KernelSource) -> None: ...
     def __contains__(self, name: str) -> bool: ...
     def kernel(self, name: str) -> Kernel: ...
+    def load(self, names: Sequence[str]) -> None: ...

@@ -1,4 +1,4 @@
-"""A package's kernels: its table of functions, joined to what its manifest says of them."""
+"""A robot's kernels: their compiled functions, joined to their descriptions."""
 
 cimport cython
 cimport numpy as cnp
@@ -7,13 +7,12 @@ from libc.limits cimport INT_MAX
 
 from kinegen_runtime.native.arrays cimport data
 from kinegen_runtime.native.c_core cimport (
-    KINEGEN_MOST_LANES, KINEGEN_TABLE_VERSION, kinegen_host_load, kinegen_table
+    KINEGEN_MOST_LANES, KINEGEN_TABLE_VERSION, kinegen_host_load
 )
 
 import numpy as np
 
 from kinegen_runtime.errors import BuildError
-from kinegen_runtime.package.absent import absent_kernel
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.coordinates import Coordinates
 from kinegen_runtime.package.signature import Role
@@ -124,38 +123,57 @@ cdef int describe(Slot *slot, int array, object parameter) except -1:
 cdef class Library:
     """What a robot shares with its forks."""
 
-    def __cinit__(self, package):
-        cdef const kinegen_table *table = <const kinegen_table *>PyCapsule_GetPointer(
-            package.module.table, "kinegen.table"
-        )
-        cdef Kernel kernel
-        cdef Py_ssize_t work = 0, inputs = 0
-        cdef int i, k
-        manifest = package.manifest
-        if table.version > KINEGEN_TABLE_VERSION or table.lane_count > KINEGEN_MOST_LANES:
-            raise BuildError(f"the package at {package.location} needs a newer kinegen")
-        if table.content.decode() != manifest.content or table.count != len(manifest.kernels):
-            raise BuildError(f"the manifest at {package.location} is not that of its kernels")
-        self.package, self.manifest, self.targets = package, manifest, Targets(manifest)
-        self.coordinates, self.kernels = Coordinates(manifest.joints), {}
-        for i, description in enumerate(manifest.kernels):
-            kernel = Kernel(description, manifest, self.coordinates)
-            self.kernels[kernel.name] = kernel
-            kernel.core.single, kernel.core.lanes = table.functions[i], table.lane_functions[i]
-            kernel.core.lane_count = table.lane_count
-            work = max(work, kernel.core.work)
-            sizes = [kernel.core.sizes[k] for k in range(kernel.core.first_output)]
-            inputs = max(inputs, sum(sizes))
-        inputs += MOST_NARROWED_LOADS * sizeof(kinegen_host_load) // sizeof(double)
-        self.memory = np.empty(work + inputs + 8)
-        self.work = <double *>((<size_t>data(self.memory) + 63) & ~<size_t>63)  # On a cache line.
-        self.input_copies = self.work + work
+    def __cinit__(self, source):
+        self.source, self.manifest, self.kernels = source, source.manifest, {}
+        self.targets, self.coordinates = Targets(self.manifest), Coordinates(self.manifest.joints)
+        self.load([kernel.name for kernel in self.manifest.kernels])
 
     def __contains__(self, name):
-        return name in self.kernels
+        return name in self.kernels or name in self.source
+
+    @property
+    def loaded(self):
+        return [kernel.description for kernel in list(self.kernels.values())]
 
     cpdef Kernel kernel(self, str name):
+        """It is compiled now if it has to be."""
         kernel = self.kernels.get(name)
         if kernel is None:
-            raise absent_kernel(self.manifest, name)
+            self.load([name])
+            kernel = self.kernels[name]
         return <Kernel>kernel
+
+    def load(self, names):
+        if missing := [name for name in names if name not in self.kernels]:
+            for description, table, place in self.source.load(missing):
+                self.add(description, table_at(table), place)
+
+    cdef add(self, description, const kinegen_table *table, int place):
+        name = self.manifest.name
+        if table.version > KINEGEN_TABLE_VERSION or table.lane_count > KINEGEN_MOST_LANES:
+            raise BuildError(f'the package of robot "{name}" needs a newer kinegen')
+        if table.content.decode() != self.manifest.content or place >= table.count:
+            raise BuildError(f'the manifest of robot "{name}" is not that of its kernels')
+        cdef Kernel kernel = Kernel(description, self.manifest, self.coordinates)
+        kernel.core.single, kernel.core.lanes = table.functions[place], table.lane_functions[place]
+        kernel.core.lane_count = table.lane_count
+        cdef Py_ssize_t inputs = sum([kernel.core.sizes[k] for k in range(kernel.core.first_output)])
+        self.reserve(kernel.core.work, inputs)
+        self.kernels.setdefault(kernel.name, kernel)
+
+    cdef reserve(self, Py_ssize_t work, Py_ssize_t inputs):
+        """Grow the memory of single calls. No other thread runs between its last lines."""
+        inputs += MOST_NARROWED_LOADS * sizeof(kinegen_host_load) // sizeof(double)
+        while work > self.work_size or inputs > self.input_size:
+            work, inputs = max(work, self.work_size), max(inputs, self.input_size)
+            memory = np.empty(work + inputs + 8)
+            if work >= self.work_size and inputs >= self.input_size:  # Another may have grown it.
+                self.work = <double *>((<size_t>data(memory) + 63) & ~<size_t>63)  # A cache line.
+                self.input_copies = self.work + work
+                self.work_size, self.input_size, self.memory = work, inputs, memory
+
+
+cdef const kinegen_table *table_at(object table) except NULL:
+    if isinstance(table, int):
+        return <const kinegen_table *><size_t>table
+    return <const kinegen_table *>PyCapsule_GetPointer(table, "kinegen.table")

@@ -6,14 +6,18 @@ import hashlib
 import importlib.machinery
 import importlib.util
 import json
+import pkgutil
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import Any, NamedTuple, Protocol
 
 from kinegen_runtime.errors import BuildError, listing
+from kinegen_runtime.package.catalog import absent_kernel
 from kinegen_runtime.package.documents import from_document
 from kinegen_runtime.package.machine import cpu_features, missing_cpu_features
-from kinegen_runtime.package.manifest import FORMAT, BuildRecord, Manifest
+from kinegen_runtime.package.manifest import FORMAT, BuildRecord, Kernel, Manifest
 from kinegen_runtime.package.migrations import migrated
 
 MANIFEST = "manifest.json"
@@ -21,11 +25,57 @@ BUILD_RECORD = "build.json"
 MODULE = "kinegen_kernels"
 
 
+class LoadedKernel(NamedTuple):
+    description: Kernel
+    #: The `kinegen_table` that holds it, as a capsule or an address, and its place there.
+    table: object
+    place: int
+
+
+class KernelSource(Protocol):
+    """Where a robot's kernels come from: a generated package, or the compiler."""
+
+    @property
+    def manifest(self) -> Manifest:
+        """It lists the kernels that are compiled already."""
+
+    @property
+    def identity(self) -> str:
+        """Two sources with the same one compute the same."""
+
+    def __contains__(self, name: str) -> bool: ...
+
+    def load(self, names: Sequence[str]) -> Sequence[LoadedKernel]:
+        """It raises `absent_kernel` for one that it cannot give."""
+
+    def pickled(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        """A function that makes a robot of it again, and what that takes before the settings."""
+
+
 @dataclass(frozen=True)
 class Package:
     location: Path
     manifest: Manifest
     module: ModuleType
+
+    @property
+    def identity(self) -> str:
+        return f"{self.location} {self.manifest.content}"
+
+    def __contains__(self, name: str) -> bool:
+        return any(kernel.name == name for kernel in self.manifest.kernels)
+
+    def load(self, names: Sequence[str]) -> Sequence[LoadedKernel]:
+        kernels = enumerate(self.manifest.kernels)
+        held = {kernel.name: LoadedKernel(kernel, self.module.table, i) for i, kernel in kernels}
+        for name in names:
+            if name not in held:
+                raise absent_kernel(self.manifest, name)
+        return [held[name] for name in names]
+
+    def pickled(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        restore = pkgutil.resolve_name("kinegen_runtime.loader:restore")  # Part of the format.
+        return restore, (str(self.location), self.manifest.fingerprint)
 
 
 def checksum(path: Path) -> str:
@@ -57,7 +107,7 @@ def open_package(location: Path, choice: int = 0) -> Package:
         problem = f"it is damaged ({error})"
     raise BuildError(
         f"the package at {location} cannot be loaded: {problem}. "
-        "Make it again with kinegen.build or kinegen generate"
+        "Make it again with kinegen generate"
     )
 
 

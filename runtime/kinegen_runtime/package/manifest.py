@@ -5,6 +5,7 @@ A field that is added later needs a default that keeps the meaning of earlier pa
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -131,6 +132,10 @@ class FlexibleBody:
     mesh: MeshOutline | None = None
 
 
+def kernel_name(family: str, variant: Sequence[int | str]) -> str:
+    return "_".join(map(str, (family, *variant)))
+
+
 @dataclass(frozen=True)
 class Kernel:
     #: The routine that it was derived from, such as "marker".
@@ -146,7 +151,7 @@ class Kernel:
 
     @property
     def name(self) -> str:
-        return "_".join(map(str, (self.family, *self.variant)))
+        return kernel_name(self.family, self.variant)
 
     @cached_property
     def arguments(self) -> tuple[Parameter, ...]:

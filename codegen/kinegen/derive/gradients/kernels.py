@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
-
 from kinegen.derive.dynamics import contact, forward_dynamics
 from kinegen.derive.dynamics.constraints.projection import project_state
 from kinegen.derive.gradients import constrained, dynamics, projection, soft
 from kinegen.derive.soft.newton import settle
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.adjoint import Rules
-from kinegen.program.routine import Routine
 from kinegen.program.statements import Program
 from kinegen.program.vjp import vector_jacobian
 from kinegen_runtime.package.signature import Role
@@ -27,16 +23,10 @@ _RULES: Rules = {
 _CONSTANT = Role.BODY, Role.OFFSET, Role.TARGETS, Role.FLAGS
 
 
-@dataclass(frozen=True)
-class Gradient:
-    """Stands in the catalog as a routine does."""
-
-    of: Routine
-
-    def program(self, tree: Tree, *fixed: Any) -> Program:
-        """By every input, and by the settings if a call can give any of those."""
-        program, own = self.of.program(tree, *fixed), tree.settings
-        has_settings = own.aux.size + own.parameters.size + own.time.size > 0
-        constant = _CONSTANT if has_settings else (*_CONSTANT, Role.SETTINGS)
-        by = [p.name for p in program.parameters if not p.is_output and p.role not in constant]
-        return vector_jacobian(tree, _RULES, program, by)
+def gradient(tree: Tree, program: Program) -> Program:
+    """By every input, and by the settings if a call can give any of those."""
+    own = tree.settings
+    has_settings = own.aux.size + own.parameters.size + own.time.size > 0
+    constant = _CONSTANT if has_settings else (*_CONSTANT, Role.SETTINGS)
+    by = [p.name for p in program.parameters if not p.is_output and p.role not in constant]
+    return vector_jacobian(tree, _RULES, program, by)

@@ -1,0 +1,91 @@
+"""Which kernels `features=` and `functions=` ask for, in `build`, `generate` and `export` alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from kinegen.emit.names import function_name, identifiers
+from kinegen_runtime import BuildError, Robot
+from kinegen_runtime.errors import listing, suggestion
+from kinegen_runtime.package import catalog
+from kinegen_runtime.package.catalog import FEATURES, GRADIENTS, IDENTIFICATION, KernelSpec
+from kinegen_runtime.package.manifest import Manifest
+
+_IK = catalog.IK_KERNEL, "forward_kinematics"
+#: What an implicit step calls in place of a kernel of its own.
+_IMPLICIT_STEP = (
+    *("integrate", "inverse_dynamics", "inelastic_efforts", "element_matrices", "mass_matrix"),
+    *("constraint_equations", "aux_rates", "forward_dynamics"),
+)
+#: The families that a method of `Robot` calls, other than its own. A solver gets all usual ones.
+_CALLED_BY = {
+    "constraints": ("constraint_equations",),
+    "marker": ("forward_kinematics", "forward_velocity_kinematics", "jacobian"),
+    "forward_velocity_derivatives": ("coordinate_rate_derivatives",),
+    "solve_ik": _IK,
+    "inverse_kinematics": _IK,
+}
+
+
+class Selection(NamedTuple):
+    features: tuple[str, ...] = ()
+    functions: tuple[str, ...] | None = None
+
+    @staticmethod
+    def of(features: Iterable[str], functions: Iterable[str] | None) -> Selection:
+        """From a caller's arguments, each of which may be one name."""
+        features = sorted(_names(features))
+        if unknown := [feature for feature in features if feature not in FEATURES]:
+            raise ValueError(f"unknown feature {listing(unknown)}; choose from {listing(FEATURES)}")
+        if functions is not None and not (functions := _names(functions)):
+            raise ValueError("functions is empty: name at least one, or leave it out")
+        return Selection(tuple(features), functions)
+
+    def of_robot(self, model: Manifest) -> list[KernelSpec]:
+        """A function may be any method of `Robot`, and stands for the kernels that it calls."""
+        offered = catalog.kernels(model)
+        methods = {name: _called_by(name, model) for name in self.functions or ()}
+        return self.among(offered, model, {name: x for name, x in methods.items() if x})
+
+    def among(
+        self, offered: Sequence[KernelSpec], model: Manifest, methods: dict[str, Sequence[str]]
+    ) -> list[KernelSpec]:
+        """A function names a kernel as exports do, a whole family, or one of the `methods`."""
+        if IDENTIFICATION in self.features and model.flexible:
+            raise BuildError(
+                f'"{IDENTIFICATION}" cannot be built for a model with flexible bodies: '
+                "their inertia is not ten numbers for each link"
+            )
+        if self.functions is None:
+            return [kernel for kernel in offered if kernel.family.feature in (None, *self.features)]
+        words = identifiers(target.name for target in model.targets)
+        names = {kernel: function_name(kernel, words) for kernel in offered}
+        chosen: list[KernelSpec] = []
+        for function in self.functions:
+            families = function, *methods.get(function, ())
+            found = [k for k in offered if names[k] == function or k.family.name in families]
+            if not found:
+                public = [name for kernel, name in names.items() if kernel.family.is_public]
+                raise ValueError(
+                    f'this robot has no function "{function}".{suggestion(function, public)} '
+                    f"It has {', '.join(public)}."
+                )
+            chosen += found
+        wanted = {(kernel.family.name, kernel.variant) for kernel in chosen}
+        if GRADIENTS in self.features:
+            wanted |= {(catalog.gradient_name(family), variant) for family, variant in wanted}
+        return [kernel for kernel in offered if (kernel.family.name, kernel.variant) in wanted]
+
+
+def _names(given: Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(dict.fromkeys(given))
+
+
+def _called_by(method: str, model: Manifest) -> Sequence[str]:
+    if method == "step" and model.flexible:
+        return _IMPLICIT_STEP
+    if method in _CALLED_BY or method in catalog.FAMILIES or not hasattr(Robot, method):
+        return _CALLED_BY.get(method, ())
+    features = [IDENTIFICATION] if method in ("identify", "base_parameters") else []
+    return [kernel.family.name for kernel in catalog.kernels(model, features)]

@@ -1,0 +1,238 @@
+"""One record for each family of kernels. The compiler, the runtime and `verify` all go by it."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from kinegen_runtime.errors import BuildError
+from kinegen_runtime.package.integrators import EXPLICIT, WITH_CONTACT
+from kinegen_runtime.package.manifest import Manifest, kernel_name
+from kinegen_runtime.package.search import KERNEL as IK_KERNEL
+
+FEATURES = DERIVATIVES, GRADIENTS, IDENTIFICATION = "derivatives", "gradients", "identification"
+
+
+class Scope(enum.Enum):
+    """What a kernel's results depend on, which decides the states that `verify` tries."""
+
+    NO_BRANCH = enum.auto()
+    #: The size of a rotation between two configurations.
+    MANIFOLD = enum.auto()
+    #: The frames of links and markers, in states that the constraints allow.
+    ASSEMBLY = enum.auto()
+    #: The same in any state.
+    KINEMATICS = enum.auto()
+    #: Forces too.
+    DYNAMICS = enum.auto()
+    #: Soft constraints too.
+    CONTACT = enum.auto()
+    #: Forces, and the rotation within a time step.
+    STEP = enum.auto()
+
+
+class Need(NamedTuple):
+    """What a model must have for a kernel to exist."""
+
+    is_met: Callable[[Manifest], Any]
+    #: Completes 'robot "arm" has ...'.
+    otherwise: str
+
+
+@dataclass(frozen=True)
+class Family:
+    """The kernels that are derived from one routine."""
+
+    #: The routine's module in `kinegen.derive`, and its name, which is the family's.
+    routine: str
+    scope: Scope
+    needs: Need | None = None
+    #: Gives what tells a model's kernels of this family apart: methods, or the ids of markers.
+    variants: Callable[[Manifest], Iterable[int | str]] | None = None
+    feature: str | None = None
+    #: Whether it has a vector-Jacobian kernel, for JAX and PyTorch.
+    gradient: bool = False
+    #: The family that it gives the Jacobians or the gradient of.
+    derivative_of: str | None = None
+    #: Whether its results are proportional to the masses.
+    in_kilograms: bool = False
+    #: Whether it solves for any hard constraints, and so needs a state that satisfies them.
+    constrained: bool = False
+    #: Whether C, C++, Rust and Cython have a function that follows from its signature.
+    is_public: bool = True
+    #: Whether the runtime calls it on SIMD lanes even for one row.
+    is_lanes_only: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.routine.rpartition(".")[2]
+
+
+class KernelSpec(NamedTuple):
+    """A kernel that a model has, whether or not it has been derived."""
+
+    family: Family
+    variant: tuple[int | str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return kernel_name(self.family.name, self.variant)
+
+
+def gradient_name(family: str) -> str:
+    return f"{family}_vjp"
+
+
+def _methods(model: Manifest) -> Iterable[str]:
+    return WITH_CONTACT if model.scene else EXPLICIT
+
+
+def _markers(model: Manifest) -> Iterable[int]:
+    has_state = {"position", "coordinate", "coordinates", "mass"}
+    markers = list(enumerate(model.targets))[model.link_count :]
+    return [i for i, marker in markers if has_state.intersection(marker.provides[:1])]
+
+
+def _markers_with_rates(model: Manifest) -> Iterable[int]:
+    return [i for i, target in enumerate(model.targets) if "rate" in target.provides]
+
+
+_AUX = Need(lambda model: model.aux, "no first-order states")
+_CONNECTORS = Need(lambda model: any(not x.is_constraint for x in model.items), "no connectors")
+_CONSTRAINTS = Need(lambda model: any(x.rows for x in model.constraints), "no constraints")
+_CONTACTS = Need(lambda model: model.contacts, "no rigid contacts")
+_FLEXIBLE = Need(lambda model: model.flexible, "no flexible bodies")
+_PARAMETERS = Need(lambda model: model.parameters, "no run-time parameters")
+_RATES = Need(_markers_with_rates, "no markers of coordinates")
+_RIGID = Need(lambda model: not model.flexible, "flexible bodies, whose inertia has no regressor")
+_SOFT = Need(lambda model: model.scene, "no soft constraints or actuators")
+
+_kinematic = partial(Family, scope=Scope.KINEMATICS, gradient=True)
+_inertial = partial(_kinematic, in_kilograms=True)
+_dynamic = partial(Family, scope=Scope.DYNAMICS, gradient=True)
+_effort = partial(_dynamic, in_kilograms=True)
+_identification = partial(Family, needs=_RIGID, feature=IDENTIFICATION)
+
+_FUNCTIONS = [
+    Family("tree.manifold.integrate", Scope.MANIFOLD, gradient=True),
+    Family("tree.manifold.difference", Scope.MANIFOLD, gradient=True),
+    Family("tree.manifold.position_rates", Scope.NO_BRANCH),
+    _kinematic("rigid.kinematics.forward_kinematics"),
+    _kinematic("rigid.kinematics.forward_kinematics_all"),
+    _kinematic("rigid.kinematics.forward_velocity_kinematics"),
+    _kinematic("rigid.kinematics.forward_acceleration_kinematics"),
+    _kinematic("rigid.kinematics.jacobian"),
+    _kinematic("rigid.kinematics.jacobian_derivative"),
+    _kinematic("kernels.programs.marker", variants=_markers),
+    _kinematic("items.sensing.coordinate_drifts", needs=_RATES, gradient=False),
+    _kinematic("dynamics.centroidal.center_of_mass"),
+    _kinematic("dynamics.centroidal.center_of_mass_jacobian"),
+    Family("dynamics.centroidal.total_mass", Scope.NO_BRANCH, in_kilograms=True),
+    _inertial("dynamics.centroidal.centroidal_momentum_matrix"),
+    _inertial("dynamics.mass_matrix.mass_matrix"),
+    _inertial("dynamics.coriolis.coriolis_matrix"),
+    _inertial("dynamics.inverse_dynamics.velocity_product_forces"),
+    _inertial("dynamics.inverse_dynamics.gravity"),
+    _inertial("dynamics.energy.kinetic_energy"),
+    _effort("dynamics.energy.potential_energy"),
+    _effort("dynamics.passive.passive_forces"),
+    _effort("items.sensing.connector_forces", needs=_CONNECTORS, gradient=False),
+    _effort("dynamics.inverse_dynamics.inverse_dynamics"),
+    _dynamic("dynamics.forward_dynamics.forward_dynamics", constrained=True),
+    _dynamic("dynamics.control.control_terms"),
+    _dynamic("dynamics.whole_body.whole_body_terms"),
+    _dynamic("items.loads.aux_rates", needs=_AUX),
+    Family("kernels.programs.step", Scope.STEP, variants=_methods, gradient=True, constrained=True),
+    Family("soft.accelerations.soft_dynamics", Scope.CONTACT, _SOFT),
+    _kinematic("dynamics.constraints.equations.constraint_equations", needs=_CONSTRAINTS),
+    Family(
+        "dynamics.constraints.projection.project_state",
+        Scope.ASSEMBLY,
+        _CONSTRAINTS,
+        constrained=True,
+    ),
+    _effort(
+        "dynamics.forward_dynamics.constraint_forces",
+        needs=_CONSTRAINTS,
+        gradient=False,
+        constrained=True,
+    ),
+    _dynamic("dynamics.contact.contact_dynamics", needs=_CONTACTS, constrained=True),
+    _dynamic("dynamics.contact.impact", needs=_CONTACTS, constrained=True),
+    Family("dynamics.inverse_dynamics.inelastic_efforts", Scope.DYNAMICS, _FLEXIBLE),
+    Family("flexible.elements.element_matrices", Scope.NO_BRANCH, _FLEXIBLE),
+    _identification("dynamics.regressor.regressor", Scope.KINEMATICS),
+    _identification("dynamics.regressor.inertial_parameters", Scope.NO_BRANCH),
+    Family(f"kernels.programs.{IK_KERNEL}", Scope.ASSEMBLY, is_public=False, is_lanes_only=True),
+]
+#: What an export has in place of the last. Templates give its public function.
+EXPORTED_IK = Family("kernels.programs.solve_ik", Scope.ASSEMBLY, is_public=False)
+
+
+def _derivative(routine: str, of: str, feature: str = DERIVATIVES, **changes: Any) -> Family:
+    """It exists where its function does, and depends on the same."""
+    (function,) = (family for family in _FUNCTIONS if family.name == of)
+    own = {"routine": routine, "feature": feature, "gradient": False, "derivative_of": of}
+    return replace(function, **own, **changes)
+
+
+def _jacobians(module: str, *functions: str, kind: str = "", **changes: Any) -> list[Family]:
+    routines = {f"{module}.{name}{kind}_derivatives": name for name in functions}
+    return [_derivative(routine, name, **changes) for routine, name in routines.items()]
+
+
+_DERIVATIVES = [
+    *_jacobians("derivatives.manifold", "integrate", "difference"),
+    *_jacobians("derivatives.inverse_dynamics", "inverse_dynamics"),
+    *_jacobians("derivatives.dynamics", "forward_dynamics"),
+    *_jacobians("derivatives.constrained", "contact_dynamics", "impact"),
+    *_jacobians("kernels.programs", "step"),
+    *_jacobians(
+        "derivatives.parameters",
+        *("inverse_dynamics", "forward_dynamics", "forward_kinematics"),
+        kind="_parameter",
+        needs=_PARAMETERS,
+    ),
+    _derivative(
+        "derivatives.velocities.forward_velocity_derivatives", "forward_velocity_kinematics"
+    ),
+    _derivative(
+        "derivatives.velocities.coordinate_rate_derivatives", "marker", variants=_markers_with_rates
+    ),
+    *(
+        _derivative(gradient_name(family.routine), family.name, GRADIENTS, is_public=False)
+        for family in _FUNCTIONS
+        if family.gradient
+    ),
+]
+FAMILIES = dict(sorted((family.name, family) for family in _FUNCTIONS + _DERIVATIVES))
+
+
+def kernels(model: Manifest, features: Collection[str] = FEATURES) -> list[KernelSpec]:
+    """Those that a model has: the usual ones, and those of some features."""
+    return [
+        KernelSpec(family, variant)
+        for family in FAMILIES.values()
+        if family.feature in (None, *features) and (not family.needs or family.needs.is_met(model))
+        for variant in (zip(family.variants(model)) if family.variants else [()])
+    ]
+
+
+def absent_kernel(package: Manifest, name: str) -> Exception:
+    """Why a robot cannot give the kernel of this name."""
+    starts = (family for family in FAMILIES if f"{name}_".startswith(f"{family}_"))
+    family = FAMILIES[max(starts, key=len)]
+    if family.needs and not family.needs.is_met(package):
+        return ValueError(f'robot "{package.name}" has {family.needs.otherwise}')
+    if (feature := family.feature) and feature not in package.features:
+        return BuildError(
+            f'{name} belongs to a feature that this package lacks: pass features=["{feature}"] to '
+            f"kinegen.generate, or --feature {feature} to the command"
+        )
+    return BuildError(
+        f'the package of robot "{package.name}" has no {name}: functions= left it out, or an '
+        "earlier kinegen made it. Generate it again"
+    )
