@@ -120,7 +120,7 @@ def test_bad_arguments(arm, robot, tmp_path):
         (lambda: arm.draw(None, tmp_path / "picture"), ValueError, "suffix"),
         (lambda: arm.animate(run, tmp_path / "run.mp4"), ValueError, "gif"),
         (lambda: arm.animate(run, gif, fps=0), ValueError, "fps"),
-        (lambda: robot.animate(run, gif), ValueError, "13 entries"),
+        (lambda: robot.animate(run, gif), ValueError, 'made with the model "arm"'),
         (lambda: arm.animate(arm.simulate(run.q, None, 0), gif), ValueError, "one rollout"),
     ]:
         with pytest.raises(error, match=message):

@@ -119,7 +119,11 @@ def test_a_run_records_its_model_and_parameters(tmp_path):
     assert (run.model.name, run.model.fingerprint) == ("pendulum", model.fingerprint)
     assert run[:, 2].model.parameters["length"].tolist() == [0.5, 2]
     run[1, 0].save(tmp_path / "one.npz")
-    assert kg.Run.load(tmp_path / "one.npz").model.parameters == {"mass": 3, "length": 2}
+    assert kg.Run.load(tmp_path / "one.npz").model.parameters == {
+        "mass": 3,
+        "centre": 1,
+        "length": 2,
+    }
     assert kg.Run.load(FIXTURE).model is None
 
 

@@ -4,20 +4,24 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 import urllib.request
 from dataclasses import replace
 
 import numpy as np
 import psutil
 import pytest
+import viser
+from websockets.datastructures import Headers
 
 import kinegen as kg
 from kinegen.cli import main
-from kinegen.viewer import stage
+from kinegen.viewer import server, stage
 from support import flexible_rigs, rigs
 from support.browser import Browser
 from support.peers import assert_close
-from support.project import ARM
+from support.pendulum import pendulum
+from support.project import ARM, ROOT
 
 ODD_NAME = "<img src=x onerror=alert(1)>/*é*"
 #: A red box on a rail along y, with a marker, and a gear that turns a blue box.
@@ -31,6 +35,19 @@ FOUR_BAR = """<mujoco><default><joint axis="0 1 0"/><geom size=".02" contype="0"
 <worldbody><body><joint name="crank"/><geom/><body name="rod" pos="0 0 .2"><joint/><geom/></body>
 </body><body name="rocker" pos=".6 0 0"><joint name="rock"/><geom/></body></worldbody>
 <equality><connect body1="rod" body2="rocker" anchor=".6 0 .25"/></equality></mujoco>"""
+
+LIMITED = """<mujoco><compiler angle="radian"/><default><geom size=".1"/></default><worldbody>
+<body><joint name="bent" range="-3.0718 -0.0698"/><geom/></body>
+<body pos="1 0 0"><joint name="free"/><geom/></body>
+<body pos="2 0 0"><joint name="lopsided" range="-0.7 1.9"/><geom/></body>
+</worldbody><keyframe><key name="far" qpos="-1 4 1"/></keyframe></mujoco>"""
+UPGRADE = [
+    "Upgrade: websocket",
+    "Connection: Upgrade",
+    "Sec-WebSocket-Version: 13",
+    f"Sec-WebSocket-Key: {'A' * 22}==",
+    f"Sec-WebSocket-Protocol: viser-v{viser.__version__}",
+]
 
 
 def view(model, run=None, **options):
@@ -70,7 +87,7 @@ def browser():
 
 def test_the_page_shows_the_robot_and_a_slider_moves_it(browser):
     with view(kg.Model.from_mjcf(SLIDE)) as viewer:
-        browser.open(viewer.url)
+        browser.open(viewer.url, pictures=True)
         before = browser.until(lambda: middle_of_red(browser.picture()))
         browser.enter(ODD_NAME, 0.4)
         browser.until(lambda: browser.number("wheel") == pytest.approx(0.9))
@@ -98,10 +115,127 @@ def test_a_batch_plays_and_the_scrubber_stops_it(browser, arm, tmp_path):
         expected = arm.forward_kinematics(run.q[:, 30], "tool").translation
         tools = node(viewer, (stage.VISUALS, "tool"))
         browser.until(lambda: np.allclose(tools.batched_positions, expected, atol=1e-6))
-        browser.click("Play")
-        browser.until(lambda: viewer._playing.value)
-        viewer._scrub(viewer._run, 0.1)
-        browser.until(lambda: not browser.control("Play").is_selected())
+        for fraction in 0.2, 0.9, 0.5:
+            browser.click("Play")
+            browser.until(lambda: viewer._playing.value)
+            time.sleep(0.2)  # Frames pile up on their way to the page.
+            browser.press(fraction, "Time (s)")
+            browser.until(lambda: not browser.control("Play").is_selected())
+            assert run.t[viewer._sample] == pytest.approx(0.5 * fraction, abs=0.021)
+            browser.until(lambda: browser.number("Time (s)") == round(run.t[viewer._sample], 2), 20)
+
+
+def test_sliders_take_what_is_typed_dragged_and_chosen(browser):
+    with view(kg.Model.from_mjcf(LIMITED)) as viewer:
+        browser.open(viewer.url)
+        browser.type("bent", "-0.5")  # On the way, -0 is past the limit.
+        browser.until(lambda: viewer._q[0, 0] == browser.number("bent") == -0.5, 20)
+        browser.type("bent", "-0.08")
+        browser.until(lambda: viewer._q[0, 0] == browser.number("bent") == -0.08, 20)
+        for _ in range(2):
+            browser.choose("Keyframe", "far")
+            browser.until(lambda: browser.number("free") == viewer._q[0, 1] == 4, 20)
+            browser.press(np.pi / (np.pi + 4), "free")
+            browser.until(lambda: browser.number("free") == viewer._q[0, 1] == 0, 20)
+        for fraction, value in (0, -0.7), (0.7 / 2.6, 0), (1, 1.9):
+            browser.press(fraction, "lopsided")
+            browser.until(lambda x=value: browser.number("lopsided") == viewer._q[0, 2] == x, 20)
+
+
+def test_a_linkage_starts_as_near_to_q_as_it_can_and_its_sliders_show_that(browser):
+    with pytest.warns(UserWarning, match=r"starts with b at .*, d at") as caught:
+        viewer = view(rigs.four_bar(), q=[1, 0, 0])
+    with viewer:
+        browser.open(viewer.url)
+        assert f"d at {browser.number('d'):.3g}"[:-1] in str(caught[0].message)
+        assert browser.number("a") == viewer._q[0, 0] == 1
+        closed = viewer._q[0].copy()
+        browser.enter("d", -3)  # The rocker only rocks.
+        browser.until(
+            lambda: browser.number("d") == round(viewer._q[0, 2], 4) != round(closed[2], 4), 20
+        )
+    with view(rigs.four_bar(), q=closed) as viewer:
+        assert_close(viewer._q[0], closed)
+
+
+def test_a_ground_leaves_the_collision_shapes_of_the_file(browser):
+    ball = '<collision><geometry><sphere radius=".2"/></geometry></collision>'
+    tool = '<link name="tool">'
+    model = kg.Model.from_urdf(ARM.read_text().replace(tool, tool + ball))
+    model.add(kg.Shape(kg.GROUND, "plane"))
+    with view(model) as viewer:
+        browser.open(viewer.url)
+        assert browser.control("Collision shapes").is_selected()
+        assert node(viewer, (stage.COLLISIONS, "tool")).visible
+
+
+def test_a_run_is_drawn_with_its_parameters_and_base_frame(browser, tmp_path):
+    robot = kg.build(pendulum())
+    robot.set_parameters({"length": [0.5, 2], "centre": [0.2, 0.4], "mass": [1, 2]})
+    robot.set_base_frame(kg.Pose((0, 0, 3)))
+    robot.simulate([0.0], None, 0.002).save(tmp_path / "run.npz")
+    with view(pendulum(), tmp_path / "run.npz") as viewer:
+        browser.open(viewer.url)
+        browser.click("Frames")
+        browser.click("Centres of mass")
+        browser.until(lambda: "centre" in viewer._stage._nodes)
+        assert_close(node(viewer, stage.FRAMES).batched_positions[:, 2], [3, 3, 3, 3, 3.5, 5], 1e-6)
+        assert_close(node(viewer, "centres").batched_positions[1::3, 2], [3.2, 3.4], 1e-6)
+
+
+def test_a_run_of_another_model_does_not_pass_for_this_ones():
+    run = kg.build(pendulum()).simulate([0.0], None, 0.002)
+    with pytest.raises(ValueError, match='made with the model "pendulum", not "tall"'):
+        view(pendulum("tall", height=2), run)
+    with pytest.warns(kg.ModelWarning, match='another version of "pendulum"'):
+        view(pendulum(height=2), run).close()
+    view(ARM, ROOT / "tests/data/dd49be9/run_format_1.npz").close()
+
+
+def test_only_its_own_page_connects():
+    """Every request goes to this viewer. The names are only the text of headers."""
+    with view(ARM) as viewer:
+        port = int(viewer.url.rpartition(":")[2])
+
+        def status(host, origin):
+            lines = ["GET / HTTP/1.1", f"Host: {host}", *UPGRADE]
+            lines += [f"Origin: {origin}"] if origin else []
+            with socket.create_connection(("127.0.0.1", port)) as connection:
+                connection.sendall("\r\n".join([*lines, "", ""]).encode())
+                return int(connection.makefile("rb").readline().split()[1])
+
+        own = f"127.0.0.1:{port}"
+        for host in own, f"LocalHost:{port}", "localhost:9000", "[::1]:9000", "localhost":
+            assert status(host, f"http://{host.lower()}") == 101
+        for origin in (
+            "https://site.invalid",
+            "http://127.0.0.1:1",
+            f"http://{own}.invalid",
+            "null",
+            "",
+        ):
+            assert status(own, origin) == 403
+        for host in f"site.invalid:{port}", "localhost.invalid", "127.0.0.1.invalid", "[":
+            assert status(host, f"http://{host}") == 403
+
+
+@pytest.mark.parametrize(
+    ("host", "name", "is_own"),
+    [
+        ("0.0.0.0", "bench", True),
+        ("0.0.0.0", "bench.local", True),
+        ("0.0.0.0", "bench.lab.example", True),
+        ("0.0.0.0", "192.0.2.7", True),
+        ("0.0.0.0", "bench.site.invalid", False),
+        ("Alias.lab.example", "alias.lab.example", True),
+        ("127.0.0.1", "alias.lab.example", False),
+    ],
+)
+def test_the_names_that_a_viewer_answers_to(host, name, is_own, monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "Bench")
+    monkeypatch.setattr(socket, "getfqdn", lambda: "bench.lab.example")
+    headers = Headers(Host=f"{name}:8080", Origin=f"http://{name}:8080", Upgrade="websocket")
+    assert (server.refusal(headers, host) is None) == is_own
 
 
 def test_sliders_keep_a_loop_closed_and_stop_where_it_ends():
@@ -167,7 +301,7 @@ def test_a_contact_force_is_on_its_line_of_action_and_a_lost_rollout_stays(arm):
     for values in run.q, run.qd, *sensors.values():
         values[1, 2] = np.nan
     with view(red_arm(), replace(run, sensors=sensors)) as viewer:
-        viewer._scrub(viewer._run, 0.002)
+        viewer._seek(viewer._run, 0.002)
         ((tail, head),) = node(viewer, stage.FORCES).points
         assert_close(tail - tools[0, 2], (0.1, 0, 0), 1e-6)
         assert head[2] > tail[2] + 0.1

@@ -98,6 +98,7 @@ def _target(tree: Tree, name: str) -> described.Target:
         attached=joint is not None and joint.type not in ("floating", "translation"),
         moves=joint is not None and name in tree.layout.drives,
         com=tuple(link.com),
+        com_parameters=tuple(getattr(x, "name", "") for x in link.variables[1:4]),
         # A link can take a payload if each of its ten numbers is a parameter of its own.
         inertia_parameters=parameters if len(set(parameters)) == 10 else (),
     )

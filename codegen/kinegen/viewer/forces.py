@@ -13,11 +13,11 @@ _MEDIAN_LENGTH = 0.3
 
 
 def arrows(robot: Robot, run: Run, size: float) -> Matrix | None:
-    """Their tails and heads, as (rollouts, times, arrows, 2, 3). None if the run has no forces."""
-    points, forces = [], []
+    """Their tails and heads, as (times, rollouts, arrows, 2, 3). None if the run has no forces."""
+    points, forces, q = [], [], run.q.swapaxes(0, 1)  # Parameters broadcast over the last axis.
     for link in robot.link_names:
         if (force := _recorded(run, link, "ContactForce")) is not None:
-            point = robot.forward_kinematics(run.q, link).translation
+            point = robot.forward_kinematics(q, link).translation
             if (torque := _recorded(run, link, "ContactTorque")) is not None:
                 # Move to the force's line of action.
                 squares = (force**2).sum(axis=-1, keepdims=True)
@@ -26,7 +26,7 @@ def arrows(robot: Robot, run: Run, size: float) -> Matrix | None:
             forces.append(force)
     for item in calls.manifest(robot).items:
         if (reaction := _recorded(run, item.name, "Reaction")) is not None:
-            points.append(robot.marker(item.ends[1], run.q).position)
+            points.append(robot.marker(item.ends[1], q).position)
             forces.append(reaction[..., 3:])
     if not forces:
         return None
@@ -42,5 +42,5 @@ def _recorded(run: Run, subject: str, quantity: str) -> Matrix | None:
     for name, values in run.sensors.items():
         own_subject, _, own_quantity = name.rpartition(".")
         if own_subject == subject and own_quantity.replace("_", "").lower() == quantity.lower():
-            return np.asarray(np.nan_to_num(values), dtype=float)
+            return np.asarray(np.nan_to_num(values), dtype=float).swapaxes(0, 1)
     return None

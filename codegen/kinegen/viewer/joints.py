@@ -19,6 +19,10 @@ from kinegen_runtime.package.manifest import Joint
 _STRIDE = 0.01
 #: Of a modal link, the lowest so many modes have sliders, which reach this part of the size.
 _MOST_MODES, _MODE_RANGE = 6, 0.25
+#: The least number of steps on a track. With many more, some would fall between two pixels.
+_NOTCHES = 50
+#: Closing the loops may move a joint by this fraction of its range without a warning.
+_NEGLIGIBLE = 1e-4
 #: A limit beyond this many radians or metres stands for none.
 _NO_LIMIT = 1e3
 _TURNS = "turn x", "turn y", "turn z"
@@ -41,23 +45,58 @@ class Slider(NamedTuple):
     lower: float
     upper: float
 
+    def track(self, value: float) -> tuple[float, float, float]:
+        """The ends and the step of a track that covers both the range and the value.
+
+        A drag lands on lower + k step, so the step divides -lower, to make zero such a point. Of
+        those steps, take one for which the upper end rounds up, and so can be reached as well.
+        """
+        lower, upper = min(self.lower, value), max(self.upper, value)
+        to_zero = -lower if lower < 0 < upper else upper - lower
+        count = math.ceil(_NOTCHES * to_zero / (upper - lower))
+        steps = to_zero / np.arange(count, 2 * count)
+        reaches = np.round((upper - lower) / steps) * steps >= (upper - lower) * (1 - 1e-12)
+        return lower, upper, float(steps[reaches.argmax()])
+
 
 class Posture:
     """A configuration with its loops closed. A quaternion's sliders are its rotation vector."""
 
-    def __init__(self, robot: Robot, q: Matrix, size: float) -> None:
-        self._robot, self._size, self.q = robot, size, q
-        self._has_loops = bool(robot.constraint_names)
-        try:
-            self.q = self._closed(q, [])
-        except SolverError as error:
-            self._has_loops = False
-            warnings.warn(f"the loops are left open: {error}", ModelWarning, stacklevel=4)
+    def __init__(self, robot: Robot, q: Matrix | None, size: float) -> None:
+        """Starts at q, or at `reference(robot)`."""
+        self._robot, self._size, self.q = robot, size, reference(robot) if q is None else q
         self._zero = np.zeros(robot.position_count)
         for joint in calls.manifest(robot).joints:
             if len(joint.neutral) > joint.velocity_count:
                 self._zero[robot.position_slice(joint.name)][-4:] = joint.neutral[-4:]
         self.sliders = [s for joint in calls.manifest(robot).joints for s in self._sliders(joint)]
+        self._has_loops = bool(robot.constraint_names)
+        asked = self.values
+        try:
+            self._close_loops()
+        except SolverError as error:
+            self._has_loops = False
+            warnings.warn(f"the loops are left open: {error}", ModelWarning, stacklevel=4)
+        moved = [
+            f"{s.label} at {self.values[s.coordinate]:.4g}"
+            for s in self.sliders
+            if abs((self.values - asked)[s.coordinate]) > _NEGLIGIBLE * (s.upper - s.lower)
+        ]
+        if moved and q is not None:
+            warnings.warn(
+                f"q leaves a loop open, so it starts with {', '.join(moved)}", stacklevel=4
+            )
+
+    def _close_loops(self) -> None:
+        """Hold as many as possible of the joints that are away from the reference, in order."""
+        robot, q, hold = self._robot, self.q, []
+        self.q = self._closed(q, [])
+        is_given = robot.difference(reference(robot), q) != 0
+        for joint in robot.joint_names if self._has_loops else ():
+            if is_given[robot.velocity_slice(joint)].any():
+                with contextlib.suppress(SolverError):
+                    self.q = self._closed(q, [*hold, joint])
+                    hold.append(joint)
 
     @property
     def values(self) -> Matrix:
@@ -91,12 +130,16 @@ class Posture:
             axes = tuple(map(str, range(min(joint.velocity_count, _MOST_MODES) * is_modal)))
             size *= _MODE_RANGE
         for k, axis in enumerate(axes, start=first):
-            value = float(values[k])
-            lower, upper = (-math.pi, math.pi) if "turn" in axis else (value - size, value + size)
+            reach = math.pi if "turn" in axis else size + abs(float(values[k]))
             lower, upper = (
                 limit if limit is not None and abs(limit) < _NO_LIMIT else usual
-                for limit, usual in zip(joint.limits[:2], (lower, upper), strict=True)
+                for limit, usual in zip(joint.limits[:2], (-reach, reach), strict=True)
             )
             label = joint.name if joint.velocity_count == 1 else f"{joint.name or 'base'} {axis}"
-            if min(lower, value) < max(upper, value):
-                yield Slider(label, joint.name, k, min(lower, value), max(upper, value))
+            if lower < upper:
+                yield Slider(label, joint.name, k, lower, upper)
+
+
+def reference(robot: Robot) -> Matrix:
+    """The neutral configuration, within the limits."""
+    return np.clip(robot.neutral(), robot.lower_limits, robot.upper_limits)

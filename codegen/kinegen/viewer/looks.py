@@ -17,16 +17,16 @@ from kinegen_runtime import ModelError, ModelWarning
 def looks_of(model: Model) -> Looks:
     """All that is missing makes one warning."""
     looks = _of_document(model._document)
-    if geoms := [shape.geom for shape in model._assembly.inventory.of_type(Shape)]:
-        looks.collisions, planes = {}, []
-        for geom in geoms:
-            if geom.kind == "plane" and geom.link is GROUND:
-                planes.append(geom.placement.matrix)
-            else:
-                surface = hull(geom.vertices) if geom.vertices else primitive(geom.kind, geom.size)
-                placed = surface.moved(geom.placement.matrix)
-                looks.collisions.setdefault(geom.link, []).append(placed)
-        looks.planes = looks.planes or planes
+    geoms, planes = [shape.geom for shape in model._assembly.inventory.of_type(Shape)], []
+    if any(geom.link is not GROUND for geom in geoms):
+        looks.collisions = {}
+    for geom in geoms:
+        if geom.kind == "plane" and geom.link is GROUND:
+            planes.append(geom.placement.matrix)
+        else:
+            surface = hull(geom.vertices) if geom.vertices else primitive(geom.kind, geom.size)
+            looks.collisions.setdefault(geom.link, []).append(surface.moved(geom.placement.matrix))
+    looks.planes = looks.planes or planes
     if looks.problems:
         first, *others = looks.problems
         more = f", and {len(others)} more shape(s) cannot be shown" if others else ""

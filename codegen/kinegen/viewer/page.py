@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kinegen.model.parameters import Parameter
 from kinegen.model.records import Matrix
 from kinegen.source import Model
 from kinegen.viewer import forces, playback, server
-from kinegen.viewer.joints import Posture, Slider
+from kinegen.viewer.joints import Posture, Slider, reference
 from kinegen.viewer.stage import FORCES, Stage, add_floors, bounds
 from kinegen.viewer.surfaces import Looks
 from kinegen_runtime import Robot, Run
 from kinegen_runtime.mechanism import calls
 
 _FRAME_TIME = 1 / 30
+#: Seconds without an edit before a control is corrected. Sooner would garble what is being typed.
+_SETTLING_TIME = 0.3
 #: The camera and the floor are placed for so many states of a run.
 _SAMPLES = 20
 #: Where the camera looks from, in the sizes of all that it must see.
@@ -44,19 +50,22 @@ class Viewer:
         q: ArrayLike | None,
         address: tuple[str, int],
     ) -> None:
-        self._robot, self._run, self._sample = robot, run, 0
+        self._run, self._sample = run, 0
         self._lock, self._closed = threading.RLock(), threading.Event()
+        self._corrections: dict[int, asyncio.TimerHandle] = {}
         if run is None:
-            within_limits = np.clip(robot.neutral(), robot.lower_limits, robot.upper_limits)
-            self._q = states = _one_state(robot, within_limits if q is None else q)[None]
+            q = None if q is None else _one_state(robot, q)
+            states = (reference(robot) if q is None else q)[None, None]
         else:
-            playback.require_run_of(robot, run)
-            self._q = run.q[:, 0]
-            some = np.linspace(0, len(run.t) - 1, _SAMPLES).astype(int)
-            sound = run.q[~run.diverged][:, some].reshape(-1, robot.position_count)
-            states = np.concatenate([self._q, sound])
-        size = float(np.ptp(bounds(robot, looks, self._q[:1]), axis=0).max()) or 1.0
-        low, high = bounds(robot, looks, states)
+            robot = playback.robot_of(run, robot, model.fingerprint)
+            some = run.q[:, np.linspace(0, len(run.t) - 1, _SAMPLES).astype(int)]
+            states = np.where(run.diverged[:, None, None], run.q[:, :1], some).swapaxes(0, 1)
+        self._robot, self._q = robot, states[0]
+        boxes = np.array([bounds(robot, looks, batch) for batch in states])
+        low, high = boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)
+        first = robot.fork()
+        first.set_parameters({name: np.ravel(x)[0] for name, x in robot.parameters.items()})
+        size = float(np.ptp(bounds(first, looks, self._q[:1]), axis=0).max()) or 1.0
         self._arrows = None if run is None else forces.arrows(robot, run, size)
         self._pitch = np.full(3, 1.1 * size)
         self._places = playback.side_by_side(len(self._q), self._pitch)
@@ -65,12 +74,12 @@ class Viewer:
         host = f"[{address[0]}]" if ":" in address[0] else address[0]
         self.url = f"http://{host}:{self._server.get_port()}"
         try:
-            scene, masses = self._server.scene, {link.name: link.mass for link in model.links}
-            self._stage = Stage(scene, robot, looks, masses, size)
+            scene = self._server.scene
+            self._stage = Stage(scene, robot, looks, _masses(model, robot), size)
             add_floors(scene, looks, min(0.0, low[2]), size)
             self._aim(low + self._places.min(axis=0), high + self._places.max(axis=0), size)
             if run is None:
-                self._posture = Posture(robot, self._q[0], size)
+                self._posture = Posture(robot, q, size)
                 self._q = self._posture.q[None]
             else:
                 self._add_player(run)
@@ -81,7 +90,7 @@ class Viewer:
             self.close()
             raise
         if run is not None and len(run.t) > 1:
-            threading.Thread(target=self._play, args=(run,), daemon=True).start()
+            self._server.get_event_loop().call_soon_threadsafe(self._play, run, time.monotonic())
 
     def show(self, q: ArrayLike) -> None:
         """Put the robot, and its sliders, at a configuration."""
@@ -117,7 +126,7 @@ class Viewer:
     def _draw(self) -> None:
         with self._lock:
             if not self._closed.is_set():
-                arrows = None if self._arrows is None else self._arrows[:, self._sample]
+                arrows = None if self._arrows is None else self._arrows[self._sample]
                 with self._server.atomic():
                     self._stage.show(self._q, self._places, arrows)
 
@@ -134,6 +143,17 @@ class Viewer:
             if event.client_id is not None:
                 with self._lock:
                     react(control.value)
+
+    def _after_edits(self, control: Any, correct: Callable[[], None]) -> None:
+        """From `_on_change`: calls `correct` once the user has left the control alone."""
+
+        def call() -> None:
+            with self._lock:
+                correct()
+
+        if pending := self._corrections.get(id(control)):
+            pending.cancel()
+        self._corrections[id(control)] = asyncio.get_running_loop().call_later(_SETTLING_TIME, call)
 
     def _add_switches(self) -> None:
         gui, switches = self._server.gui, self._stage.switches
@@ -155,30 +175,41 @@ class Viewer:
     def _add_sliders(self) -> dict[Slider, Any]:
         gui, posture, controls = self._server.gui, self._posture, {}
         with gui.add_folder("Joints"):
-            if names := self._robot.keyframe_names:
-                choice = gui.add_dropdown("Keyframe", ["", *names])
-                self._on_change(choice, self._show_keyframe)
+            names = self._robot.keyframe_names
+            self._keyframe = gui.add_dropdown("Keyframe", ["", *names], visible=bool(names))
+            self._on_change(self._keyframe, self._show_keyframe)
             for slider in posture.sliders:
-
-                def move(value: float, slider: Slider = slider) -> None:
-                    posture.move(slider, float(np.clip(value, slider.lower, slider.upper)))
-                    self._follow_posture()
-
-                ends, value = (slider.lower, slider.upper), _shown(slider, posture.values)
-                step = 10 ** np.floor(np.log10((slider.upper - slider.lower) / 200))
-                controls[slider] = gui.add_slider(slider.label, *ends, step, value, marks=())
-                self._on_change(controls[slider], move)
+                control = gui.add_slider(slider.label, 0.0, 1.0, 1.0, 0.0, marks=())
+                controls[slider] = control
+                control.precision = max(0, 4 - math.floor(math.log10(slider.upper - slider.lower)))
+                _set_slider(control, slider, posture.values)
+                self._on_change(control, partial(self._move, slider))
         return controls
+
+    def _move(self, slider: Slider, value: float) -> None:
+        control, posture = self._sliders[slider], self._posture
+        target = min(max(value, control.min), control.max)  # The box clamps itself on losing focus.
+        posture.move(slider, target)
+        self._follow_posture(edited=slider)
+
+        def show_where_it_stopped() -> None:
+            if round(posture.values[slider.coordinate] - target, control.precision):
+                _set_slider(control, slider, posture.values)
+
+        self._after_edits(control, show_where_it_stopped)
 
     def _show_keyframe(self, name: str) -> None:
         if name:
-            self.show(self._robot.keyframe(name))
+            self._posture.q = _one_state(self._robot, self._robot.keyframe(name))
+            self._follow_posture(keyframe=name)
 
-    def _follow_posture(self) -> None:
+    def _follow_posture(self, edited: Slider | None = None, keyframe: str = "") -> None:
+        """The list names a keyframe only while the robot is there, so it can be chosen again."""
         self._q, values = self._posture.q[None], self._posture.values
+        self._keyframe.value = keyframe
         for slider, control in self._sliders.items():
-            if abs(control.value - values[slider.coordinate]) > control.step / 2:
-                control.value = _shown(slider, values)
+            if slider != edited:
+                _set_slider(control, slider, values)
         self._draw()
 
     # With one
@@ -206,27 +237,49 @@ class Viewer:
         self._playing.value = False
         self._seek(run, t)
 
+        def send_again() -> None:
+            """A time that the player sent may have reached the page after the click."""
+            with self._server.atomic():  # viser sends only a value that has changed.
+                self._scrubber.value = math.nextafter(t, math.inf)
+                self._scrubber.value = t
+
+        self._after_edits(self._scrubber, send_again)
+
     def _seek(self, run: Run, t: float) -> None:
         self._time, self._sample = t, int(np.abs(run.t - t).argmin())
         self._q = run.q[:, self._sample]
         self._draw()
 
-    def _play(self, run: Run) -> None:
-        """By the clock, over and over, while anybody looks."""
-        last = time.monotonic()
-        while not self._closed.wait(_FRAME_TIME):
-            now = time.monotonic()
-            elapsed, last = now - last, now
-            with self._lock:
-                if self._playing.value and self._server.get_clients() and not self._closed.is_set():
-                    t = min(self._time + elapsed * _SPEEDS[self._speed.value], run.t[-1])
-                    self._seek(run, run.t[0] if self._time >= run.t[-1] else t)
-                    self._scrubber.value = round(float(run.t[self._sample]), 9)
+    def _play(self, run: Run, last: float) -> None:
+        """Shows one frame and schedules the next. It runs on viser's event loop, so it cannot come
+        between a page's change of a control and the reaction to that.
+        """
+        now = time.monotonic()
+        with self._lock:
+            if self._closed.is_set():
+                return
+            if self._playing.value and self._server.get_clients():
+                t = min(self._time + (now - last) * _SPEEDS[self._speed.value], run.t[-1])
+                self._seek(run, run.t[0] if self._time >= run.t[-1] else t)
+                self._scrubber.value = round(float(run.t[self._sample]), 9)
+        asyncio.get_running_loop().call_later(_FRAME_TIME, self._play, run, now)
 
 
-def _shown(slider: Slider, values: Matrix) -> float:
-    """Without round-off, and within the slider's range."""
-    return float(np.clip(round(values[slider.coordinate], 9) + 0.0, slider.lower, slider.upper))
+def _set_slider(control: Any, slider: Slider, values: Matrix) -> None:
+    value = float(values[slider.coordinate])
+    control.min, control.max, control.step = slider.track(value)
+    control.value = round(value, control.precision) + 0.0  # Never -0.
+
+
+def _masses(model: Model, robot: Robot) -> dict[str, Any]:
+    """Each link's mass at the robot's parameters."""
+    parameters = robot.parameters
+    given = {
+        x.name: x.variables[0] if x.variables else x.mass for x in model._layout().links.values()
+    }
+    return {
+        link: parameters[x.name] if isinstance(x, Parameter) else x for link, x in given.items()
+    }
 
 
 def _one_state(robot: Robot, q: ArrayLike) -> Matrix:

@@ -40,10 +40,12 @@ def checked_run(run: Run | str | os.PathLike[str]) -> Run:
     q = rows(run.q)
     latest = np.maximum.accumulate(np.isfinite(q).all(axis=-1) * np.arange(len(run.t)), axis=1)
     q = np.take_along_axis(q, latest[..., None], axis=1)
-    return Run(run.t, q, rows(run.qd), rows(run.aux), sensors, run.labels)
+    model = run.model and run.model.indexed(lead, rows)
+    return Run(run.t, q, rows(run.qd), rows(run.aux), sensors, run.labels, model)
 
 
-def require_run_of(robot: Robot, run: Run) -> None:
+def robot_of(run: Run, robot: Robot, fingerprint: str) -> Robot:
+    """The robot with the parameters of each rollout. Refuses the run of another model."""
     own, given = calls.labels(robot)["q"], list(run.labels["q"])
     if len(own) != run.q.shape[-1]:
         raise ValueError(
@@ -56,6 +58,7 @@ def require_run_of(robot: Robot, run: Run) -> None:
                 f'the run has the coordinate {theirs!r} where robot "{robot.name}" has {ours!r}. '
                 "Give the model that made it, with the same options, such as joint_order"
             )
+    return run.model.applied_to(robot, fingerprint) if run.model else robot
 
 
 def side_by_side(count: int, pitch: Matrix) -> Matrix:

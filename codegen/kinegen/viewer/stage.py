@@ -32,7 +32,7 @@ _STYLE = Style(show_names=True)
 
 class Stage:
     def __init__(
-        self, scene: Any, robot: Robot, looks: Looks, masses: Mapping[str, float], size: float
+        self, scene: Any, robot: Robot, looks: Looks, masses: Mapping[str, Any], size: float
     ) -> None:
         self._scene, self._robot, self._looks = scene, robot, looks
         self._masses, self._size = masses, size
@@ -135,13 +135,11 @@ class Stage:
 
     def _centres(self, sketch: Sketch, q: Matrix) -> None:
         """Each link's, with a volume that goes by its mass, and the whole robot's."""
-        if not (total := float(self._robot.total_mass)) > 0:
-            return
-        links = [link for link in sketch.links if self._masses[link.name] > 0]
-        centres = [sketch.positions[x.name] + sketch.rotations[x.name] @ x.com for x in links]
-        radii = _CENTRE_RADIUS * np.cbrt([self._masses[link.name] / total for link in links])
-        self._balls("centres", [centre[:, None] for centre in centres], _CENTRE, radii)
-        self._balls("centre", [self._robot.center_of_mass(q)[:, None]], _FORCE, _CENTRE_RADIUS)
+        masses = np.array([np.broadcast_to(x, len(q)) for x in self._masses.values()]).T
+        if (total := np.reshape(self._robot.total_mass, (-1, 1))).all():
+            centres = [sketch.centres[name][:, None] for name in self._masses]
+            self._balls("centres", centres, _CENTRE, _CENTRE_RADIUS * np.cbrt(masses / total))
+            self._balls("centre", [self._robot.center_of_mass(q)[:, None]], _FORCE, _CENTRE_RADIUS)
 
     def _connectors(self, sketch: Sketch) -> None:
         self._lines("connector", sketch)

@@ -71,10 +71,16 @@ class Sketch:
         self.markers = [t for t in targets[robot.link_count :] if "position" in t.provides]
         self.positions: dict[str, Array] = {}
         self.rotations: dict[str, Array] = {}
-        poses = robot.forward_kinematics_all(q).matrix
+        #: Each link's centre of mass, in the world.
+        self.centres: dict[str, Array] = {}
+        poses, parameters = robot.forward_kinematics_all(q).matrix, robot.parameters
         for i, link in enumerate(self.links):
             self.positions[link.name] = poses[:, i, :3, 3]
             self.rotations[link.name] = poses[:, i, :3, :3]
+            com = np.tile([*link.com, 1.0], (len(q), 1))
+            for axis, name in enumerate(link.com_parameters):
+                com[:, axis] = parameters.get(name, link.com[axis])
+            self.centres[link.name] = np.einsum("sij,sj->si", poses[:, i, :3], com)
         for marker in self.markers:
             state = robot.marker(marker.name, q)
             self.positions[marker.name] = state.position
@@ -101,7 +107,7 @@ class Sketch:
         for link in (link for link in self.links if link.name not in deforming):
             name, origin = link.name, self.positions[link.name]
             tips = [end for end in ends[name] if np.abs(end - origin).max() > 1e-12]
-            tips = tips or [origin + self.rotations[name] @ link.com]
+            tips = tips or [self.centres[name]]
             bars = _apart([np.stack([origin, tip], axis=1) for tip in tips])
             yield Stroke(f"link {name}", bars, {"color": LINK, "lw": 4, "solid_capstyle": "round"})
         for link in self.links:

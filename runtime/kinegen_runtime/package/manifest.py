@@ -49,6 +49,8 @@ class Target:
     attached: bool = True
     moves: bool = False
     com: tuple[float, ...] = (0.0, 0.0, 0.0)
+    #: The run-time parameter that replaces each entry of `com`, or "" for none.
+    com_parameters: tuple[str, ...] = ()
     #: Of a link that can take a payload: the parameters for its mass, centre and inertia.
     inertia_parameters: tuple[str, ...] = ()
     #: Of a marker: its class, and whether it is drawn.
