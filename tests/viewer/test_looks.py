@@ -121,6 +121,22 @@ def test_collada_has_its_own_unit(package):
     assert_close(box_of(surfaces), [(0, 0, 0.1), (0.1, 0.2, 0.4)], 1e-6)
 
 
+def test_gltf_has_y_up(package):
+    trimesh.creation.box(bounds=[(0, 0, 0), (1, 2, 3)]).export(package / "urdf/part.glb")
+    surfaces = silent_looks(model_in(package, mesh("part.glb"))).visuals["a"]
+    assert_close(box_of(surfaces), [(0, -3, 0), (1, 0, 2)], 1e-6)
+
+
+def test_a_flat_hull_has_its_area():
+    model = kg.Model.from_urdf(urdf())
+    model.add(kg.Shape("a", "hull", vertices=[(0, 0, 1), (2, 0, 1), (2, 3, 1), (0, 3, 1)]))
+    (surface,) = silent_looks(model).collisions["a"]
+    assert_close(box_of([surface]), [(0, 0, 1), (2, 3, 1)], 1e-6)
+    mesh = trimesh.Trimesh(surface.vertices, surface.faces, process=False)
+    assert mesh.area == pytest.approx(12)
+    assert_close(mesh.face_normals, surface.normals[::3])
+
+
 def test_all_that_is_missing_makes_one_warning(package):
     (package / "urdf/broken.stl").write_text("version 1 of a pointer to a large file")
     (package / "urdf/broken.dae").write_text("<COLLADA")

@@ -89,7 +89,7 @@ class Posture:
 
     def _close_loops(self) -> None:
         """Hold as many as possible of the joints that are away from the reference, in order."""
-        robot, q, hold = self._robot, self.q, []
+        robot, q, hold = self._robot, self.q, list[str]()
         self.q = self._closed(q, [])
         is_given = robot.difference(reference(robot), q) != 0
         for joint in robot.joint_names if self._has_loops else ():

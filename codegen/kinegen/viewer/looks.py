@@ -24,7 +24,7 @@ def looks_of(model: Model) -> Looks:
         if geom.kind == "plane" and geom.link is GROUND:
             planes.append(geom.placement.matrix)
         else:
-            surface = hull(geom.vertices) if geom.vertices else primitive(geom.kind, geom.size)
+            surface = hull(geom) if geom.vertices else primitive(geom.kind, geom.size)
             looks.collisions.setdefault(geom.link, []).append(surface.moved(geom.placement.matrix))
     looks.planes = looks.planes or planes
     if looks.problems:

@@ -54,8 +54,8 @@ class Viewer:
         self._lock, self._closed = threading.RLock(), threading.Event()
         self._corrections: dict[int, asyncio.TimerHandle] = {}
         if run is None:
-            q = None if q is None else _one_state(robot, q)
-            states = (reference(robot) if q is None else q)[None, None]
+            start = None if q is None else _one_state(robot, q)
+            states = (reference(robot) if start is None else start)[None, None]
         else:
             robot = playback.robot_of(run, robot, model.fingerprint)
             some = run.q[:, np.linspace(0, len(run.t) - 1, _SAMPLES).astype(int)]
@@ -79,7 +79,7 @@ class Viewer:
             add_floors(scene, looks, min(0.0, low[2]), size)
             self._aim(low + self._places.min(axis=0), high + self._places.max(axis=0), size)
             if run is None:
-                self._posture = Posture(robot, q, size)
+                self._posture = Posture(robot, start, size)
                 self._q = self._posture.q[None]
             else:
                 self._add_player(run)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,9 @@ import trimesh
 from numpy.typing import ArrayLike
 from trimesh.visual.material import PBRMaterial
 
+from kinegen.formats import mesh_files
 from kinegen.model.records import Ground, Matrix
+from kinegen.model.soft.scene import Geom
 
 #: Red, green, blue and opacity, from 0 to 1, in linear light as glTF has them.
 Color = tuple[float, ...]
@@ -86,23 +89,16 @@ def primitive(kind: str, size: Sequence[float]) -> Surface:
     return Surface.of(make.box((2, 2, 2)), smooth=True).scaled(size)
 
 
-def hull(vertices: ArrayLike) -> Surface:
-    return Surface.of(trimesh.convex.convex_hull(vertices), smooth=True)
+def hull(geom: Geom) -> Surface:
+    """Each face as a fan of triangles."""
+    fans = [(f, (f.corners[0], *edge)) for f in geom.faces for edge in pairwise(f.corners[1:])]
+    vertices = np.array(geom.vertices)[[i for _, triangle in fans for i in triangle]]
+    normals = np.repeat([face.normal for face, _ in fans], 3, axis=0)
+    return Surface(vertices, np.arange(len(vertices)).reshape(-1, 3), normals)
 
 
 def read_mesh(path: Path) -> list[Surface]:
-    """As ROS reads one: in a COLLADA file's own unit, and without regard to its up axis."""
-    scene, surfaces = trimesh.load_scene(path, process=False), []
-    for node in scene.graph.nodes_geometry:
-        transform, name = scene.graph[node]
-        mesh = scene.geometry[name]
-        if isinstance(mesh, trimesh.Trimesh) and len(mesh.faces):
-            is_collada = path.suffix.lower() == ".dae"
-            unit = trimesh.units.unit_conversion(mesh.units, "m") if is_collada else 1.0
-            surfaces.append(_painted(mesh).moved(np.array(transform)).scaled(unit))
-    if not surfaces or not all(np.isfinite(surface.vertices).all() for surface in surfaces):
-        raise ValueError("it holds no triangles, or some that are not finite")
-    return surfaces
+    return [_painted(mesh).moved(T) for mesh, T in mesh_files.parts(path, materials=True)]
 
 
 def _painted(mesh: Any) -> Surface:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
+from functools import cache
 
 from kinegen.formats import xml_tree
 from kinegen.formats.documents import UrdfDocument
-from kinegen.formats.mesh_files import MeshFinder
+from kinegen.formats.mesh_files import MeshFiles
 from kinegen.formats.xml_tree import Element
 from kinegen.model import values
 from kinegen.viewer.surfaces import Color, Looks, Surface, primitive, read_mesh, screen_color
@@ -39,8 +39,7 @@ def read(document: UrdfDocument) -> Looks:
 
 class _Reader:
     def __init__(self, document: UrdfDocument, root: Element) -> None:
-        self._finder = MeshFinder(document.path, document.folders)
-        self._meshes: dict[Path, list[Surface]] = {}
+        self._files, self._read_mesh = MeshFiles(document), cache(read_mesh)
         visuals = (v for link in _children(root, "link") for v in _children(link, "visual"))
         #: A material is defined once, in the robot or in any visual, and used by its name.
         self._colors = {
@@ -79,7 +78,8 @@ class _Reader:
             case "mesh":
                 is_uniform = len(shape.attributes.get("scale", "").split()) == 1
                 scale = _numbers(shape, "scale", 1 if is_uniform else 3) or 1.0
-                return [s.scaled(scale) for s in self._mesh(shape.attributes.get("filename", ""))]
+                path = self._files.find(shape.attributes.get("filename", ""))
+                return [surface.scaled(scale) for surface in self._read_mesh(path)]
             case "box":
                 return [primitive("box", [side / 2 for side in size("size", 3)])]
             case "sphere":
@@ -87,15 +87,6 @@ class _Reader:
             case "cylinder" | "capsule":
                 return [primitive(shape.tag, [*size("radius"), size("length")[0] / 2])]
         raise ModelError(f"<{shape.tag}> is no shape that can be shown")
-
-    def _mesh(self, filename: str) -> list[Surface]:
-        path = self._finder.find(filename)
-        if path not in self._meshes:
-            try:
-                self._meshes[path] = read_mesh(path)
-            except Exception as error:  # Each of trimesh's readers fails in ways of its own.
-                raise ModelError(f"the mesh {filename!r} cannot be read: {error}") from None
-        return self._meshes[path]
 
 
 def _children(element: Element, tag: str) -> Iterator[Element]:

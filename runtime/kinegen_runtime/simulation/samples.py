@@ -80,7 +80,7 @@ class Samples:
         table = np.empty((len(times), *self._history.lead, self.qd.shape[-1]))
         for efforts, (t, q, qd) in zip(table, map(self._arguments, times), strict=True):
             efforts[...] = checked_efforts(t, given(t, q, qd), efforts.shape)
-        return table[inverse, *self._rollouts]
+        return np.asarray(table[inverse, *self._rollouts])
 
     @cached_property
     def _loads(self) -> LoadBuffer:
@@ -91,7 +91,7 @@ class Samples:
 
     def _looked_up(self, source: Schedule | ZeroOrderHold) -> Array:
         table = np.broadcast_to(source.table, (*self._history.lead, *source.table.shape[-2:]))
-        return table[*self._rollouts, source.index(self._history.steps[self._times])]
+        return np.asarray(table[*self._rollouts, source.index(self._history.steps[self._times])])
 
     def _arguments(self, k: int) -> tuple[float, Array, Array]:
         """The (t, q, qd) of the whole batch at the k-th recorded time, for a user's function."""

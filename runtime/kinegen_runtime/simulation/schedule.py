@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.simulation.history import History
@@ -52,7 +51,7 @@ class Schedule:
             return self.table[..., first:last, :]
         return self.table[..., self.index(np.arange(first, last)), :]
 
-    def index(self, steps: NDArray[np.intp]) -> NDArray[np.intp]:
+    def index(self, steps: Any) -> Any:
         return np.minimum(steps // self.hold, self.table.shape[-2] - 1)
 
 
