@@ -123,6 +123,18 @@ def test_the_model_built_today_gives_them_too(scenario, recorded, topic):
 def test_a_package_verifies_against_its_model(scenario, robot):
     report = kg.verify(robot, scenario.model(), samples=2)
     assert report.passed, report
+    assert "the model's fingerprint" in report.unchecked[0]
+
+
+@for_releases("c2c16ca")
+def test_a_package_fails_against_another_model(scenario, robot):
+    stiffer, larger = scenario.model(), scenario.model()
+    stiffer.add(kg.JointSpringDamper("lift", stiffness=10))
+    assert "generate it again" in str(report := kg.verify(robot, stiffer, samples=2))
+    assert not report.passed
+    larger.add(kg.Servo("lift", kp=1))
+    assert "another model" in str(report := kg.verify(robot, larger, samples=2))
+    assert not report.passed
 
 
 @for_releases("dd49be9")

@@ -184,3 +184,20 @@ def test_the_work_for_a_corner_hardly_grows_with_its_face():
     sides = np.linalg.norm(square - np.roll(square, 1, axis=0), axis=1)
     np.testing.assert_allclose(sides, np.sqrt(2), rtol=0.01)
     assert counted.reads < 400  # Single steps read 768 corners.
+
+
+@pytest.mark.parametrize("turn", [(0, 0, 0, 1), (1, 0, 0, 0)], ids=["upright", "upside down"])
+def test_a_flat_sole_rests_on_all_its_corners(unoptimised, turn):
+    """Its load is off centre, so it tilts a little. It rests as four points at its corners do."""
+
+    def rest(shapes):
+        model = kg.Model("foot", floating_base=True)
+        model.add_link("foot", mass=0.5, com=(0.03, 0.01, 0), inertia=(0.002, 0.002, 0.003))
+        for shape in kg.Shape(kg.GROUND, "plane"), *shapes:
+            model.add(shape)
+        return kg.build(model).simulate([0, 0, 0.005, *turn], None, duration=1)
+
+    corners = [(x, y, 0) for x in (-0.1, 0.1) for y in (-0.05, 0.05)]
+    sole = rest([kg.Shape("foot", "hull", vertices=corners)])
+    points = rest([kg.Shape("foot", "sphere", 1e-9, corner) for corner in corners])
+    np.testing.assert_allclose(sole.q[-1], points.q[-1], atol=1e-7)

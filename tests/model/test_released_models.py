@@ -1,52 +1,38 @@
-"""What release 0.1.0 hashed and pickled means the same today."""
+"""Models that dd49be9 pickled mean the same today, and `join` agrees with the reference."""
 
-import dataclasses
 import pickle
 
 import numpy as np
 import pytest
 
 import kinegen as kg
-from kinegen.model.fingerprint import fingerprint, later_field
-from kinegen.model.item import Item
 from kinegen.model.items import closures
-from kinegen.reference import rotation
 from kinegen.reference.kinematics import link_frames
-from support import flexible_rigs, released_models, rigs
-from support.project import ARM, DATA, HOPPER, run_python
+from support import released_models
+from support.project import DATA, run_python
 
 PICKLE = DATA / "dd49be9/models.pickle"
 
 
-@pytest.mark.parametrize(
-    ("make", "start"),
-    [
-        (lambda: kg.Model.from_urdf(ARM), "4a7ce39557565e88"),
-        (lambda: kg.Model.from_urdf(HOPPER), "b84ffc2500abc561"),
-        (rigs.everything, "dc4acd166f0f3b82"),
-        (rigs.constrained, "b134316ab7a9f48a"),
-        (rigs.geared, "9c1942c9ff217865"),
-        (flexible_rigs.planar_items, "e799853155f9b4d8"),
-        (flexible_rigs.zip_line, "33567c5afd5af2c8"),
-    ],
-)
-def test_fingerprints_are_the_released_ones(make, start):
-    assert make().fingerprint.startswith(start)
-
-
 @pytest.mark.parametrize("seed", range(4))
-def test_join_rounds_as_the_reference_does(seed, monkeypatch):
-    """The release took these poses from the reference, and each turn from its rotation vector.
-    Their last bits depend on the CPU.
-    """
-
+def test_join_places_its_markers_as_the_reference_does(seed, monkeypatch):
     def reference_poses(layout, q):
         return link_frames(layout, np.eye(4), q, np.zeros(layout.velocity_count))
 
-    own = released_models.joined_everywhere(seed).fingerprint
-    monkeypatch.setattr(rotation, "about", lambda axis, angle: rotation.from_vector(axis * angle))
+    def placements():
+        model = released_models.joined_everywhere(seed)
+        return [m.attachment(model._scope()) for m in list(model._assembly.markers.values())[1:]]
+
+    own = placements()
     monkeypatch.setattr(closures, "link_poses", reference_poses)
-    assert released_models.joined_everywhere(seed).fingerprint == own
+    for (_, actual), (_, expected) in zip(own, placements(), strict=True):
+        np.testing.assert_allclose(actual.matrix, expected.matrix, rtol=0, atol=1e-13)
+
+
+def content(model):
+    """Its records, without the names that kinegen gave to loads."""
+    items = [repr(item).replace(name, "") for name, item in model._assembly.items.items()]
+    return model.links, model.joints, model._options, model._assembly.markers, items
 
 
 def test_released_pickles_open_as_what_they_were():
@@ -58,24 +44,9 @@ def test_released_pickles_open_as_what_they_were():
         for either in model, fresh[name]:
             marker = either.add(kg.MarkerBodyPosition(kg.GROUND))
             either.add(kg.Force(marker, (0, 0, 1)))
-        assert model.fingerprint == fresh[name].fingerprint
+        assert content(model) == content(fresh[name])
 
 
 def test_a_released_pickle_opens_before_kinegen_is_imported():
     code = f"import pickle; print(pickle.load(open({str(PICKLE)!r}, 'rb'))['everything'])"
     assert run_python("-c", code).startswith("<Model 'everything'")
-
-
-def test_a_later_field_counts_only_away_from_its_default():
-    def spring(*later):
-        return dataclasses.make_dataclass(
-            "Spring", [("stiffness", float), *later], bases=(Item,), frozen=True
-        )
-
-    released, today = spring()(2.0), spring(("preload", float, later_field(0.0)))
-    assert fingerprint((today(2.0),)) == fingerprint((released,))
-    assert fingerprint((today(2.0, preload=1.0),)) != fingerprint((released,))
-
-    unpickled = today.__new__(today)  # As pickle does it.
-    vars(unpickled).update(vars(released))
-    assert unpickled == today(2.0)

@@ -1,4 +1,4 @@
-"""Models whose fingerprints and pickles release 0.1.0 made, in tests/data/dd49be9."""
+"""Models for `join`, and those whose pickles are in tests/data/dd49be9."""
 
 import numpy as np
 

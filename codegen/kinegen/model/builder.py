@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen.model import values
-from kinegen.model.doubts import doubts
+from kinegen.model.model_warnings import model_warnings
 from kinegen.model.fingerprint import fingerprint
 from kinegen.model.flexible.cables import Cable, CableName
 from kinegen.model.flexible.modal_links import ModalLink
@@ -51,7 +51,7 @@ from kinegen_runtime.native.loads import AnyLoad
 class BaseModel:
     """What the compiler reads and a file reader fills. `kinegen.Model` adds the readers to it."""
 
-    #: What a reader doubted. An attribute that older pickles lack needs a default like this one.
+    #: A file reader's warnings. An attribute that older pickles lack needs a default like this one.
     _file_warnings: tuple[str, ...] = ()
 
     def __init__(self, name: str = "robot", **options: Unpack[ModelOptions]) -> None:
@@ -76,13 +76,9 @@ class BaseModel:
     @property
     def fingerprint(self) -> str:
         """A hash of the content, whatever file or program it came from."""
-        items = self._first_order, self._assembly.markers, self._assembly.items
-        content: tuple[Any, ...] = (self.name, self._options, self.links, self.joints, items)
-        if self._flexible:
-            content += self._flexible, [joint.site for joint in self.joints]
-        if scene_items := list(self._assembly.inventory):
-            content += (scene_items,)
-        return fingerprint(content)
+        assembly, bodies = self._assembly, (self.links, self.joints, self._flexible)
+        items = self._first_order, assembly.markers, assembly.items, list(assembly.inventory)
+        return fingerprint((self.name, self._options, bodies, items))
 
     def add_link(
         self,
@@ -254,7 +250,7 @@ class BaseModel:
         return CableName.of(body) if isinstance(body, Cable) else body.name
 
     def _layout(self) -> Layout:
-        """Check the whole model, warn once of what is doubtful, and assign coordinates."""
+        """Check the whole model, issue each warning once, and assign coordinates."""
         layout = lay_out(self._links, self._joints, self._options, self._flexible)
         self._assembly.check(Scope(layout, self._first_order))
         self._check_scene()
@@ -298,7 +294,7 @@ class BaseModel:
         return Draft(*tree, self._first_order, self._assembly.items)
 
     def _warnings(self, layout: Layout) -> list[str]:
-        own = *doubts(layout), *select(self._assembly.inventory, layout).warnings
+        own = *model_warnings(layout), *select(self._assembly.inventory, layout).warnings
         return [*self._file_warnings, *(f'robot "{self.name}": {text}' for text in own)]
 
     def _configure(self, options: ModelOptions) -> None:

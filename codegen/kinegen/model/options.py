@@ -9,7 +9,6 @@ from typing import Literal, TypedDict
 from numpy.typing import ArrayLike
 
 from kinegen.model import values
-from kinegen.model.fingerprint import later_field
 from kinegen.model.records import Triple
 from kinegen_runtime import ModelError
 from kinegen_runtime.errors import listing
@@ -47,8 +46,8 @@ class Options:
     armature: tuple[tuple[str, float], ...] = ()
     variable_inertia: tuple[str, ...] = ()
     variable_placement: tuple[str, ...] = ()
-    rounding: float = later_field(DEFAULT_ROUNDING)
-    gravity: Triple = later_field(STANDARD_GRAVITY)  # noqa: RUF009 (it is a tuple)
+    rounding: float = DEFAULT_ROUNDING
+    gravity: Triple = STANDARD_GRAVITY
 
 
 def updated(options: Options, given: ModelOptions) -> Options:

@@ -114,7 +114,7 @@ class Joint:
     #: If `origin` has a `Parameter`: xyz, a constant rotation, and a further roll, pitch and yaw.
     variables: tuple[Any, ...] = ()
     #: The point of a flexible parent that `origin` is measured from, in place of the link's frame.
-    site: MeshPoint | None = field(default=None, repr=False)
+    site: MeshPoint | None = None
     where: str = field(default="", repr=False, compare=False)
 
     @property

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import copy
 import math
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
 
+from kinegen.model import fingerprint
 from kinegen.model.builder import BaseModel
-from kinegen.model.items.connectors import TorsionalSpringDamper
+from kinegen.model.items.connectors import Pair
+from kinegen.model.items.constraints import Constraint
+from kinegen.model.items.contacts import RigidContact
+from kinegen.model.soft.joint_items import Driving
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.verify import search_trial
 from kinegen.verify.cases import Cases
@@ -35,24 +37,24 @@ def verify(robot: Robot, model: BaseModel, samples: int, seed: int) -> Report:
 def verify_subject(subject: Subject, model: BaseModel, samples: int = 4, seed: int = 0) -> Report:
     if samples < 2:
         raise ValueError(f"samples must be at least 2, to make a batch, not {samples}")
-    manifest = subject.manifest
-    reference = FlexibleReference(_with_wrapping_springs(model) if manifest.format == 1 else model)
+    manifest, reference = subject.manifest, FlexibleReference(model)
     is_same = manifest.fingerprint == model.fingerprint
-    remark = "" if is_same else "the robot was made from another model, or with other options"
-    checks = [Check("model", 0.0 if is_same else math.inf, 0.0, remark)]
-    if is_same or _is_alike(manifest, reference):
+    is_comparable = is_same or _has_same_structure(manifest, reference)
+    checks = [Check("model", 0.0, 0.0) if is_same else _other_fingerprint(manifest, is_comparable)]
+    if is_comparable:
         with np.errstate(all="ignore"):  # What is not finite is reported where it is compared.
             cases = Cases(reference, subject, np.random.default_rng(seed), samples)
             checks += (_check(subject, kernel, cases) for kernel in manifest.kernels)
     return Report(model.name, tuple(checks))
 
 
-def _with_wrapping_springs(model: BaseModel) -> BaseModel:
-    """The model as packages of format 1 took it."""
-    model = copy.deepcopy(model)
-    for spring in model._assembly.of_type(TorsionalSpringDamper):
-        model._assembly.items[str(spring.name)] = replace(spring, unwrap=False)
-    return model
+def _other_fingerprint(manifest: Manifest, has_same_structure: bool) -> Check:
+    if has_same_structure and not fingerprint.is_current(manifest.fingerprint):
+        remark = "another release of kinegen made the robot: if a function fails, generate it again"
+        unchecked = "the model's fingerprint, which that release computed in another way"
+        return Check("model", math.nan, 0.0, remark, (unchecked,), compared=False)
+    remark = "the robot was made from another model, or with other options"
+    return Check("model", math.inf, 0.0, remark)
 
 
 def _check(subject: Subject, kernel: Kernel, cases: Cases) -> Check:
@@ -63,14 +65,24 @@ def _check(subject: Subject, kernel: Kernel, cases: Cases) -> Check:
     return KernelTrial(subject, kernel, rule, cases).run()
 
 
-def _is_alike(manifest: Manifest, reference: FlexibleReference) -> bool:
-    """Whether two models are trees with the same links and coordinates, and can be compared."""
+def _has_same_structure(manifest: Manifest, reference: FlexibleReference) -> bool:
+    """Whether a robot and a model have the same parts, so that they take the same arguments."""
     layout, assembly = reference.layout, reference.model._assembly
-    sizes = [(len(joint.neutral), joint.velocity_count) for joint in manifest.joints]
+    joints = [(j.name, j.type, j.velocity_count) for j in layout.independent]
+    targets = [(name, assembly.provides(name)) for name in (*layout.links, *assembly.markers)]
+    items = [(item.name, type(item).__name__, item.ends) for item in assembly.of_type(Pair)]
+    constraints = assembly.of_type(Constraint)
+    rows = [item.row_count(assembly.sizes(item, reference.scope)) for item in constraints]
+    contacts = [contact.name for contact in assembly.of_type(RigidContact)]
+    controls = [item.name for item in assembly.inventory.of_type(Driving)]
     return (
-        not (manifest.items or manifest.aux or assembly.markers or assembly.items)
-        and not (manifest.scene or reference.soft)
-        and [target.name for target in manifest.targets] == list(layout.links)
-        and sizes == [(j.position_count, j.velocity_count) for j in layout.independent]
+        [(j.name, j.type, j.velocity_count) for j in manifest.joints] == joints
+        and [(target.name, target.provides) for target in manifest.targets] == targets
+        and [(item.name, item.type, item.ends) for item in manifest.items] == items
+        and [constraint.rows for constraint in manifest.constraints] == rows
+        and list(manifest.contacts) == contacts
         and list(manifest.parameters) == list(reference.parameters)
+        and len(manifest.aux) == len(reference.aux)
+        and bool(manifest.scene) == bool(reference.soft)
+        and (not manifest.scene or [c.name for c in manifest.scene.controls] == controls)
     )

@@ -99,8 +99,8 @@ def lowest_modes(nodal: Any, K: Any, clamped: tuple[int, ...], count: int) -> Ma
 
 
 def _checked_modes(K: Any, M: Any, count: int) -> Matrix:
-    """One run with a shift near zero is tried first. Where it is right, it has to be the one that
-    is used: a model's fingerprint holds every digit of its modes.
+    """One shift-invert solve near zero is tried first. It fixes the basis of repeated modes, and so
+    what the coordinates in stored runs mean.
     """
     from scipy.linalg import eigh
     from scipy.sparse.linalg import eigsh

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
 from kinegen.model import item as items
-from kinegen.model.fingerprint import later_field
 from kinegen.model.item import Item
 from kinegen.model.items.markers import COORDINATE, FRAME, POINT, Marker
 from kinegen.model.parameters import Varying
@@ -53,7 +52,7 @@ def _scalars(names: str) -> dict[str, items.Check]:
 @dataclass(frozen=True, kw_only=True)
 class SpringDamper(Connector):
     """Along d, with ℓ = |d|: stiffness (ℓ - reference_length) + damping (ℓ̇ - velocity_offset)
-    + force. At zero length it has no direction, and gives no force.
+    + force. At zero length it gives damping ḋ, the mean of its forces just before and after.
     """
 
     stiffness: Varying = 0.0
@@ -104,7 +103,7 @@ class TorsionalSpringDamper(Connector):
     offset: Varying = 0.0
     velocity_offset: Varying = 0.0
     torque: Varying = 0.0
-    unwrap: bool | None = later_field(None)
+    unwrap: bool | None = None
 
     needs = (("orientation",),)
     checks = {
@@ -118,7 +117,8 @@ class RigidBodySpringDamper(Connector):
     """In marker 0's axes: (force, torque) = stiffness ((d, angles) - offset) + damping (Δv, Δω).
 
     As in that formula, translation comes first here. The angles are those of Rx Ry Rz, and the
-    matrices are 6x6 or diagonals. No couple d x force is applied.
+    matrices are 6x6 or diagonals. No couple d x force is applied. Across revolute joints about an
+    axis that both frames share, that angle counts whole turns.
     """
 
     stiffness: Varying = 0.0

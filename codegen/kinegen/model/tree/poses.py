@@ -1,8 +1,4 @@
-"""Where the links are at one configuration, for placing markers by a point in the world.
-
-These numbers end up in markers, and so in the fingerprint. The order of the arithmetic is therefore
-fixed: an equal formula that rounds differently would part a model from its generated packages.
-"""
+"""Where the links are at one configuration, for placing markers by a point in the world."""
 
 from __future__ import annotations
 
@@ -13,6 +9,7 @@ import numpy as np
 from kinegen.model.records import GROUND, Ground, Joint, Matrix
 from kinegen.model.sites import MeshPoint
 from kinegen.model.tree.layout import Layout
+from kinegen_runtime import Pose
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ def _position(joint: Joint, layout: Layout, q: Matrix) -> Matrix:
 def _displacement(joint: Joint, q: Matrix) -> Isometry:
     R, p = np.eye(3), np.zeros(3)
     if joint.has_quaternion:
-        R = _exp(_log(joint.xyzw(q)))
+        R = Pose(rotation_xyzw=joint.xyzw(q)).rotation
     elif joint.type in ("revolute", "continuous", "planar"):
         R = _exp(np.array(joint.axis) * q[-1])
     if joint.type in ("translation", "floating"):
@@ -87,11 +84,3 @@ def _exp(rotation: Matrix) -> Matrix:
     linear = float(np.sinc(half_turns)) * K
     quadratic = float(np.sinc(half_turns / 2)) ** 2 / 2 * K @ K
     return np.eye(3) + linear + quadratic
-
-
-def _log(quaternion: Matrix) -> Matrix:
-    """The rotation vector of a quaternion that need not have unit length."""
-    if not (length := np.linalg.norm(quaternion[:3])):
-        return np.zeros(3)
-    angle = 2 * np.arctan2(length, abs(quaternion[3]))
-    return np.asarray(np.copysign(angle, quaternion[3]) * quaternion[:3] / length)

@@ -11,7 +11,7 @@ from kinegen.model.values import PRINTED
 from kinegen_runtime.errors import listing
 
 
-def doubts(layout: Layout) -> Iterator[str]:
+def model_warnings(layout: Layout) -> Iterator[str]:
     if names := _unphysical_links(layout):
         yield (
             f"no real body has the inertia tensor of {listing(names, most=len(names))} (the two "
