@@ -76,7 +76,7 @@ class HostLibrary:
         fields: list[Any] = [("max_iterations", np.intc), ("restarts", np.intc)]
         fields += [(name, real) for name, x in asdict(IkOptions()).items() if isinstance(x, float)]
         # The array `hold` has at least one entry, and `hold_base` follows it.
-        joints = [*([joint.name for joint in self.library.named_joints] or [None]), ""]
+        joints = [*([joint.name for joint in self.library.named_joints] or [""]), ""]
         own = np.zeros((), np.dtype([*fields, ("hold", np.ubyte, (len(joints),))], align=True))
         for name, value in asdict(problem.options).items():
             own[name] = value

@@ -199,7 +199,12 @@ def _matrices(
         value = _assigned(statement, names)
         is_condition = isinstance(statement.symbol, Boolean)
         names[statement.symbol] = value if is_condition else assignments.assign(value)
+
+    def written(entry: Scalar) -> Scalar:
+        form: Scalar = closed.get(entry, entry)
+        return form.xreplace(names)
+
     return {
-        key: sp.ImmutableMatrix([[closed.get(x, x).xreplace(names) for x in row] for row in rows])
+        key: sp.ImmutableMatrix([[*map(written, row)] for row in rows])
         for key, rows in results.items()
     }

@@ -61,7 +61,7 @@ class Assignments(list[tuple[Intermediate, Scalar]]):
         """Over a copy, so that a loop which differentiates each expression ends."""
         return iter(self[:])
 
-    def assign(self, expression: Scalar) -> Intermediate:
+    def assign(self, expression: Scalar) -> Symbol:
         number = next(n for n in itertools.count(self._next_number) if f"t{n}" not in self._taken)
         variables = frozenset(s for s in expression.free_symbols if not isinstance(s, Intermediate))
         symbol = Intermediate(f"t{number}", variables)

@@ -39,7 +39,7 @@ Findings: TypeAlias = Iterator[tuple[float, str]]
 
 
 def check_search(subject: SearchingSubject, cases: Cases) -> Check:
-    tolerance = max(_TOLERANCE, _LEAST_EPSILONS * subject.round_off)
+    tolerance = _tolerance(subject)
     first, second = (_Trial(subject, state, cases.rng) for state in cases.ordinary[:2])
     obstacles = [trial.obstacle for trial in (first, second) if trial.obstacle]
     unchecked = tuple(f"an ordinary state, where {why}" for why in dict.fromkeys(obstacles))
@@ -51,6 +51,10 @@ def check_search(subject: SearchingSubject, cases: Cases) -> Check:
     if error <= tolerance and not usable:
         return Check(NAME, math.nan, tolerance, "", unchecked, False)
     return Check(NAME, error, tolerance, "" if error <= tolerance else where, unchecked)
+
+
+def _tolerance(subject: SearchingSubject) -> float:
+    return max(_TOLERANCE, _LEAST_EPSILONS * subject.round_off)
 
 
 class _Trial:
@@ -79,14 +83,14 @@ class _Trial:
         self.scales = self.is_rigid * np.array(self.redundancy.coordinate_scales or 1.0)
         self.step = _START_DISTANCE * self.scales * rng.uniform(-1, 1, self.reference.dof)
         self.rounding = _ROUNDING_GAIN * state.rows.rounding
-        arrived = 1e-9 + self.rounding
-        options = IkOptions(translation_tolerance=arrived, rotation_tolerance=arrived, restarts=0)
         goals, start = self._poses(self.q), self.reference.integrate(self.q, self.step)
         self.size = max(1.0, np.abs([*goals.values()]).max(initial=0))
-        self.plain = IkProblem(start, goals, options, state.settings)
+        self.plain = IkProblem(
+            start, goals, self._options(_tolerance(subject) / 10), state.settings
+        )
 
     def poses(self) -> Findings:
-        yield from self._must_solve(self.plain, "")
+        yield from self._must_solve(replace(self.plain, options=self._options(1e-9)), "")
         tools = {i: _displacement(self.rng.uniform(-0.5, 0.5, 6)) for i in self.frames}
         goals = {i: goal @ tools[i] for i, goal in self.plain.goals.items()}
         yield from self._must_solve(replace(self.plain, goals=goals, tool=tools), " with tools")
@@ -136,17 +140,17 @@ class _Trial:
 
     def postures(self) -> Findings:
         """Without goals the answer is the posture, up to whole turns. Goals come before it."""
-        far = self.coordinates.random(self.rng)
-        far = self.reference.integrate(
-            self.q, self.is_rigid * self.reference.difference(self.q, far)
-        )
+        step = self.is_rigid * self.rng.uniform(-math.tau, math.tau, self.reference.dof)
+        far = self._clipped(self.reference.integrate(self.q, step))
         yield from self._must_solve(replace(self.plain, posture=far), " with a posture")
         posture = far if self.is_tree else self.q
-        in_one_step = replace(self.plain.options, max_step_norm=NO_LIMIT if self.is_tree else 0.5)
+        in_one_step = replace(self.plain.options, max_step_norm=NO_LIMIT)
         q = self._solve(replace(self.plain, goals={}, options=in_one_step, posture=posture))[0]
         miss = np.abs(self._errors(replace(self.plain, goals=self._poses(posture)), q))
-        size = max(self.size, np.abs(posture).max(initial=0))
-        yield miss.max(initial=0) / size - _COARSE - self.rounding, "the posture is not reached"
+        yield (
+            miss.max(initial=0) / self.size - _COARSE - self.rounding,
+            "the posture is not reached",
+        )
 
     def weights(self) -> Findings:
         """Goals in conflict: the answer minimises |W e|², so a Gauss-Newton step gains nothing."""
@@ -168,7 +172,7 @@ class _Trial:
         margins = np.minimum(q - self.coordinates.lower, self.coordinates.upper - q)
         is_inside = np.append(margins, math.inf)[self.coordinates.position_of] > _COARSE
         J = J * W.reshape(-1, 1) * (self.is_rigid & is_inside)
-        step = np.linalg.lstsq(J, (W * errors).ravel(), rcond=1e-6)[0]
+        step = np.linalg.lstsq(J, (W * errors).ravel(), rcond=1e-6)[0].astype(float)
         improved = self._errors(problem, self._clipped(self.reference.integrate(q, step)))
         gain = 1 - np.sum((W * improved) ** 2) / np.sum((W * errors) ** 2)
         yield gain - _SUBOPTIMALITY, "goals in conflict are not shared out by their weights"
@@ -181,6 +185,10 @@ class _Trial:
         yield miss / self.size - self.rounding, f"a goal is missed{how}"
         yield gaps.max(initial=0) - self.rounding, f"a constraint is open{how}"
         yield self._excess(q), f"a limit is passed{how}"
+
+    def _options(self, tolerance: float) -> IkOptions:
+        tolerance += self.rounding
+        return IkOptions(translation_tolerance=tolerance, rotation_tolerance=tolerance, restarts=0)
 
     def _poses(self, q: Matrix) -> dict[int, Matrix]:
         return {i: self.reference.forward_kinematics(q, name) for i, name in self.frames.items()}
