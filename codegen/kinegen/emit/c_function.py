@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import heapq
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
+from kinegen.emit.c_memory import Owner, allocate
 from kinegen.emit.c_packs import PackPrinter
-from kinegen.emit.c_printer import ENCLOSING, Carried, Printer
+from kinegen.emit.c_printer import ENCLOSING, Printer
 from kinegen.emit.c_spelling import Spelling
 from kinegen.emit.packs import packed
 from kinegen.program import statements as st
@@ -19,8 +20,6 @@ from kinegen_runtime.package.signature import NumberType, Parameter, Role
 
 #: Compilers take more than linear time over a function, so a longer one is cut into parts.
 PART_LENGTH = 700
-#: In doubles. A long array starts on a cache line, so that its vectors do not straddle two.
-_CACHE_LINE, _LONG_ARRAY = 8, 64
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,11 @@ class Unit:
 
 
 def lay_out(
-    program: st.Program, callee_work: int, enclosed: Collection[st.Program], *, float32: bool
+    program: st.Program,
+    callee_work: Mapping[st.Program, int],
+    enclosed: Collection[st.Program],
+    *,
+    float32: bool,
 ) -> Unit:
     """`enclosed` are the programs that take a pointer to the iteration that they are called in."""
     declared = _declarations(program.parameters)
@@ -67,18 +70,18 @@ def lay_out(
     trigonometry, body = _hoist_trigonometry(program.body, printer)
     parts, sines = _cut(body), dict(printer.spelling.temporaries)
     slots, slot_count = _shared_values(parts)
-    memory, own_work = _allot_memory(program, printer, slot_count)
-    printer.work = f"work + {own_work}" if own_work else "work"
+    sizes = _memory_sizes(program, callee_work, printer)
+    printer.offsets = offsets = allocate(body, sizes, slot_count)
+    memory = {printer.spelling.add_scratch(b): offsets[b] for b in program.scratch if b in offsets}
 
     def with_memory(lines: list[str]) -> list[str]:
-        used = _words(lines)
-        return [line for name, line in memory.items() if name in used] + lines
+        return [f"real *const {x} = work + {memory[x]};" for x in _used(memory, lines)] + lines
 
     def printed(part: list[st.Statement]) -> list[str]:
         return with_memory(_print_part(part, slots, printer))
 
     def whole(lines: list[str]) -> Function:
-        used = _words(lines := trigonometry + lines)
+        used = _used(declared, lines := trigonometry + lines)
         if unused := [f"(void){name};" for name in declared if name not in used]:
             lines.insert(0, " ".join(unused))
         return Function(program.name, list(declared.values()), lines)
@@ -90,8 +93,7 @@ def lay_out(
         lines = []
         shared = declared | {name: _pointer(name, writable=False) for name in ("sines", "cosines")}
         for number, text in enumerate(map(printed, parts), start=1):
-            used = _words(text)
-            passed = [name for name in shared if name in used] or ["work"]
+            passed = _used(shared, text) or ["work"]
             name = f"{program.name}_part{number}"
             helpers.append(Function(name, [shared[name] for name in passed], text))
             lines.append(f"KG_TRY({name}({', '.join(passed)}));")
@@ -106,7 +108,7 @@ def lay_out(
         operations=operation_count(program),
         parts=helpers,
         main=whole(lines),
-        work=own_work + callee_work,
+        work=max((at + sizes[owner] for owner, at in offsets.items()), default=slot_count),
         tables=list(printer.spelling.tables),
         is_enclosed=program in enclosed,
         packed=with_packs,
@@ -129,27 +131,17 @@ def _declarations(parameters: Iterable[Parameter]) -> dict[str, str]:
     return declared | {"work": _pointer("work", writable=True)}
 
 
-def _allot_memory(program: st.Program, printer: Printer, start: int) -> tuple[dict[str, str], int]:
-    """Place scratch arrays, and what iterations set aside, in `work` from some start.
-
-    Returns the declaration of each array by its name, and where they end.
-    """
-    declarations = {}
-    for buffer in program.scratch:
-        name = printer.spelling.add_scratch(buffer)
-        start = _aligned(start) if buffer.size >= _LONG_ARRAY else start
-        declarations[name] = f"real *const {name} = work + {start};"
-        start += buffer.size
+def _memory_sizes(
+    program: st.Program, callee_work: Mapping[st.Program, int], printer: Printer
+) -> dict[Owner, int]:
+    sizes: dict[Owner, int] = {buffer: buffer.size for buffer in program.scratch}
     for statement in st.walk(program.body):
-        if isinstance(statement, st.Iterate):
-            buffers = carried(program, statement)
-            printer.carried[statement] = Carried(buffers, start)
-            start += sum(buffer.size for buffer in buffers)
-    return declarations, _aligned(start) if program.callees else start
-
-
-def _aligned(offset: int) -> int:
-    return offset + -offset % _CACHE_LINE
+        if isinstance(statement, st.Call):
+            sizes[statement] = callee_work[statement.program]
+        elif isinstance(statement, st.Iterate):
+            printer.carried[statement] = buffers = carried(program, statement)
+            sizes[statement] = sum(buffer.size for buffer in buffers)
+    return sizes
 
 
 def _hoist_trigonometry(
@@ -203,6 +195,8 @@ def _cut(body: list[st.Statement]) -> list[list[st.Statement]]:
 
 def _shared_values(parts: list[list[st.Statement]]) -> tuple[dict[Symbol, int], int]:
     """A slot of working memory for each value that a later part uses, and how many that takes."""
+    if len(parts) == 1:
+        return {}, 0
     last_use = {
         symbol: number
         for number, part in enumerate(parts)
@@ -246,6 +240,7 @@ def _pointer(name: str, *, writable: bool) -> str:
     return f"{'' if writable else 'const '}real *restrict {name}"
 
 
-def _words(lines: list[str]) -> set[str]:
-    code = (line for line in lines if not line.lstrip().startswith("/*"))
-    return set(re.findall(r"(?<![\w.])[A-Za-z_]\w*", "\n".join(code)))
+def _used(names: Iterable[str], lines: list[str]) -> list[str]:
+    """The names that occur in the code, but not as a struct's member."""
+    code = "\n".join(line for line in lines if not line.lstrip().startswith("/*"))
+    return [name for name in names if re.search(rf"{name}\b(?<![\w.]{name})", code)]

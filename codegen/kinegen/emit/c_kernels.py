@@ -56,7 +56,7 @@ class CKernels:
         for program in everything:
             key = program, frozenset(enclosed.intersection(_callees_first([program])))
             if key not in laid_out:
-                work = max((self.units[callee].work for callee in program.callees), default=0)
+                work = {callee: self.units[callee].work for callee in program.callees}
                 laid_out[key] = lay_out(program, work, enclosed, float32=float32)
             self.units[program] = laid_out[key]
 

@@ -39,8 +39,7 @@ class PackPrinter:
         names = [self._vectors.get(lanes) or self.spelling.operand(lanes[0]) for lanes in factors]
         if len(set(weights)) > 1:
             return 1, " * ".join([_vector([*map(self.spelling.number, weights)]), *names])
-        scale = [self.spelling.number(abs(weights[0]))] if abs(weights[0]) != 1 or not names else []
-        return weights[0], " * ".join([*scale, *names])
+        return self.spelling.product(weights[0], names)
 
     def _declaration(self, lanes: Lanes, value: str) -> str:
         self._vectors[lanes] = name = f"p{len(self._vectors)}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
+from kinegen.emit.c_memory import Owner
 from kinegen.emit.c_spelling import Spelling, enumerator, signed_sum
 from kinegen.emit.names import comment
 from kinegen.emit.vectors import runs_on_vectors
@@ -18,14 +19,6 @@ INDENT = "    "
 ENCLOSING = "enclosing"
 
 
-@dataclass(frozen=True)
-class Carried:
-    """What the stopped lanes of an iteration must keep, and where its copy starts in `work`."""
-
-    buffers: list[Buffer]
-    start: int
-
-
 @dataclass
 class Printer:
     spelling: Spelling
@@ -33,9 +26,10 @@ class Printer:
     enclosed: Collection[st.Program]
     #: A pointer to the innermost iteration, unless there cannot be one.
     iteration: str | None = None
-    carried: dict[st.Iterate, Carried] = field(default_factory=dict)
-    #: The argument that gives a callee its working memory.
-    work: str = "work"
+    #: The arrays that the stopped lanes of each iteration must keep.
+    carried: dict[st.Iterate, list[Buffer]] = field(default_factory=dict)
+    #: Where in `work` each callee's memory starts, and each iteration's copy of those arrays.
+    offsets: dict[Owner, int] = field(default_factory=dict)
 
     def lines(self, body: list[st.Statement]) -> Iterator[str]:
         for statement in body:
@@ -46,14 +40,11 @@ class Printer:
             elif isinstance(statement, st.Iterate):
                 yield from self._iterate(statement)
             elif isinstance(statement, st.Block):
-                with self.spelling.naming_lookups() as declarations:
-                    opening = self._opening(statement)
+                *declarations, opening = self.spelling.with_lookups(self._opening, statement)
                 yield from declarations
                 yield from self._braced(opening, statement.body)
             else:
-                with self.spelling.naming_lookups() as declarations:
-                    line = self._line(statement)
-                yield from (*declarations, line)
+                yield from self.spelling.with_lookups(self._line, statement)
 
     def expression(self, statement: st.Let) -> str:
         if not statement.primitive:
@@ -147,11 +138,11 @@ class Printer:
         """templates/c/iteration.h has the functions."""
         spell, carried, outer = self.spelling, self.carried[block], self.iteration
         name, arrays, i = spell.reserve("iteration"), "NULL", spell.index(block.counter)
-        if carried.buffers:
+        if carried:
             arrays = spell.reserve("carried")
-            entries = (f"{{{spell.buffer(buffer)}, {buffer.size}}}" for buffer in carried.buffers)
+            entries = (f"{{{spell.buffer(buffer)}, {buffer.size}}}" for buffer in carried)
             yield f"const kg_array {arrays}[] = {{{', '.join(entries)}}};"
-        memory = f"{arrays}, {len(carried.buffers)}, work + {carried.start}"
+        memory = f"{arrays}, {len(carried)}, {self._work(block)}"
         arguments = outer or "NULL", memory, enumerator(block.exhausted)
         yield f"kg_iteration {name} = kg_begin({', '.join(arguments)});"
         undoes = block.status is not None and st.can_fail(block.body)
@@ -173,18 +164,17 @@ class Printer:
         ordered = sorted(terms, key=lambda term: len(term[1]) + (abs(term[0]) != 1) > 1)
         if ordered[0][0] < 0 and len(ordered) > 1 and ordered[1][0] > 0:
             ordered[0], ordered[1] = ordered[1], ordered[0]
-        return signed_sum((term[0], self._product(term)) for term in ordered)
-
-    def _product(self, term: st.Term) -> str:
-        weight, factors = term
-        scale = [self.spelling.number(abs(weight))] if abs(weight) != 1 or not factors else []
-        return " * ".join([*scale, *map(self.spelling.operand, factors)])
+        name, product = self.spelling.operand, self.spelling.product
+        return signed_sum([product(weight, [*map(name, factors)]) for weight, factors in ordered])
 
     def _call(self, call: st.Call) -> str:
-        arguments = [*map(self._argument, call.arguments), self.work]
+        arguments = [*map(self._argument, call.arguments), self._work(call)]
         if call.program in self.enclosed:
             arguments.append(self.iteration or "NULL")
         return f"KERNEL({call.program.name})({', '.join(arguments)})"
+
+    def _work(self, owner: Owner) -> str:
+        return f"work + {self.offsets[owner]}" if self.offsets[owner] else "work"
 
     def _argument(self, value: st.Argument) -> str:
         if isinstance(value, Span):

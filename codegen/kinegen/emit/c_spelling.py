@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 import math
 from collections import ChainMap
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -45,7 +46,7 @@ def setting_name(setting: Setting) -> str:
 
 def signed_sum(terms: Iterable[tuple[float, str]]) -> str:
     """Of terms that are each a sign and a text."""
-    text = "".join((" - " if sign < 0 else " + ") + term for sign, term in terms)
+    text = "".join([(" - " if sign < 0 else " + ") + term for sign, term in terms])
     return ("-" if text[1] == "-" else "") + text[3:]
 
 
@@ -85,15 +86,20 @@ class Spelling:
         yield
         self._lookups = self._lookups.parents
 
-    @contextmanager
-    def naming_lookups(self) -> Iterator[list[str]]:
-        """Meanwhile, integers from tables get variables, which the list given here declares."""
-        self._declarations = []
-        yield self._declarations
+    def with_lookups(self, line_of: Callable[[Any], str], statement: Any) -> list[str]:
+        """A statement's line, after those that declare the integers which it takes from tables."""
+        self._declarations = lines = []
+        lines.append(line_of(statement))
         self._declarations = None
+        return lines
 
     def number(self, number: Scalar) -> str:
         return literal(float(number), float32=self.float32)
+
+    def product(self, weight: float, names: list[str]) -> tuple[float, str]:
+        """A term for `signed_sum`."""
+        scale = [self.number(abs(weight))] if abs(weight) != 1 or not names else []
+        return weight, " * ".join(scale + names)
 
     def value(self, value: Scalar) -> str:
         """A number, a real operand or its negative."""
@@ -117,14 +123,12 @@ class Spelling:
             return str(index)
         terms = [term.as_coeff_mul() for term in sp.Add.make_args(index)]
         terms.sort(key=lambda term: (not term[1], -term[0]))
-        return signed_sum((stride, self._product(stride, factors)) for stride, factors in terms)
+        return signed_sum((stride, self._strided(stride, factors)) for stride, factors in terms)
 
     def operand(self, operand: Symbol) -> str:
+        if type(operand) is op.Temporary:
+            return self.temporaries[operand]
         match operand:
-            case op.Boolean():
-                raise TypeError("a condition is no number: use Select(condition, 1, 0)")
-            case op.Temporary():
-                return self.temporaries[operand]
             case op.Entry(buffer, index):
                 return self.entry(buffer, index)
             case op.Broadcast(index):
@@ -146,6 +150,8 @@ class Spelling:
                 return self._lookups.get(operand) or self._lookup(operand)
             case op.IntegerArgument(parameter):
                 return parameter
+            case op.Boolean():
+                raise TypeError("a condition is no number: use Select(condition, 1, 0)")
         raise TypeError(operand)
 
     def buffer(self, buffer: Buffer) -> str:
@@ -167,7 +173,7 @@ class Spelling:
                     return f"{setting_name(setting)} + {index - setting.start}"
         return self.index(index)
 
-    def _product(self, stride: int, factors: Iterable[Symbol]) -> str:
+    def _strided(self, stride: int, factors: Iterable[Symbol]) -> str:
         names = [self.operand(factor) for factor in factors]
         return " * ".join(names if names and abs(stride) == 1 else [str(abs(stride)), *names])
 

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from weakref import WeakKeyDictionary
+
 from kinegen.program import statements as st
 from kinegen.program.operands import Boolean, Index, LoadCount
+
+_counts: WeakKeyDictionary[st.Program, int] = WeakKeyDictionary()
 
 
 def operation_count(program: st.Program) -> int:
@@ -12,7 +16,9 @@ def operation_count(program: st.Program) -> int:
     A switch counts as its costliest case, a loop of varying length as one pass, and an iteration
     as if it reached its limit. Rare branches, comparisons and logic do not count.
     """
-    return _count(program.body)
+    if program not in _counts:
+        _counts[program] = _count(program.body)
+    return _counts[program]
 
 
 def _count(body: list[st.Statement]) -> int:

@@ -87,21 +87,16 @@ class Pullback:
                 self._add(factor, product(scale * factors.count(factor), values), when)
 
     def _through_function(self, definition: st.Let, adjoint: Scalar, when: Conditions) -> None:
-        call, result = definition.call, self.value(definition.symbol)
-        is_bounded = definition.symbol not in self.unbounded
         if definition.primitive == "select":
-            test, first, second = call.args
+            test, first, second = definition.call.args
             for branch, side in (first, True), (second, False):
                 self.add(branch, [adjoint], tuple(dict.fromkeys([*when, (self.value(test), side)])))
-        elif definition.primitive == "reciprocal" and is_bounded:
-            self.add(call.args[0], [-adjoint, result, result], when)
-        elif definition.primitive == "sqrt" and is_bounded:
-            self.add(call.args[0], [adjoint, let(0.5 / result)], when)
-        else:
-            values = {operand: self.value(operand) for operand in definition.operands}
-            for operand in (x for x in definition.operands if node(x) in self.active):
-                factors = [adjoint, let(partial(definition, operand).xreplace(values))]
-                self.add(operand, factors if is_bounded else [let(StrongProduct(*factors))], when)
+            return
+        for operand in (x for x in definition.operands if node(x) in self.active):
+            factors = [adjoint, partial(definition, operand, self.value)]
+            if definition.symbol in self.unbounded:
+                factors = [let(StrongProduct(*factors))]
+            self.add(operand, factors, when)
 
     def _add(self, operand: Symbol, term: Term, when: Conditions) -> None:
         if term[0]:

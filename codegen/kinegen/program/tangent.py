@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 
 import sympy as sp
@@ -14,6 +14,14 @@ from kinegen.program.operands import Boolean, Scalar, Symbol
 from kinegen.program.polynomials import add
 from kinegen.program.primitives import Select, StrongProduct
 from kinegen.program.recorder import current, let, let_formula
+
+#: dy/dx of the most common functions y(x). SymPy's `diff` is slow, and cannot reuse y.
+_SLOPES: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
+    "sin": lambda x, y: sp.cos(x, evaluate=False),
+    "cos": lambda x, y: -let(sp.sin(x, evaluate=False)),
+    "reciprocal": lambda x, y: -y * y,
+    "sqrt": lambda x, y: 0.5 * let(sp.Pow(y, -1)),
+}
 
 
 class Tangent:
@@ -57,25 +65,29 @@ class Tangent:
             test, a, b = definition.call.args
             return let(Select(test, self(a), self(b)))
         times = StrongProduct if is_unbounded else operator.mul
-        slopes = (let_slope(definition, partial(definition, symbol)) for symbol in moving)
-        return let(add(map(times, slopes, (self._tangents[symbol] for symbol in moving))))
+        return let(add(times(partial(definition, s), self._tangents[s]) for s in moving))
 
 
-def let_slope(definition: st.Let, slope: Scalar) -> Scalar:
-    """That of x^1.5 is a root, which the next derivative must know of."""
-    return let_formula(slope) if definition.primitive == "pow" else let(slope)
-
-
-def partial(definition: st.Let, symbol: Symbol) -> Scalar:
-    """The derivative of an assignment by one of its operands."""
-    if definition.primitive:
-        return _derivative(definition.call, symbol)
-    return add(
-        math.prod(factors[:n] + factors[n + 1 :], start=weight)
-        for weight, factors in definition.terms
-        for n, factor in enumerate(factors)
-        if factor is symbol
-    )
+def partial(
+    definition: st.Let, symbol: Symbol, value: Callable[[Scalar], Scalar] = lambda x: x
+) -> Scalar:
+    """The derivative of an assignment by one of its operands, bound. `value` renames operands."""
+    name, call = definition.primitive, definition.call
+    if not name:
+        return let(
+            add(
+                math.prod(map(value, factors[:n] + factors[n + 1 :]), start=weight)
+                for weight, factors in definition.terms
+                for n, factor in enumerate(factors)
+                if factor is symbol
+            )
+        )
+    if slope := _SLOPES.get(name):
+        sign = call.args[0].as_coeff_Mul()[0]
+        return sign * let(slope(value(call.args[0]), value(definition.symbol)))
+    # The slope of x^1.5 is a root, which the next derivative must know of.
+    bind = let_formula if name == "pow" else let
+    return bind(_derivative(call, symbol).xreplace({x: value(x) for x in definition.operands}))
 
 
 @lru_cache(maxsize=2**16)
