@@ -1,22 +1,25 @@
-"""When constraint equations count as dependent, for the kernels and the solvers alike.
+"""The thresholds by which the kernels and the solvers judge the rank of the constraints.
 
-It is a matter of geometry. Each equation and each coordinate is first divided by its scale, which
-leaves no units and makes a row of G about one at most. A row's weight is then what remains of it
-when the others are taken out.
+Each equation and each coordinate is first divided by its scale, which leaves G without units and
+with entries of about one at most. The thresholds are on the singular values σ of that matrix, or in
+the kernels on the pivots of its QR factorization, which estimate them. Masses play no part.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-#: What 1.5708 for π/2 leaves, with room to spare: in radians, or as a part of a loop's size.
+#: More than 1.5708 differs from π/2: in radians, or as a fraction of a loop's size.
 DEFAULT_ROUNDING = 1e-5
-#: Rounding that leaves a weight ε bends the path of least squares beside a singular position, with
-#: a curvature of 6 ε² / weight⁴. At a weight of this many times √ε, that is a hundredth.
+#: Near a singular position, rounding that leaves a singular value ε gives the least-squares motion
+#: a curvature of 6 ε² / σ⁴. That falls to 0.01 at σ = BENT √ε.
 BENT = 5
-#: A rounded angle can enter a loop many times.
+#: Loops such as Bricard's are redundant only where they are closed. At a scaled residual r, their
+#: redundant singular values are up to RESIDUAL_GAIN · r.
+RESIDUAL_GAIN = 10
+#: How often a rounded angle may enter one loop.
 _ACCUMULATION = 10
-#: Two decimals, as in 1.57 or 3.14, leave weights up to this. No mechanism is built so fine.
+#: The largest singular value that rounding to two decimals leaves, as in 1.57 or 3.14.
 _COARSEST = 3e-3
 
 
@@ -33,17 +36,17 @@ class Redundancy:
 
     @property
     def negligible(self) -> float:
-        """A row of less weight repeats the others, and its residual may be this large."""
+        """A smaller σ is a redundant equation, which may keep a scaled residual this large."""
         return _ACCUMULATION * self.rounding
 
     @property
     def distinct(self) -> float:
-        """A row of more weight is independent. In between, the mechanism is either passing a
-        singular position, or is more coarsely rounded than the model says.
+        """A larger σ is an independent equation. Between the two thresholds, the mechanism is
+        either passing a singular position, or is more coarsely rounded than the model says.
         """
         return max(self.negligible, _COARSEST * min(1, self.rounding / DEFAULT_ROUNDING))
 
     @property
     def farthest_start(self) -> float:
-        """The largest residual from which a step may start. It takes that out as it does drift."""
+        """The largest scaled residual at which a step may start. It is projected out as drift."""
         return max(self.negligible, _COARSEST)

@@ -17,16 +17,13 @@ from kinegen_runtime.mechanism.constraints import ConstraintState
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.package.redundancy import BENT
+from kinegen_runtime.package.redundancy import BENT, RESIDUAL_GAIN
 
 #: Picks the matrix whose rank is wanted.
 Matrix = Callable[[ConstraintState], Array]
 JACOBIAN: Matrix = attrgetter("jacobian")
 GRADIENT: Matrix = attrgetter("gradient")
 
-#: A loop such as Bricard's is redundant only on its constraints. Off them, the direction that
-#: repeats the others weighs up to this many times the residual.
-_WEIGHT_BY_RESIDUAL = 10
 #: At a singular position a weight changes by about one in a radian of motion, and a weight that
 #: rounding causes by about itself. This rate lies between them.
 _SINGULAR_RATE = 1e-2
@@ -87,7 +84,7 @@ class Rank:
         self._columns = np.flatnonzero(self.G.any(axis=0))
         scaled = (self.G * scales.entries)[:, self._columns]
         self._U, weights, self._V = np.linalg.svd(scaled, full_matrices=False)
-        allowance = _WEIGHT_BY_RESIDUAL * scales.of_equations(state.residual)
+        allowance = RESIDUAL_GAIN * scales.of_equations(state.residual)
         #: A direction of this weight or less is redundant.
         self.threshold = min(limits.negligible + allowance, limits.distinct)
         is_kept = weights > self.threshold
@@ -127,7 +124,7 @@ class Rank:
         """
         lightest, limits = self.weights.min(initial=1), self.scales.redundancy
         singular = limits.distinct if lightest < limits.distinct else 0
-        return float(_WEIGHT_BY_RESIDUAL * self.imprecision / lightest + singular)
+        return float(RESIDUAL_GAIN * self.imprecision / lightest + singular)
 
     @property
     def slack(self) -> float:
