@@ -53,9 +53,9 @@ def chained(subject, x: Four, y: FourOut):
 def branching(subject, x: Four, y: FourOut):
     """The branch that is not taken is NaN, and lanes differ in whether they need the shortcut."""
     y.copy_from(x)
-    y[0] = Select(x[0], let(sp.sqrt(x[0]) * x[1]) * sp.log(x[0]), x[1] ** 2)
-    with unless(x[2]):
-        y[1] = Select(x[2], y[1], y[1] * y[0] * x[3])
+    y[0] = Select(x[0] > 0, let(sp.sqrt(x[0]) * x[1]) * sp.log(x[0]), x[1] ** 2)
+    with unless(x[2] > 0):
+        y[1] = Select(x[2] > 0, y[1], y[1] * y[0] * x[3])
 
 
 @Routine
@@ -64,7 +64,7 @@ def solve_cubic(subject, a: One, x: OneOut):
     with iterate(50, Status.NOT_ASSEMBLED):
         residual = let(x[0] ** 3 + x[0] - a[0])
         x.add_at(0, -residual / (3 * x[0] ** 2 + 1))
-        until(1e-24 - residual**2)
+        until(residual**2 < 1e-24)
 
 
 @solve_cubic.adjoint
@@ -104,10 +104,10 @@ def test_the_adjoint_is_the_transpose(built, rng, routine, way):
     run, (forward, backward) = getattr(compiled, way), programs[routine]
     x, d_x, y_bar = rng.normal(size=(3, 16, 4))
     settings, d_settings = rng.normal(size=(2, 16, 15))
-    _, rates = run(forward, x=x, d_x=d_x, settings=settings, d_settings=d_settings)
+    _, tangents = run(forward, x=x, d_x=d_x, settings=settings, d_settings=d_settings)
     _, found = run(backward, x=x, y_bar=y_bar, settings=settings)
     actual = np.vecdot(found["by_x"], d_x) + np.vecdot(found["by_settings"], d_settings)
-    assert actual == pytest.approx(np.vecdot(rates["d_y"], y_bar), rel=1e-12)
+    assert actual == pytest.approx(np.vecdot(tangents["d_y"], y_bar), rel=1e-12)
 
 
 def test_a_rule_stands_in_for_an_iteration(built):

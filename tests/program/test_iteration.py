@@ -20,7 +20,7 @@ Given, Result = Annotated[Array, In(1)], Annotated[Array, Out(1)]
 def spend(subject, left: Result, passes: Result):
     """Writes before its check and after it."""
     passes.add_at(0, 1)
-    require(left[0], Status.SINGULAR, 3)
+    require(left[0] > 0, Status.SINGULAR, 3)
     left.add_at(0, -1)
 
 
@@ -29,7 +29,7 @@ def countdown(subject, start: Given, goal: Given, left: Result, passes: Result, 
     left[0], passes[0] = start[0], 0
     with iterate(6, Status.NOT_ASSEMBLED, status=status):
         passes.add_at(0, 0.25)
-        until(goal[0] - left[0])
+        until(goal[0] > left[0])
         spend(subject, left, passes)
 
 
@@ -49,7 +49,7 @@ def counted_down(start, goal):
 def strict(subject, start: Given, goal: Given, left: Result):
     left[0], passes = start[0], stored("passes", [0])
     with iterate(6, Status.NOT_ASSEMBLED):
-        until(goal[0] - left[0])
+        until(goal[0] > left[0])
         spend(subject, left, passes)
 
 
@@ -76,7 +76,7 @@ def square_root(subject, a: Given, x: Result):
     x[0] = 1
     with iterate(60, Status.NOT_ASSEMBLED):
         x[0] = let(x[0] + a[0] / x[0]) / 2
-        until(1e-4 * a[0] - let(x[0] ** 2 - a[0]))
+        until(x[0] ** 2 - a[0] < 1e-4 * a[0])
 
 
 ROUTINES = countdown, strict, strict_later, rollout, square_root
@@ -141,7 +141,7 @@ def test_until_is_refused_outside_the_body_of_an_iteration():
     @Routine
     def misplaced(subject, x: Result):
         with iterate(3, Status.OK), loop(0, 2):
-            until(x[0])
+            until(x[0] > 0)
 
     with pytest.raises(TypeError, match="directly in the body"):
         misplaced.program(Subject())

@@ -22,6 +22,7 @@ from support.extras import optional
 from support.programs import Compiled, Subject
 
 Four, FourOut = Annotated[Array, In(4)], Annotated[Array, Out(4)]
+X = sp.Symbol("length")
 POINTS = Table("points", "Three points.", [[1, 2], [3, 5], [7, 11]])
 FOLLOWING = Table("following", "A cycle.", [2, 0, 1], noun="point")
 
@@ -191,3 +192,9 @@ def test_refusals():
         CKernels([counts.program(subject)], subject.settings.layout)
     with pytest.raises(kg.BuildError, match="terrain has more than 2²⁴ entries"):
         too_long.program(subject)
+
+
+@pytest.mark.parametrize("condition", [sp.Eq(X, 1), X, (X > 0) & sp.Symbol("rate")])
+def test_a_formula_switches_by_inequalities_only(condition):
+    with pytest.raises(kg.ModelError, match=r"the condition .* cannot be compiled"):
+        kg.ForceLaw("a", "b", sp.Piecewise((1, condition), (0, True)))

@@ -58,7 +58,7 @@ def newton(a, x, **options):
     with iterate(50, Status.NOT_ASSEMBLED, **options):
         residual = let(x[0] ** 3 + x[0] - a[0])
         x.add_at(0, -residual / (3 * x[0] ** 2 + 1))
-        until(1e-24 - residual**2)
+        until(residual**2 < 1e-24)
 
 
 @Routine
@@ -152,8 +152,8 @@ def test_a_rule_gives_two_derivatives_of_a_solution(run, start):
 
 def test_a_rule_does_not_repeat_the_iteration():
     subject = Subject()
-    plain, with_rates = (operation_count(derivative(subject, root, order)) for order in (0, 1))
-    assert plain < with_rates < 1.1 * plain
+    plain, with_tangents = (operation_count(derivative(subject, root, order)) for order in (0, 1))
+    assert plain < with_tangents < 1.1 * plain
 
 
 def test_passes_that_are_declared_exact_are_differentiated_lane_by_lane(run):
@@ -168,7 +168,7 @@ def test_an_iteration_without_a_rule_is_refused(routine, order):
         derivative(Subject(), routine, order)
 
 
-def test_a_rule_cannot_use_a_rate_that_it_never_wrote():
+def test_a_rule_cannot_use_a_tangent_that_it_never_wrote():
     @Routine
     def careless(subject, a: Given, y: Result):
         y[0] = a[0]
@@ -179,7 +179,7 @@ def test_a_rule_cannot_use_a_rate_that_it_never_wrote():
         x[0] = a[0]
         d.through(cubic.call(subject, x, a, y))
 
-    with pytest.raises(TypeError, match="guess has no rate"):
+    with pytest.raises(TypeError, match="guess has no tangent"):
         derivative(Subject(), careless, 1)
 
 

@@ -34,7 +34,7 @@ def limbs(subject, count: int, x: Annotated[Array, In("count")], y: Annotated[Ar
     shared = let(x[0] * x[1])
     for n in range(count):
         y[n] = end = limb(x[n], shared, (-1) ** n * (1 + n), let, sp.sin)
-        require(end + 100, Status.SINGULAR, n)
+        require(end > -100, Status.SINGULAR, n)
 
 
 @Routine

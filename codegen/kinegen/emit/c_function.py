@@ -42,10 +42,10 @@ class Unit:
     operations: int
     parts: list[Function]
     main: Function
-    #: The numbers of working memory that a call needs, its callees' included.
+    #: The length of the working memory that a call needs, its callees' included.
     work: int
     tables: list[Constants]
-    #: Whether it can be called within an iteration, and must know of that.
+    #: Whether it takes a pointer to the iteration that it is called in, to stop failed lanes.
     is_enclosed: bool
     #: What takes the place of the parts and the main function, for a single call with vectors.
     packed: Function | None

@@ -34,7 +34,7 @@ class PackPrinter:
             self.spelling.temporaries[symbol] = f"{self._vectors[pack.symbols]}[{lane}]"
 
     def _term(self, term: tuple[tuple[float, ...], list[Lanes]]) -> tuple[float, str]:
-        """A number that all lanes have stays one number."""
+        """A weight or an operand that is the same in all lanes stays a scalar."""
         weights, factors = term
         names = [self._vectors.get(lanes) or self.spelling.operand(lanes[0]) for lanes in factors]
         if len(set(weights)) > 1:
@@ -51,6 +51,6 @@ def _type(lanes: Sequence[object]) -> str:
 
 
 def _vector(entries: list[str]) -> str:
-    """A spare lane repeats the last."""
+    """Three entries are padded to four with the last."""
     padded = entries if len(entries) == 2 else [*entries, entries[-1]][:WIDEST]
     return f"({_type(entries)}){{{', '.join(padded)}}}"

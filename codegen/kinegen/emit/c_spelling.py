@@ -19,7 +19,7 @@ from kinegen_runtime.package.settings import Setting
 
 _FLOAT32 = np.finfo(np.float32)
 _COUNTERS = "ijklmnop"
-#: What the text around a function's statements names.
+#: Names that the code around a function's statements uses.
 _RESERVED = ("angles", "sines", "cosines", "enclosing", *_COUNTERS)
 
 
@@ -45,7 +45,7 @@ def setting_name(setting: Setting) -> str:
 
 
 def signed_sum(terms: Iterable[tuple[float, str]]) -> str:
-    """Of terms that are each a sign and a text."""
+    """Join terms, each a number whose sign counts and the text of its magnitude."""
     text = "".join([(" - " if sign < 0 else " + ") + term for sign, term in terms])
     return ("-" if text[1] == "-" else "") + text[3:]
 
@@ -66,7 +66,7 @@ class Spelling:
         self._declarations: list[str] | None = None
 
     def reserve(self, stem: str) -> str:
-        """A name of its own for the whole function."""
+        """A name that is unique in the function."""
         self._taken.add(name := self._unused(stem))
         return name
 
@@ -75,7 +75,7 @@ class Spelling:
         return self._scratch[buffer]
 
     def add_temporary(self, symbol: Symbol) -> str:
-        """They are numbered afresh, in the order of the text."""
+        """Temporaries are renumbered in the order of the text."""
         letter = "b" if isinstance(symbol, op.Boolean) else "t"
         self.temporaries[symbol] = f"{letter}{len(self.temporaries)}"
         return self.temporaries[symbol]

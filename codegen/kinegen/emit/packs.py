@@ -1,7 +1,8 @@
 """Finds the statements of a single call that can share a vector: those of limbs of one shape.
 
-Values of the same shape come from inputs by the same arithmetic, whatever its constants. None of
-them can depend on another. Starting from the last ones, they are packed with their operands.
+This is superword-level parallelism (SLP). Two values have the same shape if their expression trees
+are isomorphic, whatever the constants. So neither depends on the other. Packs are seeded at the
+deepest shapes, and extended through their operands.
 """
 
 from __future__ import annotations
@@ -16,9 +17,10 @@ from kinegen.program.operands import Entry, Symbol
 
 #: AVX's vectors hold this many doubles.
 WIDEST = 4
-#: Packed code is written too if it has at most this part of the instructions. It is not cut into
-#: parts, and a longer one measured slower for that. A shorter one has little to gain.
-_WORTHWHILE, _LONGEST, _SHORTEST = 0.82, 2000, 100
+#: Packed code is emitted if it has at most this fraction of the plain code's instructions.
+_WORTHWHILE = 0.82
+#: In statements. Packed code is not cut into parts, and measured slower when longer than this.
+_SHORTEST, _LONGEST = 100, 2000
 
 #: An operand for each lane.
 Lanes = tuple[Symbol, ...]
@@ -72,9 +74,8 @@ class _Packer:
                 continue
             self._describe(let)
             alike[self.shape[symbol]].append(symbol)
-        for shape in sorted(
-            alike, reverse=True
-        ):  # A shape is numbered after those of its operands.
+        # A shape is numbered after those of its operands.
+        for shape in sorted(alike, reverse=True):
             for lanes in self._by_limb(alike[shape]):
                 self._pack(lanes)
 
@@ -129,7 +130,7 @@ class _Packer:
 
 
 def _terms(let: st.Let) -> tuple[st.Term, ...]:
-    """A function's operands count as one, with the sign of a reciprocal's."""
+    """A function counts as one term in its operands. A reciprocal's has the argument's sign."""
     if let.primitive == "reciprocal":
         return ((float(let.call.args[0].as_coeff_Mul()[0]), let.operands),)
     return let.terms or ((1.0, let.operands),)

@@ -41,15 +41,15 @@ def adjoint(
 
 
 class Adjoints:
-    """Those of the arrays of the program being recorded. Rules name it `bar`."""
+    """The adjoints of the arrays of the program being recorded. Rules name it `bar`."""
 
     def __init__(self, subject: Subject, rules: Rules, given: Mapping[Buffer, Buffer]) -> None:
-        """`given` has those that the caller passes."""
+        """`given` maps buffers to the adjoints that the caller passes for them."""
         self.subject, self.rules = subject, rules
         self._buffers, self._active = dict(given), set(given)
 
     def __call__(self, array: Span) -> Array:
-        """One that the caller does not pass starts at zero. Asking makes working memory active."""
+        """The adjoint of an array: zero at first, unless given. A scratch array becomes active."""
         return Array(self.whole(array.buffer).buffer, array.shape, array.offset)
 
     def whole(self, buffer: Buffer) -> Array:
@@ -131,7 +131,7 @@ def _derive(
             memory = _working_copies(program, list(arguments.values()))
             sweeps = Sweeps(program, active_nodes(program, active), bar, memory)
             sweeps.record()
-            # Only the caller knows the length of these.
+            # Only the caller knows the length of an output by target, so it cannot be copied.
             lost = [memory[node(x)] for p, x in program.arguments.items() if p.is_per_target]
             lost += sweeps.lost
     result = optimized(without_dead_stores(result))
@@ -147,7 +147,7 @@ def _derive(
 
 
 def _working_copies(program: st.Program, before: list[Span | LoadList]) -> dict[Buffer, Buffer]:
-    """Of the outputs, which a routine may read as well as write."""
+    """A scratch copy of each output's initial value, since a routine may read its outputs."""
     copies = {}
     for (parameter, argument), source in zip(program.arguments.items(), before, strict=True):
         if parameter.is_output:
@@ -160,7 +160,7 @@ def _working_copies(program: st.Program, before: list[Span | LoadList]) -> dict[
 
 
 def _overlap(first: Span, first_size: int, second: Span, second_size: int) -> bool:
-    """Unless it is certain that they do not. C may assume so of the arrays that a call writes."""
+    """Whether two arrays may alias, which `restrict` forbids for those that a call writes."""
     if first.buffer is not second.buffer or not (first_size and second_size):
         return False
     distance = second.offset - first.offset

@@ -154,7 +154,7 @@ def each(count: int) -> Iterator[Index]:
 
 
 def scratch(name: str, *shape: int) -> Array:
-    """Working memory, which holds nothing in particular until it is written."""
+    """Working memory, which is uninitialised."""
     buffer = Buffer(name, math.prod(shape), "scratch")
     current.get().program.scratch.append(buffer)
     return Array(buffer, shape)
@@ -169,7 +169,7 @@ def stored(name: str, values: Iterable[Scalar]) -> Array:
 
 
 def write_sparse(array: Array, values: Iterable[Scalar]) -> None:
-    """As `array.write`, in code whose length is that of the values that are not zero."""
+    """As `array.write`, with a statement only for each value that is not zero."""
     array.clear()
     for index, value in enumerate(values):
         array.add_at(index, value)
@@ -182,7 +182,7 @@ def zeros(name: str, *shape: int) -> Array:
 
 
 class Table:
-    """Constants of one model: rows of real numbers, or integers that `noun` says the meaning of."""
+    """Constants of one model: real numbers, or integers if `noun` names their C variables."""
 
     def __init__(self, name: str, summary: str, values: ArrayLike, *, noun: str = "") -> None:
         self.values = np.array(values, dtype=int if noun else float)

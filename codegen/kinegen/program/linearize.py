@@ -1,4 +1,4 @@
-"""Differentiates a whole program, loops and calls included, along one direction at a time."""
+"""Forward mode for a whole program, loops and calls included, along one direction at a time."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from kinegen.program import statements as st
 from kinegen.program.arrays import Array, zeros
 from kinegen.program.operands import Buffer, Entry, Span
 from kinegen.program.optimize import optimized
-from kinegen.program.recorder import Recorder, current, let
+from kinegen.program.recorder import Recorder, current
 from kinegen.program.routine import Subject
 from kinegen.program.tangent import Tangent
 from kinegen_runtime import BuildError
@@ -17,40 +17,40 @@ from kinegen_runtime.package.signature import Parameter
 
 
 def linearized(subject: Subject, program: st.Program) -> st.Program:
-    """A program that also takes a rate for each array, after the others. Loads are constant."""
+    """A program that also takes the tangent of each array, after the others. Loads are constant."""
     if (linearized, program) not in subject.programs:
         subject.programs[linearized, program] = optimized(_linearize(subject, program))
     return subject.programs[linearized, program]
 
 
 def _linearize(subject: Subject, program: st.Program) -> st.Program:
-    rates, arguments = Differential(subject, program.order + 1), dict(program.arguments)
+    d, arguments = Differential(subject, program.order + 1), dict(program.arguments)
     for parameter, argument in program.arguments.items():
         if isinstance(argument, Span):
-            rate = rates(argument)
-            declared = Parameter(rate.buffer.name, shape=parameter.shape)
-            arguments[replace(declared, is_output=parameter.is_output)] = rate
-    summary = f"As {program.name}, with the rate {rates.prefix}x of each array x."
+            tangent = d(argument)
+            declared = Parameter(tangent.buffer.name, shape=parameter.shape)
+            arguments[replace(declared, is_output=parameter.is_output)] = tangent
+    summary = f"As {program.name}, with the tangent {d.prefix}x of each array x."
     routine = f"linearized_{program.routine}"
     result = st.Program(routine, program.fixed, summary, arguments, order=program.order + 1)
     bound = (s.symbol.number for s in st.walk(program.body) if isinstance(s, st.Let | st.Read))
     with Recorder(result, first_temporary=max(bound, default=-1) + 1).active():
         if rule := program.rules.derivative:
-            rule(program.subject, rates, *program.fixed, *list(program.arguments.values())[1:])
+            rule(program.subject, d, *program.fixed, *list(program.arguments.values())[1:])
         else:
-            _Replay(program, rates).statements(program.body)
+            _Replay(program, d).statements(program.body)
     return result
 
 
 class Differential:
-    """The rates of the arrays of the program being linearized. Derivative rules name it `d`."""
+    """The tangents of the arrays of the program being linearized. Derivative rules name it `d`."""
 
     def __init__(self, subject: Subject, order: int) -> None:
         self.subject, self.prefix = subject, "d_" if order == 1 else f"d{order}_"
         self._buffers: dict[Buffer, Buffer] = {}
 
     def __call__(self, array: Span) -> Array:
-        """That of an argument, a setting or scratch. The last holds nothing until it is written."""
+        """The tangent of an argument, a setting or a scratch array. The last starts undefined."""
         return Array(self.of_buffer(array.buffer), array.shape, array.offset)
 
     def of_buffer(self, buffer: Buffer) -> Buffer:
@@ -61,21 +61,21 @@ class Differential:
         return self._buffers[buffer]
 
     def through(self, call: st.Call, *, holding: Collection[Span] = ()) -> None:
-        """Record a call that also gives its outputs their rates, `holding` some inputs constant."""
+        """Record a call and its derivative, `holding` some inputs constant."""
         current.get().body.append(self.linearized_call(call, holding))
 
     def linearized_call(self, call: st.Call, holding: Collection[Span] = ()) -> st.Call:
-        rates = []
+        tangents = []
         for parameter, array in zip(call.program.parameters, call.arguments, strict=True):
             if not isinstance(array, Span):
                 continue
             if array in holding:
-                rates.append(zeros("no_rate", *array.shape))
+                tangents.append(zeros("no_tangent", *array.shape))
             elif parameter.is_output or array.buffer in self._buffers:
-                rates.append(self(array))
+                tangents.append(self(array))
             else:
-                raise TypeError(f"{array.buffer.name} has no rate: write one, or hold it constant")
-        return st.Call(linearized(self.subject, call.program), (*call.arguments, *rates))
+                raise TypeError(f"{array.buffer.name} has no tangent: write it, or hold the array")
+        return st.Call(linearized(self.subject, call.program), (*call.arguments, *tangents))
 
 
 class _Replay:
@@ -83,7 +83,7 @@ class _Replay:
 
     def __init__(self, program: st.Program, d: Differential) -> None:
         self.program, self.d = program, d
-        self.recorder, self.rate = current.get(), Tangent({})
+        self.recorder, self.tangent = current.get(), Tangent({})
         self.recorder.program.scratch.extend(program.scratch)
         for buffer in program.scratch:
             d.of_buffer(buffer)
@@ -107,7 +107,7 @@ class _Replay:
             self.statements(block.body)
 
     def _iteration(self, iteration: st.Iterate) -> None:
-        # Values can converge before their rates do: from a solution, no pass changes either.
+        # A value can converge before its tangent does: from the solution, no pass is made.
         converges = any(isinstance(statement, st.Until) for statement in iteration.body)
         if converges and iteration.exact_derivatives < 1:
             raise BuildError(
@@ -124,14 +124,14 @@ class _Replay:
             if operand not in recorder.age:
                 recorder.input(operand)
                 if isinstance(operand, Entry):
-                    rate = Entry(d.of_buffer(operand.buffer), operand.index)
-                    self.rate.seed(operand, recorder.input(rate))
+                    tangent = Entry(d.of_buffer(operand.buffer), operand.index)
+                    self.tangent.seed(operand, recorder.input(tangent))
         recorder.adopt(statement)
         match statement:
             case st.Let(symbol):
-                self.rate(symbol)
+                self.tangent(symbol)
             case st.Read(symbol, buffer, index, lane_index) if buffer.kind != "table":
-                self.rate.seed(symbol, recorder.read(d.of_buffer(buffer), index, lane_index))
+                self.tangent.seed(symbol, recorder.read(d.of_buffer(buffer), index, lane_index))
             case st.Write(buffer, _, value):
-                tangent = let(self.rate(value))
+                tangent = self.tangent(value)
                 recorder.adopt(replace(statement, buffer=d.of_buffer(buffer), value=tangent))

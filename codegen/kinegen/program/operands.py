@@ -32,7 +32,7 @@ class Buffer:
     name: str
     size: int
     kind: Literal["input", "output", "scratch", "table"]
-    #: What its entries stand for, if it holds settings or their rates.
+    #: What its entries stand for, if it holds settings or their tangents.
     layout: SettingsLayout | None = None
 
     def __repr__(self) -> str:

@@ -59,7 +59,7 @@ def _live(body: list[Statement], needed: set[Buffer | Symbol]) -> list[Statement
 
 
 def _live_block(block: st.Block, needed: set[Buffer | Symbol]) -> st.Block:
-    """What a pass of a loop reads, the pass before must have written."""
+    """Liveness is iterated to a fixed point in a loop, where a pass reads the one before."""
     while True:
         count = len(needed)
         body = _live(block.body, needed)

@@ -49,7 +49,8 @@ def check_compiles(expression: Scalar) -> None:
     pending = [expression]
     while pending:
         part = pending.pop()
-        if part.is_Add or part.is_Mul or part.is_Pow or part.func in PRIMITIVES:
+        is_condition = part.is_Relational or part.is_Boolean
+        if part.is_Add or part.is_Mul or part.is_Pow or is_condition or part.func in PRIMITIVES:
             pending += part.args
         elif not part.is_Symbol and not (part.is_Atom and part.is_real):
             pending.append(rewritten(part))
@@ -59,32 +60,25 @@ def rewritten(value: Scalar) -> Scalar:
     """An equal expression in primitives, for a function that is not one."""
     first: Scalar = value.args[0] if value.args else None
     if isinstance(value, sp.Abs):
-        return Select(first, first, -first)
+        return Select(first > 0, first, -first)
     if isinstance(value, sp.sign):
-        return Select(first, 1, Select(-first, -1, 0))
+        return Select(first > 0, 1, Select(first < 0, -1, 0))
     if isinstance(value, sp.Heaviside):
-        return Select(first, 1, Select(-first, 0, value.args[1]))
+        return Select(first > 0, 1, Select(first < 0, 0, value.args[1]))
     if isinstance(value, sp.Max | sp.Min):
         rest = value.func(*value.args[1:], evaluate=False) if len(value.args) > 2 else value.args[1]
-        return Select(first - rest if isinstance(value, sp.Max) else rest - first, first, rest)
+        return Select(first > rest if isinstance(value, sp.Max) else first < rest, first, rest)
     if isinstance(value, sp.Piecewise) and value.args[-1].cond == sp.true:
         result = value.args[-1].expr
         for piece in reversed(value.args[:-1]):
-            result = _choose(piece.cond, piece.expr, result)
+            comparisons = piece.cond.atoms(sp.Rel)
+            if piece.cond.binary_symbols or any(c.func in (sp.Eq, sp.Ne) for c in comparisons):
+                raise ModelError(
+                    f"the condition {piece.cond} cannot be compiled. Use <, <=, >, >=, & and |"
+                )
+            result = Select(piece.cond, piece.expr, result)
         return result
     raise ModelError(
         f"{value} cannot be compiled. Use arithmetic, powers, {', '.join(_NAMES.split())}, Abs, "
         "sign, Heaviside, Min, Max, or a Piecewise whose last condition is True"
     )
-
-
-def _choose(condition: Scalar, a: Scalar, b: Scalar) -> Scalar:
-    if isinstance(condition, sp.And | sp.Or):
-        first, rest = condition.args[0], _choose(condition.func(*condition.args[1:]), a, b)
-        both = isinstance(condition, sp.And)
-        return _choose(first, rest, b) if both else _choose(first, a, rest)
-    if isinstance(condition, sp.StrictGreaterThan | sp.StrictLessThan):
-        return Select(condition.gts - condition.lts, a, b)
-    if isinstance(condition, sp.GreaterThan | sp.LessThan):
-        return Select(condition.lts - condition.gts, b, a)
-    raise ModelError(f"the condition {condition} cannot be compiled. Use <, <=, >, >=, & and |")

@@ -41,7 +41,7 @@ class Pullback:
         unbounded: Collection[Symbol],
         value: Callable[[Scalar], Scalar],
     ) -> None:
-        """`value` gives what stands for an operand of the original in the program being made."""
+        """`value` maps an operand of the original program to its value in the adjoint program."""
         self.active, self.unbounded, self.value = active, unbounded, value
         self._terms: dict[Symbol, dict[Conditions, list[Term]]] = {}
 

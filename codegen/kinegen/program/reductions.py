@@ -22,22 +22,23 @@ def total(count: int, term: Callable[[Index], Scalar]) -> Scalar:
 
 
 def largest(count: int, term: Callable[[Index], Scalar]) -> Scalar:
-    """Of terms that are not negative, as a loop of the program."""
+    """The maximum of terms that are not negative, as a loop of the program."""
     result = stored("largest", [0])
     with loop(0, count) as i:
-        result[0] = sp.Max(result[0], let(term(i)), evaluate=False)
+        so_far, value = result[0], let(term(i))
+        result[0] = Select(so_far > value, so_far, value)
     return result[0]
 
 
 def root(squared: Scalar) -> Scalar:
-    """A square root whose rate is finite at zero."""
+    """√x for x > 0, and otherwise 0 with the derivative 0."""
     squared = let(squared)
-    return let(Select(squared, sp.sqrt(Select(squared, squared, 1)), 0))
+    return let(Select(squared > 0, sp.sqrt(Select(squared > 0, squared, 1)), 0))
 
 
 def clipped(value: Scalar, lower: Scalar, upper: Scalar) -> Scalar:
-    """Within bounds, of which either may be infinite."""
-    value = let(value)
+    """The value clamped to [lower, upper]. Either bound may be infinite."""
+    value, lower, upper = map(let, (value, lower, upper))
     if lower != -math.inf:
-        value = let(Select(let(lower) - value, let(lower), value))
-    return value if upper == math.inf else let(Select(value - let(upper), let(upper), value))
+        value = let(Select(value < lower, lower, value))
+    return value if upper == math.inf else let(Select(value > upper, upper, value))

@@ -147,7 +147,7 @@ def switch(index: Index, cases: Iterable[tuple[int, st.Call]]) -> None:
 
 
 def _passable(value: Any) -> Any:
-    """A table has one number for all lanes, where a callee expects one for each."""
+    """Copy a table to scratch: it holds scalars, and a callee takes a number for each lane."""
     if isinstance(value, Array) and value.buffer.kind == "table":
         copy = scratch(f"from_{value.buffer.name}", value.size)
         copy.copy_from(value)

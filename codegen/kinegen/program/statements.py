@@ -167,7 +167,7 @@ class Unless(Block):
     """
 
     value: Condition
-    #: Whether the body is for cases so special that its cost says nothing about a call.
+    #: Whether the body is for degenerate cases, and so is left out of the operation count.
     is_rare: bool = False
 
 
@@ -240,7 +240,7 @@ def accesses(body: list[Statement]) -> Iterator[tuple[Buffer, bool]]:
 
 
 def own_accesses(statement: Statement) -> Iterator[tuple[Buffer, bool]]:
-    """Without those of the statements in it."""
+    """As `accesses`, without the statements nested in this one."""
     match statement:
         case Read() | Write():
             yield statement.buffer, isinstance(statement, Write)
@@ -257,7 +257,7 @@ def written(body: list[Statement]) -> set[Buffer]:
 
 
 def used_buffers(body: list[Statement]) -> set[Buffer]:
-    """With the inputs that operands are entries of."""
+    """Those that statements access, and the inputs whose entries are operands."""
     entries = {o.buffer for statement in body for o in operands(statement) if isinstance(o, Entry)}
     return entries | {buffer for buffer, _ in accesses(body)}
 

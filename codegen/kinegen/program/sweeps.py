@@ -1,7 +1,7 @@
 """Records the body of an adjoint program: the original's forwards, and then its transpose.
 
-The backward sweep computes a block's temporaries again, so only memory that is overwritten has to
-be kept. The forward sweep keeps all of that, and pruning leaves what the backward sweep reads.
+The backward sweep computes a block's temporaries again, so only memory that is overwritten goes
+on the tape. The forward sweep tapes all of it, and pruning leaves what the backward sweep reads.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ class Sweeps:
         """`memory` gives working memory in the place of each of the program's outputs."""
         self.program, self.active, self.bar, self.memory = program, active, bar, memory
         self.recorder, self.writes = current.get(), Writes(program)
-        #: Stand-ins for memory whose contents are gone. The result must not use them.
+        #: Placeholders for overwritten memory that is not taped. The result must not use them.
         self.lost: list[Buffer] = []
         self._unbounded = unbounded_adjoints(program)
         self._values: dict[Symbol, Scalar] = {}
@@ -84,7 +84,7 @@ class Sweeps:
         self._loops = outer
 
     def _is_unbounded(self, block: st.Block) -> bool:
-        """Asked from within the block."""
+        """Whether the caller decides the number of passes. The block must be open."""
         return isinstance(block, st.Repeat) and is_unbounded(self._loops)
 
     # Forwards
@@ -170,7 +170,7 @@ class Sweeps:
                     values[parameter.name] = kept[key]
 
     def _is_final(self, buffer: Buffer, at: st.Statement, after: bool = False) -> bool:
-        """In a loop, an earlier statement runs later too."""
+        """Whether nothing overwrites the buffer later. In a loop, earlier statements count too."""
         if self._loops:
             return self.writes.is_final(buffer, self._loops[0])
         return self.writes.is_final(buffer, at, after=after)
@@ -241,7 +241,7 @@ class Sweeps:
         return replace(block, body=[])
 
     def _has_order(self, block: st.Block) -> bool:
-        """Passes that only add to what none of them reads may run in any order."""
+        """False if the passes commute, because they only accumulate into what none reads."""
         changed = {buffer for buffer in st.written(block.body) if buffer in self.active}
         return any(
             buffer in changed and not (isinstance(statement, st.Write) and statement.accumulate)
@@ -259,9 +259,9 @@ class Sweeps:
                 self._values[statement.symbol] = self._load(read, read.buffer)
 
     def _repeat_pass(self, loop: st.Block) -> None:
-        """No array has room for every pass of a loop over the caller's loads, so each runs anew.
+        """Recompute a pass of a loop whose length the caller decides, for which no tape is sized.
 
-        It must not need what an earlier pass, or anything after the loop, has changed.
+        It must not read what an earlier pass, or anything after the loop, has overwritten.
         """
         memory = self.memory
         changing = (b for b in self.writes.shared(loop) if not self._is_final(b, loop))

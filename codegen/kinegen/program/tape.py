@@ -49,7 +49,7 @@ class Writes:
 
 
 def counter_bounds(loops: Sequence[st.Repeat]) -> dict[Symbol, Bounds]:
-    """Of nested loops, outermost first."""
+    """The range of each counter of nested loops, which are given outermost first."""
     known: dict[Symbol, Bounds] = {}
     for loop in loops:
         if isinstance(loop, st.Loop):
@@ -67,7 +67,7 @@ def is_unbounded(loops: Sequence[st.Repeat]) -> bool:
 
 
 def tape_row(name: str, size: int, loops: Sequence[st.Repeat]) -> Array:
-    """Room that each pass of the loops has to itself, but for the passes of an unbounded one."""
+    """The tape's entries for the current pass of nested loops. An unbounded loop reuses them."""
     offset, length = 0, size
     for counter, (least, greatest) in reversed(counter_bounds(loops).items()):
         if not math.isfinite(greatest - least):
@@ -90,7 +90,7 @@ def backwards(block: st.Loop | st.Chain) -> st.Repeat:
 
 
 def _way_back(link: Constants) -> tuple[Table, Table]:
-    """With a row for each start from -1 on: where its chain ends, and the links back from there."""
+    """For each start from -1 on: the last index of its chain, and the reversed links."""
     ends, links = np.full(link.size + 1, -1), np.full((link.size + 1, link.size), -1)
     for start in range(link.size):
         place = start

@@ -19,7 +19,7 @@ from kinegen_runtime.package.signature import Parameter
 def vector_jacobian(
     subject: Subject, rules: Rules, program: st.Program, by: Collection[str]
 ) -> st.Program:
-    """It takes the inputs, and a cost's gradient by each output. It gives that `by` some inputs."""
+    """A program from the inputs x and ȳ = ∂cost/∂y to ȳᵀ ∂y/∂x, for the inputs named in `by`."""
     if (key := (vector_jacobian, program, *by)) not in subject.programs:
         subject.programs[key] = optimized(_record(subject, rules, program, by))
     return subject.programs[key]
@@ -31,14 +31,14 @@ def _record(subject: Subject, rules: Rules, program: st.Program, by: Collection[
     seeds = dict(_declared(p, f"{p.name}_bar", is_output=False) for p in outputs)
     gradients = dict(_declared(p, f"by_{p.name}", is_output=True) for p in inputs if p.name in by)
     summary = f"A cost's gradient by each input of {program.name}, from x_bar by each output x."
-    # Adjoints change in place, and only the caller can make room for those with a row by target.
-    rooms = {p: _declared(p, f"{p.name}_room", is_output=True) for p in outputs if p.is_per_target}
-    further = {replace(room, adjoint_of=None): array for room, array in rooms.values()}
+    # Adjoints are updated in place. Only the caller can allocate one with a row for each target.
+    works = {p: _declared(p, f"{p.name}_work", is_output=True) for p in outputs if p.is_per_target}
+    further = {replace(work, adjoint_of=None): array for work, array in works.values()}
     arguments = inputs | seeds | gradients | further
     result = st.Program(f"{program.routine}_vjp", program.fixed, summary, arguments)
     with Recorder(result).active():
         passed = inputs | {output: scratch(output.name, output.size) for output in outputs}
-        of = [node(passed[p]) for p in passed if p.name in by or p in rooms]
+        of = [node(passed[p]) for p in passed if p.name in by or p in works]
         buffers = (array.buffer for array in (gradients | further).values())
         bar = Adjoints(subject, rules, dict(zip(of, buffers, strict=True)))
         for parameter, gradient in gradients.items():

@@ -22,7 +22,7 @@ _SMALL_IF_CANCELLING = 1e-3
 def angular_velocity(theta: Vector, rate: Vector) -> Vector:
     """That of the rotation exp(θ), in the parent's axes: T(θ) θ̇."""
     squared = let(theta.dot(theta))
-    is_large = squared - _SMALL_IF_CANCELLING
+    is_large = squared > _SMALL_IF_CANCELLING
     angle = let(sp.sqrt(Select(is_large, squared, 1)))
     first = 1 / 2 - squared / 24 + squared**2 / 720 - squared**3 / 40320
     second = 1 / 6 - squared / 120 + squared**2 / 5040 - squared**3 / 362880
@@ -35,7 +35,7 @@ def angular_velocity(theta: Vector, rate: Vector) -> Vector:
 def rotation_vector_rate(theta: Vector, omega: Vector) -> Vector:
     """The inverse of `angular_velocity`: θ̇ = T(θ)⁻¹ ω, which is finite short of a whole turn."""
     squared = let(theta.dot(theta))
-    is_large = squared - _SMALL_IF_CANCELLING
+    is_large = squared > _SMALL_IF_CANCELLING
     half = let(sp.sqrt(Select(is_large, squared, 1)) / 2)
     series = 1 / 12 + squared / 720 + squared**2 / 30240 + squared**3 / 1209600
     second = Select(is_large, let(1 - half * sp.cos(half) / sp.sin(half)) / (4 * half**2), series)
@@ -56,7 +56,7 @@ class Quaternion:
     @staticmethod
     def exp(rotation_vector: Vector) -> Quaternion:
         squared = let(rotation_vector.dot(rotation_vector))
-        is_large = squared - _SMALL
+        is_large = squared > _SMALL
         angle = let(sp.sqrt(Select(is_large, squared, 1)))
         scale = Select(is_large, sp.sin(angle / 2) / angle, 0.5 - squared / 48 + squared**2 / 3840)
         w = Select(is_large, sp.cos(angle / 2), 1 - squared / 8 + squared**2 / 384)
@@ -64,9 +64,9 @@ class Quaternion:
 
     def log(self) -> Vector:
         """The shortest rotation vector, for a unit quaternion."""
-        sign = let(Select(-self.w, -1, 1))
+        sign = let(Select(self.w < 0, -1, 1))
         squared = let(self.v.dot(self.v))
-        is_large = squared - _SMALL
+        is_large = squared > _SMALL
         sine = let(sp.sqrt(Select(is_large, squared, 1)))
         half_angle = sp.atan2(sine, let(sign * self.w), evaluate=False)
         scale = Select(is_large, half_angle / sine, 1 + squared / 6 + 3 * squared**2 / 40)

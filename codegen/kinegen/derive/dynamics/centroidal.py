@@ -29,7 +29,7 @@ class Composite:
             self.inertias[0][:4].add((particle.mass, *moment))
         note("The centre is the first moment of the whole, over its mass.")
         whole = Inertia.of(self.inertias[0])
-        require(whole.mass, Status.MASSLESS)
+        require(whole.mass > 0, Status.MASSLESS)
         self.inverse_mass = let(1 / whole.mass)
         self.centre: Vector = (whole.moment * self.inverse_mass).bound()
 

@@ -40,7 +40,7 @@ def _friction(tree: Tree, qd: Values) -> list[Scalar]:
         if drive := tree.layout.drives.get(joint.child):
             for k in range(drive.velocity, drive.velocity + joint.velocity_count):
                 speed = let(let(drive.multiplier) * qd[k])
-                coulomb = let(joint.friction) * sp.tanh(speed / FRICTION_SPEED, evaluate=False)
+                coulomb = joint.friction * let(sp.tanh(speed / FRICTION_SPEED, evaluate=False))
                 efforts[k] -= let(drive.multiplier) * (let(joint.damping) * speed + coulomb)
     return efforts
 

@@ -13,7 +13,7 @@ from kinegen.model.records import Matrix
 
 #: An entry of a rotation this near to 0 or ±1 is round-off. 1.57 is not a right angle.
 _ROTATION_ROUND_OFF = 1e-14
-#: So is a component this small beside the lengths that it was computed from.
+#: So is a component below this fraction of the lengths that it was computed from.
 _LENGTH_ROUND_OFF = 1e-15
 
 
