@@ -87,7 +87,7 @@ class OnDemand:
         if self._toolchain.programs not in (programs, ""):
             return None
         compiled = self._cache.library(library)
-        return compiled and _loaded(from_document(Kernel, description), compiled)
+        return _loaded(from_document(Kernel, description), compiled) if compiled else None
 
     def _compile(self, names: list[str], draft: cache.Draft) -> Iterable[tuple[str, LoadedKernel]]:
         self._toolchain.command()

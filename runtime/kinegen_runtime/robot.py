@@ -13,9 +13,8 @@ from kinegen_runtime.identification.base_parameters import BaseParameters, reduc
 from kinegen_runtime.identification.fit import Fit, fit
 from kinegen_runtime.identification.regressor import Regressor
 from kinegen_runtime.mechanism import calls
-from kinegen_runtime.mechanism.contacts import Contacts
 from kinegen_runtime.mechanism.mechanics import Mechanics
-from kinegen_runtime.native.arguments import Given, Loads, Out, Outs, Target, Tool
+from kinegen_runtime.native.arguments import Given, Loads, Out, Outs, Parameters, Target, Tool
 from kinegen_runtime.native.arrays import delivered, one_per_row
 from kinegen_runtime.native.poses import Pose
 from kinegen_runtime.output import File
@@ -31,7 +30,7 @@ from kinegen_runtime.solvers.options import IkOptions
 
 
 @final
-class Robot(Mechanics, Contacts):
+class Robot(Mechanics):
     """A compiled model, with its own gravity and base frame. `kinegen.build` makes one.
 
     `q` has `position_count` entries; `qd`, `qdd` and efforts have `generalized_count` (G). A
@@ -42,6 +41,7 @@ class Robot(Mechanics, Contacts):
     Leading dimensions on states or load vectors make a batch, with NumPy's broadcasting. Results
     are new arrays unless `out` gives one, which may be an input. Threads may share a robot.
     `time` is the value of that symbol in the model's expressions, and may differ by row too.
+    `parameters` gives run-time parameters by name, for that call alone.
     """
 
     __slots__ = ()
@@ -219,25 +219,9 @@ class Robot(Mechanics, Contacts):
 
     # Motion over time
 
-    def step(
-        self,
-        q: ArrayLike,
-        qd: ArrayLike,
-        forces: Given,
-        dt: ArrayLike,
-        loads: Loads = None,
-        *,
-        controls: Given = None,
-        method: str = "auto",
-        aux: Given = None,
-        time: ArrayLike = 0,
-        out: Outs = None,
-    ) -> tuple[Array, ...]:
-        """The state (q, qd) after one step of `simulate`, with aux as a third if there is any.
-
-        `forces` and `controls` are held over it, and None stands for zeros.
-        """
-        robot, dt = calls.for_call(self, aux, time), one_per_row(dt, "dt")
+    def _step(self, *given: Any) -> tuple[Array, ...]:
+        q, qd, forces, dt, loads, controls, method, aux, time, parameters, out = given
+        robot, dt = calls.for_call(self, aux, time, parameters), one_per_row(dt, "dt")
         held = steps.held_inputs(self, forces, controls)
         state = steps.step(robot, q, qd, held, dt, loads, steps.method_name(self, method))
         return delivered(state if self.aux_count else state[:2], out)
@@ -254,6 +238,7 @@ class Robot(Mechanics, Contacts):
         method: str = "auto",
         aux: Given = None,
         time: ArrayLike = 0,
+        parameters: Parameters = None,
         by: str = "forces",
         out: Outs = None,
     ) -> tuple[Array, Array]:
@@ -267,8 +252,8 @@ class Robot(Mechanics, Contacts):
             raise ValueError(f"by must be {' or '.join(map(repr, inputs))}, not {by!r}")
         arguments = q, qd, *held, one_per_row(dt, "dt")
         if len(held) == 1:
-            return self._call(name, arguments, loads, aux, out, time)
-        A, *by_inputs = self._call(name, arguments, loads, aux, None, time)
+            return self._call(name, arguments, parameters, out, loads, aux, time)
+        A, *by_inputs = self._call(name, arguments, parameters, None, loads, aux, time)
         A, B = delivered((A, by_inputs[inputs.index(by)]), out)
         return A, B
 
@@ -347,7 +332,7 @@ class Robot(Mechanics, Contacts):
         robot = run.model.applied_to(self, calls.manifest(self).fingerprint) if run.model else self
         figures.animate(robot, run.t, run.q, path, fps, speed, settings)
 
-    # The feature "identification"
+    # Identification
 
     def regressor(
         self,
@@ -366,7 +351,7 @@ class Robot(Mechanics, Contacts):
         friction, `armature` one for its rotor inertia, and `offsets` one for a constant effort.
         """
         if not (friction or armature or offsets):
-            return self._call("regressor", (q, qd, qdd), None, None, out)
+            return self._call("regressor", (q, qd, qdd), None, out)
         Y = Regressor(self, friction, armature, offsets).matrix(q, qd, qdd)
         return delivered((Y.astype(self.dtype, copy=False),), out)[0]
 

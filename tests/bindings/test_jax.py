@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+import sympy as sp
 from numpy.testing import assert_allclose
 
 import kinegen as kg
@@ -258,3 +259,18 @@ def test_a_gradient_does_not_depend_on_those_taken_before(robot, rng):
     for name, by in traced.gradient_requests(rng, transforms, 2):
         found = jax.grad(transforms[name], by)(*arguments)
         assert_allclose(found, [expected[i] for i in by], atol=1e-7, err_msg=f"{name} by {by}")
+
+
+def test_an_infinite_slope_by_one_argument_leaves_the_others_right():
+    model = kg.Model("cart", gravity=(0, 0, 0))
+    model.add_joint("rail", "prismatic", kg.GROUND, model.add_link("cart", mass=2))
+    ends = [model.add(kg.MarkerNodeCoordinate(node)) for node in (kg.GROUND, "rail")]
+    length, time = sp.symbols("length time")
+    model.add(kg.ForceLaw(*ends, 30 * length + sp.sqrt(time)))
+    bound = kg.for_jax(kg.build(model))
+
+    def qdd(q, time):
+        return bound.forward_dynamics(q, [0.0], [0.0], time=time)[0]
+
+    assert jax.grad(qdd)(jnp.ones(1), 0.0) == pytest.approx(-15)
+    assert np.isnan(jax.grad(qdd, 1)(jnp.ones(1), 0.0))

@@ -108,7 +108,8 @@ def test_a_package_that_does_not_fit_is_refused(package, file, change, message):
 def test_only_a_native_package_needs_this_cpu(package, monkeypatch, tmp_path):
     from kinegen_runtime.package import machine
 
-    native = pickle.dumps(load_robot(kg.generate(ARM, tmp_path, native=True, functions="gravity")))
+    folder = kg.generate(ARM, tmp_path / "native", native=True, functions="gravity")
+    native = pickle.dumps(load_robot(folder))
     monkeypatch.setattr(machine, "__cpu_features__", dict.fromkeys(machine.cpu_features(), False))
     assert load_robot(package).name == "arm"
     with pytest.raises(kg.BuildError, match="without --native"):

@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 import kinegen as kg
+from kinegen_runtime.native.core import Core
 from support.calls import call, every_method, states
 from support.peers import assert_close
-from support.project import ROOT
+from support.project import ARM, ROOT
 
 
 def spoiled(array, value):
@@ -227,12 +228,32 @@ def test_a_diverging_step_raises(hopper, method, lead):
 
 
 def test_editors_and_help_show_the_same_text_for_native_methods():
-    stub = ast.parse((ROOT / "runtime/kinegen_runtime/native/core.pyi").read_text("utf-8"))
-    methods = [node for node in stub.body[-1].body if isinstance(node, ast.FunctionDef)]
-    public = [node for node in methods if node.name[0] != "_" and not node.decorator_list]
-    assert len(public) == 11
-    for node in public:
-        method = getattr(kg.Robot, node.name)
+    declared = {}
+    for file in "native/core.pyi", "mechanism/methods.py":
+        module = ast.parse((ROOT / "runtime/kinegen_runtime" / file).read_text("utf-8"))
+        declared |= {n.name: n for n in module.body[-1].body if isinstance(n, ast.FunctionDef)}
+    native = [name for name, x in vars(Core).items() if callable(x) and name[0] != "_"]
+    assert len(native) == 11
+    for name in native:
+        node, method = declared[name], getattr(kg.Robot, name)
+        assert method is getattr(Core, name)
         assert ast.get_docstring(node) == inspect.getdoc(method)
         names = [argument.arg for argument in (*node.args.args, *node.args.kwonlyargs)]
         assert names == list(inspect.signature(method).parameters)
+
+
+def test_parameters_for_one_call(rng):
+    robot = kg.build(kg.Model.from_urdf(ARM, variable_inertia=["tool"]))
+    given, other = {"tool.mass": [1.5, 4.0]}, robot.fork()
+    other.set_parameters(given)
+    q, qd, before = *rng.normal(size=(2, 3)), robot.parameters
+    for name, arguments in {
+        "mass_matrix": (q,),
+        "forward_dynamics": (q, qd, qd),
+        "forward_dynamics_derivatives": (q, qd, qd),
+        "kinetic_energy": (q, qd),
+        "step": (q, qd, None, 0.01),
+    }.items():
+        found = getattr(robot, name)(*arguments, parameters=given)
+        np.testing.assert_array_equal(found, getattr(other, name)(*arguments), strict=True)
+    assert robot.parameters == before

@@ -11,9 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
-from kinegen.bindings import sites, xla
-from kinegen.bindings.calls import Array
-from kinegen.bindings.robot import BoundRobot
+from kinegen.bindings import call_specs, xla
+from kinegen.bindings.robot import Array, BoundRobot
 from kinegen_runtime.native.arrays import as_floats
 
 
@@ -50,19 +49,19 @@ class JaxRobot(BoundRobot):
     def _where(self, condition: Array, first: float, second: float) -> Array:
         return jnp.where(condition, first, second)
 
-    def _run(self, site: str, operands: list[Array]) -> list[Array]:
-        return list(_function(site)(*operands))
+    def _run(self, spec: str, operands: list[Array]) -> list[Array]:
+        return list(_function(spec)(*operands))
 
 
 @cache
 def _function(key: str) -> Any:
-    site = sites.site(key)
+    spec = call_specs.find(key)
 
     @jax.custom_vjp
     def function(*operands: Array) -> Any:
-        dtype, lead = jnp.float32 if site.is_float32 else operands[0].dtype, _lead(operands)
-        results = [jax.ShapeDtypeStruct((*lead, output.size), dtype) for output in site.outputs]
-        return xla.custom_call(key, site.plan(), _aligned(operands), results)
+        dtype, lead = jnp.float32 if spec.is_float32 else operands[0].dtype, _lead(operands)
+        results = [jax.ShapeDtypeStruct((*lead, output.size), dtype) for output in spec.outputs]
+        return xla.custom_call(key, spec.plan(), _aligned(operands), results)
 
     def forward(*primals: Any) -> Any:
         operands = [primal.value for primal in primals]
@@ -73,13 +72,13 @@ def _function(key: str) -> Any:
 
     def backward(kept: Any, weights: Sequence[Any]) -> tuple[Array, ...]:
         operands, marks = kept
-        wanted = site.differentiable([mark.shape[-1] > 0 for mark in marks])
+        wanted = spec.differentiable([mark.shape[-1] > 0 for mark in marks])
         weights = [jnp.zeros(x.shape[-1:]) if isinstance(x, SymbolicZero) else x for x in weights]
         rows = iter(_gradients(key, wanted, *operands, *weights) if any(wanted) else ())
         pairs = zip(operands, wanted, strict=True)
         return tuple(_summed(next(rows), x.shape) if is_wanted else None for x, is_wanted in pairs)
 
-    function.__name__ = site.kernel.name
+    function.__name__ = spec.kernel.name
     function.defvjp(forward, backward, symbolic_zeros=True)
     return jax.jit(function, inline=True)
 
@@ -92,14 +91,14 @@ def _gradients(key: str, wanted: tuple[bool, ...], *arrays: Array) -> Any:
         (x for x, is_wanted in zip(arrays, wanted, strict=False) if is_wanted),
     )
     results = [jax.ShapeDtypeStruct((*lead, x.shape[-1]), x.dtype) for x in chosen]
-    plan = sites.site(key).gradient_plan(wanted)
+    plan = call_specs.find(key).gradient_plan(wanted)
     return xla.custom_call((key, wanted), plan, _aligned(arrays), results)
 
 
 @_gradients.defjvp
 def _no_second_derivative(key: str, *_: Any) -> NoReturn:
     raise NotImplementedError(
-        f"{sites.site(key).kernel.name} has only first derivatives in JAX. "
+        f"{call_specs.find(key).kernel.name} has only first derivatives in JAX. "
         "kinegen.for_casadi gives those of any order"
     )
 

@@ -1,18 +1,28 @@
-"""The methods of `Robot` that are one call of a kernel, on the arrays of any library."""
+"""`KernelMethods` on the arrays of JAX or PyTorch: checks a call's arguments, and runs its kernel.
+
+`torch.compile` reads this code, so whatever is not an operation on arrays is left to `call_specs`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Set
-from typing import Any, Unpack
+import abc
+import math
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
-from kinegen.bindings import sites
-from kinegen.bindings.calls import Array, Calls, Loads, Settings
+from kinegen.bindings import call_specs
+from kinegen.bindings.call_specs import Operand
 from kinegen_runtime import MarkerState, Robot
-from kinegen_runtime.mechanism import calls
-from kinegen_runtime.mechanism.constraints import ConstraintForces, ConstraintState
-from kinegen_runtime.native.arguments import Target, Tool
-from kinegen_runtime.native.whole_body import WholeBodyTerms
+from kinegen_runtime.mechanism import calls, plans
+from kinegen_runtime.mechanism.methods import KernelMethods, refuse_out
+from kinegen_runtime.native.arguments import Parameters, Target, Tool, listed_loads, listed_targets
+from kinegen_runtime.native.poses import one_pose
 
+#: One of the library's, or anything that can be made one.
+Array: TypeAlias = Any
+
+#: Stands for an argument that was left out, and is zero.
+_ZEROS = object()
 #: The methods that describe the model, which the robot answers, as it does for its properties.
 _DESCRIBING = "link_id", "marker_id", "position_slice", "velocity_slice"
 #: Those that give a configuration.
@@ -28,10 +38,21 @@ _INSTEAD = {
 }
 
 
-class BoundRobot(Calls):
+class BoundRobot(KernelMethods[Array, Array], abc.ABC):
     """Each method is that of `Robot`, but gives a pose as a 4x4 matrix and NaN for a row that
-    fails. All take run-time parameters by name as `parameters`.
+    fails. None takes `out`.
     """
+
+    def __init__(self, robot: Robot) -> None:
+        if not isinstance(robot, Robot):
+            raise TypeError(f"expected a Robot from kinegen.build, not {type(robot).__name__}")
+        self._robot, self._key = robot.fork(), call_specs.register(robot)
+        self._has_time, self._has_aux = calls.manifest(robot).has_time, robot.aux_count > 0
+        self._has_controls = calls.manifest(robot).scene is not None
+        self._by_row = {n: x for n, x in robot.parameters.items() if not isinstance(x, float)}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._robot,)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}{repr(self._robot).removeprefix('<Robot')}"
@@ -51,223 +72,135 @@ class BoundRobot(Calls):
             advice = _INSTEAD.get(name, "call it on the robot that kinegen.build gives")
         raise AttributeError(f"{kind} has no {name}: {advice}")
 
-    # Kinematics
+    # What differs between the libraries
 
-    def integrate(self, q: Array, dq: Array, **settings: Unpack[Settings]) -> Array:
-        return self._call("integrate", {"q": q, "dq": dq}, **settings)
+    @abc.abstractmethod
+    def _is_own(self, value: object) -> bool:
+        """Whether it is an array of the library."""
 
-    def difference(self, q0: Array, q1: Array, **settings: Unpack[Settings]) -> Array:
-        return self._call("difference", {"q0": q0, "q1": q1}, **settings)
+    @abc.abstractmethod
+    def _floats(self, value: Array, name: str, *, takes_integers: bool = False) -> Array:
+        """An array of float32 or float64 on the CPU."""
 
-    def forward_kinematics(
-        self, q: Array, target: Target, *, tool: Tool = None, **settings: Unpack[Settings]
-    ) -> Array:
-        return self._call("forward_kinematics", {"q": q}, place=(target, tool), **settings)
+    @abc.abstractmethod
+    def _typed(self, first: Array, deciding: list[Array]) -> Array:
+        """The first operand in the type of the results: the widest of these, or the default."""
 
-    def forward_kinematics_all(self, q: Array, **settings: Unpack[Settings]) -> Array:
-        return self._call("forward_kinematics_all", {"q": q}, **settings)
+    @abc.abstractmethod
+    def _where(self, condition: Array, first: float, second: float) -> Array: ...
 
-    def forward_velocity_kinematics(
-        self,
-        q: Array,
-        qd: Array,
-        target: Target,
-        *,
-        tool: Tool = None,
-        **settings: Unpack[Settings],
-    ) -> Array:
-        return self._call(
-            "forward_velocity_kinematics", {"q": q, "qd": qd}, place=(target, tool), **settings
-        )
+    @abc.abstractmethod
+    def _run(self, spec: str, operands: list[Array]) -> list[Array]:
+        """Each operand and result has its entries along the last axis."""
 
-    def forward_acceleration_kinematics(
-        self,
-        q: Array,
-        qd: Array,
-        qdd: Array,
-        target: Target,
-        *,
-        tool: Tool = None,
-        **settings: Unpack[Settings],
-    ) -> Array:
-        return self._call(
-            "forward_acceleration_kinematics",
-            {"q": q, "qd": qd, "qdd": qdd},
-            place=(target, tool),
-            **settings,
-        )
+    def _prepared(self, *fields: Any) -> Any:
+        return call_specs.prepared(*fields)
 
-    def jacobian(
-        self, q: Array, target: Target, *, tool: Tool = None, **settings: Unpack[Settings]
-    ) -> Array:
-        return self._call("jacobian", {"q": q}, place=(target, tool), **settings)
+    # What `KernelMethods` needs
 
-    def jacobian_derivative(
-        self,
-        q: Array,
-        qd: Array,
-        target: Target,
-        *,
-        tool: Tool = None,
-        **settings: Unpack[Settings],
-    ) -> Array:
-        return self._call(
-            "jacobian_derivative", {"q": q, "qd": qd}, place=(target, tool), **settings
-        )
+    def _or_zeros(self, tangent: Array) -> Array:
+        return _ZEROS if tangent is None else tangent
 
-    def marker(
-        self, target: Target, q: Array, qd: Array = None, **settings: Unpack[Settings]
-    ) -> MarkerState:
-        index = sites.target_index(self._key, target)
-        if index < self._robot.link_count:
+    def _call_at(self, kernel: str, arguments: Any, target: Target, tool: Tool, *rest: Any) -> Any:
+        if target is None:
+            raise TypeError("a target is a name or an id, not NoneType")
+        entries = None if tool is None else tuple(one_pose(tool, "tool").ravel().tolist())
+        return self._call_placed((target, entries), kernel, arguments, *rest)
+
+    def _call_listing(self, kernel: str, arguments: Any, targets: Any, *rest: Any) -> Any:
+        return self._call_placed((listed_targets(targets), None), kernel, arguments, *rest)
+
+    def _marker(self, target: Target, q: Array, qd: Array, aux: Array, *rest: Any) -> MarkerState:
+        if (index := call_specs.target_index(self._key, target)) < self._robot.link_count:
             raise ValueError(
                 f"{target!r} is a link: use forward_kinematics, forward_velocity_kinematics "
                 "and jacobian"
             )
         kernel = calls.kernel(self._robot, f"marker_{index}").description
-        results = self._call(kernel.name, _with({"q": q}, qd=qd), **settings)
-        names = [output.name for output in kernel.outputs]
-        return MarkerState(
-            **dict(zip(names, results if len(names) > 1 else [results], strict=True))
-        )
+        return MarkerState._of(kernel.outputs, self._call(kernel.name, (q, qd), *rest, None, aux))
 
-    # Dynamics
-
-    def mass_matrix(self, q: Array, **settings: Unpack[Settings]) -> Array:
-        return self._call("mass_matrix", {"q": q}, **settings)
-
-    def coriolis_matrix(self, q: Array, qd: Array, **settings: Unpack[Settings]) -> Array:
-        return self._call("coriolis_matrix", {"q": q, "qd": qd}, **settings)
-
-    def velocity_product_forces(self, q: Array, qd: Array, **settings: Unpack[Settings]) -> Array:
-        return self._call("velocity_product_forces", {"q": q, "qd": qd}, **settings)
-
-    def gravity(self, q: Array, loads: Loads = None, **settings: Unpack[Settings]) -> Array:
-        return self._call("gravity", {"q": q}, loads, **settings)
-
-    def passive_forces(self, q: Array, qd: Array, **settings: Unpack[Settings]) -> Array:
-        return self._call("passive_forces", {"q": q, "qd": qd}, **settings)
-
-    def inverse_dynamics(
-        self, q: Array, qd: Array, qdd: Array, loads: Loads = None, **settings: Unpack[Settings]
-    ) -> Array:
-        return self._call("inverse_dynamics", {"q": q, "qd": qd, "qdd": qdd}, loads, **settings)
-
-    def forward_dynamics(
-        self, q: Array, qd: Array, forces: Array, loads: Loads = None, **settings: Unpack[Settings]
-    ) -> Array:
-        return self._call(
-            "forward_dynamics", {"q": q, "qd": qd, "forces": forces}, loads, **settings
-        )
-
-    def control_terms(
-        self,
-        q: Array,
-        qd: Array,
-        target: Target,
-        loads: Loads = None,
-        *,
-        tool: Tool = None,
-        **settings: Unpack[Settings],
-    ) -> Any:
-        return self._call("control_terms", {"q": q, "qd": qd}, loads, (target, tool), **settings)
-
-    def whole_body_terms(
-        self,
-        q: Array,
-        qd: Array,
-        targets: Iterable[Target],
-        loads: Loads = None,
-        **settings: Unpack[Settings],
-    ) -> WholeBodyTerms:
-        if isinstance(targets, str | bytes | Set) or not isinstance(targets, Iterable):
-            raise TypeError(f"targets must be a list of names or ids, not {type(targets).__name__}")
-        arguments, place = {"q": q, "qd": qd}, (tuple(targets), None)
-        return WholeBodyTerms(*self._call("whole_body_terms", arguments, loads, place, **settings))
-
-    def aux_rates(
-        self, q: Array, qd: Array, loads: Loads = None, **settings: Unpack[Settings]
-    ) -> Array:
-        return self._call("aux_rates", {"q": q, "qd": qd}, loads, **settings)
-
-    # The whole robot
-
-    def center_of_mass(self, q: Array, **settings: Unpack[Settings]) -> Array:
-        return self._call("center_of_mass", {"q": q}, **settings)
-
-    def center_of_mass_jacobian(self, q: Array, **settings: Unpack[Settings]) -> Array:
-        return self._call("center_of_mass_jacobian", {"q": q}, **settings)
-
-    def centroidal_momentum_matrix(self, q: Array, **settings: Unpack[Settings]) -> Array:
-        return self._call("centroidal_momentum_matrix", {"q": q}, **settings)
-
-    def kinetic_energy(self, q: Array, qd: Array, **settings: Unpack[Settings]) -> Array:
-        return self._call("kinetic_energy", {"q": q, "qd": qd}, **settings)
-
-    def potential_energy(self, q: Array, **settings: Unpack[Settings]) -> Array:
-        return self._call("potential_energy", {"q": q}, **settings)
-
-    # Constraints, contacts and steps
-
-    def constraints(
-        self, q: Array, qd: Array = None, **settings: Unpack[Settings]
-    ) -> ConstraintState:
-        terms = self._call("constraint_equations", _with({"q": q}, qd=qd), **settings)
-        return ConstraintState(*terms[: len(ConstraintState._fields)])
-
-    def constraint_forces(
-        self, q: Array, qd: Array, forces: Array, loads: Loads = None, **settings: Unpack[Settings]
-    ) -> ConstraintForces:
-        return ConstraintForces(
-            *self._call(
-                "constraint_forces", {"q": q, "qd": qd, "forces": forces}, loads, **settings
-            )
-        )
-
-    def contact_dynamics(
-        self,
-        q: Array,
-        qd: Array,
-        forces: Array,
-        active: Array,
-        loads: Loads = None,
-        **settings: Unpack[Settings],
-    ) -> Any:
-        return self._call(
-            "contact_dynamics",
-            {"q": q, "qd": qd, "forces": forces, "active": active},
-            loads,
-            **settings,
-        )
-
-    def impact(
-        self,
-        q: Array,
-        qd: Array,
-        active: Array,
-        restitution: Array = 0,
-        **settings: Unpack[Settings],
-    ) -> Any:
-        arguments = {"q": q, "qd": qd, "active": active, "restitution": restitution}
-        return self._call("impact", arguments, **settings)
-
-    def step(
-        self,
-        q: Array,
-        qd: Array,
-        forces: Array,
-        dt: Array,
-        loads: Loads = None,
-        *,
-        controls: Array = None,
-        method: str = "auto",
-        **settings: Unpack[Settings],
-    ) -> Any:
-        arguments = _with({"q": q, "qd": qd, "dt": dt}, forces=forces, controls=controls)
-        state = self._call(f"step_{method}", arguments, loads, **settings)
+    def _step(self, *given: Any) -> Any:
+        q, qd, forces, dt, loads, controls, method, aux, time, parameters, out = given
+        if controls is not None and not self._has_controls:
+            raise ValueError("this robot has no actuators to take controls: give efforts as forces")
+        held = (self._or_zeros(x) for x in (forces, controls)[: 1 + self._has_controls])
+        state = self._call(f"step_{method}", (q, qd, *held, dt), parameters, out, loads, aux, time)
         return state if self._has_aux else state[:2]
 
+    def _call(self, *call: Any) -> Any:
+        return self._call_placed((None, None), *call)
 
-def _with(arguments: dict[str, Array], **optional: Array) -> dict[str, Array]:
-    """Those that are left out are zero."""
-    return arguments | {name: value for name, value in optional.items() if value is not None}
+    def _call_placed(
+        self,
+        place: tuple[Any, Any],
+        kernel: str,
+        arguments: tuple[Array, ...],
+        parameters: Parameters,
+        out: object,
+        loads: Any = None,
+        aux: Array = None,
+        time: Array = 0,
+    ) -> Any:
+        """`place` is a target and the entries of a tool."""
+        refuse_out(out)
+        if not (parameters is None or isinstance(parameters, Mapping)):
+            kind = type(parameters).__name__
+            raise TypeError(f"give the parameters as a dict by name, not {kind}")
+        parameters = {**self._by_row, **(parameters or {})}
+        settings = {} if aux is None else {"aux": aux}
+        if self._has_time and not (type(time) is int and time == 0):
+            settings["time"] = time
+        patterns, vectors = ((), []) if loads is None else self._loads(loads)
+        is_given = tuple(x is not _ZEROS for x in arguments)
+        request = self._key, kernel, is_given, tuple(parameters), tuple(settings), patterns, *place
+        spec, described, shapes = self._prepared(*request)
+        given = [x for x in arguments if x is not _ZEROS]
+        values = [*given, *parameters.values(), *settings.values(), *vectors]
+        operands, deciding = [], []
+        lead: tuple[int, ...] = ()
+        for value, fields in zip(values, described, strict=True):
+            operand = Operand(*fields)
+            operands.append(rows := self._rows(value, operand))
+            lead = _broadcast(lead, tuple(rows.shape[:-1]), operand.name)
+            is_state = len(operands) <= len(given) and not (operand.is_number or operand.is_flags)
+            if is_state and self._is_own(value):
+                deciding.append(rows)
+        operands[0] = self._typed(operands[0], deciding)
+        results = [
+            rows if len(shape) == 1 else rows.reshape((*lead, *shape))
+            for rows, shape in zip(self._run(spec, operands), shapes, strict=True)
+        ]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _loads(self, loads: Any) -> tuple[tuple[call_specs.LoadPattern, ...], list[Array]]:
+        loads = listed_loads(loads, is_array=self._is_own(loads))
+        vectors = [vector for load in loads for _, _, vector in plans.load_vectors(load)]
+        return tuple(call_specs.load_pattern(self._key, load) for load in loads), vectors
+
+    def _rows(self, value: Array, operand: Operand) -> Array:
+        takes_integers = operand.is_number or operand.is_flags
+        array = self._floats(value, operand.name, takes_integers=takes_integers)
+        if operand.is_inertia:  # A sum, so that its gradient fails too.
+            array = array + self._where(array < 0, math.nan, 0.0)
+        if operand.is_number:
+            return array[..., None]
+        if array.ndim == 0 or array.shape[-1] != operand.size:
+            raise ValueError(
+                f"{operand.name} must have {operand.size} entries in its last dimension, "
+                f"but its shape is {tuple(array.shape)}"
+            )
+        return array
+
+
+def _broadcast(lead: tuple[int, ...], own: tuple[int, ...], name: str) -> tuple[int, ...]:
+    longer, shorter = (lead, own) if len(lead) >= len(own) else (own, lead)
+    joined = list(longer)
+    for i in range(-len(shorter), 0):
+        if joined[i] == 1:
+            joined[i] = shorter[i]
+        elif shorter[i] != 1 and shorter[i] != joined[i]:
+            raise ValueError(
+                f"the leading dimensions do not broadcast: {name} has {own}, and the arrays "
+                f"before it {lead}"
+            )
+    return tuple(joined)

@@ -1,6 +1,6 @@
 """PyTorch's custom operators for the calls of a robot. Each tensor has a row last.
 
-The operators are `kinegen::call` and `kinegen::gradients`. Their first argument names a site.
+The operators are `kinegen::call` and `kinegen::gradients`. Their first argument names a `CallSpec`.
 """
 
 from typing import Any, NoReturn
@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from kinegen.bindings import sites
+from kinegen.bindings import call_specs
 from kinegen_runtime.native.plan import Plan
 
 
@@ -17,14 +17,14 @@ def _lead(tensors: list[Tensor]) -> Any:
     return torch.broadcast_shapes(*shapes) if len(shapes) > 1 else shapes[0] if shapes else ()
 
 
-def _new_results(site: str, operands: list[Tensor]) -> list[Tensor]:
-    own, lead = sites.site(site), _lead(operands)
+def _new_results(spec: str, operands: list[Tensor]) -> list[Tensor]:
+    own, lead = call_specs.find(spec), _lead(operands)
     dtype = torch.float32 if own.is_float32 else operands[0].dtype
     return [operands[0].new_empty((*lead, output.size), dtype=dtype) for output in own.outputs]
 
 
 def _new_gradients(
-    site: str, wanted: list[bool], operands: list[Tensor], weights: list[Tensor]
+    spec: str, wanted: list[bool], operands: list[Tensor], weights: list[Tensor]
 ) -> list[Tensor]:
     lead, pairs = _lead(operands + weights), zip(operands, wanted, strict=True)
     return [x.new_empty((*lead, x.shape[-1])) for x, is_wanted in pairs if is_wanted]
@@ -37,17 +37,17 @@ def _filled(plan: Plan, inputs: list[Tensor], results: list[Tensor]) -> list[Ten
 
 
 @torch.library.custom_op("kinegen::call", mutates_args=(), device_types="cpu")
-def call(site: str, operands: list[Tensor]) -> list[Tensor]:
-    return _filled(sites.site(site).plan(), operands, _new_results(site, operands))
+def call(spec: str, operands: list[Tensor]) -> list[Tensor]:
+    return _filled(call_specs.find(spec).plan(), operands, _new_results(spec, operands))
 
 
 @torch.library.custom_op("kinegen::gradients", mutates_args=(), device_types="cpu")
 def gradients(
-    site: str, wanted: list[bool], operands: list[Tensor], weights: list[Tensor]
+    spec: str, wanted: list[bool], operands: list[Tensor], weights: list[Tensor]
 ) -> list[Tensor]:
     """Each row's own by the wanted operands, from the `weights` that are those by the results."""
-    plan = sites.site(site).gradient_plan(tuple(wanted))
-    return _filled(plan, operands + weights, _new_gradients(site, wanted, operands, weights))
+    plan = call_specs.find(spec).gradient_plan(tuple(wanted))
+    return _filled(plan, operands + weights, _new_gradients(spec, wanted, operands, weights))
 
 
 def _batched(tensors: list[Tensor], dimensions: list[int | None]) -> list[Tensor]:
@@ -58,34 +58,34 @@ def _batched(tensors: list[Tensor], dimensions: list[int | None]) -> list[Tensor
     return [x[(slice(None),) + (None,) * (count - x.ndim)] for x in moved]
 
 
-def _call_in_batch(_: Any, dimensions: Any, site: str, operands: list[Tensor]) -> Any:
-    results = call(site, _batched(operands, dimensions[1]))
+def _call_in_batch(_: Any, dimensions: Any, spec: str, operands: list[Tensor]) -> Any:
+    results = call(spec, _batched(operands, dimensions[1]))
     return results, [0] * len(results)
 
 
 def _gradients_in_batch(
     _: Any,
     dimensions: Any,
-    site: str,
+    spec: str,
     wanted: list[bool],
     operands: list[Tensor],
     weights: list[Tensor],
 ) -> Any:
     both = _batched([*operands, *weights], [*dimensions[2], *dimensions[3]])
-    results = gradients(site, wanted, both[: len(operands)], both[len(operands) :])
+    results = gradients(spec, wanted, both[: len(operands)], both[len(operands) :])
     return results, [0] * len(results)
 
 
 def _pull_back(context: Any, weights: Any, needed: Any, operator: Any) -> list[Tensor | None]:
     operands = list(context.saved_tensors)
-    wanted = list(sites.site(context.site).differentiable(needed))
-    rows = iter(operator(context.site, wanted, operands, list(weights)) if any(wanted) else ())
+    wanted = list(call_specs.find(context.spec).differentiable(needed))
+    rows = iter(operator(context.spec, wanted, operands, list(weights)) if any(wanted) else ())
     pairs = zip(operands, wanted, strict=True)
     return [next(rows).sum_to_size(x.shape) if is_wanted else None for x, is_wanted in pairs]
 
 
 def _keep(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.site, operands = inputs
+    ctx.spec, operands = inputs
     ctx.save_for_backward(*operands)
 
 
@@ -113,8 +113,8 @@ class Call(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(site: str, *operands: Tensor) -> tuple[Tensor, ...]:
-        return tuple(call(site, list(operands)))
+    def forward(spec: str, *operands: Tensor) -> tuple[Tensor, ...]:
+        return tuple(call(spec, list(operands)))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
@@ -122,8 +122,8 @@ class Call(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *weights: Tensor) -> Any:
-        def operator(site: str, wanted: list[bool], *both: list[Tensor]) -> Any:
-            return _Gradients.apply(site, bytes(wanted), *both[0], *both[1])
+        def operator(spec: str, wanted: list[bool], *both: list[Tensor]) -> Any:
+            return _Gradients.apply(spec, bytes(wanted), *both[0], *both[1])
 
         return None, *_pull_back(ctx, weights, ctx.needs_input_grad[1:], operator)
 
@@ -139,9 +139,9 @@ class _Gradients(torch.autograd.Function):
     backward = jvp = staticmethod(_refuse_second)
 
     @staticmethod
-    def forward(site: str, wanted: bytes, *tensors: Tensor) -> tuple[Tensor, ...]:
+    def forward(spec: str, wanted: bytes, *tensors: Tensor) -> tuple[Tensor, ...]:
         operands, weights = list(tensors[: len(wanted)]), list(tensors[len(wanted) :])
-        return tuple(gradients(site, list(map(bool, wanted)), operands, weights))
+        return tuple(gradients(spec, list(map(bool, wanted)), operands, weights))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:

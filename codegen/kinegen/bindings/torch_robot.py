@@ -6,20 +6,19 @@ from typing import Any
 
 import torch
 
-from kinegen.bindings import sites, torch_operators
-from kinegen.bindings.calls import Array
-from kinegen.bindings.robot import BoundRobot
+from kinegen.bindings import call_specs, torch_operators
+from kinegen.bindings.robot import Array, BoundRobot
 from kinegen_runtime.native.arrays import as_floats
 
 
 @torch.compiler.assume_constant_result
 def _prepared(*fields: Any) -> Any:
-    return sites.prepared(*fields)
+    return call_specs.prepared(*fields)
 
 
 @torch.compiler.allow_in_graph
-def _run(site: str, *operands: Array) -> Any:
-    return torch_operators.Call.apply(site, *operands)
+def _run(spec: str, *operands: Array) -> Any:
+    return torch_operators.Call.apply(spec, *operands)
 
 
 class TorchRobot(BoundRobot):
@@ -66,8 +65,8 @@ class TorchRobot(BoundRobot):
     def _prepared(self, *fields: Any) -> Any:
         return _prepared(*fields)
 
-    def _run(self, site: str, operands: list[Array]) -> list[Array]:
-        return list(_run(site, *operands))
+    def _run(self, spec: str, operands: list[Array]) -> list[Array]:
+        return list(_run(spec, *operands))
 
 
 def _holds_tensor(value: Any) -> bool:

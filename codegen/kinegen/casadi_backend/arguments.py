@@ -9,9 +9,9 @@ import casadi as ca
 import numpy as np
 
 from kinegen.casadi_backend.functions import LoadPattern, Pattern
-from kinegen_runtime import CoordinateForce, Force, Load, MassLoad, Torque
+from kinegen_runtime import Force, Load, MassLoad, Torque
+from kinegen_runtime.native.arguments import listed_loads
 from kinegen_runtime.native.arrays import as_floats
-from kinegen_runtime.native.loads import AnyLoad
 from kinegen_runtime.native.targets import Targets
 from kinegen_runtime.package.abi import LoadKind, Quantity, Status
 from kinegen_runtime.package.manifest import Manifest
@@ -83,11 +83,8 @@ def providing(manifest: Manifest, targets: Targets, target: Any, needs: Quantity
 def each_load(
     manifest: Manifest, targets: Targets, loads: Any
 ) -> Iterator[tuple[LoadPattern, Entries]]:
-    if loads is None or isinstance(loads, AnyLoad):
-        loads = [] if loads is None else [loads]
-    if isinstance(loads, str | ca.SX | ca.MX | ca.DM) or not isinstance(loads, Iterable):
-        raise TypeError(f"loads must be a list of loads, not {type(loads).__name__}")
-    for i, load in enumerate(loads):
+    is_array = isinstance(loads, ca.SX | ca.MX | ca.DM)
+    for i, load in enumerate([] if loads is None else listed_loads(loads, is_array=is_array)):
         target, kind, needs, vectors = _parts(load, f"loads[{i}]")
         index = providing(manifest, targets, target, needs, type(load).__name__)
         entries = Entries.joined(vectors)
@@ -110,7 +107,5 @@ def _parts(load: Any, name: str) -> tuple[Any, LoadKind, Quantity, list[Entries]
     if isinstance(load, MassLoad):
         vectors = [zero, Entries.of(load.acceleration, name, 3), zero]
         return load.target, LoadKind.MASS, Quantity.MASS, vectors
-    if isinstance(load, CoordinateForce):
-        vectors = [zero, Entries.of(load.value, name, 1), Entries.folded(_ZERO[1:]), zero]
-        return load.target, LoadKind.COORDINATE, Quantity.COORDINATE, vectors
-    raise TypeError(f"loads must be Load, Force, Torque and their like, not {type(load).__name__}")
+    vectors = [zero, Entries.of(load.value, name, 1), Entries.folded(_ZERO[1:]), zero]
+    return load.target, LoadKind.COORDINATE, Quantity.COORDINATE, vectors

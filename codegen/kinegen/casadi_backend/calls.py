@@ -18,7 +18,8 @@ from kinegen.model.builder import BaseModel
 from kinegen_runtime import ModelError
 from kinegen_runtime.mechanism import parameters as named
 from kinegen_runtime.mechanism.description import Description
-from kinegen_runtime.native.arguments import Target, Tool
+from kinegen_runtime.mechanism.methods import refuse_out
+from kinegen_runtime.native.arguments import Parameters, Target, Tool, listed_targets
 from kinegen_runtime.native.poses import one_pose
 from kinegen_runtime.native.settings import Settings
 from kinegen_runtime.native.targets import Targets
@@ -30,7 +31,6 @@ from kinegen_runtime.package.signature import Role
 
 #: An SX, an MX or a DM. As an argument, also numbers, or a list of numbers and such scalars.
 Matrix: TypeAlias = Any
-Parameters: TypeAlias = Mapping[str, Matrix] | None
 
 #: The members of `Robot` that read only the manifest and the settings.
 _DESCRIPTION = """
@@ -67,20 +67,29 @@ class Calls:
         described = self._library.manifest
         return dict(zip(described.parameters, described.parameter_values, strict=True))
 
-    def _call(
+    def _call_at(self, kernel: str, arguments: Any, target: Target, tool: Tool, *rest: Any) -> Any:
+        return self._call_placed((target, tool), (), kernel, arguments, *rest)
+
+    def _call_listing(self, kernel: str, arguments: Any, targets: Any, *rest: Any) -> Any:
+        return self._call_placed(None, listed_targets(targets), kernel, arguments, *rest)
+
+    def _call(self, *call: Any) -> Any:
+        return self._call_placed(None, (), *call)
+
+    def _call_placed(
         self,
+        at: tuple[Target, Tool] | None,
+        targets: Iterable[Target],
         kernel: str,
         arguments: Sequence[Matrix],
-        loads: Any = None,
-        at: tuple[Target, Tool] | None = None,
-        targets: Iterable[Target] = (),
-        /,
-        *,
         parameters: Parameters = None,
+        out: object = None,
+        loads: Any = None,
         aux: Matrix = None,
         time: Matrix = 0,
     ) -> Any:
         """The kernel's one result, or a tuple of them."""
+        refuse_out(out)
         described, known = self._library.manifest, self._library.targets
         if kernel not in self._functions.kernels:
             raise absent_kernel(described, kernel)

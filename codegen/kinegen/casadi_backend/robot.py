@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Set
-from typing import Any, NoReturn, TypedDict, Unpack
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
 
 import casadi as ca
 
 from kinegen.casadi_backend.arguments import column, stacked
-from kinegen.casadi_backend.calls import Calls, Matrix, Parameters
+from kinegen.casadi_backend.calls import Calls, Matrix
 from kinegen_runtime import MarkerState, ModelError, Robot
-from kinegen_runtime.mechanism.constraints import ConstraintForces, ConstraintState
-from kinegen_runtime.native.arguments import Loads, Target, Tool
-from kinegen_runtime.native.whole_body import WholeBodyTerms
+from kinegen_runtime.mechanism.methods import KernelMethods
+from kinegen_runtime.native.arguments import Parameters, Target
 from kinegen_runtime.simulation import steps
 
 _ITERATES = "it iterates until it converges, which an expression cannot. "
@@ -38,20 +37,12 @@ _SOFT = {
 }
 
 
-class Settings(TypedDict, total=False):
-    """The keywords of the methods that items and loads have a part in."""
-
-    parameters: Parameters
-    aux: Matrix
-    time: Matrix
-
-
-class CasadiRobot(Calls):
+class CasadiRobot(Calls, KernelMethods[Matrix, Matrix]):
     """A model whose methods give CasADi expressions. `kinegen.for_casadi` makes one.
 
     Each method is that of `Robot` for one state. It returns SX or MX if an argument is, and
     otherwise DM. A vector is a column, a pose is a 4x4 matrix, and an array with three dimensions
-    is a list of matrices. `parameters` gives run-time parameters by name.
+    is a list of matrices. None takes `out`.
     """
 
     def __repr__(self) -> str:
@@ -67,169 +58,28 @@ class CasadiRobot(Calls):
             advice = _INSTEAD.get(name, "call it on the robot that kinegen.build gives")
         raise AttributeError(f"{name} has no CasADi form: {advice}")
 
-    # Kinematics
-
-    def integrate(self, q: Matrix, dq: Matrix) -> Matrix:
-        return self._call("integrate", (q, dq))
-
-    def difference(self, q0: Matrix, q1: Matrix) -> Matrix:
-        return self._call("difference", (q0, q1))
-
-    def forward_kinematics(
-        self, q: Matrix, target: Target, *, tool: Tool = None, parameters: Parameters = None
-    ) -> Matrix:
-        return self._call("forward_kinematics", (q,), None, (target, tool), parameters=parameters)
-
-    def forward_kinematics_all(self, q: Matrix, *, parameters: Parameters = None) -> Matrix:
-        return self._call("forward_kinematics_all", (q,), parameters=parameters)
-
-    def forward_velocity_kinematics(
-        self,
-        q: Matrix,
-        qd: Matrix,
-        target: Target,
-        *,
-        tool: Tool = None,
-        parameters: Parameters = None,
-    ) -> Matrix:
-        at = target, tool
-        return self._call("forward_velocity_kinematics", (q, qd), None, at, parameters=parameters)
-
-    def forward_acceleration_kinematics(
-        self,
-        q: Matrix,
-        qd: Matrix,
-        qdd: Matrix,
-        target: Target,
-        *,
-        tool: Tool = None,
-        parameters: Parameters = None,
-    ) -> Matrix:
-        motion, at = (q, qd, qdd), (target, tool)
-        return self._call(
-            "forward_acceleration_kinematics", motion, None, at, parameters=parameters
-        )
-
-    def jacobian(
-        self, q: Matrix, target: Target, *, tool: Tool = None, parameters: Parameters = None
-    ) -> Matrix:
-        return self._call("jacobian", (q,), None, (target, tool), parameters=parameters)
-
-    def jacobian_derivative(
-        self,
-        q: Matrix,
-        qd: Matrix,
-        target: Target,
-        *,
-        tool: Tool = None,
-        parameters: Parameters = None,
-    ) -> Matrix:
-        return self._call(
-            "jacobian_derivative", (q, qd), None, (target, tool), parameters=parameters
-        )
-
-    # Dynamics
-
-    def mass_matrix(self, q: Matrix, *, parameters: Parameters = None) -> Matrix:
-        return self._call("mass_matrix", (q,), parameters=parameters)
-
-    def coriolis_matrix(self, q: Matrix, qd: Matrix, *, parameters: Parameters = None) -> Matrix:
-        return self._call("coriolis_matrix", (q, qd), parameters=parameters)
-
-    def velocity_product_forces(
-        self, q: Matrix, qd: Matrix, *, parameters: Parameters = None
-    ) -> Matrix:
-        return self._call("velocity_product_forces", (q, qd), parameters=parameters)
-
-    def gravity(self, q: Matrix, loads: Loads = None, **settings: Unpack[Settings]) -> Matrix:
-        return self._call("gravity", (q,), loads, **settings)
-
-    def passive_forces(self, q: Matrix, qd: Matrix, **settings: Unpack[Settings]) -> Matrix:
-        return self._call("passive_forces", (q, qd), **settings)
-
-    def inverse_dynamics(
-        self, q: Matrix, qd: Matrix, qdd: Matrix, loads: Loads = None, **settings: Unpack[Settings]
-    ) -> Matrix:
-        return self._call("inverse_dynamics", (q, qd, qdd), loads, **settings)
-
-    def forward_dynamics(
-        self,
-        q: Matrix,
-        qd: Matrix,
-        forces: Matrix,
-        loads: Loads = None,
-        **settings: Unpack[Settings],
-    ) -> Matrix:
-        return self._call("forward_dynamics", (q, qd, forces), loads, **settings)
-
-    def control_terms(
-        self,
-        q: Matrix,
-        qd: Matrix,
-        target: Target,
-        loads: Loads = None,
-        *,
-        tool: Tool = None,
-        **settings: Unpack[Settings],
-    ) -> Matrix:
-        return self._call("control_terms", (q, qd), loads, (target, tool), **settings)
-
-    def whole_body_terms(
-        self,
-        q: Matrix,
-        qd: Matrix,
-        targets: Iterable[Target],
-        loads: Loads = None,
-        **settings: Unpack[Settings],
-    ) -> WholeBodyTerms:
-        if isinstance(targets, str | Set) or not isinstance(targets, Iterable):
-            raise TypeError(f"targets must be a list of names or ids, not {type(targets).__name__}")
-        terms = self._call("whole_body_terms", (q, qd), loads, None, targets, **settings)
-        return WholeBodyTerms(*terms)
-
     def regressor(
         self, q: Matrix, qd: Matrix, qdd: Matrix, *, parameters: Parameters = None
     ) -> Matrix:
-        if self._library.manifest.flexible:
-            raise ValueError("a model with flexible bodies has no regressor")
-        return self._call("regressor", (q, qd, qdd), parameters=parameters)
-
-    # The whole robot
+        """The (G, P) matrix that takes the inertial parameters to rigid-body inverse dynamics."""
+        return self._call("regressor", (q, qd, qdd), parameters)
 
     @property
     def total_mass(self) -> float:
         return float(self._call("total_mass", ()))
 
-    def center_of_mass(self, q: Matrix, *, parameters: Parameters = None) -> Matrix:
-        return self._call("center_of_mass", (q,), parameters=parameters)
-
-    def center_of_mass_jacobian(self, q: Matrix, *, parameters: Parameters = None) -> Matrix:
-        return self._call("center_of_mass_jacobian", (q,), parameters=parameters)
-
-    def centroidal_momentum_matrix(self, q: Matrix, *, parameters: Parameters = None) -> Matrix:
-        return self._call("centroidal_momentum_matrix", (q,), parameters=parameters)
-
-    def kinetic_energy(self, q: Matrix, qd: Matrix, *, parameters: Parameters = None) -> Matrix:
-        return self._call("kinetic_energy", (q, qd), parameters=parameters)
-
-    def potential_energy(self, q: Matrix, **settings: Unpack[Settings]) -> Matrix:
-        return self._call("potential_energy", (q,), **settings)
-
-    # Markers, constraints and contacts
-
-    def marker(
-        self, target: Target, q: Matrix, qd: Matrix = None, **settings: Unpack[Settings]
+    def _marker(
+        self, target: Target, q: Matrix, qd: Matrix, aux: Matrix, *rest: Any
     ) -> MarkerState:
-        index, state = self._library.targets.index(target), (q, self._or_zeros(qd))
+        index = self._library.targets.index(target)
         if index >= self._library.manifest.link_count:
-            results = self._call(kernel := f"marker_{index}", state, **settings)
-            names = [p.name for p in self._functions.parameters(kernel) if p.is_output]
-            quantities = results if len(names) > 1 else [results]
-            return MarkerState(**dict(zip(names, quantities, strict=True)))
-        at = index, None
-        T = self._call("forward_kinematics", (q,), None, at, **settings)
-        J = self._call("jacobian", (q,), None, at, **settings)
-        twist = self._call("forward_velocity_kinematics", state, None, at, **settings)
+            outputs = [p for p in self._functions.parameters(f"marker_{index}") if p.is_output]
+            return MarkerState._of(
+                outputs, self._call(f"marker_{index}", (q, qd), *rest, None, aux)
+            )
+        T = self._call_at("forward_kinematics", (q,), index, None, *rest)
+        J = self._call_at("jacobian", (q,), index, None, *rest)
+        twist = self._call_at("forward_velocity_kinematics", (q, qd), index, None, *rest)
         return MarkerState(
             position=T[:3, 3],
             velocity=twist[3:],
@@ -240,63 +90,8 @@ class CasadiRobot(Calls):
             rotation_jacobian=J[:3, :],
         )
 
-    def aux_rates(
-        self, q: Matrix, qd: Matrix, loads: Loads = None, **settings: Unpack[Settings]
-    ) -> Matrix:
-        return self._call("aux_rates", (q, qd), loads, **settings)
-
-    def constraints(
-        self, q: Matrix, qd: Matrix = None, **settings: Unpack[Settings]
-    ) -> ConstraintState:
-        terms = self._call("constraint_equations", (q, self._or_zeros(qd)), **settings)
-        return ConstraintState(*terms[: len(ConstraintState._fields)])
-
-    def constraint_forces(
-        self,
-        q: Matrix,
-        qd: Matrix,
-        forces: Matrix,
-        loads: Loads = None,
-        **settings: Unpack[Settings],
-    ) -> ConstraintForces:
-        arguments = q, qd, forces
-        return ConstraintForces(*self._call("constraint_forces", arguments, loads, **settings))
-
-    def contact_dynamics(
-        self,
-        q: Matrix,
-        qd: Matrix,
-        forces: Matrix,
-        active: Matrix,
-        loads: Loads = None,
-        **settings: Unpack[Settings],
-    ) -> Matrix:
-        return self._call("contact_dynamics", (q, qd, forces, active), loads, **settings)
-
-    def impact(
-        self,
-        q: Matrix,
-        qd: Matrix,
-        active: Matrix,
-        restitution: Matrix = 0,
-        **settings: Unpack[Settings],
-    ) -> Matrix:
-        return self._call("impact", (q, qd, active, restitution), **settings)
-
-    # Motion over time
-
-    def step(
-        self,
-        q: Matrix,
-        qd: Matrix,
-        forces: Matrix,
-        dt: Matrix,
-        loads: Loads = None,
-        *,
-        controls: Matrix = None,
-        method: str = "auto",
-        **settings: Unpack[Settings],
-    ) -> Matrix:
+    def _step(self, *given: Any) -> Matrix:
+        q, qd, forces, dt, loads, controls, method, aux, time, parameters, out = given
         robot: Any = self  # These two read only its description.
         method, held = steps.method_name(robot, method), steps.held_inputs(robot, forces, controls)
         if method == "implicit":
@@ -310,7 +105,7 @@ class CasadiRobot(Calls):
                 f"{_ITERATES}Integrate forward_dynamics, which leaves soft constraints out, or "
                 "contact_dynamics with rigid contacts"
             )
-        state = self._call(f"step_{method}", (q, qd, *held, dt), loads, **settings)
+        state = self._call(f"step_{method}", (q, qd, *held, dt), parameters, out, loads, aux, time)
         return state[: 3 if robot.aux_count else 2]
 
     def right_hand_side(
@@ -328,7 +123,7 @@ class CasadiRobot(Calls):
             y = column(y, "y, which joins q, qd and aux,", Q + G + aux_count)
             q, qd, aux = ca.vertsplit(y, [0, Q, Q + G, Q + G + aux_count])
             efforts, acting = (x(t, q, qd) if callable(x) else x for x in (forces, loads))
-            settings = Settings(parameters=parameters, aux=aux if aux_count else None, time=t)
+            settings = {"parameters": parameters, "aux": aux if aux_count else None, "time": t}
             rates = [
                 self._call("position_rates", (q, qd)),
                 self.forward_dynamics(q, qd, self._or_zeros(efforts), acting, **settings),

@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen.model import values
-from kinegen.model.model_warnings import model_warnings
 from kinegen.model.fingerprint import fingerprint
 from kinegen.model.flexible.cables import Cable, CableName
 from kinegen.model.flexible.modal_links import ModalLink
@@ -24,6 +23,7 @@ from kinegen.model.items.assembly import Assembly
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.flexible_markers import MarkerSuperElementRigid
 from kinegen.model.items.nodes import FirstOrderNode, PointMass
+from kinegen.model.model_warnings import model_warnings
 from kinegen.model.options import ModelOptions, Options, updated
 from kinegen.model.parameters import Constant, Constants, defaults, joint_variables, link_variables
 from kinegen.model.records import (

@@ -38,13 +38,6 @@ void kinegen_block_arrange(kinegen_block *block, int width)
     block->has_constants = block->has_large_input = 0;
 }
 
-static kinegen_lanes whole_array(const kinegen_block *block, int array)
-{
-    const kinegen_kernel *const kernel = block->batch->kernel;
-    return (kinegen_lanes){
-        block->arrays[array], kernel->sizes[array], block->width, kernel->is_float32};
-}
-
 static inline kinegen_lanes lanes_of(const kinegen_block *block, const kinegen_stream *stream)
 {
     const int width = block->width, is_float32 = block->batch->kernel->is_float32;
@@ -119,14 +112,18 @@ int kinegen_block_read(kinegen_block *block, kinegen_rows rows, ptrdiff_t step)
     return KINEGEN_OK;
 }
 
-/* As kinegen_check_results, a vector at a time. */
+/* As kinegen_check_results, a vector at a time, and only of the results that the caller takes: the
+ * gradient by one input may be infinite while that by another is not. */
 static int check_results(const kinegen_block *block)
 {
-    const kinegen_kernel *const kernel = block->batch->kernel;
-    for (int i = kernel->first_output; i < kernel->array_count; ++i) {
-        const kinegen_lanes result = whole_array(block, i);
+    const kinegen_batch *const batch = block->batch;
+    const kinegen_kernel *const kernel = batch->kernel;
+    for (int i = 0; i < batch->stream_count; ++i) {
+        if (is_input(batch, batch->streams + i)) continue;
+        const kinegen_lanes result = lanes_of(block, batch->streams + i);
         if (!kinegen_lanes_are_finite(&result)) return KINEGEN_OVERFLOW;
-        if (kernel->holds_positions[i] && kinegen_lanes_have_bad_quaternion(kernel, &result)) {
+        const int is_q = kernel->holds_positions[batch->streams[i].array];
+        if (is_q && kinegen_lanes_have_bad_quaternion(kernel, &result)) {
             return KINEGEN_OVERFLOW;
         }
     }

@@ -12,7 +12,7 @@ from kinegen_runtime.conversion.joints import Convention, times
 from kinegen_runtime.conversion.libraries import SAME, TheirJoint, their_joints
 from kinegen_runtime.conversion.own_joints import OwnJoints
 from kinegen_runtime.errors import listing, suggestion
-from kinegen_runtime.mechanism.description import Description
+from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given
 from kinegen_runtime.native.arrays import finite_rows
 from kinegen_runtime.package.coordinates import Array
@@ -39,7 +39,7 @@ class Converter:
     Leading dimensions make a batch, and broadcast. `qdd` needs `qd`.
     """
 
-    def __init__(self, robot: Description, model: Any) -> None:
+    def __init__(self, robot: Mechanics, model: Any) -> None:
         #: Our indices and theirs. The first part gathers the joints in which nothing differs.
         self._parts: list[tuple[Convention, _Indices, _Indices]] = [(SAME, _Indices(), _Indices())]
         own_joints = OwnJoints(robot)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from kinegen_runtime.mechanism import calls
-from kinegen_runtime.mechanism.description import Description
+from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.poses import Pose, pose_of
 from kinegen_runtime.package.coordinates import Array
 
@@ -16,7 +16,7 @@ from kinegen_runtime.package.coordinates import Array
 class OwnJoints:
     """A floating base is the joint whose name is empty."""
 
-    def __init__(self, robot: Description) -> None:
+    def __init__(self, robot: Mechanics) -> None:
         manifest, self._robot = calls.manifest(robot), robot
         self.types = {joint.name: joint.type for joint in manifest.joints}
         #: Each link's parent, or None for the ground.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.mechanism.description import Description
-from kinegen_runtime.native.arguments import Given, Loads, Target
+from kinegen_runtime.native.arguments import Given, Loads, Parameters, Target
 from kinegen_runtime.native.arrays import finite_rows
 from kinegen_runtime.native.library import Kernel, Library
 from kinegen_runtime.native.load_buffer import HeldLoads, LoadBuffer, leading_shapes, loads_of_row
@@ -56,10 +56,10 @@ def call(
 ) -> Any:
     """Any kernel, by its name. One that takes a list of targets is given a tuple."""
     if isinstance(target, tuple):
-        return robot._call_listing(name, arguments, target, loads, out)
+        return robot._call_listing(name, arguments, target, None, out, loads)
     if target is None:
-        return robot._call(name, arguments, loads, None, out)
-    return robot._call_at(name, arguments, target, None, loads, None, out)
+        return robot._call(name, arguments, None, out, loads)
+    return robot._call_at(name, arguments, target, None, None, out, loads)
 
 
 def positions(robot: Description, name: str, value: ArrayLike) -> Array:
@@ -93,8 +93,9 @@ def with_setting(robot: R, name: str, value: Given) -> R:
     return robot if value is None else _with(robot, robot._settings.replaced(name, value))
 
 
-def for_call(robot: R, aux: Given = None, time: ArrayLike = 0) -> R:
-    """A fork with what a method was given for `aux` and `time`, or the robot itself for neither."""
+def for_call(robot: R, aux: Given = None, time: ArrayLike = 0, parameters: Parameters = None) -> R:
+    """A fork with what a method was given for these, or the robot itself if it was given none."""
+    robot = robot if parameters is None else robot._with_parameters(parameters)
     own = robot._settings.for_call(aux, time)
     return robot if own is robot._settings else _with(robot, own)
 

@@ -226,6 +226,11 @@ class Description(Core):
         index = self._library.targets.index(link)
         self.set_parameters(parameters.payload(self._library.manifest, index, mass, com, inertia))
 
+    def _with_parameters(self, values: Mapping[str, ArrayLike]) -> Self:
+        other = self.fork()
+        other.set_parameters(values)
+        return other
+
     def _keep_parameters(self, values: Mapping[str, Array]) -> None:
         shared = [0.0 if x.ndim else float(x) for x in values.values()]
         settings = self._settings.replaced("parameters", shared)

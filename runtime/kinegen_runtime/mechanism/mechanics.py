@@ -1,17 +1,19 @@
-"""The methods of a robot that are one call of a kernel. The quickest are `Core`'s."""
+"""`KernelMethods` on NumPy's arrays, and the calls of kernels that only a `Robot` has."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection
+from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.mechanism import calls
-from kinegen_runtime.mechanism.constraints import ConstraintForces, ConstraintState
 from kinegen_runtime.mechanism.description import Description
-from kinegen_runtime.mechanism.markers import MarkerState, marker_state
-from kinegen_runtime.native.arguments import Given, Loads, Out, Outs, Target, Tool
-from kinegen_runtime.native.arrays import delivered
+from kinegen_runtime.mechanism.markers import MarkerState
+from kinegen_runtime.mechanism.methods import KernelMethods
+from kinegen_runtime.native.arguments import Given, Loads, Out, Outs, Parameters, Target, Tool
+from kinegen_runtime.native.arrays import as_floats, delivered, one_per_row
 from kinegen_runtime.native.poses import Pose, matrix_of, pose_of
 from kinegen_runtime.package.coordinates import Array
 
@@ -19,192 +21,80 @@ from kinegen_runtime.package.coordinates import Array
 INERTIAL = ("m", "mx", "my", "mz", "Ixx", "Ixy", "Iyy", "Ixz", "Iyz", "Izz")
 
 
-class Mechanics(Description):
+class Mechanics(Description, KernelMethods[Array, Pose]):
+    """`Core`, through `Description`, overrides the methods whose kernels are quickest."""
+
     __slots__ = ()
 
-    # Kinematics
+    _or_zeros = calls.or_zeros
+    _per_row, _delivered = staticmethod(one_per_row), staticmethod(delivered)
+    _pose, _matrix = staticmethod(pose_of), staticmethod(matrix_of)
 
-    def difference(self, q0: ArrayLike, q1: ArrayLike, *, out: Out = None) -> Array:
-        """The tangent vector with which `integrate` takes q0 to q1."""
-        return self._call("difference", (q0, q1), None, None, out)
+    def _number(self, result: Array, out: Out) -> float | Array:
+        return result.item() if out is None and result.ndim == 0 else result
 
-    def forward_kinematics_all(self, q: ArrayLike, *, out: Pose | Out = None) -> Pose:
-        """Every link's `Pose` in the world, indexed by id: the matrix is (link_count, 4, 4)."""
-        return pose_of(self._call("forward_kinematics_all", (q,), None, None, matrix_of(out)))
-
-    def forward_velocity_kinematics(
-        self, q: ArrayLike, qd: ArrayLike, target: Target, *, tool: Tool = None, out: Out = None
-    ) -> Array:
-        """The target's angular velocity and the velocity of its origin, in world axes: (6,)."""
-        return self._call_at("forward_velocity_kinematics", (q, qd), target, tool, None, None, out)
-
-    def forward_acceleration_kinematics(
+    def _marker(
         self,
-        q: ArrayLike,
-        qd: ArrayLike,
-        qdd: ArrayLike,
         target: Target,
-        *,
-        tool: Tool = None,
-        out: Out = None,
-    ) -> Array:
-        """The time derivative of `forward_velocity_kinematics`, without gravity: (6,)."""
-        return self._call_at(
-            "forward_acceleration_kinematics", (q, qd, qdd), target, tool, None, None, out
-        )
-
-    def jacobian_derivative(
-        self, q: ArrayLike, qd: ArrayLike, target: Target, *, tool: Tool = None, out: Out = None
-    ) -> Array:
-        """The time derivative of `jacobian`: (6, G)."""
-        return self._call_at("jacobian_derivative", (q, qd), target, tool, None, None, out)
-
-    # Dynamics: forces = M qdd + velocity_product_forces + gravity - passive_forces
-
-    def coriolis_matrix(self, q: ArrayLike, qd: ArrayLike, *, out: Out = None) -> Array:
-        """The (G, G) matrix C with C·qd = `velocity_product_forces` and C + Cᵀ = dM/dt."""
-        return self._call("coriolis_matrix", (q, qd), None, None, out)
-
-    def velocity_product_forces(self, q: ArrayLike, qd: ArrayLike, *, out: Out = None) -> Array:
-        """The efforts that Coriolis and centrifugal effects need: (G,)."""
-        return self._call("velocity_product_forces", (q, qd), None, None, out)
-
-    def passive_forces(
-        self,
         q: ArrayLike,
         qd: ArrayLike,
-        *,
-        aux: Given = None,
-        time: ArrayLike = 0,
-        out: Out = None,
-    ) -> Array:
-        """The generalized forces that connectors and friction apply to the robot: (G,)."""
-        return self._call("passive_forces", (q, qd), None, aux, out, time)
-
-    def control_terms(
-        self,
-        q: ArrayLike,
-        qd: ArrayLike,
-        target: Target,
-        loads: Loads = None,
-        *,
-        tool: Tool = None,
-        aux: Given = None,
-        time: ArrayLike = 0,
-        out: Sequence[Pose | Array] | None = None,
-    ) -> tuple[Pose, Array, Array, Array]:
-        """In one call: the target's Pose, its Jacobian, the mass matrix, and the bias.
-
-        The bias is `inverse_dynamics` at zero qdd.
-        """
-        if isinstance(out, tuple | list):
-            out = tuple(map(matrix_of, out))
-        pose, J, M, bias = self._call_at(
-            "control_terms", (q, qd), target, tool, loads, aux, out, time
-        )
-        return pose_of(pose), J, M, bias
-
-    # The whole robot
+        aux: Given,
+        parameters: Parameters,
+        out: MarkerState | None,
+    ) -> MarkerState:
+        robot, index = calls.for_call(self, aux, 0, parameters), self._library.targets.index(target)
+        if index < self.link_count:
+            twist = robot.forward_velocity_kinematics(q, qd, index)
+            q = np.broadcast_to(as_floats(q, "q"), (*twist.shape[:-1], self.position_count))
+            pose, J = robot.forward_kinematics(q, index), robot.jacobian(q, index)
+            state = MarkerState(
+                position=pose.translation,
+                velocity=twist[..., 3:],
+                position_jacobian=J[..., 3:, :],
+                rotation=pose.rotation,
+                angular_velocity=twist[..., :3],
+                angular_velocity_local=np.einsum("...ji,...j->...i", pose.rotation, twist[..., :3]),
+                rotation_jacobian=J[..., :3, :],
+            )
+            if out is not None:
+                delivered(tuple(vars(state).values()), _arrays_of(out, vars(state)))
+            return out or state
+        outputs = calls.kernel(self, kernel := f"marker_{index}").description.outputs
+        if out is None:
+            return MarkerState._of(outputs, robot._call(kernel, (q, qd)))
+        given = _arrays_of(out, [output.name for output in outputs])
+        robot._call(kernel, (q, qd), None, given if len(given) > 1 else given[0])
+        return out
 
     @property
     def total_mass(self) -> float | Array:
         """Of all links and flexible bodies, a fixed base included, at the present parameters."""
-        return _number(self._call("total_mass", ()), None)
+        return self._number(self._call("total_mass", ()), None)
 
-    def center_of_mass(self, q: ArrayLike, *, out: Out = None) -> Array:
-        """The world position of the centre of mass of all links, a fixed base included: (3,)."""
-        return self._call("center_of_mass", (q,), None, None, out)
-
-    def center_of_mass_jacobian(self, q: ArrayLike, *, out: Out = None) -> Array:
-        """The (3, G) matrix from qd to the world velocity of `center_of_mass`."""
-        return self._call("center_of_mass_jacobian", (q,), None, None, out)
-
-    def centroidal_momentum_matrix(self, q: ArrayLike, *, out: Out = None) -> Array:
-        """The (6, G) matrix from qd to world momentum: angular about the centre, then linear."""
-        return self._call("centroidal_momentum_matrix", (q,), None, None, out)
-
-    def kinetic_energy(self, q: ArrayLike, qd: ArrayLike, *, out: Out = None) -> float | Array:
-        """qd·M·qd / 2, in joules."""
-        return _number(self._call("kinetic_energy", (q, qd), None, None, out), out)
-
-    def potential_energy(
-        self, q: ArrayLike, *, aux: Given = None, time: ArrayLike = 0, out: Out = None
-    ) -> float | Array:
-        """The energy in gravity, zero at the world's origin, and in springs. In joules."""
-        return _number(self._call("potential_energy", (q,), None, aux, out, time), out)
-
-    # Markers and constraints. `aux` holds the first-order states, by default their references.
-    # `time` is for the model's expressions in it.
-
-    def marker(
-        self,
-        target: Target,
-        q: ArrayLike,
-        qd: Given = None,
-        *,
-        aux: Given = None,
-        out: MarkerState | None = None,
-    ) -> MarkerState:
-        """A marker's `MarkerState`: the quantities that its type promises. qd defaults to rest."""
-        robot, index = calls.with_setting(self, "aux", aux), self._library.targets.index(target)
-        return marker_state(robot, index, q, calls.or_zeros(self, qd), out)
-
-    def aux_rates(
-        self,
-        q: ArrayLike,
-        qd: ArrayLike,
-        loads: Loads = None,
-        *,
-        aux: Given = None,
-        time: ArrayLike = 0,
-        out: Out = None,
-    ) -> Array:
-        """The rates of the first-order states: (aux_count,)."""
-        return self._call("aux_rates", (q, qd), loads, aux, out, time)
-
-    def constraints(
-        self, q: ArrayLike, qd: Given = None, *, time: ArrayLike = 0, out: Outs = None
-    ) -> ConstraintState:
-        """The constraint equations' residuals and Jacobians, as a `ConstraintState`."""
-        terms = self._call("constraint_equations", (q, calls.or_zeros(self, qd)), time=time)
-        return ConstraintState(*delivered(terms[: len(ConstraintState._fields)], out))
-
-    def constraint_forces(
-        self,
-        q: ArrayLike,
-        qd: ArrayLike,
-        forces: ArrayLike,
-        loads: Loads = None,
-        *,
-        aux: Given = None,
-        time: ArrayLike = 0,
-        out: Outs = None,
-    ) -> ConstraintForces:
-        """What the constraints exert in `forward_dynamics`: `multipliers`, and `reactions`.
-
-        A row of `reactions` is the torque and force on a constraint's marker 1, in world axes.
-        """
-        return ConstraintForces(
-            *self._call("constraint_forces", (q, qd, forces), loads, aux, out, time)
-        )
-
-    # The feature "derivatives". Those by q are along the tangent of `integrate`, and each load is
-    # constant in the axes that it is given in.
+    # Derivatives. Those by q are along the tangent of `integrate`, and each load is constant in the
+    # axes that it is given in. Those of inverse and forward dynamics are `Core`'s.
 
     def integrate_derivatives(
         self, q: ArrayLike, dq: ArrayLike, *, out: Outs = None
     ) -> tuple[Array, Array]:
         """The derivatives of `integrate` by q and dq: each (G, G)."""
-        return self._call("integrate_derivatives", (q, dq), None, None, out)
+        return self._call("integrate_derivatives", (q, dq), None, out)
 
     def difference_derivatives(
         self, q0: ArrayLike, q1: ArrayLike, *, out: Outs = None
     ) -> tuple[Array, Array]:
         """The derivatives of `difference` by q0 and q1: each (G, G)."""
-        return self._call("difference_derivatives", (q0, q1), None, None, out)
+        return self._call("difference_derivatives", (q0, q1), None, out)
 
     def forward_velocity_derivatives(
-        self, q: ArrayLike, qd: ArrayLike, target: Target, *, tool: Tool = None, out: Outs = None
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        target: Target,
+        *,
+        tool: Tool = None,
+        parameters: Parameters = None,
+        out: Outs = None,
     ) -> tuple[Array, Array]:
         """The derivatives by q and qd of `forward_velocity_kinematics`: each (6, G).
 
@@ -212,9 +102,40 @@ class Mechanics(Description):
         """
         index = self._library.targets.index(target)
         if "rate" in self._library.manifest.targets[index].provides and tool is None:
-            own = f"coordinate_rate_derivatives_{index}"
-            return self._call(own, (q, qd), None, None, out)
-        return self._call_at("forward_velocity_derivatives", (q, qd), target, tool, None, None, out)
+            return self._call(f"coordinate_rate_derivatives_{index}", (q, qd), parameters, out)
+        return self._call_at("forward_velocity_derivatives", (q, qd), target, tool, parameters, out)
+
+    def contact_dynamics_derivatives(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        forces: ArrayLike,
+        active: ArrayLike,
+        loads: Loads = None,
+        *,
+        aux: Given = None,
+        time: ArrayLike = 0,
+        parameters: Parameters = None,
+        out: Outs = None,
+    ) -> tuple[Array, Array, Array, Array, Array, Array]:
+        """Those of qdd by q, qd and the efforts, each (G, G), then the wrenches', (C, 6, G)."""
+        given = q, qd, forces, active
+        return self._call("contact_dynamics_derivatives", given, parameters, out, loads, aux, time)
+
+    def impact_derivatives(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        active: ArrayLike,
+        restitution: ArrayLike = 0,
+        *,
+        time: ArrayLike = 0,
+        parameters: Parameters = None,
+        out: Outs = None,
+    ) -> tuple[Array, Array, Array, Array]:
+        """Those of qd after an impact by q and qd, each (G, G), then the impulses', (C, 6, G)."""
+        arguments = q, qd, active, one_per_row(restitution, "restitution")
+        return self._call("impact_derivatives", arguments, parameters, out, None, None, time)
 
     def inverse_dynamics_parameter_derivatives(
         self,
@@ -225,12 +146,12 @@ class Mechanics(Description):
         *,
         aux: Given = None,
         time: ArrayLike = 0,
+        parameters: Parameters = None,
         out: Out = None,
     ) -> Array:
-        """The derivative of the efforts, with a column for each of `parameters`."""
-        return self._call(
-            "inverse_dynamics_parameter_derivatives", (q, qd, qdd), loads, aux, out, time
-        )
+        """The derivative of the efforts, with a column for each run-time parameter."""
+        kernel = "inverse_dynamics_parameter_derivatives"
+        return self._call(kernel, (q, qd, qdd), parameters, out, loads, aux, time)
 
     def forward_dynamics_parameter_derivatives(
         self,
@@ -241,22 +162,27 @@ class Mechanics(Description):
         *,
         aux: Given = None,
         time: ArrayLike = 0,
+        parameters: Parameters = None,
         out: Out = None,
     ) -> Array:
-        """The derivative of the accelerations, with a column for each of `parameters`."""
-        return self._call(
-            "forward_dynamics_parameter_derivatives", (q, qd, forces), loads, aux, out, time
-        )
+        """The derivative of the accelerations, with a column for each run-time parameter."""
+        kernel = "forward_dynamics_parameter_derivatives"
+        return self._call(kernel, (q, qd, forces), parameters, out, loads, aux, time)
 
     def forward_kinematics_parameter_derivatives(
-        self, q: ArrayLike, target: Target, *, tool: Tool = None, out: Out = None
+        self,
+        q: ArrayLike,
+        target: Target,
+        *,
+        tool: Tool = None,
+        parameters: Parameters = None,
+        out: Out = None,
     ) -> Array:
-        """How the target turns and moves in world axes, with a column for each of `parameters`."""
-        return self._call_at(
-            "forward_kinematics_parameter_derivatives", (q,), target, tool, None, None, out
-        )
+        """How the target turns and moves in world axes, with a column for each parameter."""
+        kernel = "forward_kinematics_parameter_derivatives"
+        return self._call_at(kernel, (q,), target, tool, parameters, out)
 
-    # The feature "identification"
+    # Identification
 
     @property
     def inertial_parameters(self) -> Array:
@@ -271,5 +197,8 @@ class Mechanics(Description):
         return [f"{link}.{name}" for link in links for name in INERTIAL]
 
 
-def _number(result: Array, out: Out) -> float | Array:
-    return result.item() if out is None and result.ndim == 0 else result
+def _arrays_of(out: Any, names: Collection[str]) -> tuple[Array, ...]:
+    if not isinstance(out, MarkerState) or vars(out).keys() != set(names):
+        found = repr(out) if isinstance(out, MarkerState) else type(out).__name__
+        raise TypeError(f"out must be an earlier state of this marker, not {found}")
+    return tuple(getattr(out, name) for name in names)

@@ -28,7 +28,7 @@ cdef extern from "Python.h":
     object PyType_GenericAlloc(PyTypeObject *kind, Py_ssize_t count)
 
 cdef object DEFAULT_TIME = 0
-# A result of more numbers is not kept for another call: allocating it costs little beside filling it.
+# A result of more numbers is not kept for another call: its allocation is negligible.
 cdef Py_ssize_t LARGEST_KEPT = 16_384
 cdef type TERMS = WholeBodyTerms
 cdef int POSES = WholeBodyTerms._fields.index("poses")
@@ -51,97 +51,114 @@ cdef class Core:
         shared = None if settings.by_row else settings.values
         self.settings, self.shared_settings = settings, shared
 
-    def _call(self, str name, tuple arguments, loads=None, aux=None, out=None, time=0):
+    def _call(
+        self, str name, tuple arguments, parameters=None, out=None, loads=None, aux=None, time=0
+    ):
         """Any kernel that takes no target."""
         cdef Kernel kernel = checked_kernel(self, name, arguments, False)
-        own = changed(self, aux, time)
+        own = changed(self, parameters, aux, time)
         return run(self, kernel, PySequence_Fast_ITEMS(arguments), NULL, loads, own, out)
 
     def _call_at(
-        self, str name, tuple arguments, target, tool, loads=None, aux=None, out=None, time=0
+        self, str name, tuple arguments, target, tool, parameters, out, loads=None, aux=None, time=0
     ):
         """Any kernel that takes one."""
+        cdef Place tool_place
+        cdef const Place *place = self._library.targets.place(target, tool, &tool_place)
         cdef Kernel kernel = checked_kernel(self, name, arguments, True)
-        cdef Place room
-        cdef const Place *place = self._library.targets.place(target, tool, &room)
-        own = changed(self, aux, time)
+        own = changed(self, parameters, aux, time)
         return run(self, kernel, PySequence_Fast_ITEMS(arguments), place, loads, own, out)
 
-    def _call_listing(self, str name, tuple arguments, targets, loads=None, out=None):
+    def _call_listing(self, str name, tuple arguments, targets, parameters, out, loads=None):
         """Any kernel that takes a list of them."""
         cdef Kernel kernel = checked_kernel(self, name, arguments, False)
         kernel = kernel.listing(self._library.targets.listed(targets))
-        return run(self, kernel, PySequence_Fast_ITEMS(arguments), NULL, loads, None, out)
+        own = changed(self, parameters)
+        return run(self, kernel, PySequence_Fast_ITEMS(arguments), NULL, loads, own, out)
 
-    def integrate(self, q, dq, *, out=None):
+    def integrate(self, q, dq, *, parameters=None, out=None):
         """q moved by the tangent vector dq. A rotation becomes exp(dθ)·R, for dθ in world axes."""
         if self.integrate_kernel is None:
             self.integrate_kernel = self._library.kernel("integrate")
-        return run_with(self, self.integrate_kernel, q, dq, None, NULL, None, None, out)
+        own = changed(self, parameters)
+        return run_with(self, self.integrate_kernel, q, dq, None, NULL, None, own, out)
 
-    def forward_kinematics(self, q, target, *, tool=None, out=None):
+    def forward_kinematics(self, q, target, *, tool=None, parameters=None, out=None):
         """The target's `Pose` in the world."""
-        cdef Place room
-        cdef const Place *place = self._library.targets.place(target, tool, &room)
+        cdef Place tool_place
+        cdef const Place *place = self._library.targets.place(target, tool, &tool_place)
         out = matrix_of(out)
         if self.pose_kernel is None:
             self.pose_kernel = self._library.kernel("forward_kinematics")
-        return pose_of(run_with(self, self.pose_kernel, q, None, None, place, None, None, out))
+        own = changed(self, parameters)
+        return pose_of(run_with(self, self.pose_kernel, q, None, None, place, None, own, out))
 
-    def jacobian(self, q, target, *, tool=None, out=None):
+    def jacobian(self, q, target, *, tool=None, parameters=None, out=None):
         """The (6, G) matrix from qd to the target's angular and linear velocity, in world axes."""
-        cdef Place room
-        cdef const Place *place = self._library.targets.place(target, tool, &room)
+        cdef Place tool_place
+        cdef const Place *place = self._library.targets.place(target, tool, &tool_place)
         if self.jacobian_kernel is None:
             self.jacobian_kernel = self._library.kernel("jacobian")
-        return run_with(self, self.jacobian_kernel, q, None, None, place, None, None, out)
+        own = changed(self, parameters)
+        return run_with(self, self.jacobian_kernel, q, None, None, place, None, own, out)
 
-    def mass_matrix(self, q, *, out=None):
+    def mass_matrix(self, q, *, parameters=None, out=None):
         """The symmetric joint-space inertia M, armature included: (G, G)."""
         if self.mass_kernel is None:
             self.mass_kernel = self._library.kernel("mass_matrix")
-        return run_with(self, self.mass_kernel, q, None, None, NULL, None, None, out)
+        own = changed(self, parameters)
+        return run_with(self, self.mass_kernel, q, None, None, NULL, None, own, out)
 
-    def gravity(self, q, loads=None, *, aux=None, time=0, out=None):
+    def gravity(self, q, loads=None, *, aux=None, time=0, parameters=None, out=None):
         """The efforts that hold the robot still: (G,).
 
         A `Load` resists, and adds to them. A `Force` or `Torque` is applied, and subtracts Jᵀf.
         """
-        own = changed(self, aux, time)
+        own = changed(self, parameters, aux, time)
         if self.gravity_kernel is None:
             self.gravity_kernel = self._library.kernel("gravity")
         return run_with(self, self.gravity_kernel, q, None, None, NULL, loads, own, out)
 
-    def inverse_dynamics(self, q, qd, qdd, loads=None, *, aux=None, time=0, out=None):
+    def inverse_dynamics(
+        self, q, qd, qdd, loads=None, *, aux=None, time=0, parameters=None, out=None
+    ):
         """The efforts that give the accelerations qdd: (G,). Loads count as in `gravity`."""
-        own = changed(self, aux, time)
+        own = changed(self, parameters, aux, time)
         if self.inverse_dynamics_kernel is None:
             self.inverse_dynamics_kernel = self._library.kernel("inverse_dynamics")
         return run_with(self, self.inverse_dynamics_kernel, q, qd, qdd, NULL, loads, own, out)
 
-    def forward_dynamics(self, q, qd, forces, loads=None, *, aux=None, time=0, out=None):
+    def forward_dynamics(
+        self, q, qd, forces, loads=None, *, aux=None, time=0, parameters=None, out=None
+    ):
         """The accelerations that the efforts `forces` cause: (G,). It undoes `inverse_dynamics`.
 
         Raises `SolverError`, naming the joint, if the mass matrix is singular.
         """
-        own = changed(self, aux, time)
+        own = changed(self, parameters, aux, time)
         if self.forward_dynamics_kernel is None:
             self.forward_dynamics_kernel = self._library.kernel("forward_dynamics")
         return run_with(self, self.forward_dynamics_kernel, q, qd, forces, NULL, loads, own, out)
 
-    def inverse_dynamics_derivatives(self, q, qd, qdd, loads=None, *, aux=None, time=0, out=None):
+    def inverse_dynamics_derivatives(
+        self, q, qd, qdd, loads=None, *, aux=None, time=0, parameters=None, out=None
+    ):
         """The derivatives of the efforts by q, qd and qdd: each (G, G), and the last is M."""
         cdef Kernel kernel = self._library.kernel("inverse_dynamics_derivatives")
-        return run_with(self, kernel, q, qd, qdd, NULL, loads, changed(self, aux, time), out)
+        own = changed(self, parameters, aux, time)
+        return run_with(self, kernel, q, qd, qdd, NULL, loads, own, out)
 
     def forward_dynamics_derivatives(
-        self, q, qd, forces, loads=None, *, aux=None, time=0, out=None
+        self, q, qd, forces, loads=None, *, aux=None, time=0, parameters=None, out=None
     ):
         """The derivatives of `forward_dynamics` by q, qd and forces: each (G, G)."""
         cdef Kernel kernel = self._library.kernel("forward_dynamics_derivatives")
-        return run_with(self, kernel, q, qd, forces, NULL, loads, changed(self, aux, time), out)
+        own = changed(self, parameters, aux, time)
+        return run_with(self, kernel, q, qd, forces, NULL, loads, own, out)
 
-    def contact_dynamics(self, q, qd, forces, active, loads=None, *, aux=None, time=0, out=None):
+    def contact_dynamics(
+        self, q, qd, forces, active, loads=None, *, aux=None, time=0, parameters=None, out=None
+    ):
         """The accelerations (G,) while the `active` contacts hold, and the wrenches (C, 6).
 
         A wrench is what the ground applies at the target's origin, in world axes. Where contacts
@@ -151,9 +168,12 @@ cdef class Core:
         cdef PyObject *given[4]
         active = flags_as_numbers(active)
         given[:] = [<PyObject *>q, <PyObject *>qd, <PyObject *>forces, <PyObject *>active]
-        return run(self, kernel, given, NULL, loads, changed(self, aux, time), out)
+        own = changed(self, parameters, aux, time)
+        return run(self, kernel, given, NULL, loads, own, out)
 
-    def whole_body_terms(self, q, qd, targets, loads=None, *, aux=None, time=0, out=None):
+    def whole_body_terms(
+        self, q, qd, targets, loads=None, *, aux=None, time=0, parameters=None, out=None
+    ):
         """All that a whole-body controller needs for a list of targets, as `WholeBodyTerms`.
 
         `out` may be the result of an earlier call.
@@ -162,7 +182,7 @@ cdef class Core:
         kernel = kernel.listing(self._library.targets.listed(targets))
         if isinstance(out, (tuple, list)):
             out = [matrix_of(array) for array in out]
-        own = changed(self, aux, time)
+        own = changed(self, parameters, aux, time)
         return as_terms(run_with(self, kernel, q, qd, None, NULL, loads, own, out))
 
 
@@ -181,7 +201,7 @@ cdef object flags_as_numbers(object flags):
 
 
 cdef object as_terms(tuple arrays):
-    """A named tuple's own constructor runs Python code, which is slow beside the kernel."""
+    """A named tuple's own constructor runs Python code, which is slow relative to the kernel."""
     poses, terms = pose_of(arrays[POSES]), PyType_GenericAlloc(<PyTypeObject *>TERMS, len(arrays))
     cdef Py_ssize_t i
     for i in range(len(arrays)):
@@ -201,8 +221,10 @@ cdef Kernel checked_kernel(Core robot, str name, tuple arguments, bint has_targe
     return kernel
 
 
-cdef inline object changed(Core robot, aux, time):
+cdef inline object changed(Core robot, parameters, aux=None, time=DEFAULT_TIME):
     """The call's own settings, or None if it uses the robot's."""
+    if parameters is not None:
+        return (<Core>robot._with_parameters(parameters)).settings.for_call(aux, time)
     return None if aux is None and time is DEFAULT_TIME else robot.settings.for_call(aux, time)
 
 
@@ -281,8 +303,8 @@ cdef inline object run(
 cdef inline object fresh_result(Kernel kernel, int number, void **arrays):
     """An array for an output, that nothing else refers to.
 
-    NumPy takes as long to make and free one as a small kernel runs, so one that the caller has let
-    go of serves again. Two are kept, since a loop holds one result while it asks for the next.
+    NumPy takes as long to allocate and free one as a small kernel runs, so one that the caller has
+    dropped is reused. Two are kept, since a loop holds one result while it asks for the next.
     """
     cdef Slot *slot = kernel.outputs + number
     cdef PyObject *earlier
@@ -319,20 +341,20 @@ cdef object given_results(Kernel kernel, object out, void **arrays):
     return tuple(checked)
 
 
-cdef void copy_arguments(Kernel kernel, void **arrays, double *room) noexcept:
+cdef void copy_arguments(Kernel kernel, void **arrays, double *copies) noexcept:
     """`out` may be one of them."""
     cdef Slot *slot
     cdef int i
     for i in range(kernel.argument_count):
         slot = kernel.arguments + i
-        arrays[slot.array] = memcpy(room, arrays[slot.array], slot.size * sizeof(double))
-        room += slot.size
+        arrays[slot.array] = memcpy(copies, arrays[slot.array], slot.size * sizeof(double))
+        copies += slot.size
 
 
-cdef bint narrowed(Kernel kernel, PyObject **given, c.kinegen_call *call, float *room) noexcept:
+cdef bint narrowed(Kernel kernel, PyObject **given, c.kinegen_call *call, float *copies) noexcept:
     """Point a call at copies of its inputs in float32. False if they are out of the ordinary."""
     cdef void **arrays = <void **>call.arrays
-    cdef float *first = room
+    cdef float *first = copies
     cdef Py_ssize_t k, size
     cdef int i
     cdef int argument = 0
@@ -341,20 +363,20 @@ cdef bint narrowed(Kernel kernel, PyObject **given, c.kinegen_call *call, float 
         if arrays[i] == NULL:  # It is no vector of doubles, so it is an argument in float32.
             while kernel.arguments[argument].array != i:
                 argument += 1
-            memcpy(room, data(<object>given[argument]), size * sizeof(float))
+            memcpy(copies, data(<object>given[argument]), size * sizeof(float))
         else:
             for k in range(size):
-                room[k] = <float>(<double *>arrays[i])[k]
-        if kernel.core.holds_positions[i] and c.kinegen_has_bad_quaternion(&kernel.core, room, 1):
+                copies[k] = <float>(<double *>arrays[i])[k]
+        if kernel.core.holds_positions[i] and c.kinegen_has_bad_quaternion(&kernel.core, copies, 1):
             return False
-        arrays[i] = room
-        room += size
+        arrays[i] = copies
+        copies += size
     if call.load_count > MOST_NARROWED_LOADS:
         return False
     cdef const c.kinegen_host_load *loads = <const c.kinegen_host_load *>call.loads
-    c.kinegen_spread_loads(<char *>room, loads, call.load_count, 1, True)
-    call.loads = room
-    return c.kinegen_squares(first, room - first, True) < c.KINEGEN_ORDINARY_SQUARES
+    c.kinegen_spread_loads(<char *>copies, loads, call.load_count, 1, True)
+    call.loads = copies
+    return c.kinegen_squares(first, copies - first, True) < c.KINEGEN_ORDINARY_SQUARES
 
 
 cdef list converted(Kernel kernel, PyObject **given):

@@ -2,14 +2,14 @@ from collections.abc import Sequence
 from typing import final
 
 from kinegen_runtime.native.targets import Targets
-from kinegen_runtime.package import manifest
+from kinegen_runtime.package import manifest as records
 from kinegen_runtime.package.coordinates import Coordinates
 from kinegen_runtime.package.files import KernelSource
 from kinegen_runtime.package.manifest import Manifest
 
 @final
 class Kernel:
-    description: manifest.Kernel
+    description: records.Kernel
     name: str
 
 @final
@@ -18,7 +18,7 @@ class Library:
     manifest: Manifest
     coordinates: Coordinates
     targets: Targets
-    loaded: list[manifest.Kernel]
+    loaded: list[records.Kernel]
     def __init__(self, source: KernelSource) -> None: ...
     def __contains__(self, name: str) -> bool: ...
     def kernel(self, name: str) -> Kernel: ...

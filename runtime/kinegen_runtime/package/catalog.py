@@ -175,8 +175,8 @@ EXPORTED_IK = Family("kernels.programs.solve_ik", Scope.ASSEMBLY, is_public=Fals
 def _derivative(routine: str, of: str, feature: str = DERIVATIVES, **changes: Any) -> Family:
     """It exists where its function does, and depends on the same."""
     (function,) = (family for family in _FUNCTIONS if family.name == of)
-    own = {"routine": routine, "feature": feature, "gradient": False, "derivative_of": of}
-    return replace(function, **own, **changes)
+    derived = replace(function, routine=routine, feature=feature, gradient=False, derivative_of=of)
+    return replace(derived, **changes)
 
 
 def _jacobians(module: str, *functions: str, kind: str = "", **changes: Any) -> list[Family]:

@@ -33,7 +33,7 @@ def program(tree: Tree, kernel: KernelSpec) -> Program:
 def _derivation(name: str) -> Callable[..., Program]:
     """It is imported on use, so that a kernel does not wait for the others' modules."""
     found = pkgutil.resolve_name("kinegen.derive.{}:{}".format(*name.rsplit(".", 1)))
-    return found.program if isinstance(found, Routine) else found  # type: ignore[no-any-return]
+    return found.program if isinstance(found, Routine) else found
 
 
 def marker(tree: Tree, target: int) -> Program:

@@ -1,4 +1,4 @@
-"""A site is a call of a kernel with all settled but its arrays: the target, the kinds of load, and
+"""A `CallSpec` fixes all of a call but its arrays: the kernel, the target, the kinds of load, and
 which settings are given. A compiled graph names one by a hash of all that.
 """
 
@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,8 +28,8 @@ LoadPattern = tuple[type[AnyLoad], tuple[Any, ...]]
 
 #: Graphs hold only keys, so none of these is ever forgotten. Nor is a package.
 _robots: dict[str, Robot] = {}
-_sites: dict[str, Site] = {}
-_by_request: dict[Request, Site] = {}
+_specs: dict[str, CallSpec] = {}
+_by_request: dict[Request, CallSpec] = {}
 
 
 class Request(NamedTuple):
@@ -36,8 +37,8 @@ class Request(NamedTuple):
 
     robot: str
     kernel: str
-    #: The names of the kernel's arguments that are given. Any other is zero.
-    arguments: tuple[str, ...]
+    #: For each of the kernel's arguments, whether it is given. Any other is zero.
+    is_given: tuple[bool, ...]
     parameters: tuple[str, ...]
     settings: tuple[str, ...]
     loads: tuple[LoadPattern, ...]
@@ -56,7 +57,7 @@ class Operand(NamedTuple):
     is_inertia: bool = False
 
 
-class Site:
+class CallSpec:
     """Its operands are the arguments, parameters, settings and load vectors, in that order."""
 
     def __init__(self, request: Request) -> None:
@@ -107,18 +108,16 @@ class Site:
         return calls.kernel(self.robot, name)
 
     def _planned(self, kernel: Kernel, more: list[Part]) -> Plan:
-        request, arguments = self._request, self.kernel.description.arguments
-        zeros = plans.whole([p for p in arguments if p.name not in request.arguments])
+        request = self._request
+        pairs = zip(self.kernel.description.arguments, request.is_given, strict=True)
+        zeros = plans.whole([p for p, is_given in pairs if not is_given])
         tool = request.tool and np.reshape(request.tool, (4, 4))
         parts = self._parts + more
         return plans.plan(self.robot, kernel, parts, self._loads, request.target, tool, zeros)
 
     def _arguments(self) -> list[tuple[Operand, Part]]:
-        own = {parameter.name: parameter for parameter in self.kernel.description.arguments}
-        if "controls" in self._request.arguments and "controls" not in own:
-            raise ValueError("this robot has no actuators to take controls: give efforts as forces")
         described = []
-        for p in (own[name] for name in self._request.arguments):
+        for p in compress(self.kernel.description.arguments, self._request.is_given):
             is_number, is_flags = p.role == Role.DURATION or not p.shape, p.role == Role.FLAGS
             described.append(
                 (Operand(p.name, p.size, is_number, is_flags), Part(p.name, 0, p.size))
@@ -155,7 +154,7 @@ class Site:
         ]
 
 
-def enrolled(robot: Robot) -> str:
+def register(robot: Robot) -> str:
     """The key of a robot with the settings that it has now."""
     key = _digest((calls.library(robot).source.identity, calls.settings(robot).values.tobytes()))
     _robots.setdefault(key, robot.fork())
@@ -163,7 +162,7 @@ def enrolled(robot: Robot) -> str:
 
 
 def prepared(*fields: Any) -> tuple[str, tuple[tuple[Any, ...], ...], tuple[tuple[int, ...], ...]]:
-    """For the fields of a `Request`: its site's key, operands and shapes of results."""
+    """For the fields of a `Request`: its spec's key, operands and shapes of results."""
     request = Request(*fields)
     if request.kernel.startswith("step_"):
         method = method_name(_robots[request.robot], request.kernel.removeprefix("step_"))
@@ -176,8 +175,8 @@ def prepared(*fields: Any) -> tuple[str, tuple[tuple[Any, ...], ...], tuple[tupl
     elif request.target is not None:
         request = request._replace(target=target_index(request.robot, request.target))
     if request not in _by_request:
-        made = Site(request)
-        _by_request[request] = _sites.setdefault(made.key, made)
+        made = CallSpec(request)
+        _by_request[request] = _specs.setdefault(made.key, made)
     own = _by_request[request]
     return own.key, tuple(map(tuple, own.operands)), tuple(p.shape for p in own.outputs)
 
@@ -186,13 +185,13 @@ def target_index(robot: str, target: Any) -> int:
     return calls.library(_robots[robot]).targets.index(target)
 
 
-def site(key: str) -> Site:
-    if key not in _sites:
+def find(key: str) -> CallSpec:
+    if key not in _specs:
         raise RuntimeError(
             f"this graph calls {key} of a robot that this process has not traced. "
             "Call the same method with the same robot once before running it"
         )
-    return _sites[key]
+    return _specs[key]
 
 
 def load_pattern(robot: str, load: AnyLoad) -> LoadPattern:
