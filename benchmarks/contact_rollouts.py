@@ -44,7 +44,7 @@ def results() -> Iterator[Result]:
 
 def derivatives(m: mujoco.MjModel, name: str) -> dict:
     """By the state and the controls, against MuJoCo's forward differences."""
-    robot = kg.build(kg.Model.from_mjcf(m), features=["derivatives"])
+    robot = kg.build(kg.Model.from_mjcf(m))
     steps, d = trajectories(m, name, count=1, steps=50), mujoco.MjData(m)
     d.qpos, d.qvel, d.ctrl = steps.qpos[-1], steps.qvel[-1], steps.controls[-1]
     state, controls = from_mujoco(m, d.qpos, d.qvel), steps.controls[-1]

@@ -24,7 +24,7 @@ def results(subject: Subject) -> Iterator[Result]:
         return
     robot, active = subject.with_derivatives, np.ones(len(feet), bool)
     q, qd, x = subject.state
-    tied = kg.build(_tied(subject, q), features=["derivatives"])
+    tied = kg.build(_tied(subject, q))
     qd = robot.impact(q, qd, active)[0]
     peer = legged.HeldByPinocchio(subject.path, robot, q, qd, feet, subject.contact)
     _check(subject, tied, peer, (q, qd, x))

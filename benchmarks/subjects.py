@@ -43,7 +43,7 @@ class Subject:
         model = kg.Model.from_urdf(self.path, floating_base=self.floating)
         for foot in self.feet:
             model.add(kg.RigidContact(foot, self.contact))
-        return kg.build(model, features=["derivatives"])
+        return kg.build(model)
 
     @property
     def key(self) -> str:

@@ -19,7 +19,7 @@ FEET = ["FL_foot", "FR_foot", "RL_foot", "RR_foot"]
 model = kg.Model.from_urdf(distribution("example-robot-data").locate_file(GO2), floating_base=True)
 for foot in FEET:
     model.add(kg.RigidContact(foot, "point"))
-robot = kg.build(model, features=["derivatives"])
+robot = kg.build(model)
 G = robot.generalized_count
 MOTORS = np.eye(G)[:, 6:]  # None drives the base.
 

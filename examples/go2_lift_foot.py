@@ -25,7 +25,7 @@ THRIFT = 1e-3
 model = kg.Model.from_urdf(distribution("example-robot-data").locate_file(GO2), floating_base=True)
 for foot in FEET:
     model.add(kg.RigidContact(foot, "point"))
-robot = kg.build(model, features=["derivatives"])
+robot = kg.build(model)
 mass = robot.total_mass
 
 stance = robot.neutral()

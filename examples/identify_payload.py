@@ -7,7 +7,7 @@ import numpy as np
 import kinegen as kg
 
 model = kg.Model.from_urdf(Path(__file__).parent / "robots/arm.urdf", variable_inertia=["tool"])
-robot = kg.build(model, features=["identification"])
+robot = kg.build(model)
 
 # What a log of the real arm would hold: 10 s of sine waves, carrying 1.3 kg.
 real = robot.fork()

@@ -9,7 +9,7 @@ model.add_link("cart", mass=1.0)
 model.add_link("pole", mass=0.3, com=(0, 0, -0.5), inertia=(0.02, 0.02, 0.001))
 model.add_joint("rail", "prismatic", kg.GROUND, "cart", axis=(1, 0, 0))
 model.add_joint("hinge", "revolute", "cart", "pole", axis=(0, 1, 0))
-robot = kg.build(model, features=["derivatives"])
+robot = kg.build(model)
 
 STEPS, DT = 100, 0.025
 GOAL = np.array([0, np.pi, 0, 0])

@@ -71,7 +71,7 @@ def test_methods_give_what_the_robot_does(hopper, rng):
 
 
 def test_time_first_order_states_and_constraints():
-    robot = kg.build(driven_rigs.shaken(), features=["derivatives"])  # As other tests do.
+    robot = kg.build(driven_rigs.shaken())
     q, qd = robot.assemble([0, 0.1], [0, 0.3], time=0.4)
 
     def cost(own, aux, time):

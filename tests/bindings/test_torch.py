@@ -20,8 +20,7 @@ def robot():
 
 @pytest.fixture(scope="module")
 def leg():
-    """tests/dynamics builds the same."""
-    return kg.build(legged.one_leg(), features=["derivatives"])
+    return kg.build(legged.one_leg())
 
 
 def stepping(bound):
