@@ -257,12 +257,6 @@ def test_items_may_be_added_before_the_tree_is_whole():
     assert build(True) == build(False)
 
 
-def test_a_law_without_a_value_at_rest_has_no_energy():
-    law = kg.ForceLaw("a", "b", LENGTH + RATE / sp.Abs(RATE))
-    assert law.potential.expression == 0
-    assert kg.ForceLaw("a", "b", 2 * LENGTH + RATE).potential.expression == LENGTH**2
-
-
 def test_the_table_in_the_docs_is_current():
     table = marker_table(getattr(kg, name) for name in kg.__all__)
     assert table in (ROOT / "docs/markers.md").read_text("utf-8"), f"it should read\n{table}"

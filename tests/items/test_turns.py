@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import sympy as sp
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 import kinegen as kg
+from kinegen.reference.mechanics import Reference
 from kinegen.verify.subject import RobotSubject
 from kinegen.verify.trial import verify_subject
 from support import rigs
@@ -117,3 +119,38 @@ def test_the_springs_of_a_released_package_verify_as_wrapping():
 def test_refusals(item, message):
     with pytest.raises(kg.ModelError, match=message):
         rigs.everything().add(item)
+
+
+def hinged(**options):
+    """A wheel about each axis, and about it a spring of each kind, 15 N m / rad in all."""
+    model = kg.Model("hinged", gravity=(0, 0, 0), **options)
+    rigs.body(model, "frame")
+    zero = model.add(kg.MarkerNodeCoordinate(kg.GROUND))
+    for i, axis in enumerate(np.eye(3)):
+        model.add_joint(f"axle{i}", "revolute", "frame", rigs.body(model, f"wheel{i}"), axis=axis)
+        angle = model.add(Angle(kg.GROUND, f"wheel{i}", axis=axis, name=f"angle{i}"))
+        model.add(kg.CoordinateSpringDamper(zero, angle, stiffness=1))
+        model.add(
+            kg.ForceLaw(zero, angle, sp.Symbol("length") + sp.Symbol("x"), inputs={"x": angle})
+        )
+        model.add(kg.RigidBodySpringDamper("frame", f"wheel{i}", stiffness=4))
+        attitude = kg.MarkerNodeRotationCoordinate(f"axle{i}", i)
+        model.add(kg.CoordinateSpringDamper(zero, attitude, stiffness=8))
+    return model
+
+
+@pytest.mark.parametrize("marked", [[], ["axle0", "axle1", "axle2"]])
+def test_every_spring_across_a_hinge_winds_up(marked, rng):
+    robot = kg.build(model := hinged(variable_placement=marked))
+    q = rng.uniform(-40, 40, (50, 3))
+    assert_allclose(robot.passive_forces(q, 0 * q), -15 * q, atol=1e-8)
+    assert_allclose(Reference(model).passive_forces(q[0], 0 * q[0]), -15 * q[0], atol=1e-8)
+    assert_allclose(angles(robot, "angle1", q), np.angle(np.exp(1j * q[:, 1])))
+
+
+def test_a_spring_on_a_marker_that_is_told_to_wrap():
+    model = kg.Model("wrapping")
+    model.add_joint("axle", "continuous", kg.GROUND, rigs.body(model, "wheel"), axis=Z)
+    angle = Angle(kg.GROUND, "wheel", axis=Z, unwrap=False)
+    model.add(kg.CoordinateSpringDamper(kg.MarkerNodeCoordinate(kg.GROUND), angle, stiffness=1))
+    assert_allclose(Reference(model).passive_forces(np.array([4.0]), np.zeros(1)), 2 * np.pi - 4)

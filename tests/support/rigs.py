@@ -44,7 +44,7 @@ def everything(**options):
             "upper", "free", xyz1=(0.1, 0, 0), axis=Y, offset=0.1, name="gap"
         ),
         kg.MarkerBodiesRelativeRotationCoordinate(
-            "lower", "free", axis=Z, offset=0.5, name="twist"
+            "lower", "free", axis=Z, offset=0.5, unwrap=False, name="twist"
         ),
         kg.MarkerBodiesRelativeRotationCoordinate(
             "base", "upper", axis=-Z, unwrap=True, name="turns"

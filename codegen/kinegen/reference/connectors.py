@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from kinegen.model.formulas import TIME
 from kinegen.model.items import connectors as records
 from kinegen.model.items.cable_items import ContactCircleCable2D
 from kinegen.model.items.laws import ForceLaw
 from kinegen.model.records import Matrix
+from kinegen.reference.formulas import integral
 from kinegen.reference.frames import MovingFrame
-from kinegen.reference.markers import Scene, xyz_angles
+from kinegen.reference.markers import Scene
 
 
 class Effect(NamedTuple):
     Q: Matrix
-    energy: float
+    energy: Callable[[], float]
     #: The torque and force on marker 0. A tension between coordinates stands as a force along x.
     on_first: Matrix
 
@@ -35,7 +37,7 @@ class Contact(NamedTuple):
 
 def actions(scene: Scene) -> list[Effect]:
     connectors = scene.model._assembly.of_type(records.Connector)
-    return [action(item, *item.states(scene), scene) for item in connectors]
+    return [action(item, *map(scene.with_turns, item.ends), scene) for item in connectors]
 
 
 def separation(a: Any, b: Any) -> tuple[float, Matrix]:
@@ -47,7 +49,7 @@ def separation(a: Any, b: Any) -> tuple[float, Matrix]:
 
 
 def law_symbols(item: ForceLaw, scene: Scene) -> dict[str, float]:
-    length, J = separation(*item.states(scene))
+    length, J = separation(*map(scene.with_turns, item.ends))
     return scene.symbols(item.inputs) | {"length": length, "rate": float(J @ scene.qd)}
 
 
@@ -73,19 +75,20 @@ def action(item: records.Connector, a: Any, b: Any, scene: Scene) -> Effect:
 
 @action.register
 def _(item: records.SpringDamper, a: Any, b: Any, scene: Scene) -> Effect:
-    (length, J), value = separation(a, b), scene.value
-    stretch, speed = (
-        length - value(item.reference_length),
-        J @ scene.qd - value(item.velocity_offset),
+    k, damping, rest, speed, force = scene.value(
+        (item.stiffness, item.damping, item.reference_length, item.velocity_offset, item.force)
     )
-    tension = value(item.stiffness) * stretch + value(item.damping) * speed + value(item.force)
-    return Effect(-tension * J, value(item.stiffness) * stretch**2 / 2, tension * _along(a, b))
+    length = separation(a, b)[0]
+    Q, on_first = _pull(
+        a, b, scene, lambda rate: k * (length - rest) + damping * (rate - speed) + force
+    )
+    return Effect(Q, lambda: k * (length - rest) ** 2 / 2, on_first)
 
 
 @action.register
 def _(item: records.CoordinateSpringDamper, a: Any, b: Any, scene: Scene) -> Effect:
     difference, J = separation(a, b)
-    return _linear(item, np.array([difference]), J[None], _along(a, b)[None], scene)
+    return _linear(item, np.array([difference]), J[None], np.eye(6)[3:4], scene)
 
 
 @action.register
@@ -96,9 +99,7 @@ def _(item: records.CartesianSpringDamper, a: Any, b: Any, scene: Scene) -> Effe
 @action.register
 def _(item: records.TorsionalSpringDamper, a: Any, b: Any, scene: Scene) -> Effect:
     J, value = a.R[:, 2] @ (b.Jw - a.Jw), scene.value
-    angle, about = xyz_angles(a.R.T @ b.R)[2], np.append(a.R[:, 2], np.zeros(3))
-    if winding := scene.model._assembly.winding(item, scene.scope):
-        angle = scene.unwrapped(angle, winding, winding.start_about_z(scene.scope.layout))
+    angle, about = _angles(item, a, b, scene)[2], np.append(a.R[:, 2], np.zeros(3))
     Q, energy, on_first = _linear(item, np.array([angle]), J[None], about[None], scene)
     steady = value(item.torque) - value(item.damping) * value(item.velocity_offset)
     return Effect(Q - J * steady, energy, on_first + steady * about)
@@ -106,16 +107,28 @@ def _(item: records.TorsionalSpringDamper, a: Any, b: Any, scene: Scene) -> Effe
 
 @action.register
 def _(item: records.RigidBodySpringDamper, a: Any, b: Any, scene: Scene) -> Effect:
-    pose = np.append(a.R.T @ (b.p - a.p), xyz_angles(a.R.T @ b.R))
+    pose = np.append(a.R.T @ (b.p - a.p), _angles(item, a, b, scene))
     J = np.vstack([a.R.T @ (b.Jv - a.Jv), a.R.T @ (b.Jw - a.Jw)])
     return _linear(item, pose, J, np.kron([[0, 1], [1, 0]], a.R.T), scene)
 
 
 @action.register
 def _(item: ForceLaw, a: Any, b: Any, scene: Scene) -> Effect:
-    known, J = law_symbols(item, scene), separation(a, b)[1]
-    tension = scene.evaluate(item.tension, known)
-    return Effect(-tension * J, scene.evaluate(item.potential, known), tension * _along(a, b))
+    known = law_symbols(item, scene)
+
+    def energy() -> float:
+        if item.energy is not None:
+            return scene.evaluate(item.energy, known)
+        start = np.copysign(item.is_singular_at_zero, known["length"])
+        return integral(item.elastic, "length", start, {TIME: scene.time} | known, scene.parameters)
+
+    def tension(rate: float) -> float:
+        """At zero, a distance is approached from above."""
+        length = known["length"] or 1e-100 * isinstance(a, MovingFrame)
+        return scene.evaluate(item.tension, known | {"length": length, "rate": rate})
+
+    Q, on_first = _pull(a, b, scene, tension)
+    return Effect(Q, energy, on_first)
 
 
 @action.register
@@ -126,7 +139,7 @@ def _(item: ContactCircleCable2D, a: Any, b: Any, scene: Scene) -> Effect:
             Q += max(0.0, force) * J
             on_circle[3:5] -= max(0.0, force) * outward
             energy += scene.value(item.stiffness) * depth**2 / 2
-    return Effect(Q, energy, on_circle)
+    return Effect(Q, lambda: energy, on_circle)
 
 
 def _linear(item: Any, position: Matrix, J: Matrix, wrenches: Matrix, scene: Scene) -> Effect:
@@ -135,11 +148,22 @@ def _linear(item: Any, position: Matrix, J: Matrix, wrenches: Matrix, scene: Sce
     K, B = (gain if gain.ndim == 2 else np.diag(gain) for gain in (K, B))
     stretch = position - scene.value(item.offset)
     tensions = K @ stretch + B @ J @ scene.qd
-    return Effect(-tensions @ J, float(stretch @ K @ stretch / 2), tensions @ wrenches)
+    return Effect(-tensions @ J, lambda: float(stretch @ K @ stretch / 2), tensions @ wrenches)
 
 
-def _along(a: Any, b: Any) -> Matrix:
-    """The wrench that a unit of tension between two points or two coordinates is."""
+def _angles(item: records.Connector, a: Any, b: Any, scene: Scene) -> Matrix:
+    return scene.angles(a.R.T @ b.R, scene.model._assembly.winding(item, scene.scope))
+
+
+def _pull(a: Any, b: Any, scene: Scene, tension: Callable[[float], float]) -> tuple[Matrix, Matrix]:
+    """Q and the wrench on marker 0, for a tension that is given by the rate of the length."""
+    length, J = separation(a, b)
     if not isinstance(a, MovingFrame):
-        return np.array([0.0, 0, 0, 1, 0, 0])
-    return np.append(np.zeros(3), (b.p - a.p) / (np.linalg.norm(b.p - a.p) or 1))
+        T = tension(J @ scene.qd)
+        return -T * J, T * np.eye(6)[3]
+    if length:
+        f = tension(J @ scene.qd) * (b.p - a.p) / length
+    else:  # The mean of the forces just before and just after the points pass through each other.
+        speed = float(np.linalg.norm(dv := (b.Jv - a.Jv) @ scene.qd))
+        f = (tension(speed) - tension(-speed)) / 2 * dv / speed if speed else np.zeros(3)
+    return -f @ (b.Jv - a.Jv), np.append(np.zeros(3), f)

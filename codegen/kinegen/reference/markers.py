@@ -104,14 +104,31 @@ class Scene:
             if isinstance(source, Parameter):
                 known[name] = self.value(source)
             else:
-                known[name] = self[str(source)].c[0]
-                known.setdefault(f"{name}_rate", self[str(source)].J[0] @ self.qd)
+                coordinate = self.with_turns(str(source))
+                known[name] = coordinate.c[0]
+                known.setdefault(f"{name}_rate", coordinate.J[0] @ self.qd)
         return known
 
-    def unwrapped(self, angle: float, winding: Winding, start: float) -> float:
+    def with_turns(self, target: str) -> Any:
+        """A target as connectors and laws read it."""
+        marker = self.model._assembly.markers.get(target)
+        if marker and (winding := marker.winding(self.scope)):
+            return coordinates(marker, self, winding)
+        return self[target]
+
+    def unwrapped(self, angle: float, winding: Winding, sense: float = 1) -> float:
         """With the whole turns that some joints have made."""
-        near = start + sum(sign * self.of_joints([joint]).c[0] for joint, sign in winding.hinges)
-        return float(np.unwrap([near, angle])[1])
+        turned = sum(sign * self.of_joints([joint]).c[0] for joint, sign in winding.hinges)
+        return float(np.unwrap([winding.start + sense * turned, angle])[1])
+
+    def angles(self, R: Matrix, winding: Winding | None) -> Matrix:
+        """Those of R = Rx Ry Rz, with the whole turns about the winding's axis."""
+        angles = xyz_angles(R)
+        if winding:
+            if winding.axis == 1 and max(R[0, 0], R[2, 2]) <= 0:  # The same rotation.
+                angles = np.copysign(np.pi, angles) * (-1, 1, -1) + angles * (1, -1, 1)
+            angles[winding.axis] = self.unwrapped(angles[winding.axis], winding)
+        return angles
 
     def of_joints(self, joints: list[Joint]) -> CoordinateValues:
         values, rows = [np.zeros(0)], [np.zeros((0, len(self.qd)))]
@@ -180,9 +197,11 @@ def _(marker: records.MarkerNodeODE1Coordinate, scene: Scene) -> CoordinateValue
 
 
 @coordinates.register
-def _(marker: records.MarkerNodeRotationCoordinate, scene: Scene) -> CoordinateValues:
+def _(
+    marker: records.MarkerNodeRotationCoordinate, scene: Scene, winding: Winding | None = None
+) -> CoordinateValues:
     frame = scene.place(scene.scope.node_link(marker.node))
-    return _one(xyz_angles(frame.R)[marker.coordinate], frame.Jw[marker.coordinate])
+    return _one(scene.angles(frame.R, winding)[marker.coordinate], frame.Jw[marker.coordinate])
 
 
 @coordinates.register
@@ -196,12 +215,16 @@ def _(marker: MarkerBodiesRelativeTranslationCoordinate, scene: Scene) -> Coordi
 
 
 @coordinates.register
-def _(marker: MarkerBodiesRelativeRotationCoordinate, scene: Scene) -> CoordinateValues:
+def _(
+    marker: MarkerBodiesRelativeRotationCoordinate, scene: Scene, winding: Winding | None = None
+) -> CoordinateValues:
+    winding = marker.winding(scene.scope) if marker.unwrap else winding
     a, b, axis = scene.links[marker.body0], scene.links[marker.body1], np.array(marker.axis)
-    turned = a.R.T @ b.R @ marker.pointer(scene.scope)
+    turned = a.R.T @ b.R @ marker.pointer(winding)
     angle = float(np.arctan2(np.cross(axis, marker.across) @ turned, marker.across @ turned))
-    if marker.unwrap:
-        angle = scene.unwrapped(angle, *marker.winding(scene.scope))
+    if winding:
+        sense = np.sign(axis @ a.R.T @ b.R @ winding.rotation.T @ axis)
+        angle = scene.unwrapped(angle, winding, sense)
     return _one(angle - marker.offset, a.R @ axis @ (b.Jw - a.Jw))
 
 

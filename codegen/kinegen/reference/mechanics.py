@@ -232,7 +232,7 @@ class Reference:
         return float(qd @ self.mass_matrix(q) @ qd / 2)
 
     def potential_energy(self, q: Matrix) -> float:
-        elastic = sum(effect.energy for effect in actions(self.scene(q)))
+        elastic = sum(effect.energy() for effect in actions(self.scene(q)))
         elastic += sum(energy for _, energy in joint_forces(self.scene(q), self.links, self.g))
         return float(elastic - sum(m * self.g @ c.p for m, _, c in self._centres(q)))
 

@@ -33,7 +33,8 @@ class Branch(NamedTuple):
 def of_forces(reference: Reference) -> Iterator[Branch]:
     assembly = reference.model._assembly
     for law in assembly.of_type(ForceLaw):
-        yield from _of_law(law.title, [law.tension, law.potential], partial(law_symbols, law))
+        formulas = [law.tension, law.energy] if law.energy else [law.tension]
+        yield from _of_law(law.title, formulas, partial(law_symbols, law))
     for equation in assembly.of_type(StateEquation):
         symbols = partial(Scene.symbols, inputs=equation.inputs)
         yield from _of_law(equation.title, [equation.rate], symbols)

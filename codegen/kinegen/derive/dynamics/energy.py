@@ -41,7 +41,7 @@ def potential_energy(tree: Tree, q: Positions, out: NumberOut) -> None:
     whole = Inertia.of(composite[0])
     out[0] = -Vector(tree.settings.gravity).dot(whole.moment + world.origin * whole.mass)
     markers = Markers(tree, q)
-    out.add_at(0, sum(let(action.energy) for action in actions(markers)))
+    out.add_at(0, sum(let(action.energy()) for action in actions(markers)))
     for force in joint_forces(markers):
         out.add_at(0, force.energy)
     for particle in particles(tree, q):

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import sympy as sp
-
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.items.connectors import Action
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.shapes import Polyline
-from kinegen.derive.items.states import Point
+from kinegen.derive.items.states import Point, length_and_direction
 from kinegen.model.items.cable_items import ContactCircleCable2D
 from kinegen.program.arrays import Array, stored, zeros
 from kinegen.program.operands import Scalar
@@ -35,13 +33,9 @@ def circle_on_cable(item: ContactCircleCable2D, a: Point, b: Polyline, markers: 
             chord = (second - first).bound()
             share = clamped(let(chord.dot(centre - first)) / let(chord.dot(chord)))
             d = (first + chord * share - centre).bound()
-            squared = let(d.dot(d))
-            with unless(squared - radius**2):
-                distance = let(sp.sqrt(squared))
-                n, depth = (
-                    d * (1 / let(Select(distance, distance, 1))),
-                    _positive(radius - distance),
-                )
+            with unless(let(d.dot(d)) - radius**2):
+                distance, n = length_and_direction(d)
+                depth = _positive(radius - distance)
                 # The rate of the distance by each of e.
                 J = [
                     let(n.dot(J0 * (1 - share) + J1 * share))
@@ -58,7 +52,7 @@ def circle_on_cable(item: ContactCircleCable2D, a: Point, b: Polyline, markers: 
             b.part.add_forces(out, i, on_cable[i])
 
     force = Vector(on_circle)
-    return Action(a.Jp.T(force), energy[0], Force(linear=force), add_to)
+    return Action(a.Jp.T(force), lambda: energy[0], Force(linear=force), add_to)
 
 
 def clamped(value: Scalar) -> Scalar:

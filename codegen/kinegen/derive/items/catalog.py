@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from kinegen.derive.items import cable_contact, connectors, constraints, rolling, sliding
 from kinegen.derive.items.connectors import Action
@@ -39,17 +39,17 @@ _CONSTRAINTS: dict[type, Callable[..., Iterator[Equation]]] = {
 
 def actions(markers: Markers) -> list[Action]:
     items = markers.tree.assembly.of_type(connector_records.Connector)
-    return [_derive(_CONNECTORS, item, markers) for item in items]
+    return [_find(_CONNECTORS, x)(x, *map(markers.with_turns, x.ends), markers) for x in items]
 
 
 def all_equations(markers: Markers) -> list[Equation]:
     items = markers.tree.assembly.of_type(constraint_records.Constraint)
-    return [equation for item in items for equation in _derive(_CONSTRAINTS, item, markers)]
+    return [row for x in items for row in _find(_CONSTRAINTS, x)(x, *x.states(markers), markers)]
 
 
-def _derive(functions: Mapping[type, Callable[..., T]], item: Any, markers: Markers) -> T:
-    """With the function of the item's class, or else of its nearest base."""
+def _find(functions: Mapping[type, T], item: object) -> T:
+    """The function of the item's class, or else of its nearest base."""
     for base in type(item).__mro__:
         if base in functions:
-            return functions[base](item, *item.states(markers), markers)
+            return functions[base]
     raise TypeError(f"nothing derives a {type(item).__name__}")

@@ -6,24 +6,25 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import sympy as sp
-
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector, dot
+from kinegen.derive.items.integrals import integral
 from kinegen.derive.items.markers import Markers
-from kinegen.derive.items.states import Coordinate, MarkerFrame, Point, Row, unwrapped, xyz_angles
+from kinegen.derive.items.states import Coordinate, MarkerFrame, Point, Row, length_and_direction
 from kinegen.model.items import connectors as records
 from kinegen.model.items.laws import ForceLaw
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import let
+from kinegen.program.recorder import let, let_formula, round_off
+from kinegen.program.tangent import Tangent
 
 
 @dataclass(frozen=True)
 class Action:
     Q: Row
-    energy: Scalar
+    #: Derived only when it is asked for, since it may call a quadrature.
+    energy: Callable[[], Scalar]
     #: What acts on marker 0, there and in world axes. Between coordinates it is the force's x.
     tension: Force
     #: Adds the rest of Q, for a force whose place on a cable is known only at run time.
@@ -39,22 +40,41 @@ def twist(a: MarkerFrame, b: MarkerFrame, torque: Vector) -> Row:
     return a.Jr.T(torque) - b.Jr.T(torque)
 
 
-def line(a: Point, b: Point) -> tuple[Scalar, Vector]:
-    """The distance and the direction from a to b. At zero length the direction is zero."""
-    d = (b.p - a.p).bound()
-    squared = let(d.dot(d))
-    safe = let(sp.sqrt(Select(squared, squared, 1)))
-    return let(Select(squared, safe, 0)), (d * (1 / safe)).bound()
+class Line:
+    """The line between two points: d = b - a, its length ℓ, its direction n, and ℓ̇ = n·Δv.
+
+    Where the points coincide, n is zero. A tension T(ℓ, ℓ̇) then gives the mean of its forces just
+    before and after the points pass through each other, which to first order in d is K d + B Δv.
+    K is the mean of ∂T/∂ℓ at ℓ̇ = ±|Δv|, and B is (T(0, |Δv|) - T(0, -|Δv|)) / 2|Δv|.
+    """
+
+    def __init__(self, a: Point, b: Point, markers: Markers) -> None:
+        self.d, self.dv = (b.p - a.p).bound(), (b.v - a.v).bound()
+        self.squared = let(self.d.dot(self.d))
+        self.length, self.n = length_and_direction(self.d)
+        # A damper must not take its direction from the round-off in the two positions.
+        origin = markers.at.origin
+        self._is_apart = let(self.squared > round_off() ** 2 * (a.p.dot(a.p) + origin.dot(origin)))
+        self.rate = let(Select(self._is_apart, self.n.dot(self.dv), 0))
+
+    def damping_at_zero(self, B: Scalar) -> Vector:
+        return self.dv * Select(self._is_apart, 0, B)
+
+    def energy_at_zero(self, K: Scalar) -> Scalar:
+        """Zero, but with the second derivative that ℓ lacks at d = 0."""
+        return let(Select(self.squared > 0, 0, K)) * self.squared / 2
 
 
 def spring_damper(item: records.SpringDamper, a: Point, b: Point, markers: Markers) -> Action:
     k, damping, rest, speed, force = markers.tree.value(
         (item.stiffness, item.damping, item.reference_length, item.velocity_offset, item.force)
     )
-    length, n = line(a, b)
-    # Written with k d apart, a spring with no rest length stays smooth through zero.
-    f = (b.p - a.p) * k + n * (damping * let(n.dot(b.v - a.v) - speed) + force - k * rest)
-    return Action(pull(a, b, f), k * let(length - rest) ** 2 / 2, Force(linear=f))
+    line = Line(a, b, markers)
+    # k ℓ n is written k d, which is smooth through zero.
+    f = line.d * k + line.n * (damping * let(line.rate - speed) + force - k * rest)
+    f += line.damping_at_zero(damping)
+    energy = k * let(line.length - rest) ** 2 / 2 + line.energy_at_zero(k)
+    return Action(pull(a, b, f), lambda: energy, Force(linear=f))
 
 
 def cartesian_spring_damper(
@@ -64,7 +84,7 @@ def cartesian_spring_damper(
     stretch, speed = (b.p - a.p - Vector(offset)).bound(), (b.v - a.v).bound()
     elastic = Vector(k[i] * stretch[i] for i in range(3))
     f = elastic + Vector(damping[i] * speed[i] for i in range(3))
-    return Action(pull(a, b, f), elastic.dot(stretch) / 2, Force(linear=f))
+    return Action(pull(a, b, f), lambda: elastic.dot(stretch) / 2, Force(linear=f))
 
 
 def coordinate_spring_damper(
@@ -73,7 +93,7 @@ def coordinate_spring_damper(
     k, damping, offset = markers.tree.value((item.stiffness, item.damping, item.offset))
     stretch = let(b.value - a.value - offset)
     f = k * stretch + damping * let(b.rate - a.rate)
-    return Action((a.J - b.J) * f, k * stretch**2 / 2, Force(linear=Vector.unit(0) * f))
+    return Action((a.J - b.J) * f, lambda: k * stretch**2 / 2, Force(linear=Vector.unit(0) * f))
 
 
 def torsional_spring_damper(
@@ -82,44 +102,64 @@ def torsional_spring_damper(
     k, damping, offset, speed, torque = markers.tree.value(
         (item.stiffness, item.damping, item.offset, item.velocity_offset, item.torque)
     )
-    z, stretch = a.R.column(2), let(_twist_angle(item, a, b, markers) - offset)
+    z, stretch = a.R.column(2), let(_angles(item, a, b, markers)[2] - offset)
     total = k * stretch + damping * let(z.dot(b.w - a.w) - speed) + torque
-    return Action(twist(a, b, z * total), k * stretch**2 / 2, Force(angular=z * total))
+    return Action(twist(a, b, z * total), lambda: k * stretch**2 / 2, Force(angular=z * total))
 
 
-def _twist_angle(
-    item: records.TorsionalSpringDamper, a: MarkerFrame, b: MarkerFrame, markers: Markers
-) -> Scalar:
-    tree = markers.tree
-    if not (winding := tree.assembly.winding(item, tree.scope)):
-        return xyz_angles(a.R.T.times(b.R))[2]
-    counted = markers.wound(winding, winding.start_about_z(tree.layout)).value
-    return counted if winding.is_exact else unwrapped(xyz_angles(a.R.T.times(b.R))[2], counted)
+def _angles(item: records.Connector, a: MarkerFrame, b: MarkerFrame, markers: Markers) -> Vector:
+    """Those of the relative rotation, with whole turns where the joints between tell them."""
+    return markers.angles(a.R.T.times(b.R), markers.tree.assembly.winding(item, markers.tree.scope))
 
 
 def rigid_body_spring_damper(
     item: records.RigidBodySpringDamper, a: MarkerFrame, b: MarkerFrame, markers: Markers
 ) -> Action:
     K, B, offset = markers.tree.value((item.stiffness, item.damping, item.offset))
-    pose = (*a.R.T @ (b.p - a.p), *xyz_angles(a.R.T.times(b.R)))
+    pose = (*a.R.T @ (b.p - a.p), *_angles(item, a, b, markers))
     stretch = [let(value - rest) for value, rest in zip(pose, offset, strict=True)]
     speed = (*a.R.T @ (b.v - a.v), *a.R.T @ (b.w - a.w))
     elastic = [dot(row, stretch) for row in K]
     total = [spring + dot(row, speed) for spring, row in zip(elastic, B, strict=True)]
     f, torque = a.R @ Vector(total[:3]), a.R @ Vector(total[3:])
     Q = pull(a, b, f) + twist(a, b, torque)
-    return Action(Q, dot(elastic, stretch) / 2, Force(angular=torque, linear=f))
+    return Action(Q, lambda: dot(elastic, stretch) / 2, Force(angular=torque, linear=f))
 
 
 def force_law(item: ForceLaw, a: Any, b: Any, markers: Markers) -> Action:
-    if isinstance(a, Point):
-        length, n = line(a, b)
-        rate, unit = n.dot(b.v - a.v), pull(a, b, n)
-    else:
-        length, rate, unit = b.value - a.value, b.rate - a.rate, a.J - b.J
-        n = Vector.unit(0)
-    tension, energy = (
-        markers.evaluated(formula, item.inputs, length=let(length), rate=let(rate))
-        for formula in (item.tension, item.potential)
-    )
-    return Action(unit * tension, energy, Force(linear=n * tension))
+    def tension(length: Scalar, rate: Scalar) -> Scalar:
+        return markers.substituted(item.tension, item.inputs, length=length, rate=rate)
+
+    if isinstance(a, Coordinate):
+        length = let(b.value - a.value)
+        T = let_formula(tension(length, let(b.rate - a.rate)))
+        on_first = Force(linear=Vector.unit(0) * T)
+        return Action((a.J - b.J) * T, lambda: _law_energy(item, length, markers), on_first)
+    line = Line(a, b, markers)
+    # In place of zero, ℓ and |Δv| are tiny, so that a law in pieces gives its limits from above.
+    tiny, dv_squared = let(round_off() ** 6), let(line.dv.dot(line.dv))
+    length = let(Select(line.squared > 0, line.length, tiny))
+    speed = let(Select(dv_squared > 0, length_and_direction(line.dv)[0], tiny))
+    opening, closing = tension(length, speed), tension(length, -speed)
+    K = sum(Tangent({length: 1})(let_formula(T)) for T in (opening, closing)) / 2
+    odd = (opening - closing) / 2
+    B = Select(dv_squared > 0, let_formula(odd / speed), Tangent({speed: 1})(let_formula(odd)))
+    f = line.n * let_formula(tension(length, line.rate)) + line.d * Select(line.squared > 0, 0, K)
+    f += line.damping_at_zero(B)
+
+    def energy() -> Scalar:
+        return _law_energy(item, line.length, markers) + line.energy_at_zero(K)
+
+    return Action(pull(a, b, f), energy, Force(linear=f))
+
+
+def _law_energy(item: ForceLaw, length: Scalar, markers: Markers) -> Scalar:
+    if item.energy is not None:
+        return markers.evaluated(item.energy, item.inputs, length=length)
+    start = Select(length < 0, -1, 1) if item.is_singular_at_zero else 0
+    number = markers.tree.assembly.of_type(ForceLaw).index(item)
+
+    def elastic(x: Scalar) -> Scalar:
+        return markers.substituted(item.elastic, item.inputs, length=x)
+
+    return integral(markers.tree, f"law{number}", elastic, start, length)

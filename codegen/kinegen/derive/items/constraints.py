@@ -8,9 +8,9 @@ from typing import Any
 
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.items.connectors import line, pull, twist
+from kinegen.derive.items.connectors import pull, twist
 from kinegen.derive.items.markers import Markers
-from kinegen.derive.items.states import Coordinate, MarkerFrame, Point, Row
+from kinegen.derive.items.states import Coordinate, MarkerFrame, Point, Row, length_and_direction
 from kinegen.model.items import constraints as records
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
@@ -73,7 +73,7 @@ def frame_joint(
 def connector_distance(
     item: records.ConnectorDistance, a: Point, b: Point, markers: Markers
 ) -> Iterator[Equation]:
-    length, n = line(a, b)
+    length, n = length_and_direction(b.p - a.p)
     yield replace(_along(a, b, n), value=length - markers.tree.value(item.distance))
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import singledispatch
 from typing import Any, cast
 
 from kinegen.derive.algebra.quaternions import Quaternion
 from kinegen.derive.algebra.spatial import Pose
-from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.algebra.vectors import Matrix, Vector
 from kinegen.derive.items.shapes import Curve, Polyline, nodal_coordinates
 from kinegen.derive.items.states import (
     Coordinate,
@@ -39,7 +40,8 @@ from kinegen.model.records import GROUND, Deformation, Joint
 from kinegen.model.values import triple
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
-from kinegen.program.recorder import let
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import let, let_formula
 
 
 class Markers(TreeState):
@@ -100,11 +102,30 @@ class Markers(TreeState):
         gradient = {k: self.at.along(k)(value) for k in coordinates}
         return Coordinate(let(value), Row(gradient), self.qd)
 
-    def wound(self, winding: Winding, start: float) -> Coordinate:
-        """The angle that some joints add to a start."""
+    def wound(self, winding: Winding) -> Coordinate:
+        """The signed sum of some joints' angles."""
         hinges = [(self.coordinates(joint)[0], sign) for joint, sign in winding.hinges]
-        value = sum(sign * own.value for own, sign in hinges) + let(start)
+        value = sum(sign * own.value for own, sign in hinges)
         return Coordinate(let(value), Row.sum(own.J * sign for own, sign in hinges), self.qd)
+
+    def angles(self, R: Matrix, winding: Winding | None) -> Vector:
+        """Those of R = Rx Ry Rz, with the whole turns about the winding's axis."""
+        if not winding:
+            return xyz_angles(R)
+        i, turned, R = winding.axis, self.wound(winding).value, R.bound()
+        if winding.is_exact:
+            return Vector.unit(i) * (turned + winding.start)
+        # Past ±π/2 about y, the other solution is the one that keeps the outer angles small.
+        angles = [*xyz_angles(R, Select((R[0, 0] > 0) | (R[2, 2] > 0), 1, -1) if i == 1 else 1)]
+        angles[i] = unwrapped(angles[i], near=turned + winding.start)
+        return Vector(angles)
+
+    def with_turns(self, name: str) -> Any:
+        """A target as connectors and laws read it: an angle has its whole turns, if joints tell."""
+        marker: Any = self.tree.assembly.markers.get(name)
+        if marker and (winding := marker.winding(self.tree.scope)):
+            return state(marker, self, winding)
+        return self[name]
 
     def _symbols(self, inputs: Inputs) -> dict[str, Scalar]:
         """The values that a user's formula has names for."""
@@ -113,13 +134,17 @@ class Markers(TreeState):
             if isinstance(source, Parameter):
                 known[name] = self.tree.value(source)
             else:
-                known[name] = self[str(source)].value
-                known.setdefault(f"{name}_rate", self[str(source)].rate)
+                coordinate = self.with_turns(str(source))
+                known[name] = coordinate.value
+                known.setdefault(f"{name}_rate", coordinate.rate)
         return known
 
-    def evaluated(self, formula: Formula, inputs: Inputs, **own: Scalar) -> Scalar:
-        """A law's formula, with the symbols that the law itself defines."""
+    def substituted(self, formula: Formula, inputs: Inputs, **own: Scalar) -> Scalar:
+        """A law's formula as an expression, with the symbols that the law itself defines."""
         return formula.of(self._symbols(inputs) | own, self.tree.value)
+
+    def evaluated(self, formula: Formula, inputs: Inputs, **own: Scalar) -> Scalar:
+        return let_formula(self.substituted(formula, inputs, **own))
 
 
 @singledispatch
@@ -157,10 +182,13 @@ def _(marker: records.MarkerNodeODE1Coordinate, markers: Markers) -> Coordinate:
 
 
 @state.register
-def _(marker: records.MarkerNodeRotationCoordinate, markers: Markers) -> Coordinate:
+def _(
+    marker: records.MarkerNodeRotationCoordinate, markers: Markers, winding: Winding | None = None
+) -> Coordinate:
     frame = markers.frame(markers.tree.places[markers.tree.scope.node_link(marker.node)])
     J = frame.Jr.T(Vector.unit(marker.coordinate))
-    return Coordinate(xyz_angles(frame.R)[marker.coordinate], J, markers.qd, is_exact=False)
+    value = markers.angles(frame.R, winding)[marker.coordinate]
+    return Coordinate(value, J, markers.qd, is_exact=False)
 
 
 @state.register
@@ -173,17 +201,20 @@ def _(marker: MarkerBodiesRelativeTranslationCoordinate, markers: Markers) -> Co
 
 
 @state.register
-def _(marker: MarkerBodiesRelativeRotationCoordinate, markers: Markers) -> Coordinate:
-    scope = markers.tree.scope
-    winding, start = marker.winding(scope) if marker.unwrap else (None, 0.0)
+def _(
+    marker: MarkerBodiesRelativeRotationCoordinate, markers: Markers, winding: Winding | None = None
+) -> Coordinate:
+    winding = marker.winding(markers.tree.scope) if marker.unwrap else winding
     if winding and winding.is_exact:
-        return markers.wound(winding, start - marker.offset)
+        turned = markers.wound(winding)
+        return replace(turned, value=let(turned.value + let(winding.start - marker.offset)))
     a, b = (markers.frame(markers.tree.places[body]) for body in (marker.body0, marker.body1))
     axis, t = Vector(triple(marker.axis, "axis")), Vector(marker.across)
-    turned, n = a.R.T @ (b.R @ Vector(marker.pointer(scope))), (a.R @ axis).bound()
-    value = angle(t.dot(turned), axis.cross(t).dot(turned))
-    if winding:
-        value = unwrapped(value, near=markers.wound(winding, start).value)
+    pointer, n = a.R.T @ (b.R @ Vector(marker.pointer(winding))), (a.R @ axis).bound()
+    value = angle(t.dot(pointer), axis.cross(t).dot(pointer))
+    if winding:  # A base that is set upside down reverses the joints.
+        sign = Select(let(n.dot(b.R @ Vector(winding.rotation.T @ marker.axis))) > 0, 1, -1)
+        value = unwrapped(value, near=sign * markers.wound(winding).value + winding.start)
     J = b.Jr.T(n) - a.Jr.T(n)
     return Coordinate(let(value - let(marker.offset)), J, markers.qd, is_exact=False)
 

@@ -15,6 +15,7 @@ from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
+from kinegen.program.primitives import Select
 from kinegen.program.recorder import let
 from kinegen.program.tangent import Tangent
 
@@ -114,11 +115,20 @@ class Coordinate:
         return self.J @ self.qd
 
 
-def xyz_angles(R: Matrix) -> Vector:
-    """The angles of R = Rx(a) Ry(b) Rz(c)."""
+def xyz_angles(R: Matrix, sign: Scalar = 1) -> Vector:
+    """The angles of R = Rx(a) Ry(b) Rz(c). Of the two solutions, that whose cos b has this sign."""
     R = R.bound()
     cosine = let(sp.sqrt(let(R[1, 2] ** 2 + R[2, 2] ** 2)))
-    return Vector(map(angle, (R[2, 2], cosine, R[0, 0]), (-R[1, 2], R[0, 2], -R[0, 1])))
+    x, y = (R[2, 2], cosine, R[0, 0]), (-R[1, 2] * sign, R[0, 2], -R[0, 1] * sign)
+    return Vector(map(angle, Vector(x) * sign, y))
+
+
+def length_and_direction(d: Vector) -> tuple[Scalar, Vector]:
+    """|d| and d / |d|. At d = 0 both are zero, and so are their derivatives."""
+    squared = let(d.dot(d))
+    is_long = let(squared > 0)
+    safe = let(sp.sqrt(Select(is_long, squared, 1)))
+    return let(Select(is_long, safe, 0)), (d * Select(is_long, 1 / safe, 0)).bound()
 
 
 def angle(x: Scalar, y: Scalar) -> Scalar:
@@ -127,6 +137,7 @@ def angle(x: Scalar, y: Scalar) -> Scalar:
 
 
 def unwrapped(angle: Scalar, near: Scalar) -> Scalar:
-    """With the whole turns that bring it nearest to another."""
-    turns = sp.floor(let((near - angle) / math.tau + 0.5), evaluate=False)
+    """The angle plus the whole turns that bring it nearest to another."""
+    # A little over a half, so that round-off does not decide for a base that is turned by π.
+    turns = sp.floor(let((near - angle) / math.tau + 0.50001), evaluate=False)
     return let(angle + math.tau * let(turns))

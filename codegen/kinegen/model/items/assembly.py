@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from kinegen.model.fingerprint import released_name
@@ -74,16 +75,13 @@ class Assembly:
     def sizes(self, item: Pair, scope: Scope) -> list[int]:
         return [self.markers[end].size(scope) if end in self.markers else 0 for end in item.ends]
 
-    def winding(self, spring: TorsionalSpringDamper, scope: Scope) -> turns.Winding | None:
+    def winding(self, spring: Pair, scope: Scope) -> turns.Winding | None:
         """From the frame of one of its markers to the other's, if it counts turns."""
-        if spring.unwrap is False:
-            return None
-        try:
-            return turns.about_z(scope, *(self._frame(end, scope) for end in spring.ends))
-        except ModelError:
-            if spring.unwrap:
-                raise
-            return None
+        frames = [self._frame(end, scope) for end in spring.ends]
+        about = [partial(turns.about_axis, scope, axis, *frames) for axis in range(3)]
+        if isinstance(spring, TorsionalSpringDamper):
+            return turns.if_possible(about[2], spring.unwrap)
+        return next(filter(None, map(turns.if_possible, about)), None)
 
     def parameters(self, scope: Scope) -> dict[str, float]:
         """The default of each run-time parameter in the model."""
@@ -159,7 +157,8 @@ class Assembly:
         if isinstance(item, ForceLaw):
             item = replace(item, inputs=self._inputs(item.inputs, scope))
             self._check_symbols(item.tension.names, item.inputs, "length", "rate")
-            self._check_symbols(item.potential.names, item.inputs, "length", rates=False)
+            if item.energy is not None:
+                self._check_symbols(item.energy.names, item.inputs, "length", rates=False)
         if isinstance(item, StateEquation):
             name = self._name(item.marker, scope)
             if not isinstance(self.markers.get(name), MarkerNodeODE1Coordinate):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
@@ -42,7 +42,7 @@ class ForceLaw(Connector, Law):
     Between points the first two are the distance and its rate, and between coordinates the
     difference and its rate. `inputs` names further symbols: each is a `Parameter` or a coordinate
     marker, whose rate is `<name>_rate`. `energy` is what `potential_energy` adds; without it, that
-    is the integral from zero of a tension that is a polynomial in `length`, and otherwise nothing.
+    is the integral over `length` of the tension at rest, with the markers among the inputs at zero.
     """
 
     tension: Any
@@ -54,23 +54,50 @@ class ForceLaw(Connector, Law):
     checks = {"tension": formula, "inputs": _inputs, "energy": optional(formula)}
 
     @property
-    def potential(self) -> Formula:
+    def elastic(self) -> Formula:
+        """The tension at rest, in `length`, `time` and the inputs that are parameters."""
         import sympy
 
-        if self.energy is not None:
-            return Formula(self.energy.expression)
-        length = sympy.Symbol("length")
-        still = {name: sympy.Symbol(name) for name in self.tension.names} | {"rate": sympy.S.Zero}
-        elastic = sympy.sympify(self.tension.of(still, sympy.sympify))
-        constants = {
-            name for name, source in dict(self.inputs).items() if isinstance(source, Parameter)
-        }
-        constants |= {TIME} - dict(self.inputs).keys()
-        if elastic.has(sympy.nan, sympy.zoo):  # It has no value at rest, as with rate / |rate|.
-            return Formula(sympy.S.Zero)
-        if Formula(elastic).names <= {"length", *constants} and elastic.is_polynomial(length):
-            return Formula(sympy.Poly(elastic, length).integrate().as_expr())
-        return Formula(sympy.S.Zero)
+        inputs = dict(self.inputs)
+        kept = {"length", *({TIME} - inputs.keys()), *self._defaults}
+
+        def at(formula: Formula, others: Any) -> Any:
+            known = {name: sympy.Symbol(name) if name in kept else others for name in formula.names}
+            return _defined(formula, known, sympy.sympify)
+
+        def at_rest(term: Formula) -> Any:
+            """A term such as rate / |rate| gives the mean of its two sides, or else nothing."""
+            if (value := at(term, sympy.S.Zero)) is not None:
+                return value
+            sides = [at(term, sympy.Float(side)) for side in (-1e-100, 1e-100)]
+            return 0 if None in sides else sum(sides) / 2
+
+        terms = sympy.Add.make_args(self.tension.expression)
+        return Formula(sympy.Add(*(at_rest(Formula(term)) for term in terms)))
+
+    @property
+    def is_singular_at_zero(self) -> bool:
+        """As 1 / length² is. Its energy is then counted from a length of ±1, not from zero."""
+        import sympy
+
+        numbers = {TIME: 0, **self._defaults, "length": 0}
+        known = {name: sympy.Float(number) for name, number in numbers.items()}
+        return _defined(self.elastic, known, lambda given: sympy.Float(given.value)) is None
+
+    @property
+    def _defaults(self) -> dict[str, float]:
+        return {name: x.value for name, x in dict(self.inputs).items() if isinstance(x, Parameter)}
+
+
+def _defined(formula: Formula, known: Mapping[str, Any], value_of: Callable[[Any], Any]) -> Any:
+    """As `formula.of`, but None if that divides by zero."""
+    import sympy
+
+    try:
+        value = sympy.sympify(formula.of(known, value_of))
+    except (TypeError, ValueError, ZeroDivisionError):  # SymPy refuses to compare with NaN.
+        return None
+    return None if value.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo) else value
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 from kinegen.model import item as items
 from kinegen.model import values
 from kinegen.model.item import Item
+from kinegen.model.items import turns
 from kinegen.model.records import GROUND, ZERO, Ground, Placement
-from kinegen.model.sites import Site
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
 
@@ -26,8 +26,7 @@ COORDINATES = ("coordinates", "rate")
 #: A link serves wherever a marker with these does.
 LINK = (*FRAME, "mass")
 
-#: What a marker can be fixed in.
-Anchor = str | Ground | Site
+Anchor = turns.Anchor
 
 _ROTATION = {"rpy": items.optional(items.numbers), "quat_xyzw": items.optional(items.numbers)}
 
@@ -44,6 +43,10 @@ class Marker(Item):
     def wraps(self) -> bool:
         """Whether its coordinate is an angle that jumps at ±π."""
         return False
+
+    def winding(self, scope: Scope) -> turns.Winding | None:
+        """The joints from which connectors and laws count the whole turns of its angle."""
+        return None
 
     def attachment(self, scope: Scope) -> tuple[Anchor, Placement] | None:
         """The link that it is fixed in and its frame there, if it is such a marker."""
@@ -198,7 +201,8 @@ class MarkerNodeRotationCoordinate(Marker):
     """One angle of a node's attitude Rx(a) Ry(b) Rz(c) in the world, which wraps at ±π.
 
     Its rate is that component of the world angular velocity: the derivative of the angle only in
-    special cases, such as planar motion.
+    special cases, such as planar motion. Connectors count its whole turns if only revolute joints
+    about that axis turn the node.
     """
 
     node: str | Ground
@@ -211,6 +215,10 @@ class MarkerNodeRotationCoordinate(Marker):
     @property
     def wraps(self) -> bool:
         return True
+
+    def winding(self, scope: Scope) -> turns.Winding | None:
+        frames = (GROUND, Placement()), (self.anchor(scope), Placement())
+        return turns.if_possible(lambda: turns.about_axis(scope, self.coordinate, *frames))
 
     def anchor(self, scope: Scope) -> Anchor:
         return scope.oriented_link(self.node)

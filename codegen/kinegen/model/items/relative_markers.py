@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -47,11 +47,12 @@ class MarkerBodiesRelativeTranslationCoordinate(_Relative):
 class MarkerBodiesRelativeRotationCoordinate(_Relative):
     """The angle of body1 about `axis` of body0, less `offset`. It wraps at ±π before the offset.
 
-    `unwrap` counts whole turns too. It needs the joints that turn between the two bodies to be
-    revolute, and parallel to that axis.
+    Connectors and laws count its whole turns if the joints that turn between the two bodies are
+    revolute, and parallel to that axis. `unwrap=True` insists on that, and has the marker itself
+    count them too. With False it wraps for all.
     """
 
-    unwrap: bool = False
+    unwrap: bool | None = None
 
     @property
     def wraps(self) -> bool:
@@ -65,21 +66,25 @@ class MarkerBodiesRelativeRotationCoordinate(_Relative):
         normal: Matrix = start - (start @ axis) * axis
         return normal / np.linalg.norm(normal)
 
-    def winding(self, scope: Scope) -> tuple[turns.Winding, float]:
-        """For `unwrap`: the joints, and the angle at which theirs are zero."""
+    def winding(self, scope: Scope) -> turns.Winding | None:
         axis = np.array(self.axis)
-        found = turns.winding(scope, self.body0, self.body1, axis)
+        found = turns.if_possible(
+            lambda: turns.winding(scope, self.body0, self.body1, axis), self.unwrap
+        )
+        if not found:
+            return None
         turned = found.rotation @ self.across
         x, y = self.across @ turned, np.cross(axis, self.across) @ turned
         # A frame that takes `across` on to the axis leaves no angle to start from.
-        return found, math.atan2(y, x) if math.hypot(x, y) > turns.PARALLEL else 0.0
+        found = replace(found, start=math.atan2(y, x) if math.hypot(x, y) > turns.PARALLEL else 0.0)
+        return found if self.unwrap else found.from_neutral(scope.layout)
 
-    def pointer(self, scope: Scope) -> Matrix:
+    def pointer(self, winding: turns.Winding | None) -> Matrix:
         """The direction in body1 whose angle from `across` is measured."""
-        if not self.unwrap:
+        if not winding:
             return self.across
-        (found, start), sideways = self.winding(scope), np.cross(np.array(self.axis), self.across)
-        return found.rotation.T @ (self.across * math.cos(start) + sideways * math.sin(start))
+        start, sideways = winding.start, np.cross(np.array(self.axis), self.across)
+        return winding.rotation.T @ (self.across * math.cos(start) + sideways * math.sin(start))
 
     def size(self, scope: Scope) -> int:
         super().size(scope)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from kinegen.model import values
-from kinegen.model.items.markers import Anchor
-from kinegen.model.records import GROUND, Joint, Matrix, Placement
+from kinegen.model.records import GROUND, Ground, Joint, Matrix, Placement
 from kinegen.model.sites import Site
 from kinegen.model.tree.layout import Layout
 from kinegen.model.tree.scope import Scope
@@ -18,6 +18,9 @@ from kinegen_runtime import ModelError
 
 #: Directions this close, in radians, are meant to be the same: 1.57 is within it of π/2.
 PARALLEL = 1e-2
+
+#: What a marker can be fixed in.
+Anchor = str | Ground | Site
 
 _HINGES = ("revolute", "continuous")
 _NEVER_TURNING = ("fixed", "prismatic", "translation")
@@ -32,18 +35,21 @@ class Winding:
     rotation: Matrix
     #: Whether that holds to round-off, and whatever is set at run time.
     is_exact: bool
+    #: The measured angle when those of the joints are zero.
+    start: float = 0.0
+    #: Between two frames: their common axis, 0 to 2, and so which angle of Rx Ry Rz winds up.
+    axis: int = 2
 
-    def start_about_z(self, layout: Layout) -> float:
-        """The angle at which the joints' are zero, such that it is within ±π at `neutral()`."""
+    def from_neutral(self, layout: Layout) -> Winding:
+        """With whole turns added to `start`, so that the angle is within ±π at `neutral()`."""
 
         def angle(joint: Joint) -> float:
             if not (drive := layout.drives.get(joint.child)):
                 return layout.held[joint.child][0]
             return drive.multiplier * layout.neutral[drive.position] + drive.offset
 
-        start = math.atan2(-self.rotation[0, 1], self.rotation[0, 0])
-        neutral = start + sum(sign * angle(joint) for joint, sign in self.hinges)
-        return start - math.tau * round(neutral / math.tau)
+        neutral = self.start + sum(sign * angle(joint) for joint, sign in self.hinges)
+        return replace(self, start=self.start - math.tau * round(neutral / math.tau))
 
 
 class _Leg(NamedTuple):
@@ -79,17 +85,30 @@ def winding(scope: Scope, link0: Anchor, link1: Anchor, axis: Matrix) -> Winding
     return Winding(tuple(hinges), R, is_exact)
 
 
-def about_z(scope: Scope, *frames: tuple[Anchor, Placement]) -> Winding:
-    """The same between two frames that are fixed in links, about their common z."""
+def about_axis(scope: Scope, axis: int, *frames: tuple[Anchor, Placement]) -> Winding:
+    """The same between two frames that are fixed in links, about their common x, y or z."""
     (link0, link1), (A0, A1) = (f[0] for f in frames), (np.array(f[1].rotation) for f in frames)
-    found = winding(scope, link0, link1, A0[:, 2])
-    R, z = A0.T @ found.rotation @ A1, np.eye(3)[2]
-    if np.linalg.norm(R[:, 2] - z) > PARALLEL:
+    found = winding(scope, link0, link1, A0[:, axis])
+    R, unit = A0.T @ found.rotation @ A1, np.eye(3)[axis]
+    if np.linalg.norm(R[:, axis] - unit) > PARALLEL:
         raise ModelError(
-            f"unwrap needs both markers' z along the joint, but marker 1's is {_shown(R[:, 2])} "
-            "in marker 0's frame"
+            f"unwrap needs both markers' {'xyz'[axis]} along the joint, but marker 1's is "
+            f"{_shown(R[:, axis])} in marker 0's frame"
         )
-    return Winding(found.hinges, R, found.is_exact and _is_same_direction(R[:, 2], z))
+    j, k = (axis + 1) % 3, (axis + 2) % 3
+    is_exact = found.is_exact and _is_same_direction(R[:, axis], unit)
+    start = math.atan2(-R[j, k], R[j, j])
+    return Winding(found.hinges, R, is_exact, start, axis).from_neutral(scope.layout)
+
+
+def if_possible(find: Callable[[], Winding], unwrap: bool | None = None) -> Winding | None:
+    """What `find` gives, or None where it refuses. `unwrap=True` insists, and False never asks."""
+    try:
+        return None if unwrap is False else find()
+    except ModelError:
+        if unwrap:
+            raise
+        return None
 
 
 def _is_same_direction(a: Matrix, b: Matrix) -> bool:
