@@ -34,7 +34,7 @@ def beads():
 
 
 def test_tethers_have_their_stiffness_and_damping_at_zero_length():
-    robot, rest = kg.build(beads(), features=["derivatives"]), np.zeros(3 * len(TETHERS))
+    robot, rest = kg.build(beads()), np.zeros(3 * len(TETHERS))
     by_q, by_qd, _ = robot.forward_dynamics_derivatives(rest, rest, rest)
     assert_allclose(robot.forward_dynamics(rest, rest, rest), 0)
     assert_allclose(by_q, -K / MASS * np.eye(len(rest)), atol=1e-12)
@@ -42,7 +42,7 @@ def test_tethers_have_their_stiffness_and_damping_at_zero_length():
 
 
 def test_the_force_at_zero_length_is_the_mean_of_those_before_and_after(rng):
-    robot = kg.build(beads(), features=["derivatives"])
+    robot = kg.build(beads())
     qd = rng.normal(size=robot.generalized_count)
     before, at, after = (robot.passive_forces(time * qd, qd) for time in (-1e-12, 0, 1e-12))
     assert_allclose(at, (before + after) / 2, atol=1e-9)
@@ -52,7 +52,7 @@ def test_the_force_at_zero_length_is_the_mean_of_those_before_and_after(rng):
 def test_gradients_at_zero_length():
     jax = pytest.importorskip("jax")
     robot, rest = (
-        kg.for_jax(kg.build(beads(), features=["derivatives"])),
+        kg.for_jax(kg.build(beads())),
         np.zeros(3 * len(TETHERS)),
     )
     with jax.enable_x64():

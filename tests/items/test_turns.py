@@ -1,7 +1,5 @@
 """Counting turns, against the joints' own angles."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import sympy as sp
@@ -10,8 +8,6 @@ from scipy.spatial.transform import Rotation
 
 import kinegen as kg
 from kinegen.reference.mechanics import Reference
-from kinegen.verify.subject import RobotSubject
-from kinegen.verify.trial import verify_subject
 from support import rigs
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -84,21 +80,6 @@ def test_springs_wind_up_from_neutral_unless_told_to_wrap(robot, rng):
 
 def test_verify(robot):
     assert (report := kg.verify(robot, wheels(), samples=2)).passed, report
-
-
-def test_the_springs_of_a_released_package_verify_as_wrapping():
-    def sprung(unwrap):
-        model = kg.Model("sprung")
-        rigs.body(model, "wheel")
-        model.add_joint("axle", "continuous", kg.GROUND, "wheel", axis=Z, reference=3.1)
-        stator = kg.MarkerBodyRigid(kg.GROUND)
-        model.add(kg.TorsionalSpringDamper(stator, "wheel", stiffness=2, unwrap=unwrap))
-        return model
-
-    subject, model = RobotSubject(kg.build(sprung(False))), sprung(None)
-    for version, passes in (1, True), (2, False):
-        subject.manifest = replace(subject.manifest, format=version, fingerprint=model.fingerprint)
-        assert verify_subject(subject, model).passed == passes
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from kinegen.model.fingerprint import released_name
 from kinegen.model.formulas import TIME
 from kinegen.model.item import Item, constant
 from kinegen.model.items import turns
@@ -128,7 +127,7 @@ class Assembly:
 
     def _add_item(self, item: Item, scope: Draft) -> str:
         by_name(item.parameters, scope.parameters)
-        name = _new_name(item.name, released_name(type(item).__name__), self.items, scope)
+        name = _new_name(item.name, type(item).__name__, self.items, scope)
         self.items[name] = replace(item, name=name)
         return name
 
