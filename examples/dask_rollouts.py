@@ -1,7 +1,7 @@
 """Spreads batched rollouts over the processes of a local Dask cluster.
 
-A robot pickles as its model and its settings. Workers that share a cache compile each kernel once, and
-a worker on another machine compiles into its own.
+A robot pickles as its model and its settings. Workers that share a cache compile each kernel once,
+and a worker on another machine compiles into its own.
 """
 
 import logging
