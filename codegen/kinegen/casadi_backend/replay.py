@@ -284,7 +284,7 @@ def _guarded(is_steep: Value, there: Value, function: Callable[..., Value], x: V
 
 
 #: CasADi's chain rule takes 0·∞ as NaN. So these have the slope zero where it would be infinite.
-_GUARDED = {
+_GUARDED: dict[str, Callable[..., Value]] = {
     "sqrt": lambda x, _: _guarded(ca.eq(x, 0), 0.0, ca.sqrt, x),
     "pow": _guarded_power,
     "asin": lambda x: _guarded(ca.eq(x * x, 1), ca.sign(x) * math.pi / 2, ca.asin, x),
@@ -292,7 +292,7 @@ _GUARDED = {
     "atan2": lambda y, x: _guarded(ca.eq(x * x + y * y, 0), 0.0, lambda a: ca.atan2(y, a), x),
 }
 #: SymPy holds the first as powers. CasADi's give infinity and NaN where Python's would raise.
-_FUNCTIONS = {
+_FUNCTIONS: dict[str, Callable[..., Value]] = {
     "reciprocal": lambda x, _: ca.rdivide(1.0, x),
     "sqrt": lambda x, _: ca.sqrt(x),
     "pow": ca.power,
