@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from kinegen.program.arrays import Array, scratch, stored
-from kinegen.program.iteration import fail_with, iterate, until
+from kinegen.program.iteration import iterate, until
 from kinegen.program.recorder import let, loop, require
 from kinegen.program.routine import In, Out, Routine
 from kinegen_runtime.package.abi import Status
@@ -54,13 +54,6 @@ def strict(subject, start: Given, goal: Given, left: Result):
 
 
 @Routine
-def strict_later(subject, start: Given, goal: Given, left: Result):
-    status = scratch("status", 1)
-    countdown(subject, start, goal, left, scratch("passes", 1), status)
-    fail_with(status[0])
-
-
-@Routine
 def rollout(subject, start: Given, goal: Given, total: Result, status: Result):
     """Three countdowns to ever lower goals, each with its own iteration."""
     total[0], lower = 0, stored("lower", goal)
@@ -79,7 +72,7 @@ def square_root(subject, a: Given, x: Result):
         until(x[0] ** 2 - a[0] < 1e-4 * a[0])
 
 
-ROUTINES = countdown, strict, strict_later, rollout, square_root
+ROUTINES = countdown, strict, rollout, square_root
 #: They finish at once, soon and late, fail soon and late, reach the limit, and hold NaN.
 CASES = [(1, 5), (3, 2.5), (5, 0.5), (0, -9), (3, -9), (50, 0), (np.nan, 0)]
 #: In which every case is the neighbour of every other.
@@ -112,13 +105,12 @@ def test_a_lane_fails_while_the_others_finish(run):
     np.testing.assert_array_equal(np.transpose([*out.values()]), expected)
 
 
-@pytest.mark.parametrize("routine", [strict, strict_later], ids=["at once", "from data"])
-def test_a_status_becomes_that_of_the_kernel(run, routine):
+def test_a_status_becomes_that_of_the_kernel(run):
     # The first lane would fail its `require` in the passes that the second still needs.
-    statuses, out = run(routine, start=[0, 5], goal=[5, 0.5])
+    statuses, out = run(strict, start=[0, 5], goal=[5, 0.5])
     assert not any(statuses) and out["left"].tolist() == [0, 0]
-    assert max(run(routine, start=[5, 3], goal=[0.5, -9])[0]) == Status.SINGULAR + 3
-    assert max(run(routine, start=[50, 5], goal=[0, 0.5])[0]) == Status.NOT_ASSEMBLED
+    assert max(run(strict, start=[5, 3], goal=[0.5, -9])[0]) == Status.SINGULAR + 3
+    assert max(run(strict, start=[50, 5], goal=[0, 0.5])[0]) == Status.NOT_ASSEMBLED
 
 
 def test_a_failure_in_an_inner_iteration_stops_only_its_lane_of_the_outer(run):

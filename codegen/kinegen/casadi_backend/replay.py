@@ -119,7 +119,7 @@ class _Frame:
                 case st.Switch(index, cases):
                     if chosen := cases.get(self._index(index)):
                         self.run([chosen])
-                case st.Iterate() | st.Until() | st.Fail():
+                case st.Iterate() | st.Until():
                     raise Iterates
                 case st.Block():
                     for _ in self._passes(statement):

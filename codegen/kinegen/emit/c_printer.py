@@ -86,8 +86,6 @@ class Printer:
                 if self.iteration:
                     return f"KG_TRY(kg_require({self.iteration}, {holds}, {code}));"
                 return f"if (!kg_all({holds})) return {code};"
-            case st.Fail(value):
-                return self._fail(spell.value(value))
             case st.Until(value):
                 return f"if (kg_finish({self.iteration}, {spell.condition(value)})) break;"
             case st.Call(program):
@@ -153,11 +151,10 @@ class Printer:
         self.iteration = outer
         if block.status is not None:
             yield f"{spell.entry(block.status.buffer, block.status.offset)} = kg_end(&{name});"
+        elif st.can_fail([block]):
+            yield f"KG_TRY(kg_fail({outer or 'NULL'}, kg_end(&{name})));"
         else:
-            yield self._fail(f"kg_end(&{name})") if st.can_fail([block]) else f"kg_end(&{name});"
-
-    def _fail(self, status: str) -> str:
-        return f"KG_TRY(kg_fail({self.iteration or 'NULL'}, {status}));"
+            yield f"kg_end(&{name});"
 
     def _sum(self, terms: tuple[st.Term, ...]) -> str:
         # Plain addends go first, so that each product after them is one fused multiply-add.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kinegen.program import statements as st
-from kinegen.program.operands import Buffer, Condition, Index, Scalar, Span
+from kinegen.program.operands import Buffer, Condition, Index, Span
 from kinegen.program.recorder import current, let
 from kinegen_runtime.package.abi import Status
 
@@ -34,11 +34,6 @@ def until(condition: Condition) -> None:
     if not (recorder.blocks and isinstance(recorder.blocks[-1], st.Iterate)):
         raise TypeError("until() must stand directly in the body of an iterate()")
     recorder.body.append(st.Until(let(condition)))
-
-
-def fail_with(status: Scalar) -> None:
-    """Fail, as `require` does, in the lanes whose status from an iteration is not OK."""
-    current.get().body.append(st.Fail(let(status)))
 
 
 def carried(program: st.Program, iteration: st.Iterate) -> list[Buffer]:

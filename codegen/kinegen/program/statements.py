@@ -70,13 +70,6 @@ class Require:
 
 
 @dataclass(frozen=True, eq=False)
-class Fail:
-    """As `Require`, for a lane whose value is a status other than OK."""
-
-    value: Scalar
-
-
-@dataclass(frozen=True, eq=False)
 class Until:
     """Directly in an iteration: the lanes whose condition holds finish here, with status OK."""
 
@@ -144,7 +137,7 @@ class Iterate(Repeat):
     limit: Index
     #: The status of a lane that has done neither by the limit.
     exhausted: Status
-    #: Receives each lane's status. Without it, one other than OK is passed on as by `Fail`.
+    #: Receives each lane's status. Without it, a lane that is not OK fails, as by `Require`.
     status: Span | None = None
     #: Up to this order, differentiating the passes gives the derivatives of what they converge to.
     exact_derivatives: int = 0
@@ -171,7 +164,7 @@ class Unless(Block):
     is_rare: bool = False
 
 
-Statement: TypeAlias = Let | Read | Write | Require | Fail | Until | Call | Switch | Note | Block
+Statement: TypeAlias = Let | Read | Write | Require | Until | Call | Switch | Note | Block
 
 
 @dataclass
@@ -276,7 +269,7 @@ def _can_fail(statement: Statement) -> bool:
             return status is None and (exhausted != Status.OK or can_fail(body))
         case Block(body=body):
             return can_fail(body)
-    return isinstance(statement, Require | Fail)
+    return isinstance(statement, Require)
 
 
 def operands(statement: Statement) -> tuple[Symbol, ...]:
@@ -286,7 +279,7 @@ def operands(statement: Statement) -> tuple[Symbol, ...]:
     if isinstance(statement, Read | Write):
         value = statement.value.free_symbols if isinstance(statement, Write) else ()
         return (*value,) if statement.lane_index is None else (*value, statement.lane_index)
-    if isinstance(statement, Require | Fail | Until):
+    if isinstance(statement, Require | Until):
         return tuple(statement.value.free_symbols)
     if isinstance(statement, Block):
         own = statement.value.free_symbols if isinstance(statement, Unless) else ()

@@ -100,7 +100,7 @@ class Sweeps:
                     self._write(
                         statement, self.memory.get(buffer, buffer), self._value(value), adds
                     )
-                case st.Require() | st.Fail() | st.Until():
+                case st.Require() | st.Until():
                     self.recorder.adopt(replace(statement, value=self._value(statement.value)))
                 case st.Call() | st.Switch():
                     self._call(statement, keeps)
