@@ -138,7 +138,7 @@ def as_model(
     elif os.fspath(source).lower().endswith(".py"):
         if xacro or xacro_args or package_paths:
             raise ModelError(f"{source} is Python, and the options for xacro do not apply to it")
-        model = _defined_in(Path(source))
+        model = python_file.read(Path(source), Model)
         model._configure(options)
     elif is_mjcf(source):
         if xacro or xacro_args or package_paths:
@@ -158,12 +158,6 @@ def is_mjcf(source: str | os.PathLike[str]) -> bool:
     if suffix == ".xml" or (isinstance(source, str) and "<" in source):
         return xml_tree.root_tag(_content(source)[1]) == "mujoco"
     return suffix == ".mjcf"
-
-
-def _defined_in(path: Path) -> Model:
-    if not isinstance(model := python_file.variables(path).get("model"), Model):
-        raise ModelError(f"{path} must set a variable `model` to a kinegen.Model")
-    return model
 
 
 def _content(source: str | os.PathLike[str]) -> tuple[Path, bytes | str]:

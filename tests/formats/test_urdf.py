@@ -99,7 +99,7 @@ FAULTS = [
     # XML.
     (FLANGE, '<origin xyz="0.3 0 0">', 65, ["not closed"]),
     (FLANGE, "<origin xyz=“0.3 0 0”/>", 64, ["curly quote"]),
-    (END, "", 65, ["cut short"]),
+    (END, "", 67, ["cut short"]),
     (END, END + "<robot/>", 66, ["</robot>"]),
     (END, END + "\0<robot/>", 66, ["invalid XML"]),
     (END, "\0" + END, 66, ["invalid XML"]),

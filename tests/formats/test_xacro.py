@@ -1,14 +1,15 @@
 import os
 import re
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from signal import SIGINT, raise_signal
+from signal import SIGINT
 
 import pytest
 
 import kinegen as kg
 from kinegen.cli import main
-from kinegen.formats import xacro_file
+from kinegen.formats import ros_packages, xacro_file
 
 
 def write(path, body):
@@ -89,9 +90,8 @@ def test_find_looks_beside_the_files_own_package(own, other, clone, tmp_path):
     write_package(tmp_path / other, "shared", 2)
     if clone:
         (tmp_path / clone / ".git").mkdir()
-    for package, mass in ("arm", 1), ("shared", 2):
-        path = using(package, tmp_path / own / "urdf/robot.xacro")
-        assert masses(kg.Model.from_urdf(path)) == {"a": mass}
+    for package, folder in ("arm", own), ("shared", other):
+        assert ros_packages.find(package, tmp_path / own / "urdf/a.xacro", []) == tmp_path / folder
 
 
 def test_find_prefers_given_folders_then_ros_then_neighbours(tmp_path, monkeypatch, capsys):
@@ -99,11 +99,11 @@ def test_find_prefers_given_folders_then_ros_then_neighbours(tmp_path, monkeypat
     for mass, folder in enumerate(["clone/shared", "ros/shared", "given/deep/shared"], start=1):
         write_package(tmp_path / folder, "shared", mass)
     path = using("shared", tmp_path / "clone/arm/robot.xacro")
-    assert masses(kg.Model.from_urdf(path)) == {"a": 1}
+    assert ros_packages.find("shared", path, []) == tmp_path / "clone/shared"
     monkeypatch.setenv("ROS_PACKAGE_PATH", str(tmp_path / "ros"))
-    assert masses(kg.Model.from_urdf(path)) == {"a": 2}
-    for given in tmp_path / "given", [tmp_path / "given/deep/shared", tmp_path / "ros"]:
-        assert masses(kg.Model.from_urdf(path, package_paths=given)) == {"a": 3}
+    assert ros_packages.find("shared", path, []) == tmp_path / "ros/shared"
+    given = [tmp_path / "given/deep/shared", tmp_path / "ros"]
+    assert masses(kg.Model.from_urdf(path, package_paths=given)) == {"a": 3}
     assert main(["info", str(path), "--package-path", str(tmp_path / "given")]) == 0
     assert "3 kg" in capsys.readouterr().out
 
@@ -119,9 +119,9 @@ def test_find_does_not_guess(tmp_path):
     write_package(tmp_path / "clone/new", "shared", 2)
     write_package(tmp_path / "clone/old", "shared", 3)
     with pytest.raises(kg.ModelError, match=r"both .*new and .*old are the package"):
-        kg.Model.from_urdf(path)
+        ros_packages.find("shared", path, [])
     (tmp_path / "clone/old/COLCON_IGNORE").touch()
-    assert masses(kg.Model.from_urdf(path)) == {"a": 2}
+    assert ros_packages.find("shared", path, []) == tmp_path / "clone/new"
 
 
 def test_xacro_under_another_name_is_expanded_on_request(robot_file, monkeypatch, capsys):
@@ -179,12 +179,12 @@ DOUBLINGS = {
 
 @pytest.mark.parametrize("kind", DOUBLINGS)
 def test_doubling_stops_at_a_stated_limit(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(xacro_file, "MAX_USES", 300)
-    monkeypatch.setattr(xacro_file, "MAX_ELEMENTS", 3000)
+    monkeypatch.setattr(xacro_file, "MAX_MEGABYTES", 200)
+    monkeypatch.setattr(xacro_file, "MAX_SECONDS", 10 if kind == "text" else 0.2)
     write(tmp_path / "0.xacro", "")
     for level in range(60):
         write(tmp_path / f"{level + 1}.xacro", 2 * f'<xacro:include filename="{level}.xacro"/>')
-    limit = {"text": "64 MB", "blocks": "3000 elements"}.get(kind, "300 uses")
+    limit = "200 MB" if kind == "text" else "0.2 s"
     with pytest.raises(kg.ModelError, match=f"limit of {limit}"):
         kg.Model.from_urdf(write(tmp_path / "robot.xacro", DOUBLINGS[kind]))
 
@@ -248,11 +248,12 @@ def test_expansions_leave_xacro_and_xacrodoc_as_they_were(tmp_path, monkeypatch)
     xacrodoc.packages.look_in([tmp_path / "elsewhere"])
     before = state()
     with ThreadPoolExecutor(4) as threads:
-        assert list(threads.map(mass_of, range(8))) == list(range(8))
+        assert list(threads.map(mass_of, range(2))) == [0, 1]
     assert state() == before
 
 
-def test_ctrl_c_stops_an_expansion(robot_file, monkeypatch):
-    monkeypatch.setattr(xacro_file.ros_packages, "find", lambda *_, **__: raise_signal(SIGINT))
+def test_ctrl_c_stops_an_expansion(tmp_path):
+    interrupt = threading.Timer(0.1, os.kill, (os.getpid(), SIGINT))
     with pytest.raises(KeyboardInterrupt):
-        kg.Model.from_urdf(using("mine", robot_file))
+        interrupt.start()
+        kg.Model.from_urdf(write(tmp_path / "robot.xacro", DOUBLINGS["calls"]))

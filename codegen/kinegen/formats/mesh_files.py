@@ -59,10 +59,6 @@ class MeshFiles:
         return len(packages) == 1 and not any(map(ros_packages.package_name, self._above))
 
 
-def MeshFinder(file: Path, folders: list[Path]) -> MeshFiles:
-    return MeshFiles(UrdfDocument(file.read_bytes() if file.is_file() else "<a/>", file, folders))
-
-
 def _addresses(filename: str) -> tuple[str, str]:
     """As it is written, and as a URL."""
     address = filename.strip().replace("\\", "/")

@@ -1,138 +1,73 @@
-"""Runs a Python file that defines a model, and puts the process back as it was."""
+"""Runs a Python file that defines a model, in a child process."""
 
 from __future__ import annotations
 
-import builtins
-import contextlib
+import io
 import os
+import pickle
 import runpy
-import site
 import sys
-import sysconfig
-import threading
 import traceback
-from collections.abc import Iterator
-from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
+import warnings
+from functools import partial
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
-from kinegen_runtime import ModelError
+from kinegen.formats import child_process
+from kinegen.formats.documents import MjcfDocument
+from kinegen.model.builder import BaseModel
+from kinegen_runtime import ModelError, ModelWarning
 
-#: Imports, the working folder and the environment are the whole process's. A file may run another.
-_ONE_AT_A_TIME = threading.RLock()
+M = TypeVar("M", bound=BaseModel)
 
-
-def variables(path: Path) -> dict[str, Any]:
-    """What the file defines, when it is run with its own folder on the import path."""
-    with _ONE_AT_A_TIME, _surroundings_restored(), _OwnImports(path.parent.absolute()) as imports:
-        names = {"__builtins__": {**vars(builtins), "__import__": imports.load}}
-        try:
-            with contextlib.chdir(os.curdir):  # Comes back, wherever the file goes.
-                return runpy.run_path(str(path), names)
-        except (Exception, SystemExit) as error:
-            where = str(path)
-            for frame, line in traceback.walk_tb(error.__traceback__):
-                if frame.f_code.co_filename == str(path):
-                    where = f"{path}:{line}"
-            raise ModelError(f"{where}: {type(error).__name__}: {error}") from error
+#: Lists the files that the processes above this one are running.
+_RUNNING = "KINEGEN_RUNNING_MODELS"
 
 
-@contextlib.contextmanager
-def _surroundings_restored() -> Iterator[None]:
-    environment, finders = dict(os.environ), dict(sys.path_importer_cache)
-    # Bytecode would litter the model's folder, and hide an edit made within the same second.
-    writes_no_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+def read(path: Path, kind: type[M]) -> M:
+    """The variable `model` that the file sets, when it runs with its folder on the import path."""
+    running = os.environ.get(_RUNNING, "").split("\n")
+    if (own := str(path.resolve())) in running:
+        raise ModelError(f"{path} loads itself as a model. Pass the variable `model` instead")
+    environment = {_RUNNING: "\n".join([*running, own])}
+    model: M = pickle.loads(child_process.call(path, partial(_run, path, kind), **environment))
+    return model
+
+
+def _run(path: Path, kind: type[BaseModel]) -> bytes:
+    sys.path.insert(0, str(path.parent.absolute()))
+    sys.dont_write_bytecode = True  # It would hide an edit made within the same second.
+    warnings.simplefilter(
+        "ignore", ModelWarning
+    )  # The parent gives them, when it checks the model.
     try:
-        yield
-    finally:
-        sys.dont_write_bytecode = writes_no_bytecode
-        for name in os.environ.keys() - environment.keys():
-            del os.environ[name]
-        os.environ.update(environment.items() - os.environ.items())
-        for folder in sys.path_importer_cache.keys() - finders.keys():
-            del sys.path_importer_cache[folder]
-        sys.path_importer_cache.update(finders)
+        given = runpy.run_path(str(path)).get("model")
+    except (Exception, SystemExit) as error:
+        frames = traceback.walk_tb(error.__traceback__)
+        lines = [f":{line}" for frame, line in frames if frame.f_code.co_filename == str(path)]
+        raise ModelError(f"{path}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from None
+    if not isinstance(given, kind):
+        raise ModelError(f"{path} must set a variable `model` to a kinegen.Model")
+    # The file may have made a subclass, with attributes of its own.
+    model = kind()
+    vars(model).update(
+        {name: x for name, x in given.__getstate__().items() if hasattr(model, name)}
+    )
+    model._warned = []
+    _Pickler(stream := io.BytesIO()).dump(model)
+    return stream.getvalue()
 
 
-class _OwnImports:
-    """Gives a model fresh copies of the modules in its folder and in those that it adds to the
-    path, and forgets them afterwards. The program's modules of the same names are set aside
-    meanwhile. Libraries are shared with the program, whichever of the two imports them first.
-    """
+class _Pickler(pickle.Pickler):
+    """Names none of the file's own classes, which no other process could import."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._path, self._entries = sys.path, list(sys.path)
-        self._searched = list(sys.path)
-        self._loaded = set(sys.modules)
-        self._set_aside: dict[str, ModuleType] = {}
-
-    def __enter__(self) -> _OwnImports:
-        sys.path.insert(0, str(self._folder))
-        sys.path_importer_cache.pop(str(self._folder), None)  # Its listing may be out of date.
-        self._make_way(str(self._folder))
-        return self
-
-    def load(self, *arguments: Any, **keywords: Any) -> ModuleType:
-        """What the file's import statements call."""
-        for folder in [entry for entry in sys.path if entry not in self._searched]:
-            self._make_way(folder)
-        return builtins.__import__(*arguments, **keywords)
-
-    def __exit__(self, *_: object) -> None:
-        # A namespace package's place follows the path, so ask before that is put back.
-        new = {name: _location(name) for name in sys.modules.keys() - self._loaded}
-        sys.path = self._path
-        sys.path[:] = self._entries
-        for name, location in new.items():
-            if name in self._set_aside or (location and self._is_the_models(name, location)):
-                _take(name)
-        sys.modules.update(self._set_aside)
-
-    def _make_way(self, folder: str) -> None:
-        self._searched.append(folder)
-        for name in [name for name in self._loaded if "." not in name]:
-            if (rival := PathFinder.find_spec(name, [folder])) and (location := _location(name)):
-                # A folder without an __init__.py never hides a module that has code.
-                hides = rival.has_location or not getattr(sys.modules[name], "__file__", None)
-                if hides and self._is_reloadable(name, location):
-                    self._set_aside |= _take(name)
-        self._loaded.difference_update(self._set_aside)
-
-    def _is_the_models(self, name: str, location: Path) -> bool:
-        """What the program would find by itself, such as an editable install, is a library."""
-        if not self._is_reloadable(name, location):
-            return False
-        specs = (finder.find_spec(name, None) for finder in sys.meta_path)
-        found = _place(next(filter(None, specs), None))
-        return location.parent == self._folder or location != found
-
-    def _is_reloadable(self, name: str, location: Path) -> bool:
-        """Whether it is plain Python, and neither installed nor this program or compiler."""
-        roots = sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
-        is_beside_model = location.parent == self._folder and str(self._folder) not in roots
-        is_installed = any(map(location.is_relative_to, roots)) and not is_beside_model
-        if is_installed or name in ("__main__", "kinegen"):
-            return False
-        files = (str(getattr(module, "__file__", "")) for module in _family(name).values())
-        return not any(file.endswith(tuple(EXTENSION_SUFFIXES)) for file in files)
-
-
-def _location(name: str) -> Path | None:
-    """The file or folder of a loaded module that is not inside a package."""
-    return None if "." in name else _place(getattr(sys.modules.get(name), "__spec__", None))
-
-
-def _place(spec: ModuleSpec | None) -> Path | None:
-    if spec and spec.submodule_search_locations:
-        return Path(next(iter(spec.submodule_search_locations))).absolute()
-    return Path(str(spec.origin)).absolute() if spec and spec.has_location else None
-
-
-def _family(name: str) -> dict[str, ModuleType]:
-    return {key: module for key, module in sys.modules.copy().items() if key.split(".")[0] == name}
-
-
-def _take(name: str) -> dict[str, ModuleType]:
-    return {key: sys.modules.pop(key) for key in _family(name)}
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is MjcfDocument:  # With any MjModel, since the parent has the same MuJoCo.
+            return kind, (value.source,)
+        ours = [base for base in kind.__mro__ if base.__module__.startswith("kinegen")]
+        if ours and ours[0] is not kind:
+            return object.__new__, (ours[0],), vars(value)
+        if isinstance(value, str) and not ours:  # Such as a member of a StrEnum
+            return str, (str.__str__(value),)
+        return NotImplemented

@@ -40,7 +40,7 @@ def read(
     for link, nodes in collisions.items():
         for n, node in enumerate(nodes):
             urdf.refuse_macros(root, node.element, source)
-            kind, numbers = _geometry(node)
+            kind, numbers = geometry_of(node)
             origin, subject = urdf.origin_of(node), node.subject
             if kind == "hull":
                 with about(subject, node.where):
@@ -63,7 +63,8 @@ def _collisions(link: Node) -> list[Node]:
     return found
 
 
-def _geometry(collision: Node) -> tuple[Any, dict[str, Any]]:
+def geometry_of(collision: Node) -> tuple[Any, dict[str, Any]]:
+    """The kind of `Shape` and its size, or for a "hull" the mesh's file and scale."""
     geometry = collision.child("geometry", required=True)
     if len(geometry.element.children) != 1:
         raise geometry.error("<geometry> needs exactly one shape")

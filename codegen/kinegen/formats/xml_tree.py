@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -38,28 +37,28 @@ def read_bytes(path: Path) -> bytes:
         raise ModelError(f"{path}: cannot be read: {error.strerror}") from None
 
 
-def trimmed(data: bytes | str) -> bytes | str:
-    """Without the blank lines before a document, or the NULs that C programs leave after one."""
-    if isinstance(data, str):
-        return data.lstrip().rstrip("\0 \t\r\n")
-    content = data.lstrip().rstrip(b"\0 \t\r\n")
-    ends_in_half_a_character = content.startswith((codecs.BOM_UTF16_LE, b"<\0"))
-    return content + b"\0" if ends_in_half_a_character else content
-
-
 def root_tag(data: bytes | str) -> str | None:
-    """That of the first element, if it can be told without knowing the encoding."""
-    text = data if isinstance(data, str) else data.replace(b"\0", b"").decode("latin-1")
+    """That of the first element, even in the XML that MuJoCo reads and expat refuses."""
+    text = data if isinstance(data, str) else data.decode(errors="replace")
     tags = (found[1] for found in re.finditer(r"(?s)<!--.*?(?:-->|\Z)|<([\w:]+)", text))
     return next(filter(None, tags), None)
 
 
 def parse(data: bytes | str, source: str) -> Element:
     """Parse without namespace processing, since real files use prefixes they never declare."""
+    return _parse(data, source)[0]
+
+
+def checked(data: bytes | str, source: str) -> bytes | str:
+    """The document, without blank lines before it or the NULs that C programs leave after it."""
+    return _parse(data, source)[1]
+
+
+def _parse(data: bytes | str, source: str) -> tuple[Element, bytes | str]:
     if len(data) > MAX_BYTES:
         raise ModelError(f"{source}: larger than the limit of {MAX_BYTES // 2**20} MB")
-    first_character = len(data) - len(data.lstrip())
-    skipped_lines = len(data[: first_character + 1].splitlines()[:-1])
+    content = data.lstrip().rstrip("\0 \t\r\n") if isinstance(data, str) else data.lstrip()
+    skipped_lines = len(data[: len(data) - len(data.lstrip()) + 1].splitlines()[:-1])
     parser = expat.ParserCreate()
     open_elements = [Element("", {}, 0)]
 
@@ -84,13 +83,17 @@ def parse(data: bytes | str, source: str) -> Element:
     parser.EndElementHandler = lambda _: open_elements.pop()
     parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
     try:
-        parser.Parse(trimmed(data), True)
+        parser.Parse(content, True)
     except expat.ExpatError as error:
+        is_closed = len(open_elements) == 1 and open_elements[0].children
+        rest = content[parser.ErrorByteIndex :]
+        if is_closed and isinstance(rest, bytes) and not rest.strip(b"\0 \t\r\n"):
+            return open_elements[0].children[0], content[: parser.ErrorByteIndex]
         problem = expat.ErrorString(error.code)
         raise refusal(f"invalid XML: {problem}. {_ADVICE.get(problem, '')}".strip()) from None
     except (LookupError, ValueError) as error:
         raise refusal(f"the encoding cannot be read ({error}). Save the file as UTF-8") from None
-    return open_elements[0].children[0]
+    return open_elements[0].children[0], content
 
 
 _ADVICE = {
