@@ -110,7 +110,8 @@ def test_only_a_native_package_needs_this_cpu(package, monkeypatch, tmp_path):
 
     folder = kg.generate(ARM, tmp_path / "native", native=True, functions="gravity")
     native = pickle.dumps(load_robot(folder))
-    monkeypatch.setattr(machine, "__cpu_features__", dict.fromkeys(machine.cpu_features(), False))
+    for feature in machine.cpu_features():
+        monkeypatch.setitem(machine.known_features(), feature, False)
     assert load_robot(package).name == "arm"
     with pytest.raises(kg.BuildError, match="without --native"):
         pickle.loads(native)
@@ -125,7 +126,7 @@ def test_a_package_loads_the_widest_vectors_that_the_cpu_has(
 
     has = machine.cpu_features()
     most = 8 if {"AVX512F", "AVX512VL"} <= has else 4 if {"AVX2", "FMA3"} <= has else 2
-    monkeypatch.setitem(machine.__cpu_features__, lacking, False)
+    monkeypatch.setitem(machine.known_features(), lacking, False)
     robot = load_robot(original)
     assert lane_count(calls.library(robot).source.module) == min(lanes, most)
     state = rng.normal(size=(3, 11, 3))
