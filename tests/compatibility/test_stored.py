@@ -138,8 +138,8 @@ def test_a_package_fails_against_another_model(scenario, robot):
 
 
 @for_releases("dd49be9")
-def test_a_package_says_which_sensors_it_lacks(robot):
-    q, qd = robot.assemble(robot.neutral())
+def test_a_package_says_which_sensors_it_lacks(scenario, robot):
+    q, qd = scenario.searching().assemble(robot.neutral())
     run = robot.simulate(q, qd, 0, sensors=kg.SensorMarker("bob", "Acceleration", "a"), time=2)
     qdd = robot.forward_dynamics(q, qd, 0 * qd)
     expected = robot.forward_acceleration_kinematics(q, qd, qdd, "bob")[3:]

@@ -13,11 +13,22 @@ BASE = np.array([[1, 0, 0, 0.02], [0, 0.8, -0.6, 0], [0, 0.6, 0.8, -0.03], [0, 0
 Q = np.array([0.3, 0.1, -0.2, 0.2, np.sqrt(0.91)])
 QD, QDD = np.array([0.5, -0.3, 0.2, 0.4]), np.array([1.0, 0.2, -0.7, 0.3])
 EFFORTS = np.array([0.2, -0.01, 0.02, 0.01])
+#: What dd49be9 made of Q and QD with `assemble`. Any other state on the tether is as right.
+ASSEMBLED = (
+    [
+        0.41515114739345366,
+        0.10145708346780113,
+        -0.16431272035659808,
+        0.20520778491758973,
+        0.9594777512545241,
+    ],
+    [-0.022242885442759985, -0.22747387927966736, -0.08791181864579717, 0.33989552447590626],
+)
 #: More than any CPU has lanes, and no multiple of them.
 ROWS = 11
 
 
-def model():
+def model(tether=True):
     """A crank and a ball joint on a tether, with a spring and a muscle that lags."""
     model = kg.Model(NAME, variable_inertia=["bob"])
     model.add_link("base")
@@ -35,7 +46,8 @@ def model():
     model.add(kg.ForceLaw(post, "crank", 3 * a, inputs={"a": active}))
     model.add(kg.ForceLaw(post, "bob", 2 * a, inputs={"a": active}))
     model.add(kg.SpringDamper(post, "bob", stiffness=kg.Parameter("k", 12.0), damping=0.3))
-    model.add(kg.ConnectorDistance(post, tip, 0.6, name="tether"))
+    if tether:
+        model.add(kg.ConnectorDistance(post, tip, 0.6, name="tether"))
     return model
 
 
@@ -107,8 +119,13 @@ def calls(robot, q):
     }
 
 
+def searching(tether=True):
+    """A robot of today. One of format 1 has no kernel for assembly and inverse kinematics."""
+    return kg.build(model(tether))
+
+
 def simulations(robot):
-    q, qd = robot.assemble(Q, QD, hold=["motor"])
+    q, qd = searching().assemble(Q, QD, hold=["motor"])
     table = np.outer(np.sin(np.arange(20)), EFFORTS)
     sensors = [kg.SensorMarker("tip", "Position"), kg.SensorMarker("active", "Coordinates")]
 
@@ -198,9 +215,11 @@ def uses(robot):
         "ik_options": lambda options: (
             options.max_iterations,
             options == kg.IkOptions(max_iterations=7),
-            robot.inverse_kinematics(Q, "tip", robot.forward_kinematics(Q, "tip"), options),
+            searching(tether=False).inverse_kinematics(
+                Q, "tip", robot.forward_kinematics(Q, "tip"), options
+            ),
         ),
-        "sensor": lambda sensor: robot.simulate(*robot.assemble(Q, QD), 0.002, sensors=[sensor]),
+        "sensor": lambda sensor: robot.simulate(*ASSEMBLED, 0.002, sensors=[sensor]),
         "marker_state": lambda state: state,
         "constraint_state": lambda state: state._asdict(),
         "constraint_forces": lambda forces: forces._asdict(),
