@@ -59,15 +59,15 @@ class Converter:
         """Pinocchio's q, v, a and tau, or MuJoCo's qpos, qvel, qacc and qfrc_applied."""
         given, result = self._arrays(self._own_nq, self._their_nq, q, qd, qdd, forces)
         for convention, own, theirs in self._parts:
-            position = given.q[..., own.positions]
+            position, k = given.q[..., own.positions], own.velocities
             result.q[..., theirs.positions] = convention.their_position(position)
-            T, k = convention.axes(position), own.velocities
-            if given.qd is not None:
+            T = convention.axes(position)
+            if qd is not None:
                 result.qd[..., theirs.velocities] = times(T, given.qd[..., k])
-            if given.qdd is not None:
+            if qdd is not None:
                 drift = convention.drift(position, given.qd[..., k])
                 result.qdd[..., theirs.velocities] = times(T, given.qdd[..., k] + drift)
-            if given.forces is not None:
+            if forces is not None:
                 dual = np.linalg.inv(T).swapaxes(-1, -2)
                 result.forces[..., theirs.velocities] = times(dual, given.forces[..., k])
         return result

@@ -11,8 +11,6 @@ from kinegen_runtime.native.poses import Pose
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.coordinates import Array
 
-_SCALAR_FIRST, _SCALAR_LAST = [3, 0, 1, 2], [1, 2, 3, 0]
-
 
 class Convention:
     """Their velocity is T(q)·qd, their acceleration T·(qdd + drift), and their effort T⁻ᵀ·forces.
@@ -58,41 +56,10 @@ class PinocchioPlanar(Convention):
 
     def axes(self, q: Array) -> Array:
         half = q[..., 2:] / 2
-        return _to_child(_joined(0 * half, 0 * half, np.sin(half), np.cos(half)))
+        return _rotation(_joined(0 * half, 0 * half, -np.sin(half), np.cos(half)))
 
     def drift(self, q: Array, qd: Array) -> Array:
         return qd[..., 2:] * qd[..., [1, 0, 2]] * (1, -1, 0)
-
-
-class PinocchioSpherical(Convention):
-    """The angular velocity in the child's axes."""
-
-    def their_position(self, q: Array) -> Array:
-        return _unit(q)
-
-    def own_position(self, theirs: Array) -> Array:
-        return _unit(theirs)
-
-    def axes(self, q: Array) -> Array:
-        return _to_child(q)
-
-
-class PinocchioFree(Convention):
-    """Linear first, and both velocities in the child's axes."""
-
-    def their_position(self, q: Array) -> Array:
-        return _joined(q[..., :3], _unit(q[..., 3:]))
-
-    def own_position(self, theirs: Array) -> Array:
-        return self.their_position(theirs)
-
-    def axes(self, q: Array) -> Array:
-        to_child = _to_child(q[..., 3:])
-        return _linear_first(to_child, to_child)
-
-    def drift(self, q: Array, qd: Array) -> Array:
-        angular, linear = qd[..., :3], qd[..., 3:]
-        return _joined(np.zeros_like(angular), -np.cross(angular, linear))
 
 
 @dataclass(frozen=True)
@@ -111,84 +78,58 @@ class MujocoPlanar(Convention):
         return self.to_theirs
 
 
-class MujocoSpherical(PinocchioSpherical):
-    """The same, with the quaternion's scalar first."""
+@dataclass(frozen=True)
+class Spherical(Convention):
+    """A quaternion, and the angular velocity in the child's axes."""
+
+    #: Whether their quaternion has its scalar first, as MuJoCo's has.
+    is_scalar_first: bool
+    #: Whether ours is a ball joint, which has its scalar first and its velocity in those axes too.
+    is_ball: bool
 
     def their_position(self, q: Array) -> Array:
-        return _unit(q)[..., _SCALAR_FIRST]
+        return np.roll(_unit(q), self.is_scalar_first - self.is_ball, axis=-1)
 
     def own_position(self, theirs: Array) -> Array:
-        return _unit(theirs)[..., _SCALAR_LAST]
-
-
-class MujocoBall(PinocchioSpherical):
-    """For our ball joint, which is MuJoCo's."""
+        return np.roll(_unit(theirs), self.is_ball - self.is_scalar_first, axis=-1)
 
     def axes(self, q: Array) -> Array:
-        return np.eye(3)
-
-
-class PinocchioBall(MujocoBall):
-    """For our ball joint: the same, with the quaternion's scalar last."""
-
-    def their_position(self, q: Array) -> Array:
-        return _unit(q)[..., _SCALAR_LAST]
-
-    def own_position(self, theirs: Array) -> Array:
-        return _unit(theirs)[..., _SCALAR_FIRST]
-
-
-class MujocoFree(Convention):
-    """Scalar first; the linear velocity in the world's axes, then the angular in the child's."""
-
-    def their_position(self, q: Array) -> Array:
-        return _joined(q[..., :3], MujocoSpherical().their_position(q[..., 3:]))
-
-    def own_position(self, theirs: Array) -> Array:
-        return _joined(theirs[..., :3], MujocoSpherical().own_position(theirs[..., 3:]))
-
-    def axes(self, q: Array) -> Array:
-        return _linear_first(np.eye(3), _to_child(q[..., 3:]))
+        return np.eye(3) if self.is_ball else _rotation(q).swapaxes(-1, -2)
 
 
 @dataclass(frozen=True)
-class Reframed(Convention):
-    """A free joint whose two frames are not ours: its pose is `before`·(ours)·`after`.
+class Free(Convention):
+    """The pose `before`·(ours)·`after`; its linear velocity, then the angular in the child's axes.
 
-    With r from our child's origin to theirs, it moves at ω and v + ω × r, turned by `before`.
+    With r from our child's origin to theirs, theirs moves at v + ω × r. Pinocchio has that in the
+    child's axes. MuJoCo has it in the parent's, and the quaternion's scalar first.
     """
 
-    free: Convention
+    is_mujoco: bool
     before: Pose
     after: Pose
 
     def their_position(self, q: Array) -> Array:
-        return self.free.their_position(_composed(self.before, q, self.after))
+        position, turn = _composed(self.before, q[..., :3], q[..., 3:], self.after)
+        return _joined(position, np.roll(turn, self.is_mujoco, axis=-1))
 
     def own_position(self, theirs: Array) -> Array:
-        return _composed(
-            self.before.inverse(), self.free.own_position(theirs), self.after.inverse()
-        )
+        position, turn = theirs[..., :3], np.roll(theirs[..., 3:], -self.is_mujoco, axis=-1)
+        return _joined(*_composed(self.before.inverse(), position, turn, self.after.inverse()))
 
     def axes(self, q: Array) -> Array:
-        return self.free.axes(_composed(self.before, q, self.after)) @ self._adjoint(q)
+        R = _rotation(q[..., 3:])
+        angular = (R @ self.after.rotation).swapaxes(-1, -2)
+        linear = self.before.rotation if self.is_mujoco else angular
+        minus_r_cross = np.cross((R @ self.after.translation)[..., None, :], np.eye(3))
+        T = np.zeros((*R.shape[:-2], 6, 6))
+        T[..., :3, :3], T[..., :3, 3:], T[..., 3:, :3] = linear @ minus_r_cross, linear, angular
+        return T
 
     def drift(self, q: Array, qd: Array) -> Array:
-        X, omega = self._adjoint(q), qd[..., :3]
-        centripetal = np.cross(omega, np.cross(omega, self._offset(q)))
-        free = self.free.drift(_composed(self.before, q, self.after), times(X, qd))
-        return _joined(0 * centripetal, centripetal) + times(np.linalg.inv(X), free)
-
-    def _offset(self, q: Array) -> Array:
-        return Pose(rotation_xyzw=q[..., 3:]).rotation @ self.after.translation
-
-    def _adjoint(self, q: Array) -> Array:
-        """Takes our velocities to those between their frames."""
-        R, r = self.before.rotation, self._offset(q)
-        X = np.zeros((*q.shape[:-1], 6, 6))
-        X[..., :3, :3] = X[..., 3:, 3:] = R
-        X[..., 3:, :3] = R @ np.cross(r[..., None, :], np.eye(3))  # −[r]×
-        return X
+        omega, v, r = qd[..., :3], qd[..., 3:], _rotation(q[..., 3:]) @ self.after.translation
+        linear = np.cross(omega, np.cross(omega, r) if self.is_mujoco else -v)
+        return _joined(np.zeros_like(linear), linear)
 
 
 def times(matrix: NDArray[np.floating], vector: Array) -> Array:
@@ -206,22 +147,14 @@ def _unit(quaternion: Array) -> Array:
     return quaternion / length
 
 
-def _to_child(quaternion: Array) -> Array:
-    return Pose(rotation_xyzw=quaternion).rotation.swapaxes(-1, -2)
+def _rotation(quaternion: Array) -> Array:
+    return Pose(rotation_xyzw=quaternion).rotation
 
 
-def _linear_first(linear: Array, angular: Array) -> Array:
-    """The matrix that swaps the halves of a six-vector, and turns each of them."""
-    T = np.zeros((*angular.shape[:-2], 6, 6))
-    T[..., :3, 3:], T[..., 3:, :3] = linear, angular
-    return T
-
-
-def _composed(before: Pose, q: Array, after: Pose) -> Array:
-    """before·q·after, for a position and a quaternion. The quaternion keeps its sign."""
-    turn = _unit(q[..., 3:])
-    position = (before @ Pose(q[..., :3], turn) @ after).translation
-    return _joined(position, _product(_product(before.rotation_xyzw, turn), after.rotation_xyzw))
+def _composed(before: Pose, position: Array, turn: Array, after: Pose) -> tuple[Array, Array]:
+    """before·(position, turn)·after. The quaternion keeps its sign."""
+    product = _product(_product(before.rotation_xyzw, _unit(turn)), after.rotation_xyzw)
+    return (before @ Pose(position, turn) @ after).translation, product
 
 
 def _product(a: Array, b: Array) -> Array:

@@ -28,25 +28,20 @@ class TheirJoint:
 
 
 SAME = Convention()
-#: By a pattern for the name of Pinocchio's class.
+#: Our type of joint, by a pattern for the name of Pinocchio's class.
 _PINOCCHIO = {
     "R[XYZ]|RevoluteUnaligned": ("revolute", SAME),
     "RUB[XYZ]|RevoluteUnboundedUnaligned": ("revolute", joints.CosineAndSine()),
     "P[XYZ]|PrismaticUnaligned": ("prismatic", SAME),
     "Planar": ("planar", joints.PinocchioPlanar()),
     "Translation": ("translation", SAME),
-    "Spherical": ("spherical", joints.PinocchioSpherical()),
-    "FreeFlyer": ("floating", joints.PinocchioFree()),
+    "Spherical": ("spherical", SAME),
+    "FreeFlyer": ("floating", joints.Free(is_mujoco=False, before=Pose(), after=Pose())),
 }
 #: The names that Pinocchio makes up for an MJCF's unnamed joints, and for a body's several joints.
 _MADE_UP = re.compile(r".*_free|.*Joint_\d+|Composite_.*")
-#: In the order of MuJoCo's mjtJoint: the type, its sizes nq and nv, and its convention.
-_MUJOCO = (
-    ("floating", 7, 6, joints.MujocoFree()),
-    ("spherical", 4, 3, joints.MujocoSpherical()),
-    ("prismatic", 1, 1, SAME),
-    ("revolute", 1, 1, SAME),
-)
+#: In the order of MuJoCo's mjtJoint: the type, and the numbers of positions and velocities.
+_MUJOCO = (("floating", 7, 6), ("spherical", 4, 3), ("prismatic", 1, 1), ("revolute", 1, 1))
 #: What MuJoCo appends to the name of a URDF's planar joint, for the three that it makes of it.
 _PLANAR_PARTS = ("_TX", "_TY", "_RZ")
 #: How far two libraries' unit vectors may be apart, if they come from one file. float32 passes.
@@ -77,11 +72,11 @@ def _of_pinocchio(own: OwnJoints, model: Any) -> Iterator[TheirJoint]:
             kind = part.shortname().removeprefix("JointModel")
             known = (found for pattern, found in _PINOCCHIO.items() if re.fullmatch(pattern, kind))
             kind, convention = next(known, (kind, SAME))
-            if kind == "spherical" and own.types.get(name) == "ball":
-                kind, convention = "ball", joints.PinocchioBall()
+            if kind == "spherical":
+                kind, convention = _spherical(own, name, is_scalar_first=False)
             elif kind == "floating" and model.parents[i] == 0:
-                convention = _in_world(
-                    own, name, convention, _pose(model.jointPlacements[i]), links
+                convention = _free(
+                    own, name, _pose(model.jointPlacements[i]), links, is_mujoco=False
                 )
             positions, velocities = _span(part.idx_q, part.nq), _span(part.idx_v, part.nv)
             yield TheirJoint(name, kind, positions, velocities, convention)
@@ -102,18 +97,18 @@ def _pinocchio_bodies(own: OwnJoints, model: Any) -> dict[int, dict[str, Pose]]:
 def _of_mujoco(own: OwnJoints, model: Any) -> Iterator[TheirJoint]:
     names, i = _mujoco_joint_names(model), 0
     while i < len(names):
-        name, (kind, nq, nv, convention), count = names[i], _MUJOCO[model.jnt_type[i]], 1
+        name, (kind, nq, nv), convention, count = names[i], _MUJOCO[model.jnt_type[i]], SAME, 1
         stem = name.removesuffix(_PLANAR_PARTS[0])
         is_planar = names[i : i + 3] == [stem + part for part in _PLANAR_PARTS]
         if is_planar and own.types.get(stem) == "planar":
             name, kind, nq, nv, count = stem, "planar", 3, 3, 3
             convention = _planar(own, name, model.jnt_axis[i : i + 3])
-        elif kind == "spherical" and own.types.get(name) == "ball":
-            kind, convention = "ball", joints.MujocoBall()
+        elif kind == "spherical":
+            kind, convention = _spherical(own, name, is_scalar_first=True)
         elif kind == "floating":
             body = model.body(model.jnt_bodyid[i]).name
             links = {body: Pose()} if body in own.parents else {}
-            convention = _in_world(own, name, convention, Pose(), links)
+            convention = _free(own, name, Pose(), links, is_mujoco=True)
         positions, velocities = _span(model.jnt_qposadr[i], nq), _span(model.jnt_dofadr[i], nv)
         yield TheirJoint(name, kind, positions, velocities, convention)
         i += count
@@ -130,8 +125,13 @@ def _mujoco_joint_names(model: Any) -> list[str]:
     return names
 
 
-def _in_world(
-    own: OwnJoints, name: str, free: Convention, world_T_theirs: Pose, links: dict[str, Pose]
+def _spherical(own: OwnJoints, name: str, is_scalar_first: bool) -> tuple[str, Convention]:
+    is_ball = own.types.get(name) == "ball"
+    return "ball" if is_ball else "spherical", joints.Spherical(is_scalar_first, is_ball)
+
+
+def _free(
+    own: OwnJoints, name: str, world_T_theirs: Pose, links: dict[str, Pose], is_mujoco: bool
 ) -> Convention:
     """The convention that gives a free body the same pose in both worlds.
 
@@ -139,14 +139,13 @@ def _in_world(
     """
     joint = name if own.types.get(name) == "floating" else ""
     if joint not in own.types:
-        return free  # It matches no joint of ours, which the converter reports.
+        return SAME  # It matches no joint of ours, which the converter reports.
     child = own.child(joint)
-    link, their_child_T_link = next(iter(links.items()), (child, Pose()))
+    link, theirs_T_link = next(iter(links.items()), (child, Pose()))
     world_T_ours = own.pose_at_zero(joint, child)
     child_T_link = world_T_ours.inverse() @ own.pose_at_zero(joint, link)
-    return joints.Reframed(
-        free, world_T_theirs.inverse() @ world_T_ours, child_T_link @ their_child_T_link.inverse()
-    )
+    before, after = world_T_theirs.inverse() @ world_T_ours, child_T_link @ theirs_T_link.inverse()
+    return joints.Free(is_mujoco, before, after)
 
 
 def _planar(own: OwnJoints, joint: str, their_axes: Any) -> Convention:
