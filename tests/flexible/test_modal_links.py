@@ -161,7 +161,7 @@ def test_inverse_kinematics_moves_only_the_joints(arm):
 def test_a_mesh_is_drawn_deformed(arm, tmp_path):
     q = np.array([0.4, -0.3, 0.5, 0.1, -0.05, 0.02])
     lines = {line.get_gid(): line for line in arm.draw(q, tmp_path / "arm.png").axes[0].lines}
-    nodes = np.transpose(lines["link boom"].get_data_3d())
+    nodes = np.transpose(lines["nodes boom"].get_data_3d())
     assert_allclose((0.5, 0.3, 0.2) @ nodes[[8, 9, 13]], arm.marker("gauge", q).position)
 
 

@@ -313,7 +313,7 @@ def test_runs_that_do_not_fit(arm, hopper):
     run = arm.simulate(np.zeros((3, 6, 3)), None, 0.002)
     with pytest.warns(UserWarning, match="first 16 of 18"), view(red_arm(), run) as viewer:
         assert len(np.unique(node(viewer, (stage.VISUALS, "tool")).batched_positions, axis=0)) == 16
-    with pytest.raises(ValueError, match=r"positions, and robot .arm. has 3.*floating_base"):
+    with pytest.raises(ValueError, match=r"where robot .arm. has .waist.*floating_base"):
         view(ARM, hopper.simulate(hopper.neutral(), None, 0.002))
     with pytest.raises(ValueError, match="has the coordinate"):
         view(rigs.four_bar(), run[0])

@@ -8,7 +8,7 @@ from kinegen.model.records import Matrix
 from kinegen_runtime import Robot, Run
 from kinegen_runtime.mechanism import calls
 
-#: The median force's arrow, as a part of the robot's size. An impact's is cut off at the whole.
+#: The length of the median force's arrow, as a fraction of the robot's size. None is longer than 1.
 _MEDIAN_LENGTH = 0.3
 
 

@@ -1,4 +1,4 @@
-"""The numbers that sliders set, and the configurations that follow from them."""
+"""The coordinates that sliders set, and the configurations that follow from them."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from kinegen_runtime import ModelWarning, Robot, SolverError
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.package.manifest import Joint
 
-#: A loop is closed again after each step of this part of a slider's range, to stay on its branch.
+#: Loops are closed after each such fraction of a slider's range, so they stay on their branch.
 _STRIDE = 0.01
-#: Of a modal link, the lowest so many modes have sliders, which reach this part of the size.
+#: How many of a modal link's lowest modes have sliders, and their range relative to the size.
 _MOST_MODES, _MODE_RANGE = 6, 0.25
 #: The least number of steps on a track. With many more, some would fall between two pixels.
 _NOTCHES = 50

@@ -14,7 +14,7 @@ from kinegen.model.soft.joint_items import SoftCoupling
 from kinegen.model.soft.model_items import SoftWeld
 from kinegen.source import Model
 
-#: Files close their soft loops only as well as they need to, which is to about this many radians.
+#: In radians: the `rounding` for soft loops, whose files often give few digits.
 _ROUNDING = 1e-3
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from PIL import Image
 
 from kinegen.formats.mjcf.compiled import Compiled, xyzw
-from kinegen.viewer.surfaces import Looks, Surface, primitive, screen_color
+from kinegen.viewer.surfaces import Looks, Surface, linear_color, primitive
 from kinegen_runtime import Pose
 
 _SHOWN_GROUPS = range(3)
-#: A geom that has a material takes that one's colour, unless it has another than this itself.
+#: A geom takes its material's colour only while its own rgba has this default.
 _DEFAULT_RGBA = (0.5, 0.5, 0.5, 1.0)
 
 
@@ -31,7 +31,7 @@ def read(source: Compiled) -> Looks:
             surface = _mesh(m, g, picture) if kind == "mesh" else primitive(kind, m.geom_size[g])
             if picture is not None and surface.texture is None:
                 rgba[:3] *= picture[..., :3].mean(axis=(0, 1)) / 255
-            surface = replace(surface.moved(pose), color=screen_color(rgba.tolist()))
+            surface = replace(surface.moved(pose), color=linear_color(rgba.tolist()))
             looks.visuals.setdefault(link, []).append(surface)
         else:
             looks.problems.append(f"the {kind} {source.geoms[g]!r} cannot be shown")
@@ -56,7 +56,7 @@ def _paint(source: Compiled, g: int) -> tuple[Any, Any]:
 
 
 def _mesh(m: Any, g: int, picture: Any) -> Surface:
-    """Each corner of a face has a normal and a place in the texture of its own."""
+    """Unindexed, since MuJoCo indexes vertices, normals and uv coordinates separately."""
     mesh = m.geom_dataid[g]
     faces = slice(m.mesh_faceadr[mesh], m.mesh_faceadr[mesh] + m.mesh_facenum[mesh])
 

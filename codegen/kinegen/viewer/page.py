@@ -27,9 +27,9 @@ from kinegen_runtime.mechanism import calls
 _FRAME_TIME = 1 / 30
 #: Seconds without an edit before a control is corrected. Sooner would garble what is being typed.
 _SETTLING_TIME = 0.3
-#: The camera and the floor are placed for so many states of a run.
+#: The number of a run's states that the camera and the floor are fitted to.
 _SAMPLES = 20
-#: Where the camera looks from, in the sizes of all that it must see.
+#: The camera's position, in diagonals of the scene's bounding box.
 _EYE = np.array([1.25, -1.25, 0.65])
 _NO_FORCES = 'These need a run with sensors, such as SensorMarker("foot", "ContactForce")'
 _SPEEDS = {"0.05×": 0.05, "0.25×": 0.25, "1×": 1.0, "4×": 4.0}
@@ -136,7 +136,7 @@ class Viewer:
         camera.fov, camera.near, camera.far = 0.6, size / 100, 1000 * extent
 
     def _on_change(self, control: Any, react: Callable[[Any], None]) -> None:
-        """For changes made in a page. viser runs coroutines in order, and functions in any."""
+        """React to edits in a page. A coroutine, since viser runs plain callbacks in any order."""
 
         @control.on_update  # type: ignore[untyped-decorator]
         async def _(event: Any) -> None:
@@ -212,7 +212,7 @@ class Viewer:
                 _set_slider(control, slider, values)
         self._draw()
 
-    # With one
+    # With a run
 
     def _add_player(self, run: Run) -> None:
         gui, (start, end) = self._server.gui, map(float, run.t[[0, -1]])

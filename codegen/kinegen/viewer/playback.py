@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import warnings
+from itertools import zip_longest
 
 import numpy as np
 
@@ -17,7 +18,7 @@ MOST_ROLLOUTS = 16
 
 
 def checked_run(run: Run | str | os.PathLike[str]) -> Run:
-    """As a batch with one leading dimension."""
+    """The run as a batch with one leading dimension, of at most `MOST_ROLLOUTS`."""
     if isinstance(run, str | os.PathLike):
         run = Run.load(run)
     if not isinstance(run, Run):
@@ -32,31 +33,25 @@ def checked_run(run: Run | str | os.PathLike[str]) -> Run:
             stacklevel=4,
         )
 
-    def rows(values: Matrix) -> Matrix:
+    def flattened(values: Matrix) -> Matrix:
         return values.reshape(count, *values.shape[len(lead) :])[:MOST_ROLLOUTS]
 
-    sensors = {name: rows(values) for name, values in run.sensors.items()}
+    sensors = {name: flattened(values) for name, values in run.sensors.items()}
     # A rollout that diverged stays where it last was.
-    q = rows(run.q)
+    q = flattened(run.q)
     latest = np.maximum.accumulate(np.isfinite(q).all(axis=-1) * np.arange(len(run.t)), axis=1)
     q = np.take_along_axis(q, latest[..., None], axis=1)
-    model = run.model and run.model.indexed(lead, rows)
-    return Run(run.t, q, rows(run.qd), rows(run.aux), sensors, run.labels, model)
+    model = run.model and run.model.indexed(lead, flattened)
+    return Run(run.t, q, flattened(run.qd), flattened(run.aux), sensors, run.labels, model)
 
 
 def robot_of(run: Run, robot: Robot, fingerprint: str) -> Robot:
     """The robot with the parameters of each rollout. Refuses the run of another model."""
-    own, given = calls.labels(robot)["q"], list(run.labels["q"])
-    if len(own) != run.q.shape[-1]:
-        raise ValueError(
-            f'the run has {run.q.shape[-1]} positions, and robot "{robot.name}" has {len(own)}. '
-            "Give the model that made it, with the same options, such as floating_base"
-        )
-    for ours, theirs in zip(own, given, strict=False):
+    for ours, theirs in zip_longest(calls.labels(robot)["q"], run.labels["q"]):
         if ours != theirs:
             raise ValueError(
                 f'the run has the coordinate {theirs!r} where robot "{robot.name}" has {ours!r}. '
-                "Give the model that made it, with the same options, such as joint_order"
+                "Give the model that made it, with the same floating_base, joint_order and lock"
             )
     return run.model.applied_to(robot, fingerprint) if run.model else robot
 

@@ -1,4 +1,4 @@
-"""The things in the 3D scene, for one robot or several side by side.
+"""The nodes of the 3D scene, for one robot or several side by side.
 
 Scene nodes are named by numbers: viser reads a slash in a name as a path.
 """
@@ -6,8 +6,9 @@ Scene nodes are named by numbers: viser reads a slash in a name as a path.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,16 @@ from scipy.spatial.transform import Rotation
 from kinegen.model.records import GROUND, Ground, Matrix
 from kinegen.viewer.surfaces import Looks, Surface, as_glb, primitive
 from kinegen_runtime import Robot
-from kinegen_runtime.drawing.sketch import Sketch, Style
+from kinegen_runtime.drawing.sketch import CONNECTOR, CONSTRAINT, JOINT, LINK, MARKER, Sketch, Style
 
 VISUALS, FRAMES, MARKERS, CENTRES = "Visuals", "Frames", "Markers", "Centres of mass"
 COLLISIONS, CONNECTORS, FORCES = "Collision shapes", "Connectors", "Contact forces"
 
-_BAR, _JOINT, _CENTRE = (74, 103, 133), (34, 49, 63), (240, 190, 20)
-_LINES = {"connector": (224, 138, 30), "constraint": (26, 156, 107), "marker": (176, 48, 143)}
-_FORCE, _COLLISION = (214, 39, 40), (0.05, 0.45, 0.2, 0.45)
-#: Radii and lengths, as parts of the robot's size.
+_BAR, _JOINT, _CONNECTOR, _CONSTRAINT, _MARKER = (
+    tuple(bytes.fromhex(color[1:])) for color in (LINK, JOINT, CONNECTOR, CONSTRAINT, MARKER)
+)
+_CENTRE, _FORCE, _COLLISION = (240, 190, 20), (214, 39, 40), (0.05, 0.45, 0.2, 0.45)
+#: Radii and lengths, as fractions of the robot's size.
 _BAR_RADIUS, _CABLE_RADIUS, _NODE_RADIUS, _CENTRE_RADIUS = 0.014, 0.006, 0.01, 0.04
 _AXIS_LENGTH = 0.1
 _STYLE = Style(show_names=True)
@@ -61,7 +63,7 @@ class Stage:
             self._surfaces(COLLISIONS, self._looks.collisions, poses, color=_COLLISION)
         self._bars(sketch, self._looks.complete if on[VISUALS] else ())
         if on[FRAMES]:
-            self._frames(FRAMES, [poses[link.name] for link in sketch.links])
+            self._frames([poses[link.name] for link in sketch.links])
         if on[CENTRES]:
             self._centres(sketch, q)
         if on[CONNECTORS]:
@@ -74,7 +76,7 @@ class Stage:
             node.visible = key in self._shown
 
     def _node(self, key: object, add: Callable[..., Any], **moving: Any) -> None:
-        """Add a node the first time, and afterwards change what moves."""
+        """Create a node on first use, and afterwards update the properties in `moving`."""
         self._shown.add(key)
         if key not in self._nodes:
             self._nodes[key] = add(f"/robot/{len(self._nodes)}", **moving)
@@ -108,33 +110,22 @@ class Stage:
                 turns, positions = poses[link]
                 self._node((layer, link), add, batched_wxyzs=turns, batched_positions=positions)
 
-    def _bars(self, sketch: Sketch, hidden: Iterable[str]) -> None:
-        """With the joints between them, the cables, and the nodes of modal links."""
-        parts: dict[str, list[Matrix]] = {"link": [], "joint": [], "cable": [], "nodes": []}
-        for stroke in sketch.strokes:
-            kind, _, name = stroke.name.partition(" ")
-            if kind == "link" and stroke.look.get("ls") == "":
-                parts["nodes"].append(stroke.points)
-            elif kind in parts and name not in hidden:
-                parts[kind].append(stroke.points)
-        self._rods("bars", parts["link"], _BAR, _BAR_RADIUS)
-        self._rods("cables", parts["cable"], _BAR, _CABLE_RADIUS)
-        self._balls("joints", parts["joint"], _JOINT, 1.7 * _BAR_RADIUS)
-        self._balls("nodes", parts["nodes"], _BAR, _NODE_RADIUS)
+    def _bars(self, sketch: Sketch, hidden: Container[str]) -> None:
+        """The stick figure: links and their joints, cables, and the nodes of modal links."""
+        self._rods("bars", sketch.lines("link", hidden), _BAR_RADIUS)
+        self._rods("cables", sketch.lines("cable", hidden), _CABLE_RADIUS)
+        self._balls("joints", sketch.lines("joint", hidden), _JOINT, 1.7 * _BAR_RADIUS)
+        self._balls("nodes", sketch.lines("nodes"), _BAR, _NODE_RADIUS)
 
-    def _frames(self, key: str, poses: Sequence[tuple[Matrix, Matrix]]) -> None:
-        def add(name: str, **moving: Any) -> Any:
-            length = _AXIS_LENGTH * self._size
-            return self._scene.add_batched_axes(
-                name, axes_length=length, axes_radius=length / 30, **moving
-            )
-
+    def _frames(self, poses: Sequence[tuple[Matrix, Matrix]]) -> None:
+        length = _AXIS_LENGTH * self._size
+        add = partial(self._scene.add_batched_axes, axes_length=length, axes_radius=length / 30)
         if poses:
             turns, positions = map(np.concatenate, zip(*poses, strict=True))
-            self._node(key, add, batched_wxyzs=turns, batched_positions=positions)
+            self._node(FRAMES, add, batched_wxyzs=turns, batched_positions=positions)
 
     def _centres(self, sketch: Sketch, q: Matrix) -> None:
-        """Each link's, with a volume that goes by its mass, and the whole robot's."""
+        """A ball at each link's centre of mass, of a volume ∝ its mass, and one at the robot's."""
         masses = np.array([np.broadcast_to(x, len(q)) for x in self._masses.values()]).T
         if (total := np.reshape(self._robot.total_mass, (-1, 1))).all():
             centres = [sketch.centres[name][:, None] for name in self._masses]
@@ -142,53 +133,40 @@ class Stage:
             self._balls("centre", [self._robot.center_of_mass(q)[:, None]], _FORCE, _CENTRE_RADIUS)
 
     def _connectors(self, sketch: Sketch) -> None:
-        self._lines("connector", sketch)
-        self._lines("constraint", sketch)
-        ends = [s.points for s in sketch.strokes if s.name.startswith("constraint ")]
-        self._balls("closures", ends, _LINES["constraint"], 1.7 * _BAR_RADIUS)
+        self._lines("connector", sketch, _CONNECTOR)
+        self._lines("constraint", sketch, _CONSTRAINT)
+        self._balls("closures", sketch.lines("constraint"), _CONSTRAINT, 1.7 * _BAR_RADIUS)
 
     def _markers(self, sketch: Sketch) -> None:
         """Only the first robot has their names."""
-        self._lines("marker", sketch)
+        self._lines("marker", sketch, _MARKER)
+        add = partial(self._scene.add_label, anchor="bottom-center")
         for i, (text, at) in enumerate(sketch.labels):
-
-            def add(name: str, **moving: Any) -> Any:
-                return self._scene.add_label(name, anchor="bottom-center", **moving)
-
             above = at[0] + self._places[0] + (0, 0, 2 * _BAR_RADIUS * self._size)
             self._node(("label", i), add, text=text, position=above)
 
     def _arrows(self, arrows: Matrix) -> None:
-        def add(name: str, **moving: Any) -> Any:
-            radius = _CABLE_RADIUS * self._size
-            head = {"head_radius": 2.5 * radius, "head_length": 6 * radius}
-            return self._scene.add_arrows(
-                name, colors=_FORCE, shaft_radius=radius, **head, **moving
-            )
-
+        radius = _CABLE_RADIUS * self._size
+        shape = {"shaft_radius": radius, "head_radius": 2.5 * radius, "head_length": 6 * radius}
         ends = (arrows + self._places[:, None, None]).reshape(-1, 2, 3)
         if len(ends := ends[(ends[:, 0] != ends[:, 1]).any(axis=1)]):
-            self._node(FORCES, add, points=ends)
+            self._node(FORCES, partial(self._scene.add_arrows, colors=_FORCE, **shape), points=ends)
 
-    def _lines(self, kind: str, sketch: Sketch) -> None:
-        def add(name: str, **moving: Any) -> Any:
-            look = {"colors": _LINES[kind], "thickness": 2.5, "thickness_units": "screen"}
-            return self._scene.add_line_segments(name, **look, **moving)
+    def _lines(self, kind: str, sketch: Sketch, color: object) -> None:
+        look = {"colors": color, "thickness": 2.5, "thickness_units": "screen"}
+        if len(ends := self._segments(sketch.lines(kind))):
+            self._node(kind, partial(self._scene.add_line_segments, **look), points=ends)
 
-        lines = [s.points for s in sketch.strokes if s.name.startswith(f"{kind} ")]
-        if len(ends := self._segments(lines)):
-            self._node(kind, add, points=ends)
-
-    def _rods(self, key: str, lines: Sequence[Matrix], color: object, radius: float) -> None:
+    def _rods(self, key: str, lines: Sequence[Matrix], radius: float) -> None:
         ends = self._segments(lines)
         along = ends[:, 1] - ends[:, 0]
         along[along[:, 2] < 0] *= -1
         length = np.linalg.norm(along, axis=1)
-        # The half turn about the bisector takes z along the rod.
+        # A rotation by π about the bisector of z and the rod maps z on to the rod.
         bisector = along + np.outer(np.where(length > 0, length, 1), (0, 0, 1))
         turns = np.insert(bisector / np.linalg.norm(bisector, axis=1, keepdims=True), 0, 0, axis=1)
         scales = np.column_stack([np.full((len(ends), 2), radius * self._size), length])
-        self._instances(key, self._rod, color, turns, ends.mean(axis=1), scales)
+        self._instances(key, self._rod, _BAR, turns, ends.mean(axis=1), scales)
 
     def _balls(self, key: str, points: Sequence[Matrix], color: object, radii: Any) -> None:
         if points:
@@ -198,11 +176,8 @@ class Stage:
             self._instances(key, self._ball, color, turns, centres.reshape(-1, 3), scales)
 
     def _instances(self, key: str, shape: Surface, color: object, *placed: Matrix) -> None:
-        def add(name: str, **moving: Any) -> Any:
-            return self._scene.add_batched_meshes_simple(
-                name, shape.vertices, shape.faces, batched_colors=color, lod="off", **moving
-            )
-
+        mesh = {"vertices": shape.vertices, "faces": shape.faces, "batched_colors": color}
+        add = partial(self._scene.add_batched_meshes_simple, lod="off", **mesh)
         if len(placed[0]):
             names = "batched_wxyzs", "batched_positions", "batched_scales"
             self._node(key, add, **dict(zip(names, placed, strict=True)))

@@ -26,8 +26,8 @@ _UNCOLORED = (0.45, 0.48, 0.52, 1.0)
 _CREASE = 0.6
 
 
-def screen_color(rgba: Sequence[float]) -> Color:
-    """From the values that files give, which are a screen's."""
+def linear_color(rgba: Sequence[float]) -> Color:
+    """Linear light from the sRGB values that files give."""
     *rgb, alpha = np.clip(rgba, 0, 1).tolist()
     return (*(value**_GAMMA for value in rgb), alpha)
 
@@ -38,7 +38,7 @@ class Surface:
     faces: Any
     normals: Matrix
     color: Color | None = None
-    #: A picture of Pillow's, and each vertex's place in it.
+    #: A Pillow image, and the uv coordinates of the vertices.
     texture: tuple[Any, Matrix] | None = None
 
     @staticmethod
@@ -65,7 +65,7 @@ class Looks:
 
     visuals: dict[str | Ground, list[Surface]] = field(default_factory=dict)
     collisions: dict[str | Ground, list[Surface]] = field(default_factory=dict)
-    #: The links that look as their file says, if only by being invisible. The rest get bars.
+    #: The links whose visuals were all read, or that are meant to be invisible. The rest get bars.
     complete: set[str] = field(default_factory=set)
     #: The poses of the planes that are fixed in the world. Each has its normal along z.
     planes: list[Matrix] = field(default_factory=list)
@@ -84,7 +84,7 @@ def primitive(kind: str, size: Sequence[float]) -> Surface:
         return Surface.of(make.capsule(2 * size[1], size[0], count=(24, 24)))
     if kind == "cylinder":
         return Surface.of(make.cylinder(1, 2), smooth=True).scaled((size[0], size[0], size[1]))
-    if kind == "plane":  # Half sizes of zero stand for no end.
+    if kind == "plane":  # A half size of zero means infinite.
         size = size[0] or 1.0, size[1] or 1.0, 1e-4
     return Surface.of(make.box((2, 2, 2)), smooth=True).scaled(size)
 
@@ -105,7 +105,7 @@ def _painted(mesh: Any) -> Surface:
     surface, visual = Surface.of(mesh), mesh.visual
     if visual.kind != "texture":
         return replace(
-            surface, color=screen_color(visual.main_color / 255) if visual.kind else None
+            surface, color=linear_color(visual.main_color / 255) if visual.kind else None
         )
     material = visual.material
     if not isinstance(material, PBRMaterial):

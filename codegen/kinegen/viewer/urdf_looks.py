@@ -12,7 +12,7 @@ from kinegen.formats.documents import UrdfDocument
 from kinegen.formats.mesh_files import MeshFiles
 from kinegen.formats.xml_tree import Element
 from kinegen.model import values
-from kinegen.viewer.surfaces import Color, Looks, Surface, primitive, read_mesh, screen_color
+from kinegen.viewer.surfaces import Color, Looks, Surface, linear_color, primitive, read_mesh
 from kinegen_runtime import ModelError
 
 
@@ -65,7 +65,7 @@ class _Reader:
         color = next(_children(material, "color"), named)
         with contextlib.suppress(ModelError):
             if color and (rgba := _numbers(color, "rgba", 4)):
-                return screen_color(rgba)
+                return linear_color(rgba)
         return None
 
     def _shape(self, shape: Element) -> list[Surface]:

@@ -13,7 +13,7 @@ VERBATIM = {"parse_math": False, "usetex": False}
 
 
 def new_figure(path: File | None, size: tuple[float, float], **options: Any) -> Any:
-    """One for a file stays out of pyplot: it needs no display, and is freed like any object."""
+    """A figure for a file bypasses pyplot: it needs no display, and is freed like any object."""
     if path is None:
         return imported("matplotlib.pyplot").figure(figsize=size, **options)
     return imported("matplotlib.figure").Figure(figsize=size, **options)

@@ -30,7 +30,7 @@ def draw(
         ax = _axes(new_figure(path, (6.4, 4.8)))
     elif getattr(ax, "name", None) != "3d":
         raise TypeError('ax must be matplotlib axes made with projection="3d"')
-    _Stage(ax, sketch)
+    _Artists(ax, sketch)
     return saved(ax.figure, path)
 
 
@@ -49,8 +49,8 @@ def animate(
         raise ValueError(f"fps must be in (0, 50] and speed positive, not {fps} and {speed}")
     if q.ndim != 2:
         raise ValueError("animate takes one rollout: pick it from the batch with run[i]")
-    if (is_sound := np.isfinite(q).all(axis=1)).any():  # A rollout that diverged ends there.
-        t, q = t[is_sound], q[is_sound]
+    if (is_finite := np.isfinite(q).all(axis=1)).any():  # A rollout that diverged ends there.
+        t, q = t[is_finite], q[is_finite]
     period = round(100 / fps) / 100  # A GIF counts hundredths of a second.
     duration = t[-1] - t[0]
     count = min(len(t), math.ceil(duration / (period * speed) * (1 - 1e-9)) + 1)
@@ -58,18 +58,18 @@ def animate(
     steps = shown.round().astype(int)
     sketch = Sketch(robot, calls.positions(robot, "q", q[steps]), _style(settings))
     figure = new_figure(path, (5.6, 4.2))
-    stage = _Stage(_axes(figure), sketch)
+    artists = _Artists(_axes(figure), sketch)
     clock = figure.text(0.02, 0.95, "", family="monospace")
 
     # The axes stand still, and take far longer to draw than the robot: draw them once.
     canvas = imported("matplotlib.backends.backend_agg").FigureCanvasAgg(figure)
-    moving = [*stage.lines, *stage.texts, clock]
+    moving = [*artists.lines, *artists.texts, clock]
     for artist in moving:
         artist.set_animated(True)
     canvas.draw()
     background, images, frames = canvas.copy_from_bbox(figure.bbox), imported("PIL.Image"), []
     for state, step in enumerate(steps):
-        stage.show(state)
+        artists.show(state)
         clock.set_text(f"t = {t[step]:.3f} s")
         canvas.restore_region(background)
         for artist in moving:
@@ -82,12 +82,15 @@ def animate(
         frames[0].save(draft, save_all=True, append_images=frames[1:], **options)
 
 
-class _Stage:
+class _Artists:
     """The artists of a sketch, in axes that fit all its states with equal scales."""
 
     def __init__(self, ax: Any, sketch: Sketch) -> None:
         self.sketch = sketch
-        self.lines = [ax.plot(*s.points[0].T, gid=s.name, **s.look)[0] for s in sketch.strokes]
+        self.lines = [
+            ax.plot(*points[0].T, gid=f"{kind} {name}", **look)[0]
+            for kind, name, points, look in sketch.strokes
+        ]
         offset = imported("matplotlib.transforms").offset_copy
         look = {
             "color": sketch.style.marker_color,
@@ -106,7 +109,7 @@ class _Stage:
             ax.set(**{f"{name}lim": (middle - side / 2, middle + side / 2), f"{name}label": name})
             ax.locator_params(axis=name, nbins=max(2, round(6 * side / extent.max())))
             getattr(ax, f"{name}axis").set_pane_color((0.97, 0.97, 0.97, 1))
-            if side < 0.35 * extent.max():  # There is room for one tick.
+            if side < 0.35 * extent.max():  # Only one tick fits.
                 tick = round(middle, -math.floor(math.log10(side)))
                 ax.set(**{f"{name}ticks": [tick + 0.0]})
         ax.tick_params(labelsize=7, pad=0, colors="0.35")

@@ -13,7 +13,7 @@ _POINTS_PER_ELEMENT = 9
 
 
 def cable_axis(outline: CableOutline, q: Array) -> Array:
-    """In the world. Each element is drawn as the Bézier curve that it is."""
+    """In the world. Each cubic Hermite element is a Bézier curve: de Casteljau's algorithm."""
     dimension, third = outline.dimension, outline.element_length / 3
     nodal = outline.constant + q[:, list(outline.index)] * outline.weight
     r, slope = np.moveaxis(nodal.reshape(len(q), -1, 2, 1, dimension), 2, 0)

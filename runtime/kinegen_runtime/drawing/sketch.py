@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.package.coordinates import Array
 
-LINK, JOINT, CONNECTOR, CONSTRAINT = "#4a6785", "#22313f", "#e08a1e", "#1a9c6b"
+LINK, JOINT, CONNECTOR, CONSTRAINT, MARKER = "#4a6785", "#22313f", "#e08a1e", "#1a9c6b", "#b0308f"
 _AXIS_COLORS = "#d62728", "#2ca02c", "#1f5fd6"
 
 
@@ -28,7 +28,7 @@ class Style:
     show_constraints: bool = True
     show_markers: bool = True
     marker_size: float | None = None
-    marker_color: Any = "#b0308f"
+    marker_color: Any = MARKER
     simplified: bool = True
     show_basis: bool = False
     basis_size: float | None = None
@@ -46,9 +46,10 @@ class Style:
 
 
 class Stroke(NamedTuple):
-    """A line through points, which are (states, points, 3). NaN lifts the pen."""
+    """A polyline in each state: `points` is (states, points, 3). A point of NaN makes a gap."""
 
-    #: Such as "link forearm": the id of the artist.
+    #: Such as "link" and "forearm". Together they are the gid of matplotlib's artist.
+    kind: str
     name: str
     points: Array
     #: Keywords of matplotlib's `plot`.
@@ -90,15 +91,19 @@ class Sketch:
         bodies = [*self._bodies(), *self._flexible_bodies()]
         places = [*self.positions.values(), *(stroke.points for stroke in bodies)]
         low, high = _bounds(places)
-        #: The size of the scene, which symbols are a fraction of. Unless given, these states'.
+        #: The length that symbols scale with. By default, the largest extent of these states.
         self.size = size or float((high - low).max()) or 1.0
         self.strokes = [*(bodies if style.show_links else ()), *self._items(), *self._symbols()]
         self.labels = list(self._labels())
         #: The corners of a box that holds everything in every state.
         self.bounds = _bounds([*places, *(stroke.points for stroke in self.strokes)])
 
+    def lines(self, kind: str, hidden: Container[str] = ()) -> list[Array]:
+        """The points of the strokes of one kind, apart from those with some names."""
+        return [s.points for s in self.strokes if s.kind == kind and s.name not in hidden]
+
     def _bodies(self) -> Iterator[Stroke]:
-        """A link is bars from its origin to its children and markers, or else to its mass."""
+        """Bars from each link's origin to its children and markers, or else its centre of mass."""
         ends: dict[str, list[Array]] = {link.name: [] for link in self.links}
         for target in *self.links, *self.markers:
             if target.parent in ends and target.attached:
@@ -108,13 +113,13 @@ class Sketch:
             name, origin = link.name, self.positions[link.name]
             tips = [end for end in ends[name] if np.abs(end - origin).max() > 1e-12]
             tips = tips or [self.centres[name]]
-            bars = _apart([np.stack([origin, tip], axis=1) for tip in tips])
-            yield Stroke(f"link {name}", bars, {"color": LINK, "lw": 4, "solid_capstyle": "round"})
+            bars = _joined([np.stack([origin, tip], axis=1) for tip in tips])
+            yield Stroke("link", name, bars, {"color": LINK, "lw": 4, "solid_capstyle": "round"})
         for link in self.links:
             if link.moves:
                 look = {"marker": "o", "ms": 6, "mec": JOINT, "mew": 1.5}
                 look["mfc"] = "white" if link.attached else JOINT
-                yield Stroke(f"joint {link.name}", self.positions[link.name][:, None], look)
+                yield Stroke("joint", link.name, self.positions[link.name][:, None], look)
 
     def _flexible_bodies(self) -> Iterator[Stroke]:
         """Deformed: a cable as a curve, and a modal link as its nodes."""
@@ -122,24 +127,24 @@ class Sketch:
             name = body.name
             if body.cable:
                 yield Stroke(
-                    f"cable {name}", cable_axis(body.cable, self.q), {"color": LINK, "lw": 2}
+                    "cable", name, cable_axis(body.cable, self.q), {"color": LINK, "lw": 2}
                 )
             if body.mesh:
                 nodes = mesh_nodes(body.mesh, self.q) @ self.rotations[name].swapaxes(1, 2)
                 look = {"color": LINK, "ls": "", "marker": "o", "ms": 2.5}
-                yield Stroke(f"link {name}", self.positions[name][:, None] + nodes, look)
+                yield Stroke("nodes", name, self.positions[name][:, None] + nodes, look)
 
     def _items(self) -> Iterator[Stroke]:
         for item in calls.manifest(self.robot).items:
             if not all(end in self.positions for end in item.ends):
-                continue  # Coordinates are nowhere.
+                continue  # A coordinate marker has no position.
             a, b = (self.positions[end] for end in item.ends)
             if not item.is_constraint and self.style.show_connectors:
                 coil = _coil(a, b, 0.018 * self.size)
-                yield Stroke(f"connector {item.name}", coil, {"color": CONNECTOR, "lw": 1.4})
+                yield Stroke("connector", item.name, coil, {"color": CONNECTOR, "lw": 1.4})
             if item.is_constraint and self.style.show_constraints:
                 look = {"color": CONSTRAINT, "ls": "--", "marker": "o", "ms": 11, "mfc": "none"}
-                yield Stroke(f"constraint {item.name}", np.stack([a, b], 1), look | {"mew": 2})
+                yield Stroke("constraint", item.name, np.stack([a, b], 1), look | {"mew": 2})
 
     def _shown(self) -> list[str]:
         return [m.name for m in self.markers if m.show and self.style.show_markers]
@@ -152,12 +157,12 @@ class Sketch:
             at = self.positions[name][:, None]
             axes = self.rotations[name].swapaxes(1, 2) if name in self.rotations else None
             symbol = at + (shape if axes is None else shape @ axes)
-            yield Stroke(f"marker {name}", symbol, {"color": style.marker_color, "lw": 1.3})
+            yield Stroke("marker", name, symbol, {"color": style.marker_color, "lw": 1.3})
             for i, color in enumerate(_AXIS_COLORS):
                 if style.show_basis and axes is not None:
                     tip = at + (style.basis_size or 0.12 * self.size) * axes[:, i : i + 1]
                     axis = np.concatenate([at, tip], axis=1)
-                    yield Stroke(f"basis {'xyz'[i]} {name}", axis, {"color": color, "lw": 1.5})
+                    yield Stroke(f"basis {'xyz'[i]}", name, axis, {"color": color, "lw": 1.5})
 
     def _labels(self) -> Iterator[Label]:
         """Markers that stay together share a label, so that their names do not overprint."""
@@ -176,8 +181,8 @@ class Sketch:
         yield from labels
 
 
-def _apart(lines: list[Array]) -> Array:
-    """Several lines as one, with the pen lifted between them."""
+def _joined(lines: list[Array]) -> Array:
+    """Several polylines as one, with a gap between them."""
     gap = np.full_like(lines[0][..., :1, :], np.nan)
     return np.concatenate([part for line in lines for part in (gap, line)][1:], axis=-2)
 
@@ -188,11 +193,11 @@ def _bounds(places: list[Array]) -> tuple[Array, Array]:
 
 
 def _coil(a: Array, b: Array, radius: float) -> Array:
-    """A helix with straight leads. Between points that coincide it is a ring."""
+    """A helix from a to b, with straight ends. If a = b, it is a ring."""
     d = b - a
     length = np.linalg.norm(d, axis=1, keepdims=True)
     along = np.where(length > 0, d / np.where(length > 0, length, 1), (0.0, 0.0, 1.0))
-    # The same helper in all states keeps an animated coil from jumping round.
+    # One reference direction for all states, so that an animated coil does not spin.
     helper = np.eye(3)[np.abs(along).max(axis=0).argmin()] + (1e-3, 2e-3, 3e-3)
     u = np.cross(along, helper)
     u *= radius / np.maximum(np.linalg.norm(u, axis=1, keepdims=True), 1e-12)
@@ -203,8 +208,8 @@ def _coil(a: Array, b: Array, radius: float) -> Array:
     return np.asarray(a[:, None] + fraction * d[:, None] + sideways)
 
 
-_CROSS = _apart([np.array([-axis, axis]) / 2 for axis in np.eye(3)])
+_CROSS = _joined([np.array([-axis, axis]) / 2 for axis in np.eye(3)])
 _CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
-_CUBE = _apart(
+_CUBE = _joined(
     [np.array([a, b]) for a, b in itertools.combinations(_CORNERS, 2) if np.abs(a - b).sum() == 1]
 )

@@ -1,13 +1,13 @@
-from kinegen_runtime.native.residual cimport Residual, Weights
+from kinegen_runtime.native.residual cimport Residual, Coefficients
 from kinegen_runtime.native.sparse cimport EntryList, SaddleLU
 
 
-cdef struct Formulas:
-    # A step's displacement, q̇, q̈ and a are a guess times the rates, plus `weights` x for some x.
-    # The first guess expects q̈ to stay. After a failure, the second expects q̇ to: stiff parts
-    # make q̈ erratic.
-    double guesses[2][4][3]
-    double weights[4]
+cdef struct Newmark:
+    # The step's end, (Δq, q̇₁, q̈₁, a₁), is predictors[n] @ (q̇₀, q̈₀, a₀) + gains x, where x
+    # corrects Δq. Predictor 0 assumes q̈₁ = q̈₀. Predictor 1, for the retry, assumes Δq = h q̇₀,
+    # since stiff modes make q̈ erratic.
+    double predictors[2][4][3]
+    double gains[4]
 
 
 cdef class GeneralizedAlpha:
@@ -15,49 +15,51 @@ cdef class GeneralizedAlpha:
     cdef int G
     # The start of the step that is under way.
     cdef readonly double time
-    # The state. Its rates are q̇, q̈ and a, one after the other.
+    # The state at that time. `rates` joins q̇, q̈ and a.
     cdef double *q
     cdef double *rates
     cdef double *aux
     cdef double *forces
-    cdef bint is_driven, finds_a
-    # Python functions, if any, that stand in for the forces and for the model's loads.
+    cdef bint has_forces, extrapolates_a
+    # The user's functions, if any, for the efforts and for the loads.
     cdef object controller, load_function
-    # Newton's iterate: the displacement and the rates, q, the first-order states, and the residual.
+    # Newton's iterate X = (Δq, q̇₁, q̈₁, a₁), with its q, first-order states and residual.
     cdef double *X
     cdef double *trial_q
     cdef double *trial_aux
-    cdef double *efforts
-    cdef double h, slow, floor, noise, residual, bound
-    cdef Formulas formulas
-    # The second is room for any matrix on its way to be factored.
+    cdef double *residual
+    # λ after the last step, if there are constraints.
+    cdef double *multipliers
+    cdef double h, slow, round_off, noise, residual_norm, bound
+    cdef Newmark newmark
+    # `matrix` is a workspace, for M and for the Jacobian of the first-order states.
     cdef EntryList tangent, matrix
     cdef SaddleLU system, mass_system, aux_system
-    cdef bint is_stale, has_mass
-    # The rate of the first-order states at the step's start, and room for three more.
+    cdef bint is_stale, is_factored, has_mass
+    # ẏ₀ of the first-order states, followed by a workspace of three such vectors.
     cdef double *aux_rates
 
-    cdef int drive(self, const double *forces, double t) except -1 nogil
+    cdef int set_forces(self, const double *forces, double t) except -1 nogil
     cdef int advance(self, double t, double h, int halvings) except -1 nogil
-    cdef bint step(self, double t, bint careful) except -1 nogil
+    cdef bint newton(self, double t, bint is_full) except -1 nogil
 
-    # What constraints add to.
-    cdef int accelerate(self, double *surplus) except -1 nogil
-    cdef int set_out(self, double t) except -1 nogil
-    cdef double begin(self) except -1 nogil
-    cdef int move(self) except -1 nogil
+    # The stages that `StabilizedAlpha` overrides.
+    cdef int accelerate(self, double *efforts) except -1 nogil
+    cdef int prepare(self, double t) except -1 nogil
+    cdef double start_newton(self) except -1 nogil
+    cdef int update_trial_q(self) except -1 nogil
     cdef int linearize(self) except -1 nogil
     cdef double correct(self) except -1 nogil
     cdef int accept(self) except -1 nogil
     cdef int fail(self) except -1 with gil
 
     # The model.
-    cdef Weights weights(self) noexcept nogil
-    cdef int go_to_start(self, double t) except -1 nogil
+    cdef Coefficients coefficients(self) noexcept nogil
+    cdef int select_start(self, double t) except -1 nogil
     cdef void set_time(self, double t) noexcept nogil
-    cdef int find_efforts(
+    cdef int evaluate_residual(
         self, double t, const double *q, const double *qd, const double *qdd
     ) except -1 nogil
-    cdef int next_aux(self) except -1 nogil
-    cdef int ask_efforts(self, double t, const double *q, const double *qd) except -1 with gil
-    cdef int ask_loads(self, double t, const double *q, const double *qd) except -1 with gil
+    cdef int update_aux(self) except -1 nogil
+    cdef int update_forces(self, double t, const double *q, const double *qd) except -1 with gil
+    cdef int update_loads(self, double t, const double *q, const double *qd) except -1 with gil

@@ -22,8 +22,8 @@ cdef struct Motion:
     const double *multipliers
 
 
-cdef struct Weights:
-    # Of ∂r/∂q, ∂r/∂q̇ and ∂r/∂q̈.
+cdef struct Coefficients:
+    # c_q, c_v and c_a: the factors of ∂r/∂q, ∂r/∂q̇ and ∂r/∂q̈ in the tangent matrix.
     double stiffness, damping, mass
 
 
@@ -33,7 +33,7 @@ cdef class Residual:
     cdef bint has_time, has_items, has_cables, has_constant_mass
     # The order in which to eliminate the coordinates.
     cdef readonly object order
-    # Another thread sets it, to end the work.
+    # Set by another thread, to interrupt.
     cdef bint must_stop
     cdef double operations
     cdef Kernel integrate_kernel, efforts_kernel, inelastic_kernel
@@ -45,9 +45,9 @@ cdef class Residual:
     cdef double *settings
     cdef double *aux
     cdef double *time
-    # Zeros, for rates or multipliers.
-    cdef double *rest
-    # Each element's number of coordinates, and then those.
+    # Long enough for a velocity or for the multipliers.
+    cdef double *zeros
+    # For each finite element: its number of coordinates, followed by their indices.
     cdef int element_count
     cdef int *elements
     cdef double *element_values
@@ -56,31 +56,29 @@ cdef class Residual:
     cdef char *is_differenced
     cdef double *probe
     cdef double *direction
-    cdef double *slope
-    # What a difference evaluates: positions, then four vectors of rates or efforts.
-    cdef double *near
-    cdef Constraints near_constraints
+    cdef double *derivative
+    # The workspace of a finite difference: q, then dq, qd, qdd and the efforts.
+    cdef double *perturbed
+    cdef Constraints constraint_terms
 
-    cdef double *room(self, Py_ssize_t size) except NULL
-    cdef void *keep(self, object values, object dtype) except NULL
-    cdef Constraints room_for_constraints(self) except *
+    cdef double *allocate(self, Py_ssize_t size) except NULL
+    cdef void *own_copy(self, object values, object dtype) except NULL
+    cdef Constraints allocate_constraints(self) except *
 
     cdef int call(self, Kernel kernel, void **arrays) except -1 nogil
     cdef int notice_signals(self) except -1 with gil
     cdef int integrate(self, const double *q, const double *dq, double *out) except -1 nogil
-    cdef int efforts(
-        self, const double *q, const double *qd, const double *qdd, double *out
+    cdef int evaluate(
+        self, Kernel kernel, const double *a, const double *b, const double *x, const double *y
     ) except -1 nogil
     cdef int aux_rates(self, const double *q, const double *qd, double *out) except -1 nogil
-    cdef int constraints(
-        self, const double *q, const double *qd, Constraints *out
-    ) except -1 nogil
+    cdef int constraints(self, const double *q, const double *qd, Constraints *out) except -1 nogil
 
     cdef int mass(self, const double *q, EntryList out) except -1 nogil
-    cdef int tangent(self, Motion at, Weights weights, EntryList out) except -1 nogil
-    cdef int add_elements(self, Motion at, Weights weights, EntryList out) except -1 nogil
-    cdef int mark_touched(self, Motion at, Weights weights) except -1 nogil
-    cdef int find_slope(self, Motion at, Weights weights, const double *direction) except -1 nogil
+    cdef int tangent(self, Motion at, Coefficients factors, EntryList out) except -1 nogil
+    cdef int add_elements(self, Motion at, Coefficients factors, EntryList out) except -1 nogil
+    cdef int find_dependencies(self, Motion at, Coefficients factors) except -1 nogil
+    cdef int differentiate(self, Motion at, Coefficients factors, double *along) except -1 nogil
     cdef int inelastic(self, Motion at, double *out) except -1 nogil
 
 

@@ -19,5 +19,5 @@ class Residual:
         qd: Array,
         qdd: Array,
         multipliers: Array,
-        weights: tuple[float, float, float],
+        factors: tuple[float, float, float],
     ) -> EntryList: ...

@@ -1,6 +1,7 @@
-"""The residual of the equations of motion, r = inverse dynamics + Gᵀλ, and its sparse tangent.
+"""The residual of the equations of motion, r = inverse dynamics + Gᵀλ, and its sparse tangent
+matrix, c_q ∂r/∂q + c_v ∂r/∂q̇ + c_a ∂r/∂q̈.
 
-It calls one robot's kernels with settings and memory of its own, so it needs no GIL.
+It calls one robot's kernels with its own copy of the settings and workspace, so it needs no GIL.
 """
 
 cimport cython
@@ -19,12 +20,12 @@ import numpy as np
 
 cnp.import_array()
 
-# The step of a central difference, at which its two errors are each about 1e-11. It changes q̇ by
-# no more than the second.
-cdef double STEP = 5e-6, LONGEST_RATE_STEP = 1e-3
-# A slope this small beside the efforts is the round-off of a difference.
+# The step of a central difference, at which truncation and round-off are each about 1e-11, and the
+# largest perturbation of q̇.
+cdef double STEP = 5e-6, LONGEST_VELOCITY_STEP = 1e-3
+# A difference quotient below this fraction of the largest effort is round-off.
 cdef double NOISE = 1e-9
-# These take some hundredths of a second, and repay taking the GIL. A call counts as the second.
+# Operations between two checks for Ctrl-C, which take the GIL, and the overhead of a kernel's call.
 cdef double OPERATIONS_BETWEEN_SIGNALS = 1e8, OPERATIONS_OF_A_CALL = 100
 
 
@@ -47,7 +48,7 @@ cdef class Residual:
         self.row_count = sum([constraint.rows for constraint in manifest.constraints])
         self.loads = packed(loads, library.targets)
         self.has_items = bool(manifest.items or manifest.permanent_load_count)
-        layout, self.settings = settings.layout, <double *>self.keep(settings.values, float)
+        layout, self.settings = settings.layout, <double *>self.own_copy(settings.values, float)
         self.aux, self.aux_count = self.settings + <int>layout.aux.start, layout.aux.size
         self.time, self.has_time = self.settings + <int>layout.time.start, layout.time.size
 
@@ -63,7 +64,7 @@ cdef class Residual:
         self.aux_kernel = kernel("aux_rates", self.aux_count)
         used = self.integrate_kernel, self.efforts_kernel, self.inelastic_kernel
         used += self.elements_kernel, self.constraints_kernel, self.aux_kernel
-        self.work = self.room(max([each.description.work for each in used if each]))
+        self.work = self.allocate(max([each.description.work for each in used if each]))
 
         in_cable, elements, value_count = np.zeros(self.G, bool), [np.zeros(0)], 0
         for body in manifest.flexible:
@@ -73,55 +74,54 @@ cdef class Residual:
             elements.append(np.column_stack([np.full(count, size), blocks]).ravel())
             self.element_count += count
             value_count += count * size**2
-        self.elements = <int *>self.keep(np.concatenate(elements), np.intc)
-        self.element_values = self.room(value_count)
-        self.in_cable = <char *>self.keep(in_cable, bool)
+        self.elements = <int *>self.own_copy(np.concatenate(elements), np.intc)
+        self.element_values = self.allocate(value_count)
+        self.in_cable = <char *>self.own_copy(in_cable, bool)
         self.has_cables, self.has_constant_mass = in_cable.any(), in_cable.all()
-        self.order = np.argsort(~in_cable, kind="stable")  # What borders the bands comes last.
-        self.is_differenced = <char *>self.keep(in_cable, bool)
+        self.order = np.argsort(~in_cable, kind="stable")  # Bands first, then their border.
+        self.is_differenced = <char *>self.own_copy(in_cable, bool)
         probe = np.random.default_rng(0).uniform(0.5, 1, self.G) * in_cable
-        self.probe, self.direction = <double *>self.keep(probe, float), self.room(self.G)
-        self.slope, self.near = self.room(self.G), self.room(self.Q + 4 * self.G)
-        self.rest = self.room(max(self.G, self.row_count))
-        self.near_constraints = self.room_for_constraints()
+        self.probe, self.direction = <double *>self.own_copy(probe, float), self.allocate(self.G)
+        self.derivative, self.perturbed = self.allocate(self.G), self.allocate(self.Q + 4 * self.G)
+        self.zeros = self.allocate(max(self.G, self.row_count))
+        self.constraint_terms = self.allocate_constraints()
 
     @property
     def changing_settings(self):
-        """The first-order states and the time, as the kernels are given them just now."""
+        """The first-order states and the time, as the kernels now get them."""
         aux, time = array_of(self.aux, self.aux_count), array_of(self.time, self.has_time)
         return {"aux": aux, "time": time}
 
-    def tangent_at(self, q, qd, qdd, multipliers, weights):
+    def tangent_at(self, q, qd, qdd, multipliers, factors):
         cdef EntryList out = EntryList()
         q, multipliers = finite_copy(q, "q", self.Q), finite_copy(multipliers, "λ", self.row_count)
         qd, qdd = finite_copy(qd, "qd", self.G), finite_copy(qdd, "qdd", self.G)
         cdef Motion at = Motion(data(q), data(qd), data(qdd), data(multipliers))
-        cdef Weights scales = Weights(weights[0], weights[1], weights[2])
+        cdef Coefficients c_qva = Coefficients(factors[0], factors[1], factors[2])
         with nogil:
-            self.tangent(at, scales, out)
+            self.tangent(at, c_qva, out)
         return out
 
-    # Memory that lasts as long as this object does.
+    # Memory that lives as long as this object
 
-    cdef double *room(self, Py_ssize_t size) except NULL:
-        self.memory.append(zeros := np.zeros(size + 1))
-        return data(zeros)
+    cdef double *allocate(self, Py_ssize_t size) except NULL:
+        return <double *>self.own_copy(np.zeros(size + 1), float)
 
-    cdef void *keep(self, object values, object dtype) except NULL:
+    cdef void *own_copy(self, object values, object dtype) except NULL:
         self.memory.append(own := np.array(values, dtype))
         return data(own)
 
-    cdef Constraints room_for_constraints(self) except *:
+    cdef Constraints allocate_constraints(self) except *:
         cdef Py_ssize_t rows = self.row_count, entries = rows * self.G
         return Constraints(
-            self.room(rows), self.room(entries), self.room(rows), self.room(entries),
-            self.room(rows), self.room(6 * rows),
+            self.allocate(rows), self.allocate(entries), self.allocate(rows),
+            self.allocate(entries), self.allocate(rows), self.allocate(6 * rows),
         )
 
     # The kernels
 
     cdef int call(self, Kernel kernel, void **arrays) except -1 nogil:
-        """The first of the arrays is left for the settings."""
+        """Fills in arrays[0], the settings."""
         cdef c.kinegen_call call
         arrays[0], call.arrays, call.work = self.settings, arrays, self.work
         call.loads, call.load_count = self.loads.raw, self.loads.count
@@ -141,26 +141,21 @@ cdef class Residual:
             raise KeyboardInterrupt
         return PyErr_CheckSignals()
 
-    cdef int integrate(self, const double *q, const double *dq, double *out) except -1 nogil:
-        cdef void *arrays[4]
-        arrays[1], arrays[2], arrays[3] = <void *>q, <void *>dq, out
-        return self.call(self.integrate_kernel, arrays)
-
-    cdef int efforts(
-        self, const double *q, const double *qd, const double *qdd, double *out
+    cdef int evaluate(
+        self, Kernel kernel, const double *a, const double *b, const double *x, const double *y
     ) except -1 nogil:
-        cdef void *arrays[5]
-        arrays[1], arrays[2], arrays[3], arrays[4] = <void *>q, <void *>qd, <void *>qdd, out
-        return self.call(self.efforts_kernel, arrays)
+        """Call a kernel with its inputs and then its output. If those are three, y is NULL."""
+        cdef const void *arrays[5]
+        arrays[1], arrays[2], arrays[3], arrays[4] = a, b, x, y
+        return self.call(kernel, <void **>arrays)
+
+    cdef int integrate(self, const double *q, const double *dq, double *out) except -1 nogil:
+        return self.evaluate(self.integrate_kernel, q, dq, out, NULL)
 
     cdef int aux_rates(self, const double *q, const double *qd, double *out) except -1 nogil:
-        cdef void *arrays[4]
-        arrays[1], arrays[2], arrays[3] = <void *>q, <void *>qd, out
-        return self.call(self.aux_kernel, arrays)
+        return self.evaluate(self.aux_kernel, q, qd, out, NULL)
 
-    cdef int constraints(
-        self, const double *q, const double *qd, Constraints *out
-    ) except -1 nogil:
+    cdef int constraints(self, const double *q, const double *qd, Constraints *out) except -1 nogil:
         cdef void *arrays[9]
         arrays[1], arrays[2] = <void *>q, <void *>qd
         arrays[3], arrays[4] = out.residual, out.gradient
@@ -171,40 +166,39 @@ cdef class Residual:
     # The tangent
 
     cdef int mass(self, const double *q, EntryList out) except -1 nogil:
-        return self.tangent(Motion(q, self.rest, self.rest, self.rest), Weights(0, 0, 1), out)
+        cdef Motion at_rest = Motion(q, self.zeros, self.zeros, self.zeros)
+        return self.tangent(at_rest, Coefficients(0, 0, 1), out)
 
-    cdef int tangent(self, Motion at, Weights weights, EntryList out) except -1 nogil:
-        """Elements bring their own matrices. The rest is differenced, but only by the coordinates
-        that it depends on, so the cost is linear in a cable's length.
+    cdef int tangent(self, Motion at, Coefficients factors, EntryList out) except -1 nogil:
+        """The exact matrices of the finite elements, plus central differences of all other terms.
+        Only the columns that those terms depend on are differenced, so the cost is linear in the
+        number of a cable's elements.
         """
         cdef int row, k
         out.count = 0
         for k in range(self.G):
             self.is_differenced[k] = not self.in_cable[k]
         if self.has_cables and (self.has_items or self.loads.count):
-            if weights.stiffness or weights.damping:
-                self.mark_touched(at, weights)
+            if factors.stiffness or factors.damping:
+                self.find_dependencies(at, factors)
         if self.element_count:
-            self.add_elements(at, weights, out)
+            self.add_elements(at, factors, out)
         clear(self.direction, self.G)
         for k in range(self.G):
             if self.is_differenced[k]:
                 self.direction[k] = 1
-                self.find_slope(at, weights, self.direction)
+                self.differentiate(at, factors, self.direction)
                 self.direction[k] = 0
                 out.reserve(self.G)
                 for row in range(self.G):
-                    append(out, row, k, self.slope[row])
+                    append(out, row, k, self.derivative[row])
         return 0
 
-    cdef int add_elements(self, Motion at, Weights weights, EntryList out) except -1 nogil:
-        cdef void *arrays[5]
+    cdef int add_elements(self, Motion at, Coefficients factors, EntryList out) except -1 nogil:
         cdef const int *element = self.elements
         cdef const double *value = self.element_values
         cdef int _, i, j, size
-        arrays[1], arrays[2], arrays[3] = <void *>at.q, <void *>at.qd, &weights
-        arrays[4] = self.element_values
-        self.call(self.elements_kernel, arrays)
+        self.evaluate(self.elements_kernel, at.q, at.qd, &factors.stiffness, value)
         for _ in range(self.element_count):
             size = element[0]
             out.reserve(size * size)
@@ -214,61 +208,61 @@ cdef class Residual:
             element, value = element + 1 + size, value + size * size
         return 0
 
-    cdef int mark_touched(self, Motion at, Weights weights) except -1 nogil:
-        """Add the cable coordinates that loads, connectors and constraints depend on just now."""
+    cdef int find_dependencies(self, Motion at, Coefficients factors) except -1 nogil:
+        """Mark the cable coordinates that loads, connectors and constraints now depend on.
+        One directional derivative along a random vector shows which elements they act on.
+        """
         cdef const int *element = self.elements
-        cdef bint is_moved
+        cdef bint is_loaded
         cdef int _, k
-        self.inelastic(at, self.slope)
-        cdef double floor = NOISE * largest(self.slope, self.G)
-        self.find_slope(at, weights, self.probe)
-        if not largest(self.slope, self.G) > floor:
+        self.inelastic(at, self.derivative)
+        cdef double floor = NOISE * largest(self.derivative, self.G)
+        self.differentiate(at, factors, self.probe)
+        if not largest(self.derivative, self.G) > floor:
             return 0
         for _ in range(self.element_count):
-            is_moved = False
+            is_loaded = False
             for k in range(1, 1 + element[0]):
-                is_moved |= fabs(self.slope[element[k]]) > floor
+                is_loaded |= fabs(self.derivative[element[k]]) > floor
             for k in range(1, 1 + element[0]):
-                self.is_differenced[element[k]] |= is_moved
+                self.is_differenced[element[k]] |= is_loaded
             element += 1 + element[0]
         # A force can also depend on a coordinate that it does not act on.
         for k in range(self.G):
             self.direction[k] = 0 if self.is_differenced[k] else self.probe[k]
-        self.find_slope(at, weights, self.direction)
-        if largest(self.slope, self.G) > floor:
+        self.differentiate(at, factors, self.direction)
+        if largest(self.derivative, self.G) > floor:
             for k in range(self.G):
                 self.is_differenced[k] = True
         return 0
 
-    cdef int find_slope(self, Motion at, Weights weights, const double *direction) except -1 nogil:
-        """Of what the elements' matrices leave out, along a direction."""
+    cdef int differentiate(self, Motion at, Coefficients factors, double *along) except -1 nogil:
+        """Set `derivative` to the tangent matrix of `inelastic` times the vector `along`."""
         cdef int G = self.G, side, k
-        cdef double *q = self.near
+        cdef double *q = self.perturbed
         cdef double *dq = q + self.Q
         cdef double *qd = dq + G
         cdef double *qdd = qd + G
         cdef double *efforts = qdd + G
-        cdef double step = STEP if weights.stiffness or weights.damping else 1
-        if weights.damping:
-            step = min(step, LONGEST_RATE_STEP / weights.damping)
+        cdef double step = STEP if factors.stiffness or factors.damping else 1
+        if factors.damping:
+            step = min(step, LONGEST_VELOCITY_STEP / factors.damping)
         for side in range(2):
-            combine(dq, self.rest, weights.stiffness * step, direction, G)
+            combine(dq, self.zeros, factors.stiffness * step, along, G)
             self.integrate(at.q, dq, q)
-            combine(qd, at.qd, weights.damping * step, direction, G)
+            combine(qd, at.qd, factors.damping * step, along, G)
             for k in range(G):
-                qdd[k] = at.qdd[k] + weights.mass * step * direction[k] * (1 - self.in_cable[k])
-            self.inelastic(Motion(q, qd, qdd, at.multipliers), efforts if side else self.slope)
+                qdd[k] = at.qdd[k] + factors.mass * step * along[k] * (1 - self.in_cable[k])
+            self.inelastic(Motion(q, qd, qdd, at.multipliers), efforts if side else self.derivative)
             step = -step
         for k in range(G):
-            self.slope[k] = (self.slope[k] - efforts[k]) * (0.5 / step)
+            self.derivative[k] = (self.derivative[k] - efforts[k]) * (0.5 / step)
         return 0
 
     cdef int inelastic(self, Motion at, double *out) except -1 nogil:
-        cdef void *arrays[5]
-        arrays[1], arrays[2], arrays[3] = <void *>at.q, <void *>at.qd, <void *>at.qdd
-        arrays[4] = out
-        self.call(self.inelastic_kernel, arrays)
+        """The terms of r that the elements' matrices leave out."""
+        self.evaluate(self.inelastic_kernel, at.q, at.qd, at.qdd, out)
         if largest(at.multipliers, self.row_count):
-            self.constraints(at.q, at.qd, &self.near_constraints)
-            add_rows(out, at.multipliers, self.near_constraints.jacobian, self.row_count, self.G)
+            self.constraints(at.q, at.qd, &self.constraint_terms)
+            add_rows(out, at.multipliers, self.constraint_terms.jacobian, self.row_count, self.G)
         return 0

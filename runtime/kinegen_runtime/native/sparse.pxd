@@ -15,7 +15,7 @@ cdef class EntryList:
 
 
 cdef inline void append(EntryList matrix, int row, int column, double value) noexcept nogil:
-    """Into room that has been reserved. A zero is left out."""
+    """Needs an earlier `reserve`. Zeros are dropped."""
     cdef Entry *entry = matrix.entries + matrix.count
     if value != 0:
         entry.row, entry.column, entry.value = row, column, value
@@ -24,28 +24,27 @@ cdef inline void append(EntryList matrix, int row, int column, double value) noe
 
 @cython.final
 cdef class SaddleLU:
-    # How many unknowns x has, how many x and y have together, and the most that they may.
+    # The length of x, that of (x, y), and the limit of the second.
     cdef int free_count, size, capacity
     cdef object integers, numbers
-    # Column k of each factor is from its `starts[k]` to its `starts[k + 1]`. L's entries name their
-    # row in the matrix, and U's name its place among the pivots.
+    # In compressed columns. L's row indices are the matrix's, and U's are in pivot order.
     cdef EntryList L, U
     cdef int *L_starts
     cdef int *U_starts
-    # The entries of x in their order, and for each row of B the last place there that it uses.
+    # The elimination order of x, and for each row of B the last position in it with a nonzero.
     cdef int *order
     cdef int *last_use
-    # By place among the pivots.
+    # In pivot order.
     cdef int *pivot_column
     cdef int *pivot_row
     cdef double *inverse_pivot
-    # By row: its place among the pivots or -1, and the last place at which it was a candidate.
+    # By row: its position in pivot order or -1, and the last column for which it was a candidate.
     cdef int *place
     cdef int *listed_at
     cdef int *candidates
     # By row, the matrix's diagonal.
     cdef double *diagonals
-    # By column, its last entry in the matrix.
+    # By column, the head of the linked list of its entries.
     cdef int *last_entry
     cdef double *column
 

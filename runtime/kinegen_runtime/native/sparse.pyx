@@ -1,7 +1,7 @@
-"""Sparse linear systems with constraints, by Gaussian elimination with partial pivoting.
+"""Sparse saddle-point systems, by left-looking LU with threshold partial pivoting.
 
-A cable's matrix is a narrow band, which rigid bodies and constraints border. A library's call would
-cost more than such a solve does, and would hold the GIL.
+A cable's matrix is a narrow band, bordered by rigid bodies and constraints. The overhead of a call
+to SciPy would exceed such a solve, and it would hold the GIL.
 """
 
 cimport cython
@@ -20,14 +20,15 @@ from kinegen_runtime.errors import SolverError
 cnp.import_array()
 
 cdef object ENTRY = np.dtype([("row", np.intc), ("column", np.intc), ("value", float)], align=True)
-# The diagonal keeps a band narrow. It is the pivot if each other candidate is no more than it over
-# this, or is as small as in a positive definite matrix, where elimination is stable in any units.
+# Pivoting on the diagonal keeps a band narrow. It is taken if each other candidate wᵢ of column k
+# has |wₖ| ≥ LEAST_DIAGONAL |wᵢ|, or wᵢ² ≤ wₖ aᵢᵢ. The second holds in a positive definite matrix,
+# where elimination is stable in any units.
 cdef double LEAST_DIAGONAL = 0.1
 
 
 @cython.final
 cdef class EntryList:
-    """A matrix as a list. Entries in the same place add up."""
+    """A sparse matrix in coordinate format. Duplicate entries are summed."""
 
     def __dealloc__(self):
         PyMem_RawFree(self.entries)
@@ -54,8 +55,8 @@ cdef class EntryList:
 cdef class SaddleLU:
     """Solves A x + Gᵀ y = a with B x = b, for at most `most_rows` of B.
 
-    The entries of x are eliminated in the `order` given. Each of y follows the last that its row
-    uses, so a constraint at one node stays within the band.
+    The entries of x are eliminated in the `order` given, and each multiplier yᵣ right after the
+    last entry of x that row r involves. So a constraint at one node stays within the band.
     """
 
     def __init__(self, order, int most_rows):
@@ -87,7 +88,7 @@ cdef class SaddleLU:
         self.factor(A, data(G), data(B), len(G))
 
     def solved(self, right_side):
-        """x and y joined, for a and b joined."""
+        """(x, y) for the right side (a, b), each as one vector."""
         x = np.array(right_side, float).reshape(self.size)
         self.solve(data(x))
         return x
@@ -109,7 +110,7 @@ cdef class SaddleLU:
         for k in range(self.size):
             self.last_entry[k] = self.place[k] = self.listed_at[k] = -1
         clear(self.diagonals, self.size)
-        for i in range(A.count):  # For now, each entry's `column` links it to the one before.
+        for i in range(A.count):  # Link each column's entries into a list, through `column`.
             k = A.entries[i].column
             if k == A.entries[i].row:
                 self.diagonals[k] += A.entries[i].value
@@ -119,7 +120,7 @@ cdef class SaddleLU:
         cdef bint is_regular = True
         for k in range(self.size):
             is_regular = is_regular and self.eliminate(A.entries, k)
-        for k in range(self.size):
+        for k in range(self.size):  # Undo the linking.
             i = self.last_entry[k]
             while i >= 0:
                 r, A.entries[i].column = A.entries[i].column, k
@@ -148,7 +149,7 @@ cdef class SaddleLU:
                     filled += 1
 
     cdef int eliminate(self, const Entry *entries, int k) except -1 nogil:
-        """Find column k of both factors from the earlier ones. Has it a pivot?"""
+        """Compute column k of L and U from the earlier columns. Returns whether it has a pivot."""
         cdef double *w = self.column
         cdef int *place = self.place
         cdef int *listed_at = self.listed_at
@@ -201,7 +202,7 @@ cdef class SaddleLU:
         return True
 
     cdef void solve(self, double *x) noexcept nogil:
-        """Replace a and b, joined, by x and y."""
+        """Replace (a, b) by (x, y), by forward and back substitution."""
         cdef const Entry *entry = self.L.entries
         cdef const Entry *end
         cdef double *y = self.column

@@ -1,7 +1,7 @@
 """One step of each explicit integrator, written once for all who take it.
 
 The compiler records a step as a kernel, which `step` and rollouts run. For a controller, which is
-asked at every stage, the runtime records it as a script.
+called at every stage, the runtime records it as operations for an `Interpreter`.
 """
 
 from __future__ import annotations

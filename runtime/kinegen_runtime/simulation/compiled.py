@@ -1,43 +1,90 @@
-"""Explicit steps for inputs that are known beforehand: the C core repeats the step's kernel."""
+"""Explicit steps by the step's kernel."""
 
 from __future__ import annotations
 
-from kinegen_runtime.errors import SolverError, row_label
+from collections.abc import Mapping
+
+import numpy as np
+
+from kinegen_runtime.errors import SolverError
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.batch import Batch
 from kinegen_runtime.native.load_buffer import LoadBuffer
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.simulation.stepper import DIVERGED, FailedSteps, Inputs, State, stopped
+from kinegen_runtime.simulation.schedule import ZeroOrderHold
+from kinegen_runtime.simulation.stepper import (
+    DIVERGED,
+    FailedSteps,
+    Inputs,
+    LoadFunction,
+    State,
+    checked_loads,
+    failure,
+)
 
 
 class CompiledStepper:
+    """The C core takes all the steps, unless Python functions give some inputs. Those are then
+    sampled at the start of a step and held over it, as in a digital controller.
+
+    `failed_steps` gets the step at which each rollout fails, in place of an error.
+    """
+
     def __init__(
         self,
         robot: Mechanics,
-        loads: LoadBuffer,
+        loads: LoadBuffer | LoadFunction,
         method: str,
-        failed_steps: FailedSteps | None = None,
+        functions: Mapping[str, ZeroOrderHold],
+        failed_steps: FailedSteps | None,
     ) -> None:
-        """`failed_steps` gets the step at which each rollout fails, in place of an error."""
+        self.robot, self.loads, self.functions = robot, loads, functions
         self.failed_steps, self.steps_taken = failed_steps, 0
-        self.kernel = calls.kernel(robot, f"step_{method}")
-        self.settings, self.loads = calls.settings(robot), loads
+        self.kernel, self.settings = calls.kernel(robot, f"step_{method}"), calls.settings(robot)
 
     def roll_out(self, start: State, times: Array, inputs: Inputs, ends: State) -> None:
-        given, outputs = {**start, **inputs}, self.kernel.description.outputs
-        if not self.settings.layout.time.size:
-            del given["time"]
-        batch = Batch(self.kernel, self.settings, given, self.loads, 0, len(times), DIVERGED)
-        batch.writing([ends[str(output.advances)] for output in outputs])
-        if self.failed_steps is not None:
+        inputs = {x: inputs[x] for x in inputs if x != "time" or self.settings.layout.time.size}
+        if self.functions or callable(self.loads):
+            self._step_by_step(start, times, inputs, ends)
+        elif self.failed_steps is None:
+            _run(self._bind({**start, **inputs}, self.loads, ends), times)
+        else:
+            batch = self._bind({**start, **inputs}, self.loads, ends)
             batch.marking(marks := self.failed_steps.copy())
-        try:
-            batch()
-        except SolverError:
-            where = row_label(batch.failed_row)
-            raise stopped(times[batch.failed_step], batch.cause(), where) from None
-        if self.failed_steps is not None:
+            _run(batch, times)
             is_new = marks != self.failed_steps
             self.failed_steps[is_new] = self.steps_taken + marks[is_new]
         self.steps_taken += len(times)
+
+    def _step_by_step(self, start: State, times: Array, inputs: Inputs, ends: State) -> None:
+        """A rollout of one step is bound to its arrays once, and run again for each step."""
+        state = {name: np.array(part) for name, part in start.items()}
+        end = {name: part[..., None, :].copy() for name, part in state.items()}
+        given = state | {name: np.array(table[..., :1, :]) for name, table in inputs.items()}
+        given |= {name: held.value[..., None, :] for name, held in self.functions.items()}
+        q, qd, loads = state["q"], state["qd"], self.loads
+        if not callable(loads):
+            batch = self._bind(given, loads, end)
+        for k, t in enumerate(times.tolist()):
+            for name, table in inputs.items():
+                given[name][..., 0, :] = table[..., k, :]
+            for held in self.functions.values():
+                held.update(self.steps_taken + k, t, q, qd)
+            if callable(loads):
+                acting = checked_loads(t, loads(t, q.copy(), qd.copy()), self.robot, qd.shape[:-1])
+                batch = self._bind(given, acting, end)
+            _run(batch, [t])
+            q[...] = ends["q"][..., k, :] = end["q"][..., 0, :]
+            qd[...] = ends["qd"][..., k, :] = end["qd"][..., 0, :]
+
+    def _bind(self, given: dict[str, Array], loads: LoadBuffer, ends: State) -> Batch:
+        batch = Batch(self.kernel, self.settings, given, loads, 0, len(given["dt"]), DIVERGED)
+        return batch.writing([ends[str(x.advances)] for x in self.kernel.description.outputs])
+
+
+def _run(batch: Batch, times: Array | list[float]) -> None:
+    try:
+        batch()
+    except SolverError:
+        raise failure(batch, times[batch.failed_step]) from None

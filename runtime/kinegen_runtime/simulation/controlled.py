@@ -1,7 +1,7 @@
-"""Explicit steps for efforts or loads that a Python function gives, which is asked at every stage.
+"""Explicit steps with efforts or loads from a Python function, which is called at every stage.
 
-It sees the whole batch, so all rows take a stage together. The integrator runs once, to write
-the script of a step.
+The function takes the whole batch, so all rollouts take each stage together. The integrator runs
+once in Python, to record a step's operations, and an `Interpreter` replays them.
 """
 
 from __future__ import annotations
@@ -9,13 +9,19 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen_runtime.errors import SolverError, row_label
+from kinegen_runtime.errors import SolverError
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.native.batch import Batch
+from kinegen_runtime.native.interpreter import (
+    Axpy,
+    Callback,
+    CallController,
+    CheckBounds,
+    Interpreter,
+)
 from kinegen_runtime.native.load_buffer import LoadBuffer
-from kinegen_runtime.native.script import Add, Ask, Bound, Call, Script
 from kinegen_runtime.package import integrators
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.signature import Role
@@ -27,13 +33,13 @@ from kinegen_runtime.simulation.stepper import (
     State,
     checked_efforts,
     checked_loads,
+    failure,
     refuse_diverged,
-    stopped,
 )
 
 
 class ControlledStepper:
-    """It is also the `integrators.System` that writes the script."""
+    """Also the `integrators.System` whose methods record the operations."""
 
     def __init__(
         self,
@@ -45,11 +51,11 @@ class ControlledStepper:
         self.robot, self.method, self.controller = robot, method, controller
         self.load_function = loads if callable(loads) else None
         self.loads = calls.copy_of_loads(robot, None) if callable(loads) else loads
-        self.script = Script()
-        #: The state after the latest step, once there is a script.
+        self.step = Interpreter()
+        #: The state after the latest step, once a step is recorded.
         self.end: State = {}
-        #: When the step began, and its length.
-        self.now = self.length = 0.0
+        #: The start time and dt of the current step.
+        self.now = self.dt = 0.0
         #: Without quaternions, positions are vectors like any other, and need no kernel.
         self.is_flat = robot.position_count == robot.generalized_count
         #: The time of the stage, for a model that has any.
@@ -57,26 +63,25 @@ class ControlledStepper:
 
     def roll_out(self, start: State, times: Array, inputs: Inputs, ends: State) -> None:
         if not self.end:
-            self._write_script(start)
-        script = self.script
+            self._record(start)
         parts = [(self.end[x], np.moveaxis(ends[x], -2, 0)) for x in start if start[x].size]
-        for k, step in enumerate(zip(times.tolist(), inputs["dt"][:, 0].tolist(), strict=True)):
-            self.now, self.length = step
+        for k, clock in enumerate(zip(times.tolist(), inputs["dt"][:, 0].tolist(), strict=True)):
+            self.now, self.dt = clock
             if not self.controller:
                 self.forces[...] = inputs["forces"][..., k, :]
             try:
-                script.run(self.now, self.length)
+                self.step.run(self.now, self.dt)
             except (SolverError, ValueError):
-                if isinstance(script.current, Call) and isinstance(script.current.function, Batch):
-                    raise self._failure(script.current.function) from None
+                if isinstance(batch := getattr(self.step.current, "function", None), Batch):
+                    raise failure(batch, self.now) from None
                 raise
             for last, record in parts:
                 record[k] = last
 
-    def _write_script(self, start: State) -> None:
+    def _record(self, start: State) -> None:
         state = {name: np.array(part, float, order="C") for name, part in start.items()}
         self.end = {name: part.copy() for name, part in state.items()}
-        self.forces = self.room("forces", state["qd"])
+        self.forces = np.zeros(state["qd"].shape)
         integrators.EXPLICIT[self.method](self, state, self.end)
         for name, part in state.items():
             self._copy(part, self.end[name])
@@ -94,8 +99,8 @@ class ControlledStepper:
     def other_rates(self, state: State, fraction: float, out: State) -> None:
         unit_q = state["q"]
         if not self.is_flat:
-            self.integrate(state["q"], None, unit_q := self.room("unit_q", unit_q))
-        self._ask(fraction, unit_q, state["qd"])
+            self.integrate(state["q"], None, unit_q := np.zeros(unit_q.shape))
+        self._call_functions(fraction, unit_q, state["qd"])
         self._set_time(fraction)
         self._call("forward_dynamics", {**state, "forces": self.forces}, [out["qd"]])
         if self.robot.aux_count:
@@ -103,14 +108,14 @@ class ControlledStepper:
 
     def advance(self, out: Array, start: Array | None, weight: float, rate: Array) -> None:
         if out.size:
-            start = self.room("nothing", out) if start is None else start
-            self.script.append(Add(out, start, rate, weight=weight))
+            start = np.zeros(out.shape) if start is None else start
+            self.step.append(Axpy(out, start, rate, dt_scale=weight))
 
     def integrate(self, q: Array, displacement: Array | None, out: Array) -> None:
         if displacement is None:
             displacement = np.zeros((*q.shape[:-1], self.robot.generalized_count))
         if self.is_flat:
-            self.script.append(Add(out, q, displacement, plain=1))
+            self.step.append(Axpy(out, q, displacement, scale=1))
         else:
             self._call("integrate", {"q": q, "dq": displacement}, [out])
 
@@ -121,7 +126,7 @@ class ControlledStepper:
             self._call("project_state", state, [state["q"], state["qd"]])
 
     def _copy(self, out: Array, source: Array) -> None:
-        self.script.append(Add(out, self.room("nothing", out), source, plain=1))
+        self.step.append(Axpy(out, np.zeros(out.shape), source, scale=1))
 
     def _call(self, name: str, inputs: State, outputs: list[Array]) -> None:
         kernel, settings = calls.kernel(self.robot, name), calls.settings(self.robot)
@@ -131,27 +136,21 @@ class ControlledStepper:
             return Batch(kernel, settings, given, self.loads).writing(outputs)
 
         if self.load_function and kernel.description.takes(Role.LOADS):
-            self.script.append(Call(lambda: self._run(bound())))  # Each stage has other loads.
+            self.step.append(Callback(lambda: self._run(bound())))  # Each stage has other loads.
         else:
-            self.script.append(Call(bound()))
+            self.step.append(Callback(bound()))
 
     def _set_time(self, fraction: float) -> None:
         if self.time.size:
-            self.script.append(Call(lambda: self.time.fill(self.now + fraction * self.length)))
+            self.step.append(Callback(lambda: self.time.fill(self.now + fraction * self.dt)))
 
     def _run(self, batch: Batch) -> None:
         try:
             batch()
         except (SolverError, ValueError):
-            raise self._failure(batch) from None
+            raise failure(batch, self.now) from None
 
-    def _failure(self, batch: Batch) -> SolverError:
-        """The step's own numbers are the inputs, so one that is refused has diverged."""
-        cause = batch.cause()
-        solver_error = cause if isinstance(cause, SolverError) else None
-        return stopped(self.now, solver_error, row_label(batch.failed_row))
-
-    def _ask(self, fraction: float, q: Array, qd: Array) -> None:
+    def _call_functions(self, fraction: float, q: Array, qd: Array) -> None:
         def take_efforts(t: float, given: ArrayLike) -> None:
             self.forces[...] = checked_efforts(t, given, qd.shape)
 
@@ -159,11 +158,13 @@ class ControlledStepper:
             self.loads = checked_loads(t, given, self.robot, qd.shape[:-1])
 
         if self.controller:
-            self.script.append(Ask(self.controller, fraction, q, qd, take_efforts, self.forces))
+            self.step.append(
+                CallController(self.controller, fraction, q, qd, take_efforts, self.forces)
+            )
         if self.load_function:
-            self.script.append(Ask(self.load_function, fraction, q, qd, take_loads))
+            self.step.append(CallController(self.load_function, fraction, q, qd, take_loads))
 
     def _check_bounded(self, state: State) -> None:
-        self.script.append(
-            Bound(state.values(), DIVERGED, lambda: refuse_diverged(self.now, state))
+        self.step.append(
+            CheckBounds(state.values(), DIVERGED, lambda: refuse_diverged(self.now, state))
         )

@@ -1,4 +1,4 @@
-"""The equations of motion in first-order form, for the integrators of other libraries."""
+"""The equations of motion as ẏ = f(t, y), for the integrators of other libraries."""
 
 from __future__ import annotations
 
@@ -30,25 +30,20 @@ def right_hand_side(
     has_time = calls.manifest(robot).has_time
     if isinstance(loads, Iterator):
         loads = list(loads)
-    if callable(forces):
-        controller = forces
-    else:
-        constant = calls.tangents(robot, "forces", calls.or_zeros(robot, forces))
+    if not callable(forces):
+        forces = calls.tangents(robot, "forces", calls.or_zeros(robot, forces))
 
-        def controller(t: float, q: Array, qd: Array, /) -> ArrayLike:
-            return constant
-
-    def slope(t: float, y: ArrayLike) -> Array:
+    def derivative(t: float, y: ArrayLike) -> Array:
         y = as_floats(y, "y").T
         if y.shape[-1:] != (Q + G + aux_count,):
             raise ValueError(f"y must be q, qd and aux joined: {Q} + {G} + {aux_count} entries")
         refuse_diverged(t, {"y": y})
         q, qd, aux = y[..., :Q], y[..., Q : Q + G], y[..., Q + G :]
         unit_q = robot.integrate(q, np.zeros_like(qd))
-        efforts = checked_efforts(t, controller(t, unit_q.copy(), qd.copy()), qd.shape)
-        acting = loads(t, unit_q, qd.copy()) if callable(loads) else loads
-        if callable(loads):
-            acting = checked_loads(t, acting, robot, qd.shape[:-1])
+        given = forces(t, unit_q.copy(), qd.copy()) if callable(forces) else forces
+        efforts, acting = checked_efforts(t, given, qd.shape), loads
+        if callable(acting):
+            acting = checked_loads(t, acting(t, unit_q, qd.copy()), robot, qd.shape[:-1])
         now = calls.for_call(robot, aux if aux_count else None, t if has_time else 0)
         try:
             qdd = now.forward_dynamics(q, qd, efforts, acting)
@@ -58,4 +53,4 @@ def right_hand_side(
         q_rates = calls.call(robot, "position_rates", q, qd)
         return np.concatenate([q_rates, qdd, aux_rates], axis=-1).T
 
-    return slope
+    return derivative

@@ -1,4 +1,4 @@
-"""Chooses the independent constraint equations that an implicit step holds."""
+"""Chooses the independent constraint equations that an implicit step enforces."""
 
 from __future__ import annotations
 
@@ -15,17 +15,17 @@ from kinegen_runtime.solvers.rank import Matrix, Rank, refuse_coarse_gap
 
 
 class Choice(NamedTuple):
-    """The rows are T times the matrix, plus `fixed`.
+    """The independent rows, B = T J + `fixed`, where J is the Jacobian or the gradient.
 
-    At a singular position the rows that vanish still carry their reactions. They have no residual
-    to go by, so along them the motion goes on as it was expected to.
+    At a singular configuration some rows of J vanish, but their reactions do not. `fixed` has the
+    limits of those rows. They have no residual, so along them the step keeps to its predictor.
     """
 
     T: Array
     fixed: Array
-    #: The least weight of a row, or one.
-    lightest: float
-    #: Whether the state is near enough to the constraints to have their rank.
+    #: Of the scaled J, among those that are kept. At most 1.
+    least_singular_value: float
+    #: Whether the state is near enough to g = 0 for its rank to be that on the constraints.
     is_final: bool
     #: Whether no equation is redundant.
     is_complete: bool
@@ -55,7 +55,7 @@ class RowChooser:
         )
 
     def check(self, residual: Array) -> None:
-        """Raises if the equations that were last left out disagree with the others."""
+        """Raises if the equations that `choose` dropped as redundant are not satisfied."""
         leftover = self.scales.of_equations(residual - self.rank.kept(residual))
         if leftover > self.scales.redundancy.negligible:
             refuse_coarse_gap(self.rank, residual)

@@ -1,4 +1,4 @@
-"""Cuts a long run into segments, between which it shows its progress."""
+"""Splits a run into segments of about 0.1 s of computing, and shows a progress bar."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _QUIET_SECONDS = 1.0
 
 
 def _can_show_progress() -> bool:
-    """A generated package must run with NumPy alone."""
+    """tqdm is optional: a generated package must run with NumPy alone."""
     return bool(sys.stderr and sys.stderr.isatty() and importlib.util.find_spec("tqdm"))
 
 

@@ -14,16 +14,16 @@ from kinegen_runtime.simulation.stepper import Controller, checked_efforts
 
 @dataclass(frozen=True)
 class Schedule:
-    """A table with time before its last axis. Each row lasts `hold` steps, and the last stays."""
+    """A table (..., periods, n). Each period lasts `hold` steps, and the last until the end."""
 
     table: Array
     hold: int
 
     @staticmethod
     def of(name: str, given: Array, lead: tuple[int, ...], steps: int, hold: int) -> Schedule:
-        """From a constant, a constant for each rollout, or a table."""
-        rows = -(-steps // hold)
-        is_table = given.ndim > 1 and given.shape[-2] in (1, rows, rows + 1)
+        """From a constant (n,), a constant for each rollout (*lead, n), or a table."""
+        periods = -(-steps // hold)
+        is_table = given.ndim > 1 and given.shape[-2] in (1, periods, periods + 1)
         is_constant = given.shape[:-1] in ((), lead)
         if is_table and is_constant and given.shape[-2] > 1:
             raise ValueError(
@@ -34,9 +34,9 @@ class Schedule:
             unit = "steps" if hold == 1 else f"periods of {hold} steps"
             raise ValueError(
                 f"{name} of shape {given.shape} are neither constant nor a table with a row for "
-                f"each of the {rows} {unit}. For a rollout with each, pass {name}[..., None, :]"
+                f"each of the {periods} {unit}. For a rollout with each, pass {name}[..., None, :]"
             )
-        table = given[..., None, :] if is_constant else given[..., : max(rows, 1), :]
+        table = given[..., None, :] if is_constant else given[..., : max(periods, 1), :]
         return Schedule(table, hold)
 
     @property

@@ -22,7 +22,7 @@ from kinegen_runtime.simulation.stepper import FailedSteps, stopped
 
 #: States read at a time, which bounds the memory for the Jacobians that come with them.
 _CHUNK = 4096
-#: Each quantity of a marker, and the part of its state that this is, or comes from.
+#: Each quantity of a marker, and the field of `MarkerState` that it is computed from.
 _OF_MARKERS = {
     "Position": "position",
     "Displacement": "position",
@@ -89,7 +89,9 @@ class SensorMarker:
             is_local = _OF_MARKERS[quantity] == "rotation"
             return np.einsum("...ji,...j->...i", values, world) if is_local else world
         if quantity == "Coordinates_tt":
-            drifts = calls.call(robot, "coordinate_drifts", at.q, at.qd)[..., self._rates(robot)]
+            drifts = calls.call(robot, "coordinate_drifts", at.q, at.qd)[
+                ..., self._drift_slice(robot)
+            ]
             return np.asarray(np.einsum("...ij,...j->...i", values, at.qdd) + drifts)
         if quantity == "Displacement":
             return values - robot.marker(self.target, robot.neutral()).position
@@ -102,14 +104,14 @@ class SensorMarker:
             raise ValueError(f'contacts act on links, and "{target.name}" is a marker.{hint}')
         return robot.link_names.index(target.name)
 
-    def _rates(self, robot: Mechanics) -> slice:
-        """Its place among the coordinates of all the markers that have rates."""
+    def _drift_slice(self, robot: Mechanics) -> slice:
+        """Its part of the output of `coordinate_drifts`, J̇ q̇ of all coordinate markers."""
         counts = {
             target.name: calls.kernel(robot, f"marker_{i}").description.outputs[0].size
             for i, target in enumerate(calls.manifest(robot).targets)
             if "rate" in target.provides
         }
-        return _place(counts, self._subject(robot))
+        return _slice_of(counts, self._subject(robot))
 
 
 @dataclass(frozen=True)
@@ -139,29 +141,27 @@ class SensorObject:
         return self.item
 
     def _read(self, at: Samples) -> Array:
-        manifest, quantity = (
-            calls.manifest(at.robot),
-            _quantity(self, _OF_CONNECTORS + _OF_CONSTRAINTS),
-        )
+        manifest = calls.manifest(at.robot)
+        quantity = _quantity(self, _OF_CONNECTORS + _OF_CONSTRAINTS)
         (item,) = (item for item in manifest.items if item.name == self.item)
-        has_place = "position" in calls.target(at.robot, item.ends[0]).provides
-        if quantity not in (offered := _offered(item, has_place)):
+        has_position = "position" in calls.target(at.robot, item.ends[0]).provides
+        if quantity not in (offered := _offered(item, has_position)):
             raise ValueError(f'{item.type} "{item.name}" has no {quantity}; use {listing(offered)}')
         if quantity == "Multipliers":
             rows = {constraint.name: constraint.rows for constraint in manifest.constraints}
-            return at.constraint_forces.multipliers[..., _place(rows, item.name)]
+            return at.constraint_forces.multipliers[..., _slice_of(rows, item.name)]
         index = [x for x in manifest.items if x.is_constraint == item.is_constraint].index(item)
         if quantity == "Reaction":
             return at.constraint_forces.reactions[..., index, :]
         vector = at.connector_forces[..., index, :][_LINEAR if quantity == "Force" else _ANGULAR]
-        return vector if has_place else vector[..., :1]
+        return vector if has_position else vector[..., :1]
 
 
 Sensor: TypeAlias = SensorMarker | SensorObject
 
 
 def _quantity(sensor: Sensor, known: Collection[str]) -> str:
-    """In the spelling of `known`."""
+    """The sensor's quantity, spelled as in `known`."""
     if not (isinstance(sensor.quantity, str) and isinstance(sensor.name, str | None)):
         raise TypeError("a sensor's quantity and name are strings")
     spellings = {name.replace("_", "").lower(): name for name in known} | _ALIASES
@@ -170,19 +170,20 @@ def _quantity(sensor: Sensor, known: Collection[str]) -> str:
     return quantity
 
 
-def _offered(item: Item, has_place: bool) -> tuple[str, ...]:
-    """Between coordinates there is no wrench."""
+def _offered(item: Item, has_position: bool) -> tuple[str, ...]:
+    """An item between coordinate markers has no wrench."""
     if item.is_constraint:
-        return _OF_CONSTRAINTS if has_place else ("Multipliers",)
-    return _OF_CONNECTORS if has_place else ("Force",)
+        return _OF_CONSTRAINTS if has_position else ("Multipliers",)
+    return _OF_CONNECTORS if has_position else ("Force",)
 
 
-def _place(counts: dict[str, int], name: str) -> slice:
+def _slice_of(counts: dict[str, int], name: str) -> slice:
     start = sum(list(counts.values())[: list(counts).index(name)])
     return slice(start, start + counts[name])
 
 
 def _xyz_angles(R: Array) -> Array:
+    """The angles for which R = Rx Ry Rz."""
     sines = -R[..., 1, 2], R[..., 0, 2], -R[..., 0, 1]
     cosines = R[..., 2, 2], np.hypot(R[..., 1, 2], R[..., 2, 2]), R[..., 0, 0]
     return np.moveaxis(np.arctan2(sines, cosines), 0, -1)

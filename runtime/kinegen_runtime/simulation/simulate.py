@@ -21,6 +21,7 @@ from kinegen_runtime.simulation.schedule import Schedule, ZeroOrderHold
 from kinegen_runtime.simulation.sensors import Sensor, SensorLog
 from kinegen_runtime.simulation.stepper import Controller, LoadFunction
 from kinegen_runtime.solvers import closed_chains
+from kinegen_runtime.solvers.equations import check_count
 
 #: In seconds, for a model without a `timestep`.
 _DEFAULT_DT = 1e-3
@@ -43,10 +44,8 @@ class RunOptions:
     progress: bool | None
 
     def __post_init__(self) -> None:
-        for name in "hold", "record_every":
-            count = getattr(self, name)
-            if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
-                raise ValueError(f"{name} must be a whole number of steps from 1, not {count!r}")
+        check_count("hold", self.hold)
+        check_count("record_every", self.record_every)
         if self.on_divergence not in ("raise", "mark"):
             raise ValueError(f'on_divergence is "raise" or "mark", not {self.on_divergence!r}')
 
@@ -119,13 +118,13 @@ def _held_inputs(
         held["controls"] = options.controls, robot.control_count, options.hold
     elif callable(options.forces):
         if hold > 1:
-            raise ValueError("hold needs a table of forces: a function is asked at every stage")
+            raise ValueError("hold needs a table of forces: a function is called at every stage")
         return options.forces, {}
     return None, held
 
 
 def _common(leads: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
-    if len(shapes := set(leads.values()) - {()}) < 2:  # NumPy's way takes as long as a step.
+    if len(shapes := set(leads.values()) - {()}) < 2:  # broadcast_shapes is as slow as a step.
         return next(iter(shapes), ())
     try:
         return np.broadcast_shapes(*shapes)

@@ -1,4 +1,4 @@
-"""What every way of stepping a simulation has in common."""
+"""The interface of steppers, their errors, and the checks of what a user's function returns."""
 
 from __future__ import annotations
 
@@ -13,30 +13,30 @@ from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.description import Description
 from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.native.arrays import finite_copy
+from kinegen_runtime.native.batch import Batch
 from kinegen_runtime.native.load_buffer import LoadBuffer, leading_shapes
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.coordinates import Array
 
 #: Gives the efforts from (t, q, qd).
 Controller: TypeAlias = Callable[[float, Array, Array], ArrayLike]
-#: Gives the loads, likewise.
+#: Gives the loads from (t, q, qd).
 LoadFunction: TypeAlias = Callable[[float, Array, Array], Loads]
-#: What a step advances, by the names that its kernel's description gives: q, qd and aux.
+#: q, qd and aux, under the names that the step's kernel gives them.
 State: TypeAlias = Mapping[str, Array]
-#: What else it is given, likewise: forces, controls, dt, and the model's time at the step's start.
-#: Each has the steps before its last axis.
+#: A step's other inputs: forces, controls, dt, and the time at its start. Each is (..., steps, n).
 Inputs: TypeAlias = Mapping[str, Array]
 #: For each rollout, the step at which it failed, or -1.
 FailedSteps: TypeAlias = NDArray[np.intp]
 
-#: No motion in SI units comes near this, and a state can still be squared many times over.
+#: A state has diverged past this: far beyond any motion in SI units, and far from overflow.
 DIVERGED = 1e10
 
 
 class Stepper(Protocol):
     def roll_out(self, start: State, times: Array, inputs: Inputs, ends: State) -> None:
-        """Take a step from each of the times, and fill `ends`, which have time before their last
-        axis. A later call goes on from where this one ended.
+        """Take a step from each of the times, and write the states after them to `ends`, which are
+        (..., steps, n). The next call must continue from the last of those.
         """
 
 
@@ -50,6 +50,13 @@ def stopped(time: float, cause: SolverError | None = None, where: str = "") -> S
     error = SolverError(f"{where}the simulation {problem}", residual, float(time))
     error.status = cause.status if cause else Status.OVERFLOW.value
     return error
+
+
+def failure(batch: Batch, time: float) -> SolverError:
+    """Why a kernel failed within a step. If it refused an input, that state has diverged."""
+    cause = batch.cause()
+    solver_error = cause if isinstance(cause, SolverError) else None
+    return stopped(time, solver_error, row_label(batch.failed_row))
 
 
 def refuse_diverged(time: float, state: State) -> None:

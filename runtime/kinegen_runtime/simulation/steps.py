@@ -17,19 +17,18 @@ from kinegen_runtime.package.integrators import EXPLICIT, WITH_CONTACT
 from kinegen_runtime.simulation.compiled import CompiledStepper
 from kinegen_runtime.simulation.controlled import ControlledStepper
 from kinegen_runtime.simulation.implicit import ImplicitStepper
-from kinegen_runtime.simulation.sampled import SampledStepper
 from kinegen_runtime.simulation.schedule import ZeroOrderHold
 from kinegen_runtime.simulation.stepper import Controller, FailedSteps, LoadFunction, Stepper
 from kinegen_runtime.solvers import closed_chains
-
-METHODS = ("auto", *EXPLICIT, "implicit")
 
 
 def method_name(robot: Mechanics, method: str) -> str:
     scene = calls.manifest(robot).scene
     if method == "auto":
         return scene.method if scene else "implicit" if calls.manifest(robot).flexible else "rk4"
-    if method not in (methods := ("auto", *WITH_CONTACT) if scene else METHODS):
+    if method not in (
+        methods := ("auto", *WITH_CONTACT) if scene else ("auto", *EXPLICIT, "implicit")
+    ):
         where = " for a model with soft constraints or actuators" if scene else ""
         raise ValueError(f'there is no method "{method}"{where}; use {listing(methods)}')
     return method
@@ -54,28 +53,27 @@ def stepper(
     robot: Mechanics,
     loads: LoadBuffer | LoadFunction,
     method: str,
-    controller: Controller | None = None,
-    functions: Mapping[str, ZeroOrderHold] | None = None,
-    failed_steps: FailedSteps | None = None,
+    controller: Controller | None,
+    functions: Mapping[str, ZeroOrderHold],
+    failed_steps: FailedSteps | None,
 ) -> Stepper:
-    if method != "implicit" and not (controller or functions or callable(loads)):
-        return CompiledStepper(robot, loads, method, failed_steps)
-    if failed_steps is not None:
+    has_functions = controller or functions or callable(loads)
+    if failed_steps is not None and (has_functions or method == "implicit"):
         raise ValueError(
             'on_divergence="mark" needs an explicit method, and tables in place of functions'
         )
     if method == "implicit":
         calls.require_float64(robot, 'method="implicit"')
         return ImplicitStepper(robot, loads, controller)
-    if calls.manifest(robot).scene:
-        return SampledStepper(robot, loads, method, functions or {})
-    return ControlledStepper(robot, loads, method, controller)
+    if has_functions and not calls.manifest(robot).scene:
+        return ControlledStepper(robot, loads, method, controller)
+    return CompiledStepper(robot, loads, method, functions, failed_steps)
 
 
 def checked_state(
     robot: Mechanics, q: ArrayLike, qd: ArrayLike, suffix: str = ""
 ) -> dict[str, Array]:
-    """The first-order states are among the robot's settings."""
+    """aux comes from the robot's settings."""
     return {
         "q": calls.positions(robot, f"q{suffix}", q),
         "qd": calls.tangents(robot, f"qd{suffix}", qd),
@@ -92,7 +90,7 @@ def step(
     loads: Loads,
     method: str,
 ) -> tuple[Array, ...]:
-    """Each part of the next state. An explicit step is one call of the kernel of rollouts."""
+    """The next q, qd and aux. An explicit step is one call of the kernel that rollouts repeat."""
     if method != "implicit":
         return tuple(calls.call(robot, f"step_{method}", q, qd, *held, dt, loads=loads))
     if not np.all((dt > 0) & np.isfinite(dt)):
@@ -108,5 +106,5 @@ def step(
         start = {name: np.broadcast_to(x, (*lead, x.shape[-1])) for name, x in start.items()}
         ends = {name: np.empty((*lead, 1, x.shape[-1])) for name, x in start.items()}
         timed = {name: x[..., None, :] for name, x in inputs.items()}
-        stepper(robot, copy, method).roll_out(start, np.zeros(1), timed, ends)
+        stepper(robot, copy, method, None, {}, None).roll_out(start, np.zeros(1), timed, ends)
     return tuple(end[..., 0, :] for end in ends.values())

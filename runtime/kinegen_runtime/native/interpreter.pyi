@@ -8,32 +8,32 @@ T = TypeVar("T")
 class Operation: ...
 
 @final
-class Script:
+class Interpreter:
     @property
     def current(self) -> Operation | None: ...
     def append(self, operation: Operation) -> None: ...
     def run(self, now: float, dt: float) -> None: ...
 
 @final
-class Call(Operation):
+class Callback(Operation):
     def __init__(self, function: Callable[[], object]) -> None: ...
     @property
     def function(self) -> Callable[[], object]: ...
 
 @final
-class Add(Operation):
+class Axpy(Operation):
     def __init__(
-        self, out: Array, start: Array, x: Array, *, plain: float = 0, weight: float = 0
+        self, out: Array, start: Array, x: Array, *, scale: float = 0, dt_scale: float = 0
     ) -> None: ...
 
 @final
-class Bound(Operation):
+class CheckBounds(Operation):
     def __init__(
         self, arrays: Iterable[Array], bound: float, refuse: Callable[[], None]
     ) -> None: ...
 
 @final
-class Ask(Operation):
+class CallController(Operation):
     def __init__(
         self,
         function: Callable[[float, Array, Array], T],

@@ -1,6 +1,6 @@
-"""A list of operations on fixed arrays, which each step of a simulation runs again.
+"""Runs one integrator step that was recorded as a list of operations on preallocated arrays.
 
-The arrays are contiguous float64. A state has few numbers, so NumPy would take ten times as long.
+The arrays are contiguous float64. They are short, so NumPy's overhead would be ten times the work.
 """
 
 cimport cython
@@ -20,9 +20,9 @@ cdef class Operation:
 
 
 @cython.final
-cdef class Script:
+cdef class Interpreter:
     cdef list operations
-    #: The latest that began: after an error, the one that raised it.
+    #: The operation that is running or, after an error, that raised it.
     cdef readonly Operation current
 
     def __init__(self):
@@ -38,7 +38,7 @@ cdef class Script:
 
 
 @cython.final
-cdef class Call(Operation):
+cdef class Callback(Operation):
     """Calls a function without arguments."""
 
     cdef readonly object function
@@ -52,23 +52,23 @@ cdef class Call(Operation):
 
 
 @cython.final
-cdef class Add(Operation):
-    """out = start + (plain + weight dt) x, for arrays of one size."""
+cdef class Axpy(Operation):
+    """out = start + (scale + dt_scale dt) x, for arrays of one size."""
 
     cdef cnp.ndarray out, start, x
-    cdef double plain, weight
+    cdef double scale, dt_scale
 
-    def __init__(self, out, start, x, *, plain=0, weight=0):
-        self.out, self.start, self.x, self.plain, self.weight = out, start, x, plain, weight
+    def __init__(self, out, start, x, *, scale=0, dt_scale=0):
+        self.out, self.start, self.x, self.scale, self.dt_scale = out, start, x, scale, dt_scale
 
     cdef int run(self, double now, double dt) except -1:
-        cdef double scale = self.plain + self.weight * dt
-        combine(data(self.out), data(self.start), scale, data(self.x), size(self.out))
+        cdef double factor = self.scale + self.dt_scale * dt
+        combine(data(self.out), data(self.start), factor, data(self.x), size(self.out))
         return 0
 
 
 @cython.final
-cdef class Bound(Operation):
+cdef class CheckBounds(Operation):
     """Calls `refuse` unless each entry of some arrays is below the bound."""
 
     cdef tuple arrays
@@ -88,10 +88,10 @@ cdef class Bound(Operation):
 
 
 @cython.final
-cdef class Ask(Operation):
-    """Calls function(t, q, qd) with copies, a fraction into the step, and then take(t, answer).
+cdef class CallController(Operation):
+    """Calls function(t, q, qd) with copies, at t = now + fraction dt, and then take(t, answer).
 
-    An answer that is finite and laid out like `out` is copied there instead.
+    As a fast path, an answer that is finite and laid out like `out` is copied there instead.
     """
 
     cdef object function, take
