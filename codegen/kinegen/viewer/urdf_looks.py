@@ -1,4 +1,4 @@
-"""Reads the <visual> and <collision> elements of a URDF. None of them is reason to refuse it."""
+"""Reads the <visual> and <collision> elements of a URDF. A bad one is left out, with a note."""
 
 from __future__ import annotations
 
@@ -7,9 +7,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
+
 from kinegen.formats import xml_tree
 from kinegen.formats.documents import UrdfDocument
 from kinegen.formats.mesh_files import MeshFiles
+from kinegen.formats.urdf import Node, origin_of
+from kinegen.formats.urdf_shapes import geometry_of
 from kinegen.formats.xml_tree import Element
 from kinegen.model import values
 from kinegen.viewer.surfaces import Color, Looks, Surface, linear_color, primitive, read_mesh
@@ -18,90 +22,52 @@ from kinegen_runtime import ModelError
 
 def read(document: UrdfDocument) -> Looks:
     root, looks = xml_tree.parse(document.content, str(document.path)), Looks()
-    reader = _Reader(document, root)
+    files, load, colors = MeshFiles(document), cache(read_mesh), _colors(root)
+
+    def surfaces(node: Node) -> list[Surface]:
+        (kind, given), origin = geometry_of(node), origin_of(node)
+        with values.about(node.subject, node.where):
+            pose = values.placement(*origin.values()).matrix
+            numbers = np.ravel(given["scale" if kind == "hull" else "size"])
+            size = [values.number(x, "a size") for x in numbers]
+            if kind == "hull":
+                shapes = [part.scaled(size) for part in load(files.find(given["file"]))]
+            else:
+                shapes = [primitive(kind, size)]
+        materials = _children(node.element, "material")
+        color = next((_color(x) or colors.get(x.attributes.get("name")) for x in materials), None)
+        return [replace(shape.moved(pose), color=shape.color or color) for shape in shapes]
+
     for link in _children(root, "link"):
         name = link.attributes["name"]
         looks.complete.add(name)
-        for tag, surfaces in ("visual", looks.visuals), ("collision", looks.collisions):
-            for element in _children(link, tag):
+        for tag, by_link in ("visual", looks.visuals), ("collision", looks.collisions):
+            for element in (x for x in _children(link, tag) if x.children):
                 try:
-                    found = reader.surfaces(element)
+                    found = surfaces(Node(element, document.path.name, f'link "{name}"'))
                 except ModelError as error:
-                    looks.problems.append(f"{document.path.name}:{element.line}: {error}")
+                    looks.problems.append(str(error))
                     if tag == "visual":
                         looks.complete.discard(name)
                 else:
-                    surfaces.setdefault(name, []).extend(found)
+                    by_link.setdefault(name, []).extend(found)
     if not looks.visuals:
         looks.complete.clear()
     return looks
 
 
-class _Reader:
-    def __init__(self, document: UrdfDocument, root: Element) -> None:
-        self._files, self._read_mesh = MeshFiles(document), cache(read_mesh)
-        visuals = (v for link in _children(root, "link") for v in _children(link, "visual"))
-        #: A material is defined once, in the robot or in any visual, and used by its name.
-        self._colors = {
-            material.attributes.get("name"): color
-            for parent in (*visuals, root)
-            for material in _children(parent, "material")
-            for color in _children(material, "color")
-        }
+def _colors(root: Element) -> dict[str | None, Color]:
+    """A material is defined once, in the robot or in any visual, and used by its name."""
+    materials = (x for x in (*root.descendants(), *root.children) if x.tag == "material")
+    return {x.attributes.get("name", ""): color for x in materials if (color := _color(x))}
 
-    def surfaces(self, element: Element) -> list[Surface]:
-        origin = _child(element, "origin")
-        turns = (_numbers(origin, name, count) for name, count in (("rpy", 3), ("quat_xyzw", 4)))
-        pose = values.placement(_numbers(origin, "xyz", 3) or (0, 0, 0), *turns).matrix
-        color, shapes = self._color(_child(element, "material")), _child(element, "geometry")
-        return [
-            replace(surface.moved(pose), color=surface.color or color)
-            for shape in shapes.children
-            for surface in self._shape(shape)
-        ]
 
-    def _color(self, material: Element) -> Color | None:
-        named = self._colors.get(material.attributes.get("name") or "")
-        color = next(_children(material, "color"), named)
-        with contextlib.suppress(ModelError):
-            if color and (rgba := _numbers(color, "rgba", 4)):
-                return linear_color(rgba)
-        return None
-
-    def _shape(self, shape: Element) -> list[Surface]:
-        def size(attribute: str, count: int = 1) -> list[float]:
-            if (numbers := _numbers(shape, attribute, count)) is None:
-                raise ModelError(f'<{shape.tag}> needs a "{attribute}" attribute')
-            return numbers
-
-        match shape.tag:
-            case "mesh":
-                is_uniform = len(shape.attributes.get("scale", "").split()) == 1
-                scale = _numbers(shape, "scale", 1 if is_uniform else 3) or 1.0
-                path = self._files.find(shape.attributes.get("filename", ""))
-                return [surface.scaled(scale) for surface in self._read_mesh(path)]
-            case "box":
-                return [primitive("box", [side / 2 for side in size("size", 3)])]
-            case "sphere":
-                return [primitive("sphere", size("radius"))]
-            case "cylinder" | "capsule":
-                return [primitive(shape.tag, [*size("radius"), size("length")[0] / 2])]
-        raise ModelError(f"<{shape.tag}> is no shape that can be shown")
+def _color(material: Element) -> Color | None:
+    with contextlib.suppress(ModelError):
+        if rgba := Node(material, "", "").child("color").numbers("rgba", 4):
+            return linear_color(rgba)
+    return None
 
 
 def _children(element: Element, tag: str) -> Iterator[Element]:
     return (child for child in element.children if child.tag == tag)
-
-
-def _child(element: Element, tag: str) -> Element:
-    return next(_children(element, tag), Element(tag, {}, element.line))
-
-
-def _numbers(element: Element, attribute: str, count: int) -> list[float] | None:
-    if (text := element.attributes.get(attribute)) is None:
-        return None
-    with contextlib.suppress(ValueError):
-        numbers = [float(word) for word in text.split()]
-        if len(numbers) == count and all(abs(x) <= values.LARGEST for x in numbers):
-            return numbers
-    raise ModelError(f"{attribute}={text[:80]!r} of <{element.tag}> is not {count} number(s)")
