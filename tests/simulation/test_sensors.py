@@ -16,7 +16,7 @@ X = np.array([1.0, 0, 0])
 
 @pytest.fixture
 def robot(unoptimised):
-    return kg.build(shaken(), features=["derivatives"])
+    return kg.build(shaken())
 
 
 def on_mass(push):

@@ -26,7 +26,7 @@ from kinegen_runtime.mechanism import calls
 
 _FRAME_TIME = 1 / 30
 #: Seconds without an edit before a control is corrected. Sooner would garble what is being typed.
-_SETTLING_TIME = 0.3
+_QUIET_TIME = 0.3
 #: The number of a run's states that the camera and the floor are fitted to.
 _SAMPLES = 20
 #: The camera's position, in diagonals of the scene's bounding box.
@@ -63,7 +63,7 @@ class Viewer:
         self._robot, self._q = robot, states[0]
         boxes = np.array([bounds(robot, looks, batch) for batch in states])
         low, high = boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)
-        first = robot.fork()
+        first = robot.fork()  # The first rollout's robot gives the scale of all.
         first.set_parameters({name: np.ravel(x)[0] for name, x in robot.parameters.items()})
         size = float(np.ptp(bounds(first, looks, self._q[:1]), axis=0).max()) or 1.0
         self._arrows = None if run is None else forces.arrows(robot, run, size)
@@ -153,7 +153,7 @@ class Viewer:
 
         if pending := self._corrections.get(id(control)):
             pending.cancel()
-        self._corrections[id(control)] = asyncio.get_running_loop().call_later(_SETTLING_TIME, call)
+        self._corrections[id(control)] = asyncio.get_running_loop().call_later(_QUIET_TIME, call)
 
     def _add_switches(self) -> None:
         gui, switches = self._server.gui, self._stage.switches
@@ -273,13 +273,9 @@ def _set_slider(control: Any, slider: Slider, values: Matrix) -> None:
 
 def _masses(model: Model, robot: Robot) -> dict[str, Any]:
     """Each link's mass at the robot's parameters."""
-    parameters = robot.parameters
-    given = {
-        x.name: x.variables[0] if x.variables else x.mass for x in model._layout().links.values()
-    }
-    return {
-        link: parameters[x.name] if isinstance(x, Parameter) else x for link, x in given.items()
-    }
+    links, values = model._layout().links, robot.parameters
+    given = {name: x.variables[0] if x.variables else x.mass for name, x in links.items()}
+    return {name: values[x.name] if isinstance(x, Parameter) else x for name, x in given.items()}
 
 
 def _one_state(robot: Robot, q: ArrayLike) -> Matrix:
