@@ -8,11 +8,11 @@ from typing import NamedTuple
 from kinegen.emit.names import function_name, identifiers
 from kinegen_runtime import BuildError, Robot
 from kinegen_runtime.errors import listing, suggestion
-from kinegen_runtime.package import catalog, search
+from kinegen_runtime.package import catalog, inverse_kinematics
 from kinegen_runtime.package.catalog import FEATURES, GRADIENTS, IDENTIFICATION, KernelSpec
 from kinegen_runtime.package.manifest import Manifest
 
-_IK = search.KERNEL, "forward_kinematics"
+_IK = inverse_kinematics.KERNEL, "forward_kinematics"
 #: What an implicit step calls in place of a kernel of its own.
 _IMPLICIT_STEP = (
     *("integrate", "inverse_dynamics", "inelastic_efforts", "element_matrices", "mass_matrix"),

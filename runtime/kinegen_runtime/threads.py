@@ -6,7 +6,6 @@ import operator
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 
 from kinegen_runtime.package.processors import cpu_count
 
@@ -35,13 +34,6 @@ def limit() -> int:
     # OpenMP's variable is a list, with a number for each level of nesting.
     wanted = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cpu_count(), int(wanted) if wanted.isdecimal() and int(wanted) else _MOST)
-
-
-def wait_for(result: Future[None]) -> None:
-    """Raises what the work did. A plain wait would miss a Ctrl-C that another thread receives."""
-    while not wait([result], _WAKING_SECONDS).done:
-        pass
-    result.result()
 
 
 def run_aside(work: Callable[[], None], stop: Callable[[], None]) -> None:

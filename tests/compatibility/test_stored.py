@@ -173,3 +173,11 @@ def test_a_pickled_value_can_be_used(release, scenario, robot, recorded, name):
 def test_a_saved_run_opens(release, scenario, recorded):
     run = kg.Run.load(release / "run.npz")
     assert_same(plain(scenario.uses(robot=None)["run"](run)), recorded["run"])
+
+
+@for_releases("dd49be9")
+def test_a_package_without_the_solver_asks_to_be_generated_again(robot):
+    q = robot.neutral()
+    for use in lambda: robot.assemble(q), lambda: robot.inverse_kinematics(q, "tip", (0, 0, 1)):
+        with pytest.raises(kg.BuildError, match="Generate it again"):
+            use()

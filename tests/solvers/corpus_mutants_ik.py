@@ -7,31 +7,31 @@ import textwrap
 import pytest
 
 import kinegen as kg
-from kinegen.derive.search import attempt, goals, ranges
+from kinegen.derive.inverse_kinematics import goals, levenberg_marquardt, ranges
 from support import rigs
 from support.faults import failures
 
-_Pass, Ranges = attempt._Pass, ranges.Ranges
+Iteration, Ranges = levenberg_marquardt._Iteration, ranges.Ranges
 
 #: A function of the compiler, a part of its source, and what replaces that.
 MUTANTS = {
     "no upper limit": (ranges._of_joint, "min(joint.limits[1], HUGE)", "HUGE"),
     "no lower limit": (ranges._of_joint, "max(joint.limits[0], -HUGE)", "-HUGE"),
     "an upper limit too low": (ranges._of_joint, "limits[1], HUGE)", "limits[1] - 0.005, HUGE)"),
-    "steps pass the upper limit": (Ranges.clamped, "choose(x - own.upper, own.upper, x)", "x"),
-    "steps pass the lower limit": (Ranges.clamped, "own.lower - x", "-1"),
+    "steps pass the upper limit": (Ranges.clamped, "self[k].upper", "HUGE"),
+    "steps pass the lower limit": (Ranges.clamped, "self[k].lower", "-HUGE"),
     "goal axes transposed": (goals.add_goals, "R[j, i]", "R[i, j]"),
-    "goal axes ignored": (goals.add_goals, "goal[int(Goal.IN_GOAL_AXES)]", "0"),
-    "goal axes always": (goals.add_goals, "goal[int(Goal.IN_GOAL_AXES)]", "1"),
-    "weights squared": (goals.add_goals, "gain * weight", "gain * weight**2"),
-    "weights only on or off": (goals.add_goals, "gain * weight", "choose(weight, 1, 0)"),
-    "zero weights count": (goals.add_goals, "errors, [0] * 6", "errors, errors"),
+    "goal axes ignored": (goals.add_goals, "Select(in_goal_axes", "Select(sp.false"),
+    "goal axes always": (goals.add_goals, "Select(in_goal_axes", "Select(sp.true"),
+    "weights squared": (goals.add_goals, "scale * weight", "scale * weight**2"),
+    "weights only on or off": (goals.add_goals, "* weight)", "* Select(weight > 0, 1, 0))"),
+    "zero weights count": (goals.add_goals, "Select(given[axis], error, 0)", "error"),
     "tool ignored": (goals.add_goals, ".then(Pose.of(_part(goal, Goal.OFFSET, 12)).transform)", ""),
-    "hold ignored": (_Pass.take_step, "self.free[k] * ranges[k].scale", "ranges[k].scale"),
-    "the first joint held": (_Pass.take_step, "unit = self.free[k]", "unit = self.free[0]"),
-    "posture ignored": (_Pass.judge, "self.option[Option.HAS_POSTURE]", "0"),
-    "posture repels": (_Pass.judge, "tree, self.q, posture", "tree, posture, self.q"),
-    "posture is q0": (_Pass.judge, "tree, self.q, posture", "tree, self.q, self.q0"),
+    "hold ignored": (Iteration.take_step, "self.free[k] * ranges[k].scale", "ranges[k].scale"),
+    "the first joint held": (Iteration.take_step, "unit = self.free[k]", "unit = self.free[0]"),
+    "posture ignored": (Iteration.keep_best, "self.option[Option.HAS_POSTURE] > 0", "False"),
+    "posture repels": (Iteration.keep_best, "tree, self.q, posture", "tree, posture, self.q"),
+    "posture is q0": (Iteration.keep_best, "tree, self.q, posture", "tree, self.q, self.q0"),
 }
 
 

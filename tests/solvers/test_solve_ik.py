@@ -10,7 +10,6 @@ import kinegen as kg
 from kinegen.verify.subject import RobotSubject
 from kinegen.verify.trial import verify_subject
 from kinegen_runtime import threads
-from kinegen_runtime.solvers import assembly, inverse_kinematics
 from support import driven_rigs, flexible_rigs, linkages, rigs
 from support.faults import failures
 from support.peers import PANDA, assert_close
@@ -351,22 +350,6 @@ def test_single_precision(rng):
     found = robot.solve_ik(robot.neutral(), {"tool": goals})
     assert found.solved.all() and found.q.dtype == found.residual.dtype == np.float32
     assert_close(robot.forward_kinematics(found.q, "tool"), goals, 1e-5)
-
-
-def test_packages_without_the_kernel_search_in_numpy(arm, four_bar, monkeypatch):
-    for module in assembly, inverse_kinematics:
-        monkeypatch.setattr(module, "KERNEL", "absent")
-    beyond = arm.forward_kinematics([[0, 1.5, -1.2], [2, -1, 1]], "tool")
-    q = arm.inverse_kinematics([0, 1.5, -1.2], "tool", beyond.translation)
-    assert (q <= arm.upper_limits).all()
-    assert_close(arm.forward_kinematics(q, "tool").translation, beyond.translation)
-    with pytest.raises(kg.SolverError, match=r"row 0: .* limits"):
-        arm.inverse_kinematics([0, 0, 0], "tool", beyond, kg.IkOptions(restarts=1))
-    q = four_bar.assemble([0.7, 0, 0], hold="a")[0]
-    assert_close(q, [0.7, -0.7544057245143, 0.2569539000573])
-    goal = four_bar.forward_kinematics(q, "crank")
-    with pytest.warns(RuntimeWarning, match="leaves a constraint open"):
-        assert_close(four_bar.inverse_kinematics([0, 0, 0], "crank", goal), [0.7, 0, 0], 1e-7)
 
 
 def test_verification_notices_a_wrong_answer(arm):

@@ -17,7 +17,7 @@ from kinegen.emit.manifest import joints, manifest
 from kinegen_runtime import IkOptions
 from kinegen_runtime.package.catalog import EXPORTED_IK, KernelSpec
 from kinegen_runtime.package.coordinates import Coordinates
-from kinegen_runtime.package.search import Goal, Option, Progress
+from kinegen_runtime.package.inverse_kinematics import Goal, Option, Progress
 
 #: They are copied to the stack.
 MOST_GOALS = 16

@@ -21,11 +21,11 @@ from kinegen.verify.report import Check, Report
 from kinegen.verify.rules import rule_for
 from kinegen.verify.subject import RobotSubject, SearchingSubject, Subject
 from kinegen_runtime import Robot
-from kinegen_runtime.package import search
+from kinegen_runtime.package import inverse_kinematics
 from kinegen_runtime.package.manifest import Kernel, Manifest
 
 #: The kernels that are checked through `Subject.solve_ik`: in a package, and in an export.
-_SEARCHES = search.KERNEL, search_trial.NAME
+_SEARCHES = inverse_kinematics.KERNEL, search_trial.NAME
 
 
 def verify(robot: Robot, model: BaseModel, samples: int, seed: int) -> Report:

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, Self, final
 
 import numpy as np
@@ -28,3 +29,7 @@ class Batch:
     @property
     def failed_row(self) -> tuple[int, ...]: ...
     def cause(self) -> Any: ...
+
+def for_each(
+    work: Callable[[Any], None], items: list[Any], thread_count: int, stop: Callable[[], None]
+) -> None: ...

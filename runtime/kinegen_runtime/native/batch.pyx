@@ -278,6 +278,58 @@ cdef bint can_write_directly(object rows, object result, list inputs) except -1:
     return True
 
 
+def for_each(work, list items, int thread_count, stop):
+    """Call `work` on each item, on the caller's thread and the pool's. It should release the GIL.
+
+    After an exception, such as Ctrl-C, no item is begun, and `stop` is called to end the others.
+    """
+    cdef SharedLoop loop = SharedLoop()
+    loop.work, loop.items, loop.stop = work, iter(items), stop
+    cdef bint is_shared
+    with nogil:
+        is_shared = c.kinegen_pool_open(take_items, <void *>loop, thread_count - 1)
+        take_items(<void *>loop, 0)
+        if is_shared:
+            c.kinegen_pool_close(await_items, <void *>loop)
+    if loop.failure is not None:
+        raise loop.failure
+
+
+@cython.final
+cdef class SharedLoop:
+    cdef object work, items, stop, failure
+    cdef double next_check
+
+    cdef int fail(self, object failure) except -1:
+        self.failure = self.failure or failure
+        self.stop()
+        return 0
+
+
+cdef void take_items(void *argument, int seat) noexcept with gil:
+    cdef SharedLoop loop = <SharedLoop>argument
+    try:
+        for item in loop.items:
+            if loop.failure is None:
+                loop.work(item)
+    except BaseException as failure:
+        loop.fail(failure)
+
+
+cdef void await_items(void *argument) noexcept nogil:
+    """`stop` is repeated, for an item that had not yet begun its work at the last call."""
+    if c.kinegen_clock() < (<SharedLoop>argument).next_check:
+        return
+    (<SharedLoop>argument).next_check = c.kinegen_clock() + QUICK_SECONDS
+    with gil:
+        try:
+            PyErr_CheckSignals()
+            if (<SharedLoop>argument).failure is not None:
+                (<SharedLoop>argument).stop()
+        except BaseException as failure:
+            (<SharedLoop>argument).fail(failure)
+
+
 cdef c.kinegen_apply_function apply_function() noexcept:
     """Only this module holds the core, and so its pool of threads."""
     return c.kinegen_apply

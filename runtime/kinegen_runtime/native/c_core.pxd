@@ -103,6 +103,12 @@ cdef extern from "batch.h" nogil:
     void kinegen_stop(kinegen_job *job)
 
 
+cdef extern from "pool.h" nogil:
+    double kinegen_clock()
+    int kinegen_pool_open(void (*task)(void *, int) noexcept nogil, void *argument, int count)
+    void kinegen_pool_close(void (*meanwhile)(void *) noexcept nogil, void *argument)
+
+
 cdef extern from "plan.h" nogil:
     enum:
         KINEGEN_BAD_SHAPE

@@ -8,7 +8,7 @@ from kinegen_runtime.native.library import Library
 from kinegen_runtime.native.poses import Pose
 from kinegen_runtime.package.coordinates import Array
 
-def goal_rows(
+def packed_goals(
     library: Library,
     goals: Mapping[Any, Pose | ArrayLike],
     weighting: Mapping[int, ArrayLike] | None,

@@ -1,4 +1,4 @@
-"""Lays the goals of inverse kinematics out as the search reads them."""
+"""Checks the goals of inverse kinematics, and lays them out as `Goal` says."""
 
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_FromStringAndSize
@@ -11,7 +11,7 @@ from kinegen_runtime.native.targets cimport Place
 
 import numpy as np
 
-from kinegen_runtime.package.search import Goal
+from kinegen_runtime.package.inverse_kinematics import Goal
 
 cnp.import_array()
 
@@ -20,13 +20,13 @@ cdef int IN_GOAL_AXES = Goal.IN_GOAL_AXES, SIZE = Goal.SIZE
 cdef object EVEN_WEIGHTS = np.ones(6)
 
 
-def goal_rows(Library library, goals, weighting, tools, bint in_goal_axes, str name):
-    """The targets' ids as C's integers, and the rows of all goals, joined.
+def packed_goals(Library library, goals, weighting, tools, bint in_goal_axes, str name):
+    """The targets' ids as C's integers, and for each batch entry the numbers of all its goals.
 
-    `weighting` and `tools` are None, or by the ids of some targets. Messages call a goal `name`.
+    `weighting` and `tools` are None, or dicts by target id. Messages call a goal `name`.
     """
     cdef bytes ids = PyBytes_FromStringAndSize(NULL, len(goals) * sizeof(int))
-    cdef Place room
+    cdef Place tool_place
     cdef const Place *place
     cdef Py_ssize_t n, row
     cdef cnp.ndarray desired, weights, rows
@@ -46,7 +46,7 @@ def goal_rows(Library library, goals, weighting, tools, bint in_goal_axes, str n
     for n in range(len(numbers)):
         index, desired, weights = numbers[n]
         tool = tools.get(index) if tools else None
-        place = library.targets.place(library.targets.ids[index], tool, &room)
+        place = library.targets.place(library.targets.ids[index], tool, &tool_place)
         (<int *><char *>ids)[n] = index
         if leads:
             desired, weights = spread(desired, lead), spread(weights, lead)
@@ -71,7 +71,7 @@ cdef void write_position(double *goal, const double *position) noexcept:
 
 
 cdef cnp.ndarray checked_desired(object desired, str name):
-    """Positions, or homogeneous matrices with their rows joined."""
+    """Positions, or flattened homogeneous matrices."""
     cdef cnp.ndarray array = as_floats(matrix_of(desired), name)
     if array.ndim and array.shape[array.ndim - 1] == 3:
         return finite_copy(array, name, 3)
@@ -110,7 +110,7 @@ cpdef tuple broadcast(list leads):
 
 
 cpdef cnp.ndarray spread(cnp.ndarray array, tuple lead):
-    """Contiguous, and with all the leading dimensions unless it has none."""
+    """The array, contiguous and broadcast to the batch's shape unless it is a single vector."""
     if array.ndim > 1:
         array = np.broadcast_to(array, (*lead, array.shape[array.ndim - 1]))
     return cnp.PyArray_GETCONTIGUOUS(array)

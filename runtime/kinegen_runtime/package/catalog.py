@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from kinegen_runtime.errors import BuildError
 from kinegen_runtime.package.integrators import EXPLICIT, WITH_CONTACT
+from kinegen_runtime.package.inverse_kinematics import KERNEL as IK_KERNEL
 from kinegen_runtime.package.manifest import Manifest, kernel_name
-from kinegen_runtime.package.search import KERNEL as IK_KERNEL
 
 FEATURES = DERIVATIVES, GRADIENTS, IDENTIFICATION = "derivatives", "gradients", "identification"
 

@@ -14,7 +14,7 @@ from kinegen_runtime.package.settings import STANDARD_GRAVITY, SettingsLayout
 from kinegen_runtime.package.signature import Parameter, Role
 
 #: An addition that an older runtime may ignore keeps the version. `migrations` reads earlier ones.
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)

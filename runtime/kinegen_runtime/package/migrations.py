@@ -9,7 +9,23 @@ Document = dict[str, Any]
 
 
 def migrated(manifest: Document) -> Document:
-    return _from_format_1(manifest) if manifest["format"] == 1 else manifest
+    if manifest["format"] == 1:
+        manifest = _from_format_1(manifest)
+    return _from_format_2(manifest) if manifest["format"] <= 2 else manifest
+
+
+def _from_format_2(old: Document) -> Document:
+    """It had other names for the kernel of inverse kinematics, and for one of its parameters."""
+
+    def renamed(kernel: Document) -> Document:
+        own = [
+            p | {"name": "alignment"} if p["name"] == "senses" else p for p in kernel["parameters"]
+        ]
+        return kernel | {"family": "ik_iteration", "parameters": own}
+
+    return old | {
+        "kernels": [renamed(k) if k["family"] == "search_pass" else k for k in old["kernels"]]
+    }
 
 
 def _from_format_1(old: Document) -> Document:

@@ -1,10 +1,8 @@
-"""Implicit steps for a batch. Each row has a native stepper, and threads share the rows out."""
+"""Implicit steps for a batch. Each batch entry has a native stepper, and threads share them."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -13,6 +11,7 @@ from kinegen_runtime.errors import SolverError, row_label
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Loads
+from kinegen_runtime.native.batch import for_each
 from kinegen_runtime.native.generalized_alpha import GeneralizedAlpha
 from kinegen_runtime.native.load_buffer import LoadBuffer, loads_of_row
 from kinegen_runtime.native.stabilized import StabilizedAlpha
@@ -33,13 +32,13 @@ from kinegen_runtime.solvers.rank import GRADIENT, JACOBIAN
 
 Row = tuple[int, ...]
 
-#: A row repays a thread if one evaluation of the dynamics in each of its steps adds up to this many
-#: operations. With fewer, most of its time is that of Python.
+#: Threads pay off if the steps times the operations of inverse dynamics are at least this. With
+#: fewer, most of the time is spent in Python, under the GIL.
 _THREAD_OPERATIONS = 100_000
 
 
 class ImplicitStepper:
-    """Steps each row of a batch, and keeps what it has factored from one call to the next."""
+    """Steps each batch entry, and keeps its factorizations from one call to the next."""
 
     def __init__(
         self, robot: Mechanics, loads: LoadFunction | Loads, controller: Controller | None
@@ -56,7 +55,11 @@ class ImplicitStepper:
             for name, x in inputs.items()
         }
 
+        failures: dict[Row, SolverError] = {}
+
         def roll_out_row(row: Row) -> None:
+            if failures and min(failures) < row:
+                return
             stepper, function = self._stepper(rows, row), self.load_function
             try:
                 stepper.roll_out(
@@ -66,21 +69,16 @@ class ImplicitStepper:
                     _loads_of_row(function, self.robot, start, row) if function else None,
                 )
             except SolverError as error:
-                raise stopped(stepper.time, error, row_label(row)) from None
+                failures[row] = stopped(stepper.time, error, row_label(row))
 
-        if (count := self._thread_count(math.prod(rows.lead), len(times))) < 2:
-            for row in np.ndindex(rows.lead):
-                roll_out_row(row)
-            return
-        with ThreadPoolExecutor(count, "kinegen") as pool:
-            try:  # In order, so that the error is that of the first row to have one.
-                for result in [pool.submit(roll_out_row, row) for row in np.ndindex(rows.lead)]:
-                    threads.wait_for(result)
-            except BaseException:
-                pool.shutdown(wait=False, cancel_futures=True)
-                for stepper in list(self.steppers.values()):
-                    stepper.stop()
-                raise
+        every = list(np.ndindex(rows.lead))
+        for_each(roll_out_row, every, self._thread_count(len(every), len(times)), self._stop)
+        if failures:  # That of the first batch entry, whichever thread failed first.
+            raise failures[min(failures)]
+
+    def _stop(self) -> None:
+        for stepper in list(self.steppers.values()):
+            stepper.stop()
 
     def _stepper(self, rows: Rows, row: Row) -> GeneralizedAlpha:
         if row not in self.steppers:
@@ -94,8 +92,8 @@ class ImplicitStepper:
         return self.steppers[row]
 
     def _thread_count(self, rows: int, steps: int) -> int:
-        """A user's function is asked on the caller's thread. A rigid linkage has its equations
-        chosen so often that threads would only wait for the GIL.
+        """A user's function is called on the caller's thread. A rigid linkage chooses its
+        independent equations so often, in Python, that threads would only wait for the GIL.
         """
         manifest = calls.manifest(self.robot)
         is_linkage = manifest.constraints and not manifest.flexible
@@ -106,7 +104,7 @@ class ImplicitStepper:
 
 
 def _with_plain_rows(array: Array) -> Array:
-    """It may repeat a row for every step, which a copy should not."""
+    """With a contiguous last axis. Only then is it copied, since a copy expands broadcast axes."""
     return array if array.strides[-1] == array.itemsize else np.ascontiguousarray(array)
 
 

@@ -11,27 +11,26 @@ import numpy as np
 from kinegen_runtime.errors import SolverError
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
-from kinegen_runtime.native.search import search
+from kinegen_runtime.native.inverse_kinematics import minimize
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.package.search import KERNEL, Progress
-from kinegen_runtime.solvers import format_1
+from kinegen_runtime.package.inverse_kinematics import Progress
+from kinegen_runtime.solvers.alignment import AxisAlignment
 from kinegen_runtime.solvers.options import IkOptions
 from kinegen_runtime.solvers.rank import GRADIENT, Rank, Scales, refuse_coarse_gap
-from kinegen_runtime.solvers.sense import Senses
 
-# Residuals and steps below are scaled, so they are in radians or parts of a loop's size.
+# Residuals and steps below are scaled, so they are in radians or fractions of a loop's size.
 
 #: How far an assembled state may be from the independent constraints.
 _CLOSED = 1e-10
-#: From a singular start, such as a chain laid out straight, no small step helps. It is left by
-#: random steps of these sizes, the least first.
-_NUDGES = 1e-3, 0.1, 0.5
-#: A joint that closes half a turn out may need another branch of its linkage.
-_LEAPS = 1.0, 1.0, 2.0, 2.0, 3.0, 3.0
+#: At a singular start, such as a chain laid out straight, the gradient vanishes. Random
+#: perturbations of these sizes are then tried in turn.
+_PERTURBATIONS = 1e-3, 0.1, 0.5
+#: Larger ones, to reach another branch of a linkage that closes with a joint half a turn out.
+_BRANCH_PERTURBATIONS = 1.0, 1.0, 2.0, 2.0, 3.0, 3.0
 _ITERATIONS = 300
-#: A longer step than the first of these could land by another branch. The others are for a start so
-#: far away that the search is still under way when its iterations are spent.
-_LONGEST_STEPS = 0.5, 50.0, 5e3, 5e5, 5e7
+#: A longer step than the first could land on another branch. Each further limit is used when the
+#: start is so far away that the iterations ran out.
+_STEP_LIMITS = 0.5, 50.0, 5e3, 5e5, 5e7
 
 
 class _Found(NamedTuple):
@@ -45,20 +44,22 @@ class Assembler:
 
     def __init__(self, robot: Mechanics, free: Array) -> None:
         self.robot, self.scales, self.free = robot, Scales(robot), free.astype(float)
-        self.senses = Senses(robot, self.scales)
+        self.alignment = AxisAlignment(robot, self.scales)
         #: A scaled step times this is a step.
         self.units = self.scales.coordinates * free
 
     def positions(self, start: Array, where: str = "") -> Array:
-        q, gap = min(self._until_closed(self._nudged(start, _NUDGES)), key=attrgetter("gap"))
-        if self.senses.flipped(q, self.senses.preferred):
-            q, gap = next(self._in_each_sense(start), (q, gap))
+        q, gap = min(
+            self._until_closed(self._perturbed(start, _PERTURBATIONS)), key=attrgetter("gap")
+        )
+        if self.alignment.flipped(q, self.alignment.preferred):
+            q, gap = next(self._aligned(start), (q, gap))
         state = self.robot.constraints(q)
         rank = Rank(self.scales, state, GRADIENT)
         refuse_coarse_gap(rank, state.residual, where)
         if gap > _CLOSED:
             self._refuse("positions", state.residual, where)
-        if flipped := self.senses.flipped(q, self.senses.preferred, self.senses.allowed):
+        if flipped := self.alignment.flipped(q, self.alignment.preferred, self.alignment.allowed):
             raise SolverError(
                 f'{where}the positions can be assembled only with "{flipped[1]}" half a turn out: '
                 "its markers' axes are opposed. Start nearer, hold less, or turn one of the markers"
@@ -67,6 +68,7 @@ class Assembler:
         return q
 
     def velocities(self, q: Array, qd: Array, where: str = "") -> Array:
+        """The nearest to qd, in scaled coordinates, that satisfy the constraints."""
         state = self.robot.constraints(q, qd)
         rank = Rank(self.scales, state)
         rank.refuse_locking(self.robot, q, where)
@@ -90,9 +92,7 @@ class Assembler:
             residual,
         )
 
-    # The search
-
-    def _nudged(self, start: Array, sizes: tuple[float, ...]) -> Iterator[Array]:
+    def _perturbed(self, start: Array, sizes: tuple[float, ...]) -> Iterator[Array]:
         yield start
         rng = np.random.default_rng(0)
         for size in sizes:
@@ -104,24 +104,24 @@ class Assembler:
             if found.gap <= _CLOSED:
                 return
 
-    def _in_each_sense(self, start: Array) -> Iterator[_Found]:
-        """Assembled positions with no joint flipped. The axes are drawn together on the way."""
-        for sense in np.unique([self.senses.preferred, self.senses.allowed], axis=0)[::-1]:
-            for q in self._nudged(start, _NUDGES + _LEAPS):
-                found = self._descend(self._descend(q, sense).q)
-                if found.gap <= _CLOSED and not self.senses.flipped(found.q, sense):
+    def _aligned(self, start: Array) -> Iterator[_Found]:
+        """Assembled positions with no joint flipped, found by first aligning the joints' axes."""
+        for cosines in np.unique([self.alignment.preferred, self.alignment.allowed], axis=0)[::-1]:
+            for q in self._perturbed(start, _PERTURBATIONS + _BRANCH_PERTURBATIONS):
+                found = self._descend(self._descend(q, cosines).q)
+                if found.gap <= _CLOSED and not self.alignment.flipped(found.q, cosines):
                     yield found
 
-    def _descend(self, q: Array, sense: Array | None = None) -> _Found:
-        """The search of inverse kinematics, without goals or limits."""
+    def _descend(self, q: Array, cosines: Array | None = None) -> _Found:
+        """The Levenberg-Marquardt method of inverse kinematics, without goals or limits."""
         library, settings = calls.library(self.robot), calls.settings(self.robot)
-        senses = np.zeros(len(self.senses.axes)) if sense is None else sense
-        if KERNEL not in library:
-            return _Found(*format_1.closed(self.robot, self.senses, q, self.free, senses))
+        cosines = np.zeros(len(self.alignment.axes)) if cosines is None else cosines
         no_goals = b"", np.zeros(0)
-        for longest in _LONGEST_STEPS:
-            options = IkOptions(max_iterations=_ITERATIONS, max_step_norm=longest, restarts=0)
-            q, progress = search(library, settings, options, no_goals, q, None, self.free, senses)
-            if progress[Progress.PASSES] <= _ITERATIONS:
+        for limit in _STEP_LIMITS:
+            options = IkOptions(max_iterations=_ITERATIONS, max_step_norm=limit, restarts=0)
+            q, progress = minimize(
+                library, settings, options, no_goals, q, None, self.free, cosines
+            )
+            if progress[Progress.ITERATIONS] <= _ITERATIONS:
                 break
-        return _Found(q, progress[Progress.GAP])
+        return _Found(q, progress[Progress.VIOLATION])

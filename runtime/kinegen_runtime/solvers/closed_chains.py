@@ -13,9 +13,9 @@ from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.solvers.alignment import AxisAlignment
 from kinegen_runtime.solvers.assembly import Assembler
 from kinegen_runtime.solvers.rank import GRADIENT, Rank, Scales, refuse_coarse_gap
-from kinegen_runtime.solvers.sense import Senses
 
 #: How far a state that the user gives may be from the constraints, as a part of their scales. A
 #: scale below one counts as one, so that six decimals will do, but as at most this many of itself.
@@ -53,8 +53,8 @@ def check_consistent(robot: Mechanics, q: Array, qd: Array, suffix: str = "0") -
         one = calls.of_row(robot, lead, row)
         own = (np.broadcast_to(x, (*lead, x.shape[-1]))[row] for x in (q, qd))
         _check_row(one, scales, *own, where=row_label(row), suffix=suffix)
-    senses = Senses(robot, scales)
-    if flipped := senses.flipped(q, senses.preferred, senses.allowed):
+    alignment = AxisAlignment(robot, scales)
+    if flipped := alignment.flipped(q, alignment.preferred, alignment.allowed):
         raise ValueError(
             f'{row_label(flipped[0])}q{suffix} has the constraint "{flipped[1]}" half a turn out: '
             "its markers' axes are opposed. robot.assemble(q, qd) finds a state that holds it"

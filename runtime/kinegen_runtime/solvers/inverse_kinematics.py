@@ -1,4 +1,4 @@
-"""Inverse kinematics: checks what is asked for, and hands it to the compiled search."""
+"""Inverse kinematics: checks what is asked for, and hands it to the compiled solver."""
 
 from __future__ import annotations
 
@@ -14,12 +14,11 @@ from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Target, Tool
 from kinegen_runtime.native.arrays import delivered
-from kinegen_runtime.native.goals import goal_rows
+from kinegen_runtime.native.goals import packed_goals
+from kinegen_runtime.native.inverse_kinematics import minimize
 from kinegen_runtime.native.poses import Pose
-from kinegen_runtime.native.search import search
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.package.search import KERNEL, Goal, Progress
-from kinegen_runtime.solvers import format_1
+from kinegen_runtime.package.inverse_kinematics import Goal, Progress
 from kinegen_runtime.solvers.options import IkOptions, checked
 from kinegen_runtime.solvers.rank import Scales
 
@@ -28,7 +27,7 @@ _SOLVED, _RESIDUAL = int(Progress.SOLVED), int(Progress.RESIDUAL)
 
 
 class IkResult(NamedTuple):
-    """What `Robot.solve_ik` found, for each row."""
+    """What `Robot.solve_ik` found, for each batch entry."""
 
     #: Within the limits. Where it is not `solved`, it is the nearest to the goals that was found.
     q: Array
@@ -49,7 +48,7 @@ def solve(
     hold: Iterable[str],
     tools: Mapping[Any, Tool] | None,
 ) -> IkResult:
-    """Python's share of the time is a third of a usual call, so this takes few steps."""
+    """`Robot.solve_ik`. A third of a usual call is spent in Python, hence the shortcuts."""
     if type(goals) is not dict and not isinstance(goals, Mapping):
         raise TypeError(f"give the goals as a dict by target, not {type(goals).__name__}")
     if axes != "world" and axes != "goal":
@@ -59,10 +58,10 @@ def solve(
         weights = _by_id(robot, "weights", weights, goals)
     if tools is not None:
         tools = _by_id(robot, "tool", tools, goals)
-    rows = goal_rows(library, goals, weights, tools, axes == "goal", "a goal")
+    packed = packed_goals(library, goals, weights, tools, axes == "goal", "a goal")
     free = None if type(hold) is tuple and not hold else library.coordinates.free(hold)
     settings = calls.settings(robot)
-    q, progress = search(library, settings, checked(options), rows, q0, posture, free, None)
+    q, progress = minimize(library, settings, checked(options), packed, q0, posture, free, None)
     if q.ndim == 1:
         return tuple.__new__(IkResult, (q, progress.item(_SOLVED) > 0, progress.item(_RESIDUAL)))
     return IkResult(q, progress[..., _SOLVED] > 0, progress[..., _RESIDUAL].copy())
@@ -76,23 +75,19 @@ def reach(
     desired: Pose | ArrayLike,
     options: IkOptions | None,
 ) -> Array:
-    """For one goal, which must be met."""
+    """`Robot.inverse_kinematics`: one goal, which must be met."""
     library, settings, options = calls.library(robot), calls.settings(robot), checked(options)
     index = library.targets.index(target)
-    rows = goal_rows(library, {index: desired}, None, {index: tool}, False, "desired")
-    if KERNEL in library:
-        q, progress = search(library, settings, options, rows, q0, None, None, None)
-        solved = progress.item(_SOLVED) > 0 if q.ndim == 1 else progress[..., _SOLVED]
-    else:
-        q = robot.integrate(calls.positions(robot, "q0", q0), np.zeros(robot.generalized_count))
-        q, solved = format_1.inverse_kinematics(robot, q, target, tool, rows[1], options)
+    packed = packed_goals(library, {index: desired}, None, {index: tool}, False, "desired")
+    q, progress = minimize(library, settings, options, packed, q0, None, None, None)
+    solved = progress.item(_SOLVED) > 0 if q.ndim == 1 else progress[..., _SOLVED]
     if not (solved is True or np.all(solved)):
-        _refuse(robot, q, solved, target, tool, rows[1])
+        _refuse(robot, q, solved, target, tool, packed[1])
     return q
 
 
 def deliver(found: IkResult, out: Any) -> IkResult:
-    """`out` is an array for q, or an earlier result. The numbers of a single row are no arrays."""
+    """`out` is an array for q, or an earlier result. Without a batch, only its q is filled."""
     if out is None:
         return found
     if not isinstance(out, tuple | list):
@@ -124,13 +119,15 @@ def _by_id(
 
 
 def _refuse(
-    robot: Mechanics, q: Array, solved: Any, target: Target, tool: Tool, rows: Array
+    robot: Mechanics, q: Array, solved: Any, target: Target, tool: Tool, packed: Array
 ) -> NoReturn:
     lead = q.shape[:-1]
     row = tuple(map(int, np.unravel_index(np.argmin(solved), lead)))
-    one, goal = calls.of_row(robot, lead, row), np.broadcast_to(rows, (*lead, Goal.SIZE))[row]
-    error = format_1.goal_error(one.forward_kinematics(q[row], target, tool=tool), goal)
-    distance, angle = math.hypot(*error[3:]), math.hypot(*error[:3])
+    one, goal = calls.of_row(robot, lead, row), np.broadcast_to(packed, (*lead, Goal.SIZE))[row]
+    pose, desired = one.forward_kinematics(q[row], target, tool=tool), np.eye(4)
+    desired[:3] = goal[Goal.DESIRED :][:12].reshape(3, 4)
+    distance = math.dist(pose.translation, desired[:3, 3])
+    angle = math.hypot(*pose.error(desired)[:3]) if goal[Goal.WEIGHTS] else 0.0
     cause = "The goal may be out of reach within the joint limits"
     if robot.constraint_names:
         scales, gaps = Scales(one), one.constraints(q[row]).residual

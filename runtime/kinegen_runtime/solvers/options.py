@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class IkOptions:
-    """How `Robot.solve_ik` and `Robot.inverse_kinematics` search.
+    """The settings of `Robot.solve_ik` and `Robot.inverse_kinematics`.
 
     Attributes:
         max_iterations: Steps allowed from each start.
         translation_tolerance: The distance that counts as arrived, in metres.
         rotation_tolerance: The angle that counts as arrived, in radians.
-        damping: The first step's damping, beside its error. It falls after a good step and rises
-            after a bad one.
+        damping: Scales the first step's Levenberg-Marquardt parameter, which is proportional to the
+            squared error. It falls after a step that lowers the error, and rises after any other.
         max_step_norm: The longest step, as the norm of a tangent vector. With restarts, steps
             towards a far goal are up to six times as long.
         restarts: How many other starts to try, always the same ones, if the search from `q0` gets

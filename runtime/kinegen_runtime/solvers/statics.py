@@ -57,7 +57,7 @@ class _Statics:
         assembler = Assembler(robot, np.ones(equations.G, dtype=bool))
         # Only on its constraints does a linkage show their rank. But a flexible body is better
         # pulled there against its stiffness: assembling would put a kink in it.
-        if equations.row_count and (assembler.senses.axes or not calls.manifest(robot).flexible):
+        if equations.row_count and (assembler.alignment.axes or not calls.manifest(robot).flexible):
             q = assembler.positions(q)
         self.usual_rank = len(equations.independent(q, equations.constraints(q, equations.rest)))
         self.scale = max(1.0, np.abs(q).max() / self.scales.coordinates.max())

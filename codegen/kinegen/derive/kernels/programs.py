@@ -52,13 +52,13 @@ def step_derivatives(tree: Tree, method: str) -> Program:
     return _derivation(f"derivatives.{routine}")(tree, method)
 
 
-def search_pass(tree: Tree) -> Program:
-    from kinegen.derive.search import attempt
+def ik_iteration(tree: Tree) -> Program:
+    from kinegen.derive.inverse_kinematics.levenberg_marquardt import ik_iteration, sizes
 
-    return attempt.search_pass.program(tree, *attempt.sizes(tree))
+    return ik_iteration.program(tree, *sizes(tree))
 
 
 def solve_ik(tree: Tree) -> Program:
-    from kinegen.derive.search import attempt, restarts
+    from kinegen.derive.inverse_kinematics import levenberg_marquardt, restarts
 
-    return restarts.solve_ik.program(tree, *attempt.sizes(tree))
+    return restarts.solve_ik.program(tree, *levenberg_marquardt.sizes(tree))

@@ -8,11 +8,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 
+import sympy as sp
+
 from kinegen.derive.algebra.vectors import dot
-from kinegen.derive.search.flags import choose
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, Table, chain, scratch, zeros
-from kinegen.program.operands import Index, Scalar
+from kinegen.program.operands import Condition, Index, Scalar
+from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, loop, note, unless
 from kinegen.program.reductions import total
 
@@ -79,18 +81,18 @@ class NormalEquations:
             return let(sum(self.diagonal))
         return total(len(self.diagonal), lambda k: self.diagonal[k])
 
-    def solve(self, ridge: Scalar, x: Array, is_held: Callable[[Index], Scalar]) -> None:
-        """Replace the right side x by the solution that is zero where a flag holds it."""
+    def solve(self, ridge: Scalar, x: Array, is_held: Callable[[Index], Condition]) -> None:
+        """Replace the right side x by the solution that is zero in the held coordinates."""
         H, D, most, at = self._H, scratch("D", self.size), let(1 / ridge), self._coordinate
-        note("The other triangle of H has room for L: its entry (k, i) is at H[i][k].")
+        note("L takes the other triangle of H: its entry (k, i) is at H[i][k].")
         for k in self._in_order():
             D[k] = self.diagonal[at(k)] + ridge
             for i in self._coupled(k):
                 H[i][k] = H[k][i]
         note("Eliminate each unknown from those inboard of it. A held one has no part in that.")
         for k in self._in_order(reverse=True):
-            pivot, own, is_free = D[k], x[at(k)], choose(is_held(at(k)), 0, 1)
-            inverse = choose(pivot - ridge, is_free / pivot, is_free * most)
+            pivot, own, is_free = D[k], x[at(k)], let(Select(is_held(at(k)), 0, 1))
+            inverse = let(Select(pivot > ridge, is_free / pivot, is_free * most))
             x[at(k)] = own * inverse
             for i in self._coupled(k):
                 entry = H[i][k]
@@ -134,7 +136,7 @@ class NormalEquations:
             yield from self._inward(self._inboard[k])
 
     def _unless_zero(self, value: Scalar) -> AbstractContextManager[None]:
-        return unless(choose(value**2, 0, 1)) if self.size > _FEW else nullcontext()
+        return unless(sp.Eq(value, 0)) if self.size > _FEW else nullcontext()
 
 
 def _outermost(tree: Tree, unknowns: dict[int, int], order: list[int]) -> list[int]:

@@ -1,4 +1,4 @@
-"""How far frames are from their goals, and how that changes with the coordinates."""
+"""The errors e of frames relative to their goals, and the Jacobian J = -∂e/∂q."""
 
 from __future__ import annotations
 
@@ -12,45 +12,46 @@ import sympy as sp
 from kinegen.derive.algebra.quaternions import Quaternion
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import CYCLE, Matrix, Vector, dot
-from kinegen.derive.search.flags import HUGE, choose, is_positive, larger
-from kinegen.derive.search.normal_equations import NormalEquations
+from kinegen.derive.inverse_kinematics.normal_equations import NormalEquations
+from kinegen.derive.inverse_kinematics.ranges import HUGE
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, Targets, chain, scratch, stored, zeros
-from kinegen.program.operands import Scalar
+from kinegen.program.operands import Condition, Scalar
+from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, loop, note, round_off
-from kinegen_runtime.package.search import Goal
+from kinegen_runtime.package.inverse_kinematics import Goal
 
-#: Of x / sin x in powers of 1 - cos x. Up to π/4 these give 1e-10, and near zero round-off.
+#: The coefficients of x / sin x in powers of 1 - cos x. The error is below 1e-10 up to x = π/4.
 _SERIES = list(itertools.accumulate((n / (2 * n + 1) for n in range(1, 12)), operator.mul))
 
 
-class Miss(NamedTuple):
+class Errors(NamedTuple):
     #: The sum of the squared errors, with their weights and without.
     cost: Scalar
     squares: Scalar
-    #: A flag: whether all are within their tolerances.
-    is_met: Scalar
+    #: Whether all are within their tolerances.
+    is_met: Condition
 
 
-def heaviest_weight(targets: Targets, goals: Array) -> Scalar:
-    heaviest = stored("heaviest", [1 / HUGE])
+def largest_weight(targets: Targets, goals: Array) -> Scalar:
+    largest = stored("largest", [1 / HUGE])
     with loop(0, targets.count) as n, loop(0, 6) as axis:
-        heaviest[0] = larger(goals[n][int(Goal.WEIGHTS) + axis], heaviest[0])
-    return heaviest[0]
+        largest[0] = sp.Max(goals[n][int(Goal.WEIGHTS) + axis], largest[0], evaluate=False)
+    return largest[0]
 
 
 def add_goals(
     world: World,
     targets: Targets,
     goals: Array,
-    gain: Scalar,
+    weight_scale: Scalar,
     tolerances: tuple[Scalar, Scalar],
     units: Array,
     equations: NormalEquations,
-) -> Miss:
-    """`gain` multiplies every weight, and `units` each column. The angle's tolerance is first."""
-    tables, miss = world.tree.tables, stored("miss", [0, 0, 1])
+) -> Errors:
+    """Add six rows for each goal. `units` scales J's columns. The angle's tolerance is first."""
+    tables, sums, is_met = world.tree.tables, zeros("sums", 2), stored("is_met", [1])
     columns = (zeros if world.tree.flexible else scratch)("columns", len(units), 6)
     with loop(0, targets.count) as n:
         goal, body = goals[n], tables.target_body[targets[n]]
@@ -58,23 +59,24 @@ def add_goals(
         here = world.pose(body).then(Pose.of(_part(goal, Goal.OFFSET, 12)).transform)
         rows = [list(row) for row in _part(goal, Goal.DESIRED, 12).reshaped(3, 4)]
         R, p = Matrix(row[:3] for row in rows), Vector(row[3] for row in rows)
-        turn, turn_rate = rotation_error(R.times(here.R.T).bound())
+        turn, turn_jacobian = rotation_error(R.times(here.R.T).bound())
         shift = (p - world.origin).bound() - here.p
-        is_own = goal[int(Goal.IN_GOAL_AXES)]
-        axes = Matrix.of(lambda i, j: choose(is_own, R[j, i], int(i == j)))
+        in_goal_axes = goal.booleans[int(Goal.IN_GOAL_AXES)]
+        axes = Matrix.of(lambda i, j: let(Select(in_goal_axes, R[j, i], int(i == j))))
         errors = [*(axes @ turn).bound(), *(axes @ shift).bound()]
-        weights = [let(gain * weight) for weight in _part(goal, Goal.WEIGHTS, 6)]
+        weights = [let(weight_scale * weight) for weight in _part(goal, Goal.WEIGHTS, 6)]
         weighted = [let(w * error) for w, error in zip(weights, errors, strict=True)]
 
-        counted = list(map(choose, _part(goal, Goal.WEIGHTS, 6), errors, [0] * 6))
+        given = _part(goal, Goal.WEIGHTS, 6).booleans
+        counted = [let(Select(given[axis], error, 0)) for axis, error in enumerate(errors)]
         squares = [let(dot(part, part)) for part in (counted[:3], counted[3:])]
         noise = round_off() ** 2, round_off() ** 2 * let(_reach(world.tree) ** 2 + p.dot(p)) / 4
         for square, tolerance, least in zip(squares, tolerances, noise, strict=True):
-            miss[2] = miss[2] * is_positive(larger(tolerance**2, least) - square)
-        miss[:2].add([dot(weighted, weighted), sum(squares)])
+            is_met[0] = Select((square < tolerance**2) | (square < least), is_met[0], 0)
+        sums.add([dot(weighted, weighted), sum(squares)])
 
-        note("Each axis that moves the frame lessens the weighted error by its column.")
-        by_turn = _scaled_rows(axes.times(turn_rate), weights[:3])
+        note("The weighted Jacobian, with a column for each coordinate that moves the frame.")
+        by_turn = _scaled_rows(axes.times(turn_jacobian), weights[:3])
         by_shift = _scaled_rows(axes, weights[3:])
         for k in equations.moving(body):
             columns[k].clear()
@@ -83,11 +85,11 @@ def add_goals(
             S = world.S(j).at(here.p) * units[k]
             columns[k].add([*(by_turn @ S.angular), *(by_shift @ S.linear)])
         equations.add_six(body, columns, weighted)
-    return Miss(*miss)
+    return Errors(sums[0], sums[1], is_met.booleans[0])
 
 
 def rotation_error(R: Matrix) -> tuple[Vector, Matrix]:
-    """The rotation vector e of R, and the E by which R·exp(-δ) has e - E δ.
+    """The rotation vector e of R, and the Jacobian E in log(R·exp(-δ)) ≈ e - E δ.
 
     With R's quaternion (v, w), e is 2 s v, where s is the half angle over its sine. A series gives
     that, since the C library would take an arc tangent one lane at a time.
@@ -110,18 +112,18 @@ def _quaternion(R: Matrix) -> Quaternion:
     """Shepperd's method: each row below is the quaternion times one of its own entries."""
     trace = let(R[0, 0] + R[1, 1] + R[2, 2])
     best = [*(let(R[k, j] - R[j, k]) for _, j, k in CYCLE), let(1 + trace)]
-    skew, largest = best[:3], best[3]
+    skew, pivot = best[:3], best[3]
     for i in range(3):
         own = let(1 + 2 * R[i, i] - trace)
         row = [*(own if j == i else R[i, j] + R[j, i] for j in range(3)), skew[i]]
-        best = [choose(own - largest, new, old) for new, old in zip(row, best, strict=True)]
-        largest = larger(own, largest)
-    scale = let(choose(-best[3], -1, 1) / sp.sqrt(4 * largest))
+        pairs = zip([*row, own], [*best, pivot], strict=True)
+        *best, pivot = (let(Select(own > pivot, new, old)) for new, old in pairs)
+    scale = let(Select(best[3] < 0, -1, 1) / sp.sqrt(4 * pivot))
     return Quaternion.xyzw(scale * entry for entry in best)
 
 
 def _reach(tree: Tree) -> float:
-    """The longest way along the joints, which the round-off in a position is in proportion to."""
+    """The length of the longest chain. The round-off in a position is proportional to it."""
     lengths = [0.0]
     for _, body in tree.outward:
         lengths.append(lengths[body.parent] + float(np.linalg.norm(body.origin[:3, 3])))

@@ -1,8 +1,8 @@
-"""Shares the attempts of a search, for one row or many, among SIMD lanes.
+"""Schedules the attempts of inverse kinematics on SIMD lanes, with a problem for each batch entry.
 
-A lane takes new work as soon as its attempt is done. When no rows are left to begin, spare lanes
-try a row's later attempts ahead of need. The answer is still that of its first solved attempt, and
-a single row runs on lanes too, so no answer depends on the lanes, the threads or the other rows.
+A lane takes new work as soon as its attempt is done. When no problem is left to begin, spare lanes
+run a problem's later attempts speculatively. The answer is still that of its first solved attempt,
+and a single problem runs on lanes too, so no answer depends on lanes, threads or other problems.
 """
 
 cimport cython
@@ -18,23 +18,25 @@ from kinegen_runtime.native.c_core cimport (
 )
 from kinegen_runtime.native.library cimport Kernel, Library
 
+import itertools
 import math
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from kinegen_runtime import threads
 from kinegen_runtime.errors import row_label
+from kinegen_runtime.native.batch import for_each
 from kinegen_runtime.native.goals import broadcast, spread
-from kinegen_runtime.package import search as described
+from kinegen_runtime.package import inverse_kinematics as described
 from kinegen_runtime.package.abi import Status
-from kinegen_runtime.package.search import Option, Progress
+from kinegen_runtime.package.inverse_kinematics import Option, Progress
 
 cnp.import_array()
 
 cdef enum:
     CACHE_LINE = 64
-    # In operations of one pass: the work between two looks for Ctrl-C, and that of a thread's share.
+    # In operations: the work between two checks for Ctrl-C, and the least that a thread takes at a
+    # time, counting one iteration for each problem.
     SIGNAL_WORK = 2_000_000
     SHARE_WORK = 400_000
 
@@ -42,19 +44,19 @@ cdef str KERNEL = described.KERNEL
 cdef int LAST = described.LAST, OPTION_SIZE = len(Option), PROGRESS_SIZE = len(Progress)
 cdef int HAS_POSTURE = Option.HAS_POSTURE, ASSEMBLES = Option.ASSEMBLES
 cdef tuple OPTION_NAMES = tuple([Option(i).name.lower() for i in range(HAS_POSTURE)])
-cdef int PASSES = Progress.PASSES, DONE = Progress.DONE
+cdef int ITERATIONS = Progress.ITERATIONS, DONE = Progress.DONE
 cdef int SOLVED = Progress.SOLVED, COST = Progress.COST
 
 
 cdef struct Stream:
-    # Numbers for one of the kernel's arrays. The stride is zero if all rows have the same.
+    # Numbers for one of the kernel's arrays. The stride is zero if all problems share them.
     const double *numbers
     Py_ssize_t array, start, size, stride
 
 
-cdef struct Row:
+cdef struct Problem:
     Py_ssize_t number
-    # The next attempt to begin, and the one whose result the row holds.
+    # The next attempt to begin, and the one whose result is stored.
     long long next_attempt, kept_attempt
     double kept_cost
     int lane_count
@@ -63,44 +65,44 @@ cdef struct Row:
 
 cdef struct Lane:
     # NULL while it has no work.
-    Row *row
+    Problem *problem
     long long attempt
-    # The row whose inputs it holds.
+    # The problem whose inputs it holds.
     Py_ssize_t loaded
 
 
-def search(Library library, settings, options, tuple goals, q0, posture, free, senses):
-    """For each row, its q and its `Progress`.
+def minimize(Library library, settings, options, tuple goals, q0, posture, free, alignment):
+    """For each batch entry, its q and its `Progress`.
 
-    `options` is an `IkOptions`, and `goals` what `goal_rows` gives. The last three may be None,
-    and `senses` asks for assembly.
+    `options` is an `IkOptions`, and `goals` what `packed_goals` gives. The last three may be None,
+    and `alignment` asks for assembly.
     """
-    cdef Search own = Search.__new__(Search)
+    cdef ProblemBatch batch = ProblemBatch.__new__(ProblemBatch)
     cdef Kernel kernel = library.kernel(KERNEL)
-    own.kernel, own.ids, own.restarts = kernel, goals[0], options.restarts
+    batch.kernel, batch.ids, batch.restarts = kernel, goals[0], options.restarts
     q0 = positions(kernel, q0, "q0")
     cdef list inputs = [
         ("q0", q0),
         ("goals", goals[1]),
         ("posture", q0 if posture is None else positions(kernel, posture, "posture")),
         ("free", library.coordinates.all_free if free is None else free),
-        ("options", option_numbers(options, posture is not None, senses is not None)),
+        ("options", option_numbers(options, posture is not None, alignment is not None)),
         ("settings", settings.values),
     ]
-    if senses is not None:
-        inputs.append(("senses", senses))
+    if alignment is not None:
+        inputs.append(("alignment", alignment))
     if settings.by_row:
         inputs += settings.by_row.items()
-    own.prepare(inputs)
-    own.run()
-    if own.kernel.core.is_float32:
-        return own.q.astype(np.float32), own.progress.astype(np.float32)
-    return own.q, own.progress
+    batch.prepare(inputs)
+    batch.run()
+    if batch.kernel.core.is_float32:
+        return batch.q.astype(np.float32), batch.progress.astype(np.float32)
+    return batch.q, batch.progress
 
 
 @cython.final
-cdef class Search:
-    """What the threads of one search share."""
+cdef class ProblemBatch:
+    """The inputs and results of one call, which its threads share."""
 
     cdef object q, progress
     cdef Kernel kernel
@@ -111,14 +113,14 @@ cdef class Search:
     # The first two streams: q0, and the goals.
     cdef Stream start, goals
     cdef int attempt_array
-    cdef Py_ssize_t row_count
+    cdef Py_ssize_t count
     cdef long long restarts
     cdef double *positions
     cdef double *outcomes
     cdef bint is_stopped
 
     cdef int prepare(self, list inputs) except -1:
-        """Each input is the kernel's name for it, and a float64 array with a row last."""
+        """Each input is the kernel's name for it, and a float64 vector or batch of vectors."""
         cdef cnp.ndarray array
         cdef cnp.npy_intp sizes[2]
         cdef list leads = []
@@ -135,7 +137,7 @@ cdef class Search:
             self.q, self.progress = np.empty((*lead, sizes[0])), np.empty((*lead, sizes[1]))
         else:
             self.q, self.progress = new_array(1, sizes), new_array(1, sizes + 1)
-        self.row_count = math.prod(lead) if leads else 1
+        self.count = math.prod(lead) if leads else 1
         self.positions, self.outcomes = data(self.q), data(self.progress)
         return 0
 
@@ -154,27 +156,26 @@ cdef class Search:
         cdef Py_ssize_t share = max(
             8 * self.kernel.core.lane_count, SHARE_WORK // (self.kernel.core.operations + 1)
         )
-        if self.row_count < 2 * share or (count := threads.limit()) == 1:
-            return self.run_rows(0, self.row_count)
-        share = max(share, self.row_count // (16 * count))
-        starts = range(0, self.row_count, share)
-        with ThreadPoolExecutor(count, "kinegen") as pool:
-            try:
-                list(pool.map(self.run_rows, starts, [*starts[1:], self.row_count]))
-            finally:
-                self.is_stopped = True
+        if self.count < 2 * share or (thread_count := threads.limit()) == 1:
+            return self.solve((0, self.count))
+        share = max(share, self.count // (16 * thread_count))
+        bounds = [*range(0, self.count, share), self.count]
+        for_each(self.solve, list(itertools.pairwise(bounds)), thread_count, self.stop)
 
-    cpdef run_rows(self, Py_ssize_t start, Py_ssize_t stop):
-        if start == stop:
+    cpdef solve(self, tuple bounds):
+        if bounds[0] == bounds[1]:
             return
         cdef Lanes lanes = Lanes.__new__(Lanes)
-        lanes.prepare(self, start, stop)
-        cdef int passes = 1 + SIGNAL_WORK // (self.kernel.core.operations + 1)
+        lanes.prepare(self, bounds[0], bounds[1])
+        cdef int iterations = 1 + SIGNAL_WORK // (self.kernel.core.operations + 1)
         cdef bint is_busy = True
         while is_busy and not self.is_stopped:
             with nogil:
-                is_busy = lanes.advance(passes)
+                is_busy = lanes.advance(iterations)
             PyErr_CheckSignals()
+
+    def stop(self):
+        self.is_stopped = True
 
 
 cdef object option_numbers(object options, bint has_posture, bint assembles):
@@ -207,34 +208,34 @@ cdef object positions(Kernel kernel, object value, str name):
 @cython.final
 @cython.no_gc
 cdef class Lanes:
-    """One thread's memory for the kernel, and who has each lane of it."""
+    """One thread's memory for the kernel, and the attempt that each lane is running."""
 
-    cdef Search search
+    cdef ProblemBatch batch
     cdef void *memory
     cdef void *arrays[KINEGEN_MOST_ARRAYS]
     cdef kinegen_call call
     cdef int width, q_array, progress_array
     cdef bint is_float32
     cdef Lane lanes[KINEGEN_MOST_LANES]
-    # Those that have begun and are not finished have lanes, so there are no more than of those.
-    cdef Row rows[KINEGEN_MOST_LANES]
-    cdef Py_ssize_t next_row, stop
+    # The problems under way. Each has a lane, so there are no more of them than of lanes.
+    cdef Problem problems[KINEGEN_MOST_LANES]
+    cdef Py_ssize_t next_number, stop
 
     def __dealloc__(self):
         PyMem_RawFree(self.memory)
 
-    cdef int prepare(self, Search search, Py_ssize_t start, Py_ssize_t stop) except -1:
-        cdef Kernel kernel = search.kernel
+    cdef int prepare(self, ProblemBatch batch, Py_ssize_t start, Py_ssize_t stop) except -1:
+        cdef Kernel kernel = batch.kernel
         cdef Py_ssize_t starts[KINEGEN_MOST_ARRAYS + 1]
         cdef Py_ssize_t size
         cdef int i, count = kernel.core.array_count
-        self.search, self.next_row, self.stop = search, start, stop
+        self.batch, self.next_number, self.stop = batch, start, stop
         self.width, self.is_float32 = kernel.core.lane_count, kernel.core.is_float32
         self.q_array, self.progress_array = kernel.outputs[0].array, kernel.outputs[1].array
         cdef Py_ssize_t entry = self.width * (sizeof(float) if self.is_float32 else sizeof(double))
         starts[0] = 0
         for i in range(count):
-            size = search.goals.size if i == search.goals.array else kernel.core.sizes[i]
+            size = batch.goals.size if i == batch.goals.array else kernel.core.sizes[i]
             starts[i + 1] = starts[i] + size * entry
         self.memory = allocate(starts[count] + kernel.core.work * entry + CACHE_LINE)
         cdef char *first = <char *>((<size_t>self.memory + CACHE_LINE - 1) & -<size_t>CACHE_LINE)
@@ -242,119 +243,120 @@ cdef class Lanes:
         for i in range(count):
             self.arrays[i] = first + starts[i]
         self.call.arrays, self.call.work = self.arrays, first + starts[count]
-        self.call.targets = <const int *><const char *>search.ids
-        self.call.target_count = len(search.ids) // sizeof(int)
-        # A lane without work computes too, so it needs numbers that make sense.
-        for i in range(search.stream_count):
-            self.fill(search.streams[i], start)
-        self.fill(Stream(search.start.numbers, self.q_array, 0, search.start.size, 0), 0)
+        self.call.targets = <const int *><const char *>batch.ids
+        self.call.target_count = len(batch.ids) // sizeof(int)
+        # An idle lane computes too, so it needs valid inputs.
+        for i in range(batch.stream_count):
+            self.fill(batch.streams[i], start)
+        self.fill(Stream(batch.start.numbers, self.q_array, 0, batch.start.size, 0), 0)
         for i in range(self.width):
             self.lanes[i].loaded = start
         return 0
 
-    cdef bint advance(self, int passes) noexcept nogil:
-        """Make up to so many passes. Is there work left?"""
+    cdef bint advance(self, int iterations) noexcept nogil:
+        """Run at most this number of iterations. Returns whether work is left."""
         cdef int i
         cdef bint has_changed = True
-        for _ in range(passes):
-            if has_changed and not self.hand_out():
+        for _ in range(iterations):
+            if has_changed and not self.assign_idle_lanes():
                 return False
-            self.search.kernel.core.lanes(&self.call)
+            self.batch.kernel.core.lanes(&self.call)
             has_changed = False
             for i in range(self.width):
-                if self.lanes[i].row != NULL and self.get(self.progress_array, DONE, i):
+                if self.lanes[i].problem != NULL and self.get(self.progress_array, DONE, i):
                     self.collect(i)
                     has_changed = True
         return True
 
-    cdef bint hand_out(self) noexcept nogil:
-        """Give work to the lanes that have none. Has any lane work then?"""
+    cdef bint assign_idle_lanes(self) noexcept nogil:
+        """Give an attempt to each idle lane. Returns whether any lane is busy."""
         cdef int i
-        cdef Row *row
+        cdef Problem *problem
         cdef bint is_busy = False
         for i in range(self.width):
-            if self.lanes[i].row == NULL:
-                row = self.neediest_row()
-                if row != NULL:
-                    self.begin(i, row)
-            is_busy |= self.lanes[i].row != NULL
+            if self.lanes[i].problem == NULL:
+                problem = self.next_problem()
+                if problem != NULL:
+                    self.begin(i, problem)
+            is_busy |= self.lanes[i].problem != NULL
         return is_busy
 
-    cdef Row *neediest_row(self) noexcept nogil:
-        """One that waits for its next attempt, or else a new one, or else that with fewest lanes."""
-        cdef Row *row
-        cdef Row *neediest = NULL
-        cdef Row *unused = NULL
+    cdef Problem *next_problem(self) noexcept nogil:
+        """One that has no lane, or else a new one, or else the one with the fewest lanes."""
+        cdef Problem *problem
+        cdef Problem *chosen = NULL
+        cdef Problem *unused = NULL
         cdef int i
         for i in range(self.width):
-            row = self.rows + i
-            if self.has_attempt_left(row):
-                if neediest == NULL or row.lane_count < neediest.lane_count:
-                    neediest = row
-            elif not row.lane_count:
-                unused = row
-        if self.next_row == self.stop or neediest != NULL and not neediest.lane_count:
-            return neediest
-        unused[0] = Row(self.next_row, 0, -1, INFINITY, 0, False, False)
-        self.next_row += 1
+            problem = self.problems + i
+            if self.has_attempt_left(problem):
+                if chosen == NULL or problem.lane_count < chosen.lane_count:
+                    chosen = problem
+            elif not problem.lane_count:
+                unused = problem
+        if self.next_number == self.stop or chosen != NULL and not chosen.lane_count:
+            return chosen
+        unused[0] = Problem(self.next_number, 0, -1, INFINITY, 0, False, False)
+        self.next_number += 1
         return unused
 
-    cdef bint has_attempt_left(self, const Row *row) noexcept nogil:
-        if not row.next_attempt or row.is_solved or row.has_begun_last:
+    cdef bint has_attempt_left(self, const Problem *problem) noexcept nogil:
+        if not problem.next_attempt or problem.is_solved or problem.has_begun_last:
             return False
-        if row.next_attempt <= self.search.restarts:
+        if problem.next_attempt <= self.batch.restarts:
             return True
-        return self.search.restarts > 0 and not row.lane_count
+        return self.batch.restarts > 0 and not problem.lane_count
 
-    cdef void begin(self, int i, Row *row) noexcept nogil:
+    cdef void begin(self, int i, Problem *problem) noexcept nogil:
         cdef Lane *lane = self.lanes + i
-        cdef const Stream *stream = &self.search.start
-        cdef const double *start = stream.numbers + row.number * stream.stride
+        cdef const Stream *stream = &self.batch.start
+        cdef const double *start = stream.numbers + problem.number * stream.stride
         cdef int n
-        lane.row, lane.attempt = row, row.next_attempt
-        row.lane_count += 1
-        row.next_attempt += 1
-        if lane.attempt > self.search.restarts:
-            lane.attempt, row.has_begun_last = LAST, True
-            start = self.search.positions + row.number * stream.size
+        lane.problem, lane.attempt = problem, problem.next_attempt
+        problem.lane_count += 1
+        problem.next_attempt += 1
+        if lane.attempt > self.batch.restarts:
+            lane.attempt, problem.has_begun_last = LAST, True
+            start = self.batch.positions + problem.number * stream.size
         self.put(self.q_array, 0, i, start, stream.size)
-        cdef double attempt = lane.attempt, passes = 0
-        self.put(self.search.attempt_array, 0, i, &attempt, 1)
-        self.put(self.progress_array, PASSES, i, &passes, 1)
-        if lane.loaded == row.number:
+        cdef double attempt = lane.attempt, iterations = 0
+        self.put(self.batch.attempt_array, 0, i, &attempt, 1)
+        self.put(self.progress_array, ITERATIONS, i, &iterations, 1)
+        if lane.loaded == problem.number:
             return
-        lane.loaded = row.number
-        for n in range(self.search.stream_count):
-            stream = self.search.streams + n
+        lane.loaded = problem.number
+        for n in range(self.batch.stream_count):
+            stream = self.batch.streams + n
             if stream.stride:
-                start = stream.numbers + row.number * stream.stride
+                start = stream.numbers + problem.number * stream.stride
                 self.put(stream.array, stream.start, i, start, stream.size)
 
     cdef void collect(self, int i) noexcept nogil:
-        """Keep a lane's result if it is its row's best, in whatever order the attempts end."""
-        cdef Row *row = self.lanes[i].row
+        """Keep a lane's result if it is its problem's best, in whatever order the attempts end."""
+        cdef Problem *problem = self.lanes[i].problem
         cdef long long attempt = self.lanes[i].attempt
         cdef double cost = self.get(self.progress_array, COST, i)
-        cdef Py_ssize_t n, size = self.search.start.size
+        cdef Py_ssize_t n, size = self.batch.start.size
+        cdef double *outcome = self.batch.outcomes + problem.number * PROGRESS_SIZE
         if not cost < INFINITY:
             cost = INFINITY
         self.release(i)
         if self.get(self.progress_array, SOLVED, i):
-            row.is_solved = True
+            problem.is_solved = True
             for n in range(self.width):
-                if self.lanes[n].row == row and self.lanes[n].attempt > attempt:
+                if self.lanes[n].problem == problem and self.lanes[n].attempt > attempt:
                     self.release(n)
-        elif row.is_solved or not (attempt == LAST or is_better(row, attempt, cost)):
+        elif problem.is_solved or not (attempt == LAST or is_better(problem, attempt, cost)):
             return
-        row.kept_attempt, row.kept_cost = attempt, cost
+        problem.kept_attempt, problem.kept_cost = attempt, cost
         for n in range(size):
-            self.search.positions[row.number * size + n] = self.get(self.q_array, n, i)
+            self.batch.positions[problem.number * size + n] = self.get(self.q_array, n, i)
         for n in range(PROGRESS_SIZE):
-            self.search.outcomes[row.number * PROGRESS_SIZE + n] = self.get(self.progress_array, n, i)
+            outcome[n] = self.get(self.progress_array, n, i)
 
     cdef inline void release(self, int i) noexcept nogil:
-        self.lanes[i].row.lane_count -= 1
-        self.lanes[i].row = NULL
+        self.lanes[i].problem.lane_count -= 1
+        self.lanes[i].problem = NULL
 
     cdef inline double get(self, int array, Py_ssize_t entry, int lane) noexcept nogil:
         if self.is_float32:
@@ -372,8 +374,8 @@ cdef class Lanes:
             for n in range(count):
                 (<double *>self.arrays[array])[first + n * width] = numbers[n]
 
-    cdef void fill(self, Stream stream, Py_ssize_t row) noexcept nogil:
-        cdef const double *numbers = stream.numbers + row * stream.stride
+    cdef void fill(self, Stream stream, Py_ssize_t problem) noexcept nogil:
+        cdef const double *numbers = stream.numbers + problem * stream.stride
         cdef Py_ssize_t n, lane, width = self.width
         cdef float *floats = <float *>self.arrays[stream.array] + stream.start * width
         cdef double *doubles = <double *>self.arrays[stream.array] + stream.start * width
@@ -389,7 +391,7 @@ cdef class Lanes:
                     doubles[lane] = doubles[lane + 1] = number
 
 
-cdef inline bint is_better(const Row *row, long long attempt, double cost) noexcept nogil:
-    if row.kept_attempt < 0 or cost < row.kept_cost:
+cdef inline bint is_better(const Problem *problem, long long attempt, double cost) noexcept nogil:
+    if problem.kept_attempt < 0 or cost < problem.kept_cost:
         return True
-    return cost == row.kept_cost and attempt < row.kept_attempt
+    return cost == problem.kept_cost and attempt < problem.kept_attempt

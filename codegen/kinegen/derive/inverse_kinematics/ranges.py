@@ -1,4 +1,4 @@
-"""What the search knows of each velocity coordinate: its limits, its period and its restarts."""
+"""Each velocity coordinate's limits and period, and the values that restarts draw for it."""
 
 from __future__ import annotations
 
@@ -8,17 +8,20 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from kinegen.derive.search.flags import HUGE, choose, is_positive, larger, smaller
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.scales import tied_coordinates
 from kinegen.model.records import Deformation, Joint
 from kinegen.program.arrays import Array, Table
-from kinegen.program.operands import Index, Scalar
+from kinegen.program.operands import Condition, Index, Scalar
+from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, round_off
+from kinegen.program.reductions import clipped
 from kinegen_runtime.package.coordinates import NO_LIMIT
 
+#: Stands for infinity, which would give NaN in a difference. It fits single precision.
+HUGE = 1e30
 _HINGES = ("revolute", "continuous")
-#: Three such components, in radians, reach any rotation of a ball joint but a few half turns.
+#: A restart turns a ball joint by a rotation vector with components up to this, in radians.
 _BALL_DRAW = 2.2
 
 
@@ -26,7 +29,7 @@ class _Range(NamedTuple):
     lower: Scalar = -HUGE
     upper: Scalar = HUGE
     middle: Scalar = 0
-    #: A whole turn if that changes nothing, and otherwise zero.
+    #: 2π if a whole turn changes no pose, and otherwise zero.
     period: Scalar = 0
     #: The same, but only if the limits are at least a whole turn apart.
     winding_period: Scalar = 0
@@ -35,11 +38,11 @@ class _Range(NamedTuple):
     draw_width: Scalar = 0
     draws_position: Scalar = 0
     #: One for a deformation that no constraint acts on.
-    keeps_shape: Scalar = 0
-    #: What the search measures it by.
+    is_frozen: Scalar = 0
+    #: Steps are measured in multiples of this.
     scale: Scalar = 1
-    #: An irrational number, whose multiples are its draws.
-    seed: Scalar = 0
+    #: An irrational number, the increment of its Weyl sequence.
+    increment: Scalar = 0
 
 
 class Ranges:
@@ -49,7 +52,7 @@ class Ranges:
         self.position = Table(
             "position_of", "Each velocity coordinate's entry of q.", positions, noun="entry"
         )
-        self.movable = [k for k, own in enumerate(ranges) if not own.keeps_shape]
+        self.movable = [k for k, own in enumerate(ranges) if not own.is_frozen]
         winding = [k for k, own in enumerate(ranges) if own.winding_period]
         self.winding = Table(
             "winding", "The angles whose limits allow a whole turn.", winding, noun="dof"
@@ -62,43 +65,43 @@ class Ranges:
         return own if self._is_scaled else own._replace(scale=1)
 
     def clamped(self, k: Index, x: Scalar) -> Scalar:
-        own = self[k]
-        return choose(own.lower - x, own.lower, choose(x - own.upper, own.upper, x))
+        return clipped(x, self[k].lower, self[k].upper)
 
-    def around(self, k: Index, x: Scalar) -> Scalar:
-        """An angle, a turn back if it is more than half of one from the middle of its limits."""
+    def wrapped(self, k: Index, x: Scalar) -> Scalar:
+        """An angle, a turn back if it is more than π from the middle of its limits."""
         own = self[k]
-        off = let(x - own.middle)
-        return choose(off**2 - math.pi**2, x - choose(off, own.period, -own.period), x)
+        offset = let(x - own.middle)
+        return let(
+            Select(offset**2 > math.pi**2, x - Select(offset > 0, own.period, -own.period), x)
+        )
 
-    def unwound(self, k: Index, x: Scalar, q0: Array) -> Scalar:
-        """A `winding` angle, with the whole turns that are nearest to q0 within its limits."""
+    def nearest_turn(self, k: Index, x: Scalar, q0: Array) -> Scalar:
+        """For a `winding` angle, the x + 2π n within its limits that is nearest to q0."""
         own = self[k]
-        centre = smaller(larger(q0[self.position[k]], own.lower + math.pi), own.upper - math.pi)
-        return self.clamped(k, let(x - math.tau * whole_turns(x - centre)))
+        centre = clipped(q0[self.position[k]], own.lower + math.pi, own.upper - math.pi)
+        return self.clamped(k, x - math.tau * _whole_turns(x - centre))
 
-    def shortest_way(self, k: Index, x: Scalar, goal: Scalar) -> tuple[Scalar, Scalar]:
-        """The whole turns to take from goal - x, and a flag: whether what is left passes a limit.
+    def shortest_way(self, k: Index, x: Scalar, goal: Scalar) -> tuple[Scalar, Condition]:
+        """The multiple of 2π to subtract from goal - x, and whether the rest passes a limit.
 
         It may pass one only if the same arc lies within the limits a turn further back.
         """
         own = self[k]
-        turns = let(own.winding_period * whole_turns(goal - x))
+        turns = let(own.winding_period * _whole_turns(goal - x))
         end = let(goal - turns)
-        is_above, is_below = is_positive(end - own.upper), is_positive(own.lower - end)
-        back = let(x - own.winding_period * (is_above - is_below))
-        fits = choose(own.lower - back, 0, choose(back - own.upper, 0, 1))
-        return let(fits * turns), choose(own.winding_period, fits * (is_above + is_below), 0)
+        side = let(Select(end > own.upper, 1, Select(end < own.lower, -1, 0)))
+        back = let(x - own.winding_period * side)
+        fits = let((own.winding_period > 0) & (own.lower <= back) & (back <= own.upper))
+        return let(Select(fits, turns, 0)), fits & sp.Ne(side, 0)
 
-    def is_pushed_out(self, k: Index, q: Array, push: Scalar) -> Scalar:
-        """A flag: whether the coordinate is on a limit, and the push leads beyond that."""
-        own, x = self[k], q[self.position[k]]
-        room = choose(push, own.upper - x, choose(-push, x - own.lower, 1))
-        return choose(room, 0, 1)
+    def is_pushed_out(self, k: Index, q: Array, push: Scalar) -> Condition:
+        """Whether the coordinate is on a limit, and the push leads beyond that."""
+        own, x, push = self[k], q[self.position[k]], let(push)
+        return let((push > 0) & (x >= own.upper) | (push < 0) & (x <= own.lower))
 
     def fraction(self, k: Index, number: Scalar) -> Scalar:
-        """The draw of this number, between 0 and 1: Weyl's sequence, which needs no state."""
-        multiple = let(self[k].seed * number)
+        """Element `number` of a Weyl sequence in [0, 1), which needs no state."""
+        multiple = let(self[k].increment * number)
         return let(multiple - sp.floor(multiple, evaluate=False))
 
     def restart_step(self, k: Index, q0: Array, fraction: Scalar) -> Scalar:
@@ -107,11 +110,11 @@ class Ranges:
         return let(let(drawn - own.draws_position * q0[self.position[k]]) / own.scale)
 
 
-def whole_turns(angle: Scalar) -> Scalar:
+def _whole_turns(angle: Scalar) -> Scalar:
     """The nearest whole number of turns. Half a turn either way counts as none."""
     turns = let(angle / math.tau)
-    is_far = is_positive(turns**2 - 0.25 - round_off())
-    return let(is_far * let(sp.floor(let(turns + 0.5), evaluate=False)))
+    nearest = sp.floor(let(turns + 0.5), evaluate=False)
+    return let(Select(turns**2 > 0.25 + round_off(), nearest, 0))
 
 
 def _coordinates(tree: Tree) -> Iterator[tuple[int, _Range]]:
@@ -123,13 +126,13 @@ def _coordinates(tree: Tree) -> Iterator[tuple[int, _Range]]:
         for n in range(joint.velocity_count):
             k = drive.velocity + n
             if isinstance(joint, Deformation):
-                own = _Range(keeps_shape=k not in tied)
+                own = _Range(is_frozen=k not in tied)
             else:
                 own = _of_joint(joint, n, is_periodic=k not in aperiodic)
             scale = tree.redundancy.coordinate_scales[k] if tree.constraint_rows else 1
             entry = (n + 3) % 6 if joint.type == "floating" else n
-            seed = math.sqrt(sp.sieve[k + 1]) % 1
-            yield drive.position + entry, own._replace(scale=scale, seed=seed)
+            increment = math.sqrt(sp.sieve[k + 1]) % 1
+            yield drive.position + entry, own._replace(scale=scale, increment=increment)
 
 
 def _of_joint(joint: Joint, n: int, *, is_periodic: bool) -> _Range:
@@ -137,7 +140,7 @@ def _of_joint(joint: Joint, n: int, *, is_periodic: bool) -> _Range:
         return _Range(draw_from=-_BALL_DRAW, draw_width=2 * _BALL_DRAW)
     turns = joint.type in _HINGES or (joint.type == "planar" and n == 2)
     if not turns and joint.type != "prismatic":
-        return _Range()  # What slides freely has no wrong side to get stuck on.
+        return _Range()  # An unbounded translation has no local minima to escape.
     lower, upper = max(joint.limits[0], -HUGE), min(joint.limits[1], HUGE)
     # Where a limit is missing, draw from a turn, or from a metre either way.
     span, neutral = math.pi if turns else 1.0, joint.neutral[n]
@@ -157,7 +160,7 @@ def _of_joint(joint: Joint, n: int, *, is_periodic: bool) -> _Range:
 
 
 def _leaders_without_period(tree: Tree) -> set[int]:
-    """The coordinates of which a whole turn leaves some mimic joint in another place."""
+    """The coordinates whose whole turn changes the pose of a mimic joint."""
     return {
         drive.velocity
         for joint in tree.layout.joints

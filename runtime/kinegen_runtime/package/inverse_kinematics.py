@@ -1,18 +1,18 @@
-"""The arrays of `search_pass`, the kernel behind inverse kinematics and `assemble`.
+"""The arrays of `ik_iteration`, the kernel behind inverse kinematics and `assemble`.
 
-A search is a series of attempts. Attempt 0 starts at q0, and attempts 1 to `restarts` at other
-places. The first of them that is solved gives the answer. If none is, the one of least cost is
-continued as the attempt `LAST`, unless there was no other.
+An attempt is one run of the Levenberg-Marquardt method. Attempt 0 starts at q0, and attempts 1 to
+`restarts` at quasi-random points. The first that is solved gives the answer. If none is, the one of
+least cost is continued as the attempt `LAST`, unless there was no other.
 
-A host begins an attempt by setting `q` to q0, or to what it continues, and `Progress.PASSES` to
-zero. It then calls the kernel until `Progress.DONE` is one.
+A host begins an attempt by setting `q` to q0, or to what it continues, and `Progress.ITERATIONS`
+to zero. It then calls the kernel until `Progress.DONE` is one.
 """
 
 from __future__ import annotations
 
 import enum
 
-KERNEL = "search_pass"
+KERNEL = "ik_iteration"
 LAST = -1
 
 
@@ -26,14 +26,14 @@ class Option(enum.IntEnum):
     MAX_STEP_NORM = 4
     RESTARTS = 5
     HAS_POSTURE = 6
-    #: One to ignore limits and whole turns, and to obey `senses`.
+    #: One to ignore limits and whole turns, and to obey `alignment`.
     ASSEMBLES = 7
 
 
 class Progress(enum.IntEnum):
     """The entries of `progress`. All but the first two describe `q`, the best point so far."""
 
-    PASSES = 0
+    ITERATIONS = 0
     DONE = 1
     SOLVED = 2
     #: The sum of the squares of the weighted errors.
@@ -41,7 +41,7 @@ class Progress(enum.IntEnum):
     #: The norm of the errors that count, without their weights.
     RESIDUAL = 4
     #: The largest scaled residual of an independent constraint equation.
-    GAP = 5
+    VIOLATION = 5
 
 
 class Goal(enum.IntEnum):

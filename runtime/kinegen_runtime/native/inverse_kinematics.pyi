@@ -4,7 +4,7 @@ from kinegen_runtime.native.library import Library
 from kinegen_runtime.native.settings import Settings
 from kinegen_runtime.package.coordinates import Array
 
-def search(
+def minimize(
     library: Library,
     settings: Settings,
     options: object,
@@ -12,5 +12,5 @@ def search(
     q0: ArrayLike,
     posture: ArrayLike | None,
     free: Array | None,
-    senses: Array | None,
+    alignment: Array | None,
 ) -> tuple[Array, Array]: ...

@@ -1,0 +1,1 @@
+"""Inverse kinematics and `assemble`: nonlinear least squares within the joints' limits."""
