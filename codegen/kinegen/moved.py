@@ -1,4 +1,4 @@
-"""Lets pickle find classes under the names that release 0.1.0 gave them."""
+"""Lets pickle find classes under the names that releases gave them."""
 
 from __future__ import annotations
 

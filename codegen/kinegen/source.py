@@ -1,4 +1,4 @@
-"""`Model` with its readers, and a checked model from whatever stands for one."""
+"""`Model` with its readers, and `as_model`, which takes a model or any file of one."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ class Model(BaseModel):
         armature: Rotor inertia by joint name, as seen at the joint.
         variable_inertia: Links whose mass, centre and inertia are run-time parameters.
         variable_placement: Joints whose position and rotation are run-time parameters.
-        rounding: How far the angles of closed loops, in radians, and their lengths, as a part of
-            the loop's size, may be from what was meant. 1e-5 suits 1.5708, and 1e-3 suits 1.57.
+        rounding: How far the angles of closed loops, in radians, and their lengths, as a fraction
+            of the loop's size, may be from what was meant. 1e-5 suits 1.5708, and 1e-3 suits 1.57.
         gravity: The acceleration of free fall that a robot starts with, in world axes.
     """
 
@@ -134,20 +134,20 @@ def as_model(
     if not isinstance(source, Model | str | os.PathLike):
         raise TypeError(f"expected a Model or the path of one, not {type(source).__name__}")
     if isinstance(source, Model):
-        model = source
-    elif os.fspath(source).lower().endswith(".py"):
-        if xacro or xacro_args or package_paths:
-            raise ModelError(f"{source} is Python, and the options for xacro do not apply to it")
-        model = python_file.read(Path(source), Model)
-        model._configure(options)
-    elif is_mjcf(source):
-        if xacro or xacro_args or package_paths:
-            raise ModelError("the model is MJCF, and the options for xacro do not apply to it")
-        return Model.from_mjcf(source, **options)
-    else:
+        source._layout()
+        return source
+    is_python = os.fspath(source).lower().endswith(".py")
+    if not is_python and not is_mjcf(source):
         return Model.from_urdf(
             source, xacro=xacro, xacro_args=xacro_args, package_paths=package_paths, **options
         )
+    if xacro or xacro_args or package_paths:
+        subject = f"{source} is Python" if is_python else "the model is MJCF"
+        raise ModelError(f"{subject}, and the options for xacro do not apply to it")
+    if not is_python:
+        return Model.from_mjcf(source, **options)
+    model = python_file.read(Path(source), Model)
+    model._configure(options)
     model._layout()
     return model
 

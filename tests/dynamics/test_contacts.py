@@ -228,7 +228,7 @@ def test_wrong_arguments_are_refused(go2, arm):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("foot", "line"), '"point" or "surface"'),
+        (("foot", "line"), 'one of "point".*"surface"'),
         (("foot", "point", -1), "damping"),
         (("hand", "surface"), "orientation"),
         (("fot",), 'Did you mean "foot"'),

@@ -13,9 +13,9 @@ from kinegen_runtime.errors import suggestion
 
 #: How many levels of folders are searched below a given folder, a clone or a workspace.
 _DEEP = 5
-#: And below the folder that holds the file's package, which may hold unrelated work too.
+#: How many are searched below the parent of the file's package, which may hold unrelated work.
 _SHALLOW = 2
-#: Files with which ROS's build tools are told to pass over a folder.
+#: Files that make ROS's build tools ignore a folder.
 _IGNORE = ("AMENT_IGNORE", "CATKIN_IGNORE", "COLCON_IGNORE")
 
 

@@ -17,7 +17,7 @@ from kinegen_runtime import ModelError
 from kinegen_runtime.errors import listing
 
 #: The attributes and children that are read. Others are extensions, and are ignored unless they
-#: look like a slip: dropping `<Inertial>` would silently lose a mass.
+#: look like a typo: dropping `<Inertial>` would silently lose a mass.
 _KNOWN = {
     "robot": ("", "link joint"),
     "link": ("name", "inertial"),
@@ -32,7 +32,7 @@ _KNOWN = {
     "dynamics": ("damping friction", ""),
     "mimic": ("joint multiplier offset", ""),
 }
-#: What other formats call an attribute or child that URDF lets default, so that it would be lost.
+#: The names in SDF or MJCF of what is optional in URDF, where a default would hide the mistake.
 _POSITION = dict.fromkeys(("x", "y", "z", "pos", "position", "translation", "value"), "xyz")
 _FOREIGN = {
     "link": {"mass": "inertial"},
@@ -45,7 +45,7 @@ _FOREIGN = {
     "axis": _POSITION,
     "limit": {"min": "lower", "max": "upper"},
 }
-#: What would be lost if it stood in these elements, and where it belongs.
+#: By parent: the elements that would be ignored there, and the parent that each belongs in.
 _MISPLACED = {
     "robot": {"inertial": "<link>"},
     "link": {"mass": "<inertial>", "inertia": "<inertial>", "joint": "<robot>", "link": "<robot>"},
@@ -168,7 +168,7 @@ def _children_of_read(element: Element) -> Iterator[Element]:
 
 
 def misspelled(name: str, known: Sequence[str]) -> str | None:
-    """The known name that this one is, or nearly is. One with a prefix is an extension."""
+    """The known name that this one equals, or is a typo of. One with a prefix is an extension."""
     if ":" in name:
         return None
     shuffled = [other for other in known if sorted(other) == sorted(name.lower())]
@@ -181,13 +181,13 @@ class Node:
     def __init__(self, element: Element, source: str, subject: str) -> None:
         self.element, self.source, self.subject = element, source, subject
         if element.tag in _KNOWN:
-            self._refuse_slips()
+            self._refuse_typos()
 
     @property
     def where(self) -> str:
         return f"{self.source}:{self.element.line}"
 
-    def _refuse_slips(self) -> None:
+    def _refuse_typos(self) -> None:
         element, tag = self.element, self.element.tag
         attributes, children = (names.split() for names in _KNOWN[tag])
         first = {child.tag: child for child in reversed(element.children)}
@@ -203,7 +203,7 @@ class Node:
             )
             if meant in attributes and meant not in element.attributes:
                 raise self.error(f'{problem}. Did you mean the attribute "{meant}"?', at)
-            # A robot has many links and joints, so one that is spelled right excuses no other.
+            # <robot> has many links and joints, so a typo there is one even beside a right name.
             if meant in children and (meant not in first or tag == "robot"):
                 raise self.error(f"{problem}. Did you mean the element <{meant}>?", at)
 
@@ -218,7 +218,7 @@ class Node:
         return ModelError(f"{self.source}:{(at or self.element).line}: {self.subject}: {problem}")
 
     def child(self, tag: str, *, required: bool = False) -> Node:
-        """The one child with this tag, or an empty stand-in."""
+        """The only child with this tag, or an empty element if there is none."""
         found = [child for child in self.element.children if child.tag == tag]
         if required and not found:
             raise self.error(f"<{self.element.tag}> needs a <{tag}> element")

@@ -26,8 +26,8 @@ _PAST_LIMIT = (
     "level, or run xacro on the file first"
 )
 
-#: What to do about a fault, by words in xacro's message.
-_CURES = {
+#: Advice on an error, by the words in xacro's message.
+_ADVICE = {
     "unknown macro name": "Define the macro before it is used, or include the file that does",
     "is not defined": "Define it with <xacro:property>, or include the file that does",
     "No such file": "A relative name starts from the folder of the file that holds it",
@@ -84,7 +84,7 @@ def _expand(
     """In the child process."""
     xacro: Any = import_module("xacro")
     xacro.init_stacks(str(path.absolute()))
-    _find_files_our_way(
+    _replace_lookups(
         xacro, cache(partial(ros_packages.find, file=path.absolute(), folders=folders))
     )
     document, arguments = _document(data, str(path)), _Arguments(texts)
@@ -113,7 +113,7 @@ def _limit(seconds: float, megabytes: int) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (megabytes << 20,) * 2)
 
 
-def _find_files_our_way(xacro: Any, package: Callable[[str], Path]) -> None:
+def _replace_lookups(xacro: Any, package: Callable[[str], Path]) -> None:
     """Replaces the functions with which xacro finds packages and included files."""
     locate, match, parse = xacro.abs_filename_spec, xacro.get_include_files, xacro.parse
 
@@ -168,5 +168,5 @@ def _explained(error: Exception) -> str:
     is_repeated = isinstance(cause, OSError) or "<class" in str(error)
     problem = " ".join(str(cause if is_repeated else error).split())
     problem = re.sub(r"\[Errno \d+\] ", "", problem)
-    cure = next((cure for words, cure in _CURES.items() if words in problem), None)
-    return f"{problem}. {cure}" if cure else problem
+    advice = next((advice for words, advice in _ADVICE.items() if words in problem), None)
+    return f"{problem}. {advice}" if advice else problem

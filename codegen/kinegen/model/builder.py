@@ -261,7 +261,7 @@ class BaseModel:
         return layout
 
     def _scene(self) -> Scene | None:
-        """What acts in a step beside the smooth dynamics, if anything does."""
+        """The soft constraints and actuators of a step, or None if the model has none."""
         if not (inventory := self._assembly.inventory).makes_scene:
             return None
         from kinegen.model.soft.settle import settle  # A cached build need not pay for it.

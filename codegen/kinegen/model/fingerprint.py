@@ -16,7 +16,3 @@ def fingerprint(records: object) -> str:
 def is_current(stored: str) -> bool:
     """Whether a stored fingerprint can be compared with one of today. Version 1 has no prefix."""
     return stored.startswith(f"{VERSION}-")
-
-
-def released_name(class_name: str) -> str:
-    return class_name

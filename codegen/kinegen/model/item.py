@@ -85,13 +85,13 @@ def nominal(constants: Varying) -> Any:
 
 
 def length(value: Any, what: str) -> Varying:
-    """A constant that is positive, at the start if it varies."""
+    """A positive constant. One that varies is checked at its `nominal` value."""
     values.positive(nominal(checked := constant(value, what)), what)
     return checked
 
 
 def constants(count: int) -> Check:
-    """So many constants, or one for all."""
+    """A check for `count` constants, or for one that is repeated."""
 
     def check(value: Any, what: str) -> tuple[Varying, ...]:
         given = np.array(value, dtype=object)

@@ -1,4 +1,4 @@
-"""What is allowed in a model, but is probably not what its author meant."""
+"""The text of each `ModelWarning` about a model that is valid, but probably a mistake."""
 
 from __future__ import annotations
 

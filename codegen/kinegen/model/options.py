@@ -15,7 +15,8 @@ from kinegen_runtime.errors import listing
 from kinegen_runtime.package.redundancy import DEFAULT_ROUNDING
 from kinegen_runtime.package.settings import MOST_GRAVITY, STANDARD_GRAVITY
 
-#: The range of `rounding`: from what round-off allows, to where real equations would be dropped.
+#: The range of `rounding`. Round-off exceeds a finer one, and with a coarser one, independent
+#: constraint equations would be taken for redundant.
 _FINEST, _COARSEST = 1e-9, 5e-3
 
 
@@ -51,7 +52,7 @@ class Options:
 
 
 def updated(options: Options, given: ModelOptions) -> Options:
-    """The options, with those given checked and replaced. Those that name parts add up."""
+    """The options, with those given checked and replaced. Those that name links or joints merge."""
     if unknown := [key for key in given if key not in ModelOptions.__annotations__]:
         raise TypeError(
             f"unknown option {listing(unknown)}; use {listing(ModelOptions.__annotations__)}"

@@ -15,7 +15,7 @@ from kinegen.model.records import IDENTITY, ZERO, Joint, Link
 from kinegen_runtime import ModelError
 
 _TENSOR = ("xx", "xy", "xz", "yy", "yz", "zz")
-#: The entries of a symmetric matrix that those name.
+#: The indices of those entries: the upper triangle.
 _UPPER = ([0, 0, 0, 1, 1, 2], [0, 1, 2, 1, 2, 2])
 
 
@@ -78,7 +78,7 @@ def by_name(
 
 
 def link_variables(link: Link, mass: Any, com: Any, inertia: Any, *, is_turned: bool) -> Link:
-    """The link, remembering which of the numbers that it was made from are parameters."""
+    """The link with its `variables`, if any of the given numbers is a parameter."""
     if not any(within((mass, com, inertia))):
         return link
     tensor = np.array(link.inertia, dtype=object)

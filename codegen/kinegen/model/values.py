@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,11 +14,13 @@ from kinegen.model.records import IDENTITY, Matrix, Placement, Rows, Triple
 from kinegen_runtime import ModelError, Pose
 from kinegen_runtime.errors import suggestion
 
-#: Beyond this no quantity of a robot is meant, and products of a few would overflow.
+T = TypeVar("T")
+
+#: The largest magnitude of a number in a model. Products of a few larger ones would overflow.
 LARGEST = 1e30
-#: The share of a quantity by which a few operations in double precision may miss it.
+#: The relative error of a few operations in double precision.
 ROUNDING = 1e-12
-#: And by which numbers that another program computed and printed, such as a mesh's, may miss it.
+#: The relative error of numbers that another program computed and printed, such as a mesh's.
 PRINTED = 1e-9
 
 
@@ -35,6 +37,12 @@ def name_of(value: object, what: str = "the name") -> str:
     if not isinstance(value, str) or not value:
         raise ModelError(f"{what} must be a string that is not empty, not {value!r}")
     return str(value)
+
+
+def named(table: Mapping[str, T], name: str, kind: str) -> T:
+    if name not in table:
+        raise ModelError(f'there is no {kind} "{name}".{suggestion(name, table)}')
+    return table[name]
 
 
 def chosen(

@@ -15,12 +15,12 @@ from kinegen_runtime import ModelError, SolverError
 _RIGID_MODES = 6
 #: Up to this many free coordinates, a dense solver finds all the modes quickly.
 _DENSE_SIZE = 300
-#: The residual that its modes may have, as a share of their forces. The shift costs a free mesh's
-#: shapes some digits, and a frequency's error is the square of this.
+#: The largest residual K x − ω² M x of its modes, relative to ω² M x. The shift costs a free mesh's
+#: shapes some digits, and a frequency's relative error is the square of this.
 _DENSE_ACCURACY = 1e-4
-#: As a share of a typical squared frequency: just below zero, so that a free mesh can be factored.
+#: The shift σ, relative to tr K / tr M. It is negative, so that K − σ M of a free mesh is definite.
 _SHIFT = -1e-10
-#: A mode's stiffness is a sum that cancels. Below this share of its terms, it is rounding alone.
+#: A modal stiffness xᵀK x below this fraction of |x|ᵀ|K||x| is round-off.
 _CANCELLED = 1e-15
 
 
@@ -83,7 +83,7 @@ def given_modes(value: ArrayLike, clamped: tuple[int, ...], count: int) -> Matri
 
 
 def lowest_modes(nodal: Any, K: Any, clamped: tuple[int, ...], count: int) -> Matrix:
-    """Of the mesh with some nodes held, or else of the free mesh without its rigid motions."""
+    """The lowest modes of K x = ω² M x with some nodes clamped, or else the lowest elastic ones."""
     free = np.flatnonzero(~np.isin(np.arange(K.shape[0]) // 3, clamped))
     skipped = 0 if clamped else _RIGID_MODES
     if count + skipped > len(free):

@@ -42,7 +42,7 @@ def mesh(length: float, density: float, stiffnesses: Sequence[float], count: int
 
 
 def _roots(count: int) -> list[float]:
-    """Of cos b cosh b = -1, by Newton's method."""
+    """The first roots of cos b cosh b = -1, by Newton's method."""
     b = (np.arange(count) + 0.5) * np.pi
     for _ in range(8):
         b += (np.cos(b) + 1 / np.cosh(b)) / (np.sin(b) + np.tanh(b) / np.cosh(b))

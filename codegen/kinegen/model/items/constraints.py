@@ -19,9 +19,9 @@ from kinegen.model.items.markers import COORDINATE, COORDINATES, FRAME, POINT
 from kinegen.model.parameters import Varying
 from kinegen_runtime import ModelError
 
-#: With less than this sine of its angle to the plane, a disc has no one point of contact.
+#: A disc has no unique point of contact if the sine of its angle to the plane is below this.
 FLAT_DISC = 1e-4
-#: The same with its centre under the plane, which is where a step leaves a disc that fell flat.
+#: The same bound when its centre is under the plane, as it is one step after the disc fell flat.
 FALLEN_DISC = 0.2
 
 

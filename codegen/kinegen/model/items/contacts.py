@@ -1,28 +1,15 @@
-"""Contacts that hold a target to the ground while the caller says so."""
+"""Bilateral contacts between a target and the ground, which each call switches on or off."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from kinegen.model import item as items
-from kinegen.model import values
 from kinegen.model.item import Item
 from kinegen.model.items.connectors import MarkerLike
 from kinegen.model.items.markers import FRAME, POINT
 from kinegen.model.parameters import Varying
-from kinegen_runtime import ModelError
-
-
-def _kind(value: Any, what: str) -> str:
-    if not isinstance(value, str) or value not in ("point", "surface"):
-        raise ModelError(f'{what} must be "point" or "surface", not {value!r}')
-    return value
-
-
-def _damping(value: Any, what: str) -> Varying:
-    values.amount(items.nominal(checked := items.constant(value, what)), what)
-    return checked
+from kinegen.model.soft.item import amount, one_of
 
 
 @dataclass(frozen=True)
@@ -35,7 +22,7 @@ class RigidContact(Item):
     kind: Literal["point", "surface"] = "point"
     damping: Varying = 0.0
 
-    checks = {"kind": _kind, "damping": _damping}
+    checks = {"kind": one_of("point", "surface"), "damping": amount}
 
     @property
     def needs(self) -> tuple[tuple[str, ...], ...]:

@@ -19,10 +19,10 @@ from kinegen.model.sites import MeshPoint
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
 
-#: What a circle can touch, and what a point can slide along.
+#: What a marker provides for contact with a circle, and for the two sliding joints.
 POLYLINE, PLANAR_CURVE, SPACE_CURVE = ("polyline",), ("planar curve",), ("space curve",)
 
-#: Nodes nearer than this share of their coordinates differ only in the last digits.
+#: Nodes coincide if their distance is below this fraction of their coordinates.
 _COINCIDENT = 1e-14
 
 

@@ -1,4 +1,4 @@
-"""The size of each constraint equation and coordinate, by which they lose their units.
+"""Scales that make each constraint equation and coordinate dimensionless, for judging rank.
 
 A loop is measured by its own geometry: lengths by its longest lever, and angles in radians. A gear
 passes a scale on, so a rotor that is geared 100:1 is measured in hundreds of radians.
@@ -29,7 +29,7 @@ from kinegen.model.sites import CablePoint, MeshPoint
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime.package.redundancy import Redundancy
 
-#: For one quantity: about the most that a unit of each velocity coordinate can change it.
+#: For one equation g: an estimate of the largest |∂g/∂q[k]|, by velocity coordinate k.
 Bounds = dict[int, float]
 
 #: Which of a joint's velocity coordinates turn. The others slide.
@@ -44,7 +44,7 @@ _TURNING = {
 
 
 class _Axis(NamedTuple):
-    """How far a unit of a coordinate shifts, and turns, what it carries."""
+    """The translation and the rotation of the outboard links for a unit change of a coordinate."""
 
     coordinate: int
     shift: float
@@ -66,7 +66,7 @@ class _Loop:
     """The joints between two markers."""
 
     axes: list[_Axis]
-    #: About the farthest that a marker is from an axis that turns it. Without one it is a metre.
+    #: An estimate of a marker's largest distance from an axis of rotation in the loop, or else 1 m.
     lever: float
 
     @staticmethod
@@ -125,9 +125,9 @@ def tied_coordinates(assembly: Assembly, scope: Scope) -> tuple[set[int], set[in
 def _of_contacts(
     geometry: _Geometry, contacts: list[RigidContact], scales: dict[int, float]
 ) -> tuple[float, ...]:
-    """All close their loops through the ground, and so share the longest lever.
+    """The scale of each contact row. Contacts form loops through the ground, with a common lever.
 
-    That gives a scale to each of their coordinates that is in no other loop.
+    Their coordinates that are in no other loop are added to `scales`.
     """
     loops = [_Loop.between(geometry.end(str(contact.target)), ([], 0.0)) for contact in contacts]
     lever = max((loop.lever for loop in loops), default=1.0)
@@ -138,7 +138,7 @@ def _of_contacts(
 
 
 def _pass_through_gears(rows: list[Bounds], scales: dict[int, float]) -> None:
-    """Give each coordinate that is in no loop the scale at which it balances its equation."""
+    """Scale each coordinate that is in no loop so that its term equals its equation's largest."""
     while rows := [row for row in rows if row.keys() - scales.keys()]:
         row = next((row for row in rows if row.keys() & scales.keys()), rows[0])
         known = [bound * scales[k] for k, bound in row.items() if k in scales]
@@ -151,7 +151,7 @@ class _Geometry:
         self.assembly, self.scope, self.layout = assembly, scope, scope.layout
 
     def equations(self, item: constraints.Constraint) -> Iterator[tuple[Bounds, float]]:
-        """Each with its natural size, which an equation between coordinates does not have."""
+        """Each one's bounds and scale: the lever for a length, 1 for an angle, 0 for a gear."""
         if isinstance(item, constraints.ConnectorCoordinate):
             (a,), (b,) = (self._coordinates(self.assembly.markers[end]) for end in item.ends)
             yield _combined([(1, a), (_size(item.factor1), b)]), 0
@@ -288,5 +288,5 @@ def _combined(terms: Iterable[tuple[float, Bounds]]) -> Bounds:
 
 
 def _tidy(scale: float) -> float:
-    """Three digits, which come out the same on every computer."""
+    """Rounded to three digits, so that it is the same on every computer."""
     return float(f"{scale:.3g}")

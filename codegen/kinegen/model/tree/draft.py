@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 class Draft(Scope):
-    """Follows a model's tables as they grow, so that checking an item takes no pass over them.
+    """A scope that is updated incrementally, so that checking a new item takes constant time.
 
     Items may come before the tree is whole, and the model checks them again once it is.
     """
@@ -59,7 +59,7 @@ class Draft(Scope):
 
     @property
     def layout(self) -> Layout:
-        """This does take a pass over the tree. It has no drives until the tree is whole."""
+        """This takes a pass over the whole model. It has no drives until the tree is whole."""
         links, joints, _, flexible = self._tree
         try:
             return lay_out(*self._tree)
@@ -81,7 +81,7 @@ class Draft(Scope):
         return name
 
     def _unread(self, title: str, table: dict[str, T]) -> dict[str, T]:
-        """The entries that a table has gained at its end."""
+        """The entries that were appended to a table since the last call."""
         count, self._read[title] = len(table) - self._read[title], len(table)
         newest_first = list(islice(reversed(table), count))
         return {name: table[name] for name in reversed(newest_first)}

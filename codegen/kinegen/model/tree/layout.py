@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 from kinegen.model.flexible.cables import Cable
 from kinegen.model.flexible.modal_links import ModalLink
@@ -20,11 +20,12 @@ MAX_MOVING_JOINTS = 500
 MAX_LINKS = 10_000
 
 Flexible = Cable | ModalLink
+T = TypeVar("T", Link, Joint)
 
 
 @dataclass(frozen=True)
 class Drive:
-    """Where a moving joint's values come from: multiplier * q[position + k] + offset."""
+    """A moving joint's k-th position is multiplier * q[position + k] + offset."""
 
     position: int
     velocity: int
@@ -90,9 +91,7 @@ def lay_out(
 ) -> Layout:
     links, joints = dict(links), dict(joints)
     for name in options.variable_inertia:
-        if name not in links:
-            raise ModelError(f'variable_inertia names no link: "{name}".{suggestion(name, links)}')
-        links[name] = variable_link(links[name])
+        links[name] = variable_link(_named(links, name, "variable_inertia", "link"))
     for name in options.variable_placement:
         joints[name] = variable_joint(_named(joints, name, "variable_placement"))
     for name, armature in options.armature:
@@ -140,9 +139,7 @@ def lay_out(
             drives[joint.child] = replace(
                 drives[leader.child], multiplier=multiplier, offset=offset
             )
-    return Layout(
-        dict(links), root, tuple(ordered), tuple(independent), drives, held, dict(flexible)
-    )
+    return Layout(links, root, tuple(ordered), tuple(independent), drives, held, dict(flexible))
 
 
 def deformations(flexible: Mapping[str, Flexible]) -> tuple[Joint, ...]:
@@ -253,10 +250,10 @@ def _single_axis(joints: Mapping[str, Joint], name: str, option: str) -> Joint:
     return joint
 
 
-def _named(joints: Mapping[str, Joint], name: str, option: str) -> Joint:
-    if name not in joints:
-        raise ModelError(f'{option} names no joint: "{name}".{suggestion(name, joints)}')
-    return joints[name]
+def _named(parts: Mapping[str, T], name: str, option: str, kind: str = "joint") -> T:
+    if name not in parts:
+        raise ModelError(f'{option} names no {kind}: "{name}".{suggestion(name, parts)}')
+    return parts[name]
 
 
 def _refuse(joint: Joint, problem: str) -> NoReturn:

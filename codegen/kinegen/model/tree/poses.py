@@ -60,27 +60,21 @@ def _displacement(joint: Joint, q: Matrix) -> Isometry:
 
 
 def _deformed(site: MeshPoint, layout: Layout, q: Matrix) -> Isometry:
-    """A site in its modal link: the nodes' mean displacement, and the rotation that fits best."""
+    """A site in its modal link: the nodes' mean displacement, and their least-squares rotation."""
     link = layout.modal_links[site.link]
     amplitudes = q[layout.drives[link.coordinates_name].position :][: len(link.neutral)]
     nodes, weights = link.positions[list(site.nodes)], np.array(site.weights)
     shapes = [link.modes[3 * node : 3 * node + 3] for node in site.nodes]
     centre = weights @ nodes
-    arms = np.array([_cross_matrix(node - centre) for node in nodes])
+    arms = np.cross(np.eye(3), (nodes - centre)[:, None])  # The cross-product matrix of each
     inertia = np.einsum("n,nba,nbc->ac", weights, arms, arms)
     rotations = np.linalg.solve(inertia, np.einsum("n,nab,nbk->ak", weights, arms, shapes))
     translations = np.einsum("n,nak->ak", weights, shapes)
     return Isometry(_exp(rotations @ amplitudes), centre + site.offset + translations @ amplitudes)
 
 
-def _cross_matrix(vector: Matrix) -> Matrix:
-    x, y, z = vector
-    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-
-
 def _exp(rotation: Matrix) -> Matrix:
-    """The matrix of a rotation vector: 1 + K sin θ / θ + K² (1 − cos θ) / θ²."""
-    K, half_turns = _cross_matrix(rotation), np.linalg.norm(rotation) / np.pi
-    linear = float(np.sinc(half_turns)) * K
-    quadratic = float(np.sinc(half_turns / 2)) ** 2 / 2 * K @ K
-    return np.eye(3) + linear + quadratic
+    """The matrix of a rotation vector."""
+    angle = np.linalg.norm(rotation)
+    quaternion = *rotation * np.sinc(angle / (2 * np.pi)) / 2, np.cos(angle / 2)
+    return Pose(rotation_xyzw=quaternion).rotation

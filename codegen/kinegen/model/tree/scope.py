@@ -1,4 +1,4 @@
-"""Looks up the links and nodes that markers name."""
+"""Looks up the links, joints, flexible bodies and nodes that items name."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from kinegen.model.flexible.modal_links import ModalLink
 from kinegen.model.records import GROUND, Deformation, Ground, Joint, Link
 from kinegen.model.sites import CablePoint
 from kinegen.model.tree.layout import Flexible, Layout
-from kinegen.model.values import name_of
+from kinegen.model.values import name_of, named
 from kinegen_runtime import ModelError
 from kinegen_runtime.errors import suggestion
 
@@ -60,9 +60,11 @@ class Scope:
     def link(self, name: str | Ground) -> str | Ground:
         if self.span(name):
             raise ModelError(f'"{name}" is a cable, and this needs a link')
-        if name is not GROUND and name_of(name, "a link's name") not in self.links:
-            raise ModelError(f'there is no link "{name}".{suggestion(name, self.links)}')
-        return name
+        return (
+            name
+            if name is GROUND
+            else named(self.links, name_of(name, "a link's name"), "link").name
+        )
 
     def inboard(self, link: str | Ground) -> Joint | None:
         """The joint that carries a link."""
@@ -102,9 +104,7 @@ class Scope:
         return link
 
     def modal_link(self, name: str) -> ModalLink:
-        if name not in (links := self.modal_links):
-            raise ModelError(f'there is no ModalLink "{name}".{suggestion(name, links)}')
-        return links[name]
+        return named(self.modal_links, name, "ModalLink")
 
     def cable_node(self, name: str | Ground) -> tuple[Cable, int] | None:
         """What `cable.node(number)` names."""
@@ -126,6 +126,4 @@ class Scope:
 
     def aux_range(self, node: str) -> range:
         """The entries of `aux` that belong to a first-order node."""
-        if node not in (known := self._aux_ranges):
-            raise ModelError(f'there is no FirstOrderNode "{node}".{suggestion(node, known)}')
-        return known[node]
+        return named(self._aux_ranges, node, "FirstOrderNode")
