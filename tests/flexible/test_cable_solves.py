@@ -90,11 +90,14 @@ def test_a_pinned_cable_swings_as_exudyns_does():
 @pytest.fixture
 def pools(monkeypatch):
     """Allows three threads, and lists how many each segment of a run has used."""
-    counts, pool = [], implicit.ThreadPoolExecutor
+    counts, for_each = [], implicit.for_each
+
+    def counted(work, items, count, stop):
+        counts.append(count)
+        for_each(work, items, count, stop)
+
     monkeypatch.setattr(threads, "_chosen", 3)
-    monkeypatch.setattr(
-        implicit, "ThreadPoolExecutor", lambda n, name: counts.append(n) or pool(n, name)
-    )
+    monkeypatch.setattr(implicit, "for_each", counted)
     return counts
 
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import kinegen as kg
-from kinegen_runtime.solvers.sparse import Entries, Saddle
+from kinegen_runtime.solvers.sparse import KKT, Triplets
 
 
 def listed(A, rng):
     """Each entry in two parts, and in no order."""
     places = rng.permutation(np.tile(np.argwhere(A), (2, 1))).T
-    return Entries(*places, A[tuple(places)] / 2)
+    return Triplets(*places, A[tuple(places)] / 2)
 
 
 @pytest.mark.parametrize("diagonal", [0, 1e-13, 1, 100])
@@ -23,18 +23,18 @@ def test_a_bordered_band_is_solved_to_round_off(diagonal, rows, rng):
     G, B = rng.normal(size=(2, rows, size)) * (rng.random((rows, size)) < 0.3)
     whole, sides = np.block([[A, G.T], [B, np.zeros((rows, rows))]]), rng.normal(size=size + rows)
     for order in np.arange(size), rng.permutation(size):
-        x = np.concatenate(Saddle(listed(A, rng), G, B, order).solve(*np.split(sides, [size])))
+        x = np.concatenate(KKT(listed(A, rng), G, B, order).solve(*np.split(sides, [size])))
         assert np.abs(whole @ x - sides).max() < 1e-13 * (np.abs(whole) @ np.abs(x)).max()
 
 
 def test_the_units_of_a_definite_matrix_cost_no_digits(rng):
     root, units = np.triu(np.tril(rng.normal(size=(40, 40)), 3)), 10 ** rng.uniform(-8, 8, 40)
     A, x, none = root.T @ root + np.eye(40), rng.normal(size=40), np.zeros((0, 40))
-    system = Saddle(listed(units[:, None] * A * units, rng), none, none, np.arange(40))
+    system = KKT(listed(units[:, None] * A * units, rng), none, none, np.arange(40))
     assert np.abs(system.solve(units * (A @ x), np.zeros(0))[0] * units - x).max() < 1e-13
 
 
 @pytest.mark.parametrize("A", [[[1, 2], [2, 4]], [[1, 0], [0, 0]], [[0, 0], [1, 1]]])
 def test_a_singular_matrix_is_refused(A, rng):
     with pytest.raises(kg.SolverError, match="singular"):
-        Saddle(listed(np.array(A, float), rng), np.zeros((0, 2)), np.zeros((0, 2)), [0, 1])
+        KKT(listed(np.array(A, float), rng), np.zeros((0, 2)), np.zeros((0, 2)), [0, 1])

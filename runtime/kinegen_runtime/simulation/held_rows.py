@@ -11,7 +11,7 @@ from kinegen_runtime.mechanism.constraints import ConstraintState
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.solvers.equations import MotionEquations
-from kinegen_runtime.solvers.rank import Matrix, Rank, refuse_coarse_gap
+from kinegen_runtime.solvers.rank import Matrix, Rank
 
 
 class Choice(NamedTuple):
@@ -49,7 +49,7 @@ class RowChooser:
         return Choice(
             np.vstack([T, np.zeros((len(vanishing), len(state.residual)))]),
             np.vstack([np.zeros((len(T), len(qd))), vanishing]),
-            rank.weights.min(initial=1),
+            rank.singular_values.min(initial=1),
             is_final,
             len(rank) == len(state.residual),
         )
@@ -58,5 +58,5 @@ class RowChooser:
         """Raises if the equations that `choose` dropped as redundant are not satisfied."""
         leftover = self.scales.of_equations(residual - self.rank.kept(residual))
         if leftover > self.scales.redundancy.negligible:
-            refuse_coarse_gap(self.rank, residual)
+            self.rank.refuse_coarse_gap(residual)
             raise Status.NOT_ASSEMBLED.error("")

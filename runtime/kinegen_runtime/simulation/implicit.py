@@ -27,7 +27,7 @@ from kinegen_runtime.simulation.stepper import (
     checked_loads,
     stopped,
 )
-from kinegen_runtime.solvers.equations import Rows
+from kinegen_runtime.solvers.equations import BatchEntries
 from kinegen_runtime.solvers.rank import GRADIENT, JACOBIAN
 
 Row = tuple[int, ...]
@@ -49,7 +49,7 @@ class ImplicitStepper:
         self.steppers: dict[Row, GeneralizedAlpha] = {}
 
     def roll_out(self, start: State, times: Array, inputs: Inputs, ends: State) -> None:
-        rows = Rows(self.robot, self.loads, start["q"], start["qd"], start["aux"])
+        rows = BatchEntries(self.robot, self.loads, start["q"], start["qd"], start["aux"])
         inputs = {
             name: np.broadcast_to(_with_plain_rows(x), (*rows.lead, len(times), x.shape[-1]))
             for name, x in inputs.items()
@@ -80,7 +80,7 @@ class ImplicitStepper:
         for stepper in list(self.steppers.values()):
             stepper.stop()
 
-    def _stepper(self, rows: Rows, row: Row) -> GeneralizedAlpha:
+    def _stepper(self, rows: BatchEntries, row: Row) -> GeneralizedAlpha:
         if row not in self.steppers:
             equations, (q, qd, aux) = rows.equations(row), (part[row] for part in rows.arrays)
             given = equations.residual, equations.scales, q, qd, aux, DIVERGED

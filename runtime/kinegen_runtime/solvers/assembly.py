@@ -16,7 +16,7 @@ from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.inverse_kinematics import Progress
 from kinegen_runtime.solvers.alignment import AxisAlignment
 from kinegen_runtime.solvers.options import IkOptions
-from kinegen_runtime.solvers.rank import GRADIENT, Rank, Scales, refuse_coarse_gap
+from kinegen_runtime.solvers.rank import GRADIENT, Rank, Scales
 
 # Residuals and steps below are scaled, so they are in radians or fractions of a loop's size.
 
@@ -40,10 +40,10 @@ class _Found(NamedTuple):
 
 
 class Assembler:
-    """Moves only the coordinates that are `free`. `where` starts its messages."""
+    """Moves only the coordinates where `free` is one. `where` starts its messages."""
 
     def __init__(self, robot: Mechanics, free: Array) -> None:
-        self.robot, self.scales, self.free = robot, Scales(robot), free.astype(float)
+        self.robot, self.scales, self.free = robot, Scales(robot), free
         self.alignment = AxisAlignment(robot, self.scales)
         #: A scaled step times this is a step.
         self.units = self.scales.coordinates * free
@@ -56,7 +56,7 @@ class Assembler:
             q, gap = next(self._aligned(start), (q, gap))
         state = self.robot.constraints(q)
         rank = Rank(self.scales, state, GRADIENT)
-        refuse_coarse_gap(rank, state.residual, where)
+        rank.refuse_coarse_gap(state.residual, where)
         if gap > _CLOSED:
             self._refuse("positions", state.residual, where)
         if flipped := self.alignment.flipped(q, self.alignment.preferred, self.alignment.allowed):
@@ -79,7 +79,7 @@ class Assembler:
         speed = max(speed, self.scales.of_coordinates(qd))
         slip = self.robot.constraints(q, qd).velocity_residual
         size = self.scales.of_equations
-        if size(rank.kept(slip)) > _CLOSED * speed or size(slip) > rank.slack * speed:
+        if size(rank.kept(slip)) > _CLOSED * speed or size(slip) > rank.total_error * speed:
             self._refuse("velocities", slip, where)
         return np.asarray(qd)
 

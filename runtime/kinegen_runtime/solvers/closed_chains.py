@@ -15,25 +15,24 @@ from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.solvers.alignment import AxisAlignment
 from kinegen_runtime.solvers.assembly import Assembler
-from kinegen_runtime.solvers.rank import GRADIENT, Rank, Scales, refuse_coarse_gap
+from kinegen_runtime.solvers.rank import GRADIENT, Rank, Scales
 
-#: How far a state that the user gives may be from the constraints, as a part of their scales. A
-#: scale below one counts as one, so that six decimals will do, but as at most this many of itself.
+#: A user's state may miss an equation of scale s by _CONSISTENT · clip(1, s, _MOST_LENIENT · s), so
+#: that six decimals will do for all but the smallest loops.
 _CONSISTENT, _MOST_LENIENT = 1e-6, 1e3
-#: The part of the efforts that the actuated joints may leave over.
+#: The fraction of the efforts that the actuated joints may leave unbalanced.
 _BALANCED = 1e-8
-#: An actuator with less leverage than this on a motion, in scaled coordinates, has only round-off.
+#: A singular value of the actuated columns of the scaled null space below this is round-off.
 _LEAST_LEVERAGE = 1e-9
 
 
 def assemble(
     robot: Mechanics, q: ArrayLike, qd: ArrayLike, hold: Iterable[str]
 ) -> tuple[Array, Array]:
-    q = robot.integrate(q, np.zeros_like(calls.tangents(robot, "qd", qd)))
-    qd = np.broadcast_to(
-        calls.tangents(robot, "qd", qd), (*q.shape[:-1], robot.generalized_count)
-    ).copy()
-    free = ~_selected(robot, hold)
+    qd = calls.tangents(robot, "qd", qd)
+    q = robot.integrate(q, np.zeros_like(qd))
+    qd = np.broadcast_to(qd, (*q.shape[:-1], robot.generalized_count)).copy()
+    free = calls.library(robot).coordinates.free(hold)
     assembler = Assembler(robot, free)
     for row in np.ndindex(q.shape[:-1] if robot.constraint_names else (0,)):
         if calls.settings(robot).by_row:
@@ -64,15 +63,15 @@ def check_consistent(robot: Mechanics, q: Array, qd: Array, suffix: str = "0") -
 def _check_row(
     robot: Mechanics, scales: Scales, q: Array, qd: Array, *, where: str, suffix: str
 ) -> None:
-    """A state may miss the redundant directions by as much as the model's rounding explains."""
+    """A state may miss the redundant equations by as much as the model's rounding explains."""
     state = robot.constraints(q, qd)
     rank, name, error = Rank(scales, state, GRADIENT), "q", state.residual
-    refuse_coarse_gap(rank, error, where)
+    rank.refuse_coarse_gap(error, where)
     rank.refuse_locking(robot, q, where)
-    if _holds(rank, error, rank.doubt * rank.imprecision, scales.redundancy.negligible):
+    if _holds(rank, error, rank.independent_error * rank.imprecision, scales.redundancy.negligible):
         rank, name, error = Rank(scales, state), "qd", state.velocity_residual
         speed = max(1.0, scales.of_coordinates(qd))
-        if _holds(rank, error / speed, rank.doubt, rank.slack):
+        if _holds(rank, error / speed, rank.independent_error, rank.total_error):
             return
     raise ValueError(
         f'{where}{name}{suffix} misses the constraint "{scales.owner(error)}" by '
@@ -81,7 +80,7 @@ def _check_row(
 
 
 def check_near(robot: Mechanics, q: Array) -> None:
-    """A single step may start with as much drift as it takes out."""
+    """Raises if q is too far from the constraints for a step's projection to close them."""
     scales = Scales(robot)
     gaps = np.abs(robot.constraints(q).residual) / scales.equations
     if len(far := np.argwhere(gaps > scales.redundancy.farthest_start)):
@@ -99,7 +98,8 @@ def actuator_efforts(
     """`needed` is the open tree's inverse dynamics."""
     q, qd = calls.positions(robot, "q", q), calls.tangents(robot, "qd", qd)
     check_consistent(robot, q, qd, suffix="")
-    driven, efforts, scales = _selected(robot, actuated), np.zeros_like(needed), Scales(robot)
+    driven = calls.library(robot).coordinates.free(actuated) == 0
+    efforts, scales = np.zeros_like(needed), Scales(robot)
     q, qd, qdd = (
         np.broadcast_to(x, (*needed.shape[:-1], np.shape(x)[-1]))
         for x in map(np.asarray, (q, qd, qdd))
@@ -111,15 +111,15 @@ def actuator_efforts(
         rank.refuse_locking(one, q[row], where)
         error = state.jacobian @ qdd[row] + state.bias
         size = max(1.0, scales.of_coordinates(qdd[row]), scales.of_coordinates(qd[row]) ** 2)
-        if not _holds(rank, error / size, rank.doubt, rank.slack):
+        if not _holds(rank, error / size, rank.independent_error, rank.total_error):
             raise ValueError(f'{where}qdd breaks the constraint "{scales.owner(error)}"')
         efforts[row] = _least_efforts(rank, needed[row], driven, where)
     return efforts
 
 
 def _least_efforts(rank: Rank, needed: Array, driven: Any, where: str) -> Array:
-    """Constraint forces do no work along the motions that they allow."""
-    motions, units = rank.motions(), rank.scales.coordinates
+    """The least τ on the driven joints with Zᵀ τ = Zᵀ needed, where Z spans G's null space."""
+    motions, units = rank.null_space(), rank.scales.coordinates
     U, leverages, _ = np.linalg.svd(motions[:, driven] / units[driven], full_matrices=False)
     reached = U[:, leverages > _LEAST_LEVERAGE].T @ motions
     efforts = np.zeros_like(needed)
@@ -139,17 +139,12 @@ def _allowed(scales: Scales) -> Array:
     return np.asarray(_CONSISTENT * np.clip(1, sizes, _MOST_LENIENT * sizes))
 
 
-def _holds(rank: Rank, error: Array, doubt: float, slack: float) -> bool:
-    """The independent equations may be off by `doubt` more than usual, and the rest by `slack`."""
-    allowed = _allowed(rank.scales) + doubt * rank.scales.equations
-    if (np.abs(error) <= _allowed(rank.scales)).all():
+def _holds(rank: Rank, error: Array, independent: float, total: float) -> bool:
+    """Whether an error is within the usual tolerance, or else within these two scaled bounds: one
+    added to that tolerance for the independent equations, and one for all.
+    """
+    allowed = _allowed(rank.scales)
+    if (np.abs(error) <= allowed).all():
         return True
-    is_closed = (np.abs(rank.kept(error)) <= allowed).all()
-    return bool(is_closed) and rank.scales.of_equations(error) <= slack
-
-
-def _selected(robot: Mechanics, joints: Iterable[str]) -> Any:
-    mask = np.zeros(robot.generalized_count, dtype=bool)
-    for joint in [joints] if isinstance(joints, str) else joints:
-        mask[robot.velocity_slice(joint)] = True
-    return mask
+    is_closed = (np.abs(rank.kept(error)) <= allowed + independent * rank.scales.equations).all()
+    return bool(is_closed) and rank.scales.of_equations(error) <= total

@@ -1,6 +1,6 @@
 """The lowest solutions of K x = λ M x, for sparse symmetric matrices, and their check.
 
-K may be singular or indefinite. Every threshold is a part of the problem's own eigenvalues.
+K may be singular or indefinite. Every threshold is relative to the problem's own eigenvalues.
 """
 
 from __future__ import annotations
@@ -15,14 +15,14 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh, splu
 from kinegen_runtime.errors import SolverError
 from kinegen_runtime.package.coordinates import Array
 
-#: Beyond round-off, a mode's residual may be this part of its eigenvalue. The same bounds the
-#: product of two modes through M.
+#: Beyond round-off, a mode's residual may be this fraction of its eigenvalue. The same bounds
+#: xᵢᵀ M xⱼ for two different modes.
 ACCURACY = 1e-6
 #: How many modes are sought beyond those asked for: more than a free body has rigid motions.
 _SPARE = 8
-#: A dense solver is right to round-off of the largest eigenvalue. Those below this part of it are
-#: solved for again, among themselves.
-_DROWNED = 1e-6
+#: A dense solver is right to round-off of the largest eigenvalue. Those below this fraction of it
+#: are solved for again, in their own subspace.
+_SMALL = 1e-6
 
 
 class Pencil:
@@ -49,7 +49,7 @@ class Pencil:
         while self._count_below(shift):
             if not np.isfinite(shift := 10 * shift):
                 raise SolverError("some motion has no mass, and no positive stiffness")
-        # Very near an eigenvalue, as of a free body, a shift leaves the others few digits.
+        # A shift very near one eigenvalue, such as a free body's zero, costs the others digits.
         found = np.zeros((self.size, 0))
         rough = self.eigenvalues(self._lanczos(count, shift, found))
         shift = min(shift, rough.min() - np.ptp(rough) / 100)
@@ -63,7 +63,7 @@ class Pencil:
         return found[:, :count]
 
     def eigenvalues(self, shapes: Array) -> Array:
-        """Rayleigh's quotients, which keep a low one accurate beside very high ones."""
+        """Rayleigh quotients xᵀKx / xᵀMx, which are accurate even far below the highest."""
         stiffness, mass = (np.sum(shapes * (A @ shapes), axis=0) for A in (self.K, self.M))
         return np.asarray(stiffness / mass)
 
@@ -121,8 +121,8 @@ class Pencil:
             return np.asarray(x - known @ (momenta.T @ x))
 
         # The method breaks down if its basis outgrows the motions that have mass.
-        room = np.count_nonzero(self.M.diagonal()) - known.shape[1]
-        wanted = min(count + _SPARE, room - 1)
+        dimension = np.count_nonzero(self.M.diagonal()) - known.shape[1]
+        wanted = min(count + _SPARE, dimension - 1)
         try:
             _, shapes = eigsh(
                 self.K,
@@ -131,20 +131,20 @@ class Pencil:
                 sigma=shift,
                 OPinv=LinearOperator(self.K.shape, response, dtype=float),
                 v0=np.random.default_rng(known.shape[1]).normal(size=self.size),
-                ncv=min(2 * wanted + 20, room),
+                ncv=min(2 * wanted + 20, dimension),
             )
         except ArpackError as error:
             raise SolverError(f"the modes did not converge: {error}") from None
         return np.asarray(shapes)
 
     def _diagonalized(self, basis: Array) -> Array:
-        """The modes within a span, from the lowest and of unit mass, after Rayleigh and Ritz."""
+        """Rayleigh-Ritz: the modes within a subspace, from the lowest, with xᵀMx = 1."""
         try:
             values, mix = linalg.eigh(basis.T @ (self.K @ basis), basis.T @ (self.M @ basis))
         except np.linalg.LinAlgError:
             raise SolverError("the mass matrix is singular: some motion moves no inertia") from None
         shapes = np.asarray(basis @ mix)
-        low = np.abs(values) < _DROWNED * np.abs(values).max(initial=0.0)
+        low = np.abs(values) < _SMALL * np.abs(values).max(initial=0.0)
         if np.count_nonzero(low) > 1:
             shapes[:, low] = self._diagonalized(shapes[:, low])
         return shapes

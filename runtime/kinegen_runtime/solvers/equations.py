@@ -1,4 +1,4 @@
-"""The equations of motion, r = inverse dynamics + Gᵀλ = 0, for one row of a batch at a time."""
+"""The equations of motion, r = inverse dynamics + Gᵀλ = 0, for one batch entry at a time."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.native.residual import Residual
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.solvers.rank import JACOBIAN, Matrix, Rank, Scales, refuse_coarse_gap
-from kinegen_runtime.solvers.sparse import Entries, Saddle
+from kinegen_runtime.solvers.rank import JACOBIAN, Matrix, Rank, Scales
+from kinegen_runtime.solvers.sparse import KKT, Triplets
 
 
 class Motion(NamedTuple):
@@ -28,14 +28,13 @@ class MotionEquations:
     """For one robot with single settings and loads."""
 
     def __init__(self, robot: Mechanics, loads: Loads) -> None:
-        self.robot, self.loads, self.G = robot, loads, robot.generalized_count
+        self.robot, self.loads, self.nv = robot, loads, robot.generalized_count
         self.residual = Residual(calls.library(robot), calls.settings(robot), loads)
         self.scales = Scales(robot)
         self.row_count = len(self.scales.equations)
-        self.rest, self.no_reactions = np.zeros(self.G), np.zeros(self.row_count)
-        self._unconstrained = ConstraintState(
-            *(np.zeros((0, self.G) if k % 2 else 0) for k in range(5))
-        )
+        self.rest, self.no_reactions = np.zeros(self.nv), np.zeros(self.row_count)
+        vector, matrix = np.zeros(0), np.zeros((0, self.nv))
+        self._unconstrained = ConstraintState(vector, matrix, vector, matrix, vector)
 
     def at_rest(self, q: Array, multipliers: Array | None = None) -> Motion:
         multipliers = self.no_reactions if multipliers is None else multipliers
@@ -46,22 +45,22 @@ class MotionEquations:
 
     def independent(self, q: Array, state: ConstraintState, matrix: Matrix = JACOBIAN) -> Array:
         """The combinations T of the equations for which T G has independent rows, at a q that is
-        on the constraints. Multipliers y of those rows are y T of the equations.
+        on the constraints. Multipliers y of those rows give λ = y T.
         """
         rank = Rank(self.scales, state, matrix)
-        refuse_coarse_gap(rank, state.residual)
+        rank.refuse_coarse_gap(state.residual)
         rank.refuse_locking(self.robot, q)
         return rank.combinations
 
-    def mass(self, q: Array) -> Entries:
+    def mass(self, q: Array) -> Triplets:
         return self.tangent(self.at_rest(q), (0.0, 0.0, 1.0))
 
-    def tangent(self, at: Motion, weights: tuple[float, float, float]) -> Entries:
+    def tangent(self, at: Motion, weights: tuple[float, float, float]) -> Triplets:
         """A weighted sum of ∂r/∂q, ∂r/∂q̇ and ∂r/∂q̈."""
-        return Entries(*self.residual.tangent_at(*at, weights).arrays())
+        return Triplets(*self.residual.tangent_at(*at, weights).arrays())
 
-    def system(self, A: Entries, G: Array, B: Array | None = None) -> Saddle:
-        return Saddle(A, G, G if B is None else B, self.residual.order)
+    def kkt(self, A: Triplets, G: Array, B: Array | None = None) -> KKT:
+        return KKT(A, G, G if B is None else B, self.residual.order)
 
 
 def check_count(name: str, value: object) -> None:
@@ -69,8 +68,8 @@ def check_count(name: str, value: object) -> None:
         raise ValueError(f"{name} must be a whole number from 1, not {value!r}")
 
 
-class Rows:
-    """A batch, taken one row at a time. An error names the row that it comes from."""
+class BatchEntries:
+    """A batch, taken one entry at a time. An error names the entry that it comes from."""
 
     def __init__(self, robot: Mechanics, loads: Loads, *arrays: Array) -> None:
         self.robot, self.loads = robot, calls.copy_of_loads(robot, loads)
@@ -82,7 +81,7 @@ class Rows:
         return MotionEquations(*calls.one_row(self.robot, self.loads, self.lead, row))
 
     def map(self, function: Any) -> list[Any]:
-        """function(equations, *arrays), for each row in turn."""
+        """function(equations, *arrays), for each entry in turn."""
         results = []
         for row in np.ndindex(self.lead):
             try:

@@ -1,7 +1,7 @@
-"""Which constraint equations are independent, for every solver.
+"""The numerical rank of the constraints, for the solvers in Python.
 
-The weights of G's directions are its singular values, once its rows and columns are scaled.
-`Redundancy` says how they are judged. Masses play no part.
+It comes from the singular value decomposition U Σ Vᵀ of G, with its rows and columns scaled.
+`Redundancy` has the thresholds on Σ, which the kernels apply to their own QR factorization.
 """
 
 from __future__ import annotations
@@ -24,15 +24,15 @@ Matrix = Callable[[ConstraintState], Array]
 JACOBIAN: Matrix = attrgetter("jacobian")
 GRADIENT: Matrix = attrgetter("gradient")
 
-#: At a singular position a weight changes by about one in a radian of motion, and a weight that
-#: rounding causes by about itself. This rate lies between them.
+#: Near a singular position, a small σ changes by about 1 in a radian of motion. One that is due to
+#: rounding changes by about σ. This rate tells the two apart.
 _SINGULAR_RATE = 1e-2
 #: The scaled step of a central difference of G, whose error is then far below that rate.
 _STEP = 1e-4
 
 
 def position_rows(state: ConstraintState) -> Array:
-    """What limits a small displacement: the gradient, or G where only velocities are held."""
+    """The rows that constrain a small displacement: ∂g/∂q, or G for a constraint on velocities."""
     return np.where(state.gradient.any(axis=-1, keepdims=True), state.gradient, state.jacobian)
 
 
@@ -56,7 +56,7 @@ class Scales:
         return float(np.abs(tangent / self.coordinates).max(initial=0))
 
     def of_positions(self, q: Array) -> float:
-        """What the round-off in q is in proportion to."""
+        """The scaled size of q, at least 1, to which its round-off is proportional."""
         return max(1.0, float(np.linalg.norm(q)) / max(self.coordinates, default=1.0))
 
     def owner(self, error: Array) -> str:
@@ -65,10 +65,9 @@ class Scales:
 
 
 class Rank:
-    """The directions of G at one state. Those that are redundant are dropped, in the sense of
-    least squares.
+    """The scaled G = U Σ Vᵀ at one state, truncated to the singular values that count.
 
-    An iteration that has left the constraints gives the rank that it last found on them as `usual`.
+    An iteration that has left the constraints passes `usual`, the rank that it last found on them.
     """
 
     def __init__(
@@ -83,114 +82,108 @@ class Rank:
         # Only the coordinates that take part, so that a cable's rows stay sparse.
         self._columns = np.flatnonzero(self.G.any(axis=0))
         scaled = (self.G * scales.entries)[:, self._columns]
-        self._U, weights, self._V = np.linalg.svd(scaled, full_matrices=False)
+        self._U, sigma, self._V = np.linalg.svd(scaled, full_matrices=False)
         allowance = RESIDUAL_GAIN * scales.of_equations(state.residual)
-        #: A direction of this weight or less is redundant.
+        #: A singular value up to this is taken as zero.
         self.threshold = min(limits.negligible + allowance, limits.distinct)
-        is_kept = weights > self.threshold
+        is_kept = sigma > self.threshold
         if usual is not None:
-            is_kept[usual:] &= weights[usual:] > allowance
-        self.weights = weights[is_kept]
+            is_kept[usual:] &= sigma[usual:] > allowance
+        self.singular_values = sigma[is_kept]
         leftover = scales.of_equations(state.residual - self.kept(state.residual))
-        #: How far the redundant directions are from being exactly so.
-        self.imprecision = min(weights[~is_kept].max(initial=leftover), limits.negligible)
-        self._distinct = int(np.count_nonzero(self.weights > limits.distinct))
+        #: The model's rounding as this state shows it: the largest σ or residual that was dropped.
+        self.imprecision = min(sigma[~is_kept].max(initial=leftover), limits.negligible)
+        self._distinct_count = int(np.count_nonzero(self.singular_values > limits.distinct))
 
     def __len__(self) -> int:
-        return len(self.weights)
-
-    @property
-    def span(self) -> Array:
-        """A column for each independent direction of the scaled equations."""
-        return self._U[:, : len(self)]
+        return len(self.singular_values)
 
     @property
     def combinations(self) -> Array:
-        """The matrix T for which the rows of T G are independent, and of weight one."""
-        return np.asarray(self.span.T / self.scales.equations / self.weights[:, None])
+        """T = Σ⁻¹ Uᵀ, in the equations' units. The scaled rows of T G are orthonormal."""
+        U = self._U[:, : len(self)]
+        return np.asarray(U.T / self.scales.equations / self.singular_values[:, None])
 
-    def kept(self, error: Array) -> Array:
-        """The part of a residual that is in the independent directions."""
-        return self._part(error, len(self))
-
-    def distinct(self, error: Array) -> Array:
-        """The part that no rounding accounts for."""
-        return self._part(error, self._distinct)
+    def kept(self, error: Array, count: int | None = None) -> Array:
+        """U Uᵀ error: a residual's part in the independent equations, or in the first `count`."""
+        U, sizes = self._U[:, : len(self) if count is None else count], self.scales.equations
+        return np.asarray(U @ ((error / sizes) @ U) * sizes)
 
     @property
-    def doubt(self) -> float:
-        """The scaled error in G q̇ or G q̈, beside the motion, that another solve of the same
-        equations may leave. Rounding makes some, and so does a singular position.
+    def independent_error(self) -> float:
+        """The scaled error in the independent rows of G q̇ or G q̈, relative to the motion, that
+        another solve may leave. It comes from rounding, and from a singular position.
         """
-        lightest, limits = self.weights.min(initial=1), self.scales.redundancy
-        singular = limits.distinct if lightest < limits.distinct else 0
-        return float(RESIDUAL_GAIN * self.imprecision / lightest + singular)
+        least, limits = self.singular_values.min(initial=1), self.scales.redundancy
+        singular = limits.distinct if least < limits.distinct else 0
+        return float(RESIDUAL_GAIN * self.imprecision / least + singular)
 
     @property
-    def slack(self) -> float:
-        """Likewise, the error that the redundant directions leave."""
-        return self.threshold * math.sqrt(len(self._columns)) + self.doubt
+    def total_error(self) -> float:
+        """The same for all rows, the redundant ones included."""
+        return self.threshold * math.sqrt(len(self._columns)) + self.independent_error
 
-    def motions(self) -> Array:
+    def null_space(self) -> Array:
         """A row for each motion that the constraints allow, orthonormal in scaled coordinates."""
-        directions = np.linalg.svd(self._directions(len(self)))[2]
+        directions = np.linalg.svd(self._row_space(len(self)))[2]
         return np.asarray(directions[len(self) :] * self.scales.coordinates)
 
+    def refuse_coarse_gap(self, residual: Array, where: str = "") -> None:
+        """Raises if the only residual is one that coarser rounding of the model would explain."""
+        size, limits = self.scales.of_equations, self.scales.redundancy
+        rest = size(self.kept(residual, self._distinct_count))
+        if rest <= limits.negligible < size(residual) <= limits.distinct:
+            missed = f'"{self.scales.owner(residual)}" is missed by {np.abs(residual).max():.3g}: '
+            raise Status.NEARLY_REDUNDANT.error("", where + missed)
+
     def refuse_locking(self, robot: Mechanics, q: Array, where: str = "") -> None:
-        """Raises if a direction of doubtful weight would stay so as the mechanism moves."""
-        for direction in self._directions(len(self))[self._distinct :]:
-            if not self._rising(robot, q, direction, self._distinct)[0].size:
+        """Raises if a σ between the thresholds does not grow as the mechanism moves.
+
+        It is then due to rounding and not to a singular position, and would lock the mechanism.
+        """
+        for direction in self._row_space(len(self))[self._distinct_count :]:
+            if not self._growing(robot, q, direction, self._distinct_count)[0].size:
                 raise Status.NEARLY_REDUNDANT.error("", where)
 
     def along(self, robot: Mechanics, q: Array, qd: Array) -> tuple[Array, Array]:
-        """The `combinations` for a motion that may be passing a singular position, and the rows
-        that G lacks only because it is. By l'Hôpital's rule, those lie along their rates.
+        """The `combinations` for a motion that may be passing a singular position, and the limits
+        of the rows of G that vanish there. By l'Hôpital's rule, those lie along the rows of Ġ.
 
-        Beside such a position, least squares would bend the motion to lessen what rounding leaves
-        in the redundant directions. So the light directions are told by their rates there too.
+        Near such a position, least squares would bend the motion to reduce the residuals that
+        rounding leaves. So there too, Ġ decides which combinations with a small σ are kept.
         """
         units, usual = self.scales.coordinates, (self.combinations, np.zeros((0, len(qd))))
-        heavy = int(np.count_nonzero(self.weights > BENT * math.sqrt(self.imprecision)))
-        if len(self) == len(self.G) or not (motion := self._free(qd / units, heavy)).any():
+        large = int(np.count_nonzero(self.singular_values > BENT * math.sqrt(self.imprecision)))
+        if len(self) == len(self.G) or not (motion := self._projected(qd / units, large)).any():
             return usual
-        U, rate = self._rising(robot, q, motion / np.linalg.norm(motion), heavy)
-        if not U.size or U.shape[1] < len(self) - heavy:
+        U, rate = self._growing(robot, q, motion / np.linalg.norm(motion), large)
+        if not U.size or U.shape[1] < len(self) - large:
             return usual
-        turn, weights, _ = np.linalg.svd(U.T @ (self.G * self.scales.entries), full_matrices=False)
-        light, is_kept = (U @ turn).T, weights > self.threshold
-        kept = light[is_kept] / self.scales.equations / weights[is_kept, None]
-        return np.vstack([self.combinations[:heavy], kept]), light[~is_kept] @ rate / units
+        turn, sigma, _ = np.linalg.svd(U.T @ (self.G * self.scales.entries), full_matrices=False)
+        small, is_kept = (U @ turn).T, sigma > self.threshold
+        kept = small[is_kept] / self.scales.equations / sigma[is_kept, None]
+        return np.vstack([self.combinations[:large], kept]), small[~is_kept] @ rate / units
 
-    def _rising(self, robot: Mechanics, q: Array, motion: Array, count: int) -> tuple[Array, Array]:
-        """A column for each direction of the equations, beyond the `count` heaviest, that gains
-        weight along a scaled motion. And the rate of G beyond those.
+    def _growing(
+        self, robot: Mechanics, q: Array, motion: Array, count: int
+    ) -> tuple[Array, Array]:
+        """Along a scaled motion: the left singular vectors whose σ grows, other than the first
+        `count`, and (I - U Uᵀ) Ġ (I - V Vᵀ) for the U and V of those first ones.
         """
         steps = np.multiply.outer((_STEP, -_STEP), motion * self.scales.coordinates)
         ahead, behind = self.matrix(robot.constraints(robot.integrate(q, steps)))
         rate, U = (ahead - behind) * self.scales.entries / (2 * _STEP), self._U[:, :count]
-        rate = self._free(rate - U @ (U.T @ rate), count)
+        rate = self._projected(rate - U @ (U.T @ rate), count)
         directions, rates, _ = np.linalg.svd(rate, full_matrices=False)
-        least = _SINGULAR_RATE + self.weights[count:].max(initial=self.threshold)
+        least = _SINGULAR_RATE + self.singular_values[count:].max(initial=self.threshold)
         return directions[:, rates > least], rate
 
-    def _free(self, vectors: Array, count: int) -> Array:
-        V = self._directions(count)
+    def _projected(self, vectors: Array, count: int) -> Array:
+        """Rows, without their parts along the first `count` right singular vectors."""
+        V = self._row_space(count)
         return np.asarray(vectors - vectors @ V.T @ V)
 
-    def _directions(self, count: int) -> Array:
+    def _row_space(self, count: int) -> Array:
         V = np.zeros((count, self.G.shape[1]))
         V[:, self._columns] = self._V[:count]
         return V
-
-    def _part(self, error: Array, count: int) -> Array:
-        U, sizes = self._U[:, :count], self.scales.equations
-        return np.asarray(U @ ((error / sizes) @ U) * sizes)
-
-
-def refuse_coarse_gap(rank: Rank, residual: Array, where: str = "") -> None:
-    """Raises if the constraints hold but for a gap that coarser rounding would account for."""
-    scales, limits = rank.scales, rank.scales.redundancy
-    gap, rest = scales.of_equations(residual), scales.of_equations(rank.distinct(residual))
-    if rest <= limits.negligible < gap <= limits.distinct:
-        missed = f'"{scales.owner(residual)}" is missed by {np.abs(residual).max():.3g}: '
-        raise Status.NEARLY_REDUNDANT.error("", where + missed)

@@ -15,21 +15,21 @@ from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.solvers.assembly import Assembler
-from kinegen_runtime.solvers.equations import Motion, MotionEquations, Rows, check_count
+from kinegen_runtime.solvers.equations import BatchEntries, Motion, MotionEquations, check_count
 from kinegen_runtime.solvers.rank import GRADIENT, Rank, position_rows
-from kinegen_runtime.solvers.sparse import Entries
+from kinegen_runtime.solvers.sparse import Triplets
 
 _ITERATIONS = 25
-#: The most that one iteration may change a coordinate, beside the largest coordinate or one. A
-#: longer step could land by another equilibrium.
+#: The most that one iteration may change a scaled coordinate, relative to max(1, |q|∞). A longer
+#: step could land near another equilibrium.
 _LONGEST_STEP = 0.25
 _SMALLEST_LOAD_STEP = 1 / 64
 _RELAXATIONS = 200
-#: So much of the mass matrix, in 1/s², keeps a motion that nothing resists from being singular.
-_HOLD = 1e-6
-#: Steps, beside the largest coordinate or one. Newton's method has converged at the first, and at
-#: the second if round-off in a stiff model keeps them from halving. Past the third, a step's
-#: direction is more than round-off.
+#: The tangent is K + ε M with this ε, in 1/s², which is regular also where K is singular.
+_REGULARIZATION = 1e-6
+#: Step lengths, in the measure of _LONGEST_STEP. Newton's method has converged below the first, and
+#: below the second if round-off in a stiff model keeps the steps from halving. Above the third, a
+#: step's direction is more than round-off.
 _CONVERGED, _STALLED, _MEANINGFUL = 1e-12, 1e-8, 1e-7
 #: The scaled residual that the independent constraints may keep.
 _CLOSED = 1e-9
@@ -40,9 +40,9 @@ def static_equilibrium(
 ) -> Array:
     check_count("load_steps", steps)
     start = robot.integrate(calls.positions(robot, "q0", q0), np.zeros(robot.generalized_count))
-    rows = Rows(robot, loads, start, calls.tangents(robot, "forces", forces))
-    found = rows.map(lambda equations, q, forces: _Statics(equations, forces).solve(q, steps))
-    return np.reshape(found, (*rows.lead, robot.position_count))
+    batch = BatchEntries(robot, loads, start, calls.tangents(robot, "forces", forces))
+    found = batch.map(lambda equations, q, forces: _Statics(equations, forces).solve(q, steps))
+    return np.reshape(found, (*batch.lead, robot.position_count))
 
 
 class _Statics:
@@ -52,11 +52,11 @@ class _Statics:
 
     def solve(self, q: Array, steps: int) -> Array:
         equations, robot = self.equations, self.equations.robot
-        if not equations.G:
+        if not equations.nv:
             return q
-        assembler = Assembler(robot, np.ones(equations.G, dtype=bool))
-        # Only on its constraints does a linkage show their rank. But a flexible body is better
-        # pulled there against its stiffness: assembling would put a kink in it.
+        assembler = Assembler(robot, np.ones(equations.nv))
+        # A linkage has its true rank only where it is closed, so it is assembled first. A flexible
+        # body is left to Newton's method, since assembly ignores stiffness and would kink it.
         if equations.row_count and (assembler.alignment.axes or not calls.manifest(robot).flexible):
             q = assembler.positions(q)
         self.usual_rank = len(equations.independent(q, equations.constraints(q, equations.rest)))
@@ -69,7 +69,7 @@ class _Statics:
         self.equations.independent(q, self.equations.constraints(q, self.equations.rest))
 
     def _load(self, at: Motion, steps: int) -> Motion:
-        """Take the start's imbalance away in steps, which are halved where they fail."""
+        """Continuation: solve r(q) = (1 - s) r(q0) for s from 0 to 1, halving steps that fail."""
         imbalance, done, step = self._residuals(at)[0], 0.0, 1 / steps
         while done < 1:
             target = 1.0 if done + step > 1 - 1e-9 else done + step
@@ -80,7 +80,7 @@ class _Statics:
         return at
 
     def _relax(self, at: Motion) -> Motion:
-        """Where no path of equilibria leads on, creep downhill against a drag that fades."""
+        """Pseudo-transient continuation: solve r(q) + drag · M (q - q_last) = 0, as drag → 0."""
         start, drag = at, 100.0
         for _ in range(_RELAXATIONS):
             if found := self._newton(at, 0.0, drag):
@@ -106,21 +106,19 @@ class _Statics:
         )
 
     def _newton(self, at: Motion, allowed: Array | float, drag: float = 0.0) -> Motion | None:
-        """The state whose residual is `allowed`, or None. A drag pulls towards the start."""
+        """Solve r(q) + drag · M (q - q_start) = allowed by Newton's method. None if that fails."""
         equations, start, previous = self.equations, at.q, math.inf
         try:
             mass = equations.mass(start)
-            pull = drag * mass.matrix(equations.G) if drag else None
+            pull = drag * mass.matrix(equations.nv) if drag else None
             for iteration in range(_ITERATIONS):
                 efforts, state = self._residuals(at)
                 efforts -= allowed
                 if pull is not None:
                     efforts += pull @ equations.robot.difference(start, at.q)
-                A = Entries.joined(
-                    [equations.tangent(at, (1.0, 0.0, 0.0)), mass.times(drag + _HOLD)]
-                )
+                A = equations.tangent(at, (1.0, 0.0, 0.0)).plus(mass.times(drag + _REGULARIZATION))
                 T = Rank(self.scales, state, usual=self.usual_rank).combinations
-                system = equations.system(A, T @ state.jacobian, T @ position_rows(state))
+                system = equations.kkt(A, T @ state.jacobian, T @ position_rows(state))
                 dq, reactions = system.solve(efforts, T @ state.residual)
                 size = self.scales.of_coordinates(dq) / self.scale
                 is_uphill = not iteration and size > _MEANINGFUL and self._is_uphill(A, dq)
@@ -136,14 +134,12 @@ class _Statics:
         return None
 
     def _is_closed(self, state: ConstraintState) -> bool:
-        kept, size = (
-            Rank(self.scales, state, GRADIENT).kept(state.residual),
-            self.scales.of_equations,
-        )
+        kept = Rank(self.scales, state, GRADIENT).kept(state.residual)
+        size = self.scales.of_equations
         return size(kept) < _CLOSED and size(state.residual) <= self.scales.redundancy.negligible
 
-    def _is_uphill(self, A: Entries, dq: Array) -> bool:
-        """Whether the step heads for a balance that the model would fall away from."""
+    def _is_uphill(self, A: Triplets, dq: Array) -> bool:
+        """Whether dqᵀ A dq < 0: the step heads for an unstable equilibrium."""
         work = dq[A.rows] * A.values * dq[A.columns]
         return bool(work.sum() < -1e-12 * np.abs(work).sum())
 

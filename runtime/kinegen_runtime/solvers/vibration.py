@@ -10,9 +10,9 @@ from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.solvers.eigenvalues import Pencil, null_space
-from kinegen_runtime.solvers.equations import MotionEquations, Rows, check_count
+from kinegen_runtime.solvers.equations import BatchEntries, MotionEquations, check_count
 from kinegen_runtime.solvers.rank import position_rows
-from kinegen_runtime.solvers.sparse import Entries
+from kinegen_runtime.solvers.sparse import Triplets
 
 #: Up to this many coordinates, finding all modes costs no more than finding a few.
 _DENSE = 100
@@ -22,32 +22,32 @@ def modes(robot: Mechanics, q: ArrayLike, loads: Loads, count: int | None) -> tu
     """The frequencies in hertz, and a row for each mode's shape."""
     if count is not None:
         check_count("count", count)
-    G = robot.generalized_count
-    rows = Rows(robot, loads, robot.integrate(q, np.zeros(G)))
-    found = rows.map(lambda equations, q: _modes(equations, q, count))
-    if len(counts := {len(hertz) for hertz, _ in found} or {count or G}) > 1:
+    nv = robot.generalized_count
+    batch = BatchEntries(robot, loads, robot.integrate(q, np.zeros(nv)))
+    found = batch.map(lambda equations, q: _modes(equations, q, count))
+    if len(counts := {len(hertz) for hertz, _ in found} or {count or nv}) > 1:
         raise SolverError("the rows differ in their number of modes; ask for a count")
-    shape = (*rows.lead, *counts)
+    shape = (*batch.lead, *counts)
     hertz, shapes = ([row[part] for row in found] for part in range(2))
-    return np.reshape(hertz, shape), np.reshape(shapes, (*shape, G))
+    return np.reshape(hertz, shape), np.reshape(shapes, (*shape, nv))
 
 
 def _modes(equations: MotionEquations, q: Array, count: int | None) -> tuple[Array, Array]:
-    G, at = equations.G, equations.at_rest(q)
+    nv, at = equations.nv, equations.at_rest(q)
     state, mass = equations.constraints(q, at.qd), equations.mass(q)
     if equations.row_count:  # The reactions stiffen the model, as tension does a string.
         efforts = equations.robot.inverse_dynamics(*at[:3], equations.loads)
         T = equations.independent(q, state)
-        system = equations.system(mass, T @ state.jacobian)
+        system = equations.kkt(mass, T @ state.jacobian)
         at = equations.at_rest(q, system.solve(-efforts, np.zeros(len(T)))[1] @ T)
     stiffness = equations.tangent(at, (1.0, 0.0, 0.0))
-    transposed = Entries(stiffness.columns, stiffness.rows, stiffness.values)
-    stiffness = Entries.joined([stiffness, transposed]).times(0.5)
+    transposed = Triplets(stiffness.columns, stiffness.rows, stiffness.values)
+    stiffness = stiffness.plus(transposed).times(0.5)
     B = equations.independent(q, state, position_rows) @ position_rows(state)
-    if (count or 0) > (available := G - len(B)):
+    if (count or 0) > (available := nv - len(B)):
         raise ValueError(f"count is {count}, but the model has {available} modes")
     free = null_space(B)
-    pencil = Pencil(*(free.T @ A.matrix(G) @ free for A in (stiffness, mass)))
+    pencil = Pencil(*(free.T @ A.matrix(nv) @ free for A in (stiffness, mass)))
     if count and available > max(_DENSE, 4 * count):
         reduced = pencil.lowest_modes(count)
     else:
