@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import sympy as sp
 
+import kinegen as kg
 from kinegen.program.arrays import Array
 from kinegen.program.count import operation_count
 from kinegen.program.linearize import linearized
@@ -108,3 +109,41 @@ def test_casadi(name):
     modes = ca.jtimes(y[0], u, ca.DM.eye(3)), ca.jtimes(y[0], u, ca.DM(1), True)
     for gradient in ca.Function("f", [u], modes)(point):
         assert gradient.full().ravel() == pytest.approx(expected, abs=1e-14)
+
+
+@pytest.fixture(scope="module")
+def ram():
+    """2 kg on 30 N/m, with quadratic drag, a Hertz stop at 0.1 m, and a damper of √(4 k)."""
+    length, rate = sp.symbols("length rate")
+    depth, model = sp.Max(length - 0.1, 0), kg.Model("ram", gravity=(0, 0, 0))
+    model.add_link("ram", mass=2)
+    model.add_joint("slide", "prismatic", kg.GROUND, "ram")
+    ends = [model.add(kg.MarkerNodeCoordinate(node)) for node in (kg.GROUND, "slide")]
+    damping = sp.sqrt(4 * kg.Parameter("k", 0.0))
+    model.add(kg.CoordinateSpringDamper(*ends, stiffness=30, damping=damping))
+    stop = 4e4 * depth**1.5 + 20 * sp.sqrt(depth) * rate
+    model.add(kg.ForceLaw(*ends, stop + 5 * rate * sp.sqrt(rate**2)))
+    return model
+
+
+def test_a_robot_at_rest_and_out_of_contact(ram):
+    robot, state = kg.build(ram), ([0.02], [0.0], [0.0])
+    assert np.ravel(robot.forward_dynamics_derivatives(*state)) == pytest.approx([-15, 0, 0.5])
+    step = robot.step_derivatives(*state, 0.1, method="semi_implicit_euler")
+    assert step[0][1] == pytest.approx([-1.5, 1])
+
+
+def test_its_gradient_in_jax(ram):
+    jax, robot = optional("jax"), kg.for_jax(kg.build(ram))
+    with jax.enable_x64(True):
+        gradient = jax.grad(lambda s: robot.forward_dynamics(s[:1], s[1:2], s[2:])[0])
+        assert gradient(np.array([0.02, 0, 0])) == pytest.approx([-15, 0, 0.5])
+        # In motion, the gradient by k is infinite, but nobody asks for it.
+        assert gradient(np.array([0.02, 1, 0])) == pytest.approx([-15, -5, 0.5])
+
+
+def test_its_jacobian_in_casadi(ram):
+    ca = optional("casadi")
+    s = ca.SX.sym("s", 3)
+    slopes = ca.jacobian(kg.for_casadi(ram).forward_dynamics(s[0], s[1], s[2]), s)
+    assert ca.Function("f", [s], [slopes])([0.02, 0, 0]).elements() == pytest.approx([-15, 0, 0.5])
