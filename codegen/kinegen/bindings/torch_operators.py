@@ -1,4 +1,4 @@
-"""PyTorch's custom operators for the calls of a robot. Each tensor has a row last.
+"""PyTorch's custom operators for the calls of a robot. A tensor's batch axes come first.
 
 The operators are `kinegen::call` and `kinegen::gradients`. Their first argument names a `CallSpec`.
 """
@@ -107,7 +107,7 @@ gradients.register_vmap(_gradients_in_batch)
 gradients.register_autograd(_refuse_second)
 
 
-class Call(torch.autograd.Function):
+class KernelFunction(torch.autograd.Function):
     """An operator alone would give zeros in forward mode, and `torch.func.grad` refuses one."""
 
     generate_vmap_rule = True

@@ -18,7 +18,7 @@ def _prepared(*fields: Any) -> Any:
 
 @torch.compiler.allow_in_graph
 def _run(spec: str, *operands: Array) -> Any:
-    return torch_operators.Call.apply(spec, *operands)
+    return torch_operators.KernelFunction.apply(spec, *operands)
 
 
 class TorchRobot(BoundRobot):

@@ -49,7 +49,7 @@ class _Library(NamedTuple):
     targets: Targets
 
 
-class Calls:
+class CasadiCalls:
     dtype = np.dtype(float)
 
     def __init__(self, model: BaseModel, *, singular: bool) -> None:
@@ -163,7 +163,7 @@ class Calls:
 
 
 for _name in _DESCRIPTION:
-    setattr(Calls, _name, vars(Description)[_name])
+    setattr(CasadiCalls, _name, vars(Description)[_name])
 
 
 def _shaped(entries: Matrix, shape: tuple[int, ...]) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import casadi as ca
 
 from kinegen.casadi_backend.arguments import column, stacked
-from kinegen.casadi_backend.calls import Calls, Matrix
+from kinegen.casadi_backend.calls import CasadiCalls, Matrix
 from kinegen_runtime import MarkerState, ModelError, Robot
 from kinegen_runtime.mechanism.methods import KernelMethods
 from kinegen_runtime.native.arguments import Parameters, Target
@@ -37,7 +37,7 @@ _SOFT = {
 }
 
 
-class CasadiRobot(Calls, KernelMethods[Matrix, Matrix]):
+class CasadiRobot(CasadiCalls, KernelMethods[Matrix, Matrix]):
     """A model whose methods give CasADi expressions. `kinegen.for_casadi` makes one.
 
     Each method is that of `Robot` for one state. It returns SX or MX if an argument is, and

@@ -142,7 +142,7 @@ static int run_block(kinegen_job *job, worker *self, kinegen_rows rows)
     return KINEGEN_OK;
 }
 
-/* Lanes fail together, so running their rows one at a time tells which did, if any fails alone. */
+/* A SIMD call returns one status for all lanes, so its rows run singly to find the one at fault. */
 static int run_rows_singly(kinegen_job *job, worker *self, kinegen_rows rows)
 {
     kinegen_block_arrange(&self->block, 1);

@@ -77,7 +77,7 @@ typedef struct {
 
 typedef struct kinegen_job kinegen_job;
 
-/* As many threads as repay waking them. */
+/* The number of threads whose share of the work outweighs their wake-up time. */
 int kinegen_useful_threads(const kinegen_batch *batch);
 
 /* Allocates all that the batch needs. The batch must outlive the job, and only the numbers that its

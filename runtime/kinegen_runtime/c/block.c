@@ -5,7 +5,7 @@
 #include "lanes.h"
 #include "loads.h"
 
-/* Of one entry of a kernel's array, in all lanes. */
+/* The bytes of one entry of a kernel's array, over all lanes. */
 static size_t entry_bytes(const kinegen_batch *batch, int width)
 {
     return (size_t)width * kinegen_number_size(batch->kernel->is_float32);
@@ -150,7 +150,7 @@ static void carry_state(kinegen_block *block)
         const ptrdiff_t size = batch->kernel->sizes[carry->output];
         char *const input = block->arrays[carry->input];
         char *const output = block->arrays[carry->output];
-        if (size == batch->kernel->sizes[carry->input]) { /* Trading places spares a copy. */
+        if (size == batch->kernel->sizes[carry->input]) { /* Swapping pointers saves a copy. */
             block->arrays[carry->input] = output;
             block->arrays[carry->output] = input;
         } else if (size) {

@@ -11,8 +11,8 @@ enum { KINEGEN_MOST_ARRAYS = 32, KINEGEN_MOST_LANES = 16 };
 
 /* Inputs whose squares sum to less than this are finite, and their products cannot overflow. */
 #define KINEGEN_ORDINARY_SQUARES 1e30
-/* Below this, a quaternion's squares leave no direction to normalise. Above its inverse, the length
- * can overflow, and every rotation would come out as none. */
+/* A quaternion whose squared norm is below this cannot be normalised. Above its inverse the norm can
+ * overflow, and normalising would give zero. */
 #define KINEGEN_LEAST_QUATERNION(is_float32) ((is_float32) ? 1e-30 : 1e-100)
 
 /* The functions come from a package's table, and the rest from its manifest. */
@@ -51,8 +51,7 @@ static inline void kinegen_set(void *numbers, ptrdiff_t i, int is_float32, doubl
     else ((double *)numbers)[i] = value;
 }
 
-/* In vectors of 16 bytes, which every processor has, and in four sums that do not wait for each
- * other. */
+/* The sum of squares, in 16-byte vectors, which every processor has, and with four accumulators. */
 #define KINEGEN_RETURN_SQUARES(type, x, count) \
     typedef type vector __attribute__((vector_size(16), aligned(4), may_alias)); \
     enum { WIDTH = sizeof(vector) / sizeof(type) }; \
@@ -95,7 +94,7 @@ static inline int kinegen_all_finite(const double *x, ptrdiff_t count)
     return kinegen_are_finite(x, count, 0);
 }
 
-/* In any of `width` lanes of the positions q. */
+/* Whether a quaternion of q cannot be normalised, in any of `width` lanes. */
 static inline int kinegen_has_bad_quaternion(const kinegen_kernel *kernel, const void *q, int width)
 {
     const double least = KINEGEN_LEAST_QUATERNION(kernel->is_float32);

@@ -28,7 +28,7 @@ void kinegen_prefetch(const kinegen_lanes *lanes, const kinegen_lane_rows *rows,
 /* The sum of the squares in all lanes. In float32 it overflows from 3e38. */
 double kinegen_lane_squares(const kinegen_lanes *lanes);
 int kinegen_lanes_are_finite(const kinegen_lanes *lanes);
-/* In any lane of the positions q. */
+/* Whether a quaternion of q cannot be normalised, in any lane. */
 int kinegen_lanes_have_bad_quaternion(const kinegen_kernel *kernel, const kinegen_lanes *q);
 
 #endif

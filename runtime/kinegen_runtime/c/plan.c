@@ -38,7 +38,7 @@ static void spoil_row(void *argument, ptrdiff_t row, int status)
     }
 }
 
-/* Has a stream take its rows from an array. Returns whether their shapes fit. */
+/* Binds a stream to an array. Returns whether the array broadcasts to the batch. */
 static int attach(
     const kinegen_batch *batch, kinegen_stream *stream, const kinegen_array *array,
     ptrdiff_t *row_strides)

@@ -1,11 +1,11 @@
-/* A call of a kernel that is settled but for its arrays, for hosts that have arrays of their own,
+/* A kernel call with everything fixed but its arrays, for hosts that have arrays of their own,
  * such as XLA. It cannot raise an error for one row, so a row that fails gives NaN. */
 #ifndef KINEGEN_PLAN_H
 #define KINEGEN_PLAN_H
 
 #include "batch.h"
 
-/* A further way for a call to end. */
+/* A status in addition to those of batch.h. */
 enum { KINEGEN_BAD_SHAPE = -4 };
 
 /* Leading dimensions, which broadcast as NumPy's do, and then a row. */

@@ -175,7 +175,7 @@ class Description(Core):
         return self._library.coordinates.random(rng).astype(self.dtype, copy=False)
 
     def load_buffer(self) -> LoadBuffer:
-        """An empty `LoadBuffer`, with room for every kind of load on every target."""
+        """An empty `LoadBuffer`, preallocated for every kind of load on every target."""
         targets = self._library.targets
         return new_buffer(targets, len(LoadKind) * len(targets.names))
 

@@ -44,7 +44,7 @@ cpdef cnp.ndarray as_floats(object value, str name, bint keeps_float32=False):
 
 
 def one_per_row(value, str name):
-    """A number, or one for each row, as the rows of one entry that a kernel takes."""
+    """A scalar argument, or one for each batch entry, with a last axis of length 1."""
     cdef cnp.npy_intp size = 1
     if type(value) is not float:
         return as_floats(value, name)[..., None]
@@ -138,7 +138,7 @@ cdef int refuse_shared(list outs) except -1:
 
 
 cdef bint share_memory(cnp.ndarray a, cnp.ndarray b) except -1:
-    """NumPy's answer takes as long as a kernel, so it is asked only of arrays with gaps."""
+    """`np.shares_memory` takes as long as a kernel, so only non-contiguous arrays use it."""
     if not (cnp.PyArray_ISONESEGMENT(a) and cnp.PyArray_ISONESEGMENT(b)):
         return np.shares_memory(a, b)
     cdef size_t a_start = <size_t>data(a), a_stop = a_start + cnp.PyArray_NBYTES(a)

@@ -34,10 +34,10 @@ cdef double QUICK_SECONDS = 0.05
 cdef class Batch:
     """A kernel that is bound to its arrays, and can run again when their numbers change.
 
-    `inputs` are arrays by the name of an input or of a setting, with a row last. Each of them, and
-    each output, may be float64 or float32.
+    `inputs` are arrays by the name of an input or of a setting, with the batch's axes first.
+    They and the outputs may be float64 or float32.
     With `step_count` it is a rollout: inputs that are not part of the state have time before their
-    last axis, as the outputs do, and a state that is longer than `bound` has diverged.
+    last axis, as the outputs do, and a state whose norm exceeds `bound` has diverged.
     """
 
     cdef Kernel kernel
@@ -48,7 +48,7 @@ cdef class Batch:
     cdef c.kinegen_carry carries[c.KINEGEN_MOST_ARRAYS]
     cdef cnp.npy_intp shape[MOST_DIMENSIONS + MOST_OWN_DIMENSIONS]
     cdef Py_ssize_t *row_strides
-    # For each stream.
+    # Each stream's name for errors, and its array, which must stay alive.
     cdef list names, arrays
     cdef object interruption
     cdef int status
@@ -89,7 +89,7 @@ cdef class Batch:
         PyMem_RawFree(self.row_strides)
 
     cdef set carry_state(self):
-        """Have each output replace what it advances, and return the names of that."""
+        """Feed each output back as the next step's input. Returns the names of those inputs."""
         cdef c.kinegen_carry *carry
         state = set()
         for i, output in enumerate(self.kernel.description.outputs):
@@ -126,7 +126,7 @@ cdef class Batch:
     cdef int add_stream(
         self, str name, cnp.ndarray array, int lead, int number, Py_ssize_t start
     ) except -1:
-        """For an array of leading dimensions, then perhaps time, and then a row."""
+        """The array's axes are (*batch, entries), or (*batch, time, entries)."""
         cdef int i, ndim = self.batch.dimension_count, last = array.ndim - 1
         cdef c.kinegen_stream *stream = self.streams + self.batch.stream_count
         cdef Py_ssize_t *strides = self.row_strides + self.batch.stream_count * ndim
@@ -160,8 +160,9 @@ cdef class Batch:
         return self
 
     def marking(self, cnp.ndarray failed_steps):
-        """Have rollouts that fail put their step in a contiguous array of `intp`, in place of an
-        error. Those whose entry is not negative are skipped.
+        """Record the step at which each rollout fails, in place of raising an error.
+
+        The array is contiguous `intp`. A rollout whose entry is already 0 or more is skipped.
         """
         if (<object>failed_steps).shape != self.lead():
             raise ValueError("the marks do not fit the batch")
@@ -257,7 +258,7 @@ cdef list fill(Batch batch, object out):
             rows[i] = np.empty(rows[i].shape, result.dtype)
             copies.append((result, rows[i]))
     batch.writing(rows)
-    if out is not None:  # A refusal must leave it untouched.
+    if out is not None:  # Bad inputs must leave `out` untouched.
         refuse_shared(results)
         batch.check_inputs()
     batch()

@@ -1,4 +1,4 @@
-"""Single calls of kernels. Anything out of the ordinary is left to a batch."""
+"""Single calls. Batch axes, huge or non-finite inputs and slow kernels go to `run_batch`."""
 
 cimport numpy as cnp
 from cpython.list cimport PyList_GET_ITEM
@@ -342,7 +342,7 @@ cdef object given_results(Kernel kernel, object out, void **arrays):
 
 
 cdef void copy_arguments(Kernel kernel, void **arrays, double *copies) noexcept:
-    """`out` may be one of them."""
+    """Point the call at copies of its arguments, since `out` may alias one."""
     cdef Slot *slot
     cdef int i
     for i in range(kernel.argument_count):
@@ -352,7 +352,7 @@ cdef void copy_arguments(Kernel kernel, void **arrays, double *copies) noexcept:
 
 
 cdef bint narrowed(Kernel kernel, PyObject **given, c.kinegen_call *call, float *copies) noexcept:
-    """Point a call at copies of its inputs in float32. False if they are out of the ordinary."""
+    """Point a call at copies of its inputs in float32. False if any is huge or not finite."""
     cdef void **arrays = <void **>call.arrays
     cdef float *first = copies
     cdef Py_ssize_t k, size

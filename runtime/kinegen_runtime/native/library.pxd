@@ -5,14 +5,14 @@ from kinegen_runtime.native.c_core cimport KINEGEN_MOST_ARRAYS, kinegen_kernel, 
 from kinegen_runtime.native.targets cimport Targets
 
 cdef enum:
-    # Of one row of an output.
+    # The most axes of an output, without the batch's.
     MOST_OWN_DIMENSIONS = 4
-    # A single call in float32 has room for this many loads. With more it runs as a batch.
+    # A single call in float32 converts up to this many loads. With more it runs as a batch.
     MOST_NARROWED_LOADS = 64
 
 
 cdef struct Slot:
-    # One of a kernel's arrays, and its number among them.
+    # An argument or output of a kernel. `array` is its index in `kinegen_call.arrays`.
     int array
     Py_ssize_t size
     int ndim
@@ -54,7 +54,7 @@ cdef class Library:
     cdef readonly Targets targets
     cdef dict kernels
     cdef object memory
-    # For single calls, which hold the GIL from the first write here to the last read.
+    # Scratch memory of single calls. They hold the GIL throughout, so one copy serves all.
     cdef double *work
     cdef double *input_copies
     cdef Py_ssize_t work_size, input_size

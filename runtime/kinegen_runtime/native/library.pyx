@@ -19,8 +19,8 @@ from kinegen_runtime.package.signature import Role
 
 cnp.import_array()
 
-# A kernel with less memory than this, in numbers, and fewer operations, takes well under a second.
-# Neither counts alone: a loop of varying length is counted as one pass.
+# Below both this scratch size and this operation count, a call takes well under a second. The count
+# alone is not enough, since it takes a loop of variable length as one iteration.
 cdef Py_ssize_t SMALL_WORK = 10_000, FEW_OPERATIONS = 1_000_000
 
 
@@ -162,12 +162,12 @@ cdef class Library:
         self.kernels.setdefault(kernel.name, kernel)
 
     cdef reserve(self, Py_ssize_t work, Py_ssize_t inputs):
-        """Grow the memory of single calls. No other thread runs between its last lines."""
+        """Grow the memory of single calls. `np.empty` may let another thread run meanwhile."""
         inputs += MOST_NARROWED_LOADS * sizeof(kinegen_host_load) // sizeof(double)
         while work > self.work_size or inputs > self.input_size:
             work, inputs = max(work, self.work_size), max(inputs, self.input_size)
             memory = np.empty(work + inputs + 8)
-            if work >= self.work_size and inputs >= self.input_size:  # Another may have grown it.
+            if work >= self.work_size and inputs >= self.input_size:
                 self.work = <double *>((<size_t>data(memory) + 63) & ~<size_t>63)  # A cache line.
                 self.input_copies = self.work + work
                 self.work_size, self.input_size, self.memory = work, inputs, memory

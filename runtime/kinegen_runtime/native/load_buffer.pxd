@@ -9,7 +9,7 @@ cdef class LoadBuffer:
     cdef Targets targets
     cdef kinegen_host_load *raw
     cdef int count, capacity
-    # How many calls are using it, in the process that `generation` stands for.
+    # The number of running calls that use it, and the fork count at which that was valid.
     cdef int users, generation
     # The vectors that differ by row, or None: each one's name, rows, and offset in bytes in `raw`.
     cdef list by_row

@@ -18,7 +18,7 @@ from kinegen_runtime.native.loads import Force, Load, Torque
 cnp.import_array()
 
 cdef tuple NO_VECTOR = (0.0, 0.0, 0.0)
-# Counts forks. The calls that were using a buffer do not go on in the child.
+# Counts process forks. A buffer's users in other threads do not exist in the child.
 cdef int generation = 0
 
 
@@ -54,7 +54,7 @@ cdef class LoadBuffer:
         self.update(link_id, torque, force, True)
 
     def remove(self, link_id):
-        """Remove all the target's loads, and keep their room."""
+        """Remove all the target's loads, and keep their memory."""
         cdef int target = self.targets.index(link_id), kept = 0, i
         self.check_free()
         for i in range(self.count):
@@ -64,7 +64,7 @@ cdef class LoadBuffer:
         self.count = kept
 
     def clear(self):
-        """Remove every load, and keep the room."""
+        """Remove every load, and keep the memory."""
         self.check_free()
         self.count = 0
 
@@ -121,7 +121,7 @@ cdef class LoadBuffer:
         return 0
 
     cdef int keep_rows(self, object rows, const double *vector) except -1:
-        """Note that a vector of the load being added differs by row, if it does."""
+        """Record a vector of the load being added, if it has batch dimensions."""
         if rows is not None:
             entry = f"loads[{self.count}]", rows, <char *>vector - <char *>self.raw
             self.by_row = [*(self.by_row or ()), entry]
@@ -205,7 +205,7 @@ cdef class HeldLoads:
 
 
 def leading_shapes(LoadBuffer loads):
-    """Those of the vectors that differ by row."""
+    """The batch shapes of the load vectors that have any."""
     return [rows.shape[:rows.ndim - 1] for _, rows, _ in loads.by_row or ()]
 
 

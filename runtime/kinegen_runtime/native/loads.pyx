@@ -100,7 +100,7 @@ cdef bint is_vector(object value) except -1:
 
 
 cdef object read_vector(object value, str name, double *vector):
-    """Write one vector, or return a batch of them, one with expressions, or a `Foreign` one."""
+    """Store a plain vector in place. A batch, a symbolic or a `Foreign` vector is returned."""
     cdef int i
     if type(value) is tuple and len(<tuple>value) == 3:
         for i in range(3):

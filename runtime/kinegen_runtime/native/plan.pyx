@@ -1,4 +1,4 @@
-"""Calls of kernels that are settled but for their arrays. c/plan.h describes them."""
+"""Kernel calls with everything fixed but their arrays. c/plan.h describes them."""
 
 cimport cython
 cimport numpy as cnp
@@ -15,16 +15,16 @@ from kinegen_runtime.package.signature import Role
 
 cnp.import_array()
 
-#: That of `kinegen_apply`, for a host in C.
+#: The address of `kinegen_apply`, for a host in C.
 APPLY_ADDRESS = <size_t>apply_function()
 
 
 @cython.final
 cdef class Plan:
-    """`streams` has a parameter's name, a start and a size for each, inputs first.
+    """Each of the `streams` is (parameter name, start, size), inputs first.
 
-    Those of the first few have the float64 arrays `constants`. A start within the loads counts six
-    numbers for each. `target` is a body, or the ids for a kernel that takes a list of targets.
+    The first streams read the float64 arrays `constants`. Within the loads, load i starts at 6 i.
+    `target` is a body, or the ids for a kernel that takes a list of targets.
     """
 
     cdef Kernel kernel
@@ -82,7 +82,7 @@ cdef class Plan:
 
     @property
     def address(self):
-        """That of its `kinegen_batch`."""
+        """The address of its `kinegen_batch`."""
         return <size_t>&self.batch
 
     def allow_threads(self, int count):

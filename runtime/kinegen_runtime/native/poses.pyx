@@ -11,10 +11,10 @@ import numpy as np
 
 cnp.import_array()
 
-# How far from orthonormal a given rotation may be: one that was stored in float32 passes the first,
-# and one that was computed in it the second.
+# Tolerances on RᵀR - I. A rotation that was rounded to float32 meets the first, and one that was
+# computed in float32 the second.
 cdef double ROTATION_TOLERANCE = 1e-6, FLOAT32_TOLERANCE = 2e-5
-# In radians. Below it, the constant term of a series in the angle gives a matrix to round-off.
+# In radians. Below it, the first term of the Taylor series in the angle is exact to round-off.
 cdef double SMALL_TURN = 1e-4
 
 
@@ -80,7 +80,7 @@ A frame in the world, or a batch of them: a view of the homogeneous `matrix`, (.
         return pose_of(matrix)
 
     def error(self, desired):
-        """What takes this pose to `desired`, in world axes: (..., 6).
+        """The rotation vector and translation from this pose to `desired`, in world axes: (..., 6).
 
         It is the rotation vector of the shorter turn, and then the displacement of the origin.
         """
@@ -174,7 +174,7 @@ cdef tuple paired(Pose pose, object desired):
 
 
 cdef void error_between(const double *here, const double *there, double *error) noexcept nogil:
-    """By way of the turn's quaternion, which is well conditioned at any angle."""
+    """The logarithm of the relative rotation, from its quaternion, which is well conditioned at any angle."""
     cdef double turn[9]
     cdef double q[4]
     cdef const double *a

@@ -70,7 +70,7 @@ cdef class Targets:
         return index
 
     cdef int providing(self, object target, int needs, object user) except -1:
-        """The target's index, if it has what the user needs."""
+        """The target's index. It raises if the target does not provide what `user` needs."""
         cdef int i = self.index(target)
         if self.places[i].provides & needs != needs:
             raise ValueError(
@@ -80,7 +80,7 @@ cdef class Targets:
         return i
 
     cdef bytes listed(self, object targets):
-        """The ids of targets that have a place, as an array of C's integers."""
+        """The ids of targets that have a position, as an array of C's integers."""
         if type(targets) is not list and type(targets) is not tuple:
             if isinstance(targets, (str, bytes, Set)) or not isinstance(targets, Iterable):
                 raise TypeError(
@@ -93,8 +93,8 @@ cdef class Targets:
             (<int *><char *>ids)[i] = self.providing(given[i], POSITION, "kinematics")
         return ids
 
-    cdef const Place *place(self, object target, object tool, Place *room) except NULL:
-        """A target's place. With a tool, that of the tool, which is written to `room`."""
+    cdef const Place *place(self, object target, object tool, Place *tool_place) except NULL:
+        """A target's body and pose in it. With a tool, the tool's, written to `tool_place`."""
         cdef const Place *place = self.places + self.providing(target, POSITION, "kinematics")
         if tool is None:
             return place
@@ -102,13 +102,13 @@ cdef class Targets:
         cdef const double *T = data(matrix)
         cdef const double *R
         cdef int i, j
-        room.body = place.body
+        tool_place.body = place.body
         for i in range(3):
             R = place.offset + 3 * i
             for j in range(3):
-                room.offset[3 * i + j] = R[0] * T[j] + R[1] * T[4 + j] + R[2] * T[8 + j]
-            room.offset[9 + i] = place.offset[9 + i] + R[0] * T[3] + R[1] * T[7] + R[2] * T[11]
-        return room
+                tool_place.offset[3 * i + j] = R[0] * T[j] + R[1] * T[4 + j] + R[2] * T[8 + j]
+            tool_place.offset[9 + i] = place.offset[9 + i] + R[0] * T[3] + R[1] * T[7] + R[2] * T[11]
+        return tool_place
 
 
 cdef int check_target(object target) except -1:
