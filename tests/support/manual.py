@@ -25,14 +25,24 @@ PROGRAMS = {
 EXCERPTS = {"loads", "models", "packages", "robot"}
 
 
-def changed_programs(commit):
-    """The files of a release's programs, but for those whose statements all start today's page."""
+def released(commits, *, slow):
+    """The files of the releases' programs, but for those whose statements start today's page.
 
-    def starts_todays(path):
-        released, today = map(statements, (path.read_text("utf-8"), PROGRAMS.get(path.stem, "")))
-        return today[: len(released)] == released
+    One is slow if it compiles all of a robot's kernels.
+    """
 
-    return [path for path in sorted(DATA.glob(f"{commit}/manual/*.py")) if not starts_todays(path)]
+    def is_wanted(path):
+        program = path.read_text("utf-8")
+        then, today = statements(program), statements(PROGRAMS.get(path.stem, ""))
+        is_slow = "features=" in program or "kg.verify" in program
+        return today[: len(then)] != then and is_slow == slow
+
+    paths = (path for commit in commits for path in sorted(DATA.glob(f"{commit}/manual/*.py")))
+    return list(filter(is_wanted, paths))
+
+
+def title(path):
+    return f"{path.parts[-3]}-{path.stem}"
 
 
 def statements(program):
