@@ -37,7 +37,10 @@ class Contact(NamedTuple):
 
 def actions(scene: Scene) -> list[Effect]:
     connectors = scene.model._assembly.of_type(records.Connector)
-    return [action(item, *map(scene.with_turns, item.ends), scene) for item in connectors]
+    return [
+        action(x, scene.with_turns(x.ends[0]), scene.with_turns(x.ends[1]), scene)
+        for x in connectors
+    ]
 
 
 def separation(a: Any, b: Any) -> tuple[float, Matrix]:
@@ -158,11 +161,12 @@ def _angles(item: records.Connector, a: Any, b: Any, scene: Scene) -> Matrix:
 def _pull(a: Any, b: Any, scene: Scene, tension: Callable[[float], float]) -> tuple[Matrix, Matrix]:
     """Q and the wrench on marker 0, for a tension that is given by the rate of the length."""
     length, J = separation(a, b)
+    rate = float(J @ scene.qd)
     if not isinstance(a, MovingFrame):
-        T = tension(J @ scene.qd)
+        T = tension(rate)
         return -T * J, T * np.eye(6)[3]
     if length:
-        f = tension(J @ scene.qd) * (b.p - a.p) / length
+        f = tension(rate) * (b.p - a.p) / length
     else:  # The mean of the forces just before and just after the points pass through each other.
         speed = float(np.linalg.norm(dv := (b.Jv - a.Jv) @ scene.qd))
         f = (tension(speed) - tension(-speed)) / 2 * dv / speed if speed else np.zeros(3)

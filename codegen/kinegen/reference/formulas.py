@@ -52,7 +52,9 @@ def integral(
             )
         # QUADPACK would miss a narrow peak at the end of a long piece.
         steps = np.outer([-1, 1], abs(end - start) / 16.0 ** np.arange(1, 7))
-        cuts.update(np.clip(np.add.outer([*cuts - {end}], steps), *sorted((start, end))).flat)
+        cuts.update(
+            np.clip(np.add.outer([*cuts - {end}], steps), min(start, end), max(start, end)).flat
+        )
         f, pieces = _function(x, expression), pairwise(sorted(cuts, reverse=bool(end < start)))
         options = {"epsabs": 0, "epsrel": 1e-13, "limit": 1000, "full_output": True}
         return math.fsum(quad(f, *ends, **options)[0] for ends in pieces)

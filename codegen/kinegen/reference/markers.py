@@ -159,7 +159,7 @@ def _one(value: Any, row: Matrix) -> CoordinateValues:
 
 
 @singledispatch
-def coordinates(marker: records.Marker, scene: Scene) -> CoordinateValues:
+def coordinates(marker: records.Marker, scene: Scene, *winding: Winding) -> CoordinateValues:
     raise TypeError(marker)
 
 

@@ -22,7 +22,7 @@ class System(Protocol[A]):
     A state has "q", "qd", and any other parts that are integrated, each by its name.
     """
 
-    def room(self, name: str, like: A) -> A:
+    def allocate(self, name: str, like: A) -> A:
         """A new array."""
 
     def position_rates(self, state: Mapping[str, A], out: A) -> None:
@@ -43,11 +43,11 @@ class System(Protocol[A]):
 
 def semi_implicit_euler(system: System[A], start: Mapping[str, A], end: Mapping[str, A]) -> None:
     """The velocity steps first, and the position follows the new velocity."""
-    slope = {name: system.room(f"{name}_rate", start[name]) for name in start if name != "q"}
+    slope = {name: system.allocate(f"{name}_rate", start[name]) for name in start if name != "q"}
     system.other_rates(start, 0.0, slope)
     for name, rate in slope.items():
         system.advance(end[name], start[name], 1.0, rate)
-    displacement = system.room("displacement", start["qd"])
+    displacement = system.allocate("displacement", start["qd"])
     system.advance(displacement, None, 1.0, end["qd"])
     system.integrate(start["q"], displacement, end["q"])
     system.project(end)
@@ -59,9 +59,9 @@ def rk4(system: System[A], start: Mapping[str, A], end: Mapping[str, A]) -> None
     Quaternions follow their own differential equation and are normalised at the end, which keeps
     the fourth order.
     """
-    slope = {name: system.room(f"{name}_rate", part) for name, part in start.items()}
-    stage = {name: system.room(f"stage_{name}", part) for name, part in start.items()}
-    total = {**end, "q": system.room("q_sum", start["q"])}
+    slope = {name: system.allocate(f"{name}_rate", part) for name, part in start.items()}
+    stage = {name: system.allocate(f"stage_{name}", part) for name, part in start.items()}
+    total = {**end, "q": system.allocate("q_sum", start["q"])}
     for weight, fraction in RUNGE_KUTTA:
         state, so_far = (stage, total) if fraction else (start, start)
         if fraction:

@@ -86,7 +86,7 @@ class ControlledStepper:
         for name, part in state.items():
             self._copy(part, self.end[name])
 
-    def room(self, name: str, like: Array) -> Array:
+    def allocate(self, name: str, like: Array) -> Array:
         return np.zeros(like.shape)
 
     def position_rates(self, state: State, out: Array) -> None:

@@ -1,33 +1,37 @@
-"""Solves with a small symmetric matrix A = Lᵀ D L, in loops."""
+"""Operations on vectors in memory, as loops of the program."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from kinegen.program.arrays import Array
-from kinegen.program.operands import Index, Scalar
+import sympy as sp
+
+from kinegen.program.arrays import Array, scratch
+from kinegen.program.operands import Condition, Index, Scalar
+from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, loop
-
-#: Gives the inverse of the pivot in a row, and judges that pivot.
-Inversion = Callable[[Index, Scalar], Scalar]
+from kinegen.program.reductions import total
 
 
-def factor(A: Array, size: int, invert: Inversion) -> None:
-    """Replace the lower triangle of the first rows by L, with the inverse of D on the diagonal."""
-    with loop(0, size, reverse=True) as k:
-        A[k][k] = inverse = invert(k, A[k][k])
-        with loop(0, k, reverse=True) as i:
-            ratio = let(A[k][i] * inverse)
-            with loop(0, i + 1) as j:
-                A[i].add_at(j, -ratio * A[k][j])
-            A[k][i] = ratio
+def vector(name: str, size: int, entry: Callable[[Index], Scalar]) -> Array:
+    """A new scratch vector with these entries."""
+    x = scratch(name, size)
+    with loop(0, size) as k:
+        x[k] = entry(k)
+    return x
 
 
-def solve(L: Array, x: Array) -> None:
-    """Multiply a vector by the inverse of a factored matrix."""
-    with loop(0, len(x), reverse=True) as k, loop(0, k) as i:
-        x.add_at(i, -L[k][i] * x[k])
-    with loop(0, len(x)) as k:
-        x[k] = L[k][k] * x[k]
-        with loop(0, k) as i:
-            x.add_at(k, -L[k][i] * x[i])
+def inner(x: Array, y: Array) -> Scalar:
+    return total(len(x), lambda k: x[k] * y[k])
+
+
+def add_scaled(y: Array, scale: Scalar, x: Array) -> None:
+    """y += scale x."""
+    scale = let(scale)
+    with loop(0, len(y)) as k:
+        y.add_at(k, scale * x[k])
+
+
+def inverse_if(condition: Condition, x: Scalar) -> Scalar:
+    """1 / x, or else zero. It never divides by an x for which the condition fails."""
+    return let(Select(condition, sp.S.One / let(Select(condition, x, 1)), 0))

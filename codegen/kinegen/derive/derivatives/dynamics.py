@@ -47,9 +47,9 @@ def free_derivatives(
     """The derivatives of forward dynamics without constraints, given its result."""
     # Inverse dynamics of the result gives the forces back, so ∂q̈ = -M⁻¹ ∂τ.
     M = scratch("M", tree.nv, tree.nv)
-    # Each result has the memory of the next one for its right-hand side.
+    # ∂τ/∂q and ∂τ/∂q̇ borrow the memory of the results that are written later.
     inverse_dynamics_derivatives(tree, q, qd, qdd, loads, by_qd, by_forces, M)
     factorization.factor(tree, M)
-    factorization.cancel_columns(tree, M, by_qd, by_q)
-    factorization.cancel_columns(tree, M, by_forces, by_qd)
+    factorization.solve_negated(tree, M, by_qd, by_q)
+    factorization.solve_negated(tree, M, by_forces, by_qd)
     factorization.invert_factored(tree, M, by_forces)

@@ -44,7 +44,7 @@ def forward_kinematics_parameter_derivatives(
     """How the target turns and moves, in world axes, per unit of each parameter."""
     pose = scratch("pose", 4, 4)
     kinematics = Linearization(tree, forward_kinematics, q, body, offset, pose)
-    rate = kinematics.rates["out"]
+    rate = kinematics.tangents["out"]
     for j in kinematics.columns(kinematics.setting(tree.settings.parameters)):
         R, R_dot = (Matrix(row[:3] for row in matrix[:3]) for matrix in (pose, rate))
         for axis, a, b in CYCLE:
@@ -54,4 +54,4 @@ def forward_kinematics_parameter_derivatives(
 def _by_parameters(tree: Tree, routine: Routine, inputs: tuple[Any, ...], out: Array) -> None:
     dynamics = Linearization(tree, routine, *inputs, scratch("result", tree.nv))
     for j in dynamics.columns(dynamics.setting(tree.settings.parameters)):
-        write_column(out, j, dynamics.rates["out"])
+        write_column(out, j, dynamics.tangents["out"])

@@ -37,19 +37,19 @@ _BETWEEN_FRAMES: dict[type, Callable[..., Iterable[constraints.Equation]]] = {
 
 
 @dataclass(frozen=True)
-class RowRates:
+class RowJacobians:
     """Where the derivatives are added: those of Gᵀλ by q, and of the rows' errors by q and qd."""
 
     efforts_by_q: Array
     by_q: Array
     by_qd: Array
 
-    def of_rows(self, span: slice) -> RowRates:
-        return RowRates(self.efforts_by_q, self.by_q[span], self.by_qd[span])
+    def of_rows(self, span: slice) -> RowJacobians:
+        return RowJacobians(self.efforts_by_q, self.by_q[span], self.by_qd[span])
 
 
 @dataclass(frozen=True)
-class RowErrors:
+class RowResiduals:
     """G x, plus multiples of the bias and of the velocity residual at the velocity qd."""
 
     x: Array
@@ -57,18 +57,23 @@ class RowErrors:
     #: Zero or one.
     with_bias: int = 0
     #: The multiple for constraints, and that for contacts.
-    with_residual: tuple[Scalar, Scalar] = (0, 0)
+    with_slip: tuple[Scalar, Scalar] = (0, 0)
 
 
 def add_row_derivatives(
-    tree: Tree, q: Array, active: Array | None, errors: RowErrors, multipliers: Array, out: RowRates
+    tree: Tree,
+    q: Array,
+    active: Array | None,
+    errors: RowResiduals,
+    multipliers: Array,
+    out: RowJacobians,
 ) -> None:
     """Those by qd are right only for errors that have the bias alone."""
     first = tree.sizes["rows"]
     groups = [("rows", slice(first), scratch("no_contacts", 0))] if first else []
     groups += [] if active is None else [("contact_rows", slice(first, None), active)]
     for kind, span, flags in groups:
-        own, gain = out.of_rows(span), errors.with_residual[kind == "contact_rows"]
+        own, gain = out.of_rows(span), errors.with_slip[kind == "contact_rows"]
         rest = flags, multipliers[span], own.efforts_by_q, own.by_q, own.by_qd
         if tree.flexible or (kind == "rows" and not all(map(_equations_of, tree.constraints))):
             weights = stored("weights", [errors.with_bias, gain])
@@ -103,14 +108,14 @@ def add_by_columns(
     else:
         outputs = scratch("slip", count), scratch("G", count, tree.nv), scratch("bias", count)
         equations = Linearization(tree, contact_equations, q, qd, active, *outputs)
-    G, bias, slip = (equations.rates[name] for name in ("jacobian", "bias", "velocity_residual"))
+    G, bias, slip = (equations.tangents[name] for name in ("jacobian", "bias", "velocity_residual"))
     for j in equations.columns(zeros("direction", tree.nv), q):
         with loop(0, count) as r:
             moved = total(tree.nv, lambda k: G[r][k] * x[k])
             by_q[r].add_at(j, moved + weights[0] * bias[r] + weights[1] * slip[r])
             with loop(0, tree.nv) as k:
                 efforts_by_q[k].add_at(j, G[r][k] * multipliers[r])
-    for j in equations.columns(equations.rates["qd"]):
+    for j in equations.columns(equations.tangents["qd"]):
         with loop(0, count) as r:
             by_qd[r].add_at(j, bias[r])
 
@@ -130,7 +135,7 @@ def add_between_frames(
 ) -> None:
     """Add the derivatives of G' lambda and of G qdd + bias."""
     disturbances = Disturbances(World(tree, q, qd), q, qd, qdd)
-    out, start = RowRates(efforts_by_q, by_q, by_qd), 0
+    out, start = RowJacobians(efforts_by_q, by_q, by_qd), 0
     sums = zeros("sums", len(tree.bodies), 6)
     for n, item in enumerate(tree.constraints if kind == "rows" else tree.contacts):
         note(f"The rows of {item.name}.")
@@ -212,7 +217,7 @@ def _add_item(
     G: Sequence[Row],
     damping: Scalar,
     multipliers: Array,
-    out: RowRates,
+    out: RowJacobians,
     sums: Array,
 ) -> None:
     twists = [entry for end in ends for entry in end.twist]

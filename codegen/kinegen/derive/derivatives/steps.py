@@ -17,7 +17,6 @@ from kinegen.derive.derivatives.dynamics import forward_dynamics_derivatives, fr
 from kinegen.derive.derivatives.jacobians import Varying
 from kinegen.derive.derivatives.projection import projection_derivatives
 from kinegen.derive.dynamics import steps
-from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch, zeros
@@ -65,7 +64,7 @@ class ChainRule:
     def write(self, integrator: Callable[..., None], q: Array, qd: Array, *results: Array) -> None:
         """Take a step, and hand out the columns of the next state's Jacobian to each result."""
         nv, start = self.tree.nv, self.inputs(q, qd)
-        end = {name: self.room(f"{name}_next", part) for name, part in start.items()}
+        end = {name: self.allocate(f"{name}_next", part) for name, part in start.items()}
         integrator(self, start, end)
         jacobians.to_tangents(self.tree, self.width, end["q"].value, end["q"].jacobian)
         note("Hand out the columns of the state, and those of each input.")
@@ -84,8 +83,8 @@ class ChainRule:
         jacobians.from_tangents(self.tree, self.width, q, of_q)
         return {"q": Varying(q, of_q), "qd": Varying(qd, of_qd)}
 
-    def room(self, name: str, like: Varying) -> Varying:
-        return Varying(self.plain.room(name, like.value), self._like(name, like.jacobian))
+    def allocate(self, name: str, like: Varying) -> Varying:
+        return Varying(self.plain.allocate(name, like.value), self._like(name, like.jacobian))
 
     def position_rates(self, state: State, out: Varying) -> None:
         q, qd = state["q"], state["qd"]
@@ -162,7 +161,7 @@ class ChainRule:
 
     @cached_property
     def _derivatives(self) -> list[Array]:
-        """Room for those of forward dynamics, which every stage uses again."""
+        """Scratch for those of forward dynamics, which every stage uses again."""
         return self._squares("qdd_by_q", "qdd_by_qd", "qdd_by_forces")
 
     def _squares(self, *names: str) -> list[Array]:
@@ -186,17 +185,13 @@ def by_columns(
     q_next = scratch("q_next", len(q))
     ends = q_next, scratch("qd_next", nv), scratch("aux_next", tree.sizes["aux"])
     step = Linearization(tree, routine, *inputs, *ends)
-    # The rate of the difference from q_next turns the rate of q_next into a tangent vector.
-    tangent = Linearization(tree, manifold.difference, q_next, q_next, scratch("nothing", nv))
     for columns, out, start in (
         (step.columns(zeros("direction", nv), q), by_state, 0),
-        (step.columns(step.rates["qd"]), by_state, nv),
+        (step.columns(step.tangents["qd"]), by_state, nv),
         (step.columns(step.setting(tree.settings.aux)), by_state, 2 * nv),
-        *((step.columns(step.rates[name]), out, 0) for name, out in by_inputs.items()),
+        *((step.columns(step.tangents[name]), out, 0) for name, out in by_inputs.items()),
     ):
         for j in columns:
-            tangent.rates["q1"].copy_from(step.rates["q_next"])
-            tangent.run()
-            write_column(out[:nv], start + j, tangent.rates["out"])
-            write_column(out[nv : 2 * nv], start + j, step.rates["qd_next"])
-            write_column(out[2 * nv :], start + j, step.rates["aux_next"])
+            write_column(out[:nv], start + j, step.displacement(q_next, "q_next"))
+            write_column(out[nv : 2 * nv], start + j, step.tangents["qd_next"])
+            write_column(out[2 * nv :], start + j, step.tangents["aux_next"])

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import Annotated
 
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.dynamics.constraints import rank
-from kinegen.derive.dynamics.constraints.equations import Equations, PerRow
+from kinegen.derive.dynamics.constraints.equations import PerRow
 from kinegen.derive.dynamics.constraints.gauss import least_multipliers
-from kinegen.derive.dynamics.constraints.partition import Partition
+from kinegen.derive.dynamics.constraints.sensitivity import Sensitivity
 from kinegen.derive.dynamics.constraints.solver import Solver
-from kinegen.derive.dynamics.inverse_dynamics import missing_efforts, rigid_efforts
+from kinegen.derive.dynamics.inverse_dynamics import effort_residual, rigid_efforts
 from kinegen.derive.dynamics.loads import add_loads
 from kinegen.derive.dynamics.mass_matrix import UNROLLED, divide_by_mass, local_entries
 from kinegen.derive.dynamics.passive import add_passive_forces, has_passive_forces
@@ -21,11 +22,14 @@ from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.assembly import PermanentLoad
+from kinegen.program.adjoint import Adjoints
 from kinegen.program.arrays import Array, Loads, each, scratch, zeros
 from kinegen.program.count import operation_count
+from kinegen.program.implicit import Root, copy, implicit
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import loop, note, unless, when
+from kinegen.program.recorder import loop, note, when
 from kinegen.program.routine import Out, Routine
+from kinegen.program.statements import Call
 
 #: Past this mean depth, articulated bodies always cost less, so nothing else is tried.
 _SHALLOW = 7
@@ -88,23 +92,37 @@ def free_accelerations(
         with_all_forces()
 
 
+def bias_efforts(solver: Solver, forces: Array, loads: Loads, out: Array) -> Array:
+    """The f in M q̈ + Gᵀλ + f = 0."""
+    steady = zeros("steady", len(out))
+    effort_residual(solver.tree, solver.q, solver.qd, steady, forces, loads, out)
+    return out
+
+
 @Routine
 def constrained_accelerations(
-    tree: Tree,
-    q: Positions,
-    qd: Rates,
-    forces: Rates,
-    loads: CallerLoads,
-    out: RatesOut,
-    multipliers: PerRow,
-    is_regular: Annotated[Array, Out(1)],
+    tree: Tree, q: Positions, qd: Rates, forces: Rates, loads: CallerLoads, out: RatesOut
 ) -> None:
-    """The multipliers come with them only if the equations are plainly independent."""
+    """The accelerations under the constraints."""
     solver = Solver(tree, q, qd, follows_branches=True)
-    missing_efforts(tree, (q, qd, zeros("steady", tree.nv)), forces, loads, out)
-    solver.cancel(out, solver.bias, finds_multipliers=False)
-    multipliers.copy_from(solver.bias)
-    is_regular[0] = solver.is_regular
+    solver.solve(bias_efforts(solver, forces, loads, out), solver.b, finds_multipliers=False)
+
+
+@implicit(constrained_accelerations)
+def _(tree: Tree, q: Array, qd: Array, forces: Array, loads: Loads, out: Array) -> Root:
+    solver = Solver(tree, q, qd)
+    return acceleration_root(solver, forces, loads, lambda x, _: copy.call(tree, tree.nv, x, out))
+
+
+def acceleration_root(
+    solver: Solver, forces: Array, loads: Loads, results: Callable[[Array, Array], Call]
+) -> Root:
+    """Of τ(q, q̇, q̈) - forces + Gᵀλ = 0 and G q̈ + bias = 0. `results` is given q̈ and λ."""
+    tree = solver.tree
+    qdd, efforts = scratch("qdd", tree.nv), scratch("efforts", tree.nv)
+    solution = Sensitivity(solver, bias_efforts(solver, forces, loads, qdd))
+    calls = [effort_residual.call(tree, solver.q, solver.qd, qdd, forces, loads, efforts)]
+    return solution.root(efforts, calls, results(qdd, solution.multipliers))
 
 
 @Routine
@@ -113,10 +131,40 @@ def forward_dynamics(
 ) -> None:
     """The accelerations that the efforts cause."""
     if tree.sizes["rows"]:
-        unused = scratch("multipliers", tree.sizes["rows"]), scratch("is_regular", 1)
-        constrained_accelerations(tree, q, qd, forces, loads, out, *unused)
+        constrained_accelerations(tree, q, qd, forces, loads, out)
     else:
         free_accelerations(tree, q, qd, forces, loads, out)
+
+
+@forward_dynamics.adjoint
+def _(
+    tree: Tree, bar: Adjoints, q: Array, qd: Array, forces: Array, loads: Loads, qdd: Array
+) -> None:
+    """Inverse dynamics of the result gives the forces back. Forwards, no rule would be faster."""
+    if tree.sizes["rows"]:
+        bar.through(constrained_accelerations.call(tree, q, qd, forces, loads, qdd))
+        return
+    efforts = scratch("efforts", tree.nv)
+    residual = effort_residual.call(tree, q, qd, qdd, forces, loads, efforts)
+    Root([qdd], [efforts], [residual], lambda x: opposing_accelerations(tree, q, x)).pull_back(bar)
+
+
+@Routine
+def opposing_accelerations(tree: Tree, q: Positions, x: RatesOut) -> None:
+    """Replace efforts x by -M⁻¹ x, by the method that forward dynamics uses."""
+    is_articulated = rigid_accelerations(tree) is by_articulated_bodies
+    if not is_articulated and (tree.path_total > UNROLLED or tree.flexible):
+        for k in each(tree.nv):
+            x[k] = -x[k]
+        (divide_by_split_mass if tree.cables else divide_by_mass)(tree, q, x)
+        return
+    at = Configuration(tree, q)
+    efforts = at.to_local([-effort for effort in x])
+    if is_articulated:
+        local = articulated.solve(at, efforts, dict.fromkeys(range(len(tree.bodies)), Force()))
+    else:
+        local = factorization.solve_unrolled(tree, local_entries(at), efforts)
+    x.write(at.from_local(local))
 
 
 @Routine
@@ -129,20 +177,19 @@ def constraint_forces(
     multipliers: PerRow,
     reactions: Annotated[Array, Out("constraints", 6)],
 ) -> None:
-    """The least multipliers in M qdd + G' lambda = Q, and each constraint's wrench on marker 1."""
-    qdd, is_regular = scratch("qdd", tree.nv), scratch("is_regular", 1)
-    constrained_accelerations(tree, q, qd, forces, loads, qdd, multipliers, is_regular)
-    equations = Equations(tree)
-    equations.evaluate(q, qd)
-    with unless(is_regular[0]):
-        note("Share what the constraints carry among redundant equations.")
-        partition, carried = Partition(tree), scratch("carried", tree.nv)
-        error = rank.scaled_error(tree, equations.residual)
-        partition.factor(equations.G, rank.resolution(tree, error))
-        missing_efforts(tree, (q, qd, qdd), forces, loads, carried)
-        least_multipliers(partition, carried, least := scratch("least", len(multipliers)))
+    """The λ of least norm in M q̈ + Gᵀλ = Q, and each constraint's wrench on marker 1."""
+    solver, qdd = Solver(tree, q, qd, follows_branches=True), scratch("qdd", tree.nv)
+    equations = solver.equations
+    multipliers.copy_from(solver.b)
+    solver.solve(bias_efforts(solver, forces, loads, qdd), multipliers, finds_multipliers=False)
+    with solver.if_irregular():
+        note("Share the load among redundant equations, with G as it was before any mending.")
+        equations.evaluate(q, qd)
+        solver.partition.factor(equations.G, rank.tolerance_at(equations))
+        effort_residual(tree, q, qd, qdd, forces, loads, efforts := scratch("efforts", tree.nv))
+        least = least_multipliers(solver.partition, efforts)
         with loop(0, len(least)) as i:
-            multipliers[i] = Select(is_regular[0], multipliers[i], -least[i])
+            multipliers[i] = Select(solver.is_regular, multipliers[i], -least[i])
     note("A constraint's wrench sums its equations' directions, each times its multiplier.")
     reactions.clear()
     bounds = pairwise(accumulate(tree.constraint_rows.values(), initial=0))

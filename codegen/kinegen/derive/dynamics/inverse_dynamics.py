@@ -9,8 +9,9 @@ from kinegen.derive.rigid import newton_euler
 from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import Array, Loads, each, write_sparse, zeros
+from kinegen.program.arrays import each, write_sparse, zeros
 from kinegen.program.routine import Routine
+from kinegen.program.settings import Settings
 
 #: Past this many bodies, gravity reuses inverse dynamics instead of lengthening the build.
 _OWN_GRAVITY = 64
@@ -37,11 +38,18 @@ def inverse_dynamics(
     add_loads(tree, q, loads, out, sign=-1)
 
 
-def missing_efforts(
-    tree: Tree, motion: tuple[Array, Array, Array], forces: Array, loads: Loads, out: Array
+@Routine
+def effort_residual(
+    tree: Tree,
+    q: Positions,
+    qd: Rates,
+    qdd: Rates,
+    forces: Rates,
+    loads: CallerLoads,
+    out: RatesOut,
 ) -> None:
-    """What the open tree needs for a motion, beyond the efforts that it is given."""
-    inverse_dynamics(tree, *motion, loads, out)
+    """Inverse dynamics of the open tree, less the efforts that it is given."""
+    inverse_dynamics(tree, q, qd, qdd, loads, out)
     for k in each(tree.nv):
         out.add_at(k, -forces[k])
 
@@ -68,8 +76,18 @@ def gravity(tree: Tree, q: Positions, loads: CallerLoads, out: RatesOut) -> None
 
 
 @Routine
+def momentum(tree: Tree, q: Positions, x: Rates, out: RatesOut) -> None:
+    """M x, which is the effort for an acceleration x at rest and without gravity."""
+    rigid_efforts(tree, q, zeros("rest", tree.nv), x, out, using=weightless(tree))
+
+
+@Routine
 def velocity_product_forces(tree: Tree, q: Positions, qd: Rates, out: RatesOut) -> None:
     """The Coriolis and centrifugal efforts, C qd."""
-    weightless = tree.settings.copy("weightless")
-    weightless.gravity.clear()
-    rigid_efforts(tree, q, qd, zeros("steady", tree.nv), out, using=weightless)
+    rigid_efforts(tree, q, qd, zeros("steady", tree.nv), out, using=weightless(tree))
+
+
+def weightless(tree: Tree) -> Settings:
+    settings = tree.settings.copy("weightless")
+    settings.gravity.clear()
+    return settings

@@ -34,27 +34,22 @@ def mass_matrix(tree: Tree, q: Positions, out: SquareOut) -> None:
                 out[i][j] = entry
 
 
-def factored_mass(tree: Tree, q: Array) -> Array:
-    M = scratch("M", tree.nv, tree.nv)
-    mass_matrix(tree, q, M)
-    factorization.factor(tree, M)
-    return M
-
-
 @Routine
 def divide_by_mass(tree: Tree, q: Positions, x: RatesOut) -> None:
     """Replace efforts by the accelerations that the mass matrix turns into them."""
-    factorization.solve_factored(tree, 1, factored_mass(tree, q), x)
+    mass_matrix(tree, q, M := scratch("M", tree.nv, tree.nv))
+    factorization.factor(tree, M)
+    factorization.solve_factored(tree, 1, M, x)
 
 
 @divide_by_mass.derivative
-def _divide_by_mass_rates(tree: Tree, d: Differential, q: Array, x: Array) -> None:
+def _(tree: Tree, d: Differential, q: Array, x: Array) -> None:
     """From M x = b follows M dx = db - dM x, so the factorization needs no derivative."""
     M, inboard = scratch("M", tree.nv, tree.nv), tree.tables.inboard_coordinate
     d.through(mass_matrix.call(tree, q, M))
     factorization.factor(tree, M)
     factorization.solve_factored(tree, 1, M, x)
-    note("Take the rate of M times the result from the rate of the efforts, and solve again.")
+    note("Subtract dM x from db, and solve again.")
     with loop(0, tree.nv) as k:
         d(x).add_at(k, -d(M)[k][k] * x[k])
         with chain(inboard[k], inboard) as i:
@@ -89,7 +84,7 @@ def local_entries(at: Configuration) -> list[list[Scalar]]:
         for i, body in tree.outward
     }
     for i, body in tree.inward:
-        note(f"Accelerate {body.name} and all that it carries: what does each joint inboard feel?")
+        note(f"F = I S for the subtree of {body.name}, and Sᵀ F at each joint inboard.")
         for count, (row, S_row) in enumerate(S[i]):
             F = (composite[i] @ S_row).bound()
             M[row][row] = let(M[row][row] + S_row.dot(F))

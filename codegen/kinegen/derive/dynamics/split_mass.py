@@ -9,13 +9,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from kinegen.derive.algebra import dense
+from kinegen.derive.algebra import ldl
 from kinegen.derive.algebra.vectors import dot
 from kinegen.derive.dynamics.mass_matrix import fill_with_bodies, mass_matrix
 from kinegen.derive.flexible.particles import add_mass_of, particles
 from kinegen.derive.rigid.factorization import inverse_pivot
 from kinegen.derive.tree.parts import CablePart
-from kinegen.derive.tree.signatures import Positions, RatesOut
+from kinegen.derive.tree.signatures import Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, Table, scratch, zeros
 from kinegen.program.operands import Index, Scalar
@@ -23,16 +23,20 @@ from kinegen.program.recorder import let, loop, note
 from kinegen.program.routine import In, Out, Routine
 
 
+@dataclass(frozen=True)
 class SplitMass:
-    """M at q. Its `block` has the `count` coordinates beside the cables, inboard ones first."""
+    """M at q. Its `block` has the `count` coordinates outside the cables, inboard ones first."""
 
-    def __init__(self, tree: Tree, q: Array) -> None:
-        self.tree, self._q, self.count = tree, q, len(tree.tables.beside_cables.values)
-        self.block = scratch("M_beside_cables", self.count + 1, self.count + 1)
-        mass_beside_cables(tree, len(self.block), q, self.block)
+    tree: Tree
+    q: Array
+    block: Array
+
+    @property
+    def count(self) -> int:
+        return len(self.block) - 1
 
     def whole(self) -> Array:
-        return _whole(self.tree, self._q)
+        return _whole(self.tree, self.q)
 
     def divide(self, L: Array, x: Array) -> None:
         """Multiply by the inverse of M, given the factor of its block."""
@@ -40,7 +44,39 @@ class SplitMass:
 
 
 def mass_to_solve(tree: Tree, q: Array) -> Array | SplitMass:
-    return SplitMass(tree, q) if tree.cables and tree.tries_range_space else _whole(tree, q)
+    return mass_from(tree, q, varying_mass(tree, q))
+
+
+def varying_mass(tree: Tree, q: Array) -> Array:
+    """The part of M that a constrained solve computes: a `SplitMass`'s block, or all of it."""
+    return _block(tree, q) if _is_split(tree) else _whole(tree, q)
+
+
+def mass_from(tree: Tree, q: Array, varying: Array) -> Array | SplitMass:
+    return SplitMass(tree, q, varying) if _is_split(tree) else varying
+
+
+@Routine
+def multiply_by_mass(
+    tree: Tree, size: int, M: Annotated[Array, In("size", "size")], x: Rates, out: RatesOut
+) -> None:
+    """The product of the varying part of the mass matrix with x."""
+    coordinates = tree.tables.beside_cables if _is_split(tree) else None
+    count = size - 1 if coordinates else size
+    out.clear()
+    with loop(0, count) as i, loop(0, count) as j:
+        row, column = (coordinates[i], coordinates[j]) if coordinates else (i, j)
+        out.add_at(row, M[i][j] * x[column])
+
+
+def _is_split(tree: Tree) -> bool:
+    return bool(tree.cables) and tree.tries_range_space
+
+
+def _block(tree: Tree, q: Array) -> Array:
+    size = len(tree.tables.beside_cables.values) + 1
+    mass_beside_cables(tree, size, q, block := scratch("M_beside_cables", size, size))
+    return block
 
 
 def _whole(tree: Tree, q: Array) -> Array:
@@ -51,19 +87,19 @@ def _whole(tree: Tree, q: Array) -> Array:
 
 def divide_by_split_mass(tree: Tree, q: Array, x: Array) -> None:
     """Replace efforts by the accelerations that the mass matrix turns into them."""
-    M, tables = SplitMass(tree, q), tree.tables
+    M, tables = SplitMass(tree, q, _block(tree, q)), tree.tables
 
     def invert(place: Index, pivot: Scalar) -> Scalar:
         k = tables.beside_cables[place]
         return inverse_pivot(pivot, tables.inertia_scale[k], k)
 
-    dense.factor(M.block, M.count, invert)
+    ldl.factor(ldl.EliminationTree(M.count), M.block, invert)
     M.divide(M.block, x)
 
 
 @dataclass(frozen=True, kw_only=True)
 class _ByCoordinate(Array):
-    """The block, as what adds to a whole mass matrix sees it."""
+    """The block, indexed by coordinate like a whole mass matrix."""
 
     place: Table
 
@@ -90,10 +126,11 @@ def solve_split_mass(
     tree: Tree, size: int, L: Annotated[Array, In("size", "size")], x: RatesOut
 ) -> None:
     """Multiply by the inverse of the mass matrix, given the factor of the block beside cables."""
-    coordinates, y = tree.tables.beside_cables, scratch("y", size - 1)
+    coordinates = tree.tables.beside_cables
+    y = scratch("y", len(coordinates.values))
     with loop(0, len(y)) as i:
         y[i] = x[coordinates[i]]
-    dense.solve(L, y)
+    ldl.solve(ldl.EliminationTree(len(y)), L, y)
     with loop(0, len(y)) as i:
         x[coordinates[i]] = y[i]
     for part in tree.cables:

@@ -90,7 +90,7 @@ class System:
     dt: Array
     loads: Loads
 
-    def room(self, name: str, like: Array) -> Array:
+    def allocate(self, name: str, like: Array) -> Array:
         return scratch(name, like.size)
 
     def position_rates(self, state: State, out: Array) -> None:
@@ -117,7 +117,7 @@ class System:
 
     def project(self, state: State) -> None:
         if self.tree.sizes["rows"]:
-            drifted = [self.room(f"drifted_{name}", state[name]) for name in ("q", "qd")]
+            drifted = [self.allocate(f"drifted_{name}", state[name]) for name in ("q", "qd")]
             drifted[0].copy_from(state["q"])
             drifted[1].copy_from(state["qd"])
             project_state(self.tree, *drifted, state["q"], state["qd"], using=self.settings_at(1))

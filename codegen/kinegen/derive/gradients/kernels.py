@@ -1,10 +1,8 @@
-"""The vector-Jacobian kernel of a routine. All but these few adjoints follow from the programs."""
+"""The vector-Jacobian kernel of a routine."""
 
 from __future__ import annotations
 
-from kinegen.derive.dynamics import contact, forward_dynamics
-from kinegen.derive.dynamics.constraints.projection import project_state
-from kinegen.derive.gradients import constrained, dynamics, projection, soft
+from kinegen.derive.gradients import soft
 from kinegen.derive.soft.newton import settle
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.adjoint import Rules
@@ -12,14 +10,7 @@ from kinegen.program.statements import Program
 from kinegen.program.vjp import vector_jacobian
 from kinegen_runtime.package.signature import Role
 
-_RULES: Rules = {
-    forward_dynamics.forward_dynamics.name: dynamics.forward_dynamics_adjoint,
-    contact.contact_dynamics.name: constrained.contact_dynamics_adjoint,
-    contact.impact.name: constrained.impact_adjoint,
-    project_state.name: projection.project_state_adjoint,
-    projection.least_change.name: projection.least_change_adjoint,
-    settle.name: soft.settle_adjoint,
-}
+_RULES: Rules = {settle.name: soft.settle_adjoint}
 _CONSTANT = Role.BODY, Role.OFFSET, Role.TARGETS, Role.FLAGS
 
 

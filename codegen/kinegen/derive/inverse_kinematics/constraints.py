@@ -65,13 +65,15 @@ def add_constraints(
         with loop(0, tree.nv) as k:
             rows[i][k] = constraints.gradient[i][k] * per_scale * units[k]
     residual = rank.scaled_error(tree, constraints.residual)
-    _drop_redundant(tree, constraints.gradient, residual, rows[:count], errors[:count])
+    _drop_redundant(constraints, residual, rows[:count], errors[:count])
     squares = total(count, lambda i: let(errors[i] * scale[i]) ** 2)
     if len(alignment):
         _align(world, alignment, units, rows[count:], errors[count:])
     equations.add_rows(rows, errors)
     violation = largest(len(errors), lambda i: sp.Abs(errors[i], evaluate=False))
-    violation = Select(residual > rank.negligible_weight(tree), residual + violation, violation)
+    violation = Select(
+        residual > rank.negligible_singular_value(tree), residual + violation, violation
+    )
     cost = total(len(errors), lambda i: errors[i] ** 2)
     is_defined &= cost >= 0  # False for NaN.
     cost, squares, violation = (
@@ -115,22 +117,17 @@ def _evaluate(tree: Tree, q: Array) -> tuple[Equations, Condition]:
     return constraints, ~status.booleans[0]
 
 
-def _drop_redundant(tree: Tree, G: Array, residual: Scalar, rows: Array, errors: Array) -> None:
+def _drop_redundant(constraints: Equations, residual: Scalar, rows: Array, errors: Array) -> None:
     """Project the rows on to the independent equations. Reducing the residuals that rounding leaves
     in the others would drag q along the mechanism, to wherever they happen to cancel.
     """
     note("Near the constraints, leave out their redundant directions.")
-    is_near = let(residual < tree.redundancy.farthest_start)
+    is_near = let(residual < constraints.tree.redundancy.farthest_start)
     with unless(~is_near):
-        partition, part = Partition(tree), scratch("part", len(rows))
-        partition.factor(G, rank.resolution(tree, residual))
+        partition = Partition(constraints.tree)
+        partition.factor(constraints.gradient, rank.tolerance_at(constraints))
         for matrix in rows, errors.reshaped(len(rows), 1):
-            with loop(0, matrix.shape[1]) as k:
-                with loop(0, len(rows)) as i:
-                    part[i] = matrix[i][k]
-                partition.keep_redundant_part(part)
-                with loop(0, len(rows)) as i:
-                    matrix[i].add_at(k, Select(is_near, -part[i], 0))
+            partition.remove_redundant_part(matrix, is_near, is_scaled=True)
 
 
 def _align(world: World, alignment: Array, units: Array, rows: Array, errors: Array) -> None:

@@ -78,8 +78,8 @@ def _in_primitives(f: Scalar) -> Scalar:
     return f.func(*map(_in_primitives, f.args)) if f.args else f
 
 
-def _slope(u: Scalar) -> Scalar | None:
-    """m, if u = m x + c."""
+def _slope(u: Scalar) -> Scalar:
+    """m, if u = m x + c, or else None."""
     if (
         not (isinstance(u, sp.Expr) and u.has(_X))
         or not u.is_polynomial(_X)

@@ -114,7 +114,7 @@ class Markers(TreeState):
             return xyz_angles(R)
         i, turned, R = winding.axis, self.wound(winding).value, R.bound()
         if winding.is_exact:
-            return Vector.unit(i) * (turned + winding.start)
+            return Vector(let(turned + winding.start) if axis == i else 0 for axis in range(3))
         # Past ±π/2 about y, the other solution is the one that keeps the outer angles small.
         angles = [*xyz_angles(R, Select((R[0, 0] > 0) | (R[2, 2] > 0), 1, -1) if i == 1 else 1)]
         angles[i] = unwrapped(angles[i], near=turned + winding.start)
@@ -148,7 +148,7 @@ class Markers(TreeState):
 
 
 @singledispatch
-def state(marker: records.Marker, markers: Markers) -> Any:
+def state(marker: records.Marker, markers: Markers, *winding: Winding) -> Any:
     """The state of a marker that is not fixed in a link."""
     raise TypeError(marker)
 

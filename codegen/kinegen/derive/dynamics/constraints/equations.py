@@ -13,6 +13,7 @@ from kinegen.program.arrays import Array, scratch
 from kinegen.program.recorder import note
 from kinegen.program.routine import Out, Routine
 from kinegen.program.settings import Settings
+from kinegen.program.statements import Call
 from kinegen.program.tangent import Tangent
 
 PerRow = Annotated[Array, Out("rows")]
@@ -31,14 +32,12 @@ def constraint_equations(
     bias: PerRow,
     directions: Annotated[Array, Out("rows", 6)],
 ) -> None:
-    """For each equation: g and its gradient, the error in G qd, G, the rate of that error at zero
-    qdd, and the wrench on marker 1 that G stands for.
+    """For each equation: g, ∂g/∂q, the velocity residual ġ = G q̇ + ∂g/∂t, G, the bias in
+    g̈ = G q̈ + bias, and the wrench on marker 1 for a unit multiplier.
     """
     markers = Markers(tree, q, qd)
-    rates, by_time = (
-        markers.at.tangent(qd) | dict.fromkeys(tree.settings.time, 1),
-        markers.by_time(),
-    )
+    rates = markers.at.tangent(qd) | dict.fromkeys(tree.settings.time, 1)
+    by_time = markers.by_time()
     gradient.clear()
     jacobian.clear()
     equations = all_equations(markers)
@@ -56,7 +55,7 @@ def constraint_equations(
 
 
 class Equations:
-    """Room for the results of `constraint_equations`. With "all_rows", the contacts' can follow."""
+    """Scratch for the results of `constraint_equations`. With "all_rows", the contacts' follow."""
 
     def __init__(self, tree: Tree, kind: str = "rows") -> None:
         self.tree, rows, count = tree, tree.sizes["rows"], tree.sizes[kind]
@@ -72,5 +71,7 @@ class Equations:
         motion = self.velocity_residual, self.G, self.bias
         return self.residual, self.gradient, *motion, self.directions
 
-    def evaluate(self, q: Array, qd: Array, using: Settings | None = None) -> None:
+    def evaluate(self, q: Array, qd: Array, using: Settings | None = None) -> Call:
+        """Record the call, and return it."""
         constraint_equations(self.tree, q, qd, *self.outputs, using=using)
+        return constraint_equations.call(self.tree, q, qd, *self.outputs, using=using)

@@ -1,4 +1,4 @@
-"""The rank that the constraints have in no special position, found while deriving."""
+"""The rank of G at a generic (random) position, found while deriving."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from kinegen.program.statements import Program
 def generic_rank(tree: Tree) -> int:
     """At the default settings. Numbers stand for the inputs, so the derivation folds into numbers.
 
-    Rows that vary in time do not count, nor do any beside flexible bodies, which need loops.
+    Rows that vary in time do not count, and with flexible bodies, which need loops, it is zero.
     """
     if tree.flexible:
         return 0

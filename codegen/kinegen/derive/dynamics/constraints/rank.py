@@ -1,9 +1,9 @@
-"""Decides what to make of constraint equations of little weight.
+"""Decides what a small singular value of the scaled G means.
 
-Such an equation is one of three things. It repeats the others, up to round-off or the model's
-rounding, and is dropped. Or the mechanism is passing a singular position, where two of its branches
-cross, and the equation's rate takes its place. Or it stays light along the motion, and the model
-has to say whether that is rounding.
+It is one of three things. An equation is redundant, up to round-off or the model's rounding, and is
+dropped. Or the mechanism is passing a singular position, where two of its branches cross, and the
+equation's time derivative takes its place. Or the singular value stays small along the motion, and
+the model has to say whether that is rounding.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from typing import Annotated
 
 import sympy as sp
 
+from kinegen.derive.algebra.dense import add_scaled, inverse_if, vector
 from kinegen.derive.dynamics.constraints.equations import Equations, PerRow, RowsOut
 from kinegen.derive.dynamics.constraints.generic_rank import generic_rank
 from kinegen.derive.dynamics.constraints.partition import Partition
@@ -19,36 +20,34 @@ from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import Positions, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch, stored, zeros
-from kinegen.program.operands import Scalar
+from kinegen.program.operands import Condition, Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, loop, note, require, round_off, unless
 from kinegen.program.reductions import largest, root, total
 from kinegen.program.routine import In, Routine
 from kinegen_runtime.package.abi import Status
-from kinegen_runtime.package.redundancy import BENT
+from kinegen_runtime.package.redundancy import BENT, RESIDUAL_GAIN
 
-#: Weights, in round-offs: what an exact redundancy leaves, and the least that can be relied on.
+#: Singular values, in round-offs: the most that an exact redundancy leaves, and the least that can
+#: be relied on.
 _EXACT, _RELIABLE = 30, 100
-#: Some loops, such as Bricard's, are redundant only on their constraints. Off them, a redundant
-#: equation weighs up to this many times the scaled error.
-_CURVATURE = 10
-#: A velocity that misses the constraints by more than this part of itself follows no branch.
+#: The largest ratio of the scaled velocity residual to the scaled speed at which q̇ picks a branch.
 _MOST_SLIP = 1e-2
-#: The scaled displacement over which rates are differenced: this part of a negligible weight, and
-#: for the sake of single precision this many round-offs.
-_AHEAD, _AHEAD_ROUND_OFFS = 0.1, 500
-#: A change of G that is smaller than this part of the displacement is noise.
-_STILL = 1e-5
-#: What an equation weighs when its rate, at the largest there is, takes its place.
-_RATE_WEIGHT = 0.3
+#: The scaled step of the forward difference for Ġ: a fraction of the negligible singular value, and
+#: for float32 a number of round-offs.
+_STEP, _STEP_ROUND_OFFS = 0.1, 500
+#: A change of the scaled G below this fraction of that step is noise.
+_NOISE = 1e-5
+#: The rows of Ġ that replace vanishing ones are scaled so that their largest entry is this.
+_REPLACEMENT_SIZE = 0.3
 
 
-def negligible_weight(tree: Tree) -> Scalar:
+def negligible_singular_value(tree: Tree) -> Scalar:
     return let(tree.redundancy.negligible + _RELIABLE * round_off())
 
 
 def scaled_error(tree: Tree, residual: Array) -> Scalar:
-    """The largest entry of a residual, each beside its equation's scale."""
+    """The maximum norm of a residual, with each equation divided by its scale."""
     scale = tree.tables.equation_scale
     return largest(len(residual), lambda i: sp.Abs(residual[i] / scale[i], evaluate=False))
 
@@ -58,178 +57,156 @@ def scaled_length(tree: Tree, motion: Array) -> Scalar:
     return root(total(tree.nv, lambda k: let(motion[k] / scale[k]) ** 2))
 
 
-def resolution(tree: Tree, error: Scalar) -> Scalar:
-    """The least weight that counts, in a state that misses its constraints by a scaled error."""
-    unsure = let(negligible_weight(tree) + _CURVATURE * error)
-    return let(sp.Min(unsure, tree.redundancy.distinct, evaluate=False))
+def tolerance_at(equations: Equations, slip: Scalar = 0) -> Scalar:
+    """The least singular value that counts towards the rank. It grows with the residual."""
+    tree, error = equations.tree, scaled_error(equations.tree, equations.residual)
+    uncertain = let(negligible_singular_value(tree) + RESIDUAL_GAIN * let(error + slip))
+    return let(sp.Min(uncertain, tree.redundancy.distinct, evaluate=False))
 
 
-def settle(tree: Tree, q: Array, qd: Array, equations: Equations, partition: Partition) -> Scalar:
-    """Partition G q̈ + bias = 0, after mending both at a singular position.
-
-    Returns the least weight that counted.
-    """
+def resolve_rank_deficiency(
+    q: Array, qd: Array, equations: Equations, partition: Partition
+) -> Scalar:
+    """Factor G, after mending G and the bias at a singular position. Returns the tolerance used."""
+    tree = partition.tree
     partition.factor(equations.G, tree.redundancy.distinct)
-    has_light_rows = let(partition.remainder - _EXACT * round_off())
-    note("Exactly at a singular position, an equation weighs nothing, and only the rank tells.")
-    has_light_rows = let(Select(generic_rank(tree) - 0.5 - partition.rank(), 1, has_light_rows))
-    least = stored("least", [negligible_weight(tree)])
-    with unless(-has_light_rows, is_rare=True):
-        found = _LightRows(tree, q, equations, partition).settle(qd, has_light_rows)
-        least[0] = Select(has_light_rows, found, least[0])
-        straighten(q, qd, equations.G, equations.bias, partition, least[0])
-    return least[0]
+    note("Exactly at a singular position the remainder is zero, and only the rank tells.")
+    has_remainder = partition.remainder > _EXACT * round_off()
+    is_near_singular = let(has_remainder | (partition.rank() < generic_rank(tree)))
+    tolerance = stored("tolerance", [negligible_singular_value(tree)])
+    with unless(~is_near_singular, is_rare=True):
+        found = NearSingularRows(q, equations, partition).resolve(qd, is_near_singular)
+        tolerance[0] = Select(is_near_singular, found, tolerance[0])
+        remove_rounding(q, qd, equations.G, equations.bias, partition, tolerance[0])
+    return tolerance[0]
 
 
-def straighten(
-    q: Array, qd: Array, G: Array, error: Array, partition: Partition, least: Scalar
+def remove_rounding(
+    q: Array, qd: Array, G: Array, b: Array, partition: Partition, tolerance: Scalar
 ) -> None:
-    """Keep a rounded loop on its branch beside a singular position, and partition G again.
+    """Keep a rounded loop on its branch near a singular position, and factor G again.
 
-    Least squares would leave the branch there, to lessen what rounding leaves of the redundant
-    equations. So those are told by the light rows' rates, and are taken out of G and the error.
+    Least squares would leave the branch there, to reduce the residual that rounding leaves in the
+    redundant equations. So those are found with the help of Ġ, and projected out of G and b.
     """
-    tree, (bent, is_needed) = partition.tree, _bending(partition)
-    with unless(Select(is_needed, 0, 1), is_rare=True):
-        drop_rounding(tree, q, qd, stored("limits", [is_needed, bent, least]), G, error)
-        partition.factor(G, least)
+    threshold, is_needed = _rounding_bends_motion(partition)
+    with unless(~is_needed, is_rare=True):
+        limits = stored("limits", [Select(is_needed, 1, 0), threshold, tolerance])
+        project_out_redundant(partition.tree, q, qd, limits, G, b)
+        partition.factor(G, tolerance)
 
 
-def _bending(partition: Partition) -> tuple[Scalar, Scalar]:
-    """The weight below which rounding bends the motion, and a positive number if a row has less."""
-    limit = partition.tree.redundancy.negligible
-    rounding = let(sp.Min(partition.remainder, limit, evaluate=False))
-    bent = let(BENT * root(rounding))
-    excess = let(bent * largest(partition.count, partition.inverse_weight) - 1)
-    return bent, let(Select(rounding - _EXACT * round_off(), excess, 0))
+def _rounding_bends_motion(partition: Partition) -> tuple[Scalar, Condition]:
+    """The singular value BENT √ε below which a rounding ε does so, and whether one is below it."""
+    rounding = let(
+        sp.Min(partition.remainder, partition.tree.redundancy.negligible, evaluate=False)
+    )
+    threshold = let(BENT * root(rounding))
+    is_below = threshold * largest(partition.count, partition.inverse_sigma) > 1
+    return threshold, let((rounding > _EXACT * round_off()) & is_below)
 
 
 @Routine
-def drop_rounding(
-    tree: Tree,
-    q: Positions,
-    qd: Rates,
-    limits: Annotated[Array, In(3)],
-    G: RowsOut,
-    error: PerRow,
+def project_out_redundant(
+    tree: Tree, q: Positions, qd: Rates, limits: Annotated[Array, In(3)], G: RowsOut, b: PerRow
 ) -> None:
-    """Take out of some equations what neither they nor their rates account for."""
-    (is_needed, bent, least), tables = limits, tree.tables
+    """Project G and b on to the range of G together with the Ġ of its near-singular rows."""
+    is_needed, threshold, tolerance = limits.booleans[0], limits[1], limits[2]
     equations, partition = Equations(tree), Partition(tree)
     equations.evaluate(q, qd)
-    partition.factor(G, bent)
-    rates, _ = _LightRows(tree, q, equations, partition).light_rates(qd, 1, is_needed)
+    partition.factor(G, threshold)
+    G_dot, _ = NearSingularRows(q, equations, partition).change_along(qd, is_needed)
     with loop(0, len(G)) as i:
-        partition.substitute(rates[i], zeros("no_targets", partition.count))
-        with loop(0, tree.nv) as k:
-            rates[i].add_at(k, G[i][k])
-    partition.factor(rates, least)
-    part = scratch("part", len(G))
-    for matrix in G, error.reshaped(len(G), 1):
-        with loop(0, matrix.shape[1]) as k:
-            with loop(0, len(G)) as i:
-                part[i] = matrix[i][k] / tables.equation_scale[i]
-            partition.keep_redundant_part(part)
-            with loop(0, len(G)) as i:
-                matrix[i].add_at(k, Select(is_needed, -part[i] * tables.equation_scale[i], 0))
+        partition.substitute(G_dot[i], zeros("no_right_side", partition.count))
+        add_scaled(G_dot[i], 1, G[i])
+    partition.factor(G_dot, tolerance)
+    for matrix in G, b.reshaped(len(G), 1):
+        partition.remove_redundant_part(matrix, is_needed)
 
 
 @Routine
 def require_one_branch(tree: Tree, q: Positions, qd: Rates) -> None:
-    """Refuse a state in which an equation has too little weight left to say anything."""
+    """Refuse a singular position: one at which Ġ adds to the rank, or rounding bends the motion."""
     equations, partition = Equations(tree), Partition(tree)
     equations.evaluate(q, qd)
-    partition.factor(equations.G, resolution(tree, scaled_error(tree, equations.residual)))
-    own_rank, (_, is_bent) = partition.rank(), _bending(partition)
-    settle(tree, q, qd, equations, partition)
-    require(Select(is_bent, 0, 0.5 + own_rank - partition.rank()), Status.SINGULAR_POSITION)
+    partition.factor(equations.G, tolerance_at(equations))
+    own_rank, (_, is_bent) = partition.rank(), _rounding_bends_motion(partition)
+    resolve_rank_deficiency(q, qd, equations, partition)
+    require(~is_bent & (partition.rank() <= own_rank), Status.SINGULAR_POSITION)
 
 
-class _LightRows:
-    def __init__(self, tree: Tree, q: Array, equations: Equations, partition: Partition) -> None:
-        self.tree, self.q, self.equations, self.partition = tree, q, equations, partition
-        self.G, self.ahead = scratch("continued_G", *equations.G.shape), Equations(tree)
+class NearSingularRows:
+    """The combinations of equations that the partition has dropped."""
+
+    def __init__(self, q: Array, equations: Equations, partition: Partition) -> None:
+        self.tree, self.q, self.equations, self.partition = partition.tree, q, equations, partition
+        self.G, self.ahead = scratch("continued_G", *equations.G.shape), Equations(self.tree)
         self.G.copy_from(equations.G)
 
-    def settle(self, qd: Array, is_needed: Scalar) -> Scalar:
+    def resolve(self, qd: Array, is_needed: Condition) -> Scalar:
+        """Mend G and the bias, or refuse nearly redundant equations. Returns the tolerance."""
         tree, equations, partition = self.tree, self.equations, self.partition
         speed = scaled_length(tree, qd)
-        slip = let(scaled_error(tree, equations.velocity_residual) / let(Select(speed, speed, 1)))
-        least = resolution(tree, let(scaled_error(tree, equations.residual) + slip))
-        self._follow_branch(qd, let(Select(is_needed, _MOST_SLIP - slip, 0)))
+        slip = let(scaled_error(tree, equations.velocity_residual) / Select(speed > 0, speed, 1))
+        tolerance = tolerance_at(equations, slip)
+        self._follow_branch(qd, let(is_needed & (slip < _MOST_SLIP)))
         partition.factor(self.G, tree.redundancy.distinct)
-        is_doubtful = let(partition.remainder - least)
-        with unless(-is_doubtful):
+        is_doubtful = let(partition.remainder > tolerance)
+        with unless(~is_doubtful):
             rank_nearby = self._rank_nearby(is_doubtful)
-            partition.factor(self.G, least)
-            lost = let(partition.rank() - rank_nearby)
-            require(Select(is_doubtful, 0.5 - lost, 1), Status.NEARLY_REDUNDANT)
+            partition.factor(self.G, tolerance)
+            require(~is_doubtful | (partition.rank() <= rank_nearby), Status.NEARLY_REDUNDANT)
         equations.G.flat.copy_from(self.G)
-        return least
+        return tolerance
 
-    def _follow_branch(self, qd: Array, is_wanted: Scalar) -> None:
+    def _follow_branch(self, qd: Array, is_wanted: Condition) -> None:
         """Where a row of G passes through zero, G q̈ + bias = 0 no longer says which way to go.
 
         Its time derivative does: with the third derivative C of g along q̇, it is 3 Ġ q̈ + C = 0
         there. That leaves out the row times the jerk, which is small and on a straight branch zero.
         """
-        note("At a singular position, an equation's rate takes its place.")
-        partition, scale, bias = (
-            self.partition,
-            self.tree.tables.equation_scale,
-            self.equations.bias,
-        )
-        rates, gain = self.light_rates(qd, 1, is_wanted)
-        targets, bias_rates = partition.targets(bias), scratch("bias_rates", len(bias))
+        note("At a singular position, an equation's time derivative takes its place.")
+        partition, bias, ahead = self.partition, self.equations.bias, self.ahead.bias
+        G_dot, gain = self.change_along(qd, is_wanted)
+        c, scale = partition.right_side(bias), self.tree.tables.equation_scale
+        C = vector("bias_change", len(bias), lambda i: gain * let(ahead[i] - bias[i]) / scale[i])
+        partition.keep_redundant_part(C)
         with loop(0, len(bias)) as i:
-            bias_rates[i] = gain * let(self.ahead.bias[i] - bias[i]) / scale[i]
-        partition.keep_redundant_part(bias_rates)
-        with loop(0, len(bias)) as i:
-            # Without the other equations in it, the rate of a lasting redundancy stays light.
-            known = partition.substitute(rates[i], targets)
-            bias.add_at(i, bias_rates[i] * scale[i] / 3 - known)
-            with loop(0, self.tree.nv) as k:
-                self.G[i].add_at(k, rates[i][k])
+            # With the dependent coordinates eliminated, the Ġ of a lasting redundancy is small too.
+            known = partition.substitute(G_dot[i], c)
+            bias.add_at(i, C[i] * scale[i] / 3 - known)
+            add_scaled(self.G[i], 1, G_dot[i])
 
-    def _rank_nearby(self, is_wanted: Scalar) -> Scalar:
-        """The rank a little way along some motion that the mechanism has."""
-        note("Does the equation gain weight along a motion in no special direction?")
-        motion = scratch("motion", self.tree.nv)
-        with loop(0, self.tree.nv) as k:
-            motion[k] = self.tree.tables.generic_motion[k]
-        self.partition.complete(motion)
-        G, _ = self.light_rates(motion, 0, is_wanted)
-        with loop(0, G.size) as n:
-            G.flat.add_at(n, self.G.flat[n])
+    def _rank_nearby(self, is_wanted: Condition) -> Scalar:
+        note("The rank a little way along a generic motion that the constraints allow.")
+        motion = vector("motion", self.tree.nv, self.tree.tables.generic_motion.__getitem__)
+        self.partition.back_substitute(motion)
+        G, _ = self.change_along(motion, is_wanted, advances_time=False)
+        add_scaled(G.flat, 1, self.G.flat)
         self.partition.factor(G, self.tree.redundancy.distinct)
         return self.partition.rank()
 
-    def light_rates(self, velocity: Array, pace: int, is_wanted: Scalar) -> tuple[Array, Scalar]:
-        """How G's light rows change just ahead, magnified, and by how much that is.
-
-        The pace is the rate of the time along the way.
-        """
-        tree, tables = self.tree, self.tree.tables
-        distance = let(_AHEAD * tree.redundancy.negligible + _AHEAD_ROUND_OFFS * round_off())
+    def change_along(
+        self, velocity: Array, is_wanted: Condition, *, advances_time: bool = True
+    ) -> tuple[Array, Scalar]:
+        """The forward difference of these rows along a velocity, times a gain; and that gain."""
+        tree, tables, settings = self.tree, self.tree.tables, self.tree.settings
+        step = let(_STEP * tree.redundancy.negligible + _STEP_ROUND_OFFS * round_off())
         speed = scaled_length(tree, velocity)
-        interval = let(Select(speed, distance / let(Select(speed, speed, 1)), 0))
-        displacement, q_ahead = scratch("displacement", tree.nv), scratch("q_ahead", len(self.q))
-        with loop(0, tree.nv) as k:
-            displacement[k] = interval * velocity[k]
-        manifold.integrate(tree, self.q, displacement, q_ahead)
-        settings = tree.settings
-        if pace and settings.time.size:
+        interval = let(step * inverse_if(speed > 0, speed))
+        displacement = vector("displacement", tree.nv, lambda k: interval * velocity[k])
+        manifold.integrate(tree, self.q, displacement, q_ahead := scratch("q_ahead", len(self.q)))
+        if advances_time and settings.time.size:
             settings = settings.copy("settings_ahead")
-            settings.time[0] = tree.settings.time[0] + pace * interval
+            settings.time[0] = tree.settings.time[0] + interval
         self.ahead.evaluate(q_ahead, velocity, using=settings)
 
-        changes, G = scratch("changes", tree.nv, len(self.G)), scratch("rates", *self.G.shape)
+        changes, G = scratch("changes", tree.nv, len(self.G)), scratch("G_dot", *self.G.shape)
         with loop(0, len(G)) as i, loop(0, tree.nv) as k:
             change = let(self.ahead.G[i][k] - self.equations.G[i][k])
             changes[k][i] = change * tables.coordinate_scale[k] / tables.equation_scale[i]
         most = largest(changes.size, lambda n: sp.Abs(changes.flat[n], evaluate=False))
-        is_moving = let(Select(is_wanted, most - _STILL * distance, 0))
-        gain = let(Select(is_moving, _RATE_WEIGHT / let(Select(is_moving, most, 1)), 0))
+        gain = let(_REPLACEMENT_SIZE * inverse_if(is_wanted & (most > _NOISE * step), most))
         with loop(0, tree.nv) as k:
             self.partition.keep_redundant_part(changes[k])
             with loop(0, len(G)) as i:
