@@ -31,6 +31,7 @@ MUTANTS = {
     "the first joint held": (Iteration.take_step, "unit = self.free[k]", "unit = self.free[0]"),
     "posture ignored": (Iteration.keep_best, "self.option[Option.HAS_POSTURE] > 0", "False"),
     "posture repels": (Iteration.keep_best, "tree, self.q, posture", "tree, posture, self.q"),
+    "posture stops at half a turn": (Iteration.keep_best, "[k] - turns", "[k]"),
     "posture is q0": (Iteration.keep_best, "tree, self.q, posture", "tree, self.q, self.q0"),
 }
 

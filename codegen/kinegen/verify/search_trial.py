@@ -140,7 +140,8 @@ class _Trial:
 
     def postures(self) -> Findings:
         """Without goals the answer is the posture, up to whole turns. Goals come before it."""
-        step = self.is_rigid * self.rng.uniform(-math.tau, math.tau, self.reference.dof)
+        # More than half a turn away, where the limits allow that.
+        step = self.is_rigid * np.copysign(self.rng.uniform(3.5, 4.5, len(self.step)), self.step)
         far = self._clipped(self.reference.integrate(self.q, step))
         yield from self._must_solve(replace(self.plain, posture=far), " with a posture")
         posture = far if self.is_tree else self.q
