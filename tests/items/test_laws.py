@@ -99,6 +99,7 @@ LAWS = [
     (sp.Max(LENGTH - GAP, 0) ** POWER, lambda x: positive(x - 0.3) ** 2.5 / 2.5),
     (sp.sign(LENGTH) * sp.sqrt(sp.Abs(LENGTH)) + 1, lambda x: abs(x) ** 1.5 / 1.5 + x),
     (sp.Heaviside(LENGTH - GAP), lambda x: positive(x - 0.3)),
+    (LENGTH ** kg.Parameter("odd", 3), lambda x: x**4 / 4),
     (sp.tanh(LENGTH / WIDTH), lambda x: 0.02 * (np.logaddexp(50 * x, -50 * x) - np.log(2))),
     (sp.sin(50 * LENGTH + 1), lambda x: (np.cos(1) - np.cos(50 * x + 1)) / 50),
     (
@@ -140,6 +141,12 @@ def test_the_energy_is_the_integral_of_the_tension_at_rest(rng):
     assert_allclose(robot.potential_energy(q), energy(q), rtol=1e-12, atol=1e-11)
     for x in q[-2:]:
         assert reference.potential_energy(x) == pytest.approx(energy(x), rel=1e-12)
+
+
+def test_the_energy_in_float32(rng):
+    q = rng.uniform(0.5, 2, (8, len(LAWS))).astype(np.float32)
+    robot = kg.build(sliders(), float32=True)
+    assert_allclose(robot.potential_energy(q), energy(q.astype(float)), rtol=1e-5)
 
 
 def test_the_gradient_of_the_energy(rng):

@@ -129,6 +129,19 @@ def test_every_spring_across_a_hinge_winds_up(marked, rng):
     assert_allclose(angles(robot, "angle1", q), np.angle(np.exp(1j * q[:, 1])))
 
 
+@pytest.mark.parametrize(("quaternion", "start"), [((1, 0, 0, 0), 0), ((0, 0, 1, 0), np.pi)])
+def test_a_spring_from_the_ground_on_a_base_that_is_turned_over_or_around(quaternion, start):
+    model = kg.Model("mounted", gravity=(0, 0, 0))
+    model.add_joint(
+        "axle", "revolute", rigs.body(model, "frame"), rigs.body(model, "wheel"), axis=Z
+    )
+    zero, angle = kg.MarkerNodeCoordinate(kg.GROUND), Angle(kg.GROUND, "wheel", axis=Z)
+    model.add(kg.CoordinateSpringDamper(zero, angle, stiffness=1))
+    robot, q = kg.build(model), np.linspace(-20, 20, 101)[:, None]
+    robot.set_base_frame(kg.Pose((0, 0, 0), quaternion))
+    assert_allclose(robot.passive_forces(q, 0 * q), -q - start, atol=1e-9)
+
+
 def test_a_spring_on_a_marker_that_is_told_to_wrap():
     model = kg.Model("wrapping")
     model.add_joint("axle", "continuous", kg.GROUND, rigs.body(model, "wheel"), axis=Z)

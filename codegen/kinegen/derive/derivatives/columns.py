@@ -1,5 +1,5 @@
-"""What the derivatives of inverse dynamics need of each column: its axis, how moving that disturbs
-its subtree, and the inertia and force of the body that it moves last. All are in world axes.
+"""For each column j: the axis S, the terms ψ̇ = v × S and ψ̈ = a × S + v × ψ̇ of the parent's motion,
+and the body's force, inertia I and Coriolis matrix B. All are in world axes.
 
 Each matrix here has a column for each of the tree's. A loop over those reads consecutive numbers,
 so even a single call runs it on vectors.
@@ -56,7 +56,7 @@ class Disturbance:
 
 @dataclass(frozen=True)
 class Subtree:
-    """What adds up over bodies: the force that they need, their inertia, and their B."""
+    """The composite force, inertia and Coriolis matrix B of some bodies."""
 
     force: Force
     inertia: Inertia
@@ -74,7 +74,7 @@ class Subtree:
 
 
 def joint_motion(at: Configuration, i: int, qd: Array, qdd: Array) -> tuple[Motion, Motion]:
-    """The velocity of body i's joint, and its rate in that body, both at the body's origin."""
+    """The velocity of body i's joint and its derivative in that body, at the body's origin."""
     axes = list(zip(at.tree.bodies[i].coordinates, at.axes(i), strict=True))
     v, a = (sum((S * x[k] for k, S in axes), Motion()).bound() for x in (qd, qdd))
     return v, a - Motion(linear=v.angular.cross(v.linear))
@@ -83,7 +83,10 @@ def joint_motion(at: Configuration, i: int, qd: Array, qdd: Array) -> tuple[Moti
 def turning_axes(
     at: Configuration, i: int, joint: tuple[Motion, Motion], v_parent: Motion, v: Motion
 ) -> Iterator[Disturbance]:
-    """The axes of one joint turn each other. Those in the parent do not go with the subtree."""
+    """The terms in Ṡ and ∂S/∂q, for a joint with several axes.
+
+    Axes that are fixed in the parent do not move with the subtree.
+    """
     note(f"The axes of the joint of {at.tree.bodies[i].name} turn within it.")
     p, v_joint = at.pose(i).p, joint[0]
     for S in at.axes(i):
@@ -97,7 +100,7 @@ def turning_axes(
 
 
 def turned_back(S: Motion, motion: Motion) -> Motion:
-    """The rate of a motion that is fixed in the parent, as a child that moves along S sees it."""
+    """The derivative of a motion that is fixed in the parent, in a child that moves along S."""
     return Motion(motion.angular.cross(S.angular), motion.linear.cross(S.angular))
 
 
@@ -140,7 +143,7 @@ def describe_columns(
                 pairs = zip(Disturbance.inherited(own[n], v_parent, a_parent), more, strict=True)
                 turning[first_column[i] + n] = [let(x + y) for x, y in pairs]
 
-    note("Each body's inertia about the common point, and what its motion needs.")
+    note("Each body's inertia about the common point, and its force I a + v ×* I v.")
     with loop(0, count) as j:
         state = column(states, j, 24)
         pose, v_j, a_j = Pose.of(state[:12]), Motion.of(state[12:18]), Motion.of(state[18:])
@@ -154,7 +157,7 @@ def describe_columns(
 
 
 def _own_inertias(at: Configuration) -> Array | Table:
-    """A body's, in its frame, at its last column. One without a column goes with its parent."""
+    """Each body's, in its frame, at its last column. One without a column joins its parent."""
     tree, count = at.tree, at.tree.sizes["columns"]
     carried = {i: tree.inertia(i) for i in range(len(tree.bodies))}
     columns: list[list[Scalar]] = [[0] * 10] * count

@@ -46,9 +46,9 @@ def subtract_coordinate_derivatives(
         _subtract(markers.at.along(k), [Q.get(row, 0) for row in range(tree.nv)], by_q, k)
 
 
-def _subtract(rate: Tangent, forces: Sequence[Scalar], out: Array, column: int) -> None:
+def _subtract(tangent: Tangent, forces: Sequence[Scalar], out: Array, column: int) -> None:
     for row, force in enumerate(forces):
-        out[row].add_at(column, -rate(force))
+        out[row].add_at(column, -tangent(force))
 
 
 @Routine

@@ -28,7 +28,7 @@ OfPositions = Annotated[Array, In("nq", "width")]
 OfPositionsOut = Annotated[Array, Out("nq", "width")]
 OfRates = Annotated[Array, In("nv", "width")]
 
-#: Rows are padded to a multiple of this many numbers: at -O2, gcc leaves a loop with a rest scalar.
+#: Rows are padded to a multiple of this: at -O2, gcc vectorises no loop with a remainder.
 _VECTOR = 8
 #: A block of a product's left factor, which stays in 12 of 16 registers.
 _BLOCK_ROWS, _BLOCK_COLUMNS = 2, 6
@@ -41,7 +41,7 @@ class Varying:
 
 
 def padded(inputs: int) -> int:
-    """The width of a Jacobian by so many inputs."""
+    """The width of a Jacobian with this number of inputs."""
     return inputs + -inputs % _VECTOR
 
 
@@ -75,7 +75,7 @@ def _blocks(count: int, size: int) -> Iterator[Sequence[Index]]:
 
 @Routine
 def to_tangents(tree: Tree, width: int, q: Positions, jacobian: OfPositionsOut) -> None:
-    """Replace the changes of each quaternion's entries by the turns that they amount to."""
+    """Replace the tangents of each quaternion's four entries by a rotation vector."""
     for place, _, joint, rows in _quaternion_rows(tree):
         inverse = joint.inverse(q[place])
         with loop(0, width) as j:
@@ -84,7 +84,7 @@ def to_tangents(tree: Tree, width: int, q: Positions, jacobian: OfPositionsOut) 
 
 @Routine
 def from_tangents(tree: Tree, width: int, q: Positions, jacobian: OfPositionsOut) -> None:
-    """Replace the turns of each quaternion by the changes of its entries."""
+    """The inverse of to_tangents."""
     for place, _, joint, rows in _quaternion_rows(tree):
         with loop(0, width) as j:
             turn = _read(jacobian, rows[:3], j)
@@ -125,7 +125,7 @@ def integrate_jacobian(
     for n in each(of_dq.size):
         out.flat[n] = of_q.flat[n] + of_dq.flat[n]
     for place, axes, joint, rows in _quaternion_rows(tree):
-        note("A turn of the start is turned in its turn, and a change of the step adds to it.")
+        note("For exp(θ) R, the rotation vector is exp(θ) δR + T(θ) δθ, with the left Jacobian T.")
         inverse, end = joint.inverse(q[place]), joint.integrate(q[place], dq[axes])
         R, T = turn_derivatives(Vector(dq[axes]) * joint.handedness)
         with loop(0, width) as j:

@@ -39,7 +39,7 @@ def difference_derivatives(
     write_diagonal(by_q0, -1)
     write_diagonal(by_q1, 1)
     for place, axes, joint in quaternions(tree):
-        # The start turns R₁R₀ᵀ back, and from the right: that takes -T(θ)⁻ᵀ in place of T(θ)⁻¹.
+        # With θ = log(R₁R₀ᵀ) and the left Jacobian T: T(θ)⁻¹ by R₁, and -T(θ)⁻ᵀ by R₀.
         theta = (Vector(joint.difference(q0[place], q1[place])) * joint.handedness).bound()
         columns = [rotation_vector_rate(theta, Vector.unit(axis)) for axis in range(3)]
         _write_block(by_q0, axes, Matrix(-column for column in columns))

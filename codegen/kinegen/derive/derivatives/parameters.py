@@ -44,11 +44,11 @@ def forward_kinematics_parameter_derivatives(
     """How the target turns and moves, in world axes, per unit of each parameter."""
     pose = scratch("pose", 4, 4)
     kinematics = Linearization(tree, forward_kinematics, q, body, offset, pose)
-    rate = kinematics.tangents["out"]
+    d_pose = kinematics.tangents["out"]
     for j in kinematics.columns(kinematics.setting(tree.settings.parameters)):
-        R, R_dot = (Matrix(row[:3] for row in matrix[:3]) for matrix in (pose, rate))
+        R, dR = (Matrix(row[:3] for row in matrix[:3]) for matrix in (pose, d_pose))
         for axis, a, b in CYCLE:
-            out[axis][j], out[3 + axis][j] = R_dot.rows[b].dot(R.rows[a]), rate[axis][3]
+            out[axis][j], out[3 + axis][j] = dR.rows[b].dot(R.rows[a]), d_pose[axis][3]
 
 
 def _by_parameters(tree: Tree, routine: Routine, inputs: tuple[Any, ...], out: Array) -> None:

@@ -41,7 +41,7 @@ class Disturbances:
         tree, tables = world.tree, world.tree.tables
         self.world, self.accelerations = world, world.accelerations(qd, qdd)
         self.rows = scratch("disturbances", len(world.axes), 3, 6)
-        note("How moving each axis disturbs the motion that its subtree inherits.")
+        note("For each axis: ψ̇ = v × S and ψ̈ = a × S + v × ψ̇, with its parent's v and a.")
         with loop(0, len(world.axes)) as j:
             parent, S = tables.parent[tables.owner[j]], world.S(j)
             v, a = world.velocity(parent), Motion.of(self.accelerations[parent])
@@ -105,7 +105,7 @@ def pair_columns(
     """Add the entries of each column with itself, and with each that is inboard of it."""
     tables, count, outs = tree.tables, tree.sizes["columns"], (by_q, by_qd, M)
     forces = scratch("forces", 24, count)
-    note("How the force of each subtree changes with its axis's position, rate and acceleration.")
+    note("The derivatives of each subtree's force by its axis's q, q̇ and q̈.")
     with loop(0, count) as i:
         S, own, moved = _axis(axes, i), Disturbance.at(disturbances, i), Subtree.at(subtrees, i)
         I, B = moved.inertia, moved.B
@@ -127,7 +127,7 @@ def pair_columns(
 
         for out, entry in zip(outs, x[21:], strict=True):
             out[outer].add_at(outer, entry)
-        for j in base:  # Sliding the whole robot disturbs nothing.
+        for j in base:  # For the base's translations, ψ̇ = ψ̈ = 0.
             own = Disturbance.at(disturbances, j) if j < 3 else Disturbance()
             couple(tables.coordinate[j], Motion.unit(j), own)
         if not isinstance(i, int):
@@ -156,7 +156,7 @@ def add_load_derivatives(
     forces: Annotated[Array, Out(6, "columns")],
     by_q: SquareOut,
 ) -> None:
-    """Take each load as if it turned with its body, then turn its world-fixed part back."""
+    """Take each load as fixed in its body, and subtract S ×* F for its part F in world axes."""
     world, tables = World(tree, q), tree.tables
     with loop(0, loads.count) as n:
         load = AppliedLoad.of(loads[n], world)
@@ -173,7 +173,7 @@ def add_load_derivatives(
 def add_within_joints(
     at: Configuration, sums: Array | dict[int, list[Scalar]], by_q: Array
 ) -> None:
-    """Between the axes of one joint, S_j does not stand still as axis i moves."""
+    """The terms (∂S_j/∂q_i)ᵀ F, for two axes of one joint."""
     for b, body in at.tree.outward:
         if body.joint.velocity_count > 1:
             note(f"Between the axes of the joint of {body.name}.")

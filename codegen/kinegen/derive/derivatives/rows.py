@@ -1,21 +1,22 @@
-"""How the rows of constraints and contacts change with the state, at a fixed x and λ.
+"""The derivatives of Gᵀλ and of G x + bias by the state, at a fixed x and λ.
 
-These are the derivatives of Gᵀλ and of G x + bias. For rows between frames they follow from those
-of the frames' motion, as the derivatives of inverse dynamics do. Others are linearized by columns.
+For rows between frames they follow from the derivatives of the frames' motion, as those of inverse
+dynamics do. Other rows are linearized a column at a time.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+from kinegen.derive.algebra.dense import inner
 from kinegen.derive.algebra.spatial import Force, Motion, Pose
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.derivatives.directional import Linearization
 from kinegen.derive.derivatives.rigid import Disturbances, add_within_joints
 from kinegen.derive.dynamics.constraints.equations import Equations, constraint_equations
-from kinegen.derive.items import constraints
+from kinegen.derive.items import catalog
 from kinegen.derive.items.contacts import contact_equations, contact_rows
 from kinegen.derive.items.states import Jacobian, MarkerFrame, Row
 from kinegen.derive.tree.configuration import Configuration
@@ -26,19 +27,15 @@ from kinegen.model.items.constraints import FrameJoint, JointSpherical
 from kinegen.program.arrays import Array, chain, each, scratch, stored, zeros
 from kinegen.program.operands import Index, Scalar
 from kinegen.program.recorder import let, loop, note
-from kinegen.program.reductions import total
 from kinegen.program.routine import In, Out, Routine
 from kinegen.program.tangent import Tangent
 
-_BETWEEN_FRAMES: dict[type, Callable[..., Iterable[constraints.Equation]]] = {
-    JointSpherical: constraints.joint_spherical,
-    FrameJoint: constraints.frame_joint,
-}
+_BETWEEN_FRAMES = JointSpherical, FrameJoint
 
 
 @dataclass(frozen=True)
 class RowJacobians:
-    """Where the derivatives are added: those of Gᵀλ by q, and of the rows' errors by q and qd."""
+    """Where the derivatives are added: those of Gᵀλ by q, and of the residuals by q and qd."""
 
     efforts_by_q: Array
     by_q: Array
@@ -50,7 +47,7 @@ class RowJacobians:
 
 @dataclass(frozen=True)
 class RowResiduals:
-    """G x, plus multiples of the bias and of the velocity residual at the velocity qd."""
+    """G x + with_bias · bias(q, qd) + with_slip · ġ(q, qd)."""
 
     x: Array
     qd: Array
@@ -64,26 +61,27 @@ def add_row_derivatives(
     tree: Tree,
     q: Array,
     active: Array | None,
-    errors: RowResiduals,
+    residuals: RowResiduals,
     multipliers: Array,
     out: RowJacobians,
 ) -> None:
-    """Those by qd are right only for errors that have the bias alone."""
+    """Those by qd are right only for residuals with the bias and without ġ."""
     first = tree.sizes["rows"]
     groups = [("rows", slice(first), scratch("no_contacts", 0))] if first else []
     groups += [] if active is None else [("contact_rows", slice(first, None), active)]
     for kind, span, flags in groups:
-        own, gain = out.of_rows(span), errors.with_slip[kind == "contact_rows"]
+        own, gain = out.of_rows(span), residuals.with_slip[kind == "contact_rows"]
         rest = flags, multipliers[span], own.efforts_by_q, own.by_q, own.by_qd
-        if tree.flexible or (kind == "rows" and not all(map(_equations_of, tree.constraints))):
-            weights = stored("weights", [errors.with_bias, gain])
-            add_by_columns(tree, kind, q, errors.qd, errors.x, weights, *rest)
+        has_others = not all(isinstance(item, _BETWEEN_FRAMES) for item in tree.constraints)
+        if tree.flexible or (kind == "rows" and has_others):
+            weights = stored("weights", [residuals.with_bias, gain])
+            add_by_columns(tree, kind, q, residuals.qd, residuals.x, weights, *rest)
             continue
         # Between frames the residual is G qd, and at rest there is no bias.
         x = scratch("x", tree.nv)
         for k in each(tree.nv):
-            x[k] = errors.x[k] + gain * errors.qd[k]
-        qd = errors.qd if errors.with_bias else zeros("rest", tree.nv)
+            x[k] = residuals.x[k] + gain * residuals.qd[k]
+        qd = residuals.qd if residuals.with_bias else zeros("rest", tree.nv)
         add_between_frames(tree, kind, q, qd, x, *rest)
 
 
@@ -101,7 +99,7 @@ def add_by_columns(
     by_q: Annotated[Array, Out("{kind}", "nv")],
     by_qd: Annotated[Array, Out("{kind}", "nv")],
 ) -> None:
-    """Add the derivatives of G' lambda, and of G x with the weighted bias and velocity residual."""
+    """Add the derivatives of Gᵀλ, and of G x + weights[0] bias + weights[1] ġ."""
     count = len(multipliers)
     if kind == "rows":
         equations = Linearization(tree, constraint_equations, q, qd, *Equations(tree).outputs)
@@ -111,8 +109,7 @@ def add_by_columns(
     G, bias, slip = (equations.tangents[name] for name in ("jacobian", "bias", "velocity_residual"))
     for j in equations.columns(zeros("direction", tree.nv), q):
         with loop(0, count) as r:
-            moved = total(tree.nv, lambda k: G[r][k] * x[k])
-            by_q[r].add_at(j, moved + weights[0] * bias[r] + weights[1] * slip[r])
+            by_q[r].add_at(j, inner(G[r], x) + weights[0] * bias[r] + weights[1] * slip[r])
             with loop(0, tree.nv) as k:
                 efforts_by_q[k].add_at(j, G[r][k] * multipliers[r])
     for j in equations.columns(equations.tangents["qd"]):
@@ -133,7 +130,7 @@ def add_between_frames(
     by_q: Annotated[Array, Out("{kind}", "nv")],
     by_qd: Annotated[Array, Out("{kind}", "nv")],
 ) -> None:
-    """Add the derivatives of G' lambda and of G qdd + bias."""
+    """Add the derivatives of Gᵀλ and of G q̈ + bias."""
     disturbances = Disturbances(World(tree, q, qd), q, qd, qdd)
     out, start = RowJacobians(efforts_by_q, by_q, by_qd), 0
     sums = zeros("sums", len(tree.bodies), 6)
@@ -153,7 +150,7 @@ class _End:
         self.tables, self.first = world.tree.tables, first
         self.body = world.tree.targets[target].body
         self.moves = self.tables.last_column[self.body] >= 0
-        # Values that are read back have no past, so a tangent can give them any rate.
+        # Values that are read from memory are leaves for `Tangent`, so they can be seeded.
         self.pose = Pose.of(stored("pose", world.target_pose(world.tree.target_ids[target])))
         self.v = world.velocity(self.body) if self.moves else Motion()
         #: Its spatial acceleration, less gravity.
@@ -169,8 +166,8 @@ class _End:
         )
         return MarkerFrame(self.pose.p, Jp, (), self.pose.R, Jr)
 
-    def rates(self, S: Motion, dv: Motion, da: Motion) -> dict[Scalar, Scalar]:
-        """Of its symbols, as it moves along S and its spatial velocity and acceleration change."""
+    def tangents(self, S: Motion, dv: Motion, da: Motion) -> dict[Scalar, Scalar]:
+        """Those of R, p, v and a, for a displacement S and the changes dv and da."""
         if not self.moves:
             return {}
         turned = [S.angular.cross(self.pose.R.column(i)) for i in range(3)]
@@ -181,14 +178,14 @@ class _End:
     def by_position(self, j: Index) -> Tangent:
         S, (psi_dot, psi_ddot, _) = self.disturbances.world.S(j), self.disturbances[j]
         da = psi_ddot + psi_dot.cross(self.v) + S.cross(self.lifted)
-        return Tangent(self.rates(S, psi_dot + S.cross(self.v), da))
+        return Tangent(self.tangents(S, psi_dot + S.cross(self.v), da))
 
     def by_velocity(self, j: Index) -> Tangent:
         S = self.disturbances.world.S(j)
-        return Tangent(self.rates(Motion(), S, self.disturbances[j][2] + S.cross(self.v)))
+        return Tangent(self.tangents(Motion(), S, self.disturbances[j][2] + S.cross(self.v)))
 
     def add_efforts(self, wrench: Force, last: Index, out: Array, column: Index) -> None:
-        """Those of a wrench at the origin, on the axes from `last` to the ground."""
+        """Add Sᵢᵀ F for each axis i from `last` to the ground. The wrench F is at the frame."""
         wrench = wrench.bound()
         if any(entry != 0 for entry in wrench):
             F = wrench.about(-self.pose.p).bound()
@@ -205,11 +202,7 @@ def _rows_of(
         end = _End(disturbances, str(item.target), 0)
         return [end], list(contact_rows(item, end.frame, is_active)), tree.value(item.damping)
     a, b = (_End(disturbances, target, 6 * n) for n, target in enumerate(item.ends))
-    return [a, b], [e.G for e in _equations_of(item)(item, a.frame, b.frame, None)], 0
-
-
-def _equations_of(item: object) -> Any:
-    return next((f for kind, f in _BETWEEN_FRAMES.items() if isinstance(item, kind)), None)
+    return [a, b], [e.G for e in catalog.equations(item, a.frame, b.frame, None)], 0
 
 
 def _add_item(
@@ -222,7 +215,7 @@ def _add_item(
 ) -> None:
     twists = [entry for end in ends for entry in end.twist]
     in_time = Tangent(
-        pair for end in ends for pair in end.rates(end.v, end.acceleration, Motion()).items()
+        pair for end in ends for pair in end.tangents(end.v, end.acceleration, Motion()).items()
     )
     errors = [let(in_time(row @ twists) + damping * (row @ twists)) for row in G]
     efforts = Row.sum(row * multiplier for row, multiplier in zip(G, multipliers, strict=True))
@@ -243,7 +236,7 @@ def _add_item(
             for r, error in enumerate(errors):
                 out.by_q[r].add_at(k, by_position(error))
                 out.by_qd[r].add_at(k, by_velocity(error))
-            # Axes that go with the wrench feel only how it changes beside being carried along.
+            # d(Sᵢᵀ F) = Sᵢᵀ dF inboard of axis j, and Sᵢᵀ (dF - Sⱼ ×* F) for those that it carries.
             S = end.disturbances.world.S(j).at(p).bound()
             end.add_efforts(S.cross_force(wrench), tables.previous[j], out.efforts_by_q, k)
             for other, its_wrench in wrenches.items():

@@ -62,12 +62,12 @@ class ChainRule:
         return jacobians.padded(3 * self.tree.nv)
 
     def write(self, integrator: Callable[..., None], q: Array, qd: Array, *results: Array) -> None:
-        """Take a step, and hand out the columns of the next state's Jacobian to each result."""
+        """Take a step, and split the columns of the next state's Jacobian among the results."""
         nv, start = self.tree.nv, self.inputs(q, qd)
         end = {name: self.allocate(f"{name}_next", part) for name, part in start.items()}
         integrator(self, start, end)
         jacobians.to_tangents(self.tree, self.width, end["q"].value, end["q"].jacobian)
-        note("Hand out the columns of the state, and those of each input.")
+        note("Split the Jacobian: by the state, and by each input.")
         for first, part in (0, end["q"]), (nv, end["qd"]):
             with loop(0, nv) as i:
                 columns = part.jacobian[i]
@@ -76,7 +76,7 @@ class ChainRule:
                     columns = columns[result.shape[1] :]
 
     def inputs(self, q: Array, qd: Array) -> State:
-        note("At the start, each coordinate depends on itself alone.")
+        note("At the start, the Jacobian by the state is the identity.")
         of_q, of_qd = zeros("of_q", len(q), self.width), zeros("of_qd", len(qd), self.width)
         with loop(0, len(qd)) as k:
             of_q[k][k] = of_qd[k][len(qd) + k] = 1
@@ -146,7 +146,7 @@ class ChainRule:
         jacobians.from_tangents(tree, self.width, q.value, q.jacobian)
 
     def _tangents(self, q: Varying) -> Array:
-        """A position's Jacobian along tangents, which lasts until the next is asked for."""
+        """A position's Jacobian along tangents, which is valid until the next call."""
         self._turns.copy_from(q.jacobian)
         jacobians.to_tangents(self.tree, self.width, q.value, self._turns)
         return self._turns.reshaped(self.tree.nv, self.width)
@@ -180,7 +180,7 @@ def _write_block(jacobian: Array, first_column: int, block: Array) -> None:
 def by_columns(
     tree: Tree, routine: Routine, inputs: tuple[object, ...], by_state: Array, **by_inputs: Array
 ) -> None:
-    """Linearize the whole step, for what the derivatives of the dynamics leave out."""
+    """Linearize the whole step, for models that `ChainRule` does not cover."""
     q, nv = next(x for x in inputs if isinstance(x, Array)), tree.nv
     q_next = scratch("q_next", len(q))
     ends = q_next, scratch("qd_next", nv), scratch("aux_next", tree.sizes["aux"])

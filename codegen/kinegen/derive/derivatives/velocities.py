@@ -41,7 +41,7 @@ def forward_velocity_derivatives(
     p, v = world.pose(body).point(Pose.of(offset).p), world.velocity(body)
     by_q.clear()
     by_qd.clear()
-    note("Each axis carries the body's velocity along and disturbs it, and moves the target too.")
+    note("∂v/∂q = S × v + ψ̇, and the target's own displacement adds ω × ∂p/∂q.")
     with chain(tables.last_column[body], tables.previous) as j:
         S = world.S(j)
         column = (S.cross(v) + disturbances[j][0]).at(p) + Motion(
@@ -67,5 +67,5 @@ def coordinate_rate_derivatives(
     by_q.clear()
     by_qd.clear()
     for i, coordinate in enumerate(state if isinstance(state, list) else [state]):
-        by_q[i].add(rate(coordinate.rate) for rate in tangents)
+        by_q[i].add(tangent(coordinate.rate) for tangent in tangents)
         coordinate.J.add_to(by_qd[i])

@@ -140,7 +140,7 @@ def forward_dynamics(
 def _(
     tree: Tree, bar: Adjoints, q: Array, qd: Array, forces: Array, loads: Loads, qdd: Array
 ) -> None:
-    """Inverse dynamics of the result gives the forces back. Forwards, no rule would be faster."""
+    """By the residual τ(q, q̇, q̈) - forces. In forward mode, a rule would cost more than none."""
     if tree.sizes["rows"]:
         bar.through(constrained_accelerations.call(tree, q, qd, forces, loads, qdd))
         return

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.items.connectors import Action
@@ -10,9 +12,9 @@ from kinegen.derive.items.shapes import Polyline
 from kinegen.derive.items.states import Point, length_and_direction
 from kinegen.model.items.cable_items import ContactCircleCable2D
 from kinegen.program.arrays import Array, stored, zeros
-from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, loop, note, unless
+from kinegen.program.reductions import clipped
 
 
 def circle_on_cable(item: ContactCircleCable2D, a: Point, b: Polyline, markers: Markers) -> Action:
@@ -31,18 +33,19 @@ def circle_on_cable(item: ContactCircleCable2D, a: Point, b: Polyline, markers: 
             start[0] = ends[1]
             first, second = (b.corner(fraction, e) for fraction in ends)
             chord = (second - first).bound()
-            share = clamped(let(chord.dot(centre - first)) / let(chord.dot(chord)))
-            d = (first + chord * share - centre).bound()
-            with unless(let(d.dot(d)) - radius**2):
+            t = clipped(let(chord.dot(centre - first)) / let(chord.dot(chord)), 0, 1)
+            d = (first + chord * t - centre).bound()
+            with unless(d.dot(d) > radius**2):
                 distance, n = length_and_direction(d)
-                depth = _positive(radius - distance)
-                # The rate of the distance by each of e.
+                depth = clipped(radius - distance, 0, math.inf)
+                # ∂(distance)/∂e.
                 J = [
-                    let(n.dot(J0 * (1 - share) + J1 * share))
+                    let(n.dot(J0 * (1 - t) + J1 * t))
                     for J0, J1 in zip(*(b.corner_jacobian(x, e) for x in ends), strict=True)
                 ]
                 sinking = let(n.dot(v) - dot(J, e_dot) + growth)
-                push = let(Select(depth, _positive(stiffness * depth + damping * sinking), 0))
+                penalty = let(stiffness * depth + damping * sinking)
+                push = let(Select((depth > 0) & (penalty > 0), penalty, 0))
                 on_cable[i].add(J_k * push for J_k in J)
                 on_circle.add(-n * push)
                 energy.add_at(0, stiffness * depth**2 / 2)
@@ -53,13 +56,3 @@ def circle_on_cable(item: ContactCircleCable2D, a: Point, b: Polyline, markers: 
 
     force = Vector(on_circle)
     return Action(a.Jp.T(force), lambda: energy[0], Force(linear=force), add_to)
-
-
-def clamped(value: Scalar) -> Scalar:
-    """To the range from 0 to 1."""
-    value = let(value)
-    return let(Select(-value, 0, Select(value - 1, 1, value)))
-
-
-def _positive(value: Scalar) -> Scalar:
-    return let(Select(let(value), let(value), 0))

@@ -44,7 +44,11 @@ def actions(markers: Markers) -> list[Action]:
 
 def all_equations(markers: Markers) -> list[Equation]:
     items = markers.tree.assembly.of_type(constraint_records.Constraint)
-    return [row for x in items for row in _find(_CONSTRAINTS, x)(x, *x.states(markers), markers)]
+    return [row for x in items for row in equations(x, *x.states(markers), markers)]
+
+
+def equations(item: constraint_records.Constraint, *arguments: object) -> Iterator[Equation]:
+    return _find(_CONSTRAINTS, item)(item, *arguments)
 
 
 def _find(functions: Mapping[type, T], item: object) -> T:

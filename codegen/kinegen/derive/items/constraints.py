@@ -22,7 +22,7 @@ class SlidingTerms:
 
     #: Its product with q̇.
     speed: Scalar = 0
-    #: The rates of the values that were selected at run time.
+    #: The time derivatives of the values that were selected at run time.
     rates: Mapping[Scalar, Scalar] = field(default_factory=dict)
     add_to: Callable[[Array], None] = lambda row: None
 

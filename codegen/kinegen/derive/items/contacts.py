@@ -1,4 +1,4 @@
-"""The rows of rigid contacts. They are -J, which makes their multipliers the ground's wrench."""
+"""The equations of rigid contacts. G = -J, which makes their multipliers the ground's wrench."""
 
 from __future__ import annotations
 

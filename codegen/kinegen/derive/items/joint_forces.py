@@ -43,7 +43,7 @@ def joint_forces(markers: Markers) -> Iterator[JointForce]:
 
 
 def _stretches(spring: JointSpringDamper, markers: Markers) -> list[tuple[Row, Scalar]]:
-    """Each direction in which it acts, and how far it is from its rest along that."""
+    """For each direction in which it acts: the Jacobian, and the deflection from its rest."""
     tree, at = markers.tree, markers.at
     rest: Any = tree.value(spring.rest)
     joint = tree.scope.joints[spring.joint] if isinstance(spring.joint, str) else None
@@ -59,4 +59,4 @@ def _stretches(spring: JointSpringDamper, markers: Markers) -> list[tuple[Row, S
     below, above = (let(position - end) for end in rest)
     if rest[0] == rest[1]:
         return [(J, above)] if terms else []
-    return [(J, let(Select(above, above, Select(-below, below, 0))))] if terms else []
+    return [(J, let(Select(above > 0, above, Select(below < 0, below, 0))))] if terms else []

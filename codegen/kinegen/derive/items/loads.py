@@ -68,7 +68,7 @@ def add_coordinate_force(
 def aux_rates(
     tree: Tree, q: Positions, qd: Rates, loads: CallerLoads, out: Annotated[Array, Out("aux")]
 ) -> None:
-    """The rates of the first-order states."""
+    """The time derivatives of the first-order states."""
     markers = Markers(tree, q, qd)
     entry = {
         name: tree.scope.aux_range(marker.node)[marker.coordinate]

@@ -15,7 +15,7 @@ from kinegen.program.routine import Out, Routine
 
 Three = Annotated[Array, Out(3)]
 Rows = Annotated[Array, Out(3, "nv")]
-#: As many as the marker has.
+#: An entry for each of the marker's coordinates.
 Several = Annotated[Array, Out("coordinates_{target}")]
 
 

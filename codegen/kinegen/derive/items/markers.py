@@ -213,9 +213,8 @@ def _(
     pointer, n = a.R.T @ (b.R @ Vector(marker.pointer(winding))), (a.R @ axis).bound()
     value = angle(t.dot(pointer), axis.cross(t).dot(pointer))
     if winding:  # A base that is set upside down reverses the joints.
-        sign = Select(
-            let(n.dot(b.R @ Vector(winding.rotation.T @ triple(marker.axis, "axis")))) > 0, 1, -1
-        )
+        hinge = b.R @ Vector(winding.rotation.T @ triple(marker.axis, "axis"))
+        sign = Select(n.dot(hinge) > 0, 1, -1)
         value = unwrapped(value, near=sign * markers.wound(winding).value + winding.start)
     J = b.Jr.T(n) - a.Jr.T(n)
     return Coordinate(let(value - let(marker.offset)), J, markers.qd, is_exact=False)

@@ -27,13 +27,13 @@ def rolling_disc(
     w = (disc.R @ _unit(Vector(axis))).bound()
     trace = w.cross(n).bound()
     height, sine = let(n.dot(d)), let(sp.sqrt(let(trace.dot(trace))))
-    require(sine - Select(height, let(FLAT_DISC), let(FALLEN_DISC)), Status.FLAT_DISC)
+    require(sine > Select(height > 0, let(FLAT_DISC), let(FALLEN_DISC)), Status.FLAT_DISC)
     forward = (trace * (1 / sine)).bound()
     # From the centre to the lowest point of the rim.
     spoke = (forward.cross(w) * -radius).bound()
 
     def slip(u: Vector) -> tuple[Row, Force]:
-        """Along u, of the disc's point at the contact against the plane's."""
+        """The row for the velocity along u of the disc's contact point, relative to the plane."""
         torque = spoke.cross(u).bound()
         G = pull(disc, plane, u) + disc.Jr.T(torque) - plane.Jr.T((d + spoke).cross(u))
         return G, Force(angular=torque, linear=u)

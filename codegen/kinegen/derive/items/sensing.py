@@ -31,7 +31,7 @@ def connector_forces(
 def coordinate_drifts(
     tree: Tree, q: Positions, qd: Rates, out: Annotated[Array, Out("marker_rates")]
 ) -> None:
-    """The accelerations at zero qdd of the coordinates of each marker that has rates, in order."""
+    """J̇ q̇ for the coordinates of each marker that has a rate, in order."""
     markers = Markers(tree, q, qd)
     rate = Tangent(markers.at.tangent(qd))
     states = (markers[name] for name in tree.assembly.with_rates)

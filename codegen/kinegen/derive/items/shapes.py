@@ -65,7 +65,7 @@ class Polyline(Curve):
     offset: float
 
     def corner(self, fraction: Scalar, e: list[Scalar]) -> Vector:
-        """r + h ν"""
+        """r + offset ν, for the unit normal ν."""
         L = self.part.cable.element_length
         r, slope = (interpolate(shape(fraction, L, order), e) for order in (0, 1))
         if not self.offset:
@@ -74,7 +74,7 @@ class Polyline(Curve):
         return Vector(r + Vector.unit(2).cross(slope) * scale).bound()
 
     def corner_jacobian(self, fraction: Scalar, e: list[Scalar]) -> list[Vector]:
-        """The corner's rate by each of e. The normal ν turns with the slope's part across it."""
+        """∂corner/∂e, by columns. The unit normal changes by dν = -r′ (ν·dr′) / |r′|²."""
         N, N_prime = (shape(fraction, self.part.cable.element_length, order) for order in (0, 1))
         units = [[int(i == k) for i in range(len(e))] for k in range(len(e))]
         if not self.offset:

@@ -15,7 +15,6 @@ import sympy as sp
 from kinegen.derive.algebra.hermite import interpolate, shape, spread
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.items.cable_contact import clamped
 from kinegen.derive.items.constraints import Equation, SlidingTerms
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.shapes import Curve
@@ -25,13 +24,14 @@ from kinegen.model.items.cable_items import Sliding
 from kinegen.program.arrays import Array, stored, zeros
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import let, loop, note, unless
+from kinegen.program.recorder import broadcast, let, loop, note, unless
+from kinegen.program.reductions import clipped
 
 _NEWTON_STEPS = 6
-#: A squared distance, in m², that every element beats and that single precision holds.
+#: A squared distance, in m², that is larger than any other and finite in float32.
 _FAR = 1e30
 #: Newton's slope is |r′|² on a straight cable, and zero at the centre of curvature. Below this
-#: part of |r′|² its step would be long, or uphill.
+#: fraction of |r′|² its step would be long, or uphill.
 _LEAST_SLOPE = sp.Rational(1, 10)
 
 
@@ -44,12 +44,10 @@ def point_on_cable(item: Sliding, a: Point, b: Curve, markers: Markers) -> Itera
     r = interpolate(S, e)
 
     def add_to(forces: list[Scalar], row: Array) -> None:
-        number = stored("number", [b.elements.start])
         with loop(b.elements.start, b.elements.stop) as i:
-            apart = let(let(number[0] - element) ** 2)
-            number.add_at(0, 1)
-            with unless(apart):
-                b.part.add_forces(row, i, [Select(apart, 0, force) for force in forces])
+            is_other = let(sp.Ne(broadcast(i), element))
+            with unless(is_other):
+                b.part.add_forces(row, i, [Select(is_other, 0, force) for force in forces])
 
     for n in _normals(cable, interpolate(S_s, e)):
         on_cable = SlidingTerms(
@@ -61,27 +59,22 @@ def point_on_cable(item: Sliding, a: Point, b: Curve, markers: Markers) -> Itera
 
 
 def _nearest(curve: Curve, p: Vector) -> tuple[Scalar, Scalar, list[Scalar], list[Scalar]]:
-    """The nearest element's number, the fraction along it, and its e and ė.
-
-    SIMD lanes differ in their elements, so this selects values and indexes nothing.
-    """
+    """The nearest element's number, the fraction along it, and its e and ė."""
     L, size = curve.part.cable.element_length, 4 * curve.part.dimension
     best, least = zeros("best", 2 + 2 * size), stored("least", [_FAR])
-    number = stored("number", [curve.elements.start])
     note("Find each element's point nearest to the slider, and keep the best.")
     with loop(curve.elements.start, curve.elements.stop) as i:
         e, e_dot = curve.element(i)
         start, end = (interpolate(shape(x, L), e) for x in (0, 1))
         chord = (end - start).bound()
-        x = stored("fraction", [clamped(let(chord.dot(p - start)) / let(chord.dot(chord)))])
+        x = stored("fraction", [clipped(let(chord.dot(p - start)) / let(chord.dot(chord)), 0, 1)])
         with loop(0, _NEWTON_STEPS):
-            x[0] = clamped(_improved(x[0], e, p, L))
+            x[0] = clipped(_improved(x[0], e, p, L), 0, 1)
         d = (interpolate(shape(x[0], L), e) - p).bound()
-        gain = let(least[0] - let(d.dot(d)))
-        least[0] = Select(gain, d.dot(d), least[0])
-        found = (number[0], x[0], *e, *e_dot)
-        best.write(Select(gain, new, old) for new, old in zip(found, best, strict=True))
-        number.add_at(0, 1)
+        is_nearer = let(d.dot(d) < least[0])
+        least[0] = Select(is_nearer, d.dot(d), least[0])
+        found = (broadcast(i), x[0], *e, *e_dot)
+        best.write(Select(is_nearer, new, old) for new, old in zip(found, best, strict=True))
     e = list(best[2 : 2 + size])
     with loop(0, _NEWTON_STEPS):  # Unclamped, for a point past an end.
         best[1] = _improved(best[1], e, p, L)
@@ -90,13 +83,13 @@ def _nearest(curve: Curve, p: Vector) -> tuple[Scalar, Scalar, list[Scalar], lis
 
 def _extended(fraction: Scalar, L: float) -> list[list[Scalar]]:
     """S and its two derivatives, for an element that goes straight on past its ends."""
-    within = clamped(fraction)
+    within = clipped(fraction, 0, 1)
     beyond = let(fraction - within)  # Exactly zero within the element.
     S, S_s, S_ss = ([let(S_k) for S_k in shape(within, L, order)] for order in range(3))
     return [
         [let(S_k + let(L * beyond) * slope) for S_k, slope in zip(S, S_s, strict=True)],
         S_s,
-        [let(Select(let(beyond**2), 0, S_k)) for S_k in S_ss],
+        [let(Select(sp.Ne(beyond, 0), 0, S_k)) for S_k in S_ss],
     ]
 
 
@@ -105,7 +98,7 @@ def _improved(fraction: Scalar, e: list[Scalar], p: Vector, L: float) -> Scalar:
     r, r_s, r_ss = (interpolate(S, e) for S in _extended(fraction, L))
     d, squared = (r - p).bound(), let(r_s.dot(r_s))
     slope = let(squared + r_ss.dot(d))
-    safe = Select(slope - _LEAST_SLOPE * squared, slope, squared)
+    safe = Select(slope > _LEAST_SLOPE * squared, slope, squared)
     return let(fraction - let(r_s.dot(d)) / let(L * safe))
 
 
