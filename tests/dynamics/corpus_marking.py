@@ -5,7 +5,8 @@ from functools import partial
 import pytest
 
 import kinegen as kg
-from kinegen.verify.rules import RULES
+from kinegen_runtime.package.catalog import FAMILIES
+from kinegen_runtime.package.search import KERNEL
 from support import driven_rigs, flexible_rigs, legged, rigs
 from support.marking import Marker, assert_same_results
 from support.mujoco_models import OWN, mjcf_text
@@ -23,9 +24,15 @@ MODELS = {
         legged.one_leg,
     )
 } | {name: partial(kg.Model.from_mjcf, mjcf_text(name)) for name in OWN}
+#: All but the search, and those whose results have an entry for each parameter.
+CHECKED = [
+    name
+    for name, family in FAMILIES.items()
+    if family.feature in (None, "derivatives") and "parameter_" not in name and name != KERNEL
+]
 
 
 @pytest.mark.parametrize(("seed", "name"), list(enumerate(MODELS)))
 def test_every_kernel(seed, name, unoptimised):
-    plain, families = MODELS[name](), [family for family in RULES if "parameter_" not in family]
-    assert_same_results(plain, Marker(seed, 0.8).model(plain), families, features=["derivatives"])
+    plain = MODELS[name]()
+    assert_same_results(plain, Marker(seed, 0.8).model(plain), CHECKED)

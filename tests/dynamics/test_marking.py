@@ -109,7 +109,7 @@ def chain(mark=lambda value: value):
 
 def test_parameters_in_links_joints_and_items(unoptimised):
     mark = Marker(0)
-    families = "step", "soft_dynamics", "inverse_dynamics"
+    families = "step", "soft_dynamics", "inverse_dynamics", "potential_energy"
     assert_same_results(chain(), mark.model(chain(mark)), families)
 
 

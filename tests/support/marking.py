@@ -10,8 +10,8 @@ import sympy as sp
 import kinegen as kg
 from kinegen.model.formulas import Formula
 from kinegen.model.soft.item import SceneItem
-from kinegen.verify.subject import RobotSubject
 from kinegen.verify.trial import verify_subject
+from support.subjects import SomeKernels
 
 
 class Marker:
@@ -58,14 +58,13 @@ class Marker:
         return item
 
 
-class _AtDefaults(RobotSubject):
+class _AtDefaults(SomeKernels):
     """Passes for a robot of the plain model: its further parameters keep their defaults."""
 
     def __init__(self, robot, plain, families):
-        super().__init__(robot)
+        super().__init__(robot, families)
         self.defaults, self.own = dict(robot.parameters), plain._assembly.parameters(plain._scope())
-        kernels = tuple(kernel for kernel in self.manifest.kernels if kernel.family in families)
-        self.manifest = replace(self.manifest, fingerprint=plain.fingerprint, kernels=kernels)
+        self.manifest = replace(self.manifest, fingerprint=plain.fingerprint)
 
     def call(self, kernel, arguments, settings, *rest):
         given = settings["parameters"]
@@ -74,9 +73,9 @@ class _AtDefaults(RobotSubject):
         return super().call(kernel, arguments, settings | {"parameters": values}, *rest)
 
 
-def assert_same_results(plain, marked, families, **options):
+def assert_same_results(plain, marked, families):
     """The marked model's kernels against the plain one's reference, in the states of `verify`."""
-    subject = _AtDefaults(kg.build(marked, **options), plain, families)
+    subject = _AtDefaults(kg.build(marked), plain, families)
     assert len(subject.defaults) > len(subject.own)
     report = verify_subject(subject, plain, samples=2)
     assert report.passed and len(report.checks) > 1, report

@@ -35,6 +35,8 @@ _DRIFT = 1e-4
 _WINDING = 20_000 * 2 * np.pi
 #: Such an angle is rounded to 1.5e-11 rad, so errors may be this many times the tolerance.
 _WOUND_ALLOWANCE = 100.0
+#: The same where an effort presses a soft constraint: the two cancel to 1 - d, about a twentieth.
+_PRESSED = 20.0
 
 
 class Topic(enum.Flag):
@@ -55,6 +57,8 @@ class Topic(enum.Flag):
     STEP_TURN = enum.auto()
     #: Soft constraints that have just begun to act.
     TOUCH = enum.auto()
+    #: The branches of the collision routines and of the softness, which all steps share.
+    SOFT_ROWS = enum.auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,9 +232,9 @@ class Cases:
             self.missed += [(topic, f"{b.name}, as no such state was found") for b in missed]
 
     def _add_touches(self, soft: Scene) -> None:
-        """With the model's own time step, at which implicit damping and `refsafe` matter."""
+        """Steps are compared at the model's own time step, at which implicit damping matters."""
         search = touching.Search(soft, self.ordinary, self.rng)
-        for name, state in search:
+        for name, state in search.just_active():
             if state is None:
                 self.missed.append((Topic.TOUCH, f"{name}, as no such state was found"))
             else:
@@ -238,8 +242,16 @@ class Cases:
         state = search.at_rest()
         holding = state.reference.inverse_dynamics(state.q, state.qd, state.qd)
         controls = touching.idle_controls(soft, state, self.rng)
-        self._add("rest", Topic.TOUCH, state, duration=soft.timestep, controls=controls)
-        self.all[-1] = replace(self.all[-1], tangents=np.array([holding]), has_loads=False)
+        for topic, duration in (Topic.TOUCH, soft.timestep), (Topic.SOFT_ROWS, search.long_step):
+            self._add("rest", topic, state, duration=duration, controls=controls)
+            self.all[-1] = replace(self.all[-1], tangents=holding[None], has_loads=False)
+        for name, pressed in *search.shape_branches(), *search.softness_branches():
+            if pressed is None:
+                self.missed.append((Topic.SOFT_ROWS, f"{name}, as no such state was found"))
+            else:
+                state, efforts, duration = pressed
+                self._add(name, Topic.SOFT_ROWS, state, duration=duration, allowance=_PRESSED)
+                self.all[-1] = replace(self.all[-1], tangents=efforts[None])
 
     def _add_zero_lengths(self) -> None:
         """Only exact zeros take this branch, and so it is sought in the model's neutral state."""

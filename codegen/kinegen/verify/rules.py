@@ -48,7 +48,7 @@ _TOPICS = {
     Scope.ASSEMBLY: Topic.ORDINARY | Topic.GEOMETRY,
     Scope.KINEMATICS: Topic.ORDINARY | Topic.GEOMETRY | Topic.FREE_GEOMETRY,
     Scope.DYNAMICS: _DYNAMIC,
-    Scope.CONTACT: _DYNAMIC | Topic.TOUCH,
+    Scope.CONTACT: _DYNAMIC | Topic.TOUCH | Topic.SOFT_ROWS,
     Scope.STEP: _DYNAMIC | Topic.STEP_TURN,
 }
 

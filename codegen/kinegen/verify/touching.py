@@ -1,81 +1,193 @@
-"""States in which shapes just touch and limits are just reached, and controls to go with them.
+"""States in which contacts and limits are active, with controls and efforts to go with them.
 
-Ordinary states are either clear of a contact or far into it, where its impedance is constant.
+Random states are either clear of a contact or deep in it, and miss the narrow branches. So each
+wanted state is stated as bounds on some functions of q, which Gauss-Newton steps then satisfy.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
 from kinegen.model.records import Matrix
-from kinegen.model.soft.scene import Limit, Pair, Scene, Softness
-from kinegen.reference.soft.collision import candidates, touches
-from kinegen.reference.soft.rows import AnyLimit, all_limits, distances, measure
+from kinegen.model.soft.scene import Coupling, Limit, Pair, Scene, Softness, Weld
+from kinegen.reference import rotation
+from kinegen.reference.soft.collision import Placed, candidates, touches
+from kinegen.reference.soft.rows import AnyLimit, Rows, all_limits, distances, measure
+from kinegen.reference.soft.solver import constraint_efforts
+from kinegen.verify.shape_branches import Branch, branches, least_size
 from kinegen.verify.states import State, random_position
 
-#: How far from neutral each try starts, and the most that a step moves it, in radians or metres.
-_REACHES, _LONGEST_STEP = (0.2, 0.2, 0.6, 0.6, 1.0, 1.5), 0.5
-_MOST_STEPS = 12
-#: The depths that are aimed at, as parts of the width of an impedance: one in each of its pieces.
-_DEPTHS = 0.3, 0.8
-#: An impedance narrower than this, in metres or radians, is aimed past.
+#: How far from neutral each try starts, and the longest Gauss-Newton step, in radians or metres.
+_REACHES, _LONGEST_STEP = (0.2, 0.2, 0.6, 1.0, 1.5, 3.0), 0.5
+_MOST_STEPS = 16
+#: Ranges of depth, in widths of the impedance curve: one on each side of its default midpoint.
+_DEPTHS = (0.2, 0.4), (0.7, 0.9)
+#: A narrower impedance curve, in metres or radians, counts as this wide.
 _LEAST_WIDTH = 1e-3
-#: The speeds and displacements of a state that is nearly at rest, beside ordinary ones.
+#: The velocities and displacements of a state that is nearly at rest, relative to ordinary ones.
 _SLOW = 1e-4
+#: The step of a central difference, in radians or sizes of a shape.
+_NUDGE = 1e-7
+#: The acceleration that deepens a pressed constraint, in widths per time step squared.
+_PRESSING = 10
 
-#: At a state: how far some distances are from what is wanted, in widths, and their rows.
-Goal = Callable[[State], tuple[Matrix, Matrix]]
+Range = tuple[float, float]
+
+
+class Bounds(NamedTuple):
+    """lower ≤ value ≤ upper. The first value is a constraint's depth, in widths."""
+
+    #: A row of value, lower and upper for each.
+    rows: Matrix
+    #: The gradients of the values.
+    J: Matrix
+
+    @property
+    def are_met(self) -> bool:
+        values, lower, upper = self.rows.T
+        return bool(np.all((lower <= values) & (values <= upper)))
+
+
+Goal = Callable[[State], Bounds]
+
+
+class Pressed(NamedTuple):
+    """A state, with efforts that make a constraint carry force in it, and a time step."""
+
+    state: State
+    efforts: Matrix
+    duration: float
 
 
 @dataclass(frozen=True)
 class Search:
+    """Each method gives states by name, and None for one that was not found."""
+
     soft: Scene
     #: Their settings and velocities are used in turn.
     ordinary: Sequence[State]
     rng: np.random.Generator
 
-    def __iter__(self) -> Iterator[tuple[str, State | None]]:
-        """Each with its name. It is None if it was not found."""
-        kinds: dict[tuple[str, str, int], list[Pair]] = {}
-        for pair in self.soft.pairs:
-            kinds.setdefault((pair.first.kind, pair.second.kind, pair.condim), []).append(pair)
-        for n, ((first, second, condim), pairs) in enumerate(kinds.items()):
-            name, depth = f"a {second} touching a {first}, with condim {condim}", _DEPTHS[n % 2]
-            goals = [partial(_of_pair, pair, 0, depth) for pair in pairs]
-            yield name, self._reach(goals, self.ordinary[n % 2], is_slow=n % 2 == 0)
+    def just_active(self) -> Iterator[tuple[str, State | None]]:
+        """For each kind of contact, and for the limits."""
+        kinds = self._pairs_by(lambda pair: f"{_title(pair)}, with condim {pair.condim}")
+        for n, (name, pairs) in enumerate(kinds.items()):
+            goals = [partial(_of_pair, pair, _DEPTHS[n % 2]) for pair in pairs]
+            deeper = [partial(_of_pair, pair, (_DEPTHS[0][0], inf)) for pair in pairs]
+            found = self._reach(goals, n) or self._reach(deeper, n)
+            yield name, found and replace(found[0], qd=found[0].qd * (1 if n % 2 else _SLOW))
         if grounded := [pair for pair in self.soft.pairs if pair.first.kind == "plane"]:
-            start = self._start(self.ordinary[1], _REACHES[0])
-            sunk = _approach(partial(_of_highest, grounded), start)
+            sunk = _approach(partial(_of_highest, grounded), self._start(1, _REACHES[0]))
             if any(touches(pair, sunk.scene.links) for pair in grounded):
                 yield "every shape sunk as far as it goes", sunk
         for end, name in enumerate(("lower", "upper")):
             if limits := [x for x in all_limits(self.soft) if _has_end(x, end)]:
-                start = self._start(self.ordinary[end], _REACHES[0])
-                yield f"the {name} limits", _approach(partial(_of_limits, limits, end), start)
+                goal = partial(_of_limits, limits, end, _DEPTHS[end])
+                yield f"the {name} limits", _approach(goal, self._start(end, _REACHES[0]))
+
+    def shape_branches(self) -> Iterator[tuple[str, Pressed | None]]:
+        """For each branch of each collision routine. Those not found share one name."""
+        for title, pairs in self._pairs_by(_title).items():
+            missed, by_pair = [], [(pair, branches(pair)) for pair in pairs[: len(_REACHES)]]
+            for n, name in enumerate(by_pair[0][1]):
+                goals = [
+                    partial(_of_pair, pair, (-inf, inf), branch=x[name]) for pair, x in by_pair
+                ]
+                if pressed := self._pressed(goals, n, self.soft.timestep, sliding=2):
+                    yield f"{title} ({name})", pressed
+                else:
+                    missed.append(name)
+            if missed:
+                yield f"{title} ({'; '.join(missed)})", None
+
+    def softness_branches(self) -> Iterator[tuple[str, Pressed | None]]:
+        """For each softness and each piece of its impedance curve. One takes the long step."""
+        soft = self.soft
+        goals: dict[tuple[str, Softness], list[Callable[[Range, State], Bounds]]] = defaultdict(
+            list
+        )
+        for pairs in self._pairs_by(lambda pair: str(pair.softness)).values():
+            goals["contact", pairs[0].softness] = [partial(_of_pair, pair) for pair in pairs]
+        for limit in all_limits(soft):
+            for end in (end for end in (0, 1) if _has_end(limit, end)):
+                name = f"{'upper' if end else 'lower'} {type(limit).__name__}"
+                goals[name, limit.softness].append(partial(_of_limits, [limit], end))
+        equalities: list[Coupling | Weld] = [*soft.couplings, *soft.welds]
+        for item in equalities:
+            goals[type(item).__name__, item.softness].append(partial(_of_equality, soft, item))
+        for (kind, softness), own in goals.items():
+            middle = softness.solimp[3]
+            pieces = {
+                "below the midpoint": (0.6 * middle, 0.9 * middle),
+                "above the midpoint": (0.1 + 0.9 * middle, 0.4 + 0.6 * middle),
+                "past the width": (1.1, 3.0),
+            }
+            for n, (name, depth) in enumerate(pieces.items()):
+                duration = self.long_step if n == 1 else soft.timestep
+                pressed = self._pressed([partial(goal, depth) for goal in own], n, duration)
+                yield f"a {kind.lower()} {name} of solimp {softness.solimp}", pressed
+
+    @property
+    def long_step(self) -> float:
+        """One at which `refsafe` raises every time constant."""
+        soft = self.soft
+        items = *soft.pairs, *all_limits(soft), *soft.frictions, *soft.couplings, *soft.welds
+        return max([soft.timestep, *(item.softness.solref[0] for item in items)])
 
     def at_rest(self) -> State:
         """Nearly at neutral, where equalities hold, and so slow that dry friction sticks."""
-        state = self._start(self.ordinary[0], _SLOW)
+        state = self._start(0, _SLOW)
         return replace(state, qd=_SLOW * state.qd)
 
-    def _start(self, state: State, reach: float) -> State:
+    def _pairs_by(self, key: Callable[[Pair], str]) -> dict[str, list[Pair]]:
+        """In each group, those that are nearest to touching at neutral come first."""
+        frames, groups = self.at_rest().scene.links, defaultdict(list)
+
+        def gap(pair: Pair) -> float:
+            shapes = (Placed.of(geom, frames) for geom in (pair.first, pair.second))
+            return abs(min(contact.distance for contact in candidates(*shapes)))
+
+        for pair in sorted(self.soft.pairs, key=gap):
+            groups[key(pair)].append(pair)
+        return groups
+
+    def _start(self, turn: int, reach: float) -> State:
+        state = self.ordinary[turn % 2]
         return replace(state, q=random_position(state.reference, self.rng, reach))
 
-    def _reach(self, goals: Sequence[Goal], ordinary: State, *, is_slow: bool) -> State | None:
-        """Any one of the goals, or else a state past one. Each try takes the nearest untried."""
-        untried, deeper = list(goals), None
-        for reach in _REACHES:
-            start = self._start(ordinary, reach)
-            untried = sorted(untried or goals, key=lambda goal: -abs(goal(start)[0][0]))
-            state = _approach(goal := untried.pop(), start)
-            if _is_met(errors := goal(state)[0]):
-                return replace(state, qd=_SLOW * state.qd) if is_slow else state
-            deeper = state if errors[0] < min(_DEPTHS) else deeper
-        return deeper
+    def _reach(self, goals: Sequence[Goal], turn: int) -> tuple[State, Bounds] | None:
+        """A state that meets any one of the goals. Each try takes the next."""
+        for n, reach in enumerate(_REACHES):
+            goal = goals[n % len(goals)]
+            state = _approach(goal, self._start(turn, reach))
+            if (bounds := goal(state)).are_met:
+                return state, bounds
+        return None
+
+    def _pressed(
+        self, goals: Sequence[Goal], turn: int, duration: float, sliding: float = 0.0
+    ) -> Pressed | None:
+        """With the efforts, by inverse dynamics, for accelerations that deepen the constraint.
+
+        `sliding` scales random accelerations that leave all of the goal's values as they are.
+        """
+        if not (found := self._reach(goals, turn)):
+            return None
+        state, J = found[0], found[1].J
+        deepening = _PRESSING / self.soft.timestep**2 * np.linalg.pinv(J[:1])[:, 0]
+        scales = np.sqrt(np.diag(state.mass_matrix))
+        noise = self.rng.normal(size=len(scales)) / scales * np.linalg.norm(scales * deepening)
+        a = deepening + sliding * (noise - np.linalg.pinv(J, _NUDGE) @ J @ noise)
+        blocks = list(Rows(self.soft, state.scene, duration))
+        smooth = state.reference.inverse_dynamics(state.q, state.qd, a)
+        return Pressed(state, smooth - constraint_efforts(blocks, a), duration)
 
 
 def controls(soft: Scene, rng: np.random.Generator) -> Matrix:
@@ -96,50 +208,80 @@ def idle_controls(soft: Scene, state: State, rng: np.random.Generator) -> Matrix
 
 
 def _approach(goal: Goal, state: State) -> State:
-    """By Gauss and Newton's method."""
+    """Gauss-Newton steps on the values that are outside their bounds or near them."""
     for _ in range(_MOST_STEPS):
-        errors, J = goal(state)
-        if _is_met(errors):
+        if (bounds := goal(state)).are_met:
             break
-        step = -np.linalg.lstsq(J, errors, rcond=None)[0].astype(float)
+        values, lower, upper = bounds.rows.T
+        inset = np.minimum((upper - lower) / 3, 0.1)
+        errors = values - np.clip(values, lower + inset, upper - inset)
+        held = (errors != 0) | (inset < 0.1)
+        step = -np.linalg.lstsq(bounds.J[held], errors[held], rcond=_NUDGE)[0].astype(float)
         step /= max(1.0, np.abs(step).max(initial=0.0) / _LONGEST_STEP)
         state = replace(state, q=state.reference.integrate(state.q, step))
     return state
 
 
-def _is_met(errors: Matrix) -> bool:
-    return bool(np.abs(errors).max() < 0.1)
+def _title(pair: Pair) -> str:
+    return f"{pair.second.kind} against {pair.first.kind}"
 
 
 def _width(softness: Softness) -> float:
     return max(softness.solimp[2], _LEAST_WIDTH)
 
 
-def _of_pair(pair: Pair, rank: int, depth: float, state: State) -> tuple[Matrix, Matrix]:
-    """`rank` is 0 for its nearest point, and -1 for its furthest."""
-    frames = state.scene.links
-    touch = sorted(candidates(pair, frames), key=lambda touch: touch.distance)[rank]
-    first, second = (frames[geom.link] for geom in (pair.first, pair.second))
-    Ja, Jb = (link.carrying((touch.point - link.p) @ link.R).Jv for link in (first, second))
-    width = _width(pair.softness)
-    error = (touch.distance - pair.margin) / width + depth
-    return np.array([error]), np.array([touch.normal @ (Jb - Ja) / width])
+def _of_pair(
+    pair: Pair, depth: Range, state: State, branch: Branch | None = None, rank: int = 0
+) -> Bounds:
+    """On the depth of one contact, by rank, or on the mean depth of a branch's contacts."""
+    frames, size = state.scene.links, least_size(pair.first, pair.second)
+    a, b = Placed.of(pair.first, frames), Placed.of(pair.second, frames)
+
+    def rows(twist: Matrix) -> Matrix:
+        moved = b._replace(R=rotation.from_vector(twist[:3]) @ b.R, p=b.p + twist[3:])
+        contacts = sorted(candidates(a, moved), key=lambda contact: contact.distance)
+        depths = pair.margin - np.array([contact.distance for contact in contacts])
+        if not branch:
+            return np.array([(depths[rank] / _width(pair.softness), *depth)])
+        depths = depths[: branch.contacts]
+        return np.array(
+            [
+                (depths.mean() / _width(pair.softness), *depth),
+                (depths[-1] / size, *branch.depth),
+                (float(len(depths) == branch.contacts), 0.5, inf),
+                *branch.bounds(a, moved, contacts[0].point),
+            ]
+        )
+
+    nudges = _NUDGE * np.repeat([1, size], 3)
+    by_twist = np.transpose([rows(x)[:, 0] - rows(-x)[:, 0] for x in np.diag(nudges / 2)]) / nudges
+    links = frames[pair.first.link], frames[pair.second.link]
+    Ja, Jb = (link.carrying((b.p - link.p) @ link.R).J for link in links)
+    return Bounds(rows(np.zeros(6)), by_twist @ (Jb - Ja))
 
 
-def _of_highest(pairs: list[Pair], state: State) -> tuple[Matrix, Matrix]:
-    """The highest point of any shape, of those that can move towards their planes."""
-    each = [_of_pair(pair, -1, _DEPTHS[1], state) for pair in pairs]
-    return max(each, key=lambda goal: (goal[1].any(), goal[0][0]))
+def _of_highest(pairs: list[Pair], state: State) -> Bounds:
+    """On the highest point of any shape, of those that can move towards their planes."""
+    each = [_of_pair(pair, _DEPTHS[1], state, rank=-1) for pair in pairs]
+    return max(each, key=lambda bounds: (np.abs(bounds.J).max() > 1e-3, -bounds.rows[0, 0]))
 
 
 def _has_end(limit: AnyLimit, end: int) -> bool:
     return bool(np.isfinite(limit.range[end])) if isinstance(limit, Limit) else True
 
 
-def _of_limits(limits: list[AnyLimit], end: int, state: State) -> tuple[Matrix, Matrix]:
-    errors, rows = [], []
+def _of_limits(limits: list[AnyLimit], end: int, depth: Range, state: State) -> Bounds:
+    rows, gradients = [], []
     for limit in limits:
         distance, J = distances(limit, state.scene)[-end]
-        errors.append((distance - limit.margin) / _width(limit.softness) + _DEPTHS[end])
-        rows.append(J / _width(limit.softness))
-    return np.array(errors), np.array(rows)
+        rows.append(((limit.margin - distance) / _width(limit.softness), *depth))
+        gradients.append(-J / _width(limit.softness))
+    return Bounds(np.array(rows), np.array(gradients))
+
+
+def _of_equality(soft: Scene, item: Coupling | Weld, depth: Range, state: State) -> Bounds:
+    """An equality's depth is the norm of its residual."""
+    block, width = Rows(soft, state.scene, soft.timestep).equality(item), _width(item.softness)
+    r, J = block.residual / width, block.J / width
+    norm, entries = np.linalg.norm(r), [(x, -depth[1], depth[1]) for x in r]
+    return Bounds(np.array([(norm, *depth), *entries]), np.vstack([r @ J / (norm or 1.0), J]))

@@ -57,13 +57,13 @@ class Placed(NamedTuple):
 def touches(pair: Pair, frames: Mapping[str | Ground, MovingFrame]) -> list[Touch]:
     """Those within the pair's margin."""
     most = 4 if pair.first.kind == "plane" else 2
-    near = (touch for touch in candidates(pair, frames) if touch.distance < pair.margin)
+    a, b = Placed.of(pair.first, frames), Placed.of(pair.second, frames)
+    near = (touch for touch in candidates(a, b) if touch.distance < pair.margin)
     return list(islice(near, most))
 
 
-def candidates(pair: Pair, frames: Mapping[str | Ground, MovingFrame]) -> Iterable[Touch]:
+def candidates(a: Placed, b: Placed) -> Iterable[Touch]:
     """At any distance. There is at least one."""
-    a, b = Placed.of(pair.first, frames), Placed.of(pair.second, frames)
     if a.geom.kind != "plane":
         return _BETWEEN[a.geom.kind, b.geom.kind](a, b)
     n, along = a.R[:, 2], b.R[:, 2] if b.geom.kind == "capsule" else None

@@ -31,6 +31,7 @@ class Block:
 
     law: Law
     J: Matrix
+    residual: Matrix
     reference: Matrix
     R: Matrix
     #: The largest force of dry friction, or a cone's μ followed by its coefficients.
@@ -71,8 +72,7 @@ class Rows:
 
     def __iter__(self) -> Iterator[Block]:
         soft = self.soft
-        yield from map(self._weld, soft.welds)
-        yield from map(self._coupling, soft.couplings)
+        yield from map(self.equality, (*soft.welds, *soft.couplings))
         yield from map(self._friction, soft.frictions)
         for limit in all_limits(soft):
             for distance, J in distances(limit, self.state):
@@ -82,6 +82,9 @@ class Rows:
                     )
         for pair in soft.pairs:
             yield from (self._contact(pair, touch) for touch in touches(pair, self.state.links))
+
+    def equality(self, item: records.Weld | records.Coupling) -> Block:
+        return self._weld(item) if isinstance(item, records.Weld) else self._coupling(item)
 
     def _block(
         self, law: Law, J: Matrix, residual: ArrayLike, softness: Softness, weight: ArrayLike
@@ -96,7 +99,7 @@ class Rows:
         else:
             k, b = -first / most**2, -second / most
         R = np.maximum(np.multiply(weight, (1 - d) / d) * np.ones(len(J)), _TINY)
-        return Block(law, J, -b * J @ self.state.qd - k * d * r, R)
+        return Block(law, J, r, -b * J @ self.state.qd - k * d * r, R)
 
     def _friction(self, item: records.Friction) -> Block:
         block = self._block(

@@ -67,6 +67,12 @@ def _on_cone(z: Matrix, R: float, scales: Matrix) -> tuple[Matrix, Matrix] | Non
     return -stiffness * depth * slope * scales, stiffness * bend * np.outer(scales, scales)
 
 
+def constraint_efforts(blocks: Sequence[Block], a: Matrix) -> Matrix:
+    """Jᵀf at given accelerations."""
+    problem = _Problem(np.zeros((len(a), len(a))), 0 * a, blocks)
+    return -problem.gradient(a, problem.J @ a - problem.reference)
+
+
 def solve(M: Matrix, efforts: Matrix, blocks: Sequence[Block]) -> tuple[Matrix, list[Matrix]]:
     """The accelerations, and the forces of each block. `efforts` is M a₀."""
     smooth = a = np.linalg.solve(M, efforts).astype(float)

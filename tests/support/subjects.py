@@ -1,0 +1,15 @@
+"""A subject for `verify` that spares compiling the kernels that a test is not about."""
+
+from unittest.mock import patch
+
+from kinegen.verify.subject import RobotSubject
+from kinegen_runtime.mechanism import calls
+from kinegen_runtime.package import catalog
+
+
+class SomeKernels(RobotSubject):
+    def __init__(self, robot, families):
+        every = catalog.kernels(calls.manifest(robot))
+        with patch.object(catalog, "kernels") as kernels:
+            kernels.return_value = [kernel for kernel in every if kernel.family.name in families]
+            super().__init__(robot)
