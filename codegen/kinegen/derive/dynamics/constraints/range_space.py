@@ -18,7 +18,7 @@ from kinegen.derive.items.contacts import row_owners
 from kinegen.derive.rigid.factorization import Square, elimination_tree
 from kinegen.derive.tree.signatures import SquareOut
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import Array
+from kinegen.program.arrays import Array, Table
 from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, loop, note, round_off
 from kinegen.program.routine import In, Out, Routine
@@ -85,7 +85,7 @@ def factor_range_space(
     note("Factor the Delassus matrix. An inactive contact's rows are zero, and get a pivot of one.")
     YD = [mass.scaled(row) for row in y]
     idle = [0] * tree.sizes["rows"] + [1 - active[n] for n, _ in row_owners(tree) if active.size]
-    rows = EliminationTree(len(G))
+    rows = _in_order(len(G))
     factor(rows, lambda r, s: let(sparse_dot(YD[r], y[s]) + (idle[r] if r == s else 0)), delassus)
 
     note("Factor the scaled G Gᵀ: the constraints must be independent whatever the masses.")
@@ -94,7 +94,7 @@ def factor_range_space(
         {k: let(G[r][k] * let(scales.coordinate_scales[k] / scale)) for k in supports[r]}
         for r, scale in enumerate(scales.equation_scales)
     ]
-    factor(EliminationTree(len(A)), lambda r, s: sparse_dot(A[r], A[s]), None)
+    factor(_in_order(len(A)), lambda r, s: sparse_dot(A[r], A[s]), None)
     regular.booleans[0] = is_regular
 
 
@@ -116,13 +116,20 @@ def solve_range_space(
         z = mass.inward({k: f[k][column] for k in mass.L})
         free = mass.scaled(z)
         errors = {r: b[r][column] - sparse_dot(y[r], free) for r in rows}
-        multipliers = Unrolled.read(EliminationTree(len(Y)), delassus).solve(errors)
+        multipliers = Unrolled.read(_in_order(len(Y)), delassus).solve(errors)
         for r, multiplier in multipliers.items():
             b[r][column] = multiplier
         for k in z:
             z[k] = -let(z[k] + sparse_dot({r: y[r][k] for r in rows if k in y[r]}, multipliers))
         for k, x in mass.outward(mass.scaled(z)).items():
             f[k][column] = x
+
+
+def _in_order(count: int) -> EliminationTree:
+    """A dense matrix whose first row is eliminated first. The order decides the pivots' sizes."""
+    order = Table("row", "The rows, last first.", range(count)[::-1], noun="row")
+    parent = Table("next_row", "The row after.", [*range(1, count), -1], noun="row")
+    return EliminationTree(count, order, parent)
 
 
 def _supports(tree: Tree, kind: str) -> list[list[int]]:
