@@ -58,16 +58,34 @@ class EliminationTree:
                 yield i
 
 
-def factor(tree: EliminationTree, A: Array, invert: PivotRule, *, skip_zeros: bool = False) -> None:
-    """Replace the lower triangle by the factors, in loops. `skip_zeros` tests each entry of L."""
+def factor(
+    tree: EliminationTree,
+    A: Array,
+    invert: PivotRule,
+    *,
+    skip_zeros: bool = False,
+    x: Array | None = None,
+) -> None:
+    """Replace the lower triangle by the factors, in loops. `skip_zeros` tests each entry of L.
+
+    A vector `x` is multiplied by A⁻¹ on the way, which saves one of `solve`'s passes over L.
+    """
     for k in tree.rows(reverse=True):
         A[k][k] = inverse = let(invert(k, A[k][k]))
+        if x is not None:
+            x[k] = (own := x[k]) * inverse
         for i in tree.above(k, ordered=True):
             ratio = let(A[k][i] * inverse)
+            if x is not None:
+                x.add_at(i, -ratio * own)
             with unless(sp.Eq(ratio, 0)) if skip_zeros else nullcontext():
                 for j in tree.above(i, inclusive=True):
                     A[i].add_at(j, -ratio * A[k][j])
             A[k][i] = ratio
+    if x is not None:
+        for k in tree.rows():
+            for i in tree.above(k):
+                x.add_at(k, -A[k][i] * x[i])
 
 
 def solve(tree: EliminationTree, L: Array, x: Array) -> None:

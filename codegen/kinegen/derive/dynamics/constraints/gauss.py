@@ -94,8 +94,7 @@ def solve_reduced(
         return inverse_if(has_inertia & ~is_dependent, pivot)
 
     note("Factor the reduced matrix, without its dependent coordinates, and solve.")
-    ldl.factor(rows := ldl.EliminationTree(tree.nv), M, invert)
-    ldl.solve(rows, M, x)
+    ldl.factor(ldl.EliminationTree(tree.nv), M, invert, x=x)
 
 
 def _substitute(M: Array, f: Array, row: Array, pivot: Array, c: Scalar) -> None:
