@@ -63,16 +63,18 @@ class History:
             self.states[name][..., 0, :] = part
         self.latest: State = _at(self.states, 0)
         buffered = min(_BUFFER_STEPS, _BUFFER_NUMBERS // max(per_step, 1))
-        self.longest_segment = max(1, count if self.every == 1 else buffered)
+        self.longest_segment = max(1, count if self.every == 1 else min(count, buffered))
+        if self.every > 1:
+            self._buffer = _allocate(start, (*lead, self.longest_segment))
 
     def buffer(self, first: int, last: int) -> State:
         """Arrays for the states after the steps in range(first, last). Pass them to `record`."""
         if self.every == 1:
             return _at(self.states, slice(first + 1, last + 1))
-        return _allocate(self.latest, (*self.lead, last - first))
+        return _at(self._buffer, slice(last - first))
 
     def record(self, first: int, last: int, ends: State) -> None:
-        self.latest = _at(ends, -1)
+        self.latest = {name: part[..., -1, :].copy() for name, part in ends.items()}
         if self.every > 1:
             due = slice(*self.steps.searchsorted((first, last), side="right"))
             for name, states in self.states.items():

@@ -207,9 +207,11 @@ class SensorLog:
 
     def fill(self, failed_steps: FailedSteps | None) -> None:
         """Read the recorded states, up to the step at which each rollout failed."""
+        if not self._sensors:
+            return
         steps, stride = self._history.steps, max(1, self._stride)
         failed = np.full(self._history.lead, -1) if failed_steps is None else failed_steps
-        for first in range(0, len(steps) if self._sensors else 0, stride):
+        for first in range(0, len(steps), stride):
             is_before = steps[first : first + stride] < failed[..., None]
             index = np.argwhere(is_before | (failed[..., None] < 0))
             index[:, -1] += first
