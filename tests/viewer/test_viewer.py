@@ -110,6 +110,7 @@ def test_a_batch_plays_and_the_scrubber_stops_it(browser, arm, tmp_path):
         browser.until(lambda: browser.number("Time (s)") > 0)
         browser.click("Play")
         browser.until(lambda: not viewer._playing.value)
+        browser.until(lambda: browser.number("Time (s)") == round(run.t[viewer._sample], 2))
         browser.enter("Spacing", 0)
         browser.enter("Time (s)", 0.3)
         expected = arm.forward_kinematics(run.q[:, 30], "tool").translation
@@ -123,6 +124,18 @@ def test_a_batch_plays_and_the_scrubber_stops_it(browser, arm, tmp_path):
             browser.until(lambda: not browser.control("Play").is_selected())
             assert run.t[viewer._sample] == pytest.approx(0.5 * fraction, abs=0.021)
             browser.until(lambda: browser.number("Time (s)") == round(run.t[viewer._sample], 2), 20)
+
+
+def test_a_click_on_the_present_time_pauses_too(browser, arm):
+    """The first state is shown for a minute."""
+    run = replace(arm.simulate(arm.neutral(), None, 0.002), t=np.array([0, 120, 240.0]))
+    with view(ARM, run) as viewer:
+        browser.open(viewer.url)
+        browser.until(lambda: viewer._time > 0)
+        assert browser.number("Time (s)") == 0
+        browser.press(0.1, "Time (s)")
+        browser.until(lambda: not browser.control("Play").is_selected(), 20)
+        assert viewer._sample == browser.number("Time (s)") == 0
 
 
 def test_sliders_take_what_is_typed_dragged_and_chosen(browser):

@@ -149,7 +149,8 @@ class Viewer:
 
         def call() -> None:
             with self._lock:
-                correct()
+                if not self._closed.is_set():
+                    correct()
 
         if pending := self._corrections.get(id(control)):
             pending.cancel()
@@ -261,7 +262,8 @@ class Viewer:
             if self._playing.value and self._server.get_clients():
                 t = min(self._time + (now - last) * _SPEEDS[self._speed.value], run.t[-1])
                 self._seek(run, run.t[0] if self._time >= run.t[-1] else t)
-                self._scrubber.value = round(float(run.t[self._sample]), 9)
+                # Off by a round-off, since viser drops a click on the value that it already has.
+                self._scrubber.value = math.nextafter(round(run.t[self._sample], 9), math.inf)
         asyncio.get_running_loop().call_later(_FRAME_TIME, self._play, run, now)
 
 
