@@ -84,7 +84,7 @@ def add_goals(
             k = tables.coordinate[j]
             S = world.S(j).at(here.p) * units[k]
             columns[k].add([*(by_turn @ S.angular), *(by_shift @ S.linear)])
-        equations.add_six(body, columns, weighted)
+        equations.add_frame(body, columns, weighted)
     return Errors(sums[0], sums[1], is_met.booleans[0])
 
 
