@@ -83,7 +83,7 @@ TARGET INLINE OWN(vector) OWN(transpose)(
 #endif
 }
 
-/* Whether it holds in every lane. It is false for NaN. */
+/* Whether a < b in every lane, which is false for NaN. */
 TARGET INLINE int OWN(is_below)(OWN(vector) a, OWN(vector) b)
 {
 #if BYTES == 64 && IS_FLOAT32

@@ -174,7 +174,7 @@ cdef tuple paired(Pose pose, object desired):
 
 
 cdef void error_between(const double *here, const double *there, double *error) noexcept nogil:
-    """The logarithm of the relative rotation, from its quaternion, which is well conditioned at any angle."""
+    """The logarithm of the relative rotation, by its quaternion: well conditioned at any angle."""
     cdef double turn[9]
     cdef double q[4]
     cdef const double *a
