@@ -111,9 +111,10 @@ class CasadiCalls:
             function = self._functions[Specialization(kernel, *patterns, body, listed)]
         except Iterates:
             raise ModelError(
-                f'CasADi cannot hold {kernel} of robot "{described.name}": it iterates until its '
-                "constraints or contacts are met. Integrate forward_dynamics, or "
-                "right_hand_side, and give the equations of constraints() to your solver"
+                f'CasADi cannot hold {kernel} of robot "{described.name}": it iterates. For a '
+                "step with constraints or contacts, integrate forward_dynamics or "
+                "right_hand_side, and give the equations of constraints() to your solver. For the "
+                "energy of a ForceLaw with no closed-form integral, give it energy="
             ) from None
         shapes = (p.for_targets(len(listed)).shape for p in signature if p.is_output)
         results = tuple(map(_shaped, function.call([inputs]), shapes))
