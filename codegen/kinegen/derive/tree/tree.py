@@ -119,7 +119,6 @@ class Tree:
         ):
             sizes[kind], sizes[f"contacts_in_{kind}"] = count, contacts
             sizes[f"pivots_of_{kind}"] = min(count, self.nv)
-            sizes[f"weights_of_{kind}"] = min(count, self.nv) + 1
         return sizes
 
     @cached_property
