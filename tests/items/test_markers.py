@@ -1,11 +1,14 @@
 """Markers, and the items on them, by their own consistency and by closed forms."""
 
+import pickle
+
 import numpy as np
 import pytest
 import sympy as sp
 from scipy.spatial.transform import Rotation
 
 import kinegen as kg
+from kinegen.model.material_points import CablePoint, MeshPoint
 from kinegen.reference import differences
 from support import rigs
 from support.marker_table import marker_table
@@ -255,6 +258,11 @@ def test_items_may_be_added_before_the_tree_is_whole():
         return model.fingerprint
 
     assert build(True) == build(False)
+
+
+@pytest.mark.parametrize("kind", [CablePoint, MeshPoint])
+def test_released_pickles_find_material_points(kind):
+    assert pickle.loads(f"ckinegen.model.sites\n{kind.__name__}\n.".encode()) is kind
 
 
 def test_the_table_in_the_docs_is_current():

@@ -10,7 +10,7 @@ from typing import Any, Final, Literal, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from kinegen.model.sites import MeshPoint
+from kinegen.model.material_points import MeshPoint
 
 Matrix = NDArray[np.float64]
 Triple = tuple[float, float, float]

@@ -11,10 +11,10 @@ from kinegen.model.flexible.cables import Cable
 from kinegen.model.flexible.modal_links import ModalLink
 from kinegen.model.records import Matrix
 from kinegen.reference import differences
+from kinegen.reference.material_points import Centreline, deformation, gauss
 from kinegen.reference.mechanics import Loads
 from kinegen.reference.motion import MotionReference
 from kinegen.reference.rotation import skew
-from kinegen.reference.sites import Centreline, deformation, gauss
 
 
 class MassPoints(NamedTuple):

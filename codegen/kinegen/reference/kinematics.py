@@ -10,7 +10,7 @@ from kinegen.model.records import GROUND, Ground, Joint, Matrix
 from kinegen.model.tree.layout import Layout
 from kinegen.reference import rotation
 from kinegen.reference.frames import MovingFrame
-from kinegen.reference.sites import site_frame
+from kinegen.reference.material_points import material_frame
 
 
 def link_frames(
@@ -20,7 +20,9 @@ def link_frames(
     if layout.fixed_root is not None:
         frames[layout.fixed_root] = MovingFrame.fixed(base, qd)
     for joint in layout.joints:
-        parent = site_frame(layout, frames, joint.site, q) if joint.site else frames[joint.parent]
+        parent = (
+            material_frame(layout, frames, joint.site, q) if joint.site else frames[joint.parent]
+        )
         side = parent.carrying(joint.origin.xyz, joint.origin.rotation)
         position, rates = joint_coordinates(layout, joint, q)
         xyz, R, axes = _motion(joint, position)

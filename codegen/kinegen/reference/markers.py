@@ -20,15 +20,15 @@ from kinegen.model.items.relative_markers import (
     MarkerBodiesRelativeTranslationCoordinate,
 )
 from kinegen.model.items.turns import Winding
+from kinegen.model.material_points import CablePoint, MaterialPoint
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Joint, Matrix
-from kinegen.model.sites import CablePoint, Site
 from kinegen.model.tree.scope import Scope
 from kinegen.reference import rotation
 from kinegen.reference.formulas import by_time, evaluate
 from kinegen.reference.frames import MovingFrame
 from kinegen.reference.kinematics import joint_coordinates
-from kinegen.reference.sites import Centreline, site_frame
+from kinegen.reference.material_points import Centreline, material_frame
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ class Scene:
         return coordinates(marker, self)
 
     def place(self, anchor: records.Anchor) -> MovingFrame:
-        if isinstance(anchor, Site):
-            return site_frame(self.scope.layout, self.links, anchor, self.q)
+        if isinstance(anchor, MaterialPoint):
+            return material_frame(self.scope.layout, self.links, anchor, self.q)
         return self.links[anchor]
 
     def of_cable(self, cable: Cable, entries: range) -> CoordinateValues:

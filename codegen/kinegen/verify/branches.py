@@ -12,7 +12,7 @@ import numpy as np
 from kinegen.model.formulas import Formula
 from kinegen.model.items.cable_items import ContactCircleCable2D
 from kinegen.model.items.laws import ForceLaw, StateEquation
-from kinegen.model.sites import MeshPoint
+from kinegen.model.material_points import MeshPoint
 from kinegen.model.soft.joint_items import JointSpringDamper
 from kinegen.model.soft.lengths import rates
 from kinegen.reference.connectors import contacts, law_symbols

@@ -15,7 +15,7 @@ from kinegen.model.soft.scene import Scene
 from kinegen.reference.connectors import law_symbols
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.frames import MovingFrame
-from kinegen.reference.sites import deformation
+from kinegen.reference.material_points import deformation
 from kinegen.verify import branches, states, touching
 from kinegen.verify.search import cover
 from kinegen.verify.states import State

@@ -12,7 +12,7 @@ from kinegen.model.records import Matrix
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.least_constraint import Rows
 from kinegen.reference.markers import Scene
-from kinegen.reference.sites import deformation
+from kinegen.reference.material_points import deformation
 from kinegen_runtime import Pose
 
 #: How far from neutral a joint is drawn, in radians or metres. Limits do not bind the kernels.

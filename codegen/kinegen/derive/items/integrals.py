@@ -73,8 +73,6 @@ def integral(tree: Tree, name: str, f: Callable[[Symbol], Scalar], a: Scalar, b:
 def _in_primitives(f: Scalar) -> Scalar:
     if isinstance(f, sp.Abs | sp.sign | sp.Heaviside | sp.Max | sp.Min | sp.Piecewise):
         return _in_primitives(rewritten(f))
-    if isinstance(f, Select) and isinstance(f.args[0], sp.Expr):
-        f = Select(f.args[0] > 0, *f.args[1:])
     return f.func(*map(_in_primitives, f.args)) if f.args else f
 
 

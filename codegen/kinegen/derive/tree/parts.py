@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen.derive.algebra import hermite
-from kinegen.derive.joints.sites import cable_map
+from kinegen.derive.joints.material_points import cable_map
 from kinegen.derive.tree.bodies import BodyFrame
 from kinegen.model.flexible.cables import Cable
 from kinegen.model.flexible.modal_links import ModalLink

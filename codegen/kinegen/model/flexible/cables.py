@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from kinegen.model import item as items
 from kinegen.model import values
 from kinegen.model.item import Item
+from kinegen.model.material_points import CablePoint
 from kinegen.model.records import GROUND, ZERO, Joint, Matrix
-from kinegen.model.sites import CablePoint
 from kinegen_runtime import ModelError
 
 MAX_ELEMENTS = 1000

@@ -14,8 +14,8 @@ from kinegen.model.flexible import meshes
 from kinegen.model.flexible.cables import Span
 from kinegen.model.flexible.modal_links import ModalLink
 from kinegen.model.items.markers import COORDINATES, FRAME, POINT, Marker
+from kinegen.model.material_points import MeshPoint
 from kinegen.model.records import ZERO, Placement
-from kinegen.model.sites import MeshPoint
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
 

@@ -53,7 +53,7 @@ class Marker(Item):
         return None
 
     def anchor(self, scope: Scope) -> Anchor:
-        """The link or site whose frame it reads."""
+        """The link or material point whose frame it reads."""
         return (self.attachment(scope) or (GROUND,))[0]
 
     def size(self, scope: Scope) -> int:

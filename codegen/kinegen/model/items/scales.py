@@ -23,9 +23,9 @@ from kinegen.model.items.assembly import Assembly
 from kinegen.model.items.contacts import RigidContact
 from kinegen.model.items.flexible_markers import MarkerBodyCable2DShape, OnSpan
 from kinegen.model.items.markers import Anchor, Marker
+from kinegen.model.material_points import CablePoint, MeshPoint
 from kinegen.model.parameters import Varying
 from kinegen.model.records import GROUND, ZERO, Joint
-from kinegen.model.sites import CablePoint, MeshPoint
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime.package.redundancy import Redundancy
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kinegen.model import values
+from kinegen.model.material_points import MaterialPoint
 from kinegen.model.records import GROUND, Ground, Joint, Matrix, Placement
-from kinegen.model.sites import Site
 from kinegen.model.tree.layout import Layout
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
@@ -20,7 +20,7 @@ from kinegen_runtime import ModelError
 PARALLEL = 1e-2
 
 #: What a marker can be fixed in.
-Anchor = str | Ground | Site
+Anchor = str | Ground | MaterialPoint
 
 _HINGES = ("revolute", "continuous")
 _NEVER_TURNING = ("fixed", "prismatic", "translation")
@@ -124,7 +124,7 @@ def _way(scope: Scope, start: Anchor, end: Anchor) -> list[_Leg]:
 
 
 def _to_ground(scope: Scope, link: Anchor) -> list[Joint]:
-    if isinstance(link, Site):
+    if isinstance(link, MaterialPoint):
         raise ModelError("unwrap needs markers on rigid links, not on a flexible body")
     joints: dict[str, Joint] = {}
     while link is not GROUND and link not in joints:  # An unfinished model may have a cycle.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kinegen.model.material_points import MeshPoint
 from kinegen.model.records import GROUND, Ground, Joint, Matrix
-from kinegen.model.sites import MeshPoint
 from kinegen.model.tree.layout import Layout
 from kinegen_runtime import Pose
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 
 from kinegen.model.flexible.cables import Cable, Span
 from kinegen.model.flexible.modal_links import ModalLink
+from kinegen.model.material_points import CablePoint
 from kinegen.model.records import GROUND, Deformation, Ground, Joint, Link
-from kinegen.model.sites import CablePoint
 from kinegen.model.tree.layout import Flexible, Layout
 from kinegen.model.values import name_of, named
 from kinegen_runtime import ModelError

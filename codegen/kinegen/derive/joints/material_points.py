@@ -20,8 +20,8 @@ from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.joints.base import Joint, Values
 from kinegen.model.flexible.cables import Cable
 from kinegen.model.flexible.modal_links import ModalLink
+from kinegen.model.material_points import CablePoint, MaterialPoint, MeshPoint
 from kinegen.model.records import Matrix
-from kinegen.model.sites import CablePoint, MeshPoint, Site
 from kinegen.model.tree.layout import Drive, Layout
 from kinegen.program.recorder import let
 from kinegen.program.tangent import Tangent
@@ -106,12 +106,12 @@ class MeanRotation(Displacement):
         return [angular_velocity(self.theta(q), rate) for rate in self.theta.rates]
 
 
-def site_joint(layout: Layout, site: Site) -> tuple[Joint, Drive]:
-    if isinstance(site, CablePoint):
-        cable = layout.cables[site.cable]
-        return _on_cable(cable, site, layout.drives[cable.coordinates_name])
-    link = layout.modal_links[site.link]
-    return _on_mesh(link, site), layout.drives[link.coordinates_name]
+def material_joint(layout: Layout, point: MaterialPoint) -> tuple[Joint, Drive]:
+    if isinstance(point, CablePoint):
+        cable = layout.cables[point.cable]
+        return _on_cable(cable, point, layout.drives[cable.coordinates_name])
+    link = layout.modal_links[point.link]
+    return _on_mesh(link, point), layout.drives[link.coordinates_name]
 
 
 def cable_map(cable: Cable, element: int, S: Sequence[float]) -> tuple[Matrix, Matrix]:
@@ -121,10 +121,10 @@ def cable_map(cable: Cable, element: int, S: Sequence[float]) -> tuple[Matrix, M
     return columns @ constant, columns * weight
 
 
-def _on_cable(cable: Cable, site: CablePoint, drive: Drive) -> tuple[Joint, Drive]:
-    index = cable.nodal_map.source[cable.entries(site.element, site.element + 1)]
+def _on_cable(cable: Cable, point: CablePoint, drive: Drive) -> tuple[Joint, Drive]:
+    index = cable.nodal_map.source[cable.entries(point.element, point.element + 1)]
     position, slope = (
-        cable_map(cable, site.element, hermite.shape(site.fraction, cable.element_length, order))
+        cable_map(cable, point.element, hermite.shape(point.fraction, cable.element_length, order))
         for order in (0, 1)
     )
     used = index[position[1].any(axis=0) | slope[1].any(axis=0)].tolist()
@@ -134,14 +134,14 @@ def _on_cable(cable: Cable, site: CablePoint, drive: Drive) -> tuple[Joint, Driv
     return AlongSlope(r, r_s) if cable.dimension == 2 else Displacement(r), drive
 
 
-def _on_mesh(link: ModalLink, site: MeshPoint) -> Joint:
+def _on_mesh(link: ModalLink, point: MeshPoint) -> Joint:
     w, x, shapes = (
-        np.array(site.weights),
-        link.positions[[*site.nodes]],
-        link._shapes[[*site.nodes]],
+        np.array(point.weights),
+        link.positions[[*point.nodes]],
+        link._shapes[[*point.nodes]],
     )
-    position = Linear(w @ x + site.offset, np.tensordot(w, shapes, 1))
-    if not site.turns:
+    position = Linear(w @ x + point.offset, np.tensordot(w, shapes, 1))
+    if not point.turns:
         return Displacement(position)
     # The rotation that best fits the displacements: θ = W⁻¹ Σ w ρ × u.
     rho = x - w @ x

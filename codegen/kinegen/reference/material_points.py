@@ -12,8 +12,8 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from kinegen.model.flexible.cables import Cable
+from kinegen.model.material_points import CablePoint, MaterialPoint, MeshPoint
 from kinegen.model.records import GROUND, Matrix
-from kinegen.model.sites import CablePoint, MeshPoint, Site
 from kinegen.model.tree.layout import Layout
 from kinegen.reference import rotation
 from kinegen.reference.frames import MovingFrame
@@ -96,20 +96,20 @@ class Centreline:
         return element, float(x)
 
 
-def site_frame(
-    layout: Layout, links: Mapping[Any, MovingFrame], site: Site, q: Matrix
+def material_frame(
+    layout: Layout, links: Mapping[Any, MovingFrame], point: MaterialPoint, q: Matrix
 ) -> MovingFrame:
-    if isinstance(site, CablePoint):
-        return _on_cable(Centreline(layout, layout.cables[site.cable], q), site, links[GROUND])
-    return _on_mesh(layout, site, q, links[site.link])
+    if isinstance(point, CablePoint):
+        return _on_cable(Centreline(layout, layout.cables[point.cable], q), point, links[GROUND])
+    return _on_mesh(layout, point, q, links[point.link])
 
 
-def _on_cable(curve: Centreline, site: CablePoint, ground: MovingFrame) -> MovingFrame:
-    p, Jv = curve.at(site.element, site.fraction)
+def _on_cable(curve: Centreline, point: CablePoint, ground: MovingFrame) -> MovingFrame:
+    p, Jv = curve.at(point.element, point.fraction)
     if curve.cable.dimension == 3:
         return replace(ground, p=p, Jv=Jv)
     # With the slope as a complex number z, the angle is Im log z.
-    z, dz = (part[0] + 1j * part[1] for part in curve.at(site.element, site.fraction, 1))
+    z, dz = (part[0] + 1j * part[1] for part in curve.at(point.element, point.fraction, 1))
     axis = np.array([0.0, 0.0, 1.0])
     return replace(
         ground,
@@ -121,12 +121,12 @@ def _on_cable(curve: Centreline, site: CablePoint, ground: MovingFrame) -> Movin
     )
 
 
-def _on_mesh(layout: Layout, site: MeshPoint, q: Matrix, link: MovingFrame) -> MovingFrame:
-    mesh, (zeta, rates) = layout.modal_links[site.link], deformation(layout, site.link, q)
-    x, w = mesh.positions[list(site.nodes)], np.array(site.weights)
-    shapes = [mesh.modes[3 * node : 3 * node + 3] for node in site.nodes]
+def _on_mesh(layout: Layout, point: MeshPoint, q: Matrix, link: MovingFrame) -> MovingFrame:
+    mesh, (zeta, rates) = layout.modal_links[point.link], deformation(layout, point.link, q)
+    x, w = mesh.positions[list(point.nodes)], np.array(point.weights)
+    shapes = [mesh.modes[3 * node : 3 * node + 3] for node in point.nodes]
     slides, turns = np.einsum("n,nak->ak", w, shapes), np.zeros((3, len(zeta)))
-    if site.turns:
+    if point.turns:
         arms = np.array([skew(node - w @ x) for node in x])
         W = np.einsum("n,nba,nbc->ac", w, arms, arms)
         turns = np.linalg.solve(W, np.einsum("n,nab,nbk->ak", w, arms, shapes)).astype(float)
@@ -135,6 +135,6 @@ def _on_mesh(layout: Layout, site: MeshPoint, q: Matrix, link: MovingFrame) -> M
     block = np.kron(np.eye(2), skew(theta)) + np.kron([[0, 1], [0, 0]], skew(theta_dot))
     series = sum(np.linalg.matrix_power(block, n) / float(math.factorial(n + 1)) for n in range(30))
     T, T_dot = np.hsplit(np.asarray(series)[:3], 2)
-    position = w @ x + site.offset + slides @ zeta
+    position = w @ x + point.offset + slides @ zeta
     frame = link.moving(position, rotation.from_vector(theta), T @ turns @ rates, slides @ rates)
     return replace(frame, Jw_dot=frame.Jw_dot + link.R @ T_dot @ turns @ rates)

@@ -27,4 +27,4 @@ class MeshPoint:
     turns: bool = False
 
 
-Site = CablePoint | MeshPoint
+MaterialPoint = CablePoint | MeshPoint
