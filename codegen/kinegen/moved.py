@@ -17,6 +17,9 @@ _MODULES = {
 _CLASSES = {
     "kinegen.model.assembly.KeptLoad": "kinegen.model.items.assembly.PermanentLoad",
     "kinegen.model.builder.Model": "kinegen.source.Model",
+    "kinegen.model.soft.model_items.GivenWeights": (
+        "kinegen.model.soft.model_items.GivenInverseInertias"
+    ),
 }
 
 

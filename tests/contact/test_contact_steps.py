@@ -19,8 +19,7 @@ WITH_DERIVATIVES = ("go1", "hopper", "machine")
 def built(name):
     m = converged(mujoco_model(name))
     m.opt.cone = CONES[MODELS[name]]
-    features = ["derivatives"] if name in WITH_DERIVATIVES else []
-    return m, kg.build(kg.Model.from_mjcf(m), features=features)
+    return m, kg.build(kg.Model.from_mjcf(m))
 
 
 @pytest.mark.parametrize("method", INTEGRATORS)

@@ -26,7 +26,7 @@ def assert_same_reference(plain, marked, rng):
     qd, forces, change = rng.normal(size=(3, references[0].dof))
     q = references[0].integrate(np.array(references[0].layout.neutral), change / 10)
     scene, results = references[0].soft, []
-    controls = rng.normal(size=len(scene.drives) if scene else 0)
+    controls = rng.normal(size=len(scene.actuators) if scene else 0)
     for reference in references:
         reference = reference.with_parameters(np.array(list(reference.parameters.values())))
         inputs = q, qd, forces, controls, np.array(0.002)

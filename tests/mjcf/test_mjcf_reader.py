@@ -8,8 +8,8 @@ import pytest
 
 import kinegen as kg
 from kinegen.cli import main
-from kinegen.model.soft.model_items import GivenWeights
-from kinegen.model.soft.weights import Weights
+from kinegen.model.soft.inverse_inertias import InverseInertias
+from kinegen.model.soft.model_items import GivenInverseInertias
 from kinegen.reference.mechanics import Reference
 from support.mujoco_models import gymnasium_file, mjcf_text, mujoco_model
 from support.project import ARM
@@ -75,8 +75,8 @@ def test_names():
 @pytest.mark.parametrize("name", ["humanoid", "machine", "rig"])
 def test_computed_weights_are_mujocos(name):
     model = kg.Model.from_mjcf(mujoco_model(name))
-    (given,) = model._assembly.inventory.of_type(GivenWeights)
-    computed = Weights(model._scope(), GivenWeights())
+    (given,) = model._assembly.inventory.of_type(GivenInverseInertias)
+    computed = InverseInertias(model._scope(), GivenInverseInertias())
     for link, weights in given.links.items():
         np.testing.assert_allclose(computed.of_link(link), weights, rtol=1e-9, atol=1e-12)
     floating = [joint.name for joint in model.joints if joint.type == "floating"]
@@ -153,7 +153,7 @@ def test_faults_in_the_source(tmp_path, monkeypatch):
     with pytest.raises(kg.ModelError, match="from_mjcf"):
         kg.Model.from_urdf(document())
     monkeypatch.setitem(sys.modules, "mujoco", None)
-    with pytest.raises(ImportError, match=r"kinegen\[mjcf\]"):
+    with pytest.raises(ImportError, match="pip install .mujoco-core"):
         kg.Model.from_mjcf(document())
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import kinegen as kg
 from kinegen.reference.mechanics import Reference
-from kinegen.reference.soft.collision import touches
+from kinegen.reference.soft.collision import contacts
 from kinegen.reference.soft.steps import SoftDynamics
 from support.mujoco_models import (
     GYMNASIUM,
@@ -136,7 +136,7 @@ def test_each_pair_of_kinds_has_mujocos_points():
             ids = m.geom(pair.first.name).id, m.geom(pair.second.name).id
             theirs = (d.contact.geom == ids).all(axis=1) & (d.contact.efc_address >= 0)
             expected = np.column_stack([d.contact.dist, d.contact.pos, d.contact.frame])[theirs]
-            ours = [[t.distance, *t.point, *t.axes.ravel()] for t in touches(pair, frames)]
+            ours = [[t.distance, *t.point, *t.axes.ravel()] for t in contacts(pair, frames)]
             in_order = (sorted(rows, key=lambda row: row[1]) for rows in (ours, expected))
             np.testing.assert_allclose(*in_order, atol=1e-9)
             seen.add((pair.first.kind, pair.second.kind, len(ours)))
@@ -150,7 +150,7 @@ def test_capsules_are_parallel_within_mujocos_angle(length, angle):
     m = side_by_side(length, angle)
     reference, d = Reference(kg.Model.from_mjcf(m)), mujoco.MjData(m)
     mujoco.mj_forward(m, d)
-    ours = touches(reference.soft.pairs[0], reference.frames(from_mujoco(m, d.qpos, d.qvel)[0]))
+    ours = contacts(reference.soft.pairs[0], reference.frames(from_mujoco(m, d.qpos, d.qvel)[0]))
     np.testing.assert_allclose(sorted(t.distance for t in ours), sorted(d.contact.dist), rtol=1e-9)
     assert len(ours) == (2 if angle < 1e-4 else 1)
 
@@ -170,7 +170,7 @@ def test_wrenches_are_mujocos():
 
 
 def test_a_wheel_on_an_axle_is_braked_rigidly():
-    """Its centre of mass cannot move, so its weight is zero."""
+    """Its centre of mass cannot move, so its inverse inertia is zero."""
     m = mujoco.MjModel.from_xml_string("""<mujoco><worldbody><geom type="plane" size="1 1 1"/>
       <body pos="0 0 0.099"><joint axis="0 1 0"/><geom size="0.1"/></body></worldbody></mujoco>""")
     assert m.body_invweight0[1, 0] == 0

@@ -8,6 +8,7 @@ import pytest
 
 import kinegen as kg
 from kinegen.derive.soft import collision, contact_rows, hulls, joint_rows, laws, shapes, softness
+from kinegen.model.soft.scene import Geom
 from kinegen.verify.trial import verify_subject
 from support.faults import failures
 from support.mujoco_models import mjcf_text
@@ -19,104 +20,67 @@ MODELS["unsafe"] = MODELS["machine"].replace(
     '<option timestep="0.004"/>', '<option timestep="0.004"><flag refsafe="disable"/></option>'
 )
 
-Contacts, Spring = contact_rows.Contacts, softness.Spring
-#: The model, the function, some of its text, and what that becomes.
-MUTANTS = {
-    "no refsafe on contacts": ("hopper", softness.Instant.spring, "2 * self.dt", "0"),
-    "refsafe at one step": ("pile", softness.Instant.spring, "2 * self.dt", "self.dt"),
-    "refsafe when disabled": ("unsafe", softness.Instant.spring, "self.scene.refsafe", "True"),
-    "direct stiffness": ("pile", Spring.of, "-time / d1**2", "-time / d1"),
-    "direct damping": ("pile", Spring.of, "-ratio / d1", "-ratio"),
-    "damping ratio": ("pile", Spring.of, "ratio**2", "ratio"),
-    "impedance below its midpoint": (
-        "pile",
-        softness._impedance,
-        "middle ** (power - 1),",
-        "middle,",
-    ),
-    "impedance above its midpoint": (
-        "pile",
-        softness._impedance,
-        "let(1 - x) ** p",
-        "let(1 - x) ** 2",
-    ),
-    "impedance past its width": (
-        "machine",
-        softness._impedance,
-        "-math.inf, 1)",
-        "-math.inf, 1.01)",
-    ),
-    "midpoint": ("pile", softness._impedance, "x - middle", "x - 0.5"),
-    "no second parallel contact": ("pile", shapes._capsule_capsule, "count - 1", "count - 9"),
-    "the same in a plane": ("hopper", shapes._capsule_capsule, "count - 1", "count - 9"),
-    "parallel ends of one capsule": ("pile", shapes._capsule_capsule, "in _ends(second)", "in ()"),
-    "never parallel": ("pile", shapes._capsule_capsule, "- _PARALLEL", ""),
-    "skew capsules unclamped": (
-        "pile",
-        shapes._capsule_capsule,
-        "_nearest(first, on_second),",
-        "first.centre + first.axis * along,",
-    ),
-    "one end of a segment": ("pile", shapes._nearest, "-capsule.size[1]", "-math.inf"),
-    "flipped normal in a box": ("pile", shapes._sphere_box, "Select(x, -1, 1)", "Select(x, 1, -1)"),
-    "one side in a box": (
-        "pile",
-        shapes._sphere_box,
-        "Select(x, -1, 1)",
-        "Select(x, -1, 1 - 2 * (i == 1))",
-    ),
-    "depth in a box": ("pile", shapes._sphere_box, "depth, -depth,", "depth, 0,"),
-    "one side outside a box": (
-        "pile",
-        shapes._sphere_box,
-        "x, -size, size",
-        "x, -1.01 * size, size",
-    ),
-    "one corner of a box": ("pile", shapes._plane_box, "-x - y + z", "-x - y * 0.99 + z"),
-    "one end of a capsule": ("pile", shapes._plane_capsule, "below - half", "below - half * 0.99"),
-    "an upright capsule's tangent": (
-        "pile",
-        shapes._plane_capsule,
-        "tangent_of(n).cross(n)",
-        "(tangent_of(n) + tangent_of(n).cross(n)) * 0.5**0.5",
-    ),
-    "a cylinder's upper rim": ("pile", shapes._plane_cylinder, "out - down,", "out - down * 0.99,"),
-    "a cylinder's triangle": ("pile", shapes._plane_cylinder, "back - aside", "back"),
-    "a cylinder's other cap": (
-        "pile",
-        shapes._plane_cylinder,
-        "-half_length, half_length",
-        "-half_length, 0.99 * half_length",
-    ),
-    "an upright cylinder": ("elliptic", shapes._plane_cylinder, "Vector.unit(0)", "Vector.unit(1)"),
-    "an ellipsoid's radii": ("pile", shapes._plane_ellipsoid, "up = stretched(", "up = ("),
-    "a hull's fourth corner": (
-        "pile",
-        hulls.Hulls.lowest,
-        "face[1] - n",
-        "face[1] - n - 9 * (n == 2)",
-    ),
-    "a triangle's fourth corner": ("pile", hulls.Hulls.lowest, "face[1] - n", "face[1] - n + 1"),
-    "the tangent near y": ("pile", shapes.tangent_of, "Vector.unit(2)", "Vector.unit(0)"),
-    "a short bounding radius": (
-        "pile",
-        shapes.bounding_radius,
-        "sum(geom.size)",
-        "math.hypot(*geom.size)",
-    ),
-    "no margin": ("pile", collision.collide, "touch.distance - margin", "touch.distance"),
-    "impratio": ("pile", Contacts._cone, "math.sqrt(self.scene.impratio)", "1"),
-    "a sliding ellipse": ("elliptic", laws.ellipse, "1 + mu**2", "1 + mu"),
-    "a sticking ellipse": ("elliptic", laws.ellipse, "outside, 0, 1)", "outside, 0, 0.99)"),
-    "a limit's margin": ("machine", joint_rows._one_sided, "distance - limit.margin", "distance"),
-    "an upper limit": (
-        "machine",
-        joint_rows._limit,
-        "let(upper - length))",
-        "let(1.01 * upper - length))",
-    ),
-    "slipping friction": ("machine", laws.dry_friction, "z[0], -bound", "z[0], -0.9 * bound"),
+RowInputs, Hulls = softness.RowInputs, hulls.Hulls
+#: By function: the model, some of the function's text, and what that becomes.
+FAULTS = {
+    RowInputs.spring: {
+        "no refsafe": ("hopper", "2 * self.dt", "0"),
+        "refsafe at one step": ("pile", "2 * self.dt", "self.dt"),
+        "refsafe when disabled": ("unsafe", "self.scene.refsafe", "True"),
+        "direct stiffness": ("pile", "-time / d1**2", "-time / d1"),
+        "direct damping": ("pile", "-ratio / d1", "-ratio"),
+        "damping ratio": ("pile", "ratio**2", "ratio"),
+    },
+    softness._impedance: {
+        "impedance below its midpoint": ("pile", "middle ** (power - 1),", "middle,"),
+        "impedance above its midpoint": ("pile", "let(1 - x) ** p", "let(1 - x) ** 2"),
+        "impedance past its width": ("machine", "-math.inf, 1)", "-math.inf, 1.01)"),
+        "midpoint": ("pile", "x > middle", "x > 0.5"),
+    },
+    shapes._capsule_capsule: {
+        "no second parallel contact": ("pile", "_only_if(has_second", "_only_if(sp.false"),
+        "the same in a plane": ("hopper", "_only_if(has_second", "_only_if(sp.false"),
+        "parallel ends of one capsule": ("pile", "in _ends(b)", "in ()"),
+        "never parallel": ("pile", "_PARALLEL +", ""),
+        "skew capsules unclamped": ("pile", "_nearest(a, on_b),", "a.centre + a.axis * along,"),
+    },
+    shapes._nearest: {"one end of a segment": ("pile", "-capsule.size[1]", "-math.inf")},
+    shapes._sphere_box: {
+        "flipped normal in a box": ("pile", "x > 0, -1, 1", "x > 0, 1, -1"),
+        "one side in a box": ("pile", "x > 0, -1, 1", "x > 0, -1, 1 - 2 * (i == 1)"),
+        "depth in a box": ("pile", "0, -depth,", "0, 0,"),
+        "one side outside a box": ("pile", "x, -size, size", "x, -1.01 * size, size"),
+    },
+    shapes._plane_box: {"one corner of a box": ("pile", "-x - y + z", "-x - y * 0.99 + z")},
+    shapes._plane_capsule: {
+        "one end of a capsule": ("pile", "below - half", "below - half * 0.99"),
+        "an upright capsule": ("pile", "_tangent_of(n).cross(n)", "_tangent_of(n) * 0.99"),
+    },
+    shapes._plane_cylinder: {
+        "a cylinder's upper rim": ("pile", "out - down,", "out - down * 0.99,"),
+        "a cylinder's triangle": ("pile", "back - aside", "back"),
+        "a cylinder's other cap": ("pile", ", half_length)", ", 0.99 * half_length)"),
+        "an upright cylinder": ("elliptic", "Vector.unit(0)", "Vector.unit(1)"),
+    },
+    shapes._plane_ellipsoid: {"an ellipsoid's radii": ("pile", "up = times_A(", "up = (")},
+    Hulls.lowest: {
+        "a hull's fourth corner": ("pile", "(v >= 0)", "(v >= 0) & (len(corners) < 3)"),
+        "a triangle's fourth corner": ("pile", "& (v >= 0)", ""),
+        "another vertex's face": ("pile", "self._most_patches[shape]", "1"),
+    },
+    shapes._tangent_of: {"the tangent near y": ("pile", "Vector.unit(2)", "Vector.unit(0)")},
+    Geom.radius.func: {"a short radius": ("pile", "sum(self.size)", "math.hypot(*self.size)")},
+    collision.Collisions.__init__: {"no margin": ("pile", "distance - margin", "distance")},
+    contact_rows.Contacts._cone: {"impratio": ("pile", "math.sqrt(self.scene.impratio)", "1")},
+    laws.ellipse: {
+        "a sliding ellipse": ("elliptic", "1 + mu**2", "1 + mu"),
+        "a sticking ellipse": ("elliptic", "~slides, 1,", "~slides, 0.99,"),
+    },
+    joint_rows._one_sided: {"a limit's margin": ("machine", "gap - limit.margin", "gap")},
+    joint_rows._limit: {"an upper limit": ("machine", "upper - length", "1.01 * upper - length")},
+    laws.dry_friction: {"slipping friction": ("machine", "0, -bound", "0, -0.9 * bound")},
 }
+MUTANTS = {name: (f, *fault) for f, faults in FAULTS.items() for name, fault in faults.items()}
 
 
 def plant(monkeypatch, function, old, new):
@@ -141,7 +105,7 @@ def test_the_true_compiler_passes(name, unoptimised):
 
 @pytest.mark.parametrize("name", MUTANTS)
 def test_a_mutant_fails(name, monkeypatch, tmp_path, unoptimised):
-    model, *fault = MUTANTS[name]
+    function, model, *fault = MUTANTS[name]
     monkeypatch.setenv("KINEGEN_CACHE", str(tmp_path))
-    plant(monkeypatch, *fault)
+    plant(monkeypatch, function, *fault)
     assert failed_kernels(model) == [{"soft_dynamics"}] * 2

@@ -264,10 +264,11 @@ class BaseModel:
         """The soft constraints and actuators of a step, or None if the model has none."""
         if not (inventory := self._assembly.inventory).makes_scene:
             return None
-        from kinegen.model.soft.settle import settle  # A cached build need not pay for it.
+        # A cached build need not pay for this import.
+        from kinegen.model.soft.compile_scene import compile_scene
 
         self._layout()
-        return settle(inventory, self._scope(), has_damping=self._options.friction)
+        return compile_scene(inventory, self._scope(), has_damping=self._options.friction)
 
     def _check_scene(self) -> None:
         others: dict[str, list[Any]] = {

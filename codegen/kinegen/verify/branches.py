@@ -14,7 +14,7 @@ from kinegen.model.items.cable_items import ContactCircleCable2D
 from kinegen.model.items.laws import ForceLaw, StateEquation
 from kinegen.model.material_points import MeshPoint
 from kinegen.model.soft.joint_items import JointSpringDamper
-from kinegen.model.soft.lengths import rates
+from kinegen.model.soft.lengths import jacobian_rows
 from kinegen.reference.connectors import contacts, law_symbols
 from kinegen.reference.joint_forces import joint_length
 from kinegen.reference.markers import Scene
@@ -47,7 +47,7 @@ def of_forces(reference: Reference) -> Iterator[Branch]:
 def _of_slack(spring: JointSpringDamper, reference: Reference) -> Iterator[Branch]:
     """Of a spring whose rest is a range: below it, within it and above it."""
     ends = np.array(spring.rest)
-    if len(ends) != 2 or ends[0] == ends[1] or not rates(reference.scope, spring.joint):
+    if len(ends) != 2 or ends[0] == ends[1] or not jacobian_rows(reference.scope, spring.joint):
         return
 
     def margin(lower: float, upper: float, scene: Scene) -> float:

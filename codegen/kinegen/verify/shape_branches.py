@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinegen.model.records import Matrix
-from kinegen.model.soft.scene import Geom, Pair
+from kinegen.model.records import Matrix, Triple
+from kinegen.model.soft.scene import ContactPair, Geom
 from kinegen.reference.soft.collision import Placed
 
 #: A dimensionless value, and the lower and upper bound that it must lie between.
-Bounded = tuple[float, float, float]
+Bounded = tuple[float | Matrix, float, float]
 
 #: The components of a unit vector that count as zero, and those that count as parallel.
 _ROUND_OFF, _PARALLEL = 4e-16, 4e-5
@@ -30,7 +30,7 @@ class Branch(NamedTuple):
     depth: tuple[float, float] = 0.01, 0.1
 
 
-def branches(pair: Pair) -> dict[str, Branch]:
+def branches(pair: ContactPair) -> dict[str, Branch]:
     """By name. Coincident centres are left out, since round-off decides their normal."""
     match pair.first.kind, pair.second.kind:
         case "plane", "capsule":
@@ -81,7 +81,7 @@ def _sunk(contacts: int) -> dict[str, Branch]:
 
 
 def _facing_down(
-    direction: Matrix, cosine: float, plane: Placed, shape: Placed, point: Matrix
+    direction: Triple, cosine: float, plane: Placed, shape: Placed, point: Matrix
 ) -> list[Bounded]:
     return [(-plane.R[:, 2] @ shape.R @ direction, cosine, 1.0)]
 
@@ -90,7 +90,7 @@ def _upright(plane: Placed, shape: Placed, point: Matrix) -> list[Bounded]:
     return [(x, -_ROUND_OFF, _ROUND_OFF) for x in plane.R[:, 2] @ shape.R[:, :2]]
 
 
-def _zone(sign: float, x: float, half_length: float, radius: float) -> Bounded:
+def _zone(sign: float, x: Matrix, half_length: float, radius: float) -> Bounded:
     """Whether x is well within ±half_length (sign 0), or beyond that end by a part of a radius."""
     return ((sign * x - half_length) / radius, 0.3, inf) if sign else (x / half_length, -0.8, 0.8)
 

@@ -16,10 +16,18 @@ from typing import NamedTuple
 import numpy as np
 
 from kinegen.model.records import Matrix
-from kinegen.model.soft.scene import Coupling, Limit, Pair, Scene, Softness, Weld
+from kinegen.model.soft.scene import ContactPair, Limit, Scene, Softness
 from kinegen.reference import rotation
-from kinegen.reference.soft.collision import Placed, candidates, touches
-from kinegen.reference.soft.rows import AnyLimit, Rows, all_limits, distances, measure
+from kinegen.reference.soft.collision import Placed, candidates, contacts
+from kinegen.reference.soft.rows import (
+    AnyEquality,
+    AnyLimit,
+    Rows,
+    all_equalities,
+    all_limits,
+    distances,
+    measure,
+)
 from kinegen.reference.soft.solver import constraint_efforts
 from kinegen.verify.shape_branches import Branch, branches, least_size
 from kinegen.verify.states import State, random_position
@@ -85,7 +93,7 @@ class Search:
             yield name, found and replace(found[0], qd=found[0].qd * (1 if n % 2 else _SLOW))
         if grounded := [pair for pair in self.soft.pairs if pair.first.kind == "plane"]:
             sunk = _approach(partial(_of_highest, grounded), self._start(1, _REACHES[0]))
-            if any(touches(pair, sunk.scene.links) for pair in grounded):
+            if any(contacts(pair, sunk.scene.links) for pair in grounded):
                 yield "every shape sunk as far as it goes", sunk
         for end, name in enumerate(("lower", "upper")):
             if limits := [x for x in all_limits(self.soft) if _has_end(x, end)]:
@@ -119,8 +127,7 @@ class Search:
             for end in (end for end in (0, 1) if _has_end(limit, end)):
                 name = f"{'upper' if end else 'lower'} {type(limit).__name__}"
                 goals[name, limit.softness].append(partial(_of_limits, [limit], end))
-        equalities: list[Coupling | Weld] = [*soft.couplings, *soft.welds]
-        for item in equalities:
+        for item in all_equalities(soft):
             goals[type(item).__name__, item.softness].append(partial(_of_equality, soft, item))
         for (kind, softness), own in goals.items():
             middle = softness.solimp[3]
@@ -138,7 +145,7 @@ class Search:
     def long_step(self) -> float:
         """One at which `refsafe` raises every time constant."""
         soft = self.soft
-        items = *soft.pairs, *all_limits(soft), *soft.frictions, *soft.couplings, *soft.welds
+        items = *soft.pairs, *all_limits(soft), *soft.frictions, *all_equalities(soft)
         return max([soft.timestep, *(item.softness.solref[0] for item in items)])
 
     def at_rest(self) -> State:
@@ -146,11 +153,11 @@ class Search:
         state = self._start(0, _SLOW)
         return replace(state, qd=_SLOW * state.qd)
 
-    def _pairs_by(self, key: Callable[[Pair], str]) -> dict[str, list[Pair]]:
+    def _pairs_by(self, key: Callable[[ContactPair], str]) -> dict[str, list[ContactPair]]:
         """In each group, those that are nearest to touching at neutral come first."""
         frames, groups = self.at_rest().scene.links, defaultdict(list)
 
-        def gap(pair: Pair) -> float:
+        def gap(pair: ContactPair) -> float:
             shapes = (Placed.of(geom, frames) for geom in (pair.first, pair.second))
             return abs(min(contact.distance for contact in candidates(*shapes)))
 
@@ -192,17 +199,17 @@ class Search:
 
 def controls(soft: Scene, rng: np.random.Generator) -> Matrix:
     """A third of those with a range lie outside it."""
-    ranges = np.reshape([drive.control_range for drive in soft.drives], (-1, 2))
+    ranges = np.reshape([actuator.control_range for actuator in soft.actuators], (-1, 2))
     lower, upper = np.where(np.isfinite(ranges).all(axis=1)[:, None], ranges, (-1.0, 1.0)).T
     return np.asarray(lower + (upper - lower) * rng.uniform(-0.25, 1.25, len(ranges)))
 
 
 def idle_controls(soft: Scene, state: State, rng: np.random.Generator) -> Matrix:
     """Those that ask for hardly any force, so that none is clipped."""
-    idle = rng.normal(size=len(soft.drives)) * _SLOW
-    for n, drive in enumerate(soft.drives):
-        length = 1, measure(drive.length, state.scene)[0], 0
-        gain, bias = state.scene.value((drive.gain, drive.bias)) @ length
+    idle = rng.normal(size=len(soft.actuators)) * _SLOW
+    for n, actuator in enumerate(soft.actuators):
+        length = 1, measure(actuator.length, state.scene)[0], 0
+        gain, bias = state.scene.value((actuator.gain, actuator.bias)) @ length
         idle[n] -= bias / gain if gain else 0.0
     return idle
 
@@ -222,7 +229,7 @@ def _approach(goal: Goal, state: State) -> State:
     return state
 
 
-def _title(pair: Pair) -> str:
+def _title(pair: ContactPair) -> str:
     return f"{pair.second.kind} against {pair.first.kind}"
 
 
@@ -231,7 +238,7 @@ def _width(softness: Softness) -> float:
 
 
 def _of_pair(
-    pair: Pair, depth: Range, state: State, branch: Branch | None = None, rank: int = 0
+    pair: ContactPair, depth: Range, state: State, branch: Branch | None = None, rank: int = 0
 ) -> Bounds:
     """On the depth of one contact, by rank, or on the mean depth of a branch's contacts."""
     frames, size = state.scene.links, least_size(pair.first, pair.second)
@@ -239,8 +246,8 @@ def _of_pair(
 
     def rows(twist: Matrix) -> Matrix:
         moved = b._replace(R=rotation.from_vector(twist[:3]) @ b.R, p=b.p + twist[3:])
-        contacts = sorted(candidates(a, moved), key=lambda contact: contact.distance)
-        depths = pair.margin - np.array([contact.distance for contact in contacts])
+        found = sorted(candidates(a, moved), key=lambda contact: contact.distance)
+        depths = pair.margin - np.array([contact.distance for contact in found])
         if not branch:
             return np.array([(depths[rank] / _width(pair.softness), *depth)])
         depths = depths[: branch.contacts]
@@ -249,7 +256,7 @@ def _of_pair(
                 (depths.mean() / _width(pair.softness), *depth),
                 (depths[-1] / size, *branch.depth),
                 (float(len(depths) == branch.contacts), 0.5, inf),
-                *branch.bounds(a, moved, contacts[0].point),
+                *branch.bounds(a, moved, found[0].point),
             ]
         )
 
@@ -260,7 +267,7 @@ def _of_pair(
     return Bounds(rows(np.zeros(6)), by_twist @ (Jb - Ja))
 
 
-def _of_highest(pairs: list[Pair], state: State) -> Bounds:
+def _of_highest(pairs: list[ContactPair], state: State) -> Bounds:
     """On the highest point of any shape, of those that can move towards their planes."""
     each = [_of_pair(pair, _DEPTHS[1], state, rank=-1) for pair in pairs]
     return max(each, key=lambda bounds: (np.abs(bounds.J).max() > 1e-3, -bounds.rows[0, 0]))
@@ -279,7 +286,7 @@ def _of_limits(limits: list[AnyLimit], end: int, depth: Range, state: State) -> 
     return Bounds(np.array(rows), np.array(gradients))
 
 
-def _of_equality(soft: Scene, item: Coupling | Weld, depth: Range, state: State) -> Bounds:
+def _of_equality(soft: Scene, item: AnyEquality, depth: Range, state: State) -> Bounds:
     """An equality's depth is the norm of its residual."""
     block, width = Rows(soft, state.scene, soft.timestep).equality(item), _width(item.softness)
     r, J = block.residual / width, block.J / width

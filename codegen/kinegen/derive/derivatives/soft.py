@@ -1,7 +1,7 @@
 """The kernel for the derivatives of a step with soft constraints.
 
-The accelerations make τ + actuators + Jᵀf - inverse dynamics zero, so H da is the rate of that with
-a held. The last term has analytical derivatives, and the two before it are linearized.
+The accelerations a make r = τ + actuators + Jᵀf - inverse dynamics zero, so H da = dr at fixed a,
+with H = M + JᵀDJ. Inverse dynamics has analytical derivatives, and the other terms are linearized.
 """
 
 from __future__ import annotations
@@ -10,22 +10,21 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from kinegen.derive.derivatives import jacobians
+from kinegen.derive.derivatives.constrained import momentum_derivative
 from kinegen.derive.derivatives.directional import Linearization, write_column
 from kinegen.derive.derivatives.inverse_dynamics import inverse_dynamics_derivatives
-from kinegen.derive.derivatives.rigid import rigid_derivatives
 from kinegen.derive.derivatives.steps import ChainRule, State, by_columns
 from kinegen.derive.dynamics import steps
-from kinegen.derive.soft.accelerations import Balance, Controls, actuate, make_rows
+from kinegen.derive.soft.accelerations import ConstraintSolve, Controls, actuate, write_rows
 from kinegen.derive.soft.damping import lone_free_bodies
 from kinegen.derive.soft.linear import divide_by_hessian
-from kinegen.derive.soft.newton import add_row_forces, measure_rows
+from kinegen.derive.soft.newton import add_row_forces, compute_z
 from kinegen.derive.soft.steps import soft_step
-from kinegen.derive.soft.system import CONSTRAINTS, Axes, Soft
+from kinegen.derive.soft.system import CONSTRAINTS, Axes, SoftSystem
 from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import Poses
 from kinegen.program.arrays import Array, scratch, zeros
-from kinegen.program.operands import NoLoads
 from kinegen.program.recorder import loop, note
 from kinegen.program.routine import Out, Routine
 from kinegen_runtime.package import integrators
@@ -46,7 +45,7 @@ def soft_step_derivatives(
     by_controls: Annotated[Array, Out("state", "controls")],
 ) -> None:
     """The derivatives of the next state by this one, by the efforts and by the controls."""
-    if method == "rk4" or (method == "implicitfast" and _damping_varies(Soft.of(tree))):
+    if method == "rk4" or (method == "implicitfast" and _damping_varies(SoftSystem.of(tree))):
         inputs = method, q, qd, forces, controls, dt, loads
         by_columns(tree, soft_step, inputs, by_state, forces=by_forces, controls=by_controls)
         return
@@ -54,14 +53,15 @@ def soft_step_derivatives(
     system.write(integrators.semi_implicit_euler, q, qd, by_state, by_forces, by_controls)
 
 
-def _damping_varies(soft: Soft) -> bool:
-    has_rate_gain = any(drive.gain[2] != 0 for drive in soft.scene.drives)
-    return has_rate_gain or bool(lone_free_bodies(soft.tree))
+def _damping_varies(soft: SoftSystem) -> bool:
+    """Whether implicitfast's D depends on the controls or on the state."""
+    has_velocity_gain = any(actuator.gain[2] != 0 for actuator in soft.scene.actuators)
+    return has_velocity_gain or bool(lone_free_bodies(soft.tree))
 
 
 @Routine
 def soft_efforts(
-    soft: Soft,
+    soft: SoftSystem,
     q: Positions,
     qd: Rates,
     controls: Controls,
@@ -75,7 +75,7 @@ def soft_efforts(
     rows = scratch("rows", soft.problems[CONSTRAINTS].size)
     out.clear()
     actuate(soft, q, qd, controls, out, scratch("dampings", controls.size))
-    make_rows(soft, q, qd, dt, poses, axes, rows)
+    write_rows(soft, q, qd, dt, poses, axes, rows)
     add_row_forces(soft, CONSTRAINTS, axes, rows, a, out)
 
 
@@ -93,61 +93,65 @@ class _SoftChainRule(ChainRule):
     def other_rates(self, state: State, fraction: float, out: State) -> None:
         tree, plain, nv = self.tree, self.plain, self.tree.nv
         q, qd, a, of_a = state["q"].value, state["qd"].value, out["qd"].value, out["qd"].jacobian
-        balance = Balance(tree, (q, qd, plain.forces, self.controls, plain.dt, plain.loads), a)
+        solve = ConstraintSolve(
+            tree, (q, qd, plain.forces, self.controls, plain.dt, plain.loads), a
+        )
         by_q, by_qd, M = self._derivatives
         inverse_dynamics_derivatives(tree, q, qd, a, plain.loads, by_q, by_qd, M)
         of_efforts = zeros("of_efforts", nv, self.width)
-        self._applied_efforts(balance, q, of_efforts)
+        self._applied_efforts(solve, q, of_efforts)
         with loop(0, nv) as i:
             of_efforts[i][2 * nv + i] = 1
             with loop(0, nv) as j:
                 of_efforts[i].add_at(j, -by_q[i][j])
                 of_efforts[i].add_at(nv + j, -by_qd[i][j])
-        z = scratch("z", balance.soft.problems[CONSTRAINTS].row_count)
-        measure_rows(balance.soft, CONSTRAINTS, balance.world.axes, balance.rows, a, z)
-        self._divide(balance, CONSTRAINTS, (balance.rows, z), of_efforts, of_a)
-        if not (damping := balance.soft.problems[self.method]).families:
+        z = scratch("z", solve.soft.problems[CONSTRAINTS].row_count)
+        compute_z(solve.soft, CONSTRAINTS, solve.world.axes, solve.rows, a, z)
+        self._divide(solve, CONSTRAINTS, (solve.rows, z), of_efforts, of_a)
+        if not (damping := solve.soft.problems[self.method]).groups:
             return
 
         note("From (M + h D) a' = M a follows (M + h D) da' = M da - dM (a' - a).")
-        rows, change = balance.damp(self.method)
-        weightless = tree.settings.copy("weightless")
-        weightless.gravity.clear()
-        at_rest = q, zeros("rest", nv), change, NoLoads()
-        rigid_derivatives(tree, *at_rest, by_q, by_qd, M, using=weightless)
+        rows, change = solve.damp(self.method)
+        momentum_derivative(tree, q, change, by_q)
         of_efforts.clear()
         jacobians.add_product(tree, self.width, M, of_a, of_efforts)
         with loop(0, nv) as i, loop(0, nv) as j:
             of_efforts[i].add_at(j, -by_q[i][j])
-        self._divide(balance, self.method, (rows, zeros("z", damping.row_count)), of_efforts, of_a)
+        self._divide(solve, self.method, (rows, zeros("z", damping.row_count)), of_efforts, of_a)
 
-    def _applied_efforts(self, balance: Balance, q: Array, jacobian: Array) -> None:
-        """Those of actuators and soft constraints, by q, qd and the controls."""
-        tree, nv, soft, world = self.tree, self.tree.nv, balance.soft, balance.world
-        state, efforts = (q, balance.qd, self.controls), scratch("applied", nv)
-        given = *state, balance.dt, world.poses, world.axes, balance.a
+    def _applied_efforts(self, solve: ConstraintSolve, q: Array, jacobian: Array) -> None:
+        """The Jacobian of the actuators' and constraints' efforts, by q, qd and the controls."""
+        tree, nv, soft, world = self.tree, self.tree.nv, solve.soft, solve.world
+        state, efforts = (q, solve.qd, self.controls), scratch("applied", nv)
+        given = *state, solve.dt, world.poses, world.axes, solve.a
         applied = Linearization(soft, soft_efforts, *given, efforts)
-        for j in applied.columns(applied.rates["qd"]):
-            write_column(jacobian, nv + j, applied.rates["out"])
+        for j in applied.columns(applied.tangents["qd"]):
+            write_column(jacobian, nv + j, applied.tangents["out"])
         placed = Linearization(tree, world.place, q, world.poses, world.axes)
         applied.share(placed, "q", "poses", "axes")
         for j in placed.columns(zeros("direction", nv), q):
             applied.run()
-            write_column(jacobian, j, applied.rates["out"])
-        driven = Linearization(soft, actuate, *state, efforts, balance.dampings)
-        for j in driven.columns(driven.rates["controls"]):
-            write_column(jacobian, 3 * nv + j, driven.rates["efforts"])
-            driven.rates["efforts"].clear()
+            write_column(jacobian, j, applied.tangents["out"])
+        driven = Linearization(soft, actuate, *state, efforts, solve.dampings)
+        for j in driven.columns(driven.tangents["controls"]):
+            write_column(jacobian, 3 * nv + j, driven.tangents["efforts"])
+            driven.tangents["efforts"].clear()
 
     def _divide(
-        self, balance: Balance, problem: str, rows: tuple[Array, Array], right: Array, out: Array
+        self,
+        solve: ConstraintSolve,
+        problem: str,
+        rows: tuple[Array, Array],
+        right: Array,
+        out: Array,
     ) -> None:
-        """By a problem's H, which has fewer columns than the Jacobian."""
+        """out = H⁻¹ right. H is inverted first, since it has fewer columns than `right`."""
         nv = self.tree.nv
         inverse = zeros("inverse", nv, nv)
         with loop(0, nv) as k:
             inverse[k][k] = 1
-            matrix = problem, balance.world.axes, balance.inertias, *rows
-            divide_by_hessian(balance.soft, *matrix, inverse[k])
+            matrix = problem, solve.world.axes, solve.inertias, *rows
+            divide_by_hessian(solve.soft, *matrix, inverse[k])
         out.clear()
         jacobians.add_product(self.tree, self.width, inverse, right, out)

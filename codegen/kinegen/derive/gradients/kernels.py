@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from kinegen.derive.gradients import soft
-from kinegen.derive.soft.newton import settle
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.adjoint import Rules
 from kinegen.program.statements import Program
 from kinegen.program.vjp import vector_jacobian
 from kinegen_runtime.package.signature import Role
 
-_RULES: Rules = {settle.name: soft.settle_adjoint}
 _CONSTANT = Role.BODY, Role.OFFSET, Role.TARGETS, Role.FLAGS
 
 
@@ -20,4 +16,4 @@ def gradient(tree: Tree, program: Program) -> Program:
     has_settings = own.aux.size + own.parameters.size + own.time.size > 0
     constant = _CONSTANT if has_settings else (*_CONSTANT, Role.SETTINGS)
     by = [p.name for p in program.parameters if not p.is_output and p.role not in constant]
-    return vector_jacobian(tree, _RULES, program, by)
+    return vector_jacobian(tree, {}, program, by)

@@ -9,11 +9,10 @@ from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
 from kinegen.derive.soft.actuators import actuation
 from kinegen.derive.soft.columns import Columns
 from kinegen.derive.soft.damping import DampingInputs, solve_free_bodies
-from kinegen.derive.soft.islands import Islands
-from kinegen.derive.soft.newton import settle, settle_rows
-from kinegen.derive.soft.rows import present
-from kinegen.derive.soft.softness import Instant
-from kinegen.derive.soft.system import CONSTRAINTS, Axes, Soft
+from kinegen.derive.soft.newton import minimize_cost, solve_constraints
+from kinegen.derive.soft.softness import RowInputs
+from kinegen.derive.soft.subtree_origins import SubtreeOrigins
+from kinegen.derive.soft.system import CONSTRAINTS, Axes, SoftSystem
 from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import Poses
@@ -26,8 +25,8 @@ Controls = Annotated[Array, In("controls")]
 
 
 @Routine
-def make_rows(
-    soft: Soft,
+def write_rows(
+    soft: SoftSystem,
     q: Positions,
     qd: Rates,
     dt: Duration,
@@ -35,15 +34,14 @@ def make_rows(
     axes: Axes,
     rows: Annotated[Array, Out(f"numbers_of_{CONSTRAINTS}")],
 ) -> None:
-    """J, the reference acceleration and the stiffness of each soft constraint."""
-    soft.problems[CONSTRAINTS].write(
-        Instant(soft.tree, soft.scene, q, qd, dt[0], poses, axes), rows
-    )
+    """J, a_ref and 1/R of each soft constraint."""
+    inputs = RowInputs(soft.tree, soft.scene, q, qd, dt[0], poses, axes)
+    soft.problems[CONSTRAINTS].write(inputs, rows)
 
 
 @Routine
 def actuate(
-    soft: Soft,
+    soft: SoftSystem,
     q: Positions,
     qd: Rates,
     controls: Controls,
@@ -56,10 +54,10 @@ def actuate(
     dampings.write(damping)
 
 
-class Balance:
-    """Solves for the accelerations, and keeps what it took to find them.
+class ConstraintSolve:
+    """Solves for the accelerations a, and keeps the axes, inertias and rows for further solves.
 
-    Given `wrenches` to fill, it cannot be differentiated.
+    With `wrenches` to fill, it cannot be differentiated.
     """
 
     def __init__(
@@ -69,41 +67,41 @@ class Balance:
         a: Array,
         wrenches: Array | None = None,
     ) -> None:
-        self.soft, self.a = (soft := Soft.of(tree)), a
+        self.soft, self.a = (soft := SoftSystem.of(tree)), a
         q, self.qd, forces, controls, self.dt, loads = inputs
-        note("The efforts that are left after bias, gravity and passive forces.")
+        note("τ: the applied and actuator efforts, less bias, gravity and passive forces.")
         efforts, self.dampings = scratch("efforts", tree.nv), scratch("dampings", controls.size)
         inverse_dynamics(tree, q, self.qd, zeros("steady", tree.nv), loads, efforts)
         for k in each(tree.nv):
             efforts[k] = forces[k] - efforts[k]
         actuate(soft, q, self.qd, controls, efforts, self.dampings)
-        self.world = world = Islands(tree, q)
-        self.inertias, self.rows = (
-            world.inertias(),
-            scratch("rows", soft.problems[CONSTRAINTS].size),
-        )
-        make_rows(soft, q, self.qd, self.dt, world.poses, world.axes, self.rows)
+        self.world = world = SubtreeOrigins(tree, q)
+        self.inertias = world.inertias()
+        self.rows = scratch("rows", soft.problems[CONSTRAINTS].size)
+        write_rows(soft, q, self.qd, self.dt, world.poses, world.axes, self.rows)
         given = world.axes, self.inertias, self.rows, efforts
         if wrenches is None:
-            settle(soft, CONSTRAINTS, *given, a)
+            solve_constraints(soft, CONSTRAINTS, *given, a)
         else:
             z = scratch("z", soft.problems[CONSTRAINTS].row_count)
-            settle_rows(soft, CONSTRAINTS, *given, a, z)
+            minimize_cost(soft, CONSTRAINTS, *given, a, z)
             self._write_wrenches(z, wrenches)
 
     def damp(self, method: str) -> tuple[Array, Array]:
         """Replace a by (M + h D)⁻¹ M a, with the damping D that a method takes implicitly.
 
-        Returns the rows of that, and the change of a.
+        Returns the rows of that problem, and the change of a.
         """
         soft, tree, a, h = self.soft, self.soft.tree, self.a, self.dt[0]
         note("Take damping implicitly.")
         change, problem = zeros("change", tree.nv), soft.problems[method]
         rows, inputs = scratch("damping", problem.size), DampingInputs(tree, h, a, self.dampings)
-        if problem.families:
+        if problem.groups:
             no_efforts = zeros("no_efforts", tree.nv)
             problem.write(inputs, rows)
-            settle(soft, method, self.world.axes, self.inertias, rows, no_efforts, change)
+            solve_constraints(
+                soft, method, self.world.axes, self.inertias, rows, no_efforts, change
+            )
         if method == "implicitfast":
             solve_free_bodies(
                 inputs, Columns(tree, self.world.axes, self.inertias), self.qd, change
@@ -113,22 +111,23 @@ class Balance:
         return rows, change
 
     def _write_wrenches(self, z: Array, wrenches: Array) -> None:
-        """What contacts apply to each link, at its origin."""
+        """The contacts' wrench on each link, about its origin."""
         soft, world, problem = self.soft, self.world, self.soft.problems[CONSTRAINTS]
         ids = soft.tree.target_ids
         wrenches.clear()
-        for family in (family for family in problem.families if family.kind.is_contact):
-            links = [-1 if link is GROUND else ids[link] for ends in family.links for link in ends]
-            name = f"{family.table.buffer.name}_links"
-            link_of = Table(name, "What each contact pushes and pulls.", links, noun="link")
-            for i, contact in present(family, self.rows):
-                own = [*contact.own(z)]
-                wrench = Force.of(contact.wrench(contact.piece(own).force(own)))
-                if soft.contacts.has_islands:
-                    wrench = wrench.about(-soft.contacts.anchors(contact, world.poses)[0]).bound()
+        for group in (group for group in problem.groups if group.kind.is_contact):
+            links = [-1 if link is GROUND else ids[link] for ends in group.links for link in ends]
+            name = f"{group.table.buffer.name}_links"
+            link_of = Table(
+                name, "The links of each contact's force and reaction.", links, noun="link"
+            )
+            for contact in group.active(self.rows):
+                wrench = Force.of(contact.times_J_transposed(contact.force([*contact.part_of(z)])))
+                if soft.contacts.has_own_origins:
+                    wrench = wrench.about(-soft.contacts.origins(contact, world.poses)[0]).bound()
                 for n, sign in enumerate((1, -1)):
-                    with when(link_of[2 * i + n], ">=", 0):
-                        wrenches[link_of[2 * i + n]].add(wrench * sign)
+                    with when(link := link_of[2 * contact.index + n], ">=", 0):
+                        wrenches[link].add(wrench * sign)
         with loop(0, len(wrenches)) as link:
             wrenches[link].write(Force.of(wrenches[link]).about(world.target_pose(link).p))
 
@@ -145,7 +144,7 @@ def soft_accelerations(
     out: RatesOut,
 ) -> None:
     """The accelerations with contacts, limits, dry friction and actuators."""
-    Balance(tree, (q, qd, forces, controls, dt, loads), out)
+    ConstraintSolve(tree, (q, qd, forces, controls, dt, loads), out)
 
 
 @Routine
@@ -163,4 +162,4 @@ def soft_dynamics(
     """The accelerations with contacts, limits, dry friction and actuators, at the start of a step
     of dt, and the wrench that contacts apply to each link, at its origin and in world axes.
     """
-    Balance(tree, (q, qd, forces, controls, dt, loads), qdd, wrenches)
+    ConstraintSolve(tree, (q, qd, forces, controls, dt, loads), qdd, wrenches)

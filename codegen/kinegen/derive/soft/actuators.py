@@ -17,30 +17,32 @@ from kinegen.program.reductions import clipped
 def actuation(
     tree: Tree, scene: Scene, q: Array, qd: Array, controls: Array
 ) -> tuple[list[Scalar], list[Scalar]]:
-    """The efforts, and how much each actuator's force falls per unit of its own velocity."""
+    """The efforts, and each actuator's damping -∂force/∂l̇, which is zero where it saturates."""
     efforts: list[Scalar] = [0] * tree.nv
     dampings = []
-    for drive, given in zip(scene.drives, controls, strict=True):
-        length = sum(term.coefficient * q[term.position] for term in drive.length)
-        rate = sum(term.coefficient * qd[term.velocity] for term in drive.length)
-        gain, bias = tree.value(drive.gain), tree.value(drive.bias)
-        control, state = clipped(given, *drive.control_range), (1, length, rate)
+    for actuator, given in zip(scene.actuators, controls, strict=True):
+        length = sum(term.coefficient * q[term.position] for term in actuator.length)
+        velocity = sum(term.coefficient * qd[term.velocity] for term in actuator.length)
+        gain, bias = tree.value(actuator.gain), tree.value(actuator.bias)
+        control, state = clipped(given, *actuator.control_range), (1, length, velocity)
         wanted = let(let(dot(gain, state)) * control + dot(bias, state))
-        force = clipped(wanted, *drive.force_range)
-        for term in drive.length:
+        force = clipped(wanted, *actuator.force_range)
+        for term in actuator.length:
             efforts[term.velocity] += term.coefficient * force
-        dampings.append(_within(wanted, drive.force_range, let(-bias[2] - gain[2] * control)))
+        dampings.append(
+            _unless_saturated(wanted, actuator.force_range, let(-bias[2] - gain[2] * control))
+        )
     for k, bounds in scene.effort_ranges:
-        for n, drive in enumerate(scene.drives):
-            if drive.is_joint and any(term.velocity == k for term in drive.length):
-                dampings[n] = _within(let(efforts[k]), bounds, dampings[n])
+        for n, actuator in enumerate(scene.actuators):
+            if actuator.is_joint and any(term.velocity == k for term in actuator.length):
+                dampings[n] = _unless_saturated(let(efforts[k]), bounds, dampings[n])
         efforts[k] = clipped(efforts[k], *bounds)
     return efforts, dampings
 
 
-def _within(force: Scalar, bounds: Range, value: Scalar) -> Scalar:
-    """The value, or zero for a force at the end of its range."""
+def _unless_saturated(force: Scalar, bounds: Range, value: Scalar) -> Scalar:
+    """The value while the force is strictly within its bounds, and else zero."""
     for sign, bound in zip((1, -1), bounds, strict=True):
         if math.isfinite(bound):
-            value = let(Select(sign * (force - bound), value, 0))
+            value = let(Select(sign * force > sign * bound, value, 0))
     return value

@@ -16,12 +16,11 @@ from itertools import product
 from kinegen.derive.algebra.spatial import Motion
 from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.joints.multi_axis import Free
-from kinegen.derive.soft.columns import STILL, Columns, columns_to
-from kinegen.derive.soft.joint_rows import EQUALITY, Rows
-from kinegen.derive.soft.rows import Source
+from kinegen.derive.soft.columns import NO_COLUMN, Columns, columns_to
+from kinegen.derive.soft.joint_rows import EQUALITY
+from kinegen.derive.soft.rows import Rows, Source
 from kinegen.derive.tree.tree import Tree
-from kinegen.model.soft.lengths import Rate
-from kinegen.model.soft.scene import Damper
+from kinegen.model.soft.scene import Damper, SparseRow, jacobian
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, note
@@ -49,16 +48,16 @@ class DampingInputs:
         )
 
 
-def _terms(tree: Tree, method: str) -> dict[Rate, Contributions]:
+def _terms(tree: Tree, method: str) -> dict[SparseRow, Contributions]:
     """The terms b JᵀJ that a method takes implicitly, by J. Parallel rows share one term."""
     scene, is_fast = tree.scene, method == "implicitfast"
     assert scene
     dampers = [d for d in scene.dampers if is_fast or (d.is_joint and scene.eulerdamp)]
-    rows: list[tuple[Rate, Damper | int]] = [(damper.rate, damper) for damper in dampers]
-    for n, drive in enumerate(scene.drives if is_fast else ()):
-        if drive.gain[2] != 0 or drive.bias[2] != 0:
-            rows.append((tuple((term.velocity, term.coefficient) for term in drive.length), n))
-    terms: dict[Rate, Contributions] = defaultdict(list)
+    rows: list[tuple[SparseRow, Damper | int]] = [(damper.J, damper) for damper in dampers]
+    for n, actuator in enumerate(scene.actuators if is_fast else ()):
+        if actuator.gain[2] != 0 or actuator.bias[2] != 0:
+            rows.append((jacobian(actuator.length), n))
+    terms: dict[SparseRow, Contributions] = defaultdict(list)
     for J, origin in rows:
         if J and _is_along_one_branch(tree, J):
             scale = J[0][1]
@@ -66,7 +65,7 @@ def _terms(tree: Tree, method: str) -> dict[Rate, Contributions]:
     return terms
 
 
-def _is_along_one_branch(tree: Tree, J: Rate) -> bool:
+def _is_along_one_branch(tree: Tree, J: SparseRow) -> bool:
     """MuJoCo leaves damping explicit if it would couple coordinates that M does not."""
     coordinates, coordinate = {k for k, _ in J}, tree.tables.coordinate
     paths = (columns_to(tree, j) for j in range(tree.sizes["columns"]))
@@ -82,7 +81,7 @@ def sources(tree: Tree, method: str) -> Iterator[Source[DampingInputs]]:
             yield Source(EQUALITY, [coordinates], partial(_write_row, J, contributions))
 
 
-def _write_row(J: Rate, contributions: Contributions, at: DampingInputs, rows: Rows) -> None:
+def _write_row(J: SparseRow, contributions: Contributions, at: DampingInputs, rows: Rows) -> None:
     reference = -sum(c * at.a[k] for k, c in J)
     rows(0).write([[c for _, c in J]], [reference], at.h * at.coefficient(contributions))
 
@@ -94,7 +93,7 @@ def lone_free_bodies(tree: Tree) -> list[int]:
         i
         for i, body in tree.outward
         if isinstance(body.joint, Free)
-        and tables.previous[tables.first_column[i]] == STILL
+        and tables.previous[tables.first_column[i]] == NO_COLUMN
         and tables.last_column[i] not in tables.previous.values
     ]
 

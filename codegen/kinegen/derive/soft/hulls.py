@@ -1,122 +1,83 @@
-"""The corners of a convex hull that may touch a plane.
-
-Each lane has its own deepest vertex, and indices are the same in all lanes. So the search reads
-every vertex, and then the faces of those that some lane has chosen.
-"""
+"""The corners of a convex hull that may touch a plane. Each lane gathers those of its own."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
+import sympy as sp
 
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.model.soft.hulls import ceiling, companions
 from kinegen.model.soft.scene import Geom
 from kinegen.program.arrays import Array, Table, stored
-from kinegen.program.operands import Index, Scalar
+from kinegen.program.operands import Condition, Index, Scalar
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import let, loop, note, unless
+from kinegen.program.recorder import broadcast, let, loop, note, unless
 
-#: The most corners that touch beside the deepest.
+#: The most corners that touch in addition to the deepest.
 OTHERS = 3
 
 
 class Corner(NamedTuple):
     point: Vector
-    #: Positive if it takes part.
-    counts: Scalar
+    may_touch: Condition
 
 
-class _Tables(NamedTuple):
-    first_vertex: Table
-    vertices: Table
-    faces: Table
-    first_patch: Table
-    patches: Table
-
-
-@dataclass(frozen=True)
 class Hulls:
-    """Those among a list of shapes."""
+    """Tables of the hulls among some shapes. A patch is a face as seen from one of its vertices."""
 
-    geoms: Sequence[Geom]
+    def __init__(self, geoms: Sequence[Geom]) -> None:
+        starts = [0, *accumulate(len(geom.vertices) for geom in geoms)]
+        #: By vertex: each face's normal and `OTHERS` more corners of it, padded with -1.
+        patches: list[list[tuple[float, ...]]] = [[] for _ in range(starts[-1])]
+        for geom, start in zip(geoms, starts, strict=False):
+            points = np.array(geom.vertices)
+            for face, v in ((f, v) for f in geom.faces for v in f.corners):
+                others = [*(start + w for w in companions(points, face, v)), *[-1] * OTHERS]
+                patches[start + v].append((*face.normal, *others[:OTHERS]))
+        counts = [len(own) for own in patches]
+        most = [max(counts[start:stop], default=0) for start, stop in pairwise(starts)]
+        vertices = [vertex for geom in geoms for vertex in geom.vertices]
+        self._first_vertex = Table("first_vertex", "Of each shape's hull.", starts, noun="vertex")
+        self._vertices = Table("hull_vertices", "Each vertex's position.", vertices)
+        self._first_patch = Table("first_patch", "Of each vertex.", [0, *accumulate(counts)])
+        self._most_patches = Table("most_patches", "Of a vertex, in each hull.", most, noun="count")
+        summary = "For each face of each vertex: its normal, and three more of its corners."
+        self._patches = Table("hull_patches", summary, [x for own in patches for x in own])
+        summary = "The height above each hull's origin up to which its corners may touch."
+        self._ceilings = Table("hull_ceilings", summary, [ceiling(geom) for geom in geoms])
 
     def lowest(self, shape: Index, up: Vector) -> list[Corner]:
-        """The deepest vertex, and those below the origin of its face that looks most downward.
+        """The deepest vertex, and more corners of that face of it whose normal points most down.
 
         `up` and the corners are in the shape's frame.
         """
-        first_vertex, vertices, faces, first_patch, patches = self._tables
-        start, stop = first_vertex[shape], first_vertex[shape + 1]
+        vertices, start = self._vertices, self._first_vertex[shape]
         note("Find the hull's deepest vertex.")
-        deepest = stored("deepest", [up.dot(Vector(vertices[start][:3])), vertices[start][3]])
-        with loop(start, stop) as v:
-            height = let(up.dot(Vector(vertices[v][:3])))
-            _keep(deepest, deepest[0] - height, [height, vertices[v][3]])
-        note("Take the corners of the lowest of its faces.")
-        # A face's slope and number of other corners, and then the corners.
-        face, own = stored("face", [1, 0, *[0] * 3 * OTHERS]), stored("own", [0, 0, 0])
-        with loop(start, stop) as v:
-            is_other = let(let(vertices[v][3] - deepest[1]) ** 2 - 0.5)
-            with unless(is_other):
-                _keep(own, -is_other, [*vertices[v][:3]])
-                with loop(first_patch[v], first_patch[v + 1]) as p:
-                    f, *others = (patches[(1 + OTHERS) * p + n] for n in range(1 + OTHERS))
-                    slope = let(up.dot(Vector(faces[f][:3])))
-                    points = [x for other in others for x in vertices[other][:3]]
-                    is_lower = Select(is_other, 0, let(face[0] - slope))
-                    _keep(face, is_lower, [slope, faces[f][3], *points])
-        corners, ceiling = [Corner(Vector(own), 1)], self._ceiling(shape)
-        for n in range(OTHERS):
-            point = Vector(face[2 + 3 * n :][:3])
-            is_too_high = let(up.dot(point) - ceiling)
-            corners.append(Corner(point, let(Select(is_too_high, 0, let(face[1] - n)))))
+        deepest = stored("deepest", [broadcast(start)])
+        least = stored("least", [up.dot(Vector(vertices[start]))])
+        with loop(start + 1, self._first_vertex[shape + 1]) as v:
+            _keep_least(least, deepest, up.dot(Vector(vertices[v])), broadcast(v))
+        note("Find the lowest of its faces.")
+        first, stop = (self._first_patch.gather(deepest[0] + n) for n in (0, 1))
+        patch, least[0] = stored("patch", [-1]), 1
+        with loop(0, self._most_patches[shape]) as n:
+            p = let(first + broadcast(n))
+            with unless(p >= stop):
+                normal = Vector(self._patches.gather(p)[:3])
+                _keep_least(least, patch, Select(p >= stop, 1, let(up.dot(normal))), p)
+        corners = [Corner(Vector(vertices.gather(deepest[0])), sp.true)]
+        for v in self._patches.gather(patch[0])[3:]:
+            point = Vector(vertices.gather(v))
+            is_low = up.dot(point) <= self._ceilings[shape]
+            corners.append(Corner(point, let((patch[0] >= 0) & (v >= 0) & is_low)))
         return corners
 
-    def _ceiling(self, shape: Index) -> Scalar:
-        ceilings = [ceiling(geom) for geom in self.geoms]
-        comment = "The height above each hull's origin up to which its corners may touch."
-        return Table("hull_ceilings", comment, ceilings)[shape] if any(ceilings) else 0
 
-    @cached_property
-    def _tables(self) -> _Tables:
-        """A patch is a face as seen from one of its vertices."""
-        starts = [0, *accumulate(len(geom.vertices) for geom in self.geoms)]
-        patches: list[list[list[int]]] = [[] for _ in range(starts[-1])]
-        faces: list[tuple[float, ...]] = []
-        for geom, start in zip(self.geoms, starts, strict=False):
-            points = np.array(geom.vertices)
-            for face in geom.faces:
-                for v in face.corners:
-                    others = [*companions(points, face, v), *[v] * OTHERS][:OTHERS]
-                    patches[start + v].append([len(faces), *(start + w for w in others)])
-                faces.append((*face.normal, len(face.corners) - 1))
-        vertices = [vertex for geom in self.geoms for vertex in geom.vertices]
-        return _Tables(
-            Table("first_vertex", "Of each shape's hull.", starts, noun="vertex"),
-            Table(
-                "hull_vertices",
-                "Each vertex's position and number.",
-                [(*vertex, number) for number, vertex in enumerate(vertices)],
-            ),
-            Table("hull_faces", "Each face's normal, and its number of corners less one.", faces),
-            Table(
-                "first_patch", "Of each vertex.", [0, *accumulate(map(len, patches))], noun="patch"
-            ),
-            Table(
-                "hull_patches",
-                "For each face of each vertex: the face, and three more of its corners.",
-                [entry for own in patches for patch in own for entry in patch],
-                noun="entry",
-            ),
-        )
-
-
-def _keep(best: Array, is_better: Scalar, values: Sequence[Scalar]) -> None:
-    test = let(is_better)
-    best.write([let(Select(test, new, old)) for new, old in zip(values, best, strict=True)])
+def _keep_least(least: Array, argmin: Array, value: Scalar, index: Scalar) -> None:
+    value, so_far = let(value), least[0]
+    least[0] = Select(value < so_far, value, so_far)
+    argmin[0] = Select(value < so_far, index, argmin[0])

@@ -1,7 +1,7 @@
-"""The force of each kind of soft constraint, from z: its acceleration less the reference.
+"""The force law f(z) = -∂s/∂z of each kind of soft constraint, for z = J a - a_ref.
 
-Each law is the negative gradient of a convex cost, and is given per unit of the stiffness 1/R.
-Rows of friction are scaled so that a pyramid is regular and an ellipse is a circle.
+Each cost s is convex. Forces are given per unit of the stiffness 1/R, and friction rows are scaled
+so that a pyramid is regular and an elliptic cone is circular.
 """
 
 from __future__ import annotations
@@ -19,64 +19,65 @@ from kinegen.program.recorder import let
 
 
 @dataclass(frozen=True)
-class Piece:
-    """A law's tangent at a point: the force is intercept - slope z."""
+class LinearizedLaw:
+    """f(z) ≈ intercept - D z near some point, where D = ∂²s/∂z²."""
 
-    slope: list[list[Scalar]]
+    D: list[list[Scalar]]
     intercept: Values
 
-    def stiffness(self, z: Values) -> list[Scalar]:
-        return [let(dot(row, z)) for row in self.slope]
+    def times_D(self, z: Values) -> list[Scalar]:
+        return [let(dot(row, z)) for row in self.D]
 
     def force(self, z: Values) -> list[Scalar]:
-        return [let(c - f) for c, f in zip(self.intercept, self.stiffness(z), strict=True)]
+        return [let(c - f) for c, f in zip(self.intercept, self.times_D(z), strict=True)]
 
 
-#: From z, and the one number that some laws have.
-Law = Callable[[Values, Scalar], Piece]
+#: Takes the z to linearise at, and the law's coefficient: a bound of dry friction or a cone's μ.
+Law = Callable[[Values, Scalar], LinearizedLaw]
 
 
-def equality(z: Values, _: Scalar) -> Piece:
-    return Piece([[1]], [0])
+def equality(z: Values, _: Scalar) -> LinearizedLaw:
+    """f = -z."""
+    return LinearizedLaw([[1]], [0])
 
 
-def one_sided(z: Values, _: Scalar) -> Piece:
-    """A limit, or a contact without friction."""
-    return Piece([[let(Select(-z[0], 1, 0))]], [0])
+def one_sided(z: Values, _: Scalar) -> LinearizedLaw:
+    """f = max(-z, 0): a limit, or a contact without friction."""
+    return LinearizedLaw([[let(Select(z[0] < 0, 1, 0))]], [0])
 
 
-def dry_friction(z: Values, bound: Scalar) -> Piece:
+def dry_friction(z: Values, bound: Scalar) -> LinearizedLaw:
     """f = clip(-z, -bound, bound). With a bound of zero it never sticks, even at z = 0."""
-    against = let(Select(z[0], -bound, bound))
-    sticks = let(bound - sp.Abs(z[0]))
-    return Piece([[let(Select(sticks, 1, 0))]], [let(Select(sticks, 0, against))])
+    sticks, slipping_force = let(sp.Abs(z[0])) < bound, let(Select(z[0] > 0, -bound, bound))
+    return LinearizedLaw([[let(Select(sticks, 1, 0))]], [let(Select(sticks, 0, slipping_force))])
 
 
-def pyramid(z: Values, _: Scalar) -> Piece:
-    """Each of the edges z₀ ± zⱼ is one-sided."""
-    slope: list[list[Scalar]] = [[0] * len(z) for _ in z]
+def pyramid(z: Values, _: Scalar) -> LinearizedLaw:
+    """s = Σ min(z₀ ± zⱼ, 0)² / 2: each edge of the pyramid is a one-sided row."""
+    D: list[list[Scalar]] = [[0] * len(z) for _ in z]
     for j in range(1, len(z)):
-        ahead, behind = (let(Select(-let(z[0] + sign * z[j]), 1, 0)) for sign in (1, -1))
-        slope[j][j] = let(ahead + behind)
-        slope[0][j] = slope[j][0] = let(ahead - behind)
-        slope[0][0] = let(slope[0][0] + slope[j][j])
-    return Piece(slope, [0] * len(z))
+        plus, minus = (let(Select(z[0] < -sign * z[j], 1, 0)) for sign in (1, -1))
+        D[j][j] = let(plus + minus)
+        D[0][j] = D[j][0] = let(plus - minus)
+        D[0][0] = let(D[0][0] + D[j][j])
+    return LinearizedLaw(D, [0] * len(z))
 
 
-def ellipse(z: Values, mu: Scalar) -> Piece:
-    """The cost is zero if it parts, |z|²/2 if it sticks, and (z₀ - μT)²/2(1 + μ²) if it slides."""
+def ellipse(z: Values, mu: Scalar) -> LinearizedLaw:
+    """With T = |z₁…|: s = 0 if it separates, |z|²/2 if it sticks, else (μT - z₀)² / 2(1 + μ²)."""
     squared = let(dot(z[1:], z[1:]))
-    inverse = let(1 / sp.sqrt(Select(squared, squared, 1)))
-    T, along = let(squared * inverse), [0, *(let(x * inverse) for x in z[1:])]
-    depth, outside = let(mu * T - z[0]), let(mu * z[0] + T)
-    sticks = let(Select(depth, Select(outside, 0, 1), 0))
-    slides = let(Select(depth, Select(outside, let(1 / let(1 + mu**2)), 0), 0))
-    gradient = [-1, *(let(mu * x) for x in along[1:])]
-    curvature = let(let(slides * depth) * let(mu * inverse))
+    inverse = let(1 / sp.sqrt(Select(squared > 0, squared, 1)))
+    T, heading = let(squared * inverse), [0, *(let(x * inverse) for x in z[1:])]
+    depth = let(mu * T - z[0])
+    presses, slides = let(depth > 0), let(mu * z[0] + T > 0)
+    sticking = let(Select(presses & ~slides, 1, 0))
+    sliding = let(Select(presses & slides, let(1 / let(1 + mu**2)), 0))
+    gradient = [-1, *(let(mu * x) for x in heading[1:])]
+    curvature = let(let(sliding * depth) * let(mu * inverse))
 
     def entry(i: int, j: int) -> Scalar:
-        turning = let(curvature * (int(i == j > 0) - let(along[i] * along[j])))
-        return let(let(slides * gradient[i]) * gradient[j] + turning + int(i == j) * sticks)
+        across = let(curvature * (int(i == j > 0) - let(heading[i] * heading[j])))
+        return let(let(sliding * gradient[i]) * gradient[j] + across + int(i == j) * sticking)
 
     span = range(len(z))
-    return Piece([[entry(min(i, j), max(i, j)) for j in span] for i in span], [0] * len(z))
+    return LinearizedLaw([[entry(min(i, j), max(i, j)) for j in span] for i in span], [0] * len(z))

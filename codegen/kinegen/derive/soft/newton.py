@@ -1,10 +1,10 @@
-"""Finds the accelerations at which the soft constraints' forces balance the rest.
+"""Minimises ½ aᵀM a - τᵀa + Σ s(J a - a_ref) over the accelerations a.
 
-Each pass takes every law as linear about a point, and solves that problem exactly. If the laws give
-the same forces at the result as their linear forms did, it is the minimum. The first passes move
-each point to the result, which is quick but can cycle. Later ones search along the step, which
-makes them Newton's method on a convex cost, and so converges. They also solve for a change, and
-add it to each z, so that a hard row's force is not the difference of two large numbers.
+Each pass linearises every force law at some point, and solves that problem exactly. If the true
+laws give the same forces at the result, it is the minimum. The first passes are an active-set
+method: they solve for all of a and linearise again there, which is quick but can cycle. Later ones
+are Newton's method with a line search, which converges since the cost is convex. They solve for a
+correction Δa and add J Δa to each z, so that a stiff row's force loses no digits to cancellation.
 """
 
 from __future__ import annotations
@@ -18,70 +18,67 @@ from kinegen.derive.joints.base import Values
 from kinegen.derive.soft import laws
 from kinegen.derive.soft.linear import divide_by_hessian, inner, times_mass
 from kinegen.derive.soft.rows import Constraint, Problem
-from kinegen.derive.soft.system import Axes, Inertias, Numbers, PerRow, PerRowOut, Soft
+from kinegen.derive.soft.system import Axes, Inertias, Numbers, PerRow, PerRowOut, SoftSystem
 from kinegen.derive.tree.signatures import Rates, RatesOut
 from kinegen.program.arrays import Array, each, scratch, stored, zeros
+from kinegen.program.implicit import Root, implicit
 from kinegen.program.iteration import iterate, until
-from kinegen.program.linearize import Differential
-from kinegen.program.operands import Scalar
+from kinegen.program.operands import Condition, Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, note, round_off, when
 from kinegen.program.reductions import clipped
 from kinegen.program.routine import Routine
 from kinegen_runtime.package.abi import Status
 
-#: By how much of itself a constraint's force may differ from its linear form, beyond round-off.
+#: The relative difference allowed between a force and its linearised value, beyond round-off.
 _TOLERANCE = 1e-9
-#: A solve may be wrong by a row's hardness times this many round-offs, of the change that it finds.
-#: If that is all of it, or the hardness is past `_HARD`, passes go on until the change is small.
-_DOUBT_ROUND_OFFS, _HARD = 1e3, 1e5
+#: A solve's relative error in Δa is taken as this many round-offs times a row's stiffness ratio.
+_SOLVE_ROUND_OFFS = 1e3
+#: A row is stiff if that error is about one, or its ratio is past this. Then Δa must get small too.
+_STIFF_RATIO = 1e5
 _PASSES = 200
-#: The passes before the first search, without and with curved laws.
-_PIVOTS, _PIVOTS_IF_CURVED = 10, 2
-#: Round-off can flip a row at its kink for ever, so each pass doubles the part of its slack that it
-#: may use, between these bounds. Even a little of it lets a stiff row keep a wrong force.
-_LEAST_LEEWAY, _MOST_LEEWAY = 2**-10, 8
-#: A search ends where the cost's slope is this part of what it was.
-_LEVEL, _SEARCH_PASSES = 1e-3, 50
+#: The number of active-set passes, with piecewise linear laws and with elliptic cones.
+_ACTIVE_SET_PASSES, _ACTIVE_SET_PASSES_IF_ELLIPTIC = 10, 2
+#: Round-off can flip a row at its kink for ever, so forces may also be off by a multiple of the
+#: round-off in z. That would let a stiff row keep a wrong force, so it starts small and doubles.
+_LEAST_MULTIPLE, _MOST_MULTIPLE = 2**-10, 8
+#: The line search ends where the cost's slope has fallen to this fraction of its first value.
+_SLOPE_FRACTION, _LINE_SEARCH_PASSES = 1e-3, 50
 
 
 @Routine
-def measure_rows(
-    soft: Soft, problem: str, axes: Axes, rows: Numbers, a: Rates, z: PerRowOut
+def compute_z(
+    soft: SoftSystem, problem: str, axes: Axes, rows: Numbers, a: Rates, z: PerRowOut
 ) -> None:
-    """Each row's acceleration less its reference."""
-    motion = soft.spread(problem, axes, a)
-    for row in soft.problems[problem].each(rows):
-        row.own(z).write(row.z(motion))
+    """z = J a - a_ref."""
+    motion = soft.motion(problem, axes, a)
+    for row in soft.problems[problem].active(rows):
+        row.part_of(z).write(row.z(motion))
 
 
 @Routine
-def solve_linearized(
-    soft: Soft,
+def newton_step(
+    soft: SoftSystem,
     problem: str,
     axes: Axes,
     inertias: Inertias,
     rows: Numbers,
-    efforts: Rates,
-    starts: PerRow,
+    residual: Rates,
+    z: PerRow,
     points: PerRow,
-    d: RatesOut,
+    step: RatesOut,
 ) -> None:
-    """The change of accelerations from those at which the rows' z are `starts` and some efforts are
-    left, with each row's law taken as linear about its point.
-    """
-    note("Add the forces that the rows would give without a change.")
-    d.copy_from(efforts)
-    forces = soft.collector(problem, d)
-    for row in soft.problems[problem].each(rows):
-        row.push(row.piece(row.own(points)).force([*row.own(starts)]), forces)
-    soft.gather(axes, forces)
-    divide_by_hessian(soft, problem, axes, inertias, rows, points, d)
+    """Solve (M + JᵀDJ) Δa = residual + Jᵀf(z), with D and f linearised at `points`."""
+    step.copy_from(residual)
+    active = soft.problems[problem].active(rows)
+    forces = ((row, row.law_at(row.part_of(points)).force([*row.part_of(z)])) for row in active)
+    soft.add_forces(problem, axes, step, forces)
+    divide_by_hessian(soft, problem, axes, inertias, rows, points, step)
 
 
 @Routine
-def settle(
-    soft: Soft,
+def solve_constraints(
+    soft: SoftSystem,
     problem: str,
     axes: Axes,
     inertias: Inertias,
@@ -89,135 +86,152 @@ def settle(
     efforts: Rates,
     a: RatesOut,
 ) -> None:
-    """The accelerations under some efforts and the soft constraints."""
+    """The accelerations a with M a = efforts + Jᵀf(J a - a_ref)."""
     z = scratch("z", soft.problems[problem].row_count)
-    settle_rows(soft, problem, axes, inertias, rows, efforts, a, z)
+    minimize_cost(soft, problem, axes, inertias, rows, efforts, a, z)
+
+
+@implicit(solve_constraints)
+def _(
+    soft: SoftSystem, problem: str, axes: Array, inertias: Array, rows: Array, *efforts_and_a: Array
+) -> Root:
+    """The Jacobian of the residual efforts by a is -H, with H = M + JᵀDJ at the solution."""
+    given, a = (soft, problem, axes, inertias, rows), efforts_and_a[1]
+    r, z = scratch("residual", soft.tree.nv), scratch("z", soft.problems[problem].row_count)
+    compute_z(soft, problem, axes, rows, a, z)
+    residual = residual_efforts.call(*given, *efforts_and_a, r)
+    return Root([a], [r], [residual], lambda x: divide_by_hessian(*given, z, x))
 
 
 @Routine
-def settle_rows(
-    soft: Soft,
+def minimize_cost(
+    soft: SoftSystem,
     problem: str,
     axes: Axes,
     inertias: Inertias,
     rows: Numbers,
     efforts: Rates,
     a: RatesOut,
-    ends: PerRowOut,
+    z: PerRowOut,
 ) -> None:
-    """The same, and each row's z, which for a hard row has more digits than J a - reference.
+    """The accelerations, and each row's z, which for a stiff row has more digits than J a - a_ref.
 
-    Only contacts' wrenches need that, so a problem of equalities alone leaves `ends` unwritten.
+    Only contacts' wrenches need z, so a problem of equalities alone leaves it unwritten.
     """
     constraints, nv = soft.problems[problem], soft.tree.nv
-    starts, points = (scratch(name, constraints.row_count) for name in ("starts", "points"))
-    for row in constraints.each(rows):
-        for first in starts, points:
-            row.own(first).write(-aim for aim in row.reference)
+    z0, points = (scratch(name, constraints.row_count) for name in ("z0", "points"))
+    for row in constraints.active(rows):
+        for vector in z0, points:
+            row.part_of(vector).write(-a_ref for a_ref in row.reference)
     if constraints.laws <= {laws.equality}:
-        solve_linearized(soft, problem, axes, inertias, rows, efforts, starts, points, a)
+        newton_step(soft, problem, axes, inertias, rows, efforts, z0, points, a)
         return
-    pivots = _PIVOTS_IF_CURVED if laws.ellipse in constraints.laws else _PIVOTS
-    start, left, d = zeros("start", nv), stored("left", efforts), scratch("d", nv)
-    leeway = stored("leeway", [_LEAST_LEEWAY])
+    is_elliptic = laws.ellipse in constraints.laws
+    first_search = _ACTIVE_SET_PASSES_IF_ELLIPTIC if is_elliptic else _ACTIVE_SET_PASSES
+    # Each step starts at a0, where the rows have z0 and the residual is efforts - M a0.
+    a0, residual, step = zeros("a0", nv), stored("residual", efforts), scratch("step", nv)
+    next_multiple = stored("multiple", [_LEAST_MULTIPLE])
     with iterate(_PASSES, Status.UNSETTLED) as n:
-        solve_linearized(soft, problem, axes, inertias, rows, left, starts, points, d)
+        newton_step(soft, problem, axes, inertias, rows, residual, z0, points, step)
         for k in each(nv):
-            a[k] = start[k] + d[k]
-        motion = soft.spread(problem, axes, d)
-        is_settled, share = stored("is_settled", [1]), leeway[0]
-        leeway[0] = clipped(2 * share, -math.inf, _MOST_LEEWAY)
-        for is_pivoting, more, less in (True, pivots - 1, n), (False, n, pivots):
+            a[k] = a0[k] + step[k]
+        motion = soft.motion(problem, axes, step)
+        is_converged, multiple = stored("is_converged", [1]), next_multiple[0]
+        next_multiple[0] = clipped(2 * multiple, -math.inf, _MOST_MULTIPLE)
+        for is_active_set, more, less in (True, first_search - 1, n), (False, n, first_search):
             with when(more, ">=", less):
-                for row in constraints.each(rows):
-                    point, changes = [*row.own(points)], row.measure(motion)
-                    z = [let(x + dx) for x, dx in zip(row.own(starts), changes, strict=True)]
-                    excess = _excess(row, point, z, share, is_pivoting)
-                    is_settled[0] = Select(excess, 0, is_settled[0])
-                    row.own(ends).write(z)
-                    if is_pivoting:
-                        row.own(points).write(_pivoted(row, point, z))
-        until(is_settled[0])
-        with when(n, ">=", pivots - 1):
-            note("Go on from here, so that each further pass also mends the round-off of the last.")
-            t, Md = stored("t", [1]), scratch("Md", nv)
-            times_mass(soft, axes, inertias, d, Md)
-            with when(n, ">=", pivots):
-                t[0] = _search(constraints, rows, starts, ends, inner(d, Md))
+                for row in constraints.active(rows):
+                    point, Jstep = [*row.part_of(points)], row.times_J(motion)
+                    end = [let(x + dx) for x, dx in zip(row.part_of(z0), Jstep, strict=True)]
+                    is_off = _is_off(row, point, end, multiple, is_active_set)
+                    is_converged[0] = Select(is_off, 0, is_converged[0])
+                    row.part_of(z).write(end)
+                    if is_active_set:
+                        row.part_of(points).write(_next_point(row, point, end))
+        until(is_converged.booleans[0])
+        with when(n, ">=", first_search - 1):
+            note("Start the next step from here, so that it also corrects this one's round-off.")
+            t, M_step = stored("t", [1]), scratch("M_step", nv)
+            times_mass(soft, axes, inertias, step, M_step)
+            with when(n, ">=", first_search):
+                t[0] = _line_search(constraints, rows, z0, z, inner(step, M_step))
             for k in each(nv):
-                start.add_at(k, t[0] * d[k])
-                left.add_at(k, -t[0] * Md[k])
-            for row in constraints.each(rows):
-                row.own(starts).add(t[0] * change for change in _change(row, starts, ends))
-                row.own(points).copy_from(row.own(starts))
+                a0.add_at(k, t[0] * step[k])
+                residual.add_at(k, -t[0] * M_step[k])
+            for row in constraints.active(rows):
+                row.part_of(z0).add(t[0] * dz for dz in _difference(row, z0, z))
+                row.part_of(points).copy_from(row.part_of(z0))
 
 
-def _excess(row: Constraint, point: Values, z: Values, leeway: Scalar, is_pivoting: bool) -> Scalar:
-    """Positive if the law's force at z is not that of its linear form, or is still in doubt."""
-    piece, true = row.piece(point), row.piece(z).force(z)
-    miss = [let(linear - f) for linear, f in zip(piece.force(z), true, strict=True)]
+def _is_off(
+    row: Constraint, point: Values, z: Values, multiple: Scalar, is_active_set: bool
+) -> Condition:
+    """Whether f(z) differs from its linearisation at `point`, or a stiff row needs another pass."""
+    law, force = row.law_at(point), row.force(z)
+    error = [let(linear - f) for linear, f in zip(law.force(z), force, strict=True)]
     excess = let(
-        let(dot(miss, miss))
-        - let(_TOLERANCE + 4 * round_off()) ** 2 * let(dot(true, true))
+        let(dot(error, error))
+        - let(_TOLERANCE + 4 * round_off()) ** 2 * let(dot(force, force))
         - let(round_off() / 4) ** 2 * let(dot(z, z))
-        - let(leeway * row.slack) ** 2
+        - let(multiple * row.z_round_off) ** 2
     )
-    doubt = let(row.hardness * let(_DOUBT_ROUND_OFFS * round_off()))
-    is_hard = let(doubt + row.hardness / _HARD - 1)
-    if is_pivoting:
-        return Select(is_hard, 1, let(row.stiffness * excess))
-    change = piece.stiffness([let(end - start) for start, end in zip(point, z, strict=True)])
-    doubt = let(Select(is_hard, clipped(doubt, -math.inf, 1), 0))
-    return let(row.stiffness * let(excess + let(doubt**2) * let(dot(change, change))))
+    solve_error = let(row.stiffness_ratio * let(_SOLVE_ROUND_OFFS * round_off()))
+    is_stiff = let(solve_error + row.stiffness_ratio / _STIFF_RATIO > 1)
+    if not is_active_set:
+        change = law.times_D([let(end - start) for start, end in zip(point, z, strict=True)])
+        solve_error = let(Select(is_stiff, clipped(solve_error, -math.inf, 1), 0))
+        excess = let(excess + let(solve_error**2) * let(dot(change, change)))
+    is_off = let(row.stiffness * excess > 0)
+    return is_stiff | is_off if is_active_set else is_off
 
 
-def _pivoted(row: Constraint, point: Values, z: Values) -> list[Scalar]:
-    """Dry friction that would reverse its slip is tried stuck first."""
-    reverses = let(dot(row.piece(point).intercept, z))
+def _next_point(row: Constraint, point: Values, z: Values) -> list[Scalar]:
+    """z, except that dry friction whose slip would reverse is first tried stuck, at z = 0."""
+    reverses = let(dot(row.law_at(point).intercept, z) > 0)
     return [Select(reverses, 0, entry) for entry in z]
 
 
-def _search(
-    constraints: Problem[object], rows: Array, points: Array, ends: Array, inertial: Scalar
+def _line_search(
+    constraints: Problem[object], rows: Array, z0: Array, z1: Array, inertial: Scalar
 ) -> Scalar:
-    """The part t of a step d that costs least, given dᵀM d and each z at both ends.
+    """The fraction t of a step Δa that costs least, by Newton's method within a bracket.
 
-    The cost's slope at t is (t - 1) dᵀM d + Δzᵀ(f' - f(z + t Δz)), with f' the linear forces at 1.
+    `inertial` is ΔaᵀM Δa. With Δz = z1 - z0 and f₁ the linearised forces at z1, the cost's slope
+    is (t - 1) ΔaᵀM Δa + Δzᵀ(f₁ - f(z0 + t Δz)).
     """
     note("Search along the step for the least cost.")
     sums = stored("sums", [0, inertial])
-    for row in constraints.each(rows):
-        piece, change = row.piece(row.own(points)), _change(row, points, ends)
-        linear = dot(change, piece.force([*row.own(ends)]))
-        sums.add(row.stiffness * let(x) for x in (linear, dot(change, piece.stiffness(change))))
-    at_end, first_slope = sums
-    bracket, slopes = stored("bracket", [0, 1, 1]), scratch("slopes", 2)
-    with iterate(_SEARCH_PASSES, Status.OK):
+    for row in constraints.active(rows):
+        law, dz = row.law_at(row.part_of(z0)), _difference(row, z0, z1)
+        terms = dot(dz, law.force([*row.part_of(z1)])), dot(dz, law.times_D(dz))
+        sums.add(row.stiffness * let(term) for term in terms)
+    dz_f1, first_descent = sums
+    bracket, derivatives = stored("bracket", [0, 1, 1]), scratch("derivatives", 2)
+    with iterate(_LINE_SEARCH_PASSES, Status.OK):
         lower, t, upper = bracket
-        slopes.write((at_end + (t - 1) * inertial, inertial))
-        for row in constraints.each(rows):
-            change = _change(row, points, ends)
-            here = [let(x + t * dx) for x, dx in zip(row.own(points), change, strict=True)]
-            piece = row.piece(here)
-            terms = -dot(change, piece.force(here)), dot(change, piece.stiffness(change))
-            slopes.add(row.stiffness * let(term) for term in terms)
-        slope, curvature = slopes
-        lower, upper = let(Select(slope, lower, t)), let(Select(slope, t, upper))
-        is_level = let(_LEVEL * first_slope - sp.Abs(slope))
-        until(Select(upper - lower, is_level, 1))
+        derivatives.write((dz_f1 + (t - 1) * inertial, inertial))
+        for row in constraints.active(rows):
+            dz = _difference(row, z0, z1)
+            z = [let(x + t * dx) for x, dx in zip(row.part_of(z0), dz, strict=True)]
+            law = row.law_at(z)
+            terms = -dot(dz, law.force(z)), dot(dz, law.times_D(dz))
+            derivatives.add(row.stiffness * let(term) for term in terms)
+        slope, curvature = derivatives
+        lower, upper = let(Select(slope > 0, lower, t)), let(Select(slope > 0, t, upper))
+        until(~let(lower < upper) | (let(sp.Abs(slope)) < _SLOPE_FRACTION * first_descent))
         newton = let(t - slope / curvature)
-        is_within = let(newton - lower) * let(upper - newton)
+        is_within = (lower < newton) & (newton < upper)
         bracket.write((lower, Select(is_within, newton, let((lower + upper) / 2)), upper))
     return bracket[1]
 
 
-def _change(row: Constraint, points: Array, ends: Array) -> list[Scalar]:
-    return [let(end - point) for point, end in zip(row.own(points), row.own(ends), strict=True)]
+def _difference(row: Constraint, z0: Array, z1: Array) -> list[Scalar]:
+    return [let(end - start) for start, end in zip(row.part_of(z0), row.part_of(z1), strict=True)]
 
 
 @Routine
-def imbalance(
-    soft: Soft,
+def residual_efforts(
+    soft: SoftSystem,
     problem: str,
     axes: Axes,
     inertias: Inertias,
@@ -226,7 +240,7 @@ def imbalance(
     a: Rates,
     out: RatesOut,
 ) -> None:
-    """τ + Jᵀf - M a, which `settle` makes zero."""
+    """efforts + Jᵀf - M a, which `solve_constraints` makes zero."""
     times_mass(soft, axes, inertias, a, out)
     for k in each(soft.tree.nv):
         out[k] = efforts[k] - out[k]
@@ -235,31 +249,8 @@ def imbalance(
 
 @Routine
 def add_row_forces(
-    soft: Soft, problem: str, axes: Axes, rows: Numbers, a: Rates, out: RatesOut
+    soft: SoftSystem, problem: str, axes: Axes, rows: Numbers, a: Rates, out: RatesOut
 ) -> None:
-    """Add Jᵀf, at some accelerations."""
-    motion, forces = soft.spread(problem, axes, a), soft.collector(problem, out)
-    for row in soft.problems[problem].each(rows):
-        z = row.z(motion)
-        row.push(row.piece(z).force(z), forces)
-    soft.gather(axes, forces)
-
-
-@settle.derivative
-def _settle_rates(
-    soft: Soft,
-    d: Differential,
-    problem: str,
-    axes: Array,
-    inertias: Array,
-    rows: Array,
-    efforts: Array,
-    a: Array,
-) -> None:
-    """The imbalance stays zero, so H da is its rate with a held."""
-    settle(soft, problem, axes, inertias, rows, efforts, a)
-    out, z = scratch("imbalance", soft.tree.nv), scratch("z", soft.problems[problem].row_count)
-    d.through(imbalance.call(soft, problem, axes, inertias, rows, efforts, a, out), holding=[a])
-    d(a).copy_from(d(out))
-    measure_rows(soft, problem, axes, rows, a, z)
-    divide_by_hessian(soft, problem, axes, inertias, rows, z, d(a))
+    """Add Jᵀf(J a - a_ref)."""
+    motion, active = soft.motion(problem, axes, a), soft.problems[problem].active(rows)
+    soft.add_forces(problem, axes, out, ((row, row.force(row.z(motion))) for row in active))

@@ -1,20 +1,22 @@
-"""`Soft`: a tree with its scene, which the routines of this folder are derived for."""
+"""`SoftSystem`: a tree with its scene, which the routines of this folder are derived for."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import chain
 from typing import Annotated, Any
 
 from kinegen.derive.algebra.spatial import Force
+from kinegen.derive.joints.base import Values
 from kinegen.derive.soft import damping, joint_rows, weld_rows
 from kinegen.derive.soft.columns import UPPER, Columns
 from kinegen.derive.soft.contact_rows import Contacts
-from kinegen.derive.soft.rows import Both, Problem
+from kinegen.derive.soft.rows import Constraint, JointAndBodyVector, Problem
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch, zeros
 from kinegen.program.routine import In, Out
 
-#: The problem of the scene's constraints. The others are named after the method that they damp.
+#: The problem of the scene's constraints. Each method's implicit damping is one of that name.
 CONSTRAINTS = "constraints"
 
 Axes = Annotated[Array, In("columns", 6)]
@@ -24,7 +26,7 @@ PerRow = Annotated[Array, In("rows_of_{problem}")]
 PerRowOut = Annotated[Array, Out("rows_of_{problem}")]
 
 
-class Soft:
+class SoftSystem:
     def __init__(self, tree: Tree) -> None:
         assert tree.scene
         self.tree, self.scene = tree, tree.scene
@@ -36,27 +38,30 @@ class Soft:
         }
         for method in "semi_implicit_euler", "implicitfast":
             self.problems[method] = Problem(method, damping.sources(tree, method))
-        self.sizes = tree.sizes | {"touched": len(self.contacts.bodies), "upper": len(UPPER)}
+        self.sizes = tree.sizes | {"contact_bodies": len(self.contacts.bodies), "upper": len(UPPER)}
         for name, problem in self.problems.items():
             self.sizes |= {f"numbers_of_{name}": problem.size, f"rows_of_{name}": problem.row_count}
 
     @staticmethod
-    def of(tree: Tree) -> Soft:
+    def of(tree: Tree) -> SoftSystem:
         """The same one each time, so that its tables are emitted once."""
-        if Soft not in tree.companions:
-            tree.companions[Soft] = Soft(tree)
-        return tree.companions[Soft]  # type: ignore[no-any-return]
+        if SoftSystem not in tree.companions:
+            tree.companions[SoftSystem] = SoftSystem(tree)
+        return tree.companions[SoftSystem]  # type: ignore[no-any-return]
 
-    def spread(self, problem: str, axes: Array, x: Array) -> Both:
-        """A motion of the joints, with that of the bodies if the problem needs it."""
-        has_contacts = self.problems[problem].has_contacts
-        return Both(x, self.contacts.spread(axes, x) if has_contacts else scratch("no_bodies", 0))
+    def motion(self, problem: str, axes: Array, x: Array) -> JointAndBodyVector:
+        """A motion x of the joints, with that of the bodies if the problem has contacts."""
+        if not self.problems[problem].has_contacts:
+            return JointAndBodyVector(x, scratch("no_bodies", 0))
+        return JointAndBodyVector(x, self.contacts.body_motions(axes, x))
 
-    def collector(self, problem: str, efforts: Array) -> Both:
-        """For forces that `gather` then adds to the efforts."""
-        count = len(self.contacts.bodies) if self.problems[problem].has_contacts else 0
-        return Both(efforts, zeros("wrenches", count, 6))
-
-    def gather(self, axes: Array, forces: Both) -> None:
-        wrenches = dict(zip(self.contacts.bodies, map(Force.of, forces.bodies), strict=False))
-        forces.joints.add(Columns(self.tree, axes).efforts(wrenches))
+    def add_forces(
+        self, problem: str, axes: Array, efforts: Array, forces: Iterable[tuple[Constraint, Values]]
+    ) -> None:
+        """efforts += Σ Jᵀf / R. The contacts' wrenches reach the joints in one inward pass."""
+        bodies = self.contacts.bodies if self.problems[problem].has_contacts else []
+        total = JointAndBodyVector(efforts, zeros("wrenches", len(bodies), 6))
+        for constraint, force in forces:
+            constraint.add_force(force, total)
+        wrenches = dict(zip(bodies, map(Force.of, total.bodies), strict=True))
+        efforts.add(Columns(self.tree, axes).efforts(wrenches))

@@ -12,9 +12,9 @@ from kinegen.derive.algebra.quaternions import Quaternion
 from kinegen.derive.algebra.spatial import Motion, Pose
 from kinegen.derive.algebra.vectors import CYCLE, Matrix, Vector
 from kinegen.derive.soft.columns import Columns, column_of, columns_to
-from kinegen.derive.soft.joint_rows import EQUALITY, Rows
-from kinegen.derive.soft.rows import Source
-from kinegen.derive.soft.softness import Instant
+from kinegen.derive.soft.joint_rows import EQUALITY
+from kinegen.derive.soft.rows import Rows, Source
+from kinegen.derive.soft.softness import RowInputs
 from kinegen.derive.tree import frames
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
@@ -26,7 +26,7 @@ from kinegen.program.recorder import let, note
 from kinegen.program.reductions import root
 
 
-def sources(tree: Tree, scene: Scene) -> Iterator[Source[Instant]]:
+def sources(tree: Tree, scene: Scene) -> Iterator[Source[RowInputs]]:
     for weld in scene.welds:
         if coordinates := _coordinates(tree, weld):
             count = 3 if weld.torque_scale is None else 6
@@ -39,24 +39,25 @@ def _coordinates(tree: Tree, weld: Weld) -> tuple[int, ...]:
 
 
 @dataclass(frozen=True)
-class _Error:
-    """The first frame's origin less the second's, and the vector part of their relative turn."""
+class _Residual:
+    """r = (p₀ - p₁, scale · vec(e)), with e the quaternion of the first frame in the second."""
 
     poses: list[Pose]
-    turn: Quaternion
+    e: Quaternion
     scale: float
 
     @property
-    def residuals(self) -> list[Scalar]:
-        return [*(self.poses[0].p - self.poses[1].p), *self.turn.v * self.scale]
+    def values(self) -> list[Scalar]:
+        return [*(self.poses[0].p - self.poses[1].p), *self.e.v * self.scale]
 
-    def turning(self, angular: Vector, turn: Quaternion | None = None) -> Quaternion:
-        """The turn's rate, at a relative angular velocity in world axes."""
-        return Quaternion((self.poses[1].R.T @ angular * 0.5).bound(), 0) * (turn or self.turn)
+    def e_dot(self, angular: Vector, e: Quaternion | None = None) -> Quaternion:
+        """ė = ½ ω e, for a relative angular velocity in world axes."""
+        return Quaternion((self.poses[1].R.T @ angular * 0.5).bound(), 0) * (e or self.e)
 
-    def rates(self, first: Motion, second: Motion) -> list[Scalar]:
+    def velocities(self, first: Motion, second: Motion) -> list[Scalar]:
+        """ṙ, for these motions of the two bodies."""
         linear = first.at(self.poses[0].p).linear - second.at(self.poses[1].p).linear
-        return [*linear, *self.turning(first.angular - second.angular).v * self.scale]
+        return [*linear, *self.e_dot(first.angular - second.angular).v * self.scale]
 
     def drifts(self, velocities: list[Motion], accelerations: list[Motion]) -> list[Scalar]:
         """J̇ q̇, from the bodies' accelerations when q̈ is zero."""
@@ -65,13 +66,13 @@ class _Error:
             for v, pose in zip(velocities, self.poses, strict=True)
         ]
         omega = (velocities[0].angular - velocities[1].angular).bound()
-        angular = self.turning(omega, self.turning(omega)).v
-        angular -= self.turning(velocities[1].angular.cross(omega)).v
+        angular = self.e_dot(omega, self.e_dot(omega)).v
+        angular -= self.e_dot(velocities[1].angular.cross(omega)).v
         products = *(carried[0] - carried[1]), *angular * self.scale
-        return [a + b for a, b in zip(self.rates(*accelerations), products, strict=True)]
+        return [a + b for a, b in zip(self.velocities(*accelerations), products, strict=True)]
 
 
-def _weld(weld: Weld, at: Instant, rows: Rows) -> None:
+def _weld(weld: Weld, at: RowInputs, rows: Rows) -> None:
     note(f"A weld or connect between {weld.links[0]} and {weld.links[1]}.")
     tree, places = at.tree, [at.tree.places[link] for link in weld.links]
     world = World(tree, at.q, at.qd)
@@ -80,32 +81,32 @@ def _weld(weld: Weld, at: Instant, rows: Rows) -> None:
         world.pose(place.body).then(frames.exact(frames.compose(place.offset, placement.matrix)))
         for place, placement in zip(places, weld.placements, strict=True)
     ]
-    error = _Error(poses, _quaternion(poses[1].R.T.times(poses[0].R)), weld.torque_scale or 0)
+    residual = _Residual(poses, _quaternion(poses[1].R.T.times(poses[0].R)), weld.torque_scale or 0)
     velocities = [world.velocity(place.body).bound() for place in places]
-    drifts = error.drifts(velocities, [Motion.of(accelerations[place.body]) for place in places])
-    residuals, rates = list(map(let, error.residuals)), error.rates(*velocities)
+    drifts = residual.drifts(velocities, [Motion.of(accelerations[place.body]) for place in places])
+    r, r_dot = list(map(let, residual.values)), residual.velocities(*velocities)
 
     columns, J = Columns(tree, world.axes), []
     for k in _coordinates(tree, weld):
         paths = (columns_to(tree, column_of(tree, link)) for link in weld.links)
         axes = ([columns.S(j) for j in path if columns.coordinate[j] == k] for path in paths)
-        J.append(error.rates(*(sum(own, Motion()) for own in axes)))
-    spring = at.spring(weld.softness, root(sum(residual**2 for residual in residuals)))
+        J.append(residual.velocities(*(sum(own, Motion()) for own in axes)))
+    spring = at.spring(weld.softness, root(sum(x**2 for x in r)))
     for n in range(3 if weld.torque_scale is None else 6):
-        reference = spring.reference(residuals[n], rates[n]) - drifts[n]
-        weight, row = weld.weights[n // 3], [column[n] for column in J]
-        rows(n).write([row], [reference], spring.stiffness(weight), weight=weight)
+        reference = spring.reference(r[n], r_dot[n]) - drifts[n]
+        inverse, row = weld.inverse_inertias[n // 3], [column[n] for column in J]
+        rows(n).write([row], [reference], spring.stiffness(inverse), inverse_inertia=inverse)
 
 
 def _quaternion(R: Matrix) -> Quaternion:
-    """Either of the two, from the row of 4 q qᵀ that has the largest diagonal."""
+    """Shepperd's method: from the row of 4 q qᵀ that has the largest diagonal entry."""
     R, trace = R.bound(), let(R[0, 0] + R[1, 1] + R[2, 2])
     best = [*(R[k, j] - R[j, k] for _, j, k in CYCLE), 1 + trace]
     largest = let(best[3])
     for i, j, k in CYCLE:
         row = {i: 1 + 2 * R[i, i] - trace, j: R[i, j] + R[j, i], k: R[i, k] + R[k, i]}
         row[3] = R[k, j] - R[j, k]
-        is_larger = let(row[i] - largest)
+        is_larger = let(row[i] > largest)
         best = [let(Select(is_larger, let(row[n]), let(best[n]))) for n in range(4)]
         largest = let(Select(is_larger, let(row[i]), largest))
     scale = let(1 / (2 * sp.sqrt(largest)))

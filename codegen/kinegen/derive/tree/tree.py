@@ -100,7 +100,7 @@ class Tree:
             "marker_rates": sum(m.size(self.scope) for m in self.assembly.with_rates.values()),
             "constraints": len(self.constraint_rows),
             "contacts": len(self.contacts),
-            "controls": len(self.scene.drives) if self.scene else 0,
+            "controls": len(self.scene.actuators) if self.scene else 0,
             **self._row_sizes,
         } | {
             f"coordinates_{self.target_ids[name]}": marker.size(self.scope)

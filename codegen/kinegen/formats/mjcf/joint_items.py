@@ -35,8 +35,8 @@ def tendon(source: Compiled, t: int) -> Joints:
 def on_joint(source: Compiled, j: int) -> Iterator[SceneItem]:
     m, name, k = source.m, source.joints[j], source.m.jnt_dofadr[j]
     if m.jnt_limited[j] and source.has_rows("limit"):
-        yielding = softness(m.jnt_solref[j], m.jnt_solimp[j])
-        yield JointLimit(name, m.jnt_range[j], margin=m.jnt_margin[j], **yielding)
+        soft = softness(m.jnt_solref[j], m.jnt_solimp[j])
+        yield JointLimit(name, m.jnt_range[j], margin=m.jnt_margin[j], **soft)
     if m.dof_frictionloss[k] > 0 and source.has_rows("frictionloss"):
         yield DryFriction(name, m.dof_frictionloss[k], **softness(m.dof_solref[k], m.dof_solimp[k]))
     if m.jnt_stiffness[j] and source.has("spring"):
@@ -49,11 +49,11 @@ def on_joint(source: Compiled, j: int) -> Iterator[SceneItem]:
 def on_tendon(source: Compiled, t: int) -> Iterator[SceneItem]:
     m, joints = source.m, tendon(source, t)
     if m.tendon_limited[t] and source.has_rows("limit"):
-        yielding = softness(m.tendon_solref_lim[t], m.tendon_solimp_lim[t])
-        yield JointLimit(joints, m.tendon_range[t], margin=m.tendon_margin[t], **yielding)
+        soft = softness(m.tendon_solref_lim[t], m.tendon_solimp_lim[t])
+        yield JointLimit(joints, m.tendon_range[t], margin=m.tendon_margin[t], **soft)
     if m.tendon_frictionloss[t] > 0 and source.has_rows("frictionloss"):
-        yielding = softness(m.tendon_solref_fri[t], m.tendon_solimp_fri[t])
-        yield DryFriction(joints, m.tendon_frictionloss[t], **yielding)
+        soft = softness(m.tendon_solref_fri[t], m.tendon_solimp_fri[t])
+        yield DryFriction(joints, m.tendon_frictionloss[t], **soft)
     stiffness = m.tendon_stiffness[t] if source.has("spring") else 0.0
     damping = m.tendon_damping[t] + reflected(source, m.actuator_damping, "tendon", t)
     damping = damping if source.has("damper") else 0.0

@@ -15,7 +15,12 @@ from kinegen.formats.mjcf.geoms import contact_items
 from kinegen.model.builder import BaseModel
 from kinegen.model.options import ModelOptions
 from kinegen.model.soft.item import SceneItem
-from kinegen.model.soft.model_items import GivenWeights, GravityCompensation, Keyframe, StepOptions
+from kinegen.model.soft.model_items import (
+    GivenInverseInertias,
+    GravityCompensation,
+    Keyframe,
+    StepOptions,
+)
 from kinegen.model.values import about, chosen
 from kinegen_runtime import ModelError
 
@@ -41,13 +46,13 @@ def read(model: BaseModel, source: Compiled, friction: Names, gains: Names) -> l
     with about(source.where):
         for item in _items(source, friction, gains):
             model.add(item)
-    return list(_doubts(source, model._options.variable_placement))
+    return list(_warnings(source, model._options.variable_placement))
 
 
 def _items(source: Compiled, friction: set[str], gains: set[str]) -> Iterator[SceneItem]:
     m = source.m
     yield _step_options(source)
-    yield _weights(source)
+    yield _inverse_inertias(source)
     yield from contact_items(source, friction)
     for j in range(m.njnt):
         yield from joint_items.on_joint(source, j)
@@ -76,13 +81,13 @@ def _step_options(source: Compiled) -> StepOptions:
     return StepOptions(timestep=opt.timestep, impratio=opt.impratio, **choices)
 
 
-def _weights(source: Compiled) -> GivenWeights:
+def _inverse_inertias(source: Compiled) -> GivenInverseInertias:
     m = source.m
     links = zip(source.bodies[1:], map(tuple, m.body_invweight0[1:].tolist()), strict=True)
     tendons = (joint_items.tendon(source, t) for t in range(m.ntendon))
-    weights = [*m.dof_invweight0[m.jnt_dofadr].tolist(), *m.tendon_invweight0.tolist()]
-    return GivenWeights(
-        links=dict(links), joints=dict(zip([*source.joints, *tendons], weights, strict=True))
+    values = [*m.dof_invweight0[m.jnt_dofadr].tolist(), *m.tendon_invweight0.tolist()]
+    return GivenInverseInertias(
+        links=dict(links), joints=dict(zip([*source.joints, *tendons], values, strict=True))
     )
 
 
@@ -97,8 +102,8 @@ def _keyframe(source: Compiled, key: int) -> Keyframe:
     )
 
 
-def _doubts(source: Compiled, variable: tuple[str, ...]) -> Iterator[str]:
-    """Of the mocap bodies that can move something."""
+def _warnings(source: Compiled, variable: tuple[str, ...]) -> Iterator[str]:
+    """A warning for each mocap body that carries a shape, a joint or an equality."""
     m = source.m
     acting = {*m.geom_bodyid[source.colliding], *m.jnt_bodyid}
     for e in np.flatnonzero(m.eq_active0):

@@ -1,1 +1,1 @@
-"""Soft constraints and actuators, as MuJoCo defines them."""
+"""SoftSystem constraints and actuators, as MuJoCo defines them."""

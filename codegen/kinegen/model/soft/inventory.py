@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from kinegen.model.soft.item import SceneItem
-from kinegen.model.soft.model_items import StepOptions, Stepping
+from kinegen.model.soft.model_items import StepOptions
+from kinegen.model.soft.scene import Stepping
 from kinegen.model.soft.shapes import ShapePair
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
@@ -34,10 +35,9 @@ class Inventory:
 
     @property
     def options(self) -> Stepping:
-        options = Stepping()
-        for item in self.of_type(StepOptions):
-            options = item.applied_to(options)
-        return options
+        """For each option, the last value that any `StepOptions` gives."""
+        given = ((name, getattr(x, name)) for x in self.of_type(StepOptions) for name in x.checks)
+        return Stepping(**{name: value for name, value in given if value is not None})
 
     def add(self, item: SceneItem, scope: Scope) -> str:
         item = item.resolved(scope)
@@ -57,7 +57,7 @@ class Inventory:
             raise ModelError(f'both shapes are "{pair.shape0}"')
 
     def _new_name(self, item: SceneItem) -> str:
-        """Without one of its own, an item has that of its joint, or else a number."""
+        """An item without a name takes its joint's, or else its noun and a number."""
         if item.name and (item.noun, item.name) in self.items:
             raise ModelError(f'another {item.noun} is named "{item.name}"')
         name, number = item.name or getattr(item, "joint", None), self._counts[item.noun]

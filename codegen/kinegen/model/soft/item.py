@@ -29,15 +29,15 @@ _LEAST_IMPEDANCE, _MOST_IMPEDANCE = 1e-4, 0.9999
 
 @dataclass(frozen=True)
 class SceneItem(Item):
-    """An item of MuJoCo's kind. It names links and joints, and needs no markers."""
+    """An element of MuJoCo's model. It names links and joints, and needs no markers."""
 
-    #: Items share their names only with those of the same `noun`.
+    #: Its namespace: names must differ only among items of the same `noun`.
     noun: ClassVar[str]
     #: Whether a model that has it steps with soft constraints.
     makes_scene: ClassVar[bool] = True
 
     def resolved(self, scope: Scope) -> Self:
-        """Check what it names, and fill in what it leaves to the model."""
+        """Check the names that it refers to, and fill in the defaults that the model gives."""
         return self
 
 
@@ -57,8 +57,8 @@ def _solimp(value: Any, what: str) -> tuple[float, ...]:
 
 
 @dataclass(frozen=True)
-class Yielding(SceneItem):
-    """It has rows in a step, which yield by MuJoCo's `solref` and `solimp`."""
+class SoftConstraint(SceneItem):
+    """An item with constraint rows, whose softness MuJoCo's `solref` and `solimp` set."""
 
     solref: ArrayLike = field(default=Softness.solref, kw_only=True)
     solimp: ArrayLike = field(default=Softness.solimp, kw_only=True)
@@ -71,6 +71,7 @@ class Yielding(SceneItem):
 
 
 def clipped(reference: Any, impedance: Any) -> Softness:
+    """From `solref` and `solimp`, with the latter clipped to its ranges."""
     start, end, width, midpoint, power = map(float, impedance)
     start, end, midpoint = (
         min(max(x, _LEAST_IMPEDANCE), _MOST_IMPEDANCE) for x in (start, end, midpoint)
@@ -91,7 +92,7 @@ def one_of(*choices: object) -> Check:
 
 
 def amount(value: Any, what: str) -> Varying:
-    """A constant that is not negative, at the start if it varies."""
+    """A constant that is not negative at time zero and the parameters' defaults."""
     values.amount(items.nominal(checked := items.constant(value, what)), what)
     return checked
 
@@ -127,7 +128,7 @@ def joint_named(scope: Scope, name: str) -> Joint:
 
 
 def check_joints(scope: Scope, given: Joints, *also: str) -> None:
-    """Each must have one axis. A joint that is named alone may `also` be of these types."""
+    """Each must have one axis, except that a joint outside a tendon may `also` have these types."""
     for name, _ in coefficients(given):
         joint = joint_named(scope, name)
         if joint.velocity_count != 1 and not (isinstance(given, str) and joint.type in also):

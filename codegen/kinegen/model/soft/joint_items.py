@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
@@ -13,14 +12,14 @@ from kinegen.model import item as items
 from kinegen.model import values
 from kinegen.model.parameters import Varying
 from kinegen.model.soft import item as soft
-from kinegen.model.soft.item import Joints, SceneItem, Yielding, check_joints
+from kinegen.model.soft.item import Joints, SceneItem, SoftConstraint, check_joints
 from kinegen.model.soft.scene import UNBOUNDED, Range
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
 
 
 @dataclass(frozen=True)
-class JointLimit(Yielding):
+class JointLimit(SoftConstraint):
     """Keeps a joint or tendon in a range, in `step` and `simulate`. By default that is the joint's
     own limits. A ball joint's range is (0, angle). It acts from `margin` before either end.
     """
@@ -32,7 +31,7 @@ class JointLimit(Yielding):
 
     noun = "limit"
     checks = {
-        **Yielding.checks,
+        **SoftConstraint.checks,
         "joint": soft.joints,
         "range": items.optional(soft.interval),
         "margin": values.number,
@@ -48,16 +47,16 @@ class JointLimit(Yielding):
 
 
 @dataclass(frozen=True)
-class DryFriction(Yielding):
-    """Friction that sticks, in `step` and `simulate`, up to the effort `loss`. By default that is
-    the joint's own friction, whose smooth form this replaces.
+class DryFriction(SoftConstraint):
+    """Coulomb friction with sticking, up to the effort `loss`, in `step` and `simulate`. By default
+    that is the joint's own friction, whose smoothed form this replaces.
     """
 
     joint: Joints
     loss: Varying = None
 
     noun = "friction"
-    checks = {**Yielding.checks, "joint": soft.joints, "loss": items.optional(soft.amount)}
+    checks = {**SoftConstraint.checks, "joint": soft.joints, "loss": items.optional(soft.amount)}
 
     def resolved(self, scope: Scope) -> Self:
         check_joints(scope, self.joint, "ball")
@@ -113,9 +112,10 @@ def _affine(value: Any, what: str) -> Varying:
 
 @dataclass(frozen=True)
 class Driving(SceneItem):
-    """It takes one entry of `controls`. Its length is `gear` times the joint's or tendon's.
+    """An actuator or servo: it takes one entry of `controls`.
 
-    On a ball or floating joint it has no length, and `gear` has a factor for each velocity.
+    Its length is `gear` times the joint's or tendon's. On a ball or floating joint it has no
+    length, and `gear` has a factor for each velocity.
     """
 
     joint: Joints
@@ -146,10 +146,10 @@ class Driving(SceneItem):
 
 @dataclass(frozen=True, kw_only=True)
 class Actuator(Driving):
-    """The force gain · control + bias, in `step` and `simulate`. As it stands, it is a motor.
+    """The force gain · control + bias, in `step` and `simulate`. By default it is a motor.
 
     `gain` and `bias` are each a constant, or three: a constant, a factor of the length and a
-    factor of its rate. The control and the force are clipped to their ranges.
+    factor of its velocity. The control and the force are clipped to their ranges.
     """
 
     gain: Varying = 1.0
@@ -164,7 +164,7 @@ class Actuator(Driving):
 
 @dataclass(frozen=True, kw_only=True)
 class Servo(Driving):
-    """An actuator whose control is a position: kp (control - length) - kv rate."""
+    """An actuator whose control is a position: kp (control - length) - kv velocity."""
 
     kp: Varying
     kv: Varying = 0.0
@@ -177,14 +177,14 @@ class EffortLimit(SceneItem):
     """Clips the sum of the actuators' efforts on a joint."""
 
     joint: str
-    range: Range = (-math.inf, math.inf)
+    range: Range = UNBOUNDED
 
     noun = "effort_limit"
     checks = {"range": soft.interval}
 
 
 @dataclass(frozen=True)
-class SoftCoupling(Yielding):
+class SoftCoupling(SoftConstraint):
     """first - references[0] = polynomial(second - references[1]), from the constant term up."""
 
     first: Joints
@@ -194,7 +194,7 @@ class SoftCoupling(Yielding):
 
     noun = "equality"
     checks = {
-        **Yielding.checks,
+        **SoftConstraint.checks,
         "first": soft.joints,
         "second": items.optional(soft.joints),
         **dict.fromkeys(("references", "polynomial"), items.numbers),

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 
 from kinegen.model.soft.item import Joints, coefficients
-from kinegen.model.soft.scene import Length, Term
+from kinegen.model.soft.scene import Length, SparseRow, Term, jacobian
 from kinegen.model.tree.scope import Scope
-
-Rate = tuple[tuple[int, float], ...]
 
 
 def length(scope: Scope, joints: Joints, gear: float = 1.0) -> tuple[Length, float]:
-    """Its terms, and the constant that locked and mimic joints add to them."""
+    """A joint's or tendon's length as terms in q, and the constant from locked and mimic joints."""
     layout, offset = scope.layout, 0.0
     sums: dict[tuple[int, int], float] = defaultdict(float)
     for name, coefficient in coefficients(joints):
@@ -26,7 +24,7 @@ def length(scope: Scope, joints: Joints, gear: float = 1.0) -> tuple[Length, flo
 
 
 def geared(scope: Scope, joints: Joints, gears: list[float]) -> tuple[Length, float]:
-    """The same with a gear for each axis. With several, only the terms' velocities have meaning."""
+    """As `length`, with a gear for each axis. With several axes, only the Jacobian has meaning."""
     if len(gears) == 1:
         return length(scope, joints, *gears)
     drive = scope.layout.drives.get(scope.joints[str(joints)].child)
@@ -36,11 +34,11 @@ def geared(scope: Scope, joints: Joints, gears: list[float]) -> tuple[Length, fl
     return tuple(terms), 0.0
 
 
-def rates(scope: Scope, joints: Joints) -> list[Rate]:
-    """That of a tendon, or of each axis of a joint. None if it is locked."""
+def jacobian_rows(scope: Scope, joints: Joints) -> list[SparseRow]:
+    """A tendon's row, or one for each axis of a joint. What is locked has none."""
     if isinstance(joints, str) and (joint := scope.joints[joints]).velocity_count > 1:
         if not (drive := scope.layout.drives.get(joint.child)):
             return []
         return [((drive.velocity + k, 1.0),) for k in range(joint.velocity_count)]
     terms = length(scope, joints)[0]
-    return [tuple((term.velocity, term.coefficient) for term in terms)] if terms else []
+    return [jacobian(terms)] if terms else []

@@ -1,9 +1,10 @@
-"""The numbers of a pair of shapes, by MuJoCo's rules."""
+"""A contact pair's parameters from those of its two shapes, by MuJoCo's rules."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,61 +13,43 @@ from kinegen.model.formulas import Formula
 from kinegen.model.item import constant
 from kinegen.model.parameters import Varying
 from kinegen.model.soft.item import clipped
-from kinegen.model.soft.model_items import Stepping
-from kinegen.model.soft.scene import Softness
+from kinegen.model.soft.scene import Softness, Stepping
 from kinegen.model.soft.shapes import Shape, ShapePair
 
 #: MuJoCo's least coefficient of friction.
 _LEAST_FRICTION = 1e-5
+_FRICTION_MIXES: dict[str, Any] = {"max": max, "min": min, "geometric": lambda a, b: (a * b) ** 0.5}
 
 
 def mixed(
     first: Shape, second: Shape, given: ShapePair | None, options: Stepping
 ) -> tuple[int, Any, float, Softness]:
-    """The `condim`, `friction`, `margin` and `softness` of a `Pair`."""
+    """The `condim`, `friction`, `margin` and `softness` of a `ContactPair`."""
     if given:
         return given.condim, _five(given.friction), given.margin, given.softness
     margin = first.margin + second.margin
     if first.priority != second.priority:
         leader = first if first.priority > second.priority else second
         return leader.condim, _five(leader.friction), margin, leader.softness
-    mix = _FRICTION[options.fricmix]
+    mix = partial(combined, _FRICTION_MIXES[options.fricmix])
     friction = tuple(map(mix, first.friction, second.friction))
     softness = (_series if options.solmix == "series" else _average)(first, second)
     return max(first.condim, second.condim), _five(friction), margin, softness
 
 
 def combined(function: Callable[..., Any], *constants: Varying) -> Varying:
-    """A function of constants, as a constant. Its arguments are SymPy's if any is no number."""
+    """A function of constants, as a constant. It gets SymPy expressions unless all are floats."""
     if all(isinstance(x, float) for x in constants):
         return float(function(*constants))
     import sympy
 
     given = (x.expression if isinstance(x, Formula) else sympy.sympify(x) for x in constants)
-    return constant(function(*given), "a combined constant")
-
-
-def _extreme(of_numbers: Callable[..., Any], name: str) -> Callable[[Varying, Varying], Varying]:
-    def choose(a: Any, b: Any) -> Any:
-        if isinstance(a, float):
-            return of_numbers(a, b)
-        import sympy
-
-        return getattr(sympy, name)(a, b)
-
-    return lambda a, b: combined(choose, a, b)
-
-
-_larger = _extreme(max, "Max")
-_FRICTION: dict[str, Callable[[Varying, Varying], Varying]] = {
-    "max": _larger,
-    "min": _extreme(min, "Min"),
-    "geometric": lambda *both: combined(lambda a, b: (a * b) ** 0.5, *both),
-}
+    return constant({max: sympy.Max, min: sympy.Min}.get(function, function)(*given), "a constant")
 
 
 def _five(friction: tuple[Varying, ...]) -> tuple[Varying, ...]:
-    friction = tuple(_larger(mu, _LEAST_FRICTION) for mu in friction)
+    """Two sliding, one torsional and two rolling coefficients, each at least MuJoCo's floor."""
+    friction = tuple(combined(max, mu, _LEAST_FRICTION) for mu in friction)
     return friction if len(friction) == 5 else tuple(friction[k] for k in (0, 0, 1, 2, 2))
 
 

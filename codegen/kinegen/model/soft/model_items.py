@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Self, get_args
+from typing import Any, Self, get_args
 
 from numpy.typing import ArrayLike
 
@@ -12,28 +12,12 @@ from kinegen.model import item as items
 from kinegen.model import values
 from kinegen.model.records import Ground, Placement
 from kinegen.model.soft import item as soft
-from kinegen.model.soft.item import Joints, SceneItem, Yielding
-from kinegen.model.soft.scene import Cone, Method
+from kinegen.model.soft.item import Joints, SceneItem, SoftConstraint
+from kinegen.model.soft.scene import Cone, FrictionMix, Method, SoftnessMix
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
 
-FrictionMix = Literal["max", "geometric", "min"]
-SoftnessMix = Literal["average", "series"]
 ByName = Mapping[str, ArrayLike] | tuple[tuple[str, tuple[float, ...]], ...]
-
-
-class Stepping(NamedTuple):
-    """The `StepOptions` of a model, with MuJoCo's defaults."""
-
-    timestep: float = 0.002
-    method: Method = "semi_implicit_euler"
-    cone: Cone = "pyramidal"
-    impratio: float = 1.0
-    fricmix: FrictionMix = "max"
-    solmix: SoftnessMix = "average"
-    eulerdamp: bool = True
-    refsafe: bool = True
-    filterparent: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,10 +48,6 @@ class StepOptions(SceneItem):
         "solmix": items.optional(soft.one_of(*get_args(SoftnessMix))),
     }
 
-    def applied_to(self, earlier: Stepping) -> Stepping:
-        given = {name: getattr(self, name) for name in Stepping._fields}
-        return earlier._replace(**{name: x for name, x in given.items() if x is not None})
-
 
 def _by_name(value: Any, what: str) -> ByName:
     if not isinstance(value, Mapping | tuple):
@@ -93,7 +73,7 @@ class Keyframe(SceneItem):
 
 @dataclass(frozen=True)
 class GravityCompensation(SceneItem):
-    """Carries a fraction of a link's weight, at its centre of mass, in every kind of dynamics."""
+    """Cancels a fraction of the gravity on a link, in every kind of dynamics."""
 
     body: str
     fraction: float = 1.0
@@ -108,7 +88,7 @@ class GravityCompensation(SceneItem):
 
 
 @dataclass(frozen=True)
-class SoftWeld(Yielding):
+class SoftWeld(SoftConstraint):
     """Joins a frame in one link to a frame in another. `scene.Weld` describes the fields."""
 
     links: tuple[str | Ground, str | Ground]
@@ -119,11 +99,11 @@ class SoftWeld(Yielding):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GivenWeights(SceneItem):
-    """The weights that a compiled MuJoCo model holds, which stand in for computed ones."""
+class GivenInverseInertias(SceneItem):
+    """A compiled MuJoCo model's `invweight0` values, which replace computed ones."""
 
     #: Of translation and of rotation.
     links: dict[str | Ground, tuple[float, float]] = field(default_factory=dict)
     joints: dict[Joints, float] = field(default_factory=dict)
 
-    noun = "weights"
+    noun = "invweight"

@@ -1,4 +1,4 @@
-"""Which shapes may touch, by MuJoCo's filters."""
+"""Selects the pairs of shapes that may collide, by MuJoCo's filters."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _SUPPORTED = {
     ("sphere", "box"),
     ("capsule", "capsule"),
 }
-#: How many of the pairs that are left out a warning names.
+#: The most unsupported pairs that a warning names.
 _NAMED = 6
 
 
@@ -44,7 +44,7 @@ class Candidate(NamedTuple):
 @dataclass(frozen=True)
 class Selection:
     kept: list[Candidate]
-    #: Those whose two kinds of shape we cannot collide.
+    #: Those for whose two kinds of shape there is no collision routine.
     left_out: list[Candidate]
 
     @property
@@ -88,7 +88,7 @@ def _candidates(inventory: Inventory, bodies: _Bodies) -> Iterator[Candidate]:
     for pair in inventory.of_type(ShapePair):
         first, second = shapes[pair.shape0], shapes[pair.shape1]
         paired.add(frozenset((first.name, second.name)))
-        if bodies.can_part(first.body, second.body):
+        if bodies.can_move_apart(first.body, second.body):
             yield Candidate(first, second, pair)
     excluded = {frozenset((item.body0, item.body1)) for item in inventory.of_type(NoContact)}
     filtered = [shape for shape in shapes.values() if shape.contype or shape.conaffinity]
@@ -97,8 +97,8 @@ def _candidates(inventory: Inventory, bodies: _Bodies) -> Iterator[Candidate]:
         for second in filtered[n + 1 :]:
             if (
                 (first.contype & second.conaffinity or second.contype & first.conaffinity)
-                and bodies.can_part(first.body, second.body)
-                and not (filters_parents and bodies.are_jointed(first.body, second.body))
+                and bodies.can_move_apart(first.body, second.body)
+                and not (filters_parents and bodies.are_adjacent(first.body, second.body))
                 and frozenset((first.body, second.body)) not in excluded
                 and frozenset((first.name, second.name)) not in paired
             ):
@@ -106,17 +106,17 @@ def _candidates(inventory: Inventory, bodies: _Bodies) -> Iterator[Candidate]:
 
 
 class _Bodies:
-    """The sets of links that are fixed to each other, each known by its first link."""
+    """Rigid bodies: the sets of links that are welded together, each known by its first link."""
 
     def __init__(self, layout: Layout, inventory: Inventory) -> None:
-        self._still: list[str | Ground] = [GROUND, *filter(None, [layout.fixed_root])]
-        self._body: dict[str | Ground, str | Ground] = {link: link for link in self._still}
+        self._fixed: list[str | Ground] = [GROUND, *filter(None, [layout.fixed_root])]
+        self._body: dict[str | Ground, str | Ground] = {link: link for link in self._fixed}
         for joint in layout.joints:
             is_held = joint.child in layout.held
             self._body[joint.child] = self._body[joint.parent] if is_held else joint.child
         solid = {self._body[shape.body] for shape in inventory.of_type(Shape)}
         solid |= {self._body[link.name] for link in layout.links.values() if link.mass}
-        # A body without mass or shapes only carries one of several joints between two others.
+        # A body without mass or shapes is part of a compound joint, and no body's parent.
         self._parent: dict[str | Ground, str | Ground] = defaultdict(lambda: GROUND)
         for joint in layout.joints:
             if joint.child not in layout.held:
@@ -124,12 +124,12 @@ class _Bodies:
                 self._parent[joint.child] = parent if parent in solid else self._parent[parent]
 
     def moves(self, link: str | Ground) -> bool:
-        return self._body[link] not in self._still
+        return self._body[link] not in self._fixed
 
-    def can_part(self, first: str | Ground, second: str | Ground) -> bool:
+    def can_move_apart(self, first: str | Ground, second: str | Ground) -> bool:
         return self._body[first] != self._body[second] and (self.moves(first) or self.moves(second))
 
-    def are_jointed(self, first: str | Ground, second: str | Ground) -> bool:
+    def are_adjacent(self, first: str | Ground, second: str | Ground) -> bool:
         """Whether one is the other's parent, and neither the ground."""
         a, b = self._body[first], self._body[second]
         return GROUND not in (a, b) and (self._parent[a] == b or self._parent[b] == a)

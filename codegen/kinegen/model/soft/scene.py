@@ -1,13 +1,14 @@
-"""What acts in a step beside the smooth dynamics, with every choice settled.
+"""The compiled form of the soft constraints and actuators, which act in a step.
 
-Pairs are filtered and their numbers mixed, joints are coordinates, and weights are computed. The
-derivations and the reference read these records, never the items that they came from.
+Pairs are filtered and their numbers mixed, joints are coordinates, and inverse inertias (MuJoCo's
+invweight0) are computed. The derivations and the reference read these records, never the items.
 """
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Final, Literal
 
 from kinegen.model.parameters import Varying
@@ -16,18 +17,22 @@ from kinegen.model.records import ZERO, Ground, Placement, Triple
 Range = tuple[float, float]
 UNBOUNDED: Final[Range] = (-math.inf, math.inf)
 
-#: A pyramid's R has a factor of about 2 μ² / impratio, and here at least this. With less, round-off
-#: leaves too little of the masses in Newton's matrix. It changes accelerations by some 1e-9.
+#: MuJoCo's mjMINVAL: the least regulariser, inverse inertia, length and width of an impedance.
+MIN_VALUE: Final = 1e-15
+#: A pyramid's R has a factor of about 2 μ² / impratio, and here at least this. With less, M is lost
+#: to round-off in M + JᵀDJ. It changes accelerations by about 1e-9.
 LEAST_PYRAMID_FACTOR: Final = 2e-8
 
 ShapeKind = Literal["plane", "sphere", "capsule", "ellipsoid", "cylinder", "box", "hull"]
 Cone = Literal["pyramidal", "elliptic"]
 Method = Literal["semi_implicit_euler", "implicitfast", "rk4"]
+FrictionMix = Literal["max", "geometric", "min"]
+SoftnessMix = Literal["average", "series"]
 
 
 @dataclass(frozen=True)
 class Softness:
-    """How a row yields. `solimp` is clipped to its ranges already."""
+    """MuJoCo's solver parameters of a constraint. `solimp` is already clipped to its ranges."""
 
     solref: tuple[float, float] = (0.02, 1.0)
     solimp: tuple[float, float, float, float, float] = (0.9, 0.95, 0.001, 0.5, 2.0)
@@ -55,9 +60,15 @@ class Geom:
     vertices: tuple[Triple, ...] = ()
     faces: tuple[Face, ...] = ()
 
+    @cached_property
+    def radius(self) -> float:
+        """That of its bounding sphere. It is zero for a plane."""
+        round_ones = {"capsule": sum(self.size), "ellipsoid": max(self.size)}
+        return round_ones.get(self.kind) or max(math.hypot(*x) for x in (self.size, *self.vertices))
+
 
 @dataclass(frozen=True)
-class Pair:
+class ContactPair:
     """Two shapes that may touch, in the order of `ShapeKind`. Normals point at the second."""
 
     first: Geom
@@ -68,13 +79,13 @@ class Pair:
     #: The distance below which the pair has rows, and from which their residual is measured.
     margin: float
     softness: Softness
-    #: The acceleration that a unit force gives at the reference: the sum of the two bodies'.
-    weight: float
+    #: J M⁻¹ Jᵀ at the reference position, estimated as the sum of the two bodies'.
+    inverse_inertia: float
 
 
 @dataclass(frozen=True)
 class Term:
-    """A multiple of a joint with one axis, by its index in q and in qd."""
+    """coefficient · q[position], whose time derivative is coefficient · qd[velocity]."""
 
     position: int
     velocity: int
@@ -83,6 +94,12 @@ class Term:
 
 #: A sum of terms: a joint's own position, a fixed tendon's length or an actuator's.
 Length = tuple[Term, ...]
+#: A constant row of a Jacobian: indices in qd, each with its coefficient.
+SparseRow = tuple[tuple[int, float], ...]
+
+
+def jacobian(length: Length) -> SparseRow:
+    return tuple((term.velocity, term.coefficient) for term in length)
 
 
 @dataclass(frozen=True)
@@ -93,7 +110,7 @@ class Limit:
     range: Range
     margin: float
     softness: Softness
-    weight: float
+    inverse_inertia: float
 
 
 @dataclass(frozen=True)
@@ -106,17 +123,17 @@ class BallLimit:
     angle: float
     margin: float
     softness: Softness
-    weight: float
+    inverse_inertia: float
 
 
 @dataclass(frozen=True)
 class Friction:
-    """Dry friction against a sum of velocities, each an index in qd with its coefficient."""
+    """Dry friction against the velocity J qd, up to the force `loss`."""
 
-    rate: tuple[tuple[int, float], ...]
+    J: SparseRow
     loss: Varying
     softness: Softness
-    weight: float
+    inverse_inertia: float
 
 
 @dataclass(frozen=True)
@@ -129,7 +146,7 @@ class Coupling:
     #: From the constant term up.
     polynomial: tuple[float, ...]
     softness: Softness
-    weight: float
+    inverse_inertia: float
 
 
 @dataclass(frozen=True)
@@ -142,24 +159,19 @@ class Weld:
     torque_scale: float | None
     softness: Softness
     #: Of the rows of translation, and of rotation.
-    weights: tuple[float, float]
+    inverse_inertias: tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Drive:
-    """An actuator, whose force is gain · control + bias. `length` includes the gear.
+class AffineActuator:
+    """force = gain · (1, l, l̇) control + bias · (1, l, l̇). The length l includes the gear."""
 
-    `gain` and `bias` each hold a constant, a factor of the length and a factor of its rate.
-    """
-
-    name: str
     length: Length
     gain: tuple[Varying, Varying, Varying]
     bias: tuple[Varying, Varying, Varying]
     control_range: Range = UNBOUNDED
     force_range: Range = UNBOUNDED
-    #: Whether it drives a joint, not a tendon. Implicitfast takes its rate's factors implicitly
-    #: unless its force is clipped, or it drives a joint whose effort is, or it spans two branches.
+    #: Whether it acts on a joint, not a tendon. Then it saturates with that joint's effort range.
     is_joint: bool = True
 
 
@@ -167,30 +179,38 @@ class Drive:
 class Damper:
     """Viscous damping that the smooth dynamics holds already, for a step to take implicitly."""
 
-    #: As in `Friction`.
-    rate: tuple[tuple[int, float], ...]
+    J: SparseRow
     damping: Varying
     #: Whether it is a joint's. Euler's method leaves a tendon's explicit.
     is_joint: bool
 
 
 @dataclass(frozen=True)
-class Scene:
+class Stepping:
+    """A model's `StepOptions`, with MuJoCo's defaults."""
+
     timestep: float = 0.002
     method: Method = "semi_implicit_euler"
     cone: Cone = "pyramidal"
     impratio: float = 1.0
-    #: MuJoCo's flags: Euler's method takes joint damping implicitly, and no row's time constant
-    #: is below twice the step.
+    fricmix: FrictionMix = "max"
+    solmix: SoftnessMix = "average"
+    #: MuJoCo's flags: Euler's method takes joint damping implicitly, no row's time constant is
+    #: below twice the step, and a body does not collide with its parent.
     eulerdamp: bool = True
     refsafe: bool = True
-    pairs: tuple[Pair, ...] = ()
+    filterparent: bool = True
+
+
+@dataclass(frozen=True)
+class Scene(Stepping):
+    pairs: tuple[ContactPair, ...] = ()
     limits: tuple[Limit, ...] = ()
     ball_limits: tuple[BallLimit, ...] = ()
     frictions: tuple[Friction, ...] = ()
     couplings: tuple[Coupling, ...] = ()
     welds: tuple[Weld, ...] = ()
-    drives: tuple[Drive, ...] = ()
+    actuators: tuple[AffineActuator, ...] = ()
     #: The range of the summed effort of all actuators, by index in qd.
     effort_ranges: tuple[tuple[int, Range], ...] = ()
     dampers: tuple[Damper, ...] = ()

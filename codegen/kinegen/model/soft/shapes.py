@@ -16,7 +16,7 @@ from kinegen.model.parameters import Parameter, Varying, within
 from kinegen.model.records import ZERO, Ground
 from kinegen.model.soft import item as soft
 from kinegen.model.soft.hulls import convex_hull
-from kinegen.model.soft.item import SceneItem, Yielding
+from kinegen.model.soft.item import SceneItem, SoftConstraint
 from kinegen.model.soft.scene import Face, Geom, ShapeKind
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
@@ -28,13 +28,13 @@ _SIZES = {
     "ellipsoid": (3, "its three positive radii"),
     "box": (3, "half of each of its three positive sides"),
 }
-#: Against sliding, spinning and rolling. The last two are lengths.
+#: Sliding, torsional and rolling friction. The last two are lengths.
 _FRICTION = (1.0, 0.005, 0.0001)
 _CONDIM = soft.one_of(1, 3, 4, 6)
 
 
 def _friction(*counts: int) -> items.Check:
-    """One number is that against sliding."""
+    """A single number is the sliding coefficient."""
 
     def check(value: Any, what: str) -> tuple[Varying, ...]:
         given = np.array(value, dtype=object)
@@ -55,12 +55,12 @@ def _integer(value: Any, what: str) -> int:
 
 
 @dataclass(frozen=True)
-class Shape(Yielding):
+class Shape(SoftConstraint):
     """A convex shape in a link or on GROUND, which touches others in `step` and `simulate`.
 
     It is MuJoCo's geom, with the same sizes and numbers. A plane's normal, and a capsule's or
-    cylinder's axis, is its z. A "hull" is that of its `vertices`. `friction` is that against
-    sliding, or those against sliding, spinning and rolling. Two shapes may touch if the `contype`
+    cylinder's axis, is its z. A "hull" is that of its `vertices`. `friction` is the sliding
+    coefficient, or the sliding, torsional and rolling ones. Two shapes may touch if the `contype`
     of one shares a bit with the `conaffinity` of the other.
     """
 
@@ -72,7 +72,7 @@ class Shape(Yielding):
     _: KW_ONLY
     quat_xyzw: ArrayLike | None = None
     vertices: ArrayLike = ()
-    #: Those of a hull, which are found when it is added.
+    #: A hull's faces, which are computed when it is added.
     faces: tuple[Face, ...] = ()
     friction: Varying = _FRICTION
     condim: int = 3
@@ -83,7 +83,7 @@ class Shape(Yielding):
 
     noun = "shape"
     checks = {
-        **Yielding.checks,
+        **SoftConstraint.checks,
         **dict.fromkeys(("size", "vertices"), items.numbers),
         **dict.fromkeys(("rpy", "quat_xyzw"), items.optional(items.numbers)),
         **dict.fromkeys(("priority", "contype", "conaffinity"), _integer),
@@ -114,6 +114,7 @@ class Shape(Yielding):
 
     @property
     def parameters(self) -> Iterator[Parameter]:
+        """Only friction takes any, which spares walking a hull's vertices."""
         return within(self.friction)
 
     @property
@@ -129,11 +130,10 @@ class Shape(Yielding):
 
 
 @dataclass(frozen=True)
-class ShapePair(Yielding):
+class ShapePair(SoftConstraint):
     """Lets two shapes touch whatever the filters say, with numbers of its own.
 
-    `friction` may also have five entries: two against sliding, one against spinning and two
-    against rolling.
+    `friction` may also have five entries: two sliding, one torsional and two rolling.
     """
 
     shape0: str
@@ -145,7 +145,7 @@ class ShapePair(Yielding):
 
     noun = "pair"
     checks = {
-        **Yielding.checks,
+        **SoftConstraint.checks,
         **dict.fromkeys(("shape0", "shape1"), values.name_of),
         "friction": _friction(3, 5),
         "condim": _CONDIM,
@@ -155,7 +155,7 @@ class ShapePair(Yielding):
 
 @dataclass(frozen=True)
 class NoContact(SceneItem):
-    """Keeps the shapes of two links from touching, unless a `ShapePair` names them."""
+    """Turns off collision between two links, except for shapes that a `ShapePair` names."""
 
     body0: str | Ground
     body1: str | Ground

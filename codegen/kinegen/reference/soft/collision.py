@@ -1,4 +1,4 @@
-"""Where two shapes touch, by MuJoCo's rule for each pair of kinds."""
+"""Contact points, by MuJoCo's rule for each two kinds of shape."""
 
 from __future__ import annotations
 
@@ -10,19 +10,19 @@ import numpy as np
 
 from kinegen.model.records import Ground, Matrix
 from kinegen.model.soft.hulls import ceiling, companions
-from kinegen.model.soft.scene import Geom, Pair
+from kinegen.model.soft.scene import MIN_VALUE, ContactPair, Geom
 from kinegen.reference.frames import MovingFrame
 
-#: MuJoCo takes a length below this as none, and capsules as parallel within this angle.
-_TINY, _PARALLEL = 1e-15, 1e-4
+#: MuJoCo takes capsules as parallel within this angle.
+_PARALLEL = 1e-4
 
 
-class Touch(NamedTuple):
+class ContactPoint(NamedTuple):
     distance: float
     #: Midway between the surfaces.
     point: Matrix
     normal: Matrix
-    #: What the first tangent is made from, if not from the world's axes.
+    #: The direction whose projection is the first tangent. By default it is the world's y or z.
     along: Matrix | None = None
 
     @property
@@ -54,27 +54,27 @@ class Placed(NamedTuple):
         return self.R[:, 2] * self.geom.size[1]
 
 
-def touches(pair: Pair, frames: Mapping[str | Ground, MovingFrame]) -> list[Touch]:
-    """Those within the pair's margin."""
+def contacts(pair: ContactPair, frames: Mapping[str | Ground, MovingFrame]) -> list[ContactPoint]:
+    """The contacts within the pair's margin."""
     most = 4 if pair.first.kind == "plane" else 2
     a, b = Placed.of(pair.first, frames), Placed.of(pair.second, frames)
-    near = (touch for touch in candidates(a, b) if touch.distance < pair.margin)
+    near = (contact for contact in candidates(a, b) if contact.distance < pair.margin)
     return list(islice(near, most))
 
 
-def candidates(a: Placed, b: Placed) -> Iterable[Touch]:
-    """At any distance. There is at least one."""
+def candidates(a: Placed, b: Placed) -> Iterable[ContactPoint]:
+    """The contacts at any distance. There is at least one."""
     if a.geom.kind != "plane":
         return _BETWEEN[a.geom.kind, b.geom.kind](a, b)
     n, along = a.R[:, 2], b.R[:, 2] if b.geom.kind == "capsule" else None
     points = [b.p + b.R @ x for x in _LOWEST[b.geom.kind](b.geom, -n @ b.R)]
     heights = [float((x - a.p) @ n) for x in points]
-    return [Touch(h, x - h / 2 * n, n, along) for h, x in zip(heights, points, strict=True)]
+    return [ContactPoint(h, x - h / 2 * n, n, along) for h, x in zip(heights, points, strict=True)]
 
 
 def _unit(vector: Matrix, otherwise: Matrix) -> Matrix:
     length = float(np.linalg.norm(vector))
-    return vector / length if length >= _TINY else otherwise
+    return vector / length if length >= MIN_VALUE else otherwise
 
 
 # The points of a shape that may touch a plane, given the direction towards it, in its own frame.
@@ -94,7 +94,7 @@ def _of_ellipsoid(geom: Geom, down: Matrix) -> Iterator[Matrix]:
 
 
 def _of_cylinder(geom: Geom, down: Matrix) -> Iterator[Matrix]:
-    """The lowest point of each rim, and two more of the lower rim that make an even triangle."""
+    """Each rim's lowest point, and two more of the lower rim that make an equilateral triangle."""
     rim = geom.size[0] * _unit(down * (1, 1, 0), np.eye(3)[0])
     cap = np.array([0, 0, geom.size[1] if down[2] >= 0 else -geom.size[1]])
     sideways = np.sqrt(3) / 2 * np.cross(rim, np.sign(cap))
@@ -107,7 +107,7 @@ def _of_box(geom: Geom, down: Matrix) -> Iterator[Matrix]:
 
 
 def _of_hull(geom: Geom, down: Matrix) -> Iterator[Matrix]:
-    """The deepest vertex, and others below the origin, of its face that looks most downward."""
+    """The deepest vertex, and other low corners of its face whose normal points most down."""
     vertices = np.array(geom.vertices)
     deepest = int(np.argmax(vertices @ down))
     yield vertices[deepest]
@@ -127,11 +127,11 @@ _LOWEST: dict[str, Callable[[Geom, Matrix], Iterator[Matrix]]] = {
 }
 
 
-def _of_balls(a: Placed, b: Placed, start: Matrix, end: Matrix) -> Touch:
-    """Of balls with the shapes' radii, about these centres."""
+def _of_spheres(a: Placed, b: Placed, start: Matrix, end: Matrix) -> ContactPoint:
+    """The contact of spheres that have the shapes' radii and these centres."""
     n = _unit(end - start, _unit(np.cross(a.R[:, 2], b.R[:, 2]), np.eye(3)[0]))
     distance = float(np.linalg.norm(end - start)) - a.radius - b.radius
-    return Touch(distance, start + (a.radius + distance / 2) * n, n)
+    return ContactPoint(distance, start + (a.radius + distance / 2) * n, n)
 
 
 def _on_axis(capsule: Placed, point: Matrix) -> Matrix:
@@ -140,40 +140,40 @@ def _on_axis(capsule: Placed, point: Matrix) -> Matrix:
     return capsule.p + z * float(np.clip((point - capsule.p) @ z, -half, half))
 
 
-def _sphere_sphere(a: Placed, b: Placed) -> Iterator[Touch]:
-    yield _of_balls(a, b, a.p, b.p)
+def _sphere_sphere(a: Placed, b: Placed) -> Iterator[ContactPoint]:
+    yield _of_spheres(a, b, a.p, b.p)
 
 
-def _sphere_capsule(a: Placed, b: Placed) -> Iterator[Touch]:
-    yield _of_balls(a, b, a.p, _on_axis(b, a.p))
+def _sphere_capsule(a: Placed, b: Placed) -> Iterator[ContactPoint]:
+    yield _of_spheres(a, b, a.p, _on_axis(b, a.p))
 
 
-def _capsule_capsule(a: Placed, b: Placed) -> Iterator[Touch]:
+def _capsule_capsule(a: Placed, b: Placed) -> Iterator[ContactPoint]:
     """At the nearest points of their axes. Parallel ones are tried from each of their four ends."""
     u, v = a.half_axis, b.half_axis
     across = np.cross(u, v)
     if across @ across > _PARALLEL**2 * (u @ u) * (v @ v):
-        share = np.cross(b.p - a.p, v) @ across / (across @ across)
-        end = _on_axis(b, a.p + np.clip(share, -1, 1) * u)
-        yield _of_balls(a, b, _on_axis(a, end), end)
+        fraction = np.cross(b.p - a.p, v) @ across / (across @ across)
+        end = _on_axis(b, a.p + np.clip(fraction, -1, 1) * u)
+        yield _of_spheres(a, b, _on_axis(a, end), end)
         return
-    yield from (_of_balls(a, b, end, _on_axis(b, end)) for end in (a.p + u, a.p - u))
-    yield from (_of_balls(a, b, _on_axis(a, end), end) for end in (b.p + v, b.p - v))
+    yield from (_of_spheres(a, b, end, _on_axis(b, end)) for end in (a.p + u, a.p - u))
+    yield from (_of_spheres(a, b, _on_axis(a, end), end) for end in (b.p + v, b.p - v))
 
 
-def _sphere_box(a: Placed, b: Placed) -> Iterator[Touch]:
-    """A centre within the box leaves it by the nearest face."""
+def _sphere_box(a: Placed, b: Placed) -> Iterator[ContactPoint]:
+    """A centre inside the box is pushed out of the nearest face."""
     centre, half = (a.p - b.p) @ b.R, np.array(b.geom.size)
     towards = np.clip(centre, -half, half) - centre
-    if (gap := float(np.linalg.norm(towards))) > _TINY:
+    if (gap := float(np.linalg.norm(towards))) > MIN_VALUE:
         n = b.R @ towards / gap
     else:
         axis = np.argmin(half - np.abs(centre))
         gap, n = abs(centre[axis]) - half[axis], b.R[:, axis] * (-1 if centre[axis] > 0 else 1)
-    yield Touch(gap - a.radius, a.p + (a.radius + gap) / 2 * n, n)
+    yield ContactPoint(gap - a.radius, a.p + (a.radius + gap) / 2 * n, n)
 
 
-_BETWEEN: dict[tuple[str, str], Callable[[Placed, Placed], Iterator[Touch]]] = {
+_BETWEEN: dict[tuple[str, str], Callable[[Placed, Placed], Iterator[ContactPoint]]] = {
     ("sphere", "sphere"): _sphere_sphere,
     ("sphere", "capsule"): _sphere_capsule,
     ("sphere", "box"): _sphere_box,

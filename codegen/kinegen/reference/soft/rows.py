@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -12,38 +12,36 @@ from numpy.typing import ArrayLike
 
 from kinegen.model.records import Matrix
 from kinegen.model.soft import scene as records
-from kinegen.model.soft.scene import Length, Softness
+from kinegen.model.soft.scene import MIN_VALUE, Length, Softness, SparseRow, jacobian
 from kinegen.reference import rotation
 from kinegen.reference.markers import Scene
 from kinegen.reference.rotation import skew
-from kinegen.reference.soft.collision import Touch, touches
+from kinegen.reference.soft.collision import ContactPoint, contacts
 
+AnyEquality = records.Weld | records.Coupling
 AnyLimit = records.Limit | records.BallLimit
-Law = Literal["equality", "friction", "push", "cone"]
-
-#: MuJoCo's least regulariser, and least width of a curve of impedance.
-_TINY = 1e-15
+Law = Literal["equality", "friction", "one_sided", "cone"]
 
 
 @dataclass(frozen=True)
 class Block:
-    """Rows whose forces follow from z = J a - reference, each of which yields by its R."""
+    """The rows of one constraint. Their forces follow from z = J a - reference and R."""
 
     law: Law
     J: Matrix
     residual: Matrix
     reference: Matrix
     R: Matrix
-    #: The largest force of dry friction, or a cone's μ followed by its coefficients.
-    numbers: Matrix = field(default_factory=lambda: np.zeros(0))
+    #: The largest force of dry friction, or an elliptic cone's μ followed by its friction.
+    coefficients: Matrix = field(default_factory=lambda: np.zeros(0))
     #: Of a contact: its pair, and for each row the torque about the world's origin and the force
     #: that a unit of it applies to the second shape.
-    contact: tuple[records.Pair, Matrix] | None = None
+    contact: tuple[records.ContactPair, Matrix] | None = None
 
 
 def impedance(softness: Softness, residual: float) -> float:
     start, end, width, midpoint, power = softness.solimp
-    if width <= _TINY:
+    if width <= MIN_VALUE:
         return (start + end) / 2
     x = min(abs(residual) / width, 1.0)
     if x <= midpoint:
@@ -52,14 +50,14 @@ def impedance(softness: Softness, residual: float) -> float:
 
 
 def measure(length: Length, state: Scene) -> tuple[float, Matrix]:
-    """A length, and its row."""
+    """A length, and its Jacobian."""
     value = sum(term.coefficient * state.q[term.position] for term in length)
-    return value, row(((term.velocity, term.coefficient) for term in length), len(state.qd))
+    return value, row(jacobian(length), len(state.qd))
 
 
-def row(rate: Iterable[tuple[int, float]], size: int) -> Matrix:
+def row(entries: SparseRow, size: int) -> Matrix:
     J = np.zeros(size)
-    for k, coefficient in rate:
+    for k, coefficient in entries:
         J[k] += coefficient
     return J
 
@@ -72,24 +70,35 @@ class Rows:
 
     def __iter__(self) -> Iterator[Block]:
         soft = self.soft
-        yield from map(self.equality, (*soft.welds, *soft.couplings))
+        yield from map(self.equality, all_equalities(soft))
         yield from map(self._friction, soft.frictions)
         for limit in all_limits(soft):
             for distance, J in distances(limit, self.state):
                 if distance < limit.margin:
                     yield self._block(
-                        "push", J, distance - limit.margin, limit.softness, limit.weight
+                        "one_sided",
+                        J,
+                        distance - limit.margin,
+                        limit.softness,
+                        limit.inverse_inertia,
                     )
         for pair in soft.pairs:
-            yield from (self._contact(pair, touch) for touch in touches(pair, self.state.links))
+            yield from (
+                self._contact(pair, contact) for contact in contacts(pair, self.state.links)
+            )
 
-    def equality(self, item: records.Weld | records.Coupling) -> Block:
+    def equality(self, item: AnyEquality) -> Block:
         return self._weld(item) if isinstance(item, records.Weld) else self._coupling(item)
 
     def _block(
-        self, law: Law, J: Matrix, residual: ArrayLike, softness: Softness, weight: ArrayLike
+        self,
+        law: Law,
+        J: Matrix,
+        residual: ArrayLike,
+        softness: Softness,
+        inverse_inertia: ArrayLike,
     ) -> Block:
-        """Its impedance is that of the whole residual's size."""
+        """a_ref = -b J q̇ - k d r and R = inverse_inertia · (1 - d) / d, with d taken at |r|."""
         J, r = np.atleast_2d(J), np.atleast_1d(residual)
         d, most = impedance(softness, float(np.linalg.norm(r))), softness.solimp[1]
         first, second = softness.solref
@@ -98,20 +107,20 @@ class Rows:
             k, b = (most * time * second) ** -2, 2 / (most * time)
         else:
             k, b = -first / most**2, -second / most
-        R = np.maximum(np.multiply(weight, (1 - d) / d) * np.ones(len(J)), _TINY)
+        R = np.maximum(np.multiply(inverse_inertia, (1 - d) / d) * np.ones(len(J)), MIN_VALUE)
         return Block(law, J, r, -b * J @ self.state.qd - k * d * r, R)
 
     def _friction(self, item: records.Friction) -> Block:
         block = self._block(
-            "friction", row(item.rate, len(self.state.qd)), 0.0, item.softness, item.weight
+            "friction", row(item.J, len(self.state.qd)), 0.0, item.softness, item.inverse_inertia
         )
-        return replace(block, numbers=np.atleast_1d(self.state.value(item.loss)))
+        return replace(block, coefficients=np.atleast_1d(self.state.value(item.loss)))
 
     def _coupling(self, item: records.Coupling) -> Block:
         (y, Jy), (x, Jx) = measure(item.first, self.state), measure(item.second, self.state)
         y, x, law = y - item.references[0], x - item.references[1], Polynomial(item.polynomial)
         return self._block(
-            "equality", Jy - law.deriv()(x) * Jx, y - law(x), item.softness, item.weight
+            "equality", Jy - law.deriv()(x) * Jx, y - law(x), item.softness, item.inverse_inertia
         )
 
     def _weld(self, item: records.Weld) -> Block:
@@ -128,31 +137,37 @@ class Rows:
             T, T_dot = (scale / 2 * (x[3] * np.eye(3) - skew(x[:3])) for x in (e, e_dot))
             r, J = np.append(r, scale * e[:3]), np.vstack([J, T @ turning])
             drift = np.append(drift, T @ w_dot + T_dot @ w)
-        block = self._block("equality", J, r, item.softness, np.repeat(item.weights, 3)[: len(r)])
+        block = self._block(
+            "equality", J, r, item.softness, np.repeat(item.inverse_inertias, 3)[: len(r)]
+        )
         return replace(block, reference=block.reference - drift)
 
-    def _contact(self, pair: records.Pair, touch: Touch) -> Block:
-        axes, count, r = touch.axes, pair.condim, touch.distance - pair.margin
+    def _contact(self, pair: records.ContactPair, contact: ContactPoint) -> Block:
+        axes, count, r = contact.axes, pair.condim, contact.distance - pair.margin
         # Forces along the three axes, and then torques about them.
-        wrenches = np.block([[np.cross(touch.point, axes), axes], [axes, 0 * axes]])[:count]
+        wrenches = np.block([[np.cross(contact.point, axes), axes], [axes, 0 * axes]])[:count]
         a, b = (self.state.links[geom.link] for geom in (pair.first, pair.second))
         twists = b.carrying(-b.p @ b.R).J - a.carrying(-a.p @ a.R).J
         mu, impratio = self.state.value(pair.friction)[: count - 1], self.soft.impratio
         if count > 1 and self.soft.cone == "elliptic":
             block = self._block(
-                "cone", wrenches @ twists, r * np.eye(count)[0], pair.softness, pair.weight
+                "cone", wrenches @ twists, r * np.eye(count)[0], pair.softness, pair.inverse_inertia
             )
             R = block.R * np.append(1, (mu[0] / mu) ** 2 / impratio)
-            numbers = np.append(mu[0] / np.sqrt(impratio), mu)
-            return replace(block, R=R, numbers=numbers, contact=(pair, wrenches))
-        weight = pair.weight
+            coefficients = np.append(mu[0] / np.sqrt(impratio), mu)
+            return replace(block, R=R, coefficients=coefficients, contact=(pair, wrenches))
+        inverse_inertia = pair.inverse_inertia
         if count > 1:
             sideways = mu[:, None] * wrenches[1:]
             wrenches = wrenches[0] + np.stack([sideways, -sideways], axis=1).reshape(-1, 6)
             factor = 2 * mu[0] ** 2 * (1 + mu[0] ** 2) / impratio
-            weight = weight * max(factor, records.LEAST_PYRAMID_FACTOR)
-        block = self._block("push", wrenches @ twists, r, pair.softness, weight)
+            inverse_inertia = inverse_inertia * max(factor, records.LEAST_PYRAMID_FACTOR)
+        block = self._block("one_sided", wrenches @ twists, r, pair.softness, inverse_inertia)
         return replace(block, contact=(pair, wrenches))
+
+
+def all_equalities(soft: records.Scene) -> list[AnyEquality]:
+    return [*soft.welds, *soft.couplings]
 
 
 def all_limits(soft: records.Scene) -> list[AnyLimit]:
@@ -160,7 +175,7 @@ def all_limits(soft: records.Scene) -> list[AnyLimit]:
 
 
 def distances(limit: AnyLimit, state: Scene) -> list[tuple[float, Matrix]]:
-    """From each end of its range, with the row of that distance."""
+    """The distance from each end of its range, with its Jacobian."""
     if isinstance(limit, records.Limit):
         length, J = measure(limit.length, state)
         return [(length - limit.range[0], J), (limit.range[1] - length, -J)]

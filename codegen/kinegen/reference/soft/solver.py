@@ -12,8 +12,8 @@ from kinegen.model.records import Matrix
 from kinegen.reference.soft.rows import Block
 
 _MOST_ITERATIONS = 200
-#: A step this small beside the terms of the cost is the last: Newton's method squares it.
-_SETTLED = 1e-11
+#: A step this small relative to the cost's terms is the last, since convergence is quadratic.
+_TOLERANCE = 1e-11
 
 
 class _Problem:
@@ -24,16 +24,16 @@ class _Problem:
         self.R = np.concatenate([block.R for block in blocks])
         ends = np.cumsum([0, *(len(block.R) for block in blocks)])
         self.spans = [slice(start, stop) for start, stop in pairwise(ends)]
-        #: The bounds of each row's force, and the rows that cones govern in their place.
+        #: The bounds of each row's force. Rows in an elliptic cone have none.
         self.least, self.most = np.full((2, ends[-1]), [[-np.inf], [np.inf]])
         self.cones = []
         for block, span in zip(blocks, self.spans, strict=True):
             if block.law == "friction":
-                self.least[span], self.most[span] = -block.numbers, block.numbers
-            elif block.law == "push":
+                self.least[span], self.most[span] = -block.coefficients, block.coefficients
+            elif block.law == "one_sided":
                 self.least[span] = 0
             elif block.law == "cone":
-                self.cones.append((span, block.numbers))
+                self.cones.append((span, block.coefficients))
 
     def forces(self, z: Matrix) -> tuple[Matrix, Matrix]:
         """f = -∂s/∂z, and ∂²s/∂z²."""
@@ -47,8 +47,8 @@ class _Problem:
     def gradient(self, a: Matrix, z: Matrix) -> Matrix:
         return self.M @ a - self.efforts - self.forces(z)[0] @ self.J
 
-    def slope(self, share: float, a: Matrix, z: Matrix, step: Matrix) -> float:
-        return float(step @ self.gradient(a + share * step, z + self.J @ (share * step)))
+    def slope(self, t: float, a: Matrix, z: Matrix, step: Matrix) -> float:
+        return float(step @ self.gradient(a + t * step, z + self.J @ (t * step)))
 
 
 def _on_cone(z: Matrix, R: float, scales: Matrix) -> tuple[Matrix, Matrix] | None:
@@ -79,13 +79,13 @@ def solve(M: Matrix, efforts: Matrix, blocks: Sequence[Block]) -> tuple[Matrix, 
     if not blocks:
         return a, []
     problem = _Problem(M, efforts, blocks)
-    z = problem.J @ a - problem.reference  # Adding to it keeps the digits of a hard row's force.
+    z = problem.J @ a - problem.reference  # Updating z keeps the digits of a stiff row's force.
     for _ in range(_MOST_ITERATIONS):
         f, curvature = problem.forces(z)
         H = M + problem.J.T @ curvature @ problem.J
         step = -np.linalg.solve(H, problem.gradient(a, z)).astype(float)
         size = a @ M @ a + smooth @ M @ smooth + f**2 @ problem.R
-        is_last = not step @ H @ step > _SETTLED**2 * size
+        is_last = not step @ H @ step > _TOLERANCE**2 * size
         if not is_last and problem.slope(0, a, z, step) < 0 < problem.slope(1, a, z, step):
             step *= brentq(problem.slope, 0, 1, (a, z, step), xtol=1e-300, disp=False)
         a, z = a + step, z + problem.J @ step

@@ -38,17 +38,17 @@ class SoftDynamics:
 
     @cached_property
     def actuation(self) -> tuple[Matrix, list[tuple[Matrix, float, bool]]]:
-        """The efforts, and each actuator that nothing clips as a damper."""
+        """The efforts, and for each unsaturated actuator its J, -∂force/∂l̇ and `is_joint`."""
         soft, state = self.rows.soft, self.rows.state
         efforts, dampers = np.zeros(len(self.qd)), []
-        for drive, control in zip(soft.drives, self.controls, strict=True):
-            length, J = measure(drive.length, state)
-            law = state.value(drive.gain) * np.clip(control, *drive.control_range)
-            law = law + state.value(drive.bias)
+        for actuator, control in zip(soft.actuators, self.controls, strict=True):
+            length, J = measure(actuator.length, state)
+            law = state.value(actuator.gain) * np.clip(control, *actuator.control_range)
+            law = law + state.value(actuator.bias)
             force = law @ (1, length, J @ self.qd)
-            efforts += J * np.clip(force, *drive.force_range)
-            if drive.force_range[0] < force < drive.force_range[1]:
-                dampers.append((J, -law[2], drive.is_joint))
+            efforts += J * np.clip(force, *actuator.force_range)
+            if actuator.force_range[0] < force < actuator.force_range[1]:
+                dampers.append((J, -law[2], actuator.is_joint))
         for k, (least, most) in soft.effort_ranges:
             if not least < efforts[k] < most:
                 efforts[k] = np.clip(efforts[k], least, most)
@@ -82,7 +82,7 @@ class SoftDynamics:
 
     def _dampers(self) -> Iterator[tuple[Matrix, float, bool]]:
         for damper in self.rows.soft.dampers:
-            J = row(damper.rate, len(self.qd))
+            J = row(damper.J, len(self.qd))
             yield J, self.rows.state.value(damper.damping), damper.is_joint
 
     def _joint_damping(self) -> Matrix:
@@ -90,7 +90,7 @@ class SoftDynamics:
         return sum((b * np.outer(J, J) for J, b, is_joint in dampers if is_joint), 0 * self.M)
 
     def _fast_damping(self) -> Matrix:
-        """Of all that acts along one branch, and the gyroscopic forces of lone free bodies."""
+        """-∂τ/∂q̇ of dampers and actuators along one branch, and of lone free bodies' bias."""
         D, branches = 0 * self.M, _branches(self.reference)
         for J, damping, _ in *self._dampers(), *self.actuation[1]:
             if any(set(np.flatnonzero(J)) <= branch for branch in branches.values()):
@@ -106,7 +106,7 @@ class SoftDynamics:
         return D
 
     def _runge_kutta(self) -> tuple[Matrix, Matrix]:
-        """Munthe-Kaas's form, as in MuJoCo: a quaternion moves from the start by a rotation vector
+        """Runge-Kutta-Munthe-Kaas, as in MuJoCo: a quaternion moves by a rotation vector
         in the child's axes, and a floating joint's angular velocities are added in those too.
         """
         reference, h, start = self.reference, self.dt, self._own_axes(self.q)
@@ -129,7 +129,7 @@ class SoftDynamics:
         return moved(*np.average(slopes, axis=0, weights=(1, 2, 2, 1)))
 
     def _own_axes(self, q: Matrix) -> Matrix:
-        """Takes MuJoCo's angular velocities of floating joints to ours."""
+        """The matrix that takes floating joints' angular velocities from body to world axes."""
         T = np.eye(len(self.qd))
         for joint, position, velocity in self.reference.joint_slices():
             if joint.type == "floating":
@@ -143,15 +143,14 @@ def soft_step(
 ) -> tuple[Matrix, Matrix, Matrix]:
     """From q, qd, the forces, the controls and dt. There are no first-order states."""
     q, qd, forces, controls, dt = inputs
-    return *SoftDynamics(reference, q, qd, forces, controls, dt.item(), loads).step(
-        method
-    ), reference.aux
+    dynamics = SoftDynamics(reference, q, qd, forces, controls, dt.item(), loads)
+    return *dynamics.step(method), reference.aux
 
 
 def soft_dynamics(
     reference: Reference, *inputs: Matrix, loads: Loads = ()
 ) -> tuple[Matrix, Matrix]:
-    """From the same: the accelerations, and the wrench of the contacts on each link."""
+    """From the inputs of `soft_step`: the accelerations, and each link's contact wrench."""
     q, qd, forces, controls, dt = inputs
     qdd, wrenches = SoftDynamics(reference, q, qd, forces, controls, dt.item(), loads).solution
     return qdd, np.array([wrenches[link] for link in reference.layout.links])

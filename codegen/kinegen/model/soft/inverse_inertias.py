@@ -1,6 +1,6 @@
-"""How much a unit force accelerates a link or a joint at the reference, as MuJoCo estimates it.
+"""The inverse inertia J M⁻¹ Jᵀ of links and joints at the reference position: MuJoCo's invweight0.
 
-A weight scales how far a row yields. It is a constant: run-time parameters have their defaults.
+It scales a row's regulariser R, and is a constant: run-time parameters have their defaults.
 """
 
 from __future__ import annotations
@@ -11,19 +11,19 @@ import numpy as np
 
 from kinegen.model.records import GROUND, Ground, Joint, Matrix
 from kinegen.model.soft.item import Joints
-from kinegen.model.soft.lengths import rates
-from kinegen.model.soft.model_items import GivenWeights
+from kinegen.model.soft.lengths import jacobian_rows
+from kinegen.model.soft.model_items import GivenInverseInertias
 from kinegen.model.tree.poses import Isometry, link_poses
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
 
-#: The least weight of a row, as a part of what its links' turning gives a point of theirs. A wheel
-#: on a fixed axle has none of its own, so MuJoCo's rows on it are rigid, and singular if several.
+#: The least translational value, as a fraction of the rotational one times the lever arm squared.
+#: A wheel on a fixed axle has zero, so MuJoCo's rows on it are rigid, and singular if several.
 _NEARLY_RIGID = 1e-7
 
 
-class Weights:
-    def __init__(self, scope: Scope, given: GivenWeights) -> None:
+class InverseInertias:
+    def __init__(self, scope: Scope, given: GivenInverseInertias) -> None:
         self._scope, self._layout, self._given = scope, scope.layout, given
 
     def of_link(self, link: str | Ground) -> tuple[float, float]:
@@ -31,22 +31,21 @@ class Weights:
         if link is GROUND or link in self._given.links:
             return self._given.links.get(link, (0.0, 0.0))
         J = self._jacobians[link]
-        turning, moving = np.diag(J @ self._mobility @ J.T).reshape(2, 3).mean(axis=1).tolist()
-        return moving, turning
+        angular, linear = np.diag(J @ self._M_inverse @ J.T).reshape(2, 3).mean(axis=1).tolist()
+        return linear, angular
 
     def between(self, *ends: tuple[str | Ground, float]) -> tuple[float, float]:
-        """The sums for some links, each with the distance of a point from its centre of mass."""
-        weights = [(*self.of_link(link), arm) for link, arm in ends]
-        least = _NEARLY_RIGID * sum(turning * arm**2 for _, turning, arm in weights)
-        return max(sum(w[0] for w in weights), least), sum(w[1] for w in weights)
+        """`of_link` summed over links, each given with a lever arm from its centre of mass."""
+        linear, angular, arms = np.transpose([(*self.of_link(link), arm) for link, arm in ends])
+        return float(max(linear.sum(), _NEARLY_RIGID * angular @ arms**2)), float(angular.sum())
 
     def of_joints(self, joints: Joints) -> float:
         """J M⁻¹ Jᵀ of a joint or tendon, and the mean over the axes of a ball joint."""
         if joints in self._given.joints:
             return self._given.joints[joints]
         each = [
-            sum(a * b * self._mobility[i, j] for i, a in rate for j, b in rate)
-            for rate in rates(self._scope, joints)
+            sum(a * b * self._M_inverse[i, j] for i, a in J for j, b in J)
+            for J in jacobian_rows(self._scope, joints)
         ]
         return float(np.mean(each or 0.0))
 
@@ -71,8 +70,7 @@ class Weights:
         }
 
     @cached_property
-    def _mobility(self) -> Matrix:
-        """M⁻¹"""
+    def _M_inverse(self) -> Matrix:
         M = np.zeros((self._layout.velocity_count,) * 2)
         for name, link in self._layout.links.items():
             Jr, Jp = self._poses[name].R.T @ self._jacobians[name][:3], self._jacobians[name][3:]

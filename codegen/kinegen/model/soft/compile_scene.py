@@ -1,4 +1,4 @@
-"""Makes a `Scene` of a model's items."""
+"""Compiles a model's items into a `Scene`."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 from kinegen.model.records import GROUND, ZERO, Ground, Placement
 from kinegen.model.soft import scene
 from kinegen.model.soft.inventory import Inventory
+from kinegen.model.soft.inverse_inertias import InverseInertias
 from kinegen.model.soft.joint_items import (
     Actuator,
     Driving,
@@ -22,58 +23,51 @@ from kinegen.model.soft.joint_items import (
     Servo,
     SoftCoupling,
 )
-from kinegen.model.soft.lengths import geared, length, rates
+from kinegen.model.soft.lengths import geared, jacobian_rows, length
 from kinegen.model.soft.mixing import combined, mixed
-from kinegen.model.soft.model_items import GivenWeights, SoftWeld
+from kinegen.model.soft.model_items import GivenInverseInertias, SoftWeld
 from kinegen.model.soft.pairs import select
-from kinegen.model.soft.scene import UNBOUNDED, Scene
+from kinegen.model.soft.scene import MIN_VALUE, UNBOUNDED, Scene
 from kinegen.model.soft.shapes import Shape
-from kinegen.model.soft.weights import Weights
 from kinegen.model.tree.scope import Scope
 
-#: It stands for none, in rows that nothing can move.
-_LEAST_WEIGHT = 1e-15
 
-
-def settle(inventory: Inventory, scope: Scope, *, has_damping: bool) -> Scene:
+def compile_scene(inventory: Inventory, scope: Scope, *, has_damping: bool) -> Scene:
     """`has_damping` says whether the joints' own damping acts. What cannot move has no rows."""
-    options, made = inventory.options, _Settling(inventory, scope)
+    made = _Compiler(inventory, scope)
     return Scene(
-        options.timestep,
-        options.method,
-        options.cone,
-        options.impratio,
-        options.eulerdamp,
-        options.refsafe,
+        **vars(inventory.options),
         pairs=tuple(made.pairs()),
         limits=tuple(made.limits()),
         ball_limits=tuple(made.ball_limits()),
         frictions=tuple(made.frictions()),
         couplings=tuple(made.couplings()),
         welds=tuple(made.welds()),
-        drives=tuple(map(made.drive, inventory.of_type(Driving))),
+        actuators=tuple(map(made.actuator, inventory.of_type(Driving))),
         effort_ranges=tuple(made.effort_ranges()),
         dampers=tuple(made.dampers(has_damping)),
     )
 
 
-class _Settling:
+class _Compiler:
     def __init__(self, inventory: Inventory, scope: Scope) -> None:
         self.inventory, self.scope, self.layout = inventory, scope, scope.layout
-        self.weights = Weights(scope, next(iter(inventory.of_type(GivenWeights)), GivenWeights()))
+        given = next(iter(inventory.of_type(GivenInverseInertias)), GivenInverseInertias())
+        self.inverse = InverseInertias(scope, given)
 
-    def pairs(self) -> Iterator[scene.Pair]:
+    def pairs(self) -> Iterator[scene.ContactPair]:
         shapes = {shape.name: shape for shape in self.inventory.of_type(Shape)}
         geom, options = cache(lambda name: shapes[name].geom), self.inventory.options
         for first, second, given in select(self.inventory, self.layout).kept:
             a, b = geom(first.name), geom(second.name)
-            ends = (self._arm(x.link, x.placement, _radius(x)) for x in (a, b))
-            weight = max(self.weights.between(*ends)[0], _LEAST_WEIGHT)
-            yield scene.Pair(a, b, *mixed(first, second, given, options), weight)
+            ends = (self._arm(x.link, x.placement, x.radius) for x in (a, b))
+            inverse = max(self.inverse.between(*ends)[0], MIN_VALUE)
+            yield scene.ContactPair(a, b, *mixed(first, second, given, options), inverse)
 
     def _arm(
         self, link: str | Ground, placement: Placement, further: float = 0.0
     ) -> tuple[str | Ground, float]:
+        """The link, and the distance of a point of it from its centre of mass."""
         com = ZERO if link is GROUND else self.layout.links[link].com
         return link, math.dist(placement.xyz, com) + further
 
@@ -84,14 +78,14 @@ class _Settling:
                 continue
             terms, offset = length(self.scope, item.joint)
             if terms:
-                weight, ends = self.weights.of_joints(item.joint), (lower - offset, upper - offset)
-                yield scene.Limit(terms, ends, item.margin, item.softness, weight)
+                inverse, ends = self.inverse.of_joints(item.joint), (lower - offset, upper - offset)
+                yield scene.Limit(terms, ends, item.margin, item.softness, inverse)
 
     def ball_limits(self) -> Iterator[scene.BallLimit]:
         for item in filter(self._is_ball, self.inventory.of_type(JointLimit)):
             drive = self.layout.drives.get(self.scope.joints[str(item.joint)].child)
             if drive and (angle := max(item.range or UNBOUNDED)) < math.inf:
-                numbers = angle, item.margin, item.softness, self.weights.of_joints(item.joint)
+                numbers = angle, item.margin, item.softness, self.inverse.of_joints(item.joint)
                 yield scene.BallLimit(drive.position, drive.velocity, *numbers)
 
     def _is_ball(self, item: JointLimit) -> bool:
@@ -99,33 +93,33 @@ class _Settling:
 
     def frictions(self) -> Iterator[scene.Friction]:
         for item in self.inventory.of_type(DryFriction):
-            for rate in rates(self.scope, item.joint) if item.loss else ():
-                weight = self.weights.of_joints(item.joint)
-                yield scene.Friction(rate, item.loss, item.softness, weight)
+            for J in jacobian_rows(self.scope, item.joint) if item.loss else ():
+                inverse = self.inverse.of_joints(item.joint)
+                yield scene.Friction(J, item.loss, item.softness, inverse)
 
     def couplings(self) -> Iterator[scene.Coupling]:
         for item in self.inventory.of_type(SoftCoupling):
             first, offset0 = length(self.scope, item.first)
             second, offset1 = length(self.scope, item.second or ())
             references = item.references[0] - offset0, item.references[1] - offset1
-            weight = sum(map(self.weights.of_joints, filter(None, (item.first, item.second))))
+            inverse = sum(map(self.inverse.of_joints, filter(None, (item.first, item.second))))
             if first or second:
-                numbers = references, item.polynomial, item.softness, weight
+                numbers = references, item.polynomial, item.softness, inverse
                 yield scene.Coupling(first, second, *numbers)
 
     def welds(self) -> Iterator[scene.Weld]:
         for item in self.inventory.of_type(SoftWeld):
-            moving, turning = self.weights.between(*map(self._arm, item.links, item.placements))
-            if moving or turning:
-                weights = max(moving, _LEAST_WEIGHT), max(turning, _LEAST_WEIGHT)
-                numbers = item.torque_scale, item.softness, weights
+            linear, angular = self.inverse.between(*map(self._arm, item.links, item.placements))
+            if linear or angular:
+                inverse = max(linear, MIN_VALUE), max(angular, MIN_VALUE)
+                numbers = item.torque_scale, item.softness, inverse
                 yield scene.Weld(item.links, item.placements, *numbers)
 
-    def drive(self, item: Driving) -> scene.Drive:
+    def actuator(self, item: Driving) -> scene.AffineActuator:
         terms, offset = geared(self.scope, item.joint, np.ravel(item.gear).tolist())
         gain, bias = (_measured_from(offset, law) for law in _law(item))
         ranges, is_joint = (item.control_range, item.force_range), isinstance(item.joint, str)
-        return scene.Drive(str(item.name), terms, gain, bias, *ranges, is_joint)
+        return scene.AffineActuator(terms, gain, bias, *ranges, is_joint)
 
     def effort_ranges(self) -> Iterator[tuple[int, scene.Range]]:
         for item in self.inventory.of_type(EffortLimit):
@@ -137,12 +131,8 @@ class _Settling:
         own = [(joint.name, joint.damping) for joint in moving if has_damping]
         added = [(item.joint, item.damping) for item in self.inventory.of_type(JointSpringDamper)]
         for joints, damping in *own, *added:
-            for rate in rates(self.scope, joints) if damping else ():
-                yield scene.Damper(rate, damping, is_joint=isinstance(joints, str))
-
-
-def _radius(geom: scene.Geom) -> float:
-    return max(math.hypot(*point) for point in (geom.size, *geom.vertices))
+            for J in jacobian_rows(self.scope, joints) if damping else ():
+                yield scene.Damper(J, damping, is_joint=isinstance(joints, str))
 
 
 def _law(item: Driving) -> tuple[Any, Any]:
@@ -154,7 +144,7 @@ def _law(item: Driving) -> tuple[Any, Any]:
 
 
 def _measured_from(offset: float, law: Any) -> Any:
-    """The same law, for a length that lacks a constant."""
+    """The coefficients of (1, l, l̇), rewritten for l - offset."""
     if not offset:
         return law
     return combined(lambda constant, factor: constant + factor * offset, *law[:2]), *law[1:]
