@@ -27,6 +27,7 @@ def register() -> None:
     for package, modules in _MODULES.items():
         for module in modules.split():
             sys.modules[f"kinegen.model.{module}"] = import_module(f"{package}.{module}")
+    sys.modules["kinegen.model.sites"] = import_module("kinegen.model.material_points")
     for old, new in _CLASSES.items():
         (old_module, old_name), (module, name) = old.rsplit(".", 1), new.rsplit(".", 1)
         setattr(import_module(old_module), old_name, getattr(import_module(module), name))

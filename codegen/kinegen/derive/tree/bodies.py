@@ -16,16 +16,16 @@ import numpy as np
 from kinegen.derive.algebra.rotations import Turn
 from kinegen.derive.algebra.spatial import Transform
 from kinegen.derive.joints.base import Joint
+from kinegen.derive.joints.material_points import material_joint
 from kinegen.derive.joints.mount import Adjustable
 from kinegen.derive.joints.multi_axis import Ball, Free, Planar, Spherical, Translation
 from kinegen.derive.joints.one_axis import Prismatic, Revolute
-from kinegen.derive.joints.sites import site_joint
 from kinegen.derive.tree import frames
 from kinegen.derive.tree.masses import Mass
 from kinegen.model import records, values
 from kinegen.model.items.markers import Anchor
+from kinegen.model.material_points import MaterialPoint, MeshPoint
 from kinegen.model.records import GROUND, Matrix
-from kinegen.model.sites import MeshPoint, Site
 from kinegen.model.tree.layout import Drive, Layout
 
 _JOINTS: dict[str, Joint] = {
@@ -83,10 +83,10 @@ def fold(
     places: dict[Anchor, BodyFrame] = {GROUND: BodyFrame(0, np.eye(4))}
 
     def place_of(anchor: Anchor) -> BodyFrame:
-        if isinstance(anchor, Site) and anchor not in places:
+        if isinstance(anchor, MaterialPoint) and anchor not in places:
             carrier = places[anchor.link if isinstance(anchor, MeshPoint) else GROUND]
             places[anchor] = BodyFrame(len(bodies), np.eye(4))
-            joint, drive = site_joint(layout, anchor)
+            joint, drive = material_joint(layout, anchor)
             bodies.append(Body("a flexible point", carrier.body, joint, drive, carrier.offset))
         return places[anchor]
 

@@ -20,9 +20,9 @@ from kinegen.model.items.connectors import Connector
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.contacts import RigidContact
 from kinegen.model.items.scales import redundancy
+from kinegen.model.material_points import MaterialPoint, MeshPoint
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Link, Placement
-from kinegen.model.sites import MeshPoint, Site
 from kinegen.program.operands import Scalar, constant
 from kinegen.program.recorder import let_formula
 from kinegen.program.settings import Settings
@@ -54,7 +54,7 @@ class Tree:
         for name, marker in self.assembly.markers.items():
             link, placement = marker.attachment(self.scope) or (GROUND, Placement())
             place = self.places[link]
-            if isinstance(link, Site):
+            if isinstance(link, MaterialPoint):
                 link = link.link if isinstance(link, MeshPoint) else GROUND
             self.target_links[name] = link
             self.targets[name] = BodyFrame(
