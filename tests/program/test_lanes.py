@@ -184,12 +184,18 @@ def test_refusals():
         y[0] = let(x[0] > 0) + x[1]
 
     @Routine
+    def tests_a_number(subject, x: Four, y: FourOut):
+        y[0] = Select(x[0], 1, 2)
+
+    @Routine
     def too_long(subject, x: Four, y: FourOut):
         y[0] = scratch("terrain", 2**24 + 1).gather(x[0])
 
     subject = Subject()
     with pytest.raises(TypeError, match="a condition is no number"):
         CKernels([counts.program(subject)], subject.settings.layout)
+    with pytest.raises(TypeError, match="a number is no condition"):
+        CKernels([tests_a_number.program(subject)], subject.settings.layout)
     with pytest.raises(kg.BuildError, match="terrain has more than 2²⁴ entries"):
         too_long.program(subject)
 

@@ -20,7 +20,7 @@ from kinegen.program import statements as st
 from kinegen.program.operands import Buffer, Index, Scalar
 from kinegen_runtime.package.abi import Status
 
-#: A float, or an SX of one entry.
+#: A float, or an SX of one entry. A boolean is 1 or 0.
 Value: TypeAlias = Any
 #: A load's `LOAD_FIELDS`, by name.
 LoadValues: TypeAlias = dict[str, Any]
@@ -53,7 +53,7 @@ class Replay:
     rare: Container[st.Unless] = ()
     #: The rare branches that numbers have taken.
     taken: set[st.Unless] = field(default_factory=set)
-    #: The expressions that must be positive for the results to hold.
+    #: The conditions under which the results hold.
     conditions: list[Value] = field(default_factory=list)
     #: The first check that a number has failed.
     failure: Status | None = None
@@ -62,17 +62,17 @@ class Replay:
         """An argument is a `Memory`, an integer, or the list of loads."""
         _Frame(self, program, arguments).run(program.body)
 
-    def require(self, positive: Value, status: Status) -> None:
-        if not isinstance(positive, float):
-            self.conditions.append(positive)
-        elif not positive > 0:
+    def require(self, holds: Value, status: Status) -> None:
+        if not isinstance(holds, float):
+            self.conditions.append(holds)
+        elif not holds:
             self.failure = self.failure or status
 
     def enters(self, block: st.Unless, value: Value) -> bool:
         if isinstance(value, float):
-            if block.is_rare and not value > 0:
+            if block.is_rare and not value:
                 self.taken.add(block)
-            return not value > 0
+            return not value
         if block.is_rare and block not in self.rare:
             self.conditions.append(value)
             return False
@@ -197,7 +197,7 @@ class _Frame:
         return result if isinstance(result, ca.SX) else float(result)
 
     def _value(self, value: Scalar) -> Value:
-        """Of a number, an operand or its negative. A boolean is 1 or 0."""
+        """Of a number, an operand or its negative."""
         if value.is_Symbol:
             return self._operand(value)
         if value.is_Boolean:
@@ -255,10 +255,10 @@ def _add(a: Value, b: Value) -> Value:
 
 def _select(test: Value, a: Value, b: Value) -> Value:
     if isinstance(test, float):
-        return a if test > 0 else b
+        return a if test else b
     if a is b or (isinstance(a, float) and isinstance(b, float) and a == b):
         return a
-    return ca.if_else(test > 0, a, b)
+    return ca.if_else(test, a, b)
 
 
 def _strong_product(a: Value, b: Value) -> Value:

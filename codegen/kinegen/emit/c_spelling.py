@@ -113,7 +113,7 @@ class Spelling:
             return self.temporaries[value]
         if value.is_Boolean:
             return "KG_TRUE" if value else "KG_FALSE"
-        return f"({self.value(value)} > KG_REAL(0))"
+        raise TypeError("a number is no condition: compare it")
 
     def index(self, index: Index) -> str:
         """With the longest strides first, and the constant last."""

@@ -5,9 +5,8 @@ The adjoint x̄ of an array x is that gradient, by what x holds at the present p
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import TypeAlias
 
 from kinegen.program import statements as st
 from kinegen.program.activity import LOADS, active_nodes, active_parameters, by_name, node
@@ -20,32 +19,24 @@ from kinegen.program.sweeps import Sweeps
 from kinegen_runtime import BuildError
 from kinegen_runtime.package.signature import Parameter, Role
 
-#: What stands in for the adjoint of a routine, by its name. A rule gets the subject, `Adjoints`,
-#: the values that are fixed, and then the other arguments but for the settings. It may read in the
-#: outputs what the routine left there. It must add to the adjoints of the inputs and the settings,
-#: and leave in those of the outputs the adjoint of what they held before, which is mostly zero.
-Rules: TypeAlias = Mapping[str, Callable[..., None]]
 
-
-def adjoint(
-    subject: Subject, rules: Rules, program: st.Program, active: frozenset[str]
-) -> st.Program:
+def adjoint(subject: Subject, program: st.Program, active: frozenset[str]) -> st.Program:
     """A program that updates an adjoint for each of the `active` parameters, given last.
 
     It takes only those arrays of the original that it needs. Of an output, that is what it held
     before the call or, for a rule, after it.
     """
     if (key := (adjoint, program, active)) not in subject.programs:
-        subject.programs[key] = _derive(subject, rules, program, active)
+        subject.programs[key] = _derive(subject, program, active)
     return subject.programs[key]
 
 
 class Adjoints:
     """The adjoints of the arrays of the program being recorded. Rules name it `bar`."""
 
-    def __init__(self, subject: Subject, rules: Rules, given: Mapping[Buffer, Buffer]) -> None:
+    def __init__(self, subject: Subject, given: Mapping[Buffer, Buffer]) -> None:
         """`given` maps buffers to the adjoints that the caller passes for them."""
-        self.subject, self.rules = subject, rules
+        self.subject = subject
         self._buffers, self._active = dict(given), set(given)
 
     def __call__(self, array: Span) -> Array:
@@ -76,14 +67,14 @@ class Adjoints:
 
     def needs(self, program: st.Program, active: frozenset[str]) -> dict[str, bool]:
         """The arguments that an adjoint reads, and whether as they are after the call."""
-        read = {p.name for p in adjoint(self.subject, self.rules, program, active).parameters}
-        has_rule = bool(program.rules.adjoint) or program.routine in self.rules
+        read = {p.name for p in adjoint(self.subject, program, active).parameters}
+        has_rule = bool(program.rules.adjoint)
         return {p.name: p.is_output and has_rule for p in program.parameters if p.name in read}
 
     def adjoint_call(
         self, call: st.Call, active: frozenset[str], values: dict[str, st.Argument]
     ) -> st.Call:
-        program, passed = adjoint(self.subject, self.rules, call.program, active), by_name(call)
+        program, passed = adjoint(self.subject, call.program, active), by_name(call)
         arguments = [values[p.name] for p in program.parameters if not p.adjoint_of]
         adjoints = [
             (self.whole(LOADS) if p.is_per_load else self(passed[p.adjoint_of]), p.size)
@@ -103,11 +94,8 @@ def adjoint_parameter(parameter: Parameter, name: str, *, is_output: bool) -> Pa
     return replace(plain, adjoint_of=parameter.name, is_per_load=is_per_load)
 
 
-def _derive(
-    subject: Subject, rules: Rules, program: st.Program, active: frozenset[str]
-) -> st.Program:
-    rule = program.rules.adjoint or rules.get(program.routine)
-    arguments, adjoints, given = {}, {}, {}
+def _derive(subject: Subject, program: st.Program, active: frozenset[str]) -> st.Program:
+    rule, arguments, adjoints, given = program.rules.adjoint, {}, {}, {}
     for parameter, argument in program.arguments.items():
         if parameter.is_output and isinstance(argument, Span):
             argument = replace(argument, buffer=replace(argument.buffer, kind="input"))
@@ -121,11 +109,10 @@ def _derive(
     mask = "".join(str(int(parameter.name in active)) for parameter in program.parameters)
     summary = f"The adjoint of {program.name}, where x_bar is that of x."
     result = st.Program(f"adjoint_{program.routine}", (*program.fixed, mask), summary)
-    bar, lost = Adjoints(subject, rules, given), []
+    bar, lost = Adjoints(subject, given), []
     with Recorder(result).active():
         if rule:
-            own = program.subject if program.rules.adjoint else subject
-            rule(own, bar, *program.fixed, *list(arguments.values())[1:])
+            rule(program.subject, bar, *program.fixed, *list(arguments.values())[1:])
         else:
             result.scratch.extend(program.scratch)
             memory = _working_copies(program, list(arguments.values()))

@@ -15,8 +15,6 @@ class Select(sp.Function):  # type: ignore[misc]
 
     @classmethod
     def eval(cls, test: Condition, a: Scalar, b: Scalar) -> Scalar:
-        if test.is_Number:
-            test = test > 0
         return a if test is sp.true or a == b else b if test is sp.false else None
 
 

@@ -251,8 +251,7 @@ def broadcast(index: Index) -> Scalar:
 
 def require(condition: Condition, status: Status, detail: Index = 0) -> None:
     """Fail with `status + detail` unless the condition holds."""
-    value = let(condition)
-    if not (value is sp.true or (value.is_Number and value > 0)):
+    if (value := let(condition)) is not sp.true:
         current.get().body.append(st.Require(value, status, detail))
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from kinegen.program import statements as st
 from kinegen.program.activity import node
-from kinegen.program.adjoint import Adjoints, Rules, adjoint_parameter
+from kinegen.program.adjoint import Adjoints, adjoint_parameter
 from kinegen.program.arrays import Array, Loads, Targets, each, scratch
 from kinegen.program.operands import Buffer, Index
 from kinegen.program.optimize import optimized
@@ -17,15 +17,15 @@ from kinegen_runtime.package.signature import Parameter
 
 
 def vector_jacobian(
-    subject: Subject, rules: Rules, program: st.Program, by: Collection[str]
+    subject: Subject, _: object, program: st.Program, by: Collection[str]
 ) -> st.Program:
     """A program from the inputs x and ȳ = ∂cost/∂y to ȳᵀ ∂y/∂x, for the inputs named in `by`."""
     if (key := (vector_jacobian, program, *by)) not in subject.programs:
-        subject.programs[key] = optimized(_record(subject, rules, program, by))
+        subject.programs[key] = optimized(_record(subject, program, by))
     return subject.programs[key]
 
 
-def _record(subject: Subject, rules: Rules, program: st.Program, by: Collection[str]) -> st.Program:
+def _record(subject: Subject, program: st.Program, by: Collection[str]) -> st.Program:
     inputs = {p: argument for p, argument in program.arguments.items() if not p.is_output}
     outputs = [p for p in program.parameters if p.is_output]
     seeds = dict(_declared(p, f"{p.name}_bar", is_output=False) for p in outputs)
@@ -40,7 +40,7 @@ def _record(subject: Subject, rules: Rules, program: st.Program, by: Collection[
         passed = inputs | {output: scratch(output.name, output.size) for output in outputs}
         of = [node(passed[p]) for p in passed if p.name in by or p in works]
         buffers = (array.buffer for array in (gradients | further).values())
-        bar = Adjoints(subject, rules, dict(zip(of, buffers, strict=True)))
+        bar = Adjoints(subject, dict(zip(of, buffers, strict=True)))
         for parameter, gradient in gradients.items():
             for n in _each_entry(parameter):
                 gradient[n] = 0
