@@ -10,7 +10,7 @@ from sympy.physics import mechanics
 import kinegen as kg
 from kinegen.cli import main
 from kinegen.reference.mechanics import Reference
-from kinegen.symbolic import closed_form, printing
+from kinegen.symbolic import closed_form, terms
 from support import rigs
 from support.peers import PANDA, assert_close
 from support.project import ARM, HOPPER
@@ -181,7 +181,7 @@ def test_a_users_symbol_never_merges_with_ours(name, has_intermediates, monkeypa
         assert bias.item() == pytest.approx((0.4 * 5 * 11 - 0.2 * 7) * np.cos(1) + 3 * 2)
         symbols = [*equations.q, *equations.qd, *equations.parameters.values(), weight, time]
         symbols += dict(equations.assignments)
-        looks = printing.latex_names(equations)
+        looks = terms.latex_names(equations)
         assert len({looks.get(x, sp.latex(x)) for x in symbols}) == len(symbols)
         assert len(set(map(str, symbols))) == len(symbols)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import sympy as sp
@@ -22,35 +21,15 @@ from kinegen.program import statements as st
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Boolean, Buffer, Entry, RoundOff, Scalar, Symbol, constant
 from kinegen.program.recorder import Recorder, let
-from kinegen.symbolic import printing
 from kinegen.symbolic.closed_form import ClosedForms, lets, readable
 from kinegen.symbolic.intermediates import Assignments
-from kinegen.symbolic.terms import Terms
+from kinegen.symbolic.terms import Equations
 from kinegen_runtime import ModelError
 
 #: The mass matrix takes work in proportion to `Tree.path_total`: this is a chain of about 110.
 MOST_PAIRS = 6000
 
 Rows = list[list[Scalar]]
-
-
-@dataclass(frozen=True, repr=False)
-class Equations(Terms):
-    """SymPy matrices with forces = mass_matrix * qdd + bias, for a base at the world's origin.
-
-    bias = velocity_product_forces + gravity - passive_forces. Entries that are too large for
-    closed forms use the symbols that `assignments` defines, in order. SymPy differentiates through
-    those. What varies in time is written in `sympy.Symbol("time")`.
-    """
-
-    def latex(self) -> str:
-        return printing.latex(self)
-
-    def __repr__(self) -> str:
-        return printing.text(self)
-
-    def _repr_latex_(self) -> str:
-        return f"$${self.latex()}$$"
 
 
 def equations(model: BaseModel, gravity: Sequence[Any] | None) -> Equations:
@@ -96,16 +75,13 @@ def equations(model: BaseModel, gravity: Sequence[Any] | None) -> Equations:
         results, groups = _derive(markers, recorder), _parallel_angles(markers)
     assignments = Assignments(set(named))
     matrices = _matrices(results, recorder.body, groups, originals, assignments)
-    positions, jacobians = (
-        {key[1]: m for key, m in matrices.items() if key[0] == kind} for kind in "pJ"
-    )
     return Equations(
         q=sp.ImmutableMatrix(q),
         qd=sp.ImmutableMatrix(qd),
         aux=sp.ImmutableMatrix(aux),
         parameters=parameters,
-        positions=positions,
-        jacobians=jacobians,
+        positions={name: m for (kind, name), m in matrices.items() if kind == "p"},
+        jacobians={name: m for (kind, name), m in matrices.items() if kind == "J"},
         mass_matrix=matrices["M", ""],
         velocity_product_forces=matrices["c", ""],
         gravity=matrices["g", ""],
@@ -155,17 +131,15 @@ def _derive(markers: Markers, recorder: Recorder) -> dict[tuple[str, str], Rows]
 def _marker(markers: Markers, name: str) -> tuple[Rows, Rows]:
     state: MarkerFrame | Coordinate | list[Coordinate] = markers[name]
     if isinstance(state, MarkerFrame):
-        parts = (
-            (state.Jr, state.Jp) if "orientation" in markers.tree.provides[name] else (state.Jp,)
-        )
+        has_orientation = "orientation" in markers.tree.provides[name]
+        parts = (state.Jr, state.Jp) if has_orientation else (state.Jp,)
         values = [*state.p + markers.at.origin]
         rows = [J.T(Vector.unit(axis)) for J in parts for axis in range(3)]
     else:
         coordinates = state if isinstance(state, list) else [state]
         values, rows = [c.value for c in coordinates], [c.J for c in coordinates]
-    return [[x] for x in values], [
-        [row.entries.get(k, 0) for k in range(markers.tree.nv)] for row in rows
-    ]
+    jacobian = [[row.entries.get(k, 0) for k in range(markers.tree.nv)] for row in rows]
+    return [[x] for x in values], jacobian
 
 
 def _parallel_angles(markers: Markers) -> dict[Symbol, int]:
@@ -199,12 +173,7 @@ def _matrices(
         value = _assigned(statement, names)
         is_condition = isinstance(statement.symbol, Boolean)
         names[statement.symbol] = value if is_condition else assignments.assign(value)
-
-    def written(entry: Scalar) -> Scalar:
-        form: Scalar = closed.get(entry, entry)
-        return form.xreplace(names)
-
     return {
-        key: sp.ImmutableMatrix([[*map(written, row)] for row in rows])
+        key: sp.ImmutableMatrix([[closed.get(x, x).xreplace(names) for x in row] for row in rows])
         for key, rows in results.items()
     }

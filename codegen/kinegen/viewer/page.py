@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import Matrix
 from kinegen.source import Model
-from kinegen.viewer import forces, playback, server
+from kinegen.viewer import playback, server
 from kinegen.viewer.joints import Posture, Slider, reference
 from kinegen.viewer.stage import FORCES, Stage, add_floors, bounds
 from kinegen.viewer.surfaces import Looks
@@ -66,7 +66,7 @@ class Viewer:
         first = robot.fork()  # The first rollout's robot gives the scale of all.
         first.set_parameters({name: np.ravel(x)[0] for name, x in robot.parameters.items()})
         size = float(np.ptp(bounds(first, looks, self._q[:1]), axis=0).max()) or 1.0
-        self._arrows = None if run is None else forces.arrows(robot, run, size)
+        self._arrows = None if run is None else playback.arrows(robot, run, size)
         self._pitch = np.full(3, 1.1 * size)
         self._places = playback.side_by_side(len(self._q), self._pitch)
 
@@ -161,15 +161,14 @@ class Viewer:
         switches[FORCES] = self._arrows is not None
         with gui.add_folder("Show"):
             for label, is_on in switches.items():
+                checkbox = gui.add_checkbox(label, is_on)
+                if label == FORCES and not is_on:
+                    checkbox.disabled, checkbox.hint = True, _NO_FORCES
+                self._on_change(checkbox, partial(self._switch, label))
 
-                def switch(value: bool, label: str = label) -> None:
-                    switches[label] = value
-                    self._draw()
-
-                lacks = (
-                    {"disabled": True, "hint": _NO_FORCES} if label == FORCES and not is_on else {}
-                )
-                self._on_change(gui.add_checkbox(label, is_on, **lacks), switch)
+    def _switch(self, label: str, is_on: bool) -> None:
+        self._stage.switches[label] = is_on
+        self._draw()
 
     # Without a run
 
@@ -225,9 +224,8 @@ class Viewer:
                 self._speed = gui.add_dropdown("Speed", list(_SPEEDS), initial_value="1×")
                 self._on_change(self._scrubber, lambda t: self._scrub(run, t))
             if len(run.q) > 1:
-                self._on_change(
-                    gui.add_slider("Spacing", 0.0, 3.0, 0.1, 1.0, marks=()), self._space
-                )
+                spacing = gui.add_slider("Spacing", 0.0, 3.0, 0.1, 1.0, marks=())
+                self._on_change(spacing, self._space)
         self._time = start
 
     def _space(self, spacing: float) -> None:

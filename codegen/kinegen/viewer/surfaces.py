@@ -104,9 +104,8 @@ def read_mesh(path: Path) -> list[Surface]:
 def _painted(mesh: Any) -> Surface:
     surface, visual = Surface.of(mesh), mesh.visual
     if visual.kind != "texture":
-        return replace(
-            surface, color=linear_color(visual.main_color / 255) if visual.kind else None
-        )
+        color = linear_color(visual.main_color / 255) if visual.kind else None
+        return replace(surface, color=color)
     material = visual.material
     if not isinstance(material, PBRMaterial):
         if material.image is not None and material.image.size == (2, 2):
