@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from kinegen.bindings.jax_robot import JaxRobot
     from kinegen.bindings.torch_robot import TorchRobot
     from kinegen.casadi_backend.robot import CasadiRobot
-    from kinegen.symbolic.equations import Equations
+    from kinegen.symbolic.terms import Equations
     from kinegen.verify.report import Report
     from kinegen.viewer.page import Viewer
 

@@ -30,7 +30,7 @@ def ceiling_arm(half_turn=np.pi, quarter=np.pi / 2, metre=1.0):
         origin, rpy = placed(f"xyz{i}", np.array(xyz) * metre), (*placed(f"roll{i}", [roll]), 0, 0)
         model.add_joint(f"j{i}", "continuous", parent, f"l{i}", xyz=origin, rpy=rpy, axis=(0, 0, 1))
         parent = f"l{i}"
-    robot = kg.build(model, features=["identification"])
+    robot = kg.build(model)
     robot.set_parameters(values)
     robot.set_gravity((0, 0, -9.81 * metre))
     return robot

@@ -15,6 +15,7 @@ from scipy.spatial.transform import Rotation
 import kinegen as kg
 from kinegen_runtime import threads
 from kinegen_runtime.simulation import progress as progress_bar
+from kinegen_runtime.simulation import simulate
 from support import rigs
 from support.peers import assert_close
 
@@ -240,7 +241,7 @@ def test_ctrl_c_stops_a_run_part_of_the_way(arm, monkeypatch, request):
             running.set()
             yield first, last
 
-    monkeypatch.setattr(progress_bar, "segments", watched)
+    monkeypatch.setattr(simulate, "segments", watched)
     # A shell starts background jobs with this signal ignored.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))

@@ -174,6 +174,6 @@ def _matrices(
         is_condition = isinstance(statement.symbol, Boolean)
         names[statement.symbol] = value if is_condition else assignments.assign(value)
     return {
-        key: sp.ImmutableMatrix([[closed.get(x, x).xreplace(names) for x in row] for row in rows])
+        key: sp.ImmutableMatrix([[closed.get(x, x) for x in row] for row in rows]).xreplace(names)
         for key, rows in results.items()
     }

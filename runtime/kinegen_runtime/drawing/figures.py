@@ -8,21 +8,27 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from kinegen_runtime.drawing.canvas import VERBATIM, imported, new_figure, saved
 from kinegen_runtime.drawing.sketch import Sketch, Style
 from kinegen_runtime.errors import listing, suggestion
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
+from kinegen_runtime.native.arguments import Given
 from kinegen_runtime.output import File, replacing_file
 from kinegen_runtime.package.coordinates import Array
 
 
 def draw(
-    robot: Mechanics, q: ArrayLike, path: File | None, ax: Any, settings: dict[str, Any]
+    robot: Mechanics, q: Given = None, path: File | None = None, *, ax: Any = None, **settings: Any
 ) -> Any:
-    q = calls.positions(robot, "q", q)
+    """Draw links, connectors, constraints and markers at q, and return matplotlib's figure.
+
+    It is saved if there is a `path`, and `ax` gives 3-D axes to draw in. The settings are
+    show_links, show_connectors, show_constraints, show_markers, marker_size, marker_color,
+    simplified (a cross, not a cube), show_basis, basis_size, show_numbers, show_names and view.
+    """
+    q = calls.positions(robot, "q", robot.neutral() if q is None else q)
     if q.ndim != 1:
         raise ValueError(f"draw takes one q, not a batch of shape {q.shape}")
     sketch = Sketch(robot, q[None], _style(settings))

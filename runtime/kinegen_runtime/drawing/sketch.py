@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kinegen_runtime.drawing.outlines import cable_axis, mesh_nodes
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.manifest import CableOutline, MeshOutline
 
 LINK, JOINT, CONNECTOR, CONSTRAINT, MARKER = "#4a6785", "#22313f", "#e08a1e", "#1a9c6b", "#b0308f"
 _AXIS_COLORS = "#d62728", "#2ca02c", "#1f5fd6"
+_POINTS_PER_ELEMENT = 9
 
 
 @dataclass(frozen=True)
@@ -126,11 +127,10 @@ class Sketch:
         for body in calls.manifest(self.robot).flexible:
             name = body.name
             if body.cable:
-                yield Stroke(
-                    "cable", name, cable_axis(body.cable, self.q), {"color": LINK, "lw": 2}
-                )
+                axis = _cable_axis(body.cable, self.q)
+                yield Stroke("cable", name, axis, {"color": LINK, "lw": 2})
             if body.mesh:
-                nodes = mesh_nodes(body.mesh, self.q) @ self.rotations[name].swapaxes(1, 2)
+                nodes = _mesh_nodes(body.mesh, self.q) @ self.rotations[name].swapaxes(1, 2)
                 look = {"color": LINK, "ls": "", "marker": "o", "ms": 2.5}
                 yield Stroke("nodes", name, self.positions[name][:, None] + nodes, look)
 
@@ -179,6 +179,25 @@ class Sketch:
             else:
                 labels.append(Label(text, at))
         yield from labels
+
+
+def _cable_axis(outline: CableOutline, q: Array) -> Array:
+    """(states, points, 3). A cubic Hermite element is a Bézier curve: de Casteljau's algorithm."""
+    dimension, third = outline.dimension, outline.element_length / 3
+    nodal = outline.constant + q[:, list(outline.index)] * outline.weight
+    r, slope = np.moveaxis(nodal.reshape(len(q), -1, 2, 1, dimension), 2, 0)
+    controls = [r[:, :-1], (r + third * slope)[:, :-1], (r - third * slope)[:, 1:], r[:, 1:]]
+    x = np.linspace(0, 1, _POINTS_PER_ELEMENT)[:, None]
+    while len(controls) > 1:
+        controls = [a + x * (b - a) for a, b in itertools.pairwise(controls)]
+    return np.asarray(controls[0].reshape(len(q), -1, dimension) @ np.eye(dimension, 3))
+
+
+def _mesh_nodes(outline: MeshOutline, q: Array) -> Array:
+    """(states, nodes, 3), in the link's frame."""
+    shapes = np.array(outline.shapes)
+    amplitudes = q[:, outline.start :][:, : shapes.shape[-1]]
+    return np.asarray(outline.positions + np.einsum("nak,sk->sna", shapes, amplitudes))
 
 
 def _joined(lines: list[Array]) -> Array:

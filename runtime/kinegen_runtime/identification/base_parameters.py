@@ -12,13 +12,13 @@ from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import INERTIAL
 from kinegen_runtime.package.coordinates import Array
 
-#: What tells a column from the others must reach this at some joint, in the robot's own units.
+#: A column is independent if its part orthogonal to the others has this scaled RMS at some joint.
 #: An angle that is off by ε radians gives about ε, and 3.14 is off by 0.0016.
 DISTINCT = 1e-2
 #: In the same measure, this is round-off.
 _EXACT = 1e-9
-#: A revolute joint hands these inboard, so they are the last to name a combination.
-_HANDED_INBOARD = ("m", "mz", "Iyy")
+#: A revolute joint regroups these into the parent's, so they are the last to lead a combination.
+_REGROUPED = ("m", "mz", "Iyy")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,26 +61,26 @@ def reduce(regressor: Regressor, links: Iterable[str] | None) -> Reduction:
     calls.require_one_model(regressor.robot, "identification")
     calls.require_float64(regressor.robot, "identification")
     names, wanted = regressor.names, regressor.columns_of(links)
-    by_joint, units = regressor.in_any_motion()
+    by_joint, units = regressor.in_random_states()
     if links is None:
         inertial = len(regressor.robot.inertial_parameters)
-        wanted.sort(key=lambda i: i < inertial and INERTIAL[i % 10] in _HANDED_INBOARD)
+        wanted.sort(key=lambda i: i < inertial and INERTIAL[i % 10] in _REGROUPED)
     distinct, faint = _independent(by_joint, wanted)
     Y = by_joint.reshape(len(by_joint) * by_joint.shape[1], len(names))
 
     # Every column is exactly a sum of the distinct and the faint ones.
     exact = np.zeros((len(distinct) + len(faint), len(names)))
-    exact[:, wanted] = _shares(Y[:, distinct + faint], Y[:, wanted])
+    exact[:, wanted] = _coefficients(Y[:, distinct + faint], Y[:, wanted])
     # Each faint one is nearly a sum of distinct ones, and counts with those.
     nearly = np.zeros((len(distinct), len(faint)))
     for k, column in enumerate(faint):
-        sizeable = np.abs(_shares(Y[:, distinct], Y[:, column])) * _sizes(by_joint)[distinct]
+        sizeable = np.abs(_coefficients(Y[:, distinct], Y[:, column])) * _sizes(by_joint)[distinct]
         (chosen,) = np.nonzero(sizeable > DISTINCT / 10)
-        nearly[chosen, k] = _shares(Y[:, distinct][:, chosen], Y[:, column])
-    shares = exact[: len(distinct)] + nearly @ exact[len(distinct) :]
-    shares[np.abs(shares) < _EXACT] = 0
+        nearly[chosen, k] = _coefficients(Y[:, distinct][:, chosen], Y[:, column])
+    combined = exact[: len(distinct)] + nearly @ exact[len(distinct) :]
+    combined[np.abs(combined) < _EXACT] = 0
 
-    matrix = shares * units / units[distinct, None]
+    matrix = combined * units / units[distinct, None]
     written = [_written(row, own, names) for row, own in zip(matrix, distinct, strict=True)]
     base = BaseParameters(written, distinct, matrix, matrix @ regressor.values)
     select = np.diag(1 / units)
@@ -112,7 +112,7 @@ def _sizes(by_joint: Array) -> Array:
     return np.asarray(np.sqrt(np.mean(by_joint**2, axis=0)).max(axis=0, initial=0.0))
 
 
-def _shares(columns: Array, sums: Array) -> Array:
+def _coefficients(columns: Array, sums: Array) -> Array:
     return np.asarray(np.linalg.lstsq(columns, sums, rcond=np.finfo(float).eps)[0], dtype=float)
 
 

@@ -11,16 +11,17 @@ from numpy.typing import ArrayLike
 from kinegen_runtime.identification.base_parameters import DISTINCT, BaseParameters, reduce
 from kinegen_runtime.identification.regressor import Regressor
 from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.package.coordinates import Array
 
-#: A direction that a motion excites this much less than its best one is not excited at all.
+#: A singular value of the regressor below this fraction of the largest is not excited at all.
 _UNEXCITED = 1e-7
-#: A faintly excited value is undecided if its doubt is this part of all the parameters' size.
-_IN_DOUBT = 1e-2
+#: A weakly excited value is undecided if its standard error exceeds this fraction of ‖values‖.
+_UNCERTAIN = 1e-2
 #: Unless the log shows it to differ from the model's by this many standard errors.
 _SIGNIFICANT = 5.0
-#: No joint is trusted to have less than this part of the largest noise.
+#: Each joint's noise is taken to be at least this fraction of the noisiest joint's.
 _QUIETEST = 1e-2
 
 
@@ -52,28 +53,38 @@ class Fit:
         return "\n".join([*lines, f"rms residual: {' '.join(f'{x:.3g}' for x in self.rms)}"])
 
 
-def fit(
-    regressor: Regressor,
-    motion: tuple[ArrayLike, ArrayLike, ArrayLike],
+def identify(
+    robot: Mechanics,
+    q: ArrayLike,
+    qd: ArrayLike,
+    qdd: ArrayLike,
     forces: ArrayLike,
-    loads: Loads,
-    links: Iterable[str] | None,
-    time: ArrayLike,
+    loads: Loads = None,
+    *,
+    friction: bool = False,
+    armature: bool = False,
+    offsets: bool = False,
+    links: Iterable[str] | None = None,
+    time: ArrayLike = 0,
 ) -> Fit:
-    robot = regressor.robot
+    """Fit `base_parameters` to logged rows of motion and efforts, by weighted least squares.
+
+    The `Fit` has the residuals, the uncertainty, and what the motion did not excite.
+    """
+    regressor = Regressor(robot, friction, armature, offsets)
     if robot.constraint_names:
         raise ValueError("the efforts of a closed chain hide its reactions: identify its open tree")
     reduction = reduce(regressor, links)
-    base, units, strides = reduction.base, reduction.units, regressor.strides
-    expected = robot.inverse_dynamics(*motion, loads, time=time)
+    base, units, scales = reduction.base, reduction.units, regressor.scales
+    expected = robot.inverse_dynamics(q, qd, qdd, loads, time=time)
     forces = calls.tangents(robot, "forces", forces)
     if forces.shape != expected.shape or not forces.size:
         raise ValueError(
             f"forces must have a row for each sample, {expected.shape}, not {forces.shape}"
         )
     # Fit the difference from the model, which already explains loads and connectors.
-    error = (forces - expected).reshape(-1, len(strides)) * strides
-    Y = regressor.matrix(*motion) @ reduction.transform * strides[:, None]
+    error = (forces - expected).reshape(-1, len(scales)) * scales
+    Y = regressor.matrix(q, qd, qdd) @ reduction.transform * scales[:, None]
     Y = np.broadcast_to(Y, (*forces.shape, Y.shape[-1])).reshape(*error.shape, Y.shape[-1])
 
     # Joints differ in their noise, so weigh each by its residual in a first fit.
@@ -82,7 +93,7 @@ def fit(
     noise = np.maximum(noise / noise.max(), _QUIETEST) if noise.any() else np.ones_like(noise)
     change, covariance, is_decided = _least_squares(Y / noise[:, None], error / noise, size)
 
-    residuals, count = (error - Y @ change) / strides, len(base)
+    residuals, count = (error - Y @ change) / scales, len(base)
     covariance = covariance[:count, :count] / np.outer(units, units)
     return Fit(
         base,
@@ -113,13 +124,13 @@ def _least_squares(Y: Array, b: Array, size: float) -> tuple[Array, Array, Array
     amounts[is_excited], errors[is_excited] = explained / excited, noise / excited
     is_faint = excitation <= DISTINCT * best
     size = max(size, float(np.linalg.norm(amounts[~is_faint]))) or 1.0
-    is_noise = (errors > _IN_DOUBT * size) & (np.abs(amounts) < _SIGNIFICANT * errors)
+    is_noise = (errors > _UNCERTAIN * size) & (np.abs(amounts) < _SIGNIFICANT * errors)
     is_open = is_faint & is_noise
     errors[is_open] = np.minimum(np.hypot(errors, amounts), size)[is_open]
     amounts[is_open] = 0
     spread = directions * errors[:, None]
-    doubt = np.linalg.norm(spread[is_open], axis=0)
-    return amounts @ directions, spread.T @ spread, doubt <= _IN_DOUBT * size
+    uncertainty = np.linalg.norm(spread[is_open], axis=0)
+    return amounts @ directions, spread.T @ spread, uncertainty <= _UNCERTAIN * size
 
 
 def _rms(residuals: Array) -> Array:

@@ -72,16 +72,15 @@ class Regressor:
         return [*inertial, *range(len(owners), len(owners) + len(self._extras))]
 
     @cached_property
-    def strides(self) -> Array:
+    def scales(self) -> Array:
         """A radian or the robot's length, by coordinate. An effort times it is an energy."""
-        strides = np.ones(self.robot.generalized_count)
+        scales = np.ones(self.robot.generalized_count)
         for joint in calls.manifest(self.robot).joints:
-            strides[self.robot.velocity_slice(joint.name)][_SLIDES.get(joint.type, [])] = (
-                self._length
-            )
-        return strides
+            slides = _SLIDES.get(joint.type, [])
+            scales[self.robot.velocity_slice(joint.name)][slides] = self._length
+        return scales
 
-    def in_any_motion(self) -> tuple[Array, Array]:
+    def in_random_states(self) -> tuple[Array, Array]:
         """The matrix in random states without units, and what each column was divided by.
 
         Gravity and inertia are of one size in these states, and a parameter that acts as directly
@@ -90,14 +89,14 @@ class Regressor:
         robot, length = self.robot, self._length
         gravity = float(np.linalg.norm(calls.settings(robot).part("gravity")))
         acceleration = gravity / length or 1.0
-        dq, qd, qdd = self.strides * np.random.default_rng(0).normal(
+        dq, qd, qdd = self.scales * np.random.default_rng(0).normal(
             size=(3, _STATES, robot.generalized_count)
         )
         # The rates of the joints along a chain add up.
         share = 1 / np.sqrt(max(map(len, self._carriers.values()), default=0) + 1)
         q = robot.integrate(robot.neutral(), dq)
         Y = self.matrix(q, qd * share * np.sqrt(acceleration), qdd * share * acceleration)
-        Y *= self.strides[:, None]
+        Y *= self.scales[:, None]
         inertial = np.tile(acceleration * length ** (2.0 - _LENGTH_POWERS), len(self._carriers))
         extras = np.sqrt(np.sum(Y[..., len(inertial) :] ** 2, axis=(0, 1)) / _STATES)
         units = np.concatenate([inertial, extras])
@@ -119,7 +118,7 @@ class Regressor:
 
     @cached_property
     def _length(self) -> float:
-        """The longest way from one joint to the next. Where the joints meet, the links' size."""
+        """The longest distance between successive joints, or if tiny the radius of gyration."""
         robot, q = self.robot, self.robot.neutral()
         origins = {link: robot.forward_kinematics(q, link).matrix[:3, 3] for link in self._carriers}
         spans = [

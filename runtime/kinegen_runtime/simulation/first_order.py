@@ -24,8 +24,13 @@ from kinegen_runtime.simulation.stepper import (
 
 
 def right_hand_side(
-    robot: Mechanics, forces: Controller | Given, loads: LoadFunction | Loads
+    robot: Mechanics, forces: Controller | Given = None, loads: LoadFunction | Loads = None
 ) -> Callable[[float, ArrayLike], Array]:
+    """f(t, y) for `scipy.integrate.solve_ivp`, where y joins q, qd and aux.
+
+    `forces` and `loads` are constant or functions of (t, q, qd). Nothing corrects a drift from
+    constraints.
+    """
     Q, G, aux_count = robot.position_count, robot.generalized_count, robot.aux_count
     has_time = calls.manifest(robot).has_time
     if isinstance(loads, Iterator):

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from kinegen_runtime import threads
 from kinegen_runtime.errors import SolverError, row_label
 from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism.constraints import ConstraintState
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.native.batch import for_each
 from kinegen_runtime.native.generalized_alpha import GeneralizedAlpha
 from kinegen_runtime.native.load_buffer import LoadBuffer, loads_of_row
 from kinegen_runtime.native.stabilized import StabilizedAlpha
+from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.simulation.held_rows import RowChooser
 from kinegen_runtime.simulation.stepper import (
     DIVERGED,
     Controller,
@@ -27,8 +29,8 @@ from kinegen_runtime.simulation.stepper import (
     checked_loads,
     stopped,
 )
-from kinegen_runtime.solvers.equations import BatchEntries
-from kinegen_runtime.solvers.rank import GRADIENT, JACOBIAN
+from kinegen_runtime.solvers.equations import BatchEntries, MotionEquations
+from kinegen_runtime.solvers.rank import GRADIENT, JACOBIAN, Matrix, Rank
 
 Row = tuple[int, ...]
 
@@ -43,15 +45,16 @@ class ImplicitStepper:
     def __init__(
         self, robot: Mechanics, loads: LoadFunction | Loads, controller: Controller | None
     ) -> None:
-        self.robot, self.controller = robot, controller
-        self.load_function = loads if callable(loads) else None
-        self.loads = None if callable(loads) else loads
+        calls.require_float64(robot, 'method="implicit"')
+        self.robot, self.loads, self.controller = robot, loads, controller
         self.steppers: dict[Row, GeneralizedAlpha] = {}
 
     def roll_out(self, start: State, times: Array, inputs: Inputs, ends: State) -> None:
-        rows = BatchEntries(self.robot, self.loads, start["q"], start["qd"], start["aux"])
+        controller, loads = self.controller, self.loads
+        constant = None if callable(loads) else loads
+        rows = BatchEntries(self.robot, constant, start["q"], start["qd"], start["aux"])
         inputs = {
-            name: np.broadcast_to(_with_plain_rows(x), (*rows.lead, len(times), x.shape[-1]))
+            name: np.broadcast_to(_contiguous_rows(x), (*rows.lead, len(times), x.shape[-1]))
             for name, x in inputs.items()
         }
 
@@ -60,13 +63,13 @@ class ImplicitStepper:
         def roll_out_row(row: Row) -> None:
             if failures and min(failures) < row:
                 return
-            stepper, function = self._stepper(rows, row), self.load_function
+            stepper = self._stepper(rows, row)
             try:
                 stepper.roll_out(
                     {name: x[row] for name, x in inputs.items()},
                     {name: x[row] for name, x in ends.items()},
-                    _efforts_of_row(self.controller, start, row) if self.controller else None,
-                    _loads_of_row(function, self.robot, start, row) if function else None,
+                    partial(_efforts_of_row, controller, start, row) if controller else None,
+                    partial(self._loads_of_row, loads, start, row) if callable(loads) else None,
                 )
             except SolverError as error:
                 failures[row] = stopped(stepper.time, error, row_label(row))
@@ -75,6 +78,13 @@ class ImplicitStepper:
         for_each(roll_out_row, every, self._thread_count(len(every), len(times)), self._stop)
         if failures:  # That of the first batch entry, whichever thread failed first.
             raise failures[min(failures)]
+
+    def _loads_of_row(
+        self, function: LoadFunction, start: State, row: Row, t: float, q: Array, qd: Array
+    ) -> LoadBuffer:
+        lead = start["qd"].shape[:-1]
+        given = checked_loads(t, function(t, *_in_batch(start, row, q, qd)), self.robot, lead)
+        return loads_of_row(given, lead, row)
 
     def _stop(self) -> None:
         for stepper in list(self.steppers.values()):
@@ -98,34 +108,72 @@ class ImplicitStepper:
         manifest = calls.manifest(self.robot)
         is_linkage = manifest.constraints and not manifest.flexible
         operations = steps * calls.kernel(self.robot, "inverse_dynamics").description.operations
-        if self.controller or self.load_function or is_linkage or operations < _THREAD_OPERATIONS:
+        if self.controller or callable(self.loads) or is_linkage or operations < _THREAD_OPERATIONS:
             return 1
         return min(rows, threads.limit()) if rows > 1 else 1
 
 
-def _with_plain_rows(array: Array) -> Array:
+class Choice(NamedTuple):
+    """The independent rows, B = T J + `fixed`, where J is the Jacobian or the gradient.
+
+    At a singular configuration some rows of J vanish, but their reactions do not. `fixed` has the
+    limits of those rows. They have no residual, so along them the step keeps to its predictor.
+    """
+
+    T: Array
+    fixed: Array
+    #: Of the scaled J, among those that are kept. At most 1.
+    least_singular_value: float
+    #: Whether the state is near enough to g = 0 for its rank to be that on the constraints.
+    is_final: bool
+    #: Whether no equation is redundant.
+    is_complete: bool
+
+
+class RowChooser:
+    """Chooses the independent constraint equations that a step enforces."""
+
+    def __init__(self, equations: MotionEquations, matrix: Matrix) -> None:
+        self.equations, self.scales, self.matrix = equations, equations.scales, matrix
+        self.usual: int | None = None
+
+    def choose(self, q: Array, qd: Array, terms: tuple[Array, ...]) -> Choice:
+        robot, scales, state = self.equations.robot, self.scales, ConstraintState(*terms)
+        for name, values in self.equations.residual.changing_settings.items():
+            robot = calls.with_setting(robot, name, values if values.size else None)
+        self.rank = rank = Rank(scales, state, self.matrix, self.usual)
+        T, vanishing = rank.along(robot, q, qd)
+        gaps = T @ state.residual / np.linalg.norm(T * scales.equations, axis=1)
+        if is_final := bool(np.abs(gaps).max(initial=0) < scales.redundancy.rounding):
+            rank.refuse_locking(robot, q)
+            self.usual = len(T) + len(vanishing)
+        return Choice(
+            np.vstack([T, np.zeros((len(vanishing), len(state.residual)))]),
+            np.vstack([np.zeros((len(T), len(qd))), vanishing]),
+            rank.singular_values.min(initial=1),
+            is_final,
+            len(rank) == len(state.residual),
+        )
+
+    def check(self, residual: Array) -> None:
+        """Raises if the equations that `choose` dropped as redundant are not satisfied."""
+        leftover = self.scales.of_equations(residual - self.rank.kept(residual))
+        if leftover > self.scales.redundancy.negligible:
+            self.rank.refuse_coarse_gap(residual)
+            raise Status.NOT_ASSEMBLED.error("")
+
+
+def _contiguous_rows(array: Array) -> Array:
     """With a contiguous last axis. Only then is it copied, since a copy expands broadcast axes."""
     return array if array.strides[-1] == array.itemsize else np.ascontiguousarray(array)
 
 
-def _efforts_of_row(controller: Controller, start: State, row: Row) -> Controller:
-    def efforts(t: float, q: Array, qd: Array) -> Array:
-        shape = start["qd"].shape
-        given = checked_efforts(t, controller(t, *_in_batch(start, row, q, qd)), shape)
-        return np.asarray(np.broadcast_to(given, shape)[row])
-
-    return efforts
-
-
-def _loads_of_row(
-    function: LoadFunction, robot: Mechanics, start: State, row: Row
-) -> Callable[[float, Array, Array], LoadBuffer]:
-    def loads(t: float, q: Array, qd: Array) -> LoadBuffer:
-        lead = start["qd"].shape[:-1]
-        given = checked_loads(t, function(t, *_in_batch(start, row, q, qd)), robot, lead)
-        return loads_of_row(given, lead, row)
-
-    return loads
+def _efforts_of_row(
+    controller: Controller, start: State, row: Row, t: float, q: Array, qd: Array
+) -> Array:
+    shape = start["qd"].shape
+    given = checked_efforts(t, controller(t, *_in_batch(start, row, q, qd)), shape)
+    return np.asarray(np.broadcast_to(given, shape)[row])
 
 
 def _in_batch(start: State, row: Row, q: Array, qd: Array) -> tuple[Array, Array]:

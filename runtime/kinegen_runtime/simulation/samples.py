@@ -27,8 +27,11 @@ from kinegen_runtime.simulation.stepper import (
 class Excitation:
     """What acts during a run. Only a model with soft constraints has controls, and needs dt."""
 
-    forces: Controller | Schedule | ZeroOrderHold
-    controls: Schedule | ZeroOrderHold | None
+    #: Gives the efforts at every stage. Without it, "forces" is a table or a function.
+    controller: Controller | None
+    #: "forces" and "controls", by how they were given. Both are held over each step.
+    tables: dict[str, Schedule]
+    functions: dict[str, ZeroOrderHold]
     loads: LoadFunction | LoadBuffer
     dt: float
 
@@ -43,6 +46,7 @@ class Samples:
         self, robot: Mechanics, excitation: Excitation, history: History, index: NDArray[np.intp]
     ) -> None:
         self._excitation, self._history = excitation, history
+        self._held = excitation.tables | excitation.functions
         self._rollouts, self._times = tuple(index.T[:-1]), index[:, -1]
         self.q, self.qd, aux = (states[tuple(index.T)] for states in history.states.values())
         robot = calls.of_row(robot, history.lead, self._rollouts)
@@ -50,16 +54,16 @@ class Samples:
 
     @cached_property
     def qdd(self) -> Array:
-        if self._excitation.controls:
+        if "controls" in self._held:
             return self.soft_dynamics[0]
         return self.robot.forward_dynamics(self.q, self.qd, self._forces, self._loads)
 
     @cached_property
     def soft_dynamics(self) -> tuple[Array, Array]:
         """The accelerations, and the wrench that contacts apply to each link."""
-        if not (controls := self._excitation.controls):
+        if "controls" not in self._held:
             raise ValueError("this robot has no shapes that could touch anything")
-        inputs = self.q, self.qd, self._forces, self._looked_up(controls), [self._excitation.dt]
+        inputs = self.q, self.qd, self._forces, self._looked_up("controls"), [self._excitation.dt]
         qdd, wrenches = calls.call(self.robot, "soft_dynamics", *inputs, loads=self._loads)
         return qdd, wrenches
 
@@ -74,8 +78,8 @@ class Samples:
     @cached_property
     def _forces(self) -> Array:
         """Those of the step that starts at each time, or at the end those of the last."""
-        if not callable(given := self._excitation.forces):
-            return self._looked_up(given)
+        if (given := self._excitation.controller) is None:
+            return self._looked_up("forces")
         times, inverse = np.unique(self._times, return_inverse=True)
         table = np.empty((len(times), *self._history.lead, self.qd.shape[-1]))
         for efforts, (t, q, qd) in zip(table, map(self._arguments, times), strict=True):
@@ -89,7 +93,8 @@ class Samples:
             loads = checked_loads(t, loads(t, q, qd), self.robot, self._history.lead)
         return loads_of_row(loads, self._history.lead, self._rollouts)
 
-    def _looked_up(self, source: Schedule | ZeroOrderHold) -> Array:
+    def _looked_up(self, name: str) -> Array:
+        source = self._held[name]
         table = np.broadcast_to(source.table, (*self._history.lead, *source.table.shape[-2:]))
         return np.asarray(table[*self._rollouts, source.index(self._history.steps[self._times])])
 

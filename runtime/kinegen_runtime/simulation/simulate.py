@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
-from kinegen_runtime.native.arguments import Given
-from kinegen_runtime.native.load_buffer import LoadBuffer
-from kinegen_runtime.simulation import progress, steps
+from kinegen_runtime.native.arguments import Given, Loads
+from kinegen_runtime.simulation import steps
+from kinegen_runtime.simulation.compiled import CompiledStepper
+from kinegen_runtime.simulation.controlled import ControlledStepper
 from kinegen_runtime.simulation.history import History, TimeGrid
-from kinegen_runtime.simulation.provenance import Provenance
-from kinegen_runtime.simulation.run import Run
+from kinegen_runtime.simulation.implicit import ImplicitStepper
+from kinegen_runtime.simulation.progress import segments
+from kinegen_runtime.simulation.run import Provenance, Run
 from kinegen_runtime.simulation.samples import Excitation
 from kinegen_runtime.simulation.schedule import Schedule, ZeroOrderHold
 from kinegen_runtime.simulation.sensors import Sensor, SensorLog
-from kinegen_runtime.simulation.stepper import Controller, LoadFunction
+from kinegen_runtime.simulation.stepper import Controller, FailedSteps, LoadFunction, State, Stepper
 from kinegen_runtime.solvers import closed_chains
 from kinegen_runtime.solvers.equations import check_count
 
@@ -27,100 +28,125 @@ from kinegen_runtime.solvers.equations import check_count
 _DEFAULT_DT = 1e-3
 
 
-@dataclass(frozen=True)
-class RunOptions:
-    """The arguments of `Robot.simulate`, apart from the initial state and the loads."""
-
-    time: float
-    duration: float
-    dt: float | None
-    forces: Controller | Given
-    controls: Controller | Given
-    hold: int
-    record_every: int
-    on_divergence: str
-    method: str
-    sensors: Iterable[Sensor]
-    progress: bool | None
-
-    def __post_init__(self) -> None:
-        check_count("hold", self.hold)
-        check_count("record_every", self.record_every)
-        if self.on_divergence not in ("raise", "mark"):
-            raise ValueError(f'on_divergence is "raise" or "mark", not {self.on_divergence!r}')
-
-
 def simulate(
     robot: Mechanics,
     q0: ArrayLike,
-    qd0: ArrayLike,
-    loads: LoadBuffer | LoadFunction,
-    options: RunOptions,
+    qd0: Given,
+    duration: float,
+    dt: float | None = None,
+    loads: LoadFunction | Loads = None,
+    *,
+    forces: Controller | Given = None,
+    controls: Controller | Given = None,
+    hold: int = 1,
+    record_every: int = 1,
+    on_divergence: str = "raise",
+    sensors: Iterable[Sensor] = (),
+    method: str = "auto",
+    aux: Given = None,
+    time: float = 0.0,
+    progress: bool | None = None,
 ) -> Run:
-    method = steps.method_name(robot, options.method)
-    start = steps.checked_state(robot, q0, qd0, "0")
-    dt = (robot.timestep or _DEFAULT_DT) if options.dt is None else options.dt
-    grid = TimeGrid(options.time, options.duration, dt)
+    """Integrate the motion in steps of dt from `time`, and return the `Run`. A batch gives
+    rollouts. Unless it is given, dt is the model's `timestep`, or else a millisecond.
 
-    # Tables and the initial state decide the batch's shape, and functions must fit it.
-    leads = {"q0": start["q"].shape[:-1], "qd0": start["qd"].shape[:-1]}
-    known = calls.copy_of_loads(robot, None) if callable(loads) else loads
-    leads["loads and settings"] = calls.leading_shape(robot, known)
-    controller, held = _held_inputs(robot, options)
-    tables = {}
-    for name, (value, size, hold) in held.items():
-        if not callable(value):
-            rows = calls.rows(robot, name, np.zeros(size) if value is None else value, size)
-            tables[name] = Schedule.of(name, rows, _common(leads), grid.step_count, hold)
-    lead = _common(leads | {name: table.lead for name, table in tables.items()})
+    `forces` are efforts: constant (G,), a table (steps, G) held over each step, or a function
+    of (t, q, qd) that is asked at every stage. `loads` may be such a function too.
+    `controls` drive the actuators, in the same forms. Each of their rows lasts `hold` steps, or
+    each row of `forces` if there are none. With soft constraints, a function is asked only
+    where a row would start. The run has every `record_every`-th state, and the last.
+    `method` is "rk4", "semi_implicit_euler" or, for stiff models, "implicit"; "auto" is the
+    last with flexible bodies and else the first. With soft constraints, "implicitfast" takes
+    the place of "implicit", and "auto" is the model's own.
+    Constraints are restored after each step, and must hold at the start: see `assemble`.
+    Progress shows on a terminal unless `progress` says otherwise. A run that diverges raises
+    `SolverError`, with the `time` it reached. With `on_divergence="mark"`, that rollout has NaN
+    from there on, `run.diverged` tells which, and the others go on.
+    """
+    check_count("hold", hold)
+    check_count("record_every", record_every)
+    if on_divergence not in ("raise", "mark"):
+        raise ValueError(f'on_divergence is "raise" or "mark", not {on_divergence!r}')
+    robot = calls.with_setting(robot.fork(), "aux", aux)  # It keeps the settings of its start.
+    method = steps.method_name(robot, method)
+    start = steps.checked_state(robot, q0, calls.or_zeros(robot, qd0), "0")
+    dt = (robot.timestep or _DEFAULT_DT) if dt is None else dt
+    grid = TimeGrid(time, duration, dt)
+    held = _held_inputs(robot, forces, controls, hold)
 
-    start["q"] = robot.integrate(start["q"], np.zeros(robot.generalized_count))  # Unit quaternions.
-    if robot.constraint_names:
-        initial = calls.for_call(robot, time=grid.start)
-        closed_chains.check_consistent(initial, start["q"], start["qd"])
-    history = History(start, lead, grid, options.record_every)
-    functions = {
-        name: ZeroOrderHold(name, value, size, hold, history)
-        for name, (value, size, hold) in held.items()
-        if callable(value)
-    }
-    sources = tables | functions
-    excitation = Excitation(controller or sources["forces"], sources.get("controls"), loads, dt)
-    log = SensorLog(robot, options.sensors, excitation, history)
-    failed_steps = np.full(lead, -1, np.intp) if options.on_divergence == "mark" else None
+    with calls.holding(robot, None if callable(loads) else loads) as constant_loads:
+        # Tables and the initial state decide the batch's shape, and functions must fit it.
+        leads = {"q0": start["q"].shape[:-1], "qd0": start["qd"].shape[:-1]}
+        leads["loads and settings"] = calls.leading_shape(robot, constant_loads)
+        tables = {}
+        for name, (value, size, period) in held.items():
+            if not callable(value):
+                rows = calls.rows(robot, name, np.zeros(size) if value is None else value, size)
+                tables[name] = Schedule.of(name, rows, _common(leads), grid.step_count, period)
+        lead = _common(leads | {name: table.lead for name, table in tables.items()})
 
-    stepper = steps.stepper(robot, loads, method, controller, functions, failed_steps)
-    for first, last in progress.segments(
-        grid.step_count, options.progress, history.longest_segment
-    ):
-        inputs = {name: table.during(first, last) for name, table in tables.items()}
-        inputs |= grid.inputs(first, last)
-        ends = history.buffer(first, last)
-        stepper.roll_out(history.latest, inputs["time"][:, 0], inputs, ends)
-        history.record(first, last, ends)
-    if failed_steps is not None and (failed_steps >= 0).any():
-        history.erase_after(failed_steps)
-    log.fill(failed_steps)
+        history = History(_consistent(robot, start, grid.start), lead, grid, record_every)
+        functions = {
+            name: ZeroOrderHold(name, value, size, period, history)
+            for name, (value, size, period) in held.items()
+            if callable(value)
+        }
+        controller = forces if callable(forces) and not held else None
+        acting = loads if callable(loads) else constant_loads
+        excitation = Excitation(controller, tables, functions, acting, dt)
+        log = SensorLog(robot, sensors, excitation, history)
+        failed_steps = np.full(lead, -1, np.intp) if on_divergence == "mark" else None
+
+        stepper = _stepper(robot, excitation, method, failed_steps)
+        for first, last in segments(grid.step_count, progress, history.longest_segment):
+            inputs = {name: table.during(first, last) for name, table in tables.items()}
+            inputs |= grid.inputs(first, last)
+            ends = history.buffer(first, last)
+            stepper.roll_out(history.latest, inputs["time"][:, 0], inputs, ends)
+            history.record(first, last, ends)
+        if failed_steps is not None and (failed_steps >= 0).any():
+            history.erase_after(failed_steps)
+        log.fill(failed_steps)
     q, qd, aux = history.states.values()
     return Run(history.t, q, qd, aux, log.values, calls.labels(robot), Provenance.of(robot))
 
 
 def _held_inputs(
-    robot: Mechanics, options: RunOptions
-) -> tuple[Controller | None, dict[str, tuple[Controller | Given, int, int]]]:
-    """The controller that is evaluated at every stage, if there is one, and the inputs that are
-    constant within a step: by name, what was given, its size, and the steps that each value lasts.
+    robot: Mechanics, forces: Controller | Given, controls: Controller | Given, hold: int
+) -> dict[str, tuple[Controller | Given, int, int]]:
+    """The inputs that are constant within a step: by name, what was given, its size, and the steps
+    that each value lasts. There are none if `forces` is evaluated at every stage.
     """
-    steps.check_controls(robot, options.controls)
-    hold = options.hold if options.controls is None else 1
-    held = {"forces": (options.forces, robot.generalized_count, hold)}
+    steps.check_controls(robot, controls)
+    held = {"forces": (forces, robot.generalized_count, hold if controls is None else 1)}
     if calls.manifest(robot).scene:
-        held["controls"] = options.controls, robot.control_count, options.hold
-    elif callable(options.forces):
-        if hold > 1:
-            raise ValueError("hold needs a table of forces: a function is called at every stage")
-        return options.forces, {}
-    return None, held
+        return held | {"controls": (controls, robot.control_count, hold)}
+    if callable(forces) and hold > 1:
+        raise ValueError("hold needs a table of forces: a function is called at every stage")
+    return {} if callable(forces) else held
+
+
+def _consistent(robot: Mechanics, start: State, time: float) -> State:
+    """With unit quaternions. Raises unless it satisfies the constraints."""
+    q = robot.integrate(start["q"], np.zeros(robot.generalized_count))
+    if robot.constraint_names:
+        closed_chains.check_consistent(calls.for_call(robot, time=time), q, start["qd"])
+    return {**start, "q": q}
+
+
+def _stepper(
+    robot: Mechanics, given: Excitation, method: str, failed_steps: FailedSteps | None
+) -> Stepper:
+    has_functions = given.controller or given.functions or callable(given.loads)
+    if failed_steps is not None and (has_functions or method == "implicit"):
+        raise ValueError(
+            'on_divergence="mark" needs an explicit method, and tables in place of functions'
+        )
+    if method == "implicit":
+        return ImplicitStepper(robot, given.loads, given.controller)
+    if has_functions and not calls.manifest(robot).scene:
+        return ControlledStepper(robot, given.loads, method, given.controller)
+    return CompiledStepper(robot, given.loads, method, given.functions, failed_steps)
 
 
 def _common(leads: dict[str, tuple[int, ...]]) -> tuple[int, ...]:

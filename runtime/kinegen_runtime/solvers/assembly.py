@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
-from operator import attrgetter
-from typing import NamedTuple, NoReturn
+from operator import itemgetter
+from typing import NoReturn
 
 import numpy as np
 
@@ -33,14 +34,8 @@ _ITERATIONS = 300
 _STEP_LIMITS = 0.5, 50.0, 5e3, 5e5, 5e7
 
 
-class _Found(NamedTuple):
-    q: Array
-    #: The largest residual of an equation that is not redundant.
-    gap: float
-
-
 class Assembler:
-    """Moves only the coordinates where `free` is one. `where` starts its messages."""
+    """Moves only the coordinates where `free` is one."""
 
     def __init__(self, robot: Mechanics, free: Array) -> None:
         self.robot, self.scales, self.free = robot, Scales(robot), free
@@ -48,30 +43,32 @@ class Assembler:
         #: A scaled step times this is a step.
         self.units = self.scales.coordinates * free
 
-    def positions(self, start: Array, where: str = "") -> Array:
-        q, gap = min(
-            self._until_closed(self._perturbed(start, _PERTURBATIONS)), key=attrgetter("gap")
-        )
+    def positions(self, start: Array) -> Array:
+        q, gap = start, math.inf
+        for found in map(self._descend, self._perturbed(start, _PERTURBATIONS)):
+            q, gap = min((q, gap), found, key=itemgetter(1))
+            if gap <= _CLOSED:
+                break
         if self.alignment.flipped(q, self.alignment.preferred):
             q, gap = next(self._aligned(start), (q, gap))
         state = self.robot.constraints(q)
         rank = Rank(self.scales, state, GRADIENT)
-        rank.refuse_coarse_gap(state.residual, where)
+        rank.refuse_coarse_gap(state.residual)
         if gap > _CLOSED:
-            self._refuse("positions", state.residual, where)
+            self._refuse("positions", state.residual)
         if flipped := self.alignment.flipped(q, self.alignment.preferred, self.alignment.allowed):
             raise SolverError(
-                f'{where}the positions can be assembled only with "{flipped[1]}" half a turn out: '
+                f'the positions can be assembled only with "{flipped[1]}" half a turn out: '
                 "its markers' axes are opposed. Start nearer, hold less, or turn one of the markers"
             )
-        rank.refuse_locking(self.robot, q, where)
+        rank.refuse_locking(self.robot, q)
         return q
 
-    def velocities(self, q: Array, qd: Array, where: str = "") -> Array:
+    def velocities(self, q: Array, qd: Array) -> Array:
         """The nearest to qd, in scaled coordinates, that satisfy the constraints."""
         state = self.robot.constraints(q, qd)
         rank = Rank(self.scales, state)
-        rank.refuse_locking(self.robot, q, where)
+        rank.refuse_locking(self.robot, q)
         speed = max(1.0, self.scales.of_coordinates(qd))
         T = rank.combinations
         rows, slip = T @ state.jacobian * self.units, T @ state.velocity_residual
@@ -80,13 +77,13 @@ class Assembler:
         slip = self.robot.constraints(q, qd).velocity_residual
         size = self.scales.of_equations
         if size(rank.kept(slip)) > _CLOSED * speed or size(slip) > rank.total_error * speed:
-            self._refuse("velocities", slip, where)
+            self._refuse("velocities", slip)
         return np.asarray(qd)
 
-    def _refuse(self, what: str, error: Array, where: str) -> NoReturn:
+    def _refuse(self, what: str, error: Array) -> NoReturn:
         residual = float(np.linalg.norm(error))
         raise SolverError(
-            f"{where}the {what} cannot be assembled: a residual of {residual:.3g} remains, most of "
+            f"the {what} cannot be assembled: a residual of {residual:.3g} remains, most of "
             f'it in "{self.scales.owner(error)}". Start nearer, or hold less. If the model\'s '
             "angles or lengths are rounded, give its option `rounding`",
             residual,
@@ -98,22 +95,20 @@ class Assembler:
         for size in sizes:
             yield self.robot.integrate(start, size * self.units * rng.normal(size=len(self.units)))
 
-    def _until_closed(self, starts: Iterator[Array]) -> Iterator[_Found]:
-        for start in starts:
-            yield (found := self._descend(start))
-            if found.gap <= _CLOSED:
-                return
-
-    def _aligned(self, start: Array) -> Iterator[_Found]:
+    def _aligned(self, start: Array) -> Iterator[tuple[Array, float]]:
         """Assembled positions with no joint flipped, found by first aligning the joints' axes."""
         for cosines in np.unique([self.alignment.preferred, self.alignment.allowed], axis=0)[::-1]:
             for q in self._perturbed(start, _PERTURBATIONS + _BRANCH_PERTURBATIONS):
-                found = self._descend(self._descend(q, cosines).q)
-                if found.gap <= _CLOSED and not self.alignment.flipped(found.q, cosines):
-                    yield found
+                aligned, _ = self._descend(q, cosines)
+                closed, gap = self._descend(aligned)
+                if gap <= _CLOSED and not self.alignment.flipped(closed, cosines):
+                    yield closed, gap
 
-    def _descend(self, q: Array, cosines: Array | None = None) -> _Found:
-        """The Levenberg-Marquardt method of inverse kinematics, without goals or limits."""
+    def _descend(self, q: Array, cosines: Array | None = None) -> tuple[Array, float]:
+        """The Levenberg-Marquardt method of inverse kinematics, without goals or limits.
+
+        Returns q, and the largest residual of an equation that is not redundant.
+        """
         library, settings = calls.library(self.robot), calls.settings(self.robot)
         cosines = np.zeros(len(self.alignment.axes)) if cosines is None else cosines
         no_goals = b"", np.zeros(0)
@@ -124,4 +119,4 @@ class Assembler:
             )
             if progress[Progress.ITERATIONS] <= _ITERATIONS:
                 break
-        return _Found(q, progress[Progress.VIOLATION])
+        return q, progress[Progress.VIOLATION]

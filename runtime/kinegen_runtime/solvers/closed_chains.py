@@ -11,10 +11,13 @@ from numpy.typing import ArrayLike
 from kinegen_runtime.errors import SolverError, row_label
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
+from kinegen_runtime.native.arguments import Given, Loads, Out, Outs
+from kinegen_runtime.native.arrays import delivered
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.solvers.alignment import AxisAlignment
 from kinegen_runtime.solvers.assembly import Assembler
+from kinegen_runtime.solvers.equations import naming_row
 from kinegen_runtime.solvers.rank import GRADIENT, Rank, Scales
 
 #: A user's state may miss an equation of scale s by _CONSISTENT · clip(1, s, _MOST_LENIENT · s), so
@@ -27,9 +30,22 @@ _LEAST_LEVERAGE = 1e-9
 
 
 def assemble(
-    robot: Mechanics, q: ArrayLike, qd: ArrayLike, hold: Iterable[str]
+    robot: Mechanics,
+    q: ArrayLike,
+    qd: Given = None,
+    *,
+    hold: Iterable[str] = (),
+    time: ArrayLike = 0,
+    out: Outs = None,
 ) -> tuple[Array, Array]:
-    qd = calls.tangents(robot, "qd", qd)
+    """A nearby (q, qd) that satisfies the constraints, without moving the joints in `hold`.
+
+    Raises `SolverError`, with the residual, if there is none.
+    """
+    calls.require_one_model(robot, "assemble")
+    calls.require_float64(robot, "assemble")
+    robot = calls.for_call(robot, time=time)
+    qd = calls.tangents(robot, "qd", calls.or_zeros(robot, qd))
     q = robot.integrate(q, np.zeros_like(qd))
     qd = np.broadcast_to(qd, (*q.shape[:-1], robot.generalized_count)).copy()
     free = calls.library(robot).coordinates.free(hold)
@@ -37,8 +53,10 @@ def assemble(
     for row in np.ndindex(q.shape[:-1] if robot.constraint_names else (0,)):
         if calls.settings(robot).by_row:
             assembler = Assembler(calls.of_row(robot, q.shape[:-1], row), free)
-        q[row] = assembler.positions(q[row], row_label(row))
-        qd[row] = assembler.velocities(q[row], qd[row], row_label(row))
+        with naming_row(row):
+            q[row] = assembler.positions(q[row])
+            qd[row] = assembler.velocities(q[row], qd[row])
+    q, qd = delivered((q, qd), out)
     return q, qd
 
 
@@ -49,9 +67,9 @@ def check_consistent(robot: Mechanics, q: Array, qd: Array, suffix: str = "0") -
         allowed = np.maximum(allowed, scales.redundancy.farthest_start * scales.equations)
     misses = (np.abs(states.residual) > allowed) | (np.abs(states.velocity_residual) > allowed)
     for row in map(tuple, np.argwhere(misses.any(axis=-1))):
-        one = calls.of_row(robot, lead, row)
-        own = (np.broadcast_to(x, (*lead, x.shape[-1]))[row] for x in (q, qd))
-        _check_row(one, scales, *own, where=row_label(row), suffix=suffix)
+        own_q, own_qd = (np.broadcast_to(x, (*lead, x.shape[-1]))[row] for x in (q, qd))
+        with naming_row(row):
+            _check_row(calls.of_row(robot, lead, row), scales, own_q, own_qd, suffix)
     alignment = AxisAlignment(robot, scales)
     if flipped := alignment.flipped(q, alignment.preferred, alignment.allowed):
         raise ValueError(
@@ -60,21 +78,19 @@ def check_consistent(robot: Mechanics, q: Array, qd: Array, suffix: str = "0") -
         )
 
 
-def _check_row(
-    robot: Mechanics, scales: Scales, q: Array, qd: Array, *, where: str, suffix: str
-) -> None:
+def _check_row(robot: Mechanics, scales: Scales, q: Array, qd: Array, suffix: str) -> None:
     """A state may miss the redundant equations by as much as the model's rounding explains."""
     state = robot.constraints(q, qd)
     rank, name, error = Rank(scales, state, GRADIENT), "q", state.residual
-    rank.refuse_coarse_gap(error, where)
-    rank.refuse_locking(robot, q, where)
+    rank.refuse_coarse_gap(error)
+    rank.refuse_locking(robot, q)
     if _holds(rank, error, rank.independent_error * rank.imprecision, scales.redundancy.negligible):
         rank, name, error = Rank(scales, state), "qd", state.velocity_residual
         speed = max(1.0, scales.of_coordinates(qd))
         if _holds(rank, error / speed, rank.independent_error, rank.total_error):
             return
     raise ValueError(
-        f'{where}{name}{suffix} misses the constraint "{scales.owner(error)}" by '
+        f'{name}{suffix} misses the constraint "{scales.owner(error)}" by '
         f"{np.abs(error).max():.3g}. robot.assemble(q, qd) finds a state that holds it"
     )
 
@@ -89,35 +105,42 @@ def check_near(robot: Mechanics, q: Array) -> None:
 
 def actuator_efforts(
     robot: Mechanics,
-    needed: Array,
     q: ArrayLike,
     qd: ArrayLike,
     qdd: ArrayLike,
     actuated: Iterable[str],
+    loads: Loads = None,
+    *,
+    aux: Given = None,
+    time: ArrayLike = 0,
+    out: Out = None,
 ) -> Array:
-    """`needed` is the open tree's inverse dynamics."""
+    """Inverse dynamics of a closed chain: the least efforts, zero but at the joints named in
+    `actuated`, with which `forward_dynamics` gives qdd. (G,)
+    """
+    calls.require_one_model(robot, "actuator_efforts")
+    calls.require_float64(robot, "actuator_efforts")
+    robot = calls.for_call(robot, time=time)
+    needed = robot.inverse_dynamics(q, qd, qdd, loads, aux=aux)  # That of the open tree.
     q, qd = calls.positions(robot, "q", q), calls.tangents(robot, "qd", qd)
     check_consistent(robot, q, qd, suffix="")
     driven = calls.library(robot).coordinates.free(actuated) == 0
-    efforts, scales = np.zeros_like(needed), Scales(robot)
-    q, qd, qdd = (
-        np.broadcast_to(x, (*needed.shape[:-1], np.shape(x)[-1]))
-        for x in map(np.asarray, (q, qd, qdd))
-    )
-    for row in np.ndindex(needed.shape[:-1]):
-        one = calls.of_row(robot, needed.shape[:-1], row)
-        state, where = one.constraints(q[row], qd[row]), row_label(row)
-        rank = Rank(scales, state)
-        rank.refuse_locking(one, q[row], where)
-        error = state.jacobian @ qdd[row] + state.bias
-        size = max(1.0, scales.of_coordinates(qdd[row]), scales.of_coordinates(qd[row]) ** 2)
-        if not _holds(rank, error / size, rank.independent_error, rank.total_error):
-            raise ValueError(f'{where}qdd breaks the constraint "{scales.owner(error)}"')
-        efforts[row] = _least_efforts(rank, needed[row], driven, where)
-    return efforts
+    efforts, scales, lead = np.zeros_like(needed), Scales(robot), needed.shape[:-1]
+    motion = [np.broadcast_to(x, (*lead, np.shape(x)[-1])) for x in (q, qd, qdd)]
+    for row in np.ndindex(lead):
+        one, (q, qd, qdd) = calls.of_row(robot, lead, row), (x[row] for x in motion)
+        with naming_row(row):
+            rank = Rank(scales, state := one.constraints(q, qd))
+            rank.refuse_locking(one, q)
+            error = state.jacobian @ qdd + state.bias
+            size = max(1.0, scales.of_coordinates(qdd), scales.of_coordinates(qd) ** 2)
+            if not _holds(rank, error / size, rank.independent_error, rank.total_error):
+                raise ValueError(f'qdd breaks the constraint "{scales.owner(error)}"')
+            efforts[row] = _least_efforts(rank, needed[row], driven)
+    return delivered((efforts,), out)[0]
 
 
-def _least_efforts(rank: Rank, needed: Array, driven: Any, where: str) -> Array:
+def _least_efforts(rank: Rank, needed: Array, driven: Any) -> Array:
     """The least τ on the driven joints with Zᵀ τ = Zᵀ needed, where Z spans G's null space."""
     motions, units = rank.null_space(), rank.scales.coordinates
     U, leverages, _ = np.linalg.svd(motions[:, driven] / units[driven], full_matrices=False)
@@ -127,7 +150,7 @@ def _least_efforts(rank: Rank, needed: Array, driven: Any, where: str) -> Array:
     residual = float(np.linalg.norm(motions @ (efforts - needed)))
     if residual > _BALANCED * max(1.0, np.abs(needed * units).max()):
         raise SolverError(
-            f"{where}the actuated joints cannot cause this motion: "
+            "the actuated joints cannot cause this motion: "
             f"a generalized force of {residual:.3g} is left over",
             residual,
         )

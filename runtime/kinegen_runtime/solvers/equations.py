@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -14,18 +16,11 @@ from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.native.residual import Residual
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.solvers.rank import JACOBIAN, Matrix, Rank, Scales
-from kinegen_runtime.solvers.sparse import KKT, Triplets
-
-
-class Motion(NamedTuple):
-    q: Array
-    qd: Array
-    qdd: Array
-    multipliers: Array
+from kinegen_runtime.solvers.sparse import Triplets
 
 
 class MotionEquations:
-    """For one robot with single settings and loads."""
+    """For one robot with single settings and loads. The methods are for the robot at rest."""
 
     def __init__(self, robot: Mechanics, loads: Loads) -> None:
         self.robot, self.loads, self.nv = robot, loads, robot.generalized_count
@@ -36,31 +31,30 @@ class MotionEquations:
         vector, matrix = np.zeros(0), np.zeros((0, self.nv))
         self._unconstrained = ConstraintState(vector, matrix, vector, matrix, vector)
 
-    def at_rest(self, q: Array, multipliers: Array | None = None) -> Motion:
-        multipliers = self.no_reactions if multipliers is None else multipliers
-        return Motion(q, self.rest, self.rest, multipliers)
+    def efforts(self, q: Array) -> Array:
+        return self.robot.inverse_dynamics(q, self.rest, self.rest, self.loads)
 
-    def constraints(self, q: Array, qd: Array) -> ConstraintState:
-        return self.robot.constraints(q, qd) if self.row_count else self._unconstrained
+    def constraints(self, q: Array) -> ConstraintState:
+        return self.robot.constraints(q, self.rest) if self.row_count else self._unconstrained
 
-    def independent(self, q: Array, state: ConstraintState, matrix: Matrix = JACOBIAN) -> Array:
+    def independent(self, q: Array, matrix: Matrix = JACOBIAN) -> Array:
         """The combinations T of the equations for which T G has independent rows, at a q that is
         on the constraints. Multipliers y of those rows give λ = y T.
         """
-        rank = Rank(self.scales, state, matrix)
+        rank = Rank(self.scales, state := self.constraints(q), matrix)
         rank.refuse_coarse_gap(state.residual)
         rank.refuse_locking(self.robot, q)
         return rank.combinations
 
     def mass(self, q: Array) -> Triplets:
-        return self.tangent(self.at_rest(q), (0.0, 0.0, 1.0))
+        """∂r/∂q̈"""
+        M = self.residual.tangent_at(q, self.rest, self.rest, self.no_reactions, (0.0, 0.0, 1.0))
+        return Triplets(*M.arrays())
 
-    def tangent(self, at: Motion, weights: tuple[float, float, float]) -> Triplets:
-        """A weighted sum of ∂r/∂q, ∂r/∂q̇ and ∂r/∂q̈."""
-        return Triplets(*self.residual.tangent_at(*at, weights).arrays())
-
-    def kkt(self, A: Triplets, G: Array, B: Array | None = None) -> KKT:
-        return KKT(A, G, G if B is None else B, self.residual.order)
+    def stiffness(self, q: Array, multipliers: Array) -> Triplets:
+        """∂r/∂q"""
+        K = self.residual.tangent_at(q, self.rest, self.rest, multipliers, (1.0, 0.0, 0.0))
+        return Triplets(*K.arrays())
 
 
 def check_count(name: str, value: object) -> None:
@@ -68,8 +62,18 @@ def check_count(name: str, value: object) -> None:
         raise ValueError(f"{name} must be a whole number from 1, not {value!r}")
 
 
+@contextmanager
+def naming_row(row: tuple[int, ...]) -> Iterator[None]:
+    """Starts the message of an error with the batch entry that it comes from."""
+    try:
+        yield
+    except (SolverError, ValueError) as error:
+        error.args = (f"{row_label(row)}{error}",)
+        raise
+
+
 class BatchEntries:
-    """A batch, taken one entry at a time. An error names the entry that it comes from."""
+    """A batch, taken one entry at a time."""
 
     def __init__(self, robot: Mechanics, loads: Loads, *arrays: Array) -> None:
         self.robot, self.loads = robot, calls.copy_of_loads(robot, loads)
@@ -84,9 +88,6 @@ class BatchEntries:
         """function(equations, *arrays), for each entry in turn."""
         results = []
         for row in np.ndindex(self.lead):
-            try:
+            with naming_row(row):
                 results.append(function(self.equations(row), *(a[row].copy() for a in self.arrays)))
-            except SolverError as error:
-                error.args = (f"{row_label(row)}{error}",)
-                raise
         return results

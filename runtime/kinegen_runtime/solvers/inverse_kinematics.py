@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from kinegen_runtime.errors import SolverError, row_label
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
-from kinegen_runtime.native.arguments import Given, Target, Tool
+from kinegen_runtime.native.arguments import Given, Out, Outs, Target, Tool
 from kinegen_runtime.native.arrays import delivered
 from kinegen_runtime.native.goals import packed_goals
 from kinegen_runtime.native.inverse_kinematics import minimize
@@ -37,18 +37,31 @@ class IkResult(NamedTuple):
     residual: Any
 
 
-def solve(
+def solve_ik(
     robot: Mechanics,
     q0: ArrayLike,
     goals: Mapping[Any, Pose | ArrayLike],
-    options: IkOptions | None,
-    posture: Given,
-    weights: Mapping[Any, ArrayLike] | None,
-    axes: str,
-    hold: Iterable[str],
-    tools: Mapping[Any, Tool] | None,
+    options: IkOptions | None = None,
+    posture: Given = None,
+    *,
+    weights: Mapping[Any, ArrayLike] | None = None,
+    axes: str = "world",
+    hold: Iterable[str] = (),
+    tool: Mapping[Any, Tool] | None = None,
+    time: ArrayLike = 0,
+    out: Out | Outs = None,
 ) -> IkResult:
-    """`Robot.solve_ik`. A third of a usual call is spent in Python, hence the shortcuts."""
+    """A q within the limits and the constraints that meets all the goals, searched from q0.
+
+    `goals` gives some targets a Pose or 4x4 matrix in the world, or a position alone. The
+    result has `q`, `solved` and `residual`. A failed row has its best q, and raises nothing.
+
+    What freedom is left stays nearest to `posture`, and the joints in `hold` do not move.
+    `weights` gives some of the targets one number or six, angular first, along the `axes` of
+    the "world" or of the "goal". A zero leaves an axis free. `tool` is by target too.
+    """
+    # A third of a usual call is spent in Python, hence the shortcuts.
+    robot = robot if type(time) is int and not time else calls.for_call(robot, None, time)
     if type(goals) is not dict and not isinstance(goals, Mapping):
         raise TypeError(f"give the goals as a dict by target, not {type(goals).__name__}")
     if axes != "world" and axes != "goal":
@@ -56,26 +69,36 @@ def solve(
     library = calls.library(robot)
     if weights is not None:
         weights = _by_id(robot, "weights", weights, goals)
-    if tools is not None:
-        tools = _by_id(robot, "tool", tools, goals)
-    packed = packed_goals(library, goals, weights, tools, axes == "goal", "a goal")
+    if tool is not None:
+        tool = _by_id(robot, "tool", tool, goals)
+    packed = packed_goals(library, goals, weights, tool, axes == "goal", "a goal")
     free = None if type(hold) is tuple and not hold else library.coordinates.free(hold)
     settings = calls.settings(robot)
     q, progress = minimize(library, settings, checked(options), packed, q0, posture, free, None)
     if q.ndim == 1:
-        return tuple.__new__(IkResult, (q, progress.item(_SOLVED) > 0, progress.item(_RESIDUAL)))
-    return IkResult(q, progress[..., _SOLVED] > 0, progress[..., _RESIDUAL].copy())
+        found = tuple.__new__(IkResult, (q, progress.item(_SOLVED) > 0, progress.item(_RESIDUAL)))
+    else:
+        found = IkResult(q, progress[..., _SOLVED] > 0, progress[..., _RESIDUAL].copy())
+    return found if out is None else _deliver(found, out)
 
 
-def reach(
+def inverse_kinematics(
     robot: Mechanics,
     q0: ArrayLike,
     target: Target,
-    tool: Tool,
     desired: Pose | ArrayLike,
-    options: IkOptions | None,
+    options: IkOptions | None = None,
+    *,
+    tool: Tool = None,
+    time: ArrayLike = 0,
+    out: Out = None,
 ) -> Array:
-    """`Robot.inverse_kinematics`: one goal, which must be met."""
+    """The q of `solve_ik` for one goal, which puts the target at `desired`.
+
+    `desired` is a Pose or 4x4 matrix in the world, or a position alone. `options` is an
+    `IkOptions`. Raises `SolverError`, with the residual, if none is found.
+    """
+    robot = calls.for_call(robot, None, time)
     library, settings, options = calls.library(robot), calls.settings(robot), checked(options)
     index = library.targets.index(target)
     packed = packed_goals(library, {index: desired}, None, {index: tool}, False, "desired")
@@ -83,19 +106,17 @@ def reach(
     solved = progress.item(_SOLVED) > 0 if q.ndim == 1 else progress[..., _SOLVED]
     if not (solved is True or np.all(solved)):
         _refuse(robot, q, solved, target, tool, packed[1])
-    return q
+    return q if out is None else delivered((q,), out)[0]
 
 
-def deliver(found: IkResult, out: Any) -> IkResult:
+def _deliver(found: IkResult, out: Any) -> IkResult:
     """`out` is an array for q, or an earlier result. Without a batch, only its q is filled."""
-    if out is None:
-        return found
     if not isinstance(out, tuple | list):
         return found._replace(q=delivered((found.q,), out)[0])
     if len(out) != len(found):
         raise TypeError(f"out must be an array for q, or a tuple of {len(found)} arrays")
     if found.q.ndim == 1:
-        return deliver(found, out[0])
+        return _deliver(found, out[0])
     flags = out[1]
     if not (isinstance(flags, np.ndarray) and flags.dtype == bool):
         raise TypeError("the second array of out must have dtype bool")

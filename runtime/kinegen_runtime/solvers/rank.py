@@ -128,22 +128,22 @@ class Rank:
         directions = np.linalg.svd(self._row_space(len(self)))[2]
         return np.asarray(directions[len(self) :] * self.scales.coordinates)
 
-    def refuse_coarse_gap(self, residual: Array, where: str = "") -> None:
+    def refuse_coarse_gap(self, residual: Array) -> None:
         """Raises if the only residual is one that coarser rounding of the model would explain."""
         size, limits = self.scales.of_equations, self.scales.redundancy
         rest = size(self.kept(residual, self._distinct_count))
         if rest <= limits.negligible < size(residual) <= limits.distinct:
             missed = f'"{self.scales.owner(residual)}" is missed by {np.abs(residual).max():.3g}: '
-            raise Status.NEARLY_REDUNDANT.error("", where + missed)
+            raise Status.NEARLY_REDUNDANT.error("", missed)
 
-    def refuse_locking(self, robot: Mechanics, q: Array, where: str = "") -> None:
+    def refuse_locking(self, robot: Mechanics, q: Array) -> None:
         """Raises if a σ between the thresholds does not grow as the mechanism moves.
 
         It is then due to rounding and not to a singular position, and would lock the mechanism.
         """
         for direction in self._row_space(len(self))[self._distinct_count :]:
             if not self._growing(robot, q, direction, self._distinct_count)[0].size:
-                raise Status.NEARLY_REDUNDANT.error("", where)
+                raise Status.NEARLY_REDUNDANT.error("")
 
     def along(self, robot: Mechanics, q: Array, qd: Array) -> tuple[Array, Array]:
         """The `combinations` for a motion that may be passing a singular position, and the limits

@@ -29,13 +29,14 @@ class Triplets(NamedTuple):
         return sparse.csc_array((self.values, (self.rows, self.columns)), shape=(size, size))
 
 
-class KKT:
-    """Solves A x + Gᵀ y = a with B x = b. The rows must be independent, as `Rank` makes them."""
+def solve_kkt(
+    A: Triplets, G: Array, B: Array, a: Array, b: Array, order: Any
+) -> tuple[Array, Array]:
+    """(x, y) with A x + Gᵀ y = a and B x = b. `order` is that in which x is eliminated.
 
-    def __init__(self, A: Triplets, G: Array, B: Array, order: Any) -> None:
-        self._factors = SaddleLU(order, len(G))
-        self._factors.factor_arrays(*A, G, B)
-
-    def solve(self, a: Array, b: Array) -> tuple[Array, Array]:
-        both = self._factors.solved(np.concatenate([a, b]))
-        return both[: len(a)], both[len(a) :]
+    The rows must be independent, as `Rank` makes them.
+    """
+    factors = SaddleLU(order, len(G))
+    factors.factor_arrays(*A, G, B)
+    both = factors.solved(np.concatenate([a, b]))
+    return both[: len(a)], both[len(a) :]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +12,13 @@ from kinegen_runtime.errors import SolverError
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.constraints import ConstraintState
 from kinegen_runtime.mechanism.mechanics import Mechanics
-from kinegen_runtime.native.arguments import Loads
+from kinegen_runtime.native.arguments import Given, Loads, Out
+from kinegen_runtime.native.arrays import delivered
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.solvers.assembly import Assembler
-from kinegen_runtime.solvers.equations import BatchEntries, Motion, MotionEquations, check_count
+from kinegen_runtime.solvers.equations import BatchEntries, MotionEquations, check_count
 from kinegen_runtime.solvers.rank import GRADIENT, Rank, position_rows
-from kinegen_runtime.solvers.sparse import Triplets
+from kinegen_runtime.solvers.sparse import Triplets, solve_kkt
 
 _ITERATIONS = 25
 #: The most that one iteration may change a scaled coordinate, relative to max(1, |q|∞). A longer
@@ -36,13 +37,33 @@ _CLOSED = 1e-9
 
 
 def static_equilibrium(
-    robot: Mechanics, q0: ArrayLike, loads: Loads, forces: Any, steps: int
+    robot: Mechanics,
+    q0: ArrayLike,
+    loads: Loads = None,
+    *,
+    forces: Given = None,
+    load_steps: int = 1,
+    aux: Given = None,
+    time: ArrayLike = 0,
+    out: Out = None,
 ) -> Array:
-    check_count("load_steps", steps)
+    """A q at which the robot stays at rest under gravity, the loads and the efforts `forces`.
+
+    Newton's method goes there from q0 in at least `load_steps` steps, within the constraints.
+    Raises `SolverError`, with the residual, if it finds none.
+    """
+    calls.require_float64(robot, "static_equilibrium")
+    check_count("load_steps", load_steps)
+    robot, efforts = calls.for_call(robot, aux, time), calls.or_zeros(robot, forces)
     start = robot.integrate(calls.positions(robot, "q0", q0), np.zeros(robot.generalized_count))
-    batch = BatchEntries(robot, loads, start, calls.tangents(robot, "forces", forces))
-    found = batch.map(lambda equations, q, forces: _Statics(equations, forces).solve(q, steps))
-    return np.reshape(found, (*batch.lead, robot.position_count))
+    batch = BatchEntries(robot, loads, start, calls.tangents(robot, "forces", efforts))
+    found = batch.map(lambda equations, q, forces: _Statics(equations, forces).solve(q, load_steps))
+    return delivered((np.reshape(found, (*batch.lead, robot.position_count)),), out)[0]
+
+
+class _Unknowns(NamedTuple):
+    q: Array
+    multipliers: Array
 
 
 class _Statics:
@@ -59,16 +80,13 @@ class _Statics:
         # body is left to Newton's method, since assembly ignores stiffness and would kink it.
         if equations.row_count and (assembler.alignment.axes or not calls.manifest(robot).flexible):
             q = assembler.positions(q)
-        self.usual_rank = len(equations.independent(q, equations.constraints(q, equations.rest)))
+        self.usual_rank = len(equations.independent(q))
         self.scale = max(1.0, np.abs(q).max() / self.scales.coordinates.max())
-        q = self._load(equations.at_rest(q), steps).q
-        self._refuse_locking(q)
+        q = self._load(_Unknowns(q, equations.no_reactions), steps).q
+        equations.independent(q)  # Raises if rounding locks the mechanism there.
         return q
 
-    def _refuse_locking(self, q: Array) -> None:
-        self.equations.independent(q, self.equations.constraints(q, self.equations.rest))
-
-    def _load(self, at: Motion, steps: int) -> Motion:
+    def _load(self, at: _Unknowns, steps: int) -> _Unknowns:
         """Continuation: solve r(q) = (1 - s) r(q0) for s from 0 to 1, halving steps that fail."""
         imbalance, done, step = self._residuals(at)[0], 0.0, 1 / steps
         while done < 1:
@@ -79,7 +97,7 @@ class _Statics:
                 return self._relax(at)
         return at
 
-    def _relax(self, at: Motion) -> Motion:
+    def _relax(self, at: _Unknowns) -> _Unknowns:
         """Pseudo-transient continuation: solve r(q) + drag · M (q - q_last) = 0, as drag → 0."""
         start, drag = at, 100.0
         for _ in range(_RELAXATIONS):
@@ -89,7 +107,7 @@ class _Statics:
                     return found
             elif (drag := 8 * drag) > 1e14:
                 break
-        self._refuse_locking(at.q)
+        self.equations.independent(at.q)  # Raises if rounding is the cause.
         efforts, state = self._residuals(at)
         residual, gap = float(np.linalg.norm(efforts)), float(np.linalg.norm(state.residual))
         worst = calls.labels(self.equations.robot)["qd"][np.abs(efforts).argmax()]
@@ -105,7 +123,7 @@ class _Statics:
             math.hypot(residual, gap),
         )
 
-    def _newton(self, at: Motion, allowed: Array | float, drag: float = 0.0) -> Motion | None:
+    def _newton(self, at: _Unknowns, allowed: Array | float, drag: float = 0.0) -> _Unknowns | None:
         """Solve r(q) + drag · M (q - q_start) = allowed by Newton's method. None if that fails."""
         equations, start, previous = self.equations, at.q, math.inf
         try:
@@ -116,18 +134,18 @@ class _Statics:
                 efforts -= allowed
                 if pull is not None:
                     efforts += pull @ equations.robot.difference(start, at.q)
-                A = equations.tangent(at, (1.0, 0.0, 0.0)).plus(mass.times(drag + _REGULARIZATION))
+                A = equations.stiffness(*at).plus(mass.times(drag + _REGULARIZATION))
                 T = Rank(self.scales, state, usual=self.usual_rank).combinations
-                system = equations.kkt(A, T @ state.jacobian, T @ position_rows(state))
-                dq, reactions = system.solve(efforts, T @ state.residual)
+                G, B, order = T @ state.jacobian, T @ position_rows(state), equations.residual.order
+                dq, reactions = solve_kkt(A, G, B, efforts, T @ state.residual, order)
                 size = self.scales.of_coordinates(dq) / self.scale
                 is_uphill = not iteration and size > _MEANINGFUL and self._is_uphill(A, dq)
                 if not size < _LONGEST_STEP or is_uphill:
                     return None
                 q = equations.robot.integrate(at.q, -dq)
-                at = equations.at_rest(q, at.multipliers - reactions @ T)
+                at = _Unknowns(q, at.multipliers - reactions @ T)
                 if size < _CONVERGED or previous / 2 < size < _STALLED:
-                    return at if self._is_closed(equations.constraints(q, at.qd)) else None
+                    return at if self._is_closed(equations.constraints(q)) else None
                 previous = size
         except SolverError:
             pass
@@ -143,8 +161,6 @@ class _Statics:
         work = dq[A.rows] * A.values * dq[A.columns]
         return bool(work.sum() < -1e-12 * np.abs(work).sum())
 
-    def _residuals(self, at: Motion) -> tuple[Array, ConstraintState]:
-        equations = self.equations
-        state = equations.constraints(at.q, at.qd)
-        efforts = equations.robot.inverse_dynamics(*at[:3], equations.loads) - self.forces
-        return efforts + at.multipliers @ state.jacobian, state
+    def _residuals(self, at: _Unknowns) -> tuple[Array, ConstraintState]:
+        state = self.equations.constraints(at.q)
+        return self.equations.efforts(at.q) - self.forces + at.multipliers @ state.jacobian, state

@@ -12,7 +12,7 @@ from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.solvers.eigenvalues import Pencil, null_space
 from kinegen_runtime.solvers.equations import BatchEntries, MotionEquations, check_count
 from kinegen_runtime.solvers.rank import position_rows
-from kinegen_runtime.solvers.sparse import Triplets
+from kinegen_runtime.solvers.sparse import Triplets, solve_kkt
 
 #: Up to this many coordinates, finding all modes costs no more than finding a few.
 _DENSE = 100
@@ -33,17 +33,15 @@ def modes(robot: Mechanics, q: ArrayLike, loads: Loads, count: int | None) -> tu
 
 
 def _modes(equations: MotionEquations, q: Array, count: int | None) -> tuple[Array, Array]:
-    nv, at = equations.nv, equations.at_rest(q)
-    state, mass = equations.constraints(q, at.qd), equations.mass(q)
+    nv, multipliers = equations.nv, equations.no_reactions
+    state, mass = equations.constraints(q), equations.mass(q)
     if equations.row_count:  # The reactions stiffen the model, as tension does a string.
-        efforts = equations.robot.inverse_dynamics(*at[:3], equations.loads)
-        T = equations.independent(q, state)
-        system = equations.kkt(mass, T @ state.jacobian)
-        at = equations.at_rest(q, system.solve(-efforts, np.zeros(len(T)))[1] @ T)
-    stiffness = equations.tangent(at, (1.0, 0.0, 0.0))
-    transposed = Triplets(stiffness.columns, stiffness.rows, stiffness.values)
-    stiffness = stiffness.plus(transposed).times(0.5)
-    B = equations.independent(q, state, position_rows) @ position_rows(state)
+        T, order = equations.independent(q), equations.residual.order
+        G = T @ state.jacobian
+        multipliers = solve_kkt(mass, G, G, -equations.efforts(q), np.zeros(len(T)), order)[1] @ T
+    K = equations.stiffness(q, multipliers)
+    stiffness = K.plus(Triplets(K.columns, K.rows, K.values)).times(0.5)
+    B = equations.independent(q, position_rows) @ position_rows(state)
     if (count or 0) > (available := nv - len(B)):
         raise ValueError(f"count is {count}, but the model has {available} modes")
     free = null_space(B)
