@@ -41,10 +41,6 @@ class Linearization:
         arguments = *self._arguments, *self.tangents.values()
         current.get().body.append(st.Call(self._program, arguments))
 
-    @property
-    def rates(self) -> dict[str, Array]:
-        return self.tangents
-
     def share(self, other: Linearization, *names: str) -> None:
         """From now on, take some tangents from another's parameters of the same names."""
         self.tangents.update({name: other.tangents[name] for name in names})
