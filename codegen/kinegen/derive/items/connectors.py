@@ -142,8 +142,10 @@ def force_law(item: ForceLaw, a: Any, b: Any, markers: Markers) -> Action:
     speed = let(Select(dv_squared > 0, length_and_direction(line.dv)[0], tiny))
     opening, closing = tension(length, speed), tension(length, -speed)
     K = sum(Tangent({length: 1})(let_formula(T)) for T in (opening, closing)) / 2
-    odd = (opening - closing) / 2
-    B = Select(dv_squared > 0, let_formula(odd / speed), Tangent({speed: 1})(let_formula(odd)))
+    odd = let_formula((opening - closing) / 2)
+    B = Tangent({speed: 1})(odd)
+    if let(B * speed) != odd:  # The damping is not linear.
+        B = Select(dv_squared > 0, odd / speed, B)
     f = line.n * let_formula(tension(length, line.rate)) + line.d * Select(line.squared > 0, 0, K)
     f += line.damping_at_zero(B)
 
