@@ -90,9 +90,9 @@ def built(tmp_path_factory):
     subject, programs = Subject(), {}
     for routine in GENERAL:
         program = routine.program(subject)
-        backward = vector_jacobian(subject, {}, program, ["settings", "x"])
+        backward = vector_jacobian(subject, program, ["settings", "x"])
         programs[routine] = linearized(subject, program), backward
-    programs[twice] = [vector_jacobian(subject, {}, twice.program(subject), ["a"])]
+    programs[twice] = [vector_jacobian(subject, twice.program(subject), ["a"])]
     every = [program for some in programs.values() for program in some]
     return Compiled(every, tmp_path_factory.mktemp("adjoint"), flags=["-O0"]), programs
 
@@ -120,14 +120,14 @@ def test_a_rule_stands_in_for_an_iteration(built):
 def test_an_iteration_without_a_rule_is_refused():
     subject = Subject()
     with pytest.raises(kg.BuildError, match="solve_cubic has no gradient: it iterates"):
-        vector_jacobian(subject, {}, Routine(solve_cubic.derivation).program(subject), ["a"])
+        vector_jacobian(subject, Routine(solve_cubic.derivation).program(subject), ["a"])
 
 
 def test_a_rule_counts_for_a_program_recorded_before_it():
     subject, late = Subject(), Routine(solve_cubic.derivation)
     program = late.program(subject)
     late.adjoint(solve_cubic_adjoint)
-    gradient = vector_jacobian(subject, {}, program, ["a"])
+    gradient = vector_jacobian(subject, program, ["a"])
     assert [callee.name[:19] for callee in gradient.callees] == [
         "solve_cubic",
         "adjoint_solve_cubic",

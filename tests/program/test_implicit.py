@@ -69,7 +69,7 @@ def _(subject, a, out):
 def test_both_modes_give_the_jacobian_of_the_root(routine, tmp_path, rng):
     subject = Subject()
     program = routine.program(subject)
-    forward, reverse = linearized(subject, program), vector_jacobian(subject, {}, program, ["a"])
+    forward, reverse = linearized(subject, program), vector_jacobian(subject, program, ["a"])
     compiled = Compiled([forward, reverse], tmp_path, flags=["-O0"])
     x, b, u, v = rng.normal(size=(4, 5))
     a, seed, slope = np.c_[x**3 + x, b], np.c_[u, v], 1 / (3 * x**2 + 1)

@@ -109,7 +109,7 @@ def programs():
     subject = Subject()
     made = {routine: routine.program(subject) for routine in (logic, long_lived, walk, shuffle)}
     made["forward"] = linearized(subject, made[shuffle])
-    return made | {"reverse": vector_jacobian(subject, {}, made[shuffle], ["x"])}
+    return made | {"reverse": vector_jacobian(subject, made[shuffle], ["x"])}
 
 
 @pytest.fixture(scope="module", params=["double", "float32 on wide lanes"])

@@ -53,7 +53,7 @@ def built(tmp_path_factory):
     subject, programs = Subject(), {}
     for number, name in enumerate(FORMULAS):
         program = law.program(subject, number)
-        programs[name] = linearized(subject, program), vector_jacobian(subject, {}, program, ["u"])
+        programs[name] = linearized(subject, program), vector_jacobian(subject, program, ["u"])
     programs["twice"] = [linearized(subject, programs["Hertz"][0])]
     every = [program for some in programs.values() for program in some]
     return Compiled(every, tmp_path_factory.mktemp("roots"), flags=["-O0"]), programs

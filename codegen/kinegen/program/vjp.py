@@ -16,9 +16,7 @@ from kinegen.program.routine import Subject
 from kinegen_runtime.package.signature import Parameter
 
 
-def vector_jacobian(
-    subject: Subject, _: object, program: st.Program, by: Collection[str]
-) -> st.Program:
+def vector_jacobian(subject: Subject, program: st.Program, by: Collection[str]) -> st.Program:
     """A program from the inputs x and ȳ = ∂cost/∂y to ȳᵀ ∂y/∂x, for the inputs named in `by`."""
     if (key := (vector_jacobian, program, *by)) not in subject.programs:
         subject.programs[key] = optimized(_record(subject, program, by))

@@ -190,7 +190,7 @@ def readable(statement: Let, arguments: Sequence[Scalar]) -> Scalar:
     """A primitive of these arguments, in SymPy's own functions."""
     if statement.primitive == "select":
         test, a, b = arguments
-        return sp.Piecewise((a, test > 0 if isinstance(test, sp.Expr) else test), (b, True))
+        return sp.Piecewise((a, test), (b, True))
     if statement.primitive == "strong_product":
         return sp.Mul(*arguments)
     return (

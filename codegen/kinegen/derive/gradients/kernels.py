@@ -16,4 +16,4 @@ def gradient(tree: Tree, program: Program) -> Program:
     has_settings = own.aux.size + own.parameters.size + own.time.size > 0
     constant = _CONSTANT if has_settings else (*_CONSTANT, Role.SETTINGS)
     by = [p.name for p in program.parameters if not p.is_output and p.role not in constant]
-    return vector_jacobian(tree, {}, program, by)
+    return vector_jacobian(tree, program, by)
