@@ -8,9 +8,10 @@ import sys
 _MOVED = {
     "kinegen_runtime._native": "kinegen_runtime",
     "kinegen_runtime.closed_chains": "kinegen_runtime.mechanism.constraints",
-    "kinegen_runtime.ids": "kinegen_runtime.package.ids",
+    "kinegen_runtime.ids": "kinegen_runtime.package.manifest",
     "kinegen_runtime.markers": "kinegen_runtime",
     "kinegen_runtime.options": "kinegen_runtime",
+    "kinegen_runtime.package.ids": "kinegen_runtime.package.manifest",
     "kinegen_runtime.run": "kinegen_runtime",
 }
 

@@ -15,9 +15,9 @@ from kinegen_runtime import Robot, threads
 from kinegen_runtime.errors import suggestion
 from kinegen_runtime.mechanism import calls, plans
 from kinegen_runtime.mechanism.plans import Part
+from kinegen_runtime.native.batch import Plan
 from kinegen_runtime.native.library import Kernel
 from kinegen_runtime.native.loads import AnyLoad
-from kinegen_runtime.native.plan import Plan
 from kinegen_runtime.package.catalog import FAMILIES, gradient_name
 from kinegen_runtime.package.manifest import kernel_name
 from kinegen_runtime.package.signature import Role

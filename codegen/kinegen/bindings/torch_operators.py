@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from kinegen.bindings import call_specs
-from kinegen_runtime.native.plan import Plan
+from kinegen_runtime.native.batch import Plan
 
 
 def _lead(tensors: list[Tensor]) -> Any:

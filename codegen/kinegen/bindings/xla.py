@@ -16,7 +16,7 @@ import numpy as np
 import kinegen_runtime
 from kinegen.build import cache as builds
 from kinegen.build import toolchain
-from kinegen_runtime.native.plan import APPLY_ADDRESS, Plan
+from kinegen_runtime.native.batch import APPLY_ADDRESS, Plan
 from kinegen_runtime.package.files import checksum
 
 #: XLA prints this name where it has no handler for a device.

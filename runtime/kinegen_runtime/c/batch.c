@@ -26,7 +26,7 @@ struct kinegen_job {
     ptrdiff_t row_count, portion;
     int width, only_checks;
     double next_question;
-    atomic_int is_stopped;
+    atomic_int is_stopped, nan_status;
     _Alignas(CACHE_LINE) atomic_ptrdiff_t next_row;
     int worker_count;
     worker workers[]; /* The first is the caller's thread. Their blocks' memory follows. */
@@ -149,8 +149,10 @@ static int run_rows_singly(kinegen_job *job, worker *self, kinegen_rows rows)
     for (ptrdiff_t row = rows.start; row < rows.start + rows.count; ++row) {
         self->failure.row = row;
         const int status = run_block(job, self, (kinegen_rows){row, 1, 0});
-        if (status < 0 || (status && !job->batch->row_failed)) return status;
-        if (status) job->batch->row_failed(job->batch->argument, row, status);
+        if (!status) continue;
+        if (status < 0 || !job->batch->fails_with_nan) return status;
+        kinegen_block_write_nan(&self->block, row);
+        job->nan_status = status;
     }
     kinegen_block_arrange(&self->block, job->width);
     return KINEGEN_OK;
@@ -190,7 +192,7 @@ static void work(void *argument, int seat)
             const kinegen_rows rows = {start, (int)least(job->width, end - start), 0};
             self->failure.row = start;
             self->status = (job->batch->failed_steps ? run_and_mark : run_block)(job, self, rows);
-            if (self->status > 0 && (job->width > 1 || job->batch->row_failed)) {
+            if (self->status > 0 && (job->width > 1 || job->batch->fails_with_nan)) {
                 self->status = run_rows_singly(job, self, rows);
             }
         }
@@ -202,6 +204,7 @@ static void work(void *argument, int seat)
 static int share_out(kinegen_job *job, kinegen_failure *failure)
 {
     atomic_store_explicit(&job->next_row, 0, memory_order_relaxed);
+    atomic_store_explicit(&job->nan_status, KINEGEN_OK, memory_order_relaxed);
     job->next_question = 0;
     job->workers[0].calls_until_clock = calls_between_clocks(job);
     for (int i = 0; i < job->worker_count; ++i) {
@@ -218,7 +221,7 @@ static int share_out(kinegen_job *job, kinegen_failure *failure)
         if (other->status && (!first || other->failure.row < first->failure.row)) first = other;
     }
     if (first && failure) *failure = first->failure;
-    return first ? first->status : KINEGEN_OK;
+    return first ? first->status : job->nan_status;
 }
 
 int kinegen_run(kinegen_job *job, kinegen_failure *failure)

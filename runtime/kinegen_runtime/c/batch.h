@@ -64,8 +64,9 @@ typedef struct {
     /* If it is not NULL, the caller's thread asks it about 20 times a second. */
     int (*should_stop)(void *argument);
     void *argument;
-    /* If it is not NULL, any thread tells it of a row that fails, and the batch goes on. */
-    void (*row_failed)(void *argument, ptrdiff_t row, int status);
+    /* If it is 1, a row that fails gets NaN for its results, and the batch goes on. The job then
+     * returns the status of such a row. */
+    int fails_with_nan;
 } kinegen_batch;
 
 /* The first row that failed, in C's order. */

@@ -178,3 +178,14 @@ int kinegen_block_write(kinegen_block *block, kinegen_rows rows, ptrdiff_t step)
     carry_state(block);
     return squares < batch->bound * batch->bound ? KINEGEN_OK : KINEGEN_OVERFLOW;
 }
+
+void kinegen_block_write_nan(kinegen_block *block, ptrdiff_t row)
+{
+    const kinegen_kernel *const kernel = block->batch->kernel;
+    for (int i = kernel->first_output; i < kernel->array_count; ++i) {
+        for (ptrdiff_t k = 0; k < kernel->sizes[i] * block->width; ++k) {
+            kinegen_set(block->arrays[i], k, kernel->is_float32, NAN);
+        }
+    }
+    kinegen_block_write(block, (kinegen_rows){row, 1, 0}, 0);
+}

@@ -37,5 +37,6 @@ int kinegen_block_read(kinegen_block *block, kinegen_rows rows, ptrdiff_t step);
 int kinegen_block_compute(kinegen_block *block);
 /* Scatters the outputs, and makes the state among them the next step's input. */
 int kinegen_block_write(kinegen_block *block, kinegen_rows rows, ptrdiff_t step);
+void kinegen_block_write_nan(kinegen_block *block, ptrdiff_t row);
 
 #endif

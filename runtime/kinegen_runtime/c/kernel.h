@@ -112,15 +112,14 @@ static inline int kinegen_has_bad_quaternion(const kinegen_kernel *kernel, const
     return 0;
 }
 
-static inline int kinegen_check_results(
-    const kinegen_kernel *kernel, void *const *arrays, int width)
+/* For a single call. */
+static inline int kinegen_check_results(const kinegen_kernel *kernel, void *const *arrays)
 {
+    const int is_float32 = kernel->is_float32;
     for (int i = kernel->first_output; i < kernel->array_count; ++i) {
-        if (!kinegen_are_finite(arrays[i], kernel->sizes[i] * width, kernel->is_float32)) {
-            return KINEGEN_OVERFLOW;
-        }
+        if (!kinegen_are_finite(arrays[i], kernel->sizes[i], is_float32)) return KINEGEN_OVERFLOW;
         /* Normalising a quaternion whose length has overflowed makes it zero. */
-        if (kernel->holds_positions[i] && kinegen_has_bad_quaternion(kernel, arrays[i], width)) {
+        if (kernel->holds_positions[i] && kinegen_has_bad_quaternion(kernel, arrays[i], 1)) {
             return KINEGEN_OVERFLOW;
         }
     }

@@ -1,42 +1,9 @@
 #include "plan.h"
 
-#include <stdatomic.h>
-
 #include "block.h"
 
 /* A single row that needs no more memory than this takes it from the stack. */
 enum { MOST_DIMENSIONS = 64, STACK_BYTES = 32768 };
-
-typedef struct {
-    kinegen_batch batch;
-    atomic_int status;
-} application;
-
-/* Where one row of a stream starts. */
-static char *find_row(const kinegen_batch *batch, const kinegen_stream *stream, ptrdiff_t row)
-{
-    char *start = stream->data;
-    for (int i = batch->dimension_count - 1; i >= 0 && stream->row_strides; --i) {
-        start += row % batch->shape[i] * stream->row_strides[i];
-        row /= batch->shape[i];
-    }
-    return start;
-}
-
-static void spoil_row(void *argument, ptrdiff_t row, int status)
-{
-    application *const self = argument;
-    const kinegen_batch *const batch = &self->batch;
-    self->status = status;
-    for (int n = 0; n < batch->stream_count; ++n) {
-        const kinegen_stream *const stream = batch->streams + n;
-        if (stream->array < batch->kernel->first_output) continue;
-        char *const start = find_row(batch, stream, row);
-        for (ptrdiff_t i = 0; i < stream->size; ++i) {
-            kinegen_set(start + i * stream->entry_stride, 0, stream->is_float32, NAN);
-        }
-    }
-}
 
 /* Binds a stream to an array. Returns whether the array broadcasts to the batch. */
 static int attach(
@@ -62,17 +29,17 @@ static int attach(
 }
 
 /* Opening a job would take longer than a small kernel does. */
-static int run_one_row(application *self)
+static int run_one_row(const kinegen_batch *batch)
 {
     _Alignas(64) char memory[STACK_BYTES];
     const kinegen_rows row = {.count = 1};
     kinegen_block block;
-    block.batch = &self->batch, block.memory = memory;
+    block.batch = batch, block.memory = memory;
     kinegen_block_arrange(&block, 1);
     int status = kinegen_block_read(&block, row, 0);
     if (!status) status = kinegen_block_compute(&block);
     if (!status) status = kinegen_block_write(&block, row, 0);
-    if (status) spoil_row(self, 0, status);
+    if (status) kinegen_block_write_nan(&block, 0);
     return status;
 }
 
@@ -82,27 +49,26 @@ int kinegen_apply(const kinegen_batch *plan, const kinegen_array *arrays, int ar
     if (lead < 0 || lead > MOST_DIMENSIONS) return KINEGEN_BAD_SHAPE;
     kinegen_stream streams[plan->stream_count];
     ptrdiff_t row_strides[array_count][lead + 1];
-    application self = {.batch = *plan};
-    self.batch.dimension_count = lead, self.batch.shape = arrays[array_count - 1].shape;
-    self.batch.streams = streams;
-    self.batch.row_failed = spoil_row, self.batch.argument = &self;
+    kinegen_batch batch = *plan;
+    batch.dimension_count = lead, batch.shape = arrays[array_count - 1].shape;
+    batch.streams = streams, batch.fails_with_nan = 1;
     int used = 0;
     for (int i = 0; i < plan->stream_count; ++i) {
         streams[i] = plan->streams[i];
         if (streams[i].data) continue;
         if (used == array_count) return KINEGEN_BAD_SHAPE;
-        if (!attach(&self.batch, streams + i, arrays + used, row_strides[used])) {
+        if (!attach(&batch, streams + i, arrays + used, row_strides[used])) {
             return KINEGEN_BAD_SHAPE;
         }
         ++used;
     }
     if (used < array_count) return KINEGEN_BAD_SHAPE;
 
-    if (!lead && kinegen_block_size(&self.batch, 1) <= STACK_BYTES) return run_one_row(&self);
+    if (!lead && kinegen_block_size(&batch, 1) <= STACK_BYTES) return run_one_row(&batch);
     kinegen_job *job;
-    int status = kinegen_open(&self.batch, &job);
+    int status = kinegen_open(&batch, &job);
     if (status) return status;
     status = kinegen_run(job, NULL);
     kinegen_close(job);
-    return status ? status : self.status;
+    return status;
 }

@@ -9,13 +9,10 @@ import numpy as np
 
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.description import Description
+from kinegen_runtime.native.batch import Plan
 from kinegen_runtime.native.library import Kernel
 from kinegen_runtime.native.loads import AnyLoad, CoordinateForce, Load, Torque
-from kinegen_runtime.native.plan import Plan
-from kinegen_runtime.native.poses import one_pose
 from kinegen_runtime.package import manifest as records
-from kinegen_runtime.package.abi import Quantity
-from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.signature import Parameter, Role
 
 
@@ -44,7 +41,8 @@ def plan(
     constants = {description.named(Role.SETTINGS): calls.settings(robot).values}
     constants |= {part.parameter: np.zeros(part.size) for part in zeros}
     if isinstance(target, int):
-        place, constants[description.named(Role.OFFSET)] = _place(robot, target, tool)
+        place, offset = calls.library(robot).targets.placement(target, tool)
+        constants[description.named(Role.OFFSET)] = np.array(offset)
     fixed = [Part(name, 0, len(values)) for name, values in constants.items()]
     held = calls.copy_of_loads(robot, loads)
     return Plan(kernel, place, held, [*fixed, *parts], [*constants.values()])
@@ -78,16 +76,3 @@ def with_vectors(load: AnyLoad, vectors: Sequence[Any]) -> AnyLoad:
 def made_of(load: AnyLoad) -> Any:
     """The arguments of its class: the target, the vectors, and the rest."""
     return load.__reduce__()[1]
-
-
-def _place(robot: Description, target: int, tool: Any) -> tuple[int, Array]:
-    """The body of a target or of its tool, and its rotation and position there."""
-    found = calls.target(robot, target)
-    if Quantity.POSITION not in Quantity.among(found.provides):
-        raise ValueError(
-            f'kinematics needs a target that provides position, but "{found.name}" provides '
-            f"{' and '.join(found.provides)}"
-        )
-    R, p = np.reshape(found.offset[:9], (3, 3)), np.array(found.offset[9:])
-    T = np.eye(4) if tool is None else one_pose(tool, "tool")
-    return found.body, np.concatenate([(R @ T[:3, :3]).ravel(), p + R @ T[:3, 3]])

@@ -1,5 +1,5 @@
-from collections.abc import Callable
-from typing import Any, Self, final
+from collections.abc import Callable, Sequence
+from typing import Any, Final, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,8 @@ from kinegen_runtime.native.library import Kernel
 from kinegen_runtime.native.load_buffer import LoadBuffer
 from kinegen_runtime.native.settings import Settings
 from kinegen_runtime.package.coordinates import Array
+
+APPLY_ADDRESS: int
 
 @final
 class Batch:
@@ -24,11 +26,23 @@ class Batch:
     def writing(self, outputs: list[Array]) -> Self: ...
     def marking(self, failed_steps: NDArray[np.intp]) -> None: ...
     def __call__(self) -> None: ...
-    @property
-    def failed_step(self) -> int: ...
-    @property
-    def failed_row(self) -> tuple[int, ...]: ...
+    failed_step: Final[int]
+    failed_row: Final[tuple[int, ...]]
     def cause(self) -> Any: ...
+
+@final
+class Plan:
+    def __init__(
+        self,
+        kernel: Kernel,
+        target: int | tuple[int, ...],
+        loads: LoadBuffer,
+        streams: Sequence[tuple[str, int, int]],
+        constants: Sequence[NDArray[Any]],
+    ) -> None: ...
+    address: Final[int]
+    def allow_threads(self, count: int) -> None: ...
+    def __call__(self, arrays: list[NDArray[Any]]) -> Exception | None: ...
 
 def for_each(
     work: Callable[[Any], None], items: list[Any], thread_count: int, stop: Callable[[], None]

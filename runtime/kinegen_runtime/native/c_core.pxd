@@ -51,7 +51,7 @@ cdef extern from "kernel.h" nogil:
     double kinegen_squares(const void *numbers, Py_ssize_t count, bint is_float32)
     bint kinegen_are_finite(const void *numbers, Py_ssize_t count, bint is_float32)
     bint kinegen_has_bad_quaternion(const kinegen_kernel *kernel, const void *q, int width)
-    int kinegen_check_results(const kinegen_kernel *kernel, void **arrays, int width)
+    int kinegen_check_results(const kinegen_kernel *kernel, void **arrays)
 
 
 cdef extern from "loads.h" nogil:
@@ -120,7 +120,4 @@ cdef extern from "plan.h" nogil:
         const Py_ssize_t *shape
         const Py_ssize_t *strides
 
-    ctypedef int (*kinegen_apply_function)(
-        const kinegen_batch *plan, const kinegen_array *arrays, int array_count
-    ) noexcept nogil
     int kinegen_apply(const kinegen_batch *plan, const kinegen_array *arrays, int array_count)

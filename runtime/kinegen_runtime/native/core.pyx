@@ -294,7 +294,7 @@ cdef inline object run(
         copy_arguments(kernel, arrays, robot._library.input_copies)
     cdef int status = kernel.core.single(&call)
     if status == c.KINEGEN_OK and (call.load_count or kernel.core.needs_result_check):
-        status = c.kinegen_check_results(&kernel.core, arrays, 1)
+        status = c.kinegen_check_results(&kernel.core, arrays)
     if status != c.KINEGEN_OK:
         raise kernel.error(status)
     return result

@@ -1,9 +1,8 @@
-"""Tells the values of other libraries that a load keeps as they are, for want of their numbers."""
+"""Recognises the symbolic and traced values of CasADi, JAX and PyTorch, which have no numbers."""
 
 from __future__ import annotations
 
 import sys
-from typing import Any
 
 import numpy as np
 
@@ -24,14 +23,9 @@ def _is_of_class(value: object) -> bool:
     if isinstance(value, float | int):
         return False
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-        return _is_traced(torch, value)
+        # An untraced tensor on the CPU is as good as its numbers, and a `Robot` takes it too.
+        if value.requires_grad or torch.func.debug_unwrap(value) is not value or not value.is_cpu:
+            return True
+        return torch.autograd.forward_ad.unpack_dual(value).tangent is not None
     classes = type(value).__mro__
     return any((kind.__module__.partition(".")[0], kind.__name__) in _CLASSES for kind in classes)
-
-
-def _is_traced(torch: Any, tensor: Any) -> bool:
-    """Any other tensor is as good as its numbers, and a `Robot` takes it too."""
-    is_mapped = torch.func.debug_unwrap(tensor) is not tensor
-    if tensor.requires_grad or is_mapped or not tensor.is_cpu:
-        return True
-    return torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None

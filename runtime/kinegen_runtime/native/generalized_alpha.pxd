@@ -1,4 +1,4 @@
-from kinegen_runtime.native.residual cimport Residual, Coefficients
+from kinegen_runtime.native.residual cimport Residual
 from kinegen_runtime.native.sparse cimport EntryList, SaddleLU
 
 
@@ -48,15 +48,12 @@ cdef class GeneralizedAlpha:
     cdef int prepare(self, double t) except -1 nogil
     cdef double start_newton(self) except -1 nogil
     cdef int update_trial_q(self) except -1 nogil
-    cdef int linearize(self) except -1 nogil
     cdef double correct(self) except -1 nogil
     cdef int accept(self) except -1 nogil
     cdef int fail(self) except -1 with gil
 
     # The model.
-    cdef Coefficients coefficients(self) noexcept nogil
     cdef int select_start(self, double t) except -1 nogil
-    cdef void set_time(self, double t) noexcept nogil
     cdef int evaluate_residual(
         self, double t, const double *q, const double *qd, const double *qdd
     ) except -1 nogil

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Final
 
 from numpy.typing import ArrayLike
 
@@ -11,8 +11,7 @@ class GeneralizedAlpha:
     def __init__(
         self, model: Residual, scales: Any, q: Array, qd: Array, aux: Array, bound: float
     ) -> None: ...
-    @property
-    def time(self) -> float: ...
+    time: Final[float]
     def stop(self) -> None: ...
     def roll_out(
         self,

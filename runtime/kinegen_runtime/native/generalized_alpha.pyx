@@ -15,7 +15,7 @@ from libc.math cimport INFINITY, fabs
 
 from kinegen_runtime.native.arrays cimport data, finite_copy
 from kinegen_runtime.native.load_buffer cimport LoadBuffer
-from kinegen_runtime.native.residual cimport Motion, array_of
+from kinegen_runtime.native.residual cimport Coefficients, Motion, array_of
 from kinegen_runtime.native.sparse cimport append
 from kinegen_runtime.native.vectors cimport are_equal, combine, copy, norm
 
@@ -70,21 +70,16 @@ cdef Newmark newmark(double h, bint extrapolates_a) noexcept nogil:
     return result
 
 
-cdef struct Series:
-    # A contiguous vector for each step.
-    char *start
-    Py_ssize_t stride
-
-
-cdef Series series(cnp.ndarray array, Py_ssize_t steps, Py_ssize_t size) except *:
+cdef cnp.ndarray series(array, Py_ssize_t steps, Py_ssize_t size):
+    """The array, if it has a contiguous vector for each step."""
     is_plain = array.dtype == float and (size < 2 or array.strides[1] == sizeof(double))
-    if (<object>array).shape != (steps, size) or not is_plain:
+    if array.shape != (steps, size) or not is_plain:
         raise ValueError(f"expected {steps} contiguous rows of {size} numbers")
-    return Series(<char *>data(array), array.strides[0])
+    return array
 
 
-cdef inline double *at(Series numbers, Py_ssize_t step) noexcept nogil:
-    return <double *>(numbers.start + step * numbers.stride)
+cdef inline double *at(cnp.ndarray array, Py_ssize_t step) noexcept nogil:
+    return <double *>cnp.PyArray_GETPTR1(array, step)
 
 
 cdef class GeneralizedAlpha:
@@ -120,19 +115,16 @@ cdef class GeneralizedAlpha:
         and aux. The functions take (t, q, qd), and give checked efforts and a `LoadBuffer`.
         """
         cdef Py_ssize_t k, steps = len(inputs["dt"])
-        cdef Series times = series(inputs["time"], steps, 1), dts = series(inputs["dt"], steps, 1)
-        cdef Series forces = Series(<char *>self.forces, 0)
-        if controller is None:
-            forces = series(inputs["forces"], steps, self.G)
-        cdef Series q = series(ends["q"], steps, self.model.Q)
-        cdef Series qd = series(ends["qd"], steps, self.G)
-        cdef Series aux = series(ends["aux"], steps, self.model.aux_count)
+        cdef cnp.ndarray times, dts, forces, q, qd, aux
+        times, dts = series(inputs["time"], steps, 1), series(inputs["dt"], steps, 1)
+        forces = series(inputs["forces"], steps, self.G) if controller is None else None
+        q, qd = series(ends["q"], steps, self.model.Q), series(ends["qd"], steps, self.G)
+        aux = series(ends["aux"], steps, self.model.aux_count)
         self.controller, self.load_function = controller, load_function
         with nogil:
             for k in range(steps):
                 self.time = at(times, k)[0]
-                if k == 0 or forces.stride:
-                    self.set_forces(at(forces, k), self.time)
+                self.set_forces(self.forces if forces is None else at(forces, k), self.time)
                 self.advance(self.time, at(dts, k)[0], 0)
                 copy(at(q, k), self.q, self.model.Q)
                 copy(at(qd, k), self.rates, self.G)
@@ -163,7 +155,7 @@ cdef class GeneralizedAlpha:
         if h != self.h:
             self.h, self.newmark, self.is_stale = h, newmark(h, self.extrapolates_a), True
         self.prepare(t)
-        self.set_time(t + h)
+        self.model.time[0] = t + h
         if self.newton(t + h, False) or self.newton(t + h, True):
             return 0
         if halvings == HALVINGS:
@@ -179,7 +171,10 @@ cdef class GeneralizedAlpha:
         cdef int G = self.G, _, i, k
         cdef double *X = self.X
         cdef const double *rates = self.rates
+        cdef const double *gains = self.newmark.gains
         cdef const double *p
+        cdef Motion iterate = Motion(self.trial_q, X + G, X + 2 * G, self.multipliers)
+        cdef Coefficients by_dq = Coefficients(gains[0], gains[1], gains[2])
         cdef double tolerance, size, ratio, previous = 0
         cdef bint is_noise
         for i in range(4):
@@ -196,14 +191,15 @@ cdef class GeneralizedAlpha:
             self.evaluate_residual(t, self.trial_q, X + G, X + 2 * G)
             self.residual_norm = norm(self.residual, G)
             if self.is_stale or is_full:
-                self.linearize()
+                self.model.tangent(iterate, by_dq, self.tangent)
+                self.is_factored = False
             size = self.correct()
             ratio = size / previous if previous else STALLED
             is_noise = ratio > STALLED and size < self.noise
             if not size < self.bound or (ratio > GROWING and not (is_full or is_noise)):
                 break
             for i in range(4):
-                combine(X + i * G, X + i * G, -self.newmark.gains[i], self.residual, G)
+                combine(X + i * G, X + i * G, -gains[i], self.residual, G)
             if size * ratio <= tolerance * (1 - ratio) or is_noise:
                 self.accept()
                 return True
@@ -236,12 +232,6 @@ cdef class GeneralizedAlpha:
     cdef int update_trial_q(self) except -1 nogil:
         return self.model.integrate(self.q, self.X, self.trial_q)
 
-    cdef int linearize(self) except -1 nogil:
-        cdef const double *qd = self.X + self.G
-        cdef Motion at = Motion(self.trial_q, qd, qd + self.G, self.multipliers)
-        self.is_factored = False
-        return self.model.tangent(at, self.coefficients(), self.tangent)
-
     cdef double correct(self) except -1 nogil:
         """Replace the residual by Newton's correction x. Returns |x|, or infinity to give up."""
         if not self.is_factored:
@@ -272,20 +262,12 @@ cdef class GeneralizedAlpha:
 
     # The model
 
-    cdef Coefficients coefficients(self) noexcept nogil:
-        """The derivatives of Δq, q̇₁ and q̈₁ by Δq."""
-        return Coefficients(self.newmark.gains[0], self.newmark.gains[1], self.newmark.gains[2])
-
     cdef int select_start(self, double t) except -1 nogil:
         copy(self.model.aux, self.aux, self.model.aux_count)
-        self.set_time(t)
+        self.model.time[0] = t
         if self.load_function is not None:
             self.update_loads(t, self.q, self.rates)
         return 0
-
-    cdef void set_time(self, double t) noexcept nogil:
-        if self.model.has_time:
-            self.model.time[0] = t
 
     cdef int evaluate_residual(
         self, double t, const double *q, const double *qd, const double *qdd
@@ -333,7 +315,5 @@ cdef class GeneralizedAlpha:
 
     cdef int update_loads(self, double t, const double *q, const double *qd) except -1 with gil:
         given = self.load_function(t, array_of(q, self.model.Q), array_of(qd, self.G))
-        if given is None:
-            raise TypeError("expected a LoadBuffer")
         self.model.loads = <LoadBuffer?>given
         return 0

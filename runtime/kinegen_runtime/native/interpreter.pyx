@@ -21,20 +21,25 @@ cdef class Operation:
 
 @cython.final
 cdef class Interpreter:
+    """An operation is an `Operation`, or any function without arguments."""
+
     cdef list operations
     #: The operation that is running or, after an error, that raised it.
-    cdef readonly Operation current
+    cdef readonly object current
 
     def __init__(self):
         self.operations = []
 
-    def append(self, Operation operation not None):
+    def append(self, operation):
         self.operations.append(operation)
 
     def run(self, double now, double dt):
         """For the step of length dt that begins now."""
         for self.current in self.operations:
-            self.current.run(now, dt)
+            if isinstance(self.current, Operation):
+                (<Operation>self.current).run(now, dt)
+            else:
+                self.current()
 
 
 @cython.final

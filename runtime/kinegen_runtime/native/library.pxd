@@ -44,7 +44,6 @@ cdef class Kernel:
     cdef list earlier_results
 
     cdef Kernel listing(self, bytes target_ids)
-    cdef Kernel copy(self)
     cpdef object error(self, int status, str subject=*, str where=*)
 
 

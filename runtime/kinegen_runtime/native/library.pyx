@@ -71,7 +71,15 @@ cdef class Kernel:
             return other
         cdef Py_ssize_t i, j, count = len(target_ids) // sizeof(int)
         cdef Slot *slot
-        other = self.copy()
+        other = Kernel.__new__(Kernel)
+        other.description, other.name, other.core = self.description, self.name, self.core
+        other.coordinates, other.quaternion_starts = self.coordinates, self.quaternion_starts
+        other.arguments, other.argument_count = self.arguments, self.argument_count
+        other.outputs, other.output_count = self.outputs, self.output_count
+        other.argument_names, other.destinations = self.argument_names, self.destinations
+        other.offset_name, other.offset_array = self.offset_name, self.offset_array
+        other.may_be_slow = self.may_be_slow
+        other.earlier_results = [None] * (2 * self.output_count)
         other.target_ids = target_ids
         other.core.targets, other.core.target_count = <const int *><const char *>target_ids, count
         for i in range(self.output_count):
@@ -84,18 +92,6 @@ cdef class Kernel:
                     raise ValueError(f"{count} targets are too many for one call")
                 other.core.sizes[slot.array] = slot.size
         self.latest = other
-        return other
-
-    cdef Kernel copy(self):
-        cdef Kernel other = Kernel.__new__(Kernel)
-        other.description, other.name, other.core = self.description, self.name, self.core
-        other.coordinates, other.quaternion_starts = self.coordinates, self.quaternion_starts
-        other.arguments, other.argument_count = self.arguments, self.argument_count
-        other.outputs, other.output_count = self.outputs, self.output_count
-        other.argument_names, other.destinations = self.argument_names, self.destinations
-        other.offset_name, other.offset_array = self.offset_name, self.offset_array
-        other.may_be_slow = self.may_be_slow
-        other.earlier_results = [None] * (2 * self.output_count)
         return other
 
     cpdef object error(self, int status, str subject=None, str where=""):

@@ -9,8 +9,6 @@ cdef class LoadBuffer:
     cdef Targets targets
     cdef kinegen_host_load *raw
     cdef int count, capacity
-    # The number of running calls that use it, and the fork count at which that was valid.
-    cdef int users, generation
     # The vectors that differ by row, or None: each one's name, rows, and offset in bytes in `raw`.
     cdef list by_row
 

@@ -1,31 +1,14 @@
-from typing import Any, SupportsIndex, final, overload
+from typing import Any, final
 
-from numpy.typing import ArrayLike
-
+from kinegen_runtime.native.arguments import Given, Target
 from kinegen_runtime.native.loads import AnyLoad
 from kinegen_runtime.native.targets import Targets
 
 @final
 class LoadBuffer:
-    @overload
-    def set(self, link_id: AnyLoad) -> None: ...
-    @overload
-    def set(
-        self,
-        link_id: str | SupportsIndex,
-        torque: ArrayLike | None = None,
-        force: ArrayLike | None = None,
-    ) -> None: ...
-    @overload
-    def add(self, link_id: AnyLoad) -> None: ...
-    @overload
-    def add(
-        self,
-        link_id: str | SupportsIndex,
-        torque: ArrayLike | None = None,
-        force: ArrayLike | None = None,
-    ) -> None: ...
-    def remove(self, link_id: str | SupportsIndex) -> None: ...
+    def set(self, link_id: Target | AnyLoad, torque: Given = None, force: Given = None) -> None: ...
+    def add(self, link_id: Target | AnyLoad, torque: Given = None, force: Given = None) -> None: ...
+    def remove(self, link_id: Target) -> None: ...
     def clear(self) -> None: ...
     def __len__(self) -> int: ...
 

@@ -18,16 +18,9 @@ from kinegen_runtime.native.loads import Force, Load, Torque
 cnp.import_array()
 
 cdef tuple NO_VECTOR = (0.0, 0.0, 0.0)
-# Counts process forks. A buffer's users in other threads do not exist in the child.
-cdef int generation = 0
-
-
-def _count_fork():
-    global generation
-    generation += 1
-
-
-os.register_at_fork(after_in_child=_count_fork)
+# A buffer for each running call that uses one. A forked child has none of those calls.
+cdef list in_use = []
+os.register_at_fork(after_in_child=in_use.clear)
 
 
 @cython.final
@@ -75,7 +68,7 @@ cdef class LoadBuffer:
         raise TypeError("a LoadBuffer belongs to one robot; pickle a list of loads instead")
 
     cdef int check_free(self) except -1:
-        if self.users and self.generation == generation:
+        if self in in_use:
             raise RuntimeError("the LoadBuffer cannot be changed while a call is using it")
         return 0
 
@@ -186,22 +179,18 @@ cdef class HeldLoads:
     """`with` gives a copy of a `loads` argument, and meanwhile a user's buffer refuses changes."""
 
     cdef LoadBuffer buffer
-    cdef int generation
 
     def __init__(self, loads, Targets targets):
         self.buffer = packed(loads, targets)
 
     def __enter__(self):
-        if self.buffer.generation != generation:
-            self.buffer.users, self.buffer.generation = 0, generation
         copy = self.buffer.copy()
-        self.buffer.users += 1
-        self.generation = generation
+        in_use.append(self.buffer)
         return copy
 
     def __exit__(self, *exception):
-        if self.generation == self.buffer.generation:
-            self.buffer.users -= 1
+        if self.buffer in in_use:
+            in_use.remove(self.buffer)
 
 
 def leading_shapes(LoadBuffer loads):

@@ -1,10 +1,11 @@
-from typing import Any, SupportsIndex, final
+from typing import Any, Final, SupportsIndex, final
 
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.package.coordinates import Array
 
 class AnyLoad:
+    target: Final[str | SupportsIndex]
     def _record(self) -> tuple[Any, ...]: ...
 
 @final
@@ -12,19 +13,12 @@ class Load(AnyLoad):
     def __init__(
         self, link_id: str | SupportsIndex, torque: ArrayLike = ..., force: ArrayLike = ...
     ) -> None: ...
-    @property
-    def link_id(self) -> str | SupportsIndex: ...
-    @property
-    def torque(self) -> Array: ...
-    @property
-    def force(self) -> Array: ...
-
-class AppliedLoad(AnyLoad):
-    @property
-    def target(self) -> str | SupportsIndex: ...
+    link_id: Final[str | SupportsIndex]
+    torque: Final[Array]
+    force: Final[Array]
 
 @final
-class Force(AppliedLoad):
+class Force(AnyLoad):
     def __init__(
         self,
         target: str | SupportsIndex,
@@ -32,31 +26,24 @@ class Force(AppliedLoad):
         body_fixed: bool = False,
         point: ArrayLike = ...,
     ) -> None: ...
-    @property
-    def vector(self) -> Array: ...
-    @property
-    def body_fixed(self) -> bool: ...
-    @property
-    def point(self) -> Array: ...
+    vector: Final[Array]
+    body_fixed: Final[bool]
+    point: Final[Array]
 
 @final
-class Torque(AppliedLoad):
+class Torque(AnyLoad):
     def __init__(
         self, target: str | SupportsIndex, vector: ArrayLike, body_fixed: bool = False
     ) -> None: ...
-    @property
-    def vector(self) -> Array: ...
-    @property
-    def body_fixed(self) -> bool: ...
+    vector: Final[Array]
+    body_fixed: Final[bool]
 
 @final
-class MassLoad(AppliedLoad):
+class MassLoad(AnyLoad):
     def __init__(self, target: str | SupportsIndex, acceleration: ArrayLike) -> None: ...
-    @property
-    def acceleration(self) -> Array: ...
+    acceleration: Final[Array]
 
 @final
-class CoordinateForce(AppliedLoad):
+class CoordinateForce(AnyLoad):
     def __init__(self, target: str | SupportsIndex, value: ArrayLike) -> None: ...
-    @property
-    def value(self) -> float | Array: ...
+    value: Final[float | Array]

@@ -9,6 +9,5 @@ cdef class Pose:
 
 cpdef Pose pose_of(object matrix)
 cpdef object matrix_of(object out)
-cdef void error_between(const double *here, const double *there, double *error) noexcept nogil
 cpdef cnp.ndarray rigid_matrices(object value, str name)
 cpdef cnp.ndarray one_pose(object value, str name)

@@ -84,9 +84,11 @@ A frame in the world, or a batch of them: a view of the homogeneous `matrix`, (.
 
         It is the rotation vector of the shorter turn, and then the displacement of the origin.
         """
-        cdef cnp.ndarray here, there
-        here, there = paired(self, desired)
-        errors = np.empty((*(<object>here).shape[:here.ndim - 2], 6))
+        cdef object here = self.matrix, there = rigid_matrices(desired, "desired")
+        if here.shape != there.shape:
+            here, there = np.broadcast_arrays(here, there)
+        here, there = np.ascontiguousarray(here, float), np.ascontiguousarray(there)
+        errors = np.empty((*here.shape[:here.ndim - 2], 6))
         cdef Py_ssize_t n
         for n in range(errors.size // 6):
             error_between(data(here) + 16 * n, data(there) + 16 * n, data(errors) + 6 * n)
@@ -163,14 +165,6 @@ cdef void quaternion_of(const double *R, int stride, double *q) noexcept nogil:
     scale = (-1 if q[3] < 0 else 1) / sqrt(sum_of_squares(q, 4))
     for j in range(4):
         q[j] *= scale
-
-
-cdef tuple paired(Pose pose, object desired):
-    """The matrices of both, contiguous and with the same leading dimensions."""
-    both = pose.matrix, rigid_matrices(desired, "desired")
-    if both[0].shape != both[1].shape:
-        both = np.broadcast_arrays(*both)
-    return np.ascontiguousarray(both[0], float), np.ascontiguousarray(both[1])
 
 
 cdef void error_between(const double *here, const double *there, double *error) noexcept nogil:

@@ -41,7 +41,7 @@ cdef class Residual:
     cdef LoadBuffer loads
     cdef list memory
     cdef double *work
-    # A copy of the settings, and two of their parts.
+    # A copy of the settings, and two of their parts. `time` may be written in any model.
     cdef double *settings
     cdef double *aux
     cdef double *time

@@ -1,4 +1,4 @@
-from typing import Any, final
+from typing import Any, Final, final
 
 from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.native.library import Library
@@ -9,10 +9,8 @@ from kinegen_runtime.package.coordinates import Array
 @final
 class Residual:
     def __init__(self, library: Library, settings: Settings, loads: Loads) -> None: ...
-    @property
-    def order(self) -> Any: ...
-    @property
-    def changing_settings(self) -> dict[str, Array]: ...
+    order: Final[Any]
+    changing_settings: Final[dict[str, Array]]
     def tangent_at(
         self,
         q: Array,

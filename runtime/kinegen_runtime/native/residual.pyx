@@ -50,7 +50,8 @@ cdef class Residual:
         self.has_items = bool(manifest.items or manifest.permanent_load_count)
         layout, self.settings = settings.layout, <double *>self.own_copy(settings.values, float)
         self.aux, self.aux_count = self.settings + <int>layout.aux.start, layout.aux.size
-        self.time, self.has_time = self.settings + <int>layout.time.start, layout.time.size
+        self.has_time = layout.time.size
+        self.time = self.settings + <int>layout.time.start if self.has_time else self.allocate(1)
 
         def kernel(name, is_needed=True):
             return library.kernel(name) if is_needed else None
@@ -127,7 +128,7 @@ cdef class Residual:
         call.loads, call.load_count = self.loads.raw, self.loads.count
         cdef int status = kernel.core.single(&call)
         if status == c.KINEGEN_OK:
-            status = c.kinegen_check_results(&kernel.core, arrays, 1)
+            status = c.kinegen_check_results(&kernel.core, arrays)
         if status != c.KINEGEN_OK:
             refuse(kernel, status)
         self.operations += kernel.core.operations + OPERATIONS_OF_A_CALL

@@ -16,7 +16,7 @@ from libc.math cimport INFINITY, fabs, hypot
 
 from kinegen_runtime.native.arrays cimport data
 from kinegen_runtime.native.generalized_alpha cimport GeneralizedAlpha
-from kinegen_runtime.native.residual cimport Constraints, Motion, Residual, array_of
+from kinegen_runtime.native.residual cimport Constraints, Residual, array_of
 from kinegen_runtime.native.sparse cimport EntryList, SaddleLU
 from kinegen_runtime.native.vectors cimport (
     add_rows, are_equal, clear, combine, copy, dot, largest, norm
@@ -251,7 +251,7 @@ cdef class StabilizedAlpha(GeneralizedAlpha):
         add_rows(x, self.errors, state.jacobian, rows, G)
         add_rows(x, self.reactions, self.velocities.fixed, self.velocities.count, G)
         for r in range(rows):
-            self.errors[r] = state.velocity_residual[r] / self.coefficients().damping
+            self.errors[r] = state.velocity_residual[r] / self.newmark.gains[1]
         self.velocities.solve(x, self.errors)
         combine(self.reactions, self.reactions, -1, x + G, self.velocities.count)
 

@@ -17,8 +17,7 @@ cdef class Targets:
     cdef int count
 
     cpdef int index(self, object target) except -1
-    cdef int slow_index(self, object target) except -1
-    cdef int providing(self, object target, int needs, object user) except -1
+    cpdef int providing(self, object target, int needs, object user) except -1
     cdef bytes listed(self, object targets)
     cdef const Place *place(self, object target, object tool, Place *tool_place) except NULL
 

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Set
 
 from kinegen_runtime.errors import listing, suggestion
 from kinegen_runtime.package.abi import Quantity
-from kinegen_runtime.package.ids import TargetId
+from kinegen_runtime.package.manifest import TargetId
 
 cnp.import_array()
 
@@ -45,9 +45,6 @@ cdef class Targets:
             i = target
             if 0 <= i < self.count and self.ids[i] is target:
                 return i
-        return self.slow_index(target)
-
-    cdef int slow_index(self, object target) except -1:
         robot = self.manifest.name
         if isinstance(target, str):
             if target in self.by_name:
@@ -69,7 +66,7 @@ cdef class Targets:
             )
         return index
 
-    cdef int providing(self, object target, int needs, object user) except -1:
+    cpdef int providing(self, object target, int needs, object user) except -1:
         """The target's index. It raises if the target does not provide what `user` needs."""
         cdef int i = self.index(target)
         if self.places[i].provides & needs != needs:
@@ -92,6 +89,12 @@ cdef class Targets:
         for i in range(len(given)):
             (<int *><char *>ids)[i] = self.providing(given[i], POSITION, "kinematics")
         return ids
+
+    def placement(self, target, tool):
+        """`place` for Python: the body, and the twelve numbers of the offset."""
+        cdef Place tool_place
+        cdef const Place *place = self.place(target, tool, &tool_place)
+        return place.body, [place.offset[i] for i in range(12)]
 
     cdef const Place *place(self, object target, object tool, Place *tool_place) except NULL:
         """A target's body and pose in it. With a tool, the tool's, written to `tool_place`."""

@@ -23,17 +23,14 @@ class Coordinates:
         self.quaternion_starts: list[int] = []
         #: The joint of each velocity coordinate.
         self.owners: list[str] = []
-        #: How many coordinates belong to flexible bodies. They come last.
-        self.flexible_count = 0
         position_of: list[int] = []
         neutral: list[float] = []
         positions, velocities, spans = [], [], []
         for joint in joints:
             start, count, rates = len(neutral), len(joint.neutral), joint.velocity_count
             is_flexible = joint.type == "flexible"
-            if is_flexible:
-                self.flexible_count += count
-            lower, upper, speed, effort = joint.limits
+            limits = zip(joint.limits, (-math.inf, math.inf, math.inf, math.inf), strict=True)
+            lower, upper, speed, effort = (widest if x is None else x for x, widest in limits)
             self.slices[joint.name] = (
                 slice(start, start + count),
                 slice(len(self.owners), len(self.owners) + rates),
@@ -41,8 +38,8 @@ class Coordinates:
             neutral += joint.neutral
             self.owners += [joint.name] * rates
             position_of += [start] if count == 1 and not is_flexible else [-1] * rates
-            positions += [(_or(lower, -math.inf), _or(upper, math.inf))] * count
-            velocities += [(_or(speed, math.inf), _or(effort, math.inf))] * rates
+            positions += [(lower, upper)] * count
+            velocities += [(speed, effort)] * rates
             spans += _SPANS.get(joint.type, [0.01 if is_flexible else 1.0] * count)
             if count > rates:
                 self.quaternion_starts.append(start + count - 4)
@@ -100,10 +97,6 @@ class Coordinates:
 #: Exporters write "unlimited" as 1e16 or as the largest double, which is no range to sample.
 NO_LIMIT = 1e6
 _SPANS = {"revolute": [math.pi], "continuous": [math.pi], "planar": [1.0, 1.0, math.pi]}
-
-
-def _or(limit: float | None, default: float) -> float:
-    return default if limit is None else limit
 
 
 def _frozen(values: Any) -> Array:

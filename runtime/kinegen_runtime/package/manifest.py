@@ -58,6 +58,20 @@ class Target:
     show: bool = True
 
 
+class TargetId(int):
+    """An integer that remembers its model, so that another model can refuse it."""
+
+    fingerprint: str
+
+    def __new__(cls, index: int, fingerprint: str) -> TargetId:
+        self = super().__new__(cls, index)
+        self.fingerprint = fingerprint
+        return self
+
+    def __getnewargs__(self) -> tuple[int, str]:  # type: ignore[override]
+        return int(self), self.fingerprint
+
+
 @dataclass(frozen=True)
 class Constraint:
     name: str

@@ -53,7 +53,7 @@ class Parameter:
     is_per_load: bool = False
 
     def for_targets(self, count: int) -> Parameter:
-        """With its whole shape, in a call that lists so many targets."""
+        """With its whole shape, in a call that lists `count` targets."""
         if not self.is_per_target:
             return self
         return replace(self, shape=(count, *self.shape), is_per_target=False)
