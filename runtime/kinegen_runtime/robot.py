@@ -20,7 +20,7 @@ from kinegen_runtime.output import File
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.simulation import first_order, simulate, steps
 from kinegen_runtime.simulation.run import Run
-from kinegen_runtime.solvers import closed_chains, statics
+from kinegen_runtime.solvers import closed_chains, statics, vibration
 from kinegen_runtime.solvers import inverse_kinematics as ik
 
 
@@ -69,44 +69,8 @@ class Robot(Mechanics):
     # Equilibrium and vibration, which import SciPy
 
     static_equilibrium = statics.static_equilibrium
-
-    def eigenfrequencies(
-        self,
-        q: ArrayLike,
-        loads: Loads = None,
-        *,
-        count: int | None = None,
-        aux: Given = None,
-        time: ArrayLike = 0,
-        out: Out = None,
-    ) -> Array:
-        """Those of small undamped vibrations about q, in hertz and ascending.
-
-        All of them, or the lowest `count`. Gravity, the loads and the constraints' reactions add
-        to the stiffness. A negative one stands for a mode that is unstable.
-        """
-        from kinegen_runtime.solvers import vibration
-
-        calls.require_float64(self, "eigenfrequencies")
-        hertz, _ = vibration.modes(calls.for_call(self, aux, time), q, loads, count)
-        return delivered((hertz,), out)[0]
-
-    def mode_shapes(
-        self,
-        q: ArrayLike,
-        loads: Loads = None,
-        *,
-        count: int | None = None,
-        aux: Given = None,
-        time: ArrayLike = 0,
-        out: Out = None,
-    ) -> Array:
-        """A row x for each of `eigenfrequencies`: a tangent vector, scaled so that x·M·x = 1."""
-        from kinegen_runtime.solvers import vibration
-
-        calls.require_float64(self, "mode_shapes")
-        _, shapes = vibration.modes(calls.for_call(self, aux, time), q, loads, count)
-        return delivered((shapes,), out)[0]
+    eigenfrequencies = vibration.eigenfrequencies
+    mode_shapes = vibration.mode_shapes
 
     # Motion over time
 

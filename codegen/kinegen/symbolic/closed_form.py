@@ -54,10 +54,10 @@ class ClosedForms:
         for most in _ROUNDS:
             budget = self._expand(statements, most, budget)
         self._reserve = self._expand(statements, math.inf, self._reserve)
-        closed, room = {}, _MOST_TERMS
+        closed, terms_left = {}, _MOST_TERMS
         for entry in sorted(filter(self._is_expanded, dict.fromkeys(entries)), key=self._length):
             terms = self._real_terms(self._of(entry))
-            if (room := room - len(terms)) < 0:
+            if (terms_left := terms_left - len(terms)) < 0:
                 break
             closed[entry] = self._expression(terms)
         return closed
@@ -115,12 +115,8 @@ class ClosedForms:
         phase, powers = cmath.exp(1j * terms.pop((), 0)), []
         for monomial, weight in terms.items():
             factor, is_angle = self._factors[monomial[0][0]]
-            if (
-                is_angle
-                or factor not in self._groups
-                or monomial[0][1] * len(monomial) != 1
-                or weight.real % 1
-            ):
+            is_linear = len(monomial) == 1 and monomial[0][1] == 1
+            if is_angle or factor not in self._groups or not is_linear or weight.real % 1:
                 return None
             powers.append((self._number(factor, is_angle=True), int(weight.real)))
         return (tuple(sorted(powers)), phase) if powers else None
@@ -193,9 +189,8 @@ def readable(statement: Let, arguments: Sequence[Scalar]) -> Scalar:
         return sp.Piecewise((a, test), (b, True))
     if statement.primitive == "strong_product":
         return sp.Mul(*arguments)
-    return (
-        sp.sqrt(arguments[0]) if statement.primitive == "sqrt" else statement.call.func(*arguments)
-    )
+    function = sp.sqrt if statement.primitive == "sqrt" else statement.call.func
+    return function(*arguments)
 
 
 def lets(body: list[Statement], values: Iterable[Scalar]) -> list[Let]:

@@ -40,7 +40,10 @@ def equations(model: BaseModel, gravity: Sequence[Any] | None) -> Equations:
             f"equations are limited to {MOST_PAIRS}. Lock some joints"
         )
     layout = tree.settings.layout
-    acceleration = _three(layout.gravity.defaults if gravity is None else gravity)
+    gravity = layout.gravity.defaults if gravity is None else gravity
+    if len(gravity) != 3 or any(isinstance(entry, str) for entry in gravity):
+        raise ValueError("gravity must be three numbers or SymPy expressions")
+    acceleration = [*map(sp.sympify, gravity)]
     # A symbol in gravity that is named as the time or as a parameter stands for that.
     named = {symbol.name: symbol for entry in acceleration for symbol in entry.free_symbols}
     time = [named.setdefault(TIME, sp.Symbol(TIME)) for _ in range(layout.time.size)]
@@ -104,12 +107,6 @@ def _unused(names: list[str], taken: Collection[str]) -> list[Symbol]:
 
 def _entries(array: Array, values: Iterable[Scalar]) -> dict[Symbol, Scalar]:
     return {Entry(array.buffer, i): value for i, value in enumerate(values, start=array.offset)}
-
-
-def _three(gravity: Sequence[Any]) -> list[Any]:
-    if len(gravity) != 3 or any(isinstance(entry, str) for entry in gravity):
-        raise ValueError("gravity must be three numbers or SymPy expressions")
-    return [*map(sp.sympify, gravity)]
 
 
 def _derive(markers: Markers, recorder: Recorder) -> dict[tuple[str, str], Rows]:

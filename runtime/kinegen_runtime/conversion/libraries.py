@@ -75,9 +75,8 @@ def _of_pinocchio(own: OwnJoints, model: Any) -> Iterator[TheirJoint]:
             if kind == "spherical":
                 kind, convention = _spherical(own, name, is_scalar_first=False)
             elif kind == "floating" and model.parents[i] == 0:
-                convention = _free(
-                    own, name, _pose(model.jointPlacements[i]), links, is_mujoco=False
-                )
+                placement = _pose(model.jointPlacements[i])
+                convention = _free(own, name, placement, links, is_mujoco=False)
             positions, velocities = _span(part.idx_q, part.nq), _span(part.idx_v, part.nv)
             yield TheirJoint(name, kind, positions, velocities, convention)
 

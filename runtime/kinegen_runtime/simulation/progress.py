@@ -12,14 +12,11 @@ _SEGMENT_SECONDS = 0.1
 _QUIET_SECONDS = 1.0
 
 
-def _can_show_progress() -> bool:
-    """tqdm is optional: a generated package must run with NumPy alone."""
-    return bool(sys.stderr and sys.stderr.isatty() and importlib.util.find_spec("tqdm"))
-
-
 def segments(steps: int, progress: bool | None, longest: int) -> Iterator[tuple[int, int]]:
     """Ranges of steps, each sized by how long the one before took."""
-    shows = _can_show_progress() if progress is None else progress
+    # tqdm is optional: a generated package must run with NumPy alone.
+    is_automatic = progress is None and sys.stderr and sys.stderr.isatty()
+    shows = importlib.util.find_spec("tqdm") if is_automatic else progress
     first, length, began, bar = 0, 256, time.perf_counter(), None
     try:
         while first < steps:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from kinegen_runtime.drawing import charts
+from kinegen_runtime.drawing import figures
 from kinegen_runtime.errors import ModelWarning, listing
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.description import Description
@@ -123,7 +123,7 @@ class Run:
         """Plot the states and sensors over time, and return matplotlib's figure."""
         if not (series := self._series()):
             raise ValueError("the run has no coordinates or sensors to plot")
-        return charts.plot(self.t, series, path)
+        return figures.plot(self.t, series, path)
 
     def __getitem__(self, rollouts: Any) -> Run:
         """Some rollouts of a batch. The index applies to the leading dimensions alone."""

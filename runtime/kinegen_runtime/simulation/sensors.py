@@ -15,7 +15,6 @@ from kinegen_runtime.errors import SolverError, listing, row_label, suggestion
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.package.manifest import Item
 from kinegen_runtime.simulation.history import History
 from kinegen_runtime.simulation.samples import Excitation, Samples
 from kinegen_runtime.simulation.stepper import FailedSteps, stopped
@@ -89,10 +88,7 @@ class SensorMarker:
             is_local = _OF_MARKERS[quantity] == "rotation"
             return np.einsum("...ji,...j->...i", values, world) if is_local else world
         if quantity == "Coordinates_tt":
-            drifts = calls.call(robot, "coordinate_drifts", at.q, at.qd)[
-                ..., self._drift_slice(robot)
-            ]
-            return np.asarray(np.einsum("...ij,...j->...i", values, at.qdd) + drifts)
+            return np.asarray(np.einsum("...ij,...j->...i", values, at.qdd) + self._drift(at))
         if quantity == "Displacement":
             return values - robot.marker(self.target, robot.neutral()).position
         return _xyz_angles(values) if quantity == "Rotation" else values
@@ -104,14 +100,16 @@ class SensorMarker:
             raise ValueError(f'contacts act on links, and "{target.name}" is a marker.{hint}')
         return robot.link_names.index(target.name)
 
-    def _drift_slice(self, robot: Mechanics) -> slice:
-        """Its part of the output of `coordinate_drifts`, J̇ q̇ of all coordinate markers."""
+    def _drift(self, at: Samples) -> Array:
+        """J̇ q̇ of a coordinate marker. The kernel gives those of all, one after another."""
+        robot = at.robot
         counts = {
             target.name: calls.kernel(robot, f"marker_{i}").description.outputs[0].size
             for i, target in enumerate(calls.manifest(robot).targets)
             if "rate" in target.provides
         }
-        return _slice_of(counts, self._subject(robot))
+        drifts: Array = calls.call(robot, "coordinate_drifts", at.q, at.qd)
+        return drifts[..., _slice_of(counts, self._subject(robot))]
 
 
 @dataclass(frozen=True)
@@ -145,7 +143,10 @@ class SensorObject:
         quantity = _quantity(self, _OF_CONNECTORS + _OF_CONSTRAINTS)
         (item,) = (item for item in manifest.items if item.name == self.item)
         has_position = "position" in calls.target(at.robot, item.ends[0]).provides
-        if quantity not in (offered := _offered(item, has_position)):
+        offered: tuple[str, ...] = _OF_CONSTRAINTS if item.is_constraint else _OF_CONNECTORS
+        if not has_position:  # An item between coordinate markers has no wrench.
+            offered = ("Multipliers",) if item.is_constraint else ("Force",)
+        if quantity not in offered:
             raise ValueError(f'{item.type} "{item.name}" has no {quantity}; use {listing(offered)}')
         if quantity == "Multipliers":
             rows = {constraint.name: constraint.rows for constraint in manifest.constraints}
@@ -168,13 +169,6 @@ def _quantity(sensor: Sensor, known: Collection[str]) -> str:
     if (quantity := spellings.get(sensor.quantity.replace("_", "").lower(), "")) not in known:
         raise ValueError(f'there is no quantity "{sensor.quantity}"; use {listing(known)}')
     return quantity
-
-
-def _offered(item: Item, has_position: bool) -> tuple[str, ...]:
-    """An item between coordinate markers has no wrench."""
-    if item.is_constraint:
-        return _OF_CONSTRAINTS if has_position else ("Multipliers",)
-    return _OF_CONNECTORS if has_position else ("Force",)
 
 
 def _slice_of(counts: dict[str, int], name: str) -> slice:

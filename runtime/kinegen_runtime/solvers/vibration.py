@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.errors import SolverError
+from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
-from kinegen_runtime.native.arguments import Loads
+from kinegen_runtime.native.arguments import Given, Loads, Out
+from kinegen_runtime.native.arrays import delivered
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.solvers.eigenvalues import Pencil, null_space
 from kinegen_runtime.solvers.equations import BatchEntries, MotionEquations, check_count
 from kinegen_runtime.solvers.rank import position_rows
 from kinegen_runtime.solvers.sparse import Triplets, solve_kkt
@@ -18,7 +19,45 @@ from kinegen_runtime.solvers.sparse import Triplets, solve_kkt
 _DENSE = 100
 
 
-def modes(robot: Mechanics, q: ArrayLike, loads: Loads, count: int | None) -> tuple[Array, Array]:
+def eigenfrequencies(
+    robot: Mechanics,
+    q: ArrayLike,
+    loads: Loads = None,
+    *,
+    count: int | None = None,
+    aux: Given = None,
+    time: ArrayLike = 0,
+    out: Out = None,
+) -> Array:
+    """Those of small undamped vibrations about q, in hertz and ascending.
+
+    All of them, or the lowest `count`. Gravity, the loads and the constraints' reactions add
+    to the stiffness. A negative one stands for a mode that is unstable.
+    """
+    calls.require_float64(robot, "eigenfrequencies")
+    hertz, _ = _of_batch(calls.for_call(robot, aux, time), q, loads, count)
+    return delivered((hertz,), out)[0]
+
+
+def mode_shapes(
+    robot: Mechanics,
+    q: ArrayLike,
+    loads: Loads = None,
+    *,
+    count: int | None = None,
+    aux: Given = None,
+    time: ArrayLike = 0,
+    out: Out = None,
+) -> Array:
+    """A row x for each of `eigenfrequencies`: a tangent vector, scaled so that x·M·x = 1."""
+    calls.require_float64(robot, "mode_shapes")
+    _, shapes = _of_batch(calls.for_call(robot, aux, time), q, loads, count)
+    return delivered((shapes,), out)[0]
+
+
+def _of_batch(
+    robot: Mechanics, q: ArrayLike, loads: Loads, count: int | None
+) -> tuple[Array, Array]:
     """The frequencies in hertz, and a row for each mode's shape."""
     if count is not None:
         check_count("count", count)
@@ -33,6 +72,8 @@ def modes(robot: Mechanics, q: ArrayLike, loads: Loads, count: int | None) -> tu
 
 
 def _modes(equations: MotionEquations, q: Array, count: int | None) -> tuple[Array, Array]:
+    from kinegen_runtime.solvers.eigenvalues import Pencil, null_space  # It imports SciPy.
+
     nv, multipliers = equations.nv, equations.no_reactions
     state, mass = equations.constraints(q), equations.mass(q)
     if equations.row_count:  # The reactions stiffen the model, as tension does a string.
