@@ -14,13 +14,7 @@ from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Loads
 from kinegen_runtime.native.batch import Batch
-from kinegen_runtime.native.interpreter import (
-    Axpy,
-    Callback,
-    CallController,
-    CheckBounds,
-    Interpreter,
-)
+from kinegen_runtime.native.interpreter import Axpy, CallController, CheckBounds, Interpreter
 from kinegen_runtime.native.load_buffer import LoadBuffer
 from kinegen_runtime.package import integrators
 from kinegen_runtime.package.coordinates import Array
@@ -72,7 +66,7 @@ class ControlledStepper:
             try:
                 self.step.run(self.now, self.dt)
             except (SolverError, ValueError):
-                if isinstance(batch := getattr(self.step.current, "function", None), Batch):
+                if isinstance(batch := self.step.current, Batch):
                     raise failure(batch, self.now) from None
                 raise
             for last, record in parts:
@@ -136,13 +130,13 @@ class ControlledStepper:
             return Batch(kernel, settings, given, self.loads).writing(outputs)
 
         if self.load_function and kernel.description.takes(Role.LOADS):
-            self.step.append(Callback(lambda: self._run(bound())))  # Each stage has other loads.
+            self.step.append(lambda: self._run(bound()))  # Each stage has other loads.
         else:
-            self.step.append(Callback(bound()))
+            self.step.append(bound())
 
     def _set_time(self, fraction: float) -> None:
         if self.time.size:
-            self.step.append(Callback(lambda: self.time.fill(self.now + fraction * self.dt)))
+            self.step.append(lambda: self.time.fill(self.now + fraction * self.dt))
 
     def _run(self, batch: Batch) -> None:
         try:
