@@ -9,7 +9,7 @@ from kinegen.build import toolchain
 from kinegen.emit import abi
 from kinegen.emit.c_kernels import CKernels
 from kinegen.pipeline import write_files
-from kinegen.program.settings import Settings
+from kinegen.program.settings import SettingArrays
 from kinegen_runtime.package.settings import SettingsLayout
 
 _HEADER = '#include "kinegen_abi.h"\ntypedef struct small_load small_load;\n'
@@ -18,7 +18,7 @@ _WARNINGS = ["-std=c99", "-Wall", "-Wextra", "-Wshadow", "-Werror"]
 
 class Subject:
     def __init__(self):
-        self.sizes, self.programs, self.settings = {}, {}, Settings(SettingsLayout())
+        self.sizes, self.programs, self.settings = {}, {}, SettingArrays(SettingsLayout())
 
 
 class _Call(ctypes.Structure):

@@ -14,7 +14,7 @@ from kinegen.program.arrays import Array, Loads, Targets, scratch
 from kinegen.program.operands import Buffer, Index, IntegerArgument
 from kinegen.program.optimize import optimized
 from kinegen.program.recorder import Recorder, current
-from kinegen.program.settings import Settings
+from kinegen.program.settings import SettingArrays
 from kinegen_runtime.package.signature import NumberType, Parameter, Role
 
 
@@ -25,7 +25,7 @@ class Subject(Protocol):
     def sizes(self) -> Mapping[str, int]: ...
 
     @property
-    def settings(self) -> Settings: ...
+    def settings(self) -> SettingArrays: ...
 
     @property
     def programs(self) -> dict[object, st.Program]: ...
@@ -107,11 +107,15 @@ class Routine:
         self._rules.adjoint = rule
         return rule
 
-    def __call__(self, subject: Subject, *arguments: Any, using: Settings | None = None) -> None:
+    def __call__(
+        self, subject: Subject, *arguments: Any, using: SettingArrays | None = None
+    ) -> None:
         """Record a call, with other settings if `using` gives them."""
         current.get().body.append(self.call(subject, *arguments, using=using))
 
-    def call(self, subject: Subject, *arguments: Any, using: Settings | None = None) -> st.Call:
+    def call(
+        self, subject: Subject, *arguments: Any, using: SettingArrays | None = None
+    ) -> st.Call:
         given = list(zip(self._declarations.values(), arguments, strict=True))
         program = self.program(subject, *(value for declared, value in given if not declared))
         passed = (_passable(value) for declared, value in given if declared)

@@ -10,7 +10,7 @@ from kinegen.program.recorder import current
 from kinegen_runtime.package.settings import SettingsLayout
 
 
-class Settings:
+class SettingArrays:
     """An array for each part of a `SettingsLayout`."""
 
     def __init__(self, layout: SettingsLayout, buffer: Buffer | None = None) -> None:
@@ -23,10 +23,13 @@ class Settings:
         self.parameters: Array = self.all[layout.parameters.span]
         self.time: Array = self.all[layout.time.span]
 
-    def copy(self, name: str) -> Settings:
+    def copy(self, name: str) -> SettingArrays:
         """In working memory, to change and then give to a call as `using`."""
         buffer = replace(self.all.buffer, name=name, kind="scratch")
         current.get().program.scratch.append(buffer)
-        copy = Settings(self.layout, buffer)
+        copy = SettingArrays(self.layout, buffer)
         copy.all.copy_from(self.all)
         return copy
+
+
+Settings = SettingArrays

@@ -9,14 +9,14 @@ from kinegen.derive.algebra.rotations import Attitude, Turn
 from kinegen.derive.algebra.spatial import Pose, Transform
 from kinegen.derive.algebra.vectors import Matrix, Vector
 from kinegen.derive.joints.base import Joint, Values
-from kinegen.program.settings import Settings
+from kinegen.program.settings import SettingArrays
 
 
 @dataclass(frozen=True)
 class Mount(Joint):
     """Holds a fixed base where the settings put it."""
 
-    settings: Settings
+    settings: SettingArrays
 
     def transform(self, q: Values) -> Transform:
         return Pose.of((*self.settings.base_rotation, *self.settings.base_translation)).transform

@@ -25,7 +25,7 @@ from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Link, Placement
 from kinegen.program.operands import Scalar, constant
 from kinegen.program.recorder import let_formula
-from kinegen.program.settings import Settings
+from kinegen.program.settings import SettingArrays
 from kinegen.program.statements import Program
 from kinegen_runtime.package.settings import SettingsLayout
 
@@ -41,7 +41,7 @@ class Tree:
         self.parameters = self.assembly.parameters(self.scope)
         defaults = self.scope.aux, list(self.parameters.values())
         has_time, gravity = self.assembly.has_time, model._options.gravity
-        self.settings = Settings(SettingsLayout(*defaults, has_time=has_time, gravity=gravity))
+        self.settings = SettingArrays(SettingsLayout(*defaults, has_time=has_time, gravity=gravity))
         anchors = [marker.anchor(self.scope) for marker in self.assembly.markers.values()]
         self.bodies, self.places = fold(layout, Mount(self.settings), self.value, anchors)
         self.flexible = parts(layout, self.places)
