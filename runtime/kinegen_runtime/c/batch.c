@@ -12,7 +12,7 @@
  * thread claims at a time, and the work between two looks at the clock. */
 enum { ROW_WORK = 100, THREAD_WORK = 500000, CLAIM_WORK = 50000, CLOCK_WORK = 200000 };
 enum { CACHE_LINE = 64 };
-#define ASKING_SECONDS 0.05
+#define POLL_SECONDS 0.05
 
 typedef struct {
     _Alignas(CACHE_LINE) kinegen_block block;
@@ -25,7 +25,7 @@ struct kinegen_job {
     const kinegen_batch *batch;
     ptrdiff_t row_count, portion;
     int width, only_checks;
-    double next_question;
+    double next_poll;
     atomic_int is_stopped, nan_status;
     _Alignas(CACHE_LINE) atomic_ptrdiff_t next_row;
     int worker_count;
@@ -100,15 +100,15 @@ void kinegen_stop(kinegen_job *job)
     job->is_stopped = 1;
 }
 
-/* On the caller's thread: lets the host stop the job, if it has not been asked for a while. */
-static void ask_host(void *argument)
+/* On the caller's thread: calls the host's should_stop, at most once in POLL_SECONDS. */
+static void poll_host(void *argument)
 {
     kinegen_job *const job = argument;
     if (!job->batch->should_stop || job->is_stopped) return;
     const double now = kinegen_clock();
-    if (now < job->next_question) return;
-    if (job->next_question && job->batch->should_stop(job->batch->argument)) kinegen_stop(job);
-    job->next_question = now + ASKING_SECONDS;
+    if (now < job->next_poll) return;
+    if (job->next_poll && job->batch->should_stop(job->batch->argument)) kinegen_stop(job);
+    job->next_poll = now + POLL_SECONDS;
 }
 
 static ptrdiff_t calls_between_clocks(const kinegen_job *job)
@@ -120,7 +120,7 @@ static inline int should_stop(kinegen_job *job, worker *self)
 {
     if (self == job->workers && self->calls_until_clock-- <= 0) {
         self->calls_until_clock = calls_between_clocks(job);
-        ask_host(job);
+        poll_host(job);
     }
     return atomic_load_explicit(&job->is_stopped, memory_order_relaxed);
 }
@@ -201,11 +201,11 @@ static void work(void *argument, int seat)
     self->failure.stream = self->block.stream;
 }
 
-static int share_out(kinegen_job *job, kinegen_failure *failure)
+static int run_on_workers(kinegen_job *job, kinegen_failure *failure)
 {
     atomic_store_explicit(&job->next_row, 0, memory_order_relaxed);
     atomic_store_explicit(&job->nan_status, KINEGEN_OK, memory_order_relaxed);
-    job->next_question = 0;
+    job->next_poll = 0;
     job->workers[0].calls_until_clock = calls_between_clocks(job);
     for (int i = 0; i < job->worker_count; ++i) {
         job->workers[i].status = KINEGEN_OK;
@@ -213,7 +213,7 @@ static int share_out(kinegen_job *job, kinegen_failure *failure)
     }
     const int is_shared = kinegen_pool_open(work, job, job->worker_count - 1);
     work(job, 0);
-    if (is_shared) kinegen_pool_close(ask_host, job);
+    if (is_shared) kinegen_pool_close(poll_host, job);
     if (job->is_stopped) return KINEGEN_STOPPED;
 
     const worker *first = NULL;
@@ -227,11 +227,11 @@ static int share_out(kinegen_job *job, kinegen_failure *failure)
 int kinegen_run(kinegen_job *job, kinegen_failure *failure)
 {
     job->only_checks = 0;
-    return share_out(job, failure);
+    return run_on_workers(job, failure);
 }
 
 int kinegen_check(kinegen_job *job, kinegen_failure *failure)
 {
     job->only_checks = 1;
-    return share_out(job, failure);
+    return run_on_workers(job, failure);
 }

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <time.h>
 
-#define AWAKE_SECONDS 1e-3
+#define SPIN_SECONDS 1e-3
 #define STACK_BYTES (8 << 20)
 
 static struct pool {
@@ -50,8 +50,8 @@ double kinegen_clock(void)
 static void *serve(void *unused)
 {
     for (;;) {
-        const double bedtime = kinegen_clock() + AWAKE_SECONDS;
-        while (pool.seats <= 0 && kinegen_clock() < bedtime) sched_yield();
+        const double spin_end = kinegen_clock() + SPIN_SECONDS;
+        while (pool.seats <= 0 && kinegen_clock() < spin_end) sched_yield();
         if (pool.seats <= 0) {
             pthread_mutex_lock(&pool.lock);
             if (pool.seats <= 0) pthread_cond_wait(&pool.opened, &pool.lock);

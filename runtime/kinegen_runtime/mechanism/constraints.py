@@ -1,4 +1,4 @@
-"""What a robot says of its constraints."""
+"""The results of `constraints` and `constraint_forces`."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class ConstraintState(NamedTuple):
 
 
 class ConstraintForces(NamedTuple):
-    #: λ in M·qdd + Gᵀλ = Q. Where constraints are redundant, the least that will do.
+    #: λ in M·qdd + Gᵀλ = Q. Where constraints are redundant, the solution of least norm.
     multipliers: Array
     #: For each constraint, the torque and force on its marker 1, there and in world axes.
     reactions: Array

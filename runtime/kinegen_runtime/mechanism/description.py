@@ -1,4 +1,4 @@
-"""What a robot says of its model, and the settings that it keeps."""
+"""A robot's names, limits and other facts of its model, and its settings."""
 
 from __future__ import annotations
 

@@ -35,7 +35,7 @@ def plan(
 ) -> Plan:
     """The host passes an array for each of the `parts`, inputs first.
 
-    The robot has the other settings, and `zeros` are the other arguments.
+    Settings that are not among them are the robot's, and the arguments in `zeros` are zero.
     """
     description, place = kernel.description, 0 if target is None else target
     constants = {description.named(Role.SETTINGS): calls.settings(robot).values}
@@ -53,13 +53,13 @@ def whole(parameters: Sequence[Parameter], target_count: int = 0) -> list[Part]:
 
 
 def gradient_by(kernel: records.Kernel, part: Part) -> Part:
-    """Where a gradient's kernel writes that by a part of the function's inputs."""
+    """The output of a vector-Jacobian kernel that holds the gradient by a part of an input."""
     (name,) = (output.name for output in kernel.outputs if output.adjoint_of == part.parameter)
     return part._replace(parameter=name)
 
 
 def load_vectors(load: AnyLoad) -> list[tuple[int, int, Any]]:
-    """For each vector that a load was made with: its start among six numbers, its size, and it."""
+    """(start, size, value) for each vector of a load. `start` is its index in (torque, force)."""
     values = made_of(load)[1:]
     if isinstance(load, Load):
         return [(0, 3, values[0]), (3, 3, values[1])]
@@ -74,5 +74,5 @@ def with_vectors(load: AnyLoad, vectors: Sequence[Any]) -> AnyLoad:
 
 
 def made_of(load: AnyLoad) -> Any:
-    """The arguments of its class: the target, the vectors, and the rest."""
+    """The arguments of its constructor: the target, the vectors, and any options."""
     return load.__reduce__()[1]

@@ -13,8 +13,6 @@ from kinegen_runtime.native.arrays cimport (
 from kinegen_runtime.native.library cimport MOST_OWN_DIMENSIONS, Slot
 from kinegen_runtime.native.load_buffer cimport LoadBuffer
 
-import time
-
 import numpy as np
 
 from kinegen_runtime import threads
@@ -108,7 +106,9 @@ cdef class Batch:
     cdef int broadcast(self, list sources) except -1:
         cdef cnp.ndarray array
         cdef cnp.npy_intp *length
-        cdef int i, lead, ndim = max([source[2] for source in sources])
+        cdef int i, lead, ndim = 0
+        for _, _, lead, _ in sources:
+            ndim = max(ndim, lead)
         self.batch.dimension_count, self.batch.shape = ndim, <Py_ssize_t *>self.shape
         for i in range(ndim):
             self.shape[i] = 1
@@ -175,17 +175,21 @@ cdef class Batch:
     def __call__(self):
         """Run it. Errors name the first row that failed, and `failed_step` its step."""
         if self.kernel.may_be_slow:
-            began = time.perf_counter()
+            began = c.kinegen_clock()
             threads.run_aside(self.compute, self.stop)
-            if time.perf_counter() - began < QUICK_SECONDS and 0 not in self.lead():
+            if c.kinegen_clock() - began < QUICK_SECONDS and 0 not in self.lead():
                 self.kernel.may_be_slow = False
         else:
             self.compute()
 
-    cpdef compute(self):
+    cpdef compute(self, bint only_checks=False):
         with nogil:
-            self.status = c.kinegen_run(self.job, &self.failure)
-        self.raise_failure()
+            if only_checks:
+                self.status = c.kinegen_check(self.job, &self.failure)
+            else:
+                self.status = c.kinegen_run(self.job, &self.failure)
+        if self.status != c.KINEGEN_OK:
+            raise self.cause(row_label(self.failed_row))
 
     def stop(self):
         c.kinegen_stop(self.job)
@@ -204,16 +208,6 @@ cdef class Batch:
             return self.interruption or KeyboardInterrupt()
         subject = self.names[self.failure.stream] if self.failure.stream >= 0 else None
         return self.kernel.error(self.status, subject, where)
-
-    cdef int check_inputs(self) except -1:
-        with nogil:
-            self.status = c.kinegen_check(self.job, &self.failure)
-        return self.raise_failure()
-
-    cdef int raise_failure(self) except -1:
-        if self.status != c.KINEGEN_OK:
-            raise self.cause(row_label(self.failed_row))
-        return 0
 
 
 cdef int notice_signals(void *batch) noexcept with gil:
@@ -263,7 +257,7 @@ cdef list fill(Batch batch, object out):
     batch.writing(rows)
     if out is not None:  # Bad inputs must leave `out` untouched.
         refuse_shared(results)
-        batch.check_inputs()
+        batch.compute(only_checks=True)
     batch()
     for result, own in copies:
         result[...] = own.reshape(result.shape)

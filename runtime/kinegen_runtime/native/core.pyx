@@ -62,7 +62,7 @@ cdef class Core:
     def _call_at(
         self, str name, tuple arguments, target, tool, parameters, out, loads=None, aux=None, time=0
     ):
-        """Any kernel that takes one."""
+        """Any kernel that takes one target."""
         cdef Place tool_place
         cdef const Place *place = self._library.targets.place(target, tool, &tool_place)
         cdef Kernel kernel = checked_kernel(self, name, arguments, True)
@@ -70,7 +70,7 @@ cdef class Core:
         return run(self, kernel, PySequence_Fast_ITEMS(arguments), place, loads, own, out)
 
     def _call_listing(self, str name, tuple arguments, targets, parameters, out, loads=None):
-        """Any kernel that takes a list of them."""
+        """Any kernel that takes a list of targets."""
         cdef Kernel kernel = checked_kernel(self, name, arguments, False)
         kernel = kernel.listing(self._library.targets.listed(targets))
         own = changed(self, parameters)

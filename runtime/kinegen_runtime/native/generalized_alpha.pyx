@@ -120,11 +120,13 @@ cdef class GeneralizedAlpha:
         forces = series(inputs["forces"], steps, self.G) if controller is None else None
         q, qd = series(ends["q"], steps, self.model.Q), series(ends["qd"], steps, self.G)
         aux = series(ends["aux"], steps, self.model.aux_count)
+        cdef bint forces_vary = forces is not None and forces.strides[0] != 0
         self.controller, self.load_function = controller, load_function
         with nogil:
             for k in range(steps):
                 self.time = at(times, k)[0]
-                self.set_forces(self.forces if forces is None else at(forces, k), self.time)
+                if k == 0 or forces_vary:
+                    self.set_forces(self.forces if forces is None else at(forces, k), self.time)
                 self.advance(self.time, at(dts, k)[0], 0)
                 copy(at(q, k), self.q, self.model.Q)
                 copy(at(qd, k), self.rates, self.G)

@@ -14,12 +14,6 @@ class Interpreter:
     def run(self, now: float, dt: float) -> None: ...
 
 @final
-class Callback(Operation):
-    def __init__(self, function: Callable[[], object]) -> None: ...
-    @property
-    def function(self) -> Callable[[], object]: ...
-
-@final
 class Axpy(Operation):
     def __init__(
         self, out: Array, start: Array, x: Array, *, scale: float = 0, dt_scale: float = 0

@@ -43,20 +43,6 @@ cdef class Interpreter:
 
 
 @cython.final
-cdef class Callback(Operation):
-    """Calls a function without arguments."""
-
-    cdef readonly object function
-
-    def __init__(self, function):
-        self.function = function
-
-    cdef int run(self, double now, double dt) except -1:
-        self.function()
-        return 0
-
-
-@cython.final
 cdef class Axpy(Operation):
     """out = start + (scale + dt_scale dt) x, for arrays of one size."""
 

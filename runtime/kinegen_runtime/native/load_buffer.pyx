@@ -180,7 +180,7 @@ cdef class HeldLoads:
 
     cdef LoadBuffer buffer
 
-    def __init__(self, loads, Targets targets):
+    def __cinit__(self, loads, Targets targets):
         self.buffer = packed(loads, targets)
 
     def __enter__(self):
@@ -188,7 +188,7 @@ cdef class HeldLoads:
         in_use.append(self.buffer)
         return copy
 
-    def __exit__(self, *exception):
+    def __exit__(self, kind, error, traceback):
         if self.buffer in in_use:
             in_use.remove(self.buffer)
 

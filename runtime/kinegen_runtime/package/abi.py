@@ -114,7 +114,7 @@ class Status(enum.IntEnum):
     BAD_POSE = 18, "a pose is not a rigid homogeneous matrix, by rows"
     BAD_VALUE = 19, "a weight, an option or a payload is out of its range"
     TOO_MANY_GOALS = 20, "there are more goals than MOST_GOALS"
-    #: Plus the velocity coordinate at which it is.
+    #: A kernel returns this plus the index of the velocity coordinate at fault.
     SINGULAR = (
         1000,
         "the mass matrix is singular",

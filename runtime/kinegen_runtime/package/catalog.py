@@ -50,7 +50,7 @@ class Family:
     routine: str
     scope: Scope
     needs: Need | None = None
-    #: Gives what tells a model's kernels of this family apart: methods, or the ids of markers.
+    #: Gives a model's variants, each of which is a kernel: integrators, or the ids of markers.
     variants: Callable[[Manifest], Iterable[int | str]] | None = None
     feature: str | None = None
     #: Whether it has a vector-Jacobian kernel, for JAX and PyTorch.
@@ -168,12 +168,12 @@ _FUNCTIONS = [
     _identification("dynamics.regressor.inertial_parameters", Scope.NO_BRANCH),
     Family(f"kernels.programs.{IK_KERNEL}", Scope.ASSEMBLY, is_public=False, is_lanes_only=True),
 ]
-#: What an export has in place of the last. Templates give its public function.
+#: What an export has in place of `ik_iteration`. Templates give its public function.
 EXPORTED_IK = Family("kernels.programs.solve_ik", Scope.ASSEMBLY, is_public=False)
 
 
 def _derivative(routine: str, of: str, feature: str = DERIVATIVES, **changes: Any) -> Family:
-    """It exists where its function does, and depends on the same."""
+    """The family of a derivative. It inherits the `needs` and `scope` of the function."""
     (function,) = (family for family in _FUNCTIONS if family.name == of)
     derived = replace(function, routine=routine, feature=feature, gradient=False, derivative_of=of)
     return replace(derived, **changes)
@@ -212,7 +212,7 @@ FAMILIES = dict(sorted((family.name, family) for family in _FUNCTIONS + _DERIVAT
 
 
 def kernels(model: Manifest, features: Collection[str] = FEATURES) -> list[KernelSpec]:
-    """Those that a model has: the usual ones, and those of some features."""
+    """A model's kernels: those that belong to no feature, and those of `features`."""
     return [
         KernelSpec(family, variant)
         for family in FAMILIES.values()

@@ -1,4 +1,4 @@
-"""What a manifest says of a robot's coordinates, as arrays."""
+"""The layout, limits and neutral values of a robot's coordinates, from its manifest."""
 
 from __future__ import annotations
 

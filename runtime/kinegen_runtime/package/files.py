@@ -41,7 +41,7 @@ class KernelSource(Protocol):
 
     @property
     def identity(self) -> str:
-        """Two sources with the same one compute the same."""
+        """A key: sources with equal keys have the same kernels."""
 
     def __contains__(self, name: str) -> bool: ...
 
@@ -49,7 +49,7 @@ class KernelSource(Protocol):
         """It raises `absent_kernel` for one that it cannot give."""
 
     def pickled(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        """A function that makes a robot of it again, and what that takes before the settings."""
+        """The function that unpickles a robot of it, and the arguments before the settings."""
 
 
 @dataclass(frozen=True)

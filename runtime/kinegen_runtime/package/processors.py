@@ -11,7 +11,7 @@ from pathlib import Path
 
 
 def cpu_count() -> int:
-    """Those that its affinity allows, or fewer if a container has a CPU quota."""
+    """The cores that the affinity mask allows, or fewer if a container has a CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, quota() or cores or 1)
 
