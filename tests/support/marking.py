@@ -9,6 +9,7 @@ import sympy as sp
 
 import kinegen as kg
 from kinegen.model.formulas import Formula
+from kinegen.model.item import field_checks
 from kinegen.model.soft.item import SceneItem
 from kinegen.verify.trial import verify_subject
 from support.subjects import SomeKernels
@@ -49,7 +50,7 @@ class Marker:
         return model
 
     def _item(self, item, scope):
-        for field in item.checks:
+        for field in field_checks(type(item)):
             try:
                 marked = replace(item, **{field: self(getattr(item, field))})
                 item = marked.resolved(scope) if isinstance(item, SceneItem) else marked

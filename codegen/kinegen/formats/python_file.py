@@ -37,9 +37,7 @@ def read(path: Path, kind: type[M]) -> M:
 def _run(path: Path, kind: type[BaseModel]) -> bytes:
     sys.path.insert(0, str(path.parent.absolute()))
     sys.dont_write_bytecode = True  # It would hide an edit made within the same second.
-    warnings.simplefilter(
-        "ignore", ModelWarning
-    )  # The parent gives them, when it checks the model.
+    warnings.simplefilter("ignore", ModelWarning)  # The parent gives them.
     try:
         given = runpy.run_path(str(path)).get("model")
     except (Exception, SystemExit) as error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -42,46 +41,6 @@ class Formula:
         return str(sympy.srepr(self.expression))
 
 
-class Symbolic(ABC):
-    """What stands for a symbol: arithmetic on it gives a SymPy expression."""
-
-    @abstractmethod
-    def _sympy_(self) -> Any: ...
-
-    def __neg__(self) -> Any:
-        return -self._sympy_()
-
-    def __add__(self, other: Any) -> Any:
-        return self._sympy_() + other
-
-    def __radd__(self, other: Any) -> Any:
-        return other + self._sympy_()
-
-    def __sub__(self, other: Any) -> Any:
-        return self._sympy_() - other
-
-    def __rsub__(self, other: Any) -> Any:
-        return other - self._sympy_()
-
-    def __mul__(self, other: Any) -> Any:
-        return self._sympy_() * other
-
-    def __rmul__(self, other: Any) -> Any:
-        return other * self._sympy_()
-
-    def __truediv__(self, other: Any) -> Any:
-        return self._sympy_() / other
-
-    def __rtruediv__(self, other: Any) -> Any:
-        return other / self._sympy_()
-
-    def __pow__(self, other: Any) -> Any:
-        return self._sympy_() ** other
-
-    def __rpow__(self, other: Any) -> Any:
-        return other ** self._sympy_()
-
-
 def formula(value: Any, what: str) -> Formula:
     import sympy
 
@@ -90,7 +49,7 @@ def formula(value: Any, what: str) -> Formula:
     if isinstance(value, Formula):
         return value
     # A string would be run as code.
-    if not isinstance(value, sympy.Expr | Symbolic | int | float):
+    if not isinstance(value, sympy.Expr | int | float) and not hasattr(value, "_sympy_"):
         raise ModelError(f"{what} must be a SymPy expression, not {type(value).__name__}")
     check_compiles(expression := sympy.sympify(value))
     return Formula(expression)

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Literal, TypeVar
+from functools import partial
+from numbers import Integral
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen.model.records import IDENTITY, Matrix, Placement, Rows, Triple
 from kinegen_runtime import ModelError, Pose
-from kinegen_runtime.errors import suggestion
+from kinegen_runtime.errors import listing, suggestion
 
 T = TypeVar("T")
+#: Turns what the user gave for a field, and the field's name, into what the record keeps.
+Check = Callable[[Any, str], Any]
 
 #: The largest magnitude of a number in a model. Products of a few larger ones would overflow.
 LARGEST = 1e30
@@ -46,15 +50,15 @@ def named(table: Mapping[str, T], name: str, kind: str) -> T:
 
 
 def chosen(
-    given: Iterable[str] | Literal[True], known: Sequence[str], option: str, kind: str
-) -> set[str]:
+    given: Iterable[str] | Literal[True], known: Collection[str], option: str, kind: str
+) -> Collection[str]:
     """The names that an option gives: one, several, or with True all."""
     names = known if given is True else [given] if isinstance(given, str) else list(given or ())
     if unknown := [name for name in names if name not in known]:
         raise ModelError(
             f'{option} names no {kind}: "{unknown[0]}".{suggestion(unknown[0], known)}'
         )
-    return set(names)
+    return dict.fromkeys(names).keys()
 
 
 def shown(name: str) -> str:
@@ -113,6 +117,35 @@ def direction(value: ArrayLike, what: str) -> Triple:
     return x / length, y / length, z / length
 
 
+def numbers(value: Any, what: str) -> tuple[Any, ...]:
+    """A vector or a matrix of any size, as tuples."""
+    given = np.atleast_1d(array(value, what))
+    return tuple(tuple(row) if given.ndim > 1 else row for row in given.tolist())
+
+
+def flag(value: Any, what: str) -> bool:
+    if not isinstance(value, int | float | np.number | np.bool_) or value not in (0, 1):
+        raise ModelError(f"{what} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def whole(value: Any, what: str, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ModelError(f"{what} must be a whole number from {least}, not {value!r}")
+    return int(value)
+
+
+def one_of(*choices: object) -> Check:
+    def check(value: Any, what: str) -> Any:
+        if isinstance(value, str | Integral) and value in choices:
+            return choices[choices.index(value)]
+        raise ModelError(
+            f"{what} must be one of {listing([str(x) for x in choices])}, not {value!r}"
+        )
+
+    return check
+
+
 def rows(matrix: Matrix) -> Rows:
     first, second, third = (triple(row, "a row") for row in matrix)
     return first, second, third
@@ -150,3 +183,13 @@ def inertia_tensor(value: ArrayLike) -> Matrix:
     if np.abs(given - given.T).max() > ROUNDING * np.abs(given).max():
         raise ModelError("the inertia matrix is not symmetric")
     return given
+
+
+# The types of items' fields, each with its check.
+Name = Annotated[str, name_of]
+Amount = Annotated[float, amount]
+Positive = Annotated[float, positive]
+Index = Annotated[int, partial(whole, least=0)]
+Count = Annotated[int, partial(whole, least=1)]
+Vector = Annotated[ArrayLike, triple]
+Numbers = Annotated[ArrayLike, numbers]

@@ -73,10 +73,8 @@ def _at_zero(source: Compiled, j: int, xyz: Matrix, turn: Matrix) -> tuple[Matri
     if kind == "slide":
         return xyz - reference * _rotation(turn) @ axis, turn
     if kind == "hinge" and reference:
-        back, turned = (
-            np.append(math.cos(reference / 2), -math.sin(reference / 2) * axis),
-            np.zeros(4),
-        )
+        back = np.append(math.cos(reference / 2), -math.sin(reference / 2) * axis)
+        turned = np.zeros(4)
         source.mujoco.mju_mulQuat(turned, turn, back)
         return xyz, turned
     return xyz, turn

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -49,7 +49,9 @@ def read(model: BaseModel, source: Compiled, friction: Names, gains: Names) -> l
     return list(_warnings(source, model._options.variable_placement))
 
 
-def _items(source: Compiled, friction: set[str], gains: set[str]) -> Iterator[SceneItem]:
+def _items(
+    source: Compiled, friction: Container[str], gains: Container[str]
+) -> Iterator[SceneItem]:
     m = source.m
     yield _step_options(source)
     yield _inverse_inertias(source)

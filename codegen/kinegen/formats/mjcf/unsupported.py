@@ -144,13 +144,9 @@ def _on_several_axes(source: Compiled, a: int) -> str:
         return "an actuator that turns a free joint about the body's own axes"
     if kind == "ball" and transmission == "jointinparent":
         return "jointinparent on a ball joint"
-    laws = (
-        ("mjtGain", m.actuator_gaintype, m.actuator_gainprm),
-        ("mjtBias", m.actuator_biastype, m.actuator_biasprm),
-    )
-    if kind == "ball" and any(
-        source.enum(e, types[a]) == "affine" and x[a, 1] for e, types, x in laws
-    ):
+    gain = source.enum("mjtGain", m.actuator_gaintype[a]) == "affine" and m.actuator_gainprm[a, 1]
+    bias = source.enum("mjtBias", m.actuator_biastype[a]) == "affine" and m.actuator_biasprm[a, 1]
+    if kind == "ball" and (gain or bias):
         return "a position servo on a ball joint"
     return ""
 

@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from kinegen.model import item as items
 from kinegen.model import values
 from kinegen.model.item import Item
 from kinegen.model.material_points import CablePoint
 from kinegen.model.records import GROUND, ZERO, Joint, Matrix
+from kinegen.model.values import Amount, Count, Index, Name, Numbers, Positive
 from kinegen_runtime import ModelError
 
 MAX_ELEMENTS = 1000
@@ -30,34 +30,22 @@ class NodalMap(NamedTuple):
 
 @dataclass(frozen=True)
 class Cable(Item):
-    name: str = field()
+    name: Name = field()
     _: KW_ONLY
-    start: ArrayLike
-    end: ArrayLike
-    elements: int
-    mass_per_length: float
-    bending_stiffness: float
-    axial_stiffness: float
+    start: Numbers
+    end: Numbers
+    elements: Count
+    mass_per_length: Positive
+    bending_stiffness: Amount
+    axial_stiffness: Positive
     clamp_start: bool = False
     clamp_end: bool = False
     reference_strain: float = 0.0
-    axial_damping: float = 0.0
-    bending_damping: float = 0.0
-    reduced_integration: int = 0
+    axial_damping: Amount = 0.0
+    bending_damping: Amount = 0.0
+    reduced_integration: Index = 0
 
     dimension: ClassVar[int]
-    checks = {
-        "start": items.numbers,
-        "end": items.numbers,
-        "elements": items.count,
-        "mass_per_length": values.positive,
-        "bending_stiffness": values.amount,
-        "axial_stiffness": values.positive,
-        "reference_strain": values.number,
-        "axial_damping": values.amount,
-        "bending_damping": values.amount,
-        "reduced_integration": items.index,
-    }
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -147,7 +135,6 @@ class Cable2D(Cable):
     reference_curvature: float = field(default=0.0, kw_only=True)
 
     dimension = 2
-    checks = {**Cable.checks, "reference_curvature": values.number}
 
     @property
     def rest_curvature(self) -> tuple[float, float, float]:

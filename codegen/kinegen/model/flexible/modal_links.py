@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen.model import item as items
 from kinegen.model import values
 from kinegen.model.flexible import meshes, uniform_beam
 from kinegen.model.records import Matrix
@@ -51,11 +50,10 @@ class ModalLink:
             K = meshes.symmetric(stiffness_matrix, "stiffness_matrix", 3 * count)
             held = meshes.node_numbers(clamped, "clamped", count)
             if np.ndim(modes) == 0:
-                wanted = _few(items.count(modes, "modes"))
-                self.modes = meshes.lowest_modes(self._mass, K, held, wanted)
+                self.modes = meshes.lowest_modes(self._mass, K, held, _mode_count(modes))
             else:
                 self.modes = meshes.given_modes(modes, held, count)
-                _few(self.modes.shape[1])
+                _mode_count(self.modes.shape[1])
             self._stiffness = meshes.reduced_stiffness(self._mass, K, self.modes)
             self._damping = values.amount(damping, "damping")
         self.positions.flags.writeable = self.modes.flags.writeable = False
@@ -83,7 +81,7 @@ class ModalLink:
                 values.positive(length, "length"),
                 values.positive(mass_per_length, "mass_per_length"),
                 [values.positive(EI, "bending_stiffness") for EI in np.broadcast_to(given, 2)],
-                _few(items.count(modes, "modes")),
+                _mode_count(modes),
             )
         return cls(name, damping=damping, **mesh)
 
@@ -130,7 +128,7 @@ class ModalLink:
         return f"<{self.title}: {sizes}, damping {self._damping!r}, {digest.hexdigest()[:32]}>"
 
 
-def _few(count: int) -> int:
-    if count > MAX_MODES:
+def _mode_count(value: Any) -> int:
+    if (count := values.whole(value, "modes", least=1)) > MAX_MODES:
         raise ModelError(f"a link is limited to {MAX_MODES} modes, and this has {count}")
     return count

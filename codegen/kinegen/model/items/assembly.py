@@ -6,17 +6,17 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from kinegen.model.formulas import TIME
-from kinegen.model.item import Item, constant
+from kinegen.model.item import Item
 from kinegen.model.items import turns
 from kinegen.model.items.connectors import MarkerLike, Pair, TorsionalSpringDamper
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.contacts import RigidContact
 from kinegen.model.items.laws import ForceLaw, Inputs, StateEquation
 from kinegen.model.items.markers import LINK, Anchor, Marker, MarkerNodeODE1Coordinate
-from kinegen.model.parameters import Parameter, Varying, by_name
+from kinegen.model.parameters import Parameter, Varying, by_name, constant
 from kinegen.model.records import GROUND, Placement
 from kinegen.model.soft.inventory import Inventory
 from kinegen.model.soft.item import SceneItem
@@ -41,11 +41,9 @@ class PermanentLoad(Item):
 
     target: str
     kind: int
-    torque: tuple[Varying, ...]
-    force: tuple[Varying, ...]
+    torque: Annotated[tuple[Varying, ...], _components]
+    force: Annotated[tuple[Varying, ...], _components]
     point: tuple[float, ...]
-
-    checks = {"torque": _components, "force": _components}
 
 
 class Assembly:

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from kinegen.model import item as items
 from kinegen.model.items.connectors import Connector
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.flexible_markers import PLANAR_CURVE, POLYLINE, SPACE_CURVE
 from kinegen.model.items.markers import POINT
-from kinegen.model.parameters import Varying
+from kinegen.model.parameters import Varying, VaryingLength
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,13 +21,12 @@ class ContactCircleCable2D(Connector):
     not at all if that is negative. Only x and y of the centre count.
     """
 
-    radius: Varying
+    radius: VaryingLength
     stiffness: Varying
     damping: Varying = 0.0
 
     needs = (POINT,)
     second_needs = (POLYLINE,)
-    checks = {"radius": items.length, "stiffness": items.constant, "damping": items.constant}
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,11 @@ Below, d is marker 1's position less marker 0's.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Annotated, Any, ClassVar, TypeAlias
 
-from kinegen.model import item as items
 from kinegen.model.item import Item
 from kinegen.model.items.markers import COORDINATE, FRAME, POINT, Marker
-from kinegen.model.parameters import Varying
+from kinegen.model.parameters import Varying, constant_matrix, constants
 
 #: A marker, its name, or a link's name.
 MarkerLike: TypeAlias = Marker | str
@@ -45,10 +44,6 @@ class Connector(Pair):
     pass
 
 
-def _scalars(names: str) -> dict[str, items.Check]:
-    return dict.fromkeys(names.split(), items.constant)
-
-
 @dataclass(frozen=True, kw_only=True)
 class SpringDamper(Connector):
     """Along d, with ℓ = |d|: stiffness (ℓ - reference_length) + damping (ℓ̇ - velocity_offset)
@@ -62,19 +57,17 @@ class SpringDamper(Connector):
     force: Varying = 0.0
 
     needs = (POINT,)
-    checks = _scalars("stiffness damping reference_length velocity_offset force")
 
 
 @dataclass(frozen=True, kw_only=True)
 class CartesianSpringDamper(Connector):
     """Along each world axis: stiffness (d - offset) + damping ḋ."""
 
-    stiffness: Varying = 0.0
-    damping: Varying = 0.0
-    offset: Varying = 0.0
+    stiffness: Annotated[Varying, constants(3)] = 0.0
+    damping: Annotated[Varying, constants(3)] = 0.0
+    offset: Annotated[Varying, constants(3)] = 0.0
 
     needs = (POINT,)
-    checks = dict.fromkeys(("stiffness", "damping", "offset"), items.constants(3))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +79,6 @@ class CoordinateSpringDamper(Connector):
     offset: Varying = 0.0
 
     needs = (COORDINATE,)
-    checks = _scalars("stiffness damping offset")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,10 +98,6 @@ class TorsionalSpringDamper(Connector):
     unwrap: bool | None = None
 
     needs = (("orientation",),)
-    checks = {
-        **_scalars("stiffness damping offset velocity_offset torque"),
-        "unwrap": items.optional(items.flag),
-    }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,13 +109,8 @@ class RigidBodySpringDamper(Connector):
     axis that both frames share, that angle counts whole turns.
     """
 
-    stiffness: Varying = 0.0
-    damping: Varying = 0.0
-    offset: Varying = 0.0
+    stiffness: Annotated[Varying, constant_matrix(6)] = 0.0
+    damping: Annotated[Varying, constant_matrix(6)] = 0.0
+    offset: Annotated[Varying, constants(6)] = 0.0
 
     needs = (FRAME,)
-    checks = {
-        "stiffness": items.constant_matrix(6),
-        "damping": items.constant_matrix(6),
-        "offset": items.constants(6),
-    }

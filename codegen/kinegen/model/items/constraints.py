@@ -7,22 +7,39 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kinegen.model import item as items
 from kinegen.model import values
 from kinegen.model.items.connectors import Pair
 from kinegen.model.items.markers import COORDINATE, COORDINATES, FRAME, POINT
-from kinegen.model.parameters import Varying
+from kinegen.model.parameters import (
+    Varying,
+    VaryingLength,
+    constant_array,
+    constants,
+    has_time,
+    nominal,
+    nominally,
+)
 from kinegen_runtime import ModelError
 
 #: A disc has no unique point of contact if the sine of its angle to the plane is below this.
 FLAT_DISC = 1e-4
 #: The same bound when its centre is under the plane, as it is one step after the disc fell flat.
 FALLEN_DISC = 0.2
+
+
+def _flags(count: int) -> values.Check:
+    def check(value: Any, what: str) -> tuple[bool, ...]:
+        given = np.array(value, dtype=object)
+        if given.shape != (count,) or not any(chosen := [values.flag(x, what) for x in given]):
+            raise ModelError(f"{what} must be {count} booleans, not all False, but is {value!r}")
+        return tuple(chosen)
+
+    return check
 
 
 @dataclass(frozen=True)
@@ -36,10 +53,9 @@ class Constraint(Pair):
 class JointSpherical(Constraint):
     """Holds the chosen world components of d at zero."""
 
-    axes: Sequence[bool] = (True, True, True)
+    axes: Annotated[Sequence[bool], _flags(3)] = (True, True, True)
 
     needs = (POINT,)
-    checks = {"axes": items.flags(3)}
 
     def row_count(self, sizes: Sequence[int]) -> int:
         return sum(self.axes)
@@ -94,9 +110,7 @@ class JointPrismaticX(FrameJoint):
 class JointGeneric(FrameJoint):
     """Locks the `axes` that are True: three translations in marker 0, then three rotations."""
 
-    axes: Sequence[bool] = (True,) * 6
-
-    checks = {"axes": items.flags(6)}
+    axes: Annotated[Sequence[bool], _flags(6)] = (True,) * 6
 
     @property
     def locked(self) -> tuple[bool, ...]:
@@ -107,10 +121,10 @@ def _direction(value: Any, what: str) -> tuple[Varying, ...]:
     """It is scaled to unit length where it is used, since it may hold parameters."""
     if np.shape(np.array(value, dtype=object)) != (3,):
         raise ModelError(f"{what} must have 3 numbers, not {value!r}")
-    entries: tuple[Varying, ...] = items.constants(3)(value, what)
-    if items.has_time(entries):
+    entries: tuple[Varying, ...] = constants(3)(value, what)
+    if has_time(entries):
         raise ModelError(f"{what} cannot vary in time: put the marker on a link, and drive that")
-    values.direction(items.nominal(entries), what)
+    values.direction(nominal(entries), what)
     return entries
 
 
@@ -122,38 +136,30 @@ class JointRollingDisc(Constraint):
     side. `axes` chooses what is held at the contact: slip sideways, slip forward, and the gap.
     """
 
-    radius: Varying
+    radius: VaryingLength
     _: KW_ONLY
-    axis: Varying = (1.0, 0.0, 0.0)
-    normal: Varying = (0.0, 0.0, 1.0)
-    axes: Sequence[bool] = (True, True, True)
+    axis: Annotated[Varying, _direction] = (1.0, 0.0, 0.0)
+    normal: Annotated[Varying, _direction] = (0.0, 0.0, 1.0)
+    axes: Annotated[Sequence[bool], _flags(3)] = (True, True, True)
 
     needs = (FRAME,)
-    checks = {
-        "radius": items.length,
-        "axis": _direction,
-        "normal": _direction,
-        "axes": items.flags(3),
-    }
 
     def row_count(self, sizes: Sequence[int]) -> int:
         return sum(self.axes)
 
 
-def _length(value: Any, what: str) -> Varying:
-    if items.nominal(checked := items.constant(value, what)) <= 0:
+def _distance(value: float, what: str) -> None:
+    if value <= 0:
         raise ModelError(f"{what} must be positive; JointSpherical holds two points together")
-    return checked
 
 
 @dataclass(frozen=True)
 class ConnectorDistance(Constraint):
     """Holds |d| at `distance`."""
 
-    distance: Varying
+    distance: Annotated[Varying, nominally(_distance)]
 
     needs = (POINT,)
-    checks = {"distance": _length}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,7 +171,6 @@ class ConnectorCoordinate(Constraint):
     velocity_level: bool = False
 
     needs = (COORDINATE,)
-    checks = {"factor1": items.constant, "offset": items.constant}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -176,18 +181,14 @@ class ConnectorCoordinateVector(Constraint):
     with none at all the equations are c₁ - c₀ = offset.
     """
 
-    scaling0: Varying | None = None
-    scaling1: Varying | None = None
-    quadratic0: Varying | None = None
-    quadratic1: Varying | None = None
-    offset: Varying = 0.0
+    scaling0: Annotated[Varying, constant_array] | None = None
+    scaling1: Annotated[Varying, constant_array] | None = None
+    quadratic0: Annotated[Varying, constant_array] | None = None
+    quadratic1: Annotated[Varying, constant_array] | None = None
+    offset: Annotated[Varying, constant_array] = 0.0
 
     needs = (COORDINATES,)
     _MATRICES = ("scaling0", "quadratic0", "scaling1", "quadratic1")
-    checks = {
-        **dict.fromkeys(_MATRICES, items.optional(items.constant_array)),
-        "offset": items.constant_array,
-    }
 
     def matrices(self, sizes: Sequence[int]) -> list[NDArray[Any]]:
         """scaling0, quadratic0, scaling1, quadratic1 and offset, at their full sizes."""

@@ -8,8 +8,7 @@ from typing import Literal
 from kinegen.model.item import Item
 from kinegen.model.items.connectors import MarkerLike
 from kinegen.model.items.markers import FRAME, POINT
-from kinegen.model.parameters import Varying
-from kinegen.model.soft.item import amount, one_of
+from kinegen.model.parameters import VaryingAmount
 
 
 @dataclass(frozen=True)
@@ -20,9 +19,7 @@ class RigidContact(Item):
 
     target: MarkerLike
     kind: Literal["point", "surface"] = "point"
-    damping: Varying = 0.0
-
-    checks = {"kind": one_of("point", "surface"), "damping": amount}
+    damping: VaryingAmount = 0.0
 
     @property
     def needs(self) -> tuple[tuple[str, ...], ...]:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen.model import item as items
 from kinegen.model import values
 from kinegen.model.flexible import meshes
 from kinegen.model.flexible.cables import Span
@@ -17,6 +16,7 @@ from kinegen.model.items.markers import COORDINATES, FRAME, POINT, Marker
 from kinegen.model.material_points import MeshPoint
 from kinegen.model.records import ZERO, Placement
 from kinegen.model.tree.scope import Scope
+from kinegen.model.values import Count, Numbers, Vector
 from kinegen_runtime import ModelError
 
 #: What a marker provides for contact with a circle, and for the two sliding joints.
@@ -29,11 +29,10 @@ _COINCIDENT = 1e-14
 @dataclass(frozen=True)
 class _OnMesh(Marker):
     body: str
-    nodes: ArrayLike
-    weights: ArrayLike | None = None
+    nodes: Annotated[ArrayLike, meshes.node_numbers]
+    weights: Numbers | None = None
 
     attached_to = "mesh nodes of a modal link"
-    checks = {"nodes": meshes.node_numbers, "weights": items.optional(items.numbers)}
 
     def attachment(self, scope: Scope) -> tuple[MeshPoint, Placement]:
         return self.site(scope.modal_link(self.body)), Placement()
@@ -66,10 +65,9 @@ class MarkerSuperElementRigid(_OnMesh):
     """
 
     _: KW_ONLY
-    offset: ArrayLike = ZERO
+    offset: Vector = ZERO
 
     provides = FRAME
-    checks = {**_OnMesh.checks, "offset": values.triple}
 
     def site(self, link: ModalLink) -> MeshPoint:
         mean = super().site(link)
@@ -111,11 +109,10 @@ class MarkerBodyCable2DShape(OnSpan):
     Its coordinates are x and y of each corner in turn.
     """
 
-    segments: int = 3
+    segments: Count = 3
     offset: float = 0.0
 
     provides = (*COORDINATES, *POLYLINE)
-    checks = {"segments": items.count, "offset": values.number}
 
     def size(self, scope: Scope) -> int:
         return 2 * (len(self.span(scope).elements) * self.segments + 1)

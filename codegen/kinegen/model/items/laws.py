@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from kinegen.model import values
 from kinegen.model.formulas import TIME, Formula, formula
-from kinegen.model.item import Item, optional
+from kinegen.model.item import Item
 from kinegen.model.items.connectors import Connector, MarkerLike
 from kinegen.model.items.markers import COORDINATE, POINT
 from kinegen.model.parameters import Parameter
 from kinegen_runtime import ModelError
-
-Inputs: TypeAlias = Mapping[str, MarkerLike | Parameter] | tuple[tuple[str, Any], ...]
 
 
 def _inputs(value: Inputs, what: str) -> tuple[tuple[str, Any], ...]:
@@ -23,6 +21,10 @@ def _inputs(value: Inputs, what: str) -> tuple[tuple[str, Any], ...]:
     except (TypeError, ValueError):
         raise ModelError(f"{what} must map symbols to markers or parameters") from None
     return tuple((values.name_of(str(name), what), source) for name, source in sources.items())
+
+
+Inputs = Annotated[Mapping[str, MarkerLike | Parameter] | tuple[tuple[str, Any], ...], _inputs]
+Expression: TypeAlias = Annotated[Any, formula]
 
 
 class Law(Item):
@@ -45,13 +47,12 @@ class ForceLaw(Connector, Law):
     is the integral over `length` of the tension at rest, with the markers among the inputs at zero.
     """
 
-    tension: Any
+    tension: Expression
     _: KW_ONLY
     inputs: Inputs = ()
-    energy: Any = None
+    energy: Expression | None = None
 
     needs = (POINT, COORDINATE)
-    checks = {"tension": formula, "inputs": _inputs, "energy": optional(formula)}
 
     @property
     def elastic(self) -> Formula:
@@ -105,8 +106,6 @@ class StateEquation(Law):
     """Adds `rate`, in `time` and `inputs` as for `ForceLaw`, to a first-order state's rate."""
 
     marker: MarkerLike
-    rate: Any
+    rate: Expression
     _: KW_ONLY
     inputs: Inputs = ()
-
-    checks = {"rate": formula, "inputs": _inputs}

@@ -11,12 +11,12 @@ from typing import ClassVar
 
 from numpy.typing import ArrayLike
 
-from kinegen.model import item as items
 from kinegen.model import values
 from kinegen.model.item import Item
 from kinegen.model.items import turns
 from kinegen.model.records import GROUND, ZERO, Ground, Placement
 from kinegen.model.tree.scope import Scope
+from kinegen.model.values import Index, Numbers, Vector
 from kinegen_runtime import ModelError
 
 POINT = ("position",)
@@ -27,8 +27,6 @@ COORDINATES = ("coordinates", "rate")
 LINK = (*FRAME, "mass")
 
 Anchor = turns.Anchor
-
-_ROTATION = {"rpy": items.optional(items.numbers), "quat_xyzw": items.optional(items.numbers)}
 
 
 @dataclass(frozen=True)
@@ -87,11 +85,10 @@ class MarkerBodyPosition(Marker):
     """
 
     body: str | Ground
-    xyz: ArrayLike = ZERO
+    xyz: Vector = ZERO
 
     provides = POINT
     attached_to = "a link or a cable"
-    checks = {"xyz": values.triple}
 
     def attachment(self, scope: Scope) -> tuple[Anchor, Placement]:
         anchor, xyz = _in_body(scope, self.body, self.xyz, is_oriented=False)
@@ -103,14 +100,13 @@ class MarkerBodyRigid(Marker):
     """The frame at `xyz` in a link, turned by `rpy` or `quat_xyzw` as in URDF."""
 
     body: str | Ground
-    xyz: ArrayLike = ZERO
-    rpy: ArrayLike | None = None
+    xyz: Vector = ZERO
+    rpy: Numbers | None = None
     _: KW_ONLY
-    quat_xyzw: ArrayLike | None = None
+    quat_xyzw: Numbers | None = None
 
     provides = FRAME
     attached_to = "a link or a 2D cable"
-    checks = {"xyz": values.triple, **_ROTATION}
 
     def attachment(self, scope: Scope) -> tuple[Anchor, Placement]:
         anchor, xyz = _in_body(scope, self.body, self.xyz, is_oriented=True)
@@ -141,12 +137,11 @@ class MarkerNodeRigid(Marker):
 
     node: str | Ground
     _: KW_ONLY
-    rpy: ArrayLike | None = None
-    quat_xyzw: ArrayLike | None = None
+    rpy: Numbers | None = None
+    quat_xyzw: Numbers | None = None
 
     provides = FRAME
     attached_to = "a node with an orientation"
-    checks = _ROTATION
 
     def attachment(self, scope: Scope) -> tuple[Anchor, Placement]:
         return scope.oriented_link(self.node), values.placement(ZERO, self.rpy, self.quat_xyzw)
@@ -157,11 +152,10 @@ class MarkerNodeCoordinate(Marker):
     """One position coordinate of a node, less its reference value. On GROUND it reads zero."""
 
     node: str | Ground
-    coordinate: int = 0
+    coordinate: Index = 0
 
     provides = COORDINATE
     attached_to = "a node"
-    checks = {"coordinate": items.index}
 
     def size(self, scope: Scope) -> int:
         count = 1 if self.node is GROUND else scope.node_size(self.node)
@@ -186,11 +180,10 @@ class MarkerNodeODE1Coordinate(Marker):
     """One first-order state, less its reference value. A force on it adds to its rate."""
 
     node: str
-    coordinate: int = 0
+    coordinate: Index = 0
 
     provides = ("coordinate",)
     attached_to = "a first-order node"
-    checks = {"coordinate": items.index}
 
     def size(self, scope: Scope) -> int:
         return _one_of(self.coordinate, len(scope.aux_range(self.node)))
@@ -206,11 +199,10 @@ class MarkerNodeRotationCoordinate(Marker):
     """
 
     node: str | Ground
-    coordinate: int
+    coordinate: Index
 
     provides = COORDINATE
     attached_to = "a node with an orientation"
-    checks = {"coordinate": items.index}
 
     @property
     def wraps(self) -> bool:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass, field
+from typing import Annotated, Any
 
-from numpy.typing import ArrayLike
-
-from kinegen.model import item as items
 from kinegen.model import values
 from kinegen.model.item import Item
 from kinegen.model.records import ZERO
+from kinegen.model.values import Amount, Name, Vector
 
 
 @dataclass(frozen=True)
@@ -19,12 +18,14 @@ class PointMass(Item):
     It becomes a link and a joint of this name, with `xyz` as the joint's reference.
     """
 
-    name: str = field()
-    mass: float
+    name: Name = field()
+    mass: Amount
     _: KW_ONLY
-    xyz: ArrayLike = ZERO
+    xyz: Vector = ZERO
 
-    checks = {"name": values.name_of, "mass": values.amount, "xyz": values.triple}
+
+def _flattened(value: Any, what: str) -> tuple[float, ...]:
+    return tuple(values.array(value, what).ravel().tolist())
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,5 @@ class FirstOrderNode(Item):
     A state's rate is the sum of the coordinate forces and `StateEquation`s on its markers.
     """
 
-    name: str = field()
-    reference: tuple[float, ...] = (0.0,)
-
-    checks = {
-        "name": values.name_of,
-        "reference": lambda value, what: items.numbers(values.array(value, what).ravel(), what),
-    }
+    name: Name = field()
+    reference: Annotated[tuple[float, ...], _flattened] = (0.0,)

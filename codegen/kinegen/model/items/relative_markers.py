@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import KW_ONLY, dataclass, replace
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ from kinegen.model.items import turns
 from kinegen.model.items.markers import COORDINATE, Marker
 from kinegen.model.records import ZERO, Ground, Matrix
 from kinegen.model.tree.scope import Scope
+from kinegen.model.values import Vector
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,11 @@ class _Relative(Marker):
     body0: str | Ground
     body1: str | Ground
     _: KW_ONLY
-    axis: ArrayLike = (1.0, 0.0, 0.0)
+    axis: Annotated[ArrayLike, values.direction] = (1.0, 0.0, 0.0)
     offset: float = 0.0
 
     provides = COORDINATE
     attached_to = "two links"
-    checks = {"axis": values.direction, "offset": values.number}
 
     def size(self, scope: Scope) -> int:
         scope.link(self.body0)
@@ -37,10 +38,8 @@ class _Relative(Marker):
 class MarkerBodiesRelativeTranslationCoordinate(_Relative):
     """How far `xyz1` in body1 is from `xyz0` in body0, along `axis` of body0, less `offset`."""
 
-    xyz0: ArrayLike = ZERO
-    xyz1: ArrayLike = ZERO
-
-    checks = {**_Relative.checks, "xyz0": values.triple, "xyz1": values.triple}
+    xyz0: Vector = ZERO
+    xyz1: Vector = ZERO
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,14 +17,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen.model.flexible.cables import Span
-from kinegen.model.item import nominal
 from kinegen.model.items import constraints, markers, relative_markers
 from kinegen.model.items.assembly import Assembly
 from kinegen.model.items.contacts import RigidContact
 from kinegen.model.items.flexible_markers import MarkerBodyCable2DShape, OnSpan
 from kinegen.model.items.markers import Anchor, Marker
 from kinegen.model.material_points import CablePoint, MeshPoint
-from kinegen.model.parameters import Varying
+from kinegen.model.parameters import Varying, nominal
 from kinegen.model.records import GROUND, ZERO, Joint
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime.package.redundancy import Redundancy
@@ -209,9 +208,7 @@ class _Geometry:
         """Each node has a position and then a slope."""
         cable, length = span.cable, span.cable.element_length
         axes = []
-        for entry, bounds in zip(
-            span.entries, self._nodal(span.cable.name, span.entries), strict=True
-        ):
+        for entry, bounds in zip(span.entries, self._nodal(span), strict=True):
             unit = length if entry // cable.dimension % 2 else 1.0
             axes += [_Axis(k, b * unit, b * unit / length) for k, b in bounds.items()]
         return _Part(object(), axes, outward=length)
@@ -233,7 +230,7 @@ class _Geometry:
                 return self._node(marker.node)
             case markers.MarkerObjectODE2Coordinates():
                 if span := scope.span(marker.body):
-                    return self._nodal(span.cable.name, span.entries)
+                    return self._nodal(span)
                 return [bounds for joint in marker.joints(scope) for bounds in self._node(joint)]
             case markers.MarkerNodeRotationCoordinate():
                 return [_Loop.between(self._at(GROUND), self._at(marker.anchor(scope))).of_angle]
@@ -246,13 +243,14 @@ class _Geometry:
                 corner = _Loop.between(self._at(GROUND), ([self._of_cable(marker.span(scope))], 0))
                 return [corner.of_length] * marker.size(scope)
             case OnSpan():
-                return self._nodal(marker.span(scope).cable.name, marker.span(scope).entries)
+                return self._nodal(marker.span(scope))
         return [{}] * marker.size(scope)
 
     def _node(self, node: str) -> list[Bounds]:
         """For each of its position coordinates."""
         if found := self.scope.cable_node(node):
-            return self._nodal(found[0].name, found[0].entries(found[1], found[1]))
+            cable, number = found
+            return self._nodal(Span(cable, range(number, number)))
         joint = self.scope.joint(node)
         if not (drive := self.layout.drives.get(joint.child)):
             return [{}] * joint.position_count
@@ -261,12 +259,11 @@ class _Geometry:
             return own[3:] + [_combined((0.5, bounds) for bounds in own[:3])] * 4
         return own
 
-    def _nodal(self, cable: str, entries: Iterable[int]) -> list[Bounds]:
-        first, (_, weight, source) = (
-            self.layout.drives[cable].velocity,
-            self.scope.cables[cable].nodal_map,
-        )
-        return [_summed([(first + int(source[n]), abs(weight[n]))]) for n in entries]
+    def _nodal(self, span: Span) -> list[Bounds]:
+        """For each nodal coordinate. A span without elements is one node."""
+        first = self.layout.drives[span.cable.name].velocity
+        _, weight, source = span.cable.nodal_map
+        return [_summed([(first + int(source[n]), abs(weight[n]))]) for n in span.entries]
 
 
 def _size(factor: Varying) -> float:

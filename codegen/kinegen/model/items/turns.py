@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from kinegen.model import values
 from kinegen.model.material_points import MaterialPoint
 from kinegen.model.records import GROUND, Ground, Joint, Matrix, Placement
 from kinegen.model.tree.layout import Layout
+from kinegen.model.tree.poses import joint_position
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
 
@@ -42,26 +42,16 @@ class Winding:
 
     def from_neutral(self, layout: Layout) -> Winding:
         """With whole turns added to `start`, so that the angle is within ±π at `neutral()`."""
-
-        def angle(joint: Joint) -> float:
-            if not (drive := layout.drives.get(joint.child)):
-                return layout.held[joint.child][0]
-            return drive.multiplier * layout.neutral[drive.position] + drive.offset
-
-        neutral = self.start + sum(sign * angle(joint) for joint, sign in self.hinges)
+        q = np.array(layout.neutral)
+        turned = sum(sign * joint_position(joint, layout, q)[0] for joint, sign in self.hinges)
+        neutral = self.start + turned
         return replace(self, start=self.start - math.tau * round(neutral / math.tau))
-
-
-class _Leg(NamedTuple):
-    joint: Joint
-    #: +1 from its parent to its child, and -1 back.
-    sense: int
 
 
 def winding(scope: Scope, link0: Anchor, link1: Anchor, axis: Matrix) -> Winding:
     """For an axis in link 0. It is refused unless all that turns in between does so about that."""
     R, hinges, is_exact = np.eye(3), [], True
-    for joint, sense in _way(scope, link0, link1):
+    for joint, sense in _path(scope, link0, link1):
         origin = np.array(joint.origin.rotation)
         own = (R @ origin if sense > 0 else R) @ joint.axis
         R = R @ (origin if sense > 0 else origin.T)
@@ -116,11 +106,12 @@ def _is_same_direction(a: Matrix, b: Matrix) -> bool:
     return bool(a @ b > 1 - values.ROUNDING)
 
 
-def _way(scope: Scope, start: Anchor, end: Anchor) -> list[_Leg]:
+def _path(scope: Scope, start: Anchor, end: Anchor) -> list[tuple[Joint, int]]:
+    """The joints between two links, each with +1 if it is passed from parent to child, or -1."""
     inward, outward = _to_ground(scope, start), _to_ground(scope, end)
     shared = {joint.child for joint in inward} & {joint.child for joint in outward}
-    legs = [_Leg(joint, -1) for joint in inward] + [_Leg(joint, 1) for joint in outward[::-1]]
-    return [leg for leg in legs if leg.joint.child not in shared]
+    path = [(joint, -1) for joint in inward] + [(joint, 1) for joint in outward[::-1]]
+    return [(joint, sense) for joint, sense in path if joint.child not in shared]
 
 
 def _to_ground(scope: Scope, link: Anchor) -> list[Joint]:

@@ -36,7 +36,9 @@ class Inventory:
     @property
     def options(self) -> Stepping:
         """For each option, the last value that any `StepOptions` gives."""
-        given = ((name, getattr(x, name)) for x in self.of_type(StepOptions) for name in x.checks)
+        given = (
+            (name, getattr(x, name)) for x in self.of_type(StepOptions) for name in vars(Stepping())
+        )
         return Stepping(**{name: value for name, value in given if value is not None})
 
     def add(self, item: SceneItem, scope: Scope) -> str:

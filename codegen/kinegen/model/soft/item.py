@@ -5,23 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from numbers import Integral
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
-from kinegen.model import item as items
 from kinegen.model import values
-from kinegen.model.item import Check, Item
-from kinegen.model.parameters import Varying
-from kinegen.model.records import Joint
+from kinegen.model.item import Item
 from kinegen.model.soft.scene import Range, Softness
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
-from kinegen_runtime.errors import listing, suggestion
-
-#: A joint's name, or a fixed tendon: the coefficients of joints with one axis, by their names.
-Joints: TypeAlias = str | Mapping[str, float] | tuple[tuple[str, float], ...]
 
 #: MuJoCo keeps an impedance, and the midpoint of its curve, between these.
 _LEAST_IMPEDANCE, _MOST_IMPEDANCE = 1e-4, 0.9999
@@ -60,10 +52,8 @@ def _solimp(value: Any, what: str) -> tuple[float, ...]:
 class SoftConstraint(SceneItem):
     """An item with constraint rows, whose softness MuJoCo's `solref` and `solimp` set."""
 
-    solref: ArrayLike = field(default=Softness.solref, kw_only=True)
-    solimp: ArrayLike = field(default=Softness.solimp, kw_only=True)
-
-    checks: ClassVar[Mapping[str, Check]] = {"solref": _solref, "solimp": _solimp}
+    solref: Annotated[ArrayLike, _solref] = field(default=Softness.solref, kw_only=True)
+    solimp: Annotated[ArrayLike, _solimp] = field(default=Softness.solimp, kw_only=True)
 
     @property
     def softness(self) -> Softness:
@@ -80,23 +70,6 @@ def clipped(reference: Any, impedance: Any) -> Softness:
     return Softness((float(reference[0]), float(reference[1])), curve)
 
 
-def one_of(*choices: object) -> Check:
-    def check(value: Any, what: str) -> Any:
-        if isinstance(value, str | Integral) and value in choices:
-            return choices[choices.index(value)]
-        raise ModelError(
-            f"{what} must be one of {listing([str(x) for x in choices])}, not {value!r}"
-        )
-
-    return check
-
-
-def amount(value: Any, what: str) -> Varying:
-    """A constant that is not negative at time zero and the parameters' defaults."""
-    values.amount(items.nominal(checked := items.constant(value, what)), what)
-    return checked
-
-
 def interval(value: Any, what: str) -> Range:
     lower, upper = values.array(value, what, (2,), bound=True).tolist()
     if lower > upper or lower == math.inf or upper == -math.inf:
@@ -104,7 +77,7 @@ def interval(value: Any, what: str) -> Range:
     return lower, upper
 
 
-def joints(value: Any, what: str) -> Joints:
+def _joints(value: Any, what: str) -> Joints:
     if isinstance(value, str):
         return values.name_of(value, what)
     if not value or not isinstance(value, Mapping | tuple):
@@ -115,21 +88,20 @@ def joints(value: Any, what: str) -> Joints:
     )
 
 
+Interval = Annotated[Range, interval]
+#: A joint's name, or a fixed tendon: the coefficients of joints with one axis, by their names.
+Joints = Annotated[str | Mapping[str, float] | tuple[tuple[str, float], ...], _joints]
+
+
 def coefficients(given: Joints) -> tuple[tuple[str, float], ...]:
     if isinstance(given, str):
         return ((given, 1.0),)
     return tuple(given.items()) if isinstance(given, Mapping) else given
 
 
-def joint_named(scope: Scope, name: str) -> Joint:
-    if not name or name not in scope.joints:
-        raise ModelError(f'there is no joint "{name}".{suggestion(name, scope.joints)}')
-    return scope.joints[name]
-
-
 def check_joints(scope: Scope, given: Joints, *also: str) -> None:
     """Each must have one axis, except that a joint outside a tendon may `also` have these types."""
     for name, _ in coefficients(given):
-        joint = joint_named(scope, name)
+        joint = values.named(scope.joints, name, "joint")
         if joint.velocity_count != 1 and not (isinstance(given, str) and joint.type in also):
             raise ModelError(f'it cannot act on "{name}", which is a {joint.type} joint')

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from kinegen.model import item as items
 from kinegen.model import values
-from kinegen.model.parameters import Varying
+from kinegen.model.parameters import Varying, VaryingAmount, constants
 from kinegen.model.soft import item as soft
-from kinegen.model.soft.item import Joints, SceneItem, SoftConstraint, check_joints
-from kinegen.model.soft.scene import UNBOUNDED, Range
+from kinegen.model.soft.item import Interval, Joints, SceneItem, SoftConstraint, check_joints
+from kinegen.model.soft.scene import UNBOUNDED
 from kinegen.model.tree.scope import Scope
+from kinegen.model.values import Numbers
 from kinegen_runtime import ModelError
 
 
@@ -25,17 +24,11 @@ class JointLimit(SoftConstraint):
     """
 
     joint: Joints
-    range: Range | None = None
+    range: Interval | None = None
     _: KW_ONLY
     margin: float = 0.0
 
     noun = "limit"
-    checks = {
-        **SoftConstraint.checks,
-        "joint": soft.joints,
-        "range": items.optional(soft.interval),
-        "margin": values.number,
-    }
 
     def resolved(self, scope: Scope) -> Self:
         check_joints(scope, self.joint, "ball")
@@ -53,10 +46,9 @@ class DryFriction(SoftConstraint):
     """
 
     joint: Joints
-    loss: Varying = None
+    loss: VaryingAmount | None = None
 
     noun = "friction"
-    checks = {**SoftConstraint.checks, "joint": soft.joints, "loss": items.optional(soft.amount)}
 
     def resolved(self, scope: Scope) -> Self:
         check_joints(scope, self.joint, "ball")
@@ -79,16 +71,10 @@ class JointSpringDamper(SceneItem):
     _: KW_ONLY
     stiffness: Varying = 0.0
     damping: Varying = 0.0
-    rest: ArrayLike | None = None
+    rest: Numbers | None = None
 
     noun = "spring"
     makes_scene = False
-    checks = {
-        "joint": soft.joints,
-        "stiffness": items.constant,
-        "damping": items.constant,
-        "rest": items.optional(items.numbers),
-    }
 
     def resolved(self, scope: Scope) -> Self:
         check_joints(scope, self.joint, "ball", "floating")
@@ -107,7 +93,7 @@ class JointSpringDamper(SceneItem):
 
 
 def _affine(value: Any, what: str) -> Varying:
-    return items.constants(3)(value if np.ndim(np.array(value, object)) else (value, 0, 0), what)
+    return constants(3)(value if np.ndim(np.array(value, object)) else (value, 0, 0), what)
 
 
 @dataclass(frozen=True)
@@ -120,16 +106,11 @@ class Driving(SceneItem):
 
     joint: Joints
     _: KW_ONLY
-    gear: ArrayLike = 1.0
-    control_range: Range = UNBOUNDED
-    force_range: Range = UNBOUNDED
+    gear: Numbers = 1.0
+    control_range: Interval = UNBOUNDED
+    force_range: Interval = UNBOUNDED
 
     noun = "actuator"
-    checks = {
-        "joint": soft.joints,
-        "gear": items.numbers,
-        **dict.fromkeys(("control_range", "force_range"), soft.interval),
-    }
 
     def resolved(self, scope: Scope) -> Self:
         check_joints(scope, self.joint, "ball", "floating")
@@ -152,10 +133,8 @@ class Actuator(Driving):
     factor of its velocity. The control and the force are clipped to their ranges.
     """
 
-    gain: Varying = 1.0
-    bias: Varying = 0.0
-
-    checks = {**Driving.checks, "gain": _affine, "bias": _affine}
+    gain: Annotated[Varying, _affine] = 1.0
+    bias: Annotated[Varying, _affine] = 0.0
 
     @property
     def reads_length(self) -> bool:
@@ -166,10 +145,8 @@ class Actuator(Driving):
 class Servo(Driving):
     """An actuator whose control is a position: kp (control - length) - kv velocity."""
 
-    kp: Varying
-    kv: Varying = 0.0
-
-    checks = {**Driving.checks, "kp": soft.amount, "kv": soft.amount}
+    kp: VaryingAmount
+    kv: VaryingAmount = 0.0
 
 
 @dataclass(frozen=True)
@@ -177,10 +154,9 @@ class EffortLimit(SceneItem):
     """Clips the sum of the actuators' efforts on a joint."""
 
     joint: str
-    range: Range = UNBOUNDED
+    range: Interval = UNBOUNDED
 
     noun = "effort_limit"
-    checks = {"range": soft.interval}
 
 
 @dataclass(frozen=True)
@@ -189,13 +165,7 @@ class SoftCoupling(SoftConstraint):
 
     first: Joints
     second: Joints | None
-    references: tuple[float, float]
-    polynomial: tuple[float, ...]
+    references: Annotated[tuple[float, float], values.numbers]
+    polynomial: Annotated[tuple[float, ...], values.numbers]
 
     noun = "equality"
-    checks = {
-        **SoftConstraint.checks,
-        "first": soft.joints,
-        "second": items.optional(soft.joints),
-        **dict.fromkeys(("references", "polynomial"), items.numbers),
-    }

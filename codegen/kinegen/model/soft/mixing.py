@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from kinegen.model.formulas import Formula
-from kinegen.model.item import constant
-from kinegen.model.parameters import Varying
+from kinegen.model.parameters import Varying, constant
 from kinegen.model.soft.item import clipped
 from kinegen.model.soft.scene import Softness, Stepping
 from kinegen.model.soft.shapes import Shape, ShapePair

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self, get_args
+from typing import Annotated, Any, Self
 
 from numpy.typing import ArrayLike
 
-from kinegen.model import item as items
 from kinegen.model import values
 from kinegen.model.records import Ground, Placement
-from kinegen.model.soft import item as soft
 from kinegen.model.soft.item import Joints, SceneItem, SoftConstraint
 from kinegen.model.soft.scene import Cone, FrictionMix, Method, SoftnessMix
 from kinegen.model.tree.scope import Scope
+from kinegen.model.values import Positive
 from kinegen_runtime import ModelError
-
-ByName = Mapping[str, ArrayLike] | tuple[tuple[str, tuple[float, ...]], ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,10 +25,10 @@ class StepOptions(SceneItem):
     override `timestep` and `method`.
     """
 
-    timestep: float | None = None
+    timestep: Positive | None = None
     method: Method | None = None
     cone: Cone | None = None
-    impratio: float | None = None
+    impratio: Positive | None = None
     fricmix: FrictionMix | None = None
     solmix: SoftnessMix | None = None
     eulerdamp: bool | None = None
@@ -39,23 +36,18 @@ class StepOptions(SceneItem):
     filterparent: bool | None = None
 
     noun = "options"
-    checks = {
-        **dict.fromkeys(("timestep", "impratio"), items.optional(values.positive)),
-        **dict.fromkeys(("eulerdamp", "refsafe", "filterparent"), items.optional(items.flag)),
-        "method": items.optional(soft.one_of(*get_args(Method))),
-        "cone": items.optional(soft.one_of(*get_args(Cone))),
-        "fricmix": items.optional(soft.one_of(*get_args(FrictionMix))),
-        "solmix": items.optional(soft.one_of(*get_args(SoftnessMix))),
-    }
 
 
 def _by_name(value: Any, what: str) -> ByName:
     if not isinstance(value, Mapping | tuple):
         raise ModelError(f"{what} gives values by name, as in {{'elbow': 0.5}}, not {value!r}")
     return tuple(
-        (values.name_of(name), items.numbers(entry, f'{what} of "{name}"'))
+        (values.name_of(name), values.numbers(entry, f'{what} of "{name}"'))
         for name, entry in dict(value).items()
     )
+
+
+ByName = Annotated[Mapping[str, ArrayLike] | tuple[tuple[str, tuple[float, ...]], ...], _by_name]
 
 
 @dataclass(frozen=True)
@@ -68,7 +60,6 @@ class Keyframe(SceneItem):
 
     noun = "key"
     makes_scene = False
-    checks = dict.fromkeys(("q", "qd", "controls"), _by_name)
 
 
 @dataclass(frozen=True)
@@ -80,7 +71,6 @@ class GravityCompensation(SceneItem):
 
     noun = "gravcomp"
     makes_scene = False
-    checks = {"fraction": values.number}
 
     def resolved(self, scope: Scope) -> Self:
         scope.link(self.body)

@@ -5,20 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
-from typing import Any, Self, get_args
+from typing import Annotated, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from kinegen.model import item as items
 from kinegen.model import values
-from kinegen.model.parameters import Parameter, Varying, within
+from kinegen.model.parameters import Parameter, Varying, has_time, nominally, within
 from kinegen.model.records import ZERO, Ground
-from kinegen.model.soft import item as soft
 from kinegen.model.soft.hulls import convex_hull
 from kinegen.model.soft.item import SceneItem, SoftConstraint
 from kinegen.model.soft.scene import Face, Geom, ShapeKind
 from kinegen.model.tree.scope import Scope
+from kinegen.model.values import Name, Numbers, Vector
 from kinegen_runtime import ModelError
 
 _SIZES = {
@@ -30,10 +28,10 @@ _SIZES = {
 }
 #: Sliding, torsional and rolling friction. The last two are lengths.
 _FRICTION = (1.0, 0.005, 0.0001)
-_CONDIM = soft.one_of(1, 3, 4, 6)
+Condim = Annotated[int, values.one_of(1, 3, 4, 6)]
 
 
-def _friction(*counts: int) -> items.Check:
+def _friction(*counts: int) -> values.Check:
     """A single number is the sliding coefficient."""
 
     def check(value: Any, what: str) -> tuple[Varying, ...]:
@@ -43,7 +41,7 @@ def _friction(*counts: int) -> items.Check:
         if given.ndim != 1 or len(given) not in counts:
             wanted = " or ".join(map(str, counts))
             raise ModelError(f"{what} must be one number or {wanted}, not {value!r}")
-        return tuple(soft.amount(entry, what) for entry in given)
+        return tuple(nominally(values.amount)(entry, what) for entry in given)
 
     return check
 
@@ -66,33 +64,22 @@ class Shape(SoftConstraint):
 
     body: str | Ground
     kind: ShapeKind
-    size: ArrayLike = ()
-    xyz: ArrayLike = ZERO
-    rpy: ArrayLike | None = None
+    size: Numbers = ()
+    xyz: Vector = ZERO
+    rpy: Numbers | None = None
     _: KW_ONLY
-    quat_xyzw: ArrayLike | None = None
-    vertices: ArrayLike = ()
+    quat_xyzw: Numbers | None = None
+    vertices: Numbers = ()
     #: A hull's faces, which are computed when it is added.
     faces: tuple[Face, ...] = ()
-    friction: Varying = _FRICTION
-    condim: int = 3
+    friction: Annotated[Varying, _friction(3)] = _FRICTION
+    condim: Condim = 3
     margin: float = 0.0
-    priority: int = 0
-    contype: int = 1
-    conaffinity: int = 1
+    priority: Annotated[int, _integer] = 0
+    contype: Annotated[int, _integer] = 1
+    conaffinity: Annotated[int, _integer] = 1
 
     noun = "shape"
-    checks = {
-        **SoftConstraint.checks,
-        **dict.fromkeys(("size", "vertices"), items.numbers),
-        **dict.fromkeys(("rpy", "quat_xyzw"), items.optional(items.numbers)),
-        **dict.fromkeys(("priority", "contype", "conaffinity"), _integer),
-        "kind": soft.one_of(*get_args(ShapeKind)),
-        "xyz": values.triple,
-        "friction": _friction(3),
-        "condim": _CONDIM,
-        "margin": values.number,
-    }
 
     def resolved(self, scope: Scope) -> Self:
         scope.link(self.body)
@@ -119,7 +106,7 @@ class Shape(SoftConstraint):
 
     @property
     def has_time(self) -> bool:
-        return items.has_time(self.friction)
+        return has_time(self.friction)
 
     @property
     def geom(self) -> Geom:
@@ -136,21 +123,14 @@ class ShapePair(SoftConstraint):
     `friction` may also have five entries: two sliding, one torsional and two rolling.
     """
 
-    shape0: str
-    shape1: str
+    shape0: Name
+    shape1: Name
     _: KW_ONLY
-    friction: Varying = _FRICTION
-    condim: int = 3
+    friction: Annotated[Varying, _friction(3, 5)] = _FRICTION
+    condim: Condim = 3
     margin: float = 0.0
 
     noun = "pair"
-    checks = {
-        **SoftConstraint.checks,
-        **dict.fromkeys(("shape0", "shape1"), values.name_of),
-        "friction": _friction(3, 5),
-        "condim": _CONDIM,
-        "margin": values.number,
-    }
 
 
 @dataclass(frozen=True)

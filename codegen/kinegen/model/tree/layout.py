@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from kinegen.model.flexible.cables import Cable
 from kinegen.model.flexible.modal_links import ModalLink
 from kinegen.model.options import Options
 from kinegen.model.parameters import Parameter, variable_joint, variable_link, within
 from kinegen.model.records import GROUND, Deformation, Ground, Joint, Link
-from kinegen.model.values import about
+from kinegen.model.values import about, chosen
 from kinegen_runtime import ModelError
 from kinegen_runtime.errors import listing, suggestion
 
@@ -20,7 +20,6 @@ MAX_MOVING_JOINTS = 500
 MAX_LINKS = 10_000
 
 Flexible = Cable | ModalLink
-T = TypeVar("T", Link, Joint)
 
 
 @dataclass(frozen=True)
@@ -90,20 +89,22 @@ def lay_out(
     flexible: Mapping[str, Flexible],
 ) -> Layout:
     links, joints = dict(links), dict(joints)
-    for name in options.variable_inertia:
-        links[name] = variable_link(_named(links, name, "variable_inertia", "link"))
-    for name in options.variable_placement:
-        joints[name] = variable_joint(_named(joints, name, "variable_placement"))
-    for name, armature in options.armature:
-        joints[name] = replace(_single_axis(joints, name, "armature"), armature=armature)
+    for name in chosen(options.variable_inertia, links, "variable_inertia", "link"):
+        links[name] = variable_link(links[name])
+    for name in chosen(options.variable_placement, joints, "variable_placement", "joint"):
+        joints[name] = variable_joint(joints[name])
+    armatures, locks = dict(options.armature), dict(options.lock)
+    for name in chosen(armatures, joints, "armature", "joint"):
+        if (joint := joints[name]).velocity_count != 1:
+            _refuse(joint, f"armature needs a joint with one axis, and this one is {joint.type}")
+        joints[name] = replace(joint, armature=armatures[name])
 
     if not links and not flexible:
         raise ModelError("the model has no links")
     root, ordered = _tree_order(links, list(joints.values()))
     held = {joint.child: joint.neutral for joint in ordered if joint.type == "fixed"}
-    for name, value in options.lock:
-        locked = _named(joints, name, "lock")
-        held[locked.child] = _locked_at(locked, value)
+    for name in chosen(locks, joints, "lock", "joint"):
+        held[joints[name].child] = _locked_at(joints[name], locks[name])
 
     moving = [joint for joint in joints.values() if joint.child not in held]
     if len(moving) > MAX_MOVING_JOINTS:
@@ -241,19 +242,6 @@ def _locked_at(joint: Joint, value: tuple[float, ...] | None) -> tuple[float, ..
     if joint.has_quaternion and not any(value[-4:]):
         _refuse(joint, "lock gives a zero quaternion")
     return value
-
-
-def _single_axis(joints: Mapping[str, Joint], name: str, option: str) -> Joint:
-    joint = _named(joints, name, option)
-    if joint.velocity_count != 1:
-        _refuse(joint, f"{option} needs a joint with one axis, and this one is {joint.type}")
-    return joint
-
-
-def _named(parts: Mapping[str, T], name: str, option: str, kind: str = "joint") -> T:
-    if name not in parts:
-        raise ModelError(f'{option} names no {kind}: "{name}".{suggestion(name, parts)}')
-    return parts[name]
 
 
 def _refuse(joint: Joint, problem: str) -> NoReturn:

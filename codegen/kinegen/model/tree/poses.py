@@ -33,12 +33,13 @@ def link_poses(layout: Layout, q: Matrix) -> dict[str | Ground, Isometry]:
         if joint.site:
             world_T_parent = world_T_parent @ _deformed(joint.site, layout, q)
         parent_T_joint = Isometry(np.array(joint.origin.rotation), np.array(joint.origin.xyz))
-        joint_T_child = _displacement(joint, _position(joint, layout, q))
+        joint_T_child = _displacement(joint, joint_position(joint, layout, q))
         world_T[joint.child] = world_T_parent @ parent_T_joint @ joint_T_child
     return world_T
 
 
-def _position(joint: Joint, layout: Layout, q: Matrix) -> Matrix:
+def joint_position(joint: Joint, layout: Layout, q: Matrix) -> Matrix:
+    """Its own position coordinates, also if it is locked or mimics another."""
     if (drive := layout.drives.get(joint.child)) is None:
         return np.array(layout.held[joint.child])
     return drive.multiplier * q[drive.position :][: joint.position_count] + drive.offset
