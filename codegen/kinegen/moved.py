@@ -17,6 +17,7 @@ _MODULES = {
 _CLASSES = {
     "kinegen.model.assembly.KeptLoad": "kinegen.model.items.assembly.PermanentLoad",
     "kinegen.model.builder.Model": "kinegen.source.Model",
+    "kinegen.model.soft.inventory.Inventory": "types.SimpleNamespace",
     "kinegen.model.soft.model_items.GivenWeights": (
         "kinegen.model.soft.model_items.GivenInverseInertias"
     ),
@@ -28,6 +29,7 @@ def register() -> None:
         for module in modules.split():
             sys.modules[f"kinegen.model.{module}"] = import_module(f"{package}.{module}")
     sys.modules["kinegen.model.sites"] = import_module("kinegen.model.material_points")
+    sys.modules["kinegen.model.soft.inventory"] = import_module("kinegen.model.items.assembly")
     for old, new in _CLASSES.items():
         (old_module, old_name), (module, name) = old.rsplit(".", 1), new.rsplit(".", 1)
         setattr(import_module(old_module), old_name, getattr(import_module(module), name))

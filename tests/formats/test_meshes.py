@@ -37,7 +37,7 @@ def hull_of(folder, *collisions, **options):
     """The first shape."""
     (path := folder / "bot.urdf").write_text(urdf(*collisions))
     model = kg.Model.from_urdf(path, collision=True, **options)
-    return next(iter(model._assembly.inventory))
+    return model._assembly.of_type(kg.Shape)[0]
 
 
 def bounds(hull):

@@ -75,7 +75,7 @@ def test_names():
 @pytest.mark.parametrize("name", ["humanoid", "machine", "rig"])
 def test_computed_weights_are_mujocos(name):
     model = kg.Model.from_mjcf(mujoco_model(name))
-    (given,) = model._assembly.inventory.of_type(GivenInverseInertias)
+    (given,) = model._assembly.of_type(GivenInverseInertias)
     computed = InverseInertias(model._scope(), GivenInverseInertias())
     for link, weights in given.links.items():
         np.testing.assert_allclose(computed.of_link(link), weights, rtol=1e-9, atol=1e-12)

@@ -47,12 +47,12 @@ def assert_repr_is_whole(value):
 def test_every_part_is_hashed(make):
     model = make()
     assert vars(model).keys() - UNHASHED == HASHED
-    assembly = vars(model._assembly) | {"inventory": list(model._assembly.inventory)}
-    assert assembly.keys() == {"markers", "items", "inventory"}
+    assembly = vars(model._assembly)
+    assert assembly.keys() == {"markers", "items"}
     assert_repr_is_whole([assembly, *(getattr(model, name) for name in HASHED - {"_assembly"})])
     assert pickle.loads(pickle.dumps(model)).fingerprint == model.fingerprint
 
 
 def test_a_change_of_the_hash_needs_another_version():
     """If a release has this version, raise `fingerprint.VERSION`. Then enter the new hash here."""
-    assert kg.Model.from_urdf(ARM).fingerprint.startswith("2-f87d56db3ee9b95c")
+    assert kg.Model.from_urdf(ARM).fingerprint.startswith("2-4d6132f606944323")

@@ -31,7 +31,7 @@ def test_join_places_its_markers_as_the_reference_does(seed, monkeypatch):
 
 def content(model):
     """Its records, without the names that kinegen gave to loads."""
-    items = [repr(item).replace(name, "") for name, item in model._assembly.items.items()]
+    items = [repr(item).replace(name, "") for (_, name), item in model._assembly.items.items()]
     return model.links, model.joints, model._options, model._assembly.markers, items
 
 

@@ -84,7 +84,7 @@ def test_connectors_account_for_the_passive_forces(rng):
     model = rigs.everything()
     robot, (q, qd) = kg.build(model), rigs.state(kg.build(model), rng)
     Q = np.zeros(len(qd))
-    for name, item in model._assembly.items.items():
+    for (_, name), item in model._assembly.items.items():
         if hasattr(item, "ends"):
             a, b = (vars(robot.marker(end, q)) for end in item.ends)
             quantities = {"coordinate": "Force", "position": "Force", "rotation": "Torque"}

@@ -10,7 +10,7 @@ import sympy as sp
 import kinegen as kg
 from kinegen.model.formulas import Formula
 from kinegen.model.item import field_checks
-from kinegen.model.soft.item import SceneItem
+from kinegen.model.items.assembly import SceneItem
 from kinegen.verify.trial import verify_subject
 from support.subjects import SomeKernels
 
@@ -44,8 +44,8 @@ class Marker:
     def model(self, plain):
         """A copy with those options, and with parameters in every field that accepts one."""
         model = copy.deepcopy(plain)
-        for items in model._assembly.items, model._assembly.inventory.items:
-            items.update({key: self._item(item, model._scope()) for key, item in items.items()})
+        items = model._assembly.items
+        items.update({key: self._item(item, model._scope()) for key, item in items.items()})
         model._configure(self.options(model))
         return model
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kinegen.model.builder import BaseModel
+from kinegen.model.items.assembly import Assembly
 from kinegen.model.records import GROUND, Ground, Joint
-from kinegen.model.soft.inventory import Inventory
 from kinegen.model.soft.item import coefficients
 from kinegen.model.soft.joint_items import Driving
-from kinegen.model.soft.model_items import Keyframe
+from kinegen.model.soft.model_items import Keyframe, step_options
 from kinegen.model.soft.pairs import select
 from kinegen.model.tree.layout import Layout
 from kinegen.model.values import shown
@@ -35,8 +35,8 @@ def summary(model: BaseModel) -> str:
             ]
         ),
     ]
-    if model._assembly.inventory.makes_scene:
-        lines += _scene(model._assembly.inventory, layout)
+    if model._assembly.makes_scene:
+        lines += _scene(model._assembly, layout)
     lines += [f"\nWarning: {shown(message)}" for message in model._warnings(layout)]
     return "\n".join(lines)
 
@@ -79,12 +79,12 @@ def _coordinates(layout: Layout) -> Iterator[tuple[str, ...]]:
         )
 
 
-def _scene(inventory: Inventory, layout: Layout) -> Iterator[str]:
-    options, pairs = inventory.options, select(inventory, layout)
+def _scene(assembly: Assembly, layout: Layout) -> Iterator[str]:
+    options, pairs = step_options(assembly), select(assembly, layout)
     yield f"\nSteps: {options.method}, {options.timestep:g} s, {options.cone} cones"
-    if keyframes := [shown(str(key.name)) for key in inventory.of_type(Keyframe)]:
+    if keyframes := [shown(str(key.name)) for key in assembly.of_type(Keyframe)]:
         yield f"\nKeyframes: {', '.join(keyframes)}"
-    if actuators := inventory.of_type(Driving):
+    if actuators := assembly.of_type(Driving):
         yield "\nControls:"
         yield from _columns(
             [("index", "actuator", "joint", "lower", "upper"), *_controls(actuators)]

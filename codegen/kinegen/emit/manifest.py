@@ -12,9 +12,10 @@ from kinegen.emit.inertias import masses, moments
 from kinegen.emit.outlines import flexible_body
 from kinegen.emit.scenes import keyframes, scene
 from kinegen.model import records
-from kinegen.model.items.assembly import PermanentLoad
+from kinegen.model.items.assembly import PermanentLoad, SceneItem
 from kinegen.model.items.connectors import Pair
 from kinegen.model.items.constraints import Constraint, FrameJoint
+from kinegen.model.items.contacts import RigidContact
 from kinegen.model.parameters import within
 from kinegen.program.statements import Program
 from kinegen_runtime.package import manifest as described
@@ -74,7 +75,7 @@ def joints(tree: Tree) -> tuple[described.Joint, ...]:
 
 
 def _constraint(tree: Tree, name: str) -> described.Constraint:
-    item = tree.assembly.items[name]
+    item = tree.scope.item(name)
     parallel = item.parallel_axes if isinstance(item, FrameJoint) else ()
     return described.Constraint(name, tree.constraint_rows[name], parallel)
 
@@ -112,7 +113,8 @@ def kernel_description(
     tree: Tree, kernel: KernelSpec, program: Program, unit: Unit
 ) -> described.Kernel:
     # Items, cables and shapes bring square roots and users' formulas. Parameters can be anything.
-    has_items = len(tree.assembly.items) > len(tree.contacts) or tree.assembly.has_time
+    others = (not isinstance(x, RigidContact | SceneItem) for x in tree.assembly.items.values())
+    has_items = any(others) or tree.assembly.has_time
     return described.Kernel(
         family=kernel.family.name,
         parameters=program.parameters,

@@ -7,33 +7,34 @@ from typing import Any
 
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.soft.joint_items import Driving
-from kinegen.model.soft.model_items import Keyframe
+from kinegen.model.soft.model_items import Keyframe, step_options
 from kinegen_runtime.package import manifest as described
 
 
 def scene(tree: Tree) -> described.Scene | None:
-    if not (inventory := tree.assembly.inventory).makes_scene:
+    if not tree.assembly.makes_scene:
         return None
     controls = tuple(
         described.Control(
             str(item.name), *(x if math.isfinite(x) else None for x in item.control_range)
         )
-        for item in inventory.of_type(Driving)
+        for item in tree.assembly.of_type(Driving)
     )
-    return described.Scene(inventory.options.timestep, inventory.options.method, controls)
+    options = step_options(tree.assembly)
+    return described.Scene(options.timestep, options.method, controls)
 
 
 def keyframes(tree: Tree) -> tuple[described.Keyframe, ...]:
     """What a keyframe leaves out is at rest in its reference position."""
-    joints, inventory = tree.layout.independent, tree.assembly.inventory
+    joints = tree.layout.independent
     q = {joint.name: joint.neutral for joint in joints}
     qd = {joint.name: (0.0,) * joint.velocity_count for joint in joints}
-    controls = {str(item.name): (0.0,) for item in inventory.of_type(Driving)}
+    controls = {str(item.name): (0.0,) for item in tree.assembly.of_type(Driving)}
     return tuple(
         described.Keyframe(
             str(key.name), _filled(q, key.q), _filled(qd, key.qd), _filled(controls, key.controls)
         )
-        for key in inventory.of_type(Keyframe)
+        for key in tree.assembly.of_type(Keyframe)
     )
 
 

@@ -19,23 +19,14 @@ from kinegen.model.flexible.cables import Cable, CableName
 from kinegen.model.flexible.modal_links import ModalLink
 from kinegen.model.item import Item
 from kinegen.model.items import closures
-from kinegen.model.items.assembly import Assembly
+from kinegen.model.items.assembly import Assembly, SceneItem
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.flexible_markers import MarkerSuperElementRigid
 from kinegen.model.items.nodes import FirstOrderNode, PointMass
 from kinegen.model.model_warnings import model_warnings
 from kinegen.model.options import ModelOptions, Options, updated
 from kinegen.model.parameters import Constant, Constants, defaults, joint_variables, link_variables
-from kinegen.model.records import (
-    GROUND,
-    JOINT_SIZES,
-    ZERO,
-    Ground,
-    Joint,
-    JointType,
-    Link,
-    Mimic,
-)
+from kinegen.model.records import GROUND, JOINT_SIZES, ZERO, Ground, Joint, JointType, Link, Mimic
 from kinegen.model.soft.joint_items import DryFriction
 from kinegen.model.soft.pairs import select
 from kinegen.model.soft.scene import Scene
@@ -77,7 +68,7 @@ class BaseModel:
     def fingerprint(self) -> str:
         """A hash of the content, whatever file or program it came from."""
         assembly, bodies = self._assembly, (self.links, self.joints, self._flexible)
-        items = self._first_order, assembly.markers, assembly.items, list(assembly.inventory)
+        items = self._first_order, assembly.markers, assembly.items
         return fingerprint((self.name, self._options, bodies, items))
 
     def add_link(
@@ -251,24 +242,23 @@ class BaseModel:
 
     def _layout(self) -> Layout:
         """Check the whole model, issue each warning once, and assign coordinates."""
-        layout = lay_out(self._links, self._joints, self._options, self._flexible)
-        self._assembly.check(Scope(layout, self._first_order))
+        self._assembly.check(scope := self._scope())
         self._check_scene()
-        for message in self._warnings(layout):
+        for message in self._warnings(scope.layout):
             if message not in self._warned:
                 self._warned.append(message)
                 warnings.warn(message, ModelWarning, stacklevel=3)
-        return layout
+        return scope.layout
 
     def _scene(self) -> Scene | None:
         """The soft constraints and actuators of a step, or None if the model has none."""
-        if not (inventory := self._assembly.inventory).makes_scene:
+        if not self._assembly.makes_scene:
             return None
         # A cached build need not pay for this import.
         from kinegen.model.soft.compile_scene import compile_scene
 
         self._layout()
-        return compile_scene(inventory, self._scope(), has_damping=self._options.friction)
+        return compile_scene(self._assembly, self._scope(), has_damping=self._options.friction)
 
     def _check_scene(self) -> None:
         others: dict[str, list[Any]] = {
@@ -276,7 +266,7 @@ class BaseModel:
             "flexible bodies": list(self._flexible),
             "first-order states": list(self._first_order),
         }
-        own = next((item for item in self._assembly.inventory if item.makes_scene), None)
+        own = next((item for item in self._assembly.of_type(SceneItem) if item.makes_scene), None)
         for kind, names in others.items():
             if own and names:
                 raise ModelError(
@@ -285,9 +275,8 @@ class BaseModel:
                 )
 
     def _scope(self) -> Scope:
-        return Scope(
-            lay_out(self._links, self._joints, self._options, self._flexible), self._first_order
-        )
+        layout = lay_out(self._links, self._joints, self._options, self._flexible)
+        return Scope(layout, self._first_order, self._assembly.items)
 
     @cached_property
     def _draft(self) -> Draft:
@@ -295,7 +284,7 @@ class BaseModel:
         return Draft(*tree, self._first_order, self._assembly.items)
 
     def _warnings(self, layout: Layout) -> list[str]:
-        own = *model_warnings(layout), *select(self._assembly.inventory, layout).warnings
+        own = *model_warnings(layout), *select(self._assembly, layout).warnings
         return [*self._file_warnings, *(f'robot "{self.name}": {text}' for text in own)]
 
     def _configure(self, options: ModelOptions) -> None:

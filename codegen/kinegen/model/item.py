@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from functools import cache
 from types import NoneType
-from typing import Annotated, Any, Literal, cast, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, Literal, cast, get_args, get_origin, get_type_hints
 
 from kinegen.model import values
 from kinegen.model.parameters import Parameter, has_time, within
@@ -19,9 +19,13 @@ class Item:
 
     name: Name | None = field(default=None, kw_only=True)
 
+    #: Its namespace: names must differ only among items of the same `noun`.
+    noun: ClassVar[str] = "item"
+
     def __post_init__(self) -> None:
+        kind: type = type(self)
         with values.about(self.title):
-            for name, check in field_checks(type(self)).items():
+            for name, check in field_checks(kind).items():
                 object.__setattr__(self, name, check(getattr(self, name), name))
 
     @property

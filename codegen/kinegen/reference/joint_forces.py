@@ -17,14 +17,14 @@ from kinegen.reference.markers import Scene
 def joint_forces(
     scene: Scene, links: Mapping[str, Link], g: Matrix
 ) -> Iterator[tuple[Matrix, float]]:
-    inventory = scene.model._assembly.inventory
-    for spring in inventory.of_type(JointSpringDamper):
+    assembly = scene.model._assembly
+    for spring in assembly.of_type(JointSpringDamper):
         length, J = joint_length(spring.joint, scene)
         stretch = _stretch(spring, length, scene)
         k, damping = scene.value((spring.stiffness, spring.damping))
         if J.any():
             yield -J.T @ (k * stretch + damping * J @ scene.qd), k * stretch @ stretch / 2
-    for item in inventory.of_type(GravityCompensation):
+    for item in assembly.of_type(GravityCompensation):
         link = links[item.body]
         centre, lift = scene[item.body].carrying(link.com), -item.fraction * link.mass * g
         yield centre.Jv.T @ lift, -lift @ centre.p

@@ -40,7 +40,7 @@ def of_forces(reference: Reference) -> Iterator[Branch]:
         yield from _of_law(equation.title, [equation.rate], symbols)
     for contact in assembly.of_type(ContactCircleCable2D):
         yield from _of_contact(contact)
-    for spring in assembly.inventory.of_type(JointSpringDamper):
+    for spring in assembly.of_type(JointSpringDamper):
         yield from _of_slack(spring, reference)
 
 

@@ -74,7 +74,7 @@ def _has_same_structure(manifest: Manifest, reference: FlexibleReference) -> boo
     constraints = assembly.of_type(Constraint)
     rows = [item.row_count(assembly.sizes(item, reference.scope)) for item in constraints]
     contacts = [contact.name for contact in assembly.of_type(RigidContact)]
-    controls = [item.name for item in assembly.inventory.of_type(Driving)]
+    controls = [item.name for item in assembly.of_type(Driving)]
     return (
         [(j.name, j.type, j.velocity_count) for j in manifest.joints] == joints
         and [(target.name, target.provides) for target in manifest.targets] == targets

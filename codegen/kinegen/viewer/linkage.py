@@ -7,6 +7,7 @@ from typing import Any
 
 from scipy.spatial.transform import Rotation
 
+from kinegen.model.items.assembly import SceneItem
 from kinegen.model.items.constraints import ConnectorCoordinate, JointGeneric
 from kinegen.model.items.markers import MarkerBodyRigid, MarkerNodeCoordinate
 from kinegen.model.records import GROUND
@@ -20,13 +21,14 @@ _ROUNDING = 1e-3
 
 def linkage(model: Model) -> Model:
     """Couplings of tendons, and those that are not linear, are left open."""
-    if not (inventory := model._assembly.inventory).makes_scene:
+    if not (assembly := model._assembly).makes_scene:
         return model
     model, moving = copy.deepcopy(model), {joint.name for joint in model._layout().independent}
-    kept = {key: item for key, item in inventory.items.items() if not item.makes_scene}
-    model._assembly.inventory.items = kept
+    for item in assembly.of_type(SceneItem):
+        if item.makes_scene:
+            del model._assembly.items[item.noun, str(item.name)]
     model._configure({"rounding": _ROUNDING})
-    for weld in inventory.of_type(SoftWeld):
+    for weld in assembly.of_type(SoftWeld):
         first, second = (
             MarkerBodyRigid(
                 link, at.xyz, quat_xyzw=Rotation.from_matrix(at.rotation).as_quat(), show=False
@@ -35,7 +37,7 @@ def linkage(model: Model) -> Model:
         )
         axes = (True,) * 3 + (weld.torque_scale is not None,) * 3
         model.add(JointGeneric(first, second, axes=axes))
-    for coupling in inventory.of_type(SoftCoupling):
+    for coupling in assembly.of_type(SoftCoupling):
         joints: Any = coupling.first, coupling.second or GROUND
         constant, factor, *higher = *coupling.polynomial, 0.0
         if not any(higher) and all(joint is GROUND or joint in moving for joint in joints):

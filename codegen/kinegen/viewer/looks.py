@@ -17,7 +17,7 @@ from kinegen_runtime import ModelError, ModelWarning
 def looks_of(model: Model) -> Looks:
     """Warns once of all the shapes that cannot be shown."""
     looks = _of_document(model._document)
-    geoms, planes = [shape.geom for shape in model._assembly.inventory.of_type(Shape)], []
+    geoms, planes = [shape.geom for shape in model._assembly.of_type(Shape)], []
     if any(geom.link is not GROUND for geom in geoms):
         looks.collisions = {}
     for geom in geoms:

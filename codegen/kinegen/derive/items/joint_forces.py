@@ -24,17 +24,17 @@ class JointForce(NamedTuple):
 
 def has_joint_forces(tree: Tree) -> bool:
     kinds = JointSpringDamper, GravityCompensation
-    return any(isinstance(item, kinds) for item in tree.assembly.inventory)
+    return any(isinstance(item, kinds) for item in tree.assembly.items.values())
 
 
 def joint_forces(markers: Markers) -> Iterator[JointForce]:
     tree = markers.tree
-    for spring in tree.assembly.inventory.of_type(JointSpringDamper):
+    for spring in tree.assembly.of_type(JointSpringDamper):
         stiffness, damping = tree.value((spring.stiffness, spring.damping))
         for J, stretch in _stretches(spring, markers):
             tension = stiffness * stretch + damping * (J @ markers.qd)
             yield JointForce(J * -tension, stiffness * stretch**2 / 2)
-    for item in tree.assembly.inventory.of_type(GravityCompensation):
+    for item in tree.assembly.of_type(GravityCompensation):
         link = tree.layout.links[item.body]
         mass, *com = tree.value(link.variables[:4] or (link.mass, *link.com))
         centre = markers.frame(tree.targets[item.body], com)

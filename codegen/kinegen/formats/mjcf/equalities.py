@@ -8,8 +8,9 @@ from kinegen.formats.mjcf.compiled import Compiled, xyzw
 from kinegen.formats.mjcf.geoms import softness
 from kinegen.formats.mjcf.joint_items import tendon
 from kinegen.model import values
+from kinegen.model.items.assembly import SceneItem
 from kinegen.model.records import Ground, Placement
-from kinegen.model.soft.item import Joints, SceneItem
+from kinegen.model.soft.item import Joints
 from kinegen.model.soft.joint_items import SoftCoupling
 from kinegen.model.soft.model_items import SoftWeld
 

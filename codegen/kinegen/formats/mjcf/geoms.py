@@ -6,9 +6,9 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 from kinegen.formats.mjcf.compiled import Compiled, xyzw
+from kinegen.model.items.assembly import SceneItem
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import Matrix
-from kinegen.model.soft.item import SceneItem
 from kinegen.model.soft.scene import Face, Softness
 from kinegen.model.soft.shapes import NoContact, Shape, ShapePair
 from kinegen.model.values import triple

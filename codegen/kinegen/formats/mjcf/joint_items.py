@@ -8,8 +8,9 @@ from typing import Any
 from kinegen.formats.mjcf.bodies import position, reflected
 from kinegen.formats.mjcf.compiled import Compiled
 from kinegen.formats.mjcf.geoms import softness
+from kinegen.model.items.assembly import SceneItem
 from kinegen.model.parameters import Parameter
-from kinegen.model.soft.item import Joints, SceneItem
+from kinegen.model.soft.item import Joints
 from kinegen.model.soft.joint_items import (
     Actuator,
     Driving,

@@ -13,8 +13,8 @@ from kinegen.formats.mjcf.compiled import Compiled
 from kinegen.formats.mjcf.equalities import equality
 from kinegen.formats.mjcf.geoms import contact_items
 from kinegen.model.builder import BaseModel
+from kinegen.model.items.assembly import SceneItem
 from kinegen.model.options import ModelOptions
-from kinegen.model.soft.item import SceneItem
 from kinegen.model.soft.model_items import (
     GivenInverseInertias,
     GravityCompensation,

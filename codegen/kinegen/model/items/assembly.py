@@ -6,7 +6,8 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from itertools import count, filterfalse
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from kinegen.model.formulas import TIME
 from kinegen.model.item import Item
@@ -18,10 +19,8 @@ from kinegen.model.items.laws import ForceLaw, Inputs, StateEquation
 from kinegen.model.items.markers import LINK, Anchor, Marker, MarkerNodeODE1Coordinate
 from kinegen.model.parameters import Parameter, Varying, by_name, constant
 from kinegen.model.records import GROUND, Placement
-from kinegen.model.soft.inventory import Inventory
-from kinegen.model.soft.item import SceneItem
 from kinegen.model.tree.draft import Draft
-from kinegen.model.tree.scope import Scope
+from kinegen.model.tree.scope import Items, Scope
 from kinegen.model.values import about
 from kinegen_runtime import ModelError
 from kinegen_runtime.errors import listing, suggestion
@@ -46,21 +45,39 @@ class PermanentLoad(Item):
     point: tuple[float, ...]
 
 
+@dataclass(frozen=True)
+class SceneItem(Item):
+    """An element of MuJoCo's model. It names links and joints, and needs no markers."""
+
+    #: Whether a model that has it steps with soft constraints.
+    makes_scene: ClassVar[bool] = True
+
+    def resolved(self, scope: Scope) -> Self:
+        """Check the names that it refers to, and fill in the defaults that the model gives."""
+        return self
+
+
 class Assembly:
     def __init__(self) -> None:
         self.markers: dict[str, Marker] = {}
-        self.items: dict[str, Item] = {}
-        self.inventory = Inventory()
+        self.items: Items = {}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"inventory": Inventory()} | state)  # Older pickles have none.
+        """Older pickles key the items by name alone, and hold scene items in an `inventory`."""
+        scene_items = state["inventory"].items if "inventory" in state else {}
+        items = *state["items"].values(), *scene_items.values()
+        self.markers, self.items = state["markers"], {(x.noun, x.name): x for x in items}
 
     def of_type(self, kind: type[T]) -> list[T]:
         return [item for item in self.items.values() if isinstance(item, kind)]
 
     @property
     def has_time(self) -> bool:
-        return any(item.has_time for item in (*self.items.values(), *self.inventory))
+        return any(item.has_time for item in self.items.values())
+
+    @property
+    def makes_scene(self) -> bool:
+        return any(item.makes_scene for item in self.of_type(SceneItem))
 
     @property
     def with_rates(self) -> dict[str, Marker]:
@@ -81,9 +98,9 @@ class Assembly:
         return next(filter(None, map(turns.if_possible, about)), None)
 
     def parameters(self, scope: Scope) -> dict[str, float]:
-        """The default of each run-time parameter in the model."""
-        of_items = (p for item in (*self.items.values(), *self.inventory) for p in item.parameters)
-        return by_name([*scope.layout.parameters, *of_items])
+        """The default of each run-time parameter: the tree's first, and scene items' last."""
+        items = sorted(self.items.values(), key=lambda item: isinstance(item, SceneItem))
+        return by_name([*scope.layout.parameters, *(p for item in items for p in item.parameters)])
 
     def add(self, item: Item | AnyLoad, scope: Draft) -> str:
         """Add an item, with any markers that it holds in place of names, or else nothing."""
@@ -93,11 +110,6 @@ class Assembly:
             with about(item.title if isinstance(item, Item) else repr(item)):
                 if isinstance(item, Marker):
                     return self._add_marker(item, scope)
-                if isinstance(item, SceneItem):
-                    defaults = by_name(item.parameters, scope.parameters)
-                    name = self.inventory.add(item, scope)
-                    scope.parameters.update(defaults)
-                    return name
                 return self._add_item(self._resolved(item, scope), scope)
         except BaseException:
             while len(self.markers) > marker_count:
@@ -110,27 +122,55 @@ class Assembly:
         self.parameters(scope)
         for item in (*self.markers.values(), *self.of_type(Pair)):
             with about(item.title):
-                if isinstance(item, Marker):
-                    item.size(scope)
-                elif isinstance(item, Constraint):
-                    item.row_count(self.sizes(item, scope))
-                elif isinstance(item, TorsionalSpringDamper) and item.unwrap:
-                    self.winding(item, scope)
+                self._check_fit(item, scope)
+
+    def _check_fit(self, item: Item, scope: Scope) -> None:
+        """Each of these calls raises if the model does not suit the item."""
+        if isinstance(item, Marker):
+            item.size(scope)
+        elif isinstance(item, Constraint):
+            item.row_count(self.sizes(item, scope))
+        elif isinstance(item, TorsionalSpringDamper) and item.unwrap:
+            self.winding(item, scope)
 
     def _add_marker(self, marker: Marker, scope: Draft) -> str:
         marker.size(scope)
-        name = _new_name(marker.name, "marker", self._targets(scope), scope)
+        taken = self._targets(scope)
+        if marker.name in taken:
+            raise ModelError(
+                f'the name "{marker.name}" is taken (links and markers share their names)'
+            )
+        name = marker.name or scope.free_name("marker", taken.__contains__)
         self.markers[name] = replace(marker, name=name)
         return name
 
     def _add_item(self, item: Item, scope: Draft) -> str:
+        self._check_fit(item, scope)
         by_name(item.parameters, scope.parameters)
-        name = _new_name(item.name, type(item).__name__, self.items, scope)
-        self.items[name] = replace(item, name=name)
+        if (item.noun, item.name) in self.items:
+            raise ModelError(f'another {item.noun} is named "{item.name}"')
+        name = item.name or self._default_name(item, scope)
+        self.items[item.noun, name] = replace(item, name=name)
         return name
+
+    def _default_name(self, item: Item, scope: Draft) -> str:
+        """That of a contact's target or a scene item's joint, or else a numbered one."""
+        own = getattr(item, "target" if isinstance(item, RigidContact) else "joint", None)
+
+        def is_taken(name: str) -> bool:
+            return (item.noun, name) in self.items
+
+        if isinstance(own, str) and not is_taken(own):
+            return own
+        if not isinstance(item, SceneItem):
+            return scope.free_name(type(item).__name__, is_taken)
+        numbered = (f"{item.noun}{number}" for number in count(scope.counts[item.noun]))
+        return next(filterfalse(is_taken, numbered))
 
     def _resolved(self, item: Item | AnyLoad, scope: Draft) -> Item:
         """The item with names for its markers, which provide what it needs."""
+        if isinstance(item, SceneItem):
+            return item.resolved(scope)
         if isinstance(item, AnyLoad):
             target, needs, kind, *vectors = item._record()
             return PermanentLoad(self._providing([target], (needs,), scope)[0], int(kind), *vectors)
@@ -143,14 +183,8 @@ class Assembly:
             if ends[0] == ends[1]:
                 raise ModelError(f'both ends are "{ends[0]}"')
             item = replace(item, marker0=ends[0], marker1=ends[1])
-        if isinstance(item, Constraint):
-            item.row_count(self.sizes(item, scope))
-        if isinstance(item, TorsionalSpringDamper) and item.unwrap:
-            self.winding(item, scope)
         if isinstance(item, RigidContact):
-            (target,) = self._providing([item.target], item.needs, scope)
-            name = item.name or (None if target in self.items else target)
-            item = replace(item, target=target, name=name)
+            item = replace(item, target=self._providing([item.target], item.needs, scope)[0])
         if isinstance(item, ForceLaw):
             item = replace(item, inputs=self._inputs(item.inputs, scope))
             self._check_symbols(item.tension.names, item.inputs, "length", "rate")
@@ -224,9 +258,3 @@ class Assembly:
             yield name
             if rates and isinstance(source, str) and "rate" in self.provides(source):
                 yield f"{name}_rate"
-
-
-def _new_name(name: str | None, stem: str, taken: Mapping[str, object], scope: Draft) -> str:
-    if name in taken:
-        raise ModelError(f'the name "{name}" is taken (links and markers share their names)')
-    return name or scope.free_name(stem, taken)

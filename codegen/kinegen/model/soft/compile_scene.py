@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from kinegen.model.items.assembly import Assembly
 from kinegen.model.records import GROUND, ZERO, Ground, Placement
 from kinegen.model.soft import scene
-from kinegen.model.soft.inventory import Inventory
 from kinegen.model.soft.inverse_inertias import InverseInertias
 from kinegen.model.soft.joint_items import (
     Actuator,
@@ -25,40 +25,40 @@ from kinegen.model.soft.joint_items import (
 )
 from kinegen.model.soft.lengths import geared, jacobian_rows, length
 from kinegen.model.soft.mixing import combined, mixed
-from kinegen.model.soft.model_items import GivenInverseInertias, SoftWeld
+from kinegen.model.soft.model_items import GivenInverseInertias, SoftWeld, step_options
 from kinegen.model.soft.pairs import select
 from kinegen.model.soft.scene import MIN_VALUE, UNBOUNDED, Scene
 from kinegen.model.soft.shapes import Shape
 from kinegen.model.tree.scope import Scope
 
 
-def compile_scene(inventory: Inventory, scope: Scope, *, has_damping: bool) -> Scene:
+def compile_scene(assembly: Assembly, scope: Scope, *, has_damping: bool) -> Scene:
     """`has_damping` says whether the joints' own damping acts. What cannot move has no rows."""
-    made = _Compiler(inventory, scope)
+    made = _Compiler(assembly, scope)
     return Scene(
-        **vars(inventory.options),
+        **vars(step_options(assembly)),
         pairs=tuple(made.pairs()),
         limits=tuple(made.limits()),
         ball_limits=tuple(made.ball_limits()),
         frictions=tuple(made.frictions()),
         couplings=tuple(made.couplings()),
         welds=tuple(made.welds()),
-        actuators=tuple(map(made.actuator, inventory.of_type(Driving))),
+        actuators=tuple(map(made.actuator, assembly.of_type(Driving))),
         effort_ranges=tuple(made.effort_ranges()),
         dampers=tuple(made.dampers(has_damping)),
     )
 
 
 class _Compiler:
-    def __init__(self, inventory: Inventory, scope: Scope) -> None:
-        self.inventory, self.scope, self.layout = inventory, scope, scope.layout
-        given = next(iter(inventory.of_type(GivenInverseInertias)), GivenInverseInertias())
+    def __init__(self, assembly: Assembly, scope: Scope) -> None:
+        self.assembly, self.scope, self.layout = assembly, scope, scope.layout
+        given = next(iter(assembly.of_type(GivenInverseInertias)), GivenInverseInertias())
         self.inverse = InverseInertias(scope, given)
 
     def pairs(self) -> Iterator[scene.ContactPair]:
-        shapes = {shape.name: shape for shape in self.inventory.of_type(Shape)}
-        geom, options = cache(lambda name: shapes[name].geom), self.inventory.options
-        for first, second, given in select(self.inventory, self.layout).kept:
+        shapes = {shape.name: shape for shape in self.assembly.of_type(Shape)}
+        geom, options = cache(lambda name: shapes[name].geom), step_options(self.assembly)
+        for first, second, given in select(self.assembly, self.layout).kept:
             a, b = geom(first.name), geom(second.name)
             ends = (self._arm(x.link, x.placement, x.radius) for x in (a, b))
             inverse = max(self.inverse.between(*ends)[0], MIN_VALUE)
@@ -72,7 +72,7 @@ class _Compiler:
         return link, math.dist(placement.xyz, com) + further
 
     def limits(self) -> Iterator[scene.Limit]:
-        for item in self.inventory.of_type(JointLimit):
+        for item in self.assembly.of_type(JointLimit):
             lower, upper = item.range or UNBOUNDED
             if self._is_ball(item) or (lower, upper) == UNBOUNDED:
                 continue
@@ -82,7 +82,7 @@ class _Compiler:
                 yield scene.Limit(terms, ends, item.margin, item.softness, inverse)
 
     def ball_limits(self) -> Iterator[scene.BallLimit]:
-        for item in filter(self._is_ball, self.inventory.of_type(JointLimit)):
+        for item in filter(self._is_ball, self.assembly.of_type(JointLimit)):
             drive = self.layout.drives.get(self.scope.joints[str(item.joint)].child)
             if drive and (angle := max(item.range or UNBOUNDED)) < math.inf:
                 numbers = angle, item.margin, item.softness, self.inverse.of_joints(item.joint)
@@ -92,13 +92,13 @@ class _Compiler:
         return isinstance(item.joint, str) and self.scope.joints[item.joint].type == "ball"
 
     def frictions(self) -> Iterator[scene.Friction]:
-        for item in self.inventory.of_type(DryFriction):
+        for item in self.assembly.of_type(DryFriction):
             for J in jacobian_rows(self.scope, item.joint) if item.loss else ():
                 inverse = self.inverse.of_joints(item.joint)
                 yield scene.Friction(J, item.loss, item.softness, inverse)
 
     def couplings(self) -> Iterator[scene.Coupling]:
-        for item in self.inventory.of_type(SoftCoupling):
+        for item in self.assembly.of_type(SoftCoupling):
             first, offset0 = length(self.scope, item.first)
             second, offset1 = length(self.scope, item.second or ())
             references = item.references[0] - offset0, item.references[1] - offset1
@@ -108,7 +108,7 @@ class _Compiler:
                 yield scene.Coupling(first, second, *numbers)
 
     def welds(self) -> Iterator[scene.Weld]:
-        for item in self.inventory.of_type(SoftWeld):
+        for item in self.assembly.of_type(SoftWeld):
             linear, angular = self.inverse.between(*map(self._arm, item.links, item.placements))
             if linear or angular:
                 inverse = max(linear, MIN_VALUE), max(angular, MIN_VALUE)
@@ -122,14 +122,14 @@ class _Compiler:
         return scene.AffineActuator(terms, gain, bias, *ranges, is_joint)
 
     def effort_ranges(self) -> Iterator[tuple[int, scene.Range]]:
-        for item in self.inventory.of_type(EffortLimit):
+        for item in self.assembly.of_type(EffortLimit):
             if drive := self.layout.drives.get(self.scope.joints[item.joint].child):
                 yield drive.velocity, item.range
 
     def dampers(self, has_damping: bool) -> Iterator[scene.Damper]:
         moving = (joint for joint in self.layout.joints if joint.child in self.layout.drives)
         own = [(joint.name, joint.damping) for joint in moving if has_damping]
-        added = [(item.joint, item.damping) for item in self.inventory.of_type(JointSpringDamper)]
+        added = [(item.joint, item.damping) for item in self.assembly.of_type(JointSpringDamper)]
         for joints, damping in *own, *added:
             for J in jacobian_rows(self.scope, joints) if damping else ():
                 yield scene.Damper(J, damping, is_joint=isinstance(joints, str))

@@ -5,32 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any
 
 from numpy.typing import ArrayLike
 
 from kinegen.model import values
-from kinegen.model.item import Item
+from kinegen.model.items.assembly import SceneItem
 from kinegen.model.soft.scene import Range, Softness
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
 
 #: MuJoCo keeps an impedance, and the midpoint of its curve, between these.
 _LEAST_IMPEDANCE, _MOST_IMPEDANCE = 1e-4, 0.9999
-
-
-@dataclass(frozen=True)
-class SceneItem(Item):
-    """An element of MuJoCo's model. It names links and joints, and needs no markers."""
-
-    #: Its namespace: names must differ only among items of the same `noun`.
-    noun: ClassVar[str]
-    #: Whether a model that has it steps with soft constraints.
-    makes_scene: ClassVar[bool] = True
-
-    def resolved(self, scope: Scope) -> Self:
-        """Check the names that it refers to, and fill in the defaults that the model gives."""
-        return self
 
 
 def _solref(value: Any, what: str) -> tuple[float, float]:

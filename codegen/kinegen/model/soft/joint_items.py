@@ -8,9 +8,10 @@ from typing import Annotated, Any, Self
 import numpy as np
 
 from kinegen.model import values
+from kinegen.model.items.assembly import SceneItem
 from kinegen.model.parameters import Varying, VaryingAmount, constants
 from kinegen.model.soft import item as soft
-from kinegen.model.soft.item import Interval, Joints, SceneItem, SoftConstraint, check_joints
+from kinegen.model.soft.item import Interval, Joints, SoftConstraint, check_joints
 from kinegen.model.soft.scene import UNBOUNDED
 from kinegen.model.tree.scope import Scope
 from kinegen.model.values import Numbers

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Self
 
 from numpy.typing import ArrayLike
 
 from kinegen.model import values
+from kinegen.model.items.assembly import Assembly, SceneItem
 from kinegen.model.records import Ground, Placement
-from kinegen.model.soft.item import Joints, SceneItem, SoftConstraint
-from kinegen.model.soft.scene import Cone, FrictionMix, Method, SoftnessMix
+from kinegen.model.soft.item import Joints, SoftConstraint
+from kinegen.model.soft.scene import Cone, FrictionMix, Method, SoftnessMix, Stepping
 from kinegen.model.tree.scope import Scope
 from kinegen.model.values import Positive
 from kinegen_runtime import ModelError
@@ -36,6 +37,13 @@ class StepOptions(SceneItem):
     filterparent: bool | None = None
 
     noun = "options"
+
+
+def step_options(assembly: Assembly) -> Stepping:
+    """For each option, the last value that any `StepOptions` gives."""
+    items = assembly.of_type(StepOptions)
+    given = ((f.name, getattr(item, f.name)) for item in items for f in fields(Stepping))
+    return Stepping(**{name: value for name, value in given if value is not None})
 
 
 def _by_name(value: Any, what: str) -> ByName:

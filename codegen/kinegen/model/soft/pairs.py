@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, get_args
 
+from kinegen.model.items.assembly import Assembly
 from kinegen.model.records import GROUND, Ground
-from kinegen.model.soft.inventory import Inventory
+from kinegen.model.soft.model_items import step_options
 from kinegen.model.soft.scene import ShapeKind
 from kinegen.model.soft.shapes import NoContact, Shape, ShapePair
 from kinegen.model.tree.layout import Layout
@@ -59,11 +60,11 @@ class Selection:
         ]
 
 
-def select(inventory: Inventory, layout: Layout) -> Selection:
+def select(assembly: Assembly, layout: Layout) -> Selection:
     selection = Selection([], [])
-    if not inventory.of_type(Shape):
+    if not assembly.of_type(Shape):
         return selection
-    for first, second, given in _candidates(inventory, _Bodies(layout, inventory)):
+    for first, second, given in _candidates(assembly, _Bodies(layout, assembly)):
         if _KINDS.index(first.kind) > _KINDS.index(second.kind):
             first, second = second, first
         is_supported = (first.kind, second.kind) in _SUPPORTED
@@ -78,21 +79,21 @@ def select(inventory: Inventory, layout: Layout) -> Selection:
     return selection
 
 
-def _candidates(inventory: Inventory, bodies: _Bodies) -> Iterator[Candidate]:
-    shapes = {str(shape.name): shape for shape in inventory.of_type(Shape)}
+def _candidates(assembly: Assembly, bodies: _Bodies) -> Iterator[Candidate]:
+    shapes = {str(shape.name): shape for shape in assembly.of_type(Shape)}
     if len(shapes) > MAX_SHAPES:
         raise ModelError(f"the model has {len(shapes)} shapes and the limit is {MAX_SHAPES}")
     if moving := [n for n, s in shapes.items() if s.kind == "plane" and bodies.moves(s.body)]:
         raise ModelError(f"the plane {listing(moving)} must be on something that does not move")
     paired = set()
-    for pair in inventory.of_type(ShapePair):
+    for pair in assembly.of_type(ShapePair):
         first, second = shapes[pair.shape0], shapes[pair.shape1]
         paired.add(frozenset((first.name, second.name)))
         if bodies.can_move_apart(first.body, second.body):
             yield Candidate(first, second, pair)
-    excluded = {frozenset((item.body0, item.body1)) for item in inventory.of_type(NoContact)}
+    excluded = {frozenset((item.body0, item.body1)) for item in assembly.of_type(NoContact)}
     filtered = [shape for shape in shapes.values() if shape.contype or shape.conaffinity]
-    filters_parents = inventory.options.filterparent
+    filters_parents = step_options(assembly).filterparent
     for n, first in enumerate(filtered):
         for second in filtered[n + 1 :]:
             if (
@@ -108,13 +109,13 @@ def _candidates(inventory: Inventory, bodies: _Bodies) -> Iterator[Candidate]:
 class _Bodies:
     """Rigid bodies: the sets of links that are welded together, each known by its first link."""
 
-    def __init__(self, layout: Layout, inventory: Inventory) -> None:
+    def __init__(self, layout: Layout, assembly: Assembly) -> None:
         self._fixed: list[str | Ground] = [GROUND, *filter(None, [layout.fixed_root])]
         self._body: dict[str | Ground, str | Ground] = {link: link for link in self._fixed}
         for joint in layout.joints:
             is_held = joint.child in layout.held
             self._body[joint.child] = self._body[joint.parent] if is_held else joint.child
-        solid = {self._body[shape.body] for shape in inventory.of_type(Shape)}
+        solid = {self._body[shape.body] for shape in assembly.of_type(Shape)}
         solid |= {self._body[link.name] for link in layout.links.values() if link.mass}
         # A body without mass or shapes is part of a compound joint, and no body's parent.
         self._parent: dict[str | Ground, str | Ground] = defaultdict(lambda: GROUND)

@@ -10,10 +10,11 @@ from typing import Annotated, Any, Self
 import numpy as np
 
 from kinegen.model import values
+from kinegen.model.items.assembly import SceneItem
 from kinegen.model.parameters import Parameter, Varying, has_time, nominally, within
 from kinegen.model.records import ZERO, Ground
 from kinegen.model.soft.hulls import convex_hull
-from kinegen.model.soft.item import SceneItem, SoftConstraint
+from kinegen.model.soft.item import SoftConstraint
 from kinegen.model.soft.scene import Face, Geom, ShapeKind
 from kinegen.model.tree.scope import Scope
 from kinegen.model.values import Name, Numbers, Vector
@@ -131,6 +132,11 @@ class ShapePair(SoftConstraint):
     margin: float = 0.0
 
     noun = "pair"
+
+    def resolved(self, scope: Scope) -> Self:
+        if scope.item(self.shape0, Shape.noun) is scope.item(self.shape1, Shape.noun):
+            raise ModelError(f'both shapes are "{self.shape0}"')
+        return self
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
-from kinegen.model.item import Item
 from kinegen.model.options import Options
 from kinegen.model.parameters import within
 from kinegen.model.records import GROUND, Ground, Joint, Link
 from kinegen.model.tree.layout import Flexible, Layout, deformations, lay_out
-from kinegen.model.tree.scope import Scope
+from kinegen.model.tree.scope import Items, Scope
 from kinegen_runtime import ModelError
 
+K = TypeVar("K")
 T = TypeVar("T")
 
 
@@ -32,14 +32,15 @@ class Draft(Scope):
         options: Options,
         flexible: dict[str, Flexible],
         first_order: dict[str, tuple[float, ...]],
-        items: dict[str, Item],
+        items: Items,
     ) -> None:
-        super().__init__(Layout({}, None, (), (), {}, {}, {}), {})
-        self._tree = links, joints, options, flexible
-        self._first_order, self._items = first_order, items
+        super().__init__(Layout({}, None, (), (), {}, {}, {}), {}, items)
+        self._tree, self._first_order = (links, joints, options, flexible), first_order
         self._read: Counter[str] = Counter()
         #: The default of each run-time parameter so far.
         self.parameters: dict[str, float] = {}
+        #: How many items there are of each noun.
+        self.counts: Counter[str] = Counter()
         #: For each stem, a number below which every name is taken.
         self.numbers: Counter[str] = Counter()
         if options.floating_base:
@@ -55,6 +56,7 @@ class Draft(Scope):
         parameters = list(within([part.variables for part in parts]))
         for item in self._unread("items", self._items).values():
             parameters += item.parameters
+            self.counts[item.noun] += 1
         self.parameters.update((parameter.name, parameter.value) for parameter in parameters)
 
     @property
@@ -74,13 +76,13 @@ class Draft(Scope):
             return replace(self.joints[""], child=str(link))
         return joint
 
-    def free_name(self, stem: str, taken: Container[str]) -> str:
+    def free_name(self, stem: str, is_taken: Callable[[str], bool]) -> str:
         """The first of stem0, stem1, ... that is not taken."""
-        while (name := f"{stem}{self.numbers[stem]}") in taken:
+        while is_taken(name := f"{stem}{self.numbers[stem]}"):
             self.numbers[stem] += 1
         return name
 
-    def _unread(self, title: str, table: dict[str, T]) -> dict[str, T]:
+    def _unread(self, title: str, table: dict[K, T]) -> dict[K, T]:
         """The entries that were appended to a table since the last call."""
         count, self._read[title] = len(table) - self._read[title], len(table)
         newest_first = list(islice(reversed(table), count))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from kinegen.model.flexible.cables import Cable, Span
 from kinegen.model.flexible.modal_links import ModalLink
+from kinegen.model.item import Item
 from kinegen.model.material_points import CablePoint
 from kinegen.model.records import GROUND, Deformation, Ground, Joint, Link
 from kinegen.model.tree.layout import Flexible, Layout
@@ -13,10 +14,15 @@ from kinegen.model.values import name_of, named
 from kinegen_runtime import ModelError
 from kinegen_runtime.errors import suggestion
 
+#: By their noun and name.
+Items = dict[tuple[str, str], Item]
+
 
 class Scope:
-    def __init__(self, layout: Layout, first_order: Mapping[str, tuple[float, ...]]) -> None:
-        self._layout = layout
+    def __init__(
+        self, layout: Layout, first_order: Mapping[str, tuple[float, ...]], items: Items
+    ) -> None:
+        self._layout, self._items = layout, items
         self.links: dict[str, Link] = {}
         self.joints: dict[str, Joint] = {}
         self.cables: dict[str, Cable] = {}
@@ -102,6 +108,12 @@ class Scope:
         if not turns:
             raise ModelError(f'the node "{node}" has a position but no orientation')
         return link
+
+    def item(self, name: str, noun: str = Item.noun) -> Item:
+        if (noun, name) not in self._items:
+            known = [other for kind, other in self._items if kind == noun]
+            raise ModelError(f'there is no {noun} "{name}".{suggestion(name, known)}')
+        return self._items[noun, name]
 
     def modal_link(self, name: str) -> ModalLink:
         return named(self.modal_links, name, "ModalLink")

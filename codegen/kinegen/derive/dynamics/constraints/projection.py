@@ -138,7 +138,7 @@ def _jumps(tree: Tree) -> Iterator[tuple[int, Scalar]]:
     """
     row, markers = 0, tree.assembly.markers
     for name, count in tree.constraint_rows.items():
-        item = tree.assembly.items[name]
+        item = tree.scope.item(name)
         if isinstance(item, ConnectorCoordinate) and not item.velocity_level:
             for end, factor in zip(item.ends, (1, tree.value(item.factor1)), strict=True):
                 if factor != 0 and markers[end].wraps:
