@@ -17,6 +17,7 @@ from kinegen.derive.dynamics.coriolis import BodyCoriolis
 from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.signatures import Positions, Rates
 from kinegen.derive.tree.tree import Tree
+from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, Table, scratch
 from kinegen.program.operands import Index, Scalar
 from kinegen.program.recorder import let, loop, note
@@ -115,11 +116,8 @@ def describe_columns(
     bodies: Annotated[Array, Out(Subtree.SIZE, "columns")],
 ) -> None:
     """Each column's axis and disturbance, and its body's force, inertia and B."""
-    at, count, first_column = (
-        Configuration(tree, q),
-        tree.sizes["columns"],
-        tree.tables.first_column,
-    )
+    at = Configuration(tree, q)
+    count, first_column = tree.sizes["columns"], tree.tables.first_column
     states, inertias = scratch("states", 24, count), _own_inertias(at)
     v, a = {0: Motion()}, {0: Motion(linear=-Vector(tree.settings.gravity))}
     turning: dict[int, list[Scalar]] = {}
@@ -172,3 +170,27 @@ def _own_inertias(at: Configuration) -> Array | Table:
     inertias = scratch("inertias", 10, count)
     inertias.flat.write(entry for row in rows for entry in row)
     return inertias
+
+
+class Disturbances:
+    """The `Disturbance` of each column of a `World`."""
+
+    def __init__(self, world: World, q: Array, qd: Array, qdd: Array) -> None:
+        tree, tables = world.tree, world.tree.tables
+        self.world, self.accelerations = world, world.accelerations(qd, qdd)
+        self.rows = scratch("disturbances", len(world.axes), 3, 6)
+        note("For each axis: ψ̇ = v × S and ψ̈ = a × S + v × ψ̇, with its parent's v and a.")
+        with loop(0, len(world.axes)) as j:
+            parent, S = tables.parent[tables.owner[j]], world.S(j)
+            v, a = world.velocity(parent), Motion.of(self.accelerations[parent])
+            self.rows[j].flat.write(Disturbance.inherited(S, v, a))
+        at = Configuration(tree, q)
+        for i, body in tree.outward:
+            if body.joint.velocity_count > 1:
+                velocities = world.velocity(body.parent), world.velocity(i)
+                turning = turning_axes(at, i, joint_motion(at, i, qd, qdd), *velocities)
+                for j, more in enumerate(turning, start=tables.first_column[i]):
+                    self.rows[j].flat.add(more)
+
+    def __getitem__(self, j: Index) -> Disturbance:
+        return Disturbance(*map(Motion.of, self.rows[j]))

@@ -57,9 +57,8 @@ def acceleration_derivatives(
 ) -> list[Array]:
     """Write those of q̈. Returns those of the multipliers."""
     tree, q, qd = solver.tree, solver.q, solver.qd
-    solution = Sensitivity(
-        solver, bias_efforts(solver, forces, loads, qdd := scratch("qdd", tree.nv))
-    )
+    qdd = bias_efforts(solver, forces, loads, scratch("qdd", tree.nv))
+    solution = Sensitivity(solver, qdd)
     rows = [zeros(f"rows_by_{name}", solver.count, tree.nv) for name in ("q", "qd", "forces")]
     inverse_dynamics_derivatives(tree, q, qd, qdd, loads, by_q, by_qd, by_forces)
     write_diagonal(by_forces, -1)
@@ -87,9 +86,8 @@ def impact_derivatives(
     gains = contact.rebound_gains(tree, restitution)
     rows = [zeros(f"rows_by_{name}", solver.count, tree.nv) for name in ("q", "qd")]
     momentum_derivative(tree, q, jump, by_q)
-    solve_by_q(
-        solution, RowResiduals(jump, qd, with_slip=(1, gains[-1])), RowJacobians(by_q, *rows)
-    )
+    residuals = RowResiduals(jump, qd, with_slip=(1, gains[-1]))
+    solve_by_q(solution, residuals, RowJacobians(by_q, *rows))
     for r, gain in enumerate(gains):
         with loop(0, tree.nv) as k:
             rows[1][r][k] = gain * solver.G[r][k]
@@ -103,10 +101,8 @@ def momentum_derivative(tree: Tree, q: Array, x: Array, by_q: Array) -> None:
     if tree.flexible:
         Linearization(tree, momentum, q, x, scratch("M_x", tree.nv)).write_jacobians("out", q, by_q)
     else:
-        rest, unused = (
-            zeros("rest", tree.nv),
-            (scratch(name, *by_q.shape) for name in ("by_qd", "M")),
-        )
+        rest = zeros("rest", tree.nv)
+        unused = (scratch(name, *by_q.shape) for name in ("by_qd", "M"))
         rigid_derivatives(tree, q, rest, x, NoLoads(), by_q, *unused, using=weightless(tree))
 
 
@@ -114,10 +110,8 @@ def solve_by_q(solution: Sensitivity, residuals: RowResiduals, out: RowJacobians
     """Add the terms in G to the residuals' Jacobians, and replace those by q with x's and λ's."""
     solver, tree = solution.solver, solution.solver.tree
     add_row_derivatives(tree, solver.q, solver.active, residuals, solution.multipliers, out)
-    G_e, G_mu, unused = (
-        scratch("G_e", tree.nv, tree.nv),
-        *(scratch(x, *solver.G.shape) for x in ("G_mu", "unused")),
-    )
+    G_e = scratch("G_e", tree.nv, tree.nv)
+    G_mu, unused = scratch("G_mu", *solver.G.shape), scratch("unused", *solver.G.shape)
     with solver.if_irregular():
         note("Redundant rows: the derivatives of Gᵀe and G μ.")
         for array in G_e, G_mu, unused:

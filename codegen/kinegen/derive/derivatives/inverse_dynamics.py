@@ -41,7 +41,7 @@ def subtract_coordinate_derivatives(
 ) -> None:
     """Subtract the derivative of a force along one coordinate marker."""
     markers = Markers(tree, q)
-    Q = (markers[list(tree.targets)[target]].J * value[0]).entries
+    Q = (markers.coordinates_of(target)[0].J * value[0]).entries
     for k in range(tree.nv):
         _subtract(markers.at.along(k), [Q.get(row, 0) for row in range(tree.nv)], by_q, k)
 

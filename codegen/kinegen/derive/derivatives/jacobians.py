@@ -129,9 +129,8 @@ def integrate_jacobian(
         inverse, end = joint.inverse(q[place]), joint.integrate(q[place], dq[axes])
         R, T = turn_derivatives(Vector(dq[axes]) * joint.handedness)
         with loop(0, width) as j:
-            turn = R @ joint.turn(_read(of_q, rows, j), inverse) + T @ Vector(
-                _read(of_dq, rows[:3], j)
-            )
+            turn = R @ joint.turn(_read(of_q, rows, j), inverse)
+            turn += T @ Vector(_read(of_dq, rows[:3], j))
             _write(out, rows, j, joint.position_rates(end, [*turn]))
 
 

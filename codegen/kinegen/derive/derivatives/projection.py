@@ -18,7 +18,7 @@ from kinegen.derive.dynamics.constraints import rank
 from kinegen.derive.dynamics.constraints.projection import NEWTON_STEPS, last_step, project_state
 from kinegen.derive.dynamics.constraints.sensitivity import Sensitivity
 from kinegen.derive.dynamics.constraints.solver import Solver
-from kinegen.derive.dynamics.split_mass import mass_to_solve
+from kinegen.derive.dynamics.split_mass import MassMatrix
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import Positions, Rates, SquareOut
 from kinegen.derive.tree.tree import Tree
@@ -43,7 +43,7 @@ def projection_derivatives(
     qd_by_qd: SquareOut,
 ) -> None:
     """Those of project_state, along tangents. The positions that it finds do not depend on qd."""
-    M, reached = mass_to_solve(tree, q), scratch("reached", len(q))
+    M, reached = MassMatrix.at(tree, q), scratch("reached", len(q))
     if tree.flexible or any(isinstance(item, _OWN_GRADIENT) for item in tree.constraints):
         projection = Linearization(tree, project_state, q, qd, reached, scratch("qd_out", tree.nv))
         for j in projection.columns(zeros("direction", tree.nv), q):
@@ -56,9 +56,8 @@ def projection_derivatives(
         note("Each of Newton's steps, and the derivative of the positions that it reaches.")
         with iterate(NEWTON_STEPS, Status.OK):
             step_by_q = scratch("step_by_q", tree.nv, tree.nv)
-            step = _least_change(
-                Solver(tree, reached, qd, level="position", M=M), q, q_by_q, step_by_q
-            )
+            solver = Solver(tree, reached, qd, level="position", M=M)
+            step = _least_change(solver, q, q_by_q, step_by_q)
             _advance(tree, reached, q_by_q, step, step_by_q)
             until(rank.scaled_length(tree, step) < last_step())
         solver = Solver(tree, reached, qd, level="velocity", M=M)

@@ -16,9 +16,7 @@ from kinegen.derive.derivatives.columns import (
     Subtree,
     column,
     describe_columns,
-    joint_motion,
     turned_back,
-    turning_axes,
     write_column,
 )
 from kinegen.derive.dynamics.loads import AppliedLoad
@@ -32,30 +30,6 @@ from kinegen.program.arrays import Array, chain, scratch
 from kinegen.program.operands import Index, Scalar
 from kinegen.program.recorder import let, loop, note, when
 from kinegen.program.routine import In, Out, Routine
-
-
-class Disturbances:
-    """For each column of a `World`, the three motions of its `Disturbance`."""
-
-    def __init__(self, world: World, q: Array, qd: Array, qdd: Array) -> None:
-        tree, tables = world.tree, world.tree.tables
-        self.world, self.accelerations = world, world.accelerations(qd, qdd)
-        self.rows = scratch("disturbances", len(world.axes), 3, 6)
-        note("For each axis: ψ̇ = v × S and ψ̈ = a × S + v × ψ̇, with its parent's v and a.")
-        with loop(0, len(world.axes)) as j:
-            parent, S = tables.parent[tables.owner[j]], world.S(j)
-            v, a = world.velocity(parent), Motion.of(self.accelerations[parent])
-            self.rows[j].flat.write(Disturbance.inherited(S, v, a))
-        at = Configuration(tree, q)
-        for i, body in tree.outward:
-            if body.joint.velocity_count > 1:
-                velocities = world.velocity(body.parent), world.velocity(i)
-                turning = turning_axes(at, i, joint_motion(at, i, qd, qdd), *velocities)
-                for j, more in enumerate(turning, start=tables.first_column[i]):
-                    self.rows[j].flat.add(more)
-
-    def __getitem__(self, j: Index) -> list[Motion]:
-        return [Motion.of(row) for row in self.rows[j]]
 
 
 @Routine

@@ -13,10 +13,11 @@ from typing import Annotated, Any
 from kinegen.derive.algebra.dense import inner
 from kinegen.derive.algebra.spatial import Force, Motion, Pose
 from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.derivatives.columns import Disturbances
 from kinegen.derive.derivatives.directional import Linearization
-from kinegen.derive.derivatives.rigid import Disturbances, add_within_joints
+from kinegen.derive.derivatives.rigid import add_within_joints
 from kinegen.derive.dynamics.constraints.equations import Equations, constraint_equations
-from kinegen.derive.items import catalog
+from kinegen.derive.items import constraints
 from kinegen.derive.items.contacts import contact_equations, contact_rows
 from kinegen.derive.items.states import Jacobian, MarkerFrame, Row
 from kinegen.derive.tree.configuration import Configuration
@@ -176,13 +177,13 @@ class _End:
         return dict(zip(symbols, (*R_dot, *S.at(self.pose.p).linear, *dv, *da), strict=True))
 
     def by_position(self, j: Index) -> Tangent:
-        S, (psi_dot, psi_ddot, _) = self.disturbances.world.S(j), self.disturbances[j]
-        da = psi_ddot + psi_dot.cross(self.v) + S.cross(self.lifted)
-        return Tangent(self.tangents(S, psi_dot + S.cross(self.v), da))
+        S, d = self.disturbances.world.S(j), self.disturbances[j]
+        da = d.psi_ddot + d.psi_dot.cross(self.v) + S.cross(self.lifted)
+        return Tangent(self.tangents(S, d.psi_dot + S.cross(self.v), da))
 
     def by_velocity(self, j: Index) -> Tangent:
         S = self.disturbances.world.S(j)
-        return Tangent(self.tangents(Motion(), S, self.disturbances[j][2] + S.cross(self.v)))
+        return Tangent(self.tangents(Motion(), S, self.disturbances[j].by_rate + S.cross(self.v)))
 
     def add_efforts(self, wrench: Force, last: Index, out: Array, column: Index) -> None:
         """Add Sᵢᵀ F for each axis i from `last` to the ground. The wrench F is at the frame."""
@@ -202,7 +203,7 @@ def _rows_of(
         end = _End(disturbances, str(item.target), 0)
         return [end], list(contact_rows(item, end.frame, is_active)), tree.value(item.damping)
     a, b = (_End(disturbances, target, 6 * n) for n, target in enumerate(item.ends))
-    return [a, b], [e.G for e in catalog.equations(item, a.frame, b.frame, None)], 0
+    return [a, b], [e.G for e in constraints.equations(item, a.frame, b.frame, None)], 0
 
 
 def _add_item(
@@ -228,11 +229,8 @@ def _add_item(
         tables, p = end.tables, end.pose.p
         sums[end.body].add(wrench.about(-p))
         with chain(tables.last_column[end.body], tables.previous) as j:
-            k, by_position, by_velocity = (
-                tables.coordinate[j],
-                end.by_position(j),
-                end.by_velocity(j),
-            )
+            k = tables.coordinate[j]
+            by_position, by_velocity = end.by_position(j), end.by_velocity(j)
             for r, error in enumerate(errors):
                 out.by_q[r].add_at(k, by_position(error))
                 out.by_qd[r].add_at(k, by_velocity(error))

@@ -41,8 +41,8 @@ def step_derivatives(
 ) -> None:
     """A and B: the derivatives of the next state by this one, and by the efforts."""
     if tree.sizes["aux"]:
-        inputs = q, qd, forces, dt, loads
-        by_columns(tree, steps.METHODS[method], inputs, by_state, forces=by_forces)
+        inputs = method, q, qd, forces, dt, loads
+        by_columns(tree, steps.step, inputs, by_state, forces=by_forces)
         return
     steps.check_start(tree, q, qd)
     system = ChainRule(tree, steps.System(tree, forces, dt, loads))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Annotated
 
 from kinegen.derive.algebra.spatial import Motion, Pose
+from kinegen.derive.derivatives.columns import Disturbances
 from kinegen.derive.derivatives.directional import Linearization
-from kinegen.derive.derivatives.rigid import Disturbances
-from kinegen.derive.items.marker_kernels import coordinate_marker
 from kinegen.derive.items.markers import Markers
+from kinegen.derive.items.sensing import coordinate_marker
 from kinegen.derive.rigid import kinematics
 from kinegen.derive.tree.signatures import BodyIndex, JacobianOut, Offset, Positions, Rates
 from kinegen.derive.tree.tree import Tree
@@ -44,9 +44,8 @@ def forward_velocity_derivatives(
     note("∂v/∂q = S × v + ψ̇, and the target's own displacement adds ω × ∂p/∂q.")
     with chain(tables.last_column[body], tables.previous) as j:
         S = world.S(j)
-        column = (S.cross(v) + disturbances[j][0]).at(p) + Motion(
-            linear=v.angular.cross(S.at(p).linear)
-        )
+        column = (S.cross(v) + disturbances[j].psi_dot).at(p)
+        column += Motion(linear=v.angular.cross(S.at(p).linear))
         kinematics.add_column(by_q, tables.coordinate[j], [*column])
         kinematics.add_column(by_qd, tables.coordinate[j], [*S.at(p)])
 
@@ -62,10 +61,10 @@ def coordinate_rate_derivatives(
         marker.write_jacobians("coordinate_rates", q, by_q)
         return
     markers = Markers(tree, q, qd)
-    state = markers[list(tree.targets)[target]]
+    state = markers.coordinates_of(target)
     tangents = [markers.at.along(k) for k in range(tree.nv)]
     by_q.clear()
     by_qd.clear()
-    for i, coordinate in enumerate(state if isinstance(state, list) else [state]):
+    for i, coordinate in enumerate(state):
         by_q[i].add(tangent(coordinate.rate) for tangent in tangents)
         coordinate.J.add_to(by_qd[i])

@@ -129,11 +129,9 @@ def require_flags(active: Array) -> None:
 def write_wrenches(tree: Tree, multipliers: Array, out: Array) -> None:
     """Give each contact's six-vector, or six rows, those that belong to it, and zero the rest."""
     width, first = multipliers.size // len(multipliers), tree.sizes["rows"]
-    by_row, by_axis = (
-        multipliers.reshaped(len(multipliers), width),
-        out.reshaped(len(out), 6, width),
-    )
+    by_row = multipliers.reshaped(len(multipliers), width)
+    by_axis = out.reshaped(len(out), 6, width)
     for n, item in enumerate(tree.contacts):
-        start, count = first + row_owners(tree).index((n, item.axes[0])), len(item.axes)
+        start, count = first + row_owners(tree).index(n), len(item.axes)
         by_axis[n][: 6 - count].flat.clear()
         by_axis[n][6 - count :].flat.copy_from(by_row[start : start + count])

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from kinegen.derive.algebra.spatial import Inertia
 from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.dynamics.passive import joint_forces
 from kinegen.derive.flexible.elements import add_elastic_energy
 from kinegen.derive.flexible.particles import particles
-from kinegen.derive.items.catalog import actions
-from kinegen.derive.items.joint_forces import joint_forces
+from kinegen.derive.items.connectors import actions
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.tree.signatures import NumberOut, Positions, Rates
 from kinegen.derive.tree.tree import Tree
@@ -42,8 +42,8 @@ def potential_energy(tree: Tree, q: Positions, out: NumberOut) -> None:
     out[0] = -Vector(tree.settings.gravity).dot(whole.moment + world.origin * whole.mass)
     markers = Markers(tree, q)
     out.add_at(0, sum(let(action.energy()) for action in actions(markers)))
-    for force in joint_forces(markers):
-        out.add_at(0, force.energy)
+    for _, energy in joint_forces(markers):
+        out.add_at(0, energy)
     for particle in particles(tree, q):
         out.add_at(0, -particle.mass * let(Vector(tree.settings.gravity).dot(particle.p)))
     add_elastic_energy(tree, q, out)

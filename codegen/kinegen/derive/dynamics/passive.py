@@ -2,33 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import Any
+
 import sympy as sp
 
+from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.flexible.elements import add_element_forces
-from kinegen.derive.items.catalog import actions
-from kinegen.derive.items.connectors import Action
-from kinegen.derive.items.joint_forces import has_joint_forces, joint_forces
+from kinegen.derive.items.connectors import actions
 from kinegen.derive.items.markers import Markers
-from kinegen.derive.items.states import Row
+from kinegen.derive.items.states import Action, Row
 from kinegen.derive.joints.base import Values
 from kinegen.derive.tree.signatures import Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.connectors import Connector
+from kinegen.model.soft.joint_items import JointSpringDamper
+from kinegen.model.soft.lengths import length
+from kinegen.model.soft.model_items import GravityCompensation
 from kinegen.program.arrays import Array, each, scratch, write_sparse
-from kinegen.program.operands import Scalar
+from kinegen.program.operands import Scalar, constant
+from kinegen.program.primitives import Select
 from kinegen.program.recorder import let
 from kinegen.program.routine import Routine
 from kinegen_runtime.package.settings import FRICTION_SPEED
 
 
 def has_passive_forces(tree: Tree) -> bool:
-    has_items = bool(tree.assembly.of_type(Connector)) or has_joint_forces(tree)
+    has_items = any(map(tree.assembly.of_type, (Connector, JointSpringDamper, GravityCompensation)))
     return tree.model._options.friction or has_items or bool(tree.flexible)
 
 
 def passive(markers: Markers, acting: list[Action] | None = None) -> list[Scalar]:
     Q = Row.sum(action.Q for action in acting or actions(markers))
-    Q = sum((force.Q for force in joint_forces(markers)), Q)
+    Q = sum((force for force, _ in joint_forces(markers)), Q)
     efforts = _friction(markers.tree, markers.qd)
     return [effort + Q.entries.get(k, 0) for k, effort in enumerate(efforts)]
 
@@ -73,3 +79,39 @@ def add_passive_forces(
         forces(tree, q, qd, passive)
         for k in each(tree.nv):
             efforts.add_at(k, sign * passive[k])
+
+
+def joint_forces(markers: Markers) -> Iterator[tuple[Row, Scalar]]:
+    """Q and the energy of each spring on a joint or a fixed tendon, and of gravity compensation."""
+    tree = markers.tree
+    for spring in tree.assembly.of_type(JointSpringDamper):
+        stiffness, damping = tree.value((spring.stiffness, spring.damping))
+        for J, stretch in _stretches(spring, markers):
+            tension = stiffness * stretch + damping * (J @ markers.qd)
+            yield J * -tension, stiffness * stretch**2 / 2
+    for item in tree.assembly.of_type(GravityCompensation):
+        link = tree.layout.links[item.body]
+        mass, *com = tree.value(link.variables[:4] or (link.mass, *link.com))
+        centre = markers.frame(tree.targets[item.body], com)
+        lift = (Vector(tree.settings.gravity) * let(-constant(item.fraction) * mass)).bound()
+        yield centre.Jp.T(lift), -lift.dot(centre.p + markers.at.origin)
+
+
+def _stretches(spring: JointSpringDamper, markers: Markers) -> list[tuple[Row, Scalar]]:
+    """For each direction in which it acts: the Jacobian, and the deflection from its rest."""
+    tree, at = markers.tree, markers.at
+    rest: Any = tree.value(spring.rest)
+    joint = tree.scope.joints[spring.joint] if isinstance(spring.joint, str) else None
+    if joint and joint.has_quaternion:
+        if joint.child in tree.layout.held:
+            return []
+        body = tree.bodies[i := tree.places[joint.child].body]
+        turn = body.joint.difference(rest, at.positions(i))
+        return [(Row({k: 1}), let(x)) for k, x in zip(body.coordinates, turn, strict=True)]
+    terms, offset = length(tree.scope, spring.joint)
+    J = Row({term.velocity: constant(term.coefficient) for term in terms})
+    position = dot(J.entries.values(), [at.q[term.position] for term in terms]) + constant(offset)
+    below, above = (let(position - end) for end in rest)
+    if rest[0] == rest[1]:
+        return [(J, above)] if terms else []
+    return [(J, let(Select(above > 0, above, Select(below < 0, below, 0))))] if terms else []

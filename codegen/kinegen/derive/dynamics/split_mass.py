@@ -24,36 +24,20 @@ from kinegen.program.routine import In, Out, Routine
 
 
 @dataclass(frozen=True)
-class SplitMass:
-    """M at q. Its `block` has the `count` coordinates outside the cables, inboard ones first."""
+class MassMatrix:
+    """M at q, for a constrained solve."""
 
     tree: Tree
     q: Array
-    block: Array
+    #: The part that a call computes: the block beside the cables if M is split, or else all of it.
+    varying: Array
 
-    @property
-    def count(self) -> int:
-        return len(self.block) - 1
+    @staticmethod
+    def at(tree: Tree, q: Array) -> MassMatrix:
+        return MassMatrix(tree, q, _block(tree, q) if is_split(tree) else _whole(tree, q))
 
     def whole(self) -> Array:
-        return _whole(self.tree, self.q)
-
-    def divide(self, L: Array, x: Array) -> None:
-        """Multiply by the inverse of M, given the factor of its block."""
-        solve_split_mass(self.tree, len(L), L, x)
-
-
-def mass_to_solve(tree: Tree, q: Array) -> Array | SplitMass:
-    return mass_from(tree, q, varying_mass(tree, q))
-
-
-def varying_mass(tree: Tree, q: Array) -> Array:
-    """The part of M that a constrained solve computes: a `SplitMass`'s block, or all of it."""
-    return _block(tree, q) if _is_split(tree) else _whole(tree, q)
-
-
-def mass_from(tree: Tree, q: Array, varying: Array) -> Array | SplitMass:
-    return SplitMass(tree, q, varying) if _is_split(tree) else varying
+        return _whole(self.tree, self.q) if is_split(self.tree) else self.varying
 
 
 @Routine
@@ -61,7 +45,7 @@ def multiply_by_mass(
     tree: Tree, size: int, M: Annotated[Array, In("size", "size")], x: Rates, out: RatesOut
 ) -> None:
     """The product of the varying part of the mass matrix with x."""
-    coordinates = tree.tables.beside_cables if _is_split(tree) else None
+    coordinates = tree.tables.beside_cables if is_split(tree) else None
     count = size - 1 if coordinates else size
     out.clear()
     with loop(0, count) as i, loop(0, count) as j:
@@ -69,7 +53,7 @@ def multiply_by_mass(
         out.add_at(row, M[i][j] * x[column])
 
 
-def _is_split(tree: Tree) -> bool:
+def is_split(tree: Tree) -> bool:
     return bool(tree.cables) and tree.tries_range_space
 
 
@@ -87,14 +71,14 @@ def _whole(tree: Tree, q: Array) -> Array:
 
 def divide_by_split_mass(tree: Tree, q: Array, x: Array) -> None:
     """Replace efforts by the accelerations that the mass matrix turns into them."""
-    M, tables = SplitMass(tree, q, _block(tree, q)), tree.tables
+    M, tables = _block(tree, q), tree.tables
 
     def invert(place: Index, pivot: Scalar) -> Scalar:
         k = tables.beside_cables[place]
         return inverse_pivot(pivot, tables.inertia_scale[k], k)
 
-    ldl.factor(ldl.EliminationTree(M.count), M.block, invert)
-    M.divide(M.block, x)
+    ldl.factor(ldl.EliminationTree(len(M) - 1), M, invert)
+    solve_split_mass(tree, len(M), M, x)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""The kernels for one step of each explicit integrator, with efforts and loads held over it."""
+"""The kernel for one step of an explicit integrator, with efforts and loads held over it."""
 
 from __future__ import annotations
 
@@ -27,8 +27,9 @@ NextAux = Annotated[Array, Out("aux", advances="aux")]
 
 
 @Routine
-def step_semi_implicit_euler(
+def step(
     tree: Tree,
+    method: str,
     q: Positions,
     qd: Rates,
     forces: Rates,
@@ -38,47 +39,16 @@ def step_semi_implicit_euler(
     qd_next: NextRates,
     aux_next: NextAux,
 ) -> None:
-    """The state after dt: the velocity steps first, and the position follows the new velocity."""
+    """The state after dt."""
     check_start(tree, q, qd)
-    system = System(tree, forces, dt, loads)
-    integrators.semi_implicit_euler(
-        system, _state(q, qd, tree.settings.aux), _state(q_next, qd_next, aux_next)
-    )
-
-
-@Routine
-def step_rk4(
-    tree: Tree,
-    q: Positions,
-    qd: Rates,
-    forces: Rates,
-    dt: Duration,
-    loads: CallerLoads,
-    q_next: NextPositions,
-    qd_next: NextRates,
-    aux_next: NextAux,
-) -> None:
-    """The state after dt, by the classical Runge-Kutta method.
-
-    Quaternions follow their own differential equation and are normalised at the end, which keeps
-    the fourth order.
-    """
-    check_start(tree, q, qd)
-    system = System(tree, forces, dt, loads)
-    integrators.rk4(system, _state(q, qd, tree.settings.aux), _state(q_next, qd_next, aux_next))
-
-
-#: Each step, by the name of its method.
-METHODS = {"rk4": step_rk4, "semi_implicit_euler": step_semi_implicit_euler}
+    start = {"q": q, "qd": qd, "aux": tree.settings.aux}
+    end = {"q": q_next, "qd": qd_next, "aux": aux_next}
+    integrators.EXPLICIT[method](System(tree, forces, dt, loads), start, end)
 
 
 def check_start(tree: Tree, q: Array, qd: Array) -> None:
     if tree.sizes["rows"]:
         require_assembled(tree, q, qd)
-
-
-def _state(q: Array, qd: Array, aux: Array) -> State:
-    return {"q": q, "qd": qd, "aux": aux}
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""One kernel for what a whole-body controller needs, from one pass over the kinematics."""
+"""Kernels that give all that a controller needs in one call, for one target or the whole body."""
 
 from __future__ import annotations
 
@@ -7,15 +7,19 @@ from typing import Annotated
 from kinegen.derive.algebra.spatial import Force, Inertia, Motion
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.dynamics.centroidal import Composite
+from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
 from kinegen.derive.dynamics.loads import add_loads
-from kinegen.derive.dynamics.mass_matrix import add_axis_inertia, add_rotors
+from kinegen.derive.dynamics.mass_matrix import add_axis_inertia, add_rotors, mass_matrix
 from kinegen.derive.dynamics.passive import add_passive_forces
 from kinegen.derive.flexible.particles import add_particle_efforts, add_particle_mass, particles
-from kinegen.derive.rigid.kinematics import add_column, write_pose
+from kinegen.derive.rigid import kinematics
 from kinegen.derive.tree.signatures import (
+    BodyIndex,
     CallerLoads,
     CallerTargets,
     JacobianOut,
+    Offset,
+    PoseOut,
     Positions,
     Rates,
     RatesOut,
@@ -27,6 +31,26 @@ from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, chain, scratch, zeros
 from kinegen.program.recorder import loop, note
 from kinegen.program.routine import Out, OutPerTarget, Routine
+
+
+@Routine
+def control_terms(
+    tree: Tree,
+    q: Positions,
+    qd: Rates,
+    body: BodyIndex,
+    offset: Offset,
+    loads: CallerLoads,
+    pose: PoseOut,
+    jacobian: JacobianOut,
+    mass: SquareOut,
+    bias: RatesOut,
+) -> None:
+    """The target's pose and Jacobian, the mass matrix, and inverse dynamics at zero qdd."""
+    kinematics.forward_kinematics(tree, q, body, offset, pose)
+    kinematics.jacobian(tree, q, body, offset, jacobian)
+    mass_matrix(tree, q, mass)
+    inverse_dynamics(tree, q, qd, zeros("steady", tree.nv), loads, bias)
 
 
 @Routine
@@ -61,7 +85,7 @@ def whole_body_terms(
         add_axis_inertia(world, j, momentum, mass_matrix)
         weight = momentum.linear.dot(Vector(tree.settings.gravity))
         bias.add_at(k, world.S(j).dot(Force.of(forces[tables.owner[j]])) - weight)
-        add_column(centroidal_momentum_matrix, k, [*momentum.about(composite.centre)])
+        kinematics.add_column(centroidal_momentum_matrix, k, [*momentum.about(composite.centre)])
     centroidal_drift.write(Force.of(forces[0]).about(composite.centre))
 
     if tree.flexible:
@@ -69,7 +93,9 @@ def whole_body_terms(
         add_particle_mass(tree, q, mass_matrix)
         add_particle_efforts(tree, q, qd, steady, bias)
         for k, momentum in composite.particle_momenta():
-            add_column(centroidal_momentum_matrix, k, [*momentum.about(composite.centre)])
+            kinematics.add_column(
+                centroidal_momentum_matrix, k, [*momentum.about(composite.centre)]
+            )
         for particle in particles(tree, q, qd):
             force = Force(linear=particle.acceleration(qd, steady) * particle.mass).bound()
             centroidal_drift.add(force.about(composite.centre + world.origin - particle.p))
@@ -84,11 +110,11 @@ def whole_body_terms(
         body, world_T_target = tables.target_body[targets[i]], world.target_pose(targets[i])
         p = world_T_target.p
         v, a = world.velocity(body).at(p).bound(), Motion.of(accelerations[body]).at(p)
-        write_pose(world, world_T_target, poses[i])
+        kinematics.write_pose(world, world_T_target, poses[i])
         velocities[i].write(v)
         drifts[i].write(a + Motion(linear=v.angular.cross(v.linear)))
         with chain(tables.last_column[body], tables.previous) as j:
-            add_column(jacobians[i], tables.coordinate[j], [*world.S(j).at(p)])
+            kinematics.add_column(jacobians[i], tables.coordinate[j], [*world.S(j).at(p)])
 
 
 def _coast(world: World, qd: Array, inertias: Array) -> tuple[Array, Array]:

@@ -6,10 +6,9 @@ import math
 
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector, dot
-from kinegen.derive.items.connectors import Action
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.shapes import Polyline
-from kinegen.derive.items.states import Point, length_and_direction
+from kinegen.derive.items.states import Action, Point, length_and_direction
 from kinegen.model.items.cable_items import ContactCircleCable2D
 from kinegen.program.arrays import Array, stored, zeros
 from kinegen.program.primitives import Select

@@ -2,42 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from functools import singledispatch
 from typing import Any
 
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector, dot
+from kinegen.derive.items.cable_contact import circle_on_cable
 from kinegen.derive.items.integrals import integral
 from kinegen.derive.items.markers import Markers
-from kinegen.derive.items.states import Coordinate, MarkerFrame, Point, Row, length_and_direction
+from kinegen.derive.items.states import (
+    Action,
+    Coordinate,
+    MarkerFrame,
+    Point,
+    length_and_direction,
+    pull,
+    twist,
+)
 from kinegen.model.items import connectors as records
 from kinegen.model.items.laws import ForceLaw
-from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, let_formula, round_off
 from kinegen.program.tangent import Tangent
 
 
-@dataclass(frozen=True)
-class Action:
-    Q: Row
-    #: Derived only when it is asked for, since it may call a quadrature.
-    energy: Callable[[], Scalar]
-    #: What acts on marker 0, there and in world axes. Between coordinates it is the force's x.
-    tension: Force
-    #: Adds the rest of Q, for a force whose place on a cable is known only at run time.
-    add_sliding: Callable[[Array], None] = lambda efforts: None
+def actions(markers: Markers) -> list[Action]:
+    items = markers.tree.assembly.of_type(records.Connector)
+    return [action(item, *map(markers.with_turns, item.ends), markers) for item in items]
 
 
-def pull(a: Point, b: Point, f: Vector) -> Row:
-    """The generalized force of a tension between two points."""
-    return a.Jp.T(f) - b.Jp.T(f)
+@singledispatch
+def action(item: records.Connector, a: Any, b: Any, markers: Markers) -> Action:
+    """That of a connector, given the states of its two markers."""
+    raise TypeError(f"nothing derives a {type(item).__name__}")
 
 
-def twist(a: MarkerFrame, b: MarkerFrame, torque: Vector) -> Row:
-    return a.Jr.T(torque) - b.Jr.T(torque)
+action.register(circle_on_cable)
 
 
 class Line:
@@ -65,7 +66,8 @@ class Line:
         return let(Select(self.squared > 0, 0, K)) * self.squared / 2
 
 
-def spring_damper(item: records.SpringDamper, a: Point, b: Point, markers: Markers) -> Action:
+@action.register
+def _(item: records.SpringDamper, a: Point, b: Point, markers: Markers) -> Action:
     k, damping, rest, speed, force = markers.tree.value(
         (item.stiffness, item.damping, item.reference_length, item.velocity_offset, item.force)
     )
@@ -77,9 +79,8 @@ def spring_damper(item: records.SpringDamper, a: Point, b: Point, markers: Marke
     return Action(pull(a, b, f), lambda: energy, Force(linear=f))
 
 
-def cartesian_spring_damper(
-    item: records.CartesianSpringDamper, a: Point, b: Point, markers: Markers
-) -> Action:
+@action.register
+def _(item: records.CartesianSpringDamper, a: Point, b: Point, markers: Markers) -> Action:
     k, damping, offset = markers.tree.value((item.stiffness, item.damping, item.offset))
     stretch, speed = (b.p - a.p - Vector(offset)).bound(), (b.v - a.v).bound()
     elastic = Vector(k[i] * stretch[i] for i in range(3))
@@ -87,7 +88,8 @@ def cartesian_spring_damper(
     return Action(pull(a, b, f), lambda: elastic.dot(stretch) / 2, Force(linear=f))
 
 
-def coordinate_spring_damper(
+@action.register
+def _(
     item: records.CoordinateSpringDamper, a: Coordinate, b: Coordinate, markers: Markers
 ) -> Action:
     k, damping, offset = markers.tree.value((item.stiffness, item.damping, item.offset))
@@ -96,7 +98,8 @@ def coordinate_spring_damper(
     return Action((a.J - b.J) * f, lambda: k * stretch**2 / 2, Force(linear=Vector.unit(0) * f))
 
 
-def torsional_spring_damper(
+@action.register
+def _(
     item: records.TorsionalSpringDamper, a: MarkerFrame, b: MarkerFrame, markers: Markers
 ) -> Action:
     k, damping, offset, speed, torque = markers.tree.value(
@@ -112,7 +115,8 @@ def _angles(item: records.Connector, a: MarkerFrame, b: MarkerFrame, markers: Ma
     return markers.angles(a.R.T.times(b.R), markers.tree.assembly.winding(item, markers.tree.scope))
 
 
-def rigid_body_spring_damper(
+@action.register
+def _(
     item: records.RigidBodySpringDamper, a: MarkerFrame, b: MarkerFrame, markers: Markers
 ) -> Action:
     K, B, offset = markers.tree.value((item.stiffness, item.damping, item.offset))
@@ -126,7 +130,8 @@ def rigid_body_spring_damper(
     return Action(Q, lambda: dot(elastic, stretch) / 2, Force(angular=torque, linear=f))
 
 
-def force_law(item: ForceLaw, a: Any, b: Any, markers: Markers) -> Action:
+@action.register
+def _(item: ForceLaw, a: Any, b: Any, markers: Markers) -> Action:
     def tension(length: Scalar, rate: Scalar) -> Scalar:
         return markers.substituted(item.tension, item.inputs, length=length, rate=rate)
 

@@ -2,42 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import singledispatch
+from itertools import compress
 from typing import Any
+
+import sympy as sp
 
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.items.connectors import pull, twist
 from kinegen.derive.items.markers import Markers
-from kinegen.derive.items.states import Coordinate, MarkerFrame, Point, Row, length_and_direction
+from kinegen.derive.items.sliding import point_on_cable
+from kinegen.derive.items.states import (
+    Coordinate,
+    Equation,
+    MarkerFrame,
+    Point,
+    Row,
+    length_and_direction,
+    pull,
+    twist,
+)
 from kinegen.model.items import constraints as records
-from kinegen.program.arrays import Array
-from kinegen.program.operands import Scalar
+from kinegen.model.items.constraints import FALLEN_DISC, FLAT_DISC
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import let, require
+from kinegen_runtime.package.abi import Status
 
 
-@dataclass(frozen=True)
-class SlidingTerms:
-    """The part of a row of G that acts on a cable, at a place that is known only at run time."""
-
-    #: Its product with q̇.
-    speed: Scalar = 0
-    #: The time derivatives of the values that were selected at run time.
-    rates: Mapping[Scalar, Scalar] = field(default_factory=dict)
-    add_to: Callable[[Array], None] = lambda row: None
+def all_equations(markers: Markers) -> list[Equation]:
+    items = markers.tree.assembly.of_type(records.Constraint)
+    return [row for item in items for row in equations(item, *item.states(markers), markers)]
 
 
-@dataclass(frozen=True)
-class Equation:
-    value: Scalar
-    G: Row
-    #: The part of G that acts on marker 1, as a wrench there in world axes.
-    direction: Force = field(default_factory=Force)
-    #: The true ∂g/∂q, where that is not G.
-    gradient: Row | None = None
-    #: G q̇ is held at this.
-    speed: Scalar = 0
-    sliding: SlidingTerms = field(default_factory=SlidingTerms)
+@singledispatch
+def equations(item: records.Constraint, *states: Any) -> Iterator[Equation]:
+    """Those of a constraint, given the states of its two markers and then all `Markers`."""
+    raise TypeError(f"nothing derives a {type(item).__name__}")
+
+
+equations.register(point_on_cable)
 
 
 def _along(a: Point, b: Point, n: Vector) -> Equation:
@@ -51,13 +56,13 @@ def _perpendicular(a: MarkerFrame, b: MarkerFrame, u: Vector, v: Vector) -> Equa
     return Equation(u.dot(v), twist(b, a, torque), Force(angular=torque))
 
 
-def joint_spherical(
-    item: records.JointSpherical, a: Point, b: Point, markers: Markers
-) -> Iterator[Equation]:
+@equations.register
+def _(item: records.JointSpherical, a: Point, b: Point, markers: Markers) -> Iterator[Equation]:
     return (_along(a, b, Vector.unit(axis)) for axis in range(3) if item.axes[axis])
 
 
-def frame_joint(
+@equations.register
+def _(
     item: records.FrameJoint, a: MarkerFrame, b: MarkerFrame, markers: Markers
 ) -> Iterator[Equation]:
     for axis in range(3):
@@ -70,14 +75,14 @@ def frame_joint(
         yield _perpendicular(a, b, a.R.column(i), b.R.column(j))
 
 
-def connector_distance(
-    item: records.ConnectorDistance, a: Point, b: Point, markers: Markers
-) -> Iterator[Equation]:
+@equations.register
+def _(item: records.ConnectorDistance, a: Point, b: Point, markers: Markers) -> Iterator[Equation]:
     length, n = length_and_direction(b.p - a.p)
     yield replace(_along(a, b, n), value=length - markers.tree.value(item.distance))
 
 
-def connector_coordinate(
+@equations.register
+def _(
     item: records.ConnectorCoordinate, a: Coordinate, b: Coordinate, markers: Markers
 ) -> Iterator[Equation]:
     factor, offset = markers.tree.value((item.factor1, item.offset))
@@ -90,7 +95,8 @@ def connector_coordinate(
     yield Equation(value, G, gradient=gradient)
 
 
-def connector_coordinate_vector(
+@equations.register
+def _(
     item: records.ConnectorCoordinateVector, a: Any, b: Any, markers: Markers
 ) -> Iterator[Equation]:
     for *rows, offset in zip(*item.matrices([len(a), len(b)]), strict=True):
@@ -103,3 +109,33 @@ def connector_coordinate_vector(
         ]
         value = sum(x * c.value + y * c.value**2 for c, x, y in terms) - markers.tree.value(offset)
         yield Equation(value, Row.sum(c.J * (x + 2 * y * c.value) for c, x, y in terms))
+
+
+@equations.register
+def _(
+    item: records.JointRollingDisc, plane: MarkerFrame, disc: MarkerFrame, markers: Markers
+) -> Iterator[Equation]:
+    """A thin disc that rolls on a plane without slipping."""
+    radius, normal, axis = markers.tree.value((item.radius, item.normal, item.axis))
+    n, d = (plane.R @ _unit(Vector(normal))).bound(), (disc.p - plane.p).bound()
+    w = (disc.R @ _unit(Vector(axis))).bound()
+    trace = w.cross(n).bound()
+    height, sine = let(n.dot(d)), let(sp.sqrt(let(trace.dot(trace))))
+    require(sine > Select(height > 0, let(FLAT_DISC), let(FALLEN_DISC)), Status.FLAT_DISC)
+    forward = (trace * (1 / sine)).bound()
+    # From the centre to the lowest point of the rim.
+    spoke = (forward.cross(w) * -radius).bound()
+
+    def slip(u: Vector) -> tuple[Row, Force]:
+        """The row for the velocity along u of the disc's contact point, relative to the plane."""
+        torque = spoke.cross(u).bound()
+        G = pull(disc, plane, u) + disc.Jr.T(torque) - plane.Jr.T((d + spoke).cross(u))
+        return G, Force(angular=torque, linear=u)
+
+    sideways, along = (Equation(0, *slip(u), gradient=Row()) for u in (forward.cross(n), forward))
+    return compress((sideways, along, Equation(height - radius * sine, *slip(n))), item.axes)
+
+
+def _unit(v: Vector) -> Vector:
+    length = let(sp.sqrt(let(v.dot(v))))
+    return Vector(x / length for x in v).bound()

@@ -29,9 +29,9 @@ def contact_rows(item: RigidContact, frame: MarkerFrame, is_active: Scalar) -> I
         yield J.T(Vector.unit(axis % 3)) * -is_active
 
 
-def row_owners(tree: Tree) -> list[tuple[int, int]]:
-    """For each row: the number of its contact, and its place in a six-vector."""
-    return [(n, axis) for n, item in enumerate(tree.contacts) for axis in item.axes]
+def row_owners(tree: Tree) -> list[int]:
+    """For each row: the number of its contact."""
+    return [n for n, item in enumerate(tree.contacts) for _ in item.axes]
 
 
 @Routine

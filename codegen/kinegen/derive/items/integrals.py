@@ -50,10 +50,8 @@ def integral(tree: Tree, name: str, f: Callable[[Symbol], Scalar], a: Scalar, b:
     def over(f: Scalar, a: Scalar, b: Scalar, known: tuple[float, float]) -> Scalar:
         """`known` bounds x, by the conditions so far whose roots are numbers."""
         # The derivative of 0ⁿ by n would be NaN.
-        total, f = (
-            0,
-            f.replace(lambda e: e.is_Pow and e.base.is_zero, lambda e: Select(e.exp > 0, 0, 1)),
-        )
+        f = f.replace(lambda e: e.is_Pow and e.base.is_zero, lambda e: Select(e.exp > 0, 0, 1))
+        total = 0
         for term in sp.Add.make_args(f):
             scale, part = term.as_independent(_X, as_Add=False)
             if not part.has(_X):
@@ -78,13 +76,9 @@ def _in_primitives(f: Scalar) -> Scalar:
 
 def _slope(u: Scalar) -> Scalar:
     """m, if u = m x + c, or else None."""
-    if (
-        not (isinstance(u, sp.Expr) and u.has(_X))
-        or not u.is_polynomial(_X)
-        or (slope := u.diff(_X)).has(_X)
-    ):
+    if not (isinstance(u, sp.Expr) and u.has(_X) and u.is_polynomial(_X)):
         return None
-    return slope
+    return None if (slope := u.diff(_X)).has(_X) else slope
 
 
 def _root(u: Scalar) -> Scalar:

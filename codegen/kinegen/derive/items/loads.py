@@ -6,7 +6,6 @@ from typing import Annotated
 
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.flexible.particles import add_mass_load
-from kinegen.derive.items.marker_kernels import mass_weighted
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import Row
 from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, RatesOut
@@ -21,24 +20,22 @@ from kinegen_runtime.package.abi import LoadKind
 
 
 def permanent_forces(markers: Markers) -> Row:
-    return Row.sum(
-        _generalized(load, markers) for load in markers.tree.assembly.of_type(PermanentLoad)
-    )
+    loads = markers.tree.assembly.of_type(PermanentLoad)
+    return Row.sum(_generalized(load, markers) for load in loads)
 
 
 def _generalized(load: PermanentLoad, markers: Markers) -> Row:
     force, torque = map(Vector, markers.tree.value((load.force, load.torque)))
     state = markers[load.target]
     if load.kind == LoadKind.COORDINATE:
-        return Row.sum([state.J * force[0]])
+        return state.J * force[0]
     if load.kind == LoadKind.MASS:
-        return mass_weighted(markers, load.target).T(force)
+        return markers.mass_weighted(load.target).T(force)
     if load.kind != LoadKind.WORLD:
         sign = -1 if load.kind == LoadKind.RESISTING else 1
         force, torque = (state.R @ force) * sign, (state.R @ torque) * sign
-    return Row.sum(
-        (state.Jp.T(force), state.Jr.T(torque + (state.R @ Vector(load.point)).cross(force)))
-    )
+    lever = state.R @ Vector(load.point)
+    return state.Jp.T(force) + state.Jr.T(torque + lever.cross(force))
 
 
 @Routine
@@ -61,7 +58,7 @@ def add_coordinate_force(
     tree: Tree, target: int, q: Positions, value: Annotated[Array, In(1)], efforts: RatesOut
 ) -> None:
     """Add the generalized force of a force along one coordinate marker."""
-    (Markers(tree, q)[list(tree.targets)[target]].J * value[0]).add_to(efforts)
+    (Markers(tree, q).coordinates_of(target)[0].J * value[0]).add_to(efforts)
 
 
 @Routine

@@ -61,6 +61,17 @@ class Markers(TreeState):
                 self._states[name] = state(marker, self)
         return self._states[name]
 
+    def coordinates_of(self, target: int) -> list[Coordinate]:
+        """Those of the marker with this id, which provides one or several."""
+        found = self[list(self.tree.targets)[target]]
+        return [found] if isinstance(found, Coordinate) else list(found)
+
+    def mass_weighted(self, name: str) -> Jacobian:
+        """The Jacobian of a link's centre of mass, times its mass."""
+        frame, (mass, moment) = self[name], self.tree.own_mass(name)
+        h, Jp, Jr = frame.R @ moment, frame.Jp.columns, frame.Jr.columns
+        return Jacobian({k: (Jp[k] * mass + Jr[k].cross(h)).bound() for k in Jp})
+
     def frame(self, place: BodyFrame, xyz: Any = (0, 0, 0)) -> MarkerFrame:
         """The frame at a point in a place."""
         pose = self.at.pose(place.body).then(Pose.of(flat_pose(place)).transform)

@@ -15,10 +15,9 @@ import sympy as sp
 from kinegen.derive.algebra.hermite import interpolate, shape, spread
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.items.constraints import Equation, SlidingTerms
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.shapes import Curve
-from kinegen.derive.items.states import Point
+from kinegen.derive.items.states import Equation, Point, SlidingTerms
 from kinegen.model.flexible.cables import Cable
 from kinegen.model.items.cable_items import Sliding
 from kinegen.program.arrays import Array, stored, zeros

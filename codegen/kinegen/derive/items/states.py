@@ -1,14 +1,15 @@
-"""What a marker gives an item: values, and the Jacobians through which a force acts."""
+"""What a marker gives an item (values and Jacobians), and the item's force or equations."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import sympy as sp
 
+from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Matrix, Vector, dot
 from kinegen.derive.joints.base import Values
 from kinegen.derive.tree.configuration import Configuration
@@ -113,6 +114,50 @@ class Coordinate:
     @cached_property
     def rate(self) -> Scalar:
         return self.J @ self.qd
+
+
+@dataclass(frozen=True)
+class Action:
+    Q: Row
+    #: Derived only when it is asked for, since it may call a quadrature.
+    energy: Callable[[], Scalar]
+    #: What acts on marker 0, there and in world axes. Between coordinates it is the force's x.
+    tension: Force
+    #: Adds the rest of Q, for a force whose place on a cable is known only at run time.
+    add_sliding: Callable[[Array], None] = lambda efforts: None
+
+
+def pull(a: Point, b: Point, f: Vector) -> Row:
+    """The generalized force of a tension between two points."""
+    return a.Jp.T(f) - b.Jp.T(f)
+
+
+def twist(a: MarkerFrame, b: MarkerFrame, torque: Vector) -> Row:
+    return a.Jr.T(torque) - b.Jr.T(torque)
+
+
+@dataclass(frozen=True)
+class SlidingTerms:
+    """The part of a row of G that acts on a cable, at a place that is known only at run time."""
+
+    #: Its product with q̇.
+    speed: Scalar = 0
+    #: The time derivatives of the values that were selected at run time.
+    rates: Mapping[Scalar, Scalar] = field(default_factory=dict)
+    add_to: Callable[[Array], None] = lambda row: None
+
+
+@dataclass(frozen=True)
+class Equation:
+    value: Scalar
+    G: Row
+    #: The part of G that acts on marker 1, as a wrench there in world axes.
+    direction: Force = field(default_factory=Force)
+    #: The true ∂g/∂q, where that is not G.
+    gradient: Row | None = None
+    #: G q̇ is held at this.
+    speed: Scalar = 0
+    sliding: SlidingTerms = field(default_factory=SlidingTerms)
 
 
 def xyz_angles(R: Matrix, sign: Scalar = 1) -> Vector:

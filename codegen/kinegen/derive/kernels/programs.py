@@ -10,6 +10,7 @@ from kinegen.model.items import markers
 from kinegen.program.routine import Routine
 from kinegen.program.statements import Program
 from kinegen_runtime.package.catalog import FAMILIES, GRADIENTS, KernelSpec
+from kinegen_runtime.package.signature import Role
 
 #: The routine of a marker's state, by the first two quantities that it provides.
 _MARKERS: dict[tuple[str, ...], str] = {
@@ -26,8 +27,19 @@ def program(tree: Tree, kernel: KernelSpec) -> Program:
     family = kernel.family
     if family.feature == GRADIENTS:
         function = program(tree, kernel._replace(family=FAMILIES[str(family.derivative_of)]))
-        return _derivation("gradients.kernels.gradient")(tree, function)
+        return _gradient(tree, function)
     return _derivation(family.routine)(tree, *kernel.variant)
+
+
+def _gradient(tree: Tree, function: Program) -> Program:
+    """By every input, and by the settings if a call can give any of those."""
+    from kinegen.program.vjp import vector_jacobian
+
+    own, constant = tree.settings, {Role.BODY, Role.OFFSET, Role.TARGETS, Role.FLAGS}
+    if not (own.aux.size or own.parameters.size or own.time.size):
+        constant.add(Role.SETTINGS)
+    by = [p.name for p in function.parameters if not p.is_output and p.role not in constant]
+    return vector_jacobian(tree, function, by)
 
 
 def _derivation(name: str) -> Callable[..., Program]:
@@ -38,13 +50,12 @@ def _derivation(name: str) -> Callable[..., Program]:
 
 def marker(tree: Tree, target: int) -> Program:
     provides = tree.provides[list(tree.targets)[target]]
-    return _derivation(f"items.marker_kernels.{_MARKERS[provides[:2]]}")(tree, target)
+    return _derivation(f"items.sensing.{_MARKERS[provides[:2]]}")(tree, target)
 
 
 def step(tree: Tree, method: str) -> Program:
-    if tree.scene:
-        return _derivation("soft.steps.soft_step")(tree, method)
-    return _derivation(f"dynamics.steps.step_{method}")(tree)
+    routine = "soft.steps.soft_step" if tree.scene else "dynamics.steps.step"
+    return _derivation(routine)(tree, method)
 
 
 def step_derivatives(tree: Tree, method: str) -> Program:

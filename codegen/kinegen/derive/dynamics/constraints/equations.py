@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from typing import Annotated
 
-from kinegen.derive.items.catalog import all_equations
+from kinegen.derive.items.constraints import all_equations
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.tree.signatures import Positions, Rates
 from kinegen.derive.tree.tree import Tree

@@ -36,10 +36,8 @@ class Partition:
         self._sigmas = scratch("sigmas", self.count + 1)
 
     def factor(self, G: Array, tolerance: Scalar) -> None:
-        factors = self.Q, self.R, self.pivots, self._sigmas
-        pivoted_qr(
-            self.tree, self.kind, self.count + 1, G, stored("tolerance", [tolerance]), *factors
-        )
+        arrays = G, stored("tolerance", [tolerance]), self.Q, self.R, self.pivots, self._sigmas
+        pivoted_qr(self.tree, self.kind, self.count + 1, *arrays)
 
     @property
     def remainder(self) -> Scalar:

@@ -12,7 +12,7 @@ from kinegen.derive.dynamics.constraints import rank
 from kinegen.derive.dynamics.constraints.equations import Equations
 from kinegen.derive.dynamics.constraints.sensitivity import Sensitivity
 from kinegen.derive.dynamics.constraints.solver import Level, Solver
-from kinegen.derive.dynamics.split_mass import mass_from, multiply_by_mass, varying_mass
+from kinegen.derive.dynamics.split_mass import MassMatrix, multiply_by_mass
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import Positions, PositionsOut, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
@@ -56,8 +56,8 @@ def project(
     tree: Tree, form: str, q: Positions, qd: Rates, q_out: PositionsOut, qd_out: RatesOut
 ) -> None:
     """Newton's method, as an iteration or as a plain loop, which reverse mode can run backwards."""
-    M, change, moved = varying_mass(tree, q), scratch("change", tree.nv), scratch("moved", len(q))
-    step = stored("step", [1])
+    M = MassMatrix.at(tree, q).varying
+    change, moved, step = scratch("change", tree.nv), scratch("moved", len(q)), stored("step", [1])
     q_out.copy_from(q)
     note("The last step starts from a tiny residual, which makes its derivative right too.")
     for is_done in _passes(form, step):
@@ -95,7 +95,7 @@ def least_change(
     x: RatesOut,
 ) -> None:
     """The x of least M-norm that cancels the residual in q or qd. M is taken at the start."""
-    solver = Solver(tree, q, qd, level=level, follows_branches=True, M=mass_from(tree, start, M))
+    solver = Solver(tree, q, qd, level=level, follows_branches=True, M=MassMatrix(tree, start, M))
     residual = solver.equations.residual
     if level == "position":
         for row, jump in _jumps(tree):
@@ -112,7 +112,7 @@ def least_change(
 def _(
     tree: Tree, level: Level, size: int, start: Array, M: Array, q: Array, qd: Array, out: Array
 ) -> Root:
-    solver = Solver(tree, q, qd, level=level, M=mass_from(tree, start, M))
+    solver = Solver(tree, q, qd, level=level, M=MassMatrix(tree, start, M))
     x, momentum = zeros("change", tree.nv), scratch("momentum", tree.nv)
     calls = [multiply_by_mass.call(tree, size, M, x, momentum)]
     return Sensitivity(solver, x).root(momentum, calls, copy.call(tree, tree.nv, x, out))

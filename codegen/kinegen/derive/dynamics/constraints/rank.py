@@ -10,21 +10,24 @@ from __future__ import annotations
 
 from typing import Annotated
 
+import numpy as np
 import sympy as sp
 
 from kinegen.derive.algebra.dense import add_scaled, inverse_if, vector
 from kinegen.derive.dynamics.constraints.equations import Equations, PerRow, RowsOut
-from kinegen.derive.dynamics.constraints.generic_rank import generic_rank
 from kinegen.derive.dynamics.constraints.partition import Partition
+from kinegen.derive.items.constraints import all_equations
+from kinegen.derive.items.markers import Markers
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import Positions, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch, stored, zeros
-from kinegen.program.operands import Condition, Scalar
+from kinegen.program.operands import Condition, Entry, Scalar, constant
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import let, loop, note, require, round_off, unless
+from kinegen.program.recorder import Recorder, let, loop, note, require, round_off, unless
 from kinegen.program.reductions import largest, root, total
 from kinegen.program.routine import In, Routine
+from kinegen.program.statements import Program
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.redundancy import BENT, RESIDUAL_GAIN
 
@@ -72,7 +75,7 @@ def resolve_rank_deficiency(
     partition.factor(equations.G, tree.redundancy.distinct)
     note("Exactly at a singular position the remainder is zero, and only the rank tells.")
     has_remainder = partition.remainder > _EXACT * round_off()
-    is_near_singular = let(has_remainder | (partition.rank() < generic_rank(tree)))
+    is_near_singular = let(has_remainder | (partition.rank() < _generic_rank(tree)))
     tolerance = stored("tolerance", [negligible_singular_value(tree)])
     with unless(~is_near_singular, is_rare=True):
         found = NearSingularRows(q, equations, partition).resolve(qd, is_near_singular)
@@ -98,9 +101,8 @@ def remove_rounding(
 
 def _rounding_bends_motion(partition: Partition) -> tuple[Scalar, Condition]:
     """The singular value BENT √ε below which a rounding ε does so, and whether one is below it."""
-    rounding = let(
-        sp.Min(partition.remainder, partition.tree.redundancy.negligible, evaluate=False)
-    )
+    negligible = partition.tree.redundancy.negligible
+    rounding = let(sp.Min(partition.remainder, negligible, evaluate=False))
     threshold = let(BENT * root(rounding))
     is_below = threshold * largest(partition.count, partition.inverse_sigma) > 1
     return threshold, let((rounding > _EXACT * round_off()) & is_below)
@@ -213,3 +215,28 @@ class NearSingularRows:
                 units = tables.equation_scale[i] / tables.coordinate_scale[k]
                 G[i][k] = gain * changes[k][i] * let(units)
         return G, gain
+
+
+def _generic_rank(tree: Tree) -> int:
+    """The rank of G at a random position and the default settings, found while deriving.
+
+    Rows that vary in time do not count, and with flexible bodies, which need loops, it is zero.
+    """
+    if tree.flexible:
+        return 0
+    scales, settings = tree.redundancy, tree.settings
+    q = np.random.default_rng(0).uniform(0.2, 0.8, tree.sizes["nq"])
+    for _, body in tree.owners:
+        if body.joint.position_count == body.joint.velocity_count:
+            own = slice(body.drive.position, body.drive.position + body.joint.position_count)
+            q[own] *= [scales.coordinate_scales[k] for k in body.coordinates]
+    # Numbers stand for the inputs, so the derivation folds into numbers.
+    recorder = Recorder(Program("generic_rank"))
+    defaults = enumerate(settings.layout.defaults[: settings.layout.time.start])
+    recorder.given = {Entry(settings.all.buffer, i): constant(value) for i, value in defaults}
+    with recorder.active():
+        equations = all_equations(Markers(tree, [*map(constant, q)], [constant(0)] * tree.nv))
+        G = [[let(equation.G.entries.get(k, 0)) for k in range(tree.nv)] for equation in equations]
+    G = [row if all(entry.is_Number for entry in row) else [0] * tree.nv for row in G]
+    scaled = np.array(G, float) * scales.coordinate_scales / np.c_[[*scales.equation_scales]]
+    return int(np.linalg.matrix_rank(scaled, tol=scales.distinct))

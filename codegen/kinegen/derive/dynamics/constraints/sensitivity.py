@@ -16,8 +16,7 @@ from typing import Annotated
 
 from kinegen.derive.algebra.dense import add_scaled, inner, vector
 from kinegen.derive.dynamics.constraints.gauss import least_multipliers
-from kinegen.derive.dynamics.constraints.kkt import as_matrix
-from kinegen.derive.dynamics.constraints.solver import Solver
+from kinegen.derive.dynamics.constraints.solver import Solver, as_matrix
 from kinegen.derive.tree.signatures import Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch, zeros
@@ -43,10 +42,8 @@ class Sensitivity:
         self.multipliers = scratch("multipliers", solver.count)
         self.multipliers.copy_from(self.b)
         solver.solve(self.x, self.multipliers)
-        self._has_multipliers, self._scale = (
-            solver.active is not None,
-            solver.tree.tables.equation_scale,
-        )
+        self._has_multipliers = solver.active is not None
+        self._scale = solver.tree.tables.equation_scale
         if not self._has_multipliers:
             self._keep_independent_part(self.multipliers)
         #: Both are zero in the regular lanes.
@@ -62,11 +59,8 @@ class Sensitivity:
         solver, nv, count = self.solver, len(self.x), self.solver.count
         residuals = efforts, scratch("errors", count), scratch("G_e", nv), scratch("G_mu", count)
         given = solver.regular, solver.G, self.b, self.x, self.multipliers, self.e, self.mu
-        calls = [
-            *solver.calls,
-            *calls,
-            kkt_residual.call(solver.tree, solver.kind, *given, *residuals),
-        ]
+        last = kkt_residual.call(solver.tree, solver.kind, *given, *residuals)
+        calls = [*solver.calls, *calls, last]
         unknowns = (self.x, self.multipliers) if self._has_multipliers else (self.x,)
         return Root(unknowns, residuals, calls, self.solve, self._solve_transposed, results)
 

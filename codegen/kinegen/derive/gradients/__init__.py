@@ -1,1 +1,0 @@
-"""The feature of that name: vector-Jacobian kernels."""
