@@ -14,14 +14,18 @@ from kinegen.program.linearize import linearized
 from kinegen.program.operands import Index
 from kinegen.program.recorder import current, loop, note
 from kinegen.program.routine import Routine, Subject
-from kinegen.program.settings import Settings
+from kinegen.program.settings import SettingArrays
 
 
 class Linearization:
     """A call of a routine, with a tangent for each of its arrays, all zero at first."""
 
     def __init__(
-        self, subject: Subject, routine: Routine, *arguments: Any, using: Settings | None = None
+        self,
+        subject: Subject,
+        routine: Routine,
+        *arguments: Any,
+        using: SettingArrays | None = None,
     ) -> None:
         call = routine.call(subject, *arguments, using=using)
         self.subject = subject

@@ -11,7 +11,7 @@ from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, RatesO
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import each, write_sparse, zeros
 from kinegen.program.routine import Routine
-from kinegen.program.settings import Settings
+from kinegen.program.settings import SettingArrays
 
 #: Past this many bodies, gravity reuses inverse dynamics instead of lengthening the build.
 _OWN_GRAVITY = 64
@@ -87,7 +87,7 @@ def velocity_product_forces(tree: Tree, q: Positions, qd: Rates, out: RatesOut) 
     rigid_efforts(tree, q, qd, zeros("steady", tree.nv), out, using=weightless(tree))
 
 
-def weightless(tree: Tree) -> Settings:
+def weightless(tree: Tree) -> SettingArrays:
     settings = tree.settings.copy("weightless")
     settings.gravity.clear()
     return settings

@@ -16,7 +16,7 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, Loads, each, scratch, zeros
 from kinegen.program.recorder import let, note
 from kinegen.program.routine import Out, Routine
-from kinegen.program.settings import Settings
+from kinegen.program.settings import SettingArrays
 from kinegen_runtime.package import integrators
 from kinegen_runtime.package.signature import Role
 
@@ -92,7 +92,7 @@ class System:
             drifted[1].copy_from(state["qd"])
             project_state(self.tree, *drifted, state["q"], state["qd"], using=self.settings_at(1))
 
-    def settings_at(self, fraction: float) -> Settings:
+    def settings_at(self, fraction: float) -> SettingArrays:
         """The time and first-order states are among the settings, so later stages need a copy."""
         own = self.tree.settings
         if not (fraction and (own.aux.size or own.time.size)):
@@ -101,5 +101,5 @@ class System:
         return self._stage_settings
 
     @cached_property
-    def _stage_settings(self) -> Settings:
+    def _stage_settings(self) -> SettingArrays:
         return self.tree.settings.copy("stage_settings")

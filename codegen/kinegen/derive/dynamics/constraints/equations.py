@@ -12,7 +12,7 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch
 from kinegen.program.recorder import note
 from kinegen.program.routine import Out, Routine
-from kinegen.program.settings import Settings
+from kinegen.program.settings import SettingArrays
 from kinegen.program.statements import Call
 from kinegen.program.tangent import Tangent
 
@@ -71,7 +71,7 @@ class Equations:
         motion = self.velocity_residual, self.G, self.bias
         return self.residual, self.gradient, *motion, self.directions
 
-    def evaluate(self, q: Array, qd: Array, using: Settings | None = None) -> Call:
+    def evaluate(self, q: Array, qd: Array, using: SettingArrays | None = None) -> Call:
         """Record the call, and return it."""
         constraint_equations(self.tree, q, qd, *self.outputs, using=using)
         return constraint_equations.call(self.tree, q, qd, *self.outputs, using=using)
