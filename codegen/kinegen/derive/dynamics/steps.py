@@ -39,7 +39,7 @@ def step(
     qd_next: NextRates,
     aux_next: NextAux,
 ) -> None:
-    """The state after dt."""
+    """The state after dt, by one step of an explicit integrator."""
     check_start(tree, q, qd)
     start = {"q": q, "qd": qd, "aux": tree.settings.aux}
     end = {"q": q_next, "qd": qd_next, "aux": aux_next}

@@ -33,8 +33,8 @@ def actions(markers: Markers) -> list[Action]:
 
 
 @singledispatch
-def action(item: records.Connector, a: Any, b: Any, markers: Markers) -> Action:
-    """That of a connector, given the states of its two markers."""
+def action(item: records.Connector, *states: Any) -> Action:
+    """That of a connector, given the states of its two markers and then all `Markers`."""
     raise TypeError(f"nothing derives a {type(item).__name__}")
 
 

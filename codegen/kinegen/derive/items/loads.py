@@ -28,14 +28,14 @@ def _generalized(load: PermanentLoad, markers: Markers) -> Row:
     force, torque = map(Vector, markers.tree.value((load.force, load.torque)))
     state = markers[load.target]
     if load.kind == LoadKind.COORDINATE:
-        return state.J * force[0]
+        return Row.sum([state.J * force[0]])
     if load.kind == LoadKind.MASS:
         return markers.mass_weighted(load.target).T(force)
     if load.kind != LoadKind.WORLD:
         sign = -1 if load.kind == LoadKind.RESISTING else 1
         force, torque = (state.R @ force) * sign, (state.R @ torque) * sign
     lever = state.R @ Vector(load.point)
-    return state.Jp.T(force) + state.Jr.T(torque + lever.cross(force))
+    return Row.sum([state.Jp.T(force), state.Jr.T(torque + lever.cross(force))])
 
 
 @Routine
