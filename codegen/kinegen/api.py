@@ -120,13 +120,12 @@ def export(
         )
     name = export_name(model.name, name, lang)
     with replacing(Path(directory)) as draft:
-        made = make_export(model, name, selection, lang=lang, float32=float32)
+        files, subject = make_export(model, name, selection, lang=lang, float32=float32)
         if verify:
-            from kinegen.export.subject import ExportSubject
             from kinegen.verify.trial import verify_subject
 
-            _accept(verify_subject(ExportSubject(made.compiled, selection.features), model))
-        write_files(made.files, draft)
+            _accept(verify_subject(subject, model))
+        write_files(files, draft)
     return Path(directory)
 
 

@@ -15,7 +15,6 @@ from kinegen.emit import python_package
 from kinegen.emit.c_kernels import CKernels, UnitCache
 from kinegen.emit.c_library import CLibrary
 from kinegen.emit.manifest import kernel_description, manifest
-from kinegen.emit.targets import target_tables
 from kinegen.model.builder import BaseModel
 from kinegen.selection import Selection
 from kinegen_runtime.package.catalog import KernelSpec
@@ -40,7 +39,9 @@ class Derivation:
             laid_out=self._units,
         )
         description = kernel_description(tree, kernel, derived, code.units[derived])
-        return description, Sources(*code.separate_sources(target_tables(tree)))
+        # These have a row for each target, so a new marker changes them.
+        tables = tree.tables.target_body, tree.tables.target_offset, tree.tables.target_mass
+        return description, Sources(*code.separate_sources([table.buffer for table in tables]))
 
 
 def package_sources(

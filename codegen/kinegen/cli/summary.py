@@ -28,12 +28,7 @@ def summary(model: BaseModel) -> str:
         *_tree(layout),
         "",
         "Coordinates:",
-        *_columns(
-            [
-                ("q", "qd", "joint", "type", "lower", "upper", "velocity", "effort"),
-                *_coordinates(layout),
-            ]
-        ),
+        *_columns(_coordinates(layout)),
     ]
     if model._assembly.makes_scene:
         lines += _scene(model._assembly, layout)
@@ -65,18 +60,13 @@ def _attachment(layout: Layout, joint: Joint) -> str:
 
 
 def _coordinates(layout: Layout) -> Iterator[tuple[str, ...]]:
+    yield "q", "qd", "joint", "type", "lower", "upper", "velocity", "effort"
     for joint in layout.independent:
         drive = layout.drives[joint.child]
         spans = (drive.position, joint.position_count), (drive.velocity, joint.velocity_count)
-        yield (
-            *(
-                f"{start}-{start + count - 1}" if count > 1 else str(start)
-                for start, count in spans
-            ),
-            shown(joint.name) or "(base)",
-            joint.type,
-            *(f"{x:g}" for x in (*joint.limits, joint.velocity_limit, joint.effort_limit)),
-        )
+        indices = (f"{i}-{i + count - 1}" if count > 1 else str(i) for i, count in spans)
+        limits = (f"{x:g}" for x in (*joint.limits, joint.velocity_limit, joint.effort_limit))
+        yield *indices, shown(joint.name) or "(base)", joint.type, *limits
 
 
 def _scene(assembly: Assembly, layout: Layout) -> Iterator[str]:
@@ -86,9 +76,7 @@ def _scene(assembly: Assembly, layout: Layout) -> Iterator[str]:
         yield f"\nKeyframes: {', '.join(keyframes)}"
     if actuators := assembly.of_type(Driving):
         yield "\nControls:"
-        yield from _columns(
-            [("index", "actuator", "joint", "lower", "upper"), *_controls(actuators)]
-        )
+        yield from _columns(_controls(actuators))
     for title, listed in ("that may touch", pairs.kept), ("left out", pairs.left_out):
         if listed:
             yield f"\nPairs of shapes {title} ({len(listed)}):"
@@ -96,16 +84,14 @@ def _scene(assembly: Assembly, layout: Layout) -> Iterator[str]:
 
 
 def _controls(actuators: list[Driving]) -> Iterator[tuple[str, ...]]:
+    yield "index", "actuator", "joint", "lower", "upper"
     for index, actuator in enumerate(actuators):
         joints = ", ".join(shown(name) for name, _ in coefficients(actuator.joint))
-        yield (
-            str(index),
-            shown(str(actuator.name)),
-            joints,
-            *(f"{x:g}" for x in actuator.control_range),
-        )
+        limits = (f"{x:g}" for x in actuator.control_range)
+        yield str(index), shown(str(actuator.name)), joints, *limits
 
 
-def _columns(rows: list[tuple[str, ...]]) -> Iterator[str]:
+def _columns(cells: Iterator[tuple[str, ...]]) -> Iterator[str]:
+    rows = list(cells)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -5,6 +5,9 @@ from __future__ import annotations
 from kinegen.emit.render import render
 from kinegen_runtime.package.abi import LOAD_FIELDS, TABLE_VERSION, LoadKind, Status
 
+#: The header's enumerators, without their prefix.
+CONSTANTS = {s.name: s.value for s in Status} | {f"LOAD_{k.name}": k.value for k in LoadKind}
+
 
 def header() -> str:
     """kinegen_abi.h, which every package and the runtime's C core include."""
@@ -15,9 +18,3 @@ def header() -> str:
         load_fields=LOAD_FIELDS,
         table_version=TABLE_VERSION,
     )
-
-
-def constants() -> dict[str, int]:
-    """Its enumerators, without their prefix."""
-    statuses = {status.name: status.value for status in Status}
-    return statuses | {f"LOAD_{kind.name}": kind.value for kind in LoadKind}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
@@ -16,15 +17,17 @@ STACK_WORK = 8192
 
 Kind = Literal["input", "number", "target", "tool", "targets", "loads", "output"]
 Count = TypeVar("Count", int, str)
+#: How a language writes each kind of argument: a format of its `name` and `size`.
+Spellings = dict[Kind, str]
 
-_DECLARATIONS: dict[Kind, list[str]] = {
-    "input": ["const {real} *{name}"],
-    "number": ["{real} {name}"],
-    "target": ["int {name}"],
-    "tool": ["const {real} *{name}"],
-    "targets": ["const int *targets", "size_t target_count"],
-    "loads": ["const {prefix}_load *loads", "size_t load_count"],
-    "output": ["{real} *{name}"],
+_DECLARATIONS: Spellings = {
+    "input": "const {real} *{name}",
+    "number": "{real} {name}",
+    "target": "int target",
+    "tool": "const {real} *tool",
+    "targets": "const int *targets, size_t target_count",
+    "loads": "const {prefix}_load *loads, size_t load_count",
+    "output": "{real} *{name}",
 }
 
 
@@ -67,10 +70,6 @@ class Entry:
     work: int
 
     @property
-    def on_stack(self) -> bool:
-        return self.work <= STACK_WORK
-
-    @property
     def given(self) -> list[Argument]:
         return [argument for argument in self.arguments if argument.kind != "output"]
 
@@ -84,7 +83,7 @@ class Entry:
         return type_name(self.name.removesuffix("_with_tool"))
 
     def for_targets(self, count: int) -> Entry:
-        """With the whole shape of each argument, in a call that lists so many targets."""
+        """With the whole shape of each argument, in a call with `count` targets."""
         whole = [replace(a, shape=a.dimensions(count), is_per_target=False) for a in self.arguments]
         return replace(self, arguments=whole)
 
@@ -105,12 +104,18 @@ class Entry:
 
     def parameters(self, prefix: str, real: str = "double") -> list[str]:
         """The C declarations, where the structs' names start with a prefix."""
-        declared = (
-            declaration.format(name=argument.name, prefix=prefix, real=real)
-            for argument in self.arguments
-            for declaration in _DECLARATIONS[argument.kind]
-        )
-        return [f"const {prefix}_context *context", *declared]
+        declared = self.spelled(_DECLARATIONS, prefix=prefix, real=real)
+        return ", ".join([f"const {prefix}_context *context", *declared]).split(", ")
+
+    def spelled(self, spellings: Spellings, **fields: str) -> list[str]:
+        """The text of each argument whose kind has a spelling."""
+        listed = (argument for argument in self.arguments if argument.kind in spellings)
+        return [spellings[a.kind].format(name=a.name, size=a.size, **fields) for a in listed]
+
+
+def scratch_count(work: Iterable[int]) -> int:
+    """The length of a context's scratch memory, from the working memory of each function."""
+    return max((length for length in work if length > STACK_WORK), default=0)
 
 
 def entry(name: str, program: Program, unit: Unit) -> Entry:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from kinegen.derive.tree.tables import flat_pose
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit.c_function import Unit
-from kinegen.emit.inertias import masses, moments
-from kinegen.emit.outlines import flexible_body
 from kinegen.emit.scenes import keyframes, scene
 from kinegen.model import records
+from kinegen.model.flexible.cables import Cable
 from kinegen.model.items.assembly import PermanentLoad, SceneItem
 from kinegen.model.items.connectors import Pair
 from kinegen.model.items.constraints import Constraint, FrameJoint
@@ -21,6 +25,11 @@ from kinegen.program.statements import Program
 from kinegen_runtime.package import manifest as described
 from kinegen_runtime.package.catalog import KernelSpec
 from kinegen_runtime.package.manifest import Manifest
+
+#: Indices of a link's ten variables: mass, centre, and the upper triangle of the tensor by rows.
+_MASS, _MOMENTS = (0,), (4, 7, 9)
+#: A drawing shows no more of a mesh than this.
+_MOST_NODES = 200
 
 
 def manifest(tree: Tree, *, float32: bool = False) -> Manifest:
@@ -33,13 +42,13 @@ def manifest(tree: Tree, *, float32: bool = False) -> Manifest:
         float32=float32,
         has_base_frame=layout.fixed_root is not None,
         gravity=tree.model._options.gravity,
-        joints=joints(tree),
+        joints=tuple(_joint(tree, joint) for joint in layout.independent),
         aux=tree.settings.layout.aux.defaults,
         parameters=tuple(tree.parameters),
         parameter_values=tree.settings.layout.parameters.defaults,
         has_time=tree.assembly.has_time,
-        masses=masses(tree),
-        moments=moments(tree),
+        masses=_inertial_parameters(tree, _MASS),
+        moments=_inertial_parameters(tree, _MOMENTS),
         moving_links=tuple(layout.moving_links),
         constraints=tuple(_constraint(tree, name) for name in tree.constraint_rows),
         contacts=tuple(str(contact.name) for contact in tree.contacts),
@@ -48,30 +57,50 @@ def manifest(tree: Tree, *, float32: bool = False) -> Manifest:
         permanent_load_count=len(tree.assembly.of_type(PermanentLoad)),
         scene=scene(tree),
         keyframes=keyframes(tree),
-        flexible=tuple(flexible_body(tree, name) for name in tree.flexible),
+        flexible=tuple(_flexible_body(tree, name) for name in tree.flexible),
         targets=tuple(_target(tree, name) for name in tree.targets),
         link_count=len(layout.links),
     )
 
 
-def joints(tree: Tree) -> tuple[described.Joint, ...]:
+def _joint(tree: Tree, joint: records.Joint) -> described.Joint:
     has_friction = tree.model._options.friction
-    return tuple(
-        described.Joint(
-            name=joint.name,
-            type=joint.type,
-            neutral=tuple(joint.neutral),
-            velocity_count=joint.velocity_count,
-            limits=tuple(
-                limit if math.isfinite(limit) else None
-                for limit in (*joint.limits, joint.velocity_limit, joint.effort_limit)
-            ),
-            damping=joint.damping if has_friction else 0.0,
-            friction=joint.friction if has_friction else 0.0,
-            armature=joint.armature,
-        )
-        for joint in tree.layout.independent
+    limits = *joint.limits, joint.velocity_limit, joint.effort_limit
+    return described.Joint(
+        name=joint.name,
+        type=joint.type,
+        neutral=tuple(joint.neutral),
+        velocity_count=joint.velocity_count,
+        limits=tuple(limit if math.isfinite(limit) else None for limit in limits),
+        damping=joint.damping if has_friction else 0.0,
+        friction=joint.friction if has_friction else 0.0,
+        armature=joint.armature,
     )
+
+
+def _inertial_parameters(tree: Tree, indices: Sequence[int]) -> tuple[str, ...]:
+    """The run-time parameters at these indices of any link's variables."""
+    links = (link for link in tree.layout.links.values() if link.variables)
+    variables = [link.variables[index] for link in links for index in indices]
+    return tuple(sorted({parameter.name for parameter in within(variables)}))
+
+
+def _flexible_body(tree: Tree, name: str) -> described.FlexibleBody:
+    body, part = tree.layout.flexible[name], tree.flexible[name]
+    start, blocks = part.drive.position, _tuples(part.blocks)
+    if isinstance(body, Cable):
+        constant, weight, index = body.nodal_map
+        nodal_map = map(_tuples, (constant, weight, start + index))
+        cable = described.CableOutline(body.dimension, body.element_length, *nodal_map)
+        return described.FlexibleBody(name, blocks, cable=cable)
+    nodes = np.sort(np.random.default_rng(0).permutation(len(body.positions))[:_MOST_NODES])
+    mesh = described.MeshOutline(start, *map(_tuples, (body.positions[nodes], body._shapes[nodes])))
+    return described.FlexibleBody(name, blocks, mesh=mesh)
+
+
+def _tuples(values: ArrayLike) -> tuple[Any, ...]:
+    array = np.asarray(values)
+    return tuple(array.tolist() if array.ndim == 1 else map(_tuples, array))
 
 
 def _constraint(tree: Tree, name: str) -> described.Constraint:

@@ -56,6 +56,11 @@ def identifiers(names: Iterable[str]) -> list[str]:
     return list(result)
 
 
+def constants(prefix: str, names: Sequence[str]) -> dict[str, str]:
+    """The names, by the constant that stands for the index of each."""
+    return {f"{prefix}_{x}": name for x, name in zip(identifiers(names), names, strict=True)}
+
+
 def function_name(kernel: KernelSpec, targets: Sequence[str]) -> str:
     """A kernel's public name, with a marker's identifier among the `targets` for its id."""
     variant = [targets[x].lower() if isinstance(x, int) else x for x in kernel.variant]

@@ -11,6 +11,7 @@ from typing import Any
 import jinja2
 
 from kinegen.emit.names import c_string, comment, quotable, rust_string
+from kinegen_runtime.package.abi import LoadField
 
 _WIDTH = 100
 
@@ -39,6 +40,10 @@ def _listed(items: Iterable[object], indent: int = 4) -> str:
     return ("\n" + " " * indent).join(lines).replace("\0", " ")
 
 
+def _declaration(field: LoadField, real: str) -> str:
+    return f"{real} {field.name}[{field.size}]" if field.size else f"int {field.name}"
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -50,4 +55,5 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {"comment": comment, "quotable": quotable, "listed": _listed}
     environment.filters |= {"c_string": c_string, "rust_string": rust_string}
+    environment.filters["declaration"] = _declaration
     return environment

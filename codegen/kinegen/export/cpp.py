@@ -2,63 +2,55 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
-from kinegen.emit.c_interface import Argument, Entry
+from kinegen.emit.c_interface import Argument, Entry, Spellings
 from kinegen.emit.render import render
 from kinegen.export.library import ExportLibrary
 
-
-@dataclass(frozen=True)
-class Method:
-    entry: Entry
-    parameters: list[str]
-    #: What follows the context in the C call.
-    call: list[str]
-    result: str
-    #: With several outputs, the result is a struct: each field's type and name.
-    fields: list[tuple[str, str]]
-
-    @property
-    def is_template(self) -> bool:
-        """Whether it and its struct have the number of targets, N, as a parameter."""
-        return bool(self.entry.of("targets"))
+#: N is the number of targets, a template parameter of the method and of its result.
+_PARAMETERS: Spellings = {
+    "input": "const Input<{size}> &{name}",
+    "number": "Real {name}",
+    "target": "LinkId target",
+    "tool": "const Pose &tool",
+    "targets": "const std::array<LinkId, N> &targets",
+    "loads": "Loads loads{default}",
+}
+_PASSED: Spellings = {
+    "input": "{name}.data()",
+    "number": "{name}",
+    "target": "static_cast<int>(target)",
+    "tool": "tool.data()",
+    "targets": "integers(targets).data(), N",
+    "loads": "loads.data(), loads.size()",
+}
 
 
 def sources(library: ExportLibrary) -> dict[str, str]:
-    methods = [_method(entry) for entry in library.all_entries]
+    context = library.interface | {"signature": _signature, "call": _call, "type": _type}
     return {
-        f"include/{library.name}.hpp": render(
-            "cpp/header.hpp", methods=methods, **library.interface
-        ),
+        f"include/{library.name}.hpp": render("cpp/header.hpp", **context),
         "include/kinegen_arrays.hpp": render("cpp/arrays.hpp"),
     }
 
 
-def _method(entry: Entry) -> Method:
-    several = len(entry.outputs) != 1
-    parameters, call = [], []
+def _signature(entry: Entry) -> tuple[str, list[str]]:
+    """The type of a method's result, and its parameters. Loads may be left out if they are last."""
+    default = " = {}" if entry.given and entry.given[-1].kind == "loads" else ""
+    struct = entry.result_type + ("<N>" if entry.of("targets") else "")
+    result = _type(entry.outputs[0]) if len(entry.outputs) == 1 else struct
+    return result, entry.spelled(_PARAMETERS, default=default)
+
+
+def _call(entry: Entry) -> list[str]:
+    """The arguments of the C function, which writes to the method's variable `returned`."""
+    passed, given = ["&context"], iter(entry.spelled(_PASSED))
     for argument in entry.arguments:
-        name = argument.name
         if argument.kind == "output":
-            place = f"returned.{name}" if several else "returned"
-            call.append(f"{place}.data()" if argument.shape else f"&{place}")
-            continue
-        default = " = {}" if argument == entry.given[-1] else ""
-        declared, passed = {
-            "input": (f"const Input<{argument.size}> &{name}", f"{name}.data()"),
-            "number": (f"Real {name}", name),
-            "target": (f"LinkId {name}", f"static_cast<int>({name})"),
-            "tool": (f"const Pose &{name}", f"{name}.data()"),
-            "targets": (f"const std::array<LinkId, N> &{name}", f"integers({name}).data(), N"),
-            "loads": (f"Loads {name}{default}", f"{name}.data(), {name}.size()"),
-        }[argument.kind]
-        parameters.append(declared)
-        call.append(passed)
-    if several:
-        fields = [(_type(output), output.name) for output in entry.outputs]
-        return Method(entry, parameters, call, entry.result_type, fields)
-    return Method(entry, parameters, call, _type(entry.outputs[0]), [])
+            place = "returned" if len(entry.outputs) == 1 else f"returned.{argument.name}"
+            passed.append(f"{place}.data()" if argument.shape else f"&{place}")
+        else:
+            passed.append(next(given))
+    return passed
 
 
 def _type(output: Argument) -> str:

@@ -5,28 +5,37 @@ from __future__ import annotations
 import ctypes
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from kinegen.build import toolchain
 from kinegen.build.output import write_files
-from kinegen.emit.c_interface import Argument, Entry
+from kinegen.emit.c_interface import Entry
 from kinegen.export.library import ExportLibrary
-from kinegen.export.samples import Array
 from kinegen.verify.subject import IkProblem
 from kinegen_runtime import BuildError, IkOptions
-from kinegen_runtime.package.abi import LOAD_FIELDS
+from kinegen_runtime.package.abi import LOAD_FIELDS, LoadKind
+from kinegen_runtime.package.coordinates import Array
 
 #: Unoptimised code compiles quickly, and rounds the same way on every processor.
 _FLAGS = ["-O0", "-fPIC", "-ffp-contract=off"]
 
 
-@dataclass(frozen=True)
-class Result:
+class Load(NamedTuple):
+    """In the order of `LOAD_FIELDS`."""
+
+    link_id: int
+    torque: Array
+    force: Array
+    kind: LoadKind
+    point: Array
+
+
+class Result(NamedTuple):
     status: int
     outputs: list[Array]
 
@@ -34,7 +43,8 @@ class Result:
 class HostLibrary:
     def __init__(self, library: ExportLibrary) -> None:
         self.library, self._compiled = library, _compile(library)
-        self._real = real = np.dtype(np.float32 if library.float32 else np.float64)
+        self._number = ctypes.c_float if library.float32 else ctypes.c_double
+        self._real = real = np.dtype(self._number)
         self._scratch = np.empty(library.counts["SCRATCH_COUNT"], real)
         held = [(part.name, real, (part.size,)) for part in library.held_settings]
         pointed = [(part.name, np.uintp) for part in library.pointed_settings]
@@ -46,46 +56,61 @@ class HostLibrary:
             align=True,
         )
 
-    def call(self, entry: Entry, given: Sequence[Any], settings: Mapping[str, ArrayLike]) -> Result:
-        """`given` has a value for each of `entry.given`. Settings left out have their defaults."""
+    def entry(self, name: str) -> Entry:
+        return next(entry for entry in self.library.entries if entry.name == name)
+
+    def call(
+        self,
+        entry: Entry,
+        inputs: Sequence[Array],
+        settings: Mapping[str, ArrayLike],
+        target: Any,
+        loads: Sequence[Load],
+    ) -> Result:
+        """The arguments are those of `Subject.call`. Settings left out have their defaults."""
         context, _arrays = self._filled_context(settings)
-        for argument, value in zip(entry.given, given, strict=True):
-            if argument.kind == "targets":
-                entry = entry.for_targets(len(value))
-        outputs = [np.zeros(output.size, self._real) for output in entry.outputs]
-        arguments = dict(zip([*entry.given, *entry.outputs], [*given, *outputs], strict=True))
-        passed = [x for a in entry.arguments for x in self._passed(a, arguments[a])]
-        status = self._compiled[f"{self.library.name}_{entry.name}"](context.ctypes, *passed)
-        return Result(status, [output.astype(float) for output in outputs])
+        given = (np.ascontiguousarray(values, self._real) for values in inputs)
+        passed, outputs = [context.ctypes], []
+        for argument in entry.arguments:
+            match argument.kind:
+                case "input":
+                    passed.append(next(given).ctypes)
+                case "number":
+                    passed.append(self._number(next(given).item()))
+                case "target":
+                    passed.append(int(target))
+                case "targets":
+                    passed += _with_length(target, np.intc)
+                case "loads":
+                    passed += _with_length(loads, self._load)
+                case "output":
+                    outputs.append(np.zeros(argument.dimensions(np.size(target)), self._real))
+                    passed.append(outputs[-1].ctypes)
+        status = self._compiled[f"{self.library.name}_{entry.name}"](*passed)
+        return Result(status, [output.astype(float).ravel() for output in outputs])
 
     def solve_ik(self, problem: IkProblem) -> Result:
         """The outputs are q and the residual."""
         real, (context, _arrays) = self._real, self._filled_context(problem.settings)
         matrices = [("pose", real, (4, 4)), ("tool", real, (4, 4)), ("weights", real, 6)]
         goal = np.dtype([("target", np.intc), *matrices, ("in_goal_axes", np.intc)], align=True)
+        in_goal_axes = problem.axes == "goal"
         records = [
-            (
-                i,
-                pose,
-                problem.tool.get(i, np.eye(4)),
-                problem.weights.get(i, 1),
-                problem.axes == "goal",
-            )
+            (i, pose, problem.tool.get(i, np.eye(4)), problem.weights.get(i, 1), in_goal_axes)
             for i, pose in problem.goals.items()
         ]
+        # The array `hold` has at least one entry, and `hold_base` follows it.
+        hold = [joint in problem.hold for joint in [*(self.library.joint_names or [""]), ""]]
         fields: list[Any] = [("max_iterations", np.intc), ("restarts", np.intc)]
         fields += [(name, real) for name, x in asdict(IkOptions()).items() if isinstance(x, float)]
-        # The array `hold` has at least one entry, and `hold_base` follows it.
-        joints = [*([joint.name for joint in self.library.named_joints] or [""]), ""]
-        own = np.zeros((), np.dtype([*fields, ("hold", np.ubyte, (len(joints),))], align=True))
-        for name, value in asdict(problem.options).items():
-            own[name] = value
-        own["hold"] = [joint in problem.hold for joint in joints]
+        options = np.zeros((), np.dtype([*fields, ("hold", np.ubyte, (len(hold),))], align=True))
+        for name, value in (asdict(problem.options) | {"hold": hold}).items():
+            options[name] = value
         q, residual = np.array(problem.q0, real), np.zeros(1, real)
         posture = None if problem.posture is None else np.array(problem.posture, real).ctypes
-        listed = np.array(records, goal).ctypes, ctypes.c_size_t(len(records))
+        goals = _with_length(records, goal)
         status = self._compiled[f"{self.library.name}_solve_ik"](
-            context.ctypes, q.ctypes, *listed, own.ctypes, posture, q.ctypes, residual.ctypes
+            context.ctypes, q.ctypes, *goals, options.ctypes, posture, q.ctypes, residual.ctypes
         )
         return Result(status, [q.astype(float), residual.astype(float)])
 
@@ -110,19 +135,10 @@ class HostLibrary:
             context["time"] = time
         return context, values
 
-    def _passed(self, argument: Argument, value: Any) -> list[Any]:
-        """An argument as the C function takes it."""
-        if argument.kind == "target":
-            return [int(value)]
-        if argument.kind == "targets":
-            return [np.array(value, np.intc).ctypes, ctypes.c_size_t(len(value))]
-        if argument.kind == "loads":
-            records = [tuple(getattr(load, field.name) for field in LOAD_FIELDS) for load in value]
-            return [np.array(records, self._load).ctypes, ctypes.c_size_t(len(records))]
-        if argument.kind == "number":
-            number = ctypes.c_float if self.library.float32 else ctypes.c_double
-            return [number(np.asarray(value).item())]
-        return [np.ascontiguousarray(value, self._real).ctypes]
+
+def _with_length(items: Sequence[Any], dtype: DTypeLike) -> list[Any]:
+    """A C array and its length, as two arguments."""
+    return [np.array(items, dtype).ctypes, ctypes.c_size_t(len(items))]
 
 
 def _compile(library: ExportLibrary) -> ctypes.CDLL:

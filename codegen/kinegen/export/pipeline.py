@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from typing import Any
 
 from kinegen.build.progress import steps
 from kinegen.derive.kernels.programs import program
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit.manifest import manifest
 from kinegen.emit.render import as_json, render
-from kinegen.export import cpp, rust, self_test
+from kinegen.export import cpp, rust
 from kinegen.export.accuracy import measure
 from kinegen.export.host import HostLibrary
 from kinegen.export.library import ExportLibrary
+from kinegen.export.subject import ExportSubject
 from kinegen.model.builder import BaseModel
 from kinegen.selection import Selection
 from kinegen_runtime.package import catalog
@@ -31,23 +32,16 @@ _C_FLAGS = [
 ]
 
 
-@dataclass(frozen=True)
-class Export:
-    #: The text of each file, by its path.
-    files: dict[str, str]
-    #: The C among them, compiled for this computer.
-    compiled: HostLibrary
-
-
 def make_export(
     model: BaseModel, name: str, selection: Selection, *, lang: str, float32: bool
-) -> Export:
+) -> tuple[dict[str, str], ExportSubject]:
+    """The text of each file by its path, and the C among them compiled for this computer."""
     tree = Tree(model)
     kernels = steps(_chosen(tree, selection), "deriving")
     library = ExportLibrary(tree, name, kernels, float32=float32)
     compiled = HostLibrary(library)
-    measurements, searches = measure(compiled)
-    errors = [error for measured in measurements for error in measured.errors] if float32 else []
+    cases, ik_cases, errors = measure(compiled)
+    samples = {case.sample for group in (cases, ik_cases) for case in group}
 
     files = library.sources()
     context = library.interface | {
@@ -56,7 +50,10 @@ def make_export(
         "c_flags": _C_FLAGS,
         "sources": sorted(path for path in files if path.endswith(".c")),
         "errors": errors,
-        **self_test.context(library, measurements, searches),
+        "cases": cases,
+        "ik_cases": ik_cases,
+        "samples": sorted(samples, key=lambda sample: sample.seed),
+        "target_constants": library.target_constants,
     }
     if lang == "rust":
         files = {f"c/{path}": text for path, text in files.items()} | rust.sources(library, context)
@@ -71,28 +68,26 @@ def make_export(
             "lang": lang,
             "fingerprint": model.fingerprint,
             "features": list(selection.features),
-            "functions": [
-                {
-                    "name": entry.name,
-                    "arguments": [
-                        [a.name, a.kind, a.dimensions("target_count")] for a in entry.arguments
-                    ],
-                }
-                for entry in library.entries
-            ]
-            + ([_search_record(library)] if library.search else []),
-            "float32_errors": [asdict(error) for error in errors],
+            "functions": [{"name": n, "arguments": x} for n, x in _signatures(library).items()],
+            "float32_errors": [error._asdict() for error in errors],
             "files": sorted(files),
         }
     )
-    return Export(files, compiled)
+    return files, ExportSubject(compiled, selection.features)
 
 
-def _search_record(library: ExportLibrary) -> dict[str, object]:
-    shape = [library.counts["POSITION_COUNT"]]
-    given = [["q0", "input", shape], ["goals", "goals", []], ["options", "options", []]]
-    rest = [["posture", "input", shape], ["q", "output", shape], ["residual", "output", []]]
-    return {"name": "solve_ik", "arguments": given + rest}
+def _signatures(library: ExportLibrary) -> dict[str, list[Any]]:
+    """For each function, the name, kind and shape of its arguments."""
+    signatures: dict[str, list[Any]] = {
+        entry.name: [(a.name, a.kind, a.dimensions("target_count")) for a in entry.arguments]
+        for entry in library.entries
+    }
+    if library.ik:
+        shape = [library.counts["POSITION_COUNT"]]
+        given = [("q0", "input", shape), ("goals", "goals", []), ("options", "options", [])]
+        rest = [("posture", "input", shape), ("q", "output", shape), ("residual", "output", [])]
+        signatures["solve_ik"] = given + rest
+    return signatures
 
 
 def _chosen(tree: Tree, selection: Selection) -> list[catalog.KernelSpec]:

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kinegen.export.host import HostLibrary
+from kinegen.export.host import HostLibrary, Load
 from kinegen.export.library import MOST_GOALS
-from kinegen.export.samples import Array, Load
-from kinegen.verify.subject import IkProblem
+from kinegen.verify.subject import IkProblem, TargetIds
 from kinegen_runtime import SolverError
 from kinegen_runtime.native.loads import AnyLoad
-from kinegen_runtime.package.abi import LoadKind, Status
+from kinegen_runtime.package.abi import Status
+from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.manifest import Kernel
 
 
@@ -23,31 +23,26 @@ class ExportSubject:
     most_goals = MOST_GOALS
 
     def __init__(self, host: HostLibrary, features: Sequence[str]) -> None:
-        library = host.library
+        library, self._host = host.library, host
         self.manifest = library.manifest(features)
         self.round_off = float(np.finfo(np.float32 if library.float32 else np.float64).eps)
-        self._host = host
-        pairs = zip(self.manifest.kernels, library.kernels, strict=True)
-        public = (described for described, kernel in pairs if kernel.family.is_public)
+        public = (kernel.name for kernel in library.kernels if kernel.family.is_public)
         self._entries = dict(zip(public, library.entries, strict=True))
-        self._targets = {target.name: target for target in library.targets}
 
     def call(
         self,
         kernel: Kernel,
         arguments: Sequence[Array],
         settings: Mapping[str, Array],
-        target: int | tuple[int, ...] | None,
+        target: TargetIds,
         loads: Sequence[AnyLoad],
     ) -> Sequence[Array]:
-        entry, numbers = self._entries[kernel], iter(arguments)
-        others = {
-            "target": target,
-            "targets": target,
-            "loads": [self._load(load) for load in loads],
-        }
-        given = [others[a.kind] if a.kind in others else next(numbers) for a in entry.given]
-        result = self._host.call(entry, given, settings)
+        ids = self._host.library.tree.target_ids
+        records = [
+            Load(ids[name], torque, force, kind, point)
+            for name, _, kind, torque, force, point in (load._record() for load in loads)
+        ]
+        result = self._host.call(self._entries[kernel.name], arguments, settings, target, records)
         if result.status:
             refusal = SolverError(self._host.status_message(result.status))
             refusal.status = result.status
@@ -55,10 +50,5 @@ class ExportSubject:
         return result.outputs
 
     def solve_ik(self, problem: IkProblem) -> tuple[Array, bool, float]:
-        result = self._host.solve_ik(problem)
-        q, residual = result.outputs
-        return q, result.status == Status.OK, residual.item()
-
-    def _load(self, load: AnyLoad) -> Load:
-        target, _, kind, torque, force, point = load._record()
-        return Load(LoadKind(kind), self._targets[target], torque, force, point)
+        status, (q, residual) = self._host.solve_ik(problem)
+        return q, status == Status.OK, residual.item()
