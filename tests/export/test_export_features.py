@@ -17,7 +17,7 @@ ADDED = {"inverse_dynamics_derivatives", "forward_dynamics_derivatives", "regres
 def test_c_and_cpp(tmp_path):
     need("gcc", "g++")
     kg.export(ex.hopper(), tmp_path, lang="cpp", features=FEATURES)
-    calls = ex.calls(tmp_path, kg.build(ex.hopper(), features=FEATURES), "leg")
+    calls = ex.calls(tmp_path, kg.build(ex.hopper()), "leg")
     assert {call.name for call in calls} >= ADDED
     main = write(tmp_path / "main.c", ex.c_program("hopper", calls, "leg"))
     run("gcc", *C_FLAGS, "-Iinclude", main, *tmp_path.glob("src/*.c"), "-lm", cwd=tmp_path)

@@ -26,8 +26,8 @@ def generated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("generated")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KINEGEN_CFLAGS", "-O0")
-        kg.generate(ex.hopper(), folder)
-        kg.generate(ARM, folder)
+        kg.generate(ex.hopper(), folder, functions="gravity")
+        kg.generate(ARM, folder, functions="gravity")
     return folder
 
 

@@ -53,7 +53,7 @@ def test_wrong_code_is_not_written(command, kinegen, tmp_path, monkeypatch, unop
     )
     wrapper.chmod(0o755)
     monkeypatch.setenv("CC", str(wrapper))
-    arguments = *command, ARM, "-o", tmp_path / "out"
+    arguments = *command, ARM, "--function", "gravity", "-o", tmp_path / "out"
     message = kinegen(*arguments, status=1)
     assert "nothing was written" in message and re.search(r"^gravity .* FAILED", message, re.M)
     assert not list(tmp_path.glob("out/**/*"))

@@ -51,8 +51,8 @@ def _export(**flags: Any) -> None:
 
 
 def _write(writer: Callable[..., Path], flags: dict[str, Any]) -> Path:
-    model = pop_model(flags)
-    folder = writer(model, **flags)
+    model, directory = pop_model(flags), flags.pop("output")
+    folder = writer(model, directory, **flags)
     print(f"wrote {folder}")
     if flags["verify"]:
         print("verified against the reference")
@@ -120,13 +120,12 @@ def _parser() -> ArgumentParser:
         return sub.add_argument
 
     generate, export, verify = command(_generate), command(_export), command(_verify)
-    output = {"dest": "directory", "metavar": "DIR"}
     parent = "the folder that gets the package (default: generated)"
-    generate("-o", "--output", **output, default="generated", help=parent)
+    generate("-o", "--output", metavar="DIR", default="generated", help=parent)
     generate("--name", help="the package's name (default: from the robot's)")
     generate("--native", action="store_true", help="tune to this CPU, and refuse lesser ones")
     export("--lang", required=True, choices=LANGUAGES)
-    export("-o", "--output", **output, required=True, help="the library's own folder")
+    export("-o", "--output", metavar="DIR", required=True, help="the library's own folder")
     export("--name", help="what its symbols start with (default: from the robot's)")
     export("--float32", action="store_true", help="use single precision, and report its error")
     for add in generate, export:
