@@ -6,6 +6,7 @@ import pytest
 import kinegen as kg
 from kinegen.reference import differences
 from support import flexible_rigs, legged, linkages, rigs
+from support.families import verify_families
 from support.legged import GO2_FEET
 from support.peers import GO2, assert_close
 
@@ -15,18 +16,12 @@ GAITS = np.array([[1, 1, 1, 1], [1, 0, 0, 1], [0, 1, 0, 0], [0, 0, 0, 0]], bool)
 
 @pytest.fixture(scope="module")
 def go2():
-    return kg.build(legged.go2_on_points(), features=["derivatives"])
-
-
-def slow_build(model):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("KINEGEN_CFLAGS", "-O0")
-        return kg.build(model, features=["derivatives"])
+    return kg.build(legged.go2_on_points())
 
 
 @pytest.fixture(scope="module")
 def leg():
-    return kg.build(legged.one_leg(), features=["derivatives"])
+    return kg.build(legged.one_leg())
 
 
 def random_state(robot, rng):
@@ -171,8 +166,8 @@ def test_derivatives_agree_with_differences(leg, active, rng):
     assert_derivatives_agree(leg, (q, qd, forces), active, loads)
 
 
-def test_contacts_work_with_closed_loops(rng):
-    robot = slow_build(legged.linkage_leg())
+def test_contacts_work_with_closed_loops(rng, unoptimised):
+    robot = kg.build(legged.linkage_leg())
     q, qd = robot.assemble(*rigs.state(robot, rng, spread=0.3))
     forces = rng.normal(size=len(qd))
     qdd, state = robot.contact_dynamics(q, qd, forces, [True])[0], robot.constraints(q, qd)
@@ -185,10 +180,10 @@ def test_contacts_work_with_closed_loops(rng):
     assert_derivatives_agree(robot, (q, qd, forces), [True])
 
 
-def test_contacts_work_with_a_flexible_link(rng):
+def test_contacts_work_with_a_flexible_link(rng, unoptimised):
     model, tip = flexible_rigs.flexible_arm(), "gauge"
     model.add(kg.RigidContact(tip, damping=3))
-    robot = slow_build(model)
+    robot = kg.build(model)
     q, qd = 0.01 * rng.normal(size=(2, robot.generalized_count))
     qdd, wrenches = robot.contact_dynamics(q, qd, qd, [True])
     assert_close(robot.inverse_dynamics(q, qd, qdd, applied(robot, wrenches)), qd, 1e-7)
@@ -197,8 +192,8 @@ def test_contacts_work_with_a_flexible_link(rng):
     assert_derivatives_agree(robot, (q, qd, qd), [True])
 
 
-def test_derivatives_refuse_a_singular_position():
-    robot = slow_build(linkages.parallelogram(1.5708, joined=True))
+def test_derivatives_refuse_a_singular_position(unoptimised):
+    robot = kg.build(linkages.parallelogram(1.5708, joined=True))
     for short_by in 0, 2e-3:
         q = (np.pi / 2 - short_by) * linkages.SWING
         with pytest.raises(kg.SolverError, match="singular position"):
@@ -209,7 +204,8 @@ def test_derivatives_refuse_a_singular_position():
 
 
 def test_go2_verifies(go2):
-    report = kg.verify(go2, legged.go2_on_points(), samples=2)
+    families = "contact_dynamics", "contact_dynamics_derivatives", "impact", "impact_derivatives"
+    report = verify_families(go2, legged.go2_on_points(), families)
     assert report.passed and all(check.compared for check in report.checks), report
 
 

@@ -6,10 +6,8 @@ import pytest
 
 import kinegen as kg
 from support import rigs
-from support.builds import build_optimised
+from support.families import DERIVATIVES, verify_families
 from support.peers import GO2, PANDA, Pinocchio, assert_close
-
-FEATURES = ["derivatives", "identification"]
 
 
 def central(function, size, step=1e-6):
@@ -32,12 +30,12 @@ def state(robot, rng):
 @pytest.fixture(scope="module")
 def panda():
     fingers = ["panda_finger_joint1", "panda_finger_joint2"]
-    return kg.build(kg.Model.from_urdf(PANDA, lock=fingers), features=FEATURES)
+    return kg.build(kg.Model.from_urdf(PANDA, lock=fingers))
 
 
 @pytest.fixture(scope="module")
 def go2():
-    return kg.build(kg.Model.from_urdf(GO2, floating_base=True), features=FEATURES)
+    return kg.build(kg.Model.from_urdf(GO2, floating_base=True))
 
 
 def reduced_panda():
@@ -140,6 +138,6 @@ def test_the_panda_has_43_base_parameters(panda, rng):
 
 
 def test_a_closed_chain_verifies():
-    report = kg.verify(build_optimised(rigs.four_bar(), features=FEATURES), rigs.four_bar())
+    report = verify_families(kg.build(rigs.four_bar()), rigs.four_bar(), DERIVATIVES, samples=4)
     assert report.passed, report
     assert "step_derivatives_rk4" in [check.name for check in report.checks]

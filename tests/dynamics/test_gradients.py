@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import kinegen as kg
+from kinegen.pipeline import Derivation
 from kinegen.verify import subject
-from kinegen_runtime.mechanism import calls
+from kinegen_runtime.package import catalog
 from support import rigs
+from support.families import verify_families
 from support.project import ARM
 
 
@@ -19,12 +21,7 @@ def closed_pendulum():
     return model
 
 
-@pytest.fixture
-def robot(unoptimised):
-    return kg.build(closed_pendulum(), features=["gradients"])
-
-
-def test_verify_covers_them_and_finds_a_wrong_one(robot, monkeypatch):
+def test_verify_covers_them_and_finds_a_wrong_one(unoptimised, monkeypatch):
     real = subject.run_gradient
     wrong = {"inverse_dynamics_vjp": -1, "step_vjp_rk4": 0}  # By the loads, and by the parameter.
 
@@ -35,13 +32,17 @@ def test_verify_covers_them_and_finds_a_wrong_one(robot, monkeypatch):
         return results
 
     monkeypatch.setattr(subject, "run_gradient", spoiled)
-    checks = [c for c in kg.verify(robot, closed_pendulum(), samples=2).checks if "_vjp" in c.name]
+    families = [name for name in catalog.FAMILIES if "_vjp" in name]
+    report = verify_families(kg.build(closed_pendulum()), closed_pendulum(), families)
+    checks = [check for check in report.checks if "_vjp" in check.name]
     assert len(checks) > 20 and all(np.isfinite(check.error) for check in checks)
     assert {check.name for check in checks if check.error > check.tolerance} == set(wrong)
 
 
-def test_each_takes_at_most_five_times_the_operations(robot):
-    counts = {kernel.name: kernel.operations for kernel in calls.library(robot).loaded}
+def test_each_takes_at_most_five_times_the_operations():
+    derivation = Derivation(closed_pendulum(), float32=False)
+    kernels = catalog.kernels(derivation.manifest, ["gradients"])
+    counts = {kernel.name: derivation.kernel(kernel)[0].operations for kernel in kernels}
     assert len(counts) > 40
     for name in (name for name in counts if "_vjp" in name):
         assert counts[name] <= 5 * counts[name.replace("_vjp", "")], name

@@ -11,6 +11,7 @@ from kinegen.reference.mechanics import Reference
 from kinegen_runtime.package.catalog import FAMILIES, KernelSpec
 from support import rigs
 from support.builds import build_optimised
+from support.families import verify_families
 from support.peers import G1, GO2, XARM7, assert_close
 
 KERNELS = ("inverse_dynamics", "forward_dynamics", "mass_matrix", "jacobian")
@@ -64,12 +65,16 @@ def test_results_are_within_1e_12(path, floating, rng):
             assert_close(getattr(robot, name)(*state), row, 1e-12)
 
 
-def test_a_model_past_the_budgets_verifies(unoptimised):
+def past_the_budgets():
     """Its Jacobians, mass matrix and, for the mimic joint, its factorisation are loops."""
     model = chain(33, floating_base=True)
     rigs.body(model, "finger")
     model.add_joint("curl", "revolute", "link33", "finger", mimic=kg.Mimic("joint5", -0.5))
-    report = kg.verify(kg.build(model), model, samples=2)
+    return model
+
+
+def test_a_model_past_the_budgets_verifies(unoptimised):
+    report = verify_families(kg.build(model := past_the_budgets()), model, KERNELS)
     assert report.passed, report
 
 

@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 import kinegen as kg
 from support.driven_rigs import tethered
+from support.families import verify_families
 from support.peers import assert_close
 
 #: Zero, both sides of each series' threshold, and nearly half a turn.
@@ -16,7 +17,7 @@ ANGLES = [0, 1e-9, 9e-4, 1.1e-3, 0.03, 0.035, 1, np.pi - 1e-4]
 
 @pytest.fixture
 def robot(unoptimised):
-    return kg.build(tethered(), features=["derivatives"])
+    return kg.build(tethered())
 
 
 def turn(robot, rng, angle):
@@ -82,7 +83,8 @@ def test_a_batch_matches_pinocchio(robot, rng):
 
 
 def test_they_verify(robot):
-    report = kg.verify(robot, tethered(), samples=2)
+    families = "integrate_derivatives", "difference_derivatives", "step_derivatives"
+    report = verify_families(robot, tethered(), families)
     assert report.passed, report
     compared = {check.name for check in report.checks if check.compared}
     assert compared >= {"integrate_derivatives", "difference_derivatives", "step_derivatives_rk4"}

@@ -8,10 +8,10 @@ import sympy as sp
 
 import kinegen as kg
 from kinegen.reference.mechanics import Reference
+from kinegen_runtime.package.catalog import FAMILIES
 from support import rigs
+from support.families import FORCES, verify_families
 from support.peers import assert_close
-
-FEATURES = ["derivatives", "identification"]
 
 
 def gripper(reach=0.4, stiffness=20.0, payload=None, **options):
@@ -69,7 +69,7 @@ def model():
 
 @pytest.fixture
 def robot(model):
-    return kg.build(model, features=FEATURES)
+    return kg.build(model)
 
 
 @pytest.fixture
@@ -77,8 +77,10 @@ def state(robot, rng):
     return robot.random_configuration(rng), *rng.normal(size=(2, 7))
 
 
-def test_every_kernel_verifies(robot, model):
-    report = kg.verify(robot, model)
+def test_derivatives_and_the_regressor_verify(robot, model):
+    features = "derivatives", "identification"
+    families = {name for name, family in FAMILIES.items() if family.feature in features}
+    report = verify_families(robot, model, FORCES | families - {"step_derivatives"}, samples=4)
     assert report.passed, report
     assert "forward_dynamics_parameter_derivatives" in [check.name for check in report.checks]
 

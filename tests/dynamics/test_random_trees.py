@@ -8,10 +8,22 @@ from hypothesis import strategies as st
 import kinegen as kg
 from kinegen.derive.dynamics.mass_matrix import UNROLLED
 from kinegen.derive.tree.tree import Tree
+from support.families import FORCES, verify_families
 from support.peers import assert_close
 
 ONE_AXIS = ["revolute", "continuous", "prismatic"]
 KINDS = [*ONE_AXIS, "fixed", "planar", "spherical", "floating"]
+#: One tree has all its kernels verified here, and more do in `corpus_kernels.py`.
+CHECKED = FORCES | {
+    "integrate",
+    "difference",
+    "forward_kinematics",
+    "jacobian",
+    "mass_matrix",
+    "gravity",
+    "coriolis_matrix",
+    "forward_acceleration_kinematics",
+}
 
 
 def random_tree(kinds, rng, *, followers=0, locked=0, grounded=0, **options):
@@ -54,7 +66,7 @@ def random_tree(kinds, rng, *, followers=0, locked=0, grounded=0, **options):
 
 def check(model, rng):
     robot = kg.build(model)
-    report = kg.verify(robot, model, samples=2)
+    report = verify_families(robot, model, CHECKED)
     assert report.passed, report
 
     # The reference shares the model's layout, so also tie the kernels to finite differences.
@@ -89,17 +101,21 @@ def test_random_tree(kinds, seed, options):
         check(random_tree(kinds, rng, **options), rng)
 
 
-@pytest.mark.parametrize(
-    ("kinds", "options"),
-    [
-        (KINDS, {"grounded": 1, "friction": True}),
-        (ONE_AXIS * 2, {"followers": 4, "floating_base": True, "friction": True}),
-        (KINDS[::-1], {"locked": 5, "followers": 1, "joint_order": "breadth_first"}),
-    ],
-    ids=["every joint", "mimic", "lock"],
-)
+CHOSEN = {
+    "every joint": (KINDS, {"grounded": 1, "friction": True}),
+    "mimic": (ONE_AXIS * 2, {"followers": 4, "floating_base": True, "friction": True}),
+    "lock": (KINDS[::-1], {"locked": 5, "followers": 1, "joint_order": "breadth_first"}),
+}
+
+
+@pytest.mark.parametrize(("kinds", "options"), CHOSEN.values(), ids=CHOSEN)
 def test_chosen_tree(kinds, options, rng, unoptimised):
     check(random_tree(kinds, rng, **options), rng)
+
+
+def test_every_kernel_with_every_joint(rng, unoptimised):
+    model = random_tree(KINDS, rng, grounded=1, friction=True)
+    assert (report := kg.verify(kg.build(model), model, samples=2)).passed, report
 
 
 def test_a_tree_too_large_to_unroll(rng, unoptimised):

@@ -6,6 +6,7 @@ import pytest
 import kinegen as kg
 from support import rigs
 from support.driven_rigs import tethered
+from support.families import DERIVATIVES, verify_families
 from support.linkages import bricard
 from support.peers import assert_close
 
@@ -14,7 +15,7 @@ DT, NOW = 0.04, 0.3
 
 @pytest.fixture
 def robot(unoptimised):
-    return kg.build(tethered(), features=["derivatives"])
+    return kg.build(tethered())
 
 
 @pytest.mark.parametrize("method", ["rk4", "semi_implicit_euler"])
@@ -55,7 +56,7 @@ def test_coordinates_that_a_constraint_holds_equally(unoptimised, method):
     model.add(kg.FirstOrderNode("idle"))
     ends = kg.MarkerBodyPosition(kg.GROUND), kg.MarkerNodePosition("bob")
     model.add(kg.ConnectorDistance(*ends, np.sqrt(2)))
-    robot = kg.build(model, features=["derivatives"])
+    robot = kg.build(model)
     q, rest, h = robot.neutral(), ([0, 0, 3], [5, 5, 0], DT), 1e-6 * np.eye(3)
     ahead, behind = (np.hstack(robot.step(q + dq, *rest, method=method)) for dq in (h, -h))
     A, _ = robot.step_derivatives(q, *rest, method=method)
@@ -63,7 +64,7 @@ def test_coordinates_that_a_constraint_holds_equally(unoptimised, method):
 
 
 def test_a_loop_that_is_redundant_only_on_its_constraints(unoptimised):
-    report = kg.verify(kg.build(bricard(), features=["derivatives"]), bricard(), samples=2)
+    report = verify_families(kg.build(bricard()), bricard(), DERIVATIVES)
     assert report.passed, report
     compared = {check.name for check in report.checks if check.compared}
     assert compared >= {"forward_dynamics_derivatives", "step_derivatives_rk4"}

@@ -69,7 +69,7 @@ def test_a_base_frame_gravity_and_loads(arm, rng):
 
 
 def test_time_and_markers_that_have_no_place(rng):
-    robot = kg.build(shaken(), features=["derivatives"])
+    robot = kg.build(shaken())
     state = rigs.state(robot, rng)
     terms = robot.whole_body_terms(*state, ["mass"], time=0.7)
     assert_same(terms, separately(robot, *state, ["mass"], time=0.7))

@@ -12,6 +12,7 @@ from kinegen_runtime import threads
 from kinegen_runtime.simulation import implicit
 from support import flexible_rigs as rigs
 from support.exudyn_cables import ExudynCable
+from support.families import CONSTRAINTS, verify_families
 from support.flexible_rigs import CABLE
 from support.rigs import Y, Z, body
 
@@ -51,7 +52,7 @@ def crane(*, is_held):
 def test_cables_beside_other_bodies_agree_with_the_reference(is_held):
     """With both contacts active their rows repeat, which the quick solve must pass on."""
     robot = kg.build(model := crane(is_held=is_held))
-    report = kg.verify(robot, model, samples=2)
+    report = verify_families(robot, model, CONSTRAINTS | {"mass_matrix", "contact_dynamics"})
     assert report.passed and "refused" not in str(report), report
     q, rest = robot.neutral(), np.zeros(robot.generalized_count)
     if is_held:

@@ -8,6 +8,7 @@ from kinegen.reference.flexible import FlexibleReference
 from support import flexible_rigs as rigs
 from support.builds import build_optimised
 from support.exudyn_cables import ExudynCable
+from support.families import FORCES, verify_families
 from support.flexible_rigs import CABLE
 
 L, EI, DENSITY = 2, CABLE["bending_stiffness"], CABLE["mass_per_length"]
@@ -27,9 +28,16 @@ def energy(robot, run):
     return robot.kinetic_energy(run.q, run.qd) + robot.potential_energy(run.q)
 
 
-@pytest.mark.parametrize("rig", [rigs.cantilever, rigs.planar_items, rigs.zip_line])
-def test_every_kernel_agrees_with_the_reference(rig):
-    report = kg.verify(rigs.build(rig), rig(), samples=2)
+def test_every_kernel_agrees_with_the_reference():
+    report = kg.verify(kg.build(rigs.cantilever()), rigs.cantilever(), samples=2)
+    assert report.passed, report
+    assert "refused" not in str(report)
+
+
+@pytest.mark.parametrize("rig", [rigs.planar_items, rigs.zip_line])
+def test_items_on_cables_agree_with_the_reference(rig):
+    items = {"marker", "constraint_equations", "constraint_forces", "inverse_dynamics_derivatives"}
+    report = verify_families(kg.build(rig()), rig(), FORCES | items)
     assert report.passed, report
     assert "refused" not in str(report)
 
@@ -58,7 +66,9 @@ def test_reduced_integration_of_a_curled_cable_matches_exudyn(rule, unoptimised)
     robot = kg.build(model)
     expected = peer(model, tip_force=force).static_equilibrium()
     assert_allclose(robot.static_equilibrium(robot.neutral()), expected, atol=1e-8)
-    assert kg.verify(robot, model, samples=2).passed
+    assert verify_families(
+        robot, model, {"passive_forces", "potential_energy", "element_matrices"}
+    ).passed
 
 
 def test_frequencies_match_exudyn_and_euler_bernoulli(beam):

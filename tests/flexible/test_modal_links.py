@@ -37,8 +37,9 @@ def whip(stiffening=None):
     return model
 
 
-def test_every_kernel_agrees_with_the_reference(arm):
-    report = kg.verify(arm, rigs.flexible_arm(), samples=3)
+def test_every_kernel_agrees_with_the_reference():
+    robot = kg.build(rigs.flexible_arm(), features=["derivatives"])
+    report = kg.verify(robot, rigs.flexible_arm(), samples=3)
     assert report.passed, report
     assert "refused" not in str(report)
 

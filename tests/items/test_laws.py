@@ -1,5 +1,9 @@
 """Force laws and springs where their ends coincide, and their energy, against closed forms."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import sympy as sp
@@ -160,3 +164,20 @@ def test_the_gradient_of_the_energy(rng):
     depth = q - 0.3
     assert by_name["gap"] == pytest.approx(-(depth[2] ** 1.5) - depth[3] ** 1.5 - 1, rel=1e-7)
     assert by_name["n"] == pytest.approx(depth[3] ** 2.5 * (np.log(depth[3]) - 0.4) / 2.5)
+
+
+def test_the_energys_program_does_not_follow_pythons_hashes(tmp_path):
+    script = """
+import sys, sympy as sp, kinegen as kg
+x, model = sp.Symbol("length"), kg.Model("steps")
+model.add(kg.PointMass("bob", 1))
+law = sp.Piecewise(*((n, (n / 4 < x) & (x <= (n + 1) / 4)) for n in range(6)), (0, True))
+model.add(kg.ForceLaw(kg.MarkerNodeCoordinate(kg.GROUND), kg.MarkerNodeCoordinate("bob"), law))
+kg.export(model, sys.argv[1], functions=["potential_energy"])
+"""
+    sources = set()
+    for seed in "012":
+        variables = os.environ | {"PYTHONHASHSEED": seed}
+        subprocess.run([sys.executable, "-c", script, tmp_path / seed], env=variables, check=True)
+        sources.add((tmp_path / seed / "src/potential_energy.c").read_text())
+    assert len(sources) == 1

@@ -7,6 +7,7 @@ from scipy.integrate import solve_ivp
 import kinegen as kg
 from support import linkages
 from support.builds import build_optimised
+from support.families import CONSTRAINTS, verify_families
 from support.linkages import PARALLEL, SWING, scaled_inertia
 from support.peers import assert_close
 
@@ -180,7 +181,7 @@ def test_a_step_does_not_teleport(exact):
     ],
 )
 def test_hard_loops_verify(model):
-    report = kg.verify(kg.build(model()), model())
+    report = verify_families(kg.build(model()), model(), CONSTRAINTS, samples=4)
     assert report.passed, report
     solved = [check for check in report.checks if check.name.startswith(("forward_dyn", "step"))]
     assert solved and all(check.compared for check in solved), report

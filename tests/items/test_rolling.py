@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import kinegen as kg
 from support.driven_rigs import TIME
+from support.families import CONSTRAINTS, verify_families
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 RADIUS, MASS, G = 0.01, 0.005, 9.80665
@@ -159,7 +160,7 @@ def test_a_flat_disc_is_refused():
 
 @pytest.mark.parametrize("rig", [coin, turntable])
 def test_verify(rig):
-    report = kg.verify(kg.build(rig()), rig(), samples=2)
+    report = verify_families(kg.build(rig()), rig(), CONSTRAINTS)
     assert all(check.error <= check.tolerance for check in report.checks), report
 
 

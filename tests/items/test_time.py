@@ -11,6 +11,7 @@ from scipy.integrate import solve_ivp
 import kinegen as kg
 from support import exports as ex
 from support.driven_rigs import TIME, restless, shaken
+from support.families import CONSTRAINTS, DERIVATIVES, FORCES, verify_families
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 ORDERS = {"rk4": 4, "semi_implicit_euler": 1, "implicit": 2}
@@ -18,7 +19,7 @@ ORDERS = {"rk4": 4, "semi_implicit_euler": 1, "implicit": 2}
 
 @pytest.fixture
 def robot():
-    return kg.build(shaken(), features=["derivatives"])
+    return kg.build(shaken())
 
 
 def exact(t):
@@ -119,7 +120,7 @@ def test_identification_takes_the_time(rng):
     model = kg.Model("pushed")
     model.add(kg.PointMass("bob", 2))
     model.add(kg.Force("bob", (sp.sin(TIME), 0, 0)))
-    robot, t = kg.build(model, features=["identification"]), np.linspace(0, 3, 20)
+    robot, t = kg.build(model), np.linspace(0, 3, 20)
     q, qd, qdd = rng.normal(size=(3, 20, 3))
     forces = 2.5 * (qdd + np.array([0, 0, 9.80665])) - np.outer(np.sin(t), [1, 0, 0])
     assert_allclose(robot.identify(q, qd, qdd, forces, time=t).values, [2.5])
@@ -146,9 +147,9 @@ def test_a_parameter_within_an_expression(robot):
     assert pickle.loads(pickle.dumps(shaken())).fingerprint == shaken().fingerprint
 
 
-@pytest.mark.parametrize(("rig", "features"), [(shaken, ["derivatives"]), (restless, [])])
-def test_verify(rig, features):
-    report = kg.verify(kg.build(rig(), features=features), rig(), samples=2)
+@pytest.mark.parametrize(("rig", "more"), [(shaken, DERIVATIVES), (restless, {"aux_rates"})])
+def test_verify(rig, more):
+    report = verify_families(kg.build(rig()), rig(), FORCES | CONSTRAINTS | more)
     assert report.passed, report
     assert all(check.error <= check.tolerance for check in report.checks), report
 

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 import kinegen as kg
 from kinegen.reference.mechanics import Reference
 from support import rigs
+from support.families import verify_families
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 Angle, Z = kg.MarkerBodiesRelativeRotationCoordinate, np.array([0.0, 0, 1])
@@ -79,7 +80,8 @@ def test_springs_wind_up_from_neutral_unless_told_to_wrap(robot, rng):
 
 
 def test_verify(robot):
-    assert (report := kg.verify(robot, wheels(), samples=2)).passed, report
+    families = "marker", "coordinate_drifts", "passive_forces", "potential_energy"
+    assert (report := verify_families(robot, wheels(), families)).passed, report
 
 
 @pytest.mark.parametrize(

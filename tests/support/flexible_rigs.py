@@ -10,7 +10,7 @@ CABLE = {"mass_per_length": 3, "bending_stiffness": 400, "axial_stiffness": 1e6}
 
 
 def build(rig):
-    return kg.build(rig(), features=["derivatives"])
+    return kg.build(rig())
 
 
 def cantilever(elements=8):

@@ -142,7 +142,7 @@ _FUNCTIONS = [
     _effort("items.sensing.connector_forces", needs=_CONNECTORS, gradient=False),
     _effort("dynamics.inverse_dynamics.inverse_dynamics"),
     _dynamic("dynamics.forward_dynamics.forward_dynamics", constrained=True),
-    _dynamic("dynamics.control.control_terms"),
+    _dynamic("dynamics.whole_body.control_terms"),
     _dynamic("dynamics.whole_body.whole_body_terms"),
     _dynamic("items.loads.aux_rates", needs=_AUX),
     Family("kernels.programs.step", Scope.STEP, variants=_methods, gradient=True, constrained=True),

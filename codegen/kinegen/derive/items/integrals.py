@@ -88,7 +88,8 @@ def _root(u: Scalar) -> Scalar:
 
 
 def _linear_switch(f: Scalar) -> Condition | None:
-    comparisons = (part for part in sp.preorder_traversal(f) if part.is_Relational)
+    # Without keys, the order within And and Or, and so the program, would follow Python's hashes.
+    comparisons = (part for part in sp.preorder_traversal(f, keys=True) if part.is_Relational)
     return next((c for c in comparisons if _slope(c.gts - c.lts) is not None), None)
 
 
@@ -157,7 +158,7 @@ class Integrand:
     def roots(self, constants: Array) -> list[Scalar]:
         """Those of its linear parts, where it may have a narrow peak."""
         f = self.expression.xreplace(dict(zip(self.constants, constants, strict=True)))
-        linear = (u for u in sp.preorder_traversal(f) if _slope(u) is not None)
+        linear = (u for u in sp.preorder_traversal(f, keys=True) if _slope(u) is not None)
         return list(dict.fromkeys(map(_root, linear)))
 
 

@@ -1,3 +1,0 @@
-from kinegen.derive.dynamics.whole_body import control_terms
-
-__all__ = ["control_terms"]
