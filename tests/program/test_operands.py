@@ -4,7 +4,7 @@ from typing import Annotated
 
 from kinegen.program import statements as st
 from kinegen.program.arrays import Array, Loads, stored
-from kinegen.program.operands import Counter, Entry, LoadCount, LoadEntry, RoundOff, Temporary
+from kinegen.program.operands import LOAD_COUNT, Counter, Entry, LoadEntry, RoundOff, Temporary
 from kinegen.program.recorder import loop, round_off
 from kinegen.program.routine import Declaration, In, Out, Routine
 from kinegen_runtime.package.signature import Role
@@ -27,7 +27,7 @@ def test_a_back_end_finds_typed_operands():
     product, write = block.body
     by_type = {type(operand): operand for operand in st.operands(product)}
     assert set(by_type) == {Entry, LoadEntry, RoundOff}
-    assert block.stop == LoadCount() and isinstance(write.value, Temporary)
+    assert block.stop == LOAD_COUNT and isinstance(write.value, Temporary)
     entry, load = by_type[Entry], by_type[LoadEntry]
     assert entry.buffer is program.arguments[program.parameters[2]].buffer
     assert entry.index == 2 * Counter(0) + 1

@@ -87,13 +87,13 @@ class _Frame:
         self.memory = {buffer: Memory([math.nan] * buffer.size) for buffer in program.scratch}
         self.loads: Sequence[LoadValues] = ()
         #: The counters and the integer arguments.
-        self.integers: dict[op.Symbol, int] = {}
+        self.integers: dict[op.Symbol, int] = {op.TARGET_COUNT: len(replay.targets)}
         self.temporaries: dict[int, Value] = {}
         for stand_in, given in zip(program.arguments.values(), arguments, strict=True):
             if isinstance(stand_in, op.Span):
                 self.memory[stand_in.buffer] = given
             elif isinstance(stand_in, op.LoadList):
-                self.loads = given
+                self.loads, self.integers[op.LOAD_COUNT] = given, len(given)
             elif isinstance(stand_in, op.IntegerArgument):
                 self.integers[stand_in] = given
 
@@ -170,8 +170,8 @@ class _Frame:
     def _sum(self, terms: Sequence[st.Term]) -> Value:
         constant, total = 0.0, None
         for weight, factors in terms:
-            values, unknown = map(self._operand, factors), []
-            for value in values:
+            unknown = []
+            for value in map(self._operand, factors):
                 if isinstance(value, float):
                     weight *= value
                 else:
@@ -238,12 +238,8 @@ class _Frame:
                 return int(table.values.flat[self._index(at)])
             case op.LoadEntry(load, part):
                 return int(self.loads[self._index(load)][part.name])
-            case op.LoadCount():
-                return len(self.loads)
             case op.TargetEntry(at):
                 return self.replay.targets[self._index(at)]
-            case op.TargetCount():
-                return len(self.replay.targets)
         raise TypeError(index)
 
 

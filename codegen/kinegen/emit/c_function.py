@@ -14,7 +14,6 @@ from kinegen.emit.c_spelling import Spelling
 from kinegen.emit.packs import packed
 from kinegen.program import statements as st
 from kinegen.program.count import operation_count
-from kinegen.program.iteration import carried
 from kinegen.program.operands import Boolean, Constants, Symbol
 from kinegen_runtime.package.signature import NumberType, Parameter, Role
 
@@ -77,22 +76,20 @@ def lay_out(
     def with_memory(lines: list[str]) -> list[str]:
         return [f"real *const {x} = work + {memory[x]};" for x in _used(memory, lines)] + lines
 
-    def printed(part: list[st.Statement]) -> list[str]:
-        return with_memory(_print_part(part, slots, printer))
-
     def whole(lines: list[str]) -> Function:
         used = _used(declared, lines := trigonometry + lines)
         if unused := [f"(void){name};" for name in declared if name not in used]:
             lines.insert(0, " ".join(unused))
         return Function(program.name, list(declared.values()), lines)
 
+    texts = [with_memory(_print_part(part, slots, printer)) for part in parts]
     helpers: list[Function] = []
     if len(parts) == 1:
-        lines = printed(body)
+        lines = texts[0]
     else:
         lines = []
         shared = declared | {name: _pointer(name, writable=False) for name in ("sines", "cosines")}
-        for number, text in enumerate(map(printed, parts), start=1):
+        for number, text in enumerate(texts, start=1):
             passed = _used(shared, text) or ["work"]
             name = f"{program.name}_part{number}"
             helpers.append(Function(name, [shared[name] for name in passed], text))
@@ -139,7 +136,9 @@ def _memory_sizes(
         if isinstance(statement, st.Call):
             sizes[statement] = callee_work[statement.program]
         elif isinstance(statement, st.Iterate):
-            printer.carried[statement] = buffers = carried(program, statement)
+            written = dict.fromkeys(b for b, writes in st.accesses(statement.body) if writes)
+            outliving = st.outliving(statement, program)
+            printer.carried[statement] = buffers = [b for b in written if b.size and b in outliving]
             sizes[statement] = sum(buffer.size for buffer in buffers)
     return sizes
 

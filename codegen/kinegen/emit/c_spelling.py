@@ -138,12 +138,8 @@ class Spelling:
             case op.LoadEntry(load, field, component):
                 whole = f"loads[{self.index(load)}].{field.name}"
                 return whole if component is None else f"{whole}[{component}]"
-            case op.LoadCount():
-                return "load_count"
             case op.TargetEntry(index):
                 return f"targets[{self.index(index)}]"
-            case op.TargetCount():
-                return "target_count"
             case op.Counter(depth):
                 return _COUNTERS[depth]
             case op.Lookup():

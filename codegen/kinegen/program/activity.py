@@ -65,7 +65,7 @@ def active_parameters(call: st.Call, active: Collection[Node]) -> frozenset[str]
 
 
 def by_name(call: st.Call) -> dict[str, Any]:
-    return {p.name: value for p, value in zip(call.program.parameters, call.arguments, strict=True)}
+    return {p.name: value for p, value in call.passed()}
 
 
 def _influences_of(program: st.Program) -> dict[str, set[str]]:

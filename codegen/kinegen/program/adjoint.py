@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from kinegen.program import statements as st
 from kinegen.program.activity import LOADS, active_nodes, active_parameters, by_name, node
-from kinegen.program.arrays import Array, each, scratch
+from kinegen.program.arrays import Array, scratch
 from kinegen.program.operands import Buffer, LoadList, Span
 from kinegen.program.optimize import optimized, without_dead_stores
 from kinegen.program.recorder import Recorder, current
@@ -140,8 +140,7 @@ def _working_copies(program: st.Program, before: list[Span | LoadList]) -> dict[
         if parameter.is_output:
             assert isinstance(argument, Span) and isinstance(source, Span)
             copy = scratch(parameter.name, argument.buffer.size)
-            for n in each(copy.size):
-                copy[n] = Array(source.buffer, copy.shape)[n]
+            copy.copy_from(Array(source.buffer, copy.shape))
             copies[argument.buffer] = copy.buffer
     return copies
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,19 +13,19 @@ from numpy.typing import ArrayLike
 
 from kinegen.program import statements as st
 from kinegen.program.operands import (
+    LOAD_COUNT,
+    TARGET_COUNT,
     Broadcast,
     Buffer,
     Condition,
     Constants,
     Entry,
     Index,
-    LoadCount,
     LoadEntry,
     LoadList,
     Lookup,
     Scalar,
     Span,
-    TargetCount,
     TargetEntry,
 )
 from kinegen.program.primitives import Select
@@ -200,13 +200,9 @@ class Table:
         return Array(self.buffer, self.values.shape).gather(index)
 
 
-@contextmanager
-def chain(start: Index, link: Table) -> Iterator[Index]:
+def chain(start: Index, link: Table) -> AbstractContextManager[Index]:
     """A loop over start, link[start], link[link[start]], ... that ends at a negative entry."""
-    recorder = current.get()
-    block = st.Chain(recorder.counter(), start, link.buffer)
-    with recorder.inside(block):
-        yield block.counter
+    return current.get().repeat(st.Chain, start, link.buffer)
 
 
 class Load:
@@ -224,7 +220,7 @@ class Load:
 
 
 class Loads(LoadList):
-    count = LoadCount()
+    count = LOAD_COUNT
 
     def __getitem__(self, index: Index) -> Load:
         return Load(index)
@@ -233,7 +229,7 @@ class Loads(LoadList):
 class Targets:
     """The ids of the targets that the caller lists."""
 
-    count = TargetCount()
+    count = TARGET_COUNT
 
     def __getitem__(self, index: Index) -> Index:
         return TargetEntry(index)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from weakref import WeakKeyDictionary
 
 from kinegen.program import statements as st
-from kinegen.program.operands import Boolean, Index, LoadCount
+from kinegen.program.operands import LOAD_COUNT, Boolean
 
 _counts: WeakKeyDictionary[st.Program, int] = WeakKeyDictionary()
 
@@ -26,30 +26,24 @@ def _count(body: list[st.Statement]) -> int:
 
 
 def _cost(statement: st.Statement) -> int:
-    if isinstance(statement, st.Let):
-        if statement.primitive:
-            return int(not isinstance(statement.symbol, Boolean))
-        products = sum(
-            len(factors) - (abs(weight) == 1) for weight, factors in statement.terms if factors
-        )
-        return products + len(statement.terms) - 1
-    if isinstance(statement, st.Write):
-        return int(statement.accumulate)
-    if isinstance(statement, st.Call):
-        return operation_count(statement.program)
-    if isinstance(statement, st.Switch):
-        return max(map(_cost, statement.cases.values()), default=0)
-    if isinstance(statement, st.When):
-        is_loaded = isinstance(statement.left, LoadCount) and statement.comparison == "!="
-        return 0 if is_loaded else _count(statement.body)
-    if isinstance(statement, st.Unless) and statement.is_rare:
-        return 0
-    if isinstance(statement, st.Iterate):
-        return _repeated(statement.limit, statement.body)
-    if isinstance(statement, st.Loop):
-        return _repeated(statement.stop - statement.start, statement.body)
+    match statement:
+        case st.Let(primitive="", terms=terms):
+            products = sum(len(factors) - (abs(w) == 1) for w, factors in terms if factors)
+            return products + len(terms) - 1
+        case st.Let(symbol):
+            return int(not isinstance(symbol, Boolean))
+        case st.Write():
+            return int(statement.accumulate)
+        case st.Call(program):
+            return operation_count(program)
+        case st.Switch(cases=cases):
+            return max(map(_cost, cases.values()), default=0)
+        case st.When(left, "!=") if left is LOAD_COUNT:
+            return 0
+        case st.Unless(is_rare=True):
+            return 0
+        case st.Iterate(limit=int(passes)):
+            return passes * _count(statement.body)
+        case st.Loop(start=int(start), stop=int(stop)):
+            return (stop - start) * _count(statement.body)
     return _count(statement.body) if isinstance(statement, st.Block) else 0
-
-
-def _repeated(passes: Index, body: list[st.Statement]) -> int:
-    return (passes if isinstance(passes, int) else 1) * _count(body)

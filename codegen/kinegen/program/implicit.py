@@ -98,5 +98,4 @@ def copy(
 
 
 def _inputs(call: st.Call) -> list[Span]:
-    arguments = zip(call.program.parameters, call.arguments, strict=True)
-    return [a for parameter, a in arguments if isinstance(a, Span) and not parameter.is_output]
+    return [a for p, a in call.passed() if isinstance(a, Span) and not p.is_output]

@@ -66,7 +66,7 @@ class Differential:
 
     def linearized_call(self, call: st.Call, holding: Collection[Span] = ()) -> st.Call:
         tangents = []
-        for parameter, array in zip(call.program.parameters, call.arguments, strict=True):
+        for parameter, array in call.passed():
             if not isinstance(array, Span):
                 continue
             if array in holding:

@@ -126,20 +126,10 @@ class LoadEntry(Operand):
 
 
 @dataclass(eq=False, repr=False)
-class LoadCount(Operand):
-    """The integer that says how many loads the caller passes."""
-
-
-@dataclass(eq=False, repr=False)
 class TargetEntry(Operand):
     """The integer that is the id of one of the caller's targets."""
 
     index: Index
-
-
-@dataclass(eq=False, repr=False)
-class TargetCount(Operand):
-    """The integer that says how many targets the caller lists."""
 
 
 @dataclass(eq=False, repr=False)
@@ -162,6 +152,10 @@ class IntegerArgument(Operand):
     """The value of the program's integer parameter of this name."""
 
     parameter: str
+
+
+#: These come with the caller's lists of loads and of targets.
+LOAD_COUNT, TARGET_COUNT = IntegerArgument("load_count"), IntegerArgument("target_count")
 
 
 @dataclass(frozen=True)

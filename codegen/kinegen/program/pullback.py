@@ -107,8 +107,7 @@ class Pullback:
         for when, terms in groups.items():
             for test, side in (condition for condition in when if condition not in assumed):
                 part = recorder.sum_of(terms)
-                terms = [
-                    product(1, [let(Select(test, part, 0) if side else Select(test, 0, part))])
-                ]
+                selected = Select(test, part, 0) if side else Select(test, 0, part)
+                terms = [product(1, [let(selected)])]
             total += terms
         return recorder.sum_of(total)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Literal
+from typing import Any
 
 import sympy as sp
 
@@ -124,8 +124,12 @@ class Recorder:
         while len(self._known) > known_outside:
             self._known.popitem()
 
-    def counter(self) -> Symbol:
-        return Counter(sum(isinstance(block, st.Repeat) for block in self.blocks))
+    @contextmanager
+    def repeat(self, kind: type[st.Repeat], *fields: Any) -> Iterator[Index]:
+        """Record into a new loop of some kind, and give its counter."""
+        counter = Counter(sum(isinstance(block, st.Repeat) for block in self.blocks))
+        with self.inside(kind(counter, *fields)):
+            yield counter
 
     @contextmanager
     def at_start(self) -> Iterator[None]:
@@ -152,7 +156,8 @@ class Recorder:
             return -negated
         if (key := tuple(terms)) not in self._known:
             operands = tuple(dict.fromkeys(factor for _, factors in terms for factor in factors))
-            self._known[key] = self._bind(st.Let(self.temporary(), operands, key))
+            self._known[key] = symbol = self.temporary()
+            self.adopt(st.Let(symbol, operands, key))
         return self._known[key]
 
     def _terms(self, value: Scalar) -> list[Term]:
@@ -204,13 +209,9 @@ class Recorder:
         if (key := (name, *call.args)) not in self._known:
             operands = tuple(sorted(call.free_symbols, key=self.age.__getitem__))
             is_steep = name == "strong_product" or (self._in_formula and has_steep_point(call))
-            definition = st.Let(self.temporary(kind), operands, (), name, call, is_steep)
-            self._known[key] = self._bind(definition)
+            self._known[key] = symbol = self.temporary(kind)
+            self.adopt(st.Let(symbol, operands, (), name, call, is_steep))
         return self._known[key]
-
-    def _bind(self, statement: st.Let) -> Symbol:
-        self.adopt(statement)
-        return statement.symbol
 
 
 def _is_product_power(value: Scalar) -> bool:
@@ -255,23 +256,15 @@ def require(condition: Condition, status: Status, detail: Index = 0) -> None:
         current.get().body.append(st.Require(value, status, detail))
 
 
-@contextmanager
-def loop(start: Index, stop: Index, *, reverse: bool = False) -> Iterator[Index]:
+def loop(start: Index, stop: Index, *, reverse: bool = False) -> AbstractContextManager[Index]:
     """A loop in the program, not in Python: the body is derived once, for a symbolic counter."""
-    recorder = current.get()
-    block = st.Loop(recorder.counter(), start, stop, reverse)
-    with recorder.inside(block):
-        yield block.counter
+    return current.get().repeat(st.Loop, start, stop, reverse)
 
 
-@contextmanager
-def when(left: Index, comparison: Literal["==", "!=", ">="], right: Index) -> Iterator[None]:
-    with current.get().inside(st.When(left, comparison, right)):
-        yield
+def when(left: Index, comparison: st.Comparison, right: Index) -> AbstractContextManager[None]:
+    return current.get().inside(st.When(left, comparison, right))
 
 
-@contextmanager
-def unless(condition: Condition, *, is_rare: bool = False) -> Iterator[None]:
+def unless(condition: Condition, *, is_rare: bool = False) -> AbstractContextManager[None]:
     """Skip the body if the condition holds in all lanes. It must change nothing where it holds."""
-    with current.get().inside(st.Unless(let(condition), is_rare)):
-        yield
+    return current.get().inside(st.Unless(let(condition), is_rare))

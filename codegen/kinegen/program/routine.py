@@ -6,7 +6,7 @@ import inspect
 import math
 import typing
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from kinegen.program import statements as st
@@ -21,14 +21,11 @@ from kinegen_runtime.package.signature import NumberType, Parameter, Role
 class Subject(Protocol):
     """What a routine is derived for: the first argument of each."""
 
+    settings: SettingArrays
+    programs: dict[object, st.Program]
+
     @property
     def sizes(self) -> Mapping[str, int]: ...
-
-    @property
-    def settings(self) -> SettingArrays: ...
-
-    @property
-    def programs(self) -> dict[object, st.Program]: ...
 
 
 @dataclass(frozen=True)
@@ -49,15 +46,7 @@ class Declaration:
     def parameter(self, name: str, subject: Subject, fixed: Mapping[str, Any]) -> Parameter:
         sizes = {**subject.sizes, **fixed}
         shape = tuple(sizes[n.format(**fixed)] if isinstance(n, str) else n for n in self.shape)
-        return Parameter(
-            name,
-            self.role,
-            shape,
-            self.is_output,
-            self.number_type,
-            self.advances,
-            self.is_per_target,
-        )
+        return replace(Parameter(name, **vars(self)), shape=shape)
 
 
 def In(*shape: int | str, role: Role = Role.NUMBERS) -> Declaration:

@@ -7,6 +7,7 @@ where they read and write.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,6 +20,7 @@ from kinegen_runtime.package.signature import Parameter
 #: A coefficient and the operands that it multiplies.
 Term: TypeAlias = tuple[float, tuple[Symbol, ...]]
 Argument: TypeAlias = Span | LoadList | Index
+Comparison: TypeAlias = Literal["==", "!=", ">="]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,10 @@ class Until:
 class Call:
     program: Program
     arguments: tuple[Argument, ...]
+
+    def passed(self) -> Iterator[tuple[Parameter, Any]]:
+        """Each parameter with its argument."""
+        return zip(self.program.arguments, self.arguments, strict=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +154,7 @@ class When(Block):
     """Runs if two integers compare so."""
 
     left: Index
-    comparison: Literal["==", "!=", ">="]
+    comparison: Comparison
     right: Index
 
 
@@ -239,14 +245,20 @@ def own_accesses(statement: Statement) -> Iterator[tuple[Buffer, bool]]:
             yield statement.buffer, isinstance(statement, Write)
         case Iterate(status=Span(buffer)):
             yield buffer, True
-        case Call(program, arguments):
-            for parameter, argument in zip(program.parameters, arguments, strict=True):
+        case Call():
+            for parameter, argument in statement.passed():
                 if isinstance(argument, Span):
                     yield argument.buffer, parameter.is_output
 
 
 def written(body: list[Statement]) -> set[Buffer]:
     return {buffer for buffer, is_written in accesses(body) if is_written}
+
+
+def outliving(block: Block, program: Program) -> set[Buffer]:
+    """The buffers of a block that are used outside it too, by the program or its caller."""
+    inside, whole = (Counter(b for b, _ in accesses(x.body)) for x in (block, program))
+    return {b for b, count in inside.items() if b.kind != "scratch" or count < whole[b]}
 
 
 def used_buffers(body: list[Statement]) -> set[Buffer]:

@@ -23,8 +23,8 @@ from kinegen_runtime import BuildError
 from kinegen_runtime.package.abi import LOAD_VECTORS
 
 
-class Calls(Protocol):
-    """What the sweeps ask of `adjoint.Adjoints`."""
+class SupportsAdjoints(Protocol):
+    """What the sweeps use of `adjoint.Adjoints`, which in turn runs them for each callee."""
 
     def whole(self, buffer: Buffer) -> Array: ...
 
@@ -40,7 +40,7 @@ class Sweeps:
         self,
         program: st.Program,
         active: Collection[Node],
-        bar: Calls,
+        bar: SupportsAdjoints,
         memory: dict[Buffer, Buffer],
     ) -> None:
         """`memory` gives working memory in the place of each of the program's outputs."""
@@ -97,9 +97,8 @@ class Sweeps:
                 case st.Read():
                     self._read(statement, keeps)
                 case st.Write(buffer, _, value, adds):
-                    self._write(
-                        statement, self.memory.get(buffer, buffer), self._value(value), adds
-                    )
+                    target = self.memory.get(buffer, buffer)
+                    self._write(statement, target, self._value(value), adds)
                 case st.Require() | st.Until():
                     self.recorder.adopt(replace(statement, value=self._value(statement.value)))
                 case st.Call() | st.Switch():
@@ -152,14 +151,12 @@ class Sweeps:
 
     def _keep_arguments(self, statement: st.Call | st.Switch, *, after: bool) -> None:
         kept: dict[tuple[Span, int], Span] = {}
-        for call in _calls(statement):
+        for call in [statement] if isinstance(statement, st.Call) else statement.cases.values():
             if not (active := active_parameters(call, self.active)):
                 continue
-            needs, values = (
-                self.bar.needs(call.program, active),
-                self._arguments.setdefault(call, {}),
-            )
-            for parameter, argument in zip(call.program.parameters, call.arguments, strict=True):
+            needs = self.bar.needs(call.program, active)
+            values = self._arguments.setdefault(call, {})
+            for parameter, argument in call.passed():
                 if needs.get(parameter.name) != after:
                     continue
                 values[parameter.name] = placed = self._placed(argument)
@@ -264,7 +261,7 @@ class Sweeps:
         It must not read what an earlier pass, or anything after the loop, has overwritten.
         """
         memory = self.memory
-        changing = (b for b in self.writes.shared(loop) if not self._is_final(b, loop))
+        changing = (b for b in st.outliving(loop, self.program) if not self._is_final(b, loop))
         lost = {b: scratch(b.name, b.size).buffer for b in sorted(changing, key=lambda b: b.name)}
         self.memory = memory | lost
         self.lost += lost.values()
@@ -280,10 +277,6 @@ class Sweeps:
                 assert isinstance(operand, LoadEntry) and operand.component is not None
                 place = 3 * LOAD_VECTORS.index(operand.field.name) + operand.component
                 self.bar.whole(LOADS).add_at(6 * operand.load + place, pullback.take(operand))
-
-
-def _calls(statement: st.Call | st.Switch) -> list[st.Call]:
-    return [statement] if isinstance(statement, st.Call) else list(statement.cases.values())
 
 
 def _sections(body: list[st.Statement]) -> list[tuple[str, list[st.Statement]]]:

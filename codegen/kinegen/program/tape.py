@@ -5,7 +5,6 @@ There is no stack. A value that a loop overwrites is kept in an array that its c
 
 from __future__ import annotations
 
-import collections
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -26,11 +25,10 @@ _ways_back: WeakKeyDictionary[Buffer, tuple[Table, Table]] = WeakKeyDictionary()
 
 
 class Writes:
-    """Where a program writes each of its buffers."""
+    """Where a program last writes each of its buffers."""
 
     def __init__(self, program: st.Program) -> None:
         self._places = {statement: n for n, statement in enumerate(st.walk(program.body))}
-        self._uses = collections.Counter(buffer for buffer, _ in st.accesses(program.body))
         self._last = {
             buffer: place
             for statement, place in self._places.items()
@@ -41,11 +39,6 @@ class Writes:
     def is_final(self, buffer: Buffer, at: st.Statement, *, after: bool = False) -> bool:
         """Whether nothing writes the buffer from a statement on, or after it."""
         return self._last.get(buffer, -1) < self._places[at] + after
-
-    def shared(self, block: st.Block) -> set[Buffer]:
-        """The buffers of a block that are used outside it too, by the program or its caller."""
-        inside = collections.Counter(buffer for buffer, _ in st.accesses(block.body))
-        return {b for b, count in inside.items() if b.kind != "scratch" or count < self._uses[b]}
 
 
 def counter_bounds(loops: Sequence[st.Repeat]) -> dict[Symbol, Bounds]:

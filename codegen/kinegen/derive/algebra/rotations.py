@@ -3,24 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TypeAlias
 
 import sympy as sp
 
 from kinegen.derive.algebra.vectors import CYCLE, Matrix, Vector
 from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let
-
-
-class Rotation(Protocol):
-    def to_parent(self, v: Vector) -> Vector:
-        """R v"""
-
-    def to_child(self, v: Vector) -> Vector:
-        """Rᵀ v"""
-
-    def tensor_to_parent(self, A: Matrix, *, symmetric: bool) -> Matrix:
-        """R A Rᵀ"""
 
 
 @dataclass(frozen=True)
@@ -72,10 +61,16 @@ class Attitude:
     R: Matrix
 
     def to_parent(self, v: Vector) -> Vector:
+        """R v"""
         return self.R @ v
 
     def to_child(self, v: Vector) -> Vector:
+        """Rᵀ v"""
         return self.R.T @ v
 
     def tensor_to_parent(self, A: Matrix, *, symmetric: bool) -> Matrix:
+        """R A Rᵀ"""
         return self.R.times(A).times(self.R.T, symmetric=symmetric)
+
+
+Rotation: TypeAlias = Turn | Attitude

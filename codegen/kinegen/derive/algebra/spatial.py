@@ -178,7 +178,7 @@ class Pose:
     def of(entries: Iterable[Scalar]) -> Pose:
         """From the rotation, row by row, and then the position."""
         twelve = list(entries)
-        return Pose(Matrix.row_major(twelve[:9]), Vector(twelve[9:]))
+        return Pose(Matrix([twelve[:3], twelve[3:6], twelve[6:9]]), Vector(twelve[9:]))
 
     def __iter__(self) -> Iterator[Scalar]:
         return iter((*self.R, *self.p))

@@ -83,11 +83,6 @@ class Matrix:
         return Matrix([(xx, xy, xz), (xy, yy, yz), (xz, yz, zz)])
 
     @staticmethod
-    def row_major(entries: Iterable[Scalar]) -> Matrix:
-        flat = list(entries)
-        return Matrix([flat[0:3], flat[3:6], flat[6:9]])
-
-    @staticmethod
     def scaling(scale: Scalar = 1) -> Matrix:
         return Matrix.of(lambda i, j: scale if i == j else 0)
 

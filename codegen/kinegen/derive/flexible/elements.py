@@ -62,11 +62,10 @@ class _GaussPoint:
     """The energy at a point, as a function of u, which joins the derivatives of r there."""
 
     def __init__(self, law: _Law, row: Array, e: list[Scalar], e_dot: list[Scalar]) -> None:
-        self.dimension = len(e) // 4
-        self.S = law.shapes(row)
+        self.S, axes = law.shapes(row), range(len(e) // 4)
         derivatives = [interpolate(S, e) for S in self.S]
-        self.u = self._joined(derivatives)
-        self.u_dot = self._joined([interpolate(S, e_dot) for S in self.S])
+        self.u = [r[a] for r in derivatives for a in axes]
+        self.u_dot = [r[a] for r in (interpolate(S, e_dot) for S in self.S) for a in axes]
         strain = law.strain(*derivatives)
         rate = list(map(Tangent(zip(self.u, self.u_dot, strict=True)), strain))
         self.energy = let(row[0] * let(law.stiffness / 2) * let(dot(strain, strain)))
@@ -79,9 +78,6 @@ class _GaussPoint:
             for u, u_dot in zip(self.u, self.u_dot, strict=True)
         ]
 
-    def _joined(self, vectors: list[Vector]) -> list[Scalar]:
-        return [vector[a] for vector in vectors for a in range(self.dimension)]
-
 
 def _nodal(S: list[list[Scalar]], stress: list[Scalar]) -> list[Scalar]:
     """From forces on u to forces on e."""
@@ -93,9 +89,11 @@ class _Mesh:
     """A cable in one state."""
 
     def __init__(self, part: CablePart, q: Array, qd: Array | None) -> None:
-        self.part, self.e = part, Nodal.positions(part, q)
+        self.part, self.e = part, Nodal(part, "e", lambda k: part.position(q, k))
         is_damped = part.cable.axial_damping or part.cable.bending_damping
-        self.e_dot = Nodal.rates(part, qd) if qd is not None and is_damped else None
+        self.e_dot = None
+        if qd is not None and is_damped:
+            self.e_dot = Nodal(part, "e_rates", lambda k: part.rate(qd, k))
 
     def rules(self) -> Iterator[tuple[_Law, Array]]:
         """In loops: each law, and the row of each of its Gauss points."""
@@ -178,11 +176,8 @@ def _cable_matrices(part: CablePart, q: Array, qd: Array, weights: Array, blocks
             point = mesh.point(law, gauss, i)
             stress = point.stress()
             for n, (u, u_dot) in enumerate(zip(point.u, point.u_dot, strict=True)):
-                rates = map(
-                    Tangent({u: stiffness, u_dot: damping} if mesh.e_dot else {u: stiffness}),
-                    stress,
-                )
-                for row, change in enumerate(_nodal(point.S, list(rates))):
+                tangent = Tangent({u: stiffness, u_dot: damping} if mesh.e_dot else {u: stiffness})
+                for row, change in enumerate(_nodal(point.S, [*map(tangent, stress)])):
                     changes[row][n][i] = change
         with loop(0, 4 * d) as row, loop(0, count) as i:
             along = _nodal(law.shapes(gauss), [change[i] for change in changes[row]])

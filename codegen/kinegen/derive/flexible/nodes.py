@@ -19,14 +19,6 @@ class Nodal:
             for k, row in enumerate(self._rows):
                 row[node] = entry(len(self._rows) * node + k)
 
-    @staticmethod
-    def positions(part: CablePart, q: Array) -> Nodal:
-        return Nodal(part, "e", lambda k: part.position(q, k))
-
-    @staticmethod
-    def rates(part: CablePart, qd: Array) -> Nodal:
-        return Nodal(part, "e_rates", lambda k: part.rate(qd, k))
-
     def of(self, element: Index) -> list[Scalar]:
         return [row[element + end] for end in range(2) for row in self._rows]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 from kinegen.derive.algebra.vectors import Vector, dot
@@ -124,15 +125,13 @@ def add_particle_efforts(tree: Tree, q: Positions, qd: Rates, qdd: Rates, out: R
         particle.push((particle.acceleration(qd, qdd) - g) * particle.mass, out)
     for part in tree.cables:
         note("A cable's particles sum to the same constant mass matrix in each element.")
-        accelerations, forces, d = Nodal.rates(part, qdd), NodalForces(part), part.dimension
+        accelerations = Nodal(part, "e_rates", partial(part.rate, qdd))
+        forces, d = NodalForces(part), part.dimension
         with loop(0, part.cable.elements) as i:
-            e_ddot, shares = (
-                accelerations.of(i),
-                zip(part.element_mass, part.element_weight, strict=True),
-            )
-            forces.add(
-                i, (dot(M, e_ddot[a::d]) - let(m) * g[a] for M, m in shares for a in range(d))
-            )
+            e_ddot = accelerations.of(i)
+            shares = zip(part.element_mass, part.element_weight, strict=True)
+            f = (dot(M, e_ddot[a::d]) - let(m) * g[a] for M, m in shares for a in range(d))
+            forces.add(i, f)
         forces.add_to(out, 1)
 
 

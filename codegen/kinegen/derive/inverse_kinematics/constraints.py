@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.dynamics.constraints import rank
 from kinegen.derive.dynamics.constraints.equations import Equations, constraint_equations
@@ -14,7 +13,7 @@ from kinegen.derive.dynamics.constraints.partition import Partition
 from kinegen.derive.inverse_kinematics.normal_equations import NormalEquations
 from kinegen.derive.inverse_kinematics.ranges import HUGE
 from kinegen.derive.tree.configuration import Configuration
-from kinegen.derive.tree.tables import flat_pose
+from kinegen.derive.tree.frames import exact
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.model.items.constraints import FrameJoint
@@ -42,14 +41,14 @@ class _Axis(NamedTuple):
 
     def cosine(self, at: Configuration) -> Scalar:
         places = (at.tree.targets[end] for end in self.ends)
-        frames = (at.pose(p.body).then(Pose.of(flat_pose(p)).transform) for p in places)
+        frames = (at.pose(p.body).then(exact(p.offset)) for p in places)
         first, second = (frame.R.column(self.number) for frame in frames)
         return let(first.dot(second))
 
 
 def add_constraints(
     world: World, q: Array, alignment: Array, units: Array, equations: NormalEquations
-) -> tuple[Scalar, Scalar, Scalar]:
+) -> list[Scalar]:
     """`alignment` has the cosine, 1 or -1, that each parallel axis should have, or 0 for either.
 
     Returns the sum of the squared residuals, scaled and in their own units, and the violation: the
@@ -71,23 +70,18 @@ def add_constraints(
         _align(world, alignment, units, rows[count:], errors[count:])
     equations.add_rows(rows, errors)
     violation = largest(len(errors), lambda i: sp.Abs(errors[i], evaluate=False))
-    violation = Select(
-        residual > rank.negligible_singular_value(tree), residual + violation, violation
-    )
+    is_inconsistent = residual > rank.negligible_singular_value(tree)
+    violation = Select(is_inconsistent, residual + violation, violation)
     cost = total(len(errors), lambda i: errors[i] ** 2)
     is_defined &= cost >= 0  # False for NaN.
-    cost, squares, violation = (
-        let(Select(is_defined, x, HUGE)) for x in (cost, squares, violation)
-    )
-    return cost, squares, violation
+    return [let(Select(is_defined, x, HUGE)) for x in (cost, squares, violation)]
 
 
 def intended_alignment(tree: Tree, q0: Array) -> list[Scalar]:
     """1 for each parallel axis, except that those opposed in the neutral position stay as in q0."""
     axes, recorder = parallel_axes(tree), Recorder(Program("reference"))
-    for setting in tree.settings.layout:
-        for index, value in enumerate(setting.defaults, start=setting.start):
-            recorder.given[Entry(tree.settings.all.buffer, index)] = constant(value)
+    for index, value in enumerate(tree.settings.layout.defaults):
+        recorder.given[Entry(tree.settings.all.buffer, index)] = constant(value)
     with recorder.active():
         reference = Configuration(tree, list(map(constant, tree.layout.neutral)))
         cosines = [float(axis.cosine(reference)) for axis in axes]

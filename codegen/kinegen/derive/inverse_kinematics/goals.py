@@ -37,7 +37,7 @@ class Errors(NamedTuple):
 def largest_weight(targets: Targets, goals: Array) -> Scalar:
     largest = stored("largest", [1 / HUGE])
     with loop(0, targets.count) as n, loop(0, 6) as axis:
-        largest[0] = sp.Max(goals[n][int(Goal.WEIGHTS) + axis], largest[0], evaluate=False)
+        largest[0] = sp.Max(goals[n][Goal.WEIGHTS + axis], largest[0], evaluate=False)
     return largest[0]
 
 
@@ -56,18 +56,18 @@ def add_goals(
     with loop(0, targets.count) as n:
         goal, body = goals[n], tables.target_body[targets[n]]
         note("The goal's error, along the axes of its weights.")
-        here = world.pose(body).then(Pose.of(_part(goal, Goal.OFFSET, 12)).transform)
-        rows = [list(row) for row in _part(goal, Goal.DESIRED, 12).reshaped(3, 4)]
+        here = world.pose(body).then(Pose.of(goal[Goal.OFFSET :][:12]).transform)
+        rows = [list(row) for row in goal[Goal.DESIRED :][:12].reshaped(3, 4)]
         R, p = Matrix(row[:3] for row in rows), Vector(row[3] for row in rows)
         turn, turn_jacobian = rotation_error(R.times(here.R.T).bound())
         shift = (p - world.origin).bound() - here.p
-        in_goal_axes = goal.booleans[int(Goal.IN_GOAL_AXES)]
+        in_goal_axes = goal.booleans[Goal.IN_GOAL_AXES]
         axes = Matrix.of(lambda i, j: let(Select(in_goal_axes, R[j, i], int(i == j))))
         errors = [*(axes @ turn).bound(), *(axes @ shift).bound()]
-        weights = [let(weight_scale * weight) for weight in _part(goal, Goal.WEIGHTS, 6)]
+        weights = [let(weight_scale * weight) for weight in goal[Goal.WEIGHTS :][:6]]
         weighted = [let(w * error) for w, error in zip(weights, errors, strict=True)]
 
-        given = _part(goal, Goal.WEIGHTS, 6).booleans
+        given = goal[Goal.WEIGHTS :][:6].booleans
         counted = [let(Select(given[axis], error, 0)) for axis, error in enumerate(errors)]
         squares = [let(dot(part, part)) for part in (counted[:3], counted[3:])]
         noise = round_off() ** 2, round_off() ** 2 * let(_reach(world.tree) ** 2 + p.dot(p)) / 4
@@ -128,10 +128,6 @@ def _reach(tree: Tree) -> float:
     for _, body in tree.outward:
         lengths.append(lengths[body.parent] + float(np.linalg.norm(body.origin[:3, 3])))
     return float(f"{max(lengths):.2g}")
-
-
-def _part(goal: Array, start: Goal, size: int) -> Array:
-    return goal[int(start) : start + size]  # type: ignore[no-any-return]
 
 
 def _scaled_rows(matrix: Matrix, scales: list[Scalar]) -> Matrix:

@@ -166,7 +166,7 @@ class _Iteration:
     ) -> None:
         self.tree, self.ranges, nq = tree, Ranges(tree), len(q0)
         self.q0, self.free, self.number, self.best = q0, free, number, best
-        self.option, self.progress = {option: options[int(option)] for option in Option}, progress
+        self.option, self.progress = {option: options[option] for option in Option}, progress
         #: The point where the step starts.
         self.base, vectors = state[:nq], state[nq:][: 4 * tree.nv].reshaped(4, tree.nv)
         #: By coordinate: the step; the last null-space step; whether that ended on a limit; and
@@ -178,7 +178,7 @@ class _Iteration:
         self.is_first = let(~self.is_restart & ~is_last)
         #: No attempt follows a final one, so it backtracks and gives up late.
         self.is_final = let(is_last | (self.option[Option.RESTARTS] <= 0))
-        self.is_new = let(self._of(Progress.ITERATIONS) <= 0)
+        self.is_new = let(self.progress[Progress.ITERATIONS] <= 0)
 
     def start_descent(self, targets: Targets, goals: Array) -> None:
         note("Start from the best point: for a new attempt, a perturbation or a null-space step.")
@@ -187,9 +187,8 @@ class _Iteration:
         starts = let(is_new | (_Attempt(*attempt).starts_descent > 0))
         with unless(~starts):
             scale = 1 / largest_weight(targets, goals)
-            _write_where(
-                is_new, _Attempt(Select(self.is_restart, 1, 0), weight_scale=scale), attempt
-            )
+            new = _Attempt(is_probe=Select(self.is_restart, 1, 0), weight_scale=scale)
+            _write_where(is_new, new, attempt)
             damping = _FIRST_DAMPING * self.option[Option.DAMPING] / _FALL
             _write_where(starts, _Descent(damping), descent)
             self._set(Progress.SOLVED, 0, where=is_new)
@@ -206,7 +205,7 @@ class _Iteration:
                 self.step[k] = Select(starts, step, self.step[k])
         self.descent, self.attempt = _Descent(*descent), _Attempt(*attempt)
         self.is_probe = let(self.attempt.is_probe > 0)
-        self.was_solved = let(self._of(Progress.SOLVED) > 0)
+        self.was_solved = let(self.progress[Progress.SOLVED] > 0)
         self.is_exploring = let(self.is_restart & ~self.was_solved)
 
     def take_step(self) -> None:
@@ -254,9 +253,8 @@ class _Iteration:
             cost, squares, self.violation = constraints.add_constraints(
                 world, self.q, alignment, self.units, equations
             )
-            closed = Select(
-                self.assembles, 2 * round_off(), _CONSTRAINT_TOLERANCE + 8 * round_off()
-            )
+            tolerance = _CONSTRAINT_TOLERANCE + 8 * round_off()
+            closed = Select(self.assembles, 2 * round_off(), tolerance)
             is_met = let(errors.is_met & (self.violation < let(closed)))
             self.errors = Errors(let(errors.cost + cost), let(errors.squares + squares), is_met)
 
@@ -283,7 +281,7 @@ class _Iteration:
         with unless(~self.takes_null_step):
             copy_where(self.takes_null_step, wraps, self.wraps)
 
-        is_lower = self.is_new | (errors.cost < self._of(Progress.COST))
+        is_lower = self.is_new | (errors.cost < self.progress[Progress.COST])
         is_best = let(self.is_best_solution | is_lower & ~self.is_probe & ~self.was_solved)
         copy_where(is_best, self.q, self.best)
         self._set(Progress.COST, errors.cost, where=is_best)
@@ -295,9 +293,8 @@ class _Iteration:
         note("A final attempt backtracks from a step that raised the cost. The others go on.")
         is_lower = let(cost < descent.base_cost)
         accepts = let(~self.is_probe & (is_lower | ~self.is_final))
-        damping = clipped(
-            descent.damping * Select(is_lower, _FALL, _RISE), _LEAST_DAMPING, math.inf
-        )
+        change = Select(is_lower, _FALL, _RISE)
+        damping = clipped(descent.damping * change, _LEAST_DAMPING, math.inf)
         descent.damping = let(Select(self.is_probe, descent.damping, damping))
         descent.base_cost = let(Select(accepts, cost, descent.base_cost))
         copy_where(accepts, self.q, self.base)
@@ -385,7 +382,7 @@ class _Iteration:
         descent.progress_cost = Select(gains, cost, descent.progress_cost)
         stalled_count = descent.stalled_count + Select(self.is_probe | self.is_far, 0, 1)
         descent.stalled_count = let(Select(gains, 0, stalled_count))
-        iterations = self._of(Progress.ITERATIONS)
+        iterations = self.progress[Progress.ITERATIONS]
         is_stalled = let(descent.stalled_count >= patience)
         is_spent = let(iterations >= self.option[Option.MAX_ITERATIONS])
         is_solved = let(self.was_solved | self.is_solution)
@@ -402,9 +399,9 @@ class _Iteration:
         attempt.starts_descent = Select(perturbs | relaxes | retreats | goes_on, 1, 0)
         self.scalars.write([*vars(descent).values(), *vars(attempt).values()])
         gives_up, has_converged = fails & ~perturbs & ~relaxes, self.is_best_solution & ~goes_on
-        self.progress[int(Progress.ITERATIONS)] = Select(relaxes, 1, iterations + 1)
-        self.progress.booleans[int(Progress.SOLVED)] = is_solved
-        self.progress.booleans[int(Progress.DONE)] = gives_up | has_converged | is_solved & is_spent
+        self.progress[Progress.ITERATIONS] = Select(relaxes, 1, iterations + 1)
+        self.progress.booleans[Progress.SOLVED] = is_solved
+        self.progress.booleans[Progress.DONE] = gives_up | has_converged | is_solved & is_spent
 
     def _perturb(self, is_stuck: Condition) -> Condition:
         """Whether the attempt goes on from a random point near its best one."""
@@ -428,8 +425,5 @@ class _Iteration:
         self._set(Progress.COST, HUGE, where=relaxes)
         return relaxes
 
-    def _of(self, entry: Progress) -> Scalar:
-        return self.progress[int(entry)]
-
     def _set(self, entry: Progress, value: Scalar, *, where: Condition) -> None:
-        self.progress[int(entry)] = Select(where, value, self._of(entry))
+        self.progress[entry] = Select(where, value, self.progress[entry])

@@ -39,10 +39,10 @@ def solve_ik(
     progress: Annotated[Array, Out(len(Progress))],
 ) -> None:
     """The first attempt that is solved, or else the best one, continued with more patience."""
-    restarts, count = options[int(Option.RESTARTS)], stored("count", [0])
+    restarts, count = options[Option.RESTARTS], stored("count", [0])
     point, own = scratch("point", len(q)), zeros("own_progress", len(progress))
     inputs = q0, posture, free, targets, goals, zeros("alignment", axis_count or 1), options
-    state, solved, cost = zeros("state", state_size), int(Progress.SOLVED), int(Progress.COST)
+    state, solved, cost = zeros("state", state_size), Progress.SOLVED, Progress.COST
     q.copy_from(q0)
     progress.clear()
     with iterate(_ENDLESS, Status.OK):
@@ -50,10 +50,10 @@ def solve_ik(
         attempt = stored("attempt", [Select(is_last, LAST, count[0])])
         point.copy_from(q0)
         copy_where(is_last, q, point)
-        own[int(Progress.ITERATIONS)] = 0
+        own[Progress.ITERATIONS] = 0
         with iterate(_ENDLESS, Status.OK):
             ik_iteration(tree, axis_count, state_size, *inputs, attempt, point, own, state)
-            until(own.booleans[int(Progress.DONE)])
+            until(own.booleans[Progress.DONE])
         note("Keep its result if that is the best so far.")
         is_best = let(is_first | is_last | own.booleans[solved] | (own[cost] < progress[cost]))
         copy_where(is_best, point, q)

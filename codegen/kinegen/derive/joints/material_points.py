@@ -135,11 +135,8 @@ def _on_cable(cable: Cable, point: CablePoint, drive: Drive) -> tuple[Joint, Dri
 
 
 def _on_mesh(link: ModalLink, point: MeshPoint) -> Joint:
-    w, x, shapes = (
-        np.array(point.weights),
-        link.positions[[*point.nodes]],
-        link._shapes[[*point.nodes]],
-    )
+    w, nodes = np.array(point.weights), list(point.nodes)
+    x, shapes = link.positions[nodes], link._shapes[nodes]
     position = Linear(w @ x + point.offset, np.tensordot(w, shapes, 1))
     if not point.turns:
         return Displacement(position)

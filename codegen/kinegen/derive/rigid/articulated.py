@@ -71,30 +71,15 @@ def applies_to(tree: Tree) -> bool:
     return tree.sizes["columns"] == tree.nv and not tree.flexible
 
 
-@dataclass(frozen=True)
-class _FreeAxis:
-    """What the inward pass leaves of an axis S: q̈ = u / D - (U / D)ᵀ a, where a is the body's
-    acceleration before the axis adds its own.
-    """
-
-    S: Motion
-    U_over_D: Force
-    u_over_D: Scalar
-
-
 def solve(at: Configuration, tau: Values, bias_forces: dict[int, Force]) -> list[Scalar]:
     """Local accelerations, from local efforts and the force each body needs when q̈ is zero.
 
-    Those forces include gravity and the velocity products, so the book's c is zero here.
+    Those forces include gravity and the velocity products, so the book's c is zero here. A joint
+    of several axes is a chain of joints with one each.
     """
-    return _accelerations(at, _articulate(at, tau, bias_forces))
-
-
-def _articulate(
-    at: Configuration, tau: Values, bias_forces: dict[int, Force]
-) -> dict[int, _FreeAxis]:
-    """The inward pass. A joint of several axes is a chain of joints with one each."""
-    tree, axes = at.tree, {}
+    tree = at.tree
+    # For each axis, q̈ = u / D - (U / D)ᵀ a, where a lacks that axis's own acceleration.
+    U_over_D, u_over_D = dict[int, Force](), dict[int, Scalar]()
     IA = {i: ArticulatedInertia.rigid(tree.regrouped_inertia(i)) for i in range(len(tree.bodies))}
     pA = dict(bias_forces)
     for i, body in tree.inward:
@@ -105,28 +90,24 @@ def _articulate(
             U, rotor = Ia.column(axis), let(tree.armature[k])
             D_inverse = inverse_pivot(U[axis] + rotor, tree.inertia_scales[k], k)
             u = let(tau[k] - pa[axis])
-            U_over_D = (U * D_inverse).bound()
+            U_over_D[k] = (U * D_inverse).bound()
             if rotor == 0:  # Then D is that entry of U, and the axis passes on just its effort.
-                U_over_D = U_over_D.with_entry(axis, 1)
-                pa = (pa + U_over_D * u).with_entry(axis, tau[k]).bound()
+                U_over_D[k] = U_over_D[k].with_entry(axis, 1)
+                pa = (pa + U_over_D[k] * u).with_entry(axis, tau[k]).bound()
             else:
-                pa = (pa + U_over_D * u).bound()
-            axes[k] = _FreeAxis(Motion.unit(axis), U_over_D, let(u * D_inverse))
-            Ia = Ia.released(axis, U_over_D, completely=rotor == 0)
+                pa = (pa + U_over_D[k] * u).bound()
+            u_over_D[k] = let(u * D_inverse)
+            Ia = Ia.released(axis, U_over_D[k], completely=rotor == 0)
         if any(tree.bodies[j].coordinates for j in tree.path(body.parent)):  # Else it cannot move.
             IA[body.parent] = (IA[body.parent] + Ia.to_parent(at.X(i))).bound()
             pA[body.parent] = (pA[body.parent] + at.X(i).force_to_parent(pa)).bound()
-    return axes
 
-
-def _accelerations(at: Configuration, axes: dict[int, _FreeAxis]) -> list[Scalar]:
-    """The outward pass."""
     a = {0: Motion()}
-    qdd: list[Scalar] = [0] * at.tree.nv
-    for i, body in at.tree.outward:
+    qdd: list[Scalar] = [0] * tree.nv
+    for i, body in tree.outward:
         note(f"Outward: the acceleration of {body.name}.")
         a[i] = at.X(i).motion_to_child(a[body.parent]).bound()
-        for k in body.coordinates:
-            qdd[k] = let(axes[k].u_over_D - a[i].dot(axes[k].U_over_D))
-            a[i] = (a[i] + axes[k].S * qdd[k]).bound()
+        for k, axis in zip(body.coordinates, body.joint.axes, strict=True):
+            qdd[k] = let(u_over_D[k] - a[i].dot(U_over_D[k]))
+            a[i] = (a[i] + Motion.unit(axis) * qdd[k]).bound()
     return qdd

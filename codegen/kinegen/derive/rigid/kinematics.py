@@ -40,11 +40,9 @@ def forward_kinematics_all(
     tree: Tree, q: Positions, out: Annotated[Array, Out("links", 4, 4)]
 ) -> None:
     """Every link's pose in the world, as homogeneous matrices."""
-    world = World(tree, q)
+    world, tables = World(tree, q), tree.tables
     with loop(0, len(out)) as link:
-        _place_target(
-            world, tree.tables.target_body[link], tree.tables.target_offset[link], out[link]
-        )
+        _place_target(world, tables.target_body[link], tables.target_offset[link], out[link])
 
 
 @Routine

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
 
 import numpy as np
 
@@ -25,9 +26,7 @@ def inverse(pose: Matrix) -> Matrix:
 
 def compose(*poses: Matrix) -> Matrix:
     """The product of poses, without the round-off that would hide its zeros and ones."""
-    result = np.eye(4)
-    for pose in poses:
-        result = result @ pose
+    result: Matrix = reduce(np.matmul, poses, np.eye(4))
     R, p = result[:3, :3], result[:3, 3]
     R[np.abs(R) < _ROTATION_ROUND_OFF] = 0.0
     # A cosine is within round-off of one long before its sine is: ask the rest of the row.

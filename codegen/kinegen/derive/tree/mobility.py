@@ -1,4 +1,4 @@
-"""Finds what tells a singular mass matrix from a regular one, for each coordinate."""
+"""For each coordinate, the inertia relative to which a pivot of the mass matrix is singular."""
 
 from __future__ import annotations
 
@@ -11,16 +11,16 @@ from kinegen.derive.tree.bodies import Body
 from kinegen.derive.tree.masses import Mass
 from kinegen.derive.tree.parts import Part
 
-#: A scale beside which every pivot is round-off.
+#: A scale so large that every pivot counts as singular.
 _NEVER_LARGE_ENOUGH = 1e36
-#: A central inertia this small, beside that about the origin, is the round-off of a point mass.
+#: A central inertia below this fraction of that about the origin is a point mass's round-off.
 _POINT_MASS_ROUND_OFF = 1e-15
 
 
 def inertia_scales(
     bodies: Sequence[Body], flexible: Sequence[Part], armature: Sequence[float], *, is_open: bool
 ) -> list[float]:
-    """About the most inertia that each coordinate can move: the measure of a small pivot."""
+    """An estimate of the largest value of each diagonal entry of the mass matrix."""
     scales = list(armature)
     # Per subtree: mass, and bounds on its first and second moments.
     carried = np.zeros((len(bodies), 3))
@@ -38,11 +38,8 @@ def inertia_scales(
         slides = any(axis >= 3 for axis in body.joint.axes)  # Counts as a metre.
         reach = np.linalg.norm(body.origin[:3, 3]) + slides
         reach += body.joint.distance if isinstance(body.joint, Adjustable) else 0.0
-        carried[body.parent] += (
-            mass,
-            first + mass * reach,
-            second + (2 * first + mass * reach) * reach,
-        )
+        shifted = first + mass * reach, second + (2 * first + mass * reach) * reach
+        carried[body.parent] += mass, *shifted
     if is_open and not flexible:  # Counting axes considers only rigid bodies that are all free.
         for coordinate in _surplus_coordinates(bodies, armature):
             scales[coordinate] = _NEVER_LARGE_ENOUGH

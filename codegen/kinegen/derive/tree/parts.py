@@ -23,7 +23,7 @@ from kinegen.program.recorder import let
 
 #: Four Gauss points give an element's mass matrix exactly.
 _MASS_POINTS = 4
-#: A variance this small beside the largest is round-off, and needs no particle.
+#: A variance below this fraction of the largest is round-off, and needs no particle.
 _VARIANCE_ROUND_OFF = 1e-15
 #: By `reduced_integration`, the rules for the axial and the bending energy.
 _RULES = (

@@ -118,7 +118,8 @@ class Tables:
             [body.mass.entries for body in bodies],
         )
 
-        frames, links = [frame for frame, _ in targets], [link for _, link in targets]
+        frames = [frame for frame, _ in targets]
+        masses = [(link.mass, *link.com) if link else (0, 0, 0, 0) for _, link in targets]
         self.target_body = Table(
             "target_body", "Each target's body.", [f.body for f in frames], noun="body"
         )
@@ -133,17 +134,16 @@ class Tables:
         self.target_mass = Table(
             "target_mass",
             "Each target's own mass, and its centre in the target's frame.",
-            np.reshape(
-                [(link.mass, *link.com) if link else (0, 0, 0, 0) for link in links], (-1, 4)
-            ),
+            np.reshape(masses, (-1, 4)),
         )
 
 
 def _elimination_tree(
     count: int, coordinates: list[int], previous: list[int], groups: list[list[int]]
 ) -> tuple[list[int], list[int]]:
-    """An order of the coordinates, and for each the last one before it that elimination couples
-    it to. Without mimic joints, that is the tree itself. Flexible bodies also couple `groups`.
+    """An order of the coordinates, and each one's parent in the mass matrix's elimination tree.
+
+    Without mimic joints, that is the kinematic tree. Flexible bodies also couple `groups`.
     """
     order = list(dict.fromkeys([*coordinates, *range(count)]))
     rank = {coordinate: position for position, coordinate in enumerate(order)}

@@ -31,7 +31,7 @@ from kinegen_runtime.package.settings import SettingsLayout
 
 
 class Tree:
-    #: Whether constraints are solved the quick way first. Otherwise the general one does all.
+    #: Whether constraints are solved by the range-space method before the rank-revealing one.
     tries_range_space = True
 
     def __init__(self, model: BaseModel) -> None:
@@ -57,9 +57,8 @@ class Tree:
             if isinstance(link, MaterialPoint):
                 link = link.link if isinstance(link, MeshPoint) else GROUND
             self.target_links[name] = link
-            self.targets[name] = BodyFrame(
-                place.body, frames.compose(place.offset, placement.matrix)
-            )
+            body_T_target = frames.compose(place.offset, placement.matrix)
+            self.targets[name] = BodyFrame(place.body, body_T_target)
         self.target_ids = {name: i for i, name in enumerate(self.targets)}
         self.provides = {name: self.assembly.provides(name) for name in self.targets}
         self.constraints = self.assembly.of_type(Constraint)
@@ -195,9 +194,8 @@ class Tree:
 
     def regrouped_inertia(self, body: int) -> Inertia:
         """Gives the joint efforts of `inertia` in fewer operations, but not its momentum."""
-        return (
-            Inertia.of(self.bodies[body].regrouped.entries) + self.variable_inertia(body)
-        ).bound()
+        fixed = Inertia.of(self.bodies[body].regrouped.entries)
+        return (fixed + self.variable_inertia(body)).bound()
 
     def variable_inertia(self, body: int) -> Inertia:
         """That of a body's links whose inertias are parameters."""
@@ -220,6 +218,6 @@ class Tree:
 
     @cached_property
     def inertia_scales(self) -> list[float]:
-        """By coordinate, what a pivot of the mass matrix is measured by."""
+        """By coordinate, the inertia relative to which a pivot of the mass matrix is singular."""
         parts, is_open = list(self.flexible.values()), not self.constraint_rows
         return inertia_scales(self.bodies, parts, self.armature, is_open=is_open)
