@@ -5,15 +5,14 @@ which settings are given. A compiled graph names one by a hash of all that.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kinegen_runtime import Robot, threads
-from kinegen_runtime.errors import suggestion
-from kinegen_runtime.mechanism import calls, plans
+from kinegen_runtime.mechanism import calls, parameters, plans
 from kinegen_runtime.mechanism.plans import Part
 from kinegen_runtime.native.batch import Plan
 from kinegen_runtime.native.library import Kernel
@@ -68,7 +67,7 @@ class CallSpec:
         self.outputs = [p.for_targets(self._count) for p in self.kernel.description.outputs]
         self.is_float32 = calls.manifest(self.robot).float32
         self._request, self._loads = request, [kind(*made_of) for kind, made_of in request.loads]
-        described = [*self._arguments(), *self._settings(), *self._load_vectors()]
+        described = list(self._operands())
         self.operands = tuple(operand for operand, _ in described)
         self._parts = [part for _, part in described]
         self._plan = self._planned(self.kernel, plans.whole(self.outputs))
@@ -84,13 +83,8 @@ class CallSpec:
         if wanted not in self._gradient_plans:
             kernel = self._gradient_kernel()
             own = kernel.description
-            weights = plans.whole(
-                [argument for argument in own.arguments if argument.adjoint_of], self._count
-            )
-            chosen = (
-                part for part, is_wanted in zip(self._parts, wanted, strict=True) if is_wanted
-            )
-            results = [plans.gradient_by(own, part) for part in chosen]
+            weights = plans.whole([p for p in own.arguments if p.adjoint_of], self._count)
+            results = [plans.gradient_by(own, part) for part in compress(self._parts, wanted)]
             self._gradient_plans[wanted] = self._planned(kernel, weights + results)
         self._gradient_plans[wanted].allow_threads(threads.limit())
         return self._gradient_plans[wanted]
@@ -115,43 +109,28 @@ class CallSpec:
         parts = self._parts + more
         return plans.plan(self.robot, kernel, parts, self._loads, request.target, tool, zeros)
 
-    def _arguments(self) -> list[tuple[Operand, Part]]:
-        described = []
-        for p in compress(self.kernel.description.arguments, self._request.is_given):
+    def _operands(self) -> Iterator[tuple[Operand, Part]]:
+        """With the entries of the kernel's parameters that each fills."""
+        request, kernel = self._request, self.kernel.description
+        manifest = calls.manifest(self.robot)
+        for p in compress(kernel.arguments, request.is_given):
             is_number, is_flags = p.role == Role.DURATION or not p.shape, p.role == Role.FLAGS
-            described.append(
-                (Operand(p.name, p.size, is_number, is_flags), Part(p.name, 0, p.size))
-            )
-        return described
-
-    def _settings(self) -> list[tuple[Operand, Part]]:
-        manifest, own = calls.manifest(self.robot), self.kernel.description.named(Role.SETTINGS)
-        layout, described = manifest.settings, []
-        for name in self._request.parameters:
-            if name not in manifest.parameters:
-                hint = suggestion(name, manifest.parameters)
-                advice = hint or " Mark it with kinegen.Parameter, and build again."
-                raise ValueError(f'there is no parameter "{name}".{advice}')
-            index = manifest.parameters.index(name)
+            yield Operand(p.name, p.size, is_number, is_flags), Part(p.name, 0, p.size)
+        layout, settings = manifest.settings, kernel.named(Role.SETTINGS)
+        own = dict(zip(manifest.parameters, manifest.parameter_values, strict=True))
+        parameters.updated(own, dict.fromkeys(request.parameters, 0.0))  # It refuses unknown names.
+        for name in request.parameters:
             # As in Robot, one that is negative in the model itself is used as given.
-            is_bounded = manifest.parameter_values[index] >= 0
-            is_inertia = is_bounded and name in manifest.masses + manifest.moments
-            operand = Operand(f'the parameter "{name}"', 1, True, is_inertia=is_inertia)
-            described.append((operand, Part(own, layout.parameters.start + index, 1)))
-        for setting in (layout[name] for name in self._request.settings):
+            is_inertia = own[name] >= 0 and name in manifest.masses + manifest.moments
+            part = Part(settings, layout.parameters.start + manifest.parameters.index(name), 1)
+            yield Operand(f'the parameter "{name}"', 1, True, is_inertia=is_inertia), part
+        for setting in (layout[name] for name in request.settings):
             operand = Operand(setting.name, setting.size, setting is layout.time)
-            described.append((operand, Part(own, setting.start, setting.size)))
-        return described
-
-    def _load_vectors(self) -> list[tuple[Operand, Part]]:
-        return [
-            (
-                Operand(f"the vector of loads[{i}]", size, size == 1),
-                Part(self.kernel.description.named(Role.LOADS), 6 * i + start, size),
-            )
-            for i, load in enumerate(self._loads)
-            for start, size, _ in plans.load_vectors(load)
-        ]
+            yield operand, Part(settings, setting.start, setting.size)
+        for i, load in enumerate(self._loads):
+            for start, size, _ in plans.load_vectors(load):
+                operand = Operand(f"the vector of loads[{i}]", size, size == 1)
+                yield operand, Part(kernel.named(Role.LOADS), 6 * i + start, size)
 
 
 def register(robot: Robot) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache, partial
+from itertools import compress
 from typing import Any, NoReturn
 
 import jax
@@ -27,9 +28,8 @@ class JaxRobot(BoundRobot):
 
     def _floats(self, value: Array, name: str, *, takes_integers: bool = False) -> Array:
         if not isinstance(value, jax.Array):
-            has_arrays = isinstance(value, list | tuple) and any(
-                map(self._is_own, jax.tree.leaves(value))
-            )
+            leaves = jax.tree.leaves(value) if isinstance(value, list | tuple) else ()
+            has_arrays = any(map(self._is_own, leaves))
             return jnp.asarray(value, float) if has_arrays else jnp.asarray(as_floats(value, name))
         if not isinstance(value, jax.core.Tracer):
             for device in (device for device in value.devices() if device.platform != "cpu"):
@@ -86,10 +86,7 @@ def _function(key: str) -> Any:
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def _gradients(key: str, wanted: tuple[bool, ...], *arrays: Array) -> Any:
     """Each row's own, by the wanted operands. The weights of the results follow the operands."""
-    lead, chosen = (
-        _lead(arrays),
-        (x for x, is_wanted in zip(arrays, wanted, strict=False) if is_wanted),
-    )
+    lead, chosen = _lead(arrays), compress(arrays, wanted)
     results = [jax.ShapeDtypeStruct((*lead, x.shape[-1]), x.dtype) for x in chosen]
     plan = call_specs.find(key).gradient_plan(wanted)
     return xla.custom_call((key, wanted), plan, _aligned(arrays), results)
@@ -116,6 +113,5 @@ def _aligned(arrays: Sequence[Array]) -> list[Array]:
 def _summed(rows: Array, shape: tuple[int, ...]) -> Array:
     """Over the dimensions along which an operand of this shape was broadcast."""
     padded = (1,) * (rows.ndim - len(shape)) + shape
-    return rows.sum([i for i, length in enumerate(padded) if length != rows.shape[i]]).reshape(
-        shape
-    )
+    axes = [i for i, length in enumerate(padded) if length != rows.shape[i]]
+    return rows.sum(axes).reshape(shape)

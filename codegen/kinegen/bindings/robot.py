@@ -105,10 +105,10 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
         if target is None:
             raise TypeError("a target is a name or an id, not NoneType")
         entries = None if tool is None else tuple(one_pose(tool, "tool").ravel().tolist())
-        return self._call_placed((target, entries), kernel, arguments, *rest)
+        return self._call(kernel, arguments, *rest, target=target, tool=entries)
 
     def _call_listing(self, kernel: str, arguments: Any, targets: Any, *rest: Any) -> Any:
-        return self._call_placed((listed_targets(targets), None), kernel, arguments, *rest)
+        return self._call(kernel, arguments, *rest, target=listed_targets(targets))
 
     def _marker(self, target: Target, q: Array, qd: Array, aux: Array, *rest: Any) -> MarkerState:
         if (index := call_specs.target_index(self._key, target)) < self._robot.link_count:
@@ -127,12 +127,8 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
         state = self._call(f"step_{method}", (q, qd, *held, dt), parameters, out, loads, aux, time)
         return state if self._has_aux else state[:2]
 
-    def _call(self, *call: Any) -> Any:
-        return self._call_placed((None, None), *call)
-
-    def _call_placed(
+    def _call(
         self,
-        place: tuple[Any, Any],
         kernel: str,
         arguments: tuple[Array, ...],
         parameters: Parameters,
@@ -140,8 +136,10 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
         loads: Any = None,
         aux: Array = None,
         time: Array = 0,
+        *,
+        target: Any = None,
+        tool: tuple[float, ...] | None = None,
     ) -> Any:
-        """`place` is a target and the entries of a tool."""
         refuse_out(out)
         if not (parameters is None or isinstance(parameters, Mapping)):
             kind = type(parameters).__name__
@@ -152,8 +150,9 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
             settings["time"] = time
         patterns, vectors = ((), []) if loads is None else self._loads(loads)
         is_given = tuple(x is not _ZEROS for x in arguments)
-        request = self._key, kernel, is_given, tuple(parameters), tuple(settings), patterns, *place
-        spec, described, shapes = self._prepared(*request)
+        spec, described, shapes = self._prepared(
+            self._key, kernel, is_given, tuple(parameters), tuple(settings), patterns, target, tool
+        )
         given = [x for x in arguments if x is not _ZEROS]
         values = [*given, *parameters.values(), *settings.values(), *vectors]
         operands, deciding = [], []

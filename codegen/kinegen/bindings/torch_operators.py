@@ -128,7 +128,7 @@ class KernelFunction(torch.autograd.Function):
         return None, *_pull_back(ctx, weights, ctx.needs_input_grad[1:], operator)
 
     @staticmethod
-    def jvp(ctx: Any, *rates: Any) -> NoReturn:
+    def jvp(ctx: Any, *tangents: Any) -> NoReturn:
         raise NotImplementedError(
             "a robot has no forward mode in PyTorch: use backward, grad or jacrev"
         )

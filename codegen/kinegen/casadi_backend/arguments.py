@@ -2,45 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 import casadi as ca
 import numpy as np
 
 from kinegen.casadi_backend.functions import LoadPattern, Pattern
 from kinegen_runtime import Force, Load, MassLoad, Torque
-from kinegen_runtime.native.arguments import listed_loads
 from kinegen_runtime.native.arrays import as_floats
 from kinegen_runtime.native.targets import Targets
 from kinegen_runtime.package.abi import LoadKind, Quantity, Status
-from kinegen_runtime.package.manifest import Manifest
 
-_ZERO = (0.0, 0.0, 0.0)
+#: An array in order: floats, which are folded into the function, and columns, which are its inputs.
+Entries: TypeAlias = list[Any]
+
+_ZERO = [0.0, 0.0, 0.0]
 
 
-class Entries(NamedTuple):
-    """An array: its pattern, and the columns that fill the open entries of that."""
+def pattern(entries: Entries) -> Pattern:
+    parts = ([x] if isinstance(x, float) else [None] * x.numel() for x in entries)
+    return tuple(entry for part in parts for entry in part)
 
-    pattern: Pattern
-    columns: tuple[Any, ...] = ()
 
-    @staticmethod
-    def folded(numbers: Iterable[float]) -> Entries:
-        return Entries(tuple(map(float, numbers)))
-
-    @staticmethod
-    def of(value: Any, name: str, size: int, *, folds: bool = False) -> Entries:
-        """With `folds`, numbers become part of the function, and not its inputs."""
-        vector = column(value, name, size)
-        if folds and isinstance(vector, ca.DM):
-            return Entries.folded(vector.elements())
-        return Entries((None,) * size, (vector,))
-
-    @staticmethod
-    def joined(parts: Sequence[Entries]) -> Entries:
-        pattern = tuple(entry for part in parts for entry in part.pattern)
-        return Entries(pattern, tuple(x for part in parts for x in part.columns))
+def inputs(arrays: Iterable[Entries]) -> Any:
+    """The one input of a function: all the arrays' columns."""
+    return stacked([x for entries in arrays for x in entries if not isinstance(x, float)])
 
 
 def column(value: Any, name: str, size: int) -> Any:
@@ -68,44 +55,25 @@ def stacked(columns: Sequence[Any]) -> Any:
     return ca.vcat(columns) if columns else ca.DM(0, 1)
 
 
-def providing(manifest: Manifest, targets: Targets, target: Any, needs: Quantity, user: str) -> int:
-    """The id of a target that has what its user needs."""
-    index = targets.index(target)
-    found = manifest.targets[index]
-    if needs not in Quantity.among(found.provides):
-        raise ValueError(
-            f'{user} needs a target that provides {needs.word}, but "{found.name}" provides '
-            f"{' and '.join(found.provides)}"
-        )
-    return index
-
-
-def each_load(
-    manifest: Manifest, targets: Targets, loads: Any
-) -> Iterator[tuple[LoadPattern, Entries]]:
-    is_array = isinstance(loads, ca.SX | ca.MX | ca.DM)
-    for i, load in enumerate([] if loads is None else listed_loads(loads, is_array=is_array)):
-        target, kind, needs, vectors = _parts(load, f"loads[{i}]")
-        index = providing(manifest, targets, target, needs, type(load).__name__)
-        entries = Entries.joined(vectors)
-        yield LoadPattern(index, int(kind), entries.pattern), entries
-
-
-def _parts(load: Any, name: str) -> tuple[Any, LoadKind, Quantity, list[Entries]]:
-    """The target, the kind, what it needs of the target, and the torque, force and point."""
-    zero, frame = Entries.folded(_ZERO), Quantity.POSITION | Quantity.ORIENTATION
+def load_entries(targets: Targets, load: Any, name: str) -> tuple[LoadPattern, Entries]:
+    """The entries are the torque, the force and the point."""
+    frame = Quantity.POSITION | Quantity.ORIENTATION
     if isinstance(load, Load):
-        wrench = [Entries.of(vector, name, 3) for vector in (load.torque, load.force)]
-        return load.link_id, LoadKind.RESISTING, frame, [*wrench, zero]
-    if isinstance(load, Force | Torque):
+        kind, needs = LoadKind.RESISTING, frame
+        entries = [column(load.torque, name, 3), column(load.force, name, 3), *_ZERO]
+    elif isinstance(load, Force | Torque):
         kind = LoadKind.BODY_FIXED if load.body_fixed else LoadKind.WORLD
-        vector = Entries.of(load.vector, name, 3)
+        vector = column(load.vector, name, 3)
         if isinstance(load, Torque):
-            return load.target, kind, Quantity.ORIENTATION, [vector, zero, zero]
-        needs = frame if load.body_fixed else Quantity.POSITION
-        return load.target, kind, needs, [zero, vector, Entries.folded(load.point)]
-    if isinstance(load, MassLoad):
-        vectors = [zero, Entries.of(load.acceleration, name, 3), zero]
-        return load.target, LoadKind.MASS, Quantity.MASS, vectors
-    vectors = [zero, Entries.of(load.value, name, 1), Entries.folded(_ZERO[1:]), zero]
-    return load.target, LoadKind.COORDINATE, Quantity.COORDINATE, vectors
+            needs, entries = Quantity.ORIENTATION, [vector, *_ZERO, *_ZERO]
+        else:
+            needs = frame if load.body_fixed else Quantity.POSITION
+            entries = [*_ZERO, vector, *map(float, load.point)]
+    elif isinstance(load, MassLoad):
+        kind, needs = LoadKind.MASS, Quantity.MASS
+        entries = [*_ZERO, column(load.acceleration, name, 3), *_ZERO]
+    else:
+        kind, needs = LoadKind.COORDINATE, Quantity.COORDINATE
+        entries = [*_ZERO, column(load.value, name, 1), 0.0, 0.0, *_ZERO]
+    index = targets.providing(load.target, needs, type(load).__name__)
+    return LoadPattern(index, int(kind), pattern(entries)), entries

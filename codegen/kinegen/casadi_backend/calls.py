@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import casadi as ca
 import numpy as np
 
-from kinegen.casadi_backend.arguments import Entries, column, each_load, providing, stacked
+from kinegen.casadi_backend.arguments import Entries, column, inputs, load_entries, pattern
 from kinegen.casadi_backend.functions import Functions, Specialization, input_arrays
 from kinegen.casadi_backend.replay import Iterates
 from kinegen.derive.tree.tree import Tree
@@ -19,8 +19,7 @@ from kinegen_runtime import ModelError
 from kinegen_runtime.mechanism import parameters as named
 from kinegen_runtime.mechanism.description import Description
 from kinegen_runtime.mechanism.methods import refuse_out
-from kinegen_runtime.native.arguments import Parameters, Target, Tool, listed_targets
-from kinegen_runtime.native.poses import one_pose
+from kinegen_runtime.native.arguments import Parameters, Target, Tool, listed_loads, listed_targets
 from kinegen_runtime.native.settings import Settings
 from kinegen_runtime.native.targets import Targets
 from kinegen_runtime.package.abi import Quantity
@@ -68,18 +67,15 @@ class CasadiCalls:
         return dict(zip(described.parameters, described.parameter_values, strict=True))
 
     def _call_at(self, kernel: str, arguments: Any, target: Target, tool: Tool, *rest: Any) -> Any:
-        return self._call_placed((target, tool), (), kernel, arguments, *rest)
+        if isinstance(tool, ca.SX | ca.MX):
+            raise TypeError("tool must be a Pose of numbers. Multiply the target's pose by yours")
+        return self._call(kernel, arguments, *rest, at=(target, tool))
 
     def _call_listing(self, kernel: str, arguments: Any, targets: Any, *rest: Any) -> Any:
-        return self._call_placed(None, listed_targets(targets), kernel, arguments, *rest)
+        return self._call(kernel, arguments, *rest, targets=listed_targets(targets))
 
-    def _call(self, *call: Any) -> Any:
-        return self._call_placed(None, (), *call)
-
-    def _call_placed(
+    def _call(
         self,
-        at: tuple[Target, Tool] | None,
-        targets: Iterable[Target],
         kernel: str,
         arguments: Sequence[Matrix],
         parameters: Parameters = None,
@@ -87,6 +83,9 @@ class CasadiCalls:
         loads: Any = None,
         aux: Matrix = None,
         time: Matrix = 0,
+        *,
+        at: tuple[Target, Tool] | None = None,
+        targets: Iterable[Target] = (),
     ) -> Any:
         """The kernel's one result, or a tuple of them."""
         refuse_out(out)
@@ -94,19 +93,24 @@ class CasadiCalls:
         if kernel not in self._functions.kernels:
             raise absent_kernel(described, kernel)
         signature, given = self._functions.parameters(kernel), iter(arguments)
-        body, offset = self._place(*at) if at else (0, Entries(()))
+        body, offset = known.placement(*at) if at else (0, [])
         arrays = []
         for p in input_arrays(signature):
-            if p.is_argument:
-                # Flags and the restitution decide which equations there are, and are checked.
-                folds = p.role == Role.FLAGS or not p.shape
-                arrays.append(Entries.of(next(given), p.name, p.size, folds=folds))
+            if p.role == Role.OFFSET:
+                arrays.append(offset)
+            elif p.role == Role.SETTINGS:
+                arrays.append(self._call_settings(parameters, aux, time))
             else:
-                is_offset = p.role == Role.OFFSET
-                arrays.append(offset if is_offset else self._call_settings(parameters, aux, time))
-        acting, listed = list(each_load(described, known, loads)), tuple(map(self._placed, targets))
-        patterns = tuple(array.pattern for array in arrays), tuple(load for load, _ in acting)
-        inputs = stacked(Entries.joined([*arrays, *(vectors for _, vectors in acting)]).columns)
+                x = column(next(given), p.name, p.size)
+                # Flags and the restitution decide which equations there are, and are checked.
+                folds = (p.role == Role.FLAGS or not p.shape) and isinstance(x, ca.DM)
+                arrays.append(x.elements() if folds else [x])
+        is_array = isinstance(loads, ca.SX | ca.MX | ca.DM)
+        loads = [] if loads is None else listed_loads(loads, is_array=is_array)
+        acting = [load_entries(known, load, f"loads[{i}]") for i, load in enumerate(loads)]
+        listed = tuple(known.providing(x, Quantity.POSITION, "kinematics") for x in targets)
+        patterns = tuple(map(pattern, arrays)), tuple(load for load, _ in acting)
+        values = inputs([*arrays, *(vectors for _, vectors in acting)])
         try:
             function = self._functions[Specialization(kernel, *patterns, body, listed)]
         except Iterates:
@@ -117,21 +121,21 @@ class CasadiCalls:
                 "energy of a ForceLaw with no closed-form integral, give it energy="
             ) from None
         shapes = (p.for_targets(len(listed)).shape for p in signature if p.is_output)
-        results = tuple(map(_shaped, function.call([inputs]), shapes))
+        results = tuple(map(_shaped, function.call([values]), shapes))
         return results if len(results) > 1 else results[0]
 
     def _call_settings(self, parameters: Parameters, aux: Matrix, time: Matrix) -> Entries:
         """What a call does not give is folded in."""
         layout = self._settings.layout
-        parts = {part.name: Entries.folded(self._settings.part(part.name)) for part in layout}
+        parts = {part.name: self._settings.part(part.name).tolist() for part in layout}
         if aux is not None:
-            parts["aux"] = Entries.of(aux, "aux", layout.aux.size)
-        now = Entries.of(time, "time", 1)
+            parts["aux"] = [column(aux, "aux", layout.aux.size)]
+        now = column(time, "time", 1)
         if layout.time.size:
-            parts["time"] = now
+            parts["time"] = [now]
         if parameters is not None:
             parts["parameters"] = self._parameters(parameters)
-        return Entries.joined(list(parts.values()))
+        return [entry for part in parts.values() for entry in part]
 
     def _parameters(self, given: Mapping[str, Matrix]) -> Entries:
         if not isinstance(given, Mapping):
@@ -140,27 +144,7 @@ class CasadiCalls:
         values = {name: column(x, f'the parameter "{name}"', 1) for name, x in given.items()}
         numbers = {name: x.full() for name, x in values.items() if isinstance(x, ca.DM)}
         named.refuse_negative(self._library.manifest, numbers)
-        return Entries.joined(
-            [
-                Entries((None,), (values[name],)) if name in values else Entries.folded([own])
-                for name, own in self.parameters.items()
-            ]
-        )
-
-    def _placed(self, target: Target) -> int:
-        described, known = self._library.manifest, self._library.targets
-        return providing(described, known, target, Quantity.POSITION, "kinematics")
-
-    def _place(self, target: Target, tool: Tool) -> tuple[int, Entries]:
-        """The body, and the rotation and position in it."""
-        found = self._library.manifest.targets[self._placed(target)]
-        R, p = np.reshape(found.offset[:9], (3, 3)), np.array(found.offset[9:])
-        if isinstance(tool, ca.SX | ca.MX):
-            raise TypeError("tool must be a Pose of numbers. Multiply the target's pose by yours")
-        if tool is not None:
-            T = one_pose(tool, "tool")
-            R, p = R @ T[:3, :3], p + R @ T[:3, 3]
-        return found.body, Entries.folded([*R.flat, *p])
+        return [values.get(name, float(own)) for name, own in self.parameters.items()]
 
 
 for _name in _DESCRIPTION:

@@ -36,7 +36,7 @@ class LoadPattern(NamedTuple):
 
 @dataclass(frozen=True)
 class Specialization:
-    """What a function is made for. Its one input has the open entries of these, in order."""
+    """What a function is made for. Its one input has the patterns' None entries, in order."""
 
     kernel: str
     #: For each input array of the kernel, the settings first.

@@ -73,10 +73,9 @@ class CasadiRobot(CasadiCalls, KernelMethods[Matrix, Matrix]):
     ) -> MarkerState:
         index = self._library.targets.index(target)
         if index >= self._library.manifest.link_count:
-            outputs = [p for p in self._functions.parameters(f"marker_{index}") if p.is_output]
-            return MarkerState._of(
-                outputs, self._call(f"marker_{index}", (q, qd), *rest, None, aux)
-            )
+            kernel = f"marker_{index}"
+            outputs = [p for p in self._functions.parameters(kernel) if p.is_output]
+            return MarkerState._of(outputs, self._call(kernel, (q, qd), *rest, None, aux))
         T = self._call_at("forward_kinematics", (q,), index, None, *rest)
         J = self._call_at("jacobian", (q,), index, None, *rest)
         twist = self._call_at("forward_velocity_kinematics", (q, qd), index, None, *rest)
