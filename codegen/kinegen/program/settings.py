@@ -30,6 +30,3 @@ class SettingArrays:
         copy = SettingArrays(self.layout, buffer)
         copy.all.copy_from(self.all)
         return copy
-
-
-Settings = SettingArrays
