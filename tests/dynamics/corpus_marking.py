@@ -3,10 +3,10 @@
 from functools import partial
 
 import pytest
-from kinegen_runtime.package.search import KERNEL
 
 import kinegen as kg
 from kinegen_runtime.package.catalog import FAMILIES
+from kinegen_runtime.package.inverse_kinematics import KERNEL
 from support import driven_rigs, flexible_rigs, legged, rigs
 from support.marking import Marker, assert_same_results
 from support.mujoco_models import OWN, mjcf_text

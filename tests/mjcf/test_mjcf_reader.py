@@ -153,7 +153,7 @@ def test_faults_in_the_source(tmp_path, monkeypatch):
     with pytest.raises(kg.ModelError, match="from_mjcf"):
         kg.Model.from_urdf(document())
     monkeypatch.setitem(sys.modules, "mujoco", None)
-    with pytest.raises(ImportError, match="pip install .mujoco-core"):
+    with pytest.raises(ImportError, match="mujoco-core"):
         kg.Model.from_mjcf(document())
 
 

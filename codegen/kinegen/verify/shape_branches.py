@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kinegen.model.records import Matrix, Triple
-from kinegen.model.soft.scene import ContactPair, Geom
+from kinegen.model.soft.scene import ContactPair, Face, Geom
 from kinegen.reference.soft.collision import Placed
 
 #: A dimensionless value, and the lower and upper bound that it must lie between.
@@ -42,10 +42,9 @@ def branches(pair: ContactPair) -> dict[str, Branch]:
         case "plane", "hull":
             faces = sorted(pair.second.faces, key=lambda face: len(face.corners))
             return {
-                f"on its face of {name} corners": Branch(
-                    partial(_facing_down, face.normal, 0.99), min(len(face.corners), 4), (0.01, inf)
-                )
-                for name, face in (("fewest", faces[0]), ("most", faces[-1]))
+                "on its face of fewest corners": _on_face(faces[0], 0.01),
+                "on its face of most corners": _on_face(faces[-1], 0.01),
+                "sunk past its origin": _on_face(faces[0], 2),
             }
         case "sphere", "capsule":
             return {n: Branch(partial(_on_capsules, None, z)) for z, n in _CAPSULE_ZONES.items()}
@@ -78,6 +77,10 @@ def _sunk(contacts: int) -> dict[str, Branch]:
         f"sunk, {z:+}z down": Branch(partial(_facing_down, (0, 0, z), 0.2), contacts, (0.01, inf))
         for z in (1, -1)
     }
+
+
+def _on_face(face: Face, depth: float) -> Branch:
+    return Branch(partial(_facing_down, face.normal, 0.99), min(len(face.corners), 4), (depth, inf))
 
 
 def _facing_down(

@@ -120,7 +120,7 @@ def random_state(reference: FlexibleReference, rng: np.random.Generator) -> Stat
 
 
 def spread(reference: FlexibleReference) -> Matrix:
-    """By coordinate, the size of an ordinary change beside that of a joint."""
+    """By coordinate, the size of an ordinary change relative to that of a joint."""
     layout, sizes = reference.layout, np.ones(reference.dof)
     for name, body in layout.flexible.items():
         if isinstance(body, Cable):
@@ -142,7 +142,7 @@ def time_step(state: State) -> float:
 
 
 def _stable_step(state: State, inverse_mass: Matrix) -> float:
-    """A hundredth of the time in which the flexible bodies answer a short wave."""
+    """A hundredth of the flexible bodies' shortest time constant, probed by a zigzag."""
     reference, q = state.reference, state.q
     if not reference.layout.flexible:
         return np.inf
@@ -158,7 +158,7 @@ def _stable_step(state: State, inverse_mass: Matrix) -> float:
 
 
 def _close_loops(reference: FlexibleReference, q: Matrix) -> Matrix:
-    """Gauss and Newton's method, with steps that are halved until they help."""
+    """The Gauss-Newton method, with each step halved until it lowers the residual."""
     scale = spread(reference) * np.maximum(1, reference.redundancy.coordinate_scales)
 
     def length(g: Matrix) -> float:

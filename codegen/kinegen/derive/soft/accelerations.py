@@ -96,16 +96,12 @@ class ConstraintSolve:
         note("Take damping implicitly.")
         change, problem = zeros("change", tree.nv), soft.problems[method]
         rows, inputs = scratch("damping", problem.size), DampingInputs(tree, h, a, self.dampings)
+        mass = self.world.axes, self.inertias
         if problem.groups:
-            no_efforts = zeros("no_efforts", tree.nv)
             problem.write(inputs, rows)
-            solve_constraints(
-                soft, method, self.world.axes, self.inertias, rows, no_efforts, change
-            )
+            solve_constraints(soft, method, *mass, rows, zeros("no_efforts", tree.nv), change)
         if method == "implicitfast":
-            solve_free_bodies(
-                inputs, Columns(tree, self.world.axes, self.inertias), self.qd, change
-            )
+            solve_free_bodies(inputs, Columns(tree, *mass), self.qd, change)
         for k in each(tree.nv):
             a.add_at(k, change[k])
         return rows, change
@@ -118,9 +114,7 @@ class ConstraintSolve:
         for group in (group for group in problem.groups if group.kind.is_contact):
             links = [-1 if link is GROUND else ids[link] for ends in group.links for link in ends]
             name = f"{group.table.buffer.name}_links"
-            link_of = Table(
-                name, "The links of each contact's force and reaction.", links, noun="link"
-            )
+            link_of = Table(name, "Of each contact's force and reaction.", links, noun="link")
             for contact in group.active(self.rows):
                 wrench = Force.of(contact.times_J_transposed(contact.force([*contact.part_of(z)])))
                 if soft.contacts.has_own_origins:

@@ -1,8 +1,8 @@
 """Solves with the Hessian H = M + JᵀDJ.
 
 The articulated-body algorithm inverts P, the part of H that has the tree's sparsity. H - P comes
-from rows between branches and from mimic joints, and has a low rank r. Conjugate gradients that
-are preconditioned by P then converge in about r passes.
+from rows between branches and from mimic joints, and has a low rank. Conjugate gradients that
+are preconditioned by P converge in about that many passes.
 """
 
 from __future__ import annotations
@@ -84,10 +84,8 @@ def times_remainder(
         columns, on_bodies = Columns(soft.tree, axes, inertias), _added(soft, added)
         out.add(columns.times_mass(x, on_bodies))
         out.add(-effort for effort in columns.times_mass(x, on_bodies, columns.independent))
-    motion, coupling = (
-        soft.motion(problem, axes, x),
-        soft.problems[problem].active(rows, in_tree=False),
-    )
+    motion = soft.motion(problem, axes, x)
+    coupling = soft.problems[problem].active(rows, in_tree=False)
     DJx = ((row, row.law_at(row.part_of(points)).times_D(row.times_J(motion))) for row in coupling)
     soft.add_forces(problem, axes, out, DJx)
 
