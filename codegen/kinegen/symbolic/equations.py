@@ -9,8 +9,8 @@ import sympy as sp
 
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.dynamics import mass_matrix
+from kinegen.derive.dynamics.loads import permanent_forces
 from kinegen.derive.dynamics.passive import passive
-from kinegen.derive.items.loads import permanent_forces
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import Coordinate, MarkerFrame
 from kinegen.derive.rigid import newton_euler

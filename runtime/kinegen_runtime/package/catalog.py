@@ -144,7 +144,7 @@ _FUNCTIONS = [
     _dynamic("dynamics.forward_dynamics.forward_dynamics", constrained=True),
     _dynamic("dynamics.whole_body.control_terms"),
     _dynamic("dynamics.whole_body.whole_body_terms"),
-    _dynamic("items.loads.aux_rates", needs=_AUX),
+    _dynamic("dynamics.loads.aux_rates", needs=_AUX),
     Family("kernels.programs.step", Scope.STEP, variants=_methods, gradient=True, constrained=True),
     Family("soft.accelerations.soft_dynamics", Scope.CONTACT, _SOFT),
     _kinematic("dynamics.constraints.equations.constraint_equations", needs=_CONSTRAINTS),

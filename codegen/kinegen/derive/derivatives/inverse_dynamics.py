@@ -8,9 +8,9 @@ from typing import Annotated
 from kinegen.derive.derivatives.directional import Linearization
 from kinegen.derive.derivatives.rigid import rigid_derivatives
 from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
+from kinegen.derive.dynamics.loads import coordinate_targets, permanent_forces
 from kinegen.derive.dynamics.mass_matrix import mass_matrix
 from kinegen.derive.dynamics.passive import has_passive_forces, passive
-from kinegen.derive.items.loads import coordinate_targets, permanent_forces
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, SquareOut
 from kinegen.derive.tree.tree import Tree

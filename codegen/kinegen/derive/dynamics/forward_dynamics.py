@@ -54,7 +54,7 @@ def by_factorization(tree: Tree, q: Positions, qd: Rates, forces: Rates, out: Ra
         surplus = [force - b for force, b in zip(at.to_local(forces), bias, strict=True)]
         out.write(at.from_local(factorization.solve_unrolled(tree, local_entries(at), surplus)))
         return
-    note("What is left of the efforts after bias and gravity accelerates the robot.")
+    note("Solve M qdd = forces - bias, where the bias is inverse dynamics at zero qdd.")
     rigid_efforts(tree, q, qd, zeros("steady", tree.nv), out)
     for k in each(tree.nv):
         out[k] = forces[k] - out[k]
@@ -183,7 +183,7 @@ def constraint_forces(
     multipliers.copy_from(solver.b)
     solver.solve(bias_efforts(solver, forces, loads, qdd), multipliers, finds_multipliers=False)
     with solver.if_irregular():
-        note("Share the load among redundant equations, with G as it was before any mending.")
+        note("Share the load among redundant equations, with the G of the equations themselves.")
         equations.evaluate(q, qd)
         solver.partition.factor(equations.G, rank.tolerance_at(equations))
         effort_residual(tree, q, qd, qdd, forces, loads, efforts := scratch("efforts", tree.nv))

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from kinegen.derive.dynamics.constraints.projection import project_state, require_assembled
 from kinegen.derive.dynamics.forward_dynamics import forward_dynamics
-from kinegen.derive.items.loads import aux_rates
+from kinegen.derive.dynamics.loads import aux_rates
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates
 from kinegen.derive.tree.tree import Tree

@@ -73,7 +73,7 @@ def whole_body_terms(
     """All that a whole-body controller needs. The bias and the drifts are those at zero qdd."""
     world, tables = World(tree, q, qd), tree.tables
     inertias = world.inertias()
-    accelerations, forces = _coast(world, qd, inertias)
+    accelerations, forces = _bias_forces(world, qd, inertias)
     composite = Composite(world, q, inertias)
     center_of_mass.write(composite.centre + world.origin)
 
@@ -117,7 +117,7 @@ def whole_body_terms(
             kinematics.add_column(jacobians[i], tables.coordinate[j], [*world.S(j).at(p)])
 
 
-def _coast(world: World, qd: Array, inertias: Array) -> tuple[Array, Array]:
+def _bias_forces(world: World, qd: Array, inertias: Array) -> tuple[Array, Array]:
     """Newton-Euler without qdd or gravity: each body's acceleration, and each subtree's force."""
     tables, count = world.tree.tables, len(inertias)
     accelerations, forces = scratch("accelerations", count, 6), scratch("forces", count, 6)

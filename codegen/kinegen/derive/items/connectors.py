@@ -7,7 +7,7 @@ from typing import Any
 
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector, dot
-from kinegen.derive.items.cable_contact import circle_on_cable
+from kinegen.derive.items.cable_items import circle_on_cable
 from kinegen.derive.items.integrals import integral
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.items.states import (

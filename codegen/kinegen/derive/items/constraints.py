@@ -12,8 +12,8 @@ import sympy as sp
 
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.items.cable_items import point_on_cable
 from kinegen.derive.items.markers import Markers
-from kinegen.derive.items.sliding import point_on_cable
 from kinegen.derive.items.states import (
     Coordinate,
     Equation,
