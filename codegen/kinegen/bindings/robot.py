@@ -110,14 +110,16 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
     def _call_listing(self, kernel: str, arguments: Any, targets: Any, *rest: Any) -> Any:
         return self._call(kernel, arguments, *rest, target=listed_targets(targets))
 
-    def _marker(self, target: Target, q: Array, qd: Array, aux: Array, *rest: Any) -> MarkerState:
+    def _marker(self, target: Target, *given: Any) -> MarkerState:
+        q, qd, aux, parameters, out = given
         if (index := call_specs.target_index(self._key, target)) < self._robot.link_count:
             raise ValueError(
                 f"{target!r} is a link: use forward_kinematics, forward_velocity_kinematics "
                 "and jacobian"
             )
         kernel = calls.kernel(self._robot, f"marker_{index}").description
-        return MarkerState._of(kernel.outputs, self._call(kernel.name, (q, qd), *rest, None, aux))
+        results = self._call(kernel.name, (q, qd), parameters, out, aux=aux)
+        return MarkerState._of(kernel.outputs, results)
 
     def _step(self, *given: Any) -> Any:
         q, qd, forces, dt, loads, controls, method, aux, time, parameters, out = given

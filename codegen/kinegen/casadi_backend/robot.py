@@ -68,17 +68,16 @@ class CasadiRobot(CasadiCalls, KernelMethods[Matrix, Matrix]):
     def total_mass(self) -> float:
         return float(self._call("total_mass", ()))
 
-    def _marker(
-        self, target: Target, q: Matrix, qd: Matrix, aux: Matrix, *rest: Any
-    ) -> MarkerState:
+    def _marker(self, target: Target, *given: Any) -> MarkerState:
+        q, qd, aux, parameters, out = given
         index = self._library.targets.index(target)
         if index >= self._library.manifest.link_count:
             kernel = f"marker_{index}"
             outputs = [p for p in self._functions.parameters(kernel) if p.is_output]
-            return MarkerState._of(outputs, self._call(kernel, (q, qd), *rest, None, aux))
-        T = self._call_at("forward_kinematics", (q,), index, None, *rest)
-        J = self._call_at("jacobian", (q,), index, None, *rest)
-        twist = self._call_at("forward_velocity_kinematics", (q, qd), index, None, *rest)
+            return MarkerState._of(outputs, self._call(kernel, (q, qd), parameters, out, aux=aux))
+        T = self._call_at("forward_kinematics", (q,), index, None, parameters, out)
+        J = self._call_at("jacobian", (q,), index, None, parameters, out)
+        twist = self._call_at("forward_velocity_kinematics", (q, qd), index, None, parameters, out)
         return MarkerState(
             position=T[:3, 3],
             velocity=twist[3:],
