@@ -131,7 +131,7 @@ def test_items_and_every_kind_of_load_with_symbols(everything, rng):
         return robot.step(q, qd, forces, 0.01, loads(f, t), method="semi_implicit_euler", **options)
 
     changed = reference.with_aux(np.array(aux)).with_parameters(np.array([30.0]))
-    expected = changed.step_semi_implicit_euler(q, qd, forces, np.array([0.01]), loads(f, t))
+    expected = changed.step("semi_implicit_euler", q, qd, forces, np.array([0.01]), loads(f, t))
     for kind in SX, MX:
         assert_all_close(evaluated(call, q, qd, forces, f, t, aux, kind=kind), expected)
 
