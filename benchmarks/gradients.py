@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 import kinegen as kg
-from kinegen.bindings.gradients import gradient_kernel
 from kinegen_runtime.mechanism import calls, plans
+from kinegen_runtime.package.catalog import gradient_name
 from subjects import SUBJECTS
 from support.legged import go2_on_points
 from support.mujoco_models import mujoco_model
@@ -43,7 +43,8 @@ def line(
         "PyTorch": statement("grad(f(own, *y), y)", f=cost, own=in_torch, y=tensors, **names),
     }
     assert all(np.isfinite(part).all() for part in by_jax(*arrays))
-    backward = gradient_kernel(calls.library(robot), own.description)
+    family = own.description.family
+    backward = calls.kernel(robot, kernel.replace(family, gradient_name(family), 1))
     given = [*arrays, *(fixed[p.name] for p in own.description.arguments if p.name in fixed)]
     timers |= {k.name: bare(robot, k, given, fixed.get("target")) for k in (own, backward)}
     plain, *others, forwards, backwards = interleaved(timers, 9, 0.02).values()

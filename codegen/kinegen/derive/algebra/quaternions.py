@@ -54,6 +54,20 @@ class Quaternion:
         return Quaternion(Vector((x, y, z)), w)
 
     @staticmethod
+    def of_matrix(R: Matrix) -> Quaternion:
+        """Shepperd's method: from the row of 4 q qᵀ with the largest diagonal entry. w ≥ 0."""
+        trace = let(R[0, 0] + R[1, 1] + R[2, 2])
+        best = [*(let(R[k, j] - R[j, k]) for _, j, k in CYCLE), let(1 + trace)]
+        skew, pivot = best[:3], best[3]
+        for i in range(3):
+            own = let(1 + 2 * R[i, i] - trace)
+            row = [*(own if j == i else R[i, j] + R[j, i] for j in range(3)), skew[i]]
+            pairs = zip([*row, own], [*best, pivot], strict=True)
+            *best, pivot = (let(Select(own > pivot, new, old)) for new, old in pairs)
+        scale = let(Select(best[3] < 0, -1, 1) / sp.sqrt(4 * pivot))
+        return Quaternion.xyzw(scale * entry for entry in best)
+
+    @staticmethod
     def exp(rotation_vector: Vector) -> Quaternion:
         squared = let(rotation_vector.dot(rotation_vector))
         is_large = squared > _SMALL

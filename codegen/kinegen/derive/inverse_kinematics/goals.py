@@ -11,7 +11,7 @@ import sympy as sp
 
 from kinegen.derive.algebra.quaternions import Quaternion
 from kinegen.derive.algebra.spatial import Pose
-from kinegen.derive.algebra.vectors import CYCLE, Matrix, Vector, dot
+from kinegen.derive.algebra.vectors import Matrix, Vector, dot
 from kinegen.derive.inverse_kinematics.normal_equations import NormalEquations
 from kinegen.derive.inverse_kinematics.ranges import HUGE
 from kinegen.derive.tree.tree import Tree
@@ -94,7 +94,7 @@ def rotation_error(R: Matrix) -> tuple[Vector, Matrix]:
     With R's quaternion (v, w), e is 2 s v, where s is the half angle over its sine. A series gives
     that, since the C library would take an arc tangent one lane at a time.
     """
-    turn = _quaternion(R)
+    turn = Quaternion.of_matrix(R)
     v, w = turn.v, turn.w
     cosine = let(sp.sqrt(let((1 + w) / 2)))
     terms, power = [1, *_SERIES], let(1 - cosine)
@@ -106,20 +106,6 @@ def rotation_error(R: Matrix) -> tuple[Vector, Matrix]:
     half = (v * s).bound()
     outer = Matrix((v * let(along * entry)) for entry in v)
     return (half * 2).bound(), (Matrix.scaling(s * w) + Matrix.skew(half) + outer).bound()
-
-
-def _quaternion(R: Matrix) -> Quaternion:
-    """Shepperd's method: each row below is the quaternion times one of its own entries."""
-    trace = let(R[0, 0] + R[1, 1] + R[2, 2])
-    best = [*(let(R[k, j] - R[j, k]) for _, j, k in CYCLE), let(1 + trace)]
-    skew, pivot = best[:3], best[3]
-    for i in range(3):
-        own = let(1 + 2 * R[i, i] - trace)
-        row = [*(own if j == i else R[i, j] + R[j, i] for j in range(3)), skew[i]]
-        pairs = zip([*row, own], [*best, pivot], strict=True)
-        *best, pivot = (let(Select(own > pivot, new, old)) for new, old in pairs)
-    scale = let(Select(best[3] < 0, -1, 1) / sp.sqrt(4 * pivot))
-    return Quaternion.xyzw(scale * entry for entry in best)
 
 
 def _reach(tree: Tree) -> float:

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-import sympy as sp
-
 from kinegen.derive.algebra.quaternions import Quaternion
 from kinegen.derive.algebra.spatial import Motion, Pose
-from kinegen.derive.algebra.vectors import CYCLE, Matrix, Vector
+from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.soft.columns import Columns, column_of, columns_to
 from kinegen.derive.soft.joint_rows import EQUALITY
 from kinegen.derive.soft.rows import Rows, Source
@@ -21,7 +19,6 @@ from kinegen.derive.tree.world import World
 from kinegen.model.soft.scene import Scene, Weld
 from kinegen.program.arrays import zeros
 from kinegen.program.operands import Scalar
-from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, note
 from kinegen.program.reductions import root
 
@@ -81,7 +78,8 @@ def _weld(weld: Weld, at: RowInputs, rows: Rows) -> None:
         world.pose(place.body).then(frames.exact(frames.compose(place.offset, placement.matrix)))
         for place, placement in zip(places, weld.placements, strict=True)
     ]
-    residual = _Residual(poses, _quaternion(poses[1].R.T.times(poses[0].R)), weld.torque_scale or 0)
+    relative = Quaternion.of_matrix(poses[1].R.T.times(poses[0].R).bound())
+    residual = _Residual(poses, relative, weld.torque_scale or 0)
     velocities = [world.velocity(place.body).bound() for place in places]
     drifts = residual.drifts(velocities, [Motion.of(accelerations[place.body]) for place in places])
     r, r_dot = list(map(let, residual.values)), residual.velocities(*velocities)
@@ -96,18 +94,3 @@ def _weld(weld: Weld, at: RowInputs, rows: Rows) -> None:
         reference = spring.reference(r[n], r_dot[n]) - drifts[n]
         inverse, row = weld.inverse_inertias[n // 3], [column[n] for column in J]
         rows(n).write([row], [reference], spring.stiffness(inverse), inverse_inertia=inverse)
-
-
-def _quaternion(R: Matrix) -> Quaternion:
-    """Shepperd's method: from the row of 4 q qᵀ that has the largest diagonal entry."""
-    R, trace = R.bound(), let(R[0, 0] + R[1, 1] + R[2, 2])
-    best = [*(R[k, j] - R[j, k] for _, j, k in CYCLE), 1 + trace]
-    largest = let(best[3])
-    for i, j, k in CYCLE:
-        row = {i: 1 + 2 * R[i, i] - trace, j: R[i, j] + R[j, i], k: R[i, k] + R[k, i]}
-        row[3] = R[k, j] - R[j, k]
-        is_larger = let(row[i] > largest)
-        best = [let(Select(is_larger, let(row[n]), let(best[n]))) for n in range(4)]
-        largest = let(Select(is_larger, let(row[i]), largest))
-    scale = let(1 / (2 * sp.sqrt(largest)))
-    return Quaternion.xyzw(scale * entry for entry in best)
