@@ -1,8 +1,8 @@
-"""The generalized force and the energy of each connector."""
+"""The generalized force and the energy of connectors, joint springs and gravity compensation."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import singledispatch
 from typing import Any, NamedTuple
 
@@ -12,9 +12,13 @@ from kinegen.model.formulas import TIME
 from kinegen.model.items import connectors as records
 from kinegen.model.items.cable_items import ContactCircleCable2D
 from kinegen.model.items.laws import ForceLaw
-from kinegen.model.records import Matrix
+from kinegen.model.records import Link, Matrix
+from kinegen.model.soft.item import Joints, coefficients
+from kinegen.model.soft.joint_items import JointSpringDamper
+from kinegen.model.soft.model_items import GravityCompensation
 from kinegen.reference.formulas import integral
 from kinegen.reference.frames import MovingFrame
+from kinegen.reference.kinematics import displacement, joint_coordinates
 from kinegen.reference.markers import Scene
 
 
@@ -22,7 +26,7 @@ class Effect(NamedTuple):
     Q: Matrix
     energy: Callable[[], float]
     #: The torque and force on marker 0. A tension between coordinates stands as a force along x.
-    on_first: Matrix
+    on_first: Matrix = np.zeros(6)
 
 
 class Contact(NamedTuple):
@@ -37,10 +41,39 @@ class Contact(NamedTuple):
 
 def actions(scene: Scene) -> list[Effect]:
     connectors = scene.model._assembly.of_type(records.Connector)
-    return [
-        action(x, scene.with_turns(x.ends[0]), scene.with_turns(x.ends[1]), scene)
-        for x in connectors
-    ]
+    at = scene.with_turns
+    return [action(x, at(x.ends[0]), at(x.ends[1]), scene) for x in connectors]
+
+
+def joint_forces(scene: Scene, links: Mapping[str, Link], g: Matrix) -> list[Effect]:
+    def of_spring(item: JointSpringDamper) -> Effect:
+        (length, J), rest = joint_length(item.joint, scene), np.array(item.rest)
+        if len(length) > 1:
+            stretch = displacement(scene.scope.joints[str(item.joint)], rest, length)
+        else:
+            stretch = length - np.clip(length, rest[0], rest[1])
+        k, damping = scene.value((item.stiffness, item.damping))
+        Q = -J.T @ (k * stretch + damping * J @ scene.qd)
+        return Effect(Q, lambda: k * stretch @ stretch / 2 if J.any() else 0.0)
+
+    def of_compensation(item: GravityCompensation) -> Effect:
+        link = links[item.body]
+        centre, lift = scene[item.body].carrying(link.com), -item.fraction * link.mass * g
+        return Effect(lift @ centre.Jv, lambda: -lift @ centre.p)
+
+    items = scene.model._assembly.of_type
+    springs = map(of_spring, items(JointSpringDamper))
+    return [*springs, *map(of_compensation, items(GravityCompensation))]
+
+
+def joint_length(joints: Joints, scene: Scene) -> tuple[Matrix, Matrix]:
+    """The position of a joint or tendon, and the matrix that takes qd to its velocity."""
+    length: Any = 0.0
+    J: Any = 0.0
+    for name, coefficient in coefficients(joints):
+        position, rates = joint_coordinates(scene.scope.layout, scene.scope.joints[name], scene.q)
+        length, J = length + coefficient * position, J + coefficient * rates
+    return length, J
 
 
 def separation(a: Any, b: Any) -> tuple[float, Matrix]:
@@ -146,7 +179,7 @@ def _(item: ContactCircleCable2D, a: Any, b: Any, scene: Scene) -> Effect:
 
 
 def _linear(item: Any, position: Matrix, J: Matrix, wrenches: Matrix, scene: Scene) -> Effect:
-    """Each entry of `position` has a row of J, and the wrench that a unit of its tension is."""
+    """Tensions K (position - offset) + B J qd. `wrenches` maps them to the wrench on marker 0."""
     K, B = (np.atleast_1d(scene.value(gain)) for gain in (item.stiffness, item.damping))
     K, B = (gain if gain.ndim == 2 else np.diag(gain) for gain in (K, B))
     stretch = position - scene.value(item.offset)

@@ -23,7 +23,7 @@ class ConstraintRow(NamedTuple):
     G: Matrix
     #: The torque and force on marker 1 that G stands for.
     direction: Matrix = np.zeros(6)
-    #: What G qd is held at.
+    #: The velocity-level equation is G qd = speed.
     speed: float = 0.0
 
 
@@ -137,6 +137,6 @@ def _(item: Sliding, a: Any, b: Any, scene: Scene) -> Iterator[ConstraintRow]:
     else:
         *across, along = b.curve.cable.axes.T
         halfway = np.append(np.cross(along, tangent), 1 + along @ tangent)
-        normals = [rotation.from_vector(rotation.vector_of(halfway)) @ n for n in across]
+        normals = [rotation.from_quaternion(halfway) @ n for n in across]
     for n in normals:
         yield ConstraintRow(n @ (r - a.p), n @ (J - a.Jv), np.append(np.zeros(3), n))

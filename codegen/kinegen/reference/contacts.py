@@ -23,30 +23,24 @@ def contact_dynamics(
 ) -> tuple[Matrix, Matrix]:
     scene, wanted = reference.scene(q, qd), []
     for contact in _contacts(reference):
-        target = str(contact.target)
-        drift = reference.forward_acceleration_kinematics(q, qd, 0 * qd, target)
-        velocity = reference.forward_velocity_kinematics(q, qd, target)
-        wanted.append(-drift - scene.value(contact.damping) * velocity)
-    surplus = forces - reference.inverse_dynamics(q, qd, 0 * qd, loads)
+        frame = scene[str(contact.target)]
+        wanted.append(-(frame.J_dot + scene.value(contact.damping) * frame.J) @ qd)
+    net = forces - reference.bias_forces(q, qd, loads)
     bias = reference.bias(q, qd) if reference.redundancy.equation_scales else np.zeros(0)
-    return _solve(reference, q, active, surplus, -bias, wanted)
+    return _solve(reference, q, active, net, -bias, wanted)
 
 
 def impact(
     reference: MotionReference, q: Matrix, qd: Matrix, active: Matrix, restitution: Matrix
 ) -> tuple[Matrix, Matrix]:
-    wanted = [
-        -restitution * reference.forward_velocity_kinematics(q, qd, str(contact.target))
-        for contact in _contacts(reference)
-    ]
+    wanted = [-restitution * (J @ qd) for J in _jacobians(reference, q)]
     momentum = reference.mass_matrix(q) @ qd
     return _solve(reference, q, active, momentum, reference.equations(q)[3], wanted)
 
 
 def held_rows(reference: MotionReference, q: Matrix, active: Matrix) -> Rows:
     """The constraints' rows, then the contacts'. Those of an inactive contact are zero."""
-    jacobians = [reference.jacobian(q, str(contact.target)) for contact in _contacts(reference)]
-    G = np.vstack([reference.equations(q)[1], *_held(reference, active, jacobians)])
+    G = np.vstack([reference.equations(q)[1], *_held(reference, active, _jacobians(reference, q))])
     own = reference.redundancy
     return Rows(G, replace(own, equation_scales=own.equation_scales + own.contact_scales))
 
@@ -72,6 +66,10 @@ def _held(reference: MotionReference, active: Matrix, sixes: list[Matrix]) -> li
         flag * six[contact.axes]
         for flag, six, contact in zip(active, sixes, _contacts(reference), strict=True)
     ]
+
+
+def _jacobians(reference: MotionReference, q: Matrix) -> list[Matrix]:
+    return [reference.jacobian(q, str(contact.target)) for contact in _contacts(reference)]
 
 
 def _contacts(reference: MotionReference) -> list[RigidContact]:

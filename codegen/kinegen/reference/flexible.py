@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,47 +11,23 @@ from kinegen.model.flexible.cables import Cable
 from kinegen.model.flexible.modal_links import ModalLink
 from kinegen.model.records import Matrix
 from kinegen.reference import differences
+from kinegen.reference.frames import MassPoints
 from kinegen.reference.material_points import Centreline, deformation, gauss
 from kinegen.reference.mechanics import Loads
 from kinegen.reference.motion import MotionReference
 from kinegen.reference.rotation import skew
 
 
-class MassPoints(NamedTuple):
-    """Points with a mass matrix. Each has a position, a Jacobian and that Jacobian's rate."""
-
-    mass: Any
-    p: Matrix
-    J: Matrix
-    J_dot: Matrix
-
-    def weighed(self, values: Matrix) -> Matrix:
-        return np.reshape(self.mass @ values.reshape(len(values), -1), values.shape)
-
-    def project(self, values: Matrix) -> Matrix:
-        """Jᵀ M values"""
-        return np.tensordot(self.weighed(self.J), values, ((0, 1), (0, 1)))
-
-
 class FlexibleReference(MotionReference):
-    def mass_matrix(self, q: Matrix) -> Matrix:
-        return sum((c.project(c.J) for c in self._mass_points(q)), super().mass_matrix(q))
-
-    def coriolis_matrix(self, q: Matrix, qd: Matrix) -> Matrix:
-        return sum(
-            (c.project(c.J_dot) for c in self._mass_points(q, qd)), super().coriolis_matrix(q, qd)
-        )
-
     def passive_forces(self, q: Matrix, qd: Matrix) -> Matrix:
         return super().passive_forces(q, qd) - self.internal_forces(q, qd)
 
     def internal_forces(self, q: Matrix, qd: Matrix) -> Matrix:
         """The elastic and viscous forces with which the flexible bodies resist."""
         Q = np.zeros(self.dof)
-        for curve in self._curves(q):
-            for entries in _elements(curve.cable):
-                J = curve.J[entries]
-                Q += _element_force(curve, curve.e[entries], J @ qd) @ J
+        for curve, entries in self._elements(q):
+            J = curve.J[entries]
+            Q += _element_force(curve, curve.e[entries], J @ qd) @ J
         for name, link in self.layout.modal_links.items():
             zeta, rates = deformation(self.layout, name, q)
             Q += rates.T @ link._stiffness @ (zeta + link._damping * rates @ qd)
@@ -61,11 +37,10 @@ class FlexibleReference(MotionReference):
         return self.inverse_dynamics(q, qd, qdd, loads) - self.internal_forces(q, qd)
 
     def potential_energy(self, q: Matrix) -> float:
-        energy = super().potential_energy(q) - self.g @ self._first_moment(q)
-        for curve in self._curves(q):
-            for entries in _elements(curve.cable):
-                for stiffness, _, strain in _strains(curve, curve.e[entries]):
-                    energy += stiffness * strain @ strain / 2
+        energy = super().potential_energy(q)
+        for curve, entries in self._elements(q):
+            for stiffness, _, strain in _strains(curve, curve.e[entries]):
+                energy += stiffness * strain @ strain / 2
         for name, link in self.layout.modal_links.items():
             zeta = deformation(self.layout, name, q)[0]
             energy += zeta @ link._stiffness @ zeta / 2
@@ -78,7 +53,7 @@ class FlexibleReference(MotionReference):
                 blocks.append(body._stiffness * (weights[0] + weights[1] * body._damping))
                 continue
             curve = Centreline(self.layout, body, q)
-            for entries in _elements(body):
+            for entries in (body.entries(i, i + 1) for i in range(body.elements)):
                 block = _element_matrix(curve, curve.e[entries], curve.J[entries] @ qd, weights)
                 blocks.append(block * np.outer(*2 * [body.nodal_map.weight[entries]]))
         return np.concatenate([block.ravel() for block in blocks])
@@ -87,65 +62,42 @@ class FlexibleReference(MotionReference):
     def mass(self) -> float:
         return super().mass + sum(body.mass for body in self.layout.flexible.values())
 
-    def center_of_mass(self, q: Matrix) -> Matrix:
-        return super().center_of_mass(q) + self._first_moment(q) / self.mass
-
-    def centroidal_momentum_matrix(self, q: Matrix) -> Matrix:
-        centre, A = self.center_of_mass(q), super().centroidal_momentum_matrix(q)
-        for points in self._mass_points(q):
-            momenta = points.weighed(points.J)
-            angular = np.cross((points.p - centre)[:, :, None], momenta, axis=1)
-            A += np.vstack([angular.sum(axis=0), momenta.sum(axis=0)])
-        return A
-
-    def centroidal_drift(self, q: Matrix, qd: Matrix) -> Matrix:
-        centre, rate = self.center_of_mass(q), super().centroidal_drift(q, qd)
-        for points in self._mass_points(q, qd):
-            forces = points.weighed(points.J_dot @ qd)
-            rate += np.append(np.cross(points.p - centre, forces).sum(axis=0), forces.sum(axis=0))
-        return rate
-
     def mass_jacobian(self, q: Matrix, qd: Matrix, target: str) -> Matrix:
         name = getattr(self.model._assembly.markers.get(target), "body", target)
-        for body, points in zip(self.layout.flexible, self._mass_points(q, qd), strict=True):
-            if body == name:
-                rigid = super().mass_jacobian(q, qd, target) if name in self.links else 0
-                return np.asarray(rigid + points.weighed(points.J).sum(axis=0))
-        return super().mass_jacobian(q, qd, target)
+        J = super().mass_jacobian(q, qd, target) if name in self.links else np.zeros((3, self.dof))
+        if name in self.layout.flexible:
+            points = self._points_of(name, q, qd)
+            J += points.weighed(points.J).sum(axis=0)
+        return J
 
-    def _inertial_forces(self, q: Matrix, qd: Matrix, qdd: Matrix, g: Matrix) -> Matrix:
-        needed = (c.project(c.J @ qdd + c.J_dot @ qd - g) for c in self._mass_points(q, qd))
-        return sum(needed, super()._inertial_forces(q, qd, qdd, g))
+    def _elements(self, q: Matrix) -> Iterator[tuple[Centreline, range]]:
+        """For each element of each cable: the cable, and the element's nodal coordinates."""
+        for cable in self.layout.cables.values():
+            curve = Centreline(self.layout, cable, q)
+            yield from ((curve, cable.entries(i, i + 1)) for i in range(cable.elements))
 
-    def _first_moment(self, q: Matrix) -> Matrix:
-        return sum((c.weighed(c.p).sum(axis=0) for c in self._mass_points(q)), np.zeros(3))
+    def _mass_points(self, q: Matrix, qd: Matrix | None = None) -> list[MassPoints]:
+        flexible = [self._points_of(name, q, qd) for name in self.layout.flexible]
+        return super()._mass_points(q, qd) + flexible
 
-    def _curves(self, q: Matrix) -> Iterator[Centreline]:
-        return (Centreline(self.layout, cable, q) for cable in self.layout.cables.values())
-
-    def _mass_points(self, q: Matrix, qd: Matrix | None = None) -> Iterator[MassPoints]:
-        for name, body in self.layout.flexible.items():
-            if isinstance(body, Cable):
-                curve, rule = Centreline(self.layout, body, q), gauss(5)
-                points = [curve.at(i, x) for i in range(body.elements) for x, _ in rule]
-                p, J = map(np.array, zip(*points, strict=True))
-                masses = np.tile([w * body.mass / body.elements for _, w in rule], body.elements)
-                yield MassPoints(np.diag(masses), p, J, 0 * J)
-                continue
-            f, (zeta, rates) = self.frames(q, qd)[name], deformation(self.layout, name, q)
-            r = (body.positions + (body.modes @ zeta).reshape(-1, 3)) @ f.R.T
-            slides, turn = f.R @ (body.modes @ rates).reshape(len(r), 3, -1), skew(f.w)
-            r_dot = r @ turn.T + slides @ f.qd
-            J_dot = f.Jv_dot + _cross(f.Jw_dot, r) + _cross(f.Jw, r_dot) + turn @ slides
-            yield MassPoints(body._mass, f.p + r, f.Jv + _cross(f.Jw, r) + slides, J_dot)
+    def _points_of(self, name: str, q: Matrix, qd: Matrix | None) -> MassPoints:
+        """A cable's Gauss points, or a modal link's nodes."""
+        if isinstance(body := self.layout.flexible[name], Cable):
+            curve, rule = Centreline(self.layout, body, q), gauss(5)
+            points = [curve.at(i, x) for i in range(body.elements) for x, _ in rule]
+            p, J = map(np.array, zip(*points, strict=True))
+            masses = np.tile([w * body.mass / body.elements for _, w in rule], body.elements)
+            return MassPoints(np.diag(masses), p, J, 0 * J)
+        f, (zeta, rates) = self.frames(q, qd)[name], deformation(self.layout, name, q)
+        r = (body.positions + (body.modes @ zeta).reshape(-1, 3)) @ f.R.T
+        slides, turn = f.R @ (body.modes @ rates).reshape(len(r), 3, -1), skew(f.w)
+        r_dot = r @ turn.T + slides @ f.qd
+        J_dot = f.Jv_dot + _cross(f.Jw_dot, r) + _cross(f.Jw, r_dot) + turn @ slides
+        return MassPoints(body._mass, f.p + r, f.Jv + _cross(f.Jw, r) + slides, J_dot)
 
 
 def _cross(columns: Matrix, points: Matrix) -> Matrix:
     return np.cross(columns[None], points[:, :, None], axis=1)
-
-
-def _elements(cable: Cable) -> list[range]:
-    return [cable.entries(i, i + 1) for i in range(cable.elements)]
 
 
 def _strains(curve: Centreline, e: Any) -> Iterator[tuple[float, float, Any]]:

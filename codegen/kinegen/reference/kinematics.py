@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from kinegen.model.records import GROUND, Ground, Joint, Matrix
@@ -29,7 +27,7 @@ def link_frames(
         child = side.moving(xyz, R, axes[:3] @ rates, axes[3:] @ rates)
         if joint.type == "ball":  # Its axes turn with the child.
             turning = rotation.skew(child.w - side.w) @ (child.Jw - side.Jw)
-            child = replace(child, Jw_dot=child.Jw_dot + turning)
+            child = child._replace(Jw_dot=child.Jw_dot + turning)
         frames[joint.child] = child
     return frames
 
@@ -68,9 +66,9 @@ def _motion(joint: Joint, q: Matrix) -> tuple[Matrix, Matrix, Matrix]:
     axis, zero = np.array(joint.axis), np.zeros(3)
     match joint.type:
         case "revolute" | "continuous":
-            return zero, rotation.about(axis, q[0]), np.append(axis, zero)[:, None]
+            return zero, rotation.about(axis, q[0]), np.eye(6, 3) @ axis[:, None]
         case "prismatic":
-            return axis * q[0], np.eye(3), np.append(zero, axis)[:, None]
+            return axis * q[0], np.eye(3), np.eye(6, 3, -3) @ axis[:, None]
         case "planar":
             axes = np.zeros((6, 3))
             axes[3:, :2], axes[:3, 2] = joint.basis[:, :2], axis
@@ -78,10 +76,10 @@ def _motion(joint: Joint, q: Matrix) -> tuple[Matrix, Matrix, Matrix]:
         case "translation":
             return q, np.eye(3), np.eye(6, 3, -3)
         case "spherical":
-            return zero, rotation.from_vector(rotation.vector_of(q)), np.eye(6, 3)
+            return zero, rotation.from_quaternion(q), np.eye(6, 3)
         case "ball":
-            R = rotation.from_vector(rotation.vector_of(joint.xyzw(q)))
+            R = rotation.from_quaternion(joint.xyzw(q))
             return zero, R, np.vstack([R, np.zeros((3, 3))])
         case "floating":
-            return q[:3], rotation.from_vector(rotation.vector_of(q[3:])), np.eye(6)
+            return q[:3], rotation.from_quaternion(q[3:]), np.eye(6)
     return zero, np.eye(3), np.zeros((6, 0))

@@ -58,7 +58,7 @@ class Scene:
     aux: Matrix
     parameters: Mapping[str, float]
     time: float
-    #: Constants go on this long at their present rates, which makes differences in time exact.
+    #: Formulas of time are extrapolated linearly by this long, so differences in time are exact.
     ahead: float = 0.0
 
     @cached_property
@@ -123,7 +123,9 @@ class Scene:
 
     def angles(self, R: Matrix, winding: Winding | None) -> Matrix:
         """Those of R = Rx Ry Rz, with the whole turns about the winding's axis."""
-        angles = xyz_angles(R)
+        x = np.arctan2(-R[1, 2], R[2, 2])
+        S = rotation.about(np.eye(3)[0], -x) @ R  # Ry Rz
+        angles = np.array([x, np.arctan2(S[0, 2], S[2, 2]), np.arctan2(S[1, 0], S[1, 1])])
         if winding:
             if winding.axis == 1 and max(R[0, 0], R[2, 2]) <= 0:  # The same rotation.
                 angles = np.copysign(np.pi, angles) * (-1, 1, -1) + angles * (1, -1, 1)
@@ -145,13 +147,6 @@ class Scene:
             values.append(c)
             rows.append(J)
         return CoordinateValues(np.concatenate(values), np.vstack(rows))
-
-
-def xyz_angles(R: Matrix) -> Matrix:
-    """Undoes Rx, then reads the other two angles."""
-    a = np.arctan2(-R[1, 2], R[2, 2])
-    rest = rotation.from_vector(np.array([-a, 0, 0])) @ R
-    return np.array([a, np.arctan2(rest[0, 2], rest[2, 2]), np.arctan2(rest[1, 0], rest[1, 1])])
 
 
 def _one(value: Any, row: Matrix) -> CoordinateValues:
@@ -206,10 +201,8 @@ def _(
 
 @coordinates.register
 def _(marker: MarkerBodiesRelativeTranslationCoordinate, scene: Scene) -> CoordinateValues:
-    a, b = (
-        scene.links[marker.body0].carrying(marker.xyz0),
-        scene.links[marker.body1].carrying(marker.xyz1),
-    )
+    a = scene.links[marker.body0].carrying(marker.xyz0)
+    b = scene.links[marker.body1].carrying(marker.xyz1)
     n, beneath = a.R @ np.array(marker.axis), a.carrying(a.R.T @ (b.p - a.p))
     return _one(n @ (b.p - a.p) - marker.offset, n @ (b.Jv - beneath.Jv))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -107,13 +106,12 @@ def material_frame(
 def _on_cable(curve: Centreline, point: CablePoint, ground: MovingFrame) -> MovingFrame:
     p, Jv = curve.at(point.element, point.fraction)
     if curve.cable.dimension == 3:
-        return replace(ground, p=p, Jv=Jv)
+        return ground._replace(p=p, Jv=Jv)
     # With the slope as a complex number z, the angle is Im log z.
     z, dz = (part[0] + 1j * part[1] for part in curve.at(point.element, point.fraction, 1))
     axis = np.array([0.0, 0.0, 1.0])
-    return replace(
-        ground,
-        R=rotation.from_vector(axis * np.angle(z)),
+    return ground._replace(
+        R=rotation.about(axis, np.angle(z)),
         p=p,
         Jv=Jv,
         Jw=np.outer(axis, (dz / z).imag),
@@ -137,4 +135,4 @@ def _on_mesh(layout: Layout, point: MeshPoint, q: Matrix, link: MovingFrame) -> 
     T, T_dot = np.hsplit(np.asarray(series)[:3], 2)
     position = w @ x + point.offset + slides @ zeta
     frame = link.moving(position, rotation.from_vector(theta), T @ turns @ rates, slides @ rates)
-    return replace(frame, Jw_dot=frame.Jw_dot + link.R @ T_dot @ turns @ rates)
+    return frame._replace(Jw_dot=frame.Jw_dot + link.R @ T_dot @ turns @ rates)

@@ -18,9 +18,8 @@ from kinegen.model.builder import BaseModel
 from kinegen.model.items.assembly import PermanentLoad
 from kinegen.model.items.scales import redundancy
 from kinegen.model.records import Ground, Joint, Matrix, Placement
-from kinegen.reference.connectors import actions
-from kinegen.reference.frames import MovingFrame
-from kinegen.reference.joint_forces import joint_forces
+from kinegen.reference.connectors import Effect, actions, joint_forces
+from kinegen.reference.frames import MassPoints, MovingFrame
 from kinegen.reference.kinematics import displaced, displacement, joint_coordinates, link_frames
 from kinegen.reference.markers import Scene
 from kinegen.reference.rotation import skew
@@ -46,6 +45,13 @@ class Reference:
         self.aux, self.parameters = np.array(self.scope.aux), model._assembly.parameters(self.scope)
         self.time, self.soft = 0.0, model._scene()
         self.redundancy = redundancy(model._assembly, self.scope, model._options.rounding)
+        #: Each joint, with the matrix that takes qd to its velocity.
+        self._joints = [
+            (joint, joint_coordinates(self.layout, joint, np.array(self.layout.neutral))[1])
+            for joint in self.layout.joints
+        ]
+        armatures = (joint.armature * J.T @ J for joint, J in self._joints)
+        self._armature = sum(armatures, np.zeros((self.dof, self.dof)))
         self._memory: dict[tuple[Any, ...], Any] = {}
 
     def with_gravity(self, g: Matrix) -> Self:
@@ -81,7 +87,6 @@ class Reference:
         return self._changed(parameters=parameters, links=links, layout=layout, _memory={})
 
     def frames(self, q: Matrix, qd: Matrix | None = None) -> dict[str | Ground, MovingFrame]:
-        qd = np.zeros(self.dof) if qd is None else qd
         return self._remembered(self._link_frames, q, qd)
 
     def scene(self, q: Matrix, qd: Matrix | None = None) -> Scene:
@@ -138,21 +143,17 @@ class Reference:
     def jacobian_derivative(self, q: Matrix, qd: Matrix, target: str) -> Matrix:
         return self.frame(target, q, qd).J_dot
 
-    def mass_matrix(self, q: Matrix) -> Matrix:
-        M = np.zeros((self.dof, self.dof))
-        for m, I, c in self._centres(q):
-            M += m * c.Jv.T @ c.Jv + c.Jw.T @ I @ c.Jw
-        for joint, rates in self._joint_rates(q):
-            if joint.armature:
-                M += joint.armature * rates.T @ rates
-        return M
+    def mass_matrix(self, q: Matrix, qd: Matrix | None = None) -> Matrix:
+        """It does not depend on qd. Giving it reuses the frames of that state."""
+        M = self._armature + sum(c.project(c.J) for c in self._mass_points(q, qd))
+        return sum((f.Jw.T @ I @ f.Jw for I, f in self._inertias(q, qd)), M)
 
     def coriolis_matrix(self, q: Matrix, qd: Matrix) -> Matrix:
-        C = np.zeros((self.dof, self.dof))
-        for m, I, c in self._centres(q, qd):
-            gyroscopic = (skew(c.w) @ I - I @ skew(c.w) - skew(I @ c.w)) / 2
-            C += m * c.Jv.T @ c.Jv_dot + c.Jw.T @ (I @ c.Jw_dot + gyroscopic @ c.Jw)
-        return C
+        C = np.sum([c.project(c.J_dot) for c in self._mass_points(q, qd)], axis=0)
+        for I, f in self._inertias(q, qd):
+            gyroscopic = (skew(f.w) @ I - I @ skew(f.w) - skew(I @ f.w)) / 2
+            C += f.Jw.T @ (I @ f.Jw_dot + gyroscopic @ f.Jw)
+        return np.asarray(C)
 
     def velocity_product_forces(self, q: Matrix, qd: Matrix) -> Matrix:
         return self._inertial_forces(q, qd, np.zeros(self.dof), np.zeros(3))
@@ -162,13 +163,10 @@ class Reference:
         return self._inertial_forces(q, rest, rest, self.g) - self.applied_forces(q, rest, loads)
 
     def passive_forces(self, q: Matrix, qd: Matrix) -> Matrix:
-        Q = sum((effect.Q for effect in actions(self.scene(q, qd))), np.zeros(self.dof))
-        Q += sum(force for force, _ in joint_forces(self.scene(q, qd), self.links, self.g))
-        for joint, rates in self._joint_rates(q) if self.model._options.friction else ():
-            speed = rates @ qd
-            Q -= rates.T @ (
-                joint.damping * speed + joint.friction * np.tanh(speed / FRICTION_SPEED)
-            )
+        Q = sum((effect.Q for effect in self._effects(q, qd)), np.zeros(self.dof))
+        for joint, J in self._joints if self.model._options.friction else ():
+            speed = J @ qd
+            Q -= J.T @ (joint.damping * speed + joint.friction * np.tanh(speed / FRICTION_SPEED))
         return Q
 
     def connector_forces(self, q: Matrix, qd: Matrix) -> Matrix:
@@ -178,20 +176,18 @@ class Reference:
         needed = self._inertial_forces(q, qd, qdd, self.g)
         return needed - self.passive_forces(q, qd) - self.applied_forces(q, qd, loads)
 
+    def bias_forces(self, q: Matrix, qd: Matrix, loads: Loads = ()) -> Matrix:
+        return self.inverse_dynamics(q, qd, np.zeros(self.dof), loads)
+
     def forward_dynamics(self, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads = ()) -> Matrix:
-        bias = self.inverse_dynamics(q, qd, np.zeros(self.dof), loads)
-        return np.linalg.solve(self.mass_matrix(q), forces - bias).astype(float)
+        net = forces - self.bias_forces(q, qd, loads)
+        return np.linalg.solve(self.mass_matrix(q, qd), net).astype(float)
 
     def control_terms(
         self, q: Matrix, qd: Matrix, target: str, loads: Loads = ()
     ) -> tuple[Matrix, ...]:
-        bias = self.inverse_dynamics(q, qd, np.zeros(self.dof), loads)
-        return (
-            self.forward_kinematics(q, target),
-            self.jacobian(q, target),
-            self.mass_matrix(q),
-            bias,
-        )
+        frame = self.frame(target, q)
+        return frame.matrix, frame.J, self.mass_matrix(q), self.bias_forces(q, qd, loads)
 
     def whole_body_terms(
         self, q: Matrix, qd: Matrix, targets: Sequence[str], loads: Loads = ()
@@ -199,7 +195,7 @@ class Reference:
         frames = [self.frame(name, q, qd) for name in targets]
         return {
             "mass_matrix": self.mass_matrix(q),
-            "bias": self.inverse_dynamics(q, qd, np.zeros(self.dof), loads),
+            "bias": self.bias_forces(q, qd, loads),
             "poses": np.array([frame.matrix for frame in frames]),
             "velocities": np.array([frame.J @ qd for frame in frames]),
             "jacobians": np.array([frame.J for frame in frames]),
@@ -210,31 +206,29 @@ class Reference:
         }
 
     def center_of_mass(self, q: Matrix) -> Matrix:
-        return sum((m * c.p for m, _, c in self._centres(q)), np.zeros(3)) / self.mass
+        return self._first_moment(q) / self.mass
 
     def center_of_mass_jacobian(self, q: Matrix) -> Matrix:
         return self.centroidal_momentum_matrix(q)[3:] / self.mass
 
     def centroidal_momentum_matrix(self, q: Matrix) -> Matrix:
-        centre, A = self.center_of_mass(q), np.zeros((6, self.dof))
-        for m, I, c in self._centres(q):
-            A += np.vstack([I @ c.Jw + m * skew(c.p - centre) @ c.Jv, m * c.Jv])
-        return A
+        centre = self.center_of_mass(q)
+        A = np.sum([c.momentum(c.J, centre) for c in self._mass_points(q)], axis=0)
+        A[:3] += sum(I @ f.Jw for I, f in self._inertias(q))
+        return np.asarray(A)
 
     def centroidal_drift(self, q: Matrix, qd: Matrix) -> Matrix:
-        centre, rate = self.center_of_mass(q), np.zeros(6)
-        for m, I, c in self._centres(q, qd):
-            force, torque = m * c.Jv_dot @ qd, I @ c.Jw_dot @ qd + skew(c.w) @ I @ c.w
-            rate += np.append(torque + skew(c.p - centre) @ force, force)
-        return rate
+        centre = self.center_of_mass(q)
+        rate = np.sum([c.momentum(c.J_dot, centre) @ qd for c in self._mass_points(q, qd)], axis=0)
+        rate[:3] += sum(I @ f.Jw_dot @ qd + skew(f.w) @ I @ f.w for I, f in self._inertias(q, qd))
+        return np.asarray(rate)
 
     def kinetic_energy(self, q: Matrix, qd: Matrix) -> float:
         return float(qd @ self.mass_matrix(q) @ qd / 2)
 
     def potential_energy(self, q: Matrix) -> float:
-        elastic = sum(effect.energy() for effect in actions(self.scene(q)))
-        elastic += sum(energy for _, energy in joint_forces(self.scene(q), self.links, self.g))
-        return float(elastic - sum(m * self.g @ c.p for m, _, c in self._centres(q)))
+        elastic = sum(effect.energy() for effect in self._effects(q))
+        return float(elastic - self.g @ self._first_moment(q))
 
     @property
     def mass(self) -> float:
@@ -244,58 +238,66 @@ class Reference:
         link = self.links[getattr(self.model._assembly.markers.get(target), "body", target)]
         return link.mass * self.frames(q, qd)[link.name].carrying(link.com).Jv
 
-    def records(self, loads: Loads) -> list[PermanentLoad]:
-        """The model's loads and the call's, in one form."""
-        given = (PermanentLoad(target, *rest) for target, _, *rest in (x._record() for x in loads))
-        return [*self.model._assembly.of_type(PermanentLoad), *given]
+    def load_records(self, loads: Loads) -> list[tuple[Any, ...]]:
+        """The target, kind, torque, force and point of the model's loads and of the call's."""
+        own = self.model._assembly.of_type(PermanentLoad)
+        given = [(target, *rest) for target, _, *rest in (load._record() for load in loads)]
+        return [(x.target, x.kind, x.torque, x.force, x.point) for x in own] + given
 
     def applied_forces(self, q: Matrix, qd: Matrix, loads: Loads) -> Matrix:
         scene, Q = self.scene(q, qd), np.zeros(self.dof)
-        for load in self.records(loads):
-            at, force, torque = (
-                scene[load.target],
-                scene.value(load.force),
-                scene.value(load.torque),
-            )
-            if load.kind == LoadKind.COORDINATE:
+        for target, kind, *vectors, point in self.load_records(loads):
+            at, (torque, force) = scene[target], map(scene.value, vectors)
+            if kind == LoadKind.COORDINATE:
                 Q += at.J[0] * force[0]
-            elif load.kind == LoadKind.MASS:
-                Q += self.mass_jacobian(q, qd, load.target).T @ force
+            elif kind == LoadKind.MASS:
+                Q += force @ self.mass_jacobian(q, qd, target)
             else:
-                axes = {LoadKind.RESISTING: -at.R, LoadKind.BODY_FIXED: at.R}.get(
-                    LoadKind(load.kind), np.eye(3)
-                )
-                Q += at.carrying(load.point).Jv.T @ axes @ force + at.Jw.T @ axes @ torque
+                if sign := {LoadKind.BODY_FIXED: 1, LoadKind.RESISTING: -1}.get(kind):
+                    torque, force = sign * at.R @ torque, sign * at.R @ force
+                Q += force @ at.Jv + (torque + skew(at.R @ point) @ force) @ at.Jw
         return Q
+
+    def _effects(self, q: Matrix, qd: Matrix | None = None) -> list[Effect]:
+        scene = self.scene(q, qd)
+        return [*actions(scene), *joint_forces(scene, self.links, self.g)]
 
     def _inertial_forces(self, q: Matrix, qd: Matrix, qdd: Matrix, g: Matrix) -> Matrix:
-        Q = np.zeros(self.dof)
-        for m, I, c in self._centres(q, qd):
-            force = m * (c.Jv @ qdd + c.Jv_dot @ qd - g)
-            torque = I @ (c.Jw @ qdd + c.Jw_dot @ qd) + skew(c.w) @ I @ c.w
-            Q += c.Jv.T @ force + c.Jw.T @ torque
-        for joint, rates in self._joint_rates(q):
-            Q += joint.armature * rates.T @ (rates @ qdd)
+        Q = self._armature @ qdd
+        for c in self._mass_points(q, qd):
+            Q += c.project(c.J @ qdd + c.J_dot @ qd - g)
+        for I, f in self._inertias(q, qd):
+            Q += f.Jw.T @ (I @ (f.Jw @ qdd + f.Jw_dot @ qd) + skew(f.w) @ I @ f.w)
         return Q
 
-    def _centres(
-        self, q: Matrix, qd: Matrix | None = None
-    ) -> list[tuple[float, Matrix, MovingFrame]]:
-        """Each link's mass, its inertia in world axes, and a frame at its centre of mass."""
-        return self._remembered(self._find_centres, q, np.zeros(self.dof) if qd is None else qd)
+    def _first_moment(self, q: Matrix) -> Matrix:
+        return sum((c.weighed(c.p).sum(axis=0) for c in self._mass_points(q)), np.zeros(3))
 
-    def _find_centres(self, q: Matrix, qd: Matrix) -> list[tuple[float, Matrix, MovingFrame]]:
-        frames, centres = self.frames(q, qd), []
-        for name, link in self.links.items():
-            centre = frames[name].carrying(link.com)
-            centres.append((link.mass, centre.R @ np.array(link.inertia) @ centre.R.T, centre))
-        return centres
+    def _inertias(self, q: Matrix, qd: Matrix | None = None) -> list[tuple[Matrix, MovingFrame]]:
+        """Each link's inertia about its centre of mass, in world axes, and its frame."""
+        frames = self.frames(q, qd)
+        pairs = ((link.inertia, frames[name]) for name, link in self.links.items())
+        return [(f.R @ I @ f.R.T, f) for I, f in pairs]
+
+    def _mass_points(self, q: Matrix, qd: Matrix | None = None) -> list[MassPoints]:
+        return [self._remembered(self._link_centres, q, qd)]
+
+    def _link_centres(self, q: Matrix, qd: Matrix) -> MassPoints:
+        frames, n = self.frames(q, qd), len(self.links)
+        centres = [frames[name].carrying(link.com) for name, link in self.links.items()]
+        return MassPoints(
+            np.diag([link.mass for link in self.links.values()]),
+            np.reshape([c.p for c in centres], (n, 3)),
+            np.reshape([c.Jv for c in centres], (n, 3, self.dof)),
+            np.reshape([c.Jv_dot for c in centres], (n, 3, self.dof)),
+        )
 
     def _link_frames(self, q: Matrix, qd: Matrix) -> dict[str | Ground, MovingFrame]:
         return link_frames(self.layout, self.base, q, qd)
 
-    def _remembered(self, method: Callable[[Matrix, Matrix], T], q: Matrix, qd: Matrix) -> T:
-        """For what depends on the state, the base and the parameters alone."""
+    def _remembered(self, method: Callable[..., T], q: Matrix, qd: Matrix | None) -> T:
+        """An LRU cache, for what depends on the state, the base and the parameters alone."""
+        qd = np.zeros(self.dof) if qd is None else qd
         key = method.__name__, q.tobytes(), qd.tobytes()
         result: T = self._memory.pop(key) if key in self._memory else method(q, qd)
         self._memory[key] = result
@@ -307,8 +309,3 @@ class Reference:
         other = copy.copy(self)
         vars(other).update(attributes)
         return other
-
-    def _joint_rates(self, q: Matrix) -> Iterator[tuple[Joint, Matrix]]:
-        return (
-            (joint, joint_coordinates(self.layout, joint, q)[1]) for joint in self.layout.joints
-        )

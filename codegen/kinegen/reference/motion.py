@@ -16,9 +16,6 @@ from kinegen.reference.least_constraint import Rows
 from kinegen.reference.markers import CoordinateValues
 from kinegen.reference.mechanics import Loads, Reference
 
-#: q, qd and the first-order states.
-State = tuple[Matrix, Matrix, Matrix]
-
 #: From this scaled residual one more step of Newton's method reaches round-off.
 _CLOSED = 5e-10
 
@@ -57,7 +54,8 @@ class MotionReference(Reference):
 
     def aux_rates(self, q: Matrix, qd: Matrix, loads: Loads = ()) -> Matrix:
         scene, assembly, rates = self.scene(q, qd), self.model._assembly, np.zeros(len(self.aux))
-        pushes = [(load.target, scene.value(load.force[0])) for load in self.records(loads)]
+        records = self.load_records(loads) if len(rates) else []
+        pushes = [(target, scene.value(force[0])) for target, _, _, force, _ in records]
         for item in assembly.of_type(StateEquation):
             pushes.append((str(item.marker), scene.evaluate(item.rate, scene.symbols(item.inputs))))
         for target, value in pushes:
@@ -107,40 +105,26 @@ class MotionReference(Reference):
 
     def step(
         self, method: str, q: Matrix, qd: Matrix, forces: Matrix, dt: Matrix, loads: Loads = ()
-    ) -> State:
-        methods = {"semi_implicit_euler": self.step_semi_implicit_euler, "rk4": self.step_rk4}
-        return methods[method](q, qd, forces, dt, loads)
-
-    def step_semi_implicit_euler(
-        self, q: Matrix, qd: Matrix, forces: Matrix, dt: Matrix, loads: Loads = ()
-    ) -> State:
-        _, qdd, aux_rates = self._slope((q, qd, self.aux), forces, loads)
-        qd = qd + dt * qdd
-        end = self.with_time(self.time + dt.item())
-        return *end.project_state(self.integrate(q, dt * qd), qd), self.aux + dt * aux_rates
-
-    def step_rk4(
-        self, q: Matrix, qd: Matrix, forces: Matrix, dt: Matrix, loads: Loads = ()
-    ) -> State:
+    ) -> tuple[Matrix, Matrix, Matrix]:
+        """The next q, qd and first-order states."""
         y, cuts = np.concatenate([q, qd, self.aux]), [len(q), len(q) + self.dof]
 
         def f(fraction: float, y: Matrix) -> Matrix:
             q, qd, aux = np.split(y, cuts)
-            now = self.with_time(self.time + fraction * dt.item())
-            return np.concatenate(now._slope((q, qd, aux), forces, loads))
+            now = self.with_time(self.time + fraction * dt.item()).with_aux(aux)
+            qdd = now.forward_dynamics(q, qd, forces, loads)
+            return np.concatenate([now.position_rates(q, qd), qdd, now.aux_rates(q, qd, loads)])
 
         k1 = f(0, y)
-        k2 = f(1 / 2, y + dt / 2 * k1)
-        k3 = f(1 / 2, y + dt / 2 * k2)
-        q, qd, aux = np.split(y + dt / 6 * (k1 + 2 * k2 + 2 * k3 + f(1, y + dt * k3)), cuts)
-        end = self.with_time(self.time + dt.item())
-        return *end.project_state(self.integrate(q, np.zeros(self.dof)), qd), aux
-
-    def _slope(self, state: State, forces: Matrix, loads: Loads) -> State:
-        q, qd, aux = state
-        now = self.with_aux(aux)
-        qdd = now.forward_dynamics(q, qd, forces, loads)
-        return now.position_rates(q, qd), qdd, now.aux_rates(q, qd, loads)
+        if method == "rk4":
+            k2 = f(1 / 2, y + dt / 2 * k1)
+            k3 = f(1 / 2, y + dt / 2 * k2)
+            q, qd, aux = np.split(y + dt / 6 * (k1 + 2 * k2 + 2 * k3 + f(1, y + dt * k3)), cuts)
+            q = self.integrate(q, np.zeros(self.dof))  # Normalises the quaternions.
+        else:  # Semi-implicit Euler.
+            _, qd, aux = np.split(y + dt * k1, cuts)
+            q = self.integrate(q, dt * qd)
+        return *self.with_time(self.time + dt.item()).project_state(q, qd), aux
 
     @property
     def has_inexact_rows(self) -> bool:
@@ -152,6 +136,8 @@ class MotionReference(Reference):
         return differences.jacobian(lambda dq: self.equations(self.integrate(q, dq))[0], self.dof)
 
     def bias(self, q: Matrix, qd: Matrix) -> Matrix:
+        """d/dt (G qd - speed) at zero acceleration."""
+
         def slip(t: float) -> Matrix:
             _, G, _, speed = self.equations(self.integrate(q, t * qd), ahead=t)
             return np.asarray(G @ qd - speed)
@@ -161,6 +147,6 @@ class MotionReference(Reference):
     def _constrained(
         self, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads
     ) -> tuple[Matrix, Matrix]:
-        surplus = forces - self.inverse_dynamics(q, qd, 0 * qd, loads)
+        net = forces - self.bias_forces(q, qd, loads)
         rows = self.rows(self.equations(q)[1])
-        return rows.solve(self.mass_matrix(q), surplus, -self.bias(q, qd))
+        return rows.solve(self.mass_matrix(q), net, -self.bias(q, qd))

@@ -12,17 +12,19 @@ def skew(v: Matrix) -> Matrix:
     return np.array([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]])
 
 
-def from_vector(rotation: Matrix) -> Matrix:
-    """Rodrigues' formula."""
-    angle, K = np.linalg.norm(rotation), skew(rotation)
-    first, second = float(np.sinc(angle / np.pi)), float(np.sinc(angle / 2 / np.pi)) ** 2 / 2
-    return np.eye(3) + first * K + second * K @ K
-
-
 def about(axis: Matrix, angle: float) -> Matrix:
-    """The same for a unit axis. It keeps every digit of an angle of many turns."""
+    """Rodrigues' formula, for a unit axis."""
     K = skew(axis)
     return np.eye(3) + float(np.sin(angle)) * K + 2 * float(np.sin(angle / 2)) ** 2 * K @ K
+
+
+def from_vector(rotation: Matrix) -> Matrix:
+    angle = float(np.linalg.norm(rotation))
+    return about(rotation / (angle or 1), angle)
+
+
+def from_quaternion(quaternion: Matrix) -> Matrix:
+    return from_vector(vector_of(quaternion))
 
 
 def vector_of(quaternion: Matrix) -> Matrix:
@@ -33,7 +35,7 @@ def vector_of(quaternion: Matrix) -> Matrix:
 
 
 def vector_rate(rotation: Matrix, spin: Matrix) -> Matrix:
-    """That of a rotation vector, at an angular velocity in the turned axes."""
+    """A rotation vector's time derivative, at an angular velocity in the rotated axes."""
     half, K = float(np.linalg.norm(rotation)) / 2, skew(rotation)
     second = (1 - half / np.tan(half)) / (4 * half**2) if half > 1e-4 else 1 / 12
     return np.asarray(spin + (K / 2 + second * K @ K) @ spin)

@@ -15,8 +15,7 @@ from kinegen.model.items.laws import ForceLaw, StateEquation
 from kinegen.model.material_points import MeshPoint
 from kinegen.model.soft.joint_items import JointSpringDamper
 from kinegen.model.soft.lengths import jacobian_rows
-from kinegen.reference.connectors import contacts, law_symbols
-from kinegen.reference.joint_forces import joint_length
+from kinegen.reference.connectors import contacts, joint_length, law_symbols
 from kinegen.reference.markers import Scene
 from kinegen.reference.mechanics import Reference
 

@@ -2,115 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from kinegen.model.records import Matrix
 from kinegen.reference.flexible import FlexibleReference
-from kinegen.verify.comparisons import SOFT_SHARE, Call, Comparison, Function, Outputs, along
-from kinegen_runtime import Robot
-from kinegen_runtime.mechanism import calls, plans
+from kinegen.verify.comparisons import KernelCall, Outputs, along, in_order, parameter_scales
+from kinegen.verify.states import State
+from kinegen_runtime.mechanism import plans
 from kinegen_runtime.native.loads import AnyLoad
-from kinegen_runtime.package.manifest import Kernel
-from kinegen_runtime.package.signature import Parameter, Role
+from kinegen_runtime.package.signature import Role
 
 
-def run_gradient(
-    robot: Robot,
-    kernel: Kernel,
-    arguments: Sequence[Matrix],
-    target: int | tuple[int, ...] | None,
-    loads: Sequence[AnyLoad],
-) -> list[Matrix]:
-    """In the way of the bindings, since a robot has no method for it."""
-    settings, own = calls.settings(robot), kernel.named(Role.SETTINGS)
-    parts = [
-        plans.Part(own, settings.layout[n].start, settings.layout[n].size) for n in settings.by_row
-    ]
-    count = len(target) if isinstance(target, tuple) else 0
-    arguments = [
-        _for_targets(*pair, count) for pair in zip(kernel.arguments, arguments, strict=True)
-    ]
-    sizes = {
-        p.name: p.size * len(loads) if p.is_per_load else p.for_targets(count).size
-        for p in kernel.outputs
-    }
-    parts += plans.whole(kernel.arguments, count)
-    parts += (plans.Part(name, 0, size) for name, size in sizes.items())
-    results = [np.empty((*arguments[0].shape[:-1], size)) for size in sizes.values()]
-    plan = plans.plan(robot, calls.kernel(robot, kernel.name), parts, loads, target)
-    if refusal := plan([*settings.by_row.values(), *arguments, *results]):
-        raise refusal
-    return results
+def gradient(call: KernelCall, outputs: Outputs) -> float:
+    """The slope of Σ weights · results, along one random change of every input."""
+    kernel, state, loads = call.kernel, call.state, call.keywords.get("loads")
+    given = dict(zip(kernel.arguments, call.arguments, strict=True))
+    weights = {p.adjoint_of: x for p, x in given.items() if p.adjoint_of}
+    inputs = {p: x for p, x in given.items() if not p.adjoint_of}
+    gradients = {str(p.adjoint_of): outputs[p.name] for p in kernel.outputs}
+    gradients = {name: x.reshape(len(x), 1, -1) for name, x in gradients.items()}
+    change = dict(zip(gradients, call.direction(gradients), strict=True))
+    for parameter, value in inputs.items():
+        if parameter.role == Role.DURATION:
+            change[parameter.name] *= value
+    if loads:
+        change[kernel.named(Role.LOADS)] *= np.concatenate(list(map(_own_entries, loads)))
+    if (settings := kernel.named(Role.SETTINGS)) in change:
+        change[settings] *= _setting_scales(state)
 
-
-def gradient(function: Function) -> Comparison:
-    """The slope of the outputs times their weights, along one random change of every input."""
-
-    def compare(call: Call, outputs: Outputs) -> float:
-        kernel = call.kernel
-        given = dict(zip(kernel.arguments, call.arguments, strict=True))
-        count = len(call.keywords.get("targets", ()))
-        weights = {
-            p.adjoint_of: _for_targets(p, x, count) for p, x in given.items() if p.adjoint_of
-        }
-        inputs = {p: x for p, x in given.items() if not p.adjoint_of}
-        gradients = {p.adjoint_of: outputs[p.name] for p in kernel.outputs if p.adjoint_of}
-        rows = {name: x.reshape(len(x), 1, -1) for name, x in gradients.items()}
-        change = {name: call.rng.normal(size=x.shape[-1]) for name, x in rows.items()}
+    def cost(h: float) -> Matrix:
+        reference, keywords, arguments = state.reference, dict(call.keywords), []
         for parameter, value in inputs.items():
-            if parameter.name == "controls":  # Only a step with soft constraints has them.
-                change = {name: SOFT_SHARE * x for name, x in change.items()}
-            elif parameter.role == Role.DURATION:
-                change[parameter.name] *= value
-        if loads := call.keywords.get("loads"):
-            change[kernel.named(Role.LOADS)] *= np.concatenate(list(map(_own_entries, loads)))
-        if (own := kernel.named(Role.SETTINGS)) in change:
-            change[own] *= _setting_scales(call)
+            value = value + h * change.get(parameter.name, 0)
+            if parameter.role == Role.POSITION:  # This normalises its quaternions.
+                value = reference.integrate(value, np.zeros(reference.dof))
+            arguments.append(value)
+        if loads:
+            steps = h * change[kernel.named(Role.LOADS)].reshape(len(loads), 6)
+            keywords["loads"] = list(map(_changed_load, loads, steps))
+        if settings in change:
+            reference = _changed_settings(state, h * change[settings])
+        found = replace(call, arguments=arguments, keywords=keywords).expected(reference)
+        parts = zip(weights.values(), in_order(found, weights), strict=True)
+        return np.array([sum(weight @ np.ravel(part) for weight, part in parts)])
 
-        def cost(h: float) -> Matrix:
-            reference, keywords, arguments = call.state.reference, dict(call.keywords), []
-            for parameter, value in inputs.items():
-                value = value + h * change.get(parameter.name, 0)
-                if parameter.role == Role.POSITION:  # This normalises its quaternions.
-                    value = reference.integrate(value, np.zeros(reference.dof))
-                arguments.append(value)
-            if loads:
-                steps = h * change[kernel.named(Role.LOADS)].reshape(len(loads), 6)
-                keywords["loads"] = list(map(_changed_load, loads, steps))
-            moved = replace(call, arguments=arguments, keywords=keywords)
-            found = moved.of(function, _changed_settings(call, h * change.get(own, 0)))
-            if isinstance(found, dict):
-                found = tuple(found[name] for name in weights)
-            parts = zip(
-                weights.values(), found if isinstance(found, tuple) else [found], strict=True
-            )
-            return np.array([sum(weight @ np.ravel(part) for weight, part in parts)])
-
-        return along(call, {str(name): x for name, x in rows.items()}, [*change.values()], cost)
-
-    return compare
+    return along(call, gradients, [*change.values()], cost)
 
 
-def _for_targets(parameter: Parameter, weights: Matrix, count: int) -> Matrix:
-    """A case has the weights for one target. Each gets another multiple of them."""
-    multiples = np.linspace(-1, 2, count) if parameter.is_per_target else 1
-    return np.asarray(np.kron(multiples, weights), float)
+def _setting_scales(state: State) -> Matrix:
+    """Only those settings change that a call can give."""
+    scales = {"aux": 1, "parameters": parameter_scales(state), "time": 1}
+    return np.concatenate([np.full(len(x), scales.get(n, 0)) for n, x in state.settings.items()])
 
 
-def _setting_scales(call: Call) -> Matrix:
-    """Only those settings change that a call can give. Parameters do as for their derivatives."""
-    settings, least = call.state.settings, np.diag(call.state.mass_matrix).min(initial=1e-2)
-    scales = {"aux": 1, "parameters": np.abs(settings["parameters"]) + least, "time": 1}
-    return np.concatenate([np.full(len(x), scales.get(name, 0)) for name, x in settings.items()])
-
-
-def _changed_settings(call: Call, change: Matrix | float) -> FlexibleReference:
-    settings, reference = call.state.settings, call.state.reference
-    if not np.ndim(change):
-        return reference
+def _changed_settings(state: State, change: Matrix) -> FlexibleReference:
+    settings, reference = state.settings, state.reference
     ends = np.cumsum([len(values) for values in settings.values()])
     changed = np.split(np.concatenate([*settings.values()]) + change, ends)
     own = dict(zip(settings, changed, strict=False))

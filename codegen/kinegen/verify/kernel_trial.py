@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kinegen.model.records import Matrix
 from kinegen.reference.constraints import has_flat_disc
+from kinegen.reference.contacts import held_rows
 from kinegen.verify.cases import Case, Cases, Topic
-from kinegen.verify.comparisons import Call, NoAnswerError
+from kinegen.verify.comparisons import KernelCall, NoAnswerError
 from kinegen.verify.report import Check
 from kinegen.verify.rules import Rule
 from kinegen.verify.states import State
-from kinegen.verify.subject import Subject, TargetIds
+from kinegen.verify.subject import Subject, TargetIds, output_shapes, target_count
 from kinegen_runtime import SolverError
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.manifest import Kernel
@@ -24,15 +26,19 @@ from kinegen_runtime.package.signature import Role
 #: The most lanes that the runtime takes. Every package's count divides it.
 MOST_LANES = 16
 #: No tolerance is below this many round-offs, which matters only in single precision.
-_LEAST_ROUND_OFFS = 2e4
-#: A mass matrix may be refused if its condition number takes this part of the digits.
+LEAST_ROUND_OFFS = 2e4
+#: A mass matrix may be refused if its condition number takes this fraction of the digits.
 _SINGULAR_DIGITS = 0.7
-#: A result that should vanish is measured against this part of one, or of the largest inertia.
+#: A result that should vanish is measured against this fraction of one, or of the largest inertia.
 _VANISHING = 1e-3
 #: Where equations are redundant only up to rounding, two right answers differ by this many times
-#: the weight of those that are dropped.
-_ROUNDING_GAIN = 10
-_NEARLY_SINGULAR = "the constraints are nearly dependent"
+#: the largest singular value that is dropped.
+ROUNDING_GAIN = 10
+#: In radians or metres: a step diverges if its change of velocity times dt exceeds this.
+_RUNAWAY = 10
+NEARLY_SINGULAR = "the constraints are nearly dependent"
+#: `weights` are those of an element's stiffness, damping and mass, which is the smallest.
+_NUMBERS: dict[str, Matrix] = {"restitution": np.array([0.3]), "weights": np.array([1, 0.7, 30])}
 _OF_CONSTRAINTS = (
     Status.NOT_ASSEMBLED,
     Status.OFF_CONSTRAINTS,
@@ -42,10 +48,11 @@ _OF_CONSTRAINTS = (
 
 
 class Shared(NamedTuple):
-    """What the rows of a batch have in common."""
+    """What the entries of a batch have in common."""
 
     target: TargetIds
-    has_loads: bool
+    #: It has all of the loads, or none.
+    load_count: int
 
 
 class KernelTrial:
@@ -53,13 +60,13 @@ class KernelTrial:
         self.subject, self.kernel, self.rule, self.cases = subject, kernel, rule, cases
         self.targets = subject.manifest.targets
         self.variant, self.label = kernel.variant, kernel.name
-        if rule.of_marker:
+        if rule.base == "marker":
             marker = self.targets[int(kernel.variant[0])].name
             self.variant, self.label = (marker,), f"{kernel.family} {marker!r}"
-        self.tolerance = max(rule.tolerance, _LEAST_ROUND_OFFS * subject.round_off)
+        self.tolerance = max(rule.tolerance, LEAST_ROUND_OFFS * subject.round_off)
         inertia = np.max([np.abs(state.mass_matrix) for state in cases.ordinary], initial=0.0)
-        self.least_size = _VANISHING * ((inertia or 1.0) if rule.in_kilograms else 1.0)
-        if rule.in_loop_sizes:
+        self.least_size = _VANISHING * ((inertia or 1.0) if rule.family.in_kilograms else 1.0)
+        if rule.base == "constraint_equations":  # They grow with the size of a loop.
             self.least_size *= max(subject.manifest.redundancy.equation_scales, default=1.0)
         #: Each error, with where it was found.
         self.errors: list[tuple[float, str]] = []
@@ -79,8 +86,13 @@ class KernelTrial:
         answered = [case for case in cases if case not in refused]
         for shared, results in singles.items():
             lanes = self._on_lanes(answered, shared)
-            for case, single in results.items():
-                self._judge(case, shared, single, lanes.get(case))
+            for case, outputs in results.items():
+                if case in lanes:
+                    outputs = list(map(np.concatenate, zip(outputs, lanes[case], strict=True)))
+                try:
+                    self.errors.append((self._error(case, shared, outputs), f"in {case.name}"))
+                except NoAnswerError as reason:
+                    self.unchecked.append(f"{case.name}, where {reason}")
         unchecked = tuple(dict.fromkeys(self.unchecked))
         if not self.errors:
             return Check(self.label, math.nan, self.tolerance, self.refusal, unchecked, False)
@@ -95,7 +107,8 @@ class KernelTrial:
             if is_spare or not case.topic & rule.topics:
                 continue
             # At zero length a direction jumps, and a chain that is laid out may well be singular.
-            if case.topic == Topic.ZERO_LENGTH and (rule.is_derivative or rule.solves_constraints):
+            needs_length = rule.family.derivative_of or rule.solves_constraints
+            if case.topic == Topic.ZERO_LENGTH and needs_length:
                 self.unchecked.append(case.name)
             else:
                 chosen.append(case)
@@ -104,40 +117,44 @@ class KernelTrial:
     def _calls_of(self, case: Case, turn: int) -> list[Shared]:
         """With every target, or with each in turn if the kernel has the dynamics in it too."""
         takes_loads = self.kernel.takes(Role.LOADS)
-        has_loads = takes_loads and case.has_loads
+        count = len(self.cases.loads) if takes_loads and case.has_loads else 0
         frames = [i for i, target in enumerate(self.targets) if "position" in target.provides]
         if self.kernel.takes(Role.TARGETS):  # Once with none, and never in the order of their ids.
-            return [Shared(() if turn == 2 else tuple(reversed(frames)), has_loads)]
+            return [Shared(() if turn == 2 else tuple(reversed(frames)), count)]
         if not self.kernel.takes(Role.BODY):
-            return [Shared(None, has_loads)]
+            return [Shared(None, count)]
         if not takes_loads:
-            return [Shared(frame, has_loads) for frame in frames]
-        return [Shared(frames[-1 - turn % len(frames)], has_loads)] if frames else []
+            return [Shared(frame, count) for frame in frames]
+        return [Shared(frames[-1 - turn % len(frames)], count)] if frames else []
+
+    def _arguments(self, case: Case, shared: Shared) -> list[Matrix]:
+        """Each argument takes the next value of its role, and a gradient's weights are random."""
+        by_role: dict[Role, list[Matrix]] = {
+            Role.POSITION: [case.state.q, case.other_position],
+            Role.TANGENT: [case.state.qd, *case.tangents],
+            Role.DURATION: [np.array([case.duration])],
+            Role.FLAGS: [case.active],
+        }
+        named, arguments = _NUMBERS | {"controls": case.controls}, self.kernel.arguments
+        if weights := [
+            p.for_targets(target_count(shared.target)) for p in arguments if p.adjoint_of
+        ]:
+            rng = np.random.default_rng(0)
+            named |= {p.name: rng.normal(size=p.size) for p in weights}
+        return [named[p.name] if p.name in named else by_role[p.role].pop(0) for p in arguments]
 
     def _call(self, cases: Sequence[Case], shared: Shared, rows: Any = 0) -> list[Matrix]:
         """`rows` indexes the cases: one number is a single call, and an array a batch."""
-        arguments = zip(*(c.arguments(self.kernel, self.rule.numbers) for c in cases), strict=True)
+        loads = self.cases.loads[: shared.load_count]
+        by_argument = zip(*(self._arguments(case, shared) for case in cases), strict=True)
+        arguments = [np.array(values)[rows] for values in by_argument]
         settings = {
             name: np.array([case.state.settings[name] for case in cases])[rows]
             for name in cases[0].state.settings
         }
-        outputs = self.subject.call(
-            self.kernel,
-            [np.array(argument)[rows] for argument in arguments],
-            settings,
-            shared.target,
-            self.cases.loads if shared.has_loads else (),
-        )
-        shapes = self._shapes(shared, np.size(rows))
-        return [np.reshape(output, shape) for output, shape in zip(outputs, shapes, strict=True)]
-
-    def _shapes(self, shared: Shared, rows: int) -> list[tuple[int, ...]]:
-        count = len(shared.target) if isinstance(shared.target, tuple) else 0
-        loads = len(self.cases.loads) if shared.has_loads else 0
-        return [
-            (rows, loads, *p.shape) if p.is_per_load else (rows, *p.for_targets(count).shape)
-            for p in self.kernel.outputs
-        ]
+        outputs = self.subject.call(self.kernel, arguments, settings, shared.target, loads)
+        shapes = output_shapes(self.kernel, shared.target, len(loads))
+        return [np.reshape(x, (np.size(rows), *s)) for x, s in zip(outputs, shapes, strict=True)]
 
     def _on_lanes(self, cases: Sequence[Case], shared: Shared) -> dict[Case, list[Matrix]]:
         """Each case's results in every lane, always beside other cases."""
@@ -151,40 +168,38 @@ class KernelTrial:
             return {}
         return {case: [output[rows == i] for output in outputs] for i, case in enumerate(cases)}
 
-    def _judge(
-        self, case: Case, shared: Shared, single: list[Matrix], lanes: list[Matrix] | None
-    ) -> None:
-        rows = (
-            [np.concatenate(both) for both in zip(single, lanes, strict=True)] if lanes else single
-        )
-        try:
-            self.errors.append((self._error(case, shared, rows), f"in {case.name}"))
-        except NoAnswerError as reason:
-            self.unchecked.append(f"{case.name}, where {reason}")
-
     def _error(self, case: Case, shared: Shared, outputs: list[Matrix]) -> float:
-        allowance = case.allowance
-        if self.rule.solves_constraints:
-            if case.state.rows.is_nearly_singular:
-                raise NoAnswerError(_NEARLY_SINGULAR)
-            allowance = max(allowance, _ROUNDING_GAIN * case.state.rows.rounding / self.tolerance)
-        keywords: dict[str, Any] = {"loads": self.cases.loads} if shared.has_loads else {}
+        rule, state, allowance = self.rule, case.state, case.allowance
+        if rule.solves_constraints:
+            if state.rows.is_nearly_singular:
+                raise NoAnswerError(NEARLY_SINGULAR)
+            allowance = max(allowance, ROUNDING_GAIN * state.rows.rounding / self.tolerance)
+        if (
+            rule.has_contacts
+            and held_rows(state.reference, state.q, case.active).is_nearly_singular
+        ):
+            raise NoAnswerError("the contacts are nearly dependent")
+        keywords: dict[str, Any] = {"loads": self.cases.loads} if shared.load_count else {}
         if isinstance(shared.target, tuple):
             keywords["targets"] = [self.targets[i].name for i in shared.target]
         elif shared.target is not None:
             keywords["target"] = self.targets[shared.target].name
-        call = Call(
-            case.state,
+        call = KernelCall(
+            self.kernel,
+            rule.function,
+            state,
             self.variant,
-            case.arguments(self.kernel, self.rule.numbers),
+            self._arguments(case, shared),
             keywords,
             max(self.least_size, case.least_size),
             self.tolerance * allowance,
             self.cases.rng,
-            self.kernel,
         )
         names = [output.name for output in self.kernel.outputs]
-        return self.rule.compare(call, dict(zip(names, outputs, strict=True))) / allowance
+        error = rule.compare(call, dict(zip(names, outputs, strict=True)))
+        if error > call.tolerance and rule.is_soft_step and _diverges(call):
+            raise NoAnswerError("the step diverges")
+        return error / allowance
 
     def _judge_refusal(self, case: Case, shared: Shared, refusal: SolverError) -> None:
         self.refusal = f"refused: {refusal}"
@@ -203,15 +218,23 @@ class KernelTrial:
         if status in _OF_CONSTRAINTS and not state.is_assembled:
             return "the constraints cannot be satisfied"
         if status in _OF_CONSTRAINTS and state.rows.is_nearly_singular:
-            return _NEARLY_SINGULAR
+            return NEARLY_SINGULAR
         if status == Status.FLAT_DISC and has_flat_disc(state.scene):
             return "a disc lies flat"
         if status == Status.OVERFLOW:
+            shapes = output_shapes(self.kernel, shared.target, shared.load_count)
             try:
-                self._error(case, shared, [np.zeros(shape) for shape in self._shapes(shared, 1)])
+                self._error(case, shared, [np.zeros((1, *shape)) for shape in shapes])
             except NoAnswerError as reason:
                 return str(reason)
         return ""
+
+
+def _diverges(call: KernelCall) -> bool:
+    """Runge-Kutta's stages can run away from shapes deep in one another."""
+    _, qd, _, _, dt = inputs = call.arguments[:5]
+    change = replace(call, arguments=inputs).expected()[1] - qd
+    return bool(np.abs(change * dt).max() > _RUNAWAY)
 
 
 def _is_singular(state: State, round_off: float) -> bool:

@@ -7,6 +7,7 @@ batches and no solver, since the reference finds the states that constraints all
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeAlias
@@ -14,40 +15,16 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from kinegen.model.records import Matrix
-from kinegen.verify.gradients import run_gradient
 from kinegen_runtime import IkOptions, Robot, SolverError
-from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism import calls, plans
 from kinegen_runtime.native.loads import AnyLoad
 from kinegen_runtime.package import catalog
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.manifest import Kernel, Manifest
+from kinegen_runtime.package.signature import Role
 
 #: An id for a kernel that takes a target, and a tuple for one that takes a list of them.
 TargetIds: TypeAlias = int | tuple[int, ...] | None
-
-
-class Subject(Protocol):
-    manifest: Manifest
-    #: The machine epsilon of its numbers, which the tolerances follow.
-    round_off: float
-    #: Whether `call` takes arguments and settings with a leading dimension, and runs them on lanes.
-    has_batches: bool
-
-    def call(
-        self,
-        kernel: Kernel,
-        arguments: Sequence[Matrix],
-        settings: Mapping[str, Matrix],
-        target: TargetIds,
-        loads: Sequence[AnyLoad],
-    ) -> Sequence[Matrix]:
-        """An array for each of `kernel.outputs`, flat or in its shape.
-
-        There is an argument for each of `kernel.arguments`, and a flat value for each name in
-        `manifest.settings`. A load's `_record()` is its target's name, what that must provide, its
-        kind, torque, force and point. A refusal is a `SolverError` whose `status` is what the C
-        function returned.
-        """
 
 
 @dataclass(frozen=True)
@@ -65,14 +42,33 @@ class IkProblem:
     tool: Mapping[int, Matrix] = field(default_factory=dict)
 
 
-class SearchingSubject(Subject, Protocol):
-    """One whose manifest lists the kernel of inverse kinematics."""
-
-    #: How many goals that takes.
+class Subject(Protocol):
+    manifest: Manifest
+    #: The machine epsilon of its numbers, which the tolerances follow.
+    round_off: float
+    #: Whether `call` takes arguments and settings with a leading dimension, and runs them on lanes.
+    has_batches: bool
+    #: How many goals `solve_ik` takes.
     most_goals: int
 
+    def call(
+        self,
+        kernel: Kernel,
+        arguments: Sequence[Matrix],
+        settings: Mapping[str, Matrix],
+        target: TargetIds,
+        loads: Sequence[AnyLoad],
+    ) -> Sequence[Matrix]:
+        """An array for each of `kernel.outputs`, flat or in its shape.
+
+        There is an argument for each of `kernel.arguments`, and a flat value for each name in
+        `manifest.settings`. A load's `_record()` is its target's name, what that must provide, its
+        kind, torque, force and point. A refusal is a `SolverError` whose `status` is what the C
+        function returned.
+        """
+
     def solve_ik(self, problem: IkProblem) -> tuple[Matrix, bool, float]:
-        """As `Robot.solve_ik` for one batch entry."""
+        """As `Robot.solve_ik` for one batch entry. It is called if the manifest has its kernel."""
 
 
 class RobotSubject:
@@ -124,3 +120,37 @@ class RobotSubject:
                 robot = calls.with_setting(robot, name, values if values.size else None)
             self._forks[key] = robot
         return self._forks[key]
+
+
+def output_shapes(kernel: Kernel, target: TargetIds, load_count: int) -> list[tuple[int, ...]]:
+    count = target_count(target)
+    return [
+        (load_count, *p.shape) if p.is_per_load else p.for_targets(count).shape
+        for p in kernel.outputs
+    ]
+
+
+def target_count(target: TargetIds) -> int:
+    return len(target) if isinstance(target, tuple) else 0
+
+
+def run_gradient(
+    robot: Robot,
+    kernel: Kernel,
+    arguments: Sequence[Matrix],
+    target: TargetIds,
+    loads: Sequence[AnyLoad],
+) -> list[Matrix]:
+    """Through a plan, as the bindings do, since a robot has no method for it."""
+    settings, own = calls.settings(robot), kernel.named(Role.SETTINGS)
+    parts = [
+        plans.Part(own, settings.layout[n].start, settings.layout[n].size) for n in settings.by_row
+    ]
+    sizes = list(map(math.prod, output_shapes(kernel, target, len(loads))))
+    parts += plans.whole(kernel.arguments, target_count(target))
+    parts += (plans.Part(p.name, 0, size) for p, size in zip(kernel.outputs, sizes, strict=True))
+    results = [np.empty((*arguments[0].shape[:-1], size)) for size in sizes]
+    plan = plans.plan(robot, calls.kernel(robot, kernel.name), parts, loads, target)
+    if refusal := plan([*settings.by_row.values(), *arguments, *results]):
+        raise refusal
+    return results

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import cast
 
 import numpy as np
 
@@ -14,18 +13,15 @@ from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.contacts import RigidContact
 from kinegen.model.soft.joint_items import Driving
 from kinegen.reference.flexible import FlexibleReference
-from kinegen.verify import search_trial
+from kinegen.verify import inverse_kinematics
 from kinegen.verify.cases import Cases
 from kinegen.verify.kernel_trial import KernelTrial
 from kinegen.verify.report import Check, Report
 from kinegen.verify.rules import rule_for
-from kinegen.verify.subject import RobotSubject, SearchingSubject, Subject
+from kinegen.verify.subject import RobotSubject, Subject
 from kinegen_runtime import Robot
-from kinegen_runtime.package import inverse_kinematics
+from kinegen_runtime.package.inverse_kinematics import KERNEL as IK_KERNEL
 from kinegen_runtime.package.manifest import Kernel, Manifest
-
-#: The kernels that are checked through `Subject.solve_ik`: in a package, and in an export.
-_SEARCHES = inverse_kinematics.KERNEL, search_trial.NAME
 
 
 def verify(robot: Robot, model: BaseModel, samples: int, seed: int) -> Report:
@@ -58,8 +54,8 @@ def _other_fingerprint(manifest: Manifest, has_same_structure: bool) -> Check:
 
 
 def _check(subject: Subject, kernel: Kernel, cases: Cases) -> Check:
-    if kernel.family in _SEARCHES:
-        return search_trial.check_search(cast(SearchingSubject, subject), cases)
+    if kernel.family in (IK_KERNEL, inverse_kinematics.NAME):  # In a package, and in an export.
+        return inverse_kinematics.check(subject, cases)
     if (rule := rule_for(kernel.family, subject.manifest)) is None:
         return Check(kernel.name, math.inf, 0.0, "no check is declared for this kernel")
     return KernelTrial(subject, kernel, rule, cases).run()

@@ -16,19 +16,18 @@ import numpy as np
 from kinegen.model.records import Deformation, Matrix
 from kinegen.reference import rotation
 from kinegen.verify.cases import Cases
+from kinegen.verify.kernel_trial import LEAST_ROUND_OFFS, NEARLY_SINGULAR, ROUNDING_GAIN
 from kinegen.verify.report import Check
 from kinegen.verify.states import State
-from kinegen.verify.subject import IkProblem, SearchingSubject
+from kinegen.verify.subject import IkProblem, Subject
 from kinegen_runtime import IkOptions
 from kinegen_runtime.package.coordinates import NO_LIMIT, Coordinates
 
 NAME = "solve_ik"
-#: Ten times the solver's own tolerance, or in single precision this many machine epsilons.
-_TOLERANCE, _LEAST_EPSILONS = 1e-8, 2e4
+#: Ten times the solver's own tolerance.
+_TOLERANCE = 1e-8
 #: The start's distance from a solution, in radians or as a fraction of each coordinate's scale.
 _START_DISTANCE = 0.01
-#: Where equations are redundant, a residual may be this many times the model's rounding.
-_ROUNDING_GAIN = 10
 #: The allowance for a posture, and for goals on the limits, which may be singular.
 _COARSE = 1e-4
 #: The fraction of the cost that a Gauss-Newton step may still gain at a compromise.
@@ -38,13 +37,13 @@ _SUBOPTIMALITY = 0.01
 Findings: TypeAlias = Iterator[tuple[float, str]]
 
 
-def check_search(subject: SearchingSubject, cases: Cases) -> Check:
-    tolerance = _tolerance(subject)
-    first, second = (_Trial(subject, state, cases.rng) for state in cases.ordinary[:2])
-    obstacles = [trial.obstacle for trial in (first, second) if trial.obstacle]
+def check(subject: Subject, cases: Cases) -> Check:
+    tolerance = max(_TOLERANCE, LEAST_ROUND_OFFS * subject.round_off)
+    trials = [_Trial(subject, state, cases.rng, tolerance) for state in cases.ordinary[:2]]
+    obstacles = [trial.obstacle for trial in trials if trial.obstacle]
     unchecked = tuple(f"an ordinary state, where {why}" for why in dict.fromkeys(obstacles))
-    usable = [trial for trial in (first, second) if not trial.obstacle]
-    findings = [*first.limits(), *(finding for trial in usable for finding in trial.poses())]
+    usable = [trial for trial in trials if not trial.obstacle]
+    findings = [*trials[0].limits(), *(finding for trial in usable for finding in trial.poses())]
     for trial in usable[:1]:
         findings += [*trial.free_axes(), *trial.held_joints(), *trial.postures(), *trial.weights()]
     error, where = max(findings, key=lambda x: np.nan_to_num(x[0], nan=math.inf), default=(0, ""))
@@ -53,27 +52,22 @@ def check_search(subject: SearchingSubject, cases: Cases) -> Check:
     return Check(NAME, error, tolerance, "" if error <= tolerance else where, unchecked)
 
 
-def _tolerance(subject: SearchingSubject) -> float:
-    return max(_TOLERANCE, _LEAST_EPSILONS * subject.round_off)
-
-
 class _Trial:
     """Problems in which every frame has a goal, made from one state and started near it."""
 
-    def __init__(self, subject: SearchingSubject, state: State, rng: np.random.Generator) -> None:
+    def __init__(
+        self, subject: Subject, state: State, rng: np.random.Generator, tolerance: float
+    ) -> None:
         manifest, self.reference = subject.manifest, state.reference
-        self._solve, self.rng, self.coordinates = (
-            subject.solve_ik,
-            rng,
-            Coordinates(manifest.joints),
-        )
+        self._solve, self.rng = subject.solve_ik, rng
+        self.coordinates = Coordinates(manifest.joints)
         self.redundancy, self.is_tree = manifest.redundancy, not manifest.constraints
         self.q = self._clipped(state.q) if self.is_tree else state.q
         self.obstacle = ""
         if not self.is_tree and not (state.is_assembled and self._excess(state.q) <= 0):
             self.obstacle = "the constraints and limits are not all met"
         elif state.rows.is_nearly_singular:
-            self.obstacle = "the constraints are nearly dependent"
+            self.obstacle = NEARLY_SINGULAR
         frames = [i for i, target in enumerate(manifest.targets) if "position" in target.provides]
         self.frames = {i: manifest.targets[i].name for i in frames[-subject.most_goals :]}
         #: By coordinate, whether the solver may move it for a goal.
@@ -82,12 +76,10 @@ class _Trial:
             self.is_rigid[velocity] = not isinstance(joint, Deformation)
         self.scales = self.is_rigid * np.array(self.redundancy.coordinate_scales or 1.0)
         self.step = _START_DISTANCE * self.scales * rng.uniform(-1, 1, self.reference.dof)
-        self.rounding = _ROUNDING_GAIN * state.rows.rounding
+        self.rounding = ROUNDING_GAIN * state.rows.rounding
         goals, start = self._poses(self.q), self.reference.integrate(self.q, self.step)
         self.size = max(1.0, np.abs([*goals.values()]).max(initial=0))
-        self.plain = IkProblem(
-            start, goals, self._options(_tolerance(subject) / 10), state.settings
-        )
+        self.plain = IkProblem(start, goals, self._options(tolerance / 10), state.settings)
 
     def poses(self) -> Findings:
         yield from self._must_solve(replace(self.plain, options=self._options(1e-9)), "")
@@ -111,7 +103,7 @@ class _Trial:
             if self.is_tree:
                 problem = replace(self.plain, q0=self._clipped(inside), goals=self._poses(on))
                 size = max(self.size, np.abs(on).max())
-                miss = np.abs(self._errors(problem, self._solve(problem)[0])).max(initial=0)
+                miss = self._miss(problem, self._solve(problem)[0])
                 yield miss / size - _COARSE, f"a goal on the {side} limits is missed"
 
     def free_axes(self) -> Findings:
@@ -147,11 +139,8 @@ class _Trial:
         posture = far if self.is_tree else self.q
         in_one_step = replace(self.plain.options, max_step_norm=NO_LIMIT)
         q = self._solve(replace(self.plain, goals={}, options=in_one_step, posture=posture))[0]
-        miss = np.abs(self._errors(replace(self.plain, goals=self._poses(posture)), q))
-        yield (
-            miss.max(initial=0) / self.size - _COARSE - self.rounding,
-            "the posture is not reached",
-        )
+        miss = self._miss(replace(self.plain, goals=self._poses(posture)), q)
+        yield miss / self.size - _COARSE - self.rounding, "the posture is not reached"
 
     def weights(self) -> Findings:
         """Goals in conflict: the answer minimises |W e|², so a Gauss-Newton step gains nothing."""
@@ -181,9 +170,8 @@ class _Trial:
     def _must_solve(self, problem: IkProblem, how: str) -> Findings:
         q, is_solved, _ = self._solve(problem)
         gaps = np.abs(self.reference.equations(q)[0] / (self.redundancy.equation_scales or 1))
-        miss = np.abs(self._errors(problem, q)).max(initial=0)
         yield 0.0 if is_solved else math.inf, f"a goal near the start is not reached{how}"
-        yield miss / self.size - self.rounding, f"a goal is missed{how}"
+        yield self._miss(problem, q) / self.size - self.rounding, f"a goal is missed{how}"
         yield gaps.max(initial=0) - self.rounding, f"a constraint is open{how}"
         yield self._excess(q), f"a limit is passed{how}"
 
@@ -203,6 +191,9 @@ class _Trial:
             error = [turn, goal[:3, 3] - pose[:3, 3]] @ _axes(problem.axes, goal)
             errors.append(error.ravel() * (problem.weights.get(i, 1) > 0))
         return np.reshape(errors, (-1, 6))
+
+    def _miss(self, problem: IkProblem, q: Matrix) -> float:
+        return float(np.abs(self._errors(problem, q)).max(initial=0))
 
     def _clipped(self, q: Matrix) -> Matrix:
         return np.clip(q, self.coordinates.lower, self.coordinates.upper)
