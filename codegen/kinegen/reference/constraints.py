@@ -12,10 +12,9 @@ import numpy as np
 from kinegen.model.items import constraints as records
 from kinegen.model.items.cable_items import Sliding
 from kinegen.model.records import Matrix
-from kinegen.reference import rotation
 from kinegen.reference.connectors import separation
 from kinegen.reference.markers import Scene
-from kinegen.reference.rotation import skew
+from kinegen.reference.rotation import cross, from_quaternion
 
 
 class ConstraintRow(NamedTuple):
@@ -57,17 +56,16 @@ def _(item: records.FrameJoint, a: Any, b: Any, scene: Scene) -> Iterator[Constr
         yield from _translations(a, b, a.R.T[locked], a.carrying(a.R.T @ (b.p - a.p)).Jv)
     for i, j in item.normal_pairs:
         u, v = a.R[:, i], b.R[:, j]
-        G = -v @ skew(u) @ a.Jw - u @ skew(v) @ b.Jw
-        yield ConstraintRow(u @ v, G, np.append(-u @ skew(v), np.zeros(3)))
+        n = cross(v, u)
+        yield ConstraintRow(u @ v, n @ (b.Jw - a.Jw), np.append(n, np.zeros(3)))
 
 
 @equations.register
 def _(item: records.ConnectorDistance, a: Any, b: Any, scene: Scene) -> Iterator[ConstraintRow]:
     length, J = separation(a, b)
     direction = np.append(np.zeros(3), (b.p - a.p) / (length or 1))
-    yield ConstraintRow(
-        length - scene.value(item.distance), J, direction, scene.rate(item.distance)
-    )
+    distance, speed = scene.value(item.distance), scene.rate(item.distance)
+    yield ConstraintRow(length - distance, J, direction, speed)
 
 
 @equations.register
@@ -96,11 +94,11 @@ def _(
 def _(item: records.JointRollingDisc, a: Any, b: Any, scene: Scene) -> Iterator[ConstraintRow]:
     n, axis = disc_directions(item, scene)
     up = _unit(n - (n @ axis) * axis)
-    spoke, forward = -scene.value(item.radius) * up, np.cross(axis, up)
+    spoke, forward = -scene.value(item.radius) * up, cross(axis, up)
     on_disc, on_plane = (end.carrying(end.R.T @ (b.p + spoke - end.p)) for end in (b, a))
     rows = [
-        ConstraintRow(0.0, u @ (on_disc.Jv - on_plane.Jv), np.append(np.cross(spoke, u), u))
-        for u in (np.cross(forward, n), forward, n)
+        ConstraintRow(0.0, u @ (on_disc.Jv - on_plane.Jv), np.append(cross(spoke, u), u))
+        for u in (cross(forward, n), forward, n)
     ]
     rows[2] = rows[2]._replace(
         value=n @ (on_disc.p - a.p), speed=scene.rate(item.radius) * (n @ up)
@@ -118,7 +116,7 @@ def has_flat_disc(scene: Scene) -> bool:
     def is_flat(item: records.JointRollingDisc) -> bool:
         (a, b), (n, axis) = item.states(scene), disc_directions(item, scene)
         least = records.FLAT_DISC if n @ (b.p - a.p) > 0 else records.FALLEN_DISC
-        return bool(np.linalg.norm(np.cross(n, axis)) <= least)
+        return bool(np.linalg.norm(cross(n, axis)) <= least)
 
     return any(map(is_flat, scene.model._assembly.of_type(records.JointRollingDisc)))
 
@@ -136,7 +134,7 @@ def _(item: Sliding, a: Any, b: Any, scene: Scene) -> Iterator[ConstraintRow]:
         normals = [np.array([-tangent[1], tangent[0], 0])]
     else:
         *across, along = b.curve.cable.axes.T
-        halfway = np.append(np.cross(along, tangent), 1 + along @ tangent)
-        normals = [rotation.from_quaternion(halfway) @ n for n in across]
+        halfway = np.append(cross(along, tangent), 1 + along @ tangent)
+        normals = [from_quaternion(halfway) @ n for n in across]
     for n in normals:
         yield ConstraintRow(n @ (r - a.p), n @ (J - a.Jv), np.append(np.zeros(3), n))

@@ -8,7 +8,7 @@ import numpy as np
 
 from kinegen.model.items.contacts import RigidContact
 from kinegen.model.records import Matrix
-from kinegen.reference.least_constraint import Rows
+from kinegen.reference.least_constraint import ScaledJacobian
 from kinegen.reference.mechanics import Loads
 from kinegen.reference.motion import MotionReference
 
@@ -38,11 +38,11 @@ def impact(
     return _solve(reference, q, active, momentum, reference.equations(q)[3], wanted)
 
 
-def held_rows(reference: MotionReference, q: Matrix, active: Matrix) -> Rows:
+def held_rows(reference: MotionReference, q: Matrix, active: Matrix) -> ScaledJacobian:
     """The constraints' rows, then the contacts'. Those of an inactive contact are zero."""
     G = np.vstack([reference.equations(q)[1], *_held(reference, active, _jacobians(reference, q))])
     own = reference.redundancy
-    return Rows(G, replace(own, equation_scales=own.equation_scales + own.contact_scales))
+    return ScaledJacobian(G, replace(own, equation_scales=own.equation_scales + own.contact_scales))
 
 
 def _solve(

@@ -40,10 +40,10 @@ class FlexibleReference(MotionReference):
         energy = super().potential_energy(q)
         for curve, entries in self._elements(q):
             for stiffness, _, strain in _strains(curve, curve.e[entries]):
-                energy += stiffness * strain @ strain / 2
+                energy += stiffness * np.sum(strain**2) / 2
         for name, link in self.layout.modal_links.items():
             zeta = deformation(self.layout, name, q)[0]
-            energy += zeta @ link._stiffness @ zeta / 2
+            energy += float(zeta @ link._stiffness @ zeta) / 2
         return float(energy)
 
     def element_matrices(self, q: Matrix, qd: Matrix, weights: Matrix) -> Matrix:

@@ -81,7 +81,7 @@ def _function(x: Any, expression: Any) -> Callable[[Any], Any]:
     f = sp.lambdify(
         x, expression.xreplace({n: sp.Float(n, 17) for n in expression.atoms(sp.Float)})
     )
-    return lambda at: np.nan_to_num(f(np.float64(at)), posinf=0, neginf=0)
+    return lambda at: np.where(np.isfinite(y := f(np.float64(at))), y, 0.0)
 
 
 @cache

@@ -11,7 +11,7 @@ from kinegen_runtime.package.redundancy import BENT, Redundancy
 _PASSES = 3
 
 
-class Rows:
+class ScaledJacobian:
     """The SVD of G in the model's scales. Negligible singular values count as zero."""
 
     def __init__(self, G: Matrix, redundancy: Redundancy) -> None:

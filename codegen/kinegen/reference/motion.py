@@ -12,7 +12,7 @@ from kinegen.model.items.markers import MarkerNodeODE1Coordinate
 from kinegen.model.records import Matrix
 from kinegen.reference import differences
 from kinegen.reference.constraints import all_equations
-from kinegen.reference.least_constraint import Rows
+from kinegen.reference.least_constraint import ScaledJacobian
 from kinegen.reference.markers import CoordinateValues
 from kinegen.reference.mechanics import Loads, Reference
 
@@ -74,8 +74,8 @@ class MotionReference(Reference):
         g, G, directions, speed = self.equations(q)
         return g, self._gradient(q), G @ qd - speed, G, self.bias(q, qd), directions
 
-    def rows(self, G: Matrix) -> Rows:
-        return Rows(G, self.redundancy)
+    def rows(self, G: Matrix) -> ScaledJacobian:
+        return ScaledJacobian(G, self.redundancy)
 
     def forward_dynamics(self, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads = ()) -> Matrix:
         if not self.redundancy.equation_scales:

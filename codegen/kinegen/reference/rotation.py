@@ -12,6 +12,11 @@ def skew(v: Matrix) -> Matrix:
     return np.array([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]])
 
 
+def cross(a: Matrix, b: Matrix) -> Matrix:
+    """For single vectors, on which `np.cross` is several times slower."""
+    return skew(a) @ b
+
+
 def about(axis: Matrix, angle: float) -> Matrix:
     """Rodrigues' formula, for a unit axis."""
     K = skew(axis)
@@ -51,7 +56,7 @@ def quaternion_of(R: Matrix) -> Matrix:
 
 
 def product(a: Matrix, b: Matrix) -> Matrix:
-    v = a[3] * b[:3] + b[3] * a[:3] + skew(a[:3]) @ b[:3]
+    v = a[3] * b[:3] + b[3] * a[:3] + cross(a[:3], b[:3])
     return np.append(v, a[3] * b[3] - a[:3] @ b[:3])
 
 

@@ -1,8 +1,8 @@
-"""The branches that a model's items bring to its kernels, and how far a state is inside each."""
+"""The branches that a model's items bring to its kernels, and a few states that take them all."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -13,20 +13,30 @@ from kinegen.model.formulas import Formula
 from kinegen.model.items.cable_items import ContactCircleCable2D
 from kinegen.model.items.laws import ForceLaw, StateEquation
 from kinegen.model.material_points import MeshPoint
+from kinegen.model.records import Matrix
 from kinegen.model.soft.joint_items import JointSpringDamper
 from kinegen.model.soft.lengths import jacobian_rows
 from kinegen.reference.connectors import contacts, joint_length, law_symbols
 from kinegen.reference.markers import Scene
 from kinegen.reference.mechanics import Reference
+from kinegen.verify.states import State, spread
 
 #: In radians. Below the first, every series for a rotation is used, and above the second none.
 SERIES_BELOW, SERIES_ABOVE = 9e-4, 0.035
+#: How far past a branch's edge each step aims, in ordinary changes of a coordinate. The first
+#: leaves room for finite differences, and later ones fit into narrow branches.
+_CLEARANCES = 0.1 * 0.4 ** np.arange(14)
+#: The step of a forward difference, in the same measure.
+_NUDGE = 1e-7
 
 
 class Branch(NamedTuple):
     name: str
     #: Positive in the states that take the branch.
     margin: Callable[[Scene], float]
+
+    def is_taken(self, state: State) -> bool:
+        return self.margin(state.scene) > 0
 
 
 def of_forces(reference: Reference) -> Iterator[Branch]:
@@ -138,3 +148,53 @@ def _margin(condition: Any, scene: Scene, known: dict[str, float]) -> float:
 
     margins = [_margin(part, scene, known) for part in condition.args]
     return float(np.min(margins) if isinstance(condition, sp.And) else np.max(margins))
+
+
+def cover(
+    branches: Iterable[Branch], taken: Sequence[State], starts: Sequence[State]
+) -> tuple[list[State], list[Branch]]:
+    """States for the branches that none of `taken` is in, and the branches not reached."""
+    found: dict[State, list[Branch]] = {}
+    missed = []
+    for branch in branches:
+        if any(map(branch.is_taken, taken)):
+            continue
+        # Each state costs a comparison of every kernel, so the last ones are asked to take it too.
+        nearest = sorted([*list(found)[-2:], *starts], key=lambda s: not branch.is_taken(s))
+        for start in nearest:
+            if (state := _reach(branch, start)) is not None:
+                keeps = start in found and all(other.is_taken(state) for other in found[start])
+                found[state] = [*(found.pop(start) if keeps else found.get(state, [])), branch]
+                break
+        else:
+            missed.append(branch)
+    return list(found), missed
+
+
+def _reach(branch: Branch, state: State) -> State | None:
+    """Newton's method on the margin, along the motions that the constraints allow."""
+    for clearance in _CLEARANCES:
+        if (margin := branch.margin(state.scene)) > 0:
+            return state
+        motions = _motions(state)
+        nudged = [branch.margin(state.moved(_NUDGE * motion).scene) for motion in motions]
+        gradient = (np.array(nudged) - margin) / _NUDGE
+        if not 0 < (slope := np.linalg.norm(gradient)) < np.inf:
+            return None
+        distance = clearance - margin / slope
+        state = state.moved(distance * gradient / slope @ motions).assembled()
+        if not state.is_assembled:
+            return None
+    return None
+
+
+def _motions(state: State) -> Matrix:
+    """By rows, changes of ordinary size that keep the constraints to first order."""
+    reference, scale = state.reference, spread(state.reference)
+    free = np.linalg.qr(state.rows.motions / scale[:, None])[0].T
+    count, dof, aux = len(free), reference.dof, len(reference.aux)
+    motions = np.zeros((2 * count + aux, 2 * dof + aux))
+    motions[:count, :dof] = free * scale
+    motions[count : 2 * count, dof : 2 * dof] = free * scale
+    motions[2 * count :, 2 * dof :] = np.eye(aux)
+    return motions

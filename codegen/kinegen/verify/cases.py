@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +17,11 @@ from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.frames import MovingFrame
 from kinegen.reference.material_points import deformation
 from kinegen.verify import branches, states, touching
-from kinegen.verify.search import cover
 from kinegen.verify.states import State
 from kinegen.verify.subject import Subject
 from kinegen_runtime import CoordinateForce, Force, Load, MassLoad, Torque
 from kinegen_runtime.native.loads import AnyLoad
-from kinegen_runtime.package.manifest import Kernel, Target
-from kinegen_runtime.package.signature import Role
+from kinegen_runtime.package.manifest import Target
 
 #: In radians: zero, both sides of each threshold of a series, and both sides of half a turn.
 _TURNS = (0.0, 1e-8, 9e-4, 1.1e-3, 1.9e-3, 2.1e-3, 0.03, 0.035, 3.1, 3.2)
@@ -79,23 +77,6 @@ class Case:
     #: What errors are measured against, if large forces cancel in this state.
     least_size: float = 0.0
 
-    def arguments(self, kernel: Kernel, numbers: Sequence[float]) -> list[Matrix]:
-        """Each argument takes the next value of its role, and a gradient's weights are random."""
-        by_role: dict[Role, Iterator[Matrix]] = {
-            Role.POSITION: iter([self.state.q, self.other_position]),
-            Role.TANGENT: iter([self.state.qd, *self.tangents]),
-            Role.DURATION: iter([np.array([self.duration])]),
-            Role.FLAGS: iter([self.active]),
-            Role.NUMBERS: iter([np.array(numbers)]),
-        }
-        weights = np.random.default_rng(0)
-        named = {p.name: weights.normal(size=p.size) for p in kernel.arguments if p.adjoint_of}
-        named["controls"] = self.controls
-        return [
-            named[argument.name] if argument.name in named else next(by_role[argument.role])
-            for argument in kernel.arguments
-        ]
-
 
 class Cases:
     def __init__(
@@ -128,7 +109,7 @@ class Cases:
         if reference.soft:
             self._add_touches(reference.soft)
 
-    def _add(self, name: str, topic: Topic, state: State, **changes: Matrix | float) -> None:
+    def _add(self, name: str, topic: Topic, state: State, **changes: Any) -> None:
         reference, duration = state.reference, states.time_step(state)
         if topic != Topic.ORDINARY:
             duration = min(duration, _calm_step(state))
@@ -143,12 +124,15 @@ class Cases:
             active=self._active(),
             controls=touching.controls(reference.soft, self.rng) if reference.soft else np.zeros(0),
         )
-        self.all.append(replace(case, **changes))  # type: ignore[arg-type]
+        self.all.append(replace(case, **changes))
+
+    def _not_found(self, name: str, topic: Topic) -> None:
+        self.missed.append((topic, f"{name}, as no such state was found"))
 
     def _active(self) -> Matrix:
         """All the contacts at first, and then each in two cases out of three."""
         turns = np.arange(self._contact_count) + len(self.all)
-        return np.where(turns % 3 if self.all else turns >= 0, 1.0, 0.0)
+        return np.sign(turns % 3.0) if self.all else np.ones(len(turns))
 
     def _negated(self, q: Matrix) -> Matrix:
         """The same configuration, with the other sign of each quaternion."""
@@ -169,16 +153,10 @@ class Cases:
         for i, angle in enumerate(_TURNS):
             state = self._spinning(self.ordinary[i % 2], angle)
             end = state.reference.integrate(state.q, state.qd)
-            for other in end, self._negated(end):
-                self.all.append(
-                    replace(
-                        self.all[0],
-                        name=f"a turn of {angle:g} rad",
-                        topic=Topic.TURN,
-                        state=state,
-                        other_position=other,
-                    )
-                )
+            case = replace(
+                self.all[0], name=f"a turn of {angle:g} rad", topic=Topic.TURN, state=state
+            )
+            self.all += (replace(case, other_position=q) for q in (end, self._negated(end)))
         for angle, start in zip(_STEP_TURNS, self.ordinary, strict=False):
             duration = min(states.time_step(start), _calm_step(start))
             state = self._spinning(start, angle / duration).assembled()
@@ -207,10 +185,8 @@ class Cases:
         topic = Topic.GEOMETRY
         if not _is_same_state(start, wound(windings)):
             self._add(name, Topic.FREE_GEOMETRY, wound(windings), allowance=_WOUND_ALLOWANCE)
-            topic, windings = (
-                Topic.FORCES,
-                [w for w in windings if _is_same_state(start, wound([w]))],
-            )
+            topic = Topic.FORCES
+            windings = [w for w in windings if _is_same_state(start, wound([w]))]
         if windings:
             self._add(name, topic, wound(windings), allowance=_WOUND_ALLOWANCE)
         else:
@@ -226,32 +202,37 @@ class Cases:
             (Topic.GEOMETRY, branches.of_geometry(self._nominal)),
             (Topic.FORCES, branches.of_forces(self._nominal)),
         ):
-            found, missed = cover(wanted, taken, starts)
+            found, missed = branches.cover(wanted, taken, starts)
             for state in found:
                 self._add("a state that was found for a branch", topic, state)
-            self.missed += [(topic, f"{b.name}, as no such state was found") for b in missed]
+            for branch in missed:
+                self._not_found(branch.name, topic)
 
     def _add_touches(self, soft: Scene) -> None:
         """Steps are compared at the model's own time step, at which implicit damping matters."""
-        search = touching.Search(soft, self.ordinary, self.rng)
-        for name, state in search.just_active():
+        finder = touching.StateFinder(soft, self.ordinary, self.rng)
+        for name, state in finder.just_active():
             if state is None:
-                self.missed.append((Topic.TOUCH, f"{name}, as no such state was found"))
+                self._not_found(name, Topic.TOUCH)
             else:
                 self._add(name, Topic.TOUCH, state, duration=soft.timestep)
-        state = search.at_rest()
+        state = finder.at_rest()
         holding = state.reference.inverse_dynamics(state.q, state.qd, state.qd)
         controls = touching.idle_controls(soft, state, self.rng)
-        for topic, duration in (Topic.TOUCH, soft.timestep), (Topic.SOFT_ROWS, search.long_step):
-            self._add("rest", topic, state, duration=duration, controls=controls)
-            self.all[-1] = replace(self.all[-1], tangents=holding[None], has_loads=False)
-        for name, pressed in *search.shape_branches(), *search.softness_branches():
+        inputs: dict[str, Any] = {
+            "tangents": holding[None],
+            "controls": controls,
+            "has_loads": False,
+        }
+        for topic, duration in (Topic.TOUCH, soft.timestep), (Topic.SOFT_ROWS, finder.long_step):
+            self._add("rest", topic, state, duration=duration, **inputs)
+        for name, pressed in *finder.shape_branches(), *finder.softness_branches():
             if pressed is None:
-                self.missed.append((Topic.SOFT_ROWS, f"{name}, as no such state was found"))
+                self._not_found(name, Topic.SOFT_ROWS)
             else:
                 state, efforts, duration = pressed
-                self._add(name, Topic.SOFT_ROWS, state, duration=duration, allowance=_PRESSED)
-                self.all[-1] = replace(self.all[-1], tangents=efforts[None])
+                inputs = {"tangents": efforts[None], "duration": duration}
+                self._add(name, Topic.SOFT_ROWS, state, allowance=_PRESSED, **inputs)
 
     def _add_zero_lengths(self) -> None:
         """Only exact zeros take this branch, and so it is sought in the model's neutral state."""
@@ -308,7 +289,7 @@ def _hardly_deformed(state: State) -> State:
 
 def _calm_step(state: State) -> float:
     """A time step in which the forces move nothing by more than `_DRIFT`."""
-    forces = state.reference.inverse_dynamics(state.q, state.qd, 0 * state.qd)
+    forces = state.reference.bias_forces(state.q, state.qd)
     if not np.isfinite(forces).all():
         return np.inf
     qdd = np.linalg.lstsq(state.mass_matrix, forces, rcond=None)[0]

@@ -157,7 +157,7 @@ class KernelTrial:
         return [np.reshape(x, (np.size(rows), *s)) for x, s in zip(outputs, shapes, strict=True)]
 
     def _on_lanes(self, cases: Sequence[Case], shared: Shared) -> dict[Case, list[Matrix]]:
-        """Each case's results in every lane, always beside other cases."""
+        """Each case's results in every lane, with other cases in the neighbouring lanes."""
         if not self.subject.has_batches or not cases:
             return {}
         rows = np.add.outer(np.arange(len(cases)), np.arange(MOST_LANES)).ravel() % len(cases)

@@ -10,7 +10,7 @@ import numpy as np
 from kinegen.model.flexible.cables import Cable
 from kinegen.model.records import Matrix
 from kinegen.reference.flexible import FlexibleReference
-from kinegen.reference.least_constraint import Rows
+from kinegen.reference.least_constraint import ScaledJacobian
 from kinegen.reference.markers import Scene
 from kinegen.reference.material_points import deformation
 from kinegen_runtime import Pose
@@ -55,7 +55,7 @@ class State:
         }
 
     @cached_property
-    def rows(self) -> Rows:
+    def rows(self) -> ScaledJacobian:
         return self.reference.rows(self.reference.equations(self.q)[1])
 
     @cached_property

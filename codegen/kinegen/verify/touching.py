@@ -75,7 +75,7 @@ class Pressed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Search:
+class StateFinder:
     """Each method gives states by name, and None for one that was not found."""
 
     soft: Scene
@@ -118,9 +118,7 @@ class Search:
     def softness_branches(self) -> Iterator[tuple[str, Pressed | None]]:
         """For each softness and each piece of its impedance curve. One takes the long step."""
         soft = self.soft
-        goals: dict[tuple[str, Softness], list[Callable[[Range, State], Bounds]]] = defaultdict(
-            list
-        )
+        goals: dict[tuple[str, Softness], list[Callable[..., Bounds]]] = defaultdict(list)
         for pairs in self._pairs_by(lambda pair: str(pair.softness)).values():
             goals["contact", pairs[0].softness] = [partial(_of_pair, pair) for pair in pairs]
         for limit in all_limits(soft):

@@ -1,4 +1,4 @@
-"""Runs every kernel of a subject beside the reference."""
+"""Compares every kernel of a subject with the reference."""
 
 from __future__ import annotations
 

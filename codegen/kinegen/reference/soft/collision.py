@@ -12,6 +12,7 @@ from kinegen.model.records import Ground, Matrix
 from kinegen.model.soft.hulls import ceiling, companions
 from kinegen.model.soft.scene import MIN_VALUE, ContactPair, Geom
 from kinegen.reference.frames import MovingFrame
+from kinegen.reference.rotation import cross
 
 #: MuJoCo takes capsules as parallel within this angle.
 _PARALLEL = 1e-4
@@ -30,9 +31,9 @@ class ContactPoint(NamedTuple):
         """The normal and the two tangents, as rows."""
         n = self.normal
         usual = np.eye(3)[1 if abs(n[1]) < 0.5 else 2]
-        across = np.cross(n, usual if self.along is None else self.along)
-        second = _unit(across, _unit(np.cross(n, usual), usual))
-        return np.array([n, np.cross(second, n), second])
+        across = cross(n, usual if self.along is None else self.along)
+        second = _unit(across, _unit(cross(n, usual), usual))
+        return np.array([n, cross(second, n), second])
 
 
 class Placed(NamedTuple):
@@ -97,7 +98,7 @@ def _of_cylinder(geom: Geom, down: Matrix) -> Iterator[Matrix]:
     """Each rim's lowest point, and two more of the lower rim that make an equilateral triangle."""
     rim = geom.size[0] * _unit(down * (1, 1, 0), np.eye(3)[0])
     cap = np.array([0, 0, geom.size[1] if down[2] >= 0 else -geom.size[1]])
-    sideways = np.sqrt(3) / 2 * np.cross(rim, np.sign(cap))
+    sideways = np.sqrt(3) / 2 * cross(rim, np.sign(cap))
     yield from (rim + cap, rim - cap, cap - rim / 2 + sideways, cap - rim / 2 - sideways)
 
 
@@ -129,7 +130,7 @@ _LOWEST: dict[str, Callable[[Geom, Matrix], Iterator[Matrix]]] = {
 
 def _of_spheres(a: Placed, b: Placed, start: Matrix, end: Matrix) -> ContactPoint:
     """The contact of spheres that have the shapes' radii and these centres."""
-    n = _unit(end - start, _unit(np.cross(a.R[:, 2], b.R[:, 2]), np.eye(3)[0]))
+    n = _unit(end - start, _unit(cross(a.R[:, 2], b.R[:, 2]), np.eye(3)[0]))
     distance = float(np.linalg.norm(end - start)) - a.radius - b.radius
     return ContactPoint(distance, start + (a.radius + distance / 2) * n, n)
 
@@ -151,9 +152,9 @@ def _sphere_capsule(a: Placed, b: Placed) -> Iterator[ContactPoint]:
 def _capsule_capsule(a: Placed, b: Placed) -> Iterator[ContactPoint]:
     """At the nearest points of their axes. Parallel ones are tried from each of their four ends."""
     u, v = a.half_axis, b.half_axis
-    across = np.cross(u, v)
+    across = cross(u, v)
     if across @ across > _PARALLEL**2 * (u @ u) * (v @ v):
-        fraction = np.cross(b.p - a.p, v) @ across / (across @ across)
+        fraction = cross(b.p - a.p, v) @ across / (across @ across)
         end = _on_axis(b, a.p + np.clip(fraction, -1, 1) * u)
         yield _of_spheres(a, b, _on_axis(a, end), end)
         return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -75,30 +75,22 @@ class Rows:
         for limit in all_limits(soft):
             for distance, J in distances(limit, self.state):
                 if distance < limit.margin:
-                    yield self._block(
-                        "one_sided",
-                        J,
-                        distance - limit.margin,
-                        limit.softness,
-                        limit.inverse_inertia,
-                    )
+                    yield self._block("one_sided", J, distance - limit.margin, limit)
         for pair in soft.pairs:
-            yield from (
-                self._contact(pair, contact) for contact in contacts(pair, self.state.links)
-            )
+            yield from (self._contact(pair, point) for point in contacts(pair, self.state.links))
 
     def equality(self, item: AnyEquality) -> Block:
         return self._weld(item) if isinstance(item, records.Weld) else self._coupling(item)
 
     def _block(
-        self,
-        law: Law,
-        J: Matrix,
-        residual: ArrayLike,
-        softness: Softness,
-        inverse_inertia: ArrayLike,
+        self, law: Law, J: Matrix, residual: ArrayLike, item: Any, inverse_inertia: Any = None
     ) -> Block:
-        """a_ref = -b J q̇ - k d r and R = inverse_inertia · (1 - d) / d, with d taken at |r|."""
+        """a_ref = -b J q̇ - k d r and R = inverse_inertia · (1 - d) / d, with d taken at |r|.
+
+        The softness is the item's, and so by default is the inverse inertia.
+        """
+        softness = item.softness
+        inverse_inertia = item.inverse_inertia if inverse_inertia is None else inverse_inertia
         J, r = np.atleast_2d(J), np.atleast_1d(residual)
         d, most = impedance(softness, float(np.linalg.norm(r))), softness.solimp[1]
         first, second = softness.solref
@@ -111,17 +103,13 @@ class Rows:
         return Block(law, J, r, -b * J @ self.state.qd - k * d * r, R)
 
     def _friction(self, item: records.Friction) -> Block:
-        block = self._block(
-            "friction", row(item.J, len(self.state.qd)), 0.0, item.softness, item.inverse_inertia
-        )
+        block = self._block("friction", row(item.J, len(self.state.qd)), 0.0, item)
         return replace(block, coefficients=np.atleast_1d(self.state.value(item.loss)))
 
     def _coupling(self, item: records.Coupling) -> Block:
         (y, Jy), (x, Jx) = measure(item.first, self.state), measure(item.second, self.state)
         y, x, law = y - item.references[0], x - item.references[1], Polynomial(item.polynomial)
-        return self._block(
-            "equality", Jy - law.deriv()(x) * Jx, y - law(x), item.softness, item.inverse_inertia
-        )
+        return self._block("equality", Jy - law.deriv()(x) * Jx, y - law(x), item)
 
     def _weld(self, item: records.Weld) -> Block:
         qd, ends = self.state.qd, zip(item.links, item.placements, strict=True)
@@ -132,27 +120,23 @@ class Rows:
             e = rotation.quaternion_of(b.R.T @ a.R)
             turning = b.R.T @ (a.Jw - b.Jw)
             w = turning @ qd
-            w_dot = b.R.T @ ((a.Jw_dot - b.Jw_dot) @ qd - np.cross(b.w, a.w))
+            w_dot = b.R.T @ ((a.Jw_dot - b.Jw_dot) @ qd - rotation.cross(b.w, a.w))
             e_dot = rotation.product(np.append(w / 2, 0), e)
             T, T_dot = (scale / 2 * (x[3] * np.eye(3) - skew(x[:3])) for x in (e, e_dot))
             r, J = np.append(r, scale * e[:3]), np.vstack([J, T @ turning])
             drift = np.append(drift, T @ w_dot + T_dot @ w)
-        block = self._block(
-            "equality", J, r, item.softness, np.repeat(item.inverse_inertias, 3)[: len(r)]
-        )
+        block = self._block("equality", J, r, item, np.repeat(item.inverse_inertias, 3)[: len(r)])
         return replace(block, reference=block.reference - drift)
 
     def _contact(self, pair: records.ContactPair, contact: ContactPoint) -> Block:
         axes, count, r = contact.axes, pair.condim, contact.distance - pair.margin
         # Forces along the three axes, and then torques about them.
-        wrenches = np.block([[np.cross(contact.point, axes), axes], [axes, 0 * axes]])[:count]
+        wrenches = np.block([[-axes @ skew(contact.point), axes], [axes, 0 * axes]])[:count]
         a, b = (self.state.links[geom.link] for geom in (pair.first, pair.second))
         twists = b.carrying(-b.p @ b.R).J - a.carrying(-a.p @ a.R).J
         mu, impratio = self.state.value(pair.friction)[: count - 1], self.soft.impratio
         if count > 1 and self.soft.cone == "elliptic":
-            block = self._block(
-                "cone", wrenches @ twists, r * np.eye(count)[0], pair.softness, pair.inverse_inertia
-            )
+            block = self._block("cone", wrenches @ twists, r * np.eye(count)[0], pair)
             R = block.R * np.append(1, (mu[0] / mu) ** 2 / impratio)
             coefficients = np.append(mu[0] / np.sqrt(impratio), mu)
             return replace(block, R=R, coefficients=coefficients, contact=(pair, wrenches))
@@ -162,7 +146,7 @@ class Rows:
             wrenches = wrenches[0] + np.stack([sideways, -sideways], axis=1).reshape(-1, 6)
             factor = 2 * mu[0] ** 2 * (1 + mu[0] ** 2) / impratio
             inverse_inertia = inverse_inertia * max(factor, records.LEAST_PYRAMID_FACTOR)
-        block = self._block("one_sided", wrenches @ twists, r, pair.softness, inverse_inertia)
+        block = self._block("one_sided", wrenches @ twists, r, pair, inverse_inertia)
         return replace(block, contact=(pair, wrenches))
 
 

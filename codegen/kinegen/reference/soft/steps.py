@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,7 +29,7 @@ class SoftDynamics:
 
     @cached_property
     def M(self) -> Matrix:
-        return self.reference.mass_matrix(self.q)
+        return self.reference.mass_matrix(self.q, self.qd)
 
     @cached_property
     def rows(self) -> Rows:
@@ -60,7 +60,7 @@ class SoftDynamics:
     @cached_property
     def solution(self) -> tuple[Matrix, dict[str | Ground, Matrix]]:
         """The accelerations, and the wrench of the contacts on each link, at its origin."""
-        bias = self.reference.inverse_dynamics(self.q, self.qd, 0 * self.qd, self.loads)
+        bias = self.reference.bias_forces(self.q, self.qd, self.loads)
         blocks, frames = list(self.rows), self.rows.state.links
         qdd, forces = solve(self.M, self.forces + self.actuation[0] - bias, blocks)
         wrenches = {link: np.zeros(6) for link in frames}
@@ -68,9 +68,8 @@ class SoftDynamics:
             if block.contact:
                 pair, (torque, force) = block.contact[0], np.split(f @ block.contact[1], 2)
                 for link, sign in (pair.first.link, -1), (pair.second.link, 1):
-                    wrenches[link] += sign * np.append(
-                        torque - np.cross(frames[link].p, force), force
-                    )
+                    about_link = torque - rotation.cross(frames[link].p, force)
+                    wrenches[link] += sign * np.append(about_link, force)
         return qdd, wrenches
 
     def step(self, method: str) -> tuple[Matrix, Matrix]:
@@ -119,7 +118,7 @@ class SoftDynamics:
         for fraction in 0.5, 0.5, 1.0:
             q, qd = moved(*fraction * slopes[-1])
             now = reference.with_time(reference.time + fraction * h)
-            stage = SoftDynamics(now, q, qd, self.forces, self.controls, h, self.loads)
+            stage = replace(self, reference=now, q=q, qd=qd)
             velocity, acceleration = np.array([qd, stage.solution[0]]) @ self._own_axes(q)
             turn = fraction * h * slopes[-1][0]
             for joint, _, own in reference.joint_slices():
@@ -134,7 +133,7 @@ class SoftDynamics:
         for joint, position, velocity in self.reference.joint_slices():
             if joint.type == "floating":
                 spin = slice(velocity.start, velocity.start + 3)
-                T[spin, spin] = rotation.from_vector(rotation.vector_of(q[position][3:]))
+                T[spin, spin] = rotation.from_quaternion(q[position][3:])
         return T
 
 
@@ -163,7 +162,5 @@ def _branches(reference: Reference) -> dict[str | Ground, set[int]]:
     for joint in layout.joints:
         branches[joint.child] = set(branches[joint.parent])
         if drive := layout.drives.get(joint.child):
-            branches[joint.child].update(
-                range(drive.velocity, drive.velocity + joint.velocity_count)
-            )
+            branches[joint.child] |= {drive.velocity + k for k in range(joint.velocity_count)}
     return branches
