@@ -203,9 +203,9 @@ def test_derivatives_refuse_a_singular_position(unoptimised):
     assert_close(by_forces, np.outer(linkages.SWING, linkages.SWING) / inertia, 1e-4)
 
 
-def test_go2_verifies(go2):
+def test_go2_verifies():
     families = "contact_dynamics", "contact_dynamics_derivatives", "impact", "impact_derivatives"
-    report = verify_families(go2, legged.go2_on_points(), families)
+    report = verify_families(legged.go2_on_points(), families)
     assert report.passed and all(check.compared for check in report.checks), report
 
 

@@ -138,6 +138,6 @@ def test_the_panda_has_43_base_parameters(panda, rng):
 
 
 def test_a_closed_chain_verifies():
-    report = verify_families(kg.build(rigs.four_bar()), rigs.four_bar(), DERIVATIVES, samples=4)
+    report = verify_families(rigs.four_bar(), DERIVATIVES, samples=4)
     assert report.passed, report
     assert "step_derivatives_rk4" in [check.name for check in report.checks]

@@ -33,7 +33,7 @@ def test_verify_covers_them_and_finds_a_wrong_one(unoptimised, monkeypatch):
 
     monkeypatch.setattr(subject, "run_gradient", spoiled)
     families = [name for name in catalog.FAMILIES if "_vjp" in name]
-    report = verify_families(kg.build(closed_pendulum()), closed_pendulum(), families)
+    report = verify_families(closed_pendulum(), families)
     checks = [check for check in report.checks if "_vjp" in check.name]
     assert len(checks) > 20 and all(np.isfinite(check.error) for check in checks)
     assert {check.name for check in checks if check.error > check.tolerance} == set(wrong)

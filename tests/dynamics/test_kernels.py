@@ -74,7 +74,7 @@ def past_the_budgets():
 
 
 def test_a_model_past_the_budgets_verifies(unoptimised):
-    report = verify_families(kg.build(model := past_the_budgets()), model, KERNELS)
+    report = verify_families(past_the_budgets(), KERNELS)
     assert report.passed, report
 
 

@@ -82,9 +82,9 @@ def test_a_batch_matches_pinocchio(robot, rng):
             assert_close(actual[n], block_diag(hull[n], sign * np.eye(4), boom[n]), 1e-9)
 
 
-def test_they_verify(robot):
+def test_they_verify(unoptimised):
     families = "integrate_derivatives", "difference_derivatives", "step_derivatives"
-    report = verify_families(robot, tethered(), families)
+    report = verify_families(tethered(), families)
     assert report.passed, report
     compared = {check.name for check in report.checks if check.compared}
     assert compared >= {"integrate_derivatives", "difference_derivatives", "step_derivatives_rk4"}

@@ -77,10 +77,10 @@ def state(robot, rng):
     return robot.random_configuration(rng), *rng.normal(size=(2, 7))
 
 
-def test_derivatives_and_the_regressor_verify(robot, model):
+def test_derivatives_and_the_regressor_verify(model):
     features = "derivatives", "identification"
     families = {name for name, family in FAMILIES.items() if family.feature in features}
-    report = verify_families(robot, model, FORCES | families - {"step_derivatives"}, samples=4)
+    report = verify_families(model, FORCES | families - {"step_derivatives"}, samples=4)
     assert report.passed, report
     assert "forward_dynamics_parameter_derivatives" in [check.name for check in report.checks]
 

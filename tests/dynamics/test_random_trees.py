@@ -66,7 +66,7 @@ def random_tree(kinds, rng, *, followers=0, locked=0, grounded=0, **options):
 
 def check(model, rng):
     robot = kg.build(model)
-    report = verify_families(robot, model, CHECKED)
+    report = verify_families(model, CHECKED)
     assert report.passed, report
 
     # The reference shares the model's layout, so also tie the kernels to finite differences.

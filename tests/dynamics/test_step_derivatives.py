@@ -64,7 +64,7 @@ def test_coordinates_that_a_constraint_holds_equally(unoptimised, method):
 
 
 def test_a_loop_that_is_redundant_only_on_its_constraints(unoptimised):
-    report = verify_families(kg.build(bricard()), bricard(), DERIVATIVES)
+    report = verify_families(bricard(), DERIVATIVES)
     assert report.passed, report
     compared = {check.name for check in report.checks if check.compared}
     assert compared >= {"forward_dynamics_derivatives", "step_derivatives_rk4"}

@@ -52,7 +52,7 @@ def crane(*, is_held):
 def test_cables_beside_other_bodies_agree_with_the_reference(is_held):
     """With both contacts active their rows repeat, which the quick solve must pass on."""
     robot = kg.build(model := crane(is_held=is_held))
-    report = verify_families(robot, model, CONSTRAINTS | {"mass_matrix", "contact_dynamics"})
+    report = verify_families(model, CONSTRAINTS | {"mass_matrix", "contact_dynamics"})
     assert report.passed and "refused" not in str(report), report
     q, rest = robot.neutral(), np.zeros(robot.generalized_count)
     if is_held:

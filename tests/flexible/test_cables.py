@@ -37,7 +37,7 @@ def test_every_kernel_agrees_with_the_reference():
 @pytest.mark.parametrize("rig", [rigs.planar_items, rigs.zip_line])
 def test_items_on_cables_agree_with_the_reference(rig):
     items = {"marker", "constraint_equations", "constraint_forces", "inverse_dynamics_derivatives"}
-    report = verify_families(kg.build(rig()), rig(), FORCES | items)
+    report = verify_families(rig(), FORCES | items)
     assert report.passed, report
     assert "refused" not in str(report)
 
@@ -66,9 +66,7 @@ def test_reduced_integration_of_a_curled_cable_matches_exudyn(rule, unoptimised)
     robot = kg.build(model)
     expected = peer(model, tip_force=force).static_equilibrium()
     assert_allclose(robot.static_equilibrium(robot.neutral()), expected, atol=1e-8)
-    assert verify_families(
-        robot, model, {"passive_forces", "potential_energy", "element_matrices"}
-    ).passed
+    assert verify_families(model, {"passive_forces", "potential_energy", "element_matrices"}).passed
 
 
 def test_frequencies_match_exudyn_and_euler_bernoulli(beam):

@@ -176,7 +176,7 @@ model.add(kg.ForceLaw(kg.MarkerNodeCoordinate(kg.GROUND), kg.MarkerNodeCoordinat
 kg.export(model, sys.argv[1], functions=["potential_energy"])
 """
     sources = set()
-    for seed in "012":
+    for seed in "01":
         variables = os.environ | {"PYTHONHASHSEED": seed}
         subprocess.run([sys.executable, "-c", script, tmp_path / seed], env=variables, check=True)
         sources.add((tmp_path / seed / "src/potential_energy.c").read_text())

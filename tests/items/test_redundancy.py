@@ -181,7 +181,7 @@ def test_a_step_does_not_teleport(exact):
     ],
 )
 def test_hard_loops_verify(model):
-    report = verify_families(kg.build(model()), model(), CONSTRAINTS, samples=4)
+    report = verify_families(model(), CONSTRAINTS, samples=4)
     assert report.passed, report
     solved = [check for check in report.checks if check.name.startswith(("forward_dyn", "step"))]
     assert solved and all(check.compared for check in solved), report

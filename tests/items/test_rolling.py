@@ -160,7 +160,7 @@ def test_a_flat_disc_is_refused():
 
 @pytest.mark.parametrize("rig", [coin, turntable])
 def test_verify(rig):
-    report = verify_families(kg.build(rig()), rig(), CONSTRAINTS)
+    report = verify_families(rig(), CONSTRAINTS)
     assert all(check.error <= check.tolerance for check in report.checks), report
 
 

@@ -149,7 +149,7 @@ def test_a_parameter_within_an_expression(robot):
 
 @pytest.mark.parametrize(("rig", "more"), [(shaken, DERIVATIVES), (restless, {"aux_rates"})])
 def test_verify(rig, more):
-    report = verify_families(kg.build(rig()), rig(), FORCES | CONSTRAINTS | more)
+    report = verify_families(rig(), FORCES | CONSTRAINTS | more)
     assert report.passed, report
     assert all(check.error <= check.tolerance for check in report.checks), report
 

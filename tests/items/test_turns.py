@@ -79,9 +79,9 @@ def test_springs_wind_up_from_neutral_unless_told_to_wrap(robot, rng):
     assert_allclose(robot.potential_energy(q), stretch**2 @ stiffness / 2)
 
 
-def test_verify(robot):
+def test_verify():
     families = "marker", "coordinate_drifts", "passive_forces", "potential_energy"
-    assert (report := verify_families(robot, wheels(), families)).passed, report
+    assert (report := verify_families(wheels(), families)).passed, report
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Verifies only the kernels that a test is about. `make corpus` verifies the rest too."""
 
+import kinegen as kg
 from kinegen.verify.trial import verify_subject
 from support.subjects import SomeKernels
 
@@ -8,7 +9,7 @@ CONSTRAINTS = {"constraint_equations", "constraint_forces", "forward_dynamics", 
 DERIVATIVES = {"inverse_dynamics_derivatives", "forward_dynamics_derivatives", "step_derivatives"}
 
 
-def verify_families(robot, model, families, samples=2):
-    report = verify_subject(SomeKernels(robot, families), model, samples)
+def verify_families(model, families, samples=2):
+    report = verify_subject(SomeKernels(kg.build(model), families), model, samples)
     assert len(report.checks) > 1, report
     return report
