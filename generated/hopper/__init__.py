@@ -2,8 +2,12 @@
 
 from pathlib import Path
 
-from kinegen_runtime import Robot
-from kinegen_runtime.loader import load_robot
+try:
+    from kinegen_runtime import Robot
+    from kinegen_runtime.loader import load_robot
+except ModuleNotFoundError as error:
+    error.add_note("Install kinegen from a clone of it, or from its wheel. It is not on PyPI.")
+    raise
 
 
 def load() -> Robot:
