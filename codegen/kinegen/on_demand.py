@@ -7,7 +7,6 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kinegen.build import cache, objects
@@ -50,15 +49,16 @@ class OnDemand:
         return name in self._offered
 
     def load(self, names: Sequence[str]) -> list[LoadedKernel]:
-        """Those that the cache lacks are compiled together, on all cores."""
+        """Those that the cache lacks are compiled together, into one library."""
         for name in names:
             if name not in self:
                 raise catalog.absent_kernel(self.manifest, name)
         loaded: dict[str, LoadedKernel] = {}
+        library = lru_cache(self._cache.library)  # Kernels that were compiled together share one.
 
         def find() -> list[LoadedKernel] | None:
             for name in names:
-                if kernel := loaded.get(name) or self._cached(name):
+                if kernel := loaded.get(name) or self._cached(name, library):
                     loaded[name] = kernel
             return [loaded[name] for name in names] if loaded.keys() >= set(names) else None
 
@@ -79,29 +79,27 @@ class OnDemand:
         """It says which library holds the kernel. Many models may share that library."""
         return f"{cache.key(self.identity, name, self._toolchain.request)}.kernel"
 
-    def _cached(self, name: str) -> LoadedKernel | None:
+    def _cached(self, name: str, library: Callable[[str], Any]) -> LoadedKernel | None:
         if not (content := self._cache.read(self._entry(name))):
             return None
-        description, library, programs = json.loads(content)
+        description, file, place, programs = json.loads(content)
         # Where no compiler is installed, the work of any will do.
         if self._toolchain.programs not in (programs, ""):
             return None
-        compiled = self._cache.library(library)
-        return _loaded(from_document(Kernel, description), compiled) if compiled else None
+        compiled = library(file)
+        return _loaded(from_document(Kernel, description), compiled, place) if compiled else None
 
     def _compile(self, names: list[str], draft: cache.Draft) -> Iterable[tuple[str, LoadedKernel]]:
         self._toolchain.command()
         title = names[0] if len(names) == 1 else f"{len(names)} kernels"
-        derived = {
-            name: _derivation(self).kernel(self._offered[name])
-            for name in steps(names, f"deriving {title}")
-        }
-        sources = [own for _, own in derived.values()]
-        libraries: list[Path] = objects.link(sources, self._toolchain, draft, f"compiling {title}")
-        for (name, (description, _)), path in zip(derived.items(), libraries, strict=True):
-            entry = to_document(description), path.name, self._toolchain.programs
+        kernels = steps([self._offered[name] for name in names], f"deriving {title}")
+        descriptions, sources = _derivation(self).library(kernels)
+        path = objects.link(sources, self._toolchain, draft, f"compiling {title}")
+        library = cache.load_library(path)
+        for place, (name, description) in enumerate(zip(names, descriptions, strict=True)):
+            entry = to_document(description), path.name, place, self._toolchain.programs
             draft.write(self._entry(name), _as_json(entry))
-            yield name, _loaded(description, cache.load_library(path))
+            yield name, _loaded(description, library, place)
 
 
 def restore(model: BaseModel, float32: bool, settings: list[float]) -> Robot:
@@ -117,9 +115,9 @@ def _derivation(source: OnDemand) -> Derivation:
     return Derivation(source.model, float32=source.float32)
 
 
-def _loaded(description: Kernel, library: ctypes.CDLL) -> LoadedKernel:
+def _loaded(description: Kernel, library: ctypes.CDLL, place: int) -> LoadedKernel:
     table = ctypes.c_void_p.in_dll(library, "kinegen_table_address").value
-    return LoadedKernel(description, table, 0)
+    return LoadedKernel(description, table, place)
 
 
 def _as_json(document: object) -> bytes:

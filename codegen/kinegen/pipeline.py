@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from kinegen.build import toolchain
@@ -22,26 +23,29 @@ from kinegen_runtime.package.manifest import Kernel
 
 
 class Derivation:
-    """A model's kernels one at a time, for `kinegen.build`. They share the routines they call."""
+    """A model's kernels a few at a time, for `kinegen.build`. They share the routines they call."""
 
     def __init__(self, model: BaseModel, *, float32: bool) -> None:
         self._tree, self._units = Tree(model), UnitCache()
         self.manifest = manifest(self._tree, float32=float32)
 
-    def kernel(self, kernel: KernelSpec) -> tuple[Kernel, Sources]:
-        """What the runtime needs to know of it, and its C."""
-        tree, derived = self._tree, program(self._tree, kernel)
+    def library(self, kernels: Iterable[KernelSpec]) -> tuple[list[Kernel], Sources]:
+        """What the runtime needs to know of each kernel, and the C of them all."""
+        tree = self._tree
+        derived = {kernel: program(tree, kernel) for kernel in kernels}
         code = CKernels(
-            [derived],
+            list(derived.values()),
             tree.settings.layout,
             float32=self.manifest.float32,
-            lanes_only=[derived] if kernel.family.is_lanes_only else [],
+            lanes_only=[own for kernel, own in derived.items() if kernel.family.is_lanes_only],
             laid_out=self._units,
         )
-        description = kernel_description(tree, kernel, derived, code.units[derived])
+        described = [
+            kernel_description(tree, k, own, code.units[own]) for k, own in derived.items()
+        ]
         # These have a row for each target, so a new marker changes them.
         tables = tree.tables.target_body, tree.tables.target_offset, tree.tables.target_mass
-        return description, Sources(*code.separate_sources([table.buffer for table in tables]))
+        return described, Sources(*code.separate_sources([table.buffer for table in tables]))
 
 
 def package_sources(

@@ -127,7 +127,7 @@ def test_a_kernels_c_does_not_depend_on_those_derived_before():
 
     def sources(order):
         derivation = Derivation(model, float32=False)
-        return {name: derivation.kernel(KernelSpec(FAMILIES[name])) for name in order}
+        return {name: derivation.library([KernelSpec(FAMILIES[name])]) for name in order}
 
     is_same = sources(names) == sources(names[::-1])  # Too long for pytest to show.
     assert is_same

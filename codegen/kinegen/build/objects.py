@@ -1,8 +1,7 @@
-"""Compiles kernels into a shared library each, from object files that are cached by their C."""
+"""Compiles kernels into a shared library, from object files that are cached by their C."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,34 +12,25 @@ from kinegen.build.toolchain import Toolchain
 
 
 class Sources(NamedTuple):
-    """The C of one kernel."""
+    """The C of some kernels."""
 
-    #: The text of each, by the path that it is included as.
+    #: The text of each, by its name.
     headers: dict[str, str]
     #: The text of each translation unit.
     units: list[str]
 
 
-def link(kernels: Sequence[Sources], tools: Toolchain, draft: Draft, activity: str) -> list[Path]:
-    """A library for each kernel, in the draft's folder and in the cache."""
-    recipe = tools.request, tools.programs
-    libraries: dict[str, list[str]] = {}
-    texts: dict[str, str] = {}
-    paths = []
-    for headers, units in kernels:
-        folder = key(headers)  # Kernels differ in their headers, so each set has its own folder.
-        write_files(headers, draft.folder / folder)
-        own = {f"{folder}/{key(recipe, folder, unit)}.c": unit for unit in units}
-        paths.append(path := draft.folder / f"{key(*own)}.so")
-        if not draft.fetch(path.name):
-            libraries[path.name], texts = [f"{Path(name).stem}.o" for name in own], texts | own
-    texts = {name: text for name, text in texts.items() if not draft.fetch(f"{Path(name).stem}.o")}
-    write_files(texts, draft.folder)
-    cc = tools.kernel_command() if libraries else []
-    longest_first = sorted(texts, key=lambda name: -len(texts[name]))
-    toolchain.run_all([[*cc, "-c", name] for name in longest_first], draft.folder, activity)
-    links = [[*cc, *own, *toolchain.link_flags(), "-o", name] for name, own in libraries.items()]
-    toolchain.run_all(links, draft.folder, "linking")
-    for name in *(f"{Path(name).stem}.o" for name in texts), *libraries:
-        draft.keep(name)
-    return paths
+def link(sources: Sources, tools: Toolchain, draft: Draft, activity: str) -> Path:
+    """The library, in the draft's folder. It and its object files are in the cache too."""
+    recipe = key(tools.request, tools.programs, sources.headers)
+    units = {key(recipe, text): text for text in sources.units}
+    if not draft.fetch(library := f"{key(*units)}.so"):
+        cc, missing = tools.kernel_command(), [x for x in units if not draft.fetch(f"{x}.o")]
+        write_files(sources.headers | {f"{stem}.c": units[stem] for stem in missing}, draft.folder)
+        missing.sort(key=lambda stem: -len(units[stem]))  # No core is then left with a long one.
+        toolchain.run_all([[*cc, "-c", f"{x}.c"] for x in missing], draft.folder, activity)
+        objects = [f"{stem}.o" for stem in units]
+        toolchain.run([*cc, *objects, *toolchain.link_flags(), "-o", library], draft.folder)
+        for name in *(f"{stem}.o" for stem in missing), library:
+            draft.keep(name)
+    return draft.folder / library

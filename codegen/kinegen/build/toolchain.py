@@ -34,7 +34,7 @@ _GCC_FLAGS = [
 _CLANG_FLAGS = ["-fno-slp-vectorize"]
 #: How a tool says that a disk is full.
 _NO_ROOM = {errno.ENOSPC: "No space left on device", errno.EDQUOT: "quota exceeded"}
-_POLL_SECONDS = 0.001
+_POLL_SECONDS = 0.003
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Toolchain:
 
     @cache  # noqa: B019  A process has very few toolchains, and this runs the compiler.
     def kernel_command(self) -> list[str]:
-        return [*self.command(), *tuning_flags(self.command()), *self.flags]
+        return [*self.command(), "-pipe", *tuning_flags(self.command()), *self.flags]
 
 
 def tuning_flags(cc: list[str]) -> list[str]:
@@ -144,10 +144,10 @@ def run_all(commands: Sequence[list[str]], folder: Path, activity: str) -> None:
 
     It uses no thread pool, since Python refuses those to a thread that outlives the main one.
     """
-    waiting, running = list(reversed(commands)), list[_Job]()
+    waiting, running, cores = list(reversed(commands)), list[_Job](), cpu_count()
     try:
         for _ in steps(commands, activity):
-            while waiting and len(running) < cpu_count():
+            while waiting and len(running) < cores:
                 running.append(_Job(waiting.pop(), folder))
             while not (done := [job for job in running if job.process.poll() is not None]):
                 time.sleep(_POLL_SECONDS)

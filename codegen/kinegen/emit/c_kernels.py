@@ -20,8 +20,9 @@ from kinegen_runtime.package.signature import NumberType, Role
 
 #: Each program's C, by the program and by those among it and its callees that are enclosed.
 UnitCache = dict[tuple[st.Program, frozenset[st.Program]], Unit]
-#: A routine with fewer lines than this takes less time to compile than the compiler takes to start.
-_SHORT_ROUTINE = 150
+#: A routine with fewer lines than this compiles in about the time that the compiler takes to start,
+#: so such routines share translation units, up to `_GROUP` in each.
+_SHORT_ROUTINE, _GROUP = 150, 40
 
 
 @dataclass(frozen=True)
@@ -84,12 +85,18 @@ class CKernels:
             used = _callees_first([*defined, *called])
             return self._source("", defined, self._declarations(self._tables(defined), used, apart))
 
-        long = [p for p, laid_out in self.units.items() if _line_count(laid_out) > _SHORT_ROUTINE]
-        table = self.table_source("robot", "", "", is_exported=True)
-        texts = [unit([program]) for program in long]
-        texts.append(unit([p for p in self.units if p not in long], self.programs) + table)
-        singles = [unit([]) + table] if self._lanes_only else texts
-        texts = singles + [f"#define KG_LANES\n{text}" for text in texts]
+        def groups(programs: Sequence[st.Program]) -> list[list[st.Program]]:
+            """Each long routine alone, and the short ones together."""
+            long = [[p] for p in programs if _line_count(self.units[p]) > _SHORT_ROUTINE]
+            short = [p for p in programs if _line_count(self.units[p]) <= _SHORT_ROUTINE]
+            return long + [short[i : i + _GROUP] for i in range(0, len(short), _GROUP)]
+
+        table, texts = self.table_source("robot", "", "", is_exported=True), []
+        singly = [program for program in self.programs if program.name not in self._lanes_only]
+        for define, kernels in ("", singly), ("#define KG_LANES\n", self.programs):
+            *others, last = groups(_callees_first(kernels)) or [[]]
+            texts += [define + unit(group) for group in others]
+            texts.append(define + unit(last, kernels) + table)
         if shared := [table for table in self._tables(self.units) if table in apart]:
             texts.append(self._source("", [], self._declarations(shared, defines_externals=True)))
         headers = self._headers("robot", "", "", has_public_header=False)
