@@ -13,7 +13,7 @@ from support.peers import assert_close
 
 ONE_AXIS = ["revolute", "continuous", "prismatic"]
 KINDS = [*ONE_AXIS, "fixed", "planar", "spherical", "floating"]
-#: One tree has all its kernels verified here, and more do in `corpus_kernels.py`.
+#: Of the larger trees. `corpus_kernels.py` verifies their other kernels.
 CHECKED = FORCES | {
     "integrate",
     "difference",
@@ -64,9 +64,9 @@ def random_tree(kinds, rng, *, followers=0, locked=0, grounded=0, **options):
     return model
 
 
-def check(model, rng):
+def check(model, rng, families=None):
     robot = kg.build(model)
-    report = verify_families(model, CHECKED)
+    report = verify_families(model, families) if families else kg.verify(robot, model, samples=2)
     assert report.passed, report
 
     # The reference shares the model's layout, so also tie the kernels to finite differences.
@@ -110,7 +110,7 @@ CHOSEN = {
 
 @pytest.mark.parametrize(("kinds", "options"), CHOSEN.values(), ids=CHOSEN)
 def test_chosen_tree(kinds, options, rng, unoptimised):
-    check(random_tree(kinds, rng, **options), rng)
+    check(random_tree(kinds, rng, **options), rng, CHECKED)
 
 
 def test_every_kernel_with_every_joint(rng, unoptimised):

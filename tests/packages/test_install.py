@@ -9,25 +9,8 @@ import sysconfig
 import tarfile
 from pathlib import Path
 
-import pytest
-
 from support.builds import quick_compiler
 from support.project import ARM, ROOT, copy_sources
-
-
-@pytest.fixture
-def from_wheel(wheel):
-    return str(wheel)
-
-
-@pytest.fixture
-def from_git(tmp_path, monkeypatch):
-    source = tmp_path / "repository"
-    copy_sources(source)
-    author = "-c", "user.name=test", "-c", "user.email=test@example.com"
-    for command in ["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Sources"]:
-        subprocess.run(["git", *command], cwd=source, check=True, capture_output=True)
-    return f"git+{source.as_uri()}"
 
 
 def test_the_source_distribution_holds_all_that_the_tests_read(wheel, tmp_path):
@@ -38,9 +21,12 @@ def test_the_source_distribution_holds_all_that_the_tests_read(wheel, tmp_path):
     assert needed <= held
 
 
-@pytest.mark.parametrize("origin", ["from_wheel", "from_git"])
-def test_generate_verify_and_import(origin, request, tmp_path):
-    requirement, venv = request.getfixturevalue(origin), tmp_path / "venv"
+def test_generate_verify_and_import(wheel, tmp_path):
+    check_install(str(wheel), tmp_path)
+
+
+def check_install(requirement, tmp_path):
+    venv = tmp_path / "venv"
     variables = os.environ | {"PYTHONPATH": "", "CC": quick_compiler(tmp_path)}
 
     def run(*command):

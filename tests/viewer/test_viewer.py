@@ -146,6 +146,7 @@ def test_sliders_take_what_is_typed_dragged_and_chosen(browser):
         browser.type("bent", "-0.08")
         browser.until(lambda: viewer._q[0, 0] == browser.number("bent") == -0.08, 20)
         for _ in range(2):
+            browser.until(lambda: not browser.control("Keyframe").get_attribute("value"), 20)
             browser.choose("Keyframe", "far")
             browser.until(lambda: browser.number("free") == viewer._q[0, 1] == 4, 20)
             browser.press(np.pi / (np.pi + 4), "free")
