@@ -42,7 +42,8 @@ def test_verify_covers_them_and_finds_a_wrong_one(unoptimised, monkeypatch):
 def test_each_takes_at_most_five_times_the_operations():
     derivation = Derivation(closed_pendulum(), float32=False)
     kernels = catalog.kernels(derivation.manifest, ["gradients"])
-    counts = {kernel.name: derivation.kernel(kernel)[0].operations for kernel in kernels}
+    described, _ = derivation.library(kernels)
+    counts = {kernel.name: kernel.operations for kernel in described}
     assert len(counts) > 40
     for name in (name for name in counts if "_vjp" in name):
         assert counts[name] <= 5 * counts[name.replace("_vjp", "")], name
