@@ -144,7 +144,8 @@ class CKernels:
         defines_externals: bool = False,
     ) -> str:
         """The definitions of the tables that are not `external`, and the programs' prototypes."""
-        ordered = sorted(dict.fromkeys(tables), key=lambda table: table.name)
+        distinct = {(table.name, table.values.tobytes()): table for table in tables}
+        ordered = sorted(distinct.values(), key=lambda table: table.name)
         return render(
             "c/declarations.h",
             external_tables=[self._printed(table) for table in ordered if table in external],

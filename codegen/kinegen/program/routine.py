@@ -23,6 +23,8 @@ class Subject(Protocol):
 
     settings: SettingArrays
     programs: dict[object, st.Program]
+    #: Starts its programs' names, so that those of two subjects can be in one library.
+    prefix: str
 
     @property
     def sizes(self) -> Mapping[str, int]: ...
@@ -126,9 +128,8 @@ class Routine:
                 arguments[parameter] = _argument(parameter)
             given.append(arguments[parameter] if declared else fixed[name])
         summary = " ".join((inspect.getdoc(self.derivation) or "").split())
-        program = st.Program(
-            self.name, values, summary, arguments, rules=self._rules, subject=subject
-        )
+        name = subject.prefix + self.name
+        program = st.Program(name, values, summary, arguments, rules=self._rules, subject=subject)
         with Recorder(program).active():
             self.derivation(subject, *given)
         return program

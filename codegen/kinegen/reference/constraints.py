@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import singledispatch
 from itertools import compress
 from typing import Any, NamedTuple
@@ -11,10 +11,11 @@ import numpy as np
 
 from kinegen.model.items import constraints as records
 from kinegen.model.items.cable_items import Sliding
+from kinegen.model.items.loops import CouplingLoop, Loop, WeldLoop
 from kinegen.model.records import Matrix
 from kinegen.reference.connectors import separation
 from kinegen.reference.markers import Scene
-from kinegen.reference.rotation import cross, from_quaternion
+from kinegen.reference.rotation import cross, from_quaternion, quaternion_of, skew
 
 
 class ConstraintRow(NamedTuple):
@@ -26,9 +27,10 @@ class ConstraintRow(NamedTuple):
     speed: float = 0.0
 
 
-def all_equations(scene: Scene) -> list[list[ConstraintRow]]:
+def all_equations(
+    scene: Scene, constraints: Iterable[records.Constraint | Loop]
+) -> list[list[ConstraintRow]]:
     """By constraint."""
-    constraints = scene.model._assembly.of_type(records.Constraint)
     return [list(equations(item, *item.states(scene), scene)) for item in constraints]
 
 
@@ -39,7 +41,7 @@ def _translations(a: Any, b: Any, axes: Matrix, Jv: Matrix) -> Iterator[Constrai
 
 
 @singledispatch
-def equations(item: records.Constraint, a: Any, b: Any, scene: Scene) -> Iterator[ConstraintRow]:
+def equations(item: object, a: Any, b: Any, scene: Scene) -> Iterator[ConstraintRow]:
     raise TypeError(item)
 
 
@@ -58,6 +60,28 @@ def _(item: records.FrameJoint, a: Any, b: Any, scene: Scene) -> Iterator[Constr
         u, v = a.R[:, i], b.R[:, j]
         n = cross(v, u)
         yield ConstraintRow(u @ v, n @ (b.Jw - a.Jw), np.append(n, np.zeros(3)))
+
+
+@equations.register
+def _(item: WeldLoop, a: Any, b: Any, scene: Scene) -> Iterator[ConstraintRow]:
+    """The force acts on both links at the origin of the outboard frame."""
+    inboard, outboard = (b, a) if item.inboard else (a, b)
+    on_a, on_b = (end.carrying(end.R.T @ (outboard.p - end.p)) for end in (a, b))
+    for n in inboard.R.T:
+        wrench = np.append(cross(outboard.p - b.p, n), n)
+        yield ConstraintRow(n @ (b.p - a.p), n @ (on_b.Jv - on_a.Jv), wrench)
+    if item.holds_rotation:
+        turn = quaternion_of(a.R.T @ b.R)
+        turn *= np.copysign(1, turn[3])
+        torques = (turn[3] * np.eye(3) + skew(turn[:3])) @ b.R.T
+        for value, n in zip(2 * turn[:3], torques, strict=True):
+            yield ConstraintRow(value, n @ (b.Jw - a.Jw), np.append(n, np.zeros(3)))
+
+
+@equations.register
+def _(item: CouplingLoop, a: Any, b: Any, scene: Scene) -> Iterator[ConstraintRow]:
+    curve, x = np.polynomial.Polynomial(item.polynomial), b.c[0] - item.references[1]
+    yield ConstraintRow(a.c[0] - item.references[0] - curve(x), a.J[0] - curve.deriv()(x) * b.J[0])
 
 
 @equations.register

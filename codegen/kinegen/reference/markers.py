@@ -15,6 +15,7 @@ from kinegen.model.formulas import TIME, Formula
 from kinegen.model.items import markers as records
 from kinegen.model.items.flexible_markers import MarkerBodyCable2DShape, OnSpan
 from kinegen.model.items.laws import Inputs
+from kinegen.model.items.loops import JointSum
 from kinegen.model.items.relative_markers import (
     MarkerBodiesRelativeRotationCoordinate,
     MarkerBodiesRelativeTranslationCoordinate,
@@ -22,7 +23,7 @@ from kinegen.model.items.relative_markers import (
 from kinegen.model.items.turns import Winding
 from kinegen.model.material_points import CablePoint, MaterialPoint
 from kinegen.model.parameters import Parameter
-from kinegen.model.records import GROUND, Ground, Joint, Matrix
+from kinegen.model.records import GROUND, Ground, Joint, Matrix, Placement
 from kinegen.model.tree.scope import Scope
 from kinegen.reference import rotation
 from kinegen.reference.formulas import by_time, evaluate
@@ -70,8 +71,15 @@ class Scene:
         if (marker := self.model._assembly.markers.get(target)) is None:
             return self.links[target]
         if attachment := marker.attachment(self.scope):
-            return self.place(attachment[0]).carrying(attachment[1].xyz, attachment[1].rotation)
+            return self.fixed_in(*attachment)
         return coordinates(marker, self)
+
+    def fixed_in(self, anchor: records.Anchor, placement: Placement) -> MovingFrame:
+        return self.place(anchor).carrying(placement.xyz, placement.rotation)
+
+    def summed(self, joints: JointSum) -> CoordinateValues:
+        own, weights = self.of_joints([j for j, _ in joints]), np.array([x for _, x in joints])
+        return _one(weights @ own.c, weights @ own.J)
 
     def place(self, anchor: records.Anchor) -> MovingFrame:
         if isinstance(anchor, MaterialPoint):

@@ -16,6 +16,7 @@ import numpy as np
 from kinegen.model import values
 from kinegen.model.builder import BaseModel
 from kinegen.model.items.assembly import PermanentLoad
+from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.scales import redundancy
 from kinegen.model.records import Ground, Joint, Matrix, Placement
 from kinegen.reference.connectors import Effect, actions, joint_forces
@@ -44,6 +45,7 @@ class Reference:
         self.scope, self.links = model._scope(), dict(self.layout.links)
         self.aux, self.parameters = np.array(self.scope.aux), model._assembly.parameters(self.scope)
         self.time, self.soft = 0.0, model._scene()
+        self.constraints = model._assembly.constraints(self.scope)
         self.redundancy = redundancy(model._assembly, self.scope, model._options.rounding)
         #: Each joint, with the matrix that takes qd to its velocity.
         self._joints = [
@@ -53,6 +55,16 @@ class Reference:
         armatures = (joint.armature * J.T @ J for joint, J in self._joints)
         self._armature = sum(armatures, np.zeros((self.dof, self.dof)))
         self._memory: dict[tuple[Any, ...], Any] = {}
+
+    @property
+    def stepped(self) -> Self:
+        """With only the constraints that a step holds exactly, and so without MJCF's equalities."""
+        assembly = self.model._assembly
+        if len(hard := assembly.of_type(Constraint)) == len(self.constraints):
+            return self
+        rows = sum(item.row_count(assembly.sizes(item, self.scope)) for item in hard)
+        scales = replace(self.redundancy, equation_scales=self.redundancy.equation_scales[:rows])
+        return self._changed(constraints=hard, redundancy=scales)
 
     def with_gravity(self, g: Matrix) -> Self:
         return self._changed(g=g)

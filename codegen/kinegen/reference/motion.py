@@ -66,7 +66,7 @@ class MotionReference(Reference):
     def equations(self, q: Matrix, ahead: float = 0.0) -> list[Matrix]:
         """Each field of `ConstraintRow`, for all rows."""
         scene = replace(self.scene(q), ahead=ahead)
-        rows = [row for constraint in all_equations(scene) for row in constraint]
+        rows = [row for constraint in all_equations(scene, self.constraints) for row in constraint]
         empty = np.zeros(0), np.zeros((0, self.dof)), np.zeros((0, 6)), np.zeros(0)
         return [np.array(field) for field in zip(*rows, strict=True)] or list(empty)
 
@@ -86,7 +86,9 @@ class MotionReference(Reference):
         self, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads = ()
     ) -> tuple[Matrix, Matrix]:
         multipliers, directions = self._constrained(q, qd, forces, loads)[1], self.equations(q)[2]
-        ends = np.cumsum([len(rows) for rows in all_equations(self.scene(q))])[:-1]
+        ends = np.cumsum([len(rows) for rows in all_equations(self.scene(q), self.constraints)])[
+            :-1
+        ]
         parts = np.split(-directions * multipliers[:, None], ends)
         return multipliers, np.array([part.sum(axis=0) for part in parts])
 

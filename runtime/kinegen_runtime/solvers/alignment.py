@@ -32,7 +32,7 @@ class AxisAlignment:
         nominal, near = robot, scales.redundancy.farthest_start
         for setting in manifest.settings:
             nominal = calls.with_setting(nominal, setting.name, setting.defaults)
-        gaps = np.abs(nominal.constraints(robot.neutral()).residual) / scales.equations
+        gaps = np.abs(scales.state(nominal, robot.neutral()).residual) / scales.equations
         unclosed = {owner for owner, gap in zip(scales.owners, gaps, strict=True) if gap > near}
         for i, (name, axis) in enumerate(self.axes):
             if self._cosine(nominal, robot.neutral(), name, axis) < 2 * near**2 - 1:

@@ -37,16 +37,29 @@ def position_rows(state: ConstraintState) -> Array:
 
 
 class Scales:
-    """The size of each of a robot's equations and velocity coordinates, in its own unit."""
+    """The size of each of a robot's equations and velocity coordinates, in its own unit.
 
-    def __init__(self, robot: Mechanics) -> None:
+    `hard_only` leaves out the equations of MJCF's equalities, which are soft in a step.
+    """
+
+    def __init__(self, robot: Mechanics, *, hard_only: bool = False) -> None:
         manifest = calls.manifest(robot)
         self.redundancy = given = manifest.redundancy
-        self.owners = [c.name for c in manifest.constraints for _ in range(c.rows)]
-        self.equations = np.array(given.equation_scales or np.ones(len(self.owners)))
+        constraints = manifest.hard_constraints if hard_only else manifest.constraints
+        self.owners = [c.name for c in constraints for _ in range(c.rows)]
+        count = len(self.owners)
+        self.equations = np.array(given.equation_scales[:count] or np.ones(count))
         self.coordinates = np.array(given.coordinate_scales or np.ones(robot.generalized_count))
         #: What each entry of G is multiplied by.
         self.entries = self.coordinates / self.equations[:, None]
+
+    def state(self, robot: Mechanics, q: Array, qd: Array | None = None) -> ConstraintState:
+        """`robot.constraints`, for these equations alone."""
+        state = robot.constraints(q, qd)
+        if state.residual.shape[-1] == len(self.owners):
+            return state
+        rows = (*(slice(None),) * (state.residual.ndim - 1), slice(len(self.owners)))
+        return ConstraintState(*(part[rows] for part in state))
 
     def of_equations(self, error: Array) -> float:
         """The largest entry of a residual, without units."""
@@ -171,7 +184,7 @@ class Rank:
         `count`, and (I - U Uᵀ) Ġ (I - V Vᵀ) for the U and V of those first ones.
         """
         steps = np.multiply.outer((_STEP, -_STEP), motion * self.scales.coordinates)
-        ahead, behind = self.matrix(robot.constraints(robot.integrate(q, steps)))
+        ahead, behind = self.matrix(self.scales.state(robot, robot.integrate(q, steps)))
         rate, U = (ahead - behind) * self.scales.entries / (2 * _STEP), self._U[:, :count]
         rate = self._projected(rate - U @ (U.T @ rate), count)
         directions, rates, _ = np.linalg.svd(rate, full_matrices=False)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Annotated, Any
 
 from kinegen.derive.algebra.dense import inner
@@ -20,18 +21,25 @@ from kinegen.derive.dynamics.constraints.equations import Equations, constraint_
 from kinegen.derive.items import constraints
 from kinegen.derive.items.contacts import contact_equations, contact_rows
 from kinegen.derive.items.states import Jacobian, MarkerFrame, Row
+from kinegen.derive.tree.bodies import BodyFrame
 from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.signatures import Positions, Rates, SquareOut
+from kinegen.derive.tree.tables import flat_pose
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.model.items.constraints import FrameJoint, JointSpherical
+from kinegen.model.items.loops import CouplingLoop, WeldLoop
 from kinegen.program.arrays import Array, chain, each, scratch, stored, zeros
 from kinegen.program.operands import Index, Scalar
 from kinegen.program.recorder import let, loop, note
 from kinegen.program.routine import In, Out, Routine
 from kinegen.program.tangent import Tangent
 
-_BETWEEN_FRAMES = JointSpherical, FrameJoint
+_BETWEEN_FRAMES = JointSpherical, FrameJoint, WeldLoop
+
+
+def _has_constant_row(item: object) -> bool:
+    return isinstance(item, CouplingLoop) and item.is_linear
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,8 @@ def add_row_derivatives(
     for kind, span, flags in groups:
         own, gain = out.of_rows(span), residuals.with_slip[kind == "contact_rows"]
         rest = flags, multipliers[span], own.efforts_by_q, own.by_q, own.by_qd
-        has_others = not all(isinstance(item, _BETWEEN_FRAMES) for item in tree.constraints)
+        varying = filterfalse(_has_constant_row, tree.constraints)
+        has_others = not all(isinstance(item, _BETWEEN_FRAMES) for item in varying)
         if tree.flexible or (kind == "rows" and has_others):
             weights = stored("weights", [residuals.with_bias, gain])
             add_by_columns(tree, kind, q, residuals.qd, residuals.x, weights, *rest)
@@ -136,6 +145,9 @@ def add_between_frames(
     out, start = RowJacobians(efforts_by_q, by_q, by_qd), 0
     sums = zeros("sums", len(tree.bodies), 6)
     for n, item in enumerate(tree.constraints if kind == "rows" else tree.contacts):
+        if _has_constant_row(item):
+            start += 1
+            continue
         note(f"The rows of {item.name}.")
         ends, G, damping = _rows_of(item, disturbances, active[n] if active.size else 1)
         span = slice(start, start := start + len(G))
@@ -146,13 +158,14 @@ def add_between_frames(
 class _End:
     """A frame as a free body. Its twist, at its origin, is six coordinates from `first`."""
 
-    def __init__(self, disturbances: Disturbances, target: str, first: int) -> None:
+    def __init__(self, disturbances: Disturbances, place: BodyFrame, first: int) -> None:
         self.disturbances, world = disturbances, disturbances.world
         self.tables, self.first = world.tree.tables, first
-        self.body = world.tree.targets[target].body
+        self.body = place.body
         self.moves = self.tables.last_column[self.body] >= 0
         # Values that are read from memory are leaves for `Tangent`, so they can be seeded.
-        self.pose = Pose.of(stored("pose", world.target_pose(world.tree.target_ids[target])))
+        pose = world.pose(place.body).then(Pose.of(flat_pose(place)).transform)
+        self.pose = Pose.of(stored("pose", pose))
         self.v = world.velocity(self.body) if self.moves else Motion()
         #: Its spatial acceleration, less gravity.
         self.lifted = Motion.of(disturbances.accelerations[self.body])
@@ -200,9 +213,13 @@ def _rows_of(
     """An item's ends, its rows by their twists, and its damping."""
     tree = disturbances.world.tree
     if item in tree.contacts:
-        end = _End(disturbances, str(item.target), 0)
+        end = _End(disturbances, tree.targets[str(item.target)], 0)
         return [end], list(contact_rows(item, end.frame, is_active)), tree.value(item.damping)
-    a, b = (_End(disturbances, target, 6 * n) for n, target in enumerate(item.ends))
+    if isinstance(item, WeldLoop):
+        places = [tree.fixed_in(*frame) for frame in item.frames]
+    else:
+        places = [tree.targets[end] for end in item.ends]
+    a, b = (_End(disturbances, place, 6 * n) for n, place in enumerate(places))
     return [a, b], [e.G for e in constraints.equations(item, a.frame, b.frame, None)], 0
 
 

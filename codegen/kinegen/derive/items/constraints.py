@@ -10,6 +10,7 @@ from typing import Any
 
 import sympy as sp
 
+from kinegen.derive.algebra.quaternions import Quaternion
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.items.cable_items import point_on_cable
@@ -26,18 +27,20 @@ from kinegen.derive.items.states import (
 )
 from kinegen.model.items import constraints as records
 from kinegen.model.items.constraints import FALLEN_DISC, FLAT_DISC
+from kinegen.model.items.loops import CouplingLoop, WeldLoop
+from kinegen.program.operands import Scalar, constant
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, require
 from kinegen_runtime.package.abi import Status
 
 
 def all_equations(markers: Markers) -> list[Equation]:
-    items = markers.tree.assembly.of_type(records.Constraint)
+    items = markers.tree.constraints
     return [row for item in items for row in equations(item, *item.states(markers), markers)]
 
 
 @singledispatch
-def equations(item: records.Constraint, *states: Any) -> Iterator[Equation]:
+def equations(item: object, *states: Any) -> Iterator[Equation]:
     """Those of a constraint, given the states of its two markers and then all `Markers`."""
     raise TypeError(f"nothing derives a {type(item).__name__}")
 
@@ -73,6 +76,32 @@ def _(
             yield replace(equation, G=equation.G + a.Jr.T(n.cross(b.p - a.p)))
     for i, j in item.normal_pairs:
         yield _perpendicular(a, b, a.R.column(i), b.R.column(j))
+
+
+@equations.register
+def _(item: WeldLoop, a: MarkerFrame, b: MarkerFrame, markers: Markers) -> Iterator[Equation]:
+    inboard, d = (a, b)[item.inboard], (b.p - a.p).bound()
+    for axis in range(3):
+        equation = _along(a, b, n := inboard.R.column(axis))
+        torque = n.cross(d).bound()  # From the turning of n.
+        direction = Force(torque, n) if item.inboard else equation.direction
+        yield replace(equation, G=equation.G + inboard.Jr.T(torque), direction=direction)
+    if item.holds_rotation:
+        turn = Quaternion.of_matrix(a.R.T.times(b.R).bound())
+        for axis in range(3):  # 2 v̇ = w ω + ω × v, for the relative ω in the axes of a.
+            e = Vector.unit(axis)
+            torque = (a.R @ (e * turn.w + turn.v.cross(e)).bound()).bound()
+            yield Equation(2 * turn.v.dot(e), twist(b, a, torque), Force(angular=torque))
+
+
+@equations.register
+def _(item: CouplingLoop, a: Coordinate, b: Coordinate, markers: Markers) -> Iterator[Equation]:
+    x = let(b.value - constant(item.references[1]))
+    value: Scalar = 0
+    slope: Scalar = 0
+    for coefficient in map(constant, reversed(item.polynomial)):  # Horner's rule.
+        value, slope = let(value * x + coefficient), let(slope * x + value)
+    yield Equation(a.value - constant(item.references[0]) - value, a.J - b.J * slope)
 
 
 @equations.register

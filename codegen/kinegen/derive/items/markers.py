@@ -30,13 +30,14 @@ from kinegen.model.formulas import Formula
 from kinegen.model.items import markers as records
 from kinegen.model.items.flexible_markers import MarkerBodyCable2DShape, OnSpan
 from kinegen.model.items.laws import Inputs
+from kinegen.model.items.loops import JointSum
 from kinegen.model.items.relative_markers import (
     MarkerBodiesRelativeRotationCoordinate,
     MarkerBodiesRelativeTranslationCoordinate,
 )
 from kinegen.model.items.turns import Winding
 from kinegen.model.parameters import Parameter
-from kinegen.model.records import GROUND, Deformation, Joint
+from kinegen.model.records import GROUND, Deformation, Ground, Joint, Placement
 from kinegen.model.values import triple
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
@@ -80,6 +81,9 @@ class Markers(TreeState):
         Jp, Jr = (Jacobian({k: getattr(S, part) for k, S in J}) for part in ("linear", "angular"))
         return MarkerFrame(p, Jp, self.qd, pose.R, Jr)
 
+    def fixed_in(self, link: str | Ground, placement: Placement) -> MarkerFrame:
+        return self.frame(self.tree.fixed_in(link, placement))
+
     def coordinates(self, joint: Joint) -> list[Coordinate]:
         """A joint's position coordinates."""
         if isinstance(joint, Deformation):
@@ -113,17 +117,17 @@ class Markers(TreeState):
         gradient = {k: self.at.along(k)(value) for k in coordinates}
         return Coordinate(let(value), Row(gradient), self.qd)
 
-    def wound(self, winding: Winding) -> Coordinate:
-        """The signed sum of some joints' angles."""
-        hinges = [(self.coordinates(joint)[0], sign) for joint, sign in winding.hinges]
-        value = sum(sign * own.value for own, sign in hinges)
-        return Coordinate(let(value), Row.sum(own.J * sign for own, sign in hinges), self.qd)
+    def summed(self, joints: JointSum) -> Coordinate:
+        """The sum of some joints' positions, each times its coefficient."""
+        terms = [(self.coordinates(joint)[0], x) for joint, x in joints]
+        value = sum(x * own.value for own, x in terms)
+        return Coordinate(let(value), Row.sum(own.J * x for own, x in terms), self.qd)
 
     def angles(self, R: Matrix, winding: Winding | None) -> Vector:
         """Those of R = Rx Ry Rz, with the whole turns about the winding's axis."""
         if not winding:
             return xyz_angles(R)
-        i, turned, R = winding.axis, self.wound(winding).value, R.bound()
+        i, turned, R = winding.axis, self.summed(winding.hinges).value, R.bound()
         if winding.is_exact:
             return Vector(let(turned + winding.start) if axis == i else 0 for axis in range(3))
         # Past ±π/2 about y, the other solution is the one that keeps the outer angles small.
@@ -217,7 +221,7 @@ def _(
 ) -> Coordinate:
     winding = marker.winding(markers.tree.scope) if marker.unwrap else winding
     if winding and winding.is_exact:
-        turned = markers.wound(winding)
+        turned = markers.summed(winding.hinges)
         return replace(turned, value=let(turned.value + let(winding.start - marker.offset)))
     a, b = (markers.frame(markers.tree.places[body]) for body in (marker.body0, marker.body1))
     axis, t = Vector(triple(marker.axis, "axis")), Vector(marker.across)
@@ -226,7 +230,7 @@ def _(
     if winding:  # A base that is set upside down reverses the joints.
         hinge = b.R @ Vector(winding.rotation.T @ triple(marker.axis, "axis"))
         sign = Select(n.dot(hinge) > 0, 1, -1)
-        value = unwrapped(value, near=sign * markers.wound(winding).value + winding.start)
+        value = unwrapped(value, near=sign * markers.summed(winding.hinges).value + winding.start)
     J = b.Jr.T(n) - a.Jr.T(n)
     return Coordinate(let(value - let(marker.offset)), J, markers.qd, is_exact=False)
 

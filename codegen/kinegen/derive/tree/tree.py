@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +21,7 @@ from kinegen.model.formulas import TIME, Formula
 from kinegen.model.items.connectors import Connector
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.contacts import RigidContact
+from kinegen.model.items.markers import Anchor
 from kinegen.model.items.scales import redundancy
 from kinegen.model.material_points import MaterialPoint, MeshPoint
 from kinegen.model.parameters import Parameter
@@ -33,6 +36,8 @@ from kinegen_runtime.package.settings import SettingsLayout
 class Tree:
     #: Whether constraints are solved by the range-space method before the rank-revealing one.
     tries_range_space = True
+    #: What the names of its programs start with.
+    prefix = ""
 
     def __init__(self, model: BaseModel) -> None:
         self.model = model
@@ -53,15 +58,15 @@ class Tree:
         self.target_links: dict[str, str | Ground] = {name: name for name in layout.links}
         for name, marker in self.assembly.markers.items():
             link, placement = marker.attachment(self.scope) or (GROUND, Placement())
-            place = self.places[link]
+            self.targets[name] = self.fixed_in(link, placement)
             if isinstance(link, MaterialPoint):
                 link = link.link if isinstance(link, MeshPoint) else GROUND
             self.target_links[name] = link
-            body_T_target = frames.compose(place.offset, placement.matrix)
-            self.targets[name] = BodyFrame(place.body, body_T_target)
         self.target_ids = {name: i for i, name in enumerate(self.targets)}
         self.provides = {name: self.assembly.provides(name) for name in self.targets}
-        self.constraints = self.assembly.of_type(Constraint)
+        #: Those that are hard in a step come first. MJCF's equalities follow, which are soft there.
+        self.constraints = self.assembly.constraints(self.scope)
+        self.hard_constraints = self.assembly.of_type(Constraint)
         self.contacts = self.assembly.of_type(RigidContact)
         #: The number of equations in each constraint.
         self.constraint_rows = {
@@ -78,6 +83,30 @@ class Tree:
         #: What later layers make of the tree once, by its class.
         self.companions: dict[type, Any] = {}
         self.scene = model._scene()
+
+    @cached_property
+    def stepped(self) -> Tree:
+        """The tree whose constraints are those that a step holds exactly: its `hard_constraints`.
+
+        Their rows are the first of this tree's, so the two share their tables. Give it only to the
+        routines that read constraints, since each is derived again for it.
+        """
+        count = len(self.hard_constraints)
+        if count == len(self.constraints):
+            return self
+        other = copy.copy(self)
+        vars(other).pop("sizes", None)
+        other.tables, other.inertia_scales = self.tables, self.inertia_scales
+        other.prefix, other.programs, other.companions = "hard_", {}, {}
+        other.constraints, other.contacts = self.constraints[:count], []
+        other.constraint_rows = dict(list(self.constraint_rows.items())[:count])
+        scales = self.redundancy.equation_scales[: sum(other.constraint_rows.values())]
+        other.redundancy = replace(self.redundancy, equation_scales=scales, contact_scales=())
+        return other
+
+    def fixed_in(self, link: Anchor, placement: Placement) -> BodyFrame:
+        place = self.places[link]
+        return BodyFrame(place.body, frames.compose(place.offset, placement.matrix))
 
     @cached_property
     def sizes(self) -> dict[str, int]:

@@ -16,6 +16,7 @@ from kinegen.model.items.connectors import MarkerLike, Pair, TorsionalSpringDamp
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.contacts import RigidContact
 from kinegen.model.items.laws import ForceLaw, Inputs, StateEquation
+from kinegen.model.items.loops import Loop
 from kinegen.model.items.markers import LINK, Anchor, Marker, MarkerNodeODE1Coordinate
 from kinegen.model.parameters import Parameter, Varying, by_name, constant
 from kinegen.model.records import GROUND, Placement
@@ -56,6 +57,10 @@ class SceneItem(Item):
         """Check the names that it refers to, and fill in the defaults that the model gives."""
         return self
 
+    def as_loop(self, scope: Scope) -> Loop | None:
+        """What it is outside a step, if it closes a loop of the mechanism."""
+        return None
+
 
 class Assembly:
     def __init__(self) -> None:
@@ -70,6 +75,17 @@ class Assembly:
 
     def of_type(self, kind: type[T]) -> list[T]:
         return [item for item in self.items.values() if isinstance(item, kind)]
+
+    def constraints(self, scope: Scope) -> list[Constraint | Loop]:
+        """Those of the mechanism: the hard ones, and then the loops that are soft in a step."""
+        found: list[Constraint | Loop] = [*self.of_type(Constraint)]
+        names = {item.name for item in found}
+        for loop in filter(None, (item.as_loop(scope) for item in self.of_type(SceneItem))):
+            while loop.name in names:  # Equalities have a namespace of their own.
+                loop = replace(loop, name=f"{loop.name}.equality")
+            names.add(loop.name)
+            found.append(loop)
+        return found
 
     @property
     def has_time(self) -> bool:
@@ -86,7 +102,7 @@ class Assembly:
     def provides(self, target: str) -> tuple[str, ...]:
         return self.markers[target].provides if target in self.markers else LINK
 
-    def sizes(self, item: Pair, scope: Scope) -> list[int]:
+    def sizes(self, item: Pair | Loop, scope: Scope) -> list[int]:
         return [self.markers[end].size(scope) if end in self.markers else 0 for end in item.ends]
 
     def winding(self, spring: Pair, scope: Scope) -> turns.Winding | None:

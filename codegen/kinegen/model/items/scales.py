@@ -21,6 +21,7 @@ from kinegen.model.items import constraints, markers, relative_markers
 from kinegen.model.items.assembly import Assembly
 from kinegen.model.items.contacts import RigidContact
 from kinegen.model.items.flexible_markers import MarkerBodyCable2DShape, OnSpan
+from kinegen.model.items.loops import CouplingLoop, Loop, WeldLoop
 from kinegen.model.items.markers import Anchor, Marker
 from kinegen.model.material_points import CablePoint, MeshPoint
 from kinegen.model.parameters import Varying, nominal
@@ -94,7 +95,7 @@ class _Loop:
 def redundancy(assembly: Assembly, scope: Scope, rounding: float) -> Redundancy:
     geometry, rows = _Geometry(assembly, scope), list[Bounds]()
     natural: dict[int, list[float]] = defaultdict(list)
-    for item in assembly.of_type(constraints.Constraint):
+    for item in assembly.constraints(scope):
         for bounds, size in geometry.equations(item):
             rows.append(bounds)
             for k, bound in bounds.items() if size else ():
@@ -115,7 +116,7 @@ def redundancy(assembly: Assembly, scope: Scope, rounding: float) -> Redundancy:
 
 def tied_coordinates(assembly: Assembly, scope: Scope) -> tuple[set[int], set[int]]:
     """The velocity coordinates in any constraint, and those in one between coordinates."""
-    geometry, items = _Geometry(assembly, scope), assembly.of_type(constraints.Constraint)
+    geometry, items = _Geometry(assembly, scope), assembly.constraints(scope)
     rows = [row for item in items for row in geometry.equations(item)]
     geared = {k for bounds, size in rows if not size for k in bounds}
     return {k for bounds, _ in rows for k in bounds}, geared
@@ -149,8 +150,18 @@ class _Geometry:
     def __init__(self, assembly: Assembly, scope: Scope) -> None:
         self.assembly, self.scope, self.layout = assembly, scope, scope.layout
 
-    def equations(self, item: constraints.Constraint) -> Iterator[tuple[Bounds, float]]:
+    def equations(self, item: constraints.Constraint | Loop) -> Iterator[tuple[Bounds, float]]:
         """Each one's bounds and scale: the lever for a length, 1 for an angle, 0 for a gear."""
+        if isinstance(item, WeldLoop):
+            loop = _Loop.between(*(self._at(link, at.xyz) for link, at in item.frames))
+            yield from [(loop.of_length, loop.lever)] * 3
+            yield from [(loop.of_angle, 1.0)] * (3 * item.holds_rotation)
+            return
+        if isinstance(item, CouplingLoop):
+            slope = sum(power * abs(c) for power, c in enumerate(item.polynomial))
+            terms = *item.first, *((joint, slope * x) for joint, x in item.second)
+            yield _combined((x, self._node(joint.name)[0]) for joint, x in terms), 0
+            return
         if isinstance(item, constraints.ConnectorCoordinate):
             (a,), (b,) = (self._coordinates(self.assembly.markers[end]) for end in item.ends)
             yield _combined([(1, a), (_size(item.factor1), b)]), 0

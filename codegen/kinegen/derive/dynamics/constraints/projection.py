@@ -137,8 +137,7 @@ def _jumps(tree: Tree) -> Iterator[tuple[int, Scalar]]:
     Newton's method would take that for drift, and spin the mechanism to another state.
     """
     row, markers = 0, tree.assembly.markers
-    for name, count in tree.constraint_rows.items():
-        item = tree.scope.item(name)
+    for item, count in zip(tree.constraints, tree.constraint_rows.values(), strict=True):
         if isinstance(item, ConnectorCoordinate) and not item.velocity_level:
             for end, factor in zip(item.ends, (1, tree.value(item.factor1)), strict=True):
                 if factor != 0 and markers[end].wraps:
