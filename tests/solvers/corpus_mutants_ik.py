@@ -15,8 +15,8 @@ Iteration, Ranges = levenberg_marquardt._Iteration, ranges.Ranges
 
 #: A function of the compiler, a part of its source, and what replaces that.
 MUTANTS = {
-    "no upper limit": (ranges._of_joint, "min(joint.limits[1], HUGE)", "HUGE"),
-    "no lower limit": (ranges._of_joint, "max(joint.limits[0], -HUGE)", "-HUGE"),
+    "no upper limit": (ranges._of_joint, "min(limits[1], HUGE)", "HUGE"),
+    "no lower limit": (ranges._of_joint, "max(limits[0], -HUGE)", "-HUGE"),
     "an upper limit too low": (ranges._of_joint, "limits[1], HUGE)", "limits[1] - 0.005, HUGE)"),
     "steps pass the upper limit": (Ranges.clamped, "self[k].upper", "HUGE"),
     "steps pass the lower limit": (Ranges.clamped, "self[k].lower", "-HUGE"),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from kinegen.model.builder import BaseModel
 from kinegen.model.items.assembly import Assembly
+from kinegen.model.limits import PositionLimits, position_limits
 from kinegen.model.records import GROUND, Ground, Joint
 from kinegen.model.soft.item import coefficients
 from kinegen.model.soft.joint_items import Driving
@@ -28,7 +29,7 @@ def summary(model: BaseModel) -> str:
         *_tree(layout),
         "",
         "Coordinates:",
-        *_columns(_coordinates(layout)),
+        *_columns(_coordinates(layout, position_limits(model._assembly, model._scope()))),
     ]
     if model._assembly.makes_scene:
         lines += _scene(model._assembly, layout)
@@ -59,13 +60,14 @@ def _attachment(layout: Layout, joint: Joint) -> str:
     return text
 
 
-def _coordinates(layout: Layout) -> Iterator[tuple[str, ...]]:
+def _coordinates(layout: Layout, positions: PositionLimits) -> Iterator[tuple[str, ...]]:
     yield "q", "qd", "joint", "type", "lower", "upper", "velocity", "effort"
     for joint in layout.independent:
         drive = layout.drives[joint.child]
         spans = (drive.position, joint.position_count), (drive.velocity, joint.velocity_count)
         indices = (f"{i}-{i + count - 1}" if count > 1 else str(i) for i, count in spans)
-        limits = (f"{x:g}" for x in (*joint.limits, joint.velocity_limit, joint.effort_limit))
+        ends = positions.ranges[drive.position]
+        limits = (f"{x:g}" for x in (*ends, joint.velocity_limit, joint.effort_limit))
         yield *indices, shown(joint.name) or "(base)", joint.type, *limits
 
 

@@ -20,6 +20,7 @@ from kinegen.model.items.assembly import PermanentLoad, SceneItem
 from kinegen.model.items.connectors import Pair
 from kinegen.model.items.constraints import Constraint, FrameJoint
 from kinegen.model.items.contacts import RigidContact
+from kinegen.model.limits import PositionLimits, position_limits
 from kinegen.model.parameters import within
 from kinegen.program.statements import Program
 from kinegen_runtime.package import manifest as described
@@ -34,7 +35,7 @@ _MOST_NODES = 200
 
 def manifest(tree: Tree, *, float32: bool = False) -> Manifest:
     """What it says of the model, without any kernel."""
-    layout = tree.layout
+    layout, limits = tree.layout, position_limits(tree.assembly, tree.scope)
     return Manifest(
         format=described.FORMAT,
         name=tree.model.name,
@@ -42,7 +43,9 @@ def manifest(tree: Tree, *, float32: bool = False) -> Manifest:
         float32=float32,
         has_base_frame=layout.fixed_root is not None,
         gravity=tree.model._options.gravity,
-        joints=tuple(_joint(tree, joint) for joint in layout.independent),
+        joints=tuple(_joint(tree, joint, limits) for joint in layout.independent),
+        ball_limits=limits.balls,
+        tendon_limits=limits.tendons,
         aux=tree.settings.layout.aux.defaults,
         parameters=tuple(tree.parameters),
         parameter_values=tree.settings.layout.parameters.defaults,
@@ -63,9 +66,10 @@ def manifest(tree: Tree, *, float32: bool = False) -> Manifest:
     )
 
 
-def _joint(tree: Tree, joint: records.Joint) -> described.Joint:
+def _joint(tree: Tree, joint: records.Joint, positions: PositionLimits) -> described.Joint:
     has_friction = tree.model._options.friction
-    limits = *joint.limits, joint.velocity_limit, joint.effort_limit
+    ends = positions.ranges[tree.layout.drives[joint.child].position]
+    limits = *ends, joint.velocity_limit, joint.effort_limit
     return described.Joint(
         name=joint.name,
         type=joint.type,

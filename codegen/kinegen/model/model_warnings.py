@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from kinegen.model.limits import leader_ranges
 from kinegen.model.tree.layout import Layout
 from kinegen.model.values import PRINTED
 from kinegen_runtime.errors import listing
@@ -23,6 +24,11 @@ def model_warnings(layout: Layout) -> Iterator[str]:
             f"it already floats, on the joint {listing(names)}. floating_base=True "
             "(--floating-base) adds six more velocities before that; leave it out unless the "
             "root link is a free body of its own."
+        )
+    if names := leader_ranges(layout)[1]:
+        yield (
+            f"the limits of the mimic joints {listing(names)} would leave their leaders no room to "
+            "move, so they are ignored. Check their signs against the multipliers."
         )
 
 

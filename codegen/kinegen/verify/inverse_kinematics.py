@@ -6,6 +6,7 @@ that a solver which ignores or misreads one kind of argument gives an answer tha
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,13 +16,15 @@ import numpy as np
 
 from kinegen.model.records import Deformation, Matrix
 from kinegen.reference import rotation
+from kinegen.reference.limits import bounds
 from kinegen.verify.cases import Cases
 from kinegen.verify.kernel_trial import LEAST_ROUND_OFFS, NEARLY_SINGULAR, ROUNDING_GAIN
 from kinegen.verify.report import Check
 from kinegen.verify.states import State
 from kinegen.verify.subject import IkProblem, Subject
-from kinegen_runtime import IkOptions
+from kinegen_runtime import IkOptions, SolverError
 from kinegen_runtime.package.coordinates import NO_LIMIT, Coordinates
+from kinegen_runtime.package.limits import random_within_limits
 
 NAME = "solve_ik"
 #: Ten times the solver's own tolerance.
@@ -32,6 +35,8 @@ _START_DISTANCE = 0.01
 _COARSE = 1e-4
 #: The fraction of the cost that a Gauss-Newton step may still gain at a compromise.
 _SUBOPTIMALITY = 0.01
+#: A position this little beyond a limit is on it, and bisection finds a limit in this many steps.
+_ON_LIMIT, _BISECTIONS = 1e-12, 45
 
 #: Errors, each with what it means if it is beyond the tolerance.
 Findings: TypeAlias = Iterator[tuple[float, str]]
@@ -43,7 +48,8 @@ def check(subject: Subject, cases: Cases) -> Check:
     obstacles = [trial.obstacle for trial in trials if trial.obstacle]
     unchecked = tuple(f"an ordinary state, where {why}" for why in dict.fromkeys(obstacles))
     usable = [trial for trial in trials if not trial.obstacle]
-    findings = [*trials[0].limits(), *(finding for trial in usable for finding in trial.poses())]
+    findings = [*trials[0].limits(), *trials[0].further_limits()]
+    findings += [finding for trial in usable for finding in trial.poses()]
     for trial in usable[:1]:
         findings += [*trial.free_axes(), *trial.held_joints(), *trial.postures(), *trial.weights()]
     error, where = max(findings, key=lambda x: np.nan_to_num(x[0], nan=math.inf), default=(0, ""))
@@ -62,9 +68,15 @@ class _Trial:
         self._solve, self.rng = subject.solve_ik, rng
         self.coordinates = Coordinates(manifest.joints)
         self.redundancy, self.is_tree = manifest.redundancy, not manifest.constraints
+        #: A position within all limits, if there is one.
+        self.inside: Matrix | None = None
+        with contextlib.suppress(SolverError):
+            self.inside = random_within_limits(manifest, self.coordinates, 0)
         self.q = self._clipped(state.q) if self.is_tree else state.q
         self.obstacle = ""
-        if not self.is_tree and not (state.is_assembled and self._excess(state.q) <= 0):
+        if self.inside is None:
+            self.obstacle = "the limits contradict one another"
+        elif not self.is_tree and not (state.is_assembled and self._excess(state.q) <= 0):
             self.obstacle = "the constraints and limits are not all met"
         elif state.rows.is_nearly_singular:
             self.obstacle = NEARLY_SINGULAR
@@ -91,7 +103,7 @@ class _Trial:
         """From just inside each side's limits, goals that lie on them and goals beyond them."""
         sides = (self.coordinates.lower, -1, "lower"), (self.coordinates.upper, 1, "upper")
         for limit, outward, side in sides:
-            if not (is_limited := np.abs(limit) < NO_LIMIT).any():
+            if self.inside is None or not (is_limited := np.abs(limit) < NO_LIMIT).any():
                 continue
             inside, on, beyond = (
                 np.where(is_limited, limit + outward * distance, self.q)
@@ -100,11 +112,32 @@ class _Trial:
             for start in self._clipped(inside), beyond:
                 problem = replace(self.plain, q0=start, goals=self._poses(beyond))
                 yield self._excess(self._solve(problem)[0]), f"a goal leads past a {side} limit"
-            if self.is_tree:
-                problem = replace(self.plain, q0=self._clipped(inside), goals=self._poses(on))
-                size = max(self.size, np.abs(on).max())
-                miss = self._miss(problem, self._solve(problem)[0])
-                yield miss / size - _COARSE, f"a goal on the {side} limits is missed"
+            yield from self._must_reach(self._clipped(inside), self._clipped(on), f"{side} limits")
+
+    def further_limits(self) -> Findings:
+        """The same for each end of the range of a mimic follower, ball joint or `JointLimit`."""
+        if self.inside is None:
+            solved = self._solve(replace(self.plain, goals={}))[1]
+            yield math.inf if solved else 0.0, "limits in contradiction count as kept"
+            return
+        yield self._excess(self.inside), "a random configuration passes a limit"
+        for bound in bounds(self.reference, self.inside):
+            step = (10 * _START_DISTANCE - bound.excess) * bound.direction
+            if bound.is_own:
+                continue
+            beyond, where = self.reference.integrate(self.inside, step), f'limit "{bound.name}"'
+            problem = replace(self.plain, q0=beyond, goals=self._poses(beyond))
+            yield self._excess(self._solve(problem)[0]), f"a goal leads past the {where}"
+            on = self._bisected(self.inside, beyond)
+            start = self.reference.integrate(on, -_START_DISTANCE * bound.direction)
+            yield from self._must_reach(start, on, where)
+
+    def _must_reach(self, start: Matrix, on: Matrix, where: str) -> Findings:
+        if self.is_tree:
+            problem = replace(self.plain, q0=start, goals=self._poses(on))
+            size = max(self.size, np.abs(on).max())
+            miss = self._miss(problem, self._solve(problem)[0])
+            yield miss / size - _COARSE, f"a goal on the {where} is missed"
 
     def free_axes(self) -> Findings:
         """Each goal is turned about one axis and moved along one, whose weights are zero."""
@@ -196,11 +229,23 @@ class _Trial:
         return float(np.abs(self._errors(problem, q)).max(initial=0))
 
     def _clipped(self, q: Matrix) -> Matrix:
-        return np.clip(q, self.coordinates.lower, self.coordinates.upper)
+        """Within the reported limits, and then drawn towards `inside` until it keeps the rest."""
+        q = np.clip(q, self.coordinates.lower, self.coordinates.upper)
+        return q if self.inside is None else self._bisected(self.inside, q)
+
+    def _bisected(self, start: Matrix, end: Matrix) -> Matrix:
+        """The end, or else where the way to it from the start meets a limit."""
+        if self._excess(end) <= 0:
+            return end
+        for _ in range(_BISECTIONS):
+            middle = self.reference.integrate(start, self.reference.difference(start, end) / 2)
+            start, end = (middle, end) if self._excess(middle) <= 0 else (start, middle)
+        return start
 
     def _excess(self, q: Matrix) -> float:
         """How far q is beyond its limits, relative to its size."""
-        return float((np.abs(q - self._clipped(q)) / np.maximum(1, np.abs(q))).max(initial=0))
+        excesses = [bound.excess for bound in bounds(self.reference, q)]
+        return float(np.max(excesses, initial=0) / np.abs(q).max(initial=1)) - _ON_LIMIT
 
 
 def _axes(axes: str, goal: Matrix) -> Matrix:

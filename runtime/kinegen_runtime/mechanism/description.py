@@ -19,6 +19,7 @@ from kinegen_runtime.native.poses import Pose, one_pose
 from kinegen_runtime.native.settings import Settings
 from kinegen_runtime.package.abi import LoadKind
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.limits import random_within_limits
 from kinegen_runtime.package.settings import MOST_GRAVITY
 
 
@@ -126,7 +127,7 @@ class Description(Core):
 
     @property
     def lower_limits(self) -> Array:
-        """For each entry of q, or -inf."""
+        """For each entry of q, or -inf. They include those of mimic followers and `JointLimit`s."""
         return self._library.coordinates.lower
 
     @property
@@ -172,7 +173,8 @@ class Description(Core):
 
         `rng` is a NumPy Generator or a seed.
         """
-        return self._library.coordinates.random(rng).astype(self.dtype, copy=False)
+        q = random_within_limits(self._library.manifest, self._library.coordinates, rng)
+        return q.astype(self.dtype, copy=False)
 
     def load_buffer(self) -> LoadBuffer:
         """An empty `LoadBuffer`, preallocated for every kind of load on every target."""

@@ -5,6 +5,7 @@ A field that is added later needs a default that keeps the meaning of earlier pa
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,6 +33,32 @@ class Joint:
     damping: float = 0.0
     friction: float = 0.0
     armature: float = 0.0
+
+
+@dataclass(frozen=True)
+class BallLimit:
+    """The largest angle by which a ball joint may turn, about any axis."""
+
+    name: str
+    #: Where its quaternion starts in q. The scalar is first.
+    position: int
+    angle: float
+
+
+@dataclass(frozen=True)
+class TendonLimit:
+    """lower ≤ Σ coefficient · q[position] ≤ upper. None is no limit."""
+
+    name: str
+    positions: tuple[int, ...]
+    coefficients: tuple[float, ...]
+    lower: float | None = None
+    upper: float | None = None
+
+    @property
+    def range(self) -> tuple[float, float]:
+        lower, upper = self.lower, self.upper
+        return -math.inf if lower is None else lower, math.inf if upper is None else upper
 
 
 @dataclass(frozen=True)
@@ -199,6 +226,9 @@ class Manifest:
     gravity: tuple[float, ...] = STANDARD_GRAVITY
     #: In the order of q.
     joints: tuple[Joint, ...] = ()
+    #: The limits that are no range of one coordinate.
+    ball_limits: tuple[BallLimit, ...] = ()
+    tendon_limits: tuple[TendonLimit, ...] = ()
     #: The reference values of the first-order states.
     aux: tuple[float, ...] = ()
     #: The run-time parameters, and the model's values of them.

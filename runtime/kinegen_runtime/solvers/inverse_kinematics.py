@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen_runtime.errors import SolverError, row_label
+from kinegen_runtime.errors import SolverError, listing, row_label
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Out, Outs, Target, Tool
@@ -19,6 +19,7 @@ from kinegen_runtime.native.inverse_kinematics import minimize
 from kinegen_runtime.native.poses import Pose
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.inverse_kinematics import Goal, Progress
+from kinegen_runtime.package.limits import passed_limits
 from kinegen_runtime.solvers.options import IkOptions, checked
 from kinegen_runtime.solvers.rank import Scales
 
@@ -155,6 +156,10 @@ def _refuse(
         cause += " and the constraints"
         if scales.of_equations(gaps) > scales.redundancy.negligible:
             cause = f'The constraint "{scales.owner(gaps)}" stays open by {np.abs(gaps).max():.3g}'
+    library = calls.library(robot)
+    slack = math.sqrt(np.finfo(robot.dtype).eps)
+    if passed := passed_limits(library.manifest, library.coordinates, q[row], slack):
+        cause = f"The limit {listing(sorted(passed))} cannot be kept together with the others"
     raise SolverError(
         f"{row_label(row)}inverse kinematics did not converge: "
         f"the residual is {distance:.3g} m and {angle:.3g} rad. {cause}",

@@ -2,7 +2,8 @@
 
 It minimises the cost |e|², where e stacks the goals' weighted errors and the constraints'
 residuals. A step solves (JᵀJ + λ I) x = Jᵀe with λ = damping · |e|², which converges quadratically
-even where J loses rank (Yamashita and Fukushima). Joints on a limit are held as an active set.
+even where J loses rank (Yamashita and Fukushima). Joints on a limit are held as an active set, and
+`inequalities.py` adds the limits of ball joints and tendons.
 
 With a posture, a solution is followed by projected gradient descent: a step towards the posture in
 the null space of J, then iterations that meet the goals again.
@@ -21,6 +22,7 @@ import sympy as sp
 
 from kinegen.derive.inverse_kinematics import constraints
 from kinegen.derive.inverse_kinematics.goals import Errors, add_goals, largest_weight
+from kinegen.derive.inverse_kinematics.inequalities import Inequalities
 from kinegen.derive.inverse_kinematics.normal_equations import NormalEquations
 from kinegen.derive.inverse_kinematics.ranges import HUGE, Ranges
 from kinegen.derive.tree import manifold
@@ -65,6 +67,8 @@ _CONSTRAINT_TOLERANCE = 1e-10
 _POSTURE_TOLERANCE = 1e-7
 #: How often a step is solved for at most, each time with more joints in the active set.
 _ACTIVE_SET_ROUNDS = 4
+#: With `Inequalities` there is one more for each, up to this many.
+_FURTHER_ROUNDS = 8
 #: The largest multiple of the projected gradient that a null-space step may be.
 _LARGEST_ALPHA = 30
 
@@ -234,12 +238,18 @@ class _Iteration:
         with unless(~self.was_solved), loop(0, tree.nv) as k:
             is_cut = ranges.is_pushed_out(k, q, unlimited[k] - q[ranges.position[k]])
             self.saturated.add_at(k, Select(self.was_solved & is_cut, 1, 0))
+        self.inequalities = Inequalities(ranges, self.units, ~self.assembles)
+        self.excess = self.inequalities.project(q)
 
     def linearize(self, targets: Targets, goals: Array, alignment: Array) -> None:
         tree, option, scale = self.tree, self.option, self.attempt.weight_scale
-        world, equations = World(tree, self.q), NormalEquations(tree, self.ranges.movable)
+        world = World(tree, self.q)
+        equations = NormalEquations(tree, self.ranges.movable, self.inequalities.coupled)
         tolerances = option[Option.ROTATION_TOLERANCE], option[Option.TRANSLATION_TOLERANCE]
         errors = add_goals(world, targets, goals, scale, tolerances, self.units, equations)
+        if self.ranges.limits.tendons:  # A point that is outside them is worse than any inside.
+            cost = let(errors.cost + self.excess / round_off())
+            errors = Errors(cost, errors.squares, let(errors.is_met & (self.excess <= 0)))
         self.errors, self.equations, self.violation = errors, equations, 0
         with unless(~self.is_probe):
             note("Of a random step, keep only the coordinates that move the goals.")
@@ -333,12 +343,18 @@ class _Iteration:
         lam = let(damped + _LEAST_LAMBDA * round_off() * trace + 1 / HUGE)
         x, self.active = scratch("direction", tree.nv), scratch("active", tree.nv)
 
+        def right_side(k: Index) -> Scalar:
+            return Select(is_null, lam * self.to_posture[k], equations.g[k])
+
+        rows = self.inequalities.linearized(self.q, right_side, is_null)
+
         def is_pushed_out(k: Index, push: Scalar) -> Condition:
             is_bounded = ~self.assembles & ~self.wraps.booleans[k]
             return let(is_bounded & self.ranges.is_pushed_out(k, self.q, push))
 
         def is_held(k: Index) -> Condition:
             moves_nothing = ~is_null & ~let(equations.diagonal[k] > _noise(trace))
+            moves_nothing &= ~rows.acts_on(k)
             return moves_nothing | (self.active[k] + self.saturated[k] > 0)
 
         note("A joint on its limit stays there while the gradient leads out (Bertsekas).")
@@ -350,11 +366,11 @@ class _Iteration:
         self.is_on_limit = let(active_count[0] > 0)
         note("In a final attempt or a null-space step, so does one that the step would push out.")
         refines = let(is_null | self.is_final)
-        with iterate(_ACTIVE_SET_ROUNDS, Status.OK):
+        with iterate(_ACTIVE_SET_ROUNDS + min(len(rows), _FURTHER_ROUNDS), Status.OK):
             with loop(0, tree.nv) as k:
-                x[k] = Select(is_null, lam * self.to_posture[k], equations.g[k])
-            equations.solve(lam, x, is_held)
-            added_count = stored("added_count", [0])
+                x[k] = right_side(k)
+            equations.solve(lam, x, is_held, rows.penalties(lam, trace))
+            added_count = stored("added_count", [rows.update(x)])
             with unless(~refines), loop(0, tree.nv) as k:
                 added = let(Select(refines & is_pushed_out(k, x[k]), 1, 0))
                 self.active.add_at(k, added)

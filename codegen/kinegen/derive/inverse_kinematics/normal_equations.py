@@ -5,9 +5,10 @@ Without constraints JᵀJ has the sparsity of the mass matrix, and so the same e
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import sympy as sp
 
@@ -24,6 +25,15 @@ from kinegen.program.reductions import total
 _FEW = 12
 #: Up to this many, the loops over them are unrolled.
 _UNROLLED = 8
+
+
+class Penalty(NamedTuple):
+    """The term weight · (row · x - target)² + damping · Σ xₖ², over the row's coordinates k."""
+
+    row: ldl.Sparse
+    weight: Scalar
+    target: Scalar
+    damping: Scalar
 
 
 @dataclass(frozen=True)
@@ -46,19 +56,26 @@ class _Unknowns(ldl.EliminationTree):
         with nullcontext() if diagonal is None else self.unless_zero(diagonal[k]):
             yield from super().above(k, inclusive=inclusive, ordered=ordered)
 
+    def is_chain(self, unknowns: Sequence[int]) -> bool:
+        """Whether all lie on one path to the root, so that a row over them makes no fill-in."""
+        return any({*unknowns} <= {k, *self.ancestors[k]} for k in unknowns)
+
     def unless_zero(self, value: Scalar) -> AbstractContextManager[None]:
         return unless(sp.Eq(value, 0)) if self.size > _FEW else nullcontext()
 
 
 class NormalEquations:
-    """The unknowns are the coordinates that are `movable`, which leaves out most of a cable's."""
+    """The unknowns are the coordinates that are `movable`, which leaves out most of a cable's.
 
-    def __init__(self, tree: Tree, movable: list[int]) -> None:
+    `coupled` has the coordinates of each `Penalty` that will be added.
+    """
+
+    def __init__(self, tree: Tree, movable: list[int], coupled: Iterable[Sequence[int]]) -> None:
         size, tables = len(movable), tree.tables
-        if tree.constraint_rows or tree.flexible:
+        self._unknowns = _Unknowns(size, tables.elimination_order, tables.inboard_coordinate)
+        if tree.constraint_rows or tree.flexible or not all(map(self._unknowns.is_chain, coupled)):
             self._unknowns = _Unknowns(size)
-        else:
-            self._unknowns = _Unknowns(size, tables.elimination_order, tables.inboard_coordinate)
+        self._unknown_of = {coordinate: k for k, coordinate in enumerate(movable)}
         self._outermost = Table(
             "outermost",
             "For each body, where the chain of the unknowns that move it starts.",
@@ -103,10 +120,18 @@ class NormalEquations:
             return let(sum(self.diagonal))
         return total(len(self.diagonal), lambda k: self.diagonal[k])
 
-    def solve(self, lam: Scalar, x: Array, is_held: Callable[[Index], Condition]) -> None:
+    def solve(
+        self,
+        lam: Scalar,
+        x: Array,
+        is_held: Callable[[Index], Condition],
+        penalties: Sequence[Penalty],
+    ) -> None:
         """Replace the right side x by the solution that is zero in the held coordinates."""
         size, at, largest_inverse = len(self._H), self._coordinate, let(1 / lam)
-        A, diagonal = scratch("A", size, size), self.diagonal if self._is_whole else None
+        A, diagonal = scratch("A", size, size), None
+        if self._is_whole and not penalties:
+            diagonal = self.diagonal
         unknowns = _Unknowns(size, self._unknowns.order, self._unknowns.parent, diagonal)
         y = x if self._is_whole else scratch("y", size)
         for k in unknowns.rows():
@@ -115,6 +140,14 @@ class NormalEquations:
                 y[k] = x[at(k)]
             for i in unknowns.above(k):
                 A[k][i] = self._H[k][i]
+        for row, weight, target, damping in penalties:
+            entries = {self._unknown_of[coordinate]: a for coordinate, a in row.items()}
+            for k, a in entries.items():
+                weighted = let(weight * a)
+                y.add_at(k, weighted * target)
+                A[k].add_at(k, weighted * a + damping)
+                for i in (i for i in unknowns.ancestors[k] if i in entries):
+                    A[k].add_at(i, weighted * entries[i])
 
         def invert(k: Index, pivot: Scalar) -> Scalar:
             """No pivot is below λ, except by round-off."""

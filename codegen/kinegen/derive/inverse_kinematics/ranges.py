@@ -10,7 +10,9 @@ import sympy as sp
 
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.scales import tied_coordinates
+from kinegen.model.limits import PositionLimits, position_limits
 from kinegen.model.records import Deformation, Joint
+from kinegen.model.soft.scene import Range
 from kinegen.program.arrays import Array, Table
 from kinegen.program.operands import Condition, Index, Scalar
 from kinegen.program.primitives import Select
@@ -23,6 +25,8 @@ HUGE = 1e30
 _HINGES = ("revolute", "continuous")
 #: A restart turns a ball joint by a rotation vector with components up to this, in radians.
 _BALL_DRAW = 2.2
+#: For one with a limit, they are at most this multiple of its largest angle.
+_LIMITED_BALL_DRAW = 1.5
 
 
 class _Range(NamedTuple):
@@ -48,7 +52,16 @@ class _Range(NamedTuple):
 class Ranges:
     def __init__(self, tree: Tree) -> None:
         self._is_scaled = bool(tree.constraint_rows)
-        positions, ranges = zip(*_coordinates(tree), strict=True) if tree.nv else ((), ())
+        self.limits = limits = position_limits(tree.assembly, tree.scope)
+        positions, ranges = zip(*_coordinates(tree, limits), strict=True) if tree.nv else ((), ())
+        #: By velocity coordinate, as numbers.
+        self.constants: tuple[_Range, ...] = ranges
+        in_tendons = {i for tendon in limits.tendons for i in tendon.positions}
+        self._in_tendon = Table(
+            "in_tendon",
+            "One for each coordinate in a tendon that has a limit.",
+            [i in in_tendons for i in positions],
+        )
         self.position = Table(
             "position_of", "Each velocity coordinate's entry of q.", positions, noun="entry"
         )
@@ -95,9 +108,13 @@ class Ranges:
         return let(Select(fits, turns, 0)), fits & sp.Ne(side, 0)
 
     def is_pushed_out(self, k: Index, q: Array, push: Scalar) -> Condition:
-        """Whether the coordinate is on a limit, and the push leads beyond that."""
+        """Whether the coordinate is on a limit, and the push leads beyond that.
+
+        One in a tendon never counts: the tendon may pull it back, so `Inequalities` holds it.
+        """
         own, x, push = self[k], q[self.position[k]], let(push)
-        return let((push > 0) & (x >= own.upper) | (push < 0) & (x <= own.lower))
+        is_out = (push > 0) & (x >= own.upper) | (push < 0) & (x <= own.lower)
+        return let(is_out & (self._in_tendon[k] <= 0) if self.limits.tendons else is_out)
 
     def fraction(self, k: Index, number: Scalar) -> Scalar:
         """Element `number` of a Weyl sequence in [0, 1), which needs no state."""
@@ -117,31 +134,35 @@ def _whole_turns(angle: Scalar) -> Scalar:
     return let(Select(turns**2 > 0.25 + round_off(), nearest, 0))
 
 
-def _coordinates(tree: Tree) -> Iterator[tuple[int, _Range]]:
+def _coordinates(tree: Tree, limits: PositionLimits) -> Iterator[tuple[int, _Range]]:
     """Each with its entry of q. A rotation of a quaternion has no range, so any entry will do."""
     tied, geared = tied_coordinates(tree.assembly, tree.scope)
     aperiodic = geared | _leaders_without_period(tree)
+    in_tendons = {i for tendon in limits.tendons for i in tendon.positions}
+    angles = {ball.position: ball.angle for ball in limits.balls}
     for joint in tree.layout.independent:
         drive = tree.layout.drives[joint.child]
         for n in range(joint.velocity_count):
             k = drive.velocity + n
             if isinstance(joint, Deformation):
                 own = _Range(is_frozen=k not in tied)
+            elif joint.type in ("spherical", "ball"):
+                draw = min(_BALL_DRAW, _LIMITED_BALL_DRAW * angles.get(drive.position, math.inf))
+                own = _Range(draw_from=-draw, draw_width=2 * draw)
             else:
-                own = _of_joint(joint, n, is_periodic=k not in aperiodic)
+                is_periodic = k not in aperiodic and drive.position not in in_tendons
+                own = _of_joint(joint, n, limits.ranges[drive.position], is_periodic=is_periodic)
             scale = tree.redundancy.coordinate_scales[k] if tree.constraint_rows else 1
             entry = (n + 3) % 6 if joint.type == "floating" else n
             increment = math.sqrt(sp.sieve[k + 1]) % 1
             yield drive.position + entry, own._replace(scale=scale, increment=increment)
 
 
-def _of_joint(joint: Joint, n: int, *, is_periodic: bool) -> _Range:
-    if joint.type in ("spherical", "ball"):
-        return _Range(draw_from=-_BALL_DRAW, draw_width=2 * _BALL_DRAW)
+def _of_joint(joint: Joint, n: int, limits: Range, *, is_periodic: bool) -> _Range:
     turns = joint.type in _HINGES or (joint.type == "planar" and n == 2)
     if not turns and joint.type != "prismatic":
         return _Range()  # An unbounded translation has no local minima to escape.
-    lower, upper = max(joint.limits[0], -HUGE), min(joint.limits[1], HUGE)
+    lower, upper = max(limits[0], -HUGE), min(limits[1], HUGE)
     # Where a limit is missing, draw from a turn, or from a metre either way.
     span, neutral = math.pi if turns else 1.0, joint.neutral[n]
     start = lower if lower > -NO_LIMIT else min(neutral + span, upper) - 2 * span
