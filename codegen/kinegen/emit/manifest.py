@@ -20,6 +20,7 @@ from kinegen.model.items.assembly import PermanentLoad, SceneItem
 from kinegen.model.items.connectors import Pair
 from kinegen.model.items.constraints import Constraint, FrameJoint
 from kinegen.model.items.contacts import RigidContact
+from kinegen.model.items.loops import Loop
 from kinegen.model.limits import PositionLimits, position_limits
 from kinegen.model.parameters import within
 from kinegen.program.statements import Program
@@ -53,7 +54,7 @@ def manifest(tree: Tree, *, float32: bool = False) -> Manifest:
         masses=_inertial_parameters(tree, _MASS),
         moments=_inertial_parameters(tree, _MOMENTS),
         moving_links=tuple(layout.moving_links),
-        constraints=tuple(_constraint(tree, name) for name in tree.constraint_rows),
+        constraints=tuple(_constraint(tree, item) for item in tree.constraints),
         contacts=tuple(str(contact.name) for contact in tree.contacts),
         redundancy=tree.redundancy,
         items=tuple(map(_item, tree.assembly.of_type(Pair))),
@@ -107,10 +108,9 @@ def _tuples(values: ArrayLike) -> tuple[Any, ...]:
     return tuple(array.tolist() if array.ndim == 1 else map(_tuples, array))
 
 
-def _constraint(tree: Tree, name: str) -> described.Constraint:
-    item = tree.scope.item(name)
-    parallel = item.parallel_axes if isinstance(item, FrameJoint) else ()
-    return described.Constraint(name, tree.constraint_rows[name], parallel)
+def _constraint(tree: Tree, item: Constraint | Loop) -> described.Constraint:
+    name, parallel = str(item.name), item.parallel_axes if isinstance(item, FrameJoint) else ()
+    return described.Constraint(name, tree.constraint_rows[name], parallel, isinstance(item, Loop))
 
 
 def _item(item: Pair) -> described.Item:

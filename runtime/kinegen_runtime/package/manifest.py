@@ -106,6 +106,8 @@ class Constraint:
     rows: int
     #: The axes, 0 for x to 2 for z, that its two markers keep parallel. They tell a flipped joint.
     parallel: tuple[int, ...] = ()
+    #: Whether it is an equality of MJCF, which is soft in a step. Those follow all the others.
+    is_soft: bool = False
 
 
 @dataclass(frozen=True)
@@ -260,6 +262,11 @@ class Manifest:
     content: str = ""
     #: The sources that kinegen wrote.
     files: tuple[str, ...] = ()
+
+    @cached_property
+    def hard_constraints(self) -> tuple[Constraint, ...]:
+        """Those that a step holds exactly."""
+        return tuple(constraint for constraint in self.constraints if not constraint.is_soft)
 
     @cached_property
     def settings(self) -> SettingsLayout:
