@@ -19,7 +19,6 @@ _WARNINGS = ["-std=c99", "-Wall", "-Wextra", "-Wshadow", "-Werror"]
 class Subject:
     def __init__(self):
         self.sizes, self.programs, self.settings = {}, {}, SettingArrays(SettingsLayout())
-        self.prefix = ""
 
 
 class _Call(ctypes.Structure):

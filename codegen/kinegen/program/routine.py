@@ -19,12 +19,13 @@ from kinegen_runtime.package.signature import NumberType, Parameter, Role
 
 
 class Subject(Protocol):
-    """What a routine is derived for: the first argument of each."""
+    """What a routine is derived for: the first argument of each.
+
+    One that has a `prefix` starts its programs' names with it, to share a library with another.
+    """
 
     settings: SettingArrays
     programs: dict[object, st.Program]
-    #: Starts its programs' names, so that those of two subjects can be in one library.
-    prefix: str
 
     @property
     def sizes(self) -> Mapping[str, int]: ...
@@ -128,7 +129,7 @@ class Routine:
                 arguments[parameter] = _argument(parameter)
             given.append(arguments[parameter] if declared else fixed[name])
         summary = " ".join((inspect.getdoc(self.derivation) or "").split())
-        name = subject.prefix + self.name
+        name = getattr(subject, "prefix", "") + self.name
         program = st.Program(name, values, summary, arguments, rules=self._rules, subject=subject)
         with Recorder(program).active():
             self.derivation(subject, *given)
