@@ -16,8 +16,6 @@ from kinegen_runtime.package.settings import FRICTION_SPEED
 
 #: The power of length in the unit of each of a link's ten parameters.
 _LENGTH_POWERS = np.array([0, 1, 1, 1, 2, 2, 2, 2, 2, 2])
-#: Which of a joint's velocity coordinates are translations.
-_SLIDES = {"prismatic": [0], "planar": [0, 1], "translation": [0, 1, 2], "floating": [3, 4, 5]}
 #: How many random states stand for every motion.
 _STATES = 100
 
@@ -76,8 +74,7 @@ class Regressor:
         """A radian or the robot's length, by coordinate. An effort times it is an energy."""
         scales = np.ones(self.robot.generalized_count)
         for joint in calls.manifest(self.robot).joints:
-            slides = _SLIDES.get(joint.type, [])
-            scales[self.robot.velocity_slice(joint.name)][slides] = self._length
+            scales[self.robot.velocity_slice(joint.name)][joint.slides] = self._length
         return scales
 
     def in_random_states(self) -> tuple[Array, Array]:

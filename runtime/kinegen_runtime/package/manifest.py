@@ -16,6 +16,7 @@ from kinegen_runtime.package.signature import Parameter, Role
 
 #: An addition that an older runtime may ignore keeps the version. `migrations` reads earlier ones.
 FORMAT = 3
+_SLIDES = {"prismatic": [0], "planar": [0, 1], "translation": [0, 1, 2], "floating": [3, 4, 5]}
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,11 @@ class Joint:
     damping: float = 0.0
     friction: float = 0.0
     armature: float = 0.0
+
+    @property
+    def slides(self) -> list[int]:
+        """Which of its velocity coordinates are translations."""
+        return _SLIDES.get(self.type, [])
 
 
 @dataclass(frozen=True)
@@ -137,6 +143,12 @@ class Scene:
     timestep: float
     method: str
     controls: tuple[Control, ...] = ()
+    #: The size of its largest moving part, which makes a translation dimensionless.
+    length: float = 1.0
+    #: The sources of friction, in the order of the powers of `scene_efforts`: the name of each row
+    #: of dry friction, and then for each two links that may touch, the names of their shapes.
+    dry_frictions: tuple[str, ...] = ()
+    touching: tuple[tuple[str, ...], ...] = ()
 
 
 @dataclass(frozen=True)
