@@ -180,6 +180,37 @@ def test_contacts_work_with_closed_loops(rng, unoptimised):
     assert_derivatives_agree(robot, (q, qd, forces), [True])
 
 
+def test_contacts_that_overconstrain_a_loop_give_way(rng, unoptimised):
+    """A four-bar has one freedom, and its coupler's two contacts ask for conflicting motions."""
+    model = kg.Model("overconstrained")
+    for link in "crank", "coupler", "rocker":
+        legged.body(model, link)
+    y = (0, 1, 0)
+    model.add_joint("motor", "continuous", kg.GROUND, "crank", axis=y)
+    model.add_joint("pin", "continuous", "crank", "coupler", xyz=(0, 0, 0.2), axis=y)
+    model.add_joint("pivot", "continuous", kg.GROUND, "rocker", xyz=(0.6, 0, 0), axis=y)
+    model.join("revolute", "coupler", "rocker", point=(0.6, 0, 0.45), axis=y)
+    for name, xyz, damping in ("a", (0.2, 0, 0.3), 7), ("b", (0.5, 0, -0.1), 0):
+        model.add(
+            kg.RigidContact(kg.MarkerBodyPosition("coupler", xyz, name=name), damping=damping)
+        )
+    robot, both, forces = kg.build(model), [1, 1], rng.normal(size=3)
+    q, qd = robot.assemble([0.5, 0, 0], [2, 0, 0], hold=["motor"])
+    qdd, state = robot.contact_dynamics(q, qd, forces, both)[0], robot.constraints(q, qd)
+    assert_close(state.jacobian @ qdd, -state.bias)
+    # Least squares: the contacts' errors are orthogonal to the one motion that the loop allows.
+    velocities = [robot.forward_velocity_kinematics(q, qd, name)[3:] for name in "ab"]
+    errors = [robot.forward_acceleration_kinematics(q, qd, qdd, name)[3:] for name in "ab"]
+    errors[0] += 7 * velocities[0]
+    assert np.linalg.norm(errors) > 0.1
+    assert abs(np.vdot(errors, velocities)) < 1e-12
+    slipping = qd + rng.normal(size=3)
+    assert_close(state.jacobian @ robot.impact(q, slipping, both, 0.5)[0], np.zeros(5))
+    assert_derivatives_agree(robot, (q, slipping, forces), both)
+    report = verify_families(model, {"contact_dynamics", "contact_dynamics_vjp", "impact_vjp"})
+    assert report.passed, report
+
+
 def test_contacts_work_with_a_flexible_link(rng, unoptimised):
     model, tip = flexible_rigs.flexible_arm(), "gauge"
     model.add(kg.RigidContact(tip, damping=3))

@@ -53,12 +53,25 @@ def _solve(
     of_constraints: Matrix,
     of_contacts: list[Matrix],
 ) -> tuple[Matrix, Matrix]:
-    b = np.concatenate([of_constraints, *_held(reference, active, of_contacts)])
-    x, multipliers = held_rows(reference, q, active).solve(reference.mass_matrix(q), f, b)
+    rows, wanted = held_rows(reference, q, active), _held(reference, active, of_contacts)
+    b = _attainable(reference, rows.G, of_constraints, np.concatenate(wanted))
+    x, multipliers = rows.solve(reference.mass_matrix(q), f, b)
     wrenches, start = np.zeros((len(active), 6)), len(of_constraints)
     for wrench, contact in zip(wrenches, _contacts(reference), strict=True):
         wrench[contact.axes] = -multipliers[start : (start := start + len(contact.axes))]
     return x, wrenches
+
+
+def _attainable(
+    reference: MotionReference, G: Matrix, of_constraints: Matrix, of_contacts: Matrix
+) -> Matrix:
+    """G x for an x that holds the constraints, and meets the contacts as nearly as those allow."""
+    own, (upper, lower) = reference.redundancy, np.split(G, [len(of_constraints)])
+    constraints = reference.rows(upper)
+    x, Z = constraints.inverse @ of_constraints, constraints.motions
+    scales = replace(own, equation_scales=own.contact_scales, coordinate_scales=())
+    contacts = ScaledJacobian(lower @ Z, scales)
+    return np.asarray(G @ (x + Z @ contacts.inverse @ (of_contacts - lower @ x)))
 
 
 def _held(reference: MotionReference, active: Matrix, sixes: list[Matrix]) -> list[Matrix]:

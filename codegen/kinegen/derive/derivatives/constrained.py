@@ -110,14 +110,16 @@ def solve_by_q(solution: Sensitivity, residuals: RowResiduals, out: RowJacobians
     """Add the terms in G to the residuals' Jacobians, and replace those by q with x's and λ's."""
     solver, tree = solution.solver, solution.solver.tree
     add_row_derivatives(tree, solver.q, solver.active, residuals, solution.multipliers, out)
-    G_e = scratch("G_e", tree.nv, tree.nv)
+    G_e = scratch("G_e", len(solution.e), tree.nv, tree.nv)
     G_mu, unused = scratch("G_mu", *solver.G.shape), scratch("unused", *solver.G.shape)
     with solver.if_irregular():
         note("Redundant rows: the derivatives of Gᵀe and G μ.")
         for array in G_e, G_mu, unused:
             array.clear()
-        residuals, jacobians = RowResiduals(solution.mu, solver.qd), RowJacobians(G_e, G_mu, unused)
-        add_row_derivatives(tree, solver.q, solver.active, residuals, solution.e, jacobians)
+        residuals = RowResiduals(solution.mu, solver.qd)
+        for n, e in enumerate(solution.e):
+            jacobians = RowJacobians(G_e[n], zeros("again", *G_mu.shape) if n else G_mu, unused)
+            add_row_derivatives(tree, solver.q, solver.active, residuals, e, jacobians)
     solution.solve(out.efforts_by_q, out.by_q, G_e, G_mu)
 
 

@@ -3,11 +3,15 @@
 G is first scaled to have no units, and masses have no part in it. Each pivot makes one coordinate
 depend on the rest (Wehage and Haug's coordinate partitioning). The norm σ of a pivot's column
 estimates a singular value, and the factorization stops at the first below a tolerance.
+
+Constraints have priority over contacts. Their rows are factored first, and each of those pivots is
+eliminated from the contacts' rows as in Gaussian elimination. So a solve holds the constraints, and
+meets the contacts in the sense of least squares among the motions that are left.
 """
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import sympy as sp
 
@@ -24,12 +28,14 @@ from kinegen.program.routine import In, Out, Routine
 class Partition:
     """G = S Σₛ σₛ Q[s]ᵀ R[s], for the equations' scales S. Past the rank, all entries are zero.
 
-    The Q[s] are orthonormal. pivots[s] is along the dependent coordinate, with R[s]·pivots[s] = 1.
+    The Q[s] are orthonormal within the rows of their pivot's priority, and zero in those of a higher
+    one. pivots[s] is along the dependent coordinate, with R[s]·pivots[s] = 1.
     """
 
     def __init__(self, tree: Tree, kind: str = "rows") -> None:
         """The kind names the number of rows: the constraints', or "all_rows" with the contacts'."""
         self.tree, self.kind, self.count = tree, kind, tree.sizes[f"pivots_of_{kind}"]
+        self.priorities = priorities(tree, kind)
         self.Q = scratch("Q", self.count, tree.sizes[kind])
         self.R = scratch("R", self.count, tree.nv)
         self.pivots = scratch("pivots", self.count, tree.nv)
@@ -61,9 +67,14 @@ class Partition:
         return x
 
     def keep_redundant_part(self, scaled: Array) -> None:
-        """Replace a vector of scaled equations by its part that is orthogonal to Q."""
+        """Replace a vector of scaled equations by its part that no motion can meet."""
         with loop(0, self.count) as s:
             self._project_out(s, scaled)
+
+    def keep_idle_part(self, scaled: Array) -> None:
+        """The transpose of that projection, which leaves scaled multipliers that exert nothing."""
+        with loop(0, self.count, reverse=True) as s:
+            add_scaled(scaled, -inner(self.Q[s], scaled), self._own_part(s))
 
     def remove_redundant_part(
         self, matrix: Array, where: Condition, *, is_scaled: bool = False
@@ -94,9 +105,26 @@ class Partition:
         return constant[0]
 
     def _project_out(self, s: Index, scaled: Array) -> Scalar:
-        component = inner(self.Q[s], scaled)
+        component = inner(self._own_part(s), scaled)
         add_scaled(scaled, -component, self.Q[s])
         return component
+
+    def _own_part(self, s: Index) -> Array:
+        """Q[s] within the rows of its pivot's priority."""
+        if len(self.priorities) == 1:
+            return self.Q[s]
+        upper, lower = (slice(rows.start, rows.stop) for rows in self.priorities)
+        is_upper = let(inner(self.Q[s][upper], self.Q[s][upper]) > 0)
+        (own := scratch("own_part", len(self.Q[s]))).copy_from(self.Q[s])
+        with loop(lower.start, lower.stop) as i:
+            own[i] = Select(is_upper, 0, own[i])
+        return own
+
+
+def priorities(tree: Tree, kind: str) -> list[range]:
+    """The rows of the constraints and then those of the contacts, as far as there are any."""
+    first = tree.sizes["rows"]
+    return [rows for rows in (range(first), range(first, tree.sizes[kind])) if rows]
 
 
 def scaled_jacobian(tree: Tree, G: Array) -> Array:
@@ -107,6 +135,31 @@ def scaled_jacobian(tree: Tree, G: Array) -> Array:
         with loop(0, tree.nv) as k:
             A[i][k] = G[i][k] * per_scale * tree.tables.coordinate_scale[k]
     return A
+
+
+class _Block(NamedTuple):
+    """The rows of one priority, during the step for one pivot."""
+
+    rows: range
+    #: Whether its rank is exhausted, and whether the pivot is taken from it.
+    is_finished: Condition = sp.false
+    is_own: Condition = sp.true
+
+
+def _pivot_candidates(
+    A: Array, spans: list[range], tolerance: Scalar
+) -> tuple[Array, list[_Block]]:
+    """The columns' squared norms in the first block of rows that has one above the tolerance."""
+    by_block = [zeros("squares", A.shape[1]) for _ in spans]
+    for rows, squares in zip(spans, by_block, strict=True):
+        with loop(rows.start, rows.stop) as i, loop(0, len(squares)) as k:
+            squares.add_at(k, A[i][k] ** 2)
+    if len(spans) == 1:
+        return by_block[0], [_Block(spans[0])]
+    upper, lower = by_block
+    is_finished = let(largest(len(upper), lambda k: upper[k]) < tolerance**2)
+    squares = vector("candidates", len(upper), lambda k: Select(is_finished, lower[k], upper[k]))
+    return squares, [_Block(spans[0], is_finished), _Block(spans[1], is_own=is_finished)]
 
 
 @Routine
@@ -128,9 +181,7 @@ def pivoted_qr(
     remainder = stored("remainder", [0])
     with loop(0, len(R)) as s:
         note("The pivot is the column with the largest norm.")
-        squares = zeros("squares", tree.nv)
-        with loop(0, len(A)) as i, loop(0, tree.nv) as k:
-            squares.add_at(k, A[i][k] ** 2)
+        squares, blocks = _pivot_candidates(A, priorities(tree, kind), tolerance[0])
         most = largest(tree.nv, lambda k: squares[k])
         is_done = let(most < tolerance[0] ** 2)
         remainder[0] = Select(is_done, most, 0)
@@ -144,9 +195,11 @@ def pivoted_qr(
             squared = Select(is_done, 1, inner(pivots[s], squares))
             sigmas[s] = inverse = let(Select(is_done, 0, 1 / sp.sqrt(squared)))
             note("Normalise that column, and make the others orthogonal to it.")
-            with loop(0, len(A)) as i:
-                Q[s][i] = entry = let(inverse * inner(pivots[s], A[i]))
-                add_scaled(R[s], entry, A[i])
+            for rows, is_finished, is_own in blocks:
+                with loop(rows.start, rows.stop) as i:
+                    entry = let(Select(is_finished, 0, inverse * inner(pivots[s], A[i])))
+                    Q[s][i] = entry
+                    add_scaled(R[s], Select(is_own, entry, 0), A[i])
             with loop(0, len(A)) as i, loop(0, tree.nv) as k:
                 A[i][k] = Select(pivots[s][k] > 0, 0, A[i][k] - Q[s][i] * R[s][k])
             note("Give the row and the pivot the coordinates' own units.")

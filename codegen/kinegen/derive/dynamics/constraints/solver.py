@@ -2,7 +2,7 @@
 
 The range-space method is tried first. Lanes whose rows prove dependent, or nearly so, take the
 null-space method of `gauss`, which gives the λ of least norm and meets conflicting rows in the
-sense of least squares.
+sense of least squares. A contact that conflicts with a constraint gives way.
 """
 
 from __future__ import annotations
