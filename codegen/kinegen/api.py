@@ -203,13 +203,13 @@ def view(
     _import_extra("view", "the viewer", "viser", "trimesh")
     import webbrowser
 
-    from kinegen.viewer import linkage, looks, page, playback, server
+    from kinegen.viewer import looks, page, playback, server
 
     if run is not None and q is not None:
         raise ValueError("give a run to play or a q to start the sliders at, but not both")
     model, run = as_model(model), None if run is None else playback.checked_run(run)
     server.require_free(host, port)
-    robot = build(linkage.linkage(model))
+    robot = build(model)
     viewer = page.Viewer(model, robot, looks.looks_of(model), run, q, (host, port))
     if browser:  # One that runs in the terminal returns only when it ends.
         threading.Thread(target=webbrowser.open, args=(viewer.url,), daemon=True).start()

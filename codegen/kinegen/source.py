@@ -11,6 +11,7 @@ from kinegen.formats import denavit_hartenberg, python_file, urdf, xml_tree
 from kinegen.formats.documents import MjcfDocument, UrdfDocument
 from kinegen.model.builder import BaseModel
 from kinegen.model.options import ModelOptions
+from kinegen.model.soft.model_items import SoftWeld
 from kinegen_runtime import ModelError
 
 Folders: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -35,6 +36,13 @@ class Model(BaseModel):
     """
 
     _document: UrdfDocument | MjcfDocument | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if any(weld.is_drive is None for weld in self._assembly.of_type(SoftWeld)):
+            from kinegen.formats.mjcf.equalities import upgrade_welds
+
+            upgrade_welds(self)
 
     @classmethod
     def from_urdf(

@@ -33,6 +33,8 @@ _TOPICS = {
     Scope.CONTACT: _DYNAMIC | Topic.TOUCH | Topic.SOFT_ROWS,
     Scope.STEP: _DYNAMIC | Topic.STEP_TURN,
 }
+#: The kernels in which MJCF's equalities are soft.
+_OF_STEPS = Scope.STEP, Scope.CONTACT
 
 
 def _coordinate_rates(reference: FlexibleReference, marker: str, q: Matrix, qd: Matrix) -> Matrix:
@@ -74,9 +76,8 @@ class Rule:
         self.topics = _TOPICS[family.scope] | (Topic.TOUCH if self.is_soft_step else Topic(0))
         self.has_contacts = base in ("contact_dynamics", "impact")
         #: Whether the kernels solve for the constraints, and so need states that satisfy them.
-        self.solves_constraints = self.has_contacts or bool(
-            family.constrained and model.constraints
-        )
+        held = model.hard_constraints if family.scope in _OF_STEPS else model.constraints
+        self.solves_constraints = self.has_contacts or bool(family.constrained and held)
         #: Whether the reference is so slow that two ordinary states must do.
         self.is_slow = family.feature == GRADIENTS or family.name == "step_derivatives"
 

@@ -9,7 +9,6 @@ import numpy as np
 from kinegen.model import fingerprint
 from kinegen.model.builder import BaseModel
 from kinegen.model.items.connectors import Pair
-from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.contacts import RigidContact
 from kinegen.model.soft.joint_items import Driving
 from kinegen.reference.flexible import FlexibleReference
@@ -35,6 +34,8 @@ def verify_subject(subject: Subject, model: BaseModel, samples: int = 4, seed: i
         raise ValueError(f"samples must be at least 2, to make a batch, not {samples}")
     manifest, reference = subject.manifest, FlexibleReference(model)
     is_same = manifest.fingerprint == model.fingerprint
+    if not fingerprint.is_current(manifest.fingerprint):  # Its equalities act in steps alone.
+        reference = reference.stepped
     is_comparable = is_same or _has_same_structure(manifest, reference)
     checks = [Check("model", 0.0, 0.0) if is_same else _other_fingerprint(manifest, is_comparable)]
     if is_comparable:
@@ -67,8 +68,7 @@ def _has_same_structure(manifest: Manifest, reference: FlexibleReference) -> boo
     joints = [(j.name, j.type, j.velocity_count) for j in layout.independent]
     targets = [(name, assembly.provides(name)) for name in (*layout.links, *assembly.markers)]
     items = [(item.name, type(item).__name__, item.ends) for item in assembly.of_type(Pair)]
-    constraints = assembly.of_type(Constraint)
-    rows = [item.row_count(assembly.sizes(item, reference.scope)) for item in constraints]
+    rows = [x.row_count(assembly.sizes(x, reference.scope)) for x in reference.constraints]
     contacts = [contact.name for contact in assembly.of_type(RigidContact)]
     controls = [item.name for item in assembly.of_type(Driving)]
     return (

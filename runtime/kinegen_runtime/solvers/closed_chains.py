@@ -60,8 +60,14 @@ def assemble(
     return q, qd
 
 
-def check_consistent(robot: Mechanics, q: Array, qd: Array, suffix: str = "0") -> None:
-    states, scales = robot.constraints(q, qd), Scales(robot)
+def check_consistent(robot: Mechanics, q: Array, qd: Array) -> None:
+    """Raises unless a run can start from this state. Soft equalities may be open."""
+    if calls.manifest(robot).hard_constraints:
+        _check_state(robot, Scales(robot, hard_only=True), q, qd, suffix="0")
+
+
+def _check_state(robot: Mechanics, scales: Scales, q: Array, qd: Array, suffix: str) -> None:
+    states = scales.state(robot, q, qd)
     lead, allowed = states.residual.shape[:-1], _allowed(scales)
     if calls.manifest(robot).float32:  # Its own steps hold the constraints no better.
         allowed = np.maximum(allowed, scales.redundancy.farthest_start * scales.equations)
@@ -80,7 +86,7 @@ def check_consistent(robot: Mechanics, q: Array, qd: Array, suffix: str = "0") -
 
 def _check_row(robot: Mechanics, scales: Scales, q: Array, qd: Array, suffix: str) -> None:
     """A state may miss the redundant equations by as much as the model's rounding explains."""
-    state = robot.constraints(q, qd)
+    state = scales.state(robot, q, qd)
     rank, name, error = Rank(scales, state, GRADIENT), "q", state.residual
     rank.refuse_coarse_gap(error)
     rank.refuse_locking(robot, q)
@@ -97,8 +103,10 @@ def _check_row(robot: Mechanics, scales: Scales, q: Array, qd: Array, suffix: st
 
 def check_near(robot: Mechanics, q: Array) -> None:
     """Raises if q is too far from the constraints for a step's projection to close them."""
-    scales = Scales(robot)
-    gaps = np.abs(robot.constraints(q).residual) / scales.equations
+    if not calls.manifest(robot).hard_constraints:
+        return
+    scales = Scales(robot, hard_only=True)
+    gaps = np.abs(scales.state(robot, q).residual) / scales.equations
     if len(far := np.argwhere(gaps > scales.redundancy.farthest_start)):
         raise Status.OFF_CONSTRAINTS.error("q", row_label(far[0][:-1]))
 
@@ -123,9 +131,9 @@ def actuator_efforts(
     robot = calls.for_call(robot, time=time)
     needed = robot.inverse_dynamics(q, qd, qdd, loads, aux=aux)  # That of the open tree.
     q, qd = calls.positions(robot, "q", q), calls.tangents(robot, "qd", qd)
-    check_consistent(robot, q, qd, suffix="")
+    _check_state(robot, scales := Scales(robot), q, qd, suffix="")
     driven = calls.library(robot).coordinates.free(actuated) == 0
-    efforts, scales, lead = np.zeros_like(needed), Scales(robot), needed.shape[:-1]
+    efforts, lead = np.zeros_like(needed), needed.shape[:-1]
     motion = [np.broadcast_to(x, (*lead, np.shape(x)[-1])) for x in (q, qd, qdd)]
     for row in np.ndindex(lead):
         one, (q, qd, qdd) = calls.of_row(robot, lead, row), (x[row] for x in motion)

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Container
 from typing import Any
 
 from kinegen.formats.mjcf.compiled import Compiled, xyzw
 from kinegen.formats.mjcf.geoms import softness
 from kinegen.formats.mjcf.joint_items import tendon
 from kinegen.model import values
+from kinegen.model.builder import BaseModel
 from kinegen.model.items.assembly import SceneItem
 from kinegen.model.records import Ground, Placement
 from kinegen.model.soft.item import Joints
 from kinegen.model.soft.joint_items import SoftCoupling
 from kinegen.model.soft.model_items import SoftWeld
+from kinegen_runtime.package.redundancy import DEFAULT_ROUNDING
+
+#: The default `rounding` with welds. A soft loop forgives angles such as 1.57 and 3.14, so files
+#: have them. This is the least that covers those, and it leaves `Redundancy.distinct` as it is.
+LOOP_ROUNDING = 3e-4
 
 
 def equality(source: Compiled, e: int) -> SceneItem:
@@ -33,6 +41,25 @@ def equality(source: Compiled, e: int) -> SceneItem:
     links, placements = zip(*ends, strict=True)
     torque_scale = float(data[10]) if kind == "weld" and data[10] else None
     return SoftWeld(links, placements, torque_scale, **common)
+
+
+def mark_drives(model: BaseModel, mocap: Container[str]) -> None:
+    """Tell the welds to these mocap bodies from those that close loops."""
+    if welds := model._assembly.of_type(SoftWeld):
+        scope, items = model._scope(), model._assembly.items
+        items.update({(x.noun, str(x.name)): x.with_mocap(scope, mocap) for x in welds})
+
+
+def upgrade_welds(model: BaseModel) -> None:
+    """For a pickle of a release in which no weld was a loop.
+
+    Its reader warned of each welded mocap body, unless that had a variable placement.
+    """
+    warned = re.findall(r'the mocap body "(.*)" stays where', "\n".join(model._file_warnings))
+    placed = (j.child for j in model.joints if j.name in model._options.variable_placement)
+    mark_drives(model, {*warned, *placed})
+    if model._options.rounding == DEFAULT_ROUNDING:
+        model._configure({"rounding": LOOP_ROUNDING})
 
 
 def _coupled(source: Compiled, kind: str, index: int) -> tuple[Joints, float]:

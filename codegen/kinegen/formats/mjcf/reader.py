@@ -10,7 +10,7 @@ import numpy as np
 from kinegen.formats.mjcf import joint_items, unsupported
 from kinegen.formats.mjcf.bodies import add_bodies, position, velocity
 from kinegen.formats.mjcf.compiled import Compiled
-from kinegen.formats.mjcf.equalities import equality
+from kinegen.formats.mjcf.equalities import LOOP_ROUNDING, equality, mark_drives
 from kinegen.formats.mjcf.geoms import contact_items
 from kinegen.model.builder import BaseModel
 from kinegen.model.items.assembly import SceneItem
@@ -31,7 +31,10 @@ Names = Iterable[str] | Literal[True]
 def options(source: Compiled) -> ModelOptions:
     """The joints have damping and no smooth friction, so `friction` only brings in the first."""
     gravity = source.m.opt.gravity if source.has("gravity") else np.zeros(3)
-    return ModelOptions(friction=True, gravity=gravity)
+    found = ModelOptions(friction=True, gravity=gravity)
+    if {"connect", "weld"} & {source.enum("mjtEq", kind) for kind in source.m.eq_type}:
+        found["rounding"] = LOOP_ROUNDING
+    return found
 
 
 def read(model: BaseModel, source: Compiled, friction: Names, gains: Names) -> list[str]:
@@ -46,6 +49,7 @@ def read(model: BaseModel, source: Compiled, friction: Names, gains: Names) -> l
     with about(source.where):
         for item in _items(source, friction, gains):
             model.add(item)
+    mark_drives(model, {source.bodies[b] for b in np.flatnonzero(source.m.body_mocapid >= 0)})
     return list(_warnings(source, model._options.variable_placement))
 
 

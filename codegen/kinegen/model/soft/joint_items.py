@@ -9,6 +9,7 @@ import numpy as np
 
 from kinegen.model import values
 from kinegen.model.items.assembly import SceneItem
+from kinegen.model.items.loops import CouplingLoop
 from kinegen.model.parameters import Varying, VaryingAmount, constants
 from kinegen.model.soft import item as soft
 from kinegen.model.soft.item import Interval, Joints, SoftConstraint, check_joints
@@ -162,7 +163,10 @@ class EffortLimit(SceneItem):
 
 @dataclass(frozen=True)
 class SoftCoupling(SoftConstraint):
-    """first - references[0] = polynomial(second - references[1]), from the constant term up."""
+    """first - references[0] = polynomial(second - references[1]), from the constant term up.
+
+    It is soft in a step, and exact elsewhere.
+    """
 
     first: Joints
     second: Joints | None
@@ -170,3 +174,11 @@ class SoftCoupling(SoftConstraint):
     polynomial: Annotated[tuple[float, ...], values.numbers]
 
     noun = "equality"
+
+    def as_loop(self, scope: Scope) -> CouplingLoop | None:
+        first, second = (
+            tuple((scope.joints[name], x) for name, x in soft.coefficients(joints or ()) if x)
+            for joints in (self.first, self.second)
+        )
+        loop = CouplingLoop(first, second, self.references, self.polynomial, name=self.name)
+        return loop if any(link in scope.layout.drives for link in loop.ends) else None

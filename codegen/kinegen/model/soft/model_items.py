@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+import math
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, Self
 
 from numpy.typing import ArrayLike
 
 from kinegen.model import values
 from kinegen.model.items.assembly import Assembly, SceneItem
-from kinegen.model.records import Ground, Placement
+from kinegen.model.items.loops import WeldLoop
+from kinegen.model.records import IDENTITY, ZERO, Ground, Placement
 from kinegen.model.soft.item import Joints, SoftConstraint
 from kinegen.model.soft.scene import Cone, FrictionMix, Method, SoftnessMix, Stepping
 from kinegen.model.tree.scope import Scope
 from kinegen.model.values import Positive
 from kinegen_runtime import ModelError
+
+#: MuJoCo computes a weld's second anchor. A shorter one is zero, and must not be its loop's scale.
+_ANCHOR_ROUND_OFF = 1e-12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,13 +92,47 @@ class GravityCompensation(SceneItem):
 
 @dataclass(frozen=True)
 class SoftWeld(SoftConstraint):
-    """Joins a frame in one link to a frame in another. `scene.Weld` describes the fields."""
+    """Joins a frame in one link to a frame in another. `scene.Weld` describes the fields.
+
+    It is soft in a step. Elsewhere it is exact, unless it is a drive.
+    """
 
     links: tuple[str | Ground, str | Ground]
     placements: tuple[Placement, Placement]
     torque_scale: float | None = None
+    #: Whether a mocap body pulls the mechanism along by it, and so it closes no loop. It is None
+    #: until the reader of a file, or of an older pickle, has called `with_mocap`.
+    is_drive: bool | None = None
 
     noun = "equality"
+
+    def as_loop(self, scope: Scope) -> WeldLoop | None:
+        paths = [[joint.child for joint in scope.path(link)] for link in self.links]
+        moving = [[link for link in path if link in scope.layout.drives] for path in paths]
+        if self.is_drive or moving[0] == moving[1]:
+            return None
+        turns = self.torque_scale is not None
+        placements = (
+            Placement(
+                at.xyz if math.hypot(*at.xyz) > _ANCHOR_ROUND_OFF else ZERO,
+                at.rotation if turns else IDENTITY,
+            )
+            for at in self.placements
+        )
+        # Ties go by name, so that two equalities between the same links choose alike.
+        depths = [(len(path), path) for path in moving]
+        frames = tuple(zip(self.links, placements, strict=True))
+        return WeldLoop(frames, turns, int(depths[1] < depths[0]), name=self.name)
+
+    def with_mocap(self, scope: Scope, mocap: Container[str]) -> Self:
+        """It is a drive if one end is fixed on a mocap body that does not also carry the other."""
+        paths = [list(scope.path(link)) for link in self.links]
+        roots = [path[-1].child if path else "" for path in paths]
+        is_held = (
+            root in mocap and not any(joint.velocity_count for joint in path)
+            for root, path in zip(roots, paths, strict=True)
+        )
+        return replace(self, is_drive=roots[0] != roots[1] and any(is_held))
 
 
 @dataclass(frozen=True, kw_only=True)

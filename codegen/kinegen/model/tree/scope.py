@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from kinegen.model.flexible.cables import Cable, Span
 from kinegen.model.flexible.modal_links import ModalLink
@@ -75,6 +75,12 @@ class Scope:
     def inboard(self, link: str | Ground) -> Joint | None:
         """The joint that carries a link."""
         return self._inboard.get(link)
+
+    def path(self, link: str | Ground) -> Iterator[Joint]:
+        """The joints from a link to the ground, or to a fixed root."""
+        while joint := self.inboard(link):
+            yield joint
+            link = joint.parent
 
     def joint(self, node: str) -> Joint:
         if not isinstance(node, str):
