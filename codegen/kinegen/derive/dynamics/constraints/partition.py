@@ -28,8 +28,8 @@ from kinegen.program.routine import In, Out, Routine
 class Partition:
     """G = S Σₛ σₛ Q[s]ᵀ R[s], for the equations' scales S. Past the rank, all entries are zero.
 
-    The Q[s] are orthonormal within the rows of their pivot's priority, and zero in those of a higher
-    one. pivots[s] is along the dependent coordinate, with R[s]·pivots[s] = 1.
+    The Q[s] are orthonormal within the rows of their pivot's priority, and zero in those of a
+    higher one. pivots[s] is along the dependent coordinate, with R[s]·pivots[s] = 1.
     """
 
     def __init__(self, tree: Tree, kind: str = "rows") -> None:
