@@ -10,6 +10,7 @@ from kinegen.model.records import Matrix
 from kinegen.reference.contacts import contact_dynamics, impact
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.regressor import inertial_parameters, regressor
+from kinegen.reference.soft.efforts import scene_efforts, scene_efforts_derivatives
 from kinegen.reference.soft.steps import soft_dynamics, soft_step
 from kinegen.verify import comparisons
 from kinegen.verify.cases import Topic
@@ -46,6 +47,8 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
     function.__name__: function
     for function in (contact_dynamics, impact, inertial_parameters, regressor, soft_dynamics)
 } | {
+    "scene_efforts": scene_efforts,
+    "scene_efforts_derivatives": scene_efforts_derivatives,
     "total_mass": lambda reference: reference.mass,
     "coordinate_rate_derivatives": _coordinate_rates,
 }
