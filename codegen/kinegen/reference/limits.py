@@ -39,6 +39,8 @@ def bounds(reference: Reference, q: Matrix) -> list[Bound]:
             found += (bound._replace(is_own=joint.name in leaders) for bound in ends)
     for item in reference.model._assembly.of_type(JointLimit):
         lower, upper = item.range or (-np.inf, np.inf)
+        if item.joint in leaders and (lower, upper) == joints[str(item.joint)].limits:
+            continue
         length, gradient = 0.0, np.zeros(reference.dof)
         for name, coefficient in coefficients(item.joint):
             position, rates = joint_coordinates(layout, joints[name], q)

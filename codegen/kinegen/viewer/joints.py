@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import warnings
 from collections.abc import Iterator
@@ -13,10 +14,16 @@ import numpy as np
 from kinegen.model.records import Matrix
 from kinegen_runtime import ModelWarning, Robot, SolverError
 from kinegen_runtime.mechanism import calls
+from kinegen_runtime.package.inverse_kinematics import KERNEL
+from kinegen_runtime.package.limits import passed_limits
 from kinegen_runtime.package.manifest import Joint
 
 #: Loops are closed after each such fraction of a slider's range, so they stay on their branch.
 _STRIDE = 0.01
+#: A slider that meets a limit halves its last stride this many times, to end close to it.
+_HALVINGS = 10
+#: In radians or metres, how far a limit may be passed.
+_ON_LIMIT = 1e-6
 #: How many of a modal link's lowest modes have sliders, and their range relative to the size.
 _MOST_MODES, _MODE_RANGE = 6, 0.25
 #: The least number of steps on a track. With many more, some would fall between two pixels.
@@ -104,18 +111,31 @@ class Posture:
         return self._robot.difference(self._zero, self.q)
 
     def move(self, slider: Slider, value: float) -> None:
-        """As far towards the value as the loops allow."""
-        robot, start = self._robot, self.values[slider.coordinate]
+        """As far towards the value as the loops and the limits allow."""
+        manifest, start = calls.manifest(self._robot), self.values[slider.coordinate]
+        is_coupled = self._has_loops or manifest.ball_limits or manifest.tendon_limits
         stride = _STRIDE * (slider.upper - slider.lower)
-        steps = math.ceil(abs(value - start) / stride) if self._has_loops else 1
+        steps = math.ceil(abs(value - start) / stride) if is_coupled else 1
+        with contextlib.suppress(SolverError):
+            for last, reached in itertools.pairwise(np.linspace(start, value, steps + 1)):
+                if not self._set(slider, reached):
+                    for _ in range(_HALVINGS):
+                        middle = (last + reached) / 2
+                        is_set = self._set(slider, middle)
+                        last, reached = (middle, reached) if is_set else (last, middle)
+                    return
+
+    def _set(self, slider: Slider, value: float) -> bool:
+        """Set a slider, unless that passes a limit other than its own, which was kept so far."""
+        robot, values = self._robot, self.values
+        values[slider.coordinate] = value
         # Holding all of a joint with several axes could leave its loop no way to close.
         is_single = sum(other.joint == slider.joint for other in self.sliders) == 1
-        with contextlib.suppress(SolverError):
-            for reached in np.linspace(start, value, steps + 1)[1:]:
-                values = self.values
-                values[slider.coordinate] = reached
-                q = robot.integrate(self._zero, values)
-                self.q = self._closed(q, [slider.joint] if is_single else [])
+        q = self._closed(robot.integrate(self._zero, values), [slider.joint] if is_single else [])
+        if _passed(robot, q) - _passed(robot, self.q) - {f'joint "{slider.joint}"'}:
+            return False
+        self.q = q
+        return True
 
     def _closed(self, q: Matrix, hold: list[str]) -> Matrix:
         return self._robot.assemble(q, hold=hold)[0] if self._has_loops else q
@@ -129,8 +149,10 @@ class Posture:
             is_modal = any(mesh.start == robot.position_slice(joint.name).start for mesh in meshes)
             axes = tuple(map(str, range(min(joint.velocity_count, _MOST_MODES) * is_modal)))
             size *= _MODE_RANGE
+        start, balls = robot.position_slice(joint.name).start, calls.manifest(robot).ball_limits
+        turn = next((ball.angle for ball in balls if ball.position == start), math.pi)
         for k, axis in enumerate(axes, start=first):
-            reach = math.pi if "turn" in axis else size + abs(float(values[k]))
+            reach = turn if "turn" in axis else size + abs(float(values[k]))
             lower, upper = (
                 limit if limit is not None and abs(limit) < _NO_LIMIT else usual
                 for limit, usual in zip(joint.limits[:2], (-reach, reach), strict=True)
@@ -142,4 +164,10 @@ class Posture:
 
 def reference(robot: Robot) -> Matrix:
     """The neutral configuration, within the limits."""
-    return np.clip(robot.neutral(), robot.lower_limits, robot.upper_limits)
+    q = np.clip(robot.neutral(), robot.lower_limits, robot.upper_limits)
+    return robot.solve_ik(q, {}).q if _passed(robot, q) and KERNEL in calls.library(robot) else q
+
+
+def _passed(robot: Robot, q: Matrix) -> set[str]:
+    library = calls.library(robot)
+    return passed_limits(library.manifest, library.coordinates, q, _ON_LIMIT)

@@ -20,18 +20,18 @@ _ROUND_OFF = 1e-13
 def passed_limits(
     manifest: Manifest, coordinates: Coordinates, q: Array, tolerance: float
 ) -> set[str]:
-    """The joints and `JointLimit`s whose range q leaves by more than the tolerance."""
+    """Each `joint "name"` and `limit "name"` whose range q leaves by more than the tolerance."""
     excess = np.maximum(coordinates.lower - q, q - coordinates.upper)
     parts = coordinates.slices.items()
-    passed = {name for name, (part, _) in parts if (excess[part] > tolerance).any()}
+    passed = {f'joint "{name}"' for name, (part, _) in parts if (excess[part] > tolerance).any()}
     for ball in manifest.ball_limits:
         w, *v = q[ball.position :][:4]
         if 2 * math.atan2(math.hypot(*v), abs(w)) > ball.angle + tolerance:
-            passed.add(ball.name)
+            passed.add(f'limit "{ball.name}"')
     for tendon in manifest.tendon_limits:
         length, (lower, upper) = q[list(tendon.positions)] @ tendon.coefficients, tendon.range
         if max(lower - length, length - upper) > tolerance * math.hypot(*tendon.coefficients):
-            passed.add(tendon.name)
+            passed.add(f'limit "{tendon.name}"')
     return passed
 
 

@@ -15,6 +15,7 @@ from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.inverse_kinematics import minimize
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.inverse_kinematics import Progress
+from kinegen_runtime.package.limits import passed_limits
 from kinegen_runtime.solvers.alignment import AxisAlignment
 from kinegen_runtime.solvers.options import IkOptions
 from kinegen_runtime.solvers.rank import GRADIENT, Rank, Scales
@@ -32,6 +33,7 @@ _ITERATIONS = 300
 #: A longer step than the first could land on another branch. Each further limit is used when the
 #: start is so far away that the iterations ran out.
 _STEP_LIMITS = 0.5, 50.0, 5e3, 5e5, 5e7
+_NO_GOALS = b"", np.zeros(0)
 
 
 class Assembler:
@@ -51,6 +53,8 @@ class Assembler:
                 break
         if self.alignment.flipped(q, self.alignment.preferred):
             q, gap = next(self._aligned(start), (q, gap))
+        if gap <= _CLOSED and self._passed(q) - self._passed(start):
+            q, gap = next(self._within_limits(start), (q, gap))
         state = self.robot.constraints(q)
         rank = Rank(self.scales, state, GRADIENT)
         rank.refuse_coarse_gap(state.residual)
@@ -104,6 +108,22 @@ class Assembler:
                 if gap <= _CLOSED and not self.alignment.flipped(closed, cosines):
                     yield closed, gap
 
+    def _passed(self, q: Array) -> set[str]:
+        library = calls.library(self.robot)
+        return passed_limits(library.manifest, library.coordinates, q, _CLOSED)
+
+    def _within_limits(self, start: Array) -> Iterator[tuple[Array, float]]:
+        """The assembled position that inverse kinematics finds from the start, if it finds one."""
+        library, settings = calls.library(self.robot), calls.settings(self.robot)
+        options, coordinates = IkOptions(restarts=0), library.coordinates
+        q, progress = minimize(library, settings, options, _NO_GOALS, start, None, self.free, None)
+        if progress[Progress.SOLVED]:
+            is_on_limit = np.append((q <= coordinates.lower) | (q >= coordinates.upper), False)
+            free = self.free * ~is_on_limit[coordinates.position_of]
+            q, gap = Assembler(self.robot, free)._descend(q)
+            if gap <= _CLOSED and not self.alignment.flipped(q, self.alignment.preferred):
+                yield q, gap
+
     def _descend(self, q: Array, cosines: Array | None = None) -> tuple[Array, float]:
         """The Levenberg-Marquardt method of inverse kinematics, without goals or limits.
 
@@ -111,11 +131,10 @@ class Assembler:
         """
         library, settings = calls.library(self.robot), calls.settings(self.robot)
         cosines = np.zeros(len(self.alignment.axes)) if cosines is None else cosines
-        no_goals = b"", np.zeros(0)
         for limit in _STEP_LIMITS:
             options = IkOptions(max_iterations=_ITERATIONS, max_step_norm=limit, restarts=0)
             q, progress = minimize(
-                library, settings, options, no_goals, q, None, self.free, cosines
+                library, settings, options, _NO_GOALS, q, None, self.free, cosines
             )
             if progress[Progress.ITERATIONS] <= _ITERATIONS:
                 break

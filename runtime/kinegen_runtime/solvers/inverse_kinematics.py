@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from kinegen_runtime.errors import SolverError, listing, row_label
 from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism.description import Description
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Out, Outs, Target, Tool
 from kinegen_runtime.native.arrays import delivered
@@ -18,13 +19,15 @@ from kinegen_runtime.native.goals import packed_goals
 from kinegen_runtime.native.inverse_kinematics import minimize
 from kinegen_runtime.native.poses import Pose
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.package.inverse_kinematics import Goal, Progress
+from kinegen_runtime.package.inverse_kinematics import KERNEL, Goal, Progress
 from kinegen_runtime.package.limits import passed_limits
 from kinegen_runtime.solvers.options import IkOptions, checked
 from kinegen_runtime.solvers.rank import Scales
 
 T = TypeVar("T")
 _SOLVED, _RESIDUAL = int(Progress.SOLVED), int(Progress.RESIDUAL)
+#: How many random starts `random_configuration` tries to close the loops from.
+_DRAWS = 200
 
 
 class IkResult(NamedTuple):
@@ -110,6 +113,26 @@ def inverse_kinematics(
     return q if out is None else delivered((q,), out)[0]
 
 
+def random_configuration(robot: Mechanics, rng: np.random.Generator | int | None = None) -> Array:
+    """Uniform within the limits; without any, within a turn or a metre either way. Closed loops are
+    then closed from there, within the limits.
+
+    `rng` is a NumPy Generator or a seed.
+    """
+    if not robot.constraint_names or KERNEL not in calls.library(robot):
+        return Description.random_configuration(robot, rng)
+    rng, local = np.random.default_rng(rng), IkOptions(restarts=0)
+    for _ in range(_DRAWS):
+        found = solve_ik(robot, Description.random_configuration(robot, rng), {}, local)
+        if np.all(found.solved):
+            rows = found.q.reshape(-1, robot.position_count)  # Parameters may differ by row.
+            return np.asarray(rows[0] if (rows == rows[0]).all() else found.q)
+    raise SolverError(
+        f"none of {_DRAWS} random starts leads to a position that keeps both the limits and the "
+        f"constraints {listing(robot.constraint_names)}"
+    )
+
+
 def _deliver(found: IkResult, out: Any) -> IkResult:
     """`out` is an array for q, or an earlier result. Without a batch, only its q is filled."""
     if not isinstance(out, tuple | list):
@@ -159,7 +182,7 @@ def _refuse(
     library = calls.library(robot)
     slack = math.sqrt(np.finfo(robot.dtype).eps)
     if passed := passed_limits(library.manifest, library.coordinates, q[row], slack):
-        cause = f"The limit {listing(sorted(passed))} cannot be kept together with the others"
+        cause = f"The range of {min(passed)} cannot be kept together with the others"
     raise SolverError(
         f"{row_label(row)}inverse kinematics did not converge: "
         f"the residual is {distance:.3g} m and {angle:.3g} rad. {cause}",

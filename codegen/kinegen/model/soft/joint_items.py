@@ -21,8 +21,9 @@ from kinegen_runtime import ModelError
 
 @dataclass(frozen=True)
 class JointLimit(SoftConstraint):
-    """Keeps a joint or tendon in a range, in `step` and `simulate`. By default that is the joint's
-    own limits. A ball joint's range is (0, angle). It acts from `margin` before either end.
+    """Keeps a joint or tendon in a range, in a step and in inverse kinematics. By default that is
+    the joint's own limits. A ball joint's range is (0, angle). In a step it acts from `margin`
+    before either end.
     """
 
     joint: Joints
