@@ -41,7 +41,8 @@ def _translations(a: Any, b: Any, axes: Matrix, Jv: Matrix) -> Iterator[Constrai
 
 
 @singledispatch
-def equations(item: object, a: Any, b: Any, scene: Scene) -> Iterator[ConstraintRow]:
+def equations(item: object, *states: Any) -> Iterator[ConstraintRow]:
+    """Those of a constraint, given the states of its two ends and then the scene."""
     raise TypeError(item)
 
 

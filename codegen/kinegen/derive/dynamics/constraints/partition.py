@@ -111,11 +111,12 @@ class Partition:
 
     def _own_part(self, s: Index) -> Array:
         """Q[s] within the rows of its pivot's priority."""
+        column: Array = self.Q[s]
         if len(self.priorities) == 1:
-            return self.Q[s]
+            return column
         upper, lower = (slice(rows.start, rows.stop) for rows in self.priorities)
-        is_upper = let(inner(self.Q[s][upper], self.Q[s][upper]) > 0)
-        (own := scratch("own_part", len(self.Q[s]))).copy_from(self.Q[s])
+        is_upper = let(inner(column[upper], column[upper]) > 0)
+        (own := scratch("own_part", len(column))).copy_from(column)
         with loop(lower.start, lower.stop) as i:
             own[i] = Select(is_upper, 0, own[i])
         return own
