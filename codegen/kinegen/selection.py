@@ -16,7 +16,7 @@ _IK = inverse_kinematics.KERNEL, "forward_kinematics"
 #: What an implicit step calls in place of a kernel of its own.
 _IMPLICIT_STEP = (
     *("integrate", "inverse_dynamics", "inelastic_efforts", "element_matrices", "mass_matrix"),
-    *("constraint_equations", "aux_rates", "forward_dynamics"),
+    *("constraint_equations", "aux_rates", "forward_dynamics", "drive_efforts"),
 )
 #: The families that a method of `Robot` calls, other than its own. A solver gets all usual ones.
 _CALLED_BY = {
@@ -85,6 +85,8 @@ def _names(given: Iterable[str]) -> tuple[str, ...]:
 def _called_by(method: str, model: Manifest) -> Sequence[str]:
     if method == "step" and model.flexible:
         return _IMPLICIT_STEP
+    if method == "accelerations" and not model.has_drives:
+        return ("forward_dynamics",)
     if method in _CALLED_BY or method in catalog.FAMILIES or not hasattr(Robot, method):
         return _CALLED_BY.get(method, ())
     features = [IDENTIFICATION] if method in ("identify", "base_parameters") else []

@@ -23,7 +23,8 @@ class Model(BaseModel):
     Args:
         floating_base: Let the root link move freely. Its coordinates come first.
         mimic: Let mimic joints follow their leaders. False gives each a coordinate.
-        friction: Include the joints' damping and Coulomb friction in the passive forces.
+        friction: By default the joints' damping and Coulomb friction act in `step`, `simulate`
+            and `accelerations`. True adds them to the passive forces too, and False turns them off.
         lock: Joints to hold still: names and positions, or names alone for the reference position.
         joint_order: The order of coordinates: every independent joint's name, or "breadth_first".
             By default it is the order of declaration.

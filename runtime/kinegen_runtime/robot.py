@@ -74,6 +74,7 @@ class Robot(Mechanics):
 
     # Motion over time
 
+    _accelerations = steps.accelerations
     _step = steps.step
     simulate = simulate.simulate
     right_hand_side = first_order.right_hand_side

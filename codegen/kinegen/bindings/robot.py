@@ -48,7 +48,7 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
             raise TypeError(f"expected a Robot from kinegen.build, not {type(robot).__name__}")
         self._robot, self._key = robot.fork(), call_specs.register(robot)
         self._has_time, self._has_aux = calls.manifest(robot).has_time, robot.aux_count > 0
-        self._has_controls = calls.manifest(robot).scene is not None
+        self._timestep, self._has_drives = robot.timestep, calls.manifest(robot).has_drives
         self._by_row = {n: x for n, x in robot.parameters.items() if not isinstance(x, float)}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -121,11 +121,23 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
         results = self._call(kernel.name, (q, qd), parameters, out, aux=aux)
         return MarkerState._of(kernel.outputs, results)
 
+    def _held(self, forces: Array, controls: Array) -> list[Array]:
+        has_controls = self._timestep is not None
+        if controls is not None and not has_controls:
+            raise ValueError("this robot has no actuators to take controls: give efforts as forces")
+        return [self._or_zeros(x) for x in (forces, controls)[: 1 + has_controls]]
+
+    def _accelerations(self, *given: Any) -> Any:
+        q, qd, forces, controls, loads, dt, aux, time, parameters, out = given
+        inputs = self._held(forces, controls)
+        if self._timestep is not None:
+            inputs.append(self._timestep if dt is None else dt)
+        kernel = "accelerations" if self._has_drives else "forward_dynamics"
+        return self._call(kernel, (q, qd, *inputs), parameters, out, loads, aux, time)
+
     def _step(self, *given: Any) -> Any:
         q, qd, forces, dt, loads, controls, method, aux, time, parameters, out = given
-        if controls is not None and not self._has_controls:
-            raise ValueError("this robot has no actuators to take controls: give efforts as forces")
-        held = (self._or_zeros(x) for x in (forces, controls)[: 1 + self._has_controls])
+        held = self._held(forces, controls)
         state = self._call(f"step_{method}", (q, qd, *held, dt), parameters, out, loads, aux, time)
         return state if self._has_aux else state[:2]
 

@@ -88,6 +88,19 @@ class CasadiRobot(CasadiCalls, KernelMethods[Matrix, Matrix]):
             rotation_jacobian=J[:3, :],
         )
 
+    def _refuse_soft(self, what: str) -> None:
+        if soft := [word for part, word in _SOFT.items() if getattr(self._scene, part, ())]:
+            raise ModelError(
+                f'{what} of robot "{self._library.manifest.name}" has no CasADi form: for its '
+                f"{' and '.join(soft)} {_ITERATES}Integrate forward_dynamics, which leaves soft "
+                "constraints out, or contact_dynamics with rigid contacts"
+            )
+
+    def _accelerations(self, *given: Any) -> Matrix:
+        self._refuse_soft("the acceleration")
+        robot: Any = self  # It reads only the description, and calls a kernel.
+        return steps.accelerations(robot, *given)
+
     def _step(self, *given: Any) -> Matrix:
         q, qd, forces, dt, loads, controls, method, aux, time, parameters, out = given
         robot: Any = self  # These two read only its description.
@@ -97,21 +110,21 @@ class CasadiRobot(CasadiCalls, KernelMethods[Matrix, Matrix]):
                 "the implicit step, which flexible bodies take by default, has no CasADi form: "
                 f'{_ITERATES}Pass method="rk4", or give right_hand_side to casadi.integrator'
             )
-        if soft := [word for part, word in _SOFT.items() if getattr(self._scene, part, ())]:
-            raise ModelError(
-                f'a step of robot "{robot.name}" has no CasADi form: for its {" and ".join(soft)} '
-                f"{_ITERATES}Integrate forward_dynamics, which leaves soft constraints out, or "
-                "contact_dynamics with rigid contacts"
-            )
+        self._refuse_soft("a step")
         state = self._call(f"step_{method}", (q, qd, *held, dt), parameters, out, loads, aux, time)
         return state[: 3 if robot.aux_count else 2]
 
     def right_hand_side(
-        self, forces: Matrix = None, loads: Any = None, *, parameters: Parameters = None
+        self,
+        forces: Matrix = None,
+        loads: Any = None,
+        *,
+        controls: Matrix = None,
+        parameters: Parameters = None,
     ) -> Callable[[Matrix, Matrix], Matrix]:
         """f(t, y), the rate of the y that joins q, qd and aux: an ODE for acados or collocation.
 
-        `forces` and `loads` may be functions of (t, q, qd).
+        `forces`, `loads` and `controls` may be functions of (t, q, qd).
         """
         Q, G = self.position_count, self.generalized_count
         aux_count = len(self._library.manifest.aux)
@@ -120,11 +133,12 @@ class CasadiRobot(CasadiCalls, KernelMethods[Matrix, Matrix]):
         def slope(t: Matrix, y: Matrix) -> Matrix:
             y = column(y, "y, which joins q, qd and aux,", Q + G + aux_count)
             q, qd, aux = ca.vertsplit(y, [0, Q, Q + G, Q + G + aux_count])
-            efforts, acting = (x(t, q, qd) if callable(x) else x for x in (forces, loads))
+            inputs = forces, controls, loads
+            efforts, commands, acting = (x(t, q, qd) if callable(x) else x for x in inputs)
             settings = {"parameters": parameters, "aux": aux if aux_count else None, "time": t}
             rates = [
                 self._call("position_rates", (q, qd)),
-                self.forward_dynamics(q, qd, self._or_zeros(efforts), acting, **settings),
+                self.accelerations(q, qd, efforts, commands, acting, **settings),
             ]
             if aux_count:
                 rates.append(self.aux_rates(q, qd, acting, **settings))

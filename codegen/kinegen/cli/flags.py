@@ -20,7 +20,11 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     switch, repeated = partial(add, action="store_true"), partial(add, action="append")
     switch("--floating-base", help="let the root link move freely")
     add("--no-mimic", dest="mimic", action="store_false", help="make mimic joints independent")
-    switch("--friction", help="include the joints' damping and friction")
+    add(
+        "--friction",
+        action=argparse.BooleanOptionalAction,
+        help="count the joints' damping and friction everywhere, or nowhere (default: in steps)",
+    )
     repeated(
         "--lock",
         metavar="JOINT[=VALUE]",

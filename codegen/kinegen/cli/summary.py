@@ -10,8 +10,9 @@ from kinegen.model.limits import PositionLimits, position_limits
 from kinegen.model.records import GROUND, Ground, Joint
 from kinegen.model.soft.item import coefficients
 from kinegen.model.soft.joint_items import Driving
-from kinegen.model.soft.model_items import Keyframe, step_options
+from kinegen.model.soft.model_items import Keyframe
 from kinegen.model.soft.pairs import select
+from kinegen.model.soft.stepping import stepping
 from kinegen.model.tree.layout import Layout
 from kinegen.model.values import shown
 
@@ -72,7 +73,7 @@ def _coordinates(layout: Layout, positions: PositionLimits) -> Iterator[tuple[st
 
 
 def _scene(assembly: Assembly, layout: Layout) -> Iterator[str]:
-    options, pairs = step_options(assembly), select(assembly, layout)
+    options, pairs = stepping(assembly, layout), select(assembly, layout)
     yield f"\nSteps: {options.method}, {options.timestep:g} s, {options.cone} cones"
     if keyframes := [shown(str(key.name)) for key in assembly.of_type(Keyframe)]:
         yield f"\nKeyframes: {', '.join(keyframes)}"

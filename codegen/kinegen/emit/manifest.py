@@ -60,6 +60,7 @@ def manifest(tree: Tree, *, float32: bool = False) -> Manifest:
         items=tuple(map(_item, tree.assembly.of_type(Pair))),
         permanent_load_count=len(tree.assembly.of_type(PermanentLoad)),
         scene=scene(tree),
+        has_step_friction=bool(tree.damping.joints),
         keyframes=keyframes(tree),
         flexible=tuple(_flexible_body(tree, name) for name in tree.flexible),
         targets=tuple(_target(tree, name) for name in tree.targets),

@@ -7,12 +7,12 @@ from typing import Any
 
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.soft.joint_items import Driving
-from kinegen.model.soft.model_items import Keyframe, step_options
+from kinegen.model.soft.model_items import Keyframe
 from kinegen_runtime.package import manifest as described
 
 
 def scene(tree: Tree) -> described.Scene | None:
-    if not tree.assembly.makes_scene:
+    if not (own := tree.scene):
         return None
     controls = tuple(
         described.Control(
@@ -20,7 +20,6 @@ def scene(tree: Tree) -> described.Scene | None:
         )
         for item in tree.assembly.of_type(Driving)
     )
-    options = step_options(tree.assembly)
     return described.Scene(options.timestep, options.method, controls)
 
 

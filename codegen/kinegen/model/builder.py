@@ -19,8 +19,7 @@ from kinegen.model.flexible.cables import Cable, CableName
 from kinegen.model.flexible.modal_links import ModalLink
 from kinegen.model.item import Item
 from kinegen.model.items import closures
-from kinegen.model.items.assembly import Assembly, SceneItem
-from kinegen.model.items.constraints import Constraint
+from kinegen.model.items.assembly import Assembly
 from kinegen.model.items.flexible_markers import MarkerSuperElementRigid
 from kinegen.model.items.nodes import FirstOrderNode, PointMass
 from kinegen.model.model_warnings import model_warnings
@@ -243,7 +242,6 @@ class BaseModel:
     def _layout(self) -> Layout:
         """Check the whole model, issue each warning once, and assign coordinates."""
         self._assembly.check(scope := self._scope())
-        self._check_scene()
         for message in self._warnings(scope.layout):
             if message not in self._warned:
                 self._warned.append(message)
@@ -258,21 +256,8 @@ class BaseModel:
         from kinegen.model.soft.compile_scene import compile_scene
 
         self._layout()
-        return compile_scene(self._assembly, self._scope(), has_damping=self._options.friction)
-
-    def _check_scene(self) -> None:
-        others: dict[str, list[Any]] = {
-            "hard constraints": [item.name for item in self._assembly.of_type(Constraint)],
-            "flexible bodies": list(self._flexible),
-            "first-order states": list(self._first_order),
-        }
-        own = next((item for item in self._assembly.of_type(SceneItem) if item.makes_scene), None)
-        for kind, names in others.items():
-            if own and names:
-                raise ModelError(
-                    f"a model that steps with soft constraints, as {own.title} asks, cannot also "
-                    f"have {kind} ({listing(names)})"
-                )
+        has_damping = self._options.friction is not False
+        return compile_scene(self._assembly, self._scope(), has_damping=has_damping)
 
     def _scope(self) -> Scope:
         layout = lay_out(self._links, self._joints, self._options, self._flexible)

@@ -25,7 +25,7 @@ class ModelOptions(TypedDict, total=False):
 
     floating_base: bool
     mimic: bool
-    friction: bool
+    friction: bool | None
     lock: Mapping[str, ArrayLike | None] | Iterable[str] | None
     joint_order: Sequence[str] | Literal["breadth_first"] | None
     armature: Mapping[str, float] | None
@@ -41,7 +41,8 @@ class Options:
 
     floating_base: bool = False
     mimic: bool = True
-    friction: bool = False
+    #: None: the joints' damping and friction act in steps, and not in the mechanism's dynamics.
+    friction: bool | None = None
     lock: tuple[tuple[str, tuple[float, ...] | None], ...] = ()
     joint_order: tuple[str, ...] | Literal["breadth_first"] | None = None
     armature: tuple[tuple[str, float], ...] = ()
@@ -78,10 +79,11 @@ def updated(options: Options, given: ModelOptions) -> Options:
     gravity = values.triple(given.get("gravity", options.gravity), "gravity")
     if max(map(abs, gravity)) > MOST_GRAVITY:
         raise ModelError(f"gravity is too large: {gravity}")
+    friction = given.get("friction", options.friction)
     return Options(
         bool(given.get("floating_base", options.floating_base)),
         bool(given.get("mimic", options.mimic)),
-        bool(given.get("friction", options.friction)),
+        None if friction is None else bool(friction),
         tuple(sorted(lock.items())),
         order,
         tuple(sorted(armature.items())),

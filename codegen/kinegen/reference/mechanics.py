@@ -19,6 +19,7 @@ from kinegen.model.items.assembly import PermanentLoad
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.scales import redundancy
 from kinegen.model.records import Ground, Joint, Matrix, Placement
+from kinegen.model.soft.step_damping import StepDamping
 from kinegen.reference.connectors import Effect, actions, joint_forces
 from kinegen.reference.frames import MassPoints, MovingFrame
 from kinegen.reference.kinematics import displaced, displacement, joint_coordinates, link_frames
@@ -45,6 +46,7 @@ class Reference:
         self.scope, self.links = model._scope(), dict(self.layout.links)
         self.aux, self.parameters = np.array(self.scope.aux), model._assembly.parameters(self.scope)
         self.time, self.soft = 0.0, model._scene()
+        self.damping = StepDamping(model, self.soft)
         self.constraints = model._assembly.constraints(self.scope)
         self.redundancy = redundancy(model._assembly, self.scope, model._options.rounding)
         #: Each joint, with the matrix that takes qd to its velocity.
@@ -74,6 +76,9 @@ class Reference:
 
     def with_time(self, time: float) -> Self:
         return self._changed(time=time)
+
+    def with_added_inertia(self, diagonal: Matrix) -> Self:
+        return self._changed(_armature=self._armature + np.diag(diagonal))
 
     def with_base(self, pose: Matrix) -> Self:
         return self._changed(base=pose, _memory={})
@@ -176,7 +181,11 @@ class Reference:
 
     def passive_forces(self, q: Matrix, qd: Matrix) -> Matrix:
         Q = sum((effect.Q for effect in self._effects(q, qd)), np.zeros(self.dof))
-        for joint, J in self._joints if self.model._options.friction else ():
+        return Q + self.joint_friction(qd) if self.model._options.friction else Q
+
+    def joint_friction(self, qd: Matrix) -> Matrix:
+        Q = np.zeros(self.dof)
+        for joint, J in self._joints:
             speed = J @ qd
             Q -= J.T @ (joint.damping * speed + joint.friction * np.tanh(speed / FRICTION_SPEED))
         return Q

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -106,15 +107,22 @@ class MotionReference(Reference):
         return q, qd - self.rows(G).solve(M, no_efforts, G @ qd - speed)[0]
 
     def step(
-        self, method: str, q: Matrix, qd: Matrix, forces: Matrix, dt: Matrix, loads: Loads = ()
+        self,
+        method: str,
+        q: Matrix,
+        qd: Matrix,
+        forces: Matrix,
+        dt: Matrix,
+        loads: Loads = (),
+        dynamics: Callable[..., Matrix] | None = None,
     ) -> tuple[Matrix, Matrix, Matrix]:
-        """The next q, qd and first-order states."""
+        """The next q, qd and first-order states. `dynamics` stands in for `forward_dynamics`."""
         y, cuts = np.concatenate([q, qd, self.aux]), [len(q), len(q) + self.dof]
 
         def f(fraction: float, y: Matrix) -> Matrix:
             q, qd, aux = np.split(y, cuts)
             now = self.with_time(self.time + fraction * dt.item()).with_aux(aux)
-            qdd = now.forward_dynamics(q, qd, forces, loads)
+            qdd = (dynamics or type(self).forward_dynamics)(now, q, qd, forces, loads)
             return np.concatenate([now.position_rates(q, qd), qdd, now.aux_rates(q, qd, loads)])
 
         k1 = f(0, y)

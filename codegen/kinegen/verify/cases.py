@@ -35,6 +35,8 @@ _WINDING = 20_000 * 2 * np.pi
 _WOUND_ALLOWANCE = 100.0
 #: The same where an effort presses a soft constraint: the two cancel to 1 - d, about a twentieth.
 _PRESSED = 20.0
+#: In seconds: steps for which some of the damping is stiff, and all of it.
+_LONG_STEPS = 0.1, 1000.0
 
 
 class Topic(enum.Flag):
@@ -57,6 +59,8 @@ class Topic(enum.Flag):
     TOUCH = enum.auto()
     #: The branches of the collision routines and of the softness, which all steps share.
     SOFT_ROWS = enum.auto()
+    #: A step so long that it adds inertia for stiff damping.
+    STIFF = enum.auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +110,11 @@ class Cases:
             self._add_large_angles()
         self._add_branches()
         self._add_zero_lengths()
-        if reference.soft:
+        if reference.soft and reference.soft.mujoco_methods:
             self._add_touches(reference.soft)
+        for duration in _LONG_STEPS if reference.damping.coordinates else ():
+            name = f"a step of {duration:g} s"
+            self.all.append(replace(self.all[0], name=name, topic=Topic.STIFF, duration=duration))
 
     def _add(self, name: str, topic: Topic, state: State, **changes: Any) -> None:
         reference, duration = state.reference, states.time_step(state)

@@ -109,6 +109,12 @@ def needed_efforts(call: KernelCall, outputs: Outputs) -> float:
     return call.error(qdd @ M, forces - bias, np.abs(qdd[0]) @ np.abs(M))
 
 
+def inertial_efforts(call: KernelCall, outputs: Outputs) -> float:
+    """Compares M q̈, which leaves out the condition number of M."""
+    (qdd,), M = outputs.values(), call.state.mass_matrix
+    return call.error(qdd @ M, call.expected() @ M, np.abs(qdd[0]) @ np.abs(M))
+
+
 def state_derivatives(
     call: KernelCall, outputs: Outputs, measure: Callable[[Any], Matrix] = np.asarray
 ) -> float:

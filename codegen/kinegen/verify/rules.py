@@ -11,7 +11,8 @@ from kinegen.reference.contacts import contact_dynamics, impact
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.regressor import inertial_parameters, regressor
 from kinegen.reference.soft.efforts import scene_efforts, scene_efforts_derivatives
-from kinegen.reference.soft.steps import soft_dynamics, soft_step
+from kinegen.reference.soft.steps import accelerations, soft_dynamics, step
+from kinegen.reference.soft.drives import drive_efforts, stage_accelerations
 from kinegen.verify import comparisons
 from kinegen.verify.cases import Topic
 from kinegen.verify.gradients import gradient
@@ -45,7 +46,7 @@ def _coordinate_rates(reference: FlexibleReference, marker: str, q: Matrix, qd: 
 #: The reference's functions that are not methods of it.
 _FUNCTIONS: dict[str, comparisons.Function] = {
     function.__name__: function
-    for function in (contact_dynamics, impact, inertial_parameters, regressor, soft_dynamics)
+    for function in (contact_dynamics, impact, inertial_parameters, regressor, soft_dynamics, step, accelerations, stage_accelerations, drive_efforts)
 } | {
     "scene_efforts": scene_efforts,
     "scene_efforts_derivatives": scene_efforts_derivatives,
@@ -73,10 +74,14 @@ class Rule:
         self.family, self.function = family, function
         #: The family itself, or the one that it is the derivative of.
         self.base = base = family.derivative_of or family.name
-        self.is_soft_step = function is soft_step
+        self.is_soft_step = base == "step" and bool(model.scene and model.scene.follows_mujoco)
         self.compare = _comparison(family, model)
         #: What the kernels depend on, which picks their cases.
         self.topics = _TOPICS[family.scope] | (Topic.TOUCH if self.is_soft_step else Topic(0))
+        if base == "accelerations" and model.scene and model.scene.has_soft_constraints:
+            self.topics |= Topic.TOUCH
+        if base == "stage_accelerations":
+            self.topics |= Topic.STIFF
         self.has_contacts = base in ("contact_dynamics", "impact")
         #: Whether the kernels solve for the constraints, and so need states that satisfy them.
         held = model.hard_constraints if family.scope in _OF_STEPS else model.constraints
@@ -98,8 +103,6 @@ def rule_for(name: str, model: Manifest) -> Rule | None:
     if not (family := FAMILIES.get(name)):
         return None
     base = family.derivative_of or name
-    if model.scene and base == "step":
-        return Rule(family, soft_step, model)
     function = _FUNCTIONS.get(name) or _FUNCTIONS.get(base, getattr(FlexibleReference, base, None))
     return Rule(family, function, model) if function else None
 
@@ -107,6 +110,8 @@ def rule_for(name: str, model: Manifest) -> Rule | None:
 def _comparison(family: Family, model: Manifest) -> comparisons.Comparison:
     if family.name == "forward_dynamics" and not model.constraints:
         return comparisons.needed_efforts
+    if family.name in ("accelerations", "stage_accelerations") and not model.constraints:
+        return comparisons.inertial_efforts
     if family.feature == GRADIENTS:
         return gradient
     usual = comparisons.state_derivatives if family.derivative_of else comparisons.values

@@ -97,7 +97,7 @@ class Description(Core):
 
     @property
     def timestep(self) -> float | None:
-        """The model's own time step, if it steps with soft constraints."""
+        """The model's own time step, if it has actuators or soft constraints."""
         scene = self._library.manifest.scene
         return scene.timestep if scene else None
 

@@ -37,8 +37,9 @@ class KernelMethods(Generic[A, P]):
     #: The same with a target and a tool after the arguments, and with a list of targets there.
     _call_at: Callable[..., Any]
     _call_listing: Callable[..., Any]
-    #: These take the arguments of `marker` and `step`, in their order.
+    #: These take the arguments of `marker`, `accelerations` and `step`, in their order.
     _marker: Callable[..., MarkerState]
+    _accelerations: Callable[..., A]
     _step: Callable[..., tuple[A, ...]]
 
     def _or_zeros(self, tangent: Given) -> Any:
@@ -407,6 +408,30 @@ class KernelMethods(Generic[A, P]):
         """
         arguments = q, qd, active, self._per_row(restitution, "restitution")
         return self._call("impact", arguments, parameters, out, None, None, time)
+
+    # Everything acting
+
+    def accelerations(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        forces: Given = None,
+        controls: Given = None,
+        loads: Loads = None,
+        *,
+        dt: ArrayLike | None = None,
+        aux: Given = None,
+        time: ArrayLike = 0,
+        parameters: Parameters = None,
+        out: Out = None,
+    ) -> A:
+        """The accelerations with all that acts in `step`, which are MuJoCo's `qacc`: (G,).
+
+        To `forward_dynamics` this adds actuators, the joints' friction, and soft contacts, limits
+        and equalities. None stands for zeros. Soft constraints are no faster than twice `dt`,
+        by default the model's `timestep`.
+        """
+        return self._accelerations(q, qd, forces, controls, loads, dt, aux, time, parameters, out)
 
     def step(
         self,

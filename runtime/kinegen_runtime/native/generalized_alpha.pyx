@@ -111,8 +111,8 @@ cdef class GeneralizedAlpha:
         self.round_off, self.noise = ROUND_OFF * size, NOISE * size
 
     def roll_out(self, inputs, ends, controller=None, load_function=None):
-        """Take a step for each row of the `inputs` time, dt and forces, and fill the `ends` q, qd
-        and aux. The functions take (t, q, qd), and give checked efforts and a `LoadBuffer`.
+        """Take a step for each row of the `inputs` time, dt, forces and controls, and fill the
+        `ends` q, qd and aux. The functions take (t, q, qd), and give efforts and a `LoadBuffer`.
         """
         cdef Py_ssize_t k, steps = len(inputs["dt"])
         cdef cnp.ndarray times, dts, forces, q, qd, aux
@@ -120,12 +120,17 @@ cdef class GeneralizedAlpha:
         forces = series(inputs["forces"], steps, self.G) if controller is None else None
         q, qd = series(ends["q"], steps, self.model.Q), series(ends["qd"], steps, self.G)
         aux = series(ends["aux"], steps, self.model.aux_count)
+        cdef int count = self.model.control_count
+        cdef cnp.ndarray controls = series(inputs["controls"], steps, count) if count else None
         cdef bint forces_vary = forces is not None and forces.strides[0] != 0
         self.controller, self.load_function = controller, load_function
         with nogil:
             for k in range(steps):
                 self.time = at(times, k)[0]
-                if k == 0 or forces_vary:
+                if count and not are_equal(at(controls, k), self.model.controls, count):
+                    copy(self.model.controls, at(controls, k), count)
+                    self.has_forces = False  # The efforts jump.
+                if k == 0 or forces_vary or not self.has_forces:
                     self.set_forces(self.forces if forces is None else at(forces, k), self.time)
                 self.advance(self.time, at(dts, k)[0], 0)
                 copy(at(q, k), self.q, self.model.Q)
@@ -275,6 +280,7 @@ cdef class GeneralizedAlpha:
         self, double t, const double *q, const double *qd, const double *qdd
     ) except -1 nogil:
         self.model.evaluate(self.model.efforts_kernel, q, qd, qdd, self.residual)
+        self.model.subtract_drives(q, qd, self.residual)
         if self.controller is not None:
             self.update_forces(t, q, qd)
         combine(self.residual, self.residual, -1, self.forces, self.G)

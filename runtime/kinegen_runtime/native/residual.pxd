@@ -29,7 +29,7 @@ cdef struct Coefficients:
 
 @cython.final
 cdef class Residual:
-    cdef int Q, G, row_count, aux_count
+    cdef int Q, G, row_count, aux_count, control_count
     cdef bint has_time, has_items, has_cables, has_constant_mass
     # The order in which to eliminate the coordinates.
     cdef readonly object order
@@ -37,10 +37,14 @@ cdef class Residual:
     cdef bint must_stop
     cdef double operations
     cdef Kernel integrate_kernel, efforts_kernel, inelastic_kernel
-    cdef Kernel elements_kernel, constraints_kernel, aux_kernel
+    cdef Kernel elements_kernel, constraints_kernel, aux_kernel, drives_kernel
     cdef LoadBuffer loads
     cdef list memory
     cdef double *work
+    cdef Py_ssize_t work_size
+    # The input and the output of `drives_kernel`, if there is one.
+    cdef double *controls
+    cdef double *drive_efforts
     # A copy of the settings, and two of their parts. `time` may be written in any model.
     cdef double *settings
     cdef double *aux
@@ -72,6 +76,7 @@ cdef class Residual:
         self, Kernel kernel, const double *a, const double *b, const double *x, const double *y
     ) except -1 nogil
     cdef int aux_rates(self, const double *q, const double *qd, double *out) except -1 nogil
+    cdef int subtract_drives(self, const double *q, const double *qd, double *r) except -1 nogil
     cdef int constraints(self, const double *q, const double *qd, Constraints *out) except -1 nogil
 
     cdef int mass(self, const double *q, EntryList out) except -1 nogil

@@ -65,7 +65,8 @@ cdef class Residual:
         self.aux_kernel = kernel("aux_rates", self.aux_count)
         used = self.integrate_kernel, self.efforts_kernel, self.inelastic_kernel
         used += self.elements_kernel, self.constraints_kernel, self.aux_kernel
-        self.work = self.allocate(max([each.description.work for each in used if each]))
+        self.work_size = max([each.description.work for each in used if each])
+        self.work = self.allocate(self.work_size)
 
         in_cable, elements, value_count = np.zeros(self.G, bool), [np.zeros(0)], 0
         for body in manifest.flexible:
@@ -86,6 +87,13 @@ cdef class Residual:
         self.derivative, self.perturbed = self.allocate(self.G), self.allocate(self.Q + 4 * self.G)
         self.zeros = self.allocate(max(self.G, self.row_count))
         self.constraint_terms = self.allocate_constraints()
+
+    def add_drives(self, Kernel kernel not None):
+        """From now on, subtract the efforts of the kernel `drive_efforts` from r."""
+        self.drives_kernel, self.control_count = kernel, kernel.description.arguments[2].size
+        self.controls, self.drive_efforts = self.allocate(self.control_count), self.allocate(self.G)
+        if kernel.description.work > self.work_size:
+            self.work = self.allocate(kernel.description.work)
 
     @property
     def changing_settings(self):
@@ -155,6 +163,12 @@ cdef class Residual:
 
     cdef int aux_rates(self, const double *q, const double *qd, double *out) except -1 nogil:
         return self.evaluate(self.aux_kernel, q, qd, out, NULL)
+
+    cdef int subtract_drives(self, const double *q, const double *qd, double *r) except -1 nogil:
+        if self.drives_kernel is not None:
+            self.evaluate(self.drives_kernel, q, qd, self.controls, self.drive_efforts)
+            combine(r, r, -1, self.drive_efforts, self.G)
+        return 0
 
     cdef int constraints(self, const double *q, const double *qd, Constraints *out) except -1 nogil:
         cdef void *arrays[9]
@@ -263,6 +277,7 @@ cdef class Residual:
     cdef int inelastic(self, Motion at, double *out) except -1 nogil:
         """The terms of r that the elements' matrices leave out."""
         self.evaluate(self.inelastic_kernel, at.q, at.qd, at.qdd, out)
+        self.subtract_drives(at.q, at.qd, out)
         if largest(at.multipliers, self.row_count):
             self.constraints(at.q, at.qd, &self.constraint_terms)
             add_rows(out, at.multipliers, self.constraint_terms.jacobian, self.row_count, self.G)

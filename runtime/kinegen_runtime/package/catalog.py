@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from kinegen_runtime.errors import BuildError
-from kinegen_runtime.package.integrators import EXPLICIT, WITH_CONTACT
+from kinegen_runtime.package.integrators import COMPILED, EXPLICIT
 from kinegen_runtime.package.inverse_kinematics import KERNEL as IK_KERNEL
 from kinegen_runtime.package.manifest import Manifest, kernel_name
 
@@ -87,7 +87,20 @@ def gradient_name(family: str) -> str:
 
 
 def _methods(model: Manifest) -> Iterable[str]:
-    return WITH_CONTACT if model.scene else EXPLICIT
+    return COMPILED if model.scene else EXPLICIT
+
+
+def _is_flexible_and_soft(model: Manifest) -> bool:
+    return bool(model.flexible and model.scene and model.scene.has_soft_constraints)
+
+
+def _has_soft_solver(model: Manifest) -> bool:
+    scene = model.scene
+    return bool(scene and not model.flexible and (scene.follows_mujoco or not model.constraints))
+
+
+def _has_stages(model: Manifest) -> bool:
+    return model.has_drives and not (model.scene and model.scene.follows_mujoco)
 
 
 def _markers(model: Manifest) -> Iterable[int]:
@@ -108,7 +121,14 @@ _FLEXIBLE = Need(lambda model: model.flexible, "no flexible bodies")
 _PARAMETERS = Need(lambda model: model.parameters, "no run-time parameters")
 _RATES = Need(_markers_with_rates, "no markers of coordinates")
 _RIGID = Need(lambda model: not model.flexible, "flexible bodies, whose inertia has no regressor")
-_SOFT = Need(lambda model: model.scene, "no soft constraints or actuators")
+_SOFT = Need(_has_soft_solver, "no soft constraints")
+_DRIVES = Need(lambda model: model.has_drives, "no actuators or joint friction")
+_STAGES = Need(_has_stages, "no steps that add actuators or joint friction to forward dynamics")
+CAN_STEP = Need(
+    lambda model: not _is_flexible_and_soft(model),
+    "flexible bodies and soft constraints (shapes, joint limits, dry friction or equalities), "
+    "which cannot act together",
+)
 
 _kinematic = partial(Family, scope=Scope.KINEMATICS, gradient=True)
 _inertial = partial(_kinematic, in_kilograms=True)
@@ -145,7 +165,17 @@ _FUNCTIONS = [
     _dynamic("dynamics.whole_body.control_terms"),
     _dynamic("dynamics.whole_body.whole_body_terms"),
     _dynamic("dynamics.loads.aux_rates", needs=_AUX),
-    Family("kernels.programs.step", Scope.STEP, variants=_methods, gradient=True, constrained=True),
+    _dynamic("kernels.programs.accelerations", needs=CAN_STEP, constrained=True),
+    Family("kernels.programs.step", Scope.STEP, CAN_STEP, _methods, gradient=True, constrained=True),
+    _effort("dynamics.drives.drive_efforts", needs=_DRIVES, gradient=False, is_public=False),
+    Family(
+        "dynamics.drives.stage_accelerations",
+        Scope.DYNAMICS,
+        _STAGES,
+        lambda _: EXPLICIT,
+        constrained=True,
+        is_public=False,
+    ),
     Family("soft.accelerations.soft_dynamics", Scope.CONTACT, _SOFT),
     _kinematic("dynamics.constraints.equations.constraint_equations", needs=_CONSTRAINTS),
     Family(

@@ -77,5 +77,11 @@ def rk4(system: System[A], start: Mapping[str, A], end: Mapping[str, A]) -> None
 
 #: By the names that `method=` takes.
 EXPLICIT = {"rk4": rk4, "semi_implicit_euler": semi_implicit_euler}
-#: Those of a model with soft constraints.
-WITH_CONTACT = ("semi_implicit_euler", "implicitfast", "rk4")
+#: Those of a model with a scene. "implicitfast" differs in the accelerations that the system gives.
+COMPILED = {
+    "semi_implicit_euler": semi_implicit_euler,
+    "implicitfast": semi_implicit_euler,
+    "rk4": rk4,
+}
+#: In seconds, for a model without a time step of its own.
+DEFAULT_DT = 1e-3

@@ -138,11 +138,15 @@ class Control:
 
 @dataclass(frozen=True)
 class Scene:
-    """What a model with soft constraints says of its steps."""
+    """What a model with actuators, soft constraints or their options says of its steps."""
 
     timestep: float
     method: str
     controls: tuple[Control, ...] = ()
+    #: Whether it has shapes, joint limits, dry friction or equalities.
+    has_soft_constraints: bool = True
+    #: Whether its explicit steps are MuJoCo's, which hold every input over a step.
+    follows_mujoco: bool = True
     #: The size of its largest moving part, which makes a translation dimensionless.
     length: float = 1.0
     #: The sources of friction, in the order of the powers of `scene_efforts`: the name of each row
@@ -263,6 +267,8 @@ class Manifest:
     permanent_load_count: int = 0
     #: None for a model without contact shapes, soft limits, actuators or their options.
     scene: Scene | None = None
+    #: Whether joints have damping or friction that steps count, and inverse dynamics does not.
+    has_step_friction: bool = False
     keyframes: tuple[Keyframe, ...] = ()
     flexible: tuple[FlexibleBody, ...] = ()
     #: By id. The first `link_count` are links.
@@ -279,6 +285,11 @@ class Manifest:
     def hard_constraints(self) -> tuple[Constraint, ...]:
         """Those that a step holds exactly."""
         return tuple(constraint for constraint in self.constraints if not constraint.is_soft)
+
+    @property
+    def has_drives(self) -> bool:
+        """Whether steps may add efforts to those of inverse and forward dynamics."""
+        return bool(self.scene or self.has_step_friction)
 
     @cached_property
     def settings(self) -> SettingsLayout:

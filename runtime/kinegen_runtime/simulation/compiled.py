@@ -64,6 +64,7 @@ class CompiledStepper:
         given = state | {name: np.array(table[..., :1, :]) for name, table in inputs.items()}
         given |= {name: held.value[..., None, :] for name, held in self.functions.items()}
         q, qd, loads = state["q"], state["qd"], self.loads
+        carried = [(x, ends[name], end[name][..., 0, :]) for name, x in state.items() if x.size]
         if not callable(loads):
             batch = self._bind(given, loads, end)
         for k, t in enumerate(times.tolist()):
@@ -75,8 +76,8 @@ class CompiledStepper:
                 acting = checked_loads(t, loads(t, q.copy(), qd.copy()), self.robot, qd.shape[:-1])
                 batch = self._bind(given, acting, end)
             _run(batch, [t])
-            q[...] = ends["q"][..., k, :] = end["q"][..., 0, :]
-            qd[...] = ends["qd"][..., k, :] = end["qd"][..., 0, :]
+            for part, record, last in carried:
+                part[...] = record[..., k, :] = last
 
     def _bind(self, given: dict[str, Array], loads: LoadBuffer, ends: State) -> Batch:
         batch = Batch(self.kernel, self.settings, given, loads, 0, len(given["dt"]), DIVERGED)

@@ -48,6 +48,8 @@ class ControlledStepper:
         self.step = Interpreter()
         #: The state after the latest step, once a step is recorded.
         self.end: State = {}
+        #: The controls and dt of the current step, if the model has drives.
+        self.drive_inputs: State = {}
         #: The start time and dt of the current step.
         self.now = self.dt = 0.0
         #: Without quaternions, positions are vectors like any other, and need no kernel.
@@ -63,6 +65,10 @@ class ControlledStepper:
             self.now, self.dt = clock
             if not self.controller:
                 self.forces[...] = inputs["forces"][..., k, :]
+            if self.drive_inputs:
+                self.drive_inputs["dt"][0] = self.dt
+                if "controls" in inputs:
+                    self.drive_inputs["controls"][...] = inputs["controls"][..., k, :]
             try:
                 self.step.run(self.now, self.dt)
             except (SolverError, ValueError):
@@ -76,6 +82,9 @@ class ControlledStepper:
         state = {name: np.array(part, float, order="C") for name, part in start.items()}
         self.end = {name: part.copy() for name, part in state.items()}
         self.forces = np.zeros(state["qd"].shape)
+        if calls.manifest(self.robot).has_drives:
+            controls = np.zeros((*self.forces.shape[:-1], self.robot.control_count))
+            self.drive_inputs = {"controls": controls, "dt": np.ones(1)}
         integrators.EXPLICIT[self.method](self, state, self.end)
         for name, part in state.items():
             self._copy(part, self.end[name])
@@ -96,7 +105,8 @@ class ControlledStepper:
             self.integrate(state["q"], None, unit_q := np.zeros(unit_q.shape))
         self._call_functions(fraction, unit_q, state["qd"])
         self._set_time(fraction)
-        self._call("forward_dynamics", {**state, "forces": self.forces}, [out["qd"]])
+        kernel = f"stage_accelerations_{self.method}" if self.drive_inputs else "forward_dynamics"
+        self._call(kernel, {**state, "forces": self.forces, **self.drive_inputs}, [out["qd"]])
         if self.robot.aux_count:
             self._call("aux_rates", state, [out["aux"]])
 

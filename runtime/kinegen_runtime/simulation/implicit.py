@@ -93,6 +93,8 @@ class ImplicitStepper:
     def _stepper(self, rows: BatchEntries, row: Row) -> GeneralizedAlpha:
         if row not in self.steppers:
             equations, (q, qd, aux) = rows.equations(row), (part[row] for part in rows.arrays)
+            if calls.manifest(self.robot).has_drives:
+                equations.residual.add_drives(calls.kernel(self.robot, "drive_efforts"))
             given = equations.residual, equations.scales, q, qd, aux, DIVERGED
             if equations.row_count:
                 choosers = RowChooser(equations, JACOBIAN), RowChooser(equations, GRADIENT)

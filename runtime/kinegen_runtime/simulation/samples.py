@@ -25,7 +25,7 @@ from kinegen_runtime.simulation.stepper import (
 
 @dataclass(frozen=True)
 class Excitation:
-    """What acts during a run. Only a model with soft constraints has controls, and needs dt."""
+    """What acts during a run. Only a model with a scene has controls."""
 
     #: Gives the efforts at every stage. Without it, "forces" is a table or a function.
     controller: Controller | None
@@ -54,22 +54,31 @@ class Samples:
 
     @cached_property
     def qdd(self) -> Array:
-        if "controls" in self._held:
+        scene = calls.manifest(self.robot).scene
+        if scene and scene.has_soft_constraints:
             return self.soft_dynamics[0]
-        return self.robot.forward_dynamics(self.q, self.qd, self._forces, self._loads)
+        controls = self._controls if scene else None
+        return self.robot.accelerations(self.q, self.qd, self._forces, controls, self._loads)
 
     @cached_property
     def soft_dynamics(self) -> tuple[Array, Array]:
         """The accelerations, and the wrench that contacts apply to each link."""
         if "controls" not in self._held:
             raise ValueError("this robot has no shapes that could touch anything")
-        inputs = self.q, self.qd, self._forces, self._looked_up("controls"), [self._excitation.dt]
+        inputs = self.q, self.qd, self._forces, self._controls, [self._excitation.dt]
         qdd, wrenches = calls.call(self.robot, "soft_dynamics", *inputs, loads=self._loads)
         return qdd, wrenches
 
     @cached_property
     def constraint_forces(self) -> ConstraintForces:
-        return self.robot.constraint_forces(self.q, self.qd, self._forces, self._loads)
+        robot, forces = self.robot, self._forces
+        if calls.manifest(robot).has_drives:
+            forces = forces + calls.call(robot, "drive_efforts", self.q, self.qd, self._controls)
+        return robot.constraint_forces(self.q, self.qd, forces, self._loads)
+
+    @cached_property
+    def _controls(self) -> Array:
+        return self._looked_up("controls") if "controls" in self._held else np.zeros(0)
 
     @cached_property
     def connector_forces(self) -> Array:

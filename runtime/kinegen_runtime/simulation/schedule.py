@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.simulation.history import History
-from kinegen_runtime.simulation.stepper import Controller, checked_efforts
+from kinegen_runtime.simulation.stepper import Controller, Inputs, State, Stepper, checked_efforts
 
 
 @dataclass(frozen=True)
@@ -78,3 +79,21 @@ class ZeroOrderHold:
     def index(self, steps: Any) -> Any:
         """The first recorded state from each step on."""
         return -(-steps // self._every)
+
+
+class HoldingStepper:
+    """Gives another stepper the held values of some functions, one step at a time."""
+
+    def __init__(self, stepper: Stepper, functions: Mapping[str, ZeroOrderHold]) -> None:
+        self._stepper, self._functions, self._steps_taken = stepper, functions, 0
+
+    def roll_out(self, start: State, times: Array, inputs: Inputs, ends: State) -> None:
+        for k, t in enumerate(times.tolist()):
+            given = {name: table[..., k : k + 1, :] for name, table in inputs.items()}
+            for name, held in self._functions.items():
+                held.update(self._steps_taken + k, t, start["q"], start["qd"])
+                given[name] = held.value[..., None, :]
+            end = {name: part[..., k : k + 1, :] for name, part in ends.items()}
+            self._stepper.roll_out(start, times[k : k + 1], given, end)
+            start = {name: part[..., 0, :] for name, part in end.items()}
+        self._steps_taken += len(times)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads
+from kinegen_runtime.package.integrators import DEFAULT_DT
 from kinegen_runtime.simulation import steps
 from kinegen_runtime.simulation.compiled import CompiledStepper
 from kinegen_runtime.simulation.controlled import ControlledStepper
@@ -18,14 +19,11 @@ from kinegen_runtime.simulation.implicit import ImplicitStepper
 from kinegen_runtime.simulation.progress import segments
 from kinegen_runtime.simulation.run import Provenance, Run
 from kinegen_runtime.simulation.samples import Excitation
-from kinegen_runtime.simulation.schedule import Schedule, ZeroOrderHold
+from kinegen_runtime.simulation.schedule import HoldingStepper, Schedule, ZeroOrderHold
 from kinegen_runtime.simulation.sensors import Sensor, SensorLog
 from kinegen_runtime.simulation.stepper import Controller, FailedSteps, LoadFunction, State, Stepper
 from kinegen_runtime.solvers import closed_chains
 from kinegen_runtime.solvers.equations import check_count
-
-#: In seconds, for a model without a `timestep`.
-_DEFAULT_DT = 1e-3
 
 
 def simulate(
@@ -53,11 +51,12 @@ def simulate(
     `forces` are efforts: constant (G,), a table (steps, G) held over each step, or a function
     of (t, q, qd) that is asked at every stage. `loads` may be such a function too.
     `controls` drive the actuators, in the same forms. Each of their rows lasts `hold` steps, or
-    each row of `forces` if there are none. With soft constraints, a function is asked only
-    where a row would start. The run has every `record_every`-th state, and the last.
+    each row of `forces` if there are none. A function for `controls` is asked only where a row
+    would start, and with soft constraints so is one for `forces`.
+    The run has every `record_every`-th state, and the last.
     `method` is "rk4", "semi_implicit_euler" or, for stiff models, "implicit"; "auto" is the
-    last with flexible bodies and else the first. With soft constraints, "implicitfast" takes
-    the place of "implicit", and "auto" is the model's own.
+    last with flexible bodies and else the first. Actuators add "implicitfast". With soft
+    constraints that takes the place of "implicit", and "auto" is the model's own.
     Constraints are restored after each step, and must hold at the start: see `assemble`.
     Progress shows on a terminal unless `progress` says otherwise. A run that diverges raises
     `SolverError`, with the `time` it reached. With `on_divergence="mark"`, that rollout has NaN
@@ -70,9 +69,9 @@ def simulate(
     robot = calls.with_setting(robot.fork(), "aux", aux)  # It keeps the settings of its start.
     method = steps.method_name(robot, method)
     start = steps.checked_state(robot, q0, calls.or_zeros(robot, qd0), "0")
-    dt = (robot.timestep or _DEFAULT_DT) if dt is None else dt
+    dt = (robot.timestep or DEFAULT_DT) if dt is None else dt
     grid = TimeGrid(time, duration, dt)
-    held = _held_inputs(robot, forces, controls, hold)
+    held = _held_inputs(robot, method, forces, controls, hold)
 
     with calls.holding(robot, None if callable(loads) else loads) as constant_loads:
         # Tables and the initial state decide the batch's shape, and functions must fit it.
@@ -91,7 +90,7 @@ def simulate(
             for name, (value, size, period) in held.items()
             if callable(value)
         }
-        controller = forces if callable(forces) and not held else None
+        controller = forces if callable(forces) and "forces" not in held else None
         acting = loads if callable(loads) else constant_loads
         excitation = Excitation(controller, tables, functions, acting, dt)
         log = SensorLog(robot, sensors, excitation, history)
@@ -111,19 +110,28 @@ def simulate(
     return Run(history.t, q, qd, aux, log.values, calls.labels(robot), Provenance.of(robot))
 
 
+def _holds_functions(robot: Mechanics, method: str) -> bool:
+    """Whether the method is MuJoCo's, which samples the inputs only at the start of a step."""
+    scene = calls.manifest(robot).scene
+    return method == "implicitfast" or bool(scene and scene.follows_mujoco and method != "implicit")
+
+
 def _held_inputs(
-    robot: Mechanics, forces: Controller | Given, controls: Controller | Given, hold: int
+    robot: Mechanics, method: str, forces: Controller | Given, controls: Controller | Given, hold: int
 ) -> dict[str, tuple[Controller | Given, int, int]]:
     """The inputs that are constant within a step: by name, what was given, its size, and the steps
-    that each value lasts. There are none if `forces` is evaluated at every stage.
+    that each value lasts. `forces` is not among them if it is evaluated at every stage.
     """
     steps.check_controls(robot, controls)
-    held = {"forces": (forces, robot.generalized_count, hold if controls is None else 1)}
-    if calls.manifest(robot).scene:
-        return held | {"controls": (controls, robot.control_count, hold)}
-    if callable(forces) and hold > 1:
+    scene, period = calls.manifest(robot).scene, hold if controls is None else 1
+    if callable(forces) and period > 1 and not scene:
         raise ValueError("hold needs a table of forces: a function is called at every stage")
-    return {} if callable(forces) else held
+    held = {}
+    if not callable(forces) or period > 1 or _holds_functions(robot, method):
+        held["forces"] = forces, robot.generalized_count, period
+    if scene:
+        held["controls"] = controls, robot.control_count, hold
+    return held
 
 
 def _consistent(robot: Mechanics, start: State, time: float) -> State:
@@ -142,11 +150,14 @@ def _stepper(
         raise ValueError(
             'on_divergence="mark" needs an explicit method, and tables in place of functions'
         )
+    stepper: Stepper
     if method == "implicit":
-        return ImplicitStepper(robot, given.loads, given.controller)
-    if has_functions and not calls.manifest(robot).scene:
-        return ControlledStepper(robot, given.loads, method, given.controller)
-    return CompiledStepper(robot, given.loads, method, given.functions, failed_steps)
+        stepper = ImplicitStepper(robot, given.loads, given.controller)
+    elif (given.controller or callable(given.loads)) and not _holds_functions(robot, method):
+        stepper = ControlledStepper(robot, given.loads, method, given.controller)
+    else:
+        return CompiledStepper(robot, given.loads, method, given.functions, failed_steps)
+    return HoldingStepper(stepper, given.functions) if given.functions else stepper
 
 
 def _common(leads: dict[str, tuple[int, ...]]) -> tuple[int, ...]:

@@ -12,20 +12,31 @@ from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads
 from kinegen_runtime.native.arrays import delivered, one_per_row
+from kinegen_runtime.package.catalog import CAN_STEP, absent_kernel
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.package.integrators import EXPLICIT, WITH_CONTACT
+from kinegen_runtime.package.integrators import COMPILED, EXPLICIT
 from kinegen_runtime.simulation.implicit import ImplicitStepper
 from kinegen_runtime.solvers import closed_chains
 
 
 def method_name(robot: Mechanics, method: str) -> str:
-    scene = calls.manifest(robot).scene
-    if method == "auto":
-        return scene.method if scene else "implicit" if calls.manifest(robot).flexible else "rk4"
-    methods = ("auto", *WITH_CONTACT) if scene else ("auto", *EXPLICIT, "implicit")
-    if method not in methods:
-        where = " for a model with soft constraints or actuators" if scene else ""
-        raise ValueError(f'there is no method "{method}"{where}; use {listing(methods)}')
+    model = calls.manifest(robot)
+    if not (scene := model.scene):
+        method = ("implicit" if model.flexible else "rk4") if method == "auto" else method
+    elif not CAN_STEP.is_met(model):
+        raise absent_kernel(model, "step")
+    elif method == "auto":
+        method = scene.method
+    if method in (compiled := COMPILED if scene else EXPLICIT):
+        return method
+    if scene and scene.has_soft_constraints:
+        raise ValueError(
+            f'there is no method "{method}" for a model with soft constraints (shapes, joint '
+            f"limits, dry friction or equalities); use {listing(('auto', *compiled))}"
+        )
+    if method != "implicit":
+        methods = listing(("auto", *compiled, "implicit"))
+        raise ValueError(f'there is no method "{method}"; use {methods}')
     return method
 
 
@@ -55,27 +66,39 @@ def checked_state(
     }
 
 
+def accelerations(robot: Mechanics, *given: Any) -> Any:
+    """`Robot.accelerations`, which is forward dynamics for a model without drives."""
+    q, qd, forces, controls, loads, dt, aux, time, parameters, out = given
+    model, inputs = calls.manifest(robot), held_inputs(robot, forces, controls)
+    if model.scene:
+        inputs = *inputs, robot._per_row(model.scene.timestep if dt is None else dt, "dt")
+    kernel = "accelerations" if model.has_drives else "forward_dynamics"
+    return robot._call(kernel, (q, qd, *inputs), parameters, out, loads, aux, time)
+
+
 def step(robot: Mechanics, *given: Any) -> tuple[Array, ...]:
     """`Robot.step`. An explicit step is one call of the kernel that rollouts repeat."""
     q, qd, forces, dt, loads, controls, method, aux, time, parameters, out = given
     robot, dt = calls.for_call(robot, aux, time, parameters), one_per_row(dt, "dt")
     held, method = held_inputs(robot, forces, controls), method_name(robot, method)
     if method == "implicit":
-        state = _implicit_step(robot, q, qd, held[0], dt, loads)
+        state = _implicit_step(robot, q, qd, held, dt, loads)
     else:
         state = tuple(calls.call(robot, f"step_{method}", q, qd, *held, dt, loads=loads))
     return delivered(state if robot.aux_count else state[:2], out)
 
 
 def _implicit_step(
-    robot: Mechanics, q: ArrayLike, qd: ArrayLike, forces: ArrayLike, dt: Array, loads: Loads
+    robot: Mechanics, q: ArrayLike, qd: ArrayLike, held: tuple[ArrayLike, ...], dt: Array, loads: Loads
 ) -> tuple[Array, ...]:
     if not np.all((dt > 0) & np.isfinite(dt)):
         raise ValueError("dt must be positive and finite")
     start = checked_state(robot, q, qd)
     if robot.constraint_names:
         closed_chains.check_near(robot, start["q"])
-    inputs = {"forces": calls.tangents(robot, "forces", forces), "dt": dt}
+    inputs = {"forces": calls.tangents(robot, "forces", held[0]), "dt": dt}
+    if len(held) > 1:
+        inputs["controls"] = calls.rows(robot, "controls", held[1], robot.control_count)
     inputs["time"] = calls.settings(robot).part("time").sum(axis=-1, keepdims=True)  # Zero if none.
     with calls.holding(robot, loads) as copy:
         leads = (x.shape[:-1] for x in (*start.values(), *inputs.values()))

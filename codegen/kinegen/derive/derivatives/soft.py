@@ -1,4 +1,4 @@
-"""The kernel for the derivatives of a step with soft constraints.
+"""The kernel for the derivatives of the step of a model with a scene.
 
 The accelerations a make r = τ + actuators + Jᵀf - inverse dynamics zero, so H da = dr at fixed a,
 with H = M + JᵀDJ. Inverse dynamics has analytical derivatives, and the other terms are linearized.
@@ -6,7 +6,6 @@ with H = M + JᵀDJ. Inverse dynamics has analytical derivatives, and the other 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from kinegen.derive.derivatives import jacobians
@@ -15,23 +14,23 @@ from kinegen.derive.derivatives.directional import Linearization, write_column
 from kinegen.derive.derivatives.inverse_dynamics import inverse_dynamics_derivatives
 from kinegen.derive.derivatives.steps import ChainRule, State, by_columns
 from kinegen.derive.dynamics import steps
-from kinegen.derive.soft.accelerations import ConstraintSolve, Controls, actuate, write_rows
+from kinegen.derive.soft.accelerations import ConstraintSolve, actuate, write_rows
 from kinegen.derive.soft.damping import lone_free_bodies
 from kinegen.derive.soft.linear import divide_by_hessian
 from kinegen.derive.soft.newton import add_row_forces, compute_z
-from kinegen.derive.soft.steps import soft_step
+from kinegen.derive.soft.steps import scene_step, takes_mujoco_step
 from kinegen.derive.soft.system import CONSTRAINTS, Axes, SoftSystem
-from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates, RatesOut
+from kinegen.derive.tree.signatures import CallerLoads, Controls, Duration, Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import Poses
 from kinegen.program.arrays import Array, scratch, zeros
 from kinegen.program.recorder import loop, note
 from kinegen.program.routine import Out, Routine
-from kinegen_runtime.package import integrators
+from kinegen.program.tangent import Tangent
 
 
 @Routine
-def soft_step_derivatives(
+def scene_step_derivatives(
     tree: Tree,
     method: str,
     q: Positions,
@@ -45,12 +44,20 @@ def soft_step_derivatives(
     by_controls: Annotated[Array, Out("state", "controls")],
 ) -> None:
     """The derivatives of the next state by this one, by the efforts and by the controls."""
-    if method == "rk4" or (method == "implicitfast" and _damping_varies(SoftSystem.of(tree))):
+    is_mujoco = takes_mujoco_step(tree, method)
+    if tree.sizes["aux"] or (is_mujoco and not _is_analytical(SoftSystem.of(tree), method)):
         inputs = method, q, qd, forces, controls, dt, loads
-        by_columns(tree, soft_step, inputs, by_state, forces=by_forces, controls=by_controls)
+        by_columns(tree, scene_step, inputs, by_state, forces=by_forces, controls=by_controls)
         return
-    system = _SoftChainRule(tree, steps.System(tree, forces, dt, loads), method, controls)
-    system.write(integrators.semi_implicit_euler, q, qd, by_state, by_forces, by_controls)
+    plain = steps.System(tree, method, forces, controls, dt, loads)
+    system = (_SoftChainRule if is_mujoco else ChainRule)(tree, plain)
+    system.write(q, qd, by_state, by_forces, by_controls)
+
+
+def _is_analytical(soft: SoftSystem, method: str) -> bool:
+    if method == "rk4" or soft.tree.hard_constraints:
+        return False
+    return not (method == "implicitfast" and _damping_varies(soft))
 
 
 def _damping_varies(soft: SoftSystem) -> bool:
@@ -79,22 +86,14 @@ def soft_efforts(
     add_row_forces(soft, CONSTRAINTS, axes, rows, a, out)
 
 
-@dataclass(frozen=True)
 class _SoftChainRule(ChainRule):
-    """Its Jacobians are by the controls too, which come last."""
-
-    method: str
-    controls: Array
-
-    @property
-    def width(self) -> int:
-        return jacobians.padded(3 * self.tree.nv + self.controls.size)
+    """For the methods of one stage."""
 
     def other_rates(self, state: State, fraction: float, out: State) -> None:
         tree, plain, nv = self.tree, self.plain, self.tree.nv
         q, qd, a, of_a = state["q"].value, state["qd"].value, out["qd"].value, out["qd"].jacobian
         solve = ConstraintSolve(
-            tree, (q, qd, plain.forces, self.controls, plain.dt, plain.loads), a
+            tree, (q, qd, plain.forces, self.plain.controls, plain.dt, plain.loads), a
         )
         by_q, by_qd, M = self._derivatives
         inverse_dynamics_derivatives(tree, q, qd, a, plain.loads, by_q, by_qd, M)
@@ -108,22 +107,24 @@ class _SoftChainRule(ChainRule):
         z = scratch("z", solve.soft.problems[CONSTRAINTS].row_count)
         compute_z(solve.soft, CONSTRAINTS, solve.world.axes, solve.rows, a, z)
         self._divide(solve, CONSTRAINTS, (solve.rows, z), of_efforts, of_a)
-        if not (damping := solve.soft.problems[self.method]).groups:
+        if not (damping := solve.soft.problems[plain.method]).groups:
             return
 
-        note("From (M + h D) a' = M a follows (M + h D) da' = M da - dM (a' - a).")
-        rows, change = solve.damp(self.method)
+        note("From (M + h D) a' = M a follows (M + h D) da' = M da - dM (a' - a) - h dD a'.")
+        rows, change = solve.damp(plain.method)
         momentum_derivative(tree, q, change, by_q)
         of_efforts.clear()
         jacobians.add_product(tree, self.width, M, of_a, of_efforts)
         with loop(0, nv) as i, loop(0, nv) as j:
             of_efforts[i].add_at(j, -by_q[i][j])
-        self._divide(solve, self.method, (rows, zeros("z", damping.row_count)), of_efforts, of_a)
+        for k, inertia in enumerate(solve.added_inertias(plain.method)):
+            of_efforts[k].add_at(nv + k, -Tangent({qd[k]: 1})(inertia) * a[k])
+        self._divide(solve, plain.method, (rows, zeros("z", damping.row_count)), of_efforts, of_a)
 
     def _applied_efforts(self, solve: ConstraintSolve, q: Array, jacobian: Array) -> None:
         """The Jacobian of the actuators' and constraints' efforts, by q, qd and the controls."""
         tree, nv, soft, world = self.tree, self.tree.nv, solve.soft, solve.world
-        state, efforts = (q, solve.qd, self.controls), scratch("applied", nv)
+        state, efforts = (q, solve.qd, self.plain.controls), scratch("applied", nv)
         given = *state, solve.dt, world.poses, world.axes, solve.a
         applied = Linearization(soft, soft_efforts, *given, efforts)
         for j in applied.columns(applied.tangents["qd"]):

@@ -6,23 +6,24 @@ and the efforts, and at each stage those go through the derivatives of forward d
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
 
 from kinegen.derive.derivatives import jacobians
 from kinegen.derive.derivatives.directional import Linearization, write_column
+from kinegen.derive.derivatives.drives import stage_derivatives
 from kinegen.derive.derivatives.dynamics import forward_dynamics_derivatives, free_derivatives
 from kinegen.derive.derivatives.jacobians import Varying
 from kinegen.derive.derivatives.projection import projection_derivatives
 from kinegen.derive.dynamics import steps
+from kinegen.derive.dynamics.drives import has_drives
 from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch, zeros
 from kinegen.program.recorder import loop, note
 from kinegen.program.routine import Out, Routine
-from kinegen_runtime.package import integrators
 
 State = Mapping[str, Varying]
 
@@ -44,14 +45,13 @@ def step_derivatives(
         inputs = method, q, qd, forces, dt, loads
         by_columns(tree, steps.step, inputs, by_state, forces=by_forces)
         return
-    steps.check_start(tree, q, qd)
-    system = ChainRule(tree, steps.System(tree, forces, dt, loads))
-    system.write(integrators.EXPLICIT[method], q, qd, by_state, by_forces)
+    plain = steps.System(tree, method, forces, scratch("no_controls", 0), dt, loads)
+    ChainRule(tree, plain).write(q, qd, by_state, by_forces)
 
 
 @dataclass(frozen=True)
 class ChainRule:
-    """The `integrators.System` whose arrays carry their Jacobians by (q, qd, forces)."""
+    """The `integrators.System` whose arrays carry their Jacobians by (q, qd, forces, controls)."""
 
     tree: Tree
     #: The system of the values alone.
@@ -59,13 +59,14 @@ class ChainRule:
 
     @property
     def width(self) -> int:
-        return jacobians.padded(3 * self.tree.nv)
+        return jacobians.padded(3 * self.tree.nv + self.plain.controls.size)
 
-    def write(self, integrator: Callable[..., None], q: Array, qd: Array, *results: Array) -> None:
+    def write(self, q: Array, qd: Array, *results: Array) -> None:
         """Take a step, and split the columns of the next state's Jacobian among the results."""
+        self.plain.check_start(q, qd)
         nv, start = self.tree.nv, self.inputs(q, qd)
         end = {name: self.allocate(f"{name}_next", part) for name, part in start.items()}
-        integrator(self, start, end)
+        self.plain.integrator(self, start, end)
         jacobians.to_tangents(self.tree, self.width, end["q"].value, end["q"].jacobian)
         note("Split the Jacobian: by the state, and by each input.")
         for first, part in (0, end["q"]), (nv, end["qd"]):
@@ -97,15 +98,20 @@ class ChainRule:
         tree, nv, plain = self.tree, self.tree.nv, self.plain
         q, qd, of_qdd = state["q"], state["qd"], out["qd"].jacobian
         plain.other_rates(_values(state), fraction, _values(out))
-        if tree.sizes["rows"]:
-            derivatives, given = forward_dynamics_derivatives, plain.forces
+        at, a, settings = (q.value, qd.value), out["qd"].value, plain.settings_at(fraction)
+        by_q, by_qd, by_forces = results = self._derivatives
+        by_controls = scratch("qdd_by_controls", nv, plain.controls.size)
+        if has_drives(tree):
+            stage_derivatives(tree, *plain.stage(*at), a, *results, by_controls, using=settings)
+        elif tree.sizes["rows"]:
+            given = plain.forces, plain.loads
+            forward_dynamics_derivatives(tree, *at, *given, *results, using=settings)
         else:
-            derivatives, given = free_derivatives, out["qd"].value
-        arguments = q.value, qd.value, given, plain.loads, *self._derivatives
-        derivatives(tree, *arguments, using=plain.settings_at(fraction))
-        by_q, by_qd, by_forces = self._derivatives
+            free_derivatives(tree, *at, a, plain.loads, *results, using=settings)
         of_qdd.clear()
         _write_block(of_qdd, 2 * nv, by_forces)
+        if by_controls.size:
+            _write_block(of_qdd, 3 * nv, by_controls)
         if not fraction:
             _write_block(of_qdd, 0, by_q)
             _write_block(of_qdd, nv, by_qd)
@@ -130,7 +136,7 @@ class ChainRule:
 
     def project(self, state: State) -> None:
         tree, q, qd = self.tree, state["q"], state["qd"]
-        if not tree.sizes["rows"]:
+        if not tree.stepped.sizes["rows"]:
             return
         q_by_q, qd_by_q, qd_by_qd = self._squares("q_by_q", "qd_by_q", "qd_by_qd")
         using = self.plain.settings_at(1)
@@ -174,7 +180,7 @@ def _values(state: State) -> steps.State:
 
 def _write_block(jacobian: Array, first_column: int, block: Array) -> None:
     with loop(0, len(block)) as i:
-        jacobian[i][first_column : first_column + len(block)].copy_from(block[i])
+        jacobian[i][first_column : first_column + block.shape[1]].copy_from(block[i])
 
 
 def by_columns(

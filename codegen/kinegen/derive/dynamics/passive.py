@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import sympy as sp
@@ -19,6 +19,7 @@ from kinegen.model.items.connectors import Connector
 from kinegen.model.soft.joint_items import JointSpringDamper
 from kinegen.model.soft.lengths import length
 from kinegen.model.soft.model_items import GravityCompensation
+from kinegen.model.soft.step_damping import JointFriction
 from kinegen.program.arrays import Array, each, scratch, write_sparse
 from kinegen.program.operands import Scalar, constant
 from kinegen.program.primitives import Select
@@ -35,19 +36,17 @@ def has_passive_forces(tree: Tree) -> bool:
 def passive(markers: Markers, acting: list[Action] | None = None) -> list[Scalar]:
     Q = Row.sum(action.Q for action in acting or actions(markers))
     Q = sum((force for force, _ in joint_forces(markers)), Q)
-    efforts = _friction(markers.tree, markers.qd)
+    efforts = friction_efforts(markers.tree.damping.passive_joints, markers.qd)
     return [effort + Q.entries.get(k, 0) for k, effort in enumerate(efforts)]
 
 
-def _friction(tree: Tree, qd: Values) -> list[Scalar]:
+def friction_efforts(joints: Iterable[JointFriction], qd: Array | Values) -> list[Scalar]:
     """Viscous and smoothed Coulomb friction, by coordinate."""
-    efforts: list[Scalar] = [0] * tree.nv
-    for joint in tree.layout.joints if tree.model._options.friction else ():
-        if drive := tree.layout.drives.get(joint.child):
-            for k in range(drive.velocity, drive.velocity + joint.velocity_count):
-                speed = let(let(drive.multiplier) * qd[k])
-                coulomb = joint.friction * let(sp.tanh(speed / FRICTION_SPEED, evaluate=False))
-                efforts[k] -= let(drive.multiplier) * (let(joint.damping) * speed + coulomb)
+    efforts: list[Scalar] = [0] * len(qd)
+    for k, multiplier, damping, friction in joints:
+        speed = let(let(multiplier) * qd[k])
+        coulomb = friction * let(sp.tanh(speed / FRICTION_SPEED, evaluate=False))
+        efforts[k] -= let(multiplier) * (let(damping) * speed + coulomb)
     return efforts
 
 

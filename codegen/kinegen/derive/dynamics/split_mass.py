@@ -17,7 +17,7 @@ from kinegen.derive.rigid.factorization import inverse_pivot
 from kinegen.derive.tree.parts import CablePart
 from kinegen.derive.tree.signatures import Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import Array, Table, scratch, zeros
+from kinegen.program.arrays import Array, Table, each, scratch, zeros
 from kinegen.program.operands import Index, Scalar
 from kinegen.program.recorder import let, loop, note
 from kinegen.program.routine import In, Out, Routine
@@ -31,13 +31,15 @@ class MassMatrix:
     q: Array
     #: The part that a call computes: the block beside the cables if M is split, or else all of it.
     varying: Array
+    #: By coordinate, what a step adds to the diagonal for stiff damping. `varying` includes it.
+    added: Array | None = None
 
     @staticmethod
-    def at(tree: Tree, q: Array) -> MassMatrix:
-        return MassMatrix(tree, q, _block(tree, q) if is_split(tree) else _whole(tree, q))
+    def at(tree: Tree, q: Array, added: Array | None = None) -> MassMatrix:
+        return MassMatrix(tree, q, (_block if is_split(tree) else _whole)(tree, q, added), added)
 
     def whole(self) -> Array:
-        return _whole(self.tree, self.q) if is_split(self.tree) else self.varying
+        return _whole(self.tree, self.q, self.added) if is_split(self.tree) else self.varying
 
 
 @Routine
@@ -57,21 +59,31 @@ def is_split(tree: Tree) -> bool:
     return bool(tree.cables) and tree.tries_range_space
 
 
-def _block(tree: Tree, q: Array) -> Array:
+def _block(tree: Tree, q: Array, added: Array | None) -> Array:
     size = len(tree.tables.beside_cables.values) + 1
     mass_beside_cables(tree, size, q, block := scratch("M_beside_cables", size, size))
+    if added is not None:
+        with loop(0, size - 1) as i:
+            block[i].add_at(i, added[tree.tables.beside_cables[i]])
     return block
 
 
-def _whole(tree: Tree, q: Array) -> Array:
+def _whole(tree: Tree, q: Array, added: Array | None) -> Array:
     M = scratch("M", tree.nv, tree.nv)
     mass_matrix(tree, q, M)
+    add_to_diagonal(M, added)
     return M
 
 
-def divide_by_split_mass(tree: Tree, q: Array, x: Array) -> None:
+def add_to_diagonal(M: Array, added: Array | None) -> None:
+    if added is not None:
+        for k in each(len(M)):
+            M[k].add_at(k, added[k])
+
+
+def divide_by_split_mass(tree: Tree, q: Array, x: Array, added: Array | None = None) -> None:
     """Replace efforts by the accelerations that the mass matrix turns into them."""
-    M, tables = _block(tree, q), tree.tables
+    M, tables = _block(tree, q, added), tree.tables
 
     def invert(place: Index, pivot: Scalar) -> Scalar:
         k = tables.beside_cables[place]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
 
 from kinegen.derive.dynamics.constraints.projection import project_state, require_assembled
+from kinegen.derive.dynamics.drives import has_drives, stage_accelerations
 from kinegen.derive.dynamics.forward_dynamics import forward_dynamics
 from kinegen.derive.dynamics.loads import aux_rates
 from kinegen.derive.tree import manifold
@@ -25,6 +26,8 @@ NextPositions = Annotated[Array, Out("nq", role=Role.POSITION, advances="q")]
 NextRates = Annotated[Array, Out("nv", role=Role.TANGENT, advances="qd")]
 NextAux = Annotated[Array, Out("aux", advances="aux")]
 
+_PARTS = "q", "qd", "aux"
+
 
 @Routine
 def step(
@@ -40,15 +43,8 @@ def step(
     aux_next: NextAux,
 ) -> None:
     """The state after dt, by one step of an explicit integrator."""
-    check_start(tree, q, qd)
-    start = {"q": q, "qd": qd, "aux": tree.settings.aux}
-    end = {"q": q_next, "qd": qd_next, "aux": aux_next}
-    integrators.EXPLICIT[method](System(tree, forces, dt, loads), start, end)
-
-
-def check_start(tree: Tree, q: Array, qd: Array) -> None:
-    if tree.sizes["rows"]:
-        require_assembled(tree, q, qd)
+    system = System(tree, method, forces, scratch("no_controls", 0), dt, loads)
+    system.step((q, qd), (q_next, qd_next, aux_next))
 
 
 @dataclass(frozen=True)
@@ -56,9 +52,34 @@ class System:
     """The `integrators.System` that records a step as a program."""
 
     tree: Tree
+    method: str
     forces: Array
+    controls: Array
     dt: Array
     loads: Loads
+
+    def step(self, state: tuple[Array, Array], results: tuple[Array, Array, Array]) -> None:
+        self.check_start(*state)
+        start = dict(zip(_PARTS, (*state, self.tree.settings.aux), strict=True))
+        self.integrator(self, start, dict(zip(_PARTS, results, strict=True)))
+
+    @property
+    def integrator(self) -> Callable[..., None]:
+        return integrators.COMPILED[self.method]
+
+    def check_start(self, q: Array, qd: Array) -> None:
+        if self.tree.stepped.sizes["rows"]:
+            require_assembled(self.tree.stepped, q, qd)
+
+    def accelerate(self, q: Array, qd: Array, out: Array, settings: SettingArrays) -> None:
+        if has_drives(self.tree):
+            stage_accelerations(self.tree, *self.stage(q, qd), out, using=settings)
+        else:
+            forward_dynamics(self.tree, q, qd, self.forces, self.loads, out, using=settings)
+
+    def stage(self, q: Array, qd: Array) -> tuple[str, Array, Array, Array, Array, Array, Loads]:
+        """The inputs of a routine for the accelerations at a stage."""
+        return self.method, q, qd, self.forces, self.controls, self.dt, self.loads
 
     def allocate(self, name: str, like: Array) -> Array:
         return scratch(name, like.size)
@@ -71,7 +92,7 @@ class System:
         tree, q, qd, settings = self.tree, state["q"], state["qd"], self.settings_at(fraction)
         if fraction and settings.aux.size:
             settings.aux.copy_from(state["aux"])
-        forward_dynamics(tree, q, qd, self.forces, self.loads, out["qd"], using=settings)
+        self.accelerate(q, qd, out["qd"], settings)
         if settings.aux.size:
             aux_rates(tree, q, qd, self.loads, out["aux"], using=settings)
 
@@ -86,11 +107,11 @@ class System:
         manifold.integrate(self.tree, q, displacement, out)
 
     def project(self, state: State) -> None:
-        if self.tree.sizes["rows"]:
+        if (tree := self.tree.stepped).sizes["rows"]:
             drifted = [self.allocate(f"drifted_{name}", state[name]) for name in ("q", "qd")]
             drifted[0].copy_from(state["q"])
             drifted[1].copy_from(state["qd"])
-            project_state(self.tree, *drifted, state["q"], state["qd"], using=self.settings_at(1))
+            project_state(tree, *drifted, state["q"], state["qd"], using=self.settings_at(1))
 
     def settings_at(self, fraction: float) -> SettingArrays:
         """The time and first-order states are among the settings, so later stages need a copy."""

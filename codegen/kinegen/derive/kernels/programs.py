@@ -53,13 +53,20 @@ def marker(tree: Tree, target: int) -> Program:
     return _derivation(f"items.sensing.{_MARKERS[provides[:2]]}")(tree, target)
 
 
+def accelerations(tree: Tree) -> Program:
+    """Like a step, it takes controls only if the model has a scene."""
+    if tree.scene:
+        return _derivation("soft.accelerations.scene_accelerations")(tree)
+    return _derivation("dynamics.drives.accelerations")(tree)
+
+
 def step(tree: Tree, method: str) -> Program:
-    routine = "soft.steps.soft_step" if tree.scene else "dynamics.steps.step"
+    routine = "soft.steps.scene_step" if tree.scene else "dynamics.steps.step"
     return _derivation(routine)(tree, method)
 
 
 def step_derivatives(tree: Tree, method: str) -> Program:
-    routine = "soft.soft_step_derivatives" if tree.scene else "steps.step_derivatives"
+    routine = "soft.scene_step_derivatives" if tree.scene else "steps.step_derivatives"
     return _derivation(f"derivatives.{routine}")(tree, method)
 
 

@@ -71,11 +71,13 @@ def applies_to(tree: Tree) -> bool:
     return tree.sizes["columns"] == tree.nv and not tree.flexible
 
 
-def solve(at: Configuration, tau: Values, bias_forces: dict[int, Force]) -> list[Scalar]:
+def solve(
+    at: Configuration, tau: Values, bias_forces: dict[int, Force], added: Values = ()
+) -> list[Scalar]:
     """Local accelerations, from local efforts and the force each body needs when q̈ is zero.
 
     Those forces include gravity and the velocity products, so the book's c is zero here. A joint
-    of several axes is a chain of joints with one each.
+    of several axes is a chain of joints with one each. `added` adds to the armature.
     """
     tree = at.tree
     # For each axis, q̈ = u / D - (U / D)ᵀ a, where a lacks that axis's own acceleration.
@@ -87,7 +89,7 @@ def solve(at: Configuration, tau: Values, bias_forces: dict[int, Force]) -> list
         Ia, pa = IA[i], pA[i]
         for k, axis in reversed(list(zip(body.coordinates, body.joint.axes, strict=True))):
             # S is a unit vector, so a product with it picks a column or an entry.
-            U, rotor = Ia.column(axis), let(tree.armature[k])
+            U, rotor = Ia.column(axis), let(tree.armature[k] + (added[k] if added else 0))
             D_inverse = inverse_pivot(U[axis] + rotor, tree.inertia_scales[k], k)
             u = let(tau[k] - pa[axis])
             U_over_D[k] = (U * D_inverse).bound()

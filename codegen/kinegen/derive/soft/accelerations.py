@@ -6,22 +6,23 @@ from typing import Annotated
 
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
-from kinegen.derive.soft.actuators import actuation
+from kinegen.derive.dynamics.actuators import actuation
+from kinegen.derive.dynamics.drives import added_inertias, driven_accelerations
+from kinegen.derive.dynamics.passive import friction_efforts
 from kinegen.derive.soft.columns import Columns
-from kinegen.derive.soft.damping import DampingInputs, solve_free_bodies
+from kinegen.derive.soft.damping import DampingInputs, has_damping_rows, solve_free_bodies
 from kinegen.derive.soft.newton import minimize_cost, solve_constraints
 from kinegen.derive.soft.softness import RowInputs
 from kinegen.derive.soft.subtree_origins import SubtreeOrigins
 from kinegen.derive.soft.system import CONSTRAINTS, Axes, SoftSystem
-from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates, RatesOut
+from kinegen.derive.tree.signatures import CallerLoads, Controls, Duration, Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import Poses
 from kinegen.model.records import GROUND
 from kinegen.program.arrays import Array, Loads, Table, each, scratch, zeros
+from kinegen.program.operands import Scalar
 from kinegen.program.recorder import loop, note, when
 from kinegen.program.routine import In, Out, Routine
-
-Controls = Annotated[Array, In("controls")]
 
 
 @Routine
@@ -48,9 +49,10 @@ def actuate(
     efforts: RatesOut,
     dampings: Annotated[Array, Out("controls")],
 ) -> None:
-    """Add the actuators' efforts, and give the damping of each."""
+    """Add the efforts of the actuators and the joints' friction. Give each actuator's damping."""
     added, damping = actuation(soft.tree, soft.scene, q, qd, controls)
     efforts.add(added)
+    efforts.add(friction_efforts(soft.tree.damping.joints, qd))
     dampings.write(damping)
 
 
@@ -69,6 +71,7 @@ class ConstraintSolve:
     ) -> None:
         self.soft, self.a = (soft := SoftSystem.of(tree)), a
         q, self.qd, forces, controls, self.dt, loads = inputs
+        self.q, self.controls = q, controls
         note("τ: the applied and actuator efforts, less bias, gravity and passive forces.")
         efforts, self.dampings = scratch("efforts", tree.nv), scratch("dampings", controls.size)
         inverse_dynamics(tree, q, self.qd, zeros("steady", tree.nv), loads, efforts)
@@ -95,9 +98,10 @@ class ConstraintSolve:
         soft, tree, a, h = self.soft, self.soft.tree, self.a, self.dt[0]
         note("Take damping implicitly.")
         change, problem = zeros("change", tree.nv), soft.problems[method]
-        rows, inputs = scratch("damping", problem.size), DampingInputs(tree, h, a, self.dampings)
+        rows = scratch("damping", problem.size)
+        inputs = DampingInputs(tree, h, a, self.dampings, self.added_inertias(method))
         mass = self.world.axes, self.inertias
-        if problem.groups:
+        if has_damping_rows(tree, method):
             problem.write(inputs, rows)
             solve_constraints(soft, method, *mass, rows, zeros("no_efforts", tree.nv), change)
         if method == "implicitfast":
@@ -105,6 +109,9 @@ class ConstraintSolve:
         for k in each(tree.nv):
             a.add_at(k, change[k])
         return rows, change
+
+    def added_inertias(self, method: str) -> list[Scalar]:
+        return added_inertias(self.soft.tree, method, self.q, self.qd, self.controls, self.dt[0])
 
     def _write_wrenches(self, z: Array, wrenches: Array) -> None:
         """The contacts' wrench on each link, about its origin."""
@@ -129,6 +136,7 @@ class ConstraintSolve:
 @Routine
 def soft_accelerations(
     tree: Tree,
+    method: str,
     q: Positions,
     qd: Rates,
     forces: Rates,
@@ -137,8 +145,28 @@ def soft_accelerations(
     loads: CallerLoads,
     out: RatesOut,
 ) -> None:
-    """The accelerations with contacts, limits, dry friction and actuators."""
-    ConstraintSolve(tree, (q, qd, forces, controls, dt, loads), out)
+    """The accelerations at a stage of a step, after the damping that it takes implicitly."""
+    solve = ConstraintSolve(tree, (q, qd, forces, controls, dt, loads), out)
+    if method == "implicitfast" or has_damping_rows(tree, method):
+        solve.damp(method)
+
+
+@Routine
+def scene_accelerations(
+    tree: Tree,
+    q: Positions,
+    qd: Rates,
+    forces: Rates,
+    controls: Controls,
+    dt: Duration,
+    loads: CallerLoads,
+    out: RatesOut,
+) -> None:
+    """The accelerations with everything acting, at the start of a step of dt: MuJoCo's qacc."""
+    if tree.scene and tree.scene.has_soft_constraints:
+        ConstraintSolve(tree, (q, qd, forces, controls, dt, loads), out)
+    else:
+        driven_accelerations(tree, q, qd, forces, controls, loads, out)
 
 
 @Routine

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 from kinegen.derive.algebra.spatial import Motion
 from kinegen.derive.algebra.vectors import Vector, dot
@@ -26,8 +27,18 @@ from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, note
 from kinegen.program.tangent import Tangent
 
-#: What adds up to one b: dampers, and actuators by their index, each with a factor.
-Contributions = list[tuple[float, Damper | int]]
+
+
+class Added(NamedTuple):
+    """The inertia Δ that mass scaling adds to a coordinate, as a damper of Δ / h."""
+
+    coordinate: int
+
+
+#: A damper, an actuator by its index, or added inertia.
+Origin = Damper | int | Added
+#: What adds up to one b, each with a factor.
+Contributions = list[tuple[float, Origin]]
 
 
 @dataclass(frozen=True)
@@ -36,24 +47,28 @@ class DampingInputs:
     h: Scalar
     a: Array
     actuator_dampings: Array
+    added_inertias: list[Scalar]
 
     def coefficient(self, contributions: Contributions) -> Scalar:
         """The b of one term."""
-        dampings, value = self.actuator_dampings, self.tree.value
-        return let(
-            sum(
-                factor * (dampings[origin] if isinstance(origin, int) else value(origin.damping))
-                for factor, origin in contributions
-            )
-        )
+        return let(sum(factor * self._damping(origin) for factor, origin in contributions))
+
+    def _damping(self, origin: Origin) -> Scalar:
+        if isinstance(origin, Added):
+            return let(self.added_inertias[origin.coordinate] * let(1 / self.h))
+        if isinstance(origin, int):
+            return self.actuator_dampings[origin]
+        return self.tree.value(origin.damping)
 
 
 def _terms(tree: Tree, method: str) -> dict[SparseRow, Contributions]:
     """The terms b JᵀJ that a method takes implicitly, by J. Parallel rows share one term."""
     scene, is_fast = tree.scene, method == "implicitfast"
     assert scene
-    dampers = [d for d in scene.dampers if is_fast or (d.is_joint and scene.eulerdamp)]
-    rows: list[tuple[SparseRow, Damper | int]] = [(damper.J, damper) for damper in dampers]
+    takes_joints = method == "semi_implicit_euler" and scene.eulerdamp
+    dampers = [d for d in scene.dampers if is_fast or (d.is_joint and takes_joints)]
+    rows: list[tuple[SparseRow, Origin]] = [(damper.J, damper) for damper in dampers]
+    rows += [(((k, 1.0),), Added(k)) for k in tree.damping.scaling(method).coordinates]
     for n, actuator in enumerate(scene.actuators if is_fast else ()):
         if actuator.gain[2] != 0 or actuator.bias[2] != 0:
             rows.append((jacobian(actuator.length), n))
@@ -79,6 +94,10 @@ def sources(tree: Tree, method: str) -> Iterator[Source[DampingInputs]]:
     for J, contributions in _terms(tree, method).items():
         if solved_apart.isdisjoint(coordinates := tuple(k for k, _ in J)):
             yield Source(EQUALITY, [coordinates], partial(_write_row, J, contributions))
+
+
+def has_damping_rows(tree: Tree, method: str) -> bool:
+    return next(sources(tree, method), None) is not None
 
 
 def _write_row(J: SparseRow, contributions: Contributions, at: DampingInputs, rows: Rows) -> None:

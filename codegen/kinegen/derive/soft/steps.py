@@ -1,24 +1,31 @@
-"""The kernels for one step of each of MuJoCo's integrators, with controls held over it."""
+"""The step of a model with a scene, which takes controls, and MuJoCo's form of each method."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from kinegen.derive.algebra.quaternions import Quaternion, rotation_vector_rate
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.dynamics.steps import NextAux, NextPositions, NextRates, System
-from kinegen.derive.soft.accelerations import ConstraintSolve, Controls, soft_accelerations
+from kinegen.derive.dynamics.steps import NextAux, NextPositions, NextRates, State, System
+from kinegen.derive.soft.accelerations import soft_accelerations
 from kinegen.derive.tree.bodies import Body
-from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates, RatesOut
+from kinegen.derive.tree.signatures import (
+    CallerLoads,
+    Controls,
+    Duration,
+    Positions,
+    Rates,
+    RatesOut,
+)
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch
-from kinegen.program.recorder import note
 from kinegen.program.routine import Routine
+from kinegen.program.settings import SettingArrays
 from kinegen_runtime.package.integrators import RUNGE_KUTTA
 
 
 @Routine
-def soft_step(
+def scene_step(
     tree: Tree,
     method: str,
     q: Positions,
@@ -31,49 +38,53 @@ def soft_step(
     qd_next: NextRates,
     aux_next: NextAux,
 ) -> None:
-    """The state after dt, with contacts, limits, dry friction and actuators."""
-    system, displacement = System(tree, forces, dt, loads), scratch("displacement", tree.nv)
-    if method == "rk4":
-        _runge_kutta(system, (q, qd), controls, (q_next, qd_next))
-        return
-    a = scratch("a", tree.nv)
-    ConstraintSolve(tree, (q, qd, forces, controls, dt, loads), a).damp(method)
-    note("The velocity steps first, and the position follows the new velocity.")
-    system.advance(qd_next, qd, 1, a)
-    system.advance(displacement, None, 1, qd_next)
-    system.integrate(q, displacement, q_next)
+    """The state after dt, with everything acting: actuators, contacts, limits and dry friction."""
+    kind = MujocoSystem if takes_mujoco_step(tree, method) else System
+    kind(tree, method, forces, controls, dt, loads).step((q, qd), (q_next, qd_next, aux_next))
 
 
-def _runge_kutta(
-    system: System, start: tuple[Array, Array], controls: Array, end: tuple[Array, Array]
-) -> None:
+def takes_mujoco_step(tree: Tree, method: str) -> bool:
+    return bool(tree.scene and method in tree.scene.mujoco_methods)
+
+
+class MujocoSystem(System):
+    """Its accelerations are those of the soft solver."""
+
+    @property
+    def integrator(self) -> Callable[..., None]:
+        return _runge_kutta if self.method == "rk4" else super().integrator
+
+    def accelerate(self, q: Array, qd: Array, out: Array, settings: SettingArrays) -> None:
+        soft_accelerations(self.tree, *self.stage(q, qd), out, using=settings)
+
+
+def _runge_kutta(system: System, start: State, end: State) -> None:
     """Runge-Kutta-Munthe-Kaas, as in MuJoCo: the unknown is the displacement from the start.
 
     Angular velocities and accelerations of the stages are summed in their body's axes.
     """
-    tree, (q, qd) = system.tree, start
-    a, moved, rate, displacement = (
-        scratch(name, tree.nv) for name in ("a", "moved", "moving", "displacement")
-    )
-    stage_q, stage_qd = scratch("stage_q", len(q)), scratch("stage_qd", tree.nv)
-    rate.copy_from(qd)
+    tree, q = system.tree, start["q"]
+    moved, rate, displacement = (scratch(x, tree.nv) for x in ("moved", "moving", "displacement"))
+    stage = {name: system.allocate(f"stage_{name}", part) for name, part in start.items()}
+    slope = {name: system.allocate(f"{name}_rate", start[name]) for name in ("qd", "aux")}
+    rate.copy_from(start["qd"])
     for weight, fraction in RUNGE_KUTTA:
-        note(f"The derivatives at {fraction:g} of the step.")
-        state = (stage_q, stage_qd) if fraction else start
         if fraction:
             system.advance(moved, None, fraction, rate)
-            system.integrate(q, moved, stage_q)
-            system.advance(stage_qd, qd, fraction, a)
-            rotate_with_bodies(tree, q, stage_q, stage_qd)
-            displacement_rates(tree, moved, stage_qd, rate)
-        inputs = *state, system.forces, controls, system.dt, system.loads
-        soft_accelerations(tree, *inputs, a, using=system.settings_at(fraction))
+            system.integrate(q, moved, stage["q"])
+            for name in slope:
+                system.advance(stage[name], start[name], fraction, slope[name])
+            rotate_with_bodies(tree, q, stage["q"], stage["qd"])
+            displacement_rates(tree, moved, stage["qd"], rate)
+        system.other_rates(stage if fraction else start, fraction, slope)
         if fraction:
-            rotate_with_bodies(tree, stage_q, q, a)
+            rotate_with_bodies(tree, stage["q"], q, slope["qd"])
         system.advance(displacement, displacement if fraction else None, weight, rate)
-        system.advance(end[1], end[1] if fraction else qd, weight, a)
-    system.integrate(q, displacement, end[0])
-    rotate_with_bodies(tree, q, end[0], end[1])
+        for name in slope:
+            system.advance(end[name], (end if fraction else start)[name], weight, slope[name])
+    system.integrate(q, displacement, end["q"])
+    rotate_with_bodies(tree, q, end["q"], end["qd"])
+    system.project(end)
 
 
 def _quaternion_joints(tree: Tree) -> Iterator[tuple[Body, slice]]:

@@ -36,7 +36,7 @@ class SoftSystem:
         self.problems: dict[str, Problem[Any]] = {
             CONSTRAINTS: Problem("soft", chain(*sources, self.contacts.sources()))
         }
-        for method in "semi_implicit_euler", "implicitfast":
+        for method in "semi_implicit_euler", "implicitfast", "rk4":
             self.problems[method] = Problem(method, damping.sources(tree, method))
         self.sizes = tree.sizes | {"contact_bodies": len(self.contacts.bodies), "upper": len(UPPER)}
         for name, problem in self.problems.items():

@@ -11,6 +11,7 @@ from kinegen_runtime.package.signature import NumberType, Role
 
 Positions = Annotated[Array, In("nq", role=Role.POSITION)]
 Rates = Annotated[Array, In("nv", role=Role.TANGENT)]
+Controls = Annotated[Array, In("controls")]
 Duration = Annotated[Array, In(1, role=Role.DURATION)]
 CallerLoads = Annotated[Loads, Declaration(Role.LOADS)]
 CallerTargets = Annotated[Targets, Declaration(Role.TARGETS)]

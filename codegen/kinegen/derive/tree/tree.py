@@ -26,6 +26,7 @@ from kinegen.model.items.scales import redundancy
 from kinegen.model.material_points import MaterialPoint, MeshPoint
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Link, Placement
+from kinegen.model.soft.step_damping import StepDamping
 from kinegen.program.operands import Scalar, constant
 from kinegen.program.recorder import let_formula
 from kinegen.program.settings import SettingArrays
@@ -83,6 +84,7 @@ class Tree:
         #: What later layers make of the tree once, by its class.
         self.companions: dict[type, Any] = {}
         self.scene = model._scene()
+        self.damping = StepDamping(model, self.scene)
 
     @cached_property
     def stepped(self) -> Tree:

@@ -20,6 +20,7 @@ from kinegen.model.soft.joint_items import (
     JointSpringDamper,
     Servo,
 )
+from kinegen.model.soft.scene import UNBOUNDED
 
 #: The entries of a gear, in the order of our velocities.
 _GEARS = {"ball": [0, 1, 2], "free": [3, 4, 5, 0, 1, 2]}
@@ -71,7 +72,7 @@ def actuator(source: Compiled, a: int, variable: Container[str]) -> Driving:
     joint = tendon(source, target) if is_on_tendon else source.joints[target]
     kind = "tendon" if is_on_tendon else source.joint_type(target)
     gear = m.actuator_gear[m.actuator_outadr[a]][_GEARS.get(kind, [0])]
-    common: dict[str, Any] = {"name": name, "gear": gear}
+    common: dict[str, Any] = {"name": name, "gear": gear, "force_range": UNBOUNDED}
     if m.actuator_ctrllimited[control] and source.has("clampctrl"):
         common["control_range"] = m.actuator_ctrlrange[control]
     if not source.is_active(a):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from kinegen.model.items.assembly import Assembly
 from kinegen.model.records import GROUND, ZERO, Ground, Placement
-from kinegen.model.soft import scene
+from kinegen.model.soft import effort_limits, scene
 from kinegen.model.soft.inverse_inertias import InverseInertias
 from kinegen.model.soft.joint_items import (
     Actuator,
@@ -29,23 +30,34 @@ from kinegen.model.soft.model_items import GivenInverseInertias, SoftWeld, step_
 from kinegen.model.soft.pairs import select
 from kinegen.model.soft.scene import MIN_VALUE, UNBOUNDED, Scene
 from kinegen.model.soft.shapes import Shape
+from kinegen.model.soft.stepping import has_soft_constraints, mujoco_methods, stepping
 from kinegen.model.tree.scope import Scope
 
 
 def compile_scene(assembly: Assembly, scope: Scope, *, has_damping: bool) -> Scene:
-    """`has_damping` says whether the joints' own damping acts. What cannot move has no rows."""
+    """`has_damping` says whether the joints' own damping acts. What cannot move has no rows.
+
+    Nor has a model with flexible bodies, for which `has_soft_constraints` refuses every step.
+    """
     made = _Compiler(assembly, scope)
-    return Scene(
-        **vars(step_options(assembly)),
+    smooth = Scene(
+        **vars(stepping(assembly, scope.layout)),
+        actuators=tuple(map(made.actuator, assembly.of_type(Driving))),
+        effort_ranges=tuple(made.effort_ranges()),
+        dampers=tuple(made.dampers(has_damping)),
+        mujoco_methods=mujoco_methods(assembly, scope.layout),
+        has_soft_constraints=has_soft_constraints(assembly),
+    )
+    if scope.layout.flexible:
+        return smooth
+    return replace(
+        smooth,
         pairs=tuple(made.pairs()),
         limits=tuple(made.limits()),
         ball_limits=tuple(made.ball_limits()),
         frictions=tuple(made.frictions()),
         couplings=tuple(made.couplings()),
         welds=tuple(made.welds()),
-        actuators=tuple(map(made.actuator, assembly.of_type(Driving))),
-        effort_ranges=tuple(made.effort_ranges()),
-        dampers=tuple(made.dampers(has_damping)),
     )
 
 
@@ -118,13 +130,14 @@ class _Compiler:
     def actuator(self, item: Driving) -> scene.AffineActuator:
         terms, offset = geared(self.scope, item.joint, np.ravel(item.gear).tolist())
         gain, bias = (_measured_from(offset, law) for law in _law(item))
-        ranges, is_joint = (item.control_range, item.force_range), isinstance(item.joint, str)
-        return scene.AffineActuator(terms, gain, bias, *ranges, is_joint)
+        ranges = item.control_range, effort_limits.force_range(item, self.scope)
+        return scene.AffineActuator(terms, gain, bias, *ranges, isinstance(item.joint, str))
 
     def effort_ranges(self) -> Iterator[tuple[int, scene.Range]]:
         for item in self.assembly.of_type(EffortLimit):
             if drive := self.layout.drives.get(self.scope.joints[item.joint].child):
                 yield drive.velocity, item.range
+        yield from effort_limits.shared_ranges(self.assembly.of_type(Driving), self.scope)
 
     def dampers(self, has_damping: bool) -> Iterator[scene.Damper]:
         moving = (joint for joint in self.layout.joints if joint.child in self.layout.drives)

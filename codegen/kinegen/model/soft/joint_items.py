@@ -104,14 +104,15 @@ class Driving(SceneItem):
     """An actuator or servo: it takes one entry of `controls`.
 
     Its length is `gear` times the joint's or tendon's. On a ball or floating joint it has no
-    length, and `gear` has a factor for each velocity.
+    length, and `gear` has a factor for each velocity. Without a `force_range`, it keeps to the
+    effort limits of its joints.
     """
 
     joint: Joints
     _: KW_ONLY
     gear: Numbers = 1.0
     control_range: Interval = UNBOUNDED
-    force_range: Interval = UNBOUNDED
+    force_range: Interval | None = None
 
     noun = "actuator"
 

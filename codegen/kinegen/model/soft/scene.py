@@ -25,7 +25,7 @@ LEAST_PYRAMID_FACTOR: Final = 2e-8
 
 ShapeKind = Literal["plane", "sphere", "capsule", "ellipsoid", "cylinder", "box", "hull"]
 Cone = Literal["pyramidal", "elliptic"]
-Method = Literal["semi_implicit_euler", "implicitfast", "rk4"]
+Method = Literal["semi_implicit_euler", "implicitfast", "rk4", "implicit"]
 FrictionMix = Literal["max", "geometric", "min"]
 SoftnessMix = Literal["average", "series"]
 
@@ -214,3 +214,7 @@ class Scene(Stepping):
     #: The range of the summed effort of all actuators, by index in qd.
     effort_ranges: tuple[tuple[int, Range], ...] = ()
     dampers: tuple[Damper, ...] = ()
+    #: The methods that take MuJoCo's step, through the soft solver. The others integrate forward
+    #: dynamics, with the actuators among the efforts.
+    mujoco_methods: tuple[str, ...] = ()
+    has_soft_constraints: bool = False

@@ -1,4 +1,4 @@
-"""Actuators, the accelerations under soft constraints, and MuJoCo's three integrators."""
+"""The accelerations and steps with everything acting, and MuJoCo's three integrators."""
 
 from __future__ import annotations
 
@@ -9,9 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from kinegen.model.records import GROUND, Ground, Matrix
+from kinegen.model.soft.scene import jacobian
 from kinegen.reference import rotation
+from kinegen.reference.soft.drives import Actuation, added_inertias, drive_efforts, stage_accelerations
+from kinegen.reference.motion import MotionReference
 from kinegen.reference.mechanics import Loads, Reference
-from kinegen.reference.soft.rows import Rows, measure, row
+from kinegen.reference.soft.rows import Rows, row
 from kinegen.reference.soft.solver import solve
 
 
@@ -19,7 +22,7 @@ from kinegen.reference.soft.solver import solve
 class SoftDynamics:
     """A model with a scene, at one state and with one set of inputs."""
 
-    reference: Reference
+    reference: MotionReference
     q: Matrix
     qd: Matrix
     forces: Matrix
@@ -37,32 +40,12 @@ class SoftDynamics:
         return Rows(self.reference.soft, self.reference.scene(self.q, self.qd), self.dt)
 
     @cached_property
-    def actuation(self) -> tuple[Matrix, list[tuple[Matrix, float, bool]]]:
-        """The efforts, and for each unsaturated actuator its J, -∂force/∂l̇ and `is_joint`."""
-        soft, state = self.rows.soft, self.rows.state
-        efforts, dampers = np.zeros(len(self.qd)), []
-        for actuator, control in zip(soft.actuators, self.controls, strict=True):
-            length, J = measure(actuator.length, state)
-            law = state.value(actuator.gain) * np.clip(control, *actuator.control_range)
-            law = law + state.value(actuator.bias)
-            force = law @ (1, length, J @ self.qd)
-            efforts += J * np.clip(force, *actuator.force_range)
-            if actuator.force_range[0] < force < actuator.force_range[1]:
-                dampers.append((J, -law[2], actuator.is_joint))
-        for k, (least, most) in soft.effort_ranges:
-            if not least < efforts[k] < most:
-                efforts[k] = np.clip(efforts[k], least, most)
-                dampers = [
-                    (J, b, is_joint) for J, b, is_joint in dampers if not (is_joint and J[k])
-                ]
-        return efforts, dampers
-
-    @cached_property
     def solution(self) -> tuple[Matrix, dict[str | Ground, Matrix]]:
         """The accelerations, and the wrench of the contacts on each link, at its origin."""
         bias = self.reference.bias_forces(self.q, self.qd, self.loads)
+        efforts = self.forces + drive_efforts(self.reference, self.q, self.qd, self.controls)
         blocks, frames = list(self.rows), self.rows.state.links
-        qdd, forces = solve(self.M, self.forces + self.actuation[0] - bias, blocks)
+        qdd, forces = solve(self.M, efforts - bias, blocks)
         wrenches = {link: np.zeros(6) for link in frames}
         for block, f in zip(blocks, forces, strict=True):
             if block.contact:
@@ -72,12 +55,28 @@ class SoftDynamics:
                     wrenches[link] += sign * np.append(about_link, force)
         return qdd, wrenches
 
-    def step(self, method: str) -> tuple[Matrix, Matrix]:
+    def step(self, method: str) -> tuple[Matrix, Matrix, Matrix]:
+        """The next q, qd and first-order states."""
+        reference, h = self.reference, self.dt
         if method == "rk4":
-            return self._runge_kutta()
-        D = self._fast_damping() if method == "implicitfast" else self._joint_damping()
-        qd = self.qd + self.dt * np.linalg.solve(self.M + self.dt * D, self.M @ self.solution[0])
-        return self.reference.integrate(self.q, self.dt * qd), qd
+            q, qd, aux = self._runge_kutta()
+        else:
+            qd = self.qd + h * self._damped(method)
+            q, aux = reference.integrate(self.q, h * qd), reference.aux + h * self._aux_rates()
+        return *reference.with_time(reference.time + h).stepped.project_state(q, qd), aux
+
+    def _aux_rates(self) -> Matrix:
+        return self.reference.aux_rates(self.q, self.qd, self.loads)
+
+    def _damped(self, method: str) -> Matrix:
+        """The accelerations after the damping that a method takes implicitly."""
+        hD = np.diag(added_inertias(self.reference, method, self.q, self.qd, self.controls, self.dt))
+        if method != "rk4":
+            D = self._fast_damping() if method == "implicitfast" else self._joint_damping()
+            hD += self.dt * D
+        if not hD.any():
+            return self.solution[0]
+        return np.linalg.solve(self.M + hD, self.M @ self.solution[0]).astype(float)
 
     def _dampers(self) -> Iterator[tuple[Matrix, float, bool]]:
         for damper in self.rows.soft.dampers:
@@ -91,7 +90,9 @@ class SoftDynamics:
     def _fast_damping(self) -> Matrix:
         """-∂τ/∂q̇ of dampers and actuators along one branch, and of lone free bodies' bias."""
         D, branches = 0 * self.M, _branches(self.reference)
-        for J, damping, _ in *self._dampers(), *self.actuation[1]:
+        slopes = Actuation(self.reference, self.q, self.qd, self.controls).slopes[:, 0]
+        rows = (row(jacobian(x.length), len(self.qd)) for x in self.rows.soft.actuators)
+        for J, damping, *_ in *self._dampers(), *zip(rows, slopes, strict=True):
             if any(set(np.flatnonzero(J)) <= branch for branch in branches.values()):
                 D += damping * np.outer(J, J)
         products = self.reference.velocity_product_forces
@@ -104,7 +105,7 @@ class SoftDynamics:
                     D[velocity, k] += change[velocity] / 2
         return D
 
-    def _runge_kutta(self) -> tuple[Matrix, Matrix]:
+    def _runge_kutta(self) -> tuple[Matrix, Matrix, Matrix]:
         """Runge-Kutta-Munthe-Kaas, as in MuJoCo: a quaternion moves by a rotation vector
         in the child's axes, and a floating joint's angular velocities are added in those too.
         """
@@ -114,18 +115,22 @@ class SoftDynamics:
             q = reference.integrate(self.q, h * start @ velocity)
             return q, self._own_axes(q) @ (self.qd @ start + h * acceleration)
 
-        slopes = [np.array([self.qd, self.solution[0]]) @ start]
+        slopes = [np.array([self.qd, self._damped("rk4")]) @ start]
+        aux_rates = [self._aux_rates()]
         for fraction in 0.5, 0.5, 1.0:
             q, qd = moved(*fraction * slopes[-1])
             now = reference.with_time(reference.time + fraction * h)
+            now = now.with_aux(reference.aux + fraction * h * aux_rates[-1])
             stage = replace(self, reference=now, q=q, qd=qd)
-            velocity, acceleration = np.array([qd, stage.solution[0]]) @ self._own_axes(q)
+            aux_rates.append(stage._aux_rates())
+            velocity, acceleration = np.array([qd, stage._damped("rk4")]) @ self._own_axes(q)
             turn = fraction * h * slopes[-1][0]
             for joint, _, own in reference.joint_slices():
                 if joint.has_quaternion:
                     velocity[own][:3] = rotation.vector_rate(turn[own][:3], velocity[own][:3])
             slopes.append(np.array([velocity, acceleration]))
-        return moved(*np.average(slopes, axis=0, weights=(1, 2, 2, 1)))
+        aux = reference.aux + h * np.array([1, 2, 2, 1]) / 6 @ aux_rates
+        return *moved(*np.average(slopes, axis=0, weights=(1, 2, 2, 1))), aux
 
     def _own_axes(self, q: Matrix) -> Matrix:
         """The matrix that takes floating joints' angular velocities from body to world axes."""
@@ -137,19 +142,35 @@ class SoftDynamics:
         return T
 
 
-def soft_step(
-    reference: Reference, method: str, *inputs: Matrix, loads: Loads = ()
+def step(
+    reference: MotionReference, method: str, *inputs: Matrix, loads: Loads = ()
 ) -> tuple[Matrix, Matrix, Matrix]:
-    """From q, qd, the forces, the controls and dt. There are no first-order states."""
-    q, qd, forces, controls, dt = inputs
-    dynamics = SoftDynamics(reference, q, qd, forces, controls, dt.item(), loads)
-    return *dynamics.step(method), reference.aux
+    """Of any model. From q, qd, the forces, the controls if it has a scene, and dt."""
+    q, qd, forces, *given, dt = inputs
+    controls = given[0] if given else np.zeros(0)
+    if reference.soft and method in reference.soft.mujoco_methods:
+        return SoftDynamics(reference, q, qd, forces, controls, dt.item(), loads).step(method)
+
+    def dynamics(now: Reference, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads) -> Matrix:
+        return stage_accelerations(now, method, q, qd, forces, controls, dt, loads=loads)
+
+    has_drives = reference.soft or reference.damping.joints
+    return reference.step(method, q, qd, forces, dt, loads, dynamics if has_drives else None)
+
+
+def accelerations(reference: MotionReference, *inputs: Matrix, loads: Loads = ()) -> Matrix:
+    """From q, qd and the forces, and with a scene the controls and dt."""
+    if reference.soft and reference.soft.has_soft_constraints:
+        return soft_dynamics(reference, *inputs, loads=loads)[0]
+    q, qd, forces, *given = inputs
+    efforts = forces + drive_efforts(reference, q, qd, given[0] if given else np.zeros(0))
+    return reference.forward_dynamics(q, qd, efforts, loads)
 
 
 def soft_dynamics(
-    reference: Reference, *inputs: Matrix, loads: Loads = ()
+    reference: MotionReference, *inputs: Matrix, loads: Loads = ()
 ) -> tuple[Matrix, Matrix]:
-    """From the inputs of `soft_step`: the accelerations, and each link's contact wrench."""
+    """From the inputs of `step`: the accelerations, and each link's contact wrench."""
     q, qd, forces, controls, dt = inputs
     qdd, wrenches = SoftDynamics(reference, q, qd, forces, controls, dt.item(), loads).solution
     return qdd, np.array([wrenches[link] for link in reference.layout.links])

@@ -15,9 +15,13 @@ from kinegen.program.reductions import clipped
 
 
 def actuation(
-    tree: Tree, scene: Scene, q: Array, qd: Array, controls: Array
+    tree: Tree, scene: Scene, q: Array, qd: Array, controls: Array, *, secant: bool = False
 ) -> tuple[list[Scalar], list[Scalar]]:
-    """The efforts, and each actuator's damping -∂force/∂l̇, which is zero where it saturates."""
+    """The efforts, and each actuator's damping -∂force/∂l̇, which is zero where it saturates.
+
+    With `secant`, it is there the slope of the chord from the middle of the force's range.
+    """
+    saturated = _secant if secant else _tangent
     efforts: list[Scalar] = [0] * tree.nv
     dampings = []
     for actuator, given in zip(scene.actuators, controls, strict=True):
@@ -29,20 +33,28 @@ def actuation(
         force = clipped(wanted, *actuator.force_range)
         for term in actuator.length:
             efforts[term.velocity] += term.coefficient * force
-        dampings.append(
-            _unless_saturated(wanted, actuator.force_range, let(-bias[2] - gain[2] * control))
-        )
+        dampings.append(saturated(wanted, actuator.force_range, let(-bias[2] - gain[2] * control)))
     for k, bounds in scene.effort_ranges:
         for n, actuator in enumerate(scene.actuators):
             if actuator.is_joint and any(term.velocity == k for term in actuator.length):
-                dampings[n] = _unless_saturated(let(efforts[k]), bounds, dampings[n])
+                dampings[n] = saturated(let(efforts[k]), bounds, dampings[n])
         efforts[k] = clipped(efforts[k], *bounds)
     return efforts, dampings
 
 
-def _unless_saturated(force: Scalar, bounds: Range, value: Scalar) -> Scalar:
-    """The value while the force is strictly within its bounds, and else zero."""
+def _tangent(force: Scalar, bounds: Range, slope: Scalar) -> Scalar:
+    """The slope while the force is strictly within its bounds, and else zero."""
     for sign, bound in zip((1, -1), bounds, strict=True):
         if math.isfinite(bound):
-            value = let(Select(sign * force > sign * bound, value, 0))
-    return value
+            slope = let(Select(sign * force > sign * bound, slope, 0))
+    return slope
+
+
+def _secant(force: Scalar, bounds: Range, slope: Scalar) -> Scalar:
+    """slope · w / max(w, |force - middle|), for a range of half-width w."""
+    half = (bounds[1] - bounds[0]) / 2
+    if not 0 < half < math.inf:
+        return slope if half else 0
+    offset = let(force - (bounds[0] + half))
+    distance = clipped(Select(offset < 0, -offset, offset), half, math.inf)
+    return let(slope * let(half / distance))

@@ -1,0 +1,71 @@
+"""The derivatives of the accelerations at a stage of a step, for a model with drives.
+
+With the drives' efforts τ and the added inertia Δ, a change of the state or the controls acts on
+the accelerations a like the change of efforts dτ - dΔ a, on top of its effect at fixed τ and Δ.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from kinegen.derive.derivatives.constrained import acceleration_derivatives
+from kinegen.derive.derivatives.dynamics import open_tree_derivatives
+from kinegen.derive.dynamics.constraints.solver import Solver
+from kinegen.derive.dynamics.drives import added_inertias, efforts_of_drives, total_efforts
+from kinegen.derive.dynamics.split_mass import MassMatrix
+from kinegen.derive.tree.signatures import (
+    CallerLoads,
+    Controls,
+    Duration,
+    Positions,
+    Rates,
+    SquareOut,
+)
+from kinegen.derive.tree.tree import Tree
+from kinegen.program.arrays import Array, stored
+from kinegen.program.operands import Scalar
+from kinegen.program.recorder import let, loop, note
+from kinegen.program.routine import Out, Routine
+from kinegen.program.tangent import Tangent
+
+
+@Routine
+def stage_derivatives(
+    tree: Tree,
+    method: str,
+    q: Positions,
+    qd: Rates,
+    forces: Rates,
+    controls: Controls,
+    dt: Duration,
+    loads: CallerLoads,
+    a: Rates,
+    by_q: SquareOut,
+    by_qd: SquareOut,
+    by_forces: SquareOut,
+    by_controls: Annotated[Array, Out("nv", "controls")],
+) -> None:
+    """The derivatives of a stage's accelerations a."""
+    inertias = added_inertias(tree, method, q, qd, controls, dt[0])
+    added = stored("added", inertias) if tree.damping.scaling(method) else None
+    if tree.sizes["rows"]:
+        solver = Solver(tree, q, qd, M=MassMatrix.at(tree, q, added))
+        total = total_efforts(tree, q, qd, forces, controls)
+        acceleration_derivatives(solver, total, loads, by_q, by_qd, by_forces)
+    else:
+        open_tree_derivatives(tree, (q, qd, a), loads, by_q, by_qd, by_forces, added)
+
+    note("The sparse Jacobians of τ - Δ a, times ∂a/∂τ.")
+    efforts = efforts_of_drives(tree, q, qd, controls)
+    net = [let(effort - inertia * x) for effort, inertia, x in zip(efforts, inertias, a, strict=True)]
+    actuators = tree.scene.actuators if tree.scene else ()
+    lengths = {term.velocity: q[term.position] for x in actuators for term in x.length}
+    columns: list[tuple[Array, int, list[tuple[int, Scalar]]]] = []
+    for out, inputs in (by_q, lengths.items()), (by_qd, enumerate(qd)), (by_controls, enumerate(controls)):
+        for j, symbol in inputs:
+            entries = enumerate(map(Tangent({symbol: 1}), net))
+            columns.append((out, j, [(k, entry) for k, entry in entries if entry != 0]))
+    by_controls.clear()
+    with loop(0, tree.nv) as i:
+        for out, j, column in columns:
+            out[i].add_at(j, sum(by_forces[i][k] * entry for k, entry in column))

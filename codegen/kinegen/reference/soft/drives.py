@@ -1,0 +1,74 @@
+"""Actuators and the joints' friction as efforts, and the inertia that steps add for damping."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kinegen.model.records import Matrix
+from kinegen.model.soft.scene import Range, jacobian
+from kinegen.reference.mechanics import Loads, Reference
+from kinegen.reference.soft.rows import measure, row
+from kinegen_runtime.package.settings import FRICTION_SPEED
+
+
+class Actuation:
+    """The actuators' `efforts`, and by actuator -∂force/∂l̇ along the tangent and the secant."""
+
+    def __init__(self, reference: Reference, q: Matrix, qd: Matrix, controls: Matrix) -> None:
+        soft, state = reference.soft, reference.scene(q, qd)
+        self.efforts, self.slopes = np.zeros(len(qd)), np.zeros((len(controls), 2))
+        actuators = soft.actuators if soft else ()
+        for n, (actuator, control) in enumerate(zip(actuators, controls, strict=True)):
+            length, J = measure(actuator.length, state)
+            law = state.value(actuator.gain) * np.clip(control, *actuator.control_range)
+            law = law + state.value(actuator.bias)
+            force = law @ (1, length, J @ qd)
+            self.efforts += J * np.clip(force, *actuator.force_range)
+            self.slopes[n] = -law[2] * _saturation(force, actuator.force_range)
+        for k, bounds in soft.effort_ranges if soft else ():
+            on_joint = [x.is_joint and k in dict(jacobian(x.length)) for x in actuators]
+            self.slopes[np.flatnonzero(on_joint)] *= _saturation(self.efforts[k], bounds)
+            self.efforts[k] = np.clip(self.efforts[k], *bounds)
+
+
+def _saturation(force: float, bounds: Range) -> Matrix:
+    """The slopes of clipping: of its tangent, and of its chord from the middle of the range."""
+    if bounds[0] < force < bounds[1]:
+        return np.ones(2)
+    if bounds[0] == bounds[1] or not np.isfinite(bounds).all():
+        return np.array([0.0, bounds[0] != bounds[1]])
+    return np.array([0, (np.clip(force, *bounds) - np.mean(bounds)) / (force - np.mean(bounds))])
+
+
+def drive_efforts(reference: Reference, q: Matrix, qd: Matrix, controls: Matrix) -> Matrix:
+    efforts = Actuation(reference, q, qd, controls).efforts
+    if reference.model._options.friction is None:
+        efforts += reference.joint_friction(qd)
+    return efforts
+
+
+def added_inertias(
+    reference: Reference, method: str, q: Matrix, qd: Matrix, controls: Matrix, dt: float
+) -> Matrix:
+    scaling, b, added = reference.damping.scaling(method), np.zeros(len(qd)), np.zeros(len(qd))
+    for k, multiplier, damping, friction in scaling.joints:
+        b[k] += multiplier**2 * (damping + friction / np.hypot(multiplier * qd[k], FRICTION_SPEED))
+    secants, value = Actuation(reference, q, qd, controls).slopes[:, 1], reference.scene(q).value
+    terms = [(damper.J, value(damper.damping)) for damper in scaling.dampers]
+    terms += [(jacobian(actuator.length), secants[n]) for n, actuator in scaling.actuators]
+    for J, damping in terms:
+        b += len(J) * damping * row(J, len(qd)) ** 2
+    for k in scaling.coordinates:
+        least = reference.damping.least_inertias[k] if scaling.is_selective else 0.0
+        added[k] = max(0.0, dt * b[k] / scaling.largest_rate - least)
+    return added
+
+
+def stage_accelerations(
+    reference: Reference, method: str, *inputs: Matrix, loads: Loads = ()
+) -> Matrix:
+    """From q, qd, the forces, the controls and dt."""
+    q, qd, forces, controls, dt = inputs
+    added = added_inertias(reference, method, q, qd, controls, dt.item())
+    efforts = forces + drive_efforts(reference, q, qd, controls)
+    return reference.with_added_inertia(added).forward_dynamics(q, qd, efforts, loads)
