@@ -3,13 +3,10 @@
 import pickle
 import sys
 
-import numpy as np
 import pytest
 
 import kinegen as kg
 from kinegen.cli import main
-from kinegen.model.soft.inverse_inertias import InverseInertias
-from kinegen.model.soft.model_items import GivenInverseInertias
 from kinegen.reference.mechanics import Reference
 from support.mujoco_models import gymnasium_file, mjcf_text, mujoco_model
 from support.project import ARM
@@ -70,18 +67,6 @@ def test_names():
     assert [link.name for link in model.links] == ["b", "body2_", "joint1_.frame"]
     assert [joint.name for joint in model.joints] == ["j", "joint1_", "joint1"]
     assert list(model._assembly.markers) == ["far", "s", "b.site", "body2", "site4"]
-
-
-@pytest.mark.parametrize("name", ["humanoid", "machine", "rig"])
-def test_computed_weights_are_mujocos(name):
-    model = kg.Model.from_mjcf(mujoco_model(name))
-    (given,) = model._assembly.of_type(GivenInverseInertias)
-    computed = InverseInertias(model._scope(), GivenInverseInertias())
-    for link, weights in given.links.items():
-        np.testing.assert_allclose(computed.of_link(link), weights, rtol=1e-9, atol=1e-12)
-    floating = [joint.name for joint in model.joints if joint.type == "floating"]
-    for joints, weight in given.joints.items():
-        assert joints in floating or computed.of_joints(joints) == pytest.approx(weight, rel=1e-9)
 
 
 REFUSED = {

@@ -20,6 +20,7 @@ from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.scales import redundancy
 from kinegen.model.records import Ground, Joint, Matrix, Placement
 from kinegen.model.soft.step_damping import StepDamping
+from kinegen.model.soft.inverse_inertias import InverseInertias, vary
 from kinegen.reference.connectors import Effect, actions, joint_forces
 from kinegen.reference.frames import MassPoints, MovingFrame
 from kinegen.reference.kinematics import displaced, displacement, joint_coordinates, link_frames
@@ -100,8 +101,12 @@ class Reference:
                 R = R @ values.placement(xyz, rpy, None).rotation
                 joint = replace(joint, origin=Placement(values.triple(xyz, "xyz"), values.rows(R)))
             joints.append(joint)
-        layout = replace(self.layout, joints=tuple(joints))
-        return self._changed(parameters=parameters, links=links, layout=layout, _memory={})
+        layout, soft = replace(self.layout, joints=tuple(joints)), self.soft
+        if soft and vary(layout):
+            written = replace(layout, links=links)
+            soft = InverseInertias(self.model._assembly, self.scope, written).filled(soft)
+        changes = {"parameters": parameters, "links": links, "layout": layout, "soft": soft}
+        return self._changed(**changes, _memory={})
 
     def frames(self, q: Matrix, qd: Matrix | None = None) -> dict[str | Ground, MovingFrame]:
         return self._remembered(self._link_frames, q, qd)

@@ -11,7 +11,7 @@ from kinegen.reference.contacts import contact_dynamics, impact
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.regressor import inertial_parameters, regressor
 from kinegen.reference.soft.efforts import scene_efforts, scene_efforts_derivatives
-from kinegen.reference.soft.steps import accelerations, soft_dynamics, step
+from kinegen.reference.soft.steps import accelerations, soft_constraint_forces, soft_dynamics, step
 from kinegen.reference.soft.drives import drive_efforts, stage_accelerations
 from kinegen.verify import comparisons
 from kinegen.verify.cases import Topic
@@ -50,6 +50,7 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
 } | {
     "scene_efforts": scene_efforts,
     "scene_efforts_derivatives": scene_efforts_derivatives,
+    "soft_constraint_forces": soft_constraint_forces,
     "total_mass": lambda reference: reference.mass,
     "coordinate_rate_derivatives": _coordinate_rates,
 }
@@ -84,7 +85,7 @@ class Rule:
             self.topics |= Topic.STIFF
         self.has_contacts = base in ("contact_dynamics", "impact")
         #: Whether the kernels solve for the constraints, and so need states that satisfy them.
-        held = model.hard_constraints if family.scope in _OF_STEPS else model.constraints
+        held = model.hard_constraints if family.scope in _OF_STEPS or base == "accelerations" else model.constraints
         self.solves_constraints = self.has_contacts or bool(family.constrained and held)
         #: Whether the reference is so slow that two ordinary states must do.
         self.is_slow = family.feature == GRADIENTS or family.name == "step_derivatives"
@@ -110,7 +111,7 @@ def rule_for(name: str, model: Manifest) -> Rule | None:
 def _comparison(family: Family, model: Manifest) -> comparisons.Comparison:
     if family.name == "forward_dynamics" and not model.constraints:
         return comparisons.needed_efforts
-    if family.name in ("accelerations", "stage_accelerations") and not model.constraints:
+    if family.name in ("accelerations", "stage_accelerations") and not model.hard_constraints:
         return comparisons.inertial_efforts
     if family.feature == GRADIENTS:
         return gradient

@@ -90,7 +90,7 @@ class StateFinder:
             goals = [partial(_of_pair, pair, _DEPTHS[n % 2]) for pair in pairs]
             deeper = [partial(_of_pair, pair, (_DEPTHS[0][0], inf)) for pair in pairs]
             found = self._reach(goals, n) or self._reach(deeper, n)
-            yield name, found and replace(found[0], qd=found[0].qd * (1 if n % 2 else _SLOW))
+            yield name, found and (found[0] if n % 2 else _slowed(found[0]))
         if grounded := [pair for pair in self.soft.pairs if pair.first.kind == "plane"]:
             sunk = _approach(partial(_of_highest, grounded), self._start(1, _REACHES[0]))
             if any(contacts(pair, sunk.scene.links) for pair in grounded):
@@ -148,8 +148,7 @@ class StateFinder:
 
     def at_rest(self) -> State:
         """Nearly at neutral, where equalities hold, and so slow that dry friction sticks."""
-        state = self._start(0, _SLOW)
-        return replace(state, qd=_SLOW * state.qd)
+        return _slowed(self._start(0, _SLOW))
 
     def _pairs_by(self, key: Callable[[ContactPair], str]) -> dict[str, list[ContactPair]]:
         """In each group, those that are nearest to touching at neutral come first."""
@@ -165,14 +164,15 @@ class StateFinder:
 
     def _start(self, turn: int, reach: float) -> State:
         state = self.ordinary[turn % 2]
-        return replace(state, q=random_position(state.reference, self.rng, reach))
+        start = _assembled(replace(state, q=random_position(state.reference, self.rng, reach)))
+        return start if _stepped(start).is_assembled else state
 
     def _reach(self, goals: Sequence[Goal], turn: int) -> tuple[State, Bounds] | None:
         """A state that meets any one of the goals. Each try takes the next."""
         for n, reach in enumerate(_REACHES):
             goal = goals[n % len(goals)]
             state = _approach(goal, self._start(turn, reach))
-            if (bounds := goal(state)).are_met:
+            if (bounds := goal(state)).are_met and _stepped(state).is_assembled:
                 return state, bounds
         return None
 
@@ -185,12 +185,13 @@ class StateFinder:
         """
         if not (found := self._reach(goals, turn)):
             return None
-        state, J = found[0], found[1].J
+        state, Z = found[0], _stepped(found[0]).rows.motions
+        J = found[1].J @ Z
         deepening = _PRESSING / self.soft.timestep**2 * np.linalg.pinv(J[:1])[:, 0]
-        scales = np.sqrt(np.diag(state.mass_matrix))
+        scales = np.sqrt(np.diag(Z.T @ state.mass_matrix @ Z))
         noise = self.rng.normal(size=len(scales)) / scales * np.linalg.norm(scales * deepening)
-        a = deepening + sliding * (noise - np.linalg.pinv(J, _NUDGE) @ J @ noise)
-        blocks = list(Rows(self.soft, state.scene, duration))
+        a = Z @ (deepening + sliding * (noise - np.linalg.pinv(J, _NUDGE) @ J @ noise))
+        blocks = list(Rows(state.reference.soft or self.soft, state.scene, duration))
         smooth = state.reference.inverse_dynamics(state.q, state.qd, a)
         return Pressed(state, smooth - constraint_efforts(blocks, a), duration)
 
@@ -212,8 +213,23 @@ def idle_controls(soft: Scene, state: State, rng: np.random.Generator) -> Matrix
     return idle
 
 
+def _stepped(state: State) -> State:
+    """With only the constraints that a step holds exactly."""
+    return replace(state, reference=state.reference.stepped)
+
+
+def _assembled(state: State) -> State:
+    return replace(_stepped(state).assembled(), reference=state.reference)
+
+
+def _slowed(state: State) -> State:
+    return _assembled(replace(state, qd=_SLOW * state.qd))
+
+
 def _approach(goal: Goal, state: State) -> State:
-    """Gauss-Newton steps on the values that are outside their bounds or near them."""
+    """Gauss-Newton steps on the values that are outside their bounds or near them, along the
+    motions that hard constraints allow.
+    """
     for _ in range(_MOST_STEPS):
         if (bounds := goal(state)).are_met:
             break
@@ -221,9 +237,10 @@ def _approach(goal: Goal, state: State) -> State:
         inset = np.minimum((upper - lower) / 3, 0.1)
         errors = values - np.clip(values, lower + inset, upper - inset)
         held = (errors != 0) | (inset < 0.1)
-        step = -np.linalg.lstsq(bounds.J[held], errors[held], rcond=_NUDGE)[0].astype(float)
+        Z = _stepped(state).rows.motions
+        step = -Z @ np.linalg.lstsq(bounds.J[held] @ Z, errors[held], rcond=_NUDGE)[0].astype(float)
         step /= max(1.0, np.abs(step).max(initial=0.0) / _LONGEST_STEP)
-        state = replace(state, q=state.reference.integrate(state.q, step))
+        state = _assembled(replace(state, q=state.reference.integrate(state.q, step)))
     return state
 
 

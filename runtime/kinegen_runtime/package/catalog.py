@@ -122,6 +122,10 @@ _PARAMETERS = Need(lambda model: model.parameters, "no run-time parameters")
 _RATES = Need(_markers_with_rates, "no markers of coordinates")
 _RIGID = Need(lambda model: not model.flexible, "flexible bodies, whose inertia has no regressor")
 _SOFT = Need(_has_soft_solver, "no soft constraints")
+_SOFT_AND_HARD = Need(
+    lambda model: _has_soft_solver(model) and any(x.rows for x in model.hard_constraints),
+    "no hard constraints together with soft ones",
+)
 _DRIVES = Need(lambda model: model.has_drives, "no actuators or joint friction")
 _STAGES = Need(_has_stages, "no steps that add actuators or joint friction to forward dynamics")
 CAN_STEP = Need(
@@ -176,7 +180,14 @@ _FUNCTIONS = [
         constrained=True,
         is_public=False,
     ),
-    Family("soft.accelerations.soft_dynamics", Scope.CONTACT, _SOFT),
+    Family("soft.accelerations.soft_dynamics", Scope.CONTACT, _SOFT, constrained=True),
+    Family(
+        "soft.reactions.soft_constraint_forces",
+        Scope.CONTACT,
+        _SOFT_AND_HARD,
+        in_kilograms=True,
+        constrained=True,
+    ),
     _kinematic("dynamics.constraints.equations.constraint_equations", needs=_CONSTRAINTS),
     Family(
         "dynamics.constraints.projection.project_state",

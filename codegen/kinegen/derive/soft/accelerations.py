@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Annotated
 
 from kinegen.derive.algebra.spatial import Force
@@ -78,6 +79,7 @@ class ConstraintSolve:
         for k in each(tree.nv):
             efforts[k] = forces[k] - efforts[k]
         actuate(soft, q, self.qd, controls, efforts, self.dampings)
+        self.efforts = efforts
         self.world = world = SubtreeOrigins(tree, q)
         self.inertias = world.inertias()
         self.rows = scratch("rows", soft.problems[CONSTRAINTS].size)
@@ -98,8 +100,9 @@ class ConstraintSolve:
         soft, tree, a, h = self.soft, self.soft.tree, self.a, self.dt[0]
         note("Take damping implicitly.")
         change, problem = zeros("change", tree.nv), soft.problems[method]
+        hard_rows = partial(soft.problems[CONSTRAINTS].hard_rows, self.rows)
         rows = scratch("damping", problem.size)
-        inputs = DampingInputs(tree, h, a, self.dampings, self.added_inertias(method))
+        inputs = DampingInputs(tree, h, a, self.dampings, self.added_inertias(method), hard_rows)
         mass = self.world.axes, self.inertias
         if has_damping_rows(tree, method):
             problem.write(inputs, rows)

@@ -108,19 +108,19 @@ class Contacts:
             self._velocities = self.body_motions(at.axes, at.qd)
         slots, pairs = zip(*self._slots[material], strict=True)
         slot_of = Table(f"slot_{number}", "Of each contact.", slots, noun="slot")
-        summary = "Each contact's inverse inertia, and its second shape's radius."
-        constants = [(pair.inverse_inertia, pair.second.radius) for pair in pairs]
-        constants_of = Table(f"contact_constants_{number}", summary, constants)
+        inverse_inertia_of = at.inverse_inertias.of_pairs(f"inverse_inertia_{number}", pairs)
+        radii = [pair.second.radius for pair in pairs]
+        radius_of = Table(f"radius_{number}", "Of each contact's second shape.", radii)
         note(f"The rows of contacts with condim {material.condim}.")
         friction, sign = at.tree.value(material.friction), 1 if material.moves[1] else -1
         scales, cone_factor, mu = self._cone(friction)
         # An elliptic cone's friction rows are stiffer than its normal row by impratio.
         stiffest = max(self.scene.impratio, 1) if friction and self.scene.cone == "elliptic" else 1
         with loop(0, len(slots)) as i:
-            row, (inverse_inertia, radius) = rows(i), constants_of[i]
+            row = rows(i)
             row.is_inactive = is_inactive = let(~let(self._collisions.residuals[slot_of[i]] < 0))
             with unless(is_inactive):
-                contact = self._collisions[slot_of[i]]
+                contact, inverse_inertia = self._collisions[slot_of[i]], inverse_inertia_of(i)
                 if self.has_own_origins:
                     first, *second = self.origins(row, at.poses)
                     contact = contact._replace(point=(contact.point - first).bound())
@@ -139,7 +139,7 @@ class Contacts:
                     Select(is_inactive, 0, spring.stiffness(inverse_inertia, cone_factor)),
                     inverse_inertia=inverse_inertia * stiffest,
                     coefficient=mu,
-                    z_round_off=at.z_round_off(reference[0], radius),
+                    z_round_off=at.z_round_off(reference[0], radius_of[i]),
                 )
 
     def _cone(self, friction: tuple[Scalar, ...]) -> tuple[list[Scalar], Scalar, Scalar]:

@@ -8,7 +8,7 @@ also has its gyroscopic term, which is not symmetric, so that body's 6x6 is solv
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -19,7 +19,7 @@ from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.joints.multi_axis import Free
 from kinegen.derive.soft.columns import NO_COLUMN, Columns, columns_to
 from kinegen.derive.soft.joint_rows import EQUALITY
-from kinegen.derive.soft.rows import Rows, Source
+from kinegen.derive.soft.rows import HardRow, Rows, Source
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.soft.scene import Damper, SparseRow, jacobian
 from kinegen.program.arrays import Array
@@ -48,6 +48,8 @@ class DampingInputs:
     a: Array
     actuator_dampings: Array
     added_inertias: list[Scalar]
+    #: Loops over the hard rows that a satisfies, and a' must too.
+    hard_rows: Callable[[], Iterator[HardRow]]
 
     def coefficient(self, contributions: Contributions) -> Scalar:
         """The b of one term."""
@@ -106,12 +108,16 @@ def _write_row(J: SparseRow, contributions: Contributions, at: DampingInputs, ro
 
 
 def lone_free_bodies(tree: Tree) -> list[int]:
-    """The bodies on a free joint that have no moving joint inboard or outboard."""
+    """The bodies on a free joint that have no moving joint inboard or outboard.
+
+    With hard constraints, which may hold such a body, there are none.
+    """
     tables = tree.tables
     return [
         i
         for i, body in tree.outward
         if isinstance(body.joint, Free)
+        and not tree.hard_constraints
         and tables.previous[tables.first_column[i]] == NO_COLUMN
         and tables.last_column[i] not in tables.previous.values
     ]

@@ -48,7 +48,8 @@ def _velocity(J: Entries, at: RowInputs) -> Scalar:
 
 
 def _friction(friction: Friction, at: RowInputs, rows: Rows) -> None:
-    spring, J, inverse = at.spring(friction.softness, 0), dict(friction.J), friction.inverse_inertia
+    spring, J = at.spring(friction.softness, 0), dict(friction.J)
+    inverse = at.inverse_inertias.of_joints(friction)
     reference, stiffness = spring.reference(0, _velocity(J, at)), spring.stiffness(inverse)
     bound = at.tree.value(friction.loss) / stiffness
     rows(0).write(
@@ -81,13 +82,13 @@ def _one_sided(
     residual = let(gap - limit.margin)
     row.is_inactive = is_inactive = let(~let(residual < 0))
     with unless(is_inactive):
-        spring = at.spring(limit.softness, residual)
+        spring, inverse = at.spring(limit.softness, residual), at.inverse_inertias.of_joints(limit)
         reference = spring.reference(residual, _velocity(J, at))
         row.write(
             [[*J.values()]],
             [reference],
-            Select(is_inactive, 0, spring.stiffness(limit.inverse_inertia)),
-            inverse_inertia=limit.inverse_inertia,
+            Select(is_inactive, 0, spring.stiffness(inverse)),
+            inverse_inertia=inverse,
             z_round_off=at.z_round_off(reference, extent),
         )
 
@@ -103,6 +104,7 @@ def _coupling(coupling: Coupling, at: RowInputs, rows: Rows) -> None:
         for term in terms:
             J[term.velocity] += factor * term.coefficient
     residual = let(at.length(coupling.first) - coupling.references[0] - value)
-    spring, inverse = at.spring(coupling.softness, residual), coupling.inverse_inertia
+    spring = at.spring(coupling.softness, residual)
+    inverse = at.inverse_inertias.of_joints(coupling)
     reference = spring.reference(residual, _velocity(J, at))
     rows(0).write([[*J.values()]], [reference], spring.stiffness(inverse), inverse_inertia=inverse)

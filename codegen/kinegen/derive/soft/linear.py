@@ -101,25 +101,43 @@ def divide_by_hessian(
     x: RatesOut,
 ) -> None:
     """Replace x by H⁻¹ x, with D linearised at `points`."""
-    nv, constraints = soft.tree.nv, soft.problems[problem]
-    added = zeros("added", len(soft.contacts.bodies), len(UPPER))
-    diagonal, factors = zeros("diagonal", nv), scratch("factors", nv, 7)
-    for row in constraints.active(rows, in_tree=True):
-        row.add_hessian(row.law_at(row.part_of(points)), JointAndBodyVector(diagonal, added))
-    factor_tree(soft, axes, inertias, added, diagonal, factors)
+    Hessian(soft, problem, axes, inertias, rows, points).divide(x)
 
-    has_no_mimics = articulated.applies_to(soft.tree)
-    if has_no_mimics and all(group.is_in_tree for group in constraints.groups):
+
+class Hessian:
+    """H with D linearised at `points`, factored for any number of solves. It has no hard rows."""
+
+    def __init__(
+        self,
+        soft: SoftSystem,
+        problem: str,
+        axes: Array,
+        inertias: Array,
+        rows: Array,
+        points: Array,
+    ) -> None:
+        nv, added = soft.tree.nv, zeros("added", len(soft.contacts.bodies), len(UPPER))
+        diagonal, self._factors = zeros("diagonal", nv), scratch("factors", nv, 7)
+        for row in soft.problems[problem].active(rows, in_tree=True):
+            row.add_hessian(row.law_at(row.part_of(points)), JointAndBodyVector(diagonal, added))
+        factor_tree(soft, axes, inertias, added, diagonal, self._factors)
+        self._soft, self._matrix = soft, (problem, axes, inertias, added, rows, points)
+
+    def divide(self, x: Array) -> None:
+        """Replace x by H⁻¹ x."""
+        soft, factors, (problem, axes, _, _, rows, _) = self._soft, self._factors, self._matrix
+        constraints, has_no_mimics = soft.problems[problem], articulated.applies_to(soft.tree)
+        if has_no_mimics and all(group.is_in_tree for group in constraints.groups):
+            solve_tree(soft, axes, factors, x)
+            return
+        b = scratch("b", len(x))
+        b.copy_from(x)
         solve_tree(soft, axes, factors, x)
-        return
-    b = scratch("b", nv)
-    b.copy_from(x)
-    solve_tree(soft, axes, factors, x)
-    is_solved = stored("is_solved", [int(has_no_mimics)])
-    for _ in constraints.active(rows, in_tree=False):
-        is_solved[0] = 0
-    with unless(is_solved.booleans[0]):
-        _conjugate_gradients(soft, (problem, axes, inertias, added, rows, points), factors, b, x)
+        is_solved = stored("is_solved", [int(has_no_mimics)])
+        for _ in constraints.active(rows, in_tree=False):
+            is_solved[0] = 0
+        with unless(is_solved.booleans[0]):
+            _conjugate_gradients(soft, self._matrix, factors, b, x)
 
 
 def _conjugate_gradients(

@@ -5,6 +5,8 @@ laws give the same forces at the result, it is the minimum. The first passes are
 method: they solve for all of a and linearise again there, which is quick but can cycle. Later ones
 are Newton's method with a line search, which converges since the cost is convex. They solve for a
 correction Δa and add J Δa to each z, so that a stiff row's force loses no digits to cancellation.
+
+Every pass satisfies the hard rows R a = c exactly, so the line search stays among such a.
 """
 
 from __future__ import annotations
@@ -13,9 +15,11 @@ import math
 
 import sympy as sp
 
+from kinegen.derive.algebra.dense import vector
 from kinegen.derive.algebra.vectors import dot
 from kinegen.derive.joints.base import Values
 from kinegen.derive.soft import laws
+from kinegen.derive.soft.kkt import hard_residuals, solve_kkt
 from kinegen.derive.soft.linear import divide_by_hessian, inner, times_mass
 from kinegen.derive.soft.rows import Constraint, Problem
 from kinegen.derive.soft.system import Axes, Inertias, Numbers, PerRow, PerRowOut, SoftSystem
@@ -68,12 +72,18 @@ def newton_step(
     points: PerRow,
     step: RatesOut,
 ) -> None:
-    """Solve (M + JᵀDJ) Δa = residual + Jᵀf(z), with D and f linearised at `points`."""
+    """Solve (M + JᵀDJ) Δa = residual + Jᵀf(z), with D and f linearised at `points`. Hard rows add
+    their forces, so that R Δa = -z.
+    """
     step.copy_from(residual)
     active = soft.problems[problem].active(rows)
     forces = ((row, row.law_at(row.part_of(points)).force([*row.part_of(z)])) for row in active)
     soft.add_forces(problem, axes, step, forces)
-    divide_by_hessian(soft, problem, axes, inertias, rows, points, step)
+    matrix = soft, problem, axes, inertias, rows, points
+    if errors := soft.problems[problem].hard_part(z):
+        solve_kkt(*matrix, step, vector("errors", len(errors), lambda s: -errors[s]))
+    else:
+        divide_by_hessian(*matrix, step)
 
 
 @Routine
@@ -86,7 +96,7 @@ def solve_constraints(
     efforts: Rates,
     a: RatesOut,
 ) -> None:
-    """The accelerations a with M a = efforts + Jᵀf(J a - a_ref)."""
+    """The accelerations a with M a = efforts + Jᵀf(J a - a_ref) - Rᵀλ and R a = c."""
     z = scratch("z", soft.problems[problem].row_count)
     minimize_cost(soft, problem, axes, inertias, rows, efforts, a, z)
 
@@ -100,7 +110,23 @@ def _(
     r, z = scratch("residual", soft.tree.nv), scratch("z", soft.problems[problem].row_count)
     compute_z(soft, problem, axes, rows, a, z)
     residual = residual_efforts.call(*given, *efforts_and_a, r)
-    return Root([a], [r], [residual], lambda x: divide_by_hessian(*given, z, x))
+    if not soft.problems[problem].hard:
+        return Root([a], [r], [residual], lambda x: divide_by_hessian(*given, z, x))
+    multipliers = hard_multipliers(given, *efforts_and_a, z)
+    errors = scratch("errors", len(multipliers))
+    calls = residual, hard_residuals.call(soft, problem, rows, a, multipliers, r, errors)
+    return Root([a], [r, errors], calls, lambda x, y: solve_kkt(*given, z, x, y))
+
+
+def hard_multipliers(
+    given: tuple[SoftSystem, str, Array, Array, Array], efforts: Array, a: Array, z: Array
+) -> Array:
+    """λ at a solution, by one more Newton step, which takes out the round-off of stiff forces."""
+    unbalanced = scratch("unbalanced", len(a))
+    multipliers = zeros("multipliers", given[0].sizes["hard_rows"])
+    residual_efforts(*given, efforts, a, unbalanced)
+    solve_kkt(*given, z, unbalanced, multipliers)
+    return multipliers
 
 
 @Routine
@@ -121,8 +147,10 @@ def minimize_cost(
     constraints, nv = soft.problems[problem], soft.tree.nv
     z0, points = (scratch(name, constraints.row_count) for name in ("z0", "points"))
     for row in constraints.active(rows):
-        for vector in z0, points:
-            row.part_of(vector).write(-a_ref for a_ref in row.reference)
+        for start in z0, points:
+            row.part_of(start).write(-a_ref for a_ref in row.reference)
+    for s, c, _ in constraints.hard_rows(rows):
+        constraints.hard_part(z0)[s] = -c
     if constraints.laws <= {laws.equality}:
         newton_step(soft, problem, axes, inertias, rows, efforts, z0, points, a)
         return
@@ -161,6 +189,7 @@ def minimize_cost(
             for row in constraints.active(rows):
                 row.part_of(z0).add(t[0] * dz for dz in _difference(row, z0, z))
                 row.part_of(points).copy_from(row.part_of(z0))
+            constraints.hard_part(z0).clear()
 
 
 def _is_off(
@@ -240,7 +269,7 @@ def residual_efforts(
     a: Rates,
     out: RatesOut,
 ) -> None:
-    """efforts + Jᵀf - M a, which `solve_constraints` makes zero."""
+    """efforts + Jᵀf - M a, which `solve_constraints` makes zero, or Rᵀλ with hard rows."""
     times_mass(soft, axes, inertias, a, out)
     for k in each(soft.tree.nv):
         out[k] = efforts[k] - out[k]

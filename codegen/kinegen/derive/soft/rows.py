@@ -1,7 +1,8 @@
 """The constraints of a problem in memory, in groups that one loop can work through.
 
 A constraint is one row, or the `condim` rows of a contact. It has J, a_ref and a stiffness 1/R,
-which is zero in the lanes where it is inactive.
+which is zero in the lanes where it is inactive. A hard row has no law and no stiffness: the solver
+holds J a = a_ref exactly.
 """
 
 from __future__ import annotations
@@ -47,6 +48,7 @@ class ConstraintKind:
     law: Law
     dimension: int = 1
     is_contact: bool = False
+    is_hard: bool = False
     may_be_inactive: bool = False
     #: Whether its two bodies may have different subtree origins. J is about the first one's.
     is_shifted: bool = False
@@ -225,6 +227,14 @@ class Constraint:
             out.joints.add_at(self.ends[0], dot(columns[0], DJ[0]))
 
 
+class HardRow(NamedTuple):
+    """R · a = c."""
+
+    number: Index
+    c: Scalar
+    R: Array
+
+
 #: Gives a source's constraints by their index in it.
 Rows = Callable[[Index], Constraint]
 
@@ -258,6 +268,9 @@ class Problem(Generic[Inputs]):
             group.start, group.first_row = self.size, self.row_count
             self.size += len(group.ends) * group.stride
             self.row_count += len(group.ends) * group.kind.dimension
+        #: The hard rows, which are not among the `groups`.
+        self.hard = next((group for group in self.groups if group.kind.is_hard), None)
+        self.groups = [group for group in self.groups if group is not self.hard]
         self.laws = {group.kind.law for group in self.groups}
         self.has_contacts = any(group.kind.is_contact for group in self.groups)
 
@@ -270,3 +283,15 @@ class Problem(Generic[Inputs]):
         for group in self.groups:
             if in_tree in (None, group.is_in_tree):
                 yield from group.active(numbers)
+
+    def hard_rows(self, numbers: Array) -> Iterator[HardRow]:
+        """In a loop of the program: each hard row."""
+        if group := self.hard:
+            rows = numbers[group.start :].reshaped(len(group.ends), group.stride)
+            with loop(0, len(rows)) as s:
+                yield HardRow(s, rows[s][_HEAD], rows[s][_HEAD + 1 :])
+
+    def hard_part(self, per_row: Array) -> Array:
+        """The hard rows' entries of a vector that has one for each row."""
+        first, count = (self.hard.first_row, len(self.hard.ends)) if self.hard else (0, 0)
+        return per_row[first : first + count]  # type: ignore[no-any-return]

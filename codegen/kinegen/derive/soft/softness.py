@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sympy as sp
 
+from kinegen.derive.soft.inverse_inertias import RowInverseInertias
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.soft.scene import MIN_VALUE, Length, Scene, Softness
 from kinegen.program.arrays import Array
@@ -49,7 +50,7 @@ def _impedance(softness: Softness, residual: Scalar) -> Scalar:
     return let(d0 + (d1 - d0) * Select(x > middle, let(1 - levelling), let(rising)))
 
 
-@dataclass(frozen=True)
+@dataclass
 class RowInputs:
     """The state and the time step for which constraint rows are written."""
 
@@ -60,6 +61,10 @@ class RowInputs:
     dt: Scalar
     poses: Array
     axes: Array
+    inverse_inertias: RowInverseInertias = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.inverse_inertias = RowInverseInertias(self.tree, self.scene)
 
     def spring(self, softness: Softness, residual: Scalar) -> Spring:
         """`solref` is a time constant and a damping ratio, or else -stiffness and -damping."""

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.joints.base import Values
-from kinegen.derive.soft import damping, joint_rows, weld_rows
+from kinegen.derive.soft import damping, hard_rows, joint_rows, weld_rows
 from kinegen.derive.soft.columns import UPPER, Columns
 from kinegen.derive.soft.contact_rows import Contacts
 from kinegen.derive.soft.rows import Constraint, JointAndBodyVector, Problem
@@ -33,12 +33,15 @@ class SoftSystem:
         self.settings, self.programs = tree.settings, tree.programs
         self.contacts = Contacts(tree, self.scene)
         sources = joint_rows.sources(self.scene), weld_rows.sources(tree, self.scene)
+        hard = hard_rows.sources(tree, hard_rows.of_accelerations)
         self.problems: dict[str, Problem[Any]] = {
-            CONSTRAINTS: Problem("soft", chain(*sources, self.contacts.sources()))
+            CONSTRAINTS: Problem("soft", chain(*sources, self.contacts.sources(), hard))
         }
         for method in "semi_implicit_euler", "implicitfast", "rk4":
-            self.problems[method] = Problem(method, damping.sources(tree, method))
+            kept = hard_rows.sources(tree, hard_rows.of_changes)
+            self.problems[method] = Problem(method, chain(damping.sources(tree, method), kept))
         self.sizes = tree.sizes | {"contact_bodies": len(self.contacts.bodies), "upper": len(UPPER)}
+        self.sizes["hard_rows"] = tree.stepped.sizes["pivots_of_rows"]
         for name, problem in self.problems.items():
             self.sizes |= {f"numbers_of_{name}": problem.size, f"rows_of_{name}": problem.row_count}
 

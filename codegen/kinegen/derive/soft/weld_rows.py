@@ -92,5 +92,5 @@ def _weld(weld: Weld, at: RowInputs, rows: Rows) -> None:
     spring = at.spring(weld.softness, root(sum(x**2 for x in r)))
     for n in range(3 if weld.torque_scale is None else 6):
         reference = spring.reference(r[n], r_dot[n]) - drifts[n]
-        inverse, row = weld.inverse_inertias[n // 3], [column[n] for column in J]
+        inverse, row = at.inverse_inertias.of_weld(weld)[n // 3], [column[n] for column in J]
         rows(n).write([row], [reference], spring.stiffness(inverse), inverse_inertia=inverse)

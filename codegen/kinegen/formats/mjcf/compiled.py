@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,6 +13,8 @@ from kinegen_runtime import ModelError
 
 #: The releases whose fields `unsupported` has been through: from the first, and before the second.
 _VERSIONS = (4, 2), (4, 3)
+#: The `where` of a model that came compiled.
+_GIVEN = "MjModel"
 _INSTALL = 'Install it with: pip install "mujoco-core>=4.2,<4.3"'
 
 
@@ -27,7 +30,7 @@ def compile_source(source: Any) -> Compiled:
             f"reading MJCF needs MuJoCo {wanted}, not {mujoco.__version__}. {_INSTALL}"
         )
     if isinstance(source, mujoco.MjModel):
-        return Compiled(mujoco, source, "MjModel")
+        return Compiled(mujoco, source, _GIVEN)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"expected a path, MJCF text or an MjModel, not {type(source).__name__}")
     is_text = isinstance(source, str) and "<" in source
@@ -61,6 +64,17 @@ class Compiled:
         self.actuators = self._named("ACTUATOR", m.nactuator, "actuator")
         self.equalities = self._named("EQUALITY", m.neq, "equality")
         self.keys = self._named("KEY", m.nkey, "key")
+
+    def updated(self) -> Any:
+        """The model as `mj_setConst` would leave it. Only a user's own can have been edited."""
+        if self.where != _GIVEN:
+            return self.m
+        other = copy.copy(self.m)
+        try:
+            self.mujoco.mj_setConst(other, self.mujoco.MjData(other))
+        except self.mujoco.FatalError:  # A simple body whose inertial frame was moved.
+            return self.m
+        return other
 
     def link(self, body: int) -> str | Ground:
         return self.bodies[body] if body else GROUND

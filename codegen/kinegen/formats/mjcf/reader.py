@@ -26,6 +26,8 @@ from kinegen_runtime import ModelError
 
 #: Some names, or True for all.
 Names = Iterable[str] | Literal[True]
+#: The `body_simple` of a body whose inverse inertia MuJoCo takes to be 1 / mass.
+_ONLY_SLIDES = 2
 
 
 def options(source: Compiled) -> ModelOptions:
@@ -88,12 +90,21 @@ def _step_options(source: Compiled) -> StepOptions:
 
 
 def _inverse_inertias(source: Compiled) -> GivenInverseInertias:
-    m = source.m
-    links = zip(source.bodies[1:], map(tuple, m.body_invweight0[1:].tolist()), strict=True)
+    """A user's `MjModel` keeps the values that `mj_setConst` would change, as it does in MuJoCo."""
+    m, updated = source.m, source.updated()
+
+    def edited(names: Iterable[Any], field: str, at: Any = np.s_[:]) -> dict[Any, Any]:
+        given, computed = (getattr(model, field)[at].tolist() for model in (m, updated))
+        entries = zip(names, given, computed, strict=True)
+        return {name: x for name, x, y in entries if not np.allclose(x, y, rtol=1e-9, atol=0)}
+
+    links = edited(source.bodies, "body_invweight0")
     tendons = (joint_items.tendon(source, t) for t in range(m.ntendon))
-    values = [*m.dof_invweight0[m.jnt_dofadr].tolist(), *m.tendon_invweight0.tolist()]
     return GivenInverseInertias(
-        links=dict(links), joints=dict(zip([*source.joints, *tendons], values, strict=True))
+        links={name: tuple(values) for name, values in links.items()},
+        joints=edited(source.joints, "dof_invweight0", m.jnt_dofadr)
+        | edited(tendons, "tendon_invweight0"),
+        sliders=tuple(source.bodies[b] for b in np.flatnonzero(m.body_simple == _ONLY_SLIDES)),
     )
 
 

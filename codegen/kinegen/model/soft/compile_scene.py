@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from kinegen.model.items.assembly import Assembly
-from kinegen.model.records import GROUND, ZERO, Ground, Placement
 from kinegen.model.soft import effort_limits, scene
 from kinegen.model.soft.inverse_inertias import InverseInertias
 from kinegen.model.soft.joint_items import (
@@ -26,9 +25,9 @@ from kinegen.model.soft.joint_items import (
 )
 from kinegen.model.soft.lengths import geared, jacobian_rows, length
 from kinegen.model.soft.mixing import combined, mixed
-from kinegen.model.soft.model_items import GivenInverseInertias, SoftWeld, step_options
+from kinegen.model.soft.model_items import SoftWeld, step_options
 from kinegen.model.soft.pairs import select
-from kinegen.model.soft.scene import MIN_VALUE, UNBOUNDED, Scene
+from kinegen.model.soft.scene import UNBOUNDED, Scene
 from kinegen.model.soft.shapes import Shape
 from kinegen.model.soft.stepping import has_soft_constraints, mujoco_methods, stepping
 from kinegen.model.tree.scope import Scope
@@ -50,7 +49,7 @@ def compile_scene(assembly: Assembly, scope: Scope, *, has_damping: bool) -> Sce
     )
     if scope.layout.flexible:
         return smooth
-    return replace(
+    compiled = replace(
         smooth,
         pairs=tuple(made.pairs()),
         limits=tuple(made.limits()),
@@ -59,29 +58,19 @@ def compile_scene(assembly: Assembly, scope: Scope, *, has_damping: bool) -> Sce
         couplings=tuple(made.couplings()),
         welds=tuple(made.welds()),
     )
+    return InverseInertias(assembly, scope).filled(compiled)
 
 
 class _Compiler:
     def __init__(self, assembly: Assembly, scope: Scope) -> None:
         self.assembly, self.scope, self.layout = assembly, scope, scope.layout
-        given = next(iter(assembly.of_type(GivenInverseInertias)), GivenInverseInertias())
-        self.inverse = InverseInertias(scope, given)
 
     def pairs(self) -> Iterator[scene.ContactPair]:
         shapes = {shape.name: shape for shape in self.assembly.of_type(Shape)}
         geom, options = cache(lambda name: shapes[name].geom), step_options(self.assembly)
         for first, second, given in select(self.assembly, self.layout).kept:
             a, b = geom(first.name), geom(second.name)
-            ends = (self._arm(x.link, x.placement, x.radius) for x in (a, b))
-            inverse = max(self.inverse.between(*ends)[0], MIN_VALUE)
-            yield scene.ContactPair(a, b, *mixed(first, second, given, options), inverse)
-
-    def _arm(
-        self, link: str | Ground, placement: Placement, further: float = 0.0
-    ) -> tuple[str | Ground, float]:
-        """The link, and the distance of a point of it from its centre of mass."""
-        com = ZERO if link is GROUND else self.layout.links[link].com
-        return link, math.dist(placement.xyz, com) + further
+            yield scene.ContactPair(a, b, *mixed(first, second, given, options))
 
     def limits(self) -> Iterator[scene.Limit]:
         for item in self.assembly.of_type(JointLimit):
@@ -90,14 +79,14 @@ class _Compiler:
                 continue
             terms, offset = length(self.scope, item.joint)
             if terms:
-                inverse, ends = self.inverse.of_joints(item.joint), (lower - offset, upper - offset)
-                yield scene.Limit(terms, ends, item.margin, item.softness, inverse)
+                ends = lower - offset, upper - offset
+                yield scene.Limit(terms, ends, item.margin, item.softness)
 
     def ball_limits(self) -> Iterator[scene.BallLimit]:
         for item in filter(self._is_ball, self.assembly.of_type(JointLimit)):
             drive = self.layout.drives.get(self.scope.joints[str(item.joint)].child)
             if drive and (angle := max(item.range or UNBOUNDED)) < math.inf:
-                numbers = angle, item.margin, item.softness, self.inverse.of_joints(item.joint)
+                numbers = angle, item.margin, item.softness
                 yield scene.BallLimit(drive.position, drive.velocity, *numbers)
 
     def _is_ball(self, item: JointLimit) -> bool:
@@ -106,26 +95,19 @@ class _Compiler:
     def frictions(self) -> Iterator[scene.Friction]:
         for item in self.assembly.of_type(DryFriction):
             for J in jacobian_rows(self.scope, item.joint) if item.loss else ():
-                inverse = self.inverse.of_joints(item.joint)
-                yield scene.Friction(J, item.loss, item.softness, inverse)
+                yield scene.Friction(J, item.loss, item.softness)
 
     def couplings(self) -> Iterator[scene.Coupling]:
         for item in self.assembly.of_type(SoftCoupling):
             first, offset0 = length(self.scope, item.first)
             second, offset1 = length(self.scope, item.second or ())
             references = item.references[0] - offset0, item.references[1] - offset1
-            inverse = sum(map(self.inverse.of_joints, filter(None, (item.first, item.second))))
             if first or second:
-                numbers = references, item.polynomial, item.softness, inverse
-                yield scene.Coupling(first, second, *numbers)
+                yield scene.Coupling(first, second, references, item.polynomial, item.softness)
 
     def welds(self) -> Iterator[scene.Weld]:
         for item in self.assembly.of_type(SoftWeld):
-            linear, angular = self.inverse.between(*map(self._arm, item.links, item.placements))
-            if linear or angular:
-                inverse = max(linear, MIN_VALUE), max(angular, MIN_VALUE)
-                numbers = item.torque_scale, item.softness, inverse
-                yield scene.Weld(item.links, item.placements, *numbers)
+            yield scene.Weld(item.links, item.placements, item.torque_scale, item.softness)
 
     def actuator(self, item: Driving) -> scene.AffineActuator:
         terms, offset = geared(self.scope, item.joint, np.ravel(item.gear).tolist())

@@ -137,10 +137,12 @@ class SoftWeld(SoftConstraint):
 
 @dataclass(frozen=True, kw_only=True)
 class GivenInverseInertias(SceneItem):
-    """A compiled MuJoCo model's `invweight0` values, which replace computed ones."""
+    """Where a compiled MuJoCo model's `invweight0` values are not the computed ones."""
 
-    #: Of translation and of rotation.
+    #: Constants, which were edited or not updated by `mj_setConst`. Of translation and of rotation.
     links: dict[str | Ground, tuple[float, float]] = field(default_factory=dict)
     joints: dict[Joints, float] = field(default_factory=dict)
+    #: MuJoCo's simple bodies on slides alone. Until one gets a child, it and they have 1 / mass.
+    sliders: tuple[str, ...] = ()
 
     noun = "invweight"

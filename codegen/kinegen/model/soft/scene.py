@@ -1,7 +1,8 @@
 """The compiled form of the soft constraints and actuators, which act in a step.
 
 Pairs are filtered and their numbers mixed, joints are coordinates, and inverse inertias (MuJoCo's
-invweight0) are computed. The derivations and the reference read these records, never the items.
+invweight0) are filled in for the parameters' defaults. The derivations and the reference read these
+records, never the items.
 """
 
 from __future__ import annotations
@@ -80,7 +81,7 @@ class ContactPair:
     margin: float
     softness: Softness
     #: J M⁻¹ Jᵀ at the reference position, estimated as the sum of the two bodies'.
-    inverse_inertia: float
+    inverse_inertia: float = math.nan
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class Limit:
     range: Range
     margin: float
     softness: Softness
-    inverse_inertia: float
+    inverse_inertia: float = math.nan
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ class BallLimit:
     angle: float
     margin: float
     softness: Softness
-    inverse_inertia: float
+    inverse_inertia: float = math.nan
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ class Friction:
     J: SparseRow
     loss: Varying
     softness: Softness
-    inverse_inertia: float
+    inverse_inertia: float = math.nan
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,7 @@ class Coupling:
     #: From the constant term up.
     polynomial: tuple[float, ...]
     softness: Softness
-    inverse_inertia: float
+    inverse_inertia: float = math.nan
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,7 @@ class Weld:
     torque_scale: float | None
     softness: Softness
     #: Of the rows of translation, and of rotation.
-    inverse_inertias: tuple[float, float]
+    inverse_inertias: tuple[float, float] = (math.nan, math.nan)
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,38 @@
-"""Minimises ½ (a - a₀)ᵀ M (a - a₀) + Σ s(J a - reference), by Newton's method to round-off."""
+"""Minimises ½ (a - a₀)ᵀ M (a - a₀) + Σ s(J a - reference), by Newton's method to round-off.
+
+Hard constraints confine a to G a + bias = 0.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 
 from kinegen.model.records import Matrix
+from kinegen.reference.least_constraint import ScaledJacobian
 from kinegen.reference.soft.rows import Block
 
 _MOST_ITERATIONS = 200
 #: A step this small relative to the cost's terms is the last, since convergence is quadratic.
 _TOLERANCE = 1e-11
+
+
+class HardRows(NamedTuple):
+    """G a + bias = 0."""
+
+    G: ScaledJacobian
+    bias: Matrix
+
+
+def divide(A: Matrix, f: Matrix, hard: HardRows | None, *, is_change: bool = False) -> Matrix:
+    """The x with A x + Gᵀλ = f that satisfies the hard rows or, if it is a change, keeps them."""
+    if not hard:
+        return np.linalg.solve(A, f).astype(float)
+    return hard.G.solve(A, f, 0 * hard.bias if is_change else -hard.bias)[0]
 
 
 class _Problem:
@@ -69,13 +88,17 @@ def _on_cone(z: Matrix, R: float, scales: Matrix) -> tuple[Matrix, Matrix] | Non
 
 def constraint_efforts(blocks: Sequence[Block], a: Matrix) -> Matrix:
     """Jᵀf at given accelerations."""
+    if not blocks:
+        return 0 * a
     problem = _Problem(np.zeros((len(a), len(a))), 0 * a, blocks)
     return -problem.gradient(a, problem.J @ a - problem.reference)
 
 
-def solve(M: Matrix, efforts: Matrix, blocks: Sequence[Block]) -> tuple[Matrix, list[Matrix]]:
+def solve(
+    M: Matrix, efforts: Matrix, blocks: Sequence[Block], hard: HardRows | None = None
+) -> tuple[Matrix, list[Matrix]]:
     """The accelerations, and the forces of each block. `efforts` is M a₀."""
-    smooth = a = np.linalg.solve(M, efforts).astype(float)
+    smooth = a = divide(M, efforts, hard)
     if not blocks:
         return a, []
     problem = _Problem(M, efforts, blocks)
@@ -83,7 +106,7 @@ def solve(M: Matrix, efforts: Matrix, blocks: Sequence[Block]) -> tuple[Matrix, 
     for _ in range(_MOST_ITERATIONS):
         f, curvature = problem.forces(z)
         H = M + problem.J.T @ curvature @ problem.J
-        step = -np.linalg.solve(H, problem.gradient(a, z)).astype(float)
+        step = -divide(H, problem.gradient(a, z), hard, is_change=True)
         size = a @ M @ a + smooth @ M @ smooth + f**2 @ problem.R
         is_last = not step @ H @ step > _TOLERANCE**2 * size
         if not is_last and problem.slope(0, a, z, step) < 0 < problem.slope(1, a, z, step):

@@ -15,7 +15,7 @@ from kinegen.reference.soft.drives import Actuation, added_inertias, drive_effor
 from kinegen.reference.motion import MotionReference
 from kinegen.reference.mechanics import Loads, Reference
 from kinegen.reference.soft.rows import Rows, row
-from kinegen.reference.soft.solver import solve
+from kinegen.reference.soft.solver import HardRows, divide, solve
 
 
 @dataclass(frozen=True)
@@ -40,20 +40,28 @@ class SoftDynamics:
         return Rows(self.reference.soft, self.reference.scene(self.q, self.qd), self.dt)
 
     @cached_property
-    def solution(self) -> tuple[Matrix, dict[str | Ground, Matrix]]:
-        """The accelerations, and the wrench of the contacts on each link, at its origin."""
+    def hard(self) -> HardRows | None:
+        if not (own := self.reference.stepped).constraints:
+            return None
+        return HardRows(own.rows(own.equations(self.q)[1]), own.bias(self.q, self.qd))
+
+    @cached_property
+    def solution(self) -> tuple[Matrix, dict[str | Ground, Matrix], Matrix]:
+        """The accelerations, the wrench of the contacts on each link at its origin, and Gᵀλ."""
         bias = self.reference.bias_forces(self.q, self.qd, self.loads)
         efforts = self.forces + drive_efforts(self.reference, self.q, self.qd, self.controls)
         blocks, frames = list(self.rows), self.rows.state.links
-        qdd, forces = solve(self.M, efforts - bias, blocks)
+        efforts -= bias
+        qdd, forces = solve(self.M, efforts, blocks, self.hard)
         wrenches = {link: np.zeros(6) for link in frames}
         for block, f in zip(blocks, forces, strict=True):
+            efforts = efforts + f @ block.J
             if block.contact:
                 pair, (torque, force) = block.contact[0], np.split(f @ block.contact[1], 2)
                 for link, sign in (pair.first.link, -1), (pair.second.link, 1):
                     about_link = torque - rotation.cross(frames[link].p, force)
                     wrenches[link] += sign * np.append(about_link, force)
-        return qdd, wrenches
+        return qdd, wrenches, efforts - self.M @ qdd
 
     def step(self, method: str) -> tuple[Matrix, Matrix, Matrix]:
         """The next q, qd and first-order states."""
@@ -76,7 +84,7 @@ class SoftDynamics:
             hD += self.dt * D
         if not hD.any():
             return self.solution[0]
-        return np.linalg.solve(self.M + hD, self.M @ self.solution[0]).astype(float)
+        return divide(self.M + hD, self.M @ self.solution[0], self.hard)
 
     def _dampers(self) -> Iterator[tuple[Matrix, float, bool]]:
         for damper in self.rows.soft.dampers:
@@ -98,7 +106,8 @@ class SoftDynamics:
         products = self.reference.velocity_product_forces
         for joint, _, velocity in self.reference.joint_slices():
             own = set(range(velocity.start, velocity.stop))
-            if joint.type == "floating" and all(b == own for b in branches.values() if b & own):
+            is_lone = not self.hard and all(b == own for b in branches.values() if b & own)
+            if joint.type == "floating" and is_lone:
                 for k in own:  # A central difference of a quadratic is exact.
                     nudge = np.eye(len(self.qd))[k]
                     change = products(self.q, self.qd + nudge) - products(self.q, self.qd - nudge)
@@ -172,8 +181,22 @@ def soft_dynamics(
 ) -> tuple[Matrix, Matrix]:
     """From the inputs of `step`: the accelerations, and each link's contact wrench."""
     q, qd, forces, controls, dt = inputs
-    qdd, wrenches = SoftDynamics(reference, q, qd, forces, controls, dt.item(), loads).solution
+    qdd, wrenches, _ = SoftDynamics(reference, q, qd, forces, controls, dt.item(), loads).solution
     return qdd, np.array([wrenches[link] for link in reference.layout.links])
+
+
+def soft_constraint_forces(
+    reference: MotionReference, *inputs: Matrix, loads: Loads = ()
+) -> tuple[Matrix, Matrix]:
+    """From the inputs of `soft_step`: the multipliers and reactions. Soft equalities have zeros."""
+    q, qd, forces, controls, dt = inputs
+    qdd, _, held = SoftDynamics(reference, q, qd, forces, controls, dt.item(), loads).solution
+    applied = reference.inverse_dynamics(q, qd, qdd, loads) + held
+    own = reference.stepped.constraint_forces(q, qd, applied, loads)
+    multipliers = np.zeros(len(reference.redundancy.equation_scales))
+    reactions = np.zeros((len(reference.constraints), 6))
+    multipliers[: len(own[0])], reactions[: len(own[1])] = own
+    return multipliers, reactions
 
 
 def _branches(reference: Reference) -> dict[str | Ground, set[int]]:
