@@ -7,7 +7,7 @@ import sympy as sp
 
 import kinegen as kg
 from kinegen.reference.mechanics import Reference
-from kinegen.reference.soft.steps import soft_step
+from kinegen.reference.soft import steps
 from support.marking import Marker, assert_same_results
 from support.mujoco_models import mjcf_text
 from support.mujoco_steps import trajectories
@@ -30,7 +30,7 @@ def assert_same_reference(plain, marked, rng):
     for reference in references:
         reference = reference.with_parameters(np.array(list(reference.parameters.values())))
         inputs = q, qd, forces, controls, np.array(0.002)
-        step = soft_step(reference, "implicitfast", *inputs)[1] if scene else []
+        step = steps.step(reference, "implicitfast", *inputs)[1] if scene else []
         results.append(np.append(step, reference.inverse_dynamics(q, qd, forces)))
     np.testing.assert_allclose(*results, rtol=1e-8, atol=1e-9 * abs(results[0]).max())
 

@@ -10,6 +10,7 @@ from test_reference_steps import assert_same_steps
 import kinegen as kg
 from kinegen.cli import main
 from kinegen.reference.mechanics import Reference
+from kinegen.reference.soft.drives import drive_efforts
 from kinegen.reference.soft.steps import SoftDynamics
 from support.legged import G1_FEET
 from support.mujoco_models import gymnasium_file, mujoco_model
@@ -88,7 +89,7 @@ def test_mimic_and_locked_joints_keep_their_lengths():
     q, rest = np.array([0.4]), np.zeros(1)
     state = SoftDynamics(reference, q, rest, rest, np.ones(1), 0.002)
     j1 = -2 * 0.4 + 0.3
-    assert state.actuation[0] == pytest.approx(10 * (1 - 2 * (j1 + 3 * 0.5)) * 2 * -2)
+    assert drive_efforts(state.reference, state.q, state.qd, state.controls) == pytest.approx(10 * (1 - 2 * (j1 + 3 * 0.5)) * 2 * -2)
     assert reference.passive_forces(q, rest) == pytest.approx(-7 * (j1 + 0.5 - 0.1) * -2)
     (limit,) = reference.soft.limits
     assert (limit.length[0].coefficient, *limit.range) == pytest.approx((-2, -0.3, 0.7))

@@ -8,6 +8,8 @@ from typing import Any
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.soft.joint_items import Driving
 from kinegen.model.soft.model_items import Keyframe
+from kinegen.model.soft.friction_sources import link_pairs
+from kinegen.model.soft.scene import Scene
 from kinegen_runtime.package import manifest as described
 
 
@@ -20,7 +22,30 @@ def scene(tree: Tree) -> described.Scene | None:
         )
         for item in tree.assembly.of_type(Driving)
     )
-    return described.Scene(options.timestep, options.method, controls)
+    return described.Scene(
+        own.timestep,
+        own.method,
+        controls,
+        has_soft_constraints=own.has_soft_constraints,
+        follows_mujoco="rk4" in own.mujoco_methods,
+        length=_length(tree, own),
+        dry_frictions=tuple(friction.name for friction in own.frictions),
+        touching=tuple(link_pairs(own).values()),
+    )
+
+
+def _length(tree: Tree, scene: Scene) -> float:
+    """The farthest that a shape, centre of mass or joint of a moving link is from its origin."""
+    links, joints = tree.layout.links, tree.layout.joints
+    geoms = {geom.name: geom for pair in scene.pairs for geom in (pair.first, pair.second)}
+    distances = [
+        *((geom.link, math.hypot(*geom.placement.xyz) + geom.radius) for geom in geoms.values()),
+        *((name, math.hypot(*link.com)) for name, link in links.items()),
+        *((joint.parent, math.hypot(*joint.origin.xyz)) for joint in joints),
+    ]
+    last_column = tree.tables.last_column
+    moving = (x for link, x in distances if last_column[tree.places[link].body] >= 0)
+    return float(f"{max(moving, default=0.0):.3g}") or 1.0
 
 
 def keyframes(tree: Tree) -> tuple[described.Keyframe, ...]:

@@ -133,6 +133,9 @@ CAN_STEP = Need(
     "flexible bodies and soft constraints (shapes, joint limits, dry friction or equalities), "
     "which cannot act together",
 )
+_SCENE = Need(
+    lambda model: model.scene and CAN_STEP.is_met(model), "no actuators or soft constraints that can act"
+)
 
 _kinematic = partial(Family, scope=Scope.KINEMATICS, gradient=True)
 _inertial = partial(_kinematic, in_kilograms=True)
@@ -188,6 +191,7 @@ _FUNCTIONS = [
         in_kilograms=True,
         constrained=True,
     ),
+    Family("soft.efforts.scene_efforts", Scope.CONTACT, _SCENE, is_public=False),
     _kinematic("dynamics.constraints.equations.constraint_equations", needs=_CONSTRAINTS),
     Family(
         "dynamics.constraints.projection.project_state",
@@ -213,7 +217,7 @@ _FUNCTIONS = [
 EXPORTED_IK = Family("kernels.programs.solve_ik", Scope.ASSEMBLY, is_public=False)
 
 
-def _derivative(routine: str, of: str, feature: str = DERIVATIVES, **changes: Any) -> Family:
+def _derivative(routine: str, of: str, feature: str | None = DERIVATIVES, **changes: Any) -> Family:
     """The family of a derivative. It inherits the `needs` and `scope` of the function."""
     (function,) = (family for family in _FUNCTIONS if family.name == of)
     derived = replace(function, routine=routine, feature=feature, gradient=False, derivative_of=of)
@@ -231,6 +235,8 @@ _DERIVATIVES = [
     *_jacobians("derivatives.dynamics", "forward_dynamics"),
     *_jacobians("derivatives.constrained", "contact_dynamics", "impact"),
     *_jacobians("kernels.programs", "step"),
+    # Equilibrium and frequencies need this one, so it belongs to no feature.
+    *_jacobians("derivatives.scene_efforts", "scene_efforts", feature=None),
     *_jacobians(
         "derivatives.parameters",
         *("inverse_dynamics", "forward_dynamics", "forward_kinematics"),

@@ -125,7 +125,7 @@ class ControlledStepper:
 
     def project(self, state: State) -> None:
         self._check_bounded(state)
-        if self.robot.constraint_names:
+        if calls.manifest(self.robot).hard_constraints:
             self._set_time(1.0)
             self._call("project_state", state, [state["q"], state["qd"]])
 

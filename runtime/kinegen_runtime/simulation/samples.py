@@ -65,13 +65,14 @@ class Samples:
         """The accelerations, and the wrench that contacts apply to each link."""
         if "controls" not in self._held:
             raise ValueError("this robot has no shapes that could touch anything")
-        inputs = self.q, self.qd, self._forces, self._controls, [self._excitation.dt]
-        qdd, wrenches = calls.call(self.robot, "soft_dynamics", *inputs, loads=self._loads)
+        qdd, wrenches = self._solved("soft_dynamics")
         return qdd, wrenches
 
     @cached_property
     def constraint_forces(self) -> ConstraintForces:
         robot, forces = self.robot, self._forces
+        if (scene := calls.manifest(robot).scene) and scene.has_soft_constraints:
+            return ConstraintForces(*self._solved("soft_constraint_forces"))
         if calls.manifest(robot).has_drives:
             forces = forces + calls.call(robot, "drive_efforts", self.q, self.qd, self._controls)
         return robot.constraint_forces(self.q, self.qd, forces, self._loads)
@@ -101,6 +102,10 @@ class Samples:
             t, q, qd = self._arguments(self._times.max(initial=0))
             loads = checked_loads(t, loads(t, q, qd), self.robot, self._history.lead)
         return loads_of_row(loads, self._history.lead, self._rollouts)
+
+    def _solved(self, kernel: str) -> tuple[Array, ...]:
+        inputs = self.q, self.qd, self._forces, self._controls, [self._excitation.dt]
+        return tuple(calls.call(self.robot, kernel, *inputs, loads=self._loads))
 
     def _looked_up(self, name: str) -> Array:
         source = self._held[name]

@@ -142,6 +142,8 @@ class SensorObject:
         manifest = calls.manifest(at.robot)
         quantity = _quantity(self, _OF_CONNECTORS + _OF_CONSTRAINTS)
         (item,) = (item for item in manifest.items if item.name == self.item)
+        if any(x.is_soft and x.name == item.name for x in manifest.constraints):
+            raise ValueError(f'"{item.name}" is a soft equality in a step, and has no sensor')
         has_position = "position" in calls.target(at.robot, item.ends[0]).provides
         offered: tuple[str, ...] = _OF_CONSTRAINTS if item.is_constraint else _OF_CONNECTORS
         if not has_position:  # An item between coordinate markers has no wrench.

@@ -136,7 +136,7 @@ class ChainRule:
 
     def project(self, state: State) -> None:
         tree, q, qd = self.tree, state["q"], state["qd"]
-        if not tree.stepped.sizes["rows"]:
+        if not tree.hard_constraints:
             return
         q_by_q, qd_by_q, qd_by_qd = self._squares("q_by_q", "qd_by_q", "qd_by_qd")
         using = self.plain.settings_at(1)

@@ -6,13 +6,13 @@ from typing import Annotated
 
 from kinegen.derive.algebra.vectors import dot
 from kinegen.derive.soft import laws
-from kinegen.derive.soft.accelerations import Controls, write_rows
-from kinegen.derive.soft.actuators import actuation
+from kinegen.derive.soft.accelerations import write_rows
+from kinegen.derive.dynamics.actuators import actuation
 from kinegen.derive.soft.newton import add_row_forces
 from kinegen.derive.soft.rows import Group
 from kinegen.derive.soft.subtree_origins import SubtreeOrigins
 from kinegen.derive.soft.system import CONSTRAINTS, SoftSystem
-from kinegen.derive.tree.signatures import Duration, Positions, Rates, RatesOut
+from kinegen.derive.tree.signatures import Controls, Duration, Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.soft.friction_sources import link_pairs, source_count
 from kinegen.model.soft.scene import Scene

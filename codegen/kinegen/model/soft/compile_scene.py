@@ -95,7 +95,7 @@ class _Compiler:
     def frictions(self) -> Iterator[scene.Friction]:
         for item in self.assembly.of_type(DryFriction):
             for J in jacobian_rows(self.scope, item.joint) if item.loss else ():
-                yield scene.Friction(J, item.loss, item.softness)
+                yield scene.Friction(J, item.loss, item.softness, name=str(item.name))
 
     def couplings(self) -> Iterator[scene.Coupling]:
         for item in self.assembly.of_type(SoftCoupling):

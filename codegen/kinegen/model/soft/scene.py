@@ -135,6 +135,7 @@ class Friction:
     loss: Varying
     softness: Softness
     inverse_inertia: float = math.nan
+    name: str = ""
 
 
 @dataclass(frozen=True)

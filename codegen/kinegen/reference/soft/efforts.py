@@ -7,6 +7,7 @@ import numpy as np
 from kinegen.model.records import Matrix
 from kinegen.model.soft.friction_sources import link_pairs
 from kinegen.reference.mechanics import Reference
+from kinegen.reference.soft.drives import Actuation
 from kinegen.reference.soft.solver import constraint_efforts
 from kinegen.reference.soft.steps import SoftDynamics
 
@@ -15,7 +16,7 @@ def scene_efforts(reference: Reference, *inputs: Matrix) -> tuple[Matrix, Matrix
     """From q, qd, qdd, the controls and dt: the efforts, and each source of friction's power."""
     q, qd, qdd, controls, dt = inputs
     dynamics = SoftDynamics(reference, q, qd, 0 * qd, controls, dt.item())
-    efforts, dry = dynamics.actuation[0], []
+    efforts, dry = Actuation(reference, q, qd, controls).efforts, []
     contacts = dict.fromkeys(link_pairs(dynamics.rows.soft), 0.0)
     for block in dynamics.rows:
         own = constraint_efforts([block], qdd)
