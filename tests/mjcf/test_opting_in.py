@@ -89,7 +89,9 @@ def test_mimic_and_locked_joints_keep_their_lengths():
     q, rest = np.array([0.4]), np.zeros(1)
     state = SoftDynamics(reference, q, rest, rest, np.ones(1), 0.002)
     j1 = -2 * 0.4 + 0.3
-    assert drive_efforts(state.reference, state.q, state.qd, state.controls) == pytest.approx(10 * (1 - 2 * (j1 + 3 * 0.5)) * 2 * -2)
+    assert drive_efforts(state.reference, state.q, state.qd, state.controls) == pytest.approx(
+        10 * (1 - 2 * (j1 + 3 * 0.5)) * 2 * -2
+    )
     assert reference.passive_forces(q, rest) == pytest.approx(-7 * (j1 + 0.5 - 0.1) * -2)
     (limit,) = reference.soft.limits
     assert (limit.length[0].coefficient, *limit.range) == pytest.approx((-2, -0.3, 0.7))

@@ -6,9 +6,9 @@ import math
 from typing import Any
 
 from kinegen.derive.tree.tree import Tree
+from kinegen.model.soft.friction_sources import link_pairs
 from kinegen.model.soft.joint_items import Driving
 from kinegen.model.soft.model_items import Keyframe
-from kinegen.model.soft.friction_sources import link_pairs
 from kinegen.model.soft.scene import Scene
 from kinegen_runtime.package import manifest as described
 

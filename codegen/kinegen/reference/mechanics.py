@@ -19,8 +19,8 @@ from kinegen.model.items.assembly import PermanentLoad
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.scales import redundancy
 from kinegen.model.records import Ground, Joint, Matrix, Placement
-from kinegen.model.soft.step_damping import StepDamping
 from kinegen.model.soft.inverse_inertias import InverseInertias, vary
+from kinegen.model.soft.step_damping import StepDamping
 from kinegen.reference.connectors import Effect, actions, joint_forces
 from kinegen.reference.frames import MassPoints, MovingFrame
 from kinegen.reference.kinematics import displaced, displacement, joint_coordinates, link_frames

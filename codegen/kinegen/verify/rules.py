@@ -10,9 +10,9 @@ from kinegen.model.records import Matrix
 from kinegen.reference.contacts import contact_dynamics, impact
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.regressor import inertial_parameters, regressor
+from kinegen.reference.soft.drives import drive_efforts, stage_accelerations
 from kinegen.reference.soft.efforts import scene_efforts, scene_efforts_derivatives
 from kinegen.reference.soft.steps import accelerations, soft_constraint_forces, soft_dynamics, step
-from kinegen.reference.soft.drives import drive_efforts, stage_accelerations
 from kinegen.verify import comparisons
 from kinegen.verify.cases import Topic
 from kinegen.verify.gradients import gradient
@@ -46,7 +46,17 @@ def _coordinate_rates(reference: FlexibleReference, marker: str, q: Matrix, qd: 
 #: The reference's functions that are not methods of it.
 _FUNCTIONS: dict[str, comparisons.Function] = {
     function.__name__: function
-    for function in (contact_dynamics, impact, inertial_parameters, regressor, soft_dynamics, step, accelerations, stage_accelerations, drive_efforts)
+    for function in (
+        contact_dynamics,
+        impact,
+        inertial_parameters,
+        regressor,
+        soft_dynamics,
+        step,
+        accelerations,
+        stage_accelerations,
+        drive_efforts,
+    )
 } | {
     "scene_efforts": scene_efforts,
     "scene_efforts_derivatives": scene_efforts_derivatives,
@@ -85,7 +95,11 @@ class Rule:
             self.topics |= Topic.STIFF
         self.has_contacts = base in ("contact_dynamics", "impact")
         #: Whether the kernels solve for the constraints, and so need states that satisfy them.
-        held = model.hard_constraints if family.scope in _OF_STEPS or base == "accelerations" else model.constraints
+        held = (
+            model.hard_constraints
+            if family.scope in _OF_STEPS or base == "accelerations"
+            else model.constraints
+        )
         self.solves_constraints = self.has_contacts or bool(family.constrained and held)
         #: Whether the reference is so slow that two ordinary states must do.
         self.is_slow = family.feature == GRADIENTS or family.name == "step_derivatives"

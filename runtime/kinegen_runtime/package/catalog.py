@@ -134,7 +134,8 @@ CAN_STEP = Need(
     "which cannot act together",
 )
 _SCENE = Need(
-    lambda model: model.scene and CAN_STEP.is_met(model), "no actuators or soft constraints that can act"
+    lambda model: model.scene and CAN_STEP.is_met(model),
+    "no actuators or soft constraints that can act",
 )
 
 _kinematic = partial(Family, scope=Scope.KINEMATICS, gradient=True)
@@ -173,7 +174,9 @@ _FUNCTIONS = [
     _dynamic("dynamics.whole_body.whole_body_terms"),
     _dynamic("dynamics.loads.aux_rates", needs=_AUX),
     _dynamic("kernels.programs.accelerations", needs=CAN_STEP, constrained=True),
-    Family("kernels.programs.step", Scope.STEP, CAN_STEP, _methods, gradient=True, constrained=True),
+    Family(
+        "kernels.programs.step", Scope.STEP, CAN_STEP, _methods, gradient=True, constrained=True
+    ),
     _effort("dynamics.drives.drive_efforts", needs=_DRIVES, gradient=False, is_public=False),
     Family(
         "dynamics.drives.stage_accelerations",

@@ -117,7 +117,11 @@ def _holds_functions(robot: Mechanics, method: str) -> bool:
 
 
 def _held_inputs(
-    robot: Mechanics, method: str, forces: Controller | Given, controls: Controller | Given, hold: int
+    robot: Mechanics,
+    method: str,
+    forces: Controller | Given,
+    controls: Controller | Given,
+    hold: int,
 ) -> dict[str, tuple[Controller | Given, int, int]]:
     """The inputs that are constant within a step: by name, what was given, its size, and the steps
     that each value lasts. `forces` is not among them if it is evaluated at every stage.

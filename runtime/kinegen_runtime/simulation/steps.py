@@ -89,7 +89,12 @@ def step(robot: Mechanics, *given: Any) -> tuple[Array, ...]:
 
 
 def _implicit_step(
-    robot: Mechanics, q: ArrayLike, qd: ArrayLike, held: tuple[ArrayLike, ...], dt: Array, loads: Loads
+    robot: Mechanics,
+    q: ArrayLike,
+    qd: ArrayLike,
+    held: tuple[ArrayLike, ...],
+    dt: Array,
+    loads: Loads,
 ) -> tuple[Array, ...]:
     if not np.all((dt > 0) & np.isfinite(dt)):
         raise ValueError("dt must be positive and finite")

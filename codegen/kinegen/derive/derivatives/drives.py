@@ -57,11 +57,17 @@ def stage_derivatives(
 
     note("The sparse Jacobians of τ - Δ a, times ∂a/∂τ.")
     efforts = efforts_of_drives(tree, q, qd, controls)
-    net = [let(effort - inertia * x) for effort, inertia, x in zip(efforts, inertias, a, strict=True)]
+    net = [
+        let(effort - inertia * x) for effort, inertia, x in zip(efforts, inertias, a, strict=True)
+    ]
     actuators = tree.scene.actuators if tree.scene else ()
     lengths = {term.velocity: q[term.position] for x in actuators for term in x.length}
     columns: list[tuple[Array, int, list[tuple[int, Scalar]]]] = []
-    for out, inputs in (by_q, lengths.items()), (by_qd, enumerate(qd)), (by_controls, enumerate(controls)):
+    for out, inputs in (
+        (by_q, lengths.items()),
+        (by_qd, enumerate(qd)),
+        (by_controls, enumerate(controls)),
+    ):
         for j, symbol in inputs:
             entries = enumerate(map(Tangent({symbol: 1}), net))
             columns.append((out, j, [(k, entry) for k, entry in entries if entry != 0]))

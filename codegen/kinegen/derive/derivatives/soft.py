@@ -20,7 +20,14 @@ from kinegen.derive.soft.linear import divide_by_hessian
 from kinegen.derive.soft.newton import add_row_forces, compute_z
 from kinegen.derive.soft.steps import scene_step, takes_mujoco_step
 from kinegen.derive.soft.system import CONSTRAINTS, Axes, SoftSystem
-from kinegen.derive.tree.signatures import CallerLoads, Controls, Duration, Positions, Rates, RatesOut
+from kinegen.derive.tree.signatures import (
+    CallerLoads,
+    Controls,
+    Duration,
+    Positions,
+    Rates,
+    RatesOut,
+)
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import Poses
 from kinegen.program.arrays import Array, scratch, zeros

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Annotated
 
 from kinegen.derive.algebra.spatial import Force
-from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
 from kinegen.derive.dynamics.actuators import actuation
 from kinegen.derive.dynamics.drives import added_inertias, driven_accelerations
+from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
 from kinegen.derive.dynamics.passive import friction_efforts
 from kinegen.derive.soft.columns import Columns
 from kinegen.derive.soft.damping import DampingInputs, has_damping_rows, solve_free_bodies
@@ -16,14 +16,21 @@ from kinegen.derive.soft.newton import minimize_cost, solve_constraints
 from kinegen.derive.soft.softness import RowInputs
 from kinegen.derive.soft.subtree_origins import SubtreeOrigins
 from kinegen.derive.soft.system import CONSTRAINTS, Axes, SoftSystem
-from kinegen.derive.tree.signatures import CallerLoads, Controls, Duration, Positions, Rates, RatesOut
+from kinegen.derive.tree.signatures import (
+    CallerLoads,
+    Controls,
+    Duration,
+    Positions,
+    Rates,
+    RatesOut,
+)
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import Poses
 from kinegen.model.records import GROUND
 from kinegen.program.arrays import Array, Loads, Table, each, scratch, zeros
 from kinegen.program.operands import Scalar
 from kinegen.program.recorder import loop, note, when
-from kinegen.program.routine import In, Out, Routine
+from kinegen.program.routine import Out, Routine
 
 
 @Routine

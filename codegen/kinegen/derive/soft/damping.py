@@ -28,7 +28,6 @@ from kinegen.program.recorder import let, note
 from kinegen.program.tangent import Tangent
 
 
-
 class Added(NamedTuple):
     """The inertia Δ that mass scaling adds to a coordinate, as a damper of Δ / h."""
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Annotated
 
 from kinegen.derive.algebra.vectors import dot
+from kinegen.derive.dynamics.actuators import actuation
 from kinegen.derive.soft import laws
 from kinegen.derive.soft.accelerations import write_rows
-from kinegen.derive.dynamics.actuators import actuation
 from kinegen.derive.soft.newton import add_row_forces
 from kinegen.derive.soft.rows import Group
 from kinegen.derive.soft.subtree_origins import SubtreeOrigins

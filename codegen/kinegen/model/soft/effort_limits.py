@@ -42,7 +42,11 @@ def shared_ranges(actuators: Sequence[Driving], scope: Scope) -> Iterator[tuple[
 def _driven(item: Driving, scope: Scope) -> list[tuple[str, float]]:
     """The joints that it acts on and that can move, with their coefficients."""
     drives = scope.layout.drives
-    return [(name, x) for name, x in coefficients(item.joint) if x and scope.joints[name].child in drives]
+    return [
+        (name, x)
+        for name, x in coefficients(item.joint)
+        if x and scope.joints[name].child in drives
+    ]
 
 
 def _limit(scope: Scope, joint: str) -> float:

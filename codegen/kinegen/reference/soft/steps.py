@@ -11,9 +11,14 @@ import numpy as np
 from kinegen.model.records import GROUND, Ground, Matrix
 from kinegen.model.soft.scene import jacobian
 from kinegen.reference import rotation
-from kinegen.reference.soft.drives import Actuation, added_inertias, drive_efforts, stage_accelerations
-from kinegen.reference.motion import MotionReference
 from kinegen.reference.mechanics import Loads, Reference
+from kinegen.reference.motion import MotionReference
+from kinegen.reference.soft.drives import (
+    Actuation,
+    added_inertias,
+    drive_efforts,
+    stage_accelerations,
+)
 from kinegen.reference.soft.rows import Rows, row
 from kinegen.reference.soft.solver import HardRows, divide, solve
 
@@ -78,7 +83,9 @@ class SoftDynamics:
 
     def _damped(self, method: str) -> Matrix:
         """The accelerations after the damping that a method takes implicitly."""
-        hD = np.diag(added_inertias(self.reference, method, self.q, self.qd, self.controls, self.dt))
+        hD = np.diag(
+            added_inertias(self.reference, method, self.q, self.qd, self.controls, self.dt)
+        )
         if method != "rk4":
             D = self._fast_damping() if method == "implicitfast" else self._joint_damping()
             hD += self.dt * D
