@@ -63,6 +63,7 @@ class Robot(Mechanics):
 
     solve_ik = ik.solve_ik
     inverse_kinematics = ik.inverse_kinematics
+    random_configuration = ik.random_configuration
     assemble = closed_chains.assemble
     actuator_efforts = closed_chains.actuator_efforts
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from kinegen.derive.derivatives.directional import Linearization
-from kinegen.derive.soft.accelerations import Controls
 from kinegen.derive.soft.efforts import efforts_and_powers
-from kinegen.derive.tree.signatures import Duration, Positions, Rates, SquareOut
+from kinegen.derive.tree.signatures import Controls, Duration, Positions, Rates, SquareOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.soft.friction_sources import source_count
 from kinegen.program.arrays import scratch

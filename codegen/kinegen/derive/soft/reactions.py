@@ -8,10 +8,10 @@ from kinegen.derive.algebra.dense import add_scaled
 from kinegen.derive.dynamics.constraints.equations import PerRow
 from kinegen.derive.dynamics.forward_dynamics import constraint_forces
 from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
-from kinegen.derive.soft.accelerations import ConstraintSolve, Controls
+from kinegen.derive.soft.accelerations import ConstraintSolve
 from kinegen.derive.soft.newton import compute_z, hard_multipliers
 from kinegen.derive.soft.system import CONSTRAINTS
-from kinegen.derive.tree.signatures import CallerLoads, Duration, Positions, Rates
+from kinegen.derive.tree.signatures import CallerLoads, Controls, Duration, Positions, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch
 from kinegen.program.recorder import note
