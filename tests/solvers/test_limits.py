@@ -8,12 +8,19 @@ from scipy import stats
 from scipy.optimize import minimize
 
 import kinegen as kg
+from kinegen.reference.flexible import FlexibleReference
+from kinegen.verify.inverse_kinematics import _Trial
+from kinegen.verify.states import random_state
+from kinegen.verify.subject import RobotSubject
+from kinegen.viewer.joints import Posture
 from support import rigs
 from support.peers import assert_close
 from support.rigs import Z
 
 LOCAL = kg.IkOptions(restarts=0)
 NECK = 0.3
+BENT = -0.7, 0.9, 0.7, 0.2
+PIN = 0.3 + 0.3 * np.cos(np.cumsum(BENT)).sum(), 0.3 * np.sin(np.cumsum(BENT)).sum(), 0
 HAND = {"a": 1, "b": 1, "c": 1}, {"a": 1, "b": -2}, {"c": 1, "thumb": 0.5}
 SPANS = (-1, 1.5), (-1, 0.8), (-math.inf, 0.6)
 
@@ -210,3 +217,85 @@ def test_limits_in_contradiction_are_named():
         robot.inverse_kinematics([0], "a_tip", (0.6, 0, 0))
     with pytest.raises(kg.SolverError, match='range of "stop"'):
         robot.random_configuration()
+
+
+def test_an_export_keeps_the_limits(tmp_path):
+    assert kg.export(creature(), tmp_path / "export", functions="solve_ik", verify=True)
+
+
+@pytest.mark.parametrize("number", range(5))
+def test_verification_finds_a_limit_that_is_ignored(robot, number):
+    """Against a model in which one of the limits is a little tighter."""
+    model = creature()
+    tighter = [
+        ("neck", (0, 0.25)),
+        ("nail", (-0.4, 1)),
+        *zip(HAND, [(-1, 1.4), (-0.9, 0.8), (-9, 0.5)], strict=True),
+    ]
+    model.add(kg.JointLimit(*tighter[number]))
+    rng, reference = np.random.default_rng(0), FlexibleReference(model)
+    trial = _Trial(RobotSubject(robot), random_state(reference, rng), rng, 1e-8)
+    assert any(error > 1e-3 and "past" in why for error, why in trial.further_limits())
+
+
+@pytest.fixture(scope="module")
+def arm_on_a_pin():
+    """A planar arm whose tip is pinned, which leaves it two degrees of freedom."""
+    model = chain(kg.Model(), kg.GROUND, *(hinge(name, (-1, 1)) for name in "abcd"))
+    model.join("spherical", "d_link", kg.GROUND, point=PIN, q=BENT)
+    return kg.build(model)
+
+
+def test_assembly_prefers_positions_within_the_limits(arm_on_a_pin):
+    robot = arm_on_a_pin
+    q = robot.assemble([-0.5, 0.999, 0.2, 0.1])[0]
+    assert q[1] > 0.99 and np.abs(q).max() <= 1
+    assert np.abs(robot.constraints(q).residual).max() < 1e-14
+    beyond = robot.assemble([-0.5, 1.01, 0.2, 0.1])[0]
+    assert beyond[1] > 1.01 and np.abs(robot.constraints(beyond).residual).max() < 1e-14
+
+
+def test_random_configurations_close_the_loops(arm_on_a_pin, rng):
+    q = random_rows(arm_on_a_pin, rng, 20)
+    assert np.abs(q).max() <= 1 and np.ptp(q, axis=0).min() > 0.3
+    assert np.abs(arm_on_a_pin.constraints(q).residual).max() < 1e-9
+
+
+def test_sliders_stop_at_the_limits(robot, arm_on_a_pin):
+    posture = Posture(robot, None, 1.0)
+    sliders = {slider.label: slider for slider in posture.sliders}
+    assert sliders["thumb"][-2:] == (-1, 0.5) and sliders["neck turn x"][-2:] == (-NECK, NECK)
+    for label, value in ("c", 1.2), ("neck turn x", 0.18), ("neck turn y", NECK):
+        posture.move(sliders[label], value)
+    assert_close(posture.values[[2, 6, 7]], (0.6, 0.18, 0.24), 1e-4)
+    posture = Posture(arm_on_a_pin, np.array(BENT), 1.0)
+    posture.move(posture.sliders[0], -1)
+    assert np.abs(posture.q).max() == pytest.approx(1, abs=1e-5)
+
+
+def test_a_coupled_finger_keeps_its_ranges(rng):
+    pytest.importorskip("mujoco")
+    link = '<body pos="0.04 0 0"><geom/><joint name="{}" {}/>'.format
+    text = f"""<mujoco><compiler angle="radian"/><default><joint axis="0 1 0" range="-0.2 1.6"/>
+    <geom type="capsule" size="0.005" fromto="0 0 0 0.04 0 0" contype="0"/></default>
+    <worldbody>{link("base", 'type="ball" range="0 0.3"')}{link("a", "")}{link("b", "")}
+    {link("c", 'range="0 0.6"')}<site name="pad" pos="0.04 0 0"/>{4 * "</body>"}</worldbody>
+    <tendon><fixed range="0 1.5"><joint joint="a" coef="1"/><joint joint="b" coef="1"/></fixed>
+    </tendon><equality><joint joint1="c" joint2="b" polycoef="0 0.8 0.1"/></equality></mujoco>"""
+    robot = kg.build(kg.Model.from_mjcf(text))
+
+    def assert_kept(q):
+        a, b, c = q[:, 4:].T
+        assert_close(c, 0.8 * b + 0.1 * b**2, 1e-9)
+        room = c, 0.6 - c, a + 0.2, a + b, 1.5 - a - b, np.abs(q[:, 0]) - math.cos(0.15)
+        assert np.min(room) > -1e-14
+
+    q = random_rows(robot, rng, 300)
+    beyond = robot.integrate(q, rng.normal(size=(300, 6)))
+    assert_kept(q)
+    for end in q, beyond:
+        pose = robot.forward_kinematics(end, "pad")
+        for goal in pose, pose.translation:
+            found = robot.solve_ik(robot.neutral(), {"pad": goal})
+            assert found.solved.all() == (end is q)
+            assert_kept(found.q)
