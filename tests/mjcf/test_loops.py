@@ -131,6 +131,20 @@ def test_a_run_stays_soft_and_its_open_states_keep_their_freedoms():
     assert abs(robot.inverse_dynamics(q, qd, qdd)[0]) < 1e-12  # The loops do not turn the table.
 
 
+def test_a_step_holds_a_hard_constraint_beside_soft_equalities():
+    model = kg.Model.from_mjcf(GRIPPER)
+    ends = map(kg.MarkerNodeCoordinate, ("turn", "pivot"))
+    model.add(kg.ConnectorCoordinate(*ends, factor1=2, name="gear"))
+    robot = kg.build(model)
+    assert robot.constraint_names == ["gear", "closure", "cam"]
+    run = robot.simulate(robot.neutral() + 0.1 * np.eye(5)[2], None, 0.02)
+    gear, *soft = robot.constraints(run.q[-1]).residual
+    assert abs(gear) < 1e-9 * abs(run.q[-1, 0])  # The table has turned.
+    assert np.abs(soft).max() > 0.01
+    with pytest.raises(ValueError, match='misses the constraint "gear"'):
+        robot.simulate(robot.neutral() + 0.1, None, 0.02)
+
+
 def test_the_reference_agrees():
     families = "constraint_equations", "constraint_forces", "forward_dynamics_derivatives"
     report = verify_families(kg.Model.from_mjcf(HOLDER), families)
@@ -155,5 +169,5 @@ def test_a_weld_to_a_mocap_body_is_no_loop_in_a_file_or_an_older_pickle(placed):
 def test_locked_joints_leave_no_loop_and_names_do_not_clash():
     model = kg.Model.from_mjcf(GRIPPER, lock=["crank", "finger"])
     assert loops_of(model) == ["closure"]
-    model._assembly.add(kg.ConnectorDistance("tip", "finger", 0.2, name="closure"), model._draft)
+    model.add(kg.ConnectorDistance("tip", "finger", 0.2, name="closure"))
     assert loops_of(model) == ["closure", "closure.equality"]
