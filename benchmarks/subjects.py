@@ -27,7 +27,8 @@ class Subject:
 
     @cached_property
     def model(self) -> kg.Model:
-        return kg.Model.from_urdf(self.path, floating_base=self.floating)
+        """Without joint friction, which the peers' models lack too."""
+        return kg.Model.from_urdf(self.path, floating_base=self.floating, friction=False)
 
     @cached_property
     def robot(self) -> kg.Robot:
@@ -40,7 +41,7 @@ class Subject:
     @cached_property
     def with_derivatives(self) -> kg.Robot:
         """It has the feet as rigid contacts too, which the other methods ignore."""
-        model = kg.Model.from_urdf(self.path, floating_base=self.floating)
+        model = kg.Model.from_urdf(self.path, floating_base=self.floating, friction=False)
         for foot in self.feet:
             model.add(kg.RigidContact(foot, self.contact))
         return kg.build(model)

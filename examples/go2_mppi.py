@@ -30,9 +30,8 @@ for foot in FEET:
 model.add(kg.StepOptions(timestep=DT, method="implicitfast"))
 for joint in model.joints:
     if joint.type == "revolute":
-        limit = joint.effort_limit
         model.add(kg.JointLimit(joint.name))
-        model.add(kg.Servo(joint.name, kp=50, kv=1.5, force_range=(-limit, limit)))
+        model.add(kg.Servo(joint.name, kp=50, kv=1.5))
 robot = kg.build(model)
 
 stance = np.tile([0.0, 0.8, -1.6], 4)

@@ -6,7 +6,7 @@ import pytest
 import sympy as sp
 
 import kinegen as kg
-from kinegen.reference.mechanics import Reference
+from kinegen.reference.motion import MotionReference
 from kinegen.reference.soft import steps
 from support.marking import Marker, assert_same_results
 from support.mujoco_models import mjcf_text
@@ -22,7 +22,7 @@ SKATE = """<mujoco><worldbody><geom name="ice" type="plane" size="5 5 1"/>
 
 def assert_same_reference(plain, marked, rng):
     """The readers and the scene alone, which needs no build."""
-    references = Reference(plain), Reference(marked)
+    references = MotionReference(plain), MotionReference(marked)
     qd, forces, change = rng.normal(size=(3, references[0].dof))
     q = references[0].integrate(np.array(references[0].layout.neutral), change / 10)
     scene, results = references[0].soft, []

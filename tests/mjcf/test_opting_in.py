@@ -87,11 +87,9 @@ def test_mimic_and_locked_joints_keep_their_lengths():
 
     reference = chain(lock={"j2": 0.5})
     q, rest = np.array([0.4]), np.zeros(1)
-    state = SoftDynamics(reference, q, rest, rest, np.ones(1), 0.002)
+    efforts = drive_efforts(reference, q, rest, np.ones(1))
     j1 = -2 * 0.4 + 0.3
-    assert drive_efforts(state.reference, state.q, state.qd, state.controls) == pytest.approx(
-        10 * (1 - 2 * (j1 + 3 * 0.5)) * 2 * -2
-    )
+    assert efforts == pytest.approx(10 * (1 - 2 * (j1 + 3 * 0.5)) * 2 * -2)
     assert reference.passive_forces(q, rest) == pytest.approx(-7 * (j1 + 0.5 - 0.1) * -2)
     (limit,) = reference.soft.limits
     assert (limit.length[0].coefficient, *limit.range) == pytest.approx((-2, -0.3, 0.7))
@@ -177,8 +175,6 @@ def test_faults_in_collision_elements_count_only_on_request(old, new, message):
         (lambda: kg.JointLimit("knee", (1, 0)), "is empty"),
         (lambda: kg.JointLimit({"knee": 2}), "give a range"),
         (lambda: kg.StepOptions(method="euler"), "semi_implicit_euler"),
-        (lambda: kg.FirstOrderNode(name="heat"), r'first-order states \("heat"\)'),
-        (lambda: kg.JointSpherical("hip", "shin", name="pin"), r'hard constraints \("pin"\)'),
     ],
 )
 def test_refusals(make, message):

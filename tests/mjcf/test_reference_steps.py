@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import kinegen as kg
-from kinegen.reference.mechanics import Reference
+from kinegen.reference.motion import MotionReference
 from kinegen.reference.soft.collision import contacts
 from kinegen.reference.soft.steps import SoftDynamics
 from support.mujoco_models import (
@@ -42,9 +42,9 @@ def dynamics(reference, m, d):
 
 def assert_same_steps(m, count, spread=0.2, model=None, tolerance=1e-8):
     """Returns the kinds of row that had a force."""
-    reference, kinds = Reference(model or kg.Model.from_mjcf(m)), set()
+    reference, kinds = MotionReference(model or kg.Model.from_mjcf(m)), set()
     for d in states(m, count, spread):
-        q, qd = dynamics(reference, m, d).step(reference.soft.method)
+        q, qd, _ = dynamics(reference, m, d).step(reference.soft.method)
         mujoco.mj_step(m, d)
         expected = from_mujoco(m, d.qpos, d.qvel)
         np.testing.assert_allclose(qd, expected[1], rtol=0, atol=tolerance)
@@ -122,7 +122,11 @@ def test_pairs_and_excludes():
 
 def test_each_pair_of_kinds_has_mujocos_points():
     m = mujoco_model("pile")
-    reference, d, rng = Reference(kg.Model.from_mjcf(m)), mujoco.MjData(m), np.random.default_rng(1)
+    reference, d, rng = (
+        MotionReference(kg.Model.from_mjcf(m)),
+        mujoco.MjData(m),
+        np.random.default_rng(1),
+    )
     seen = set()
     for n in range(60):
         d.qpos = m.qpos0
@@ -148,7 +152,7 @@ def test_each_pair_of_kinds_has_mujocos_points():
 @pytest.mark.parametrize("length", [0.002, 20])
 def test_capsules_are_parallel_within_mujocos_angle(length, angle):
     m = side_by_side(length, angle)
-    reference, d = Reference(kg.Model.from_mjcf(m)), mujoco.MjData(m)
+    reference, d = MotionReference(kg.Model.from_mjcf(m)), mujoco.MjData(m)
     mujoco.mj_forward(m, d)
     ours = contacts(reference.soft.pairs[0], reference.frames(from_mujoco(m, d.qpos, d.qvel)[0]))
     np.testing.assert_allclose(sorted(t.distance for t in ours), sorted(d.contact.dist), rtol=1e-9)
@@ -157,7 +161,7 @@ def test_capsules_are_parallel_within_mujocos_angle(length, angle):
 
 def test_wrenches_are_mujocos():
     m = mujoco_model("pile")
-    reference = Reference(kg.Model.from_mjcf(m))
+    reference = MotionReference(kg.Model.from_mjcf(m))
     for d in states(m, 3, 0.04):
         mujoco.mj_forward(m, d)
         mujoco.mj_rnePostConstraint(m, d)

@@ -55,4 +55,4 @@ def test_every_part_is_hashed(make):
 
 def test_a_change_of_the_hash_needs_another_version():
     """If a release has this version, raise `fingerprint.VERSION`. Then enter the new hash here."""
-    assert kg.Model.from_urdf(ARM).fingerprint.startswith("2-4d6132f606944323")
+    assert kg.Model.from_urdf(ARM).fingerprint.startswith("2-b23f1959aeb6fcb1")

@@ -41,6 +41,7 @@ def test_released_pickles_open_as_what_they_were():
     assert stored.pop("beam").mass == pytest.approx(fresh["beam"].mass)
     for name, model in stored.items():
         assert type(model) is kg.Model
+        fresh[name]._configure({"friction": False})  # That release's default.
         for either in model, fresh[name]:
             marker = either.add(kg.MarkerBodyPosition(kg.GROUND))
             either.add(kg.Force(marker, (0, 0, 1)))

@@ -48,3 +48,14 @@ def stiffest_modes(path, rng, samples=200):
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_the_stiffest_mode_is_stable(path, rng):
     assert stiffest_modes(path, rng)[1] < RK4_BOUND
+
+
+@pytest.mark.parametrize("name", ["allegro_right_hand", "icub", "tiago_no_hand", "xarm7"])
+def test_the_stiffest_robots_lose_energy(name, rng):
+    (path,) = (path for path in FILES if path.stem == name)
+    robot = kg.build(read(path))
+    q, qd = robot.random_configuration(rng), rng.normal(size=robot.generalized_count)
+    for method in "auto", "semi_implicit_euler", "implicit":
+        run = robot.simulate(q, qd, 2, method=method, record_every=100)
+        energy = robot.kinetic_energy(run.q, run.qd) + robot.potential_energy(run.q)
+        assert np.diff(energy).max() < 1e-2 * np.ptp(energy)

@@ -200,3 +200,14 @@ def test_stiff_steps_and_their_derivatives_verify():
     assert (report := verify_families(model, families | {"step", "step_derivatives"})).passed, (
         report
     )
+
+
+def test_a_servo_drives_a_flexible_model():
+    plain, driven = (kg.build(with_cable(*x)) for x in ([], [kg.Servo("shoulder", kp=KP, kv=KV)]))
+
+    def servo(t, q, qd):
+        return np.eye(len(qd))[0] * (KP * (0.3 - q[0]) - KV * qd[0])
+
+    expected = plain.simulate(plain.neutral(), None, 0.05, forces=servo)
+    run = driven.simulate(driven.neutral(), None, 0.05, controls=[0.3])
+    np.testing.assert_allclose(run.q, expected.q, atol=1e-8)
