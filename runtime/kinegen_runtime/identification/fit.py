@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kinegen_runtime.errors import listing
 from kinegen_runtime.identification.base_parameters import DISTINCT, BaseParameters, reduce
 from kinegen_runtime.identification.regressor import Regressor
 from kinegen_runtime.mechanism import calls
@@ -73,7 +74,10 @@ def identify(
     """
     regressor = Regressor(robot, friction, armature, offsets)
     if robot.constraint_names:
-        raise ValueError("the efforts of a closed chain hide its reactions: identify its open tree")
+        raise ValueError(
+            f"identify cannot count the constraint {listing(robot.constraint_names)}: the efforts "
+            "of a closed chain hide its reactions. Identify its open tree"
+        )
     reduction = reduce(regressor, links)
     base, units, scales = reduction.base, reduction.units, regressor.scales
     expected = robot.inverse_dynamics(q, qd, qdd, loads, time=time)

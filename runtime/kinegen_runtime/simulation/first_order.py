@@ -21,15 +21,20 @@ from kinegen_runtime.simulation.stepper import (
     refuse_diverged,
     stopped,
 )
+from kinegen_runtime.simulation.steps import check_controls
 
 
 def right_hand_side(
-    robot: Mechanics, forces: Controller | Given = None, loads: LoadFunction | Loads = None
+    robot: Mechanics,
+    forces: Controller | Given = None,
+    loads: LoadFunction | Loads = None,
+    *,
+    controls: Controller | Given = None,
 ) -> Callable[[float, ArrayLike], Array]:
     """f(t, y) for `scipy.integrate.solve_ivp`, where y joins q, qd and aux.
 
-    `forces` and `loads` are constant or functions of (t, q, qd). Nothing corrects a drift from
-    constraints.
+    Everything acts that does in `simulate`. `forces`, `loads` and `controls` are constant or
+    functions of (t, q, qd). Nothing corrects a drift from hard constraints.
     """
     Q, G, aux_count = robot.position_count, robot.generalized_count, robot.aux_count
     has_time = calls.manifest(robot).has_time
@@ -37,6 +42,9 @@ def right_hand_side(
         loads = list(loads)
     if not callable(forces):
         forces = calls.tangents(robot, "forces", calls.or_zeros(robot, forces))
+    check_controls(robot, controls)
+    if controls is not None and not callable(controls):
+        controls = calls.rows(robot, "controls", controls, robot.control_count)
 
     def derivative(t: float, y: ArrayLike) -> Array:
         y = as_floats(y, "y").T
@@ -49,9 +57,13 @@ def right_hand_side(
         efforts, acting = checked_efforts(t, given, qd.shape), loads
         if callable(acting):
             acting = checked_loads(t, acting(t, unit_q, qd.copy()), robot, qd.shape[:-1])
+        inputs = controls
+        if callable(inputs):
+            shape = (*qd.shape[:-1], robot.control_count)
+            inputs = checked_efforts(t, inputs(t, unit_q.copy(), qd.copy()), shape, "controls")
         now = calls.for_call(robot, aux if aux_count else None, t if has_time else 0)
         try:
-            qdd = now.forward_dynamics(q, qd, efforts, acting)
+            qdd = now.accelerations(q, qd, efforts, inputs, acting)
             aux_rates = now.aux_rates(q, qd, acting) if aux_count else aux
         except SolverError as error:
             raise stopped(t, error) from None

@@ -17,11 +17,21 @@ class Triplets(NamedTuple):
     columns: Any
     values: Array
 
+    @staticmethod
+    def of(matrix: Array) -> Triplets:
+        rows, columns = np.nonzero(matrix)
+        return Triplets(rows, columns, matrix[rows, columns])
+
     def plus(self, other: Triplets) -> Triplets:
         return Triplets(*map(np.concatenate, zip(self, other, strict=True)))
 
     def times(self, scale: float) -> Triplets:
         return self._replace(values=scale * self.values)
+
+    def dense(self, size: int) -> Array:
+        matrix = np.zeros((size, size))
+        np.add.at(matrix, (self.rows, self.columns), self.values)
+        return matrix
 
     def matrix(self, size: int) -> Any:
         from scipy import sparse  # Implicit steps need only NumPy.

@@ -15,9 +15,11 @@ from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads, Out
 from kinegen_runtime.native.arrays import delivered
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.solvers.applied import AppliedEfforts, checked_controls
 from kinegen_runtime.solvers.assembly import Assembler
 from kinegen_runtime.solvers.equations import BatchEntries, MotionEquations, check_count
-from kinegen_runtime.solvers.rank import GRADIENT, Rank, position_rows
+from kinegen_runtime.solvers.rank import Rank, position_rows
+from kinegen_runtime.solvers.settling import Settling
 from kinegen_runtime.solvers.sparse import Triplets, solve_kkt
 
 _ITERATIONS = 25
@@ -32,8 +34,6 @@ _REGULARIZATION = 1e-6
 #: below the second if round-off in a stiff model keeps the steps from halving. Above the third, a
 #: step's direction is more than round-off.
 _CONVERGED, _STALLED, _MEANINGFUL = 1e-12, 1e-8, 1e-7
-#: The scaled residual that the independent constraints may keep.
-_CLOSED = 1e-9
 
 
 def static_equilibrium(
@@ -42,22 +42,26 @@ def static_equilibrium(
     loads: Loads = None,
     *,
     forces: Given = None,
+    controls: Given = None,
     load_steps: int = 1,
     aux: Given = None,
     time: ArrayLike = 0,
     out: Out = None,
 ) -> Array:
-    """A q at which the robot stays at rest under gravity, the loads and the efforts `forces`.
+    """A q at which the robot stays at rest in `simulate`, with these loads, efforts and controls.
 
-    Newton's method goes there from q0 in at least `load_steps` steps, within the constraints.
-    Raises `SolverError`, with the residual, if it finds none.
+    Newton's method goes there from q0 in at least `load_steps` steps, within the constraints. With
+    soft constraints or actuators it follows the damped motion from q0 instead. Raises
+    `SolverError`, with the residual, if it finds none, and `ValueError` if friction holds the
+    robot, which then creeps.
     """
     calls.require_float64(robot, "static_equilibrium")
     check_count("load_steps", load_steps)
     robot, efforts = calls.for_call(robot, aux, time), calls.or_zeros(robot, forces)
     start = robot.integrate(calls.positions(robot, "q0", q0), np.zeros(robot.generalized_count))
-    batch = BatchEntries(robot, loads, start, calls.tangents(robot, "forces", efforts))
-    found = batch.map(lambda equations, q, forces: _Statics(equations, forces).solve(q, load_steps))
+    inputs = calls.tangents(robot, "forces", efforts), checked_controls(robot, controls)
+    batch = BatchEntries(robot, loads, start, *inputs)
+    found = batch.map(lambda equations, q, *own: _Statics(equations, *own).solve(q, load_steps))
     return delivered((np.reshape(found, (*batch.lead, robot.position_count)),), out)[0]
 
 
@@ -67,8 +71,8 @@ class _Unknowns(NamedTuple):
 
 
 class _Statics:
-    def __init__(self, equations: MotionEquations, forces: Array) -> None:
-        self.equations, self.forces = equations, forces
+    def __init__(self, equations: MotionEquations, forces: Array, controls: Array) -> None:
+        self.equations, self.applied = equations, AppliedEfforts(equations.robot, forces, controls)
         self.scales = equations.scales
 
     def solve(self, q: Array, steps: int) -> Array:
@@ -82,7 +86,10 @@ class _Statics:
             q = assembler.positions(q)
         self.usual_rank = len(equations.independent(q))
         self.scale = max(1.0, np.abs(q).max() / self.scales.coordinates.max())
-        q = self._load(_Unknowns(q, equations.no_reactions), steps).q
+        if self.applied.scene and not calls.manifest(robot).flexible:
+            q = Settling(equations, self.applied, self.usual_rank).solve(q)
+        else:
+            q = self._load(_Unknowns(q, equations.no_reactions), steps).q
         equations.independent(q)  # Raises if rounding locks the mechanism there.
         return q
 
@@ -109,19 +116,8 @@ class _Statics:
                 break
         self.equations.independent(at.q)  # Raises if rounding is the cause.
         efforts, state = self._residuals(at)
-        residual, gap = float(np.linalg.norm(efforts)), float(np.linalg.norm(state.residual))
-        worst = calls.labels(self.equations.robot)["qd"][np.abs(efforts).argmax()]
         travel = np.abs(self.equations.robot.difference(start.q, at.q)).max()
-        missed = (
-            f", and the constraints are missed by {gap:.3g}" if not self._is_closed(state) else ""
-        )
-        raise SolverError(
-            f"no static equilibrium was found: a residual force of {residual:.3g} remains, most of "
-            f'it at "{worst}"{missed}, '
-            f"after moving by {travel:.3g}. Check that the model is supported, start nearer, or "
-            "raise load_steps",
-            math.hypot(residual, gap),
-        )
+        raise self.equations.no_equilibrium(efforts, state, travel)
 
     def _newton(self, at: _Unknowns, allowed: Array | float, drag: float = 0.0) -> _Unknowns | None:
         """Solve r(q) + drag · M (q - q_start) = allowed by Newton's method. None if that fails."""
@@ -135,6 +131,7 @@ class _Statics:
                 if pull is not None:
                     efforts += pull @ equations.robot.difference(start, at.q)
                 A = equations.stiffness(*at).plus(mass.times(drag + _REGULARIZATION))
+                A = A.plus(self.applied.tangents(at.q).stiffness)
                 T = Rank(self.scales, state, usual=self.usual_rank).combinations
                 G, B, order = T @ state.jacobian, T @ position_rows(state), equations.residual.order
                 dq, reactions = solve_kkt(A, G, B, efforts, T @ state.residual, order)
@@ -145,16 +142,11 @@ class _Statics:
                 q = equations.robot.integrate(at.q, -dq)
                 at = _Unknowns(q, at.multipliers - reactions @ T)
                 if size < _CONVERGED or previous / 2 < size < _STALLED:
-                    return at if self._is_closed(equations.constraints(q)) else None
+                    return at if equations.is_closed(equations.constraints(q)) else None
                 previous = size
         except SolverError:
             pass
         return None
-
-    def _is_closed(self, state: ConstraintState) -> bool:
-        kept = Rank(self.scales, state, GRADIENT).kept(state.residual)
-        size = self.scales.of_equations
-        return size(kept) < _CLOSED and size(state.residual) <= self.scales.redundancy.negligible
 
     def _is_uphill(self, A: Triplets, dq: Array) -> bool:
         """Whether dqᵀ A dq < 0: the step heads for an unstable equilibrium."""
@@ -163,4 +155,5 @@ class _Statics:
 
     def _residuals(self, at: _Unknowns) -> tuple[Array, ConstraintState]:
         state = self.equations.constraints(at.q)
-        return self.equations.efforts(at.q) - self.forces + at.multipliers @ state.jacobian, state
+        efforts = self.equations.efforts(at.q) - self.applied.at(at.q)
+        return efforts + at.multipliers @ state.jacobian, state
