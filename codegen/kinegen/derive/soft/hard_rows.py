@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Annotated
 
+from kinegen.derive.algebra.dense import add_scaled, inner, vector
 from kinegen.derive.dynamics.constraints import rank
 from kinegen.derive.dynamics.constraints.equations import Equations
 from kinegen.derive.dynamics.constraints.partition import Partition
@@ -18,11 +19,10 @@ from kinegen.derive.soft.rows import ConstraintKind, Inputs, Rows, Source
 from kinegen.derive.soft.softness import RowInputs
 from kinegen.derive.tree.signatures import Positions, Rates
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.adjoint import Adjoints
-from kinegen.program.arrays import Array, scratch
-from kinegen.program.linearize import Differential
+from kinegen.program.arrays import Array, scratch, zeros
+from kinegen.program.implicit import Root, implicit
 from kinegen.program.recorder import loop, note
-from kinegen.program.routine import Out, Routine
+from kinegen.program.routine import In, Out, Routine
 
 _HARD = ConstraintKind("hard_constraint", laws.equality, is_hard=True)
 
@@ -58,30 +58,55 @@ def independent_rows(tree: Tree, q: Positions, qd: Rates, R: RowsOut, c: PerRowO
     equations, partition = Equations(tree), Partition(tree)
     equations.evaluate(q, qd)
     rank.resolve_rank_deficiency(q, qd, equations, partition)
-    _write(equations, partition, R, c)
+    R.flat.copy_from(partition.R)
+    c.write(-entry for entry in partition.right_side(equations.bias))
+
+
+@implicit(independent_rows)
+def _(tree: Tree, q: Array, qd: Array, R: Array, c: Array) -> Root:
+    """R = T G, where T may be held constant: mixing the rows does not change what they allow.
+
+    So no pivot of the factorization matters, which round-off picks among columns that tie.
+    """
+    rank.require_one_branch(tree, q, qd)
+    equations, partition, scale = Equations(tree), Partition(tree), tree.tables.equation_scale
+    call, count = equations.evaluate(q, qd), len(equations.bias)
+    partition.factor(equations.G, rank.tolerance_at(equations))
+    T, V = zeros("T", len(R), count), scratch("V", *R.shape)
+    with loop(0, len(R)) as s:
+        rest, scaled = vector("rest", tree.nv, R[s].__getitem__), zeros("scaled", count)
+        with loop(0, partition.count) as r:
+            add_scaled(rest, -(part := inner(partition.pivots[r], rest)), partition.R[r])
+            add_scaled(scaled, part * partition.inverse_sigma(r), partition.Q[r])
+        with loop(0, count) as i:
+            T[s][i] = scaled[i] / scale[i]
+        V[s].copy_from(partition.solve(vector("right", count, lambda i: scaled[i] * scale[i])))
+    conflict = vector("conflict", count, lambda i: equations.bias[i] / scale[i])
+    partition.keep_redundant_part(conflict)
+    e = vector("e", count, lambda i: conflict[i] / scale[i])
+    mixed = scratch("mixed_R", *R.shape), scratch("mixed_c", len(c))
+    calls = call, mixed_rows.call(tree, T, V, e, equations.G, equations.bias, *mixed)
+    return Root([R, c], mixed, calls, lambda *_: None)
 
 
 @Routine
-def regular_rows(tree: Tree, q: Positions, qd: Rates, R: RowsOut, c: PerRowOut) -> None:
-    """R and c away from singular positions, where they have a derivative."""
-    equations, partition = Equations(tree), Partition(tree)
-    equations.evaluate(q, qd)
-    partition.factor(equations.G, rank.tolerance_at(equations))
-    _write(equations, partition, R, c)
-
-
-@independent_rows.derivative
-def _(tree: Tree, d: Differential, q: Array, qd: Array, R: Array, c: Array) -> None:
-    rank.require_one_branch(tree, q, qd)
-    d.through(regular_rows.call(tree, q, qd, R, c))
-
-
-@independent_rows.adjoint
-def _(tree: Tree, bar: Adjoints, q: Array, qd: Array, R: Array, c: Array) -> None:
-    rank.require_one_branch(tree, q, qd)
-    bar.through(regular_rows.call(tree, q, qd, R, c))
-
-
-def _write(equations: Equations, partition: Partition, R: Array, c: Array) -> None:
-    R.flat.copy_from(partition.R)
-    c.write(-entry for entry in partition.right_side(equations.bias))
+def mixed_rows(
+    tree: Tree,
+    T: Annotated[Array, In("pivots_of_rows", "rows")],
+    V: Annotated[Array, In("pivots_of_rows", "nv")],
+    e: Annotated[Array, In("rows")],
+    G: Annotated[Array, In("rows", "nv")],
+    bias: Annotated[Array, In("rows")],
+    R: RowsOut,
+    c: PerRowOut,
+) -> None:
+    """R = T G and c = -T bias - V Gᵀe. The last term is zero, but if redundant equations conflict
+    by e, its derivative is that of their least-squares solution.
+    """
+    R.clear()
+    c.clear()
+    with loop(0, len(R)) as s, loop(0, len(G)) as i:
+        c.add_at(s, -T[s][i] * bias[i])
+        with loop(0, tree.nv) as k:
+            R[s].add_at(k, T[s][i] * G[i][k])
+            c.add_at(s, -V[s][k] * e[i] * G[i][k])
