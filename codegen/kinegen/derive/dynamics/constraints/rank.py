@@ -15,7 +15,7 @@ import sympy as sp
 
 from kinegen.derive.algebra.dense import add_scaled, inverse_if, vector
 from kinegen.derive.dynamics.constraints.equations import Equations, PerRow, RowsOut
-from kinegen.derive.dynamics.constraints.partition import Partition
+from kinegen.derive.dynamics.constraints.partition import Partition, scaled_jacobian
 from kinegen.derive.items.constraints import all_equations
 from kinegen.derive.items.markers import Markers
 from kinegen.derive.tree import manifold
@@ -177,7 +177,10 @@ class NearSingularRows:
             # With the dependent coordinates eliminated, the Ġ of a lasting redundancy is small too.
             known = partition.substitute(G_dot[i], c)
             bias.add_at(i, C[i] * scale[i] / 3 - known)
-            add_scaled(self.G[i], 1, G_dot[i])
+        note("The gain must not make an equation of what is left, if that is only round-off.")
+        left = scaled_jacobian(self.tree, G_dot).flat
+        most = largest(left.size, lambda n: sp.Abs(left[n], evaluate=False))
+        add_scaled(self.G.flat, Select(most > gain * round_off(), 1, 0), G_dot.flat)
 
     def _rank_nearby(self, is_wanted: Condition) -> Scalar:
         note("The rank a little way along a generic motion that the constraints allow.")
