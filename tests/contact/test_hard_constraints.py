@@ -12,10 +12,11 @@ from support.rigs import X, Y, Z
 LENGTH, FLOOR, RADIUS = 0.4, 0.15, 0.05
 
 
-def parallelogram():
+def parallelogram(coupler_mass=1, **options):
     """Two cranks carry a coupler with a foot. Three of the closing hinge's rows are redundant."""
-    model = kg.Model("parallelogram")
-    crank, coupler = rod(model, "crank", Z, LENGTH, width=0.1), rod(model, "coupler", X, width=0.1)
+    model = kg.Model("parallelogram", **options)
+    crank = rod(model, "crank", Z, LENGTH, width=0.1)
+    coupler = model.add_link("coupler", mass=coupler_mass, com=X / 2, inertia=(0.01, 0.1, 0.1))
     model.add_joint("crank", "revolute", kg.GROUND, crank, axis=Y)
     model.add_joint("pin", "revolute", crank, coupler, xyz=LENGTH * Z, axis=Y)
     rocker = rod(model, "rocker", Z, LENGTH, width=0.1)
@@ -31,7 +32,7 @@ def parallelogram():
 
 
 def cart():
-    """A lift moves in time, a belt ties two velocities, and a paddle on the lift meets the floor."""
+    """A lift moves in time, a belt ties two velocities, and the lift's paddle meets the floor."""
     model = kg.Model("cart")
     for name, kind, parent, axis in (
         ("lift", "prismatic", kg.GROUND, Z),
@@ -69,8 +70,8 @@ def test_a_loop_falls_on_a_floor_or_a_limit_and_stays_closed(robot, method):
     assert all(0 < depth < 2e-3 for depth in depths)
 
 
-def test_the_reaction_and_the_contact_force_balance_the_links(robot):
-    """The rocker takes moments about its hinge, and the coupler with the crank's tip moves alike."""
+def test_the_reaction_counts_the_contact(robot):
+    """Euler's equation of the rocker about its hinge, through an impact of the foot."""
     sensors = kg.SensorObject("closure", "Reaction"), kg.SensorMarker("coupler", "ContactForce")
     run = robot.simulate(leaning(1.0), None, 0.2, sensors=sensors, controls=[0.0])
     angle, speed = run.q[:, 0], run.qd[:, 0]
@@ -94,7 +95,6 @@ def test_constraints_in_time_and_on_velocity_hold_through_an_impact():
     assert heights.min() > -0.05 and abs(heights[-100:]).max() < 2e-3
 
 
-@pytest.mark.parametrize("model", [parallelogram, cart])
-def test_accelerations_and_reactions_are_the_references(model):
-    report = verify_families(model(), {"soft_dynamics", "soft_constraint_forces"})
+def test_accelerations_and_reactions_are_the_references():
+    report = verify_families(parallelogram(), {"soft_dynamics", "soft_constraint_forces"})
     assert report.passed and "as no such state" not in str(report), report

@@ -8,8 +8,7 @@ import kinegen as kg
 from kinegen.formats.mjcf.compiled import Compiled
 from kinegen.formats.mjcf.joint_items import tendon
 from kinegen.model.soft.inverse_inertias import InverseInertias
-from kinegen.model.soft.lengths import jacobian_rows
-from kinegen.model.soft.scene import Friction, Softness
+from kinegen.model.soft.scene import OnJoints
 from support.mujoco_models import from_mujoco, mujoco_model, to_mujoco
 
 #: A limit, dry friction, a tendon across branches, a coupling, a connect and contacts all act.
@@ -47,8 +46,7 @@ def assert_inverse_inertias_of(m, model):
     lengths = [source.joints[j] for j in joints] + [tendon(source, t) for t in range(m.ntendon)]
     values = *m.dof_invweight0[m.jnt_dofadr[joints]], *m.tendon_invweight0
     for length, value in zip(lengths, values, strict=True):
-        row = Friction(jacobian_rows(scope, length)[0], 1.0, Softness())
-        assert ours.of_joints(row) == pytest.approx(value, rel=1e-9)
+        assert ours.of_joints(OnJoints(joints=(length,))) == pytest.approx(value, rel=1e-9)
 
 
 @pytest.mark.filterwarnings("ignore::kinegen.ModelWarning")
@@ -76,14 +74,13 @@ def test_they_follow_options_and_added_links():
     assert_inverse_inertias_of(spec.compile(), model)
 
 
-@pytest.fixture(scope="module")
 def variable():
     options = {"variable_inertia": ["cart", "arm"], "variable_placement": ["wrist"]}
     return kg.Model.from_mjcf(RIG.format(**WRITTEN), **options)
 
 
-def test_each_row_steps_as_the_model_written_with_its_numbers(variable):
-    robot, rows, expected = kg.build(variable), [WRITTEN, CHANGED] * 3, []
+def test_each_row_steps_as_the_model_written_with_its_numbers():
+    robot, rows, expected = kg.build(variable()), [WRITTEN, CHANGED] * 3, []
     robot.set_parameters({PARAMETERS[key]: [row[key] for row in rows] for key in PARAMETERS})
     qvel = np.random.default_rng(0).normal(size=(len(rows), 5)) * np.c_[[1, 1e-3] * 3]
     for numbers, velocity in zip(rows, qvel, strict=True):

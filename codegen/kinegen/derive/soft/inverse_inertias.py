@@ -20,8 +20,8 @@ from kinegen.derive.tree import frames
 from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.records import Triple
-from kinegen.model.soft.inverse_inertias import InverseInertias, OnJoints, vary
-from kinegen.model.soft.scene import MIN_VALUE, ContactPair, Geom, Scene, Weld
+from kinegen.model.soft.inverse_inertias import InverseInertias, vary
+from kinegen.model.soft.scene import MIN_VALUE, ContactPair, Geom, OnJoints, Scene, Weld
 from kinegen.program.arrays import Array, Table, scratch
 from kinegen.program.operands import Index, Scalar, constant
 from kinegen.program.recorder import let, note

@@ -80,14 +80,16 @@ class _Compiler:
             terms, offset = length(self.scope, item.joint)
             if terms:
                 ends = lower - offset, upper - offset
-                yield scene.Limit(terms, ends, item.margin, item.softness)
+                yield scene.Limit(terms, ends, item.margin, item.softness, joints=(item.joint,))
 
     def ball_limits(self) -> Iterator[scene.BallLimit]:
         for item in filter(self._is_ball, self.assembly.of_type(JointLimit)):
             drive = self.layout.drives.get(self.scope.joints[str(item.joint)].child)
             if drive and (angle := max(item.range or UNBOUNDED)) < math.inf:
                 numbers = angle, item.margin, item.softness
-                yield scene.BallLimit(drive.position, drive.velocity, *numbers)
+                yield scene.BallLimit(
+                    drive.position, drive.velocity, *numbers, joints=(item.joint,)
+                )
 
     def _is_ball(self, item: JointLimit) -> bool:
         return isinstance(item.joint, str) and self.scope.joints[item.joint].type == "ball"
@@ -95,7 +97,8 @@ class _Compiler:
     def frictions(self) -> Iterator[scene.Friction]:
         for item in self.assembly.of_type(DryFriction):
             for J in jacobian_rows(self.scope, item.joint) if item.loss else ():
-                yield scene.Friction(J, item.loss, item.softness, name=str(item.name))
+                name, joints = str(item.name), (item.joint,)
+                yield scene.Friction(J, item.loss, item.softness, name=name, joints=joints)
 
     def couplings(self) -> Iterator[scene.Coupling]:
         for item in self.assembly.of_type(SoftCoupling):
@@ -103,7 +106,9 @@ class _Compiler:
             second, offset1 = length(self.scope, item.second or ())
             references = item.references[0] - offset0, item.references[1] - offset1
             if first or second:
-                yield scene.Coupling(first, second, references, item.polynomial, item.softness)
+                numbers = references, item.polynomial, item.softness
+                joints = tuple(filter(None, (item.first, item.second)))
+                yield scene.Coupling(first, second, *numbers, joints=joints)
 
     def welds(self) -> Iterator[scene.Weld]:
         for item in self.assembly.of_type(SoftWeld):

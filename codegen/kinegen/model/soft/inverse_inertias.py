@@ -14,13 +14,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kinegen.model.items.assembly import Assembly
-from kinegen.model.records import GROUND, Ground, Joint, Matrix, Triple
+from kinegen.model.records import GROUND, Ground, Matrix, Triple
 from kinegen.model.soft import scene as records
+from kinegen.model.soft.item import Joints
 from kinegen.model.soft.lengths import jacobian_rows
 from kinegen.model.soft.model_items import GivenInverseInertias
-from kinegen.model.soft.scene import MIN_VALUE, Scene, SparseRow, jacobian
+from kinegen.model.soft.scene import MIN_VALUE, OnJoints, Scene
+from kinegen.model.tree import inertia
 from kinegen.model.tree.layout import Layout
-from kinegen.model.tree.poses import Isometry, link_poses
+from kinegen.model.tree.poses import link_poses
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
 
@@ -28,7 +30,6 @@ from kinegen_runtime import ModelError
 #: A wheel on a fixed axle has zero, so MuJoCo's rows on it are rigid, and singular if several.
 _NEARLY_RIGID = 1e-7
 
-OnJoints = records.Limit | records.BallLimit | records.Friction | records.Coupling
 #: A float, or a value of a program.
 Real = Any
 _Row = TypeVar("_Row", bound=OnJoints)
@@ -52,23 +53,16 @@ def _moving_links(layout: Layout) -> set[str]:
 class InverseInertias:
     def __init__(self, assembly: Assembly, scope: Scope, layout: Layout | None = None) -> None:
         """`layout` is the scope's own, or that with other values in place of its parameters."""
-        self._layout = layout = layout or scope.layout
-        given = next(iter(assembly.of_type(GivenInverseInertias)), GivenInverseInertias())
-        self._moving, self._given_links = _moving_links(layout), given.links
-        self._sliders = {*given.sliders} - {joint.parent for joint in layout.joints}
-        self._given_rows: dict[SparseRow, float] = {}
-        for joints, value in given.joints.items():
-            self._given_rows |= dict.fromkeys(jacobian_rows(scope, joints), value)
-        #: For each axis of a joint: all of that joint's, and the slider that it carries, if any.
-        self._axes: dict[SparseRow, list[SparseRow]] = {}
-        self._slides: dict[SparseRow, str] = {}
+        self._scope, self._layout = scope, (layout := layout or scope.layout)
+        self._given = next(iter(assembly.of_type(GivenInverseInertias)), GivenInverseInertias())
+        self._moving = _moving_links(layout)
+        self._sliders = {*self._given.sliders} - {joint.parent for joint in layout.joints}
+        #: The slider that each of their joints carries.
+        self._slides: dict[Joints, str] = {}
         carried: dict[str | Ground, str] = {link: link for link in self._sliders}
         for joint in reversed(layout.joints):
-            rows = jacobian_rows(scope, joint.name) if joint.child in layout.drives else []
-            self._axes |= dict.fromkeys(rows, rows)
             if link := carried.get(joint.child):
-                carried[joint.parent] = link
-                self._slides |= dict.fromkeys(rows, link)
+                carried[joint.parent] = self._slides[joint.name] = link
         self.of_link = cache(self._of_link)
 
     def filled(self, scene: Scene) -> Scene:
@@ -90,11 +84,7 @@ class InverseInertias:
 
     def of_joints(self, item: OnJoints) -> Real:
         """That of a joint or tendon. A coupling has the sum of its two."""
-        if isinstance(item, records.Coupling):
-            return self._of_row(jacobian(item.first)) + self._of_row(jacobian(item.second))
-        if isinstance(item, records.BallLimit):
-            return self._of_row(((item.velocity, 1.0),))
-        return self._of_row(jacobian(item.length) if isinstance(item, records.Limit) else item.J)
+        return sum(map(self._of_length, item.joints), 0.0)
 
     def of_weld(self, weld: records.Weld) -> tuple[Real, Real]:
         """For translation and for rotation."""
@@ -119,21 +109,21 @@ class InverseInertias:
 
     def _of_link(self, link: str) -> tuple[Real, Real]:
         """For translation and for rotation."""
-        if link in self._given_links:
-            return self._given_links[link]
+        if link in self._given.links:
+            return self._given.links[link]
         if link in self._sliders:
             return 1 / self._larger(self._mass(link), MIN_VALUE), 0.0
         return self._traces(link)
 
-    def _of_row(self, row: SparseRow) -> Real:
-        """J M⁻¹ Jᵀ, or for one axis of a joint with several the mean over those."""
-        if row in self._given_rows:
-            return self._given_rows[row]
-        if row in self._slides:
-            return self.of_link(self._slides[row])[0]
-        rows = self._axes.get(row, [row])
-        terms = (a * b * self._entry(i, j) for J in rows for i, a in J for j, b in J)
-        return sum(terms, 0.0) / len(rows)
+    def _of_length(self, joints: Joints) -> Real:
+        """J M⁻¹ Jᵀ, or for a joint with several axes the mean over those."""
+        if not (rows := jacobian_rows(self._scope, joints)):
+            return 0.0
+        if joints in self._given.joints:
+            return self._given.joints[joints]
+        if joints in self._slides:
+            return self.of_link(self._slides[joints])[0]
+        return sum(a * b * self._entry(i, j) for J in rows for i, a in J for j, b in J) / len(rows)
 
     def _mass(self, link: str) -> Real:
         return self._layout.links[link].mass
@@ -156,37 +146,17 @@ class InverseInertias:
         return float(self._M_inverse[i, j])
 
     @cached_property
-    def _poses(self) -> dict[str | Ground, Isometry]:
+    def _poses(self) -> inertia.Poses:
         return link_poses(self._layout, np.array(self._layout.neutral))
 
     @cached_property
     def _jacobians(self) -> dict[str, Matrix]:
-        """Of each link at its centre of mass, angular first."""
-        layout, poses = self._layout, self._poses
-        still = np.zeros((6, layout.velocity_count))
-        at_origin: dict[str | Ground, Matrix] = {GROUND: still, layout.fixed_root or GROUND: still}
-        for joint in layout.joints:
-            at_origin[joint.child] = J = at_origin[joint.parent].copy()
-            if drive := layout.drives.get(joint.child):
-                axes = _axes(joint, poses[joint.parent], poses[joint.child])
-                J[:, drive.velocity :][:, : joint.velocity_count] += drive.multiplier * axes
-        return {
-            name: _shifted(at_origin[name], poses[name].p + poses[name].R @ link.com)
-            for name, link in layout.links.items()
-        }
+        return inertia.link_jacobians(self._layout, self._poses)
 
     @cached_property
     def _M_inverse(self) -> Matrix:
-        M = np.zeros((self._layout.velocity_count,) * 2)
-        for name, link in self._layout.links.items():
-            Jr, Jp = self._poses[name].R.T @ self._jacobians[name][:3], self._jacobians[name][3:]
-            M += link.mass * Jp.T @ Jp + Jr.T @ np.array(link.inertia) @ Jr
-        for joint in self._layout.joints:
-            if drive := self._layout.drives.get(joint.child):
-                own = drive.velocity + np.arange(joint.velocity_count)
-                M[own, own] += joint.armature * drive.multiplier**2
         try:
-            root = np.linalg.inv(np.linalg.cholesky(M))
+            root = np.linalg.inv(np.linalg.cholesky(inertia.mass_matrix(self._layout, self._poses)))
         except np.linalg.LinAlgError:
             raise ModelError(
                 "the mass matrix is singular at the reference position, and contacts, limits and "
@@ -194,21 +164,3 @@ class InverseInertias:
                 "armature, or lock the joints that move nothing"
             ) from None
         return np.asarray(root.T @ root, dtype=float)
-
-
-def _axes(joint: Joint, parent: Isometry, child: Isometry) -> Matrix:
-    """A joint's motions at the world's origin, as columns."""
-    R, axis = parent.R @ np.array(joint.origin.rotation), np.array(joint.axis)
-    own = np.zeros((6, joint.velocity_count))
-    if joint.has_quaternion:
-        own = np.eye(6, joint.velocity_count)
-    elif joint.type in ("prismatic", "translation"):
-        own[3:] = axis[:, None] if joint.has_axis else np.eye(3)
-    else:
-        own[:3, -1], own[3:, :-1] = axis, joint.basis[:, : joint.velocity_count - 1]
-    R = child.R if joint.type == "ball" else R
-    return _shifted(np.vstack([R @ own[:3], R @ own[3:]]), -child.p)
-
-
-def _shifted(motions: Matrix, by: Matrix) -> Matrix:
-    return np.vstack([motions[:3], motions[3:] + np.cross(motions[:3], by, axis=0)])

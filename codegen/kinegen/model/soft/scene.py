@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Final, Literal
+from typing import Any, Final, Literal
 
 from kinegen.model.parameters import Varying
 from kinegen.model.records import ZERO, Ground, Placement, Triple
@@ -103,19 +103,28 @@ def jacobian(length: Length) -> SparseRow:
     return tuple((term.velocity, term.coefficient) for term in length)
 
 
+@dataclass(frozen=True, kw_only=True)
+class OnJoints:
+    """A constraint on joints or tendons."""
+
+    #: Each as its item gives it: a name, or names with coefficients.
+    joints: tuple[Any, ...]
+    #: The sum of theirs.
+    inverse_inertia: float = math.nan
+
+
 @dataclass(frozen=True)
-class Limit:
+class Limit(OnJoints):
     """Keeps a length in a range, of which one end may be infinite."""
 
     length: Length
     range: Range
     margin: float
     softness: Softness
-    inverse_inertia: float = math.nan
 
 
 @dataclass(frozen=True)
-class BallLimit:
+class BallLimit(OnJoints):
     """Keeps the angle of a ball joint's rotation below a bound."""
 
     #: Where the joint starts in q, whose scalar is first, and in qd, which is in the child's axes.
@@ -124,22 +133,20 @@ class BallLimit:
     angle: float
     margin: float
     softness: Softness
-    inverse_inertia: float = math.nan
 
 
 @dataclass(frozen=True)
-class Friction:
+class Friction(OnJoints):
     """Dry friction against the velocity J qd, up to the force `loss`."""
 
     J: SparseRow
     loss: Varying
     softness: Softness
-    inverse_inertia: float = math.nan
     name: str = ""
 
 
 @dataclass(frozen=True)
-class Coupling:
+class Coupling(OnJoints):
     """first - references[0] = polynomial(second - references[1]). `second` may have no terms."""
 
     first: Length
@@ -148,7 +155,6 @@ class Coupling:
     #: From the constant term up.
     polynomial: tuple[float, ...]
     softness: Softness
-    inverse_inertia: float = math.nan
 
 
 @dataclass(frozen=True)
