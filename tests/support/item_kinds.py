@@ -62,7 +62,7 @@ def _mocap_welds(model):
 def _shapes(model):
     """A wall keeps a from swinging down."""
     normal = np.array([-np.cos(Q[0]), 0, np.sin(Q[0])])
-    place = {"xyz": _tip(0, Q[0]) - 0.049 * normal, "rpy": (0, Q[0] - np.pi / 2, 0)}
+    place = {"xyz": _tip(0, Q[0]) - 0.0493 * normal, "rpy": (0, Q[0] - np.pi / 2, 0)}
     model.add(kg.Shape(kg.GROUND, "plane", **place, name="wall"))
     model.add(kg.Shape("a", "sphere", 0.05, xyz=-0.4 * Z, name="bumper"))
 
