@@ -112,7 +112,7 @@ def _(
     residual = residual_efforts.call(*given, *efforts_and_a, r)
     if not soft.problems[problem].hard:
         return Root([a], [r], [residual], lambda x: divide_by_hessian(*given, z, x))
-    multipliers = hard_multipliers(given, *efforts_and_a, z)
+    multipliers = hard_multipliers(given, efforts_and_a[0], a, z)
     errors = scratch("errors", len(multipliers))
     calls = residual, hard_residuals.call(soft, problem, rows, a, multipliers, r, errors)
     return Root([a], [r, errors], calls, lambda x, y: solve_kkt(*given, z, x, y))
