@@ -7,7 +7,8 @@ from types import CodeType
 import pytest
 
 import kinegen as kg
-from kinegen.derive.soft import collision, contact_rows, hulls, joint_rows, laws, shapes, softness
+from kinegen.derive.geometry import boxes, hulls, planes, points, round_shapes
+from kinegen.derive.soft import collision, contact_rows, joint_rows, laws, softness
 from kinegen.model.soft.scene import Geom
 from kinegen.verify.trial import verify_subject
 from support.faults import failures
@@ -37,38 +38,38 @@ FAULTS = {
         "impedance past its width": ("machine", "-math.inf, 1)", "-math.inf, 1.01)"),
         "midpoint": ("pile", "x > middle", "x > 0.5"),
     },
-    shapes._capsule_capsule: {
-        "no second parallel contact": ("pile", "_only_if(has_second", "_only_if(sp.false"),
-        "the same in a plane": ("hopper", "_only_if(has_second", "_only_if(sp.false"),
+    round_shapes._capsule_capsule: {
+        "no second parallel contact": ("pile", "only_if(has_second", "only_if(sp.false"),
+        "the same in a plane": ("hopper", "only_if(has_second", "only_if(sp.false"),
         "parallel ends of one capsule": ("pile", "in _ends(b)", "in ()"),
         "never parallel": ("pile", "_PARALLEL +", ""),
         "skew capsules unclamped": ("pile", "_nearest(a, on_b),", "a.centre + a.axis * along,"),
     },
-    shapes._nearest: {"one end of a segment": ("pile", "-capsule.size[1]", "-math.inf")},
-    shapes._sphere_box: {
+    round_shapes._nearest: {"one end of a segment": ("pile", "-capsule.size[1]", "-math.inf")},
+    boxes.sphere_box: {
         "flipped normal in a box": ("pile", "x > 0, -1, 1", "x > 0, 1, -1"),
         "one side in a box": ("pile", "x > 0, -1, 1", "x > 0, -1, 1 - 2 * (i == 1)"),
         "depth in a box": ("pile", "0, -depth,", "0, 0,"),
         "one side outside a box": ("pile", "x, -size, size", "x, -1.01 * size, size"),
     },
-    shapes._plane_box: {"one corner of a box": ("pile", "-x - y + z", "-x - y * 0.99 + z")},
-    shapes._plane_capsule: {
+    planes._plane_box: {"one corner of a box": ("pile", "-x - y + z", "-x - y * 0.99 + z")},
+    planes._plane_capsule: {
         "one end of a capsule": ("pile", "below - half", "below - half * 0.99"),
-        "an upright capsule": ("pile", "_tangent_of(n).cross(n)", "_tangent_of(n) * 0.99"),
+        "an upright capsule": ("pile", "tangent_of(n).cross(n)", "tangent_of(n) * 0.99"),
     },
-    shapes._plane_cylinder: {
+    planes._plane_cylinder: {
         "a cylinder's upper rim": ("pile", "out - down,", "out - down * 0.99,"),
         "a cylinder's triangle": ("pile", "back - aside", "back"),
         "a cylinder's other cap": ("pile", ", half_length)", ", 0.99 * half_length)"),
         "an upright cylinder": ("elliptic", "Vector.unit(0)", "Vector.unit(1)"),
     },
-    shapes._plane_ellipsoid: {"an ellipsoid's radii": ("pile", "up = times_A(", "up = (")},
+    planes._plane_ellipsoid: {"an ellipsoid's radii": ("pile", "up = times_A(", "up = (")},
     Hulls.lowest: {
         "a hull's fourth corner": ("pile", "(v >= 0)", "(v >= 0) & (len(corners) < 3)"),
         "a triangle's fourth corner": ("pile", "& (v >= 0)", ""),
         "another vertex's face": ("pile", "self._most_patches[shape]", "1"),
     },
-    shapes._tangent_of: {"the tangent near y": ("pile", "Vector.unit(2)", "Vector.unit(0)")},
+    points.tangent_of: {"the tangent near y": ("pile", "Vector.unit(2)", "Vector.unit(0)")},
     Geom.radius.func: {"a short radius": ("pile", "sum(self.size)", "math.hypot(*self.size)")},
     collision.Collisions.__init__: {"no margin": ("pile", "distance - margin", "distance")},
     contact_rows.Contacts._cone: {"impratio": ("pile", "math.sqrt(self.scene.impratio)", "1")},

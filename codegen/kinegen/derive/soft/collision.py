@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
 from itertools import accumulate
 
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.soft import shapes
-from kinegen.derive.soft.hulls import Hulls
-from kinegen.derive.soft.shapes import ContactPoint, PlacedShape
+from kinegen.derive.geometry import colliders
+from kinegen.derive.geometry.points import Collider, ContactPoint
+from kinegen.derive.geometry.shapes import Shapes
 from kinegen.derive.tree import frames
 from kinegen.derive.tree.bodies import BodyFrame
 from kinegen.derive.tree.tables import flat_pose
@@ -24,27 +23,27 @@ from kinegen.program.recorder import loop, note, unless
 
 def slots(pairs: Sequence[ContactPair]) -> list[ContactPair]:
     """The pair of each slot. There is a slot for each contact that a pair can have."""
-    return [pair for pair in pairs for _ in range(shapes.collider(pair).size)]
+    return [pair for pair in pairs for _ in range(colliders.collider(pair).size)]
 
 
 class Collisions:
     """Fills the slots. A slot's frame is written only where its residual may be negative."""
 
     def __init__(self, tree: Tree, pairs: Sequence[ContactPair], poses: Array) -> None:
-        geoms = list(dict.fromkeys(geom for pair in pairs for geom in (pair.first, pair.second)))
-        starts = [0, *accumulate(shapes.collider(pair).size for pair in pairs)]
-        placed, hulls = _place(tree, geoms, poses), Hulls(geoms)
+        shapes = Shapes(tree, pairs)
+        geoms = shapes.geoms
+        starts = [0, *accumulate(colliders.collider(pair).size for pair in pairs)]
+        placed = _place(tree, geoms, poses)
         #: The distance less the margin; and the point, the normal and the first tangent.
         self.residuals, self._frames = (
             scratch("gaps", starts[-1]),
             scratch("frames", starts[-1], 3, 3),
         )
-        by_kinds: dict[shapes.Collider, list[tuple[int, ContactPair]]] = defaultdict(list)
+        by_kinds: dict[Collider, list[tuple[int, ContactPair]]] = defaultdict(list)
         for slot, pair in zip(starts, pairs, strict=False):
-            by_kinds[shapes.collider(pair)].append((slot, pair))
+            by_kinds[colliders.collider(pair)].append((slot, pair))
         ordered = [entry for entries in by_kinds.values() for entry in entries]
         index = {geom: i for i, geom in enumerate(geoms)}
-        size = Table("shape_size", "Each shape's sizes.", [geom.size for geom in geoms])
         first_slot = Table("first_slot", "Of each pair.", [s for s, _ in ordered], noun="slot")
         ends = [index[geom] for _, pair in ordered for geom in (pair.first, pair.second)]
         shape_of = Table("pair_shapes", "The two shapes of each pair.", ends, noun="shape")
@@ -57,8 +56,11 @@ class Collisions:
             note(f"Each {example.first.kind} against a {example.second.kind} that is near it.")
             with loop(start, stop) as i:
                 a, b = (
-                    PlacedShape(Pose.of(placed[n]), Vector(size[n]), partial(hulls.lowest, n))
-                    for n in (shape_of[2 * i], shape_of[2 * i + 1])
+                    shapes.placed(geom.kind, n, Pose.of(placed[n]))
+                    for geom, n in (
+                        (example.first, shape_of[2 * i]),
+                        (example.second, shape_of[2 * i + 1]),
+                    )
                 )
                 (margin, reach), d = reach_of[i], (b.centre - a.centre).bound()
                 is_plane = example.first.kind == "plane"

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from kinegen.derive.algebra.spatial import Force, Pose
 from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.geometry.points import ContactPoint
 from kinegen.derive.soft import collision, laws
 from kinegen.derive.soft.columns import NO_COLUMN, Columns, column_of
 from kinegen.derive.soft.rows import Constraint, ConstraintKind, Rows, Source
-from kinegen.derive.soft.shapes import ContactPoint
 from kinegen.derive.soft.softness import RowInputs
 from kinegen.derive.soft.subtree_origins import has_own_origins, subtree_root
 from kinegen.derive.tree.tree import Tree

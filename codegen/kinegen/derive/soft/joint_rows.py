@@ -9,9 +9,9 @@ from functools import partial
 
 from kinegen.derive.algebra.quaternions import Quaternion
 from kinegen.derive.algebra.vectors import Vector, dot
+from kinegen.derive.geometry.points import normalized_or
 from kinegen.derive.soft import laws
 from kinegen.derive.soft.rows import Constraint, ConstraintKind, Rows, Source
-from kinegen.derive.soft.shapes import normalized_or
 from kinegen.derive.soft.softness import RowInputs
 from kinegen.model.soft.scene import BallLimit, Coupling, Friction, Limit, Scene
 from kinegen.program.operands import Scalar

@@ -1,0 +1,1 @@
+"""Collision of shapes: contact points, normals and distances, as programs."""

@@ -1,0 +1,48 @@
+"""The shapes of a scene as tables, and one of them at a pose."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from kinegen.derive.algebra.spatial import Pose
+from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.geometry.hulls import Hulls
+from kinegen.derive.tree.tree import Tree
+from kinegen.model.soft.scene import ContactPair, ShapeKind
+from kinegen.program.arrays import Table
+from kinegen.program.operands import Index
+
+
+class Shapes:
+    """The shapes of some pairs. A collision routine is derived for it, as others are for a tree."""
+
+    def __init__(self, tree: Tree, pairs: Sequence[ContactPair]) -> None:
+        self.settings, self.programs, self.sizes = tree.settings, tree.programs, tree.sizes
+        self.geoms = list(dict.fromkeys(geom for p in pairs for geom in (p.first, p.second)))
+        self.size = Table("shape_size", "Each shape's sizes.", [geom.size for geom in self.geoms])
+
+    @cached_property
+    def hulls(self) -> Hulls:
+        return Hulls(self.geoms)
+
+    def placed(self, kind: ShapeKind, index: Index, pose: Pose) -> PlacedShape:
+        return PlacedShape(kind, pose, Vector(self.size[index]), index, self)
+
+
+class PlacedShape(NamedTuple):
+    kind: ShapeKind
+    pose: Pose
+    size: Vector
+    #: Its place in the tables of `shapes`, which is the same in all lanes.
+    number: Index
+    shapes: Shapes
+
+    @property
+    def centre(self) -> Vector:
+        return self.pose.p
+
+    @property
+    def axis(self) -> Vector:
+        return self.pose.R.column(2)
