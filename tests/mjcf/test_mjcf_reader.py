@@ -102,10 +102,6 @@ REFUSED = {
     "frictionloss on a free joint": document(joint='<joint type="free" frictionloss="1"/>'),
     'adhesion ("g")': document(geom='<geom name="g" size="1" adhesion="2"/>'),
     "surfacevel": document(geom='<geom size="1" surfacevel="1 0 0 0 0 0"/>'),
-    'geom "hfield"': document(
-        '<geom type="hfield" hfield="h"/>',
-        '<asset><hfield name="h" nrow="2" ncol="2" size="1 1 1 1"/></asset>',
-    ),
     "solreffriction": document(
         '<geom name="floor" type="plane" size="1 1 1"/>',
         '<option cone="elliptic"/><contact><pair geom1="g" geom2="floor" solreffriction="0.1 1"/>'
@@ -142,23 +138,19 @@ def test_faults_in_the_source(tmp_path, monkeypatch):
         kg.Model.from_mjcf(document())
 
 
-def test_pairs_that_are_left_out_are_named_once_and_listed(capsys):
-    with pytest.warns(kg.ModelWarning) as caught:
-        kg.Model.from_mjcf(gymnasium_file("pusher"))._scene()
-    (warning,) = caught
-    assert "3 pair(s)" in str(warning.message)
+def test_pairs_of_all_kinds_are_selected_and_listed(capsys):
     assert main(["info", str(gymnasium_file("pusher"))]) == 0
-    listed = capsys.readouterr().out.partition("left out (3):\n")[2].splitlines()[:3]
-    assert all("with cylinder" in line and line.strip() in str(warning.message) for line in listed)
+    listed = capsys.readouterr().out.partition("that may touch")[2].splitlines()
+    assert sum(line.startswith("  capsule") and "with cylinder" in line for line in listed) == 3
 
 
 def test_the_limit_on_pairs():
     def balls(count):
         return document('<body><freejoint/><geom size="1"/></body>' * count)
 
-    assert len(kg.Model.from_mjcf(balls(44))._scene().pairs) == 990
-    with pytest.raises(kg.ModelError, match="limit of 1000"):
-        kg.Model.from_mjcf(balls(45))
+    assert len(kg.Model.from_mjcf(balls(140))._scene().pairs) == 9870
+    with pytest.raises(kg.ModelError, match="limit of 10000"):
+        kg.Model.from_mjcf(balls(141))._scene()
 
 
 def test_a_mocap_body_stays_and_spares_its_children():

@@ -80,10 +80,9 @@ def _scene(assembly: Assembly, layout: Layout) -> Iterator[str]:
     if actuators := assembly.of_type(Driving):
         yield "\nControls:"
         yield from _columns(_controls(actuators))
-    for title, listed in ("that may touch", pairs.kept), ("left out", pairs.left_out):
-        if listed:
-            yield f"\nPairs of shapes {title} ({len(listed)}):"
-            yield from (f"  {shown(str(pair))}" for pair in listed)
+    if pairs:
+        yield f"\nPairs of shapes that may touch ({len(pairs)}):"
+        yield from (f"  {shown(str(pair))}" for pair in pairs)
 
 
 def _controls(actuators: list[Driving]) -> Iterator[tuple[str, ...]]:

@@ -27,7 +27,6 @@ from kinegen.model.options import ModelOptions, Options, updated
 from kinegen.model.parameters import Constant, Constants, defaults, joint_variables, link_variables
 from kinegen.model.records import GROUND, JOINT_SIZES, ZERO, Ground, Joint, JointType, Link, Mimic
 from kinegen.model.soft.joint_items import DryFriction
-from kinegen.model.soft.pairs import select
 from kinegen.model.soft.scene import Scene
 from kinegen.model.tree.draft import Draft
 from kinegen.model.tree.layout import MAX_LINKS, Flexible, Layout, lay_out
@@ -269,7 +268,7 @@ class BaseModel:
         return Draft(*tree, self._first_order, self._assembly.items)
 
     def _warnings(self, layout: Layout) -> list[str]:
-        own = *model_warnings(layout), *select(self._assembly, layout).warnings
+        own = model_warnings(layout)
         return [*self._file_warnings, *(f'robot "{self.name}": {text}' for text in own)]
 
     def _configure(self, options: ModelOptions) -> None:

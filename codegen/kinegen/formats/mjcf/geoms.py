@@ -9,12 +9,21 @@ from kinegen.formats.mjcf.compiled import Compiled, xyzw
 from kinegen.model.items.assembly import SceneItem
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import Matrix
-from kinegen.model.soft.scene import Face, Softness
+from kinegen.model.soft.scene import Face, ShapeKind, Softness
 from kinegen.model.soft.shapes import NoContact, Shape, ShapePair
 from kinegen.model.values import triple
 
-#: How many sizes each kind of geom has.
-SIZES = {"plane": 0, "sphere": 1, "capsule": 2, "cylinder": 2, "ellipsoid": 3, "box": 3, "mesh": 0}
+#: The kind of shape that each type of geom becomes, and how many entries of `geom_size` it takes.
+KINDS: dict[str, tuple[ShapeKind, int]] = {
+    "plane": ("plane", 0),
+    "hfield": ("height_field", 0),
+    "sphere": ("sphere", 1),
+    "capsule": ("capsule", 2),
+    "ellipsoid": ("ellipsoid", 3),
+    "cylinder": ("cylinder", 2),
+    "box": ("box", 3),
+    "mesh": ("hull", 0),
+}
 
 
 def contact_items(source: Compiled, variable: Container[str]) -> Iterator[SceneItem]:
@@ -34,6 +43,7 @@ def contact_items(source: Compiled, variable: Container[str]) -> Iterator[SceneI
             friction=friction,
             condim=m.pair_dim[p],
             margin=m.pair_margin[p],
+            gap=m.pair_gap[p],
             name=name,
             **softness(m.pair_solref[p], m.pair_solimp[p]),
         )
@@ -51,25 +61,28 @@ def softness(solref: Matrix, solimp: Matrix) -> dict[str, Any]:
 
 def _shape(source: Compiled, g: int, variable: Container[str]) -> Shape:
     m, name = source.m, source.geoms[g]
-    kind: Any = source.enum("mjtGeom", m.geom_type[g])
+    kind, sizes = KINDS[source.enum("mjtGeom", m.geom_type[g])]
+    geometry = {"size": m.geom_size[g, :sizes]}
+    if kind in ("hull", "height_field"):
+        geometry = (_hull if kind == "hull" else height_field)(m, m.geom_dataid[g])
     friction = m.geom_friction[g].tolist()
     if name in variable:
         friction[0] = Parameter(f"{name}.friction", friction[0])
     return Shape(
         source.link(m.geom_bodyid[g]),
-        "hull" if kind == "mesh" else kind,
-        m.geom_size[g, : SIZES[kind]],
-        m.geom_pos[g],
+        kind,
+        xyz=m.geom_pos[g],
         quat_xyzw=xyzw(m.geom_quat[g]),
         friction=friction,
         condim=m.geom_condim[g],
         margin=m.geom_margin[g],
+        gap=m.geom_gap[g],
         priority=m.geom_priority[g],
         contype=m.geom_contype[g],
         conaffinity=m.geom_conaffinity[g],
         name=name,
         **softness(m.geom_solref[g], m.geom_solimp[g]),
-        **(_hull(m, m.geom_dataid[g]) if kind == "mesh" else {}),
+        **geometry,
     )
 
 
@@ -97,6 +110,14 @@ def _hull(m: Any, mesh: int) -> dict[str, Any]:
             Face(triple(m.mesh_polynormal[f], "a normal"), tuple(map(places.__getitem__, corners)))
         )
     return {"vertices": m.mesh_vert[m.mesh_vertadr[mesh] :][kept], "faces": tuple(faces)}
+
+
+def height_field(m: Any, field: int) -> dict[str, Any]:
+    """MuJoCo keeps the elevations as fractions of the third size."""
+    rows, columns = m.hfield_nrow[field], m.hfield_ncol[field]
+    x, y, top, base = m.hfield_size[field]
+    fractions = m.hfield_data[m.hfield_adr[field] :][: rows * columns].astype(float)
+    return {"size": (x, y, base), "heights": top * fractions.reshape(rows, columns)}
 
 
 def _mocap_children(source: Compiled) -> Iterator[NoContact]:

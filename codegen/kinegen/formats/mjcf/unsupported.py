@@ -13,7 +13,7 @@ import numpy as np
 
 from kinegen.formats.mjcf.bodies import reflected
 from kinegen.formats.mjcf.compiled import Compiled
-from kinegen.formats.mjcf.geoms import SIZES
+from kinegen.formats.mjcf.geoms import KINDS
 from kinegen_runtime import ModelError
 from kinegen_runtime.errors import listing
 
@@ -154,7 +154,7 @@ def _on_several_axes(source: Compiled, a: int) -> str:
 def _geoms(source: Compiled) -> Iterator[str]:
     m, chosen = source.m, source.colliding
     names = [source.geoms[g] for g in chosen]
-    yield from _values(source, "type of geom", "mjtGeom", names, m.geom_type[chosen], SIZES)
+    yield from _values(source, "type of geom", "mjtGeom", names, m.geom_type[chosen], KINDS)
     yield from _where("adhesion", names, m.geom_adhesion[chosen])
     yield from _where("surfacevel, a moving surface", names, m.geom_surfacevel[chosen])
     yield from _where("a negative gap", names, m.geom_gap[chosen] < 0)

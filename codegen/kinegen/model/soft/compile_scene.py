@@ -68,9 +68,9 @@ class _Compiler:
     def pairs(self) -> Iterator[scene.ContactPair]:
         shapes = {shape.name: shape for shape in self.assembly.of_type(Shape)}
         geom, options = cache(lambda name: shapes[name].geom), step_options(self.assembly)
-        for first, second, given in select(self.assembly, self.layout).kept:
+        for first, second, given in select(self.assembly, self.layout):
             a, b = geom(first.name), geom(second.name)
-            yield scene.ContactPair(a, b, *mixed(first, second, given, options))
+            yield scene.ContactPair(a, b, **mixed(first, second, given, options))
 
     def limits(self) -> Iterator[scene.Limit]:
         for item in self.assembly.of_type(JointLimit):

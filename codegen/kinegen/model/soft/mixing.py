@@ -22,18 +22,19 @@ _FRICTION_MIXES: dict[str, Any] = {"max": max, "min": min, "geometric": lambda a
 
 def mixed(
     first: Shape, second: Shape, given: ShapePair | None, options: Stepping
-) -> tuple[int, Any, float, Softness]:
-    """The `condim`, `friction`, `margin` and `softness` of a `ContactPair`."""
-    if given:
-        return given.condim, _five(given.friction), given.margin, given.softness
-    margin = first.margin + second.margin
-    if first.priority != second.priority:
-        leader = first if first.priority > second.priority else second
-        return leader.condim, _five(leader.friction), margin, leader.softness
-    mix = partial(combined, _FRICTION_MIXES[options.fricmix])
-    friction = tuple(map(mix, first.friction, second.friction))
-    softness = (_series if options.solmix == "series" else _average)(first, second)
-    return max(first.condim, second.condim), _five(friction), margin, softness
+) -> dict[str, Any]:
+    """The `condim`, `friction`, `softness`, `margin` and `gap` of a `ContactPair`."""
+    sources = (given,) if given else (first, second)
+    distances = {"margin": sum(x.margin for x in sources), "gap": sum(x.gap for x in sources)}
+    if given or first.priority != second.priority:
+        leader = given or max(first, second, key=lambda shape: shape.priority)
+        condim, friction, softness = leader.condim, leader.friction, leader.softness
+    else:
+        condim = max(first.condim, second.condim)
+        mix = partial(combined, _FRICTION_MIXES[options.fricmix])
+        friction = tuple(map(mix, first.friction, second.friction))
+        softness = (_series if options.solmix == "series" else _average)(first, second)
+    return {"condim": condim, "friction": _five(friction), "softness": softness, **distances}
 
 
 def combined(function: Callable[..., Any], *constants: Varying) -> Varying:

@@ -16,7 +16,7 @@ from kinegen.model.records import IDENTITY, ZERO, Ground, Placement
 from kinegen.model.soft.item import Joints, SoftConstraint
 from kinegen.model.soft.scene import Cone, FrictionMix, Method, SoftnessMix, Stepping
 from kinegen.model.tree.scope import Scope
-from kinegen.model.values import Positive
+from kinegen.model.values import Count, Positive
 from kinegen_runtime import ModelError
 
 #: MuJoCo computes a weld's second anchor. A shorter one is zero, and must not be its loop's scale.
@@ -28,7 +28,8 @@ class StepOptions(SceneItem):
     """Sets how a model steps, by the names of MuJoCo's options and flags.
 
     What it leaves out stays as the model has it, which at first is MuJoCo's default. A call may
-    override `timestep` and `method`.
+    override `timestep` and `method`. `max_contacts` is the size of the contact pool: the most
+    contacts that one state can have.
     """
 
     timestep: Positive | None = None
@@ -40,6 +41,7 @@ class StepOptions(SceneItem):
     eulerdamp: bool | None = None
     refsafe: bool | None = None
     filterparent: bool | None = None
+    max_contacts: Count | None = None
 
     noun = "options"
 

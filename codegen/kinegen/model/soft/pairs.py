@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple, get_args
 
 from kinegen.model.items.assembly import Assembly
@@ -16,19 +15,10 @@ from kinegen.model.tree.layout import Layout
 from kinegen_runtime import ModelError
 from kinegen_runtime.errors import listing
 
-MAX_PAIRS = 1000
+MAX_PAIRS = 10_000
 MAX_SHAPES = 2000
 
-_KINDS = get_args(ShapeKind)
-_SUPPORTED = {
-    *(("plane", kind) for kind in _KINDS[1:]),
-    ("sphere", "sphere"),
-    ("sphere", "capsule"),
-    ("sphere", "box"),
-    ("capsule", "capsule"),
-}
-#: The most unsupported pairs that a warning names.
-_NAMED = 6
+_RANKS = {kind: rank for rank, kind in enumerate(get_args(ShapeKind))}
 
 
 class Candidate(NamedTuple):
@@ -42,41 +32,20 @@ class Candidate(NamedTuple):
         return " with ".join(f'{shape.kind} "{shape.name}"' for shape in (self.first, self.second))
 
 
-@dataclass(frozen=True)
-class Selection:
-    kept: list[Candidate]
-    #: Those for whose two kinds of shape there is no collision routine.
-    left_out: list[Candidate]
-
-    @property
-    def warnings(self) -> list[str]:
-        if not (count := len(self.left_out)):
-            return []
-        names = "; ".join(map(str, self.left_out[:_NAMED]))
-        more = f"; and {count - _NAMED} more, which `kinegen info` lists" if count > _NAMED else ""
-        return [
-            f"{count} pair(s) of shapes pass through each other, since their kinds cannot "
-            f"collide here: {names}{more}."
-        ]
-
-
-def select(assembly: Assembly, layout: Layout) -> Selection:
-    selection = Selection([], [])
+def select(assembly: Assembly, layout: Layout) -> list[Candidate]:
     if not assembly.of_type(Shape):
-        return selection
+        return []
+    pairs = []
     for first, second, given in _candidates(assembly, _Bodies(layout, assembly)):
-        if _KINDS.index(first.kind) > _KINDS.index(second.kind):
+        if _RANKS[first.kind] > _RANKS[second.kind]:
             first, second = second, first
-        is_supported = (first.kind, second.kind) in _SUPPORTED
-        (selection.kept if is_supported else selection.left_out).append(
-            Candidate(first, second, given)
-        )
-        if len(selection.kept) > MAX_PAIRS:
+        pairs.append(Candidate(first, second, given))
+        if len(pairs) > MAX_PAIRS:
             raise ModelError(
                 f"more pairs of shapes may touch than the limit of {MAX_PAIRS}. Filter them with "
                 "contype and conaffinity, or with <exclude> (NoContact)"
             )
-    return selection
+    return pairs
 
 
 def _candidates(assembly: Assembly, bodies: _Bodies) -> Iterator[Candidate]:

@@ -7,13 +7,16 @@ records, never the items.
 
 from __future__ import annotations
 
+import hashlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Final, Literal
 
+import numpy as np
+
 from kinegen.model.parameters import Varying
-from kinegen.model.records import ZERO, Ground, Placement, Triple
+from kinegen.model.records import ZERO, Ground, Matrix, Placement, Triple
 
 Range = tuple[float, float]
 UNBOUNDED: Final[Range] = (-math.inf, math.inf)
@@ -24,7 +27,9 @@ MIN_VALUE: Final = 1e-15
 #: to round-off in M + JᵀDJ. It changes accelerations by about 1e-9.
 LEAST_PYRAMID_FACTOR: Final = 2e-8
 
-ShapeKind = Literal["plane", "sphere", "capsule", "ellipsoid", "cylinder", "box", "hull"]
+ShapeKind = Literal[
+    "plane", "height_field", "sphere", "capsule", "ellipsoid", "cylinder", "box", "hull"
+]
 Cone = Literal["pyramidal", "elliptic"]
 Method = Literal["semi_implicit_euler", "implicitfast", "rk4", "implicit"]
 FrictionMix = Literal["max", "geometric", "min"]
@@ -47,6 +52,28 @@ class Face:
     corners: tuple[int, ...]
 
 
+@dataclass(frozen=True, repr=False)
+class Heights:
+    """A height field's z on a regular grid. Its columns advance along x, and its rows along y."""
+
+    rows: int
+    columns: int
+    #: Little-endian doubles, row after row. Unlike an array, they can be compared and hashed.
+    content: bytes
+
+    @classmethod
+    def of(cls, array: Matrix) -> Heights:
+        return cls(array.shape[0], array.shape[1], array.astype("<f8").tobytes())
+
+    @property
+    def array(self) -> Matrix:
+        return np.frombuffer(self.content, "<f8").reshape(self.rows, self.columns)
+
+    def __repr__(self) -> str:
+        """It stands for the content in a model's fingerprint."""
+        return f"Heights({self.rows}, {self.columns}, {hashlib.sha256(self.content).hexdigest()})"
+
+
 @dataclass(frozen=True)
 class Geom:
     """A shape fixed in a link. A plane's normal, and a capsule's or cylinder's axis, is its z."""
@@ -55,15 +82,20 @@ class Geom:
     link: str | Ground
     kind: ShapeKind
     placement: Placement
-    #: A radius and a half length, three half sizes, or three radii. Unused entries are zero.
+    #: A radius and a half length, three half sizes, or three radii. Unused entries are zero. A
+    #: height field has its half sizes along x and y, and the thickness of its base below z = 0.
     size: Triple = ZERO
     #: A hull's corners, in the shape's frame.
-    vertices: tuple[Triple, ...] = ()
-    faces: tuple[Face, ...] = ()
+    vertices: tuple[Triple, ...] = field(default=(), hash=False)
+    faces: tuple[Face, ...] = field(default=(), hash=False)
+    #: A height field's. None of them is negative.
+    heights: Heights | None = None
 
     @cached_property
     def radius(self) -> float:
         """That of its bounding sphere. It is zero for a plane."""
+        if self.heights:
+            return math.hypot(*self.size[:2], max(self.size[2], self.heights.array.max()))
         round_ones = {"capsule": sum(self.size), "ellipsoid": max(self.size)}
         return round_ones.get(self.kind) or max(math.hypot(*x) for x in (self.size, *self.vertices))
 
@@ -82,6 +114,8 @@ class ContactPair:
     softness: Softness
     #: J M⁻¹ Jᵀ at the reference position, estimated as the sum of the two bodies'.
     inverse_inertia: float = math.nan
+    #: Contacts are detected below margin + gap. Those beyond the margin have no force.
+    gap: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -208,6 +242,8 @@ class Stepping:
     eulerdamp: bool = True
     refsafe: bool = True
     filterparent: bool = True
+    #: The size of the contact pool. None leaves it to the derivation.
+    max_contacts: int | None = None
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kinegen.model import values
 from kinegen.model.items.assembly import SceneItem
@@ -15,9 +16,9 @@ from kinegen.model.parameters import Parameter, Varying, has_time, nominally, wi
 from kinegen.model.records import ZERO, Ground
 from kinegen.model.soft.hulls import convex_hull
 from kinegen.model.soft.item import SoftConstraint
-from kinegen.model.soft.scene import Face, Geom, ShapeKind
+from kinegen.model.soft.scene import Face, Geom, Heights, ShapeKind
 from kinegen.model.tree.scope import Scope
-from kinegen.model.values import Name, Numbers, Vector
+from kinegen.model.values import Amount, Name, Numbers, Vector
 from kinegen_runtime import ModelError
 
 _SIZES = {
@@ -26,6 +27,7 @@ _SIZES = {
     "cylinder": (2, "its positive radius and half its length"),
     "ellipsoid": (3, "its three positive radii"),
     "box": (3, "half of each of its three positive sides"),
+    "height_field": (3, "half its two sides and the thickness of its base, all positive"),
 }
 #: Sliding, torsional and rolling friction. The last two are lengths.
 _FRICTION = (1.0, 0.005, 0.0001)
@@ -53,14 +55,36 @@ def _integer(value: Any, what: str) -> int:
     return int(value)
 
 
+def _heights(value: Any, what: str) -> Heights | None:
+    if value is None or isinstance(value, Heights):
+        return value
+    try:
+        grid = np.ma.filled(np.ma.asarray(value).astype(float, casting="same_kind"), np.nan)
+    except (TypeError, ValueError):
+        raise ModelError(f"{what} must be numbers, in rows of equal length") from None
+    if grid.ndim != 2 or min(grid.shape) < 2:
+        raise ModelError(f"{what} needs at least 2 rows and 2 columns, not the shape {grid.shape}")
+    if len(wrong := np.argwhere(~(abs(grid) <= values.LARGEST))):
+        row, column = wrong[0]
+        raise ModelError(
+            f"{what}[{row}, {column}] is {grid[row, column]:g}; every height must be finite "
+            f"(not NaN or masked, at most {values.LARGEST:g})"
+        )
+    return Heights.of(grid + 0.0)
+
+
 @dataclass(frozen=True)
 class Shape(SoftConstraint):
-    """A convex shape in a link or on GROUND, which touches others in `step` and `simulate`.
+    """A shape in a link or on GROUND, which touches others in `step` and `simulate`.
 
     It is MuJoCo's geom, with the same sizes and numbers. A plane's normal, and a capsule's or
     cylinder's axis, is its z. A "hull" is that of its `vertices`. `friction` is the sliding
     coefficient, or the sliding, torsional and rolling ones. Two shapes may touch if the `contype`
     of one shares a bit with the `conaffinity` of the other.
+
+    A "height_field" is terrain. `heights[row, column]` is its z on a regular grid, whose columns
+    go from x = -size[0] to size[0] and whose rows go from y = -size[1] to size[1]. It is solid down
+    to size[2] below z = 0, or below its lowest point if that is lower.
     """
 
     body: str | Ground
@@ -73,9 +97,11 @@ class Shape(SoftConstraint):
     vertices: Numbers = ()
     #: A hull's faces, which are computed when it is added.
     faces: tuple[Face, ...] = ()
+    heights: Annotated[ArrayLike | Heights | None, _heights] = None
     friction: Annotated[Varying, _friction(3)] = _FRICTION
     condim: Condim = 3
     margin: float = 0.0
+    gap: Amount = 0.0
     priority: Annotated[int, _integer] = 0
     contype: Annotated[int, _integer] = 1
     conaffinity: Annotated[int, _integer] = 1
@@ -89,6 +115,11 @@ class Shape(SoftConstraint):
         count, meaning = _SIZES.get(self.kind, (0, "left out"))
         if size.shape != (count,) or np.any(size <= 0):
             raise ModelError(f"the size of a {self.kind} is {meaning}, not {self.size}")
+        if (self.kind == "height_field") != (self.heights is not None):
+            raise ModelError('a "height_field" needs heights, and no other kind has them')
+        if isinstance(self.heights, Heights) and (lowest := self.heights.array.min()) < 0:
+            xyz = placement.xyz + lowest * np.array(placement.rotation)[:, 2]
+            self = replace(self, xyz=xyz, heights=self.heights.array - lowest)
         if self.kind != "hull":
             if vertices.size:
                 raise ModelError('only a "hull" has vertices')
@@ -114,7 +145,8 @@ class Shape(SoftConstraint):
         placement = values.placement(self.xyz, self.rpy, self.quat_xyzw)
         size = values.triple([*np.ravel(self.size), 0, 0, 0][:3], "size")
         vertices = tuple((x, y, z) for x, y, z in np.reshape(self.vertices, (-1, 3)).tolist())
-        return Geom(str(self.name), self.body, self.kind, placement, size, vertices, self.faces)
+        surface = vertices, self.faces, cast(Heights | None, self.heights)
+        return Geom(str(self.name), self.body, self.kind, placement, size, *surface)
 
 
 @dataclass(frozen=True)
@@ -130,6 +162,7 @@ class ShapePair(SoftConstraint):
     friction: Annotated[Varying, _friction(3, 5)] = _FRICTION
     condim: Condim = 3
     margin: float = 0.0
+    gap: Amount = 0.0
 
     noun = "pair"
 
