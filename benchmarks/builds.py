@@ -22,11 +22,15 @@ q = robot.random_configuration(0)
 x = q[: robot.generalized_count]
 robot.{method}(q, x, x)
 """
-#: Prints the peak memory of the build with two compilers, then each dynamics call's time.
-_REPORT = """
-import resource, timeit
+#: Prints the peak memory of a build with two compilers, in GB.
+PEAK_MEMORY = """
+import resource
 own = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 print((own + 2 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) / 2**20)
+"""
+#: The same, and then each dynamics call's time.
+_REPORT = f"""{PEAK_MEMORY}
+import timeit
 for f in robot.inverse_dynamics, robot.forward_dynamics:
     print(min(timeit.repeat(lambda: f(q, x, x), number=200)) / 200e-6)
 """

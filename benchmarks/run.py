@@ -23,6 +23,7 @@ from subjects import SUBJECTS
 from timing import Result
 
 #: Each is a module here, with `results(subject)` or `results()`, or `lines()`, or both.
+#: It may lay out its results with a `table` of its own.
 BENCHMARKS = [
     "python_calls",
     "c_calls",
@@ -31,6 +32,7 @@ BENCHMARKS = [
     "packages",
     "rollouts",
     "contact_rollouts",
+    "scene_rollouts",
     "derivatives",
     "step_derivatives",
     "contacts",
@@ -44,7 +46,7 @@ BENCHMARKS = [
     "jax_calls",
 ]
 #: These have the longest builds, so they start first.
-SLOW_TO_BUILD = ["contacts", "contact_rollouts", "c_calls", "gradients", "cable"]
+SLOW_TO_BUILD = ["scene_rollouts", "contacts", "contact_rollouts", "c_calls", "gradients", "cable"]
 #: These time the builds themselves, so nothing can be built for them beforehand.
 COLD = ["builds", "jax_calls"]
 
@@ -58,7 +60,8 @@ def measure(name: str) -> tuple[list[Result], str]:
         by_subject = inspect.signature(module.results).parameters
         for arguments in [(subject,) for subject in SUBJECTS] if by_subject else [()]:
             results += module.results(*arguments)
-    parts = [timing.table(results) if results else (), getattr(module, "lines", tuple)()]
+    table = getattr(module, "table", timing.table)
+    parts = [table(results) if results else (), getattr(module, "lines", tuple)()]
     return results, "\n\n".join(filter(None, ("\n".join(lines).strip() for lines in parts)))
 
 

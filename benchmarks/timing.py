@@ -61,12 +61,14 @@ class Result:
         return min(self.peers.values()) / self.times["kinegen"]
 
     @property
+    def printed_ratio(self) -> str:
+        return f"{self.ratio:.{2 if self.ratio < 2 else 1}f}x"
+
+    @property
     def line(self) -> str:
         peers = ", ".join(f"{name} {time * 1e9:,.0f}" for name, time in self.peers.items())
         ours = f"{self.times['kinegen'] * 1e9:,.0f}"
-        return row(
-            self.robot, self.case, ours, peers, f"{self.ratio:.{2 if self.ratio < 2 else 1}f}x"
-        )
+        return row(self.robot, self.case, ours, peers, self.printed_ratio)
 
 
 def row(*cells: str) -> str:

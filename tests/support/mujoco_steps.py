@@ -1,6 +1,7 @@
 """Single steps along MuJoCo's own trajectories, and ours from the same states."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import mujoco
 import numpy as np
@@ -58,14 +59,20 @@ class Steps:
 
 
 def trajectories(m, name=None, *, count=2, steps=200, seed=0, speed=0.1):
-    rng, rows = np.random.default_rng(seed), []
     hold = max(1, round(PERIOD / m.opt.timestep))
+    controls = partial(random_controls, m, name, shape=())
+    return record_steps(m, partial(start, m, name), controls, hold, count, steps, seed, speed)
+
+
+def record_steps(m, start, controls, hold, count, steps, seed, speed=0.1):
+    """`start()` gives MuJoCo's data, and `controls(rng)` what is held for `hold` steps."""
+    rng, rows = np.random.default_rng(seed), []
     for _ in range(count):
-        d = start(m, name)
+        d = start()
         d.qvel += speed * rng.standard_normal(m.nv)
         for k in range(steps):
             if k % hold == 0:
-                d.ctrl = random_controls(m, name, rng, ())
+                d.ctrl = controls(rng)
             before = d.qpos.copy(), d.qvel.copy(), d.ctrl.copy()
             mujoco.mj_step(m, d)
             rows.append((*before, d.qpos.copy(), d.qvel.copy(), d.ncon))

@@ -11,6 +11,7 @@ import mujoco
 import numpy as np
 
 from support.mujoco_models import gymnasium_file
+from support.mujoco_steps import record_steps
 from support.project import DATA
 
 CENSUS = (DATA / "census.txt").read_text().split()
@@ -36,6 +37,9 @@ class Scene:
         m = self.m
         width = np.where(m.actuator_ctrllimited, np.diff(m.actuator_ctrlrange)[:, 0], 2)
         return self.start().ctrl + self.spread * width * rng.standard_normal((*shape, m.nu))
+
+    def trajectories(self, count=2, steps=500, seed=0):
+        return record_steps(self.m, self.start, self.controls, HOLD, count, steps, seed)
 
 
 def census_file(ending):
