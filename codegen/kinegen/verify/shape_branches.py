@@ -12,7 +12,7 @@ import numpy as np
 
 from kinegen.model.records import Matrix, Triple
 from kinegen.model.soft.scene import ContactPair, Face, Geom
-from kinegen.reference.soft.collision import Placed
+from kinegen.reference.soft.points import Placed
 
 #: A dimensionless value, and the lower and upper bound that it must lie between.
 Bounded = tuple[float | Matrix, float, float]

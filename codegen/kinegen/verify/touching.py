@@ -18,7 +18,8 @@ import numpy as np
 from kinegen.model.records import Matrix
 from kinegen.model.soft.scene import ContactPair, Limit, Scene, Softness
 from kinegen.reference import rotation
-from kinegen.reference.soft.collision import Placed, candidates, contacts
+from kinegen.reference.soft.collision import collide, contacts
+from kinegen.reference.soft.points import Placed
 from kinegen.reference.soft.rows import (
     AnyEquality,
     AnyLimit,
@@ -156,7 +157,7 @@ class StateFinder:
 
         def gap(pair: ContactPair) -> float:
             shapes = (Placed.of(geom, frames) for geom in (pair.first, pair.second))
-            return abs(min(contact.distance for contact in candidates(*shapes)))
+            return abs(min(contact.distance for contact in collide(*shapes, inf)))
 
         for pair in sorted(self.soft.pairs, key=gap):
             groups[key(pair)].append(pair)
@@ -261,7 +262,7 @@ def _of_pair(
 
     def rows(twist: Matrix) -> Matrix:
         moved = b._replace(R=rotation.from_vector(twist[:3]) @ b.R, p=b.p + twist[3:])
-        found = sorted(candidates(a, moved), key=lambda contact: contact.distance)
+        found = sorted(collide(a, moved, inf), key=lambda contact: contact.distance)
         depths = pair.margin - np.array([contact.distance for contact in found])
         if not branch:
             return np.array([(depths[rank] / _width(pair.softness), *depth)])

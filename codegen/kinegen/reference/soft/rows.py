@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -16,7 +17,8 @@ from kinegen.model.soft.scene import MIN_VALUE, Length, Softness, SparseRow, jac
 from kinegen.reference import rotation
 from kinegen.reference.markers import Scene
 from kinegen.reference.rotation import skew
-from kinegen.reference.soft.collision import ContactPoint, contacts
+from kinegen.reference.soft.collision import PairContacts, touching
+from kinegen.reference.soft.points import ContactPoint
 
 AnyEquality = records.Weld | records.Coupling
 AnyLimit = records.Limit | records.BallLimit
@@ -76,8 +78,12 @@ class Rows:
             for distance, J in distances(limit, self.state):
                 if distance < limit.margin:
                     yield self._block("one_sided", J, distance - limit.margin, limit)
-        for pair in soft.pairs:
-            yield from (self._contact(pair, point) for point in contacts(pair, self.state.links))
+        for pair, _, _, points in self.touching:
+            yield from (self._contact(pair, x) for x in points if x.distance < pair.margin)
+
+    @cached_property
+    def touching(self) -> list[PairContacts]:
+        return list(touching(self.soft.pairs, self.state.links))
 
     def equality(self, item: AnyEquality) -> Block:
         return self._weld(item) if isinstance(item, records.Weld) else self._coupling(item)

@@ -1,0 +1,57 @@
+"""The contacts of spheres and capsules, by MuJoCo's rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kinegen.model.records import Matrix
+from kinegen.reference.rotation import cross
+from kinegen.reference.soft.points import Colliders, ContactPoint, Placed, unit
+
+#: MuJoCo takes capsules as parallel within this angle.
+_PARALLEL = 1e-4
+
+
+def _of_spheres(a: Placed, b: Placed, start: Matrix, end: Matrix) -> ContactPoint:
+    """The contact of spheres that have the shapes' radii and these centres."""
+    n = unit(end - start, unit(cross(a.R[:, 2], b.R[:, 2]), np.eye(3)[0]))
+    distance = float(np.linalg.norm(end - start)) - a.radius - b.radius
+    return ContactPoint(distance, start + (a.radius + distance / 2) * n, n)
+
+
+def _on_axis(capsule: Placed, point: Matrix) -> Matrix:
+    """The nearest point of its axis."""
+    z, half = capsule.R[:, 2], capsule.geom.size[1]
+    return capsule.p + z * float(np.clip((point - capsule.p) @ z, -half, half))
+
+
+def _sphere_sphere(a: Placed, b: Placed, margin: float) -> Iterator[ContactPoint]:
+    yield _of_spheres(a, b, a.p, b.p)
+
+
+def _sphere_capsule(a: Placed, b: Placed, margin: float) -> Iterator[ContactPoint]:
+    yield _of_spheres(a, b, a.p, _on_axis(b, a.p))
+
+
+def _capsule_capsule(a: Placed, b: Placed, margin: float) -> Iterator[ContactPoint]:
+    """At the nearest points of their axes. Parallel ones are tried from each of their four ends."""
+    u, v = a.half_axis, b.half_axis
+    across = cross(u, v)
+    if across @ across > _PARALLEL**2 * (u @ u) * (v @ v):
+        fraction = cross(b.p - a.p, v) @ across / (across @ across)
+        end = _on_axis(b, a.p + np.clip(fraction, -1, 1) * u)
+        yield _of_spheres(a, b, _on_axis(a, end), end)
+        return
+    ends = [(end, _on_axis(b, end)) for end in (a.p + u, a.p - u)]
+    ends += [(_on_axis(a, end), end) for end in (b.p + v, b.p - v)]
+    found = (_of_spheres(a, b, *centres) for centres in ends)
+    yield from [contact for contact in found if contact.distance < margin][:2]
+
+
+COLLIDERS: Colliders = {
+    ("sphere", "sphere"): _sphere_sphere,
+    ("sphere", "capsule"): _sphere_capsule,
+    ("capsule", "capsule"): _capsule_capsule,
+}
