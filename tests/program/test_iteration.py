@@ -135,5 +135,5 @@ def test_until_is_refused_outside_the_body_of_an_iteration():
         with iterate(3, Status.OK), loop(0, 2):
             until(x[0] > 0)
 
-    with pytest.raises(TypeError, match="directly in the body"):
+    with pytest.raises(TypeError, match="outside any inner loop"):
         misplaced.program(Subject())

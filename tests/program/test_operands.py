@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from kinegen.program import statements as st
+from kinegen.program import uses
 from kinegen.program.arrays import Array, Loads, stored
 from kinegen.program.operands import LOAD_COUNT, Counter, Entry, LoadEntry, RoundOff, Temporary
 from kinegen.program.recorder import loop, round_off
@@ -25,7 +25,7 @@ def test_a_back_end_finds_typed_operands():
     program = weigh.program(Subject())
     (block,) = program.body
     product, write = block.body
-    by_type = {type(operand): operand for operand in st.operands(product)}
+    by_type = {type(operand): operand for operand in uses.operands(product)}
     assert set(by_type) == {Entry, LoadEntry, RoundOff}
     assert block.stop == LOAD_COUNT and isinstance(write.value, Temporary)
     entry, load = by_type[Entry], by_type[LoadEntry]

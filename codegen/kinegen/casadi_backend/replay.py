@@ -27,11 +27,16 @@ LoadValues: TypeAlias = dict[str, Any]
 
 #: KG_ROUND_OFF of the generated C, in double precision.
 _ROUND_OFF = 32 * float(np.finfo(float).eps)
-_COMPARISONS = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge}
+_COMPARISONS = {"==": operator.eq, "!=": operator.ne}
+_COMPARISONS |= {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 class Iterates(Exception):
     """The program repeats something until it converges, which no expression can."""
+
+
+class Searches(Exception):
+    """The program takes an index from a symbolic value, or holds one constant."""
 
 
 class Memory(NamedTuple):
@@ -57,12 +62,15 @@ class Replay:
     conditions: list[Value] = field(default_factory=list)
     #: The first check that a number has failed.
     failure: Status | None = None
+    #: The condition under which the present statement runs.
+    mask: Value = 1.0
 
     def call(self, program: st.Program, arguments: Sequence[Any]) -> None:
         """An argument is a `Memory`, an integer, or the list of loads."""
         _Frame(self, program, arguments).run(program.body)
 
     def require(self, holds: Value, status: Status) -> None:
+        holds = _select(self.mask, holds, 1.0)
         if not isinstance(holds, float):
             self.conditions.append(holds)
         elif not holds:
@@ -74,9 +82,17 @@ class Replay:
                 self.taken.add(block)
             return not value
         if block.is_rare and block not in self.rare:
-            self.conditions.append(value)
+            self.conditions.append(_select(self.mask, value, 1.0))
             return False
         return True
+
+    def where(self, holds: Value) -> Iterator[None]:
+        """Yields once, with writes and checks masked by a condition, unless that is false."""
+        if isinstance(holds, float) and not holds:
+            return
+        outer, self.mask = self.mask, _select(holds, self.mask, 0.0)
+        yield
+        self.mask = outer
 
 
 class _Frame:
@@ -100,6 +116,9 @@ class _Frame:
     def run(self, body: list[st.Statement]) -> None:
         for statement in body:
             match statement:
+                case st.Let(op.IndexVariable(_, least, greatest) as symbol, call=call):
+                    value = _known(self._value(call.args[0]))
+                    self.integers[symbol] = int(min(value, greatest)) if value > least else least
                 case st.Let(symbol, _, terms, primitive):
                     value = self._primitive(statement) if primitive else self._sum(terms)
                     self.temporaries[symbol.number] = value
@@ -111,11 +130,14 @@ class _Frame:
                     for index, is_here in self._at(statement):
                         old = values[start + index]
                         new = _add(old, value) if accumulate else value
-                        values[start + index] = _select(is_here, new, old)
+                        values[start + index] = _select(
+                            self.replay.mask, _select(is_here, new, old), old
+                        )
                 case st.Require(value, status):
                     self.replay.require(self._value(value), status)
-                case st.Call(program, arguments):
-                    self.replay.call(program, [*map(self._argument, arguments)])
+                case st.Call(program, arguments, per_lane):
+                    for _ in self.replay.where(1.0 if per_lane is None else self._value(per_lane)):
+                        self.replay.call(program, [*map(self._argument, arguments)])
                 case st.Switch(index, cases):
                     if chosen := cases.get(self._index(index)):
                         self.run([chosen])
@@ -153,6 +175,8 @@ class _Frame:
             case st.When(left, comparison, right):
                 if _COMPARISONS[comparison](self._index(left), self._index(right)):
                     yield
+            case st.Branch(value):
+                yield from self.replay.where(self._value(value))
             case st.Unless(value):
                 if self.replay.enters(block, self._value(value)):
                     yield
@@ -232,7 +256,7 @@ class _Frame:
         if index.is_Mul:
             return math.prod(map(self._index, index.args))
         match index:
-            case op.Counter() | op.IntegerArgument():
+            case op.Counter() | op.IndexVariable() | op.IntegerArgument():
                 return self.integers[index]
             case op.Lookup(table, at):
                 return int(table.values.flat[self._index(at)])
@@ -241,6 +265,12 @@ class _Frame:
             case op.TargetEntry(at):
                 return self.replay.targets[self._index(at)]
         raise TypeError(index)
+
+
+def _known(value: Value) -> float:
+    if not isinstance(value, float):
+        raise Searches
+    return value
 
 
 def _add(a: Value, b: Value) -> Value:
@@ -293,6 +323,8 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "sqrt": lambda x, _: ca.sqrt(x),
     "pow": ca.power,
     "select": _select,
+    "lane_max": lambda x: x,
+    "stop_gradient": _known,
     "strong_product": _strong_product,
     "&": lambda *conditions: reduce(ca.logic_and, conditions),
     "|": lambda *conditions: reduce(ca.logic_or, conditions),

@@ -13,8 +13,9 @@ from kinegen.emit.c_printer import ENCLOSING, Printer
 from kinegen.emit.c_spelling import Spelling
 from kinegen.emit.packs import packed
 from kinegen.program import statements as st
+from kinegen.program import uses
 from kinegen.program.count import operation_count
-from kinegen.program.operands import Boolean, Constants, Symbol
+from kinegen.program.operands import Boolean, Constants, IndexVariable, Symbol, integers_in
 from kinegen_runtime.package.signature import NumberType, Parameter, Role
 
 #: Compilers take more than linear time over a function, so a longer one is cut into parts.
@@ -48,6 +49,11 @@ class Unit:
     is_enclosed: bool
     #: What takes the place of the parts and the main function, for a single call with vectors.
     packed: Function | None
+
+    @property
+    def scalar_parameters(self) -> list[str]:
+        """Those of the function for a single call, as code on lanes declares them."""
+        return [text.replace("real *", "scalar *") for text in self.main.parameters]
 
     def last_arguments(self, work: str) -> list[str]:
         """What follows the program's own arguments in a call from outside."""
@@ -135,10 +141,12 @@ def _memory_sizes(
     for statement in st.walk(program.body):
         if isinstance(statement, st.Call):
             sizes[statement] = callee_work[statement.program]
+            if statement.per_lane is not None:
+                sizes[statement] += sum(p.size for p in statement.program.parameters)
         elif isinstance(statement, st.Iterate):
-            written = dict.fromkeys(b for b, writes in st.accesses(statement.body) if writes)
-            outliving = st.outliving(statement, program)
-            printer.carried[statement] = buffers = [b for b in written if b.size and b in outliving]
+            written = dict.fromkeys(b for b, writes in uses.accesses(statement.body) if writes)
+            later = uses.used_later(statement, program)
+            printer.carried[statement] = buffers = [b for b in written if b.size and b in later]
             sizes[statement] = sum(buffer.size for buffer in buffers)
     return sizes
 
@@ -154,9 +162,9 @@ def _hoist_trigonometry(
         if not (isinstance(statement, st.Let) and statement.primitive in ("sin", "cos")):
             continue
         angle, source = statement.call.args[0], defined.get(statement.operands[0])
-        if source is None:
+        if source is None and not integers_in(statement.operands):
             angles.setdefault(angle, printer.spelling.value(angle))
-        elif isinstance(source, st.Let) and not any(s in defined for s in source.operands):
+        elif isinstance(source, st.Let) and defined.keys().isdisjoint(uses.operands(source)):
             text = printer.expression(source)
             angles.setdefault(angle, text if angle.is_Symbol else f"-({text})")
         else:
@@ -167,7 +175,7 @@ def _hoist_trigonometry(
     if not angles:
         return [], body
     rest = [statement for statement in body if statement not in hoisted]
-    needed = {symbol for statement in rest for symbol in st.operands(statement)}
+    needed = {symbol for statement in rest for symbol in uses.operands(statement)}
     rest = [s for s in rest if not isinstance(s, st.Let) or s.symbol in needed]
     size = f"KG_PADDED({len(angles)})"
     return [
@@ -200,7 +208,7 @@ def _shared_values(parts: list[list[st.Statement]]) -> tuple[dict[Symbol, int], 
         symbol: number
         for number, part in enumerate(parts)
         for statement in part
-        for symbol in st.operands(statement)
+        for symbol in uses.operands(statement)
     }
     slots: dict[Symbol, int] = {}
     in_use: list[tuple[int, int]] = []
@@ -230,6 +238,9 @@ def _print_part(part: list[st.Statement], slots: dict[Symbol, int], printer: Pri
                 if isinstance(symbol, Boolean):
                     stored[symbol] = f"({slot} > KG_REAL(0))"
                     value = f"kg_select({value}, KG_REAL(1), KG_REAL(0))"
+                elif isinstance(symbol, IndexVariable):
+                    stored[symbol] = printer.spelling.as_index(slot, symbol)
+                    value = f"KG_REAL((scalar){value})"
                 lines.append(f"{slot} = {value};")
     names.update(stored)
     return lines

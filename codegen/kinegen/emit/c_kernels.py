@@ -93,8 +93,13 @@ class CKernels:
 
         table, texts = self.table_source("robot", "", "", is_exported=True), []
         singly = [program for program in self.programs if program.name not in self._lanes_only]
-        for define, kernels in ("", singly), ("#define KG_LANES\n", self.programs):
-            *others, last = groups(_callees_first(kernels)) or [[]]
+        on_lanes = _callees_first(self.programs, per_lane=False)
+        builds = (
+            ("", singly, _callees_first([*singly, *_called_per_lane(on_lanes)])),
+            ("#define KG_LANES\n", self.programs, on_lanes),
+        )
+        for define, kernels, needed in builds:
+            *others, last = groups(needed) or [[]]
             texts += [define + unit(group) for group in others]
             texts.append(define + unit(last, kernels) + table)
         if shared := [table for table in self._tables(self.units) if table in apart]:
@@ -138,7 +143,7 @@ class CKernels:
     def _declarations(
         self,
         tables: Iterable[Constants],
-        programs: Iterable[st.Program] = (),
+        programs: Collection[st.Program] = (),
         external: Collection[Constants] = (),
         *,
         defines_externals: bool = False,
@@ -151,6 +156,7 @@ class CKernels:
             external_tables=[self._printed(table) for table in ordered if table in external],
             tables=[self._printed(table) for table in ordered if table not in external],
             declared=[self.units[program] for program in programs],
+            per_lane=[self.units[program] for program in _called_per_lane(programs)],
             defines_externals=defines_externals,
         )
 
@@ -181,19 +187,23 @@ def _line_count(unit: Unit) -> int:
     return sum(len(function.lines) for function in (*unit.parts, unit.main))
 
 
-def _callees_first(programs: Iterable[st.Program]) -> list[st.Program]:
-    """The programs and all that they call, each once."""
+def _callees_first(programs: Iterable[st.Program], *, per_lane: bool = True) -> list[st.Program]:
+    """The programs and all that they call, each once. Calls `per_lane` may be left out."""
     ordered: dict[st.Program, None] = {}
 
     def add(program: st.Program) -> None:
         if program not in ordered:
-            for callee in program.callees:
+            for callee in program.callees if per_lane else st.called(program.body, per_lane=False):
                 add(callee)
             ordered[program] = None
 
     for program in programs:
         add(program)
     return list(ordered)
+
+
+def _called_per_lane(programs: Iterable[st.Program]) -> list[st.Program]:
+    return list(dict.fromkeys(c for p in programs for c in st.called(p.body, per_lane=True)))
 
 
 def _stops_lanes(program: st.Program) -> bool:

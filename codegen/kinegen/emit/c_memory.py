@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 from kinegen.program import statements as st
+from kinegen.program import uses
 from kinegen.program.operands import Buffer
 
 #: What needs memory: a scratch array, a call for its callee, or an iteration for stopped lanes.
@@ -45,8 +46,8 @@ def _uses(body: list[st.Statement]) -> Iterator[tuple[Owner, int, int]]:
             yield statement, line, line
         if isinstance(statement, st.Repeat):
             last = line + sum(1 for _ in st.walk(statement.body))
-            yield from ((buffer, line, last) for buffer, _ in st.accesses([statement]))
+            yield from ((buffer, line, last) for buffer, _ in uses.accesses([statement]))
             if isinstance(statement, st.Iterate):
                 yield statement, line, last
         elif not isinstance(statement, st.Let):
-            yield from ((buffer, line, line) for buffer, _ in st.own_accesses(statement))
+            yield from ((buffer, line, line) for buffer, _ in uses.own_accesses(statement))

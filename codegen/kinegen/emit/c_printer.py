@@ -10,8 +10,17 @@ from kinegen.emit.c_spelling import Spelling, enumerator, signed_sum
 from kinegen.emit.names import comment
 from kinegen.emit.vectors import runs_on_vectors
 from kinegen.program import statements as st
+from kinegen.program import uses
 from kinegen.program.arrays import Targets
-from kinegen.program.operands import Boolean, Buffer, Constants, LoadList, NoLoads, Span
+from kinegen.program.operands import (
+    Boolean,
+    Buffer,
+    Constants,
+    IndexVariable,
+    LoadList,
+    NoLoads,
+    Span,
+)
 from kinegen.program.primitives import COMPARISONS, CONNECTIVES
 
 INDENT = "    "
@@ -39,6 +48,8 @@ class Printer:
                 yield from self._switch(statement)
             elif isinstance(statement, st.Iterate):
                 yield from self._iterate(statement)
+            elif isinstance(statement, st.Call) and statement.per_lane is not None:
+                yield from self._per_lane(statement)
             elif isinstance(statement, st.Block):
                 *declarations, opening = self.spelling.with_lookups(self._opening, statement)
                 yield from declarations
@@ -57,6 +68,10 @@ class Printer:
             test, a, b = call.args
             return f"kg_select({spell.condition(test)}, {spell.value(a)}, {spell.value(b)})"
         arguments = [*map(spell.value, call.args)]
+        if name == "as_index":
+            return spell.as_index(arguments[0], statement.symbol)
+        if name == "stop_gradient":
+            return arguments[0]
         if call.func in COMPARISONS:
             return f" {name} ".join(arguments)
         if name == "reciprocal":
@@ -70,7 +85,7 @@ class Printer:
         match statement:
             case st.Let(symbol):
                 expression = self.expression(statement)
-                kind = "kg_bool" if isinstance(symbol, Boolean) else "real"
+                kind = {Boolean: "kg_bool", IndexVariable: "int"}.get(type(symbol), "real")
                 return f"const {kind} {spell.add_temporary(symbol)} = {expression};"
             case st.Read(symbol):
                 read = self._read(statement)
@@ -115,6 +130,8 @@ class Printer:
                 return f"for (int {i} = {spell(start)}; {i} >= 0; {i} = {following})"
             case st.When(left, comparison, right):
                 return f"if ({spell(left)} {comparison} {spell(right)})"
+            case st.Branch(value):
+                return f"if (kg_any({self.spelling.condition(value)}))"
             case st.Unless(value):
                 return f"if (!kg_all({self.spelling.condition(value)}))"
         raise TypeError(block)
@@ -169,6 +186,41 @@ class Printer:
         if call.program in self.enclosed:
             arguments.append(self.iteration or "NULL")
         return f"KERNEL({call.program.name})({', '.join(arguments)})"
+
+    def _per_lane(self, call: st.Call) -> Iterator[str]:
+        """Each lane's arguments are copied to `lane_work`, where the callee's memory follows."""
+        program, arguments, results, offset = call.program, [], [], 0
+        used = uses.used_parameters(program)
+        for parameter, value in call.passed():
+            if not isinstance(value, Span):
+                arguments.append(self._argument(value))
+            elif value.buffer.layout and parameter.name not in used:
+                arguments.append("NULL")
+            else:
+                copy = f"{self._argument(value)}, {parameter.size}, lane_work + {offset}"
+                arguments.append(f"KG_GET_LANE({copy})")
+                results += [f"KG_SET_LANE({copy});"] * parameter.is_output
+                offset += parameter.size
+        arguments += [f"lane_work + {offset}", *["NULL"] * (program in self.enclosed)]
+        text = f"SINGLE({program.name})({', '.join(arguments)})"
+        lanes, before, after = self.spelling.condition(call.per_lane), [], []
+        if self.iteration:
+            lanes += f" & kg_running({self.iteration})"
+        if program.can_fail and self.iteration:
+            before = ["real failures = KG_REAL(0);"]
+            text = f"KG_LANE(failures) = (scalar){text}"
+            after = [f"KG_TRY(kg_fail({self.iteration}, failures));"]
+        elif program.can_fail:
+            text = f"KG_TRY({text})"
+        body = [
+            f"scalar *const lane_work = (scalar *)({self._work(call)});",
+            *before,
+            f"KG_FOR_LANES_WHERE({lanes}) {{",
+            *(INDENT + line for line in (f"{text};", *results)),
+            "}",
+            *after,
+        ]
+        yield from ("{", *(INDENT + line for line in body), "}")
 
     def _work(self, owner: Owner) -> str:
         return f"work + {self.offsets[owner]}" if self.offsets[owner] else "work"

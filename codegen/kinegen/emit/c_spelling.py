@@ -18,9 +18,9 @@ from kinegen_runtime.package.abi import LoadKind, Status
 from kinegen_runtime.package.settings import Setting
 
 _FLOAT32 = np.finfo(np.float32)
-_COUNTERS = "ijklmnop"
+_COUNTERS = "ijklmnopuvw"
 #: Names that the code around a function's statements uses.
-_RESERVED = ("angles", "sines", "cosines", "enclosing", *_COUNTERS)
+_RESERVED = ("angles", "sines", "cosines", "enclosing", "lane", "lane_work", "failures", *_COUNTERS)
 
 
 def literal(number: float, *, float32: bool = False) -> str:
@@ -76,7 +76,7 @@ class Spelling:
 
     def add_temporary(self, symbol: Symbol) -> str:
         """Temporaries are renumbered in the order of the text."""
-        letter = "b" if isinstance(symbol, op.Boolean) else "t"
+        letter = {op.Boolean: "b", op.IndexVariable: "n"}.get(type(symbol), "t")
         self.temporaries[symbol] = f"{letter}{len(self.temporaries)}"
         return self.temporaries[symbol]
 
@@ -108,6 +108,9 @@ class Spelling:
         sign, operand = value.as_coeff_Mul()
         return ("-" if sign < 0 else "") + self.operand(operand)
 
+    def as_index(self, value: str, integer: op.IndexVariable) -> str:
+        return f"kg_as_index({value}, {integer.least}, {integer.greatest})"
+
     def condition(self, value: Condition) -> str:
         if isinstance(value, op.Boolean):
             return self.temporaries[value]
@@ -126,7 +129,7 @@ class Spelling:
         return signed_sum((stride, self._strided(stride, factors)) for stride, factors in terms)
 
     def operand(self, operand: Symbol) -> str:
-        if type(operand) is op.Temporary:
+        if type(operand) in (op.Temporary, op.IndexVariable):
             return self.temporaries[operand]
         match operand:
             case op.Entry(buffer, index):

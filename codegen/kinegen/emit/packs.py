@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kinegen.program import statements as st
-from kinegen.program.operands import Entry, Symbol
+from kinegen.program import uses
+from kinegen.program.operands import Entry, IndexVariable, Symbol
 
 #: AVX's vectors hold this many doubles.
 WIDEST = 4
@@ -69,7 +70,7 @@ class _Packer:
         unmovable = {s.symbol for s in body if isinstance(s, st.Read)}
         alike: dict[int, list[Symbol]] = defaultdict(list)
         for symbol, let in lets.items():
-            if not unmovable.isdisjoint(let.operands):
+            if isinstance(symbol, IndexVariable) or not unmovable.isdisjoint(uses.operands(let)):
                 unmovable.add(symbol)
                 continue
             self._describe(let)
@@ -172,7 +173,7 @@ def _instructions(body: list[st.Statement | Pack], packs: dict[Symbol, Pack]) ->
             continue
         if isinstance(statement, st.Let):
             count += max(len(statement.terms) - 1, 1)
-        singles.update(st.operands(statement))
+        singles.update(uses.operands(statement))
     singles.update(symbol for lanes in gathered for symbol in lanes)
     extracted = sum(symbol in packs and packs[symbol].symbols[0] != symbol for symbol in singles)
     return count + extracted + sum(max(len(set(lanes)) - 1, 1) for lanes in gathered)

@@ -8,6 +8,7 @@ from itertools import pairwise
 import sympy as sp
 
 from kinegen.program import statements as st
+from kinegen.program import uses
 from kinegen.program.operands import Buffer, Entry, Index, LoadEntry, Symbol
 
 #: A shorter body is left to the compiler, which makes fills and copies of most.
@@ -27,7 +28,7 @@ def runs_on_vectors(loop: st.Loop) -> bool:
     for statement in loop.body:
         if not _is_arithmetic(statement):
             return False
-        operands = st.operands(statement)
+        operands = uses.operands(statement)
         if any(isinstance(operand, LoadEntry) for operand in operands):
             return False
         for place in (*operands, statement):

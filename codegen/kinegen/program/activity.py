@@ -22,6 +22,7 @@ from kinegen.program.operands import (
     Symbol,
     Temporary,
 )
+from kinegen.program.primitives import HELD_CONSTANT
 from kinegen_runtime.package.abi import LOAD_VECTORS
 
 #: Stands for the vectors of all the caller's loads, six numbers for each.
@@ -71,7 +72,7 @@ def by_name(call: st.Call) -> dict[str, Any]:
 def _influences_of(program: st.Program) -> dict[str, set[str]]:
     """For each output, the parameters that it depends on, itself included."""
     if program not in _influences:
-        sources = _sources(program)
+        sources = {} if program.rules.is_constant else _sources(program)
         names = {node(argument): p.name for p, argument in program.arguments.items()}
         _influences[program] = {
             p.name: {names[n] for n in _reached(sources, [node(argument)]) if n in names}
@@ -91,7 +92,7 @@ def _sources(program: st.Program) -> _Graph:
 
 def _flows(statement: st.Statement) -> Iterator[tuple[Node, Iterable[Node | None]]]:
     match statement:
-        case st.Let(Boolean()) | st.Let(primitive="floor"):
+        case st.Let(symbol, primitive=name) if isinstance(symbol, Boolean) or name in HELD_CONSTANT:
             pass
         case st.Let(symbol, primitive="select", call=call):
             yield symbol, (node(branch.as_coeff_Mul()[1]) for branch in call.args[1:])

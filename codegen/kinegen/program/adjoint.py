@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from kinegen.program import statements as st
+from kinegen.program import uses
 from kinegen.program.activity import LOADS, active_nodes, active_parameters, by_name, node
 from kinegen.program.arrays import Array, scratch
 from kinegen.program.operands import Buffer, LoadList, Span
@@ -84,7 +85,7 @@ class Adjoints:
         for n, first in enumerate(adjoints):
             if any(_overlap(*first, *second) for second in adjoints[:n]):
                 raise BuildError(f"{call.program.name} has no gradient: it gets an array twice")
-        return st.Call(program, (*arguments, *(array for array, _ in adjoints)))
+        return st.Call(program, (*arguments, *(array for array, _ in adjoints)), call.per_lane)
 
 
 def adjoint_parameter(parameter: Parameter, name: str, *, is_output: bool) -> Parameter:
@@ -111,7 +112,10 @@ def _derive(subject: Subject, program: st.Program, active: frozenset[str]) -> st
     result = st.Program(f"adjoint_{program.routine}", (*program.fixed, mask), summary)
     bar, lost = Adjoints(subject, given), []
     with Recorder(result).active():
-        if rule:
+        if program.rules.is_constant:
+            for overwritten in adjoints.values():
+                overwritten.clear()
+        elif rule:
             rule(program.subject, bar, *program.fixed, *list(arguments.values())[1:])
         else:
             result.scratch.extend(program.scratch)
@@ -122,7 +126,7 @@ def _derive(subject: Subject, program: st.Program, active: frozenset[str]) -> st
             lost = [memory[node(x)] for p, x in program.arguments.items() if p.is_per_target]
             lost += sweeps.lost
     result = optimized(without_dead_stores(result))
-    used = st.used_buffers(result.body)
+    used = uses.used_buffers(result.body)
     if gone := [buffer.name for buffer in lost if buffer in used]:
         raise BuildError(f"{program.name} has no gradient: it overwrites {gone[0]} in a loop")
     needed = {

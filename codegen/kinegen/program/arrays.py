@@ -29,7 +29,7 @@ from kinegen.program.operands import (
     TargetEntry,
 )
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import current, let, loop
+from kinegen.program.recorder import as_index, broadcast, current, let, loop
 from kinegen_runtime import BuildError
 from kinegen_runtime.package.abi import LOAD_FIELDS
 
@@ -130,6 +130,9 @@ class Array(Span):
     def booleans(self) -> Booleans:
         return Booleans(self)
 
+    def indices(self, greatest: int, least: int = 0) -> Indices:
+        return Indices(self, greatest, least)
+
 
 @dataclass(frozen=True)
 class Booleans:
@@ -142,6 +145,21 @@ class Booleans:
 
     def __setitem__(self, index: Index, condition: Condition) -> None:
         self.array[index] = Select(condition, 1, 0)
+
+
+@dataclass(frozen=True)
+class Indices:
+    """Indices within some bounds, kept in a vector as real numbers that are equal in all lanes."""
+
+    array: Array
+    greatest: int
+    least: int
+
+    def __getitem__(self, index: Index) -> Index:
+        return as_index(self.array[index], self.greatest, self.least)
+
+    def __setitem__(self, index: Index, value: Index) -> None:
+        self.array[index] = broadcast(value)
 
 
 def each(count: int) -> Iterator[Index]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from weakref import WeakKeyDictionary
 
 from kinegen.program import statements as st
-from kinegen.program.operands import LOAD_COUNT, Boolean
+from kinegen.program.operands import LOAD_COUNT, Boolean, IndexVariable
 
 _counts: WeakKeyDictionary[st.Program, int] = WeakKeyDictionary()
 
@@ -30,8 +30,8 @@ def _cost(statement: st.Statement) -> int:
         case st.Let(primitive="", terms=terms):
             products = sum(len(factors) - (abs(w) == 1) for w, factors in terms if factors)
             return products + len(terms) - 1
-        case st.Let(symbol):
-            return int(not isinstance(symbol, Boolean))
+        case st.Let(symbol, primitive=name):
+            return int(not isinstance(symbol, Boolean | IndexVariable) and name != "stop_gradient")
         case st.Write():
             return int(statement.accumulate)
         case st.Call(program):

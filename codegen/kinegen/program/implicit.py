@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from kinegen.program import statements as st
+from kinegen.program import uses
 from kinegen.program.adjoint import Adjoints
 from kinegen.program.arrays import Array
 from kinegen.program.linearize import Differential
@@ -60,7 +61,7 @@ class Root:
             bar.through(call, holding=constants)
 
     def _constants(self, call: st.Call, varying: Sequence[Array] = ()) -> list[Span]:
-        computed = st.written([*self.calls]) | {array.buffer for array in varying}
+        computed = uses.written([*self.calls]) | {array.buffer for array in varying}
         untouched = (a for a in _inputs(call) if a.buffer not in computed)
         return [a for a in untouched if a in self.unknowns or a.buffer.kind == "scratch"]
 

@@ -25,6 +25,7 @@ def iterate(
 def until(condition: Condition) -> None:
     """Finish the iteration here for the lanes in which the condition holds."""
     recorder = current.get()
-    if not (recorder.blocks and isinstance(recorder.blocks[-1], st.Iterate)):
-        raise TypeError("until() must stand directly in the body of an iterate()")
+    loops = [block for block in recorder.blocks if isinstance(block, st.Repeat)]
+    if not (loops and isinstance(loops[-1], st.Iterate)):
+        raise TypeError("until() must stand in the body of an iterate(), outside any inner loop")
     recorder.body.append(st.Until(let(condition)))

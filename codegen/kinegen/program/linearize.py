@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from kinegen.program import statements as st
+from kinegen.program import uses
 from kinegen.program.arrays import Array, zeros
 from kinegen.program.operands import Buffer, Entry, Span
 from kinegen.program.optimize import optimized
@@ -35,7 +36,12 @@ def _linearize(subject: Subject, program: st.Program) -> st.Program:
     result = st.Program(routine, program.fixed, summary, arguments, order=program.order + 1)
     bound = (s.symbol.number for s in st.walk(program.body) if isinstance(s, st.Let | st.Read))
     with Recorder(result, first_temporary=max(bound, default=-1) + 1).active():
-        if rule := program.rules.derivative:
+        if program.rules.is_constant:
+            result.body.append(st.Call(program, tuple(program.arguments.values())))
+            for parameter, argument in program.arguments.items():
+                if parameter.is_output and isinstance(argument, Span):
+                    d(argument).clear()
+        elif rule := program.rules.derivative:
             rule(program.subject, d, *program.fixed, *list(program.arguments.values())[1:])
         else:
             _Replay(program, d).statements(program.body)
@@ -75,7 +81,8 @@ class Differential:
                 tangents.append(self(array))
             else:
                 raise TypeError(f"{array.buffer.name} has no tangent: write it, or hold the array")
-        return st.Call(linearized(self.subject, call.program), (*call.arguments, *tangents))
+        program = linearized(self.subject, call.program)
+        return st.Call(program, (*call.arguments, *tangents), call.per_lane)
 
 
 class _Replay:
@@ -108,8 +115,7 @@ class _Replay:
 
     def _iteration(self, iteration: st.Iterate) -> None:
         # A value can converge before its tangent does: from the solution, no pass is made.
-        converges = any(isinstance(statement, st.Until) for statement in iteration.body)
-        if converges and iteration.exact_derivatives < 1:
+        if st.can_finish(iteration.body) and iteration.exact_derivatives < 1:
             raise BuildError(
                 f"{self.program.name} cannot be differentiated: it iterates to convergence, and "
                 "its passes do not give a derivative of this order. Give it a derivative rule"
@@ -120,7 +126,7 @@ class _Replay:
 
     def _simple(self, statement: st.Statement) -> None:
         recorder, d = self.recorder, self.d
-        for operand in st.operands(statement):
+        for operand in uses.operands(statement):
             if operand not in recorder.age:
                 recorder.input(operand)
                 if isinstance(operand, Entry):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 from weakref import WeakValueDictionary
@@ -78,6 +79,11 @@ class Operand(sp.Symbol):  # type: ignore[misc]
         with _operands_lock:
             return _operands.setdefault((cls, fields), operand)
 
+    @cached_property
+    def integers(self) -> tuple[IndexVariable, ...]:
+        """Those in its indices, at any depth."""
+        return integers_in(_field_values(self))
+
 
 class RealOperand(Arithmetic, Operand):
     @cached_property
@@ -90,10 +96,24 @@ class Temporary(RealOperand):
     """A real number that one `Let` or `Read` of the program binds."""
 
     number: int
+    integers = ()
 
 
 class Boolean(Temporary):
     """A condition that one `Let` binds."""
+
+
+@dataclass(eq=False, repr=False)
+class IndexVariable(Operand):
+    """An index that one `Let` binds at run time, within these bounds."""
+
+    number: int
+    least: int
+    greatest: int
+
+    @property
+    def integers(self) -> tuple[IndexVariable, ...]:
+        return (self,)
 
 
 @dataclass(eq=False, repr=False)
@@ -165,3 +185,30 @@ class LoadList:
 
 class NoLoads(LoadList):
     """An empty list in their place."""
+
+
+def integers_in(values: Iterable[Any]) -> tuple[IndexVariable, ...]:
+    """The `IndexVariable`s that some indices, operands or spans depend on."""
+    found: list[IndexVariable] = []
+    for value in values:
+        if isinstance(value, Operand):
+            found += value.integers
+        elif isinstance(value, sp.Basic):
+            found += integers_in(value.args)
+        elif isinstance(value, Span):
+            found += integers_in([value.offset])
+    return tuple(found)
+
+
+def with_integers(value: Any, integers: Mapping[Symbol, Index]) -> Any:
+    """An index, operand or span with each of its `IndexVariable`s replaced."""
+    if not integers_in([value]):
+        return value
+    if isinstance(value, IndexVariable):
+        return integers[value]
+    parts = _field_values(value) if isinstance(value, Operand | Span) else value.args
+    return type(value)(*(with_integers(part, integers) for part in parts))
+
+
+def _field_values(record: Any) -> list[Any]:
+    return [getattr(record, field.name) for field in fields(record)]

@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from kinegen.program import statements as st
+from kinegen.program import uses
 from kinegen.program.operands import Buffer, Symbol
 from kinegen.program.statements import Statement
 
@@ -27,16 +28,16 @@ def pruned(body: list[Statement], needed: set[Symbol]) -> list[Statement]:
             statement = replace(statement, body=[] if never else pruned(statement.body, needed))
             if not statement.body and not isinstance(statement, st.Iterate):
                 continue
-        needed.update(st.operands(statement))
+        needed.update(uses.operands(statement))
         kept.append(statement)
     return kept[::-1]
 
 
 def without_dead_stores(program: st.Program) -> st.Program:
     """Drop also the writes and calls whose results nothing reads, and the memory that they used."""
-    live: set[Buffer | Symbol] = {b for b in st.written(program.body) if b.kind == "output"}
+    live: set[Buffer | Symbol] = {b for b in uses.written(program.body) if b.kind == "output"}
     body = _live(program.body, live)
-    used = st.used_buffers(body)
+    used = uses.used_buffers(body)
     return replace(program, body=body, scratch=[b for b in program.scratch if b in used])
 
 
@@ -46,14 +47,15 @@ def _live(body: list[Statement], needed: set[Buffer | Symbol]) -> list[Statement
         if isinstance(statement, st.Let | st.Read):
             if statement.symbol not in needed:
                 continue
-        elif not isinstance(statement, st.Note | st.Until):
-            if needed.isdisjoint(st.written([statement])) and not st.can_fail([statement]):
+        elif not isinstance(statement, st.Note):
+            can_stop = st.can_fail([statement]) or st.can_finish([statement])
+            if needed.isdisjoint(uses.written([statement])) and not can_stop:
                 continue
             if isinstance(statement, st.Block):
                 statement = _live_block(statement, needed)
-        needed.update(st.operands(statement))
+        needed.update(uses.operands(statement))
         if not isinstance(statement, st.Write | st.Block):
-            needed.update(buffer for buffer, _ in st.accesses([statement]))
+            needed.update(buffer for buffer, _ in uses.accesses([statement]))
         kept.append(statement)
     return kept[::-1]
 
@@ -91,7 +93,7 @@ def _early_effects(body: list[Statement]) -> list[Statement]:
             elif not isinstance(statement, st.Note):
                 barrier = line
             continue
-        sources = [line_of[symbol] for symbol in st.operands(statement) if symbol in line_of]
+        sources = [line_of[symbol] for symbol in uses.operands(statement) if symbol in line_of]
         line_of[subject] = max(barrier, line_of.get(subject, -1), *(sources or [line]))
         after[line_of[subject]].append(statement)
     ordered = [statement for line in sorted(after) for statement in after[line]]

@@ -26,10 +26,33 @@ class StrongProduct(sp.Function):  # type: ignore[misc]
         return None if a.free_symbols and b.free_symbols else a * b
 
 
+class StopGradient(sp.Function):  # type: ignore[misc]
+    """Its argument, with the derivative zero."""
+
+    @classmethod
+    def eval(cls, x: Scalar) -> Scalar:
+        return x if x.is_Number else None
+
+
+class LaneMax(StopGradient):
+    """The greatest value that its argument has in any lane."""
+
+
+class AsIndex(sp.Function):  # type: ignore[misc]
+    """AsIndex(x, least, greatest) is x clamped and truncated, or `least` for NaN."""
+
+    @classmethod
+    def eval(cls, x: Scalar, least: Scalar, greatest: Scalar) -> Scalar:
+        return sp.Integer(int(min(max(x, least), greatest))) if x.is_Number else None
+
+
 #: Named as in C's math.h.
 _NAMES = "sin cos tan asin acos atan atan2 sinh cosh tanh exp log floor"
 PRIMITIVES = {getattr(sp, name): name for name in _NAMES.split()}
 PRIMITIVES |= {Select: "select", StrongProduct: "strong_product"}
+PRIMITIVES |= {StopGradient: "stop_gradient", LaneMax: "lane_max", AsIndex: "as_index"}
+#: The primitives whose derivative is zero.
+HELD_CONSTANT = frozenset({"floor", "stop_gradient", "lane_max", "as_index"})
 #: The functions that give a boolean.
 COMPARISONS = {sp.Gt: ">", sp.Ge: ">=", sp.Lt: "<", sp.Le: "<=", sp.Eq: "==", sp.Ne: "!="}
 CONNECTIVES = {sp.And: "&", sp.Or: "|", sp.Not: "~"}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -17,6 +17,7 @@ from kinegen.program.operands import (
     Condition,
     Counter,
     Index,
+    IndexVariable,
     RoundOff,
     Scalar,
     Symbol,
@@ -28,6 +29,10 @@ from kinegen.program.primitives import (
     COMPARISONS,
     CONNECTIVES,
     PRIMITIVES,
+    AsIndex,
+    LaneMax,
+    Select,
+    StopGradient,
     has_steep_point,
     rewritten,
 )
@@ -53,7 +58,7 @@ class Recorder:
         #: What has been bound, oldest first, for common subexpressions.
         self._known: dict[object, Scalar] = {}
 
-    def temporary(self, kind: type[Temporary] = Temporary) -> Symbol:
+    def temporary(self, kind: Callable[[int], Symbol] = Temporary) -> Symbol:
         symbol = kind(self._first_temporary + len(self.age))
         self.age[symbol] = len(self.age)
         return symbol
@@ -189,7 +194,10 @@ class Recorder:
             if exponent < 0 and exponent != -1:
                 return self.let(1 / self.let(arguments[0] ** -value.exp))
             name = {-1.0: "reciprocal", 0.5: "sqrt"}.get(float(exponent), name)
-        return self._call(name, value.func(*arguments, evaluate=False), Temporary)
+        call = value.func(*arguments, evaluate=False)
+        if name == "as_index":
+            return self._call(name, call, lambda n: IndexVariable(n, *map(int, arguments[1:])))
+        return self._call(name, call, Temporary)
 
     def _condition(self, value: Condition) -> Condition:
         arguments = [self.let(argument) for argument in value.args]
@@ -205,7 +213,7 @@ class Recorder:
         name = COMPARISONS.get(value.func) or CONNECTIVES.get(value.func)
         return self._call(name, value, Boolean) if name else value
 
-    def _call(self, name: str, call: Scalar, kind: type[Temporary]) -> Symbol:
+    def _call(self, name: str, call: Scalar, kind: Callable[[int], Symbol]) -> Symbol:
         if (key := (name, *call.args)) not in self._known:
             operands = tuple(sorted(call.free_symbols, key=self.age.__getitem__))
             is_steep = name == "strong_product" or (self._in_formula and has_steep_point(call))
@@ -250,6 +258,29 @@ def broadcast(index: Index) -> Scalar:
     return constant(index) if sp.S(index).is_Number else current.get().input(Broadcast(index))
 
 
+def as_index(value: Scalar, greatest: int, least: int = 0) -> Index:
+    """A scalar that is equal in all lanes as an index: clamped and truncated, or `least` for NaN.
+
+    The bounds keep memory accesses in range, and size the tape of a loop in reverse mode.
+    """
+    index = let(AsIndex(let(value), least, max(greatest, least)))
+    return int(index) if index.is_Number else index
+
+
+def lane_max(value: Scalar) -> Scalar:
+    """The greatest value in any lane. It has no derivative."""
+    return let(LaneMax(let(value)))
+
+
+def any_lane(condition: Condition) -> Condition:
+    return let(lane_max(Select(condition, 1, 0)) > 0)
+
+
+def stop_gradient(value: Scalar) -> Scalar:
+    """The same value, held constant under differentiation."""
+    return let(StopGradient(let(value)))
+
+
 def require(condition: Condition, status: Status, detail: Index = 0) -> None:
     """Fail with `status + detail` unless the condition holds."""
     if (value := let(condition)) is not sp.true:
@@ -263,6 +294,11 @@ def loop(start: Index, stop: Index, *, reverse: bool = False) -> AbstractContext
 
 def when(left: Index, comparison: st.Comparison, right: Index) -> AbstractContextManager[None]:
     return current.get().inside(st.When(left, comparison, right))
+
+
+def branch(condition: Condition) -> AbstractContextManager[None]:
+    """Run the body, for all lanes, if the condition holds in any."""
+    return current.get().inside(st.Branch(let(condition)))
 
 
 def unless(condition: Condition, *, is_rare: bool = False) -> AbstractContextManager[None]:

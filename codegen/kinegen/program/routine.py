@@ -11,9 +11,9 @@ from typing import Any, Protocol
 
 from kinegen.program import statements as st
 from kinegen.program.arrays import Array, Loads, Targets, scratch
-from kinegen.program.operands import Buffer, Index, IntegerArgument
+from kinegen.program.operands import Buffer, Condition, Index, IntegerArgument
 from kinegen.program.optimize import optimized
-from kinegen.program.recorder import Recorder, current
+from kinegen.program.recorder import Recorder, current, let
 from kinegen.program.settings import SettingArrays
 from kinegen_runtime.package.signature import NumberType, Parameter, Role
 
@@ -52,6 +52,10 @@ class Declaration:
         return replace(Parameter(name, **vars(self)), shape=shape)
 
 
+#: Declares a parameter that is an `Index`.
+INDEX = Declaration(number_type=NumberType.INTEGER)
+
+
 def In(*shape: int | str, role: Role = Role.NUMBERS) -> Declaration:
     return Declaration(role, shape)
 
@@ -71,7 +75,7 @@ class Routine:
 
     def __init__(self, derivation: Callable[..., None]) -> None:
         self.derivation, self.name = derivation, derivation.__name__
-        self._rules = st.Rules()
+        self.rules = st.Rules()
         hints = typing.get_type_hints(derivation, include_extras=True)
         self._declarations: dict[str, Declaration | None] = {
             name: getattr(hints[name], "__metadata__", [None])[0]
@@ -85,7 +89,7 @@ class Routine:
         arguments. It must write the outputs and their tangents, to which those of the settings
         contribute too. It may call the routine, and is itself linearized for the next order.
         """
-        self._rules.derivative = rule
+        self.rules.derivative = rule
         return rule
 
     def adjoint(self, rule: Callable[..., None]) -> Callable[..., None]:
@@ -96,7 +100,7 @@ class Routine:
         the settings, and leave in those of the outputs the adjoint of what they held before the
         call, which is zero if the routine overwrites them.
         """
-        self._rules.adjoint = rule
+        self.rules.adjoint = rule
         return rule
 
     def __call__(
@@ -104,6 +108,17 @@ class Routine:
     ) -> None:
         """Record a call, with other settings if `using` gives them."""
         current.get().body.append(self.call(subject, *arguments, using=using))
+
+    def per_lane(self, condition: Condition, subject: Subject, *arguments: Any) -> None:
+        """Record a call of the routine as scalar code, in each lane where the condition holds.
+
+        It and its callees have one lane, so they may branch on any condition and index by any
+        scalar. The arguments are copied for each lane. The other lanes keep their outputs.
+        """
+        call = self.call(subject, *arguments)
+        if any(isinstance(argument, Loads) for argument in call.arguments):
+            raise TypeError(f"{self.name} takes loads, so it cannot be called per lane")
+        current.get().body.append(replace(call, per_lane=let(condition)))
 
     def call(
         self, subject: Subject, *arguments: Any, using: SettingArrays | None = None
@@ -130,10 +145,16 @@ class Routine:
             given.append(arguments[parameter] if declared else fixed[name])
         summary = " ".join((inspect.getdoc(self.derivation) or "").split())
         name = getattr(subject, "prefix", "") + self.name
-        program = st.Program(name, values, summary, arguments, rules=self._rules, subject=subject)
+        program = st.Program(name, values, summary, arguments, rules=self.rules, subject=subject)
         with Recorder(program).active():
             self.derivation(subject, *given)
         return program
+
+
+def piecewise_constant(routine: Routine) -> Routine:
+    """Decorates a routine whose outputs have the derivative zero, such as a search for indices."""
+    routine.rules.is_constant = True
+    return routine
 
 
 def switch(index: Index, cases: Iterable[tuple[int, st.Call]]) -> None:

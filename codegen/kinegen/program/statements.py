@@ -1,26 +1,25 @@
 """The statements that programs are made of.
 
 A program runs on one batch entry, or on SIMD lanes with one each. An `Index` is the same in every
-lane, so only `Unless` and `Iterate` let lanes differ in what they run, and only a `lane_index` in
-where they read and write.
+lane, so only an `Iterate` and a `Call` per lane let lanes differ in what they run, and only a
+`lane_index` in where they read and write.
 """
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from kinegen.program.operands import Buffer, Condition, Entry, Index, LoadList, Scalar, Span, Symbol
+from kinegen.program.operands import Buffer, Condition, Index, LoadList, Scalar, Span, Symbol
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.signature import Parameter
 
 #: A coefficient and the operands that it multiplies.
 Term: TypeAlias = tuple[float, tuple[Symbol, ...]]
 Argument: TypeAlias = Span | LoadList | Index
-Comparison: TypeAlias = Literal["==", "!=", ">="]
+Comparison: TypeAlias = Literal["==", "!=", "<", "<=", ">", ">="]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +72,7 @@ class Require:
 
 @dataclass(frozen=True, eq=False)
 class Until:
-    """Directly in an iteration: the lanes whose condition holds finish here, with status OK."""
+    """The lanes whose condition holds finish here, with status OK. The innermost loop iterates."""
 
     value: Condition
 
@@ -82,6 +81,8 @@ class Until:
 class Call:
     program: Program
     arguments: tuple[Argument, ...]
+    #: If given, the program runs as scalar code, once for each lane in which this holds.
+    per_lane: Condition = None
 
     def passed(self) -> Iterator[tuple[Parameter, Any]]:
         """Each parameter with its argument."""
@@ -159,18 +160,38 @@ class When(Block):
 
 
 @dataclass(frozen=True, eq=False)
-class Unless(Block):
+class Conditional(Block):
+    """Runs for all lanes or for none, by a condition."""
+
+    value: Condition
+
+
+class Branch(Conditional):
+    """Runs if the condition holds in any lane."""
+
+
+@dataclass(frozen=True, eq=False)
+class Unless(Conditional):
     """May be skipped where the condition holds, in which case the body must change nothing.
 
     It runs for all lanes if one of them needs it.
     """
 
-    value: Condition
     #: Whether the body is for degenerate cases, and so is left out of the operation count.
     is_rare: bool = False
 
 
 Statement: TypeAlias = Let | Read | Write | Require | Until | Call | Switch | Note | Block
+#: The fields of each kind of statement that hold an `Index` or a `Span`, other than calls.
+INDEX_FIELDS: dict[type, tuple[str, ...]] = {
+    Read: ("index",),
+    Write: ("index",),
+    Require: ("detail",),
+    Loop: ("start", "stop"),
+    Chain: ("start", "offset"),
+    Iterate: ("limit", "status"),
+    When: ("left", "right"),
+}
 
 
 @dataclass
@@ -182,6 +203,8 @@ class Rules:
 
     derivative: Callable[..., None] | None = None
     adjoint: Callable[..., None] | None = None
+    #: Whether all derivatives of its outputs are taken to be zero.
+    is_constant: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,42 +252,10 @@ def walk(body: list[Statement]) -> Iterator[Statement]:
             yield from statement.cases.values()
 
 
-def called(body: list[Statement]) -> list[Program]:
-    return list(dict.fromkeys(s.program for s in walk(body) if isinstance(s, Call)))
-
-
-def accesses(body: list[Statement]) -> Iterator[tuple[Buffer, bool]]:
-    """Each use of a buffer by a statement, and whether it may write."""
-    return (access for statement in walk(body) for access in own_accesses(statement))
-
-
-def own_accesses(statement: Statement) -> Iterator[tuple[Buffer, bool]]:
-    """As `accesses`, without the statements nested in this one."""
-    match statement:
-        case Read() | Write():
-            yield statement.buffer, isinstance(statement, Write)
-        case Iterate(status=Span(buffer)):
-            yield buffer, True
-        case Call():
-            for parameter, argument in statement.passed():
-                if isinstance(argument, Span):
-                    yield argument.buffer, parameter.is_output
-
-
-def written(body: list[Statement]) -> set[Buffer]:
-    return {buffer for buffer, is_written in accesses(body) if is_written}
-
-
-def outliving(block: Block, program: Program) -> set[Buffer]:
-    """The buffers of a block that are used outside it too, by the program or its caller."""
-    inside, whole = (Counter(b for b, _ in accesses(x.body)) for x in (block, program))
-    return {b for b, count in inside.items() if b.kind != "scratch" or count < whole[b]}
-
-
-def used_buffers(body: list[Statement]) -> set[Buffer]:
-    """Those that statements access, and the inputs whose entries are operands."""
-    entries = {o.buffer for statement in body for o in operands(statement) if isinstance(o, Entry)}
-    return entries | {buffer for buffer, _ in accesses(body)}
+def called(body: list[Statement], *, per_lane: bool | None = None) -> list[Program]:
+    """The programs of all calls, or only of those that are or are not `per_lane`."""
+    calls = (s for s in walk(body) if isinstance(s, Call))
+    return list(dict.fromkeys(c.program for c in calls if per_lane != (c.per_lane is None)))
 
 
 def can_fail(body: list[Statement]) -> bool:
@@ -284,16 +275,7 @@ def _can_fail(statement: Statement) -> bool:
     return isinstance(statement, Require)
 
 
-def operands(statement: Statement) -> tuple[Symbol, ...]:
-    """The real and boolean operands whose values a statement uses."""
-    if isinstance(statement, Let):
-        return statement.operands
-    if isinstance(statement, Read | Write):
-        value = statement.value.free_symbols if isinstance(statement, Write) else ()
-        return (*value,) if statement.lane_index is None else (*value, statement.lane_index)
-    if isinstance(statement, Require | Until):
-        return tuple(statement.value.free_symbols)
-    if isinstance(statement, Block):
-        own = statement.value.free_symbols if isinstance(statement, Unless) else ()
-        return (*own, *(symbol for inner in statement.body for symbol in operands(inner)))
-    return ()
+def can_finish(body: list[Statement]) -> bool:
+    """Whether it has an `Until` of the iteration around it."""
+    nested = (s.body for s in body if isinstance(s, Block) and not isinstance(s, Repeat))
+    return any(isinstance(s, Until) for s in body) or any(map(can_finish, nested))

@@ -12,9 +12,19 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from kinegen.program import statements as st
+from kinegen.program import uses
 from kinegen.program.activity import LOADS, Node, active_parameters, by_name, node
 from kinegen.program.arrays import Array, scratch
-from kinegen.program.operands import Buffer, Entry, LoadEntry, Scalar, Span, Symbol, Temporary
+from kinegen.program.operands import (
+    Buffer,
+    Entry,
+    LoadEntry,
+    Scalar,
+    Span,
+    Symbol,
+    Temporary,
+    with_integers,
+)
 from kinegen.program.polynomials import product
 from kinegen.program.pullback import Pullback, unbounded_adjoints
 from kinegen.program.recorder import current, let, note
@@ -64,7 +74,28 @@ class Sweeps:
             return self._values[value]
         if value is None or not value.free_symbols:
             return value
-        return self.recorder.input(value) if value.is_Symbol else -self._value(-value)
+        return self.recorder.input(self._index(value)) if value.is_Symbol else -self._value(-value)
+
+    def _index(self, index: Any) -> Any:
+        """An index, operand or span of the original, with the integers as they are bound now."""
+        return with_integers(index, self._values)
+
+    def _adopt(self, statement: st.Statement) -> None:
+        self.recorder.adopt(self._rebound(statement))
+
+    def _rebound(self, statement: Any) -> Any:
+        """A statement whose indices and condition are the original's, with them as bound now."""
+        if isinstance(statement, st.Call):
+            arguments = tuple(map(self._index, statement.arguments))
+            return st.Call(statement.program, arguments, self._value(statement.per_lane))
+        if isinstance(statement, st.Switch):
+            cases = {n: self._rebound(call) for n, call in statement.cases.items()}
+            return st.Switch(self._index(statement.index), cases)
+        names = st.INDEX_FIELDS.get(type(statement), ())
+        changes = {name: self._index(getattr(statement, name)) for name in names}
+        if isinstance(statement, st.Require | st.Until | st.Conditional):
+            changes["value"] = self._value(statement.value)
+        return replace(statement, **changes)
 
     def _placed(self, argument: Any) -> Any:
         if not isinstance(argument, Span):
@@ -73,13 +104,11 @@ class Sweeps:
 
     @contextmanager
     def _inside(self, original: st.Block, block: st.Block) -> Iterator[None]:
-        if isinstance(block, st.Unless):
-            block = replace(block, value=self._value(block.value))
-        elif isinstance(block, st.Iterate) and block.status:
+        if isinstance(block, st.Iterate) and block.status:
             block = replace(block, status=self._placed(block.status))
         outer = self._loops
         self._loops = [*outer, original] if isinstance(original, st.Repeat) else outer
-        with self.recorder.inside(block):
+        with self.recorder.inside(self._rebound(block)):
             yield
         self._loops = outer
 
@@ -99,8 +128,6 @@ class Sweeps:
                 case st.Write(buffer, _, value, adds):
                     target = self.memory.get(buffer, buffer)
                     self._write(statement, target, self._value(value), adds)
-                case st.Require() | st.Until():
-                    self.recorder.adopt(replace(statement, value=self._value(statement.value)))
                 case st.Call() | st.Switch():
                     self._call(statement, keeps)
                 case st.Block():
@@ -108,7 +135,7 @@ class Sweeps:
                         is_kept = keeps and not self._is_unbounded(statement)
                         self._forward(statement.body, keeps=is_kept)
                 case _:
-                    self.recorder.adopt(statement)
+                    self._adopt(statement)
 
     def _bind(self, definition: st.Let) -> None:
         if (call := definition.call) is not None:
@@ -124,28 +151,29 @@ class Sweeps:
         if keeps and self.recorder.blocks:
             if not self._is_final(read.buffer, read):
                 place = tape_row(read.buffer.name, 1, self._loops)
-                place[0], again = value, st.Read(read.symbol, place.buffer, place.offset)
+                self._index(place)[0] = value
+                again = st.Read(read.symbol, place.buffer, place.offset)
             self._reads[read] = again
 
     def _load(self, at: st.Read | st.Write, buffer: Buffer) -> Scalar:
         """Read a buffer at the indices of a statement of the original."""
-        return self.recorder.read(buffer, at.index, self._value(at.lane_index))
+        return self.recorder.read(buffer, self._index(at.index), self._value(at.lane_index))
 
     def _write(self, at: st.Read | st.Write, buffer: Buffer, value: Scalar, adds: bool) -> None:
         if value != 0 or not adds:
-            self.recorder.adopt(st.Write(buffer, at.index, value, adds, self._value(at.lane_index)))
+            self._adopt(st.Write(buffer, at.index, value, adds, self._value(at.lane_index)))
 
     def _call(self, statement: st.Call | st.Switch, keeps: bool) -> None:
         def placed(call: st.Call) -> st.Call:
-            return st.Call(call.program, tuple(map(self._placed, call.arguments)))
+            return replace(call, arguments=tuple(map(self._placed, call.arguments)))
 
         if keeps:
             self._keep_arguments(statement, after=False)
         if isinstance(statement, st.Call):
-            self.recorder.adopt(placed(statement))
+            self._adopt(placed(statement))
         else:
             cases = {n: placed(call) for n, call in statement.cases.items()}
-            self.recorder.adopt(st.Switch(statement.index, cases))
+            self._adopt(st.Switch(statement.index, cases))
         if keeps:
             self._keep_arguments(statement, after=True)
 
@@ -163,7 +191,8 @@ class Sweeps:
                 if isinstance(placed, Span) and not self._is_final(node(argument), call, after):
                     if (key := (placed, parameter.size)) not in kept:
                         kept[key] = row = tape_row(parameter.name, parameter.size, self._loops)
-                        row.copy_from(Array(placed.buffer, row.shape, placed.offset))
+                        source = Array(placed.buffer, row.shape, placed.offset)
+                        self._index(row).copy_from(self._index(source))
                     values[parameter.name] = kept[key]
 
     def _is_final(self, buffer: Buffer, at: st.Statement, after: bool = False) -> bool:
@@ -198,11 +227,11 @@ class Sweeps:
                     self._write(statement, bar, let(0), adds=False)
             case st.Call():
                 if adjoint := self._adjoint_call(statement):
-                    self.recorder.adopt(adjoint)
+                    self._adopt(adjoint)
             case st.Switch(index, cases):
                 adjoints = {n: self._adjoint_call(call) for n, call in cases.items()}
-                self.recorder.adopt(st.Switch(index, {n: c for n, c in adjoints.items() if c}))
-            case st.Block(body=body) if any(b in self.active for b in st.written(body)):
+                self._adopt(st.Switch(index, {n: c for n, c in adjoints.items() if c}))
+            case st.Block(body=body) if any(b in self.active for b in uses.written(body)):
                 self._transpose_block(statement, pullback)
 
     def _adjoint_call(self, call: st.Call) -> st.Call | None:
@@ -239,11 +268,11 @@ class Sweeps:
 
     def _has_order(self, block: st.Block) -> bool:
         """False if the passes commute, because they only accumulate into what none reads."""
-        changed = {buffer for buffer in st.written(block.body) if buffer in self.active}
+        changed = {buffer for buffer in uses.written(block.body) if buffer in self.active}
         return any(
             buffer in changed and not (isinstance(statement, st.Write) and statement.accumulate)
             for statement in st.walk(block.body)
-            for buffer, _ in st.own_accesses(statement)
+            for buffer, _ in uses.own_accesses(statement)
         )
 
     def _recall(self, body: list[st.Statement]) -> None:
@@ -261,7 +290,7 @@ class Sweeps:
         It must not read what an earlier pass, or anything after the loop, has overwritten.
         """
         memory = self.memory
-        changing = (b for b in st.outliving(loop, self.program) if not self._is_final(b, loop))
+        changing = (b for b in uses.outliving(loop, self.program) if not self._is_final(b, loop))
         lost = {b: scratch(b.name, b.size).buffer for b in sorted(changing, key=lambda b: b.name)}
         self.memory = memory | lost
         self.lost += lost.values()
@@ -272,11 +301,13 @@ class Sweeps:
         """Add the adjoints of inputs to their arrays."""
         for operand in pullback.waiting:
             if isinstance(operand, Entry):
-                self.bar.whole(operand.buffer).add_at(operand.index, pullback.take(operand))
+                index = self._index(operand.index)
+                self.bar.whole(operand.buffer).add_at(index, pullback.take(operand))
             elif node(operand) is LOADS:
                 assert isinstance(operand, LoadEntry) and operand.component is not None
                 place = 3 * LOAD_VECTORS.index(operand.field.name) + operand.component
-                self.bar.whole(LOADS).add_at(6 * operand.load + place, pullback.take(operand))
+                index = 6 * self._index(operand.load) + place
+                self.bar.whole(LOADS).add_at(index, pullback.take(operand))
 
 
 def _sections(body: list[st.Statement]) -> list[tuple[str, list[st.Statement]]]:

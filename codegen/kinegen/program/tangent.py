@@ -12,7 +12,7 @@ import sympy as sp
 from kinegen.program import statements as st
 from kinegen.program.operands import Boolean, Scalar, Symbol
 from kinegen.program.polynomials import add
-from kinegen.program.primitives import Select, StrongProduct
+from kinegen.program.primitives import HELD_CONSTANT, Select, StrongProduct
 from kinegen.program.recorder import current, let, let_formula
 
 #: dy/dx of the most common functions y(x). SymPy's `diff` is slow, and cannot reuse y.
@@ -56,7 +56,8 @@ class Tangent:
 
     def _chain_rule(self, definition: st.Let) -> Scalar:
         moving = [symbol for symbol in definition.operands if self._tangents[symbol] != 0]
-        if not moving or definition.primitive == "floor" or isinstance(definition.symbol, Boolean):
+        is_held = definition.primitive in HELD_CONSTANT or isinstance(definition.symbol, Boolean)
+        if is_held or not moving:
             return sp.S.Zero
         is_unbounded = definition.is_steep or not self._unbounded.isdisjoint(moving)
         if is_unbounded:

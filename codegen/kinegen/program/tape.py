@@ -15,8 +15,17 @@ import numpy as np
 import sympy as sp
 
 from kinegen.program import statements as st
+from kinegen.program import uses
 from kinegen.program.arrays import Array, Table, scratch
-from kinegen.program.operands import Buffer, Constants, Index, Lookup, Symbol
+from kinegen.program.operands import (
+    Buffer,
+    Constants,
+    Index,
+    IndexVariable,
+    Lookup,
+    Symbol,
+    integers_in,
+)
 
 #: The least and the greatest value of an integer. They are infinite if the caller decides them.
 Bounds: TypeAlias = tuple[float, float]
@@ -32,7 +41,7 @@ class Writes:
         self._last = {
             buffer: place
             for statement, place in self._places.items()
-            for buffer, is_written in st.own_accesses(statement)
+            for buffer, is_written in uses.own_accesses(statement)
             if is_written
         }
 
@@ -61,12 +70,16 @@ def is_unbounded(loops: Sequence[st.Repeat]) -> bool:
 
 def tape_row(name: str, size: int, loops: Sequence[st.Repeat]) -> Array:
     """The tape's entries for the current pass of nested loops. An unbounded loop reuses them."""
-    offset, length = 0, size
-    for counter, (least, greatest) in reversed(counter_bounds(loops).items()):
+    offset, length, known = 0, size, counter_bounds(loops)
+    for loop in reversed(loops):
+        least, greatest = known[loop.counter]
         if not math.isfinite(greatest - least):
             break
-        offset += length * counter - length * int(least)
-        length *= max(int(greatest - least) + 1, 1)
+        first, passes = int(least), greatest - least + 1
+        if isinstance(loop, st.Loop) and integers_in([loop.start]):
+            first, passes = loop.start, min(passes, _bounds(loop.stop - loop.start, known)[1])
+        offset += length * loop.counter - length * first
+        length *= max(int(passes), 1)
     return Array(scratch(f"kept_{name}", length).buffer, (size,), offset)
 
 
@@ -100,6 +113,8 @@ def _bounds(index: Index, known: Mapping[Symbol, Bounds]) -> Bounds:
     index = sp.sympify(index)
     if index.is_Number:
         return int(index), int(index)
+    if isinstance(index, IndexVariable):
+        return index.least, index.greatest
     if isinstance(index, Lookup):
         return int(index.table.values.min(initial=0)), int(index.table.values.max(initial=0))
     if index.is_Add:
