@@ -6,7 +6,7 @@ dense matrix is a chain. In memory, L is left of the diagonal and D⁻¹ is on i
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -139,7 +139,7 @@ class Unrolled:
         return Unrolled(L, inverse_D)
 
     @staticmethod
-    def read(tree: EliminationTree, A: Array) -> Unrolled:
+    def read(tree: EliminationTree, A: Array | Sequence[Array]) -> Unrolled:
         L = {k: {i: A[k][i] for i in above} for k, above in reversed(tree.ancestors.items())}
         return Unrolled(L, {k: A[k][k] for k in L})
 

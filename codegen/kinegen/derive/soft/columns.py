@@ -8,7 +8,7 @@ articulated-body algorithm takes both in O(n), and in world axes it needs no tra
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import combinations_with_replacement
 
 from kinegen.derive.algebra.spatial import Force, Inertia, Motion
@@ -43,24 +43,32 @@ def columns_to(tree: Tree, j: int) -> Iterator[int]:
         j = tree.tables.previous[j]
 
 
+def unit_columns(tree: Tree) -> dict[int, int]:
+    """The columns of free joints whose axes are the unit motions, each with its axis."""
+    return {
+        tree.tables.first_column[i] + axis: axis
+        for i, body in tree.outward
+        if isinstance(body.joint, Free) and body.parent == 0
+        if (body.origin[:3, :3].diagonal() == 1).all()
+        for axis in range(6)
+    }
+
+
 class Columns:
-    """The tree at one configuration. A column carries the bodies whose outermost column it is."""
+    """The tree at one configuration. A column carries the bodies whose outermost column it is.
+
+    The axes and inertias are about the origins of their subtrees.
+    """
 
     def __init__(self, tree: Tree, axes: Array, inertias: Array | None = None) -> None:
         self.tree, self._axes, self._inertias = tree, axes, inertias
         self.previous: list[int] = tree.tables.previous.values.tolist()
         self.coordinate: list[int] = tree.tables.coordinate.values.tolist()
         self.all = range(len(self.previous))
-        #: The columns with a coordinate of their own: all but those of mimic joints.
-        first = tree.tables.first_column
-        self.independent = [j for i, _ in tree.owners for j in range(first[i], first[i + 1])]
+        self._unit = unit_columns(tree)
 
     def S(self, j: int) -> Motion:
-        """The axes of a floating base are the unit motions, which saves operations."""
-        first = self.tree.bodies[1]
-        if j < 6 and isinstance(first.joint, Free) and (first.origin[:3, :3].diagonal() == 1).all():
-            return Motion.unit(j)
-        return Motion.of(self._axes[j])
+        return Motion.unit(self._unit[j]) if j in self._unit else Motion.of(self._axes[j])
 
     def inertia(self, j: int) -> Inertia:
         assert self._inertias is not None
@@ -71,41 +79,44 @@ class Columns:
                 total += Inertia.of(self._inertias[i])
         return total
 
-    def motions(self, x: Array | Values, moving: Sequence[int] | None = None) -> dict[int, Motion]:
-        """Outward: each column's motion J x. With `moving`, the other columns are locked."""
+    def motions(self, x: Array | Values) -> dict[int, Motion]:
+        """Outward: each column's motion J x."""
         motions = {NO_COLUMN: Motion()}
         for j in self.all:
-            speed = x[self.coordinate[j]] if moving is None or j in moving else 0
-            motions[j] = (motions[self.previous[j]] + self.S(j) * speed).bound()
+            motions[j] = (motions[self.previous[j]] + self.S(j) * x[self.coordinate[j]]).bound()
         return motions
 
-    def efforts(
-        self, forces: Mapping[int, Force], moving: Sequence[int] | None = None
-    ) -> list[Scalar]:
+    def efforts(self, forces: Mapping[int, Force]) -> list[Scalar]:
         """Inward: Jᵀ f."""
         carried: dict[int, Force] = defaultdict(Force, forces)
         efforts: list[Scalar] = [0] * self.tree.nv
         for j in reversed(self.all):
             carried[self.previous[j]] += (f := carried[j].bound())
-            if moving is None or j in moving:
-                efforts[self.coordinate[j]] += self.S(j).dot(f)
+            efforts[self.coordinate[j]] += self.S(j).dot(f)
         return efforts
 
-    def times_mass(
-        self,
-        x: Array | Values,
-        added: Mapping[int, Iterable[Scalar]] | None = None,
-        moving: Sequence[int] | None = None,
-    ) -> list[Scalar]:
-        """M x without armature, with a 6x6 added to the inertia of some bodies."""
-        motions = self.motions(x, moving)
-        forces = {j: self.inertia(j) @ motions[j] for j in self.all}
-        for j, entries in (added or {}).items():
-            forces[j] += _times(dict(zip(UPPER, entries, strict=True)), motions[j])
-        return self.efforts(forces, moving)
+    def times_mass(self, x: Array | Values) -> list[Scalar]:
+        """M x without armature."""
+        motions = self.motions(x)
+        return self.efforts({j: self.inertia(j) @ motions[j] for j in self.all})
+
+    def mass_matrix(self) -> Symmetric:
+        """The upper triangle of M, by composite inertias (Featherstone, 6.2)."""
+        M: Symmetric = defaultdict(int, {(k, k): I for k, I in enumerate(self.tree.armature)})
+        composite = {j: self.inertia(j) for j in self.all}
+        for j in reversed(self.all):
+            note(f"Inward: the inertia that coordinate {self.coordinate[j]} moves.")
+            I = composite[j].bound()
+            if self.previous[j] != NO_COLUMN:
+                composite[self.previous[j]] += I
+            F = (I @ self.S(j)).bound()
+            for i in columns_to(self.tree, j):
+                k, m = sorted((self.coordinate[i], self.coordinate[j]))
+                M[k, m] = let(M[k, m] + (2 if k == m and i != j else 1) * self.S(i).dot(F))
+        return M
 
     def factor(self, added: Mapping[int, Array], diagonal: Array, factors: Array) -> None:
-        """Write U / D and 1 / D of each coordinate (Featherstone, 7.3). Mimic joints are locked."""
+        """Write U / D and 1 / D of each coordinate (Featherstone, 7.3). No joint may be a mimic."""
         IA: dict[int, Symmetric] = defaultdict(lambda: dict.fromkeys(UPPER, 0))
         for j in reversed(self.all):
             k, rigid = self.coordinate[j], ArticulatedInertia.rigid(self.inertia(j))
@@ -115,15 +126,14 @@ class Columns:
                 (m, n): let(IA[j][m, n] + columns[n][m] + more)
                 for (m, n), more in zip(UPPER, extra, strict=True)
             }
-            if j in self.independent:
-                U = _times(Ia, self.S(j)).bound()
-                D = _power(self.S(j), U) + diagonal[k] + self.tree.armature[k]
-                D_inverse = inverse_pivot(D, self.tree.inertia_scales[k], k)
-                U_over_D = (U * D_inverse).bound()
-                factors[k].write((*U_over_D, D_inverse))
-                Ia = {(m, n): Ia[m, n] - U_over_D[m] * U[n] for m, n in UPPER}
+            U = symmetric_times(Ia, self.S(j)).bound()
+            D = _power(self.S(j), U) + diagonal[k] + self.tree.armature[k]
+            D_inverse = inverse_pivot(D, self.tree.inertia_scales[k], k)
+            U_over_D = (U * D_inverse).bound()
+            factors[k].write((*U_over_D, D_inverse))
             inboard = IA[self.previous[j]]
-            inboard.update({entry: let(inboard[entry] + Ia[entry]) for entry in UPPER})
+            for m, n in UPPER:
+                inboard[m, n] = let(inboard[m, n] + Ia[m, n] - U_over_D[m] * U[n])
 
     def substitute(self, factors: Array, efforts: Values) -> list[Scalar]:
         """The factored matrix's inverse, times some efforts."""
@@ -132,21 +142,19 @@ class Columns:
         note("Inward: the articulated bias forces.")
         for j in reversed(self.all):
             k = self.coordinate[j]
-            if j in self.independent:
-                x[k] = let(x[k] - _power(self.S(j), pA[j]))
-                pA[j] += Force.of(factors[k][:6]) * x[k]
+            x[k] = let(x[k] - _power(self.S(j), pA[j]))
+            pA[j] += Force.of(factors[k][:6]) * x[k]
             pA[self.previous[j]] = (pA[self.previous[j]] + pA[j]).bound()
         note("Outward: the accelerations.")
         a = {NO_COLUMN: Motion()}
         for j in self.all:
-            k, a[j] = self.coordinate[j], a[self.previous[j]]
-            if j in self.independent:
-                x[k] = let(x[k] * factors[k][6] - _power(a[j], Force.of(factors[k][:6])))
-                a[j] = (a[j] + self.S(j) * x[k]).bound()
+            k, inboard = self.coordinate[j], a[self.previous[j]]
+            x[k] = let(x[k] * factors[k][6] - _power(inboard, Force.of(factors[k][:6])))
+            a[j] = (inboard + self.S(j) * x[k]).bound()
         return x
 
 
-def _times(matrix: Symmetric, motion: Motion) -> Force:
+def symmetric_times(matrix: Symmetric, motion: Motion) -> Force:
     return Force.of(dot([matrix[min(m, n), max(m, n)] for n in range(6)], motion) for m in range(6))
 
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import sympy as sp
 
 from kinegen.derive.algebra.dense import add_scaled, inner, inverse_if
-from kinegen.derive.soft.linear import Hessian
+from kinegen.derive.soft.linear import Hessian, hessian
 from kinegen.derive.soft.system import Axes, Inertias, Numbers, PerRow, SoftSystem
 from kinegen.derive.tree.signatures import Rates, RatesOut
 from kinegen.program.arrays import Array, scratch, zeros
@@ -33,12 +33,17 @@ def solve_kkt(
     y: PerHardRowOut,
 ) -> None:
     """Replace x and y by the solution of [H Rᵀ; R 0], with D linearised at `points`."""
-    H, count = Hessian(soft, problem, axes, inertias, rows, points), len(y)
+    divide_with_hard_rows(hessian(soft, problem, axes, inertias, rows).factor(points), x, y)
+
+
+def divide_with_hard_rows(H: Hessian, x: Array, y: Array) -> None:
+    """As `solve_kkt`, for a factored H."""
+    count = len(y)
     H.divide(x)
     note("R = L B, where L is unit lower triangular and B H⁻¹ Bᵀ is diagonal. W = B H⁻¹.")
     B, W, L = scratch("B", count, len(x)), scratch("W", count, len(x)), scratch("L", count, count)
     inverse = scratch("inverse_pivots", count)
-    for s, _, R in soft.problems[problem].hard_rows(rows):
+    for s, _, R in H.problem.hard_rows(H.rows):
         B[s].copy_from(R)
         with loop(0, s) as r:
             L[s][r] = ratio = let(inner(B[s], W[r]) * inverse[r])

@@ -19,10 +19,10 @@ from kinegen.derive.algebra.dense import vector
 from kinegen.derive.algebra.vectors import dot
 from kinegen.derive.joints.base import Values
 from kinegen.derive.soft import laws
-from kinegen.derive.soft.kkt import hard_residuals, solve_kkt
-from kinegen.derive.soft.linear import divide_by_hessian, inner, times_mass
+from kinegen.derive.soft.kkt import divide_with_hard_rows, hard_residuals, solve_kkt
+from kinegen.derive.soft.linear import Hessian, divide_by_hessian, hessian, inner, times_mass
 from kinegen.derive.soft.rows import Constraint, Problem
-from kinegen.derive.soft.system import Axes, Inertias, Numbers, PerRow, PerRowOut, SoftSystem
+from kinegen.derive.soft.system import Axes, Inertias, Numbers, PerRowOut, SoftSystem
 from kinegen.derive.tree.signatures import Rates, RatesOut
 from kinegen.program.arrays import Array, each, scratch, stored, zeros
 from kinegen.program.implicit import Root, implicit
@@ -60,30 +60,17 @@ def compute_z(
         row.part_of(z).write(row.z(motion))
 
 
-@Routine
-def newton_step(
-    soft: SoftSystem,
-    problem: str,
-    axes: Axes,
-    inertias: Inertias,
-    rows: Numbers,
-    residual: Rates,
-    z: PerRow,
-    points: PerRow,
-    step: RatesOut,
-) -> None:
+def _newton_step(H: Hessian, residual: Array, z: Array, points: Array, step: Array) -> None:
     """Solve (M + JᵀDJ) Δa = residual + Jᵀf(z), with D and f linearised at `points`. Hard rows add
     their forces, so that R Δa = -z.
     """
     step.copy_from(residual)
-    active = soft.problems[problem].active(rows)
-    forces = ((row, row.law_at(row.part_of(points)).force([*row.part_of(z)])) for row in active)
-    soft.add_forces(problem, axes, step, forces)
-    matrix = soft, problem, axes, inertias, rows, points
-    if errors := soft.problems[problem].hard_part(z):
-        solve_kkt(*matrix, step, vector("errors", len(errors), lambda s: -errors[s]))
+    forces = ((row, law.force([*row.part_of(z)])) for row, law in H.factoring(points))
+    H.soft.add_forces(H.name, H.axes, step, forces)
+    if errors := H.problem.hard_part(z):
+        divide_with_hard_rows(H, step, vector("errors", len(errors), lambda s: -errors[s]))
     else:
-        divide_by_hessian(*matrix, step)
+        H.divide(step)
 
 
 @Routine
@@ -151,8 +138,9 @@ def minimize_cost(
             row.part_of(start).write(-a_ref for a_ref in row.reference)
     for s, c, _ in constraints.hard_rows(rows):
         constraints.hard_part(z0)[s] = -c
+    H = hessian(soft, problem, axes, inertias, rows)
     if constraints.laws <= {laws.equality}:
-        newton_step(soft, problem, axes, inertias, rows, efforts, z0, points, a)
+        _newton_step(H, efforts, z0, points, a)
         return
     is_elliptic = laws.ellipse in constraints.laws
     first_search = _ACTIVE_SET_PASSES_IF_ELLIPTIC if is_elliptic else _ACTIVE_SET_PASSES
@@ -160,7 +148,7 @@ def minimize_cost(
     a0, residual, step = zeros("a0", nv), stored("residual", efforts), scratch("step", nv)
     next_multiple = stored("multiple", [_LEAST_MULTIPLE])
     with iterate(_PASSES, Status.UNSETTLED) as n:
-        newton_step(soft, problem, axes, inertias, rows, residual, z0, points, step)
+        _newton_step(H, residual, z0, points, step)
         for k in each(nv):
             a[k] = a0[k] + step[k]
         motion = soft.motion(problem, axes, step)

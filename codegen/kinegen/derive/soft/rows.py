@@ -19,7 +19,6 @@ import numpy as np
 from kinegen.derive.algebra.spatial import Force, Motion
 from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.joints.base import Values
-from kinegen.derive.soft.columns import UPPER
 from kinegen.derive.soft.laws import Law, LinearizedLaw
 from kinegen.model.records import Ground
 from kinegen.program.arrays import Array, Table
@@ -216,15 +215,12 @@ class Constraint:
             for k, effort in zip(self.ends, efforts, strict=True):
                 out.joints.add_at(k, effort)
 
-    def add_hessian(self, law: LinearizedLaw, out: JointAndBodyVector) -> None:
-        """Add JᵀDJ / R to its one body's inertia, or to its one coordinate's."""
+    def hessian(self, law: LinearizedLaw) -> list[Scalar]:
+        """The upper triangle of JᵀDJ / R, by rows."""
         D = [[let(self.stiffness * x) for x in row] for row in law.D]
         columns = list(zip(*self.J, strict=True))
         DJ = [[let(dot(row, column)) for row in D] for column in columns]
-        if self.kind.is_contact:
-            out.bodies[self.ends[0]].add(dot(columns[m], DJ[n]) for m, n in UPPER)
-        else:
-            out.joints.add_at(self.ends[0], dot(columns[0], DJ[0]))
+        return [dot(column, product) for m, column in enumerate(columns) for product in DJ[m:]]
 
 
 class HardRow(NamedTuple):

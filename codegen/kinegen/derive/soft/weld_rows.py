@@ -9,7 +9,7 @@ from functools import partial
 from kinegen.derive.algebra.quaternions import Quaternion
 from kinegen.derive.algebra.spatial import Motion, Pose
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.soft.columns import Columns, column_of, columns_to
+from kinegen.derive.soft.columns import column_of, columns_to
 from kinegen.derive.soft.joint_rows import EQUALITY
 from kinegen.derive.soft.rows import Rows, Source
 from kinegen.derive.soft.softness import RowInputs
@@ -84,10 +84,10 @@ def _weld(weld: Weld, at: RowInputs, rows: Rows) -> None:
     drifts = residual.drifts(velocities, [Motion.of(accelerations[place.body]) for place in places])
     r, r_dot = list(map(let, residual.values)), residual.velocities(*velocities)
 
-    columns, J = Columns(tree, world.axes), []
+    coordinate, J = tree.tables.coordinate, []
     for k in _coordinates(tree, weld):
         paths = (columns_to(tree, column_of(tree, link)) for link in weld.links)
-        axes = ([columns.S(j) for j in path if columns.coordinate[j] == k] for path in paths)
+        axes = ([world.S(j) for j in path if coordinate[j] == k] for path in paths)
         J.append(residual.velocities(*(sum(own, Motion()) for own in axes)))
     spring = at.spring(weld.softness, root(sum(x**2 for x in r)))
     for n in range(3 if weld.torque_scale is None else 6):

@@ -1,0 +1,148 @@
+"""The factorization A = Lᵀ D L of a symmetric matrix whose blocks are sparse at run time.
+
+Each block has a flag that says whether it may differ from zero. Elimination, from the last block
+to the first, skips the others and flags its fill-in. The flags are the same in all lanes. A lane
+that does not need a flagged block holds zeros there, which leave its result unchanged.
+
+The loops run over the blocks, and the arithmetic is unrolled once for each two sizes of block.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import sympy as sp
+
+from kinegen.derive.algebra import ldl
+from kinegen.derive.algebra.vectors import dot
+from kinegen.program.arrays import Array, Table
+from kinegen.program.operands import Index, Scalar
+from kinegen.program.recorder import let, loop, note, unless, when
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some consecutive rows, or the same columns."""
+
+    number: Index
+    start: Index
+    size: int
+
+    def of(self, vector: Array) -> Array:
+        return replace(vector, shape=(self.size,), offset=vector.offset + self.start)
+
+
+class BlockLayout:
+    """A matrix in memory: the flags of its blocks, and then its lower triangle by rows."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self.sizes, self.order = sizes, sum(sizes)
+        *row_starts, self.length = accumulate(range(1, self.order + 1), initial=len(sizes) ** 2)
+        blocks = [k for k, size in enumerate(sizes) for _ in range(size)]
+        starts = list(accumulate(sizes, initial=0))
+        self.row_start = Table("row_start", "In the packed triangle.", row_starts, noun="offset")
+        self.block_of = Table("block_of_row", "The block of each row.", blocks, noun="block")
+        self.start = Table("block_start", "The first row of each block.", starts, noun="row")
+        self.size = Table("block_size", "The number of rows in each block.", sizes, noun="size")
+
+    def flag(self, row: Index, column: Index) -> Index:
+        """Where the flag of an entry's block is."""
+        return self.block_of[row] * len(self.sizes) + self.block_of[column]
+
+
+class BlockMatrix:
+    """The lower triangle of A, or else L with D⁻¹ on its diagonal."""
+
+    def __init__(self, layout: BlockLayout, numbers: Array) -> None:
+        self._layout, self._numbers = layout, numbers
+        self._flags = numbers.reshaped(len(layout.sizes), len(layout.sizes))
+
+    def add(self, row: Index, column: Index, values: Sequence[Scalar]) -> None:
+        """Add to a row's entries from `column` on, in one block and not past the diagonal."""
+        self._numbers[self._layout.flag(row, column)] = 1
+        Block(0, column, len(values)).of(self._row(row)).add(values)
+
+    def add_symmetric(self, i: Index, j: Index, value: Scalar) -> None:
+        """A += value (eᵢeⱼᵀ + eⱼeᵢᵀ)."""
+        value = let(value)
+        for row, column in (i, j), (j, i):
+            with when(row, ">=", column):
+                self.add(row, column, [value])
+
+    def factor(self, invert: ldl.PivotRule) -> None:
+        for k in self._blocks(reverse=True):
+            note(f"Factor a diagonal block of {k.size}.")
+            A = self._entries(k, k)
+            own = ldl.Unrolled.factor(
+                ldl.EliminationTree(k.size),
+                lambda a, b: A[a][b],  # noqa: B023
+                lambda a, pivot: invert(k.start + a, pivot),  # noqa: B023
+            )
+            for a, row in own.L.items():
+                A[a][: a + 1].write((*row.values(), own.inverse_D[a]))
+            for j in self._coupled(k):
+                self._eliminate(k, j, own)
+
+    def _eliminate(self, k: Block, j: Block, own: ldl.Unrolled) -> None:
+        """Replace A_kj by L_kj, and subtract L_kiᵀ D_k L_kj from each A_ij with j ≤ i < k."""
+        note(f"Eliminate its coupling with a block of {j.size}.")
+        layout, A_kj, span = self._layout, self._entries(k, j), range(k.size)
+        columns = [own.inward({a: A_kj[a][b] for a in span}) for b in range(j.size)]
+        DL = [[column[a] for a in span] for column in columns]
+        L = [[let(own.inverse_D[a] * column[a]) for a in span] for column in columns]
+        for a in span:
+            A_kj[a].write(column[a] for column in L)
+        for b, row in enumerate(self._entries(j, j)):
+            row[: b + 1].add(-dot(L[b], column) for column in DL[: b + 1])
+        with loop(j.number + 1, k.number) as i, unless(sp.Eq(self._flags[k.number][i], 0)):
+            self._flags[i][j.number] = 1
+            with loop(layout.start[i], layout.start[i + 1]) as r:
+                L_kr = [self._row(k.start + a)[r] for a in span]
+                row = j.of(self._row(r))
+                row.write(entry - dot(L_kr, column) for entry, column in zip(row, DL, strict=True))
+
+    def solve(self, x: Array) -> None:
+        """Multiply a vector by A⁻¹, once A is factored."""
+        note("x = D⁻¹ L⁻ᵀ x.")
+        for k in self._blocks(reverse=True):
+            own = ldl.Unrolled.read(ldl.EliminationTree(k.size), self._entries(k, k))
+            y = own.inward(dict(enumerate(k.of(x))))
+            k.of(x).write(own.scaled(y).values())
+            for j in self._coupled(k):
+                j.of(x).add(
+                    -dot(column, y.values()) for column in zip(*self._entries(k, j), strict=True)
+                )
+        note("x = L⁻¹ x.")
+        for k in self._blocks():
+            for j in self._coupled(k):
+                x_j = list(j.of(x))
+                k.of(x).add(-dot(row, x_j) for row in self._entries(k, j))
+            own = ldl.Unrolled.read(ldl.EliminationTree(k.size), self._entries(k, k))
+            k.of(x).write(own.outward(dict(enumerate(k.of(x)))).values())
+
+    def _row(self, row: Index) -> Array:
+        offset = self._numbers.offset + self._layout.row_start[row]
+        return replace(self._numbers, shape=(self._layout.order,), offset=offset)
+
+    def _entries(self, rows: Block, columns: Block) -> list[Array]:
+        return [columns.of(self._row(rows.start + a)) for a in range(rows.size)]
+
+    def _blocks(self, *, reverse: bool = False) -> Iterator[Block]:
+        """In a loop of the program: each block."""
+        with loop(0, len(self._layout.sizes), reverse=reverse) as k:
+            yield from self._by_size(k, self._layout.sizes)
+
+    def _coupled(self, k: Block) -> Iterator[Block]:
+        """In a loop of the program: each flagged block left of the diagonal, nearest first."""
+        sizes = self._layout.sizes
+        last = max(n for n, size in enumerate(sizes) if size == k.size)
+        with loop(0, k.number, reverse=True) as j, unless(sp.Eq(self._flags[k.number][j], 0)):
+            yield from self._by_size(j, sizes[:last])
+
+    def _by_size(self, number: Index, sizes: Sequence[int]) -> Iterator[Block]:
+        """A branch of the program for each size that a block may have."""
+        for size in sorted(set(sizes)):
+            with when(self._layout.size[number], "==", size):
+                yield Block(number, self._layout.start[number], size)
