@@ -12,6 +12,8 @@ from kinegen.formats.documents import MjcfDocument, UrdfDocument
 from kinegen.model.builder import BaseModel
 from kinegen.model.options import ModelOptions
 from kinegen.model.soft.model_items import SoftWeld
+from kinegen.model.soft.shapes import Shape
+from kinegen.model.tree.layout import Layout
 from kinegen_runtime import ModelError
 
 Folders: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -44,6 +46,14 @@ class Model(BaseModel):
             from kinegen.formats.mjcf.equalities import upgrade_welds
 
             upgrade_welds(self)
+
+    def _scene_warnings(self, layout: Layout) -> list[str]:
+        """MJCF and the builder can exclude pairs, but a URDF's author has had no way to."""
+        if not isinstance(self._document, UrdfDocument) or not self._assembly.of_type(Shape):
+            return []
+        from kinegen.model.soft.overlaps import overlap_warnings
+
+        return [f'robot "{self.name}": {text}' for text in overlap_warnings(self._assembly, layout)]
 
     @classmethod
     def from_urdf(

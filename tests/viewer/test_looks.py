@@ -176,3 +176,27 @@ def test_mjcf_has_its_visible_geoms_and_its_shapes(is_compiled):
     assert wedge.color == (1, 0, 0, 1) and plane[2, 3] == -1
     assert_close(box_of(looks.collisions["a"]), [(-0.1, -0.1, -0.1), (1.1, 0.1, 0.1)], 1e-2)
     assert bool(looks_of(pickle.loads(pickle.dumps(model))).visuals) != is_compiled
+
+
+def test_a_height_field_has_the_triangles_that_collide():
+    text = """<mujoco><asset><hfield name="h" size="2 1 3 0.5" nrow="2" ncol="2"
+      elevation="0 1 0 0"/></asset><worldbody><geom type="hfield" hfield="h" pos="0 0 10"/>
+      <body><joint/><geom size="1"/></body></worldbody></mujoco>"""
+    looks = silent_looks(kg.Model.from_mjcf(text))
+    for (surface,) in looks.visuals[kg.GROUND], looks.collisions[kg.GROUND]:
+        assert_close(box_of([surface]), [(-2, -1, 9.5), (2, 1, 13)])
+        mesh = trimesh.Trimesh(surface.vertices, surface.faces, process=False)
+        # Both triangles share the raised corner, so their mean height is a third of it.
+        above_base = mesh.triangles_center[:, 2] - 9.5
+        assert mesh.area_faces * mesh.face_normals[:, 2] @ above_base == pytest.approx(8 * 1.5)
+    assert looks.has_terrain
+
+
+def test_shapes_that_are_added_to_a_file_are_among_its_visuals():
+    model = kg.Model.from_urdf(urdf('<geometry><sphere radius="1"/></geometry>'))
+    model.add(kg.PointMass("loose", mass=1))
+    for link in "a", "loose", kg.GROUND:
+        model.add(kg.Shape(link, "box", (2, 2, 2)))
+    visuals = silent_looks(model).visuals
+    sizes = {link: box_of(surfaces).max().round() for link, surfaces in visuals.items()}
+    assert sizes == {"a": 1, "loose": 2, kg.GROUND: 2}

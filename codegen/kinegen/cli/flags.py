@@ -9,6 +9,7 @@ from typing import Any
 
 from kinegen.model.options import ModelOptions
 from kinegen.model.records import GROUND
+from kinegen.model.soft.model_items import StepOptions
 from kinegen.model.soft.shapes import Shape
 from kinegen.source import Model, as_model, is_mjcf
 
@@ -47,6 +48,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     repeated("--collision-link", metavar="LINK", help="as --collision, for this link only")
     switch("--self-collision", help="let those shapes touch each other")
     switch("--ground", help="add the plane z = 0, for shapes to touch")
+    add("--max-contacts", type=int, metavar="N", help="the most contacts that one state can have")
     switch("--xacro", help="expand xacro, though the file is not named *.xacro")
     repeated(
         "--package-path",
@@ -77,6 +79,8 @@ def pop_model(flags: dict[str, Any]) -> Model:
         model = as_model(path, **options)
     if flags.pop("ground", False):
         model.add(Shape(GROUND, "plane"))
+    if (max_contacts := flags.pop("max_contacts", None)) is not None:
+        model.add(StepOptions(max_contacts=max_contacts))
     return model
 
 

@@ -34,7 +34,8 @@ def summary(model: BaseModel) -> str:
     ]
     if model._assembly.makes_scene:
         lines += _scene(model._assembly, layout)
-    lines += [f"\nWarning: {shown(message)}" for message in model._warnings(layout)]
+    warnings = *model._warnings(layout), *model._scene_warnings(layout)
+    lines += [f"\nWarning: {shown(message)}" for message in warnings]
     return "\n".join(lines)
 
 

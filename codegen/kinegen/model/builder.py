@@ -241,11 +241,14 @@ class BaseModel:
     def _layout(self) -> Layout:
         """Check the whole model, issue each warning once, and assign coordinates."""
         self._assembly.check(scope := self._scope())
-        for message in self._warnings(scope.layout):
+        self._warn(self._warnings(scope.layout))
+        return scope.layout
+
+    def _warn(self, messages: list[str]) -> None:
+        for message in messages:
             if message not in self._warned:
                 self._warned.append(message)
-                warnings.warn(message, ModelWarning, stacklevel=3)
-        return scope.layout
+                warnings.warn(message, ModelWarning, stacklevel=4)
 
     def _scene(self) -> Scene | None:
         """The soft constraints and actuators of a step, or None if the model has none."""
@@ -254,7 +257,7 @@ class BaseModel:
         # A cached build need not pay for this import.
         from kinegen.model.soft.compile_scene import compile_scene
 
-        self._layout()
+        self._warn(self._scene_warnings(self._layout()))
         has_damping = self._options.friction is not False
         return compile_scene(self._assembly, self._scope(), has_damping=has_damping)
 
@@ -268,8 +271,12 @@ class BaseModel:
         return Draft(*tree, self._first_order, self._assembly.items)
 
     def _warnings(self, layout: Layout) -> list[str]:
-        own = model_warnings(layout)
-        return [*self._file_warnings, *(f'robot "{self.name}": {text}' for text in own)]
+        own = (f'robot "{self.name}": {text}' for text in model_warnings(layout))
+        return [*self._file_warnings, *own]
+
+    def _scene_warnings(self, layout: Layout) -> list[str]:
+        """Those that later items can settle, and which therefore wait until it is compiled."""
+        return []
 
     def _configure(self, options: ModelOptions) -> None:
         """Replace the options that are given."""

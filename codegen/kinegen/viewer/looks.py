@@ -10,7 +10,7 @@ from kinegen.model.records import GROUND
 from kinegen.model.soft.shapes import Shape
 from kinegen.source import Model
 from kinegen.viewer import mjcf_looks, urdf_looks
-from kinegen.viewer.surfaces import Looks, hull, primitive
+from kinegen.viewer.surfaces import Looks, surface_of
 from kinegen_runtime import ModelError, ModelWarning
 
 
@@ -20,12 +20,16 @@ def looks_of(model: Model) -> Looks:
     geoms, planes = [shape.geom for shape in model._assembly.of_type(Shape)], []
     if any(geom.link is not GROUND for geom in geoms):
         looks.collisions = {}
+    visible = set(looks.visuals)
     for geom in geoms:
         if geom.kind == "plane" and geom.link is GROUND:
             planes.append(geom.placement.matrix)
-        else:
-            surface = hull(geom) if geom.vertices else primitive(geom.kind, geom.size)
-            looks.collisions.setdefault(geom.link, []).append(surface.moved(geom.placement.matrix))
+            continue
+        looks.collisions.setdefault(geom.link, []).append(surface := surface_of(geom))
+        # The file has no visual for what was added to it, such as a table or a loose box.
+        if visible and geom.name not in looks.shapes and geom.link not in visible - {GROUND}:
+            looks.visuals.setdefault(geom.link, []).append(surface)
+    looks.has_terrain |= any(geom.heights for geom in geoms)
     looks.planes = looks.planes or planes
     if looks.problems:
         first, *others = looks.problems

@@ -9,7 +9,8 @@ import numpy as np
 from PIL import Image
 
 from kinegen.formats.mjcf.compiled import Compiled, xyzw
-from kinegen.viewer.surfaces import Looks, Surface, linear_color, primitive
+from kinegen.formats.mjcf.geoms import KINDS, elevation
+from kinegen.viewer.surfaces import Looks, Surface, height_field, linear_color, primitive
 from kinegen_runtime import Pose
 
 _SHOWN_GROUPS = range(3)
@@ -18,7 +19,7 @@ _DEFAULT_RGBA = (0.5, 0.5, 0.5, 1.0)
 
 
 def read(source: Compiled) -> Looks:
-    m, looks = source.m, Looks()
+    m, looks = source.m, Looks(shapes=set(source.geoms))
     for g in range(m.ngeom):
         kind, link = source.enum("mjtGeom", m.geom_type[g]), source.link(m.geom_bodyid[g])
         pose = Pose(m.geom_pos[g], xyzw(m.geom_quat[g])).matrix
@@ -27,8 +28,9 @@ def read(source: Compiled) -> Looks:
             continue
         if kind == "plane" and not m.geom_bodyid[g]:
             looks.planes.append(pose)
-        elif kind in ("mesh", "plane", "sphere", "capsule", "ellipsoid", "cylinder", "box"):
-            surface = _mesh(m, g, picture) if kind == "mesh" else primitive(kind, m.geom_size[g])
+        elif kind in KINDS:
+            surface = _surface(m, g, kind, picture)
+            looks.has_terrain |= kind == "hfield"
             if picture is not None and surface.texture is None:
                 rgba[:3] *= picture[..., :3].mean(axis=(0, 1)) / 255
             surface = replace(surface.moved(pose), color=linear_color(rgba.tolist()))
@@ -39,6 +41,12 @@ def read(source: Compiled) -> Looks:
         # The links between the joints of one body are invisible too.
         looks.complete = {*source.bodies, *(f"{joint}.frame" for joint in source.joints)}
     return looks
+
+
+def _surface(m: Any, g: int, kind: str, picture: Any) -> Surface:
+    if kind == "hfield":
+        return height_field(**elevation(m, m.geom_dataid[g]))
+    return _mesh(m, g, picture) if kind == "mesh" else primitive(kind, m.geom_size[g])
 
 
 def _paint(source: Compiled, g: int) -> tuple[Any, Any]:

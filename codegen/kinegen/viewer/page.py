@@ -68,7 +68,9 @@ class Viewer:
         size = float(np.ptp(bounds(first, looks, self._q[:1]), axis=0).max()) or 1.0
         self._arrows = None if run is None else playback.arrows(robot, run, size)
         self._pitch = np.full(3, 1.1 * size)
-        self._places = playback.side_by_side(len(self._q), self._pitch)
+        # Each rollout has a copy of the terrain, and shifted copies would cut through each other.
+        self._spacing = 0.0 if looks.has_terrain else 1.0
+        self._places = playback.side_by_side(len(self._q), self._spacing * self._pitch)
 
         self._server = server.start(*address, model.name)
         host = f"[{address[0]}]" if ":" in address[0] else address[0]
@@ -224,7 +226,7 @@ class Viewer:
                 self._speed = gui.add_dropdown("Speed", list(_SPEEDS), initial_value="1×")
                 self._on_change(self._scrubber, lambda t: self._scrub(run, t))
             if len(run.q) > 1:
-                spacing = gui.add_slider("Spacing", 0.0, 3.0, 0.1, 1.0, marks=())
+                spacing = gui.add_slider("Spacing", 0.0, 3.0, 0.1, self._spacing, marks=())
                 self._on_change(spacing, self._space)
         self._time = start
 

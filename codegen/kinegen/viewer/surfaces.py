@@ -24,6 +24,8 @@ _GAMMA = 2.2
 _UNCOLORED = (0.45, 0.48, 0.52, 1.0)
 #: Faces that meet at less than this many radians are shaded as one curved surface.
 _CREASE = 0.6
+#: The most nodes that are shown along each side of a height field.
+_MAX_NODES = 513
 
 
 def linear_color(rgba: Sequence[float]) -> Color:
@@ -67,6 +69,10 @@ class Looks:
     collisions: dict[str | Ground, list[Surface]] = field(default_factory=dict)
     #: The links whose visuals were all read, or that are meant to be invisible. The rest get bars.
     complete: set[str] = field(default_factory=set)
+    #: The names of the shapes that come from the file.
+    shapes: set[str] = field(default_factory=set)
+    #: Whether there is a height field, which makes a default floor needless.
+    has_terrain: bool = False
     #: The poses of the planes that are fixed in the world. Each has its normal along z.
     planes: list[Matrix] = field(default_factory=list)
     #: Why some surfaces are missing.
@@ -89,7 +95,33 @@ def primitive(kind: str, size: Sequence[float]) -> Surface:
     return Surface.of(make.box((2, 2, 2)), smooth=True).scaled(size)
 
 
-def hull(geom: Geom) -> Surface:
+def surface_of(geom: Geom) -> Surface:
+    """In the frame of its link."""
+    if geom.heights:
+        surface = height_field(geom.size, geom.heights.array)
+    else:
+        surface = _hull(geom) if geom.vertices else primitive(geom.kind, geom.size)
+    return surface.moved(geom.placement.matrix)
+
+
+def height_field(size: Sequence[float], heights: Matrix) -> Surface:
+    """Its top, with the triangles that collide, and its sides down to the base."""
+    rows, columns = (np.linspace(0, n - 1, min(n, _MAX_NODES)).round() for n in heights.shape)
+    x, y = np.meshgrid(2 * columns / columns[-1] - 1, 2 * rows / rows[-1] - 1)
+    z = heights[np.ix_(rows.astype(int), columns.astype(int))]
+    # Two more rings of nodes lie on the edge: one keeps the normals apart, and one is at the base.
+    x, y = (np.pad(half * grid, 2, mode="edge") for half, grid in ((size[0], x), (size[1], y)))
+    z = np.pad(np.pad(z, 1, mode="edge"), 1, constant_values=-size[2])
+    node = np.arange(z.size).reshape(z.shape)
+    a, b, c, d = node[:-1, :-1], node[:-1, 1:], node[1:, 1:], node[1:, :-1]
+    faces = np.stack([a, b, c, a, c, d], axis=-1).reshape(-1, 3)
+    mesh = trimesh.Trimesh(np.stack([x, y, z], axis=-1).reshape(-1, 3), faces, process=False)
+    mesh.update_faces(mesh.area_faces > 0)
+    mesh.remove_unreferenced_vertices()
+    return Surface.of(mesh)
+
+
+def _hull(geom: Geom) -> Surface:
     """Each face as a fan of triangles."""
     fans = [(f, (f.corners[0], *edge)) for f in geom.faces for edge in pairwise(f.corners[1:])]
     vertices = np.array(geom.vertices)[[i for _, triangle in fans for i in triangle]]

@@ -41,6 +41,7 @@ def read(document: UrdfDocument) -> Looks:
     for link in _children(root, "link"):
         name = link.attributes["name"]
         looks.complete.add(name)
+        looks.shapes.update(f"{name}.{n}" for n, _ in enumerate(_children(link, "collision")))
         for tag, by_link in ("visual", looks.visuals), ("collision", looks.collisions):
             for element in (x for x in _children(link, tag) if x.children):
                 try:

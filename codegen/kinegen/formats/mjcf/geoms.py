@@ -64,7 +64,7 @@ def _shape(source: Compiled, g: int, variable: Container[str]) -> Shape:
     kind, sizes = KINDS[source.enum("mjtGeom", m.geom_type[g])]
     geometry = {"size": m.geom_size[g, :sizes]}
     if kind in ("hull", "height_field"):
-        geometry = (_hull if kind == "hull" else height_field)(m, m.geom_dataid[g])
+        geometry = (_hull if kind == "hull" else elevation)(m, m.geom_dataid[g])
     friction = m.geom_friction[g].tolist()
     if name in variable:
         friction[0] = Parameter(f"{name}.friction", friction[0])
@@ -112,8 +112,8 @@ def _hull(m: Any, mesh: int) -> dict[str, Any]:
     return {"vertices": m.mesh_vert[m.mesh_vertadr[mesh] :][kept], "faces": tuple(faces)}
 
 
-def height_field(m: Any, field: int) -> dict[str, Any]:
-    """MuJoCo keeps the elevations as fractions of the third size."""
+def elevation(m: Any, field: int) -> dict[str, Any]:
+    """A height field's `size` and `heights`. MuJoCo keeps fractions of the greatest height."""
     rows, columns = m.hfield_nrow[field], m.hfield_ncol[field]
     x, y, top, base = m.hfield_size[field]
     fractions = m.hfield_data[m.hfield_adr[field] :][: rows * columns].astype(float)
