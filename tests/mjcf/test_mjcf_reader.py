@@ -144,6 +144,13 @@ def test_pairs_of_all_kinds_are_selected_and_listed(capsys):
     assert sum(line.startswith("  capsule") and "with cylinder" in line for line in listed) == 3
 
 
+def test_multiccd_is_read():
+    for flag in "enable", "disable":
+        text = document('<geom size="1"/>', f'<option><flag multiccd="{flag}"/></option>')
+        (pair,) = kg.Model.from_mjcf(text)._scene().pairs
+        assert pair.multiccd == (flag == "enable")
+
+
 def test_the_limit_on_pairs():
     def balls(count):
         return document('<body><freejoint/><geom size="1"/></body>' * count)

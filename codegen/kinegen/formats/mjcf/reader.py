@@ -84,7 +84,7 @@ def _step_options(source: Compiled) -> StepOptions:
         "cone": source.enum("mjtCone", opt.cone),
         "fricmix": source.enum("mjtFricMix", opt.fricmix),
         "solmix": source.enum("mjtSolMix", opt.solmix),
-        **{flag: source.has(flag) for flag in ("eulerdamp", "refsafe", "filterparent")},
+        **{flag: source.has(flag) for flag in ("eulerdamp", "refsafe", "filterparent", "multiccd")},
     }
     return StepOptions(timestep=opt.timestep, impratio=opt.impratio, **choices)
 

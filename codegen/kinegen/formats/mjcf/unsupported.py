@@ -1,7 +1,8 @@
 """Refuses what would change the physics and has no counterpart here.
 
 Every enum is checked against the values that are read, so one that is not known is refused too.
-Sensors, cameras, lights, textures and the options of MuJoCo's solver change nothing.
+Sensors, cameras, lights, textures and the options of MuJoCo's solver change nothing. Nor do those
+of its collision search, which converges here, or its limits on memory, since no contact is dropped.
 """
 
 from __future__ import annotations

@@ -70,7 +70,8 @@ class _Compiler:
         geom, options = cache(lambda name: shapes[name].geom), step_options(self.assembly)
         for first, second, given in select(self.assembly, self.layout):
             a, b = geom(first.name), geom(second.name)
-            yield scene.ContactPair(a, b, **mixed(first, second, given, options))
+            numbers = mixed(first, second, given, options)
+            yield scene.ContactPair(a, b, **numbers, multiccd=options.multiccd)
 
     def limits(self) -> Iterator[scene.Limit]:
         for item in self.assembly.of_type(JointLimit):

@@ -41,6 +41,7 @@ class StepOptions(SceneItem):
     eulerdamp: bool | None = None
     refsafe: bool | None = None
     filterparent: bool | None = None
+    multiccd: bool | None = None
     max_contacts: Count | None = None
 
     noun = "options"

@@ -116,6 +116,8 @@ class ContactPair:
     inverse_inertia: float = math.nan
     #: Contacts are detected below margin + gap. Those beyond the margin have no force.
     gap: float = 0.0
+    #: If it is False, GJK and EPA give a single point, or one for each prism of a height field.
+    multiccd: bool = True
 
 
 @dataclass(frozen=True)
@@ -238,10 +240,12 @@ class Stepping:
     fricmix: FrictionMix = "max"
     solmix: SoftnessMix = "average"
     #: MuJoCo's flags: Euler's method takes joint damping implicitly, no row's time constant is
-    #: below twice the step, and a body does not collide with its parent.
+    #: below twice the step, a body does not collide with its parent, and convex shapes touch at
+    #: several points of a flat face.
     eulerdamp: bool = True
     refsafe: bool = True
     filterparent: bool = True
+    multiccd: bool = True
     #: The size of the contact pool. None leaves it to the derivation.
     max_contacts: int | None = None
 
