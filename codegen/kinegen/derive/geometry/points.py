@@ -41,6 +41,15 @@ def select(test: Condition, a: Iterable[Scalar], b: Iterable[Scalar]) -> Vector:
     return Vector(let(Select(let(test), let(x), let(y))) for x, y in zip(a, b, strict=True))
 
 
+def absolute(v: Vector) -> Vector:
+    return Vector(let(sp.Abs(x)) for x in v.bound())
+
+
+def with_sign(value: Scalar, of: Scalar) -> Scalar:
+    """The value, negated if `of` is negative."""
+    return let(Select(let(of) < 0, -value, value))
+
+
 def normalized_or(fallback: Vector, v: Vector, scale: Scalar = 1) -> Vector:
     """v / |v|, or the fallback if |v| is round-off relative to `scale`."""
     v = v.bound()
@@ -54,6 +63,12 @@ def tangent_of(normal: Vector) -> Vector:
     axis = select(normal[1] ** 2 < 0.25, Vector.unit(1), Vector.unit(2))
     along = let(axis.dot(normal))
     return Vector((axis - normal * along) * (1 / sp.sqrt(let(1 - along**2)))).bound()
+
+
+def sphere_contact(centre: Vector, radius: Scalar, height: Scalar, normal: Vector) -> ContactPoint:
+    """That of a sphere whose centre is at a height above the second shape."""
+    distance, n = let(height - radius), normal.bound()
+    return ContactPoint(distance, centre + n * (radius + distance / 2), n, tangent_of(n))
 
 
 def only_if(condition: Condition, contact: ContactPoint, margin: Scalar) -> ContactPoint:
