@@ -121,8 +121,8 @@ class _Feature(NamedTuple):
 def _feature(axis: Segment, size: Vector, t: Scalar, probe: Scalar) -> _Feature:
     """The one that is nearest to the axis at t.
 
-    As in MuJoCo, an edge counts as its corner if its line passes the axis's line beyond that corner.
-    That gives a second contact to a capsule that lies along an edge.
+    As in MuJoCo, an edge counts as a corner if its line is nearest to the axis's line past that.
+    So there is a second contact for a capsule that lies along an edge.
     """
     u, x = axis.direction, axis.at(t)
     in_face = [let(beyond > 0) for beyond in absolute(axis.at(probe)) - size]

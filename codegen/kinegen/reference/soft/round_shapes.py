@@ -1,4 +1,4 @@
-"""The contacts of spheres and capsules, by MuJoCo's rules."""
+"""The contacts of spheres and capsules, and of a sphere with a cylinder, by MuJoCo's rules."""
 
 from __future__ import annotations
 
@@ -50,8 +50,23 @@ def _capsule_capsule(a: Placed, b: Placed, margin: float) -> Iterator[ContactPoi
     yield from [contact for contact in found if contact.distance < margin][:2]
 
 
+def _sphere_cylinder(a: Placed, b: Placed, margin: float) -> Iterator[ContactPoint]:
+    """Against its side, a cap or a rim. A centre inside leaves by the nearer of side and cap."""
+    z = float((a.p - b.p) @ b.R[:, 2])
+    radial = a.p - b.p - z * b.R[:, 2]
+    out, up = unit(radial, b.R[:, 0]), b.R[:, 2] * (1 if z > 0 else -1)
+    beside, above = float(radial @ out) - b.radius, abs(z) - b.geom.size[1]
+    if min(beside, above) > 0:
+        gap = float(np.hypot(beside, above))
+        n = -(beside * out + above * up) / gap
+    else:
+        gap, n = (above, -up) if above > beside else (beside, -out)
+    yield ContactPoint(gap - a.radius, a.p + (a.radius + gap) / 2 * n, n)
+
+
 COLLIDERS: Colliders = {
     ("sphere", "sphere"): _sphere_sphere,
     ("sphere", "capsule"): _sphere_capsule,
+    ("sphere", "cylinder"): _sphere_cylinder,
     ("capsule", "capsule"): _capsule_capsule,
 }
