@@ -13,9 +13,13 @@ from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.geometry import boxes, round_shapes
 from kinegen.derive.geometry.shapes import PlacedShape
+from kinegen.model.records import Placement
+from kinegen.model.soft.scene import Geom
 from kinegen.program.arrays import Array
 from kinegen.program.primitives import Select
 from kinegen.program.routine import In, Out, Routine
+from kinegen.reference.soft import collision
+from kinegen.reference.soft.points import Placed
 
 COLLIDERS = boxes.COLLIDERS | {("capsule", "capsule"): round_shapes.COLLIDERS["capsule", "capsule"]}
 #: The most candidates that one of them yields.
@@ -62,6 +66,16 @@ def mujoco_contacts(kinds, cases):
         mujoco.mj_collision(m, d)
         rows = np.column_stack([d.contact.dist, d.contact.pos, d.contact.frame[:, :3]])
         yield rows[d.contact.dist < case[30]]
+
+
+def reference_contacts(kinds, cases):
+    for case in cases:
+        a, b = (
+            Placed(Geom(kind, kind, kind, Placement(), tuple(size)), *pose)
+            for kind, size, pose in zip(kinds, case[24:30].reshape(2, 3), poses(case), strict=True)
+        )
+        points = collision.collide(a, b, case[30])
+        yield np.reshape([(x.distance, *x.point, *x.normal) for x in points], (-1, 7))
 
 
 def difference(ours, theirs):
@@ -118,3 +132,11 @@ def random_case(kinds, family, rng):
         turn = _quarter_turns(rng)
         R, p, sizes[1] = turn @ R, turn @ p, np.abs(turn) @ sizes[1]
     return case_of(R, p, sizes, margin, world)
+
+
+def aligned_case(kinds, rng):
+    """The axes are parallel, and sizes and offsets are on a grid, so that many sides are flush."""
+    sizes, R, turn = rng.integers(1, 4, (2, 3)) / 32, _quarter_turns(rng), _quarter_turns(rng)
+    p = rng.integers(-2, 3, 3) / 32
+    p[2] = _extent(kinds[0], sizes[0], R[2]) + sizes[1, 2] - 2**-10
+    return case_of(turn @ R, turn @ p, [sizes[0], np.abs(turn) @ sizes[1]])
