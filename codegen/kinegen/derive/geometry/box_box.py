@@ -26,7 +26,7 @@ from kinegen.derive.geometry.points import (
     tangent_of,
     with_sign,
 )
-from kinegen.derive.geometry.segments import Segment, nearest_points
+from kinegen.derive.geometry.segments import Segment, nearest_on_line, nearest_points
 from kinegen.derive.geometry.shapes import PlacedShape
 from kinegen.program.operands import Condition, Scalar
 from kinegen.program.primitives import Select
@@ -142,7 +142,8 @@ def _edge_contact(view: _View, edges: _EdgeAxis) -> ContactPoint:
     n = n * with_sign(1, n.dot(p))
     own = Segment(_edge_centre(view.size, edges.first, n), u, edges.first.scalar(view.size))
     centre = view.other.point(_edge_centre(view.other_size, edges.second, -(R.T @ n)))
-    start, end = nearest_points(own, Segment(centre, v, edges.second.scalar(view.other_size)))
+    other = Segment(centre, v, edges.second.scalar(view.other_size))
+    start, end = nearest_points(own, other, nearest_on_line(own, other))
     normal = (view.frame.R @ n).bound()
     point = view.frame.point((start + end) * 0.5)
     return ContactPoint(let(n.dot(end - start)), point, normal, tangent_of(normal))

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import sympy as sp
-
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.geometry.points import (
     Collider,
@@ -15,9 +13,10 @@ from kinegen.derive.geometry.points import (
     only_if,
     sphere_contact,
 )
-from kinegen.derive.geometry.segments import Segment, nearest_points
+from kinegen.derive.geometry.segments import Segment, nearest_on_line, nearest_points
 from kinegen.derive.geometry.shapes import PlacedShape
-from kinegen.program.operands import Condition, Scalar
+from kinegen.program.operands import Scalar
+from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, round_off, unless
 
 #: Two capsules are parallel if the squared sine of their angle is below this, as in MuJoCo.
@@ -44,26 +43,21 @@ def _sphere_capsule(a: PlacedShape, b: PlacedShape, margin: Scalar) -> list[Cont
 
 
 def _capsule_capsule(a: PlacedShape, b: PlacedShape, margin: Scalar) -> Iterator[ContactPoint]:
-    """The nearest points of their axes or, if those are parallel, up to two of their ends."""
-    first, second, reach = _axis(a), _axis(b), let(a.size[0] + b.size[0] + margin)
+    """The nearest points of their axes or, if those are parallel, each end of their overlap.
 
-    def are_near(start: Vector, end: Vector) -> Condition:
-        d = (end - start).bound()
-        return let(d.dot(d) < reach**2)
-
+    Parallel capsules that meet end to end have the same contact twice, as in MuJoCo.
+    """
+    first, second = _axis(a), _axis(b)
     across = a.axis.cross(b.axis).bound()
     are_skew = let(across.dot(across) > _PARALLEL + round_off() ** 2)
-    nearest = nearest_points(first, second)
-    with unless(~let(are_skew & are_near(*nearest))):
-        yield only_if(are_skew, _spheres(a, b, *nearest), margin)
+    t = Select(are_skew, nearest_on_line(first, second), first.half_length)
+    start, end = nearest_points(first, second, t)
+    d = (end - start).bound()
+    with unless(d.dot(d) >= let(a.size[0] + b.size[0] + margin) ** 2):
+        yield _spheres(a, b, start, end)
     with unless(are_skew, is_rare=True):
-        ends = [(end, second.nearest(end)) for end in first.ends]
-        ends += [(first.nearest(end), end) for end in second.ends]
-        has_one = has_two = sp.false
-        for centres in ends:
-            touches = let(~are_skew & ~has_two & are_near(*centres))
-            has_one, has_two = let(has_one | touches), let(has_two | (has_one & touches))
-            yield only_if(touches, _spheres(a, b, *centres), margin)
+        centres = nearest_points(first, second, -first.half_length)
+        yield only_if(~are_skew, _spheres(a, b, *centres), margin)
 
 
 COLLIDERS: Colliders = {

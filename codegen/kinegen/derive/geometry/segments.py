@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import sympy as sp
+
 from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.geometry.points import select
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import let
+from kinegen.program.recorder import let, round_off
 from kinegen.program.reductions import clipped
 
 
@@ -21,10 +24,6 @@ class Segment(NamedTuple):
     def at(self, t: Scalar) -> Vector:
         return (self.centre + self.direction * t).bound()
 
-    @property
-    def ends(self) -> tuple[Vector, Vector]:
-        return self.at(self.half_length), self.at(-self.half_length)
-
     def clamp(self, t: Scalar) -> Scalar:
         return clipped(t, -self.half_length, self.half_length)
 
@@ -32,10 +31,20 @@ class Segment(NamedTuple):
         return self.at(self.clamp(self.direction.dot(point - self.centre)))
 
 
-def nearest_points(a: Segment, b: Segment) -> tuple[Vector, Vector]:
-    """Those of the two lines, clamped to a, then projected on b, and then projected on a."""
+def nearest_on_line(a: Segment, b: Segment) -> Scalar:
+    """The t at which a's line is nearest to b's. It is zero if they are parallel."""
     across = a.direction.cross(b.direction).bound()
     sine_squared = let(across.dot(across))
-    t = let((b.centre - a.centre).cross(b.direction).dot(across))
-    on_b = b.nearest(a.at(a.clamp(t / Select(sine_squared > 0, sine_squared, 1))))
-    return a.nearest(on_b), on_b
+    scaled = let((b.centre - a.centre).cross(b.direction).dot(across))
+    return let(scaled / Select(sine_squared > round_off() ** 2, sine_squared, 1))
+
+
+def nearest_points(a: Segment, b: Segment, t: Scalar) -> tuple[Vector, Vector]:
+    """The point of a at t and its projection on b. If that is an end of b, it is projected back.
+
+    They are the nearest points if t is `nearest_on_line`.
+    """
+    on_a = a.at(a.clamp(t))
+    along_b = let(b.direction.dot(on_a - b.centre))
+    on_b = b.at(b.clamp(along_b))
+    return select(let(sp.Abs(along_b)) > b.half_length, a.nearest(on_b), on_a), on_b

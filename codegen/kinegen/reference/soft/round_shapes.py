@@ -36,18 +36,14 @@ def _sphere_capsule(a: Placed, b: Placed, margin: float) -> Iterator[ContactPoin
 
 
 def _capsule_capsule(a: Placed, b: Placed, margin: float) -> Iterator[ContactPoint]:
-    """At the nearest points of their axes. Parallel ones are tried from each of their four ends."""
+    """At the nearest points of their axes. Parallel ones touch at each end of their overlap."""
     u, v = a.half_axis, b.half_axis
     across = cross(u, v)
-    if across @ across > _PARALLEL**2 * (u @ u) * (v @ v):
-        fraction = cross(b.p - a.p, v) @ across / (across @ across)
-        end = _on_axis(b, a.p + np.clip(fraction, -1, 1) * u)
-        yield _of_spheres(a, b, _on_axis(a, end), end)
-        return
-    ends = [(end, _on_axis(b, end)) for end in (a.p + u, a.p - u)]
-    ends += [(_on_axis(a, end), end) for end in (b.p + v, b.p - v)]
-    found = (_of_spheres(a, b, *centres) for centres in ends)
-    yield from [contact for contact in found if contact.distance < margin][:2]
+    are_skew = across @ across > _PARALLEL**2 * (u @ u) * (v @ v)
+    for fraction in [cross(b.p - a.p, v) @ across / (across @ across)] if are_skew else [1, -1]:
+        end = _on_axis(b, start := a.p + np.clip(fraction, -1, 1) * u)
+        overhangs = abs((start - b.p) @ v) > v @ v
+        yield _of_spheres(a, b, _on_axis(a, end) if overhangs else start, end)
 
 
 def _sphere_cylinder(a: Placed, b: Placed, margin: float) -> Iterator[ContactPoint]:
