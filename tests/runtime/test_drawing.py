@@ -144,3 +144,19 @@ def test_without_matplotlib(arm, tmp_path, monkeypatch, capsys):
     assert 'extra "plot": pip install matplotlib' in capsys.readouterr().err
     with pytest.raises(ImportError, match='extra "plot"'):
         arm.simulate(arm.neutral(), None, 0.01).plot()
+
+
+@pytest.mark.parametrize("body", [kg.GROUND, "ball"])
+def test_terrain_is_drawn_around_the_robot(body):
+    x, y = np.meshgrid(np.linspace(-4, 4, 81), np.linspace(-2, 2, 21))
+    model = kg.Model()
+    model.add(kg.PointMass("ball", mass=1))
+    heights, xyz = np.sin(x) * y, np.array([1, 0, 0])
+    model.add(kg.Shape(body, "height_field", (4, 2, 1), xyz, heights=heights, name="hills"))
+    robot, q = kg.build(model), np.array([2, 1, 0.5])
+    points = drawn(robot, q)[0]["terrain hills"]
+    points = points[np.isfinite(points[:, 0])]
+    assert np.abs(points - q)[:, :2].max() < 0.5
+    x, y, z = (points - xyz - (q if body == "ball" else 0)).T
+    np.testing.assert_allclose(z, np.sin(x) * y, atol=np.ptp(heights) / 500)
+    assert not named(drawn(robot, q, show_terrain=False)[0], "terrain")

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from kinegen.derive.tree.tree import Tree
+from kinegen.model.records import GROUND
 from kinegen.model.soft.friction_sources import link_pairs
 from kinegen.model.soft.joint_items import Driving
 from kinegen.model.soft.model_items import Keyframe
 from kinegen.model.soft.scene import Scene
+from kinegen.model.soft.shapes import Shape
 from kinegen_runtime.package import manifest as described
+from kinegen_runtime.package.terrain import Terrain
 
 
 def scene(tree: Tree) -> described.Scene | None:
@@ -31,7 +35,15 @@ def scene(tree: Tree) -> described.Scene | None:
         length=_length(tree, own),
         dry_frictions=tuple(friction.name for friction in own.frictions),
         touching=tuple(link_pairs(own).values()),
+        terrains=tuple(_terrains(tree)),
     )
+
+
+def _terrains(tree: Tree) -> Iterator[Terrain]:
+    for geom in (x.geom for x in tree.assembly.of_type(Shape) if x.kind == "height_field"):
+        assert geom.heights
+        link = None if geom.link is GROUND else geom.link
+        yield Terrain.of(geom.name, link, geom.placement.matrix, geom.size[:2], geom.heights.array)
 
 
 def _length(tree: Tree, scene: Scene) -> float:

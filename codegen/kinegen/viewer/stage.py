@@ -29,7 +29,7 @@ _CENTRE, _FORCE, _COLLISION = (240, 190, 20), (214, 39, 40), (0.05, 0.45, 0.2, 0
 #: Radii and lengths, as fractions of the robot's size.
 _BAR_RADIUS, _CABLE_RADIUS, _NODE_RADIUS, _CENTRE_RADIUS = 0.014, 0.006, 0.01, 0.04
 _AXIS_LENGTH = 0.1
-_STYLE = Style(show_names=True)
+_STYLE = Style(show_names=True, show_terrain=False)
 
 
 class Stage:
@@ -192,7 +192,7 @@ class Stage:
 
 def bounds(robot: Robot, looks: Looks, q: Matrix) -> tuple[Matrix, Matrix]:
     """The corners of a box around the robot in each of some states."""
-    sketch = Sketch(robot, q, Style(show_connectors=False, show_markers=False))
+    sketch = Sketch(robot, q, Style(show_connectors=False, show_markers=False, show_terrain=False))
     points = [*sketch.bounds]
     for link, surfaces in (looks.visuals or looks.collisions).items():
         if link is GROUND or link not in sketch.rotations:
@@ -205,12 +205,12 @@ def bounds(robot: Robot, looks: Looks, q: Matrix) -> tuple[Matrix, Matrix]:
 
 
 def add_floors(scene: Any, looks: Looks, height: float, size: float) -> None:
-    """A grid on each of the model's planes, or else one at a height."""
+    """A grid on each of the model's planes, or one at a height if it has no planes or terrain."""
     level = np.eye(4)
     level[2, 3] = height
     cell = 10.0 ** math.floor(math.log10(size / 3))
     look = {"cell_size": cell, "section_size": 10 * cell, "section_color": (170, 170, 170)}
-    for i, pose in enumerate(looks.planes or [level]):
+    for i, pose in enumerate(looks.planes or ([] if looks.has_terrain else [level])):
         place = {"wxyz": _wxyz(pose[:3, :3]), "position": pose[:3, 3]}
         scene.add_grid(f"/floor/{i}", infinite_grid=True, fade_distance=12 * size, **look, **place)
 

@@ -29,8 +29,9 @@ def draw(
     """Draw links, connectors, constraints and markers at q, and return matplotlib's figure.
 
     It is saved if there is a `path`, and `ax` gives 3-D axes to draw in. The settings are
-    show_links, show_connectors, show_constraints, show_markers, marker_size, marker_color,
-    simplified (a cross, not a cube), show_basis, basis_size, show_numbers, show_names and view.
+    show_links, show_connectors, show_constraints, show_terrain, show_markers, marker_size,
+    marker_color, simplified (a cross, not a cube), show_basis, basis_size, show_numbers,
+    show_names and view.
     """
     q = calls.positions(robot, "q", robot.neutral() if q is None else q)
     if q.ndim != 1:

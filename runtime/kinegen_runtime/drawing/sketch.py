@@ -18,6 +18,9 @@ from kinegen_runtime.package.manifest import CableOutline, MeshOutline
 LINK, JOINT, CONNECTOR, CONSTRAINT, MARKER = "#4a6785", "#22313f", "#e08a1e", "#1a9c6b", "#b0308f"
 _AXIS_COLORS = "#d62728", "#2ca02c", "#1f5fd6"
 _POINTS_PER_ELEMENT = 9
+_TERRAIN = "#a39578"
+#: The most lines of a height field's grid that are drawn each way.
+_TERRAIN_LINES = 24
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Style:
     show_connectors: bool = True
     show_constraints: bool = True
     show_markers: bool = True
+    show_terrain: bool = True
     marker_size: float | None = None
     marker_color: Any = MARKER
     simplified: bool = True
@@ -95,6 +99,8 @@ class Sketch:
         #: The length that symbols scale with. By default, the largest extent of these states.
         self.size = size or float((high - low).max()) or 1.0
         self.strokes = [*(bodies if style.show_links else ()), *self._items(), *self._symbols()]
+        if style.show_terrain:
+            self.strokes += self._terrains(low - self.size / 4, high + self.size / 4)
         self.labels = list(self._labels())
         #: The corners of a box that holds everything in every state.
         self.bounds = _bounds([*places, *(stroke.points for stroke in self.strokes)])
@@ -133,6 +139,21 @@ class Sketch:
                 nodes = _mesh_nodes(body.mesh, self.q) @ self.rotations[name].swapaxes(1, 2)
                 look = {"color": LINK, "ls": "", "marker": "o", "ms": 2.5}
                 yield Stroke("nodes", name, self.positions[name][:, None] + nodes, look)
+
+    def _terrains(self, low: Array, high: Array) -> Iterator[Stroke]:
+        """The grid of each height field. One that stands still is cut to a box's x and y."""
+        scene = calls.manifest(self.robot).scene
+        for terrain in scene.terrains if scene else ():
+            nodes, R, p = terrain.nodes, np.eye(3)[None], np.zeros((len(self.q), 3))
+            if terrain.link is not None:
+                R, p = self.rotations[terrain.link], self.positions[terrain.link]
+            if (R[0] == R).all() and (p[0] == p).all():
+                nodes = nodes[_patch(nodes @ R[0].T + p[0], low, high)]
+            grid = _joined([*_thinned(nodes), *_thinned(nodes.swapaxes(0, 1))])
+            points = grid @ R.swapaxes(1, 2) + p[:, None]
+            yield Stroke(
+                "terrain", terrain.name, points, {"color": _TERRAIN, "lw": 0.6, "zorder": 1}
+            )
 
     def _items(self) -> Iterator[Stroke]:
         for item in calls.manifest(self.robot).items:
@@ -198,6 +219,18 @@ def _mesh_nodes(outline: MeshOutline, q: Array) -> Array:
     shapes = np.array(outline.shapes)
     amplitudes = q[:, outline.start :][:, : shapes.shape[-1]]
     return np.asarray(outline.positions + np.einsum("nak,sk->sna", shapes, amplitudes))
+
+
+def _patch(nodes: Array, low: Array, high: Array) -> tuple[slice, ...]:
+    """The rows and columns of a grid that cover a box's x and y, or else are nearest to them."""
+    distance = np.linalg.norm((nodes - np.clip(nodes, low, high))[..., :2], axis=-1)
+    nearest = np.nonzero(distance == distance.min())
+    return tuple(slice(max(indices.min() - 1, 0), indices.max() + 2) for indices in nearest)
+
+
+def _thinned(lines: Array) -> Array:
+    count = min(len(lines), _TERRAIN_LINES)
+    return lines[np.linspace(0, len(lines) - 1, count).round().astype(int)]
 
 
 def _joined(lines: list[Array]) -> Array:

@@ -13,6 +13,7 @@ from functools import cached_property
 from kinegen_runtime.package.redundancy import Redundancy
 from kinegen_runtime.package.settings import STANDARD_GRAVITY, SettingsLayout
 from kinegen_runtime.package.signature import Parameter, Role
+from kinegen_runtime.package.terrain import Terrain
 
 #: An addition that an older runtime may ignore keeps the version. `migrations` reads earlier ones.
 FORMAT = 3
@@ -153,6 +154,7 @@ class Scene:
     #: of dry friction, and then for each two links that may touch, the names of their shapes.
     dry_frictions: tuple[str, ...] = ()
     touching: tuple[tuple[str, ...], ...] = ()
+    terrains: tuple[Terrain, ...] = ()
 
 
 @dataclass(frozen=True)
