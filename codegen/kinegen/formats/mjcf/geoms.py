@@ -11,7 +11,7 @@ from kinegen.model.parameters import Parameter
 from kinegen.model.records import Matrix
 from kinegen.model.soft.scene import Face, ShapeKind, Softness
 from kinegen.model.soft.shapes import NoContact, Shape, ShapePair
-from kinegen.model.values import triple
+from kinegen.model.values import array
 
 #: The kind of shape that each type of geom becomes, and how many entries of `geom_size` it takes.
 KINDS: dict[str, tuple[ShapeKind, int]] = {
@@ -103,13 +103,17 @@ def _hull(m: Any, mesh: int) -> dict[str, Any]:
     if (start := m.mesh_graphadr[mesh]) >= 0:
         count = m.mesh_graph[start]
         kept = m.mesh_graph[start + 2 + count :][:count].tolist()
-    places, faces = {vertex: place for place, vertex in enumerate(kept)}, []
-    for f in range(m.mesh_polyadr[mesh], m.mesh_polyadr[mesh] + m.mesh_polynum[mesh]):
-        corners = m.mesh_polyvert[m.mesh_polyvertadr[f] :][: m.mesh_polyvertnum[f]].tolist()
-        faces.append(
-            Face(triple(m.mesh_polynormal[f], "a normal"), tuple(map(places.__getitem__, corners)))
-        )
-    return {"vertices": m.mesh_vert[m.mesh_vertadr[mesh] :][kept], "faces": tuple(faces)}
+    place, corners = {vertex: i for i, vertex in enumerate(kept)}.__getitem__, m.mesh_polyvert
+    own = slice(m.mesh_polyadr[mesh], m.mesh_polyadr[mesh] + m.mesh_polynum[mesh])
+    normals = array(m.mesh_polynormal[own], "a normal").tolist()
+    polygons = zip(
+        normals, m.mesh_polyvertadr[own].tolist(), m.mesh_polyvertnum[own].tolist(), strict=True
+    )
+    faces = tuple(
+        Face(tuple(normal), tuple(map(place, corners[first : first + size].tolist())))
+        for normal, first, size in polygons
+    )
+    return {"vertices": m.mesh_vert[m.mesh_vertadr[mesh] :][kept], "faces": faces}
 
 
 def elevation(m: Any, field: int) -> dict[str, Any]:

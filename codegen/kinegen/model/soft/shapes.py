@@ -131,6 +131,10 @@ class Shape(SoftConstraint):
             return replace(self, xyz=xyz, vertices=vertices, faces=faces)
         return self
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """It is immutable, and a hull's thousands of faces are slow to copy."""
+        return self
+
     @property
     def parameters(self) -> Iterator[Parameter]:
         """Only friction takes any, which spares walking a hull's vertices."""
