@@ -7,7 +7,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from kinegen.emit.c_memory import Owner, allocate
+from kinegen.emit.c_instructions import with_instructions
+from kinegen.emit.c_memory import Owner, allocate, local_arrays
 from kinegen.emit.c_packs import PackPrinter
 from kinegen.emit.c_printer import ENCLOSING, Printer
 from kinegen.emit.c_spelling import Spelling
@@ -72,15 +73,25 @@ def lay_out(
     printer = Printer(Spelling(declared, float32=float32), enclosed)
     if program in enclosed:
         declared[ENCLOSING], printer.iteration = f"kg_iteration *{ENCLOSING}", ENCLOSING
-    trigonometry, body = _hoist_trigonometry(program.body, printer)
+    trigonometry, body = _hoist_trigonometry(with_instructions(program.body), printer)
     parts, sines = _cut(body), dict(printer.spelling.temporaries)
     slots, slot_count = _shared_values(parts)
-    sizes = _memory_sizes(program, callee_work, printer)
+    local = local_arrays(parts)
+    sizes = {b: b.size for b in program.scratch if b not in local} | _memory_sizes(
+        body, callee_work, printer
+    )
     printer.offsets = offsets = allocate(body, sizes, slot_count)
-    memory = {printer.spelling.add_scratch(b): offsets[b] for b in program.scratch if b in offsets}
+    memory = {
+        printer.spelling.add_scratch(b): b for b in program.scratch if b in offsets or b in local
+    }
+
+    def declaration(name: str) -> str:
+        if (buffer := memory[name]) in local:
+            return f"real {name}[{buffer.size}] = {{0}};"
+        return f"real *const {name} = work + {offsets[buffer]};"
 
     def with_memory(lines: list[str]) -> list[str]:
-        return [f"real *const {x} = work + {memory[x]};" for x in _used(memory, lines)] + lines
+        return [*map(declaration, _used(memory, lines)), *lines]
 
     def whole(lines: list[str]) -> Function:
         used = _used(declared, lines := trigonometry + lines)
@@ -135,17 +146,18 @@ def _declarations(parameters: Iterable[Parameter]) -> dict[str, str]:
 
 
 def _memory_sizes(
-    program: st.Program, callee_work: Mapping[st.Program, int], printer: Printer
+    body: list[st.Statement], callee_work: Mapping[st.Program, int], printer: Printer
 ) -> dict[Owner, int]:
-    sizes: dict[Owner, int] = {buffer: buffer.size for buffer in program.scratch}
-    for statement in st.walk(program.body):
+    """Of the calls and the iterations."""
+    sizes: dict[Owner, int] = {}
+    for statement in st.walk(body):
         if isinstance(statement, st.Call):
             sizes[statement] = callee_work[statement.program]
             if statement.per_lane is not None:
                 sizes[statement] += sum(p.size for p in statement.program.parameters)
         elif isinstance(statement, st.Iterate):
             written = dict.fromkeys(b for b, writes in uses.accesses(statement.body) if writes)
-            later = uses.used_later(statement, program)
+            later = uses.used_later(statement, body)
             printer.carried[statement] = buffers = [b for b in written if b.size and b in later]
             sizes[statement] = sum(buffer.size for buffer in buffers)
     return sizes

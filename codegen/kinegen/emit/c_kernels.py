@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from kinegen.emit import abi
 from kinegen.emit.c_function import Unit, lay_out
@@ -23,6 +22,8 @@ UnitCache = dict[tuple[st.Program, frozenset[st.Program]], Unit]
 #: A routine with fewer lines than this compiles in about the time that the compiler takes to start,
 #: so such routines share translation units, up to `_GROUP` in each.
 _SHORT_ROUTINE, _GROUP = 150, 40
+#: A table with more entries, such as a terrain's, is defined once, not in each file using it.
+_LONG_TABLE = 2000
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class CKernels:
         """
         declarations = self._declarations([*tables, *self._tables(self.units)], self.units)
         files = self._headers(name, banner, declarations, has_public_header=True)
+        if long := [table for table in self._tables(self.units) if _is_long(table)]:
+            files["long_tables.c"] = self._external_definitions(banner, long)
         for routine in dict.fromkeys(program.routine for program in self.units):
             files[f"{routine}.c"] = self._source(
                 banner, [p for p in self.units if p.routine == routine]
@@ -102,8 +105,12 @@ class CKernels:
             *others, last = groups(needed) or [[]]
             texts += [define + unit(group) for group in others]
             texts.append(define + unit(last, kernels) + table)
-        if shared := [table for table in self._tables(self.units) if table in apart]:
-            texts.append(self._source("", [], self._declarations(shared, defines_externals=True)))
+        tables = _distinct(self._tables(self.units))
+        external = (
+            [t for t in tables if t in apart],
+            *([t] for t in tables if _is_long(t) and t not in apart),
+        )
+        texts += [self._external_definitions("", group) for group in external if group]
         headers = self._headers("robot", "", "", has_public_header=False)
         return headers | {"kinegen_abi.h": abi.header()}, texts
 
@@ -144,20 +151,22 @@ class CKernels:
         self,
         tables: Iterable[Constants],
         programs: Collection[st.Program] = (),
-        external: Collection[Constants] = (),
-        *,
-        defines_externals: bool = False,
+        apart: Collection[Constants] = (),
     ) -> str:
-        """The definitions of the tables that are not `external`, and the programs' prototypes."""
-        distinct = {(table.name, table.values.tobytes()): table for table in tables}
-        ordered = sorted(distinct.values(), key=lambda table: table.name)
+        """The tables, of which those that are long or `apart` are external, and the prototypes."""
+        ordered = _distinct(tables)
+        external = [table for table in ordered if table in apart or _is_long(table)]
         return render(
             "c/declarations.h",
-            external_tables=[self._printed(table) for table in ordered if table in external],
+            external_tables={table.name: _type(table) for table in external},
             tables=[self._printed(table) for table in ordered if table not in external],
             declared=[self.units[program] for program in programs],
             per_lane=[self.units[program] for program in _called_per_lane(programs)],
-            defines_externals=defines_externals,
+        )
+
+    def _external_definitions(self, banner: str, tables: Iterable[Constants]) -> str:
+        return render(
+            "c/long_tables.c", banner=banner, tables=map(self._printed, _distinct(tables))
         )
 
     def _table_call(self, program: st.Program) -> list[str]:
@@ -176,11 +185,24 @@ class CKernels:
         return [*arguments, *self.units[program].last_arguments("call->work")]
 
     def _printed(self, table: Constants) -> _PrintedTable:
-        rows = np.atleast_2d(table.values).tolist() if table.size else [[0]]
-        if not table.is_real:
-            return _PrintedTable(table.name, table.summary, "int", [[*map(str, r)] for r in rows])
-        text = [[literal(number, float32=self.float32) for number in row] for row in rows]
-        return _PrintedTable(table.name, table.summary, "scalar", text)
+        rows = table.values.reshape(-1, table.values.shape[-1]).tolist() if table.size else [[0]]
+        spell = partial(literal, float32=self.float32) if table.is_real else str
+        text = [[*map(spell, row)] for row in rows]
+        return _PrintedTable(table.name, table.summary, _type(table), text)
+
+
+def _type(table: Constants) -> str:
+    return "scalar" if table.is_real else "int"
+
+
+def _is_long(table: Constants) -> bool:
+    return table.size > _LONG_TABLE
+
+
+def _distinct(tables: Iterable[Constants]) -> list[Constants]:
+    """By name. Two derivations may each have made the same table."""
+    distinct = {(table.name, table.values.tobytes()): table for table in tables}
+    return sorted(distinct.values(), key=lambda table: table.name)
 
 
 def _line_count(unit: Unit) -> int:

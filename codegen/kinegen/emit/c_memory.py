@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from kinegen.program import statements as st
@@ -14,6 +15,30 @@ Owner: TypeAlias = Buffer | st.Call | st.Iterate
 
 #: In doubles. A long block starts on a cache line, so that its vectors do not straddle two.
 _CACHE_LINE, _LONG = 8, 64
+#: The most numbers in an array that is a local variable.
+_LARGEST_LOCAL = 16
+
+
+def local_arrays(parts: Sequence[list[st.Statement]]) -> set[Buffer]:
+    """The scratch arrays that a compiler can keep in registers, if they are C variables.
+
+    They are short, carry values into or out of blocks, and have only constant indices.
+    """
+    users: dict[Buffer, set[int]] = defaultdict(set)
+    read, in_blocks, addressed = set[Buffer](), set[Buffer](), set[Buffer]()
+    for number, part in enumerate(parts):
+        in_blocks.update(b for s in part if isinstance(s, st.Block) for b, _ in uses.accesses([s]))
+        for statement in st.walk(part):
+            for buffer, is_written in uses.own_accesses(statement):
+                users[buffer].add(number)
+                if not uses.has_known_place(statement):
+                    addressed.add(buffer)
+                elif not is_written:
+                    read.add(buffer)
+    found = (read & in_blocks) - addressed
+    return {
+        b for b in found if b.kind == "scratch" and b.size <= _LARGEST_LOCAL and len(users[b]) == 1
+    }
 
 
 def allocate(body: list[st.Statement], sizes: Mapping[Owner, int], start: int) -> dict[Owner, int]:

@@ -157,10 +157,12 @@ class Printer:
             arrays = spell.reserve("carried")
             entries = (f"{{{spell.buffer(buffer)}, {buffer.size}}}" for buffer in carried)
             yield f"const kg_array {arrays}[] = {{{', '.join(entries)}}};"
-        memory = f"{arrays}, {len(carried)}, {self._work(block)}"
-        arguments = outer or "NULL", memory, enumerator(block.exhausted)
-        yield f"kg_iteration {name} = kg_begin({', '.join(arguments)});"
         undoes = block.status is not None and st.can_fail(block.body)
+        memory = f"{arrays}, {len(carried)}"
+        if carried and not undoes:
+            memory = f"KG_ONLY_ON_LANES({memory})"
+        arguments = outer or "NULL", memory, self._work(block), enumerator(block.exhausted)
+        yield f"kg_iteration {name} = kg_begin({', '.join(arguments)});"
         proceeds = f"{'kg_checkpoint' if undoes else 'kg_is_running'}(&{name})"
         self.iteration = f"&{name}"
         opening = f"for (int {i} = 0; {i} < {spell.index(block.limit)} && {proceeds}; ++{i})"

@@ -69,10 +69,6 @@ def _live_block(block: st.Block, needed: set[Buffer | Symbol]) -> st.Block:
             return replace(block, body=body)
 
 
-def _has_known_place(write: st.Write) -> bool:
-    return isinstance(write.index, int) and write.lane_index is None
-
-
 def _early_effects(body: list[Statement]) -> list[Statement]:
     """Move each store and check up to the line that computes its value, to free the register.
 
@@ -84,7 +80,7 @@ def _early_effects(body: list[Statement]) -> list[Statement]:
     for line, statement in enumerate(body):
         if isinstance(statement, st.Require):
             subject: object = st.Require
-        elif isinstance(statement, st.Write) and _has_known_place(statement):
+        elif isinstance(statement, st.Write) and uses.has_known_place(statement):
             subject = (statement.buffer, statement.index)
         else:
             after[line].append(statement)

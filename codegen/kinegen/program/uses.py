@@ -58,6 +58,13 @@ def own_accesses(statement: st.Statement) -> Iterator[tuple[Buffer, bool]]:
                     yield argument.buffer, parameter.is_output
 
 
+def has_known_place(statement: st.Statement) -> bool:
+    """Whether it reads or writes at a constant index."""
+    if not isinstance(statement, st.Read | st.Write):
+        return False
+    return isinstance(statement.index, int) and statement.lane_index is None
+
+
 def written(body: list[st.Statement]) -> set[Buffer]:
     return {buffer for buffer, is_written in accesses(body) if is_written}
 
@@ -68,11 +75,11 @@ def outliving(block: st.Block, program: st.Program) -> set[Buffer]:
     return {b for b, count in inside.items() if b.kind != "scratch" or count < whole[b]}
 
 
-def used_later(block: st.Block, program: st.Program) -> set[Buffer]:
+def used_later(block: st.Block, body: list[st.Statement]) -> set[Buffer]:
     """The buffers of a block that the caller, a later statement or a later pass may use."""
     later = {b for b, _ in accesses(block.body) if b.kind != "scratch"}
     inside, has_passed = set(st.walk([block])), False
-    for statement in st.walk(program.body):
+    for statement in st.walk(body):
         is_around = isinstance(statement, st.Repeat) and block in st.walk(statement.body)
         has_passed = has_passed or is_around or statement is block
         if has_passed and statement not in inside:
