@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from kinegen.emit.c_memory import Owner
@@ -138,7 +138,7 @@ class Printer:
 
     def _braced(self, opening: str, body: list[st.Statement]) -> Iterator[str]:
         with self.spelling.block():
-            lines = [INDENT + line if line else line for line in self.lines(body)]
+            lines = _indented(self.lines(body))
         yield f"{opening} {{"
         yield from (line for number, line in enumerate(lines) if number or line)
         yield "}"
@@ -190,9 +190,28 @@ class Printer:
         return f"KERNEL({call.program.name})({', '.join(arguments)})"
 
     def _per_lane(self, call: st.Call) -> Iterator[str]:
-        """Each lane's arguments are copied to `lane_work`, where the callee's memory follows."""
-        program, arguments, results, offset = call.program, [], [], 0
-        used = uses.used_parameters(program)
+        """A lane's failure goes to the iteration, if there may be one, after all lanes have run."""
+        program, lanes = call.program, self.spelling.condition(call.per_lane)
+        arguments, results = self._lane_arguments(call)
+        opening, closing, before, after = f"SINGLE({program.name})(", ");", [], []
+        if self.iteration:
+            lanes += f" & kg_running({self.iteration})"
+        if program.can_fail and self.iteration:
+            before = ["real failures = KG_REAL(0);"]
+            opening = f"KG_LANE(failures) = (scalar){opening}"
+            after = [f"KG_TRY(kg_fail({self.iteration}, failures));"]
+        elif program.can_fail:
+            opening, closing = f"KG_TRY({opening}", "));"
+        listed = [*(f"{argument}," for argument in arguments[:-1]), arguments[-1] + closing]
+        each_lane = [opening, *_indented(listed), *results]
+        loop = [f"KG_FOR_LANES_WHERE({lanes}) {{", *_indented(each_lane), "}"]
+        memory = f"scalar *const lane_work = (scalar *)({self._work(call)});"
+        yield from ("{", *_indented([memory, *before, *loop, *after]), "}")
+
+    def _lane_arguments(self, call: st.Call) -> tuple[list[str], list[str]]:
+        """Arrays are copied to `lane_work`. Also gives the lines that copy the outputs back."""
+        arguments, results, offset = [], [], 0
+        used = uses.used_parameters(call.program)
         for parameter, value in call.passed():
             if not isinstance(value, Span):
                 arguments.append(self._argument(value))
@@ -201,28 +220,10 @@ class Printer:
             else:
                 copy = f"{self._argument(value)}, {parameter.size}, lane_work + {offset}"
                 arguments.append(f"KG_GET_LANE({copy})")
-                results += [f"KG_SET_LANE({copy});"] * parameter.is_output
+                results += [f"KG_SET_LANE({copy});"] if parameter.is_output else []
                 offset += parameter.size
-        arguments += [f"lane_work + {offset}", *["NULL"] * (program in self.enclosed)]
-        text = f"SINGLE({program.name})({', '.join(arguments)})"
-        lanes, before, after = self.spelling.condition(call.per_lane), [], []
-        if self.iteration:
-            lanes += f" & kg_running({self.iteration})"
-        if program.can_fail and self.iteration:
-            before = ["real failures = KG_REAL(0);"]
-            text = f"KG_LANE(failures) = (scalar){text}"
-            after = [f"KG_TRY(kg_fail({self.iteration}, failures));"]
-        elif program.can_fail:
-            text = f"KG_TRY({text})"
-        body = [
-            f"scalar *const lane_work = (scalar *)({self._work(call)});",
-            *before,
-            f"KG_FOR_LANES_WHERE({lanes}) {{",
-            *(INDENT + line for line in (f"{text};", *results)),
-            "}",
-            *after,
-        ]
-        yield from ("{", *(INDENT + line for line in body), "}")
+        arguments.append(f"lane_work + {offset}")
+        return [*arguments, "NULL"] if call.program in self.enclosed else arguments, results
 
     def _work(self, owner: Owner) -> str:
         return f"work + {self.offsets[owner]}" if self.offsets[owner] else "work"
@@ -235,3 +236,7 @@ class Printer:
         if isinstance(value, NoLoads):
             return "NULL, 0"
         return "loads, load_count" if isinstance(value, LoadList) else self.spelling.index(value)
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [INDENT + line if line else line for line in lines]

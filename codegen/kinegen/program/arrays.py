@@ -107,7 +107,8 @@ class Array(Span):
         """
         recorder, lane_index = current.get(), self._lane_index(index)
         row = range(math.prod(self.shape[1:]))
-        values = [recorder.read(self.buffer, self.offset + n, lane_index) for n in row]
+        reads = (recorder.read(self.buffer, self.offset + n, lane_index) for n in row)
+        values = list(reads) if len(self) else [let(0) for _ in row]
         return values if len(self.shape) > 1 else values[0]
 
     def scatter(self, index: Scalar, value: Any, *, accumulate: bool = False) -> None:
@@ -115,7 +116,8 @@ class Array(Span):
         values, lane_index = value if len(self.shape) > 1 else [value], self._lane_index(index)
         for n, entry in zip(range(math.prod(self.shape[1:])), [*map(let, values)], strict=True):
             write = st.Write(self.buffer, self.offset + n, entry, accumulate, lane_index)
-            current.get().body.append(write)
+            if len(self):
+                current.get().body.append(write)
 
     def _lane_index(self, index: Scalar) -> Scalar:
         """The offset of a row, or -1. A lane that has stopped may hold any index."""
