@@ -142,10 +142,12 @@ static int run_block(kinegen_job *job, worker *self, kinegen_rows rows)
     return KINEGEN_OK;
 }
 
-/* A SIMD call returns one status for all lanes, so its rows run singly to find the one at fault. */
+/* A SIMD call returns one status for all lanes, so its rows run singly to find the one at fault.
+ * Lanes share the contact pool, and can fill it with no row at fault. Their rows then stay on lanes,
+ * so that their numbers do not depend on it. */
 static int run_rows_singly(kinegen_job *job, worker *self, kinegen_rows rows)
 {
-    kinegen_block_arrange(&self->block, 1);
+    kinegen_block_arrange(&self->block, self->status == KINEGEN_TOO_MANY_CONTACTS ? job->width : 1);
     for (ptrdiff_t row = rows.start; row < rows.start + rows.count; ++row) {
         self->failure.row = row;
         const int status = run_block(job, self, (kinegen_rows){row, 1, 0});

@@ -114,6 +114,12 @@ class Status(enum.IntEnum):
     BAD_POSE = 18, "a pose is not a rigid homogeneous matrix, by rows"
     BAD_VALUE = 19, "a weight, an option or a payload is out of its range"
     TOO_MANY_GOALS = 20, "there are more goals than MOST_GOALS"
+    TOO_MANY_CONTACTS = (
+        21,
+        "there are more contacts than the model's max_contacts",
+        "the shapes have more contacts than the contact pool holds. Enlarge it with "
+        "model.add(kg.StepOptions(max_contacts=1000)), or more, and build the model again",
+    )
     #: A kernel returns this plus the index of the velocity coordinate at fault.
     SINGULAR = (
         1000,

@@ -186,7 +186,7 @@ _FUNCTIONS = [
         constrained=True,
         is_public=False,
     ),
-    Family("soft.accelerations.soft_dynamics", Scope.CONTACT, _SOFT, constrained=True),
+    Family("soft.contact_forces.soft_dynamics", Scope.CONTACT, _SOFT, constrained=True),
     Family(
         "soft.reactions.soft_constraint_forces",
         Scope.CONTACT,

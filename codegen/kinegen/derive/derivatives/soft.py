@@ -15,8 +15,9 @@ from kinegen.derive.derivatives.inverse_dynamics import inverse_dynamics_derivat
 from kinegen.derive.derivatives.steps import ChainRule, State, by_columns
 from kinegen.derive.dynamics import steps
 from kinegen.derive.soft.accelerations import ConstraintSolve, actuate, write_rows
+from kinegen.derive.soft.collision import update_contacts
 from kinegen.derive.soft.damping import lone_free_bodies
-from kinegen.derive.soft.linear import divide_by_hessian
+from kinegen.derive.soft.linear import hessian
 from kinegen.derive.soft.newton import add_row_forces, compute_z
 from kinegen.derive.soft.steps import scene_step, takes_mujoco_step
 from kinegen.derive.soft.system import CONSTRAINTS, Axes, SoftSystem
@@ -32,7 +33,7 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import Poses
 from kinegen.program.arrays import Array, scratch, zeros
 from kinegen.program.recorder import loop, note
-from kinegen.program.routine import Out, Routine
+from kinegen.program.routine import In, Out, Routine
 from kinegen.program.tangent import Tangent
 
 
@@ -82,6 +83,8 @@ def soft_efforts(
     dt: Duration,
     poses: Poses,
     axes: Axes,
+    runs: Annotated[Array, In("runs")],
+    contacts: Annotated[Array, In("slots", "contact")],
     a: Rates,
     out: RatesOut,
 ) -> None:
@@ -89,7 +92,7 @@ def soft_efforts(
     rows = scratch("rows", soft.problems[CONSTRAINTS].size)
     out.clear()
     actuate(soft, q, qd, controls, out, scratch("dampings", controls.size))
-    write_rows(soft, q, qd, dt, poses, axes, rows)
+    write_rows(soft, q, qd, dt, poses, axes, runs, contacts, rows)
     add_row_forces(soft, CONSTRAINTS, axes, rows, a, out)
 
 
@@ -132,13 +135,17 @@ class _SoftChainRule(ChainRule):
         """The Jacobian of the actuators' and constraints' efforts, by q, qd and the controls."""
         tree, nv, soft, world = self.tree, self.tree.nv, solve.soft, solve.world
         state, efforts = (q, solve.qd, self.plain.controls), scratch("applied", nv)
-        given = *state, solve.dt, world.poses, world.axes, solve.a
+        runs, touching, contacts = solve.collisions
+        given = *state, solve.dt, world.poses, world.axes, runs, contacts, solve.a
         applied = Linearization(soft, soft_efforts, *given, efforts)
         for j in applied.columns(applied.tangents["qd"]):
             write_column(jacobian, nv + j, applied.tangents["out"])
         placed = Linearization(tree, world.place, q, world.poses, world.axes)
         applied.share(placed, "q", "poses", "axes")
+        moved = Linearization(soft.contacts.pool, update_contacts, world.poses, touching, contacts)
+        moved.share(applied, "poses", "contacts")
         for j in placed.columns(zeros("direction", nv), q):
+            moved.run()
             applied.run()
             write_column(jacobian, j, applied.tangents["out"])
         driven = Linearization(soft, actuate, *state, efforts, solve.dampings)
@@ -157,9 +164,9 @@ class _SoftChainRule(ChainRule):
         """out = H⁻¹ right. H is inverted first, since it has fewer columns than `right`."""
         nv = self.tree.nv
         inverse = zeros("inverse", nv, nv)
+        H = hessian(solve.soft, problem, solve.world.axes, solve.inertias, rows[0]).factor(rows[1])
         with loop(0, nv) as k:
             inverse[k][k] = 1
-            matrix = problem, solve.world.axes, solve.inertias, *rows
-            divide_by_hessian(solve.soft, *matrix, inverse[k])
+            H.divide(inverse[k])
         out.clear()
         jacobians.add_product(self.tree, self.width, inverse, right, out)

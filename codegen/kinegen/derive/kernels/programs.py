@@ -70,6 +70,12 @@ def step_derivatives(tree: Tree, method: str) -> Program:
     return _derivation(f"derivatives.{routine}")(tree, method)
 
 
+def shape_contacts(tree: Tree) -> Program:
+    from kinegen.derive.soft.system import SoftSystem
+
+    return _derivation("soft.contact_forces.shape_contacts")(SoftSystem.of(tree))
+
+
 def ik_iteration(tree: Tree) -> Program:
     from kinegen.derive.inverse_kinematics.levenberg_marquardt import ik_iteration, sizes
 

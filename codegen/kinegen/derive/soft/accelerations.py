@@ -5,12 +5,13 @@ from __future__ import annotations
 from functools import partial
 from typing import Annotated
 
-from kinegen.derive.algebra.spatial import Force
 from kinegen.derive.dynamics.actuators import actuation
 from kinegen.derive.dynamics.drives import added_inertias, driven_accelerations
 from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
 from kinegen.derive.dynamics.passive import friction_efforts
+from kinegen.derive.soft.collision import collisions
 from kinegen.derive.soft.columns import Columns
+from kinegen.derive.soft.contact_pool import Collisions
 from kinegen.derive.soft.damping import DampingInputs, has_damping_rows, solve_free_bodies
 from kinegen.derive.soft.newton import minimize_cost, solve_constraints
 from kinegen.derive.soft.softness import RowInputs
@@ -26,11 +27,10 @@ from kinegen.derive.tree.signatures import (
 )
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import Poses
-from kinegen.model.records import GROUND
-from kinegen.program.arrays import Array, Loads, Table, each, scratch, zeros
+from kinegen.program.arrays import Array, Loads, each, scratch, zeros
 from kinegen.program.operands import Scalar
-from kinegen.program.recorder import loop, note, when
-from kinegen.program.routine import Out, Routine
+from kinegen.program.recorder import note
+from kinegen.program.routine import In, Out, Routine
 
 
 @Routine
@@ -41,11 +41,25 @@ def write_rows(
     dt: Duration,
     poses: Poses,
     axes: Axes,
+    runs: Annotated[Array, In("runs")],
+    contacts: Annotated[Array, In("slots", "contact")],
     rows: Annotated[Array, Out(f"numbers_of_{CONSTRAINTS}")],
 ) -> None:
     """J, a_ref and 1/R of each soft constraint."""
     inputs = RowInputs(soft.tree, soft.scene, q, qd, dt[0], poses, axes)
     soft.problems[CONSTRAINTS].write(inputs, rows)
+    if soft.contacts.pairs:
+        soft.contacts.write_rows(inputs, runs, contacts, rows)
+
+
+def constraint_rows(
+    soft: SoftSystem, q: Array, qd: Array, dt: Array, world: SubtreeOrigins
+) -> tuple[Collisions, Array]:
+    """The contacts of a state, and the numbers of all its constraints."""
+    found = collisions(soft.contacts.pool, world.poses)
+    rows = scratch("rows", soft.problems[CONSTRAINTS].size)
+    write_rows(soft, q, qd, dt, world.poses, world.axes, found.runs, found.contacts, rows)
+    return found, rows
 
 
 @Routine
@@ -67,7 +81,7 @@ def actuate(
 class ConstraintSolve:
     """Solves for the accelerations a, and keeps the axes, inertias and rows for further solves.
 
-    With `wrenches` to fill, it cannot be differentiated.
+    If it keeps each row's z, it cannot be differentiated.
     """
 
     def __init__(
@@ -75,7 +89,8 @@ class ConstraintSolve:
         tree: Tree,
         inputs: tuple[Array, Array, Array, Array, Array, Loads],
         a: Array,
-        wrenches: Array | None = None,
+        *,
+        keeps_z: bool = False,
     ) -> None:
         self.soft, self.a = (soft := SoftSystem.of(tree)), a
         q, self.qd, forces, controls, self.dt, loads = inputs
@@ -89,15 +104,13 @@ class ConstraintSolve:
         self.efforts = efforts
         self.world = world = SubtreeOrigins(tree, q)
         self.inertias = world.inertias()
-        self.rows = scratch("rows", soft.problems[CONSTRAINTS].size)
-        write_rows(soft, q, self.qd, self.dt, world.poses, world.axes, self.rows)
+        self.collisions, self.rows = constraint_rows(soft, q, self.qd, self.dt, world)
         given = world.axes, self.inertias, self.rows, efforts
-        if wrenches is None:
-            solve_constraints(soft, CONSTRAINTS, *given, a)
+        if keeps_z:
+            self.z = scratch("z", soft.problems[CONSTRAINTS].row_count)
+            minimize_cost(soft, CONSTRAINTS, *given, a, self.z)
         else:
-            z = scratch("z", soft.problems[CONSTRAINTS].row_count)
-            minimize_cost(soft, CONSTRAINTS, *given, a, z)
-            self._write_wrenches(z, wrenches)
+            solve_constraints(soft, CONSTRAINTS, *given, a)
 
     def damp(self, method: str) -> tuple[Array, Array]:
         """Replace a by (M + h D)⁻¹ M a, with the damping D that a method takes implicitly.
@@ -122,25 +135,6 @@ class ConstraintSolve:
 
     def added_inertias(self, method: str) -> list[Scalar]:
         return added_inertias(self.soft.tree, method, self.q, self.qd, self.controls, self.dt[0])
-
-    def _write_wrenches(self, z: Array, wrenches: Array) -> None:
-        """The contacts' wrench on each link, about its origin."""
-        soft, world, problem = self.soft, self.world, self.soft.problems[CONSTRAINTS]
-        ids = soft.tree.target_ids
-        wrenches.clear()
-        for group in (group for group in problem.groups if group.kind.is_contact):
-            links = [-1 if link is GROUND else ids[link] for ends in group.links for link in ends]
-            name = f"{group.table.buffer.name}_links"
-            link_of = Table(name, "Of each contact's force and reaction.", links, noun="link")
-            for contact in group.active(self.rows):
-                wrench = Force.of(contact.times_J_transposed(contact.force([*contact.part_of(z)])))
-                if soft.contacts.has_own_origins:
-                    wrench = wrench.about(-soft.contacts.origins(contact, world.poses)[0]).bound()
-                for n, sign in enumerate((1, -1)):
-                    with when(link := link_of[2 * contact.index + n], ">=", 0):
-                        wrenches[link].add(wrench * sign)
-        with loop(0, len(wrenches)) as link:
-            wrenches[link].write(Force.of(wrenches[link]).about(world.target_pose(link).p))
 
 
 @Routine
@@ -177,21 +171,3 @@ def scene_accelerations(
         ConstraintSolve(tree, (q, qd, forces, controls, dt, loads), out)
     else:
         driven_accelerations(tree, q, qd, forces, controls, loads, out)
-
-
-@Routine
-def soft_dynamics(
-    tree: Tree,
-    q: Positions,
-    qd: Rates,
-    forces: Rates,
-    controls: Controls,
-    dt: Duration,
-    loads: CallerLoads,
-    qdd: RatesOut,
-    wrenches: Annotated[Array, Out("links", 6)],
-) -> None:
-    """The accelerations with contacts, limits, dry friction and actuators, at the start of a step
-    of dt, and the wrench that contacts apply to each link, at its origin and in world axes.
-    """
-    ConstraintSolve(tree, (q, qd, forces, controls, dt, loads), qdd, wrenches)

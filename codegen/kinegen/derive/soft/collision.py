@@ -1,92 +1,163 @@
-"""Finds the contact points of all pairs of shapes, in a loop for each two kinds of shape."""
+"""Finds the contacts of a state and packs them into the pool.
+
+Derivatives hold the set of contacts fixed: they pass through the narrow phase of the pairs that
+touch, and through neither the broad phase nor the packing.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
-from itertools import accumulate
+from typing import Annotated
 
-from kinegen.derive.algebra.spatial import Pose
-from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.geometry import colliders
-from kinegen.derive.geometry.points import Collider, ContactPoint
-from kinegen.derive.geometry.shapes import Shapes
-from kinegen.derive.tree import frames
-from kinegen.derive.tree.bodies import BodyFrame
-from kinegen.derive.tree.tables import flat_pose
-from kinegen.derive.tree.tree import Tree
-from kinegen.model.soft.scene import ContactPair, Geom
-from kinegen.program.arrays import Array, Table, scratch
+from kinegen.derive.soft.broad_phase import BoundingBoxes, BoundingSpheres, has_box_test, reach
+from kinegen.derive.soft.contact_pool import EMPTY, Collisions, Contact, Pool, Run, Runs
+from kinegen.derive.tree.world import Poses
+from kinegen.model.soft.scene import ShapeKind
+from kinegen.program.adjoint import Adjoints
+from kinegen.program.arrays import Array, Table, scratch, stored, zeros
+from kinegen.program.linearize import Differential
 from kinegen.program.operands import Index
-from kinegen.program.recorder import loop, note, unless
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import (
+    as_index,
+    branch,
+    broadcast,
+    lane_max,
+    let,
+    loop,
+    note,
+    require,
+    unless,
+)
+from kinegen.program.routine import INDEX, In, Out, Routine, switch
+from kinegen_runtime.package.abi import Status
+
+ContactsOut = Annotated[Array, Out("slots", "contact")]
 
 
-def slots(pairs: Sequence[ContactPair]) -> list[ContactPair]:
-    """The pair of each slot. There is a slot for each contact that a pair can have."""
-    return [pair for pair in pairs for _ in range(colliders.collider(pair).size)]
+def collisions(pool: Pool, poses: Array) -> Collisions:
+    found = pool.allocate()
+    if pool.pairs:
+        find_contacts(pool, poses, *found)
+    return found
 
 
-class Collisions:
-    """Fills the slots. A slot's frame is written only where its residual may be negative."""
-
-    def __init__(self, tree: Tree, pairs: Sequence[ContactPair], poses: Array) -> None:
-        shapes = Shapes(tree, pairs)
-        geoms = shapes.geoms
-        starts = [0, *accumulate(colliders.collider(pair).size for pair in pairs)]
-        placed = _place(tree, geoms, poses)
-        #: The distance less the margin; and the point, the normal and the first tangent.
-        self.residuals, self._frames = (
-            scratch("gaps", starts[-1]),
-            scratch("frames", starts[-1], 3, 3),
-        )
-        by_kinds: dict[Collider, list[tuple[int, ContactPair]]] = defaultdict(list)
-        for slot, pair in zip(starts, pairs, strict=False):
-            by_kinds[colliders.collider(pair)].append((slot, pair))
-        ordered = [entry for entries in by_kinds.values() for entry in entries]
-        index = {geom: i for i, geom in enumerate(geoms)}
-        first_slot = Table("first_slot", "Of each pair.", [s for s, _ in ordered], noun="slot")
-        ends = [index[geom] for _, pair in ordered for geom in (pair.first, pair.second)]
-        shape_of = Table("pair_shapes", "The two shapes of each pair.", ends, noun="shape")
-        reaches = [(p.margin, p.margin + p.first.radius + p.second.radius) for _, p in ordered]
-        reach_of = Table("pair_reach", "Each pair's margin, and that plus its radii.", reaches)
-
-        stop = 0
-        for collider, entries in by_kinds.items():
-            start, stop, example = stop, stop + len(entries), entries[0][1]
-            note(f"Each {example.first.kind} against a {example.second.kind} that is near it.")
-            with loop(start, stop) as i:
-                a, b = (
-                    shapes.placed(geom.kind, n, Pose.of(placed[n]))
-                    for geom, n in (
-                        (example.first, shape_of[2 * i]),
-                        (example.second, shape_of[2 * i + 1]),
-                    )
-                )
-                (margin, reach), d = reach_of[i], (b.centre - a.centre).bound()
-                is_plane = example.first.kind == "plane"
-                for n in range(collider.size):
-                    self.residuals[first_slot[i] + n] = 1
-                with unless(a.axis.dot(d) > reach if is_plane else d.dot(d) > reach**2):
-                    for n, contact in enumerate(collider.contacts(a, b, margin)):
-                        self.residuals[first_slot[i] + n] = contact.distance - margin
-                        frame = *contact.point, *contact.normal, *contact.tangent
-                        self._frames[first_slot[i] + n].flat.write(frame)
-
-    def __getitem__(self, slot: Index) -> ContactPoint:
-        """Its distance is measured from the margin."""
-        return ContactPoint(self.residuals[slot], *map(Vector, self._frames[slot]))
+@Routine
+def find_contacts(
+    pool: Pool,
+    poses: Poses,
+    runs: Annotated[Array, Out("runs")],
+    touching: Annotated[Array, Out("touching")],
+    contacts: ContactsOut,
+) -> None:
+    """The contacts of all pairs of shapes, in a run of slots for each two bodies that touch."""
+    spheres, listed = BoundingSpheres(pool, poses), Runs(pool, runs)
+    first = Table("first_body_pair", "Of each kind of row.", pool.first_body_pair, noun="first")
+    # The slots and the runs that are taken, and each lane's own number of contacts.
+    slot_count, run_count, own_count = (zeros(x, 1) for x in ("slots", "run_count", "own_count"))
+    next_slot, count = scratch("next_slot", 1), scratch("count", 1)
+    touching[0] = listed.firsts[0] = 0
+    note("Collide the shapes that are near each other, of the bodies that are.")
+    with loop(0, len(pool.kinds)) as kind:
+        for body_pair, bodies_are_near in spheres.near_body_pairs(first[kind], first[kind + 1]):
+            next_slot[0] = start = slot_count[0]
+            for pair, is_near in spheres.near_pairs(body_pair, bodies_are_near):
+                first_slot = stored("first_slot", [Select(is_near, next_slot[0], -1)])
+                _collide(pool, pair, poses, first_slot, count, contacts)
+                with branch(count[0] > 0):
+                    require(touching[0] < pool.most_touching, Status.TOO_MANY_CONTACTS)
+                    entry = _entries(touching)[as_index(touching[0], pool.most_touching - 1)]
+                    entry.write((broadcast(pair), Select(count[0] > 0, first_slot[0], -1)))
+                    touching.add_at(0, 1)
+                    next_slot.add_at(0, count[0])
+            with branch((own_stop := next_slot[0]) > start):
+                own_count.add_at(0, own_stop - start)
+                fits = (own_count[0] <= pool.max_contacts) & (own_stop <= pool.slot_count)
+                require(fits, Status.TOO_MANY_CONTACTS)
+                slot_count[0] = stop = lane_max(own_stop)
+                slots = [as_index(slot, pool.slot_count) for slot in (start, stop)]
+                listed.write(Run(as_index(run_count[0], pool.most_runs - 1), body_pair, *slots))
+                run_count.add_at(0, 1)
+                with loop(*slots) as slot, unless(is_taken := let(broadcast(slot) < own_stop)):
+                    numbers = zip(contacts[slot], EMPTY.numbers, strict=True)
+                    contacts[slot].write(Select(is_taken, x, empty) for x, empty in numbers)
+        listed.firsts[kind + 1] = run_count[0]
 
 
-def _place(tree: Tree, geoms: Sequence[Geom], poses: Array) -> Array:
-    places = [tree.places[geom.link] for geom in geoms]
-    offsets = [
-        flat_pose(BodyFrame(place.body, frames.compose(place.offset, geom.placement.matrix)))
-        for geom, place in zip(geoms, places, strict=True)
-    ]
-    body = Table("shape_body", "Each shape's body.", [p.body for p in places], noun="body")
-    offset = Table("shape_offset", "Each shape's rotation and position in its body.", offsets)
-    placed = scratch("shapes", len(geoms), 12)
-    note("Each shape's pose.")
-    with loop(0, len(geoms)) as i:
-        placed[i].write(Pose.of(poses[body[i]]).then(Pose.of(offset[i]).transform))
-    return placed
+@Routine
+def update_contacts(
+    pool: Pool, poses: Poses, touching: Annotated[Array, In("touching")], contacts: ContactsOut
+) -> None:
+    """Write the contacts of the pairs that touch again, into the slots that they have."""
+    if not pool.pairs:
+        return
+    count = scratch("count", 1)
+    with loop(0, as_index(touching[0], pool.most_touching)) as n:
+        entry = _entries(touching)[n]
+        _collide(pool, as_index(entry[0], len(pool.pairs) - 1), poses, entry[1:], count, contacts)
+
+
+@find_contacts.derivative
+def _(
+    pool: Pool, d: Differential, poses: Array, runs: Array, touching: Array, contacts: Array
+) -> None:
+    find_contacts(pool, poses, runs, touching, contacts)
+    for kind in range(len(pool.kinds)):
+        for run in Runs(pool, runs).of_kind(kind):
+            with loop(run.start, run.stop) as slot:
+                d(contacts)[slot].clear()
+    d.through(update_contacts.call(pool, poses, touching, contacts))
+
+
+@find_contacts.adjoint
+def _(
+    pool: Pool, bar: Adjoints, poses: Array, runs: Array, touching: Array, contacts: Array
+) -> None:
+    bar.through(update_contacts.call(pool, poses, touching, contacts))
+
+
+def _entries(touching: Array) -> Array:
+    return touching[1:].reshaped(len(touching) // 2, 2)  # type: ignore[no-any-return]
+
+
+def _collide(pool: Pool, pair: Index, *arrays: Array) -> None:
+    """Call the narrow phase for the kinds of a pair's shapes."""
+    of_pairs = [(each.first.kind, each.second.kind) for each in pool.pairs]
+    numbers = {kinds: n for n, kinds in enumerate(dict.fromkeys(of_pairs))}
+    table = Table("pair_collider", "Of each pair.", [numbers[x] for x in of_pairs], noun="collider")
+    calls = ((n, collide.call(pool, *kinds, pair, *arrays)) for kinds, n in numbers.items())
+    switch(table[pair], calls)
+
+
+@Routine
+def collide(
+    pool: Pool,
+    first: ShapeKind,
+    second: ShapeKind,
+    pair: Annotated[Index, INDEX],
+    poses: Poses,
+    first_slot: Annotated[Array, In(1)],
+    count: Annotated[Array, Out(1)],
+    contacts: ContactsOut,
+) -> None:
+    """Write and count the contacts of a pair. A lane whose first slot is negative has none."""
+    own = [each for each in pool.pairs if (each.first.kind, each.second.kind) == (first, second)]
+    a, b = (
+        pool.placed(kind, pool.shapes_of[2 * pair + n], poses)
+        for n, kind in enumerate((first, second))
+    )
+    if len(distances := {(each.margin, reach(each)) for each in own}) == 1:
+        margin, within = map(let, *distances)
+    else:
+        summary = "Each pair's margin, and that plus its gap."
+        margin, within = Table("margins", summary, [(x.margin, reach(x)) for x in pool.pairs])[pair]
+    count[0], is_far = 0, let(first_slot[0] < 0)
+    if has_box_test(first, second):
+        is_far = let(is_far | BoundingBoxes(pool.shapes.geoms).are_apart(a, b, within))
+    with unless(is_far):
+        for distance, *frame in colliders.collider(own[0]).contacts(a, b, within):
+            distance = let(distance)
+            with branch(touches := let(~is_far & let(distance < within))):
+                contact = Contact(broadcast(pair), distance - margin, *frame)
+                contacts.scatter(Select(touches, first_slot[0] + count[0], -1), contact.numbers)
+                count.add_at(0, Select(touches, 1, 0))

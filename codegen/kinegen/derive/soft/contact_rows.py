@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator
-from functools import cached_property, partial
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from kinegen.derive.algebra.spatial import Force, Pose
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.geometry.points import ContactPoint
-from kinegen.derive.soft import collision, laws
-from kinegen.derive.soft.columns import NO_COLUMN, Columns, column_of
-from kinegen.derive.soft.rows import Constraint, ConstraintKind, Rows, Source
+from kinegen.derive.soft import laws
+from kinegen.derive.soft.columns import NO_COLUMN, Columns
+from kinegen.derive.soft.contact_materials import Materials
+from kinegen.derive.soft.contact_pairs import RowKind
+from kinegen.derive.soft.contact_pool import Contact, Pool, Run, Runs
+from kinegen.derive.soft.rows import Constraint, ConstraintKind, Group, relative_motion
 from kinegen.derive.soft.softness import RowInputs
 from kinegen.derive.soft.subtree_origins import has_own_origins, subtree_root
 from kinegen.derive.tree.tree import Tree
-from kinegen.model.parameters import Varying
-from kinegen.model.records import GROUND
-from kinegen.model.soft.scene import LEAST_PYRAMID_FACTOR, ContactPair, Scene, Softness
+from kinegen.model.soft.scene import LEAST_PYRAMID_FACTOR, ContactPair, Scene
 from kinegen.program.arrays import Array, Table, stored
-from kinegen.program.operands import Scalar
+from kinegen.program.operands import Index, Scalar
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import let, loop, note, unless
+from kinegen.program.recorder import let, loop, note
 from kinegen.program.reductions import clipped
 
 #: The zeros in J for a contact frame along z, y and x. A force has no torque about its own axis.
@@ -35,51 +34,61 @@ _LEVEL_ZEROS = frozenset(
 )
 
 
-class _Material(NamedTuple):
-    """What the contacts of one loop share."""
+@dataclass(kw_only=True)
+class ContactGroup(Group):
+    """The contacts of one `RowKind`. `ends` has the moving bodies of each of its body pairs.
 
-    condim: int
-    friction: tuple[Varying, ...]
-    softness: Softness
-    #: Whether each of the two shapes moves.
-    moves: tuple[bool, ...]
-    #: Whether the normal is z and the first tangent y, as on most floors.
-    is_level: bool
+    All groups share the pool's slots, which the runs precede in the problem's numbers.
+    """
+
+    pool: Pool
+    number: int
+
+    def body_pairs(self, numbers: Array) -> Iterator[BodyPair]:
+        """In a loop of the program: each that touches in any lane."""
+        note(self.title)
+        for run in Runs(self.pool, numbers).of_kind(self.number):
+            yield BodyPair(self, numbers, run)
+
+    def active(self, numbers: Array) -> Iterator[Constraint]:
+        for body_pair in self.body_pairs(numbers):
+            yield from body_pair
+
+
+class BodyPair:
+    """The contacts between two bodies. Iterating over it is a loop of the program."""
+
+    def __init__(self, group: ContactGroup, numbers: Array, run: Run) -> None:
+        self.group, self._numbers, self._run = group, numbers, run
+        #: Its index in the group's `ends`.
+        self.item = run.body_pair - group.pool.first_body_pair[group.number]
+        self.ends = group.ends_of(self.item)
+        #: It leads from the second body's subtree origin to the first one's, if those may differ.
+        self.shift = Runs(group.pool, numbers).shift(run)[: 3 * group.kind.is_shifted]
+
+    def __iter__(self) -> Iterator[Constraint]:
+        with loop(self._run.start, self._run.stop) as slot:
+            yield Constraint(self.group, self._numbers, slot, self.ends, self.shift)
 
 
 class Contacts:
-    def __init__(self, tree: Tree, scene: Scene) -> None:
+    def __init__(self, tree: Tree, scene: Scene, problem: str) -> None:
         self.tree, self.scene, self.has_own_origins = tree, scene, has_own_origins(tree)
-        self.pairs = [pair for pair in scene.pairs if len({*self._columns(pair)}) == 2]
-        columns = [{*self._columns(pair)} for pair in self.pairs]
+        self.pool = pool = Pool(tree, scene)
+        self.pairs = pool.pairs
+        columns = [{*pool.columns(pairs[0])} for pairs in pool.body_pairs]
         #: The columns of the moving bodies with contacts. A contact names them by index here.
         self.bodies = sorted({j for ends in columns for j in ends} - {NO_COLUMN})
         #: Those of them that can touch something fixed.
         self.grounded = sorted({max(ends) for ends in columns if NO_COLUMN in ends})
-        self._slots: dict[_Material, list[tuple[int, ContactPair]]] = defaultdict(list)
-        for slot, pair in enumerate(collision.slots(self.pairs)):
-            moves = tuple(j != NO_COLUMN for j in self._columns(pair))
-            friction = pair.friction[: pair.condim - 1]
-            material = _Material(pair.condim, friction, pair.softness, moves, _is_level(pair))
-            self._slots[material].append((slot, pair))
-
-    def sources(self) -> Iterator[Source[RowInputs]]:
-        cone = laws.pyramid if self.scene.cone == "pyramidal" else laws.ellipse
-        for number, (material, slots) in enumerate(self._slots.items()):
-            kind = ConstraintKind(
-                f"condim_{material.condim}_{'floor_' * material.is_level}contact",
-                cone if material.condim > 1 else laws.one_sided,
-                material.condim,
-                is_contact=True,
-                may_be_inactive=True,
-                is_shifted=self.has_own_origins and all(material.moves),
-                zeros=_LEVEL_ZEROS if material.is_level else frozenset(),
-            )
-            # The force is that on the second shape, unless only the first one moves.
-            order = -1 if material.moves[1] else 1
-            links = [(pair.first.link, pair.second.link)[::order] for _, pair in slots]
-            ends = [self._ends(pair) for _, pair in slots]
-            yield Source(kind, ends, partial(self._write, number, material), links)
+        self.groups = [self._group(problem, n, kind) for n, kind in enumerate(pool.kinds)]
+        stride = max((group.stride for group in self.groups), default=0)
+        row_stride = max((group.row_stride for group in self.groups), default=0)
+        for group in self.groups:
+            group.start, group.stride, group.row_stride = pool.sizes["runs"], stride, row_stride
+        #: How many of the problem's numbers and rows they take, which are the first.
+        self.size = pool.sizes["runs"] + pool.slot_count * stride
+        self.row_count = pool.slot_count * row_stride
 
     def body_motions(self, axes: Array, x: Array) -> Array:
         """J x, for each of `bodies`."""
@@ -87,80 +96,102 @@ class Contacts:
         entries = (entry for j in self.bodies for entry in motions[j])
         return stored("motions", entries).reshaped(len(self.bodies), 6)
 
-    def origins(self, contact: Constraint, poses: Array) -> list[Vector]:
-        """The subtree origins of a contact's bodies, about which their motions are taken."""
-        return [Pose.of(poses[self._roots[body]]).p for body in contact.ends]
+    def sign(self, body_pair: BodyPair) -> Scalar:
+        """1 if the rows' force is that on the second shape, or -1 if only the first one moves."""
+        group = body_pair.group
+        own = list(self.pool.kinds.values())[group.number]
+        signs = [-1 if self.pool.columns(pairs[0])[1] == NO_COLUMN else 1 for pairs in own]
+        if len(set(signs)) == 1:
+            return signs[0]
+        name = f"{group.table.buffer.name}_sign"
+        return Table(name, "Of each body pair's normals.", signs)[body_pair.item]
+
+    def write_rows(self, at: RowInputs, runs: Array, contacts: Array, numbers: Array) -> None:
+        velocities = self.body_motions(at.axes, at.qd)
+        found, kept = Runs(self.pool, runs), Runs(self.pool, numbers)
+        kept.firsts.copy_from(found.firsts)
+        inverse_inertia_of = at.inverse_inertias.of_pairs(self.pairs)
+        radii = Table("pair_radius", "Of each second shape.", [p.second.radius for p in self.pairs])
+        for group in self.groups:
+            body_pairs = self.pool.first_body_pair[group.number : group.number + 2]
+            among = slice(*(self.pool.first_pair[n] for n in body_pairs))
+            materials = Materials(self.tree, self.pairs, among)
+            note(f"The rows of contacts with condim {group.kind.dimension}.")
+            for run in found.of_kind(group.number):
+                kept.write(run)
+                body_pair = BodyPair(group, numbers, run)
+                origin, *other = self._origins(body_pair.ends, at.poses)
+                shift = (origin - other[0]).bound() if group.kind.is_shifted else ()
+                body_pair.shift.write(shift)
+                velocity = relative_motion(velocities, body_pair.ends, shift)
+                sign = self.sign(body_pair)
+                for row in body_pair:
+                    contact = Contact.of(contacts[row.index])
+                    pair, residual = clipped(contact.pair, among.start, math.inf), contact.residual
+                    friction, law = materials.of(pair)
+                    scales, cone_factor, mu, stiffest = self._cone(friction)
+                    wrenches = zip(_unit_wrenches(contact, origin), scales, strict=False)
+                    J = [(wrench * (sign * scale)).bound() for wrench, scale in wrenches]
+                    spring, inverse_inertia = at.spring(law, residual), inverse_inertia_of(pair)
+                    reference = [
+                        spring.reference(0 if n else residual, velocity.dot(wrench))
+                        for n, wrench in enumerate(J)
+                    ]
+                    row.is_inactive = is_inactive = let(~let(residual < 0))
+                    row.write(
+                        [[*wrench] for wrench in J],
+                        reference,
+                        Select(is_inactive, 0, spring.stiffness(inverse_inertia, cone_factor)),
+                        inverse_inertia=inverse_inertia * stiffest,
+                        coefficient=mu,
+                        z_round_off=at.z_round_off(reference[0], radii.gather(pair)),
+                    )
+
+    def _origins(self, ends: Sequence[Index], poses: Array) -> list[Vector]:
+        """The subtree origins of some bodies, about which their motions are taken."""
+        if not self.has_own_origins:
+            return [Vector() for _ in ends]
+        return [Pose.of(poses[self._roots[body]]).p for body in ends]
 
     @cached_property
     def _roots(self) -> Table:
         roots = [subtree_root(self.tree, self.tree.tables.owner[j]) for j in self.bodies]
         return Table("subtree_root", "Of each body with contacts.", roots, noun="body")
 
-    def _columns(self, pair: ContactPair) -> list[int]:
-        return [column_of(self.tree, geom.link) for geom in (pair.first, pair.second)]
+    def _group(self, problem: str, number: int, rows: RowKind) -> ContactGroup:
+        cone = laws.pyramid if self.scene.cone == "pyramidal" else laws.ellipse
+        kind = ConstraintKind(
+            f"condim_{rows.condim}_{'floor_' * rows.is_level}contact",
+            cone if rows.condim > 1 else laws.one_sided,
+            rows.condim,
+            is_contact=True,
+            may_be_inactive=True,
+            is_shifted=self.has_own_origins and rows.moving_bodies == 2,
+            zeros=_LEVEL_ZEROS if rows.is_level else frozenset(),
+        )
+        ends = [self._ends(pairs[0]) for pairs in self.pool.kinds[rows]]
+        return ContactGroup(problem, kind, rows.moving_bodies, ends, pool=self.pool, number=number)
 
     def _ends(self, pair: ContactPair) -> tuple[int, ...]:
-        return tuple(self.bodies.index(j) for j in reversed(self._columns(pair)) if j != NO_COLUMN)
+        columns = reversed(self.pool.columns(pair))
+        return tuple(self.bodies.index(j) for j in columns if j != NO_COLUMN)
 
-    def _write(self, number: int, material: _Material, at: RowInputs, rows: Rows) -> None:
-        if number == 0:  # The first material's turn also finds what the later ones read.
-            self._collisions = collision.Collisions(self.tree, self.pairs, at.poses)
-            self._velocities = self.body_motions(at.axes, at.qd)
-        slots, pairs = zip(*self._slots[material], strict=True)
-        slot_of = Table(f"slot_{number}", "Of each contact.", slots, noun="slot")
-        inverse_inertia_of = at.inverse_inertias.of_pairs(f"inverse_inertia_{number}", pairs)
-        radii = [pair.second.radius for pair in pairs]
-        radius_of = Table(f"radius_{number}", "Of each contact's second shape.", radii)
-        note(f"The rows of contacts with condim {material.condim}.")
-        friction, sign = at.tree.value(material.friction), 1 if material.moves[1] else -1
-        scales, cone_factor, mu = self._cone(friction)
-        # An elliptic cone's friction rows are stiffer than its normal row by impratio.
-        stiffest = max(self.scene.impratio, 1) if friction and self.scene.cone == "elliptic" else 1
-        with loop(0, len(slots)) as i:
-            row = rows(i)
-            row.is_inactive = is_inactive = let(~let(self._collisions.residuals[slot_of[i]] < 0))
-            with unless(is_inactive):
-                contact, inverse_inertia = self._collisions[slot_of[i]], inverse_inertia_of(i)
-                if self.has_own_origins:
-                    first, *second = self.origins(row, at.poses)
-                    contact = contact._replace(point=(contact.point - first).bound())
-                    row.shift.write(first - second[0] if second else ())
-                wrenches = zip(_unit_wrenches(contact), scales, strict=False)
-                J = [(wrench * (sign * scale)).bound() for wrench, scale in wrenches]
-                velocity = row.relative_motion(self._velocities)
-                spring = at.spring(material.softness, contact.distance)
-                reference = [
-                    spring.reference(0 if n else contact.distance, velocity.dot(wrench))
-                    for n, wrench in enumerate(J)
-                ]
-                row.write(
-                    [[*wrench] for wrench in J],
-                    reference,
-                    Select(is_inactive, 0, spring.stiffness(inverse_inertia, cone_factor)),
-                    inverse_inertia=inverse_inertia * stiffest,
-                    coefficient=mu,
-                    z_round_off=at.z_round_off(reference[0], radius_of[i]),
-                )
-
-    def _cone(self, friction: tuple[Scalar, ...]) -> tuple[list[Scalar], Scalar, Scalar]:
-        """The scale of each row, the cone's factor of R, and an elliptic cone's μ."""
+    def _cone(self, friction: Sequence[Scalar]) -> tuple[list[Scalar], Scalar, Scalar, float]:
+        """The scale of each row, the cone's factor of R, an elliptic cone's μ, and the factor by
+        which the stiffest row is stiffer than the normal one.
+        """
         if not friction:
-            return [1], 1, 0
+            return [1], 1, 0, 1
         mu = let(friction[0] / math.sqrt(self.scene.impratio))
         if self.scene.cone == "pyramidal":
             factor = 2 * mu**2 * let(1 + friction[0] ** 2)
-            return [1, *friction], clipped(factor, LEAST_PYRAMID_FACTOR, math.inf), 0
-        return [1, *(let(each / mu) for each in friction)], 1, mu
+            return [1, *friction], clipped(factor, LEAST_PYRAMID_FACTOR, math.inf), 0, 1
+        return [1, *(let(each / mu) for each in friction)], 1, mu, max(self.scene.impratio, 1)
 
 
-def _is_level(pair: ContactPair) -> bool:
-    plane = pair.first
-    is_floor = plane.kind == "plane" and plane.link is GROUND
-    return is_floor and plane.placement.rotation[2] == (0, 0, 1) and pair.second.kind != "capsule"
-
-
-def _unit_wrenches(contact: ContactPoint) -> Iterator[Force]:
+def _unit_wrenches(contact: Contact, origin: Vector) -> Iterator[Force]:
     """Unit forces along the normal and both tangents, then unit torques about them."""
     axes = contact.normal, contact.tangent, contact.normal.cross(contact.tangent).bound()
-    yield from (Force(contact.point.cross(axis), axis) for axis in axes)
+    arm = (contact.point - origin).bound()
+    yield from (Force(arm.cross(axis), axis) for axis in axes)
     yield from (Force(axis, Vector()) for axis in axes)

@@ -7,16 +7,17 @@ from typing import Annotated
 from kinegen.derive.algebra.vectors import dot
 from kinegen.derive.dynamics.actuators import actuation
 from kinegen.derive.soft import laws
-from kinegen.derive.soft.accelerations import write_rows
+from kinegen.derive.soft.accelerations import constraint_rows
+from kinegen.derive.soft.contact_pool import Contact
 from kinegen.derive.soft.newton import add_row_forces
-from kinegen.derive.soft.rows import Group
+from kinegen.derive.soft.rows import Constraint
 from kinegen.derive.soft.subtree_origins import SubtreeOrigins
 from kinegen.derive.soft.system import CONSTRAINTS, SoftSystem
 from kinegen.derive.tree.signatures import Controls, Duration, Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.soft.friction_sources import link_pairs, source_count
-from kinegen.model.soft.scene import Scene
-from kinegen.program.arrays import Array, Table, scratch
+from kinegen.program.arrays import Array, Table
+from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, note
 from kinegen.program.routine import Out, Routine
 from kinegen.program.statements import Program
@@ -49,23 +50,25 @@ def efforts_and_powers(
     soft = SoftSystem.of(tree)
     if not (problem := soft.problems[CONSTRAINTS]).groups:
         return
-    world, rows = SubtreeOrigins(tree, q), scratch("rows", problem.size)
-    write_rows(soft, q, qd, dt, world.poses, world.axes, rows)
+    world = SubtreeOrigins(tree, q)
+    found, rows = constraint_rows(soft, q, qd, dt, world)
     add_row_forces(soft, CONSTRAINTS, world.axes, rows, qdd, efforts)
     note("The power of each source of friction.")
     velocity, acceleration = (soft.motion(CONSTRAINTS, world.axes, x) for x in (qd, qdd))
-    for group in problem.groups:
-        if indices := _sources_of(group, scene):
-            name = f"{group.table.buffer.name}_sources"
-            source_of = Table(name, "Each one's entry of the powers.", indices, noun="source")
-            for row in group.active(rows):
-                power = let(dot(row.force(row.z(acceleration)), row.times_J(velocity)))
-                powers.add_at(source_of[row.index], row.stiffness * power)
 
+    def power(row: Constraint) -> Scalar:
+        return row.stiffness * let(dot(row.force(row.z(acceleration)), row.times_J(velocity)))
 
-def _sources_of(group: Group, scene: Scene) -> list[int]:
-    """For each of its constraints, or empty if they have no friction."""
-    if group.kind.law is laws.dry_friction:
-        return [i for i, each in enumerate(scene.frictions) if len(dict(each.J)) == group.width]
+    summary = "Each one's entry of the powers."
+    for group in (group for group in problem.groups if group.kind.law is laws.dry_friction):
+        own = [i for i, each in enumerate(scene.frictions) if len(dict(each.J)) == group.width]
+        source_of = Table(f"{group.table.buffer.name}_sources", summary, own, noun="source")
+        for row in group.active(rows):
+            powers.add_at(source_of[row.index], power(row))
     index = {links: i for i, links in enumerate(link_pairs(scene), len(scene.frictions))}
-    return [index[frozenset(links)] for links in group.links]
+    own = [index[frozenset((pair.first.link, pair.second.link))] for pair in soft.contacts.pairs]
+    source_of = Table("pair_sources", summary, own, noun="source")
+    for group in soft.contacts.groups:
+        for row in group.active(rows):
+            source = source_of.gather(Contact.of(found.contacts[row.index]).pair)
+            powers.scatter(source, power(row), accumulate=True)

@@ -23,7 +23,7 @@ from kinegen.model.records import Triple
 from kinegen.model.soft.inverse_inertias import InverseInertias, vary
 from kinegen.model.soft.scene import MIN_VALUE, ContactPair, Geom, OnJoints, Scene, Weld
 from kinegen.program.arrays import Array, Table, scratch
-from kinegen.program.operands import Index, Scalar, constant
+from kinegen.program.operands import Scalar, constant
 from kinegen.program.recorder import let, note
 from kinegen.program.reductions import clipped, root
 from kinegen.program.routine import Out, Routine
@@ -44,16 +44,17 @@ class RowInverseInertias:
     def of_weld(self, weld: Weld) -> Sequence[Scalar]:
         return [*self._values[self._slots[weld]]] if self._slots else weld.inverse_inertias
 
-    def of_pairs(self, name: str, pairs: Sequence[ContactPair]) -> Callable[[Index], Scalar]:
-        """By a pair's index."""
+    def of_pairs(self, pairs: Sequence[ContactPair]) -> Callable[[Scalar], Scalar]:
+        """By a pair's index, which may differ by lane."""
         if not self._slots:
             values = [pair.inverse_inertia for pair in pairs]
-            return Table(name, "Each contact's inverse inertia.", values).__getitem__
-        ends = [self._slots[geom] for pair in pairs for geom in (pair.first, pair.second)]
-        shape_of = Table(name, "The two shapes of each contact.", ends, noun="shape")
+            return Table("pair_inverse_inertia", "Of each pair.", values).gather
+        ends = [[self._slots[pair.first], self._slots[pair.second]] for pair in pairs]
+        summary = "The entries of the inverse inertias for each pair's shapes."
+        entries = Table("pair_inverse_inertias", summary, ends, noun="entry")
 
-        def of_pair(i: Index) -> Scalar:
-            (a, least_a), (b, least_b) = (self._values[shape_of[2 * i + n]] for n in (0, 1))
+        def of_pair(pair: Scalar) -> Scalar:
+            (a, least_a), (b, least_b) = map(self._values.gather, entries.gather(pair))
             return clipped(clipped(a + b, least_a + least_b, math.inf), MIN_VALUE, math.inf)
 
         return of_pair

@@ -7,7 +7,7 @@ algorithm solves in O(n). Rows between branches and mimic joints need `joint_spa
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Annotated
 
 import sympy as sp
@@ -16,12 +16,13 @@ from kinegen.derive.algebra.vectors import dot
 from kinegen.derive.rigid import articulated
 from kinegen.derive.soft import joint_space
 from kinegen.derive.soft.columns import UPPER, Columns
+from kinegen.derive.soft.contact_rows import ContactGroup
 from kinegen.derive.soft.laws import LinearizedLaw
-from kinegen.derive.soft.rows import Constraint, Group
+from kinegen.derive.soft.rows import Constraint
 from kinegen.derive.soft.system import Axes, Inertias, Numbers, PerRow, SoftSystem
 from kinegen.derive.tree.signatures import Rates, RatesOut
 from kinegen.program.arrays import Array, scratch, zeros
-from kinegen.program.operands import Index, Scalar
+from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let
 from kinegen.program.routine import In, Out, Routine
 
@@ -131,29 +132,24 @@ class _BlockHessian(Hessian):
         self._H = H = scratch("H", space.sizes["hessian"])
         joint_space.start_hessian(space, self._M, H)
         for group in self.problem.groups:
-            if not group.kind.is_contact:
+            if not isinstance(group, ContactGroup):
                 for row in group.active(self.rows):
                     yield row, (law := row.law_at(row.part_of(points)))
                     space.add_entries(H, row.ends, row.hessian(law))
                 continue
-            for ends, contacts in _by_bodies(group, self.rows):
-                K, shift = zeros("K", len(UPPER)), scratch("shift", 3)
-                for row in contacts:
+            for body_pair in group.body_pairs(self.rows):
+                K, ends = zeros("K", len(UPPER)), body_pair.ends
+                for row in body_pair:
                     yield row, (law := row.law_at(row.part_of(points)))
                     K.add(row.hessian(law))
-                    shift[: len(row.shift)].copy_from(row.shift)
                 if len(ends) == 1:
                     joint_space.add_body_stiffness(space, axes, K, *ends, H)
                 else:
-                    joint_space.add_pair_stiffness(space, axes, K, *ends, shift, H)
+                    joint_space.add_pair_stiffness(space, axes, K, *ends, body_pair.shift, H)
         joint_space.factor_hessian(space, H)
 
     def divide(self, x: Array) -> None:
         joint_space.solve_hessian(self._space, self._H, x)
-
-
-def _by_bodies(group: Group, rows: Array) -> Iterator[tuple[list[Index], Iterable[Constraint]]]:
-    return ((row.ends, [row]) for row in group.active(rows))
 
 
 def inner(a: Array, b: Array) -> Scalar:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -20,13 +20,12 @@ from kinegen.derive.algebra.spatial import Force, Motion
 from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.joints.base import Values
 from kinegen.derive.soft.laws import Law, LinearizedLaw
-from kinegen.model.records import Ground
 from kinegen.program.arrays import Array, Table
 from kinegen.program.operands import Condition, Index, Scalar
 from kinegen.program.recorder import let, loop, note, unless
 from kinegen.program.reductions import clipped
 
-#: The layout of a constraint's first numbers. Its a_ref, its J and any shift follow.
+#: The layout of a constraint's first numbers. Its a_ref and its J follow.
 _IS_INACTIVE, _STIFFNESS, _STIFFNESS_RATIO, _COEFFICIENT, _Z_ROUND_OFF, _HEAD = range(6)
 #: Above this stiffness ratio a row's tolerance in z shrinks, so that the one in force stays.
 _USUAL_STIFFNESS_RATIO = 30
@@ -64,14 +63,15 @@ class Group:
     width: int
     #: The coordinates or bodies of each constraint. A contact's force acts on its first body.
     ends: list[tuple[int, ...]] = field(default_factory=list)
-    links: list[Sequence[str | Ground]] = field(default_factory=list)
     #: Its offsets in the problem's numbers, and in a vector with an entry for each row.
     start: int = 0
     first_row: int = 0
 
-    @property
-    def stride(self) -> int:
-        return _HEAD + self.kind.dimension + len(self.entries) + 3 * self.kind.is_shifted
+    def __post_init__(self) -> None:
+        #: A constraint's count of numbers, and the distances between those of two constraints and
+        #: between their rows.
+        self.size = self.stride = _HEAD + self.kind.dimension + len(self.entries)
+        self.row_stride = self.kind.dimension
 
     @property
     def J_shape(self) -> tuple[int, int]:
@@ -99,11 +99,17 @@ class Group:
         noun = "body" if self.kind.is_contact else "dof"
         return Table(name, self.title, [end for ends in self.ends for end in ends], noun=noun)
 
+    def ends_of(self, item: Index) -> list[Index]:
+        return [self.table[item * self.width + n] for n in range(self.width)]
+
+    def constraint(self, numbers: Array, index: Index) -> Constraint:
+        return Constraint(self, numbers, index, self.ends_of(index), numbers[:0])
+
     def active(self, numbers: Array) -> Iterator[Constraint]:
         """In a loop of the program: each constraint that is active in any lane."""
         note(self.title)
         with loop(0, len(self.ends)) as index:
-            constraint = Constraint(self, numbers, index)
+            constraint = self.constraint(numbers, index)
             with unless(constraint.is_inactive) if self.kind.may_be_inactive else nullcontext():
                 yield constraint
 
@@ -111,13 +117,13 @@ class Group:
 class Constraint:
     """A view of one constraint's numbers."""
 
-    def __init__(self, group: Group, numbers: Array, index: Index) -> None:
+    def __init__(
+        self, group: Group, numbers: Array, index: Index, ends: list[Index], shift: Array
+    ) -> None:
+        """`shift` leads from the second body's subtree origin to the first one's."""
         self.group, self.kind, self.index = group, group.kind, index
-        self.ends = [group.table[index * group.width + n] for n in range(group.width)]
-        own = numbers[group.start :].reshaped(len(group.ends), group.stride)[index]
-        stop = group.stride - 3 * group.kind.is_shifted
-        #: `shift` leads from the second body's subtree origin to the first one's.
-        self._numbers, self.shift = own[:stop], own[stop:]
+        self.ends, self.shift = ends, shift
+        self._numbers = numbers[group.start :].reshaped(1, group.stride)[index][: group.size]
 
     def write(
         self,
@@ -171,8 +177,8 @@ class Constraint:
 
     def part_of(self, per_row: Array) -> Array:
         """Its entries of a vector that has one for each row of the problem."""
-        shape = len(self.group.ends), self.kind.dimension
-        return per_row[self.group.first_row :].reshaped(*shape)[self.index]  # type: ignore[no-any-return]
+        own = per_row[self.group.first_row :].reshaped(1, self.group.row_stride)[self.index]
+        return own[: self.kind.dimension]  # type: ignore[no-any-return]
 
     def law_at(self, z: Array | Values) -> LinearizedLaw:
         return self.kind.law(list(z), self._numbers[_COEFFICIENT])
@@ -183,17 +189,10 @@ class Constraint:
 
     def times_J(self, x: JointAndBodyVector) -> list[Scalar]:
         if self.kind.is_contact:
-            motion = [*self.relative_motion(x.bodies)]
+            motion = [*relative_motion(x.bodies, self.ends, self.shift)]
         else:
             motion = [x.joints[k] for k in self.ends]
         return [let(dot(row, motion)) for row in self.J]
-
-    def relative_motion(self, motions: Array) -> Motion:
-        """That of a contact's first body relative to its second, or to the ground."""
-        first, *second = (Motion.of(motions[body]) for body in self.ends)
-        if self.kind.is_shifted:
-            second = [second[0].at(Vector(self.shift))]
-        return (first - second[0]).bound() if second else first
 
     def z(self, a: JointAndBodyVector) -> list[Scalar]:
         return [let(Ja - a_ref) for Ja, a_ref in zip(self.times_J(a), self.reference, strict=True)]
@@ -223,6 +222,14 @@ class Constraint:
         return [dot(column, product) for m, column in enumerate(columns) for product in DJ[m:]]
 
 
+def relative_motion(motions: Array, ends: Sequence[Index], shift: Iterable[Scalar]) -> Motion:
+    """That of a contact's first body relative to its second, or to the ground."""
+    first, *second = (Motion.of(motions[body]) for body in ends)
+    if offset := [*shift]:
+        second = [second[0].at(Vector(offset))]
+    return (first - second[0]).bound() if second else first
+
+
 class HardRow(NamedTuple):
     """R · a = c."""
 
@@ -242,14 +249,24 @@ class Source(Generic[Inputs]):
     kind: ConstraintKind
     ends: Sequence[tuple[int, ...]]
     write: Callable[[Inputs, Rows], None]
-    #: For each contact, the link that takes its force and the one that takes the reaction.
-    links: Sequence[Sequence[str | Ground]] = ()
+
+
+class PooledGroups(Protocol):
+    """Groups that lay out and write their own part of a problem: its first numbers and rows."""
+
+    size: int
+    row_count: int
+
+    @property
+    def groups(self) -> Sequence[Group]: ...
 
 
 class Problem(Generic[Inputs]):
     """The layout of the constraints in min ½ aᵀM a - τᵀa + Σ s(J a - a_ref)."""
 
-    def __init__(self, name: str, sources: Iterable[Source[Inputs]]) -> None:
+    def __init__(
+        self, name: str, sources: Iterable[Source[Inputs]], pooled: PooledGroups | None = None
+    ) -> None:
         groups: dict[tuple[ConstraintKind, int], Group] = {}
         #: Each source with its group, and the index of its first constraint in that.
         self._sources = []
@@ -258,8 +275,8 @@ class Problem(Generic[Inputs]):
             group = groups.setdefault(key, Group(name, *key))
             self._sources.append((source, group, len(group.ends)))
             group.ends += source.ends
-            group.links += source.links
-        self.groups, self.size, self.row_count = list(groups.values()), 0, 0
+        self.groups = list(groups.values())
+        self.size, self.row_count = (pooled.size, pooled.row_count) if pooled else (0, 0)
         for group in self.groups:
             group.start, group.first_row = self.size, self.row_count
             self.size += len(group.ends) * group.stride
@@ -267,12 +284,13 @@ class Problem(Generic[Inputs]):
         #: The hard rows, which are not among the `groups`.
         self.hard = next((group for group in self.groups if group.kind.is_hard), None)
         self.groups = [group for group in self.groups if group is not self.hard]
+        self.groups += pooled.groups if pooled else []
         self.laws = {group.kind.law for group in self.groups}
         self.has_contacts = any(group.kind.is_contact for group in self.groups)
 
     def write(self, inputs: Inputs, numbers: Array) -> None:
         for source, group, first in self._sources:
-            source.write(inputs, lambda i: Constraint(group, numbers, first + i))  # noqa: B023
+            source.write(inputs, lambda i: group.constraint(numbers, first + i))  # noqa: B023
 
     def active(self, numbers: Array, *, in_tree: bool | None = None) -> Iterator[Constraint]:
         """As `Group.active`, for all groups or for those with this `is_in_tree`."""

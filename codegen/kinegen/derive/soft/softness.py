@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import sympy as sp
 
@@ -11,7 +12,7 @@ from kinegen.derive.soft.inverse_inertias import RowInverseInertias
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.soft.scene import MIN_VALUE, Length, Scene, Softness
 from kinegen.program.arrays import Array
-from kinegen.program.operands import Scalar, constant
+from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, round_off
 from kinegen.program.reductions import clipped
@@ -40,14 +41,41 @@ class Spring:
         return let(self.d / clipped(let(inverse_inertia) * scale, MIN_VALUE * self.d, math.inf))
 
 
-def _impedance(softness: Softness, residual: Scalar) -> Scalar:
-    """d goes from d0 at r = 0 to d1 at |r| = width, on two power curves that meet at `middle`."""
-    d0, d1, width, middle, power = softness.solimp
-    if d0 == d1 or width <= MIN_VALUE:
-        return let((d0 + d1) / 2)
-    x, p = clipped(sp.Abs(let(residual)) / width, -math.inf, 1), constant(power)
-    rising, levelling = x**p / middle ** (power - 1), let(1 - x) ** p / (1 - middle) ** (power - 1)
-    return let(d0 + (d1 - d0) * Select(x > middle, let(1 - levelling), let(rising)))
+class SpringLaw(NamedTuple):
+    """`solref` and `solimp` as the coefficients of one formula, so that they may differ by lane."""
+
+    #: d goes from d0 at r = 0 to d0 + rise at |r| = width, on two power curves that meet at
+    #: `middle`. Those have the factors `below` and `above`.
+    d0: Scalar
+    rise: Scalar
+    inverse_width: Scalar
+    middle: Scalar
+    power: Scalar
+    below: Scalar
+    above: Scalar
+    #: k = k0 + k1 / T² and b = b0 + b1 / T, for the time constant T.
+    time: Scalar
+    k0: Scalar
+    k1: Scalar
+    b0: Scalar
+    b1: Scalar
+
+    @staticmethod
+    def of(softness: Softness) -> SpringLaw:
+        """`solref` is a time constant and a damping ratio, or else -stiffness and -damping."""
+        (time, ratio), (d0, d1, width, middle, power) = softness.solref, softness.solimp
+        ends = (d0, d1 - d0, 1 / width) if width > MIN_VALUE else ((d0 + d1) / 2, 0, 0)
+        curves = middle, power, middle ** (1 - power), (1 - middle) ** (1 - power)
+        if time <= 0:
+            return SpringLaw(*ends, *curves, 1, -time / d1**2, 0, -ratio / d1, 0)
+        return SpringLaw(*ends, *curves, time, 0, d1**-2 / max(ratio**2, MIN_VALUE), 0, 2 / d1)
+
+    def impedance(self, residual: Scalar) -> Scalar:
+        x = clipped(sp.Abs(let(residual)) * self.inverse_width, -math.inf, 1)
+        is_above = let(x > self.middle)
+        from_end = let(Select(is_above, let(1 - x), x))
+        y = let(let(Select(is_above, self.above, self.below)) * let(from_end**self.power))
+        return let(self.d0 + self.rise * let(Select(is_above, let(1 - y), y)))
 
 
 @dataclass
@@ -66,15 +94,13 @@ class RowInputs:
     def __post_init__(self) -> None:
         self.inverse_inertias = RowInverseInertias(self.tree, self.scene)
 
-    def spring(self, softness: Softness, residual: Scalar) -> Spring:
-        """`solref` is a time constant and a damping ratio, or else -stiffness and -damping."""
-        (time, ratio), d1 = softness.solref, softness.solimp[1]
-        d = _impedance(softness, residual)
-        if time <= 0:
-            return Spring(d, let(-time / d1**2), let(-ratio / d1))
-        time = clipped(2 * self.dt, time, math.inf) if self.scene.refsafe else time
-        omega = let(1 / let(d1 * time))
-        return Spring(d, let(omega**2 / max(ratio**2, MIN_VALUE)), let(2 * omega))
+    def spring(self, softness: Softness | SpringLaw, residual: Scalar) -> Spring:
+        law = SpringLaw.of(softness) if isinstance(softness, Softness) else softness
+        law = SpringLaw(*map(let, law))
+        time = clipped(2 * self.dt, law.time, math.inf) if self.scene.refsafe else law.time
+        rate = let(1 / time)
+        k, b = let(law.k0 + law.k1 * let(rate**2)), let(law.b0 + law.b1 * rate)
+        return Spring(law.impedance(residual), k, b)
 
     def length(self, terms: Length) -> Scalar:
         return let(sum(term.coefficient * self.q[term.position] for term in terms))

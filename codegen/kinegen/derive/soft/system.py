@@ -31,16 +31,19 @@ class SoftSystem:
         assert tree.scene
         self.tree, self.scene = tree, tree.scene
         self.settings, self.programs = tree.settings, tree.programs
-        self.contacts = Contacts(tree, self.scene)
+        self.contacts = Contacts(tree, self.scene, "soft")
         sources = joint_rows.sources(self.scene), weld_rows.sources(tree, self.scene)
         hard = hard_rows.sources(tree, hard_rows.of_accelerations)
         self.problems: dict[str, Problem[Any]] = {
-            CONSTRAINTS: Problem("soft", chain(*sources, self.contacts.sources(), hard))
+            CONSTRAINTS: Problem("soft", chain(*sources, hard), self.contacts)
         }
         for method in "semi_implicit_euler", "implicitfast", "rk4":
             kept = hard_rows.sources(tree, hard_rows.of_changes)
             self.problems[method] = Problem(method, chain(damping.sources(tree, method), kept))
-        self.sizes = tree.sizes | {"contact_bodies": len(self.contacts.bodies), "upper": len(UPPER)}
+        self.sizes = self.contacts.pool.sizes | {
+            "contact_bodies": len(self.contacts.bodies),
+            "upper": len(UPPER),
+        }
         self.sizes["hard_rows"] = tree.stepped.sizes["pivots_of_rows"]
         for name, problem in self.problems.items():
             self.sizes |= {f"numbers_of_{name}": problem.size, f"rows_of_{name}": problem.row_count}
