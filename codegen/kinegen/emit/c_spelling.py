@@ -18,7 +18,7 @@ from kinegen_runtime.package.abi import LoadKind, Status
 from kinegen_runtime.package.settings import Setting
 
 _FLOAT32 = np.finfo(np.float32)
-_COUNTERS = "ijklmnopuvw"
+_COUNTERS = (*"ijklmnop", "ii", "jj", "kk", "ll")
 #: Names that the code around a function's statements uses.
 _RESERVED = ("angles", "sines", "cosines", "enclosing", "lane", "lane_work", "failures", *_COUNTERS)
 
