@@ -80,11 +80,11 @@ def test_they_are_mujocos_and_the_references(kernels, kinds, rng):
 @each_pair
 def test_float32_gives_the_same_depths(kernels, kinds, rng):
     cases = random_cases(kinds, rng, 100)
-    depths = [
-        [contacts[:, 0].min(initial=case[30]) for contacts, case in zip(found_, cases, strict=True)]
-        for found_ in (kernels.contacts(kinds, cases, float32) for float32 in (False, True))
-    ]
-    assert depths[1] == pytest.approx(depths[0], abs=1e-6)
+    double, single = (
+        [contacts[:, 0].min(initial=0) for contacts in kernels.contacts(kinds, cases, float32)]
+        for float32 in (False, True)
+    )
+    assert single == pytest.approx(double, abs=1e-6)
 
 
 @each_pair
@@ -142,6 +142,7 @@ def test_parallel_capsules(kernels):
     ]
     ours = kernels.contacts(CAPSULES, cases)
     assert differences(ours, mujoco_contacts(CAPSULES, cases)).max() < 1e-8
+    assert differences(ours, reference_contacts(CAPSULES, cases)).max() < 1e-8
     assert {len(contacts) for contacts in ours} == {1, 2}
 
 

@@ -43,7 +43,7 @@ def _clip_to_slab(edges: Sequence[Edge], half: Scalar) -> list[Edge]:
     cuts = [_cut(edge, half) for edge in edges]
     sides = []
     for sign in 1, -1:
-        beyond = [[let(sign * point[0] > half) for point in (e.start, e.end)] for e in edges]
+        beyond = [_are_beyond(edge, sign, half) for edge in edges]
         exits = [let(e.exists & ~p & q) for e, (p, q) in zip(edges, beyond, strict=True)]
         entries = [let(e.exists & p & ~q) for e, (p, q) in zip(edges, beyond, strict=True)]
         start = Vector((sign * half, Choice(exits[1:]).scalar(cut.end[1] for cut in cuts)))
@@ -52,15 +52,21 @@ def _clip_to_slab(edges: Sequence[Edge], half: Scalar) -> list[Edge]:
     return cuts + sides
 
 
+def _are_beyond(edge: Edge, sign: int, half: Scalar) -> list[Condition]:
+    """Whether sign·x > half, at each end."""
+    return [let(sign * point[0] > half) for point in (edge.start, edge.end)]
+
+
 def _cut(edge: Edge, half: Scalar) -> Edge:
     """The part of an edge with |x| ≤ half."""
     p, q = edge.start, edge.end
-    run = let(q[0] - p[0])
-    slope = let(let(q[1] - p[1]) / let(Select(sp.Eq(run, 0), 1, run)))
+    above, below = _are_beyond(edge, 1, half), _are_beyond(edge, -1, half)
+    exists = let(edge.exists & ~let(sp.And(*above)) & ~let(sp.And(*below)))
+    crosses = let(exists & sp.Or(*above, *below))
+    slope = let(let(q[1] - p[1]) / let(Select(crosses, let(q[0] - p[0]), 1)))
 
     def moved_inside(point: Vector) -> Vector:
         x = clipped(point[0], -half, half)
         return Vector((x, let(point[1] + slope * let(x - point[0]))))
 
-    above, below = (let(let(s * p[0] > half) & let(s * q[0] > half)) for s in (1, -1))
-    return Edge(moved_inside(p), moved_inside(q), let(edge.exists & ~above & ~below))
+    return Edge(moved_inside(p), moved_inside(q), exists)
