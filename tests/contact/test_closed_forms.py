@@ -73,7 +73,7 @@ def test_they_are_mujocos_and_the_references(kernels, kinds, rng):
     ours = kernels.contacts(kinds, cases)
     assert differences(ours, mujoco_contacts(kinds, cases)).max() < 1e-8
     assert differences(ours[:150], reference_contacts(kinds, cases[:150])).max() < 1e-8
-    most = 1 if kinds == CAPSULES else min(COLLIDERS[kinds].size, 8)
+    most = 1 if kinds == CAPSULES else COLLIDERS[kinds].size
     assert {len(contacts) for contacts in ours} >= {0, 1, most}
 
 

@@ -11,5 +11,5 @@ COLLIDERS: Colliders = {
     ("sphere", "cylinder"): Collider(1, sphere_cylinder),
     ("sphere", "box"): Collider(1, sphere_box),
     ("capsule", "box"): Collider(2, capsule_box),
-    ("box", "box"): Collider(9, box_box),
+    ("box", "box"): Collider(8, box_box),
 }
