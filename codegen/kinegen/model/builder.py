@@ -275,7 +275,7 @@ class BaseModel:
         return [*self._file_warnings, *own]
 
     def _scene_warnings(self, layout: Layout) -> list[str]:
-        """Those that later items can settle, and which therefore wait until it is compiled."""
+        """Warnings that a later item can resolve. They wait until the scene is compiled."""
         return []
 
     def _configure(self, options: ModelOptions) -> None:

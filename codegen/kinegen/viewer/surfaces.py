@@ -16,6 +16,7 @@ from trimesh.visual.material import PBRMaterial
 from kinegen.formats import mesh_files
 from kinegen.model.records import Ground, Matrix
 from kinegen.model.soft.scene import Geom
+from kinegen_runtime.package.terrain import spaced_indices
 
 #: Red, green, blue and opacity, from 0 to 1, in linear light as glTF has them.
 Color = tuple[float, ...]
@@ -106,9 +107,9 @@ def surface_of(geom: Geom) -> Surface:
 
 def height_field(size: Sequence[float], heights: Matrix) -> Surface:
     """Its top, with the triangles that collide, and its sides down to the base."""
-    rows, columns = (np.linspace(0, n - 1, min(n, _MAX_NODES)).round() for n in heights.shape)
+    rows, columns = (spaced_indices(n, _MAX_NODES) for n in heights.shape)
     x, y = np.meshgrid(2 * columns / columns[-1] - 1, 2 * rows / rows[-1] - 1)
-    z = heights[np.ix_(rows.astype(int), columns.astype(int))]
+    z = heights[np.ix_(rows, columns)]
     # Two more rings of nodes lie on the edge: one keeps the normals apart, and one is at the base.
     x, y = (np.pad(half * grid, 2, mode="edge") for half, grid in ((size[0], x), (size[1], y)))
     z = np.pad(np.pad(z, 1, mode="edge"), 1, constant_values=-size[2])

@@ -14,6 +14,7 @@ from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.manifest import CableOutline, MeshOutline
+from kinegen_runtime.package.terrain import spaced_indices
 
 LINK, JOINT, CONNECTOR, CONSTRAINT, MARKER = "#4a6785", "#22313f", "#e08a1e", "#1a9c6b", "#b0308f"
 _AXIS_COLORS = "#d62728", "#2ca02c", "#1f5fd6"
@@ -149,7 +150,8 @@ class Sketch:
                 R, p = self.rotations[terrain.link], self.positions[terrain.link]
             if (R[0] == R).all() and (p[0] == p).all():
                 nodes = nodes[_patch(nodes @ R[0].T + p[0], low, high)]
-            grid = _joined([*_thinned(nodes), *_thinned(nodes.swapaxes(0, 1))])
+            rows, columns = (spaced_indices(n, _TERRAIN_LINES) for n in nodes.shape[:2])
+            grid = _joined([*nodes[rows], *nodes.swapaxes(0, 1)[columns]])
             points = grid @ R.swapaxes(1, 2) + p[:, None]
             yield Stroke(
                 "terrain", terrain.name, points, {"color": _TERRAIN, "lw": 0.6, "zorder": 1}
@@ -226,11 +228,6 @@ def _patch(nodes: Array, low: Array, high: Array) -> tuple[slice, ...]:
     distance = np.linalg.norm((nodes - np.clip(nodes, low, high))[..., :2], axis=-1)
     nearest = np.nonzero(distance == distance.min())
     return tuple(slice(max(indices.min() - 1, 0), indices.max() + 2) for indices in nearest)
-
-
-def _thinned(lines: Array) -> Array:
-    count = min(len(lines), _TERRAIN_LINES)
-    return lines[np.linspace(0, len(lines) - 1, count).round().astype(int)]
 
 
 def _joined(lines: list[Array]) -> Array:

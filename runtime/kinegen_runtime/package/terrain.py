@@ -14,6 +14,11 @@ _MAX_NODES = 257
 _LEVELS = 255
 
 
+def spaced_indices(count: int, most: int) -> NDArray[np.intp]:
+    """Up to `most` entries of range(count), evenly spaced from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
+
+
 @dataclass(frozen=True)
 class Terrain:
     """A grid of heights, each rounded to one of 256 levels."""
@@ -37,8 +42,7 @@ class Terrain:
         heights: NDArray[np.float64],
     ) -> Terrain:
         """The heights are not negative, and `pose` is the 4x4 matrix of their frame in the link."""
-        kept = (np.linspace(0, n - 1, min(n, _MAX_NODES)).round() for n in heights.shape)
-        heights = heights[np.ix_(*(indices.astype(int) for indices in kept))]
+        heights = heights[np.ix_(*(spaced_indices(n, _MAX_NODES) for n in heights.shape))]
         rise = heights.max() / _LEVELS or 1.0
         from_grid = np.diag([*(np.multiply(2, half_sides) / (np.flip(heights.shape) - 1)), rise, 1])
         from_grid[:2, 3] = np.negative(half_sides)

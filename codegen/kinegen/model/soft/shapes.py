@@ -119,7 +119,7 @@ class Shape(SoftConstraint):
             raise ModelError('a "height_field" needs heights, and no other kind has them')
         if isinstance(self.heights, Heights) and (lowest := self.heights.array.min()) < 0:
             xyz = placement.xyz + lowest * np.array(placement.rotation)[:, 2]
-            self = replace(self, xyz=xyz, heights=self.heights.array - lowest)
+            return replace(self, xyz=xyz, heights=self.heights.array - lowest).resolved(scope)
         if self.kind != "hull":
             if vertices.size:
                 raise ModelError('only a "hull" has vertices')
