@@ -335,6 +335,13 @@ CHECKS = {
     "accelerations": equals(
         lambda s: s.robot.accelerations(s.q, s.qd, s.forces, s.controls), accelerations
     ),
+    "shape_contacts": equals(
+        lambda s: s.robot.shape_contacts(s.q, s.qd, s.forces, s.controls).forces.sum(axis=0),
+        lambda ref, s: steps.soft_dynamics(ref, s.q, s.qd, s.forces, *s.drive(ref))[1][:, 3:].sum(
+            0
+        ),
+        "Shapes",
+    ),
     "right_hand_side": equals(lambda s: right_hand_side(s.robot, s), rates),
     "step": equals(lambda s: step(s.robot, s), next_state),
     "simulate": equals(lambda s: last_state(simulate(s)), next_state),

@@ -83,6 +83,7 @@ class CLibrary:
             "targets": dict(zip(self.target_constants, self.tree.targets, strict=True)),
             "parameters": names.constants("PARAMETER", model.parameters),
             "controls": names.constants("CONTROL", [control.name for control in controls]),
+            "shapes": names.constants("SHAPE", model.scene.shapes if model.scene else ()),
             "keyframes": {
                 f"KEYFRAME_{part}_{word}": values
                 for key, word in zip(model.keyframes, words, strict=True)

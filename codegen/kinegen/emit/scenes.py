@@ -36,6 +36,9 @@ def scene(tree: Tree) -> described.Scene | None:
         dry_frictions=tuple(friction.name for friction in own.frictions),
         touching=tuple(link_pairs(own).values()),
         terrains=tuple(_terrains(tree)),
+        shapes=tuple(
+            dict.fromkeys(x.name for pair in own.pairs for x in (pair.first, pair.second))
+        ),
     )
 
 

@@ -122,6 +122,10 @@ _PARAMETERS = Need(lambda model: model.parameters, "no run-time parameters")
 _RATES = Need(_markers_with_rates, "no markers of coordinates")
 _RIGID = Need(lambda model: not model.flexible, "flexible bodies, whose inertia has no regressor")
 _SOFT = Need(_has_soft_solver, "no soft constraints")
+_SHAPES = Need(
+    lambda model: _has_soft_solver(model) and model.scene and model.scene.shapes,
+    "no shapes that can touch",
+)
 _SOFT_AND_HARD = Need(
     lambda model: _has_soft_solver(model) and any(x.rows for x in model.hard_constraints),
     "no hard constraints together with soft ones",
@@ -187,6 +191,7 @@ _FUNCTIONS = [
         is_public=False,
     ),
     Family("soft.contact_forces.soft_dynamics", Scope.CONTACT, _SOFT, constrained=True),
+    Family("kernels.programs.shape_contacts", Scope.CONTACT, _SHAPES, constrained=True),
     Family(
         "soft.reactions.soft_constraint_forces",
         Scope.CONTACT,

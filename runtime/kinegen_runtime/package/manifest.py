@@ -155,6 +155,8 @@ class Scene:
     dry_frictions: tuple[str, ...] = ()
     touching: tuple[tuple[str, ...], ...] = ()
     terrains: tuple[Terrain, ...] = ()
+    #: The names of the shapes that can touch another, by the ids that `shape_contacts` gives.
+    shapes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
