@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from kinegen.reference.connectors import law_symbols
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.frames import MovingFrame
 from kinegen.reference.material_points import deformation
-from kinegen.verify import branches, states, touching
+from kinegen.verify import branches, states, ties, touching
 from kinegen.verify.states import State
 from kinegen.verify.subject import Subject
 from kinegen_runtime import CoordinateForce, Force, Load, MassLoad, Torque
@@ -37,6 +38,7 @@ _WOUND_ALLOWANCE = 100.0
 _PRESSED = 20.0
 #: In seconds: steps for which some of the damping is stiff, and all of it.
 _LONG_STEPS = 0.1, 1000.0
+_MOST_DRAWS = 12
 
 
 class Topic(enum.Flag):
@@ -59,6 +61,8 @@ class Topic(enum.Flag):
     TOUCH = enum.auto()
     #: The branches of the collision routines and of the softness, which all steps share.
     SOFT_ROWS = enum.auto()
+    #: The features by which shapes meet, and contacts that couple several bodies.
+    FEATURES = enum.auto()
     #: A step so long that it adds inertia for stiff damping.
     STIFF = enum.auto()
 
@@ -89,6 +93,7 @@ class Cases:
         self._nominal, self.rng, manifest = reference, rng, subject.manifest
         self.loads = [load for target in manifest.targets for load in _loads(target, rng)]
         self.all: list[Case] = []
+        self.judge = ties.Judge(subject.round_off, getattr(manifest.scene, "max_contacts", np.inf))
         self._contact_count = len(manifest.contacts)
         #: The branches that no case takes.
         self.missed: list[tuple[Topic, str]] = []
@@ -100,7 +105,7 @@ class Cases:
         # Constraints may tie the robot to the ground, and then its base has to stay.
         moves_base = manifest.has_base_frame and not manifest.constraints
         for sample in range(samples):
-            state = states.random_state(states.random_settings(reference, rng, moves_base), rng)
+            state = self._random_state(states.random_settings(reference, rng, moves_base))
             if sample % 2:
                 state = replace(state, q=self._negated(state.q))
             self._add("an ordinary state", Topic.ORDINARY, state)
@@ -115,6 +120,13 @@ class Cases:
         for duration in _LONG_STEPS if reference.damping.coordinates else ():
             name = f"a step of {duration:g} s"
             self.all.append(replace(self.all[0], name=name, topic=Topic.STIFF, duration=duration))
+
+    def _random_state(self, reference: FlexibleReference) -> State:
+        """If one is found, a state in which the contacts are well defined and fit into the pool."""
+        for _ in range(_MOST_DRAWS):
+            if self.judge.is_clear(state := states.random_state(reference, self.rng)):
+                break
+        return state
 
     def _add(self, name: str, topic: Topic, state: State, **changes: Any) -> None:
         reference, duration = state.reference, states.time_step(state)
@@ -217,7 +229,7 @@ class Cases:
 
     def _add_touches(self, soft: Scene) -> None:
         """Steps are compared at the model's own time step, at which implicit damping matters."""
-        finder = touching.StateFinder(soft, self.ordinary, self.rng)
+        finder = touching.StateFinder(soft, self.ordinary, self.rng, self.judge)
         for name, state in finder.just_active():
             if state is None:
                 self._not_found(name, Topic.TOUCH)
@@ -233,13 +245,21 @@ class Cases:
         }
         for topic, duration in (Topic.TOUCH, soft.timestep), (Topic.SOFT_ROWS, finder.long_step):
             self._add("rest", topic, state, duration=duration, **inputs)
-        for name, pressed in *finder.shape_branches(), *finder.softness_branches():
+        for search in finder.shape_branches, finder.softness_branches, finder.in_gap:
+            self._add_pressed(Topic.SOFT_ROWS, search())
+        for search in finder.shape_features, finder.crowd:
+            self._add_pressed(Topic.FEATURES, search())
+
+    def _add_pressed(
+        self, topic: Topic, found: Iterable[tuple[str, touching.Pressed | None]]
+    ) -> None:
+        for name, pressed in found:
             if pressed is None:
-                self._not_found(name, Topic.SOFT_ROWS)
+                self._not_found(name, topic)
             else:
                 state, efforts, duration = pressed
-                inputs = {"tangents": efforts[None], "duration": duration}
-                self._add(name, Topic.SOFT_ROWS, state, allowance=_PRESSED, **inputs)
+                inputs: dict[str, Any] = {"tangents": efforts[None], "duration": duration}
+                self._add(name, topic, state, allowance=_PRESSED, **inputs)
 
     def _add_zero_lengths(self) -> None:
         """Only exact zeros take this branch, and so it is sought in the model's neutral state."""

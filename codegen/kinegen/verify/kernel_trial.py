@@ -20,7 +20,7 @@ from kinegen.verify.states import State
 from kinegen.verify.subject import Subject, TargetIds, output_shapes, target_count
 from kinegen_runtime import SolverError
 from kinegen_runtime.package.abi import Status
-from kinegen_runtime.package.manifest import Kernel
+from kinegen_runtime.package.manifest import Kernel, Manifest
 from kinegen_runtime.package.signature import Role
 
 #: The most lanes that the runtime takes. Every package's count divides it.
@@ -70,7 +70,10 @@ class KernelTrial:
             self.least_size *= max(subject.manifest.redundancy.equation_scales, default=1.0)
         #: Each error, with where it was found.
         self.errors: list[tuple[float, str]] = []
-        self.unchecked = [what for topic, what in cases.missed if topic & rule.topics]
+        self.topics = rule.topics
+        if rule.is_soft_step and kernel != _main_step(subject.manifest, kernel.family):
+            self.topics &= ~Topic.FEATURES
+        self.unchecked = [what for topic, what in cases.missed if topic & self.topics]
         self.refusal = ""
 
     def run(self) -> Check:
@@ -104,7 +107,7 @@ class KernelTrial:
         rule, chosen = self.rule, []
         for index, case in enumerate(self.cases.all):
             is_spare = rule.is_slow and case.topic == Topic.ORDINARY and index >= 2
-            if is_spare or not case.topic & rule.topics:
+            if is_spare or not case.topic & self.topics:
                 continue
             # At zero length a direction jumps, and a chain that is laid out may well be singular.
             needs_length = rule.family.derivative_of or rule.solves_constraints
@@ -199,6 +202,9 @@ class KernelTrial:
         error = rule.compare(call, dict(zip(names, outputs, strict=True)))
         if error > call.tolerance and rule.is_soft_step and _diverges(call):
             raise NoAnswerError("the step diverges")
+        has_shapes = Topic.TOUCH in rule.topics
+        if error > call.tolerance and has_shapes and (doubt := self.cases.judge.doubt(state)):
+            raise NoAnswerError(doubt)
         return error / allowance
 
     def _judge_refusal(self, case: Case, shared: Shared, refusal: SolverError) -> None:
@@ -221,6 +227,10 @@ class KernelTrial:
             return NEARLY_SINGULAR
         if status == Status.FLAT_DISC and has_flat_disc(state.scene):
             return "a disc lies flat"
+        if status == Status.TOO_MANY_CONTACTS and self.cases.judge.overflows(state):
+            return "the contacts overflow the pool"
+        if status == Status.TOO_MANY_CONTACTS:
+            return self.cases.judge.doubt(state)
         if status == Status.OVERFLOW:
             shapes = output_shapes(self.kernel, shared.target, shared.load_count)
             try:
@@ -228,6 +238,12 @@ class KernelTrial:
             except NoAnswerError as reason:
                 return str(reason)
         return ""
+
+
+def _main_step(manifest: Manifest, family: str) -> Kernel:
+    """That of the model's own method, if it has that. All methods share the collision routines."""
+    own = (manifest.scene.method,) if manifest.scene else ()
+    return max((k for k in manifest.kernels if k.family == family), key=lambda k: k.variant == own)
 
 
 def _diverges(call: KernelCall) -> bool:

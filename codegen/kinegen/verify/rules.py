@@ -12,9 +12,16 @@ from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.regressor import inertial_parameters, regressor
 from kinegen.reference.soft.drives import drive_efforts, stage_accelerations
 from kinegen.reference.soft.efforts import scene_efforts, scene_efforts_derivatives
-from kinegen.reference.soft.steps import accelerations, soft_constraint_forces, soft_dynamics, step
+from kinegen.reference.soft.steps import (
+    accelerations,
+    shape_contacts,
+    soft_constraint_forces,
+    soft_dynamics,
+    step,
+)
 from kinegen.verify import comparisons
 from kinegen.verify.cases import Topic
+from kinegen.verify.contact_lists import contact_list
 from kinegen.verify.gradients import gradient
 from kinegen_runtime.package.catalog import FAMILIES, GRADIENTS, Family, Scope
 from kinegen_runtime.package.manifest import Manifest
@@ -26,13 +33,14 @@ EXACT, DIFFERENCED = 1e-9, 1e-7
 ITERATED = 1e-6
 
 _DYNAMIC = Topic.ORDINARY | Topic.GEOMETRY | Topic.FORCES | Topic.ZERO_LENGTH
+_OF_SOFT_STEPS = Topic.TOUCH | Topic.FEATURES
 _TOPICS = {
     Scope.NO_BRANCH: Topic.ORDINARY,
     Scope.MANIFOLD: Topic.ORDINARY | Topic.TURN,
     Scope.ASSEMBLY: Topic.ORDINARY | Topic.GEOMETRY,
     Scope.KINEMATICS: Topic.ORDINARY | Topic.GEOMETRY | Topic.FREE_GEOMETRY,
     Scope.DYNAMICS: _DYNAMIC,
-    Scope.CONTACT: _DYNAMIC | Topic.TOUCH | Topic.SOFT_ROWS,
+    Scope.CONTACT: _DYNAMIC | Topic.TOUCH | Topic.SOFT_ROWS | Topic.FEATURES,
     Scope.STEP: _DYNAMIC | Topic.STEP_TURN,
 }
 #: The kernels in which MJCF's equalities are soft.
@@ -52,6 +60,7 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
         inertial_parameters,
         regressor,
         soft_dynamics,
+        shape_contacts,
         step,
         accelerations,
         stage_accelerations,
@@ -67,6 +76,7 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
 #: The comparisons that are neither of values nor of derivatives by the state.
 _COMPARISONS: dict[str, comparisons.Comparison] = {
     "whole_body_terms": comparisons.whole_body_terms,
+    "shape_contacts": contact_list,
     "integrate_derivatives": comparisons.integrate_derivatives,
     "difference_derivatives": comparisons.difference_derivatives,
     "step_derivatives": comparisons.step_derivatives,
@@ -88,7 +98,7 @@ class Rule:
         self.is_soft_step = base == "step" and bool(model.scene and model.scene.follows_mujoco)
         self.compare = _comparison(family, model)
         #: What the kernels depend on, which picks their cases.
-        self.topics = _TOPICS[family.scope] | (Topic.TOUCH if self.is_soft_step else Topic(0))
+        self.topics = _TOPICS[family.scope] | (_OF_SOFT_STEPS if self.is_soft_step else Topic(0))
         if base == "accelerations" and model.scene and model.scene.has_soft_constraints:
             self.topics |= Topic.TOUCH
         if base == "stage_accelerations":

@@ -1,4 +1,4 @@
-"""The branches of each collision routine, as bounds on the relative pose of its two shapes."""
+"""The branches of the simplest collision routines, as bounds on the shapes' relative pose."""
 
 from __future__ import annotations
 
@@ -31,7 +31,10 @@ class Branch(NamedTuple):
 
 
 def branches(pair: ContactPair) -> dict[str, Branch]:
-    """By name. Coincident centres are left out, since round-off decides their normal."""
+    """By name. Coincident centres are left out, since round-off decides their normal.
+
+    There are none for the routines whose branches are the `features` of their shapes.
+    """
     match pair.first.kind, pair.second.kind:
         case "plane", "capsule":
             return _sunk(2) | {"upright": Branch(_upright)}
@@ -46,6 +49,8 @@ def branches(pair: ContactPair) -> dict[str, Branch]:
                 "on its face of most corners": _on_face(faces[-1], 0.01),
                 "sunk past its origin": _on_face(faces[0], 2),
             }
+        case ("plane", _) | ("sphere", "sphere"):
+            return {"at any point": Branch()}
         case "sphere", "capsule":
             return {n: Branch(partial(_on_capsules, None, z)) for z, n in _CAPSULE_ZONES.items()}
         case "capsule", "capsule":
@@ -62,7 +67,7 @@ def branches(pair: ContactPair) -> dict[str, Branch]:
                 f"inside, nearest {n}": Branch(partial(_inside_box, x), depth=(0, inf))
                 for n, x in sides.items()
             }
-    return {"at any point": Branch()}
+    return {}
 
 
 def least_size(*geoms: Geom) -> float:

@@ -13,6 +13,7 @@ from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.least_constraint import ScaledJacobian
 from kinegen.reference.markers import Scene
 from kinegen.reference.material_points import deformation
+from kinegen.reference.soft.collision import PairContacts, touching
 from kinegen_runtime import Pose
 
 #: How far from neutral a joint is drawn, in radians or metres. Limits do not bind the kernels.
@@ -37,6 +38,11 @@ class State:
     @cached_property
     def scene(self) -> Scene:
         return self.reference.scene(self.q, self.qd)
+
+    @cached_property
+    def touching(self) -> list[PairContacts]:
+        soft = self.reference.soft
+        return list(touching(soft.pairs, self.scene.links)) if soft else []
 
     @cached_property
     def mass_matrix(self) -> Matrix:

@@ -1,7 +1,7 @@
 """States in which contacts and limits are active, with controls and efforts to go with them.
 
 Random states are either clear of a contact or deep in it, and miss the narrow branches. So each
-wanted state is stated as bounds on some functions of q, which Gauss-Newton steps then satisfy.
+wanted state is stated as a `Goal`, and approached from a few random ones.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import inf
 from typing import NamedTuple
 
@@ -17,54 +17,28 @@ import numpy as np
 
 from kinegen.model.records import Matrix
 from kinegen.model.soft.scene import ContactPair, Limit, Scene, Softness
-from kinegen.reference import rotation
-from kinegen.reference.soft.collision import collide, contacts
-from kinegen.reference.soft.points import Placed
-from kinegen.reference.soft.rows import (
-    AnyEquality,
-    AnyLimit,
-    Rows,
-    all_equalities,
-    all_limits,
-    distances,
-    measure,
-)
+from kinegen.reference.soft.collision import box_distance, placed, sphere_distance
+from kinegen.reference.soft.rows import AnyLimit, Rows, all_equalities, all_limits, measure
+from kinegen.reference.soft.solids import solid
 from kinegen.reference.soft.solver import constraint_efforts
-from kinegen.verify.shape_branches import Branch, branches, least_size
+from kinegen.verify import goals, ties
+from kinegen.verify.features import Meeting, feature, meeting_at, meetings, thickness
+from kinegen.verify.goals import NUDGE, Bounds, Goal, approach, assembled, stepped, width
+from kinegen.verify.shape_branches import branches
 from kinegen.verify.states import State, random_position
 
-#: How far from neutral each try starts, and the longest Gauss-Newton step, in radians or metres.
-_REACHES, _LONGEST_STEP = (0.2, 0.2, 0.6, 1.0, 1.5, 3.0), 0.5
-_MOST_STEPS = 16
+#: How far from neutral each try starts, in radians or metres.
+_REACHES = 0.2, 0.2, 0.6, 1.0, 1.5, 3.0
 #: Ranges of depth, in widths of the impedance curve: one on each side of its default midpoint.
 _DEPTHS = (0.2, 0.4), (0.7, 0.9)
-#: A narrower impedance curve, in metres or radians, counts as this wide.
-_LEAST_WIDTH = 1e-3
+#: The depth at which features meet, and that of a centre inside a shape, in half sizes.
+_MEETING_DEPTH, _INSIDE_DEPTH = 0.06, 0.25
+#: The most pairs of moving bodies that are brought to touch at once.
+_CROWD = 8
 #: The velocities and displacements of a state that is nearly at rest, relative to ordinary ones.
 _SLOW = 1e-4
-#: The step of a central difference, in radians or sizes of a shape.
-_NUDGE = 1e-7
 #: The acceleration that deepens a pressed constraint, in widths per time step squared.
 _PRESSING = 10
-
-Range = tuple[float, float]
-
-
-class Bounds(NamedTuple):
-    """lower ≤ value ≤ upper. The first value is a constraint's depth, in widths."""
-
-    #: A row of value, lower and upper for each.
-    rows: Matrix
-    #: The gradients of the values.
-    J: Matrix
-
-    @property
-    def are_met(self) -> bool:
-        values, lower, upper = self.rows.T
-        return bool(np.all((lower <= values) & (values <= upper)))
-
-
-Goal = Callable[[State], Bounds]
 
 
 class Pressed(NamedTuple):
@@ -83,52 +57,89 @@ class StateFinder:
     #: Their settings and velocities are used in turn.
     ordinary: Sequence[State]
     rng: np.random.Generator
+    judge: ties.Judge
 
     def just_active(self) -> Iterator[tuple[str, State | None]]:
         """For each kind of contact, and for the limits."""
         kinds = self._pairs_by(lambda pair: f"{_title(pair)}, with condim {pair.condim}")
         for n, (name, pairs) in enumerate(kinds.items()):
-            goals = [partial(_of_pair, pair, _DEPTHS[n % 2]) for pair in pairs]
-            deeper = [partial(_of_pair, pair, (_DEPTHS[0][0], inf)) for pair in pairs]
-            found = self._reach(goals, n) or self._reach(deeper, n)
+            found = None
+            for depth in _DEPTHS[n % 2], (_DEPTHS[0][0], inf):
+                found = found or self._reach([partial(goals.of_pair, x, depth) for x in pairs], n)
             yield name, found and (found[0] if n % 2 else _slowed(found[0]))
         if grounded := [pair for pair in self.soft.pairs if pair.first.kind == "plane"]:
-            sunk = _approach(partial(_of_highest, grounded), self._start(1, _REACHES[0]))
-            if any(contacts(pair, sunk.scene.links) for pair in grounded):
+            sunk = self._towards(partial(goals.of_highest, grounded, _DEPTHS[1]), 1)
+            if any(found.pair.first.kind == "plane" for found in sunk.touching):
                 yield "every shape sunk as far as it goes", sunk
         for end, name in enumerate(("lower", "upper")):
             if limits := [x for x in all_limits(self.soft) if _has_end(x, end)]:
-                goal = partial(_of_limits, limits, end, _DEPTHS[end])
-                yield f"the {name} limits", _approach(goal, self._start(end, _REACHES[0]))
+                yield f"the {name} limits", self._at_limits(limits, end)
 
     def shape_branches(self) -> Iterator[tuple[str, Pressed | None]]:
-        """For each branch of each collision routine. Those not found share one name."""
+        """For each listed branch of a collision routine. Those not found share one name."""
         for title, pairs in self._pairs_by(_title).items():
             missed, by_pair = [], [(pair, branches(pair)) for pair in pairs[: len(_REACHES)]]
             for n, name in enumerate(by_pair[0][1]):
-                goals = [
-                    partial(_of_pair, pair, (-inf, inf), branch=x[name]) for pair, x in by_pair
-                ]
-                if pressed := self._pressed(goals, n, self.soft.timestep, sliding=2):
-                    yield f"{title} ({name})", pressed
+                own = [partial(goals.of_branch, pair, x[name]) for pair, x in by_pair]
+                if found := self._reach(own, n):
+                    yield f"{title} ({name})", self._pressed(*found, sliding=2)
                 else:
                     missed.append(name)
             if missed:
                 yield f"{title} ({'; '.join(missed)})", None
 
+    def shape_features(self) -> Iterator[tuple[str, Pressed | None]]:
+        """For each two features of the kinds of shape that have no listed branches."""
+        for title, pairs in self._pairs_by(_title).items():
+            if branches(pairs[0]):
+                continue
+            wanted = meetings(pairs[0].first, pairs[0].second)
+            found = self._meetings(sorted(pairs, key=self._freedom, reverse=True), wanted)
+            for meeting, reached in found.items():
+                yield f"{title} ({meeting})", self._pressed(*reached, sliding=2)
+            missed = [meeting for meeting in wanted if meeting not in found]
+            if missed:
+                yield f"{title} ({'; '.join(map(str, missed))})", None
+
+    def crowd(self) -> Iterator[tuple[str, Pressed | None]]:
+        """Contacts that couple several moving bodies, as far as they can touch at once."""
+        frames, by_links = self._neutral.scene.links, {}
+        for pair in self._ranked:
+            links = frozenset((pair.first.link, pair.second.link))
+            if all(frames[link].J.any() for link in links):
+                by_links.setdefault(links, pair)
+        name, pairs = "several pairs of moving bodies in contact", list(by_links.values())[:_CROWD]
+        for count in range(len(pairs), 1, -2):
+            goal = partial(goals.of_pairs, pairs[:count], (_DEPTHS[0][0], 3.0))
+            state = approach(goal, self._start(count, _REACHES[0]))
+            bounds = goal(state)
+            if np.sum(bounds.rows[1:, 0] > 0) > 1 and self._is_usable(state):
+                yield name, self._pressed(state, bounds, sliding=1)
+                return
+        if len(pairs) > 1:
+            yield name, None
+
+    def in_gap(self) -> Iterator[tuple[str, Pressed | None]]:
+        """A contact that is detected, and has no rows."""
+        if pairs := [pair for pair in self._ranked if pair.gap][: len(_REACHES)]:
+            gaps = [(x, -x.gap / width(x.softness)) for x in pairs]
+            found = self._reach([partial(goals.of_pair, x, (0.8 * g, 0.2 * g)) for x, g in gaps], 0)
+            yield "a contact in its gap", found and self._pressed(*found)
+
     def softness_branches(self) -> Iterator[tuple[str, Pressed | None]]:
         """For each softness and each piece of its impedance curve. One takes the long step."""
         soft = self.soft
-        goals: dict[tuple[str, Softness], list[Callable[..., Bounds]]] = defaultdict(list)
-        for pairs in self._pairs_by(lambda pair: str(pair.softness)).values():
-            goals["contact", pairs[0].softness] = [partial(_of_pair, pair) for pair in pairs]
+        by_softness: dict[tuple[str, Softness], list[Callable[..., Bounds]]] = defaultdict(list)
+        for pair in self._ranked:
+            by_softness["contact", pair.softness].append(partial(goals.of_pair, pair))
         for limit in all_limits(soft):
             for end in (end for end in (0, 1) if _has_end(limit, end)):
                 name = f"{'upper' if end else 'lower'} {type(limit).__name__}"
-                goals[name, limit.softness].append(partial(_of_limits, [limit], end))
+                by_softness[name, limit.softness].append(partial(goals.of_limits, [limit], end))
         for item in all_equalities(soft):
-            goals[type(item).__name__, item.softness].append(partial(_of_equality, soft, item))
-        for (kind, softness), own in goals.items():
+            goal = partial(goals.of_equality, soft, item)
+            by_softness[type(item).__name__, item.softness].append(goal)
+        for (kind, softness), own in by_softness.items():
             middle = softness.solimp[3]
             pieces = {
                 "below the midpoint": (0.6 * middle, 0.9 * middle),
@@ -137,7 +148,8 @@ class StateFinder:
             }
             for n, (name, depth) in enumerate(pieces.items()):
                 duration = self.long_step if n == 1 else soft.timestep
-                pressed = self._pressed([partial(goal, depth) for goal in own], n, duration)
+                found = self._reach([partial(goal, depth) for goal in own], n)
+                pressed = found and self._pressed(*found, duration=duration)
                 yield f"a {kind.lower()} {name} of solimp {softness.solimp}", pressed
 
     @property
@@ -151,47 +163,120 @@ class StateFinder:
         """Nearly at neutral, where equalities hold, and so slow that dry friction sticks."""
         return _slowed(self._start(0, _SLOW))
 
+    @cached_property
+    def _neutral(self) -> State:
+        return self.at_rest()
+
+    def _freedom(self, pair: ContactPair) -> int:
+        """The number of coordinates that move one shape relative to the other."""
+        J = goals.relative_jacobian(pair, self._neutral, np.zeros(3))
+        return int(np.sum(np.abs(J).max(axis=0, initial=0) > NUDGE))
+
+    @cached_property
+    def _ranked(self) -> list[ContactPair]:
+        """The pairs, from the nearest to touching at neutral."""
+        shapes = placed(self.soft.pairs, self._neutral.scene.links)
+        gaps = [abs(max(sphere_distance(a, b), box_distance(a, b))) for _, a, b in shapes]
+        return [self.soft.pairs[k] for k in np.argsort(gaps, kind="stable")]
+
     def _pairs_by(self, key: Callable[[ContactPair], str]) -> dict[str, list[ContactPair]]:
-        """In each group, those that are nearest to touching at neutral come first."""
-        frames, groups = self.at_rest().scene.links, defaultdict(list)
-
-        def gap(pair: ContactPair) -> float:
-            shapes = (Placed.of(geom, frames) for geom in (pair.first, pair.second))
-            return abs(min(contact.distance for contact in collide(*shapes, inf)))
-
-        for pair in sorted(self.soft.pairs, key=gap):
+        groups = defaultdict(list)
+        for pair in self._ranked:
             groups[key(pair)].append(pair)
         return groups
 
     def _start(self, turn: int, reach: float) -> State:
         state = self.ordinary[turn % 2]
-        start = _assembled(replace(state, q=random_position(state.reference, self.rng, reach)))
-        return start if _stepped(start).is_assembled else state
+        start = assembled(replace(state, q=random_position(state.reference, self.rng, reach)))
+        return start if stepped(start).is_assembled else state
 
-    def _reach(self, goals: Sequence[Goal], turn: int) -> tuple[State, Bounds] | None:
-        """A state that meets any one of the goals. Each try takes the next."""
+    def _is_usable(self, state: State) -> bool:
+        return stepped(state).is_assembled and not self.judge.overflows(state)
+
+    def _reach(self, choices: Sequence[Goal], turn: int) -> tuple[State, Bounds] | None:
+        """A state that meets any one of the goals. Each try takes the next.
+
+        If the first has doubtful contacts, it is the second.
+        """
+        doubtful = None
         for n, reach in enumerate(_REACHES):
-            goal = goals[n % len(goals)]
-            state = _approach(goal, self._start(turn, reach))
-            if (bounds := goal(state)).are_met and _stepped(state).is_assembled:
-                return state, bounds
-        return None
+            goal = choices[n % len(choices)]
+            state = approach(goal, self._start(turn, reach))
+            if (bounds := goal(state)).are_met and self._is_usable(state):
+                if doubtful or not self.judge.doubt(state):
+                    return state, bounds
+                doubtful = state, bounds
+        return doubtful
+
+    def _towards(self, goal: Goal, turn: int) -> State:
+        """As far as the contacts fit into the pool."""
+        start = self._start(turn, _REACHES[0])
+        state = approach(goal, start)
+        change = start.reference.difference(start.q, state.q)
+        for fraction in 0.7 ** np.arange(1, 12):
+            if not self.judge.overflows(state):
+                break
+            state = assembled(
+                replace(start, q=start.reference.integrate(start.q, fraction * change))
+            )
+        return state
+
+    def _at_limits(self, limits: list[AnyLimit], end: int) -> State:
+        """At all of them, or at fewer if the contacts of that state overflow the pool."""
+        goal = partial(goals.of_limits, limits, end, _DEPTHS[end])
+        state = approach(goal, self._start(end, _REACHES[0]))
+        is_crowded = len(limits) > 1 and self.judge.overflows(state)
+        return self._at_limits(limits[::2], end) if is_crowded else state
+
+    def _meetings(
+        self, pairs: list[ContactPair], wanted: list[Meeting]
+    ) -> dict[Meeting, tuple[State, Bounds]]:
+        """States without doubts are preferred. The search ends if two rounds find nothing new."""
+        found: dict[Meeting, tuple[State, Bounds]] = {}
+        pending, counts = list(wanted), [-1, 0]
+        for turn, reach in enumerate(_REACHES):
+            pair = pairs[turn % len(pairs)]
+            for n, aim in enumerate(list(pending)):
+                if aim not in pending or not (met := self._meet(pair, aim, self._start(n, reach))):
+                    continue
+                reached = meeting_at(*goals.shapes(pair, met[0]), goals.closest(pair, met[0])[0])
+                if reached in pending and not self.judge.overflows(met[0]):
+                    if reached in found or not self.judge.doubt(met[0]):
+                        pending.remove(reached)
+                    found[reached] = met
+            counts.append(len(found))
+            if counts[-1] == counts[-3]:
+                break
+        return found
+
+    def _meet(self, pair: ContactPair, aim: Meeting, state: State) -> tuple[State, Bounds] | None:
+        """Brings two features together, and then sets the depth of whatever touches."""
+        a, b = goals.shapes(pair, state)
+        features = feature(a, aim.first, b, self.rng), feature(b, aim.second, a, self.rng)
+        depth = _MEETING_DEPTH * thickness(a.geom, b.geom)
+        slack = depth / 2
+        if aim.is_inside:
+            slack = _INSIDE_DEPTH * thickness(b.geom) / 2
+            depth = pair.margin + solid(a.geom).radius + 2 * slack
+        state = approach(partial(goals.of_features, pair, features, depth), state)
+        unit = width(pair.softness)
+        goal = partial(goals.of_pair, pair, ((depth - slack) / unit, (depth + slack) / unit))
+        bounds = goal(state := approach(goal, state))
+        return (state, bounds) if bounds.are_met and stepped(state).is_assembled else None
 
     def _pressed(
-        self, goals: Sequence[Goal], turn: int, duration: float, sliding: float = 0.0
-    ) -> Pressed | None:
+        self, state: State, bounds: Bounds, duration: float = 0.0, sliding: float = 0.0
+    ) -> Pressed:
         """With the efforts, by inverse dynamics, for accelerations that deepen the constraint.
 
         `sliding` scales random accelerations that leave all of the goal's values as they are.
         """
-        if not (found := self._reach(goals, turn)):
-            return None
-        state, Z = found[0], _stepped(found[0]).rows.motions
-        J = found[1].J @ Z
+        Z, duration = stepped(state).rows.motions, duration or self.soft.timestep
+        J = bounds.J @ Z
         deepening = _PRESSING / self.soft.timestep**2 * np.linalg.pinv(J[:1])[:, 0]
         scales = np.sqrt(np.diag(Z.T @ state.mass_matrix @ Z))
         noise = self.rng.normal(size=len(scales)) / scales * np.linalg.norm(scales * deepening)
-        a = Z @ (deepening + sliding * (noise - np.linalg.pinv(J, _NUDGE) @ J @ noise))
+        a = Z @ (deepening + sliding * (noise - np.linalg.pinv(J, NUDGE) @ J @ noise))
         blocks = list(Rows(state.reference.soft or self.soft, state.scene, duration))
         smooth = state.reference.inverse_dynamics(state.q, state.qd, a)
         return Pressed(state, smooth - constraint_efforts(blocks, a), duration)
@@ -214,97 +299,13 @@ def idle_controls(soft: Scene, state: State, rng: np.random.Generator) -> Matrix
     return idle
 
 
-def _stepped(state: State) -> State:
-    """With only the constraints that a step holds exactly."""
-    return replace(state, reference=state.reference.stepped)
-
-
-def _assembled(state: State) -> State:
-    return replace(_stepped(state).assembled(), reference=state.reference)
-
-
 def _slowed(state: State) -> State:
-    return _assembled(replace(state, qd=_SLOW * state.qd))
-
-
-def _approach(goal: Goal, state: State) -> State:
-    """Gauss-Newton steps on the values that are outside their bounds or near them, along the
-    motions that hard constraints allow.
-    """
-    for _ in range(_MOST_STEPS):
-        if (bounds := goal(state)).are_met:
-            break
-        values, lower, upper = bounds.rows.T
-        inset = np.minimum((upper - lower) / 3, 0.1)
-        errors = values - np.clip(values, lower + inset, upper - inset)
-        held = (errors != 0) | (inset < 0.1)
-        Z = _stepped(state).rows.motions
-        step = -Z @ np.linalg.lstsq(bounds.J[held] @ Z, errors[held], rcond=_NUDGE)[0].astype(float)
-        step /= max(1.0, np.abs(step).max(initial=0.0) / _LONGEST_STEP)
-        state = _assembled(replace(state, q=state.reference.integrate(state.q, step)))
-    return state
+    return assembled(replace(state, qd=_SLOW * state.qd))
 
 
 def _title(pair: ContactPair) -> str:
     return f"{pair.second.kind} against {pair.first.kind}"
 
 
-def _width(softness: Softness) -> float:
-    return max(softness.solimp[2], _LEAST_WIDTH)
-
-
-def _of_pair(
-    pair: ContactPair, depth: Range, state: State, branch: Branch | None = None, rank: int = 0
-) -> Bounds:
-    """On the depth of one contact, by rank, or on the mean depth of a branch's contacts."""
-    frames, size = state.scene.links, least_size(pair.first, pair.second)
-    a, b = Placed.of(pair.first, frames), Placed.of(pair.second, frames)
-
-    def rows(twist: Matrix) -> Matrix:
-        moved = b._replace(R=rotation.from_vector(twist[:3]) @ b.R, p=b.p + twist[3:])
-        found = sorted(collide(a, moved, inf), key=lambda contact: contact.distance)
-        depths = pair.margin - np.array([contact.distance for contact in found])
-        if not branch:
-            return np.array([(depths[rank] / _width(pair.softness), *depth)])
-        depths = depths[: branch.contacts]
-        return np.array(
-            [
-                (depths.mean() / _width(pair.softness), *depth),
-                (depths[-1] / size, *branch.depth),
-                (float(len(depths) == branch.contacts), 0.5, inf),
-                *branch.bounds(a, moved, found[0].point),
-            ]
-        )
-
-    nudges = _NUDGE * np.repeat([1, size], 3)
-    by_twist = np.transpose([rows(x)[:, 0] - rows(-x)[:, 0] for x in np.diag(nudges / 2)]) / nudges
-    links = frames[pair.first.link], frames[pair.second.link]
-    Ja, Jb = (link.carrying((b.p - link.p) @ link.R).J for link in links)
-    return Bounds(rows(np.zeros(6)), by_twist @ (Jb - Ja))
-
-
-def _of_highest(pairs: list[ContactPair], state: State) -> Bounds:
-    """On the highest point of any shape, of those that can move towards their planes."""
-    each = [_of_pair(pair, _DEPTHS[1], state, rank=-1) for pair in pairs]
-    return max(each, key=lambda bounds: (np.abs(bounds.J).max() > 1e-3, -bounds.rows[0, 0]))
-
-
 def _has_end(limit: AnyLimit, end: int) -> bool:
     return bool(np.isfinite(limit.range[end])) if isinstance(limit, Limit) else True
-
-
-def _of_limits(limits: list[AnyLimit], end: int, depth: Range, state: State) -> Bounds:
-    rows, gradients = [], []
-    for limit in limits:
-        distance, J = distances(limit, state.scene)[-end]
-        rows.append(((limit.margin - distance) / _width(limit.softness), *depth))
-        gradients.append(-J / _width(limit.softness))
-    return Bounds(np.array(rows), np.array(gradients))
-
-
-def _of_equality(soft: Scene, item: AnyEquality, depth: Range, state: State) -> Bounds:
-    """An equality's depth is the norm of its residual."""
-    block, width = Rows(soft, state.scene, soft.timestep).equality(item), _width(item.softness)
-    r, J = block.residual / width, block.J / width
-    norm, entries = np.linalg.norm(r), [(x, -depth[1], depth[1]) for x in r]
-    return Bounds(np.array([(norm, *depth), *entries]), np.vstack([r @ J / (norm or 1.0), J]))

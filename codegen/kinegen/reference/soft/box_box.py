@@ -9,7 +9,7 @@ import numpy as np
 
 from kinegen.model.records import Matrix
 from kinegen.reference.rotation import cross
-from kinegen.reference.soft.convex import _inside as inside_half_space
+from kinegen.reference.soft.convex import inside_half_space
 from kinegen.reference.soft.points import ContactPoint, Placed
 
 #: The relative size of round-off.

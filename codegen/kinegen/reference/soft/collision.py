@@ -22,6 +22,9 @@ _COLLIDERS = (
     | round_shapes.COLLIDERS
     | boxes.COLLIDERS
 )
+_WITHOUT_MULTICCD = _COLLIDERS | {
+    kinds: convex.one_contact for kinds, f in _COLLIDERS.items() if f is convex.contacts
+}
 
 
 class PairContacts(NamedTuple):
@@ -43,7 +46,7 @@ def touching(
     for pair, a, b in placed(pairs, frames):
         reach = pair.margin + pair.gap
         is_near = sphere_distance(a, b) < reach and box_distance(a, b) < reach
-        if is_near and (points := collide(a, b, reach)):
+        if is_near and (points := collide(a, b, reach, pair.multiccd)):
             yield PairContacts(pair, a, b, points)
 
 
@@ -58,9 +61,15 @@ def placed(
         yield pair, shapes[id(pair.first)], shapes[id(pair.second)]
 
 
-def collide(a: Placed, b: Placed, margin: float) -> list[ContactPoint]:
-    found = _COLLIDERS[a.geom.kind, b.geom.kind](a, b, margin)
+def collide(a: Placed, b: Placed, margin: float, multiccd: bool = True) -> list[ContactPoint]:
+    found = (_COLLIDERS if multiccd else _WITHOUT_MULTICCD)[a.geom.kind, b.geom.kind](a, b, margin)
     return [contact for contact in found if contact.distance < margin]
+
+
+def is_iterated(pair: ContactPair) -> bool:
+    """Whether its contacts have no closed form."""
+    collider = _COLLIDERS[pair.first.kind, pair.second.kind]
+    return collider is convex.contacts or pair.first.kind == "height_field"
 
 
 def sphere_distance(a: Placed, b: Placed) -> float:

@@ -38,10 +38,14 @@ class _Feature(NamedTuple):
 def contacts(a: Placed, b: Placed, margin: float) -> list[ContactPoint]:
     if not (contact := nearest(a, b, margin)):
         return []
-    return _patch(a, b, contact, margin) or [contact]
+    return patch(a, b, contact, margin) or [contact]
 
 
-def _patch(a: Placed, b: Placed, contact: ContactPoint, margin: float) -> list[ContactPoint]:
+def one_contact(a: Placed, b: Placed, margin: float) -> list[ContactPoint]:
+    return list(filter(None, [nearest(a, b, margin)]))
+
+
+def patch(a: Placed, b: Placed, contact: ContactPoint, margin: float) -> list[ContactPoint]:
     """Of the two most opposed faces, or else of the edge that lies flattest on a face."""
     n = contact.normal
     first, second = _feature(a, n), _feature(b, -n)
@@ -97,7 +101,7 @@ def _clipped(face: _Polygon, polygon: Matrix, n: Matrix, margin: float) -> list[
     """A contact of normal n at each corner of the part of a polygon or edge that is over a face."""
     points = list(polygon)
     for start, end in zip(face.corners, np.roll(face.corners, -1, axis=0), strict=True):
-        points = _inside(points, start, cross(face.normal, end - start))
+        points = inside_half_space(points, start, cross(face.normal, end - start))
     heights = [float((x - face.corners[0]) @ face.normal) for x in points]
     cosine = float(n @ face.normal)
     found = [
@@ -108,7 +112,7 @@ def _clipped(face: _Polygon, polygon: Matrix, n: Matrix, margin: float) -> list[
     return _largest_quadrilateral(found) if len(found) > 4 else found
 
 
-def _inside(points: list[Matrix], origin: Matrix, inward: Matrix) -> list[Matrix]:
+def inside_half_space(points: list[Matrix], origin: Matrix, inward: Matrix) -> list[Matrix]:
     """One step of Sutherland and Hodgman's clipping."""
     kept, heights = [], [float((x - origin) @ inward) for x in points]
     for k, (x, height) in enumerate(zip(points, heights, strict=True)):

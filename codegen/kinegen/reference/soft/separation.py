@@ -75,13 +75,9 @@ class _Difference:
             lower, directions, simplex = _lower_bound(points)
             new = self.support(directions)
             if (gap := directions[0] @ new[1][0] - lower) < _BRACKET:
-                found = min(
-                    self._stationary(indices[simplex], directions[0]),
-                    key=lambda x: x.h,
-                    default=None,
-                )
-                if found and found.h <= min(upper, lower + gap) + _ROUND_OFF:
-                    return found
+                for found in self._stationary(indices[simplex], directions[0]):
+                    if found.h <= min(upper, lower + gap) + _ROUND_OFF:
+                        return found
                 if gap < _ROUND_OFF:
                     break
             known = tuple(map(np.concatenate, zip(known, new, strict=True)))
@@ -90,19 +86,19 @@ class _Difference:
 
     def _stationary(self, indices: Matrix, n: Matrix) -> Iterator[_Minimum]:
         """Points near n at which h is stationary, with some of these pairs of vertices active."""
-        a, b, pairs = self.a, self.b, np.unique(indices, axis=0)
+        a, b, pairs = self.a, self.b, np.array(sorted(set(map(tuple, indices))))
         on_a = self.solids[0].vertices[pairs[:, 0]] @ a.R.T / self.size
         on_b = (self.solids[1].vertices[pairs[:, 1]] @ b.R.T + b.p - a.p) / self.size
-        for count in range(min(len(pairs), 3), 0, -1):
-            for active in map(list, combinations(range(len(pairs)), count)):
-                if found := self._newton(on_a[active], on_b[active], n):
-                    yield found
         for shape in a, b:  # On a cylinder's cap h has a kink, and the other shape has the point.
             if shape.geom.kind == "cylinder":
                 axis = shape.R[:, 2] * np.copysign(1, shape.R[:, 2] @ n)
                 _, point, witness = self.support(axis)
                 h = float(axis @ point)
                 yield _Minimum(h, axis, witness if shape is a else witness + point - h * axis)
+        for count in range(min(len(pairs), 3), 0, -1):
+            for active in map(list, combinations(range(len(pairs)), count)):
+                if found := self._newton(on_a[active], on_b[active], n):
+                    yield found
 
     def _newton(self, on_a: Matrix, on_b: Matrix, n: Matrix) -> _Minimum | None:
         """Solves Σ λᵢ wᵢ + Σ ∇|E n| = h n and (wᵢ - w₀)·n = 0, with |n| = Σ λᵢ = 1 and λ ≥ 0."""
@@ -111,11 +107,10 @@ class _Difference:
             (slope_a, bend_a), (slope_b, bend_b) = (_derivatives(E, n) for E in self.E)
             point = w + slope_a + slope_b
             h, rows = point @ n, np.vstack([n, edges])
-            K = np.block(
-                [[bend_a + bend_b - h * np.eye(3), rows.T], [rows, np.zeros((len(rows),) * 2)]]
-            )
-            solution = np.linalg.lstsq(K, np.r_[h * n - point, 0, -edges @ n], rcond=None)[0]
-            step, weights = solution[:3], np.r_[1 - solution[4:].sum(), solution[4:]]
+            K = np.zeros((3 + len(rows), 3 + len(rows)))
+            K[:3, :3], K[3:, :3], K[:3, 3:] = bend_a + bend_b - h * np.eye(3), rows, rows.T
+            solution = np.linalg.lstsq(K, [*h * n - point, 0, *-edges @ n], rcond=None)[0]
+            step, weights = solution[:3], np.append(1 - solution[4:].sum(), solution[4:])
             n = (n + step) / np.linalg.norm(n + step)
             if np.abs(step).max() < _ROUND_OFF:
                 found = _Minimum(float(n @ self.support(n)[1]), n, weights @ on_b - slope_b)

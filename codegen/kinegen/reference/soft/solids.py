@@ -35,6 +35,8 @@ class Solid:
     def support(self, directions: Matrix) -> tuple[Matrix, Matrix]:
         """For each row, the farthest vertex's index, and the farthest point without the ball."""
         indices = np.argmax(directions @ self.vertices.T, axis=-1)
+        if not self.semi_axes.any():
+            return indices, self.vertices[indices]
         stretched = directions * self.semi_axes
         lengths = np.linalg.norm(stretched, axis=-1, keepdims=True)
         on_ellipsoid = self.semi_axes * stretched / np.where(lengths, lengths, 1)

@@ -51,12 +51,14 @@ class SoftDynamics:
         return HardRows(own.rows(own.equations(self.q)[1]), own.bias(self.q, self.qd))
 
     @cached_property
+    def smooth_efforts(self) -> Matrix:
+        bias = self.reference.bias_forces(self.q, self.qd, self.loads)
+        return self.forces + drive_efforts(self.reference, self.q, self.qd, self.controls) - bias
+
+    @cached_property
     def solution(self) -> tuple[Matrix, dict[str | Ground, Matrix], Matrix]:
         """The accelerations, the wrench of the contacts on each link at its origin, and Gᵀλ."""
-        bias = self.reference.bias_forces(self.q, self.qd, self.loads)
-        efforts = self.forces + drive_efforts(self.reference, self.q, self.qd, self.controls)
-        blocks, frames = list(self.rows), self.rows.state.links
-        efforts -= bias
+        blocks, frames, efforts = list(self.rows), self.rows.state.links, self.smooth_efforts
         qdd, forces = solve(self.M, efforts, blocks, self.hard)
         wrenches = {link: np.zeros(6) for link in frames}
         for block, f in zip(blocks, forces, strict=True):
@@ -190,6 +192,29 @@ def soft_dynamics(
     q, qd, forces, controls, dt = inputs
     qdd, wrenches, _ = SoftDynamics(reference, q, qd, forces, controls, dt.item(), loads).solution
     return qdd, np.array([wrenches[link] for link in reference.layout.links])
+
+
+def shape_contacts(
+    reference: MotionReference, *inputs: Matrix, loads: Loads = ()
+) -> dict[str, Matrix]:
+    """From the inputs of `step`: each contact, with its wrench on the second shape at its point."""
+    q, qd, forces, controls, dt = inputs
+    dynamics = SoftDynamics(reference, q, qd, forces, controls, dt.item(), loads)
+    blocks, pairs = list(dynamics.rows), dynamics.rows.soft.pairs
+    solved = zip(
+        blocks, solve(dynamics.M, dynamics.smooth_efforts, blocks, dynamics.hard)[1], strict=True
+    )
+    wrenches = (f @ block.contact[1] for block, f in solved if block.contact)
+    names = list(dict.fromkeys(geom.name for pair in pairs for geom in (pair.first, pair.second)))
+    rows = []
+    for pair, _, _, points in dynamics.rows.touching:
+        for x in points:
+            torque, force = np.split(next(wrenches) if x.distance < pair.margin else np.zeros(6), 2)
+            ids = names.index(pair.first.name), names.index(pair.second.name)
+            torque = torque - rotation.cross(x.point, force)
+            rows.append([*ids, *x.point, *x.normal, -x.distance, *torque, *force])
+    columns = np.split(np.reshape(rows, (-1, 15)), [2, 5, 8, 9], axis=1)
+    return dict(zip(("shapes", "points", "normals", "depths", "wrenches"), columns, strict=True))
 
 
 def soft_constraint_forces(
