@@ -1,83 +1,187 @@
-"""The corners of a convex hull that may touch a plane. Each lane gathers those of its own."""
+"""The cores of a scene's shapes as tables, and hill climbing on them, for one lane at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
-from typing import NamedTuple
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate, product
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
 
+from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.model.soft.hulls import ceiling, companions
+from kinegen.derive.geometry import cores
 from kinegen.model.soft.scene import Geom
 from kinegen.program.arrays import Array, Table, stored
-from kinegen.program.operands import Condition, Index, Scalar
+from kinegen.program.iteration import iterate, until
+from kinegen.program.operands import Index, Scalar
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import broadcast, let, loop, note, unless
+from kinegen.program.recorder import as_index, branch, broadcast, let, loop, note
+from kinegen.program.reductions import root
+from kinegen_runtime.package.abi import Status
 
-#: The most corners that touch in addition to the deepest.
-OTHERS = 3
+#: The most cells along an edge of the cube of directions from which hill climbing starts.
+_CELLS = 12
 
 
-class Corner(NamedTuple):
-    point: Vector
-    may_touch: Condition
+class _Lists:
+    """Lists of different lengths, one after another."""
+
+    def __init__(self, noun: str, lists: Sequence[Sequence[Any]]) -> None:
+        starts = [0, *accumulate(map(len, lists))]
+        self.first = Table(f"first_{noun}", f"Of each list of {noun}s.", starts, noun=noun)
+        self.longest = max(map(len, lists), default=0)
+
+    @contextmanager
+    def each(self, owner: Index) -> Iterator[Index]:
+        with loop(self.first[owner], self.first[owner + 1]) as k:
+            yield k
 
 
 class Hulls:
-    """Tables of the hulls among some shapes. A patch is a face as seen from one of its vertices."""
+    """Equal shapes share a core, and the last core is a prism. Vertices and faces are numbered
+    throughout. The prism counts as one more shape."""
 
     def __init__(self, geoms: Sequence[Geom]) -> None:
-        starts = [0, *accumulate(len(geom.vertices) for geom in geoms)]
-        #: By vertex: each face's normal and `OTHERS` more corners of it, padded with -1.
-        patches: list[list[tuple[float, ...]]] = [[] for _ in range(starts[-1])]
-        for geom, start in zip(geoms, starts, strict=False):
-            points = np.array(geom.vertices)
-            for face, v in ((f, v) for f in geom.faces for v in f.corners):
-                others = [*(start + w for w in companions(points, face, v)), *[-1] * OTHERS]
-                patches[start + v].append((*face.normal, *others[:OTHERS]))
-        counts = [len(own) for own in patches]
-        most = [max(counts[start:stop], default=0) for start, stop in pairwise(starts)]
-        vertices = [vertex for geom in geoms for vertex in geom.vertices]
-        self._first_vertex = Table("first_vertex", "Of each shape's hull.", starts, noun="vertex")
-        self._vertices = Table("hull_vertices", "Each vertex's position.", vertices)
-        self._first_patch = Table("first_patch", "Of each vertex.", [0, *accumulate(counts)])
-        self._most_patches = Table("most_patches", "Of a vertex, in each hull.", most, noun="count")
-        summary = "For each face of each vertex: its normal, and three more of its corners."
-        self._patches = Table("hull_patches", summary, [x for own in patches for x in own])
-        summary = "The height above each hull's origin up to which its corners may touch."
-        self._ceilings = Table("hull_ceilings", summary, [ceiling(geom) for geom in geoms])
+        keys = [(geom.kind, geom.size, geom.vertices, geom.faces) for geom in geoms]
+        distinct = dict(zip(keys, geoms, strict=True))
+        places = {key: n for n, key in enumerate(distinct)}
+        parts = [*map(cores.core_of, distinct.values()), cores.prism()]
+        neighbours, spokes, corners, starts, rows = [], [], [], [], []
+        for core in parts:
+            v0, f0, cells = len(neighbours), len(corners), _cell_count(core)
+            unused = [[]] * (len(core.vertices) - len(core.neighbours))
+            neighbours += [[v0 + v for v in own] for own in core.neighbours] + unused
+            spokes += [[(f0 + f if f >= 0 else -1, v0 + v) for f, v in x] for x in core.spokes]
+            spokes += unused
+            corners += [[v0 + v for v in face.corners] for face in core.faces]
+            rows.append((*core.semi_axes, core.radius, core.size, core.ceiling, cells, len(starts)))
+            starts += [v0 + v for v in _starts(core, cells)]
+        self.prism, self.first_of_prism = len(geoms), len(neighbours) - 6
+        self.shapes = Table(
+            "shape_cores",
+            "Each shape's semi-axes, radius, size, ceiling, cells to an edge and first cell.",
+            [*(rows[places[key]] for key in keys), rows[-1]],
+        )
+        self.vertices = Table(
+            "core_vertices", "Of the cores.", np.vstack([x.vertices for x in parts])
+        )
+        normals = [face.normal for core in parts for face in core.faces]
+        self.normals = Table("face_normals", "Of the cores' faces, outwards.", normals)
+        self.starts = _integers("vertex", "hill_starts", "A vertex for each cell.", starts)
+        self.neighbours, self.spokes = _Lists("neighbour", neighbours), _Lists("spoke", spokes)
+        self.corners = _Lists("corner", corners)
+        self.neighbour = _integers("vertex", "vertex_neighbours", "Of each vertex.", *neighbours)
+        self.corner = _integers(
+            "vertex", "face_corners", "Of each face, counterclockwise.", *corners
+        )
+        faces, ends = zip(*(spoke for own in spokes for spoke in own), strict=True)
+        self.spoke_face = _integers("face", "spoke_faces", "The faces of each vertex.", faces)
+        self.spoke_end = _integers("vertex", "spoke_ends", "The edges of each vertex.", ends)
 
-    def lowest(self, shape: Index, up: Vector) -> list[Corner]:
-        """The deepest vertex, and more corners of that face of it whose normal points most down.
+    def vertex_index(self, number: Scalar) -> Index:
+        return as_index(number, len(self.vertices.values) - 1)
 
-        `up` and the corners are in the shape's frame.
-        """
-        vertices, start = self._vertices, self._first_vertex[shape]
-        note("Find the hull's deepest vertex.")
-        deepest = stored("deepest", [broadcast(start)])
-        least = stored("least", [up.dot(Vector(vertices[start]))])
-        with loop(start + 1, self._first_vertex[shape + 1]) as v:
-            _keep_least(least, deepest, up.dot(Vector(vertices[v])), broadcast(v))
-        note("Find the lowest of its faces.")
-        first, stop = (self._first_patch.gather(deepest[0] + n) for n in (0, 1))
-        patch, least[0] = stored("patch", [-1]), 1
-        with loop(0, self._most_patches[shape]) as n:
-            p = let(first + broadcast(n))
-            with unless(p >= stop):
-                normal = Vector(self._patches.gather(p)[:3])
-                _keep_least(least, patch, Select(p >= stop, 1, let(up.dot(normal))), p)
-        corners = [Corner(Vector(vertices.gather(deepest[0])), sp.true)]
-        for v in self._patches.gather(patch[0])[3:]:
-            point = Vector(vertices.gather(v))
-            is_low = up.dot(point) <= self._ceilings[shape]
-            corners.append(Corner(point, let((patch[0] >= 0) & (v >= 0) & is_low)))
-        return corners
+    def face_index(self, number: Scalar) -> Index:
+        return as_index(number, len(self.normals.values) - 1)
 
 
-def _keep_least(least: Array, argmin: Array, value: Scalar, index: Scalar) -> None:
-    value, so_far = let(value), least[0]
-    least[0] = Select(value < so_far, value, so_far)
-    argmin[0] = Select(value < so_far, index, argmin[0])
+def _integers(noun: str, name: str, summary: str, *lists: Iterable[int]) -> Table:
+    return Table(name, summary, [n for own in lists for n in own], noun=noun)
+
+
+def _cell_count(core: cores.Core) -> int:
+    return min(max(2, round(math.sqrt(len(core.neighbours)) / 2)), _CELLS)
+
+
+def _starts(core: cores.Core, cells: int) -> list[int]:
+    """The support vertex for the centre of each cell of the cube [-1, 1]³."""
+    centres = np.array(list(product((2 * np.arange(cells) + 1) / cells - 1, repeat=3)))
+    candidates = [v for v, others in enumerate(core.neighbours) if others] or [0]
+    return [candidates[k] for k in np.argmax(centres @ core.vertices[candidates].T, axis=1)]
+
+
+class Support(NamedTuple):
+    point: Vector
+    #: The number of the polytope's vertex, as a real number.
+    vertex: Scalar
+
+
+class Hull:
+    """The core of one shape at a pose. Points and directions are in the frame of that pose."""
+
+    def __init__(self, hulls: Hulls, shape: Scalar, pose: Pose) -> None:
+        self.tables, self.pose = hulls, pose
+        row = hulls.shapes[as_index(shape, hulls.prism)]
+        self.semi_axes = Vector(row[:3])
+        self.radius, self.size, self.ceiling, self._cells, self._first_cell = row[3:]
+
+    def _local_vertex(self, v: Index) -> Vector:
+        return Vector(self.tables.vertices[v])
+
+    def vertex(self, v: Index) -> Vector:
+        return self.pose.point(self._local_vertex(v))
+
+    def normal(self, face: Index) -> Vector:
+        return (self.pose.R @ Vector(self.tables.normals[face])).bound()
+
+    def local(self, direction: Vector) -> Vector:
+        return (self.pose.R.T @ direction).bound()
+
+    def support(self, direction: Vector) -> Support:
+        """The point of the core that is farthest in a unit direction."""
+        n = self.local(direction)
+        vertex = self.climb(n)
+        point = stored("support", self._local_vertex(self.tables.vertex_index(vertex)))
+        with branch(self.semi_axes[0] > 0):
+            point.add(self.on_ellipsoid(n)[0])
+        return Support(self.pose.point(Vector(point)), vertex)
+
+    def on_ellipsoid(self, n: Vector) -> tuple[Vector, Scalar]:
+        """Its support point E² n / |E n| in the shape's frame, and 1 / |E n|. Both may be zero."""
+        En = Vector(e * x for e, x in zip(self.semi_axes, n, strict=True)).bound()
+        length = root(En.dot(En))
+        scale = let(Select(length > 0, 1 / length, 0))
+        return Vector(e * x * scale for e, x in zip(self.semi_axes, En, strict=True)).bound(), scale
+
+    def climb(self, n: Vector) -> Scalar:
+        tables = self.tables
+        note("Start at a vertex that is stored for the direction, and climb to higher neighbours.")
+        half = let(0.499 * self._cells)
+        scale, cell = let(half / sp.Max(*map(let, map(sp.Abs, n)), evaluate=False)), 0
+        for x in n:
+            cell = let(cell * self._cells + broadcast(as_index(x * scale + half, _CELLS - 1)))
+        start = tables.starts[as_index(self._first_cell + cell, len(tables.starts.values) - 1)]
+        best = stored("highest", [broadcast(start), n.dot(self._local_vertex(start))])
+        with iterate(len(tables.vertices.values), Status.OK):
+            current = best[0]
+            with tables.neighbours.each(tables.vertex_index(current)) as k:
+                v = tables.neighbour[k]
+                height, so_far = let(n.dot(self._local_vertex(v))), best[1]
+                is_higher = let(height > so_far)
+                best.write(
+                    [Select(is_higher, broadcast(v), best[0]), Select(is_higher, height, so_far)]
+                )
+            until(sp.Eq(best[0], current))
+        return best[0]
+
+
+class Prism(Hull):
+    """A prism whose six vertices are given at run time."""
+
+    def __init__(self, hulls: Hulls, vertices: Array) -> None:
+        super().__init__(hulls, hulls.prism, Pose())
+        self._vertices, self.semi_axes, self.radius = vertices, Vector(), 0
+        self.size = root(sum(Vector(vertices[v]).dot(Vector(vertices[v])) for v in range(4)))
+
+    def _local_vertex(self, v: Index) -> Vector:
+        return Vector(self._vertices[as_index(broadcast(v) - self.tables.first_of_prism, 5)])
+
+    def normal(self, face: Index) -> Vector:
+        first = self.tables.corners.first[face]
+        a, b, c = (self.vertex(self.tables.corner[first + k]) for k in range(3))
+        n = (b - a).cross(c - a).bound()
+        return (n * (1 / sp.sqrt(let(n.dot(n))))).bound()

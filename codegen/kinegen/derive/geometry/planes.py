@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from typing import Annotated
 
 import sympy as sp
 
+from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.geometry.hulls import OTHERS
+from kinegen.derive.geometry.hulls import Hull
+from kinegen.derive.geometry.minkowski import Pairs
+from kinegen.derive.geometry.patches import CORNERS
 from kinegen.derive.geometry.points import (
     Collider,
     Colliders,
@@ -17,10 +22,13 @@ from kinegen.derive.geometry.points import (
     select,
     tangent_of,
 )
+from kinegen.derive.geometry.polygons import quadrilateral
 from kinegen.derive.geometry.shapes import PlacedShape
-from kinegen.program.operands import Scalar
+from kinegen.program.arrays import Array, scratch, stored, zeros
+from kinegen.program.operands import Index, Scalar
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import let
+from kinegen.program.recorder import as_index, branch, broadcast, let, loop
+from kinegen.program.routine import INDEX, In, Out, Routine, piecewise_constant
 
 
 def _on_plane(plane: PlacedShape, point: Vector, tangent: Vector | None = None) -> ContactPoint:
@@ -70,9 +78,53 @@ def _plane_box(plane: PlacedShape, box: PlacedShape, margin: Scalar) -> list[Con
     return [_on_plane(plane, box.centre + select(c.dot(plane.axis) < 0, c, -c)) for c in corners]
 
 
-def _plane_hull(plane: PlacedShape, hull: PlacedShape, margin: Scalar) -> list[ContactPoint]:
-    corners = hull.shapes.hulls.lowest(hull.number, (hull.pose.R.T @ plane.axis).bound())
-    return [only_if(used, _on_plane(plane, hull.pose.point(x)), margin) for x, used in corners]
+def _plane_hull(plane: PlacedShape, hull: PlacedShape, margin: Scalar) -> Iterator[ContactPoint]:
+    down, corners = -(hull.pose.R.T @ plane.axis), zeros("corners", CORNERS, 4)
+    depth = let(plane.axis.dot(hull.centre - plane.centre) - margin)
+    query = stored("query", [*down, depth])
+    lowest_corners.per_lane(hull.is_near, hull.shapes.pairs, hull.number, query, corners)
+    with loop(0, CORNERS) as k, branch(is_used := corners[k].booleans[3]):
+        yield only_if(is_used, _on_plane(plane, hull.pose.point(Vector(corners[k][:3]))), margin)
+
+
+@piecewise_constant
+@Routine
+def lowest_corners(
+    pairs: Pairs,
+    shape: Annotated[Index, INDEX],
+    plane: Annotated[Array, In(4)],
+    corners: Annotated[Array, Out(CORNERS, 4)],
+) -> None:
+    """A hull's deepest vertex, and more corners of that face of it whose normal points most down.
+
+    The plane is its downward normal and its offset, in the hull's frame. Each corner that may touch
+    it is written with a 1 after it.
+    """
+    tables, down = pairs.hulls, Vector(plane[:3])
+    hull = Hull(tables, broadcast(shape), Pose())
+    deepest, number = hull.support(down)
+    with branch(down.dot(deepest) > plane[3]):
+        corners[0].write([*deepest, 1])
+        lowest = stored("lowest", [-1, -2])
+        with tables.spokes.each(tables.vertex_index(number)) as spoke:
+            face = tables.spoke_face[spoke]
+            cosine = let(down.dot(hull.normal(face)))
+            lowest.write(select(cosine > lowest[1], (broadcast(face), cosine), lowest))
+        with branch(lowest[0] >= 0):
+            face, start = tables.face_index(lowest[0]), scratch("start", 1)
+            first, stop = (broadcast(tables.corners.first[face + n]) for n in (0, 1))
+            with tables.corners.each(face) as k, branch(sp.Eq(broadcast(tables.corner[k]), number)):
+                start[0] = broadcast(k)
+
+            def corner(steps: Scalar) -> Vector:
+                place = let(start[0] + steps)
+                place = Select(place < stop, place, place - stop + first)
+                return hull.vertex(tables.corner[as_index(place, len(tables.corner.values) - 1)])
+
+            chosen = quadrilateral(corner, let(stop - first), 1)
+            with loop(1, as_index(stop - first, CORNERS)) as k:
+                point = corner(chosen[k])
+                corners[k].write([*point, Select(-down.dot(point) <= hull.ceiling, 1, 0)])
 
 
 COLLIDERS: Colliders = {
@@ -81,5 +133,5 @@ COLLIDERS: Colliders = {
     ("plane", "ellipsoid"): Collider(1, _plane_ellipsoid),
     ("plane", "cylinder"): Collider(4, _plane_cylinder),
     ("plane", "box"): Collider(4, _plane_box),
-    ("plane", "hull"): Collider(1 + OTHERS, _plane_hull),
+    ("plane", "hull"): Collider(CORNERS, _plane_hull),
 }

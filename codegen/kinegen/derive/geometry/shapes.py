@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+import sympy as sp
+
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.geometry.hulls import Hulls
+from kinegen.derive.geometry.minkowski import Pairs
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.soft.scene import ContactPair, ShapeKind
 from kinegen.program.arrays import Table
-from kinegen.program.operands import Index
+from kinegen.program.operands import Condition, Index
 
 
 class Shapes:
@@ -24,8 +27,12 @@ class Shapes:
         self.size = Table("shape_size", "Each shape's sizes.", [geom.size for geom in self.geoms])
 
     @cached_property
-    def hulls(self) -> Hulls:
-        return Hulls(self.geoms)
+    def pairs(self) -> Pairs:
+        return Pairs(Hulls(self.geoms), self.settings)
+
+    @cached_property
+    def prisms(self) -> Pairs:
+        return Pairs(self.pairs.hulls, self.settings, has_prism=True)
 
     def placed(self, kind: ShapeKind, index: Index, pose: Pose) -> PlacedShape:
         return PlacedShape(kind, pose, Vector(self.size[index]), index, self)
@@ -38,6 +45,8 @@ class PlacedShape(NamedTuple):
     #: Its place in the tables of `shapes`, which is the same in all lanes.
     number: Index
     shapes: Shapes
+    #: Of a pair's second shape: the lanes that the broad phase left. The others may be skipped.
+    is_near: Condition = sp.true
 
     @property
     def centre(self) -> Vector:

@@ -155,6 +155,7 @@ def collide(
     if has_box_test(first, second):
         is_far = let(is_far | BoundingBoxes(pool.shapes.geoms).are_apart(a, b, within))
     with unless(is_far):
+        b = b._replace(is_near=let(~is_far))
         for distance, *frame in colliders.collider(own[0]).contacts(a, b, within):
             distance = let(distance)
             with branch(touches := let(~is_far & let(distance < within))):

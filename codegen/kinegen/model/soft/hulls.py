@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -22,24 +23,18 @@ _COPLANAR_DECIMALS = 3
 #: Points are in a plane if their thickness is below this fraction of their width, and on a line
 #: if their width is below the second of their length.
 _FLAT, _COLLINEAR = 1e-4, 1e-6
+#: Below this fraction, the thickness is too close to round-off for a hull in three dimensions.
+_EXACTLY_FLAT = 1e-10
 #: The number of single steps that `companions` leaves after a jump. Smaller faces have no jumps.
 _STEPS = 8
 
 
 def convex_hull(points: Matrix) -> tuple[Matrix, Matrix, tuple[Face, ...]]:
     """Its centroid, its vertices relative to that, and its faces. A flat hull has two faces."""
-    from scipy.spatial import ConvexHull
-
     if len(points) < 3:
         raise ModelError(f"a hull needs at least three vertices, not {len(points)}")
-    centred = points - points.mean(axis=0)
-    axes = np.linalg.eigh(centred.T @ centred).eigenvectors  # The thinnest direction comes first.
-    thickness, width, length = np.ptp(centred @ axes, axis=0)
-    if width <= _COLLINEAR * length:
-        raise ModelError("a hull needs vertices that are not all on one line")
-    is_flat = thickness <= _FLAT * width
-    hull = ConvexHull(centred @ axes[:, 1:] if is_flat else points)
-    vertices = points[hull.vertices]
+    hull, axes = _triangulated(points, _FLAT)
+    vertices, is_flat = points[hull.vertices], hull.ndim == 2
     sides: dict[tuple[float, ...], set[int]] = defaultdict(set)
     if is_flat:
         sides[tuple(axes[:, 0])] = sides[tuple(-axes[:, 0])] = set(range(len(vertices)))
@@ -53,6 +48,31 @@ def convex_hull(points: Matrix) -> tuple[Matrix, Matrix, tuple[Face, ...]]:
     sizes = abs(np.linalg.det(edges @ axes[:, 1:] if is_flat else edges))
     centroid = inner + np.average(edges.sum(axis=1) / (hull.ndim + 1), axis=0, weights=sizes)
     return centroid, vertices - centroid, tuple(_face(vertices, *side) for side in sides.items())
+
+
+def neighbours(vertices: Matrix) -> list[list[int]]:
+    """For each vertex, those that share an edge with it on the exact, triangulated hull.
+
+    On this graph a linear function has no local maximum but the global one. That does not hold for
+    the edges of faces that were merged from nearly coplanar triangles.
+    """
+    found: list[set[int]] = [set() for _ in vertices]
+    for facet in _triangulated(vertices, _EXACTLY_FLAT)[0].simplices.tolist():
+        for v in facet:
+            found[v].update(facet)
+    return [sorted(others - {v}) for v, others in enumerate(found)]
+
+
+def _triangulated(points: Matrix, flatness: float) -> tuple[Any, Matrix]:
+    """SciPy's hull, in two dimensions if it is flat, and the principal axes, thinnest first."""
+    from scipy.spatial import ConvexHull
+
+    centred = points - points.mean(axis=0)
+    axes = np.linalg.eigh(centred.T @ centred).eigenvectors
+    thickness, width, length = np.ptp(centred @ axes, axis=0)
+    if width <= _COLLINEAR * length:
+        raise ModelError("a hull needs vertices that are not all on one line")
+    return ConvexHull(centred @ axes[:, 1:] if thickness <= flatness * width else points), axes
 
 
 def _face(vertices: Matrix, normal: tuple[float, ...], members: set[int]) -> Face:

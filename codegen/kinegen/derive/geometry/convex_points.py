@@ -1,0 +1,216 @@
+"""The contact points of two convex shapes on lanes, in the frame of the first.
+
+Searches that run one lane at a time find the touching features, and have no derivative. The lanes
+compute the contacts from those, with a term that is linear in the motion of the second shape. That
+term is zero, and gives the contacts their first derivatives.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, NamedTuple
+
+import sympy as sp
+
+from kinegen.derive.algebra.spatial import Pose
+from kinegen.derive.algebra.vectors import Matrix, Vector
+from kinegen.derive.geometry.epa import epa
+from kinegen.derive.geometry.gjk import gjk
+from kinegen.derive.geometry.minkowski import (
+    SIMPLEX_SIZE,
+    Pair,
+    PairArray,
+    Pairs,
+    Simplex,
+    pose_and_margin,
+)
+from kinegen.derive.geometry.patches import (
+    CORNER_SIZE,
+    CORNERS,
+    NAMING_SIZE,
+    PATCH_SIZE,
+    Patch,
+    find_patch,
+)
+from kinegen.derive.geometry.points import select
+from kinegen.derive.geometry.witnesses import WITNESS_SIZE, Witness, find_witness
+from kinegen.program.arrays import Array, scratch, stored, zeros
+from kinegen.program.operands import Condition, Scalar
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import branch, broadcast, let, loop, stop_gradient
+from kinegen.program.routine import In, Out, Routine, piecewise_constant
+
+
+class LocalContact(NamedTuple):
+    distance: Scalar
+    point: Vector
+    normal: Vector
+
+    @staticmethod
+    def of(entries: Iterable[Scalar]) -> LocalContact:
+        distance, *rest = entries
+        return LocalContact(distance, Vector(rest[:3]), Vector(rest[3:]))
+
+
+class Touch:
+    """The contact of least overlap of a pair, in the lanes that `near_lanes` gave.
+
+    Elsewhere, and where the shapes turn out to be out of reach, its distance is beyond the margin.
+    """
+
+    def __init__(self, pairs: Pairs, pair: Array, is_near: Array) -> None:
+        self._pairs, self._pair = pairs, pair
+        #: What `patch` starts from: a normal, and three vertices of each shape.
+        self.naming = scratch("naming", NAMING_SIZE)
+        self._radii, contact = scratch("radii", 2), scratch("contact", 7)
+        deepest_contact(pairs, pair, is_near, self.naming, self._radii, contact)
+        self.contact = LocalContact.of(contact)
+
+    def patch(self, where: Condition, fallback: LocalContact) -> Iterator[LocalContact]:
+        """The corners of the patch where flat parts meet, or else the fallback.
+
+        It yields within a loop. A lane with fewer corners gets a distance beyond the margin.
+        """
+        points, is_wanted = scratch("points", CORNERS, 7), stored("wanted", [Select(where, 1, 0)])
+        points[0].write([fallback.distance, *fallback.point, *fallback.normal])
+        patch_contacts(self._pairs, self._pair, is_wanted, self.naming, self._radii, points)
+        with loop(0, CORNERS) as k, branch(points[k][0] < pose_and_margin(self._pair)[1]):
+            yield LocalContact.of(points[k])
+
+
+def near_lanes(pairs: Pairs, pair: Array, where: Condition) -> Array:
+    """One boolean. Most pairs end here, so that little is copied for each lane."""
+    is_near = zeros("is_near", 1)
+    are_near.per_lane(where, pairs, pair, is_near)
+    return is_near
+
+
+@piecewise_constant
+@Routine
+def are_near(pairs: Pairs, pair: PairArray, is_near: Annotated[Array, Out(1)]) -> None:
+    """0 if a plane separates two shapes by more than their margin, and otherwise 1."""
+    cores, simplex = Pair(pairs, pair), scratch("simplex", SIMPLEX_SIZE)
+    reach = let(sp.Max(cores.reach, cores.resolution))
+    gjk(pairs, pair, stored("limits", [reach, reach]), simplex)
+    is_near.booleans[0] = Simplex.of(simplex).distance[0] <= reach
+
+
+@piecewise_constant
+@Routine
+def search(
+    pairs: Pairs,
+    pair: PairArray,
+    naming: Annotated[Array, Out(NAMING_SIZE)],
+    radii: Annotated[Array, Out(2)],
+    witness: Annotated[Array, Out(WITNESS_SIZE)],
+) -> None:
+    """If two shapes are within their margin: their features, their radii and their witness."""
+    cores, found = Pair(pairs, pair), scratch("simplex", SIMPLEX_SIZE)
+    reach, resolution, simplex = cores.reach, cores.resolution, Simplex.of(found)
+    gjk(pairs, pair, stored("limits", [resolution, sp.Max(reach, resolution)]), found)
+    with branch(simplex.distance[0] <= resolution):
+        epa(pairs, pair, found)
+    with branch(simplex.distance[0] < reach + cores.tolerance):
+        find_witness(pairs, pair, found, witness)
+        naming.write([*witness[:3], *simplex.vertices])
+        radii.write(hull.radius for hull in cores)
+
+
+class _Motion:
+    """The displacement of B from where it is. It is zero, but has the derivative of B's pose."""
+
+    def __init__(self, pose: Pose) -> None:
+        self._pose = Pose.of(map(stop_gradient, pose))
+        self._change = Pose.of(let(x - x0) for x, x0 in zip(pose, self._pose, strict=True))
+
+    def of_vector(self, v: Vector) -> Vector:
+        return (self._change.R @ (self._pose.R.T @ v)).bound()
+
+    def of_point(self, x: Vector) -> Vector:
+        return (self._change.p + self.of_vector(x - self._pose.p)).bound()
+
+
+def _beyond(margin: Scalar) -> Scalar:
+    return stop_gradient(margin + sp.Abs(margin) + 1)
+
+
+@Routine
+def deepest_contact(
+    pairs: Pairs,
+    pair: PairArray,
+    is_near: Annotated[Array, In(1)],
+    naming: Annotated[Array, Out(NAMING_SIZE)],
+    radii: Annotated[Array, Out(2)],
+    contact: Annotated[Array, Out(7)],
+) -> None:
+    """The distance, point and normal at which two shapes are nearest, or overlap least."""
+    (pose, margin), (x, y, z) = pose_and_margin(pair), map(Vector.unit, range(3))
+    apart = Witness(z, Vector(), _beyond(margin), (x, y), (1, 1), [Matrix.scaling(0)] * 2)
+    found = stored("witness", apart)
+    naming.clear()
+    radii.clear()
+    search.per_lane(is_near.booleans[0], pairs, pair, naming, radii, found)
+
+    motion, witness = _Motion(pose), Witness.of(found)
+    n, H_b = witness.normal, witness.radii[1]
+    v, turn = motion.of_point(witness.point + n * witness.distance), motion.of_vector(n)
+    flats = zip(witness.directions, witness.owners, strict=True)
+    tilts = [Select(owner < 0, e.dot(turn), 0) for e, owner in flats]
+    δn, δa = witness.solve(v + H_b @ turn, tilts)
+    contact.write(_between(witness.point + δa, n + δn, let(witness.distance + n.dot(v)), radii))
+
+
+@Routine
+def patch_contacts(
+    pairs: Pairs,
+    pair: PairArray,
+    is_wanted: Annotated[Array, In(1)],
+    naming: Annotated[Array, In(NAMING_SIZE)],
+    radii: Annotated[Array, In(2)],
+    points: Annotated[Array, Out(CORNERS, 7)],
+) -> None:
+    """The distance, point and normal at each corner of the patch where two shapes lie flat.
+
+    Without a patch, the first row stays as it is. Unused rows have a distance beyond the margin.
+    """
+    pose, margin = pose_and_margin(pair)
+    found, corners = zeros("patch", PATCH_SIZE), zeros("corners", CORNERS, CORNER_SIZE)
+    find_patch.per_lane(is_wanted.booleans[0], pairs, pair, naming, found, corners)
+    patch = Patch.of(found)
+    with loop(1, CORNERS) as k:
+        points[k].write([_beyond(margin), *Vector(), *Vector.unit(2)])
+    with loop(0, CORNERS) as k, branch(is_used := let(broadcast(k) < patch.corner_count)):
+        point = _at_corner(patch, corners[k], _Motion(pose), radii)
+        points[k].write(select(is_used, point, points[k]))
+
+
+def _between(a: Vector, n: Vector, distance: Scalar, radii: Array) -> list[Scalar]:
+    """The contact of two shapes whose cores are some distance apart, from a point on the first."""
+    distance = let(distance - radii[0] - radii[1])
+    return [distance, *(a + n * (radii[0] + distance / 2)), *n]
+
+
+def _at_corner(patch: Patch, corner: Array, motion: _Motion, radii: Array) -> list[Scalar]:
+    """A corner of the patch stays on the incident face or edge, and over the sides that cut it."""
+    x, edge, side = Vector(corner[:3]), Vector(corner[3:6]), Vector(corner[6:9])
+    is_reversed, is_on_b = let(patch.is_reversed > 0), let(patch.has_edge <= patch.is_reversed)
+    v, turn = motion.of_point(x), motion.of_vector(patch.normal)
+    rolling = patch.rolling * patch.rolling.dot(turn)
+    carried = select(is_reversed, v, Vector())
+    relative = (select(is_reversed, -v, v) + rolling).bound()
+    # It slides back along the cut edge onto the side, or rises over a corner onto B's face.
+    is_over_corner = let(corner[9] > patch.has_edge)
+    along = select(is_over_corner, patch.reference, edge)
+    across = select(is_over_corner, patch.normal, side)
+    slope = let(along.dot(across))
+    is_cut = let(sp.Ne(slope, 0))
+    slide = along * Select(is_cut, across.dot(relative) / Select(is_cut, slope, 1), 0)
+    δx = select(is_over_corner, slide, relative - slide)
+    height = let(patch.reference.dot(x - patch.origin + δx))
+
+    n = (patch.normal + select(is_on_b, turn, Vector())).bound()
+    x = (x + carried + δx).bound()
+    on_first = select(is_reversed, x, x - patch.reference * height)
+    return _between(
+        on_first, n, height * Select(is_reversed, 1, let(patch.reference.dot(n))), radii
+    )
