@@ -21,7 +21,7 @@ from kinegen.program.arrays import Array, Table
 from kinegen.program.operands import Index
 
 #: Unless a model gives `max_contacts`, it is max(256, 12 · the number of bodies).
-_DEFAULT_CONTACTS, _DEFAULT_CONTACTS_PER_BODY = 256, 12
+DEFAULT_CONTACTS, _DEFAULT_CONTACTS_PER_BODY = 256, 12
 #: SIMD lanes share the pool's slots and touch at different places, so it has more than one needs.
 _SLOTS_PER_CONTACT = 2
 
@@ -59,7 +59,7 @@ class ContactPairs:
         self.shape_ids = {geom: i for i, geom in enumerate(self.shapes.geoms)}
 
         possible = sum(colliders.collider(pair).size for pair in self.pairs)
-        default = max(_DEFAULT_CONTACTS, _DEFAULT_CONTACTS_PER_BODY * len(tree.bodies))
+        default = max(DEFAULT_CONTACTS, _DEFAULT_CONTACTS_PER_BODY * len(tree.bodies))
         #: The most contacts of one state, and the number of slots for those of all lanes.
         self.max_contacts = min(possible, scene.max_contacts or default)
         self.slot_count = min(possible, _SLOTS_PER_CONTACT * self.max_contacts)
