@@ -157,6 +157,8 @@ def in_python(robot, function, given, outputs):
         return [getattr(state, output) for output in outputs]
     if function in ("step_rk4", "step_semi_implicit_euler"):
         return robot.step(*given, method=function.removeprefix("step_"))
+    if function == "accelerations":
+        return [robot.accelerations(*given[:-1], loads=given[-1])]
     if not hasattr(robot, function):
         return ()
     method = getattr(robot, function)
