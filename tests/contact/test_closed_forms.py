@@ -40,9 +40,6 @@ class Kernels:
     def candidates(self, kinds, cases, float32=False):
         compiled = self.float32 if float32 else self.double
         contacts = compiled.on_lanes(self.values[kinds], pair=cases)[1]["contacts"]
-        assert np.array_equal(
-            contacts, compiled.singly(self.values[kinds], pair=cases)[1]["contacts"]
-        )
         return contacts.reshape(len(cases), -1)
 
     def contacts(self, kinds, cases, float32=False):
@@ -95,6 +92,19 @@ def test_no_threshold_depends_on_units(kernels, kinds, rng):
         factors = np.r_[[1] * 9, [scale] * 3, [1] * 9, [scale] * 10]
         scaled = kernels.contacts(kinds, cases * factors)
         assert not differences([x / np.r_[[scale] * 4, 1, 1, 1] for x in scaled], expected).any()
+
+
+@each_pair
+def test_shapes_that_just_touch_do_not_depend_on_other_lanes(kernels, kinds, rng):
+    """An early exit and the distance itself may differ by round-off, about the margin."""
+    cases = np.array([random_case(kinds, "resting", rng) for _ in range(300)])
+    for case, contacts in zip(cases[::2], kernels.contacts(kinds, cases[::2]), strict=True):
+        case[30] = contacts[:, 0].min(initial=case[30]) + 1e-17
+    lanes, single = (
+        run(kernels.values[kinds], pair=cases)[1]["contacts"]
+        for run in (kernels.double.on_lanes, kernels.double.singly)
+    )
+    assert np.array_equal(lanes, single)
 
 
 def test_aligned_boxes(kernels, rng):

@@ -35,7 +35,8 @@ def capsule_box(capsule: PlacedShape, box: PlacedShape, margin: Scalar) -> Itera
     centre, direction = to_box @ (capsule.centre - box.centre), to_box @ capsule.axis
     axis = Segment(centre.bound(), direction.bound(), half_length)
     separation, _ = argmax(_separation(axis, size, Vector.unit(i)) for i in range(3))
-    with unless(separation >= radius + margin):
+    is_near = let(separation < radius + margin)
+    with unless(~is_near):
         # An axis that enters the box is moved out to a radius from it, and the contacts back.
         exit_direction, exit_length = zeros("exit_direction", 3), zeros("exit_length", 1)
         with unless(separation >= 0):
@@ -55,10 +56,12 @@ def capsule_box(capsule: PlacedShape, box: PlacedShape, margin: Scalar) -> Itera
         note("The point of the axis that is nearest to the box.")
         t, probe = _nearest(axis, size)
         first = contact(t)
-        with unless(first.distance >= margin):
-            yield first
+        touches = let(is_near & (first.distance < margin))
+        with unless(~touches):
+            yield only_if(touches, first, margin)
             note("The second point.")
             further, has_second = _second_point(axis, size, t, _feature(axis, size, t, probe))
+            has_second = let(touches & has_second)
             with unless(~has_second):
                 yield only_if(has_second, contact(further), margin)
 

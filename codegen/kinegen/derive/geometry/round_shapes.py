@@ -53,8 +53,9 @@ def _capsule_capsule(a: PlacedShape, b: PlacedShape, margin: Scalar) -> Iterator
     t = Select(are_skew, nearest_on_line(first, second), first.half_length)
     start, end = nearest_points(first, second, t)
     d = (end - start).bound()
-    with unless(d.dot(d) >= let(a.size[0] + b.size[0] + margin) ** 2):
-        yield _spheres(a, b, start, end)
+    touches = let(d.dot(d) < let(a.size[0] + b.size[0] + margin) ** 2)
+    with unless(~touches):
+        yield only_if(touches, _spheres(a, b, start, end), margin)
     with unless(are_skew, is_rare=True):
         centres = nearest_points(first, second, -first.half_length)
         yield only_if(~are_skew, _spheres(a, b, *centres), margin)

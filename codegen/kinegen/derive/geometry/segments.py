@@ -22,7 +22,7 @@ class Segment(NamedTuple):
     half_length: Scalar
 
     def at(self, t: Scalar) -> Vector:
-        return (self.centre + self.direction * t).bound()
+        return Vector(self.centre + self.direction * t).bound()
 
     def clamp(self, t: Scalar) -> Scalar:
         return clipped(t, -self.half_length, self.half_length)
