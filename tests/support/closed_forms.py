@@ -107,7 +107,7 @@ def _extent(kind, size, n):
     return size[0] * radial + (kind != "sphere") * size[1] * abs(n[2])
 
 
-def _quarter_turns(rng):
+def quarter_turns(rng):
     R = np.eye(3)[rng.permutation(3)] * rng.choice([-1, 1], 3)
     return R * np.linalg.det(R)
 
@@ -124,19 +124,19 @@ def random_case(kinds, family, rng):
         sizes[0], p = sizes[1], p * tilt
     else:
         yaw, roll = rng.uniform(-3, 3, 2) * (rng.random(2) < (0.7, 0.3))
-        R = R @ rotation([0, 0, yaw]) @ rotation([roll, 0, 0]) @ _quarter_turns(rng)
+        R = R @ rotation([0, 0, yaw]) @ rotation([roll, 0, 0]) @ quarter_turns(rng)
     up = np.eye(3)[2]
     p[2] = _extent(kinds[0], sizes[0], R[2]) + _extent(kinds[1], sizes[1], up)
     p[2] += margin - 10 ** rng.uniform(-4, -2)
     if kinds[1] == "box":
-        turn = _quarter_turns(rng)
+        turn = quarter_turns(rng)
         R, p, sizes[1] = turn @ R, turn @ p, np.abs(turn) @ sizes[1]
     return case_of(R, p, sizes, margin, world)
 
 
 def aligned_case(kinds, rng):
     """The axes are parallel, and sizes and offsets are on a grid, so that many sides are flush."""
-    sizes, R, turn = rng.integers(1, 4, (2, 3)) / 32, _quarter_turns(rng), _quarter_turns(rng)
+    sizes, R, turn = rng.integers(1, 4, (2, 3)) / 32, quarter_turns(rng), quarter_turns(rng)
     p = rng.integers(-2, 3, 3) / 32
     p[2] = _extent(kinds[0], sizes[0], R[2]) + sizes[1, 2] - 2**-10
     return case_of(turn @ R, turn @ p, [sizes[0], np.abs(turn) @ sizes[1]])

@@ -23,8 +23,7 @@ from kinegen.reference.motion import MotionReference
 from kinegen.reference.soft import collision
 from kinegen.reference.soft.points import Placed
 from kinegen.reference.soft.separation import nearest
-from support.closed_forms import _quarter_turns as quarter_turns
-from support.closed_forms import found, poses, rotation
+from support.closed_forms import found, poses, quarter_turns, rotation
 from support.programs import Compiled, Subject
 
 _ANGLES = np.random.default_rng(1).uniform(0, 2 * np.pi, 40)

@@ -23,4 +23,5 @@ def collider(pair: ContactPair) -> Collider:
         raise ModelError(
             f'{first.kind} "{first.name}" cannot collide with {second.kind} "{second.name}"'
         )
-    return _COLLIDERS[first.kind, second.kind]
+    found = _COLLIDERS[first.kind, second.kind]
+    return convex.SINGLE if found.contacts is convex.convex_patch and not pair.multiccd else found
