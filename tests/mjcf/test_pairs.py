@@ -138,6 +138,19 @@ def test_the_size_of_the_pool_is_an_option(tmp_path, capsys):
     assert "max_contacts must be a whole number from 1" in capsys.readouterr().err
 
 
+def test_two_flat_hulls_need_a_margin():
+    def cards(margin):
+        model = kg.Model()
+        model.add(kg.PointMass("card", mass=1))
+        for body in "card", kg.GROUND:
+            model.add(kg.Shape(body, "hull", vertices=np.eye(3), margin=margin))
+        return model
+
+    assert len(names(cards(0.01))) == 1
+    with pytest.raises(kg.ModelError, match='"shape0" and "shape1" are both flat'):
+        names(cards(0))
+
+
 def test_a_hull_keeps_to_maxhullvert(rng):
     points = " ".join(map(str, Rotation.random(60, rng=rng).apply((1, 0, 0)).ravel()))
     text = f"""<mujoco><asset><mesh name="m" maxhullvert="12" vertex="{points}"/></asset>

@@ -31,6 +31,7 @@ from kinegen.model.soft.scene import UNBOUNDED, Scene
 from kinegen.model.soft.shapes import Shape
 from kinegen.model.soft.stepping import has_soft_constraints, mujoco_methods, stepping
 from kinegen.model.tree.scope import Scope
+from kinegen_runtime import ModelError
 
 
 def compile_scene(assembly: Assembly, scope: Scope, *, has_damping: bool) -> Scene:
@@ -71,6 +72,12 @@ class _Compiler:
         for first, second, given in select(self.assembly, self.layout):
             a, b = geom(first.name), geom(second.name)
             numbers = mixed(first, second, given, options)
+            if len(a.faces) == len(b.faces) == 2 and numbers["margin"] <= 0:
+                raise ModelError(
+                    f'the hulls "{a.name}" and "{b.name}" are both flat, and would pass through '
+                    "each other, since a contact needs depth. Give one a thickness or a margin, "
+                    "or exclude the pair with NoContact"
+                )
             yield scene.ContactPair(a, b, **numbers, multiccd=options.multiccd)
 
     def limits(self) -> Iterator[scene.Limit]:
