@@ -11,13 +11,14 @@ import numpy as np
 from kinegen.model.records import Ground
 from kinegen.model.soft.scene import ContactPair
 from kinegen.reference.frames import MovingFrame
-from kinegen.reference.soft import boxes, convex, planes, round_shapes
+from kinegen.reference.soft import boxes, convex, height_fields, planes, round_shapes
 from kinegen.reference.soft.points import ContactPoint, Placed
 from kinegen.reference.soft.solids import solid
 
 #: A closed form takes the place of the general routine for convex shapes.
 _COLLIDERS = (
     convex.COLLIDERS  # One entry to a line.
+    | height_fields.COLLIDERS
     | planes.COLLIDERS
     | round_shapes.COLLIDERS
     | boxes.COLLIDERS
@@ -25,6 +26,7 @@ _COLLIDERS = (
 _WITHOUT_MULTICCD = _COLLIDERS | {
     kinds: convex.one_contact for kinds, f in _COLLIDERS.items() if f is convex.contacts
 }
+_WITHOUT_MULTICCD |= height_fields.WITHOUT_MULTICCD
 
 
 class PairContacts(NamedTuple):
