@@ -1,5 +1,7 @@
 """Small models in which shapes of given kinds may touch."""
 
+import math
+
 SHAPES = {
     "height_field": 'type="hfield" hfield="hills"',
     "sphere": 'size="0.06"',
@@ -22,3 +24,14 @@ def two_shapes(first, second, attributes="", option=""):
       <geom name="a" {SHAPES[first]} {attributes}/>
       <body pos="0.02 0.01 0.25"><freejoint/><geom name="b" {SHAPES[second]}/></body>
     </worldbody></mujoco>"""
+
+
+def every_shape(*kinds, attributes=""):
+    """Two free bodies, each with a shape of each of some kinds. By default they are the convex."""
+    kinds = kinds or list(SHAPES)[1:]
+    geoms = "".join(
+        f'<geom {SHAPES[kind]} pos="{0.4 * math.cos(n)} {0.4 * math.sin(n)} 0" {attributes}/>'
+        for n, kind in enumerate(kinds)
+    )
+    bodies = "".join(f'<body pos="0 0 {z}"><freejoint/>{geoms}</body>' for z in (0, 0.3))
+    return f"<mujoco><asset>{_ASSETS}</asset><worldbody>{bodies}</worldbody></mujoco>"

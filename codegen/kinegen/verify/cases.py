@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from kinegen.derive.soft.contact_pairs import DEFAULT_CONTACTS
 from kinegen.model.items.connectors import SpringDamper
 from kinegen.model.items.laws import ForceLaw
 from kinegen.model.records import Matrix
@@ -93,7 +94,8 @@ class Cases:
         self._nominal, self.rng, manifest = reference, rng, subject.manifest
         self.loads = [load for target in manifest.targets for load in _loads(target, rng)]
         self.all: list[Case] = []
-        self.judge = ties.Judge(subject.round_off, getattr(manifest.scene, "max_contacts", np.inf))
+        max_contacts = reference.soft.max_contacts if reference.soft else None
+        self.judge = ties.Judge(subject.round_off, max_contacts or DEFAULT_CONTACTS)
         self._contact_count = len(manifest.contacts)
         #: The branches that no case takes.
         self.missed: list[tuple[Topic, str]] = []

@@ -85,9 +85,8 @@ def feature(shape: Placed, name: str, other: Placed, rng: np.random.Generator) -
     geom, place = shape.geom, (other.p - shape.p) @ shape.R
     if geom.heights:
         return _of_field(geom, name, place)
-    towards = unit(place, np.eye(3)[0])
-    if other.geom.heights:
-        towards = -other.R[:, 2] @ shape.R
+    towards = -other.R[:, 2] @ shape.R if other.geom.heights else unit(place, np.eye(3)[0])
+    towards = unit(towards + rng.normal(0, 0.5, 3), towards)
     if geom.kind in ("box", "hull"):
         return _of_polytope(geom, name, towards, rng)
     outward, up = unit(towards * (1, 1, 0), np.eye(3)[0]), np.copysign(np.eye(3)[2], towards[2])

@@ -29,8 +29,8 @@ class Judge(NamedTuple):
     """For the kernels of one subject."""
 
     round_off: float
-    #: The size of the contact pool.
-    max_contacts: float
+    #: The contact pool holds at least this many.
+    max_contacts: int
 
     def overflows(self, state: State) -> bool:
         return sum(len(found.points) for found in state.touching) > self.max_contacts

@@ -9,8 +9,8 @@ import numpy as np
 
 from kinegen.model.records import Matrix
 from kinegen.reference.rotation import cross
-from kinegen.reference.soft.convex import inside_half_space
 from kinegen.reference.soft.points import ContactPoint, Placed
+from kinegen.reference.soft.polygons import inside_half_space
 
 #: The relative size of round-off.
 ROUND_OFF = 32 * float(np.finfo(float).eps)

@@ -1,8 +1,11 @@
-"""The contacts of any two convex shapes: one, or the corners of the patch where flat parts meet."""
+"""The contacts of any two convex shapes: one, or the corners of the patch where flat parts meet.
+
+The choice of the patch and of its corners is MuJoCo's.
+"""
 
 from __future__ import annotations
 
-from itertools import combinations, combinations_with_replacement, product
+from itertools import combinations_with_replacement, product
 from typing import NamedTuple
 
 import numpy as np
@@ -10,29 +13,57 @@ import numpy as np
 from kinegen.model.records import Matrix
 from kinegen.reference.rotation import cross
 from kinegen.reference.soft.points import Colliders, ContactPoint, Placed, unit
+from kinegen.reference.soft.polygons import inside_half_space, quadrilateral
 from kinegen.reference.soft.separation import nearest
 from kinegen.reference.soft.solids import solid
 
-#: MuJoCo takes faces as opposed, and an edge as flat on a face, within 5.1°.
+#: Faces are opposed, and an edge is flat on a face, within 5.1°.
 _FACE_COSINE, _EDGE_SINE = 0.996, 0.0888
-#: Lengths and areas that differ by less than this fraction are equal.
-_EQUAL = 1e-9
-_CAP = np.array([(np.cos(x), np.sin(x), 0) for x in np.arange(16) * np.pi / 8])
+#: Vertices are level if their heights differ by less than this fraction of the shape's radius.
+_LEVEL = 1e-11
+#: A cylinder's upper cap counts as this polygon.
+_CAP = np.array([(np.cos(x), -np.sin(x), 0) for x in np.arange(16) * np.pi / 8])
 
 
 class _Polygon(NamedTuple):
     normal: Matrix
-    #: Counterclockwise about the outward normal.
+    #: Clockwise about the outward normal.
     corners: Matrix
 
 
-class _Feature(NamedTuple):
-    """The vertex, edge or face of a shape that is farthest in some direction."""
+class _Feature:
+    """The vertex, edge or face of a shape that is farthest in a direction."""
 
-    vertex_count: int
-    #: Those that contain it. An edge is its two ends.
-    faces: list[_Polygon]
-    edges: list[Matrix]
+    def __init__(self, shape: Placed, direction: Matrix) -> None:
+        self.shape, self.direction, self.solid = shape, direction, solid(shape.geom)
+        heights = self.solid.vertices @ (direction @ shape.R)
+        self.vertices = np.flatnonzero(heights >= heights.max() - _LEVEL * shape.geom.radius)
+
+    def _placed(self, points: Matrix) -> Matrix:
+        return self.shape.p + points @ self.shape.R.T
+
+    @property
+    def faces(self) -> list[_Polygon]:
+        """Those that contain it and face its way."""
+        points, first = self.solid.vertices, self.vertices[0]
+        faces = [
+            (np.array(face.normal), points[list(face.corners[::-1])])
+            for face in self.solid.faces_at[first]
+            if set(self.vertices) <= set(face.corners)
+        ]
+        if self.shape.geom.kind == "cylinder":
+            sign = np.sign(points[first, 2])
+            faces = [(sign * np.eye(3)[2], points[first] + self.shape.radius * _CAP * (1, sign, 0))]
+        turned = (_Polygon(self.shape.R @ n, self._placed(corners)) for n, corners in faces)
+        return [face for face in turned if face.normal @ self.direction > _EDGE_SINE]
+
+    def edges(self, towards: Matrix) -> list[Matrix]:
+        """The ends of those that contain it. A round side is its line that faces that way."""
+        own, (first, *others) = self.solid, self.vertices.tolist()
+        ends = [] if len(others) > 1 else others or own.neighbours(first)
+        radial = unit(towards @ self.shape.R * own.semi_axes, np.zeros(3))
+        aside = self.shape.R @ (own.semi_axes * radial) + own.radius * towards
+        return [self._placed(own.vertices[[first, end]]) + aside for end in ends]
 
 
 def contacts(a: Placed, b: Placed, margin: float) -> list[ContactPoint]:
@@ -46,91 +77,38 @@ def one_contact(a: Placed, b: Placed, margin: float) -> list[ContactPoint]:
 
 
 def patch(a: Placed, b: Placed, contact: ContactPoint, margin: float) -> list[ContactPoint]:
-    """Of the two most opposed faces, or else of the edge that lies flattest on a face."""
-    n = contact.normal
-    first, second = _feature(a, n), _feature(b, -n)
+    """Of the two most opposed faces, or else of an edge that lies flat on a face."""
+    first, second = _Feature(a, contact.normal), _Feature(b, -contact.normal)
     if opposed := list(product(first.faces, second.faces)):
         face, other = min(opposed, key=lambda faces: float(faces[0].normal @ faces[1].normal))
         if face.normal @ other.normal < -_FACE_COSINE:
             return _clipped(face, other.corners, -other.normal, margin)
-    sides = [(first.edges, second.faces, -1), (second.edges, first.faces, 1)]
-    has_first_edge = first.vertex_count < 3 and bool(second.faces)
-    has_first_edge &= first.vertex_count <= second.vertex_count or not first.faces
-    edges, faces, sign = sides[0 if has_first_edge else 1]
-
-    def tilt(edge: Matrix, face: _Polygon) -> float:
-        return abs(float(unit(edge[1] - edge[0], face.normal) @ face.normal))
-
-    if flat := [x for x in product(edges, faces) if tilt(*x) < _EDGE_SINE]:
-        edge, face = min(flat, key=lambda x: tilt(*x))
-        radius = solid((a if has_first_edge else b).geom).radius
-        return _clipped(face, edge - radius * face.normal, sign * face.normal, margin)
+    choices = [(first, second), (second, first)]
+    for with_edge, with_face in sorted(choices, key=lambda x: len(x[0].vertices)):
+        faces = [(float(face.normal @ with_face.direction), face) for face in with_face.faces]
+        for cosine, face in sorted(faces, key=lambda x: -x[0]):
+            for edge in with_edge.edges(-face.normal) if cosine > _FACE_COSINE else ():
+                if abs(unit(edge[1] - edge[0], face.normal) @ face.normal) < _EDGE_SINE:
+                    n = face.normal if with_face is first else -face.normal
+                    return _clipped(face, edge, n, margin)
     return []
 
 
-def _feature(shape: Placed, direction: Matrix) -> _Feature:
-    own, local, kind = solid(shape.geom), direction @ shape.R, shape.geom.kind
-    heights = own.vertices @ local
-    top = np.flatnonzero(heights >= heights.max() - _EQUAL * shape.geom.radius).tolist()
-    faces: list[tuple[Matrix, Matrix]] = []
-    edges: list[Matrix] = []
-    if kind in ("capsule", "cylinder"):
-        outward = unit(local * own.semi_axes, np.zeros(3))
-        edges = [own.vertices + shape.radius * outward]
-        if kind == "cylinder" and len(top) == 1:
-            sign = np.sign(local[2])
-            faces = [(np.eye(3)[2] * sign, own.vertices[top] + shape.radius * _CAP * (1, sign, 0))]
-    else:
-        for face in (face for face in own.faces_at[top[0]] if set(top) <= set(face.corners)):
-            faces.append((np.array(face.normal), own.vertices[list(face.corners)]))
-            before = face.corners[face.corners.index(top[0]) - 1]
-            edges.append(own.vertices[[top[0], before]])
-        edges = edges if len(top) == 1 else [own.vertices[top]] * (len(top) == 2)
-    return _Feature(
-        len(top),
-        [
-            _Polygon(shape.R @ n, shape.p + x @ shape.R.T)
-            for n, x in faces
-            if n @ local > _EDGE_SINE
-        ],
-        [shape.p + edge @ shape.R.T for edge in edges],
-    )
-
-
 def _clipped(face: _Polygon, polygon: Matrix, n: Matrix, margin: float) -> list[ContactPoint]:
-    """A contact of normal n at each corner of the part of a polygon or edge that is over a face."""
+    """Contacts of normal n at the corners of the part of a polygon or edge that is over a face."""
     points = list(polygon)
     for start, end in zip(face.corners, np.roll(face.corners, -1, axis=0), strict=True):
-        points = inside_half_space(points, start, cross(face.normal, end - start))
-    heights = [float((x - face.corners[0]) @ face.normal) for x in points]
-    cosine = float(n @ face.normal)
-    found = [
+        points = inside_half_space(points, start, cross(end - start, face.normal))
+
+    def height(x: Matrix) -> float:
+        return float((x - face.corners[0]) @ face.normal)
+
+    points, cosine = [x for x in points if height(x) < margin], float(n @ face.normal)
+    chosen = [(points[k], height(points[k])) for k in quadrilateral(points, len(points))]
+    return [
         ContactPoint(h * abs(cosine), x - h * face.normal + h * cosine / 2 * n, n)
-        for x, h in zip(points, heights, strict=True)
-        if h < margin
+        for x, h in chosen
     ]
-    return _largest_quadrilateral(found) if len(found) > 4 else found
-
-
-def inside_half_space(points: list[Matrix], origin: Matrix, inward: Matrix) -> list[Matrix]:
-    """One step of Sutherland and Hodgman's clipping."""
-    kept, heights = [], [float((x - origin) @ inward) for x in points]
-    for k, (x, height) in enumerate(zip(points, heights, strict=True)):
-        if (height < 0) != (heights[k - 1] < 0) and (k or len(points) > 2):
-            kept.append(x + (points[k - 1] - x) * height / (height - heights[k - 1]))
-        if height >= 0:
-            kept.append(x)
-    return kept
-
-
-def _largest_quadrilateral(found: list[ContactPoint]) -> list[ContactPoint]:
-    points, choices = (
-        np.array([x.point for x in found]),
-        np.array(list(combinations(range(len(found)), 4))),
-    )
-    a, b, c, d = points[choices.T]
-    areas = np.linalg.norm(np.cross(c - a, d - b), axis=1)
-    return [found[k] for k in choices[np.argmax(areas > (1 - _EQUAL) * areas.max())]]
 
 
 _KINDS = "sphere", "capsule", "ellipsoid", "cylinder", "box", "hull"

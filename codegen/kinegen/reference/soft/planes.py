@@ -8,10 +8,12 @@ from itertools import islice, product
 import numpy as np
 
 from kinegen.model.records import Matrix
-from kinegen.model.soft.hulls import ceiling, companions
+from kinegen.model.soft.hulls import ceiling
 from kinegen.model.soft.scene import Geom
 from kinegen.reference.rotation import cross
 from kinegen.reference.soft.points import Colliders, ContactPoint, Placed, unit
+from kinegen.reference.soft.polygons import quadrilateral
+from kinegen.reference.soft.solids import solid
 
 
 def _on_plane(plane: Placed, shape: Placed, margin: float) -> Iterator[ContactPoint]:
@@ -52,12 +54,13 @@ def _of_box(geom: Geom, down: Matrix) -> Iterator[Matrix]:
 
 def _of_hull(geom: Geom, down: Matrix) -> Iterator[Matrix]:
     """The deepest vertex, and other low corners of its face whose normal points most down."""
-    vertices = np.array(geom.vertices)
+    vertices = solid(geom).vertices
     deepest = int(np.argmax(vertices @ down))
     yield vertices[deepest]
-    if faces := [face for face in geom.faces if deepest in face.corners]:
+    if faces := solid(geom).faces_at[deepest]:
         lowest = max(faces, key=lambda face: float(down @ face.normal))
-        others = vertices[companions(vertices, lowest, deepest)]
+        corners = vertices[np.roll(lowest.corners, -lowest.corners.index(deepest))]
+        others = corners[quadrilateral(list(corners), anchors=1)[1:]]
         yield from (x for x in others if -x @ down <= ceiling(geom))
 
 

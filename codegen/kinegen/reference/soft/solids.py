@@ -11,14 +11,16 @@ import numpy as np
 from kinegen.model.records import Matrix
 from kinegen.model.soft.scene import Face, Geom
 
-_BOX_CORNERS = np.array(list(product((-1, 1), repeat=3)))
+#: Bit k of a corner's index is set if its coordinate k is positive.
+_BOX_CORNERS = np.array(list(product((-1, 1), repeat=3)))[:, ::-1]
+#: Each starts at the corner after MuJoCo's, which matters to the choice of four contacts.
 _BOX_FACES = (
-    Face((1, 0, 0), (4, 6, 7, 5)),
-    Face((-1, 0, 0), (0, 1, 3, 2)),
-    Face((0, 1, 0), (2, 3, 7, 6)),
-    Face((0, -1, 0), (0, 4, 5, 1)),
-    Face((0, 0, 1), (1, 5, 7, 3)),
-    Face((0, 0, -1), (0, 2, 6, 4)),
+    Face((1, 0, 0), (5, 1, 3, 7)),
+    Face((-1, 0, 0), (0, 4, 6, 2)),
+    Face((0, 1, 0), (6, 7, 3, 2)),
+    Face((0, -1, 0), (0, 1, 5, 4)),
+    Face((0, 0, 1), (4, 5, 7, 6)),
+    Face((0, 0, -1), (1, 0, 2, 3)),
 )
 
 
@@ -62,6 +64,14 @@ class Solid:
             for corner in face.corners:
                 faces[corner].append(face)
         return faces
+
+    def neighbours(self, vertex: int) -> list[int]:
+        """The far ends of the edges at a vertex, in the order in which MuJoCo tries them."""
+        if self.faces is _BOX_FACES:
+            return [vertex ^ bit for bit in (1, 2, 4)]
+        if len(self.vertices) == 2:
+            return [1 - vertex]
+        return [face.corners[face.corners.index(vertex) - 1] for face in self.faces_at[vertex]]
 
 
 @lru_cache(maxsize=4096)
