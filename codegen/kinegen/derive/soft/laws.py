@@ -24,6 +24,8 @@ class LinearizedLaw:
 
     D: list[list[Scalar]]
     intercept: Values
+    #: f at the point itself, if that has a formula shorter than intercept - D z.
+    f: Values = ()
 
     def times_D(self, z: Values) -> list[Scalar]:
         return [let(dot(row, z)) for row in self.D]
@@ -80,4 +82,10 @@ def ellipse(z: Values, mu: Scalar) -> LinearizedLaw:
         return let(let(sliding * gradient[i]) * gradient[j] + across + int(i == j) * sticking)
 
     span = range(len(z))
-    return LinearizedLaw([[entry(min(i, j), max(i, j)) for j in span] for i in span], [0] * len(z))
+    D = [[entry(min(i, j), max(i, j)) for j in span] for i in span]
+    f = [let(-sticking * x - let(sliding * depth) * g) for x, g in zip(z, gradient, strict=True)]
+    return LinearizedLaw(D, [0] * len(z), f)
+
+
+#: The laws whose f is the projection of -z onto a convex set, and that can stick or slip.
+FRICTIONS = dry_friction, ellipse

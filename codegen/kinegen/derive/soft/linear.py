@@ -77,7 +77,7 @@ class Hessian(ABC):
         self, soft: SoftSystem, problem: str, axes: Array, inertias: Array, rows: Array
     ) -> None:
         self.soft, self.problem, self.rows = soft, soft.problems[problem], rows
-        self.name, self.axes, self._inertias = problem, axes, inertias
+        self.name, self.axes, self.inertias = problem, axes, inertias
 
     @abstractmethod
     def factoring(self, points: Array) -> Iterator[tuple[Constraint, LinearizedLaw]]:
@@ -112,7 +112,7 @@ class _TreeHessian(Hessian):
             (added if row.kind.is_contact else diagonal.reshaped(nv, 1))[row.ends[0]].add(
                 row.hessian(law)
             )
-        factor_tree(soft, self.axes, self._inertias, added, diagonal, self._factors)
+        factor_tree(soft, self.axes, self.inertias, added, diagonal, self._factors)
 
     def divide(self, x: Array) -> None:
         solve_tree(self.soft, self.axes, self._factors, x)

@@ -185,7 +185,8 @@ class Constraint:
 
     def force(self, z: Values) -> list[Scalar]:
         """f(z), per unit of stiffness."""
-        return self.law_at(z).force(z)
+        law = self.law_at(z)
+        return [*law.f] or law.force(z)
 
     def times_J(self, x: JointAndBodyVector) -> list[Scalar]:
         if self.kind.is_contact:
