@@ -62,6 +62,7 @@ from kinegen.model.items.relative_markers import (
     MarkerBodiesRelativeRotationCoordinate,
     MarkerBodiesRelativeTranslationCoordinate,
 )
+from kinegen.model.items.tendons import Tendon
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Mimic
 from kinegen.model.soft.joint_items import (
@@ -171,6 +172,7 @@ __all__ = [
     "SpringDamper",
     "StateEquation",
     "StepOptions",
+    "Tendon",
     "Torque",
     "TorsionalSpringDamper",
     "build",

@@ -77,9 +77,6 @@ REFUSED = {
     'flag "override"': option(flag='override="enable"'),
     'flag "sleep"': option(flag='sleep="enable"'),
     'flag "diagexact"': option(flag='diagexact="enable"'),
-    'spatial tendons ("rope")': document(
-        rest='<tendon><spatial name="rope"><site site="s"/><site site="far"/></spatial></tendon>'
-    ),
     "flex": document(
         '<flexcomp name="f" type="grid" count="2 2 1" dim="2"><edge equality="true"/></flexcomp>'
     ),

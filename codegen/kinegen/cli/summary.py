@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from kinegen.model.builder import BaseModel
 from kinegen.model.items.assembly import Assembly
+from kinegen.model.items.tendons import Tendon
 from kinegen.model.limits import PositionLimits, position_limits
 from kinegen.model.records import GROUND, Ground, Joint
 from kinegen.model.soft.item import coefficients
@@ -90,6 +91,8 @@ def _controls(actuators: list[Driving]) -> Iterator[tuple[str, ...]]:
     yield "index", "actuator", "joint", "lower", "upper"
     for index, actuator in enumerate(actuators):
         joints = ", ".join(shown(name) for name, _ in coefficients(actuator.joint))
+        if isinstance(actuator.joint, Tendon):
+            joints = shown(actuator.joint.title)
         limits = (f"{x:g}" for x in actuator.control_range)
         yield str(index), shown(str(actuator.name)), joints, *limits
 

@@ -27,7 +27,7 @@ class PositionLimits(NamedTuple):
 
 def position_limits(assembly: Assembly, scope: Scope) -> PositionLimits:
     """A limit on what cannot move is left out. One that contradicts its joint's range is kept as a
-    tendon of that one joint, which no q satisfies.
+    tendon of that one joint, which no q satisfies. One on a spatial tendon acts only in a step.
     """
     layout, tendons = scope.layout, []
     ranges, balls = leader_ranges(layout)[0], dict[int, BallLimit]()
@@ -39,6 +39,8 @@ def position_limits(assembly: Assembly, scope: Scope) -> PositionLimits:
                 balls[ball.position] = min(ball, balls.get(ball.position, ball), key=_angle)
             continue
         terms, offset = length(scope, item.joint)
+        if not isinstance(terms, tuple):
+            continue
         if len(terms) == 1:
             own = _preimage((lower, upper), terms[0].coefficient, offset)
             start, stop = _intersection(ranges[terms[0].position], own)

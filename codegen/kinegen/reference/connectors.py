@@ -12,9 +12,11 @@ from kinegen.model.formulas import TIME
 from kinegen.model.items import connectors as records
 from kinegen.model.items.cable_items import ContactCircleCable2D
 from kinegen.model.items.laws import ForceLaw
+from kinegen.model.items.tendons import Tendon
 from kinegen.model.records import Link, Matrix
 from kinegen.model.soft.item import Joints, coefficients
 from kinegen.model.soft.joint_items import JointSpringDamper
+from kinegen.model.soft.lengths import axis_lengths
 from kinegen.model.soft.model_items import GravityCompensation
 from kinegen.reference.formulas import integral
 from kinegen.reference.frames import MovingFrame
@@ -47,14 +49,18 @@ def actions(scene: Scene) -> list[Effect]:
 
 def joint_forces(scene: Scene, links: Mapping[str, Link], g: Matrix) -> list[Effect]:
     def of_spring(item: JointSpringDamper) -> Effect:
-        (length, J), rest = joint_length(item.joint, scene), np.array(item.rest)
+        (length, J), rest = joint_length(item.joint, scene), np.array(item.rest_in(scene.scope))
         if len(length) > 1:
             stretch = displacement(scene.scope.joints[str(item.joint)], rest, length)
         else:
             stretch = length - np.clip(length, rest[0], rest[1])
         k, damping = scene.value((item.stiffness, item.damping))
-        Q = -J.T @ (k * stretch + damping * J @ scene.qd)
-        return Effect(Q, lambda: k * stretch @ stretch / 2 if J.any() else 0.0)
+        elastic, viscous = k * stretch, damping * J @ scene.qd
+        if item.cord_length:
+            viscous = viscous * cord_fraction(elastic.item(), viscous.item())
+            elastic = np.maximum(elastic, 0)
+        can_move = bool(axis_lengths(scene.scope, item.joint))
+        return Effect(-J.T @ (elastic + viscous), lambda: can_move * k * stretch @ stretch / 2)
 
     def of_compensation(item: GravityCompensation) -> Effect:
         link = links[item.body]
@@ -66,8 +72,18 @@ def joint_forces(scene: Scene, links: Mapping[str, Link], g: Matrix) -> list[Eff
     return [*springs, *map(of_compensation, items(GravityCompensation))]
 
 
+def cord_fraction(elastic: float, viscous: float) -> float:
+    """The fraction of a cord's damping force that acts. Its cube is that of the force's slope."""
+    if elastic <= 0:
+        return 0.0
+    return float(np.cos(np.arctan2(viscous, 2 * elastic if viscous > 0 else elastic)))
+
+
 def joint_length(joints: Joints, scene: Scene) -> tuple[Matrix, Matrix]:
     """The position of a joint or tendon, and the matrix that takes qd to its velocity."""
+    if isinstance(joints, Tendon):
+        measured = scene.length(joints.compiled(scene.scope))
+        return measured.c, measured.J
     length: Any = 0.0
     J: Any = 0.0
     for name, coefficient in coefficients(joints):

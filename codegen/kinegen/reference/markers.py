@@ -20,6 +20,8 @@ from kinegen.model.items.relative_markers import (
     MarkerBodiesRelativeRotationCoordinate,
     MarkerBodiesRelativeTranslationCoordinate,
 )
+from kinegen.model.items.tendon_lengths import LinkState, length_and_jacobian
+from kinegen.model.items.tendons import Tendon, TendonPath
 from kinegen.model.items.turns import Winding
 from kinegen.model.material_points import CablePoint, MaterialPoint
 from kinegen.model.parameters import Parameter
@@ -80,6 +82,12 @@ class Scene:
     def summed(self, joints: JointSum) -> CoordinateValues:
         own, weights = self.of_joints([j for j, _ in joints]), np.array([x for _, x in joints])
         return _one(weights @ own.c, weights @ own.J)
+
+    def length(self, path: TendonPath) -> CoordinateValues:
+        return _one(*length_and_jacobian(path, self.link_state))
+
+    def link_state(self, link: str | Ground) -> LinkState:
+        return LinkState((frame := self.links[link]).R, frame.p, frame.J)
 
     def place(self, anchor: records.Anchor) -> MovingFrame:
         if isinstance(anchor, MaterialPoint):
@@ -164,6 +172,11 @@ def _one(value: Any, row: Matrix) -> CoordinateValues:
 @singledispatch
 def coordinates(marker: records.Marker, scene: Scene, *winding: Winding) -> CoordinateValues:
     raise TypeError(marker)
+
+
+@coordinates.register
+def _(marker: Tendon, scene: Scene) -> CoordinateValues:
+    return scene.length(marker.compiled(scene.scope))
 
 
 @coordinates.register

@@ -15,7 +15,7 @@ from kinegen.model.items.laws import ForceLaw, StateEquation
 from kinegen.model.material_points import MeshPoint
 from kinegen.model.records import Matrix
 from kinegen.model.soft.joint_items import JointSpringDamper
-from kinegen.model.soft.lengths import jacobian_rows
+from kinegen.model.soft.lengths import axis_lengths
 from kinegen.reference.connectors import contacts, joint_length, law_symbols
 from kinegen.reference.markers import Scene
 from kinegen.reference.mechanics import Reference
@@ -55,8 +55,8 @@ def of_forces(reference: Reference) -> Iterator[Branch]:
 
 def _of_slack(spring: JointSpringDamper, reference: Reference) -> Iterator[Branch]:
     """Of a spring whose rest is a range: below it, within it and above it."""
-    ends = np.array(spring.rest)
-    if len(ends) != 2 or ends[0] == ends[1] or not jacobian_rows(reference.scope, spring.joint):
+    ends = np.array(spring.rest_in(reference.scope))
+    if len(ends) != 2 or ends[0] == ends[1] or not axis_lengths(reference.scope, spring.joint):
         return
 
     def margin(lower: float, upper: float, scene: Scene) -> float:

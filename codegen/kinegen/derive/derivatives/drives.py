@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Annotated
 
 from kinegen.derive.derivatives.constrained import acceleration_derivatives
+from kinegen.derive.derivatives.directional import Linearization
 from kinegen.derive.derivatives.dynamics import open_tree_derivatives
 from kinegen.derive.dynamics.constraints.solver import Solver
 from kinegen.derive.dynamics.drives import added_inertias, efforts_of_drives, total_efforts
@@ -19,14 +20,35 @@ from kinegen.derive.tree.signatures import (
     Duration,
     Positions,
     Rates,
+    RatesOut,
     SquareOut,
 )
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import Array, stored
+from kinegen.program.arrays import Array, scratch, stored, zeros
 from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, loop, note
 from kinegen.program.routine import Out, Routine
 from kinegen.program.tangent import Tangent
+
+
+def _net(efforts: list[Scalar], inertias: list[Scalar], a: Array) -> list[Scalar]:
+    return [let(tau - added * x) for tau, added, x in zip(efforts, inertias, a, strict=True)]
+
+
+@Routine
+def net_efforts(
+    tree: Tree,
+    method: str,
+    q: Positions,
+    qd: Rates,
+    controls: Controls,
+    dt: Duration,
+    a: Rates,
+    out: RatesOut,
+) -> None:
+    """τ - Δ a: the drives' efforts, less those that accelerate the added inertia."""
+    inertias = added_inertias(tree, method, q, qd, controls, dt[0])
+    out.write(_net(efforts_of_drives(tree, q, qd, controls), inertias, a))
 
 
 @Routine
@@ -55,13 +77,26 @@ def stage_derivatives(
     else:
         open_tree_derivatives(tree, (q, qd, a), loads, by_q, by_qd, by_forces, added)
 
+    by_controls.clear()
+    driven = [x.length for x in tree.scene.actuators] if tree.scene else []
+    damped = [damper.length for damper in tree.damping.scaling(method).dampers]
+    if not all(isinstance(length, tuple) for length in driven + damped):
+        note("The Jacobians of τ - Δ a, a column at a time, times ∂a/∂τ.")
+        inputs = q, qd, controls, dt, a, scratch("net", tree.nv)
+        call = Linearization(tree, net_efforts, method, *inputs)
+        for out, direction, at in (
+            (by_q, zeros("direction", tree.nv), q),
+            (by_qd, call.tangents["qd"], None),
+            (by_controls, call.tangents["controls"], None),
+        ):
+            for j in call.columns(direction, at):
+                with loop(0, tree.nv) as i, loop(0, tree.nv) as k:
+                    out[i].add_at(j, by_forces[i][k] * call.tangents["out"][k])
+        return
     note("The sparse Jacobians of τ - Δ a, times ∂a/∂τ.")
-    efforts = efforts_of_drives(tree, q, qd, controls)
-    net = [
-        let(effort - inertia * x) for effort, inertia, x in zip(efforts, inertias, a, strict=True)
-    ]
-    actuators = tree.scene.actuators if tree.scene else ()
-    lengths = {term.velocity: q[term.position] for x in actuators for term in x.length}
+    net = _net(efforts_of_drives(tree, q, qd, controls), inertias, a)
+    terms = (term for length in driven if isinstance(length, tuple) for term in length)
+    lengths = {term.velocity: q[term.position] for term in terms}
     columns: list[tuple[Array, int, list[tuple[int, Scalar]]]] = []
     for out, inputs in (
         (by_q, lengths.items()),
@@ -71,7 +106,6 @@ def stage_derivatives(
         for j, symbol in inputs:
             entries = enumerate(map(Tangent({symbol: 1}), net))
             columns.append((out, j, [(k, entry) for k, entry in entries if entry != 0]))
-    by_controls.clear()
     with loop(0, tree.nv) as i:
         for out, j, column in columns:
             out[i].add_at(j, sum(by_forces[i][k] * entry for k, entry in column))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 
 from kinegen.derive.algebra.vectors import dot
+from kinegen.derive.items.lengths import Lengths
 from kinegen.derive.tree.tree import Tree
-from kinegen.model.soft.scene import Range, Scene
+from kinegen.model.soft.scene import Range, Scene, coordinates
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
@@ -24,19 +25,19 @@ def actuation(
     saturated = _secant if secant else _tangent
     efforts: list[Scalar] = [0] * tree.nv
     dampings = []
+    lengths = Lengths(tree, "actuator", (actuator.length for actuator in scene.actuators), q, qd)
     for actuator, given in zip(scene.actuators, controls, strict=True):
-        length = sum(term.coefficient * q[term.position] for term in actuator.length)
-        velocity = sum(term.coefficient * qd[term.velocity] for term in actuator.length)
+        length = lengths[actuator.length]
         gain, bias = tree.value(actuator.gain), tree.value(actuator.bias)
-        control, state = clipped(given, *actuator.control_range), (1, length, velocity)
+        control, state = clipped(given, *actuator.control_range), (1, length.value, length.rate)
         wanted = let(let(dot(gain, state)) * control + dot(bias, state))
         force = clipped(wanted, *actuator.force_range)
-        for term in actuator.length:
-            efforts[term.velocity] += term.coefficient * force
+        for k, entry in length.J.entries.items():
+            efforts[k] += entry * force
         dampings.append(saturated(wanted, actuator.force_range, let(-bias[2] - gain[2] * control)))
     for k, bounds in scene.effort_ranges:
         for n, actuator in enumerate(scene.actuators):
-            if actuator.is_joint and any(term.velocity == k for term in actuator.length):
+            if actuator.is_joint and k in coordinates(actuator.length):
                 dampings[n] = saturated(let(efforts[k]), bounds, dampings[n])
         efforts[k] = clipped(efforts[k], *bounds)
     return efforts, dampings

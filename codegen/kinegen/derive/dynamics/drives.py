@@ -13,6 +13,7 @@ from kinegen.derive.dynamics.actuators import actuation
 from kinegen.derive.dynamics.forward_dynamics import forward_dynamics
 from kinegen.derive.dynamics.passive import friction_efforts
 from kinegen.derive.dynamics.scaled_dynamics import scaled_dynamics
+from kinegen.derive.items.lengths import Lengths
 from kinegen.derive.tree.signatures import (
     CallerLoads,
     Controls,
@@ -22,7 +23,6 @@ from kinegen.derive.tree.signatures import (
     RatesOut,
 )
 from kinegen.derive.tree.tree import Tree
-from kinegen.model.soft.scene import jacobian
 from kinegen.program.arrays import Array, Loads, each, scratch, stored
 from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, note
@@ -59,12 +59,14 @@ def added_inertias(
         # Within 10%, friction / √(v² + ε²) is the secant's slope. It bounds the tangent's.
         smoothed = let(sp.sqrt(let(let(multiplier * qd[k]) ** 2 + FRICTION_SPEED**2)))
         b[k] += multiplier**2 * (damping + friction * let(1 / smoothed))
-    terms = [(damper.J, tree.value(damper.damping)) for damper in scaling.dampers]
+    terms = [(damper.length, tree.value(damper.damping)) for damper in scaling.dampers]
     if tree.scene and scaling.actuators:
         _, dampings = actuation(tree, tree.scene, q, qd, controls, secant=True)
-        terms += [(jacobian(actuator.length), dampings[n]) for n, actuator in scaling.actuators]
-    for J, damping in terms:
-        for k, entry in J:  # JᵀJ ⪯ n diag(Jₖ²), for a row with n entries.
+        terms += [(actuator.length, dampings[n]) for n, actuator in scaling.actuators]
+    lengths = Lengths(tree, f"{method}_scaling", (length for length, _ in terms), q)
+    for length, damping in terms:
+        J = lengths[length].J.entries
+        for k, entry in J.items():  # JᵀJ ⪯ n diag(Jₖ²), for a row with n entries.
             b[k] += len(J) * entry**2 * damping
     added: list[Scalar] = [0] * tree.nv
     for k in scaling.coordinates:

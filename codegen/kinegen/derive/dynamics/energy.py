@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kinegen.derive.algebra.spatial import Inertia
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.dynamics.passive import joint_forces
+from kinegen.derive.dynamics.passive import joint_forces, spring_lengths
 from kinegen.derive.flexible.elements import add_elastic_energy
 from kinegen.derive.flexible.particles import particles
 from kinegen.derive.items.connectors import actions
@@ -42,7 +42,7 @@ def potential_energy(tree: Tree, q: Positions, out: NumberOut) -> None:
     out[0] = -Vector(tree.settings.gravity).dot(whole.moment + world.origin * whole.mass)
     markers = Markers(tree, q)
     out.add_at(0, sum(let(action.energy()) for action in actions(markers)))
-    for _, energy in joint_forces(markers):
+    for _, energy in joint_forces(markers, spring_lengths(tree, q)):
         out.add_at(0, energy)
     for particle in particles(tree, q):
         out.add_at(0, -particle.mass * let(Vector(tree.settings.gravity).dot(particle.p)))

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import sympy as sp
 
-from kinegen.derive.algebra.vectors import Vector, dot
+from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.flexible.elements import add_element_forces
 from kinegen.derive.items.connectors import actions
+from kinegen.derive.items.cords import cord_tension
+from kinegen.derive.items.lengths import Lengths
 from kinegen.derive.items.markers import Markers
-from kinegen.derive.items.states import Action, Row
+from kinegen.derive.items.states import Action, Coordinate, Row
 from kinegen.derive.joints.base import Values
 from kinegen.derive.tree.signatures import Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.connectors import Connector
+from kinegen.model.items.tendons import Tendon
 from kinegen.model.soft.joint_items import JointSpringDamper
 from kinegen.model.soft.lengths import length
 from kinegen.model.soft.model_items import GravityCompensation
+from kinegen.model.soft.scene import Length, coordinates
 from kinegen.model.soft.step_damping import JointFriction
 from kinegen.program.arrays import Array, each, scratch, write_sparse
 from kinegen.program.operands import Scalar, constant
@@ -27,15 +31,19 @@ from kinegen.program.recorder import let
 from kinegen.program.routine import Routine
 from kinegen_runtime.package.settings import FRICTION_SPEED
 
+Measure = Callable[[Length], Coordinate]
+
 
 def has_passive_forces(tree: Tree) -> bool:
     has_items = any(map(tree.assembly.of_type, (Connector, JointSpringDamper, GravityCompensation)))
     return tree.model._options.friction or has_items or bool(tree.flexible)
 
 
-def passive(markers: Markers, acting: list[Action] | None = None) -> list[Scalar]:
+def passive(
+    markers: Markers, acting: list[Action] | None = None, measure: Measure | None = None
+) -> list[Scalar]:
     Q = Row.sum(action.Q for action in acting or actions(markers))
-    Q = sum((force for force, _ in joint_forces(markers)), Q)
+    Q = sum((force for force, _ in joint_forces(markers, measure or markers.length)), Q)
     efforts = friction_efforts(markers.tree.damping.passive_joints, markers.qd)
     return [effort + Q.entries.get(k, 0) for k, effort in enumerate(efforts)]
 
@@ -55,7 +63,7 @@ def item_forces(tree: Tree, q: Positions, qd: Rates, out: RatesOut) -> None:
     """The generalized forces of connectors and friction, in a model with flexible bodies."""
     markers = Markers(tree, q, qd)
     acting = actions(markers)
-    write_sparse(out, passive(markers, acting))
+    write_sparse(out, passive(markers, acting, spring_lengths(tree, q, qd)))
     for action in acting:
         action.add_sliding(out)
 
@@ -67,7 +75,7 @@ def passive_forces(tree: Tree, q: Positions, qd: Rates, out: RatesOut) -> None:
         item_forces(tree, q, qd, out)
         add_element_forces(tree, q, qd, out)
     else:
-        out.write(passive(Markers(tree, q, qd)))
+        out.write(passive(Markers(tree, q, qd), measure=spring_lengths(tree, q, qd)))
 
 
 def add_passive_forces(
@@ -80,13 +88,20 @@ def add_passive_forces(
             efforts.add_at(k, sign * passive[k])
 
 
-def joint_forces(markers: Markers) -> Iterator[tuple[Row, Scalar]]:
-    """Q and the energy of each spring on a joint or a fixed tendon, and of gravity compensation."""
+def spring_lengths(tree: Tree, q: Array, qd: Array | None = None) -> Measure:
+    tendons = (x.joint for x in tree.assembly.of_type(JointSpringDamper))
+    paths = (x.compiled(tree.scope) for x in tendons if isinstance(x, Tendon))
+    return Lengths(tree, "spring", paths, q, qd).__getitem__
+
+
+def joint_forces(markers: Markers, measure: Measure) -> Iterator[tuple[Row, Scalar]]:
+    """Q and the energy of each spring on a joint or a tendon, and of gravity compensation."""
     tree = markers.tree
     for spring in tree.assembly.of_type(JointSpringDamper):
         stiffness, damping = tree.value((spring.stiffness, spring.damping))
-        for J, stretch in _stretches(spring, markers):
-            tension = stiffness * stretch + damping * (J @ markers.qd)
+        for J, stretch in _stretches(spring, markers, measure):
+            elastic, viscous = stiffness * stretch, damping * (J @ markers.qd)
+            tension = cord_tension(elastic, viscous)[0] if spring.cord_length else elastic + viscous
             yield J * -tension, stiffness * stretch**2 / 2
     for item in tree.assembly.of_type(GravityCompensation):
         link = tree.layout.links[item.body]
@@ -96,10 +111,12 @@ def joint_forces(markers: Markers) -> Iterator[tuple[Row, Scalar]]:
         yield centre.Jp.T(lift), -lift.dot(centre.p + markers.at.origin)
 
 
-def _stretches(spring: JointSpringDamper, markers: Markers) -> list[tuple[Row, Scalar]]:
+def _stretches(
+    spring: JointSpringDamper, markers: Markers, measure: Measure
+) -> list[tuple[Row, Scalar]]:
     """For each direction in which it acts: the Jacobian, and the deflection from its rest."""
     tree, at = markers.tree, markers.at
-    rest: Any = tree.value(spring.rest)
+    rest: Any = tree.value(spring.rest_in(tree.scope))
     joint = tree.scope.joints[spring.joint] if isinstance(spring.joint, str) else None
     if joint and joint.has_quaternion:
         if joint.child in tree.layout.held:
@@ -107,10 +124,11 @@ def _stretches(spring: JointSpringDamper, markers: Markers) -> list[tuple[Row, S
         body = tree.bodies[i := tree.places[joint.child].body]
         turn = body.joint.difference(rest, at.positions(i))
         return [(Row({k: 1}), let(x)) for k, x in zip(body.coordinates, turn, strict=True)]
-    terms, offset = length(tree.scope, spring.joint)
-    J = Row({term.velocity: constant(term.coefficient) for term in terms})
-    position = dot(J.entries.values(), [at.q[term.position] for term in terms]) + constant(offset)
-    below, above = (let(position - end) for end in rest)
+    own, offset = length(tree.scope, spring.joint)
+    if not coordinates(own):
+        return []
+    measured = measure(own)
+    below, above = (let(measured.value + constant(offset) - end) for end in rest)
     if rest[0] == rest[1]:
-        return [(J, above)] if terms else []
-    return [(J, let(Select(above > 0, above, Select(below < 0, below, 0))))] if terms else []
+        return [(measured.J, above)]
+    return [(measured.J, let(Select(above > 0, above, Select(below < 0, below, 0))))]

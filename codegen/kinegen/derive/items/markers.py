@@ -9,6 +9,7 @@ from typing import Any, cast
 from kinegen.derive.algebra.quaternions import Quaternion
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Matrix, Vector
+from kinegen.derive.items.lengths import joint_sum
 from kinegen.derive.items.shapes import Curve, Polyline, nodal_coordinates
 from kinegen.derive.items.states import (
     Coordinate,
@@ -20,6 +21,7 @@ from kinegen.derive.items.states import (
     unwrapped,
     xyz_angles,
 )
+from kinegen.derive.items.tendons import unrolled_tendon
 from kinegen.derive.joints.base import Values
 from kinegen.derive.rigid.kinematics import jacobian_columns
 from kinegen.derive.tree.bodies import BodyFrame
@@ -35,9 +37,11 @@ from kinegen.model.items.relative_markers import (
     MarkerBodiesRelativeRotationCoordinate,
     MarkerBodiesRelativeTranslationCoordinate,
 )
+from kinegen.model.items.tendons import Tendon, TendonPath
 from kinegen.model.items.turns import Winding
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Deformation, Ground, Joint, Placement
+from kinegen.model.soft.scene import Length
 from kinegen.model.values import triple
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
@@ -122,6 +126,12 @@ class Markers(TreeState):
         terms = [(self.coordinates(joint)[0], x) for joint, x in joints]
         value = sum(x * own.value for own, x in terms)
         return Coordinate(let(value), Row.sum(own.J * x for own, x in terms), self.qd)
+
+    def length(self, length: Length) -> Coordinate:
+        """As `Lengths` gives it, but in straight code."""
+        if isinstance(length, TendonPath):
+            return Coordinate(*unrolled_tendon(self.at, length), self.qd)
+        return joint_sum(length, self.at.q, self.qd)
 
     def angles(self, R: Matrix, winding: Winding | None) -> Vector:
         """Those of R = Rx Ry Rz, with the whole turns about the winding's axis."""
@@ -233,6 +243,11 @@ def _(
         value = unwrapped(value, near=sign * markers.summed(winding.hinges).value + winding.start)
     J = b.Jr.T(n) - a.Jr.T(n)
     return Coordinate(let(value - let(marker.offset)), J, markers.qd, is_exact=False)
+
+
+@state.register
+def _(marker: Tendon, markers: Markers) -> Coordinate:
+    return markers.length(marker.compiled(markers.tree.scope))
 
 
 @state.register

@@ -12,7 +12,12 @@ from kinegen.derive.dynamics.passive import friction_efforts
 from kinegen.derive.soft.collision import collisions
 from kinegen.derive.soft.columns import Columns
 from kinegen.derive.soft.contact_pool import Collisions
-from kinegen.derive.soft.damping import DampingInputs, has_damping_rows, solve_free_bodies
+from kinegen.derive.soft.damping import (
+    DampingInputs,
+    damped_lengths,
+    has_damping_rows,
+    solve_free_bodies,
+)
 from kinegen.derive.soft.newton import minimize_cost, solve_constraints
 from kinegen.derive.soft.softness import RowInputs
 from kinegen.derive.soft.subtree_origins import SubtreeOrigins
@@ -122,7 +127,8 @@ class ConstraintSolve:
         change, problem = zeros("change", tree.nv), soft.problems[method]
         hard_rows = partial(soft.problems[CONSTRAINTS].hard_rows, self.rows)
         rows = scratch("damping", problem.size)
-        inputs = DampingInputs(tree, h, a, self.dampings, self.added_inertias(method), hard_rows)
+        lengths, added = damped_lengths(tree, method, self.q, self.qd), self.added_inertias(method)
+        inputs = DampingInputs(tree, lengths, h, a, self.dampings, added, hard_rows)
         mass = self.world.axes, self.inertias
         if has_damping_rows(tree, method):
             problem.write(inputs, rows)

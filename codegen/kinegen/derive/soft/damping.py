@@ -9,19 +9,21 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 from kinegen.derive.algebra.spatial import Motion
 from kinegen.derive.algebra.vectors import Vector, dot
+from kinegen.derive.items.cords import cord_tension
+from kinegen.derive.items.lengths import Lengths
 from kinegen.derive.joints.multi_axis import Free
 from kinegen.derive.soft.columns import NO_COLUMN, Columns, columns_to
 from kinegen.derive.soft.joint_rows import EQUALITY
 from kinegen.derive.soft.rows import HardRow, Rows, Source
 from kinegen.derive.tree.tree import Tree
-from kinegen.model.soft.scene import Damper, SparseRow, jacobian
+from kinegen.model.soft.scene import Damper, Length, Term, coordinates
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, note
@@ -43,6 +45,7 @@ Contributions = list[tuple[float, Origin]]
 @dataclass(frozen=True)
 class DampingInputs:
     tree: Tree
+    lengths: Lengths
     h: Scalar
     a: Array
     actuator_dampings: Array
@@ -59,51 +62,69 @@ class DampingInputs:
             return let(self.added_inertias[origin.coordinate] * let(1 / self.h))
         if isinstance(origin, int):
             return self.actuator_dampings[origin]
-        return self.tree.value(origin.damping)
+        damping = self.tree.value(origin.damping)
+        if not origin.cord:
+            return damping
+        (stiffness, rest), length = self.tree.value(origin.cord), self.lengths[origin.length]
+        elastic = stiffness * let(length.value - rest)
+        return let(damping * cord_tension(elastic, damping * length.rate)[1])
 
 
-def _terms(tree: Tree, method: str) -> dict[SparseRow, Contributions]:
-    """The terms b JᵀJ that a method takes implicitly, by J. Parallel rows share one term."""
+def damped_lengths(tree: Tree, method: str, q: Array, qd: Array) -> Lengths:
+    return Lengths(tree, f"{method}_damping", _terms(tree, method), q, qd)
+
+
+def _terms(tree: Tree, method: str) -> dict[Length, Contributions]:
+    """The terms b JᵀJ that a method takes implicitly, by length. Parallel rows share one term."""
     scene, is_fast = tree.scene, method == "implicitfast"
     assert scene
     takes_joints = method == "semi_implicit_euler" and scene.eulerdamp
     dampers = [d for d in scene.dampers if is_fast or (d.is_joint and takes_joints)]
-    rows: list[tuple[SparseRow, Origin]] = [(damper.J, damper) for damper in dampers]
-    rows += [(((k, 1.0),), Added(k)) for k in tree.damping.scaling(method).coordinates]
+    rows: list[tuple[Length, Origin]] = [(damper.length, damper) for damper in dampers]
+    rows += [((Term(0, k),), Added(k)) for k in tree.damping.scaling(method).coordinates]
     for n, actuator in enumerate(scene.actuators if is_fast else ()):
         if actuator.gain[2] != 0 or actuator.bias[2] != 0:
-            rows.append((jacobian(actuator.length), n))
-    terms: dict[SparseRow, Contributions] = defaultdict(list)
-    for J, origin in rows:
-        if J and _is_along_one_branch(tree, J):
-            scale = J[0][1]
-            terms[tuple((k, c / scale) for k, c in J)].append((scale**2, origin))
+            rows.append((actuator.length, n))
+    terms: dict[Length, Contributions] = defaultdict(list)
+    for length, origin in rows:
+        if coordinates(length) and _is_along_one_branch(tree, length):
+            scale, unit = _normalized(length)
+            terms[unit].append((scale**2, origin))
     return terms
 
 
-def _is_along_one_branch(tree: Tree, J: SparseRow) -> bool:
+def _normalized(length: Length) -> tuple[float, Length]:
+    """A scale, and a length whose Jacobian is the given one's divided by that."""
+    if not isinstance(length, tuple):
+        return length.gear, replace(length, gear=1.0)
+    scale = length[0].coefficient
+    return scale, tuple(Term(0, term.velocity, term.coefficient / scale) for term in length)
+
+
+def _is_along_one_branch(tree: Tree, length: Length) -> bool:
     """MuJoCo leaves damping explicit if it would couple coordinates that M does not."""
-    coordinates, coordinate = {k for k, _ in J}, tree.tables.coordinate
+    own, coordinate = set(coordinates(length)), tree.tables.coordinate
     paths = (columns_to(tree, j) for j in range(tree.sizes["columns"]))
-    return any(coordinates <= {coordinate[j] for j in path} for path in paths)
+    return any(own <= {coordinate[j] for j in path} for path in paths)
 
 
 def sources(tree: Tree, method: str) -> Iterator[Source[DampingInputs]]:
     """A row for each term that `solve_free_bodies` does not take."""
     lone = lone_free_bodies(tree) if method == "implicitfast" else []
     solved_apart = {k for i in lone for k in tree.bodies[i].coordinates}
-    for J, contributions in _terms(tree, method).items():
-        if solved_apart.isdisjoint(coordinates := tuple(k for k, _ in J)):
-            yield Source(EQUALITY, [coordinates], partial(_write_row, J, contributions))
+    for length, contributions in _terms(tree, method).items():
+        if solved_apart.isdisjoint(own := coordinates(length)):
+            yield Source(EQUALITY, [own], partial(_write_row, length, contributions))
 
 
 def has_damping_rows(tree: Tree, method: str) -> bool:
     return next(sources(tree, method), None) is not None
 
 
-def _write_row(J: SparseRow, contributions: Contributions, at: DampingInputs, rows: Rows) -> None:
-    reference = -sum(c * at.a[k] for k, c in J)
-    rows(0).write([[c for _, c in J]], [reference], at.h * at.coefficient(contributions))
+def _write_row(length: Length, contributions: Contributions, at: DampingInputs, rows: Rows) -> None:
+    J = at.lengths[length].J.entries
+    reference = -sum(c * at.a[k] for k, c in J.items())
+    rows(0).write([[*J.values()]], [reference], at.h * at.coefficient(contributions))
 
 
 def lone_free_bodies(tree: Tree) -> list[int]:
@@ -136,9 +157,9 @@ def solve_free_bodies(at: DampingInputs, columns: Columns, qd: Array, change: Ar
         efforts = {k: let(S[k].dot(bias)) for k in own}
         by_velocity = {k: Tangent({qd[k]: 1}) for k in own}
         D = {(j, k): by_velocity[k](efforts[j]) for k, j in product(own, own)}
-        for J, contributions in terms.items():
-            if J[0][0] in own:
-                b = at.coefficient(contributions)
+        for length, contributions in terms.items():
+            if coordinates(length)[0] in own:
+                b, J = at.coefficient(contributions), at.lengths[length].J.entries.items()
                 for (j, x), (k, y) in product(J, J):
                     D[j, k] += x * y * b
         D, momenta = {key: let(x) for key, x in D.items()}, {k: (I @ S[k]).bound() for k in own}

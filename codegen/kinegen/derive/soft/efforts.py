@@ -16,6 +16,7 @@ from kinegen.derive.soft.system import CONSTRAINTS, SoftSystem
 from kinegen.derive.tree.signatures import Controls, Duration, Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.soft.friction_sources import link_pairs, source_count
+from kinegen.model.soft.scene import coordinates
 from kinegen.program.arrays import Array, Table
 from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, note
@@ -61,7 +62,8 @@ def efforts_and_powers(
 
     summary = "Each one's entry of the powers."
     for group in (group for group in problem.groups if group.kind.law is laws.dry_friction):
-        own = [i for i, each in enumerate(scene.frictions) if len(dict(each.J)) == group.width]
+        widths = (len(coordinates(friction.length)) for friction in scene.frictions)
+        own = [i for i, width in enumerate(widths) if width == group.width]
         source_of = Table(f"{group.table.buffer.name}_sources", summary, own, noun="source")
         for row in group.active(rows):
             powers.add_at(source_of[row.index], power(row))

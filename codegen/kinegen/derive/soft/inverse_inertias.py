@@ -15,10 +15,12 @@ from kinegen.derive.algebra.ldl import Unrolled
 from kinegen.derive.algebra.spatial import Motion
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.dynamics import mass_matrix
+from kinegen.derive.items.tendons import unrolled_tendon
 from kinegen.derive.rigid.factorization import elimination_tree, inverse_pivot
 from kinegen.derive.tree import frames
 from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.tree import Tree
+from kinegen.model.items.tendons import TendonPath
 from kinegen.model.records import Triple
 from kinegen.model.soft.inverse_inertias import InverseInertias, vary
 from kinegen.model.soft.scene import MIN_VALUE, ContactPair, Geom, OnJoints, Scene, Weld
@@ -91,6 +93,9 @@ class _OfParameters(InverseInertias):
         self._tree, self._at = tree, Configuration(tree, [*map(constant, tree.layout.neutral)])
         self._entries: dict[tuple[int, int], Scalar] = {}
         self._motions: dict[int, dict[int, Motion]] = {0: {}}
+
+    def _row(self, path: TendonPath) -> tuple[tuple[int, Scalar], ...]:
+        return tuple(unrolled_tendon(self._at, path)[1].entries.items())
 
     def _mass(self, link: str) -> Scalar:
         return self._tree.own_mass(link)[0]

@@ -13,7 +13,7 @@ from kinegen.derive.geometry.points import normalized_or
 from kinegen.derive.soft import laws
 from kinegen.derive.soft.rows import Constraint, ConstraintKind, Rows, Source
 from kinegen.derive.soft.softness import RowInputs
-from kinegen.model.soft.scene import BallLimit, Coupling, Friction, Limit, Scene
+from kinegen.model.soft.scene import BallLimit, Coupling, Friction, Limit, Scene, coordinates
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, note, unless
@@ -28,9 +28,9 @@ Entries = Mapping[int, Scalar]
 
 def sources(scene: Scene) -> Iterator[Source[RowInputs]]:
     for friction in scene.frictions:
-        yield Source(_FRICTION, [tuple(dict(friction.J))], partial(_friction, friction))
+        yield Source(_FRICTION, [coordinates(friction.length)], partial(_friction, friction))
     for limit in scene.limits:
-        (lower, upper), ends = limit.range, [tuple(term.velocity for term in limit.length)]
+        (lower, upper), ends = limit.range, [coordinates(limit.length)]
         sides = [side for side, bound in ((1, lower), (-1, upper)) if math.isfinite(bound)]
         # One row serves both ends, unless the margins overlap so that both can be active.
         for own in [[side] for side in sides] if upper - lower <= 2 * limit.margin else [sides]:
@@ -39,8 +39,8 @@ def sources(scene: Scene) -> Iterator[Source[RowInputs]]:
         ends = [tuple(range(ball.velocity, ball.velocity + 3))]
         yield Source(_LIMIT, ends, partial(_ball_limit, ball))
     for coupling in scene.couplings:
-        coordinates = dict.fromkeys(term.velocity for term in (*coupling.first, *coupling.second))
-        yield Source(EQUALITY, [tuple(coordinates)], partial(_coupling, coupling))
+        both = dict.fromkeys((*coordinates(coupling.first), *coordinates(coupling.second)))
+        yield Source(EQUALITY, [tuple(both)], partial(_coupling, coupling))
 
 
 def _velocity(J: Entries, at: RowInputs) -> Scalar:
@@ -48,7 +48,7 @@ def _velocity(J: Entries, at: RowInputs) -> Scalar:
 
 
 def _friction(friction: Friction, at: RowInputs, rows: Rows) -> None:
-    spring, J = at.spring(friction.softness, 0), dict(friction.J)
+    spring, J = at.spring(friction.softness, 0), at.lengths[friction.length].J.entries
     inverse = at.inverse_inertias.of_joints(friction)
     reference, stiffness = spring.reference(0, _velocity(J, at)), spring.stiffness(inverse)
     bound = at.tree.value(friction.loss) / stiffness
@@ -59,11 +59,12 @@ def _friction(friction: Friction, at: RowInputs, rows: Rows) -> None:
 
 def _limit(limit: Limit, sides: list[int], at: RowInputs, rows: Rows) -> None:
     """The row of the nearer end among `sides`, where 1 is the lower and -1 the upper."""
-    (lower, upper), length = limit.range, at.length(limit.length)
+    (lower, upper), measured = limit.range, at.lengths[limit.length]
+    length = measured.value
     is_upper = let(length > (lower + upper) / 2 if len(sides) == 2 else sides == [-1])
     from_lower = let(length - lower) if 1 in sides else 0
     distance = Select(is_upper, let(upper - length) if -1 in sides else 0, from_lower)
-    J = {term.velocity: let(Select(is_upper, -1, 1)) * term.coefficient for term in limit.length}
+    J = (measured.J * Select(is_upper, -1, 1)).entries
     extent = max(abs(bound) for bound in limit.range if math.isfinite(bound))
     _one_sided(limit, at, rows(0), distance, J, extent + limit.softness.solimp[2])
 
@@ -95,15 +96,16 @@ def _one_sided(
 
 def _coupling(coupling: Coupling, at: RowInputs, rows: Rows) -> None:
     note("A coupling: one length is a polynomial of another.")
-    x = let(at.length(coupling.second) - coupling.references[1]) if coupling.second else 0
+    first, second = at.lengths[coupling.first], at.lengths[coupling.second]
+    x = let(second.value - coupling.references[1]) if coupling.second else 0
     value, slope = let(0), let(0)
     for coefficient in reversed(coupling.polynomial):  # By Horner's rule.
         value, slope = let(value * x + coefficient), let(slope * x + value)
     J: dict[int, Scalar] = defaultdict(int)
-    for terms, factor in (coupling.first, 1), (coupling.second, -slope):
-        for term in terms:
-            J[term.velocity] += factor * term.coefficient
-    residual = let(at.length(coupling.first) - coupling.references[0] - value)
+    for length, factor in (first, 1), (second, -slope):
+        for k, entry in length.J.entries.items():
+            J[k] += factor * entry
+    residual = let(first.value - coupling.references[0] - value)
     spring = at.spring(coupling.softness, residual)
     inverse = at.inverse_inertias.of_joints(coupling)
     reference = spring.reference(residual, _velocity(J, at))

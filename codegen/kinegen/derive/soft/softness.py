@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import sympy as sp
 
+from kinegen.derive.items.lengths import Lengths
 from kinegen.derive.soft.inverse_inertias import RowInverseInertias
 from kinegen.derive.tree.tree import Tree
-from kinegen.model.soft.scene import MIN_VALUE, Length, Scene, Softness
+from kinegen.model.soft.scene import MIN_VALUE, Scene, Softness
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
@@ -90,9 +91,14 @@ class RowInputs:
     poses: Array
     axes: Array
     inverse_inertias: RowInverseInertias = field(init=False)
+    lengths: Lengths = field(init=False)
 
     def __post_init__(self) -> None:
         self.inverse_inertias = RowInverseInertias(self.tree, self.scene)
+        lengths = [item.length for item in self.scene.frictions]
+        lengths += [item.length for item in self.scene.limits]
+        lengths += [x for item in self.scene.couplings for x in (item.first, item.second)]
+        self.lengths = Lengths(self.tree, "row", lengths, self.q, self.qd)
 
     def spring(self, softness: Softness | SpringLaw, residual: Scalar) -> Spring:
         law = SpringLaw.of(softness) if isinstance(softness, Softness) else softness
@@ -101,9 +107,6 @@ class RowInputs:
         rate = let(1 / time)
         k, b = let(law.k0 + law.k1 * let(rate**2)), let(law.b0 + law.b1 * rate)
         return Spring(law.impedance(residual), k, b)
-
-    def length(self, terms: Length) -> Scalar:
-        return let(sum(term.coefficient * self.q[term.position] for term in terms))
 
     def z_round_off(self, reference: Scalar, extent: Scalar) -> Scalar:
         """The round-off in z, for a residual that is a difference of lengths up to `extent`."""

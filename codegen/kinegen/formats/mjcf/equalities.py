@@ -8,7 +8,7 @@ from typing import Any
 
 from kinegen.formats.mjcf.compiled import Compiled, xyzw
 from kinegen.formats.mjcf.geoms import softness
-from kinegen.formats.mjcf.joint_items import tendon
+from kinegen.formats.mjcf.tendons import tendon
 from kinegen.model import values
 from kinegen.model.builder import BaseModel
 from kinegen.model.items.assembly import SceneItem

@@ -1,4 +1,4 @@
-"""What acts on MuJoCo's joints and fixed tendons: limits, friction, springs and actuators."""
+"""What acts on MuJoCo's joints and tendons: limits, friction, springs and actuators."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import Any
 from kinegen.formats.mjcf.bodies import position, reflected
 from kinegen.formats.mjcf.compiled import Compiled
 from kinegen.formats.mjcf.geoms import softness
+from kinegen.formats.mjcf.tendons import tendon
 from kinegen.model.items.assembly import SceneItem
 from kinegen.model.parameters import Parameter
-from kinegen.model.soft.item import Joints
 from kinegen.model.soft.joint_items import (
     Actuator,
     Driving,
@@ -26,12 +26,6 @@ from kinegen.model.soft.scene import UNBOUNDED
 _GEARS = {"ball": [0, 1, 2], "free": [3, 4, 5, 0, 1, 2]}
 _GAIN = ("gain", "gain.length", "gain.rate")
 _BIAS = ("bias", "bias.length", "bias.rate")
-
-
-def tendon(source: Compiled, t: int) -> Joints:
-    m = source.m
-    parts = range(m.tendon_adr[t], m.tendon_adr[t] + m.tendon_num[t])
-    return tuple((source.joints[m.wrap_objid[w]], float(m.wrap_prm[w])) for w in parts)
 
 
 def on_joint(source: Compiled, j: int) -> Iterator[SceneItem]:

@@ -12,6 +12,7 @@ from kinegen.formats.mjcf.bodies import add_bodies, position, velocity
 from kinegen.formats.mjcf.compiled import Compiled
 from kinegen.formats.mjcf.equalities import LOOP_ROUNDING, equality, mark_drives
 from kinegen.formats.mjcf.geoms import contact_items
+from kinegen.formats.mjcf.tendons import tendon
 from kinegen.model.builder import BaseModel
 from kinegen.model.items.assembly import SceneItem
 from kinegen.model.options import ModelOptions
@@ -99,7 +100,7 @@ def _inverse_inertias(source: Compiled) -> GivenInverseInertias:
         return {name: x for name, x, y in entries if not np.allclose(x, y, rtol=1e-9, atol=0)}
 
     links = edited(source.bodies, "body_invweight0")
-    tendons = (joint_items.tendon(source, t) for t in range(m.ntendon))
+    tendons = (tendon(source, t) for t in range(m.ntendon))
     return GivenInverseInertias(
         links={name: tuple(values) for name, values in links.items()},
         joints=edited(source.joints, "dof_invweight0", m.jnt_dofadr)

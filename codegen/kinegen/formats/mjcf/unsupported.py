@@ -8,6 +8,7 @@ of its collision search, which converges here, or its limits on memory, since no
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from kinegen.formats.mjcf.bodies import reflected
 from kinegen.formats.mjcf.compiled import Compiled
 from kinegen.formats.mjcf.geoms import KINDS
+from kinegen.formats.mjcf.tendons import elements
 from kinegen_runtime import ModelError
 from kinegen_runtime.errors import listing
 
@@ -104,8 +106,18 @@ def _joints(source: Compiled) -> Iterator[str]:
 
 def _tendons(source: Compiled) -> Iterator[str]:
     m, names = source.m, source.tendons
-    kinds = [source.enum("mjtTendon", kind) for kind in m.tendon_type]
-    yield from _where("spatial tendons", names, [kind != "fixed" for kind in kinds])
+    types = "fixed", "spatial"
+    yield from _values(source, "type of tendon", "mjtTendon", names, m.tendon_type, types)
+    paths = [
+        [source.enum("mjtWrap", m.wrap_type[w]) for w in elements(source, t)]
+        for t in range(m.ntendon)
+    ]
+    known = "joint", "pulley", "site", "sphere", "cylinder"
+    for kind in sorted({kind for path in paths for kind in path}.difference(known)):
+        yield from _where(f'the wrap "{kind}"', names, [kind in path for path in paths])
+    is_chain = [("cylinder", "cylinder") in pairwise(path) for path in paths]
+    yield from _where("a wrapping chain, of cylinders with no site between", names, is_chain)
+    yield from _where("capstan friction", names, m.tendon_capnum)
     yield from _where("stiffnesspoly, a polynomial spring", names, m.tendon_stiffnesspoly)
     yield from _where("dampingpoly, polynomial damping", names, m.tendon_dampingpoly)
     yield from _where("springyield, a plastic spring", names, m.tendon_plasticadr >= 0)

@@ -17,7 +17,14 @@ from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.contacts import RigidContact
 from kinegen.model.items.laws import ForceLaw, Inputs, StateEquation
 from kinegen.model.items.loops import Loop
-from kinegen.model.items.markers import LINK, Anchor, Marker, MarkerNodeODE1Coordinate
+from kinegen.model.items.markers import (
+    LINK,
+    Anchor,
+    Marker,
+    MarkerBodyRigid,
+    MarkerNodeODE1Coordinate,
+)
+from kinegen.model.items.tendons import Tendon
 from kinegen.model.parameters import Parameter, Varying, by_name, constant
 from kinegen.model.records import GROUND, Placement
 from kinegen.model.tree.draft import Draft
@@ -150,6 +157,10 @@ class Assembly:
             self.winding(item, scope)
 
     def _add_marker(self, marker: Marker, scope: Draft) -> str:
+        if isinstance(marker, Tendon):
+            if marker.name in scope.joints:
+                raise ModelError(f'the name "{marker.name}" is taken by a joint')
+            marker = self._with_markers(marker, scope)
         marker.size(scope)
         taken = self._targets(scope)
         if marker.name in taken:
@@ -172,6 +183,7 @@ class Assembly:
     def _default_name(self, item: Item, scope: Draft) -> str:
         """That of a contact's target or a scene item's joint, or else a numbered one."""
         own = getattr(item, "target" if isinstance(item, RigidContact) else "joint", None)
+        own = own.name if isinstance(own, Tendon) else own
 
         def is_taken(name: str) -> bool:
             return (item.noun, name) in self.items
@@ -186,7 +198,7 @@ class Assembly:
     def _resolved(self, item: Item | AnyLoad, scope: Draft) -> Item:
         """The item with names for its markers, which provide what it needs."""
         if isinstance(item, SceneItem):
-            return item.resolved(scope)
+            return self._with_tendon(item, scope).resolved(scope)
         if isinstance(item, AnyLoad):
             target, needs, kind, *vectors = item._record()
             return PermanentLoad(self._providing([target], (needs,), scope)[0], int(kind), *vectors)
@@ -213,6 +225,27 @@ class Assembly:
             item = replace(item, marker=name, inputs=self._inputs(item.inputs, scope))
             self._check_symbols(item.rate.names, item.inputs)
         return item
+
+    def _with_tendon(self, item: SceneItem, scope: Draft) -> SceneItem:
+        """If its `joint` is a spatial tendon or names one, with that tendon and its markers."""
+        given = getattr(item, "joint", None)
+        if isinstance(given, str) and given not in scope.joints:
+            given = self.markers.get(given)
+        if not isinstance(given, Tendon):
+            return item
+        changes: dict[str, Any] = {"joint": self._with_markers(given, scope)}
+        return replace(item, **changes)
+
+    def _with_markers(self, tendon: Tendon, scope: Draft) -> Tendon:
+        """A tendon holds its markers, so those that come without a name need not be added."""
+
+        def find(given: str | Marker, needs: tuple[str, ...]) -> Marker:
+            if isinstance(given, Marker) and set(needs) <= set(given.provides):
+                return given
+            (name,) = self._providing([given], (needs,), scope)
+            return self.markers.get(name) or MarkerBodyRigid(name)
+
+        return tendon.with_markers(find)
 
     def _providing(
         self, markers: list[MarkerLike], needs: tuple[tuple[str, ...], ...], scope: Draft

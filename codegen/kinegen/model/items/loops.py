@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kinegen.model.item import Item
+from kinegen.model.items.tendons import TendonPath
 from kinegen.model.records import GROUND, Ground, Joint, Placement
 
 #: A joint's position or a fixed tendon's length: joints with one axis, each with its coefficient.
@@ -47,25 +48,33 @@ class WeldLoop(Item):
 class CouplingLoop(Item):
     """first - references[0] - polynomial(second - references[1]) = 0, from the constant term up."""
 
-    first: JointSum
-    second: JointSum
+    first: JointSum | TendonPath
+    second: JointSum | TendonPath
     references: tuple[float, float]
     polynomial: tuple[float, ...]
 
     @property
     def ends(self) -> tuple[str, ...]:
         """The links whose motion it depends on."""
-        return tuple(joint.child for joint, _ in self.first + self.second)
+        sides = (
+            side.links if isinstance(side, TendonPath) else [joint.child for joint, _ in side]
+            for side in (self.first, self.second)
+        )
+        return tuple(link for links in sides for link in links if link is not GROUND)
 
     @property
     def is_linear(self) -> bool:
-        return not any(self.polynomial[2:])
+        is_spatial = isinstance(self.first, TendonPath) or isinstance(self.second, TendonPath)
+        return not is_spatial and not any(self.polynomial[2:])
 
     def row_count(self, sizes: Sequence[int]) -> int:
         return 1
 
     def states(self, markers: Any) -> tuple[Any, ...]:
-        return markers.summed(self.first), markers.summed(self.second)
+        return tuple(
+            markers.length(side) if isinstance(side, TendonPath) else markers.summed(side)
+            for side in (self.first, self.second)
+        )
 
 
 Loop = WeldLoop | CouplingLoop

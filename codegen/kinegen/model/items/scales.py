@@ -11,6 +11,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +22,9 @@ from kinegen.model.items import constraints, markers, relative_markers
 from kinegen.model.items.assembly import Assembly
 from kinegen.model.items.contacts import RigidContact
 from kinegen.model.items.flexible_markers import MarkerBodyCable2DShape, OnSpan
-from kinegen.model.items.loops import CouplingLoop, Loop, WeldLoop
+from kinegen.model.items.loops import CouplingLoop, JointSum, Loop, WeldLoop
 from kinegen.model.items.markers import Anchor, Marker
+from kinegen.model.items.tendons import Tendon, TendonPath
 from kinegen.model.material_points import CablePoint, MeshPoint
 from kinegen.model.parameters import Varying, nominal
 from kinegen.model.records import GROUND, ZERO, Joint
@@ -159,8 +161,7 @@ class _Geometry:
             return
         if isinstance(item, CouplingLoop):
             slope = sum(power * abs(c) for power, c in enumerate(item.polynomial))
-            terms = *item.first, *((joint, slope * x) for joint, x in item.second)
-            yield _combined((x, self._node(joint.name)[0]) for joint, x in terms), 0
+            yield _combined([(1, self._length(item.first)), (slope, self._length(item.second))]), 0
             return
         if isinstance(item, constraints.ConnectorCoordinate):
             (a,), (b,) = (self._coordinates(self.assembly.markers[end]) for end in item.ends)
@@ -187,6 +188,18 @@ class _Geometry:
             return [self._of_cable(marker.span(self.scope))], 0.0
         attachment = marker and marker.attachment(self.scope)
         return self._at(attachment[0], attachment[1].xyz) if attachment else self._at(target)
+
+    def _length(self, length: JointSum | TendonPath) -> Bounds:
+        if not isinstance(length, TendonPath):
+            return _combined((x, self._node(joint.name)[0]) for joint, x in length)
+        return _combined(
+            (
+                segment.weight,
+                _Loop.between(*(self._at(link, at.xyz) for link, at in ends)).of_length,
+            )
+            for segment in length.segments
+            for ends in pairwise(segment.attachments)
+        )
 
     def _at(self, anchor: Anchor, xyz: ArrayLike = ZERO) -> tuple[list[_Part], float]:
         return list(self._parts(anchor)), math.hypot(*np.asarray(xyz))
@@ -253,6 +266,8 @@ class _Geometry:
             case MarkerBodyCable2DShape():
                 corner = _Loop.between(self._at(GROUND), ([self._of_cable(marker.span(scope))], 0))
                 return [corner.of_length] * marker.size(scope)
+            case Tendon():
+                return [self._length(marker.compiled(scope))]
             case OnSpan():
                 return self._nodal(marker.span(scope))
         return [{}] * marker.size(scope)

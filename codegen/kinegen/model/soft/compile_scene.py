@@ -23,11 +23,11 @@ from kinegen.model.soft.joint_items import (
     Servo,
     SoftCoupling,
 )
-from kinegen.model.soft.lengths import geared, jacobian_rows, length
+from kinegen.model.soft.lengths import axis_lengths, geared, length
 from kinegen.model.soft.mixing import combined, mixed
 from kinegen.model.soft.model_items import SoftWeld, step_options
 from kinegen.model.soft.pairs import select
-from kinegen.model.soft.scene import UNBOUNDED, Scene
+from kinegen.model.soft.scene import UNBOUNDED, Scene, coordinates
 from kinegen.model.soft.shapes import Shape
 from kinegen.model.soft.stepping import has_soft_constraints, mujoco_methods, stepping
 from kinegen.model.tree.scope import Scope
@@ -86,7 +86,7 @@ class _Compiler:
             if self._is_ball(item) or (lower, upper) == UNBOUNDED:
                 continue
             terms, offset = length(self.scope, item.joint)
-            if terms:
+            if coordinates(terms):
                 ends = lower - offset, upper - offset
                 yield scene.Limit(terms, ends, item.margin, item.softness, joints=(item.joint,))
 
@@ -104,16 +104,16 @@ class _Compiler:
 
     def frictions(self) -> Iterator[scene.Friction]:
         for item in self.assembly.of_type(DryFriction):
-            for J in jacobian_rows(self.scope, item.joint) if item.loss else ():
+            for axis in axis_lengths(self.scope, item.joint) if item.loss else ():
                 name, joints = str(item.name), (item.joint,)
-                yield scene.Friction(J, item.loss, item.softness, name=name, joints=joints)
+                yield scene.Friction(axis, item.loss, item.softness, name=name, joints=joints)
 
     def couplings(self) -> Iterator[scene.Coupling]:
         for item in self.assembly.of_type(SoftCoupling):
             first, offset0 = length(self.scope, item.first)
             second, offset1 = length(self.scope, item.second or ())
             references = item.references[0] - offset0, item.references[1] - offset1
-            if first or second:
+            if coordinates(first) or coordinates(second):
                 numbers = references, item.polynomial, item.softness
                 joints = tuple(filter(None, (item.first, item.second)))
                 yield scene.Coupling(first, second, *numbers, joints=joints)
@@ -136,11 +136,14 @@ class _Compiler:
 
     def dampers(self, has_damping: bool) -> Iterator[scene.Damper]:
         moving = (joint for joint in self.layout.joints if joint.child in self.layout.drives)
-        own = [(joint.name, joint.damping) for joint in moving if has_damping]
-        added = [(item.joint, item.damping) for item in self.assembly.of_type(JointSpringDamper)]
-        for joints, damping in *own, *added:
-            for J in jacobian_rows(self.scope, joints) if damping else ():
-                yield scene.Damper(J, damping, is_joint=isinstance(joints, str))
+        own = [(joint.name, joint.damping, None) for joint in moving if has_damping]
+        added = [
+            (x.joint, x.damping, (x.stiffness, x.cord_length) if x.cord_length else None)
+            for x in self.assembly.of_type(JointSpringDamper)
+        ]
+        for joints, damping, cord in *own, *added:
+            for axis in axis_lengths(self.scope, joints) if damping else ():
+                yield scene.Damper(axis, damping, isinstance(joints, str), cord)
 
 
 def _law(item: Driving) -> tuple[Any, Any]:

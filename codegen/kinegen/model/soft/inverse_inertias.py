@@ -14,10 +14,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kinegen.model.items.assembly import Assembly
+from kinegen.model.items.tendon_lengths import Links, length_and_jacobian, links_at_neutral
+from kinegen.model.items.tendons import TendonPath
 from kinegen.model.records import GROUND, Ground, Matrix, Triple
 from kinegen.model.soft import scene as records
 from kinegen.model.soft.item import Joints
-from kinegen.model.soft.lengths import jacobian_rows
+from kinegen.model.soft.lengths import axis_lengths
 from kinegen.model.soft.model_items import GivenInverseInertias
 from kinegen.model.soft.scene import MIN_VALUE, OnJoints, Scene
 from kinegen.model.tree import inertia
@@ -117,13 +119,19 @@ class InverseInertias:
 
     def _of_length(self, joints: Joints) -> Real:
         """J M⁻¹ Jᵀ, or for a joint with several axes the mean over those."""
-        if not (rows := jacobian_rows(self._scope, joints)):
+        if not (axes := axis_lengths(self._scope, joints)):
             return 0.0
         if joints in self._given.joints:
             return self._given.joints[joints]
         if joints in self._slides:
             return self.of_link(self._slides[joints])[0]
+        rows = [self._row(x) if isinstance(x, TendonPath) else records.jacobian(x) for x in axes]
         return sum(a * b * self._entry(i, j) for J in rows for i, a in J for j, b in J) / len(rows)
+
+    def _row(self, path: TendonPath) -> tuple[tuple[int, Real], ...]:
+        """A spatial tendon's Jacobian."""
+        J = length_and_jacobian(path, self._links)[1]
+        return tuple((k, float(J[k])) for k in path.coordinates)
 
     def _mass(self, link: str) -> Real:
         return self._layout.links[link].mass
@@ -148,6 +156,10 @@ class InverseInertias:
     @cached_property
     def _poses(self) -> inertia.Poses:
         return link_poses(self._layout, np.array(self._layout.neutral))
+
+    @cached_property
+    def _links(self) -> Links:
+        return links_at_neutral(self._layout)
 
     @cached_property
     def _jacobians(self) -> dict[str, Matrix]:

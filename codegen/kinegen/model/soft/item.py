@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from kinegen.model import values
 from kinegen.model.items.assembly import SceneItem
+from kinegen.model.items.tendons import Tendon
 from kinegen.model.soft.scene import Range, Softness
 from kinegen.model.tree.scope import Scope
 from kinegen_runtime import ModelError
@@ -66,8 +67,12 @@ def interval(value: Any, what: str) -> Range:
 def _joints(value: Any, what: str) -> Joints:
     if isinstance(value, str):
         return values.name_of(value, what)
+    if isinstance(value, Tendon):
+        return value
     if not value or not isinstance(value, Mapping | tuple):
-        raise ModelError(f"{what} must be a joint's name or coefficients by name, not {value!r}")
+        raise ModelError(
+            f"{what} must be a joint's name or coefficients by name, or a Tendon, not {value!r}"
+        )
     return tuple(
         (values.name_of(name, "a joint's name"), values.number(x, f'the coefficient of "{name}"'))
         for name, x in (value.items() if isinstance(value, Mapping) else value)
@@ -75,11 +80,14 @@ def _joints(value: Any, what: str) -> Joints:
 
 
 Interval = Annotated[Range, interval]
-#: A joint's name, or a fixed tendon: the coefficients of joints with one axis, by their names.
-Joints = Annotated[str | Mapping[str, float] | tuple[tuple[str, float], ...], _joints]
+#: A joint's name, a spatial tendon, or a fixed one: coefficients of joints with one axis, by name.
+Joints = Annotated[str | Tendon | Mapping[str, float] | tuple[tuple[str, float], ...], _joints]
 
 
 def coefficients(given: Joints) -> tuple[tuple[str, float], ...]:
+    """A spatial tendon has none."""
+    if isinstance(given, Tendon):
+        return ()
     if isinstance(given, str):
         return ((given, 1.0),)
     return tuple(given.items()) if isinstance(given, Mapping) else given
@@ -87,6 +95,8 @@ def coefficients(given: Joints) -> tuple[tuple[str, float], ...]:
 
 def check_joints(scope: Scope, given: Joints, *also: str) -> None:
     """Each must have one axis, except that a joint outside a tendon may `also` have these types."""
+    if isinstance(given, Tendon):
+        given.size(scope)
     for name, _ in coefficients(given):
         joint = values.named(scope.joints, name, "joint")
         if joint.velocity_count != 1 and not (isinstance(given, str) and joint.type in also):

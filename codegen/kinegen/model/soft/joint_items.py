@@ -1,4 +1,4 @@
-"""Items that act on a joint, or on a fixed tendon: a sum of joints, as {name: coefficient}."""
+"""Items that act on a joint, a spatial `Tendon`, or a fixed tendon: {joint's name: coefficient}."""
 
 from __future__ import annotations
 
@@ -9,11 +9,13 @@ import numpy as np
 
 from kinegen.model import values
 from kinegen.model.items.assembly import SceneItem
-from kinegen.model.items.loops import CouplingLoop
+from kinegen.model.items.loops import CouplingLoop, JointSum
+from kinegen.model.items.tendon_lengths import length_and_jacobian, links_at_neutral
+from kinegen.model.items.tendons import Tendon, TendonPath
 from kinegen.model.parameters import Varying, VaryingAmount, constants
 from kinegen.model.soft import item as soft
 from kinegen.model.soft.item import Interval, Joints, SoftConstraint, check_joints
-from kinegen.model.soft.scene import UNBOUNDED
+from kinegen.model.soft.scene import UNBOUNDED, Range
 from kinegen.model.tree.scope import Scope
 from kinegen.model.values import Numbers
 from kinegen_runtime import ModelError
@@ -23,7 +25,7 @@ from kinegen_runtime import ModelError
 class JointLimit(SoftConstraint):
     """Keeps a joint or tendon in a range, in a step and in inverse kinematics. By default that is
     the joint's own limits. A ball joint's range is (0, angle). In a step it acts from `margin`
-    before either end.
+    before either end. On a spatial tendon it acts only in a step.
     """
 
     joint: Joints
@@ -68,6 +70,9 @@ class JointSpringDamper(SceneItem):
 
     `rest` is by default the reference position. With one axis, or on a tendon, it may be a range,
     within which the spring is slack. On a ball or floating joint it is a whole position.
+
+    On a spatial tendon, `rest=(0, length)` makes it a cord, which only pulls: its damping fades out
+    with the spring's tension.
     """
 
     joint: Joints
@@ -81,6 +86,8 @@ class JointSpringDamper(SceneItem):
 
     def resolved(self, scope: Scope) -> Self:
         check_joints(scope, self.joint, "ball", "floating")
+        if isinstance(self.joint, Tendon):
+            return self if self.rest is None else replace(self, rest=_slack_range(self.rest))
         parts = [(scope.joints[name], x) for name, x in soft.coefficients(self.joint)]
         rest = np.array(
             sum(x * np.array(joint.neutral) for joint, x in parts)
@@ -88,11 +95,29 @@ class JointSpringDamper(SceneItem):
             else self.rest
         )
         if not (joint := parts[0][0]).has_quaternion:
-            ends = np.repeat(rest, 2) if rest.shape == (1,) else rest
-            return replace(self, rest=soft.interval(ends, "rest"))
+            return replace(self, rest=_slack_range(rest))
         if not values.array(rest, "rest", (joint.position_count,))[-4:].any():
             raise ModelError("rest has a zero quaternion")
         return replace(self, rest=rest)
+
+    def rest_in(self, scope: Scope) -> Any:
+        """`rest`. A spatial tendon's default is known only once the tree is whole."""
+        if self.rest is not None or not isinstance(self.joint, Tendon):
+            return self.rest
+        length, _ = length_and_jacobian(self.joint.compiled(scope), links_at_neutral(scope.layout))
+        return length, length
+
+    @property
+    def cord_length(self) -> float | None:
+        """The length at which it gets taut, if it is a cord: what MuJoCo calls a cable."""
+        if not isinstance(self.joint, Tendon) or self.rest is None:
+            return None
+        lower, upper = np.array(self.rest).tolist()
+        return upper if lower == 0 < upper else None
+
+
+def _slack_range(rest: Any) -> Range:
+    return soft.interval(np.repeat(rest, 2) if np.shape(rest) == (1,) else rest, "rest")
 
 
 def _affine(value: Any, what: str) -> Varying:
@@ -178,9 +203,19 @@ class SoftCoupling(SoftConstraint):
     noun = "equality"
 
     def as_loop(self, scope: Scope) -> CouplingLoop | None:
-        first, second = (
-            tuple((scope.joints[name], x) for name, x in soft.coefficients(joints or ()) if x)
-            for joints in (self.first, self.second)
-        )
-        loop = CouplingLoop(first, second, self.references, self.polynomial, name=self.name)
-        return loop if any(link in scope.layout.drives for link in loop.ends) else None
+        first, second = (_coupled(scope, joints or ()) for joints in (self.first, self.second))
+        if not (_can_move(scope, first) or _can_move(scope, second)):
+            return None
+        return CouplingLoop(first, second, self.references, self.polynomial, name=self.name)
+
+
+def _coupled(scope: Scope, joints: Joints) -> JointSum | TendonPath:
+    if isinstance(joints, Tendon):
+        return joints.compiled(scope)
+    return tuple((scope.joints[name], x) for name, x in soft.coefficients(joints) if x)
+
+
+def _can_move(scope: Scope, length: JointSum | TendonPath) -> bool:
+    if isinstance(length, TendonPath):
+        return bool(length.coordinates)
+    return any(joint.child in scope.layout.drives for joint, _ in length)

@@ -1,16 +1,20 @@
-"""Joints and fixed tendons in terms of q and qd."""
+"""Joints and tendons in terms of q and qd."""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 
+from kinegen.model.items.tendons import Tendon
 from kinegen.model.soft.item import Joints, coefficients
-from kinegen.model.soft.scene import Length, SparseRow, Term, jacobian
+from kinegen.model.soft.scene import Length, Term, coordinates
 from kinegen.model.tree.scope import Scope
 
 
 def length(scope: Scope, joints: Joints, gear: float = 1.0) -> tuple[Length, float]:
-    """A joint's or tendon's length as terms in q, and the constant from locked and mimic joints."""
+    """A joint's or tendon's length, and the constant that locked and mimic joints add to it."""
+    if isinstance(joints, Tendon):
+        return replace(joints.compiled(scope), gear=gear), 0.0
     layout, offset = scope.layout, 0.0
     sums: dict[tuple[int, int], float] = defaultdict(float)
     for name, coefficient in coefficients(joints):
@@ -34,11 +38,8 @@ def geared(scope: Scope, joints: Joints, gears: list[float]) -> tuple[Length, fl
     return tuple(terms), 0.0
 
 
-def jacobian_rows(scope: Scope, joints: Joints) -> list[SparseRow]:
-    """A tendon's row, or one for each axis of a joint. What is locked has none."""
-    if isinstance(joints, str) and (joint := scope.joints[joints]).velocity_count > 1:
-        if not (drive := scope.layout.drives.get(joint.child)):
-            return []
-        return [((drive.velocity + k, 1.0),) for k in range(joint.velocity_count)]
-    terms = length(scope, joints)[0]
-    return [jacobian(terms)] if terms else []
+def axis_lengths(scope: Scope, joints: Joints) -> list[Length]:
+    """A tendon's length, or as `geared` one for each axis of a joint. What is locked has none."""
+    count = scope.joints[joints].velocity_count if isinstance(joints, str) else 1
+    units = ([float(k == axis) for k in range(count)] for axis in range(count))
+    return [own for gears in units if coordinates(own := geared(scope, joints, gears)[0])]

@@ -15,6 +15,7 @@ from typing import Any, Final, Literal
 
 import numpy as np
 
+from kinegen.model.items.tendons import TendonPath
 from kinegen.model.parameters import Varying
 from kinegen.model.records import ZERO, Ground, Matrix, Placement, Triple
 
@@ -129,14 +130,21 @@ class Term:
     coefficient: float = 1.0
 
 
-#: A sum of terms: a joint's own position, a fixed tendon's length or an actuator's.
-Length = tuple[Term, ...]
+#: A joint's position or a fixed tendon's length, as a sum of terms, or a spatial tendon's length.
+Length = tuple[Term, ...] | TendonPath
 #: A constant row of a Jacobian: indices in qd, each with its coefficient.
 SparseRow = tuple[tuple[int, float], ...]
 
 
-def jacobian(length: Length) -> SparseRow:
-    return tuple((term.velocity, term.coefficient) for term in length)
+def jacobian(terms: tuple[Term, ...]) -> SparseRow:
+    return tuple((term.velocity, term.coefficient) for term in terms)
+
+
+def coordinates(length: Length) -> tuple[int, ...]:
+    """The indices in qd at which its Jacobian may differ from zero."""
+    if isinstance(length, tuple):
+        return tuple(term.velocity for term in length)
+    return length.coordinates
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,9 +181,9 @@ class BallLimit(OnJoints):
 
 @dataclass(frozen=True)
 class Friction(OnJoints):
-    """Dry friction against the velocity J qd, up to the force `loss`."""
+    """Dry friction against the rate of a length, up to the force `loss`."""
 
-    J: SparseRow
+    length: Length
     loss: Varying
     softness: Softness
     name: str = ""
@@ -223,10 +231,12 @@ class AffineActuator:
 class Damper:
     """Viscous damping that the smooth dynamics holds already, for a step to take implicitly."""
 
-    J: SparseRow
+    length: Length
     damping: Varying
     #: Whether it is a joint's. Euler's method leaves a tendon's explicit.
     is_joint: bool
+    #: The stiffness and the unstretched length of a cord, whose damping depends on its tension.
+    cord: tuple[Varying, float] | None = None
 
 
 @dataclass(frozen=True)

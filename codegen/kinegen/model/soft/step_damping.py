@@ -23,7 +23,7 @@ import numpy as np
 from kinegen.model.builder import BaseModel
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.records import Matrix
-from kinegen.model.soft.scene import AffineActuator, Damper, Scene
+from kinegen.model.soft.scene import AffineActuator, Damper, Scene, coordinates
 from kinegen.model.tree.inertia import mass_matrix
 from kinegen.model.tree.poses import link_poses
 
@@ -62,8 +62,8 @@ class Scaling:
     @property
     def coordinates(self) -> list[int]:
         of_joints = (x.velocity for x in self.joints if x.damping or x.friction)
-        of_dampers = (k for damper in self.dampers for k, _ in damper.J)
-        of_actuators = (term.velocity for _, x in self.actuators for term in x.length)
+        of_dampers = (k for damper in self.dampers for k in coordinates(damper.length))
+        of_actuators = (k for _, x in self.actuators for k in coordinates(x.length))
         return sorted({*of_joints, *of_dampers, *of_actuators})
 
 

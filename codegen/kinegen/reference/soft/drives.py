@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from kinegen.model.records import Matrix
-from kinegen.model.soft.scene import Range, jacobian
+from kinegen.model.soft.scene import Range, coordinates
 from kinegen.reference.mechanics import Loads, Reference
-from kinegen.reference.soft.rows import measure, row
+from kinegen.reference.soft.rows import measure
 from kinegen_runtime.package.settings import FRICTION_SPEED
 
 
@@ -26,7 +26,7 @@ class Actuation:
             self.efforts += J * np.clip(force, *actuator.force_range)
             self.slopes[n] = -law[2] * _saturation(force, actuator.force_range)
         for k, bounds in soft.effort_ranges if soft else ():
-            on_joint = [x.is_joint and k in dict(jacobian(x.length)) for x in actuators]
+            on_joint = [x.is_joint and k in coordinates(x.length) for x in actuators]
             self.slopes[np.flatnonzero(on_joint)] *= _saturation(self.efforts[k], bounds)
             self.efforts[k] = np.clip(self.efforts[k], *bounds)
 
@@ -53,11 +53,11 @@ def added_inertias(
     scaling, b, added = reference.damping.scaling(method), np.zeros(len(qd)), np.zeros(len(qd))
     for k, multiplier, damping, friction in scaling.joints:
         b[k] += multiplier**2 * (damping + friction / np.hypot(multiplier * qd[k], FRICTION_SPEED))
-    secants, value = Actuation(reference, q, qd, controls).slopes[:, 1], reference.scene(q).value
-    terms = [(damper.J, value(damper.damping)) for damper in scaling.dampers]
-    terms += [(jacobian(actuator.length), secants[n]) for n, actuator in scaling.actuators]
-    for J, damping in terms:
-        b += len(J) * damping * row(J, len(qd)) ** 2
+    secants, state = Actuation(reference, q, qd, controls).slopes[:, 1], reference.scene(q, qd)
+    terms = [(damper.length, state.value(damper.damping)) for damper in scaling.dampers]
+    terms += [(actuator.length, secants[n]) for n, actuator in scaling.actuators]
+    for length, damping in terms:
+        b += len(coordinates(length)) * damping * measure(length, state)[1] ** 2
     for k in scaling.coordinates:
         least = reference.damping.least_inertias[k] if scaling.is_selective else 0.0
         added[k] = max(0.0, dt * b[k] / scaling.largest_rate - least)

@@ -53,6 +53,9 @@ def impedance(softness: Softness, residual: float) -> float:
 
 def measure(length: Length, state: Scene) -> tuple[float, Matrix]:
     """A length, and its Jacobian."""
+    if not isinstance(length, tuple):
+        measured = state.length(length)
+        return measured.c[0], measured.J[0]
     value = sum(term.coefficient * state.q[term.position] for term in length)
     return value, row(jacobian(length), len(state.qd))
 
@@ -109,7 +112,7 @@ class Rows:
         return Block(law, J, r, -b * J @ self.state.qd - k * d * r, R)
 
     def _friction(self, item: records.Friction) -> Block:
-        block = self._block("friction", row(item.J, len(self.state.qd)), 0.0, item)
+        block = self._block("friction", measure(item.length, self.state)[1], 0.0, item)
         return replace(block, coefficients=np.atleast_1d(self.state.value(item.loss)))
 
     def _coupling(self, item: records.Coupling) -> Block:

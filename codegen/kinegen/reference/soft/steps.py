@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from kinegen.model.records import GROUND, Ground, Matrix
-from kinegen.model.soft.scene import jacobian
+from kinegen.model.soft.scene import Damper, Length, coordinates
 from kinegen.reference import rotation
+from kinegen.reference.connectors import cord_fraction
 from kinegen.reference.mechanics import Loads, Reference
 from kinegen.reference.motion import MotionReference
 from kinegen.reference.soft.drives import (
@@ -19,7 +19,7 @@ from kinegen.reference.soft.drives import (
     drive_efforts,
     stage_accelerations,
 )
-from kinegen.reference.soft.rows import Rows, row
+from kinegen.reference.soft.rows import Rows, measure
 from kinegen.reference.soft.solver import HardRows, divide, solve
 
 
@@ -95,23 +95,34 @@ class SoftDynamics:
             return self.solution[0]
         return divide(self.M + hD, self.M @ self.solution[0], self.hard)
 
-    def _dampers(self) -> Iterator[tuple[Matrix, float, bool]]:
-        for damper in self.rows.soft.dampers:
-            J = row(damper.J, len(self.qd))
-            yield J, self.rows.state.value(damper.damping), damper.is_joint
+    def _slope(self, damper: Damper) -> float:
+        """That of its force by the rate of its length."""
+        state = self.rows.state
+        damping: float = state.value(damper.damping)
+        if damper.cord:
+            (k, rest), (length, J) = state.value(damper.cord), measure(damper.length, state)
+            return damping * cord_fraction(k * (length - rest), damping * J @ self.qd) ** 3
+        return damping
+
+    def _outer(self, length: Length) -> Matrix:
+        """JᵀJ"""
+        J = measure(length, self.rows.state)[1]
+        return np.outer(J, J)
 
     def _joint_damping(self) -> Matrix:
-        dampers = self._dampers() if self.rows.soft.eulerdamp else ()
-        return sum((b * np.outer(J, J) for J, b, is_joint in dampers if is_joint), 0 * self.M)
+        dampers = self.rows.soft.dampers if self.rows.soft.eulerdamp else ()
+        terms = (self._slope(x) * self._outer(x.length) for x in dampers if x.is_joint)
+        return sum(terms, 0 * self.M)
 
     def _fast_damping(self) -> Matrix:
         """-∂τ/∂q̇ of dampers and actuators along one branch, and of lone free bodies' bias."""
         D, branches = 0 * self.M, _branches(self.reference)
         slopes = Actuation(self.reference, self.q, self.qd, self.controls).slopes[:, 0]
-        rows = (row(jacobian(x.length), len(self.qd)) for x in self.rows.soft.actuators)
-        for J, damping, *_ in *self._dampers(), *zip(rows, slopes, strict=True):
-            if any(set(np.flatnonzero(J)) <= branch for branch in branches.values()):
-                D += damping * np.outer(J, J)
+        terms = [(damper.length, self._slope(damper)) for damper in self.rows.soft.dampers]
+        terms += zip((x.length for x in self.rows.soft.actuators), slopes, strict=True)
+        for length, damping in terms:
+            if any(set(coordinates(length)) <= branch for branch in branches.values()):
+                D += damping * self._outer(length)
         products = self.reference.velocity_product_forces
         for joint, _, velocity in self.reference.joint_slices():
             own = set(range(velocity.start, velocity.stop))
