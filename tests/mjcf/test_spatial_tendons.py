@@ -63,3 +63,21 @@ def test_steps_are_mujocos_wherever_the_tendons_wrap():
         mujoco.mj_step(m, d)
     expected = from_mujoco(m, [d.qpos for d in states], [d.qvel for d in states])[1]
     np.testing.assert_allclose(qd, expected, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("path", "feature"),
+    [
+        ('<geom geom="a" sidesite="up"/><geom geom="b" sidesite="up"/>', "wrapping chain"),
+        ('<geom geom="a" turns="1"/>', 'the wrap "spool"'),
+        ('<geom geom="b" sidesite="up" capstan="0.3"/>', "capstan friction"),
+    ],
+)
+def test_what_is_refused(path, feature):
+    text = f"""<mujoco><worldbody><site name="up" pos="0.5 1 0"/><site name="end" pos="2 0 0"/>
+      <geom name="b" type="cylinder" size="0.1 0.1" pos="1 0 0"/>
+      <body><joint/><geom name="a" type="cylinder" size="0.1 0.1"/><site name="s" pos="-0.2 0 0"/>
+      </body></worldbody><tendon><spatial name="rope" stiffness="1">
+      <site site="s"/>{path}<site site="end"/></spatial></tendon></mujoco>"""
+    with pytest.raises(kg.ModelError, match=rf'does not support .*{feature}.* \("rope"\)'):
+        kg.Model.from_mjcf(text)

@@ -63,7 +63,7 @@ def _of_slack(spring: JointSpringDamper, reference: Reference) -> Iterator[Branc
         length = joint_length(spring.joint, scene)[0].item()
         return float(min(length - lower, upper - length))
 
-    pieces = pairwise([-np.inf, *ends, np.inf])
+    pieces = pairwise([0 if spring.cord_length else -np.inf, *ends, np.inf])
     for name, (lower, upper) in zip(("short", "slack", "long"), pieces, strict=True):
         if lower < upper:
             yield Branch(f"{spring.title} {name}", partial(margin, lower, upper))

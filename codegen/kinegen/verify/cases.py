@@ -21,6 +21,7 @@ from kinegen.reference.material_points import deformation
 from kinegen.verify import branches, states, ties, touching
 from kinegen.verify.states import State
 from kinegen.verify.subject import Subject
+from kinegen.verify.tendon_branches import of_tendons
 from kinegen_runtime import CoordinateForce, Force, Load, MassLoad, Torque
 from kinegen_runtime.native.loads import AnyLoad
 from kinegen_runtime.package.manifest import Target
@@ -222,6 +223,7 @@ class Cases:
         for topic, wanted in (
             (Topic.GEOMETRY, branches.of_geometry(self._nominal)),
             (Topic.FORCES, branches.of_forces(self._nominal)),
+            (Topic.FORCES, of_tendons(self._nominal)),
         ):
             found, missed = branches.cover(wanted, taken, starts)
             for state in found:

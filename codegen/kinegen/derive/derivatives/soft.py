@@ -16,7 +16,7 @@ from kinegen.derive.derivatives.steps import ChainRule, State, by_columns
 from kinegen.derive.dynamics import steps
 from kinegen.derive.soft.accelerations import ConstraintSolve, actuate, write_rows
 from kinegen.derive.soft.collision import update_contacts
-from kinegen.derive.soft.damping import lone_free_bodies
+from kinegen.derive.soft.damping import has_varying_rows, lone_free_bodies
 from kinegen.derive.soft.linear import hessian
 from kinegen.derive.soft.newton import add_row_forces, compute_z
 from kinegen.derive.soft.steps import scene_step, takes_mujoco_step
@@ -71,7 +71,7 @@ def _is_analytical(soft: SoftSystem, method: str) -> bool:
 def _damping_varies(soft: SoftSystem) -> bool:
     """Whether implicitfast's D depends on the controls or on the state."""
     has_velocity_gain = any(actuator.gain[2] != 0 for actuator in soft.scene.actuators)
-    return has_velocity_gain or bool(lone_free_bodies(soft.tree))
+    return has_velocity_gain or has_varying_rows(soft.tree) or bool(lone_free_bodies(soft.tree))
 
 
 @Routine

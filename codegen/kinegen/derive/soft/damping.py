@@ -121,6 +121,11 @@ def has_damping_rows(tree: Tree, method: str) -> bool:
     return next(sources(tree, method), None) is not None
 
 
+def has_varying_rows(tree: Tree) -> bool:
+    """Whether the J of any term of implicitfast depends on the positions."""
+    return not all(isinstance(length, tuple) for length in _terms(tree, "implicitfast"))
+
+
 def _write_row(length: Length, contributions: Contributions, at: DampingInputs, rows: Rows) -> None:
     J = at.lengths[length].J.entries
     reference = -sum(c * at.a[k] for k, c in J.items())

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinegen.model.items.tendons import Attachment, Obstacle, TendonPath
+from kinegen.model.items.tendons import Attachment, Segment, TendonPath
 from kinegen.model.records import Ground, Matrix
 from kinegen.model.tree import inertia
 from kinegen.model.tree.layout import Layout
@@ -42,11 +42,13 @@ def length_and_jacobian(path: TendonPath, links: Links) -> tuple[float, Matrix]:
     obstacle, since sliding it along the path changes no length.
     """
     length, J = 0.0, 0 * links(path.segments[0].start.link).J[0]
-    for start, obstacle, end, weight in path.segments:
+    for segment in path.segments:
+        start, obstacle, end, weight = segment
         points = [(links(x.link), links(x.link).point(x)) for x in (start, end)]
-        if obstacle and (arc := wrapped_arc(obstacle, points[0][1], points[1][1], links)):
-            points[1:1] = [(links(obstacle.frame.link), x) for x in arc[:2]]
-            length += weight * arc[2]
+        if obstacle and (wrap := PlanarWrap(segment, links)).bend > 0:
+            *tangent_points, arc = wrap.arc()
+            points[1:1] = [(links(obstacle.frame.link), x) for x in tangent_points]
+            length += weight * arc
         for (a, p0), (b, p1) in zip(points[::2], points[1::2], strict=True):
             distance = math.dist(p0, p1)
             u = weight * (p1 - p0) / (distance or 1)
@@ -71,38 +73,59 @@ def links_at_neutral(layout: Layout) -> Links:
     return state
 
 
-def wrapped_arc(
-    obstacle: Obstacle, start: Matrix, end: Matrix, links: Links
-) -> tuple[Matrix, Matrix, float] | None:
-    """Where a segment meets the obstacle, where it leaves it, and its length in between."""
-    link, r = links(obstacle.frame.link), obstacle.radius
-    R, centre = link.R @ obstacle.frame.placement.rotation, link.point(obstacle.frame)
-    if obstacle.kind == "sphere":
-        R = R @ _plane_through((start - centre) @ R, (end - centre) @ R)
-    (x0, y0, z0), (x1, y1, z1) = (np.array([start, end]) - centre) @ R
-    a, b = complex(x0, y0), complex(x1, y1)
-    if min(abs(a), abs(b)) <= r:
-        return None
-    # The angles about the centre: from a to b, and from each to its tangent point.
-    winding, tangent_a, tangent_b = cmath.phase(b / a), math.acos(r / abs(a)), math.acos(r / abs(b))
-    is_inside = False
-    if obstacle.side:
-        side = (links(obstacle.side.link).point(obstacle.side) - centre) @ R
-        is_inside, via = bool(np.linalg.norm(side) < r), complex(*side[:2]) or 1
-        winding = winding if is_inside else cmath.phase(via / a) + cmath.phase(b / via)
-    sense, angle = (-1 if winding < 0 else 1), abs(winding) - tangent_a - tangent_b
-    if angle >= 0 if is_inside else angle <= 0:
-        return None
-    if is_inside:
-        first = last = _reflection_point(a, b, r)
-    else:
-        first = cmath.rect(r, cmath.phase(a) + sense * tangent_a)
-        last = cmath.rect(r, cmath.phase(b) - sense * tangent_b)
-    # Unrolled into a plane the path is straight, so its height is linear in its planar length.
-    along = np.cumsum([abs(first - a), r * max(angle, 0), abs(b - last)])
-    z = z0 + (z1 - z0) * along / along[2]
-    meets, leaves = (centre + R @ (x.real, x.imag, h) for x, h in ((first, z[0]), (last, z[1])))
-    return meets, leaves, math.hypot(along[1] - along[0], z[1] - z[0])
+class PlanarWrap:
+    """A segment and its obstacle, in the plane in which it wraps."""
+
+    def __init__(self, segment: Segment, links: Links) -> None:
+        obstacle = segment.obstacle
+        assert obstacle
+        link, self._r = links(obstacle.frame.link), obstacle.radius
+        self._R, self._centre = (
+            link.R @ obstacle.frame.placement.rotation,
+            link.point(obstacle.frame),
+        )
+
+        def local(point: Attachment) -> Matrix:
+            return (links(point.link).point(point) - self._centre) @ self._R
+
+        if obstacle.kind == "sphere":
+            self._R = self._R @ _plane_through(local(segment.start), local(segment.end))
+        start, end = local(segment.start), local(segment.end)
+        a, b = self._ends = complex(*start[:2]), complex(*end[:2])
+        self._heights = start[2], end[2]
+        side = local(obstacle.side) if obstacle.side else None
+        #: Whether it must pass through the obstacle.
+        self.is_through = side is not None and bool(np.linalg.norm(side) < self._r)
+        #: Positive where it touches: the arc's angle, or the angle by which a line would miss.
+        self.bend = -math.pi
+        if min(abs(a), abs(b)) <= self._r:
+            return
+        winding = cmath.phase(b / a)
+        if side is not None and not self.is_through:
+            via = complex(*side[:2]) or 1
+            winding = cmath.phase(via / a) + cmath.phase(b / via)
+        # The angle about the centre from each end to its tangent point.
+        offsets = [math.acos(self._r / abs(x)) for x in (a, b)]
+        self.bend = (abs(winding) - sum(offsets)) * (-1 if self.is_through else 1)
+        sense = -1 if winding < 0 else 1
+        self._tangent_angles = (
+            cmath.phase(a) + sense * offsets[0],
+            cmath.phase(b) - sense * offsets[1],
+        )
+
+    def arc(self) -> tuple[Matrix, Matrix, float]:
+        """Where it meets the obstacle, where it leaves it, and its length in between."""
+        (a, b), (z0, z1), r = self._ends, self._heights, self._r
+        if self.is_through:
+            first = last = _reflection_point(a, b, r)
+        else:
+            first, last = (cmath.rect(r, angle) for angle in self._tangent_angles)
+        # Unrolled into a plane the path is straight, so its height is linear in its planar length.
+        along = np.cumsum([abs(first - a), 0 if self.is_through else r * self.bend, abs(b - last)])
+        z = z0 + (z1 - z0) * along / along[2]
+        points = np.array([(first.real, first.imag, z[0]), (last.real, last.imag, z[1])])
+        meets, leaves = self._centre + points @ self._R.T
+        return meets, leaves, math.hypot(along[1] - along[0], z[1] - z[0])
 
 
 def _plane_through(a: Matrix, b: Matrix) -> Matrix:
