@@ -15,7 +15,7 @@ _ASSETS = """
   <mesh name="gem" vertex="0.1 0 0  0.06 0.08 0  -0.02 0.1 0  -0.09 0.04 0  -0.08 -0.05 0
     0 -0.09 0  0.07 -0.06 0  0.03 0.01 0.08  -0.03 0.03 0.08  -0.01 -0.04 0.08"/>
   <hfield name="hills" nrow="4" ncol="5" size="0.7 0.6 0.12 0.2"
-    elevation="0 2 1 3 0  1 4 9 2 1  3 1 5 0 2  0 3 2 4 1"/>"""
+    elevation="0 2 1 3 0  1 4 9 2 5  3 1 5 0 4  2 3 2 4 3"/>"""
 
 
 def two_shapes(first, second, attributes="", option=""):

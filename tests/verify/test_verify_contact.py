@@ -47,7 +47,7 @@ def test_contacts_carry_force_in_each_branch(rng):
 
 @pytest.mark.parametrize(
     ("kinds", "meetings", "most"),
-    [(("box", "hull"), 6, 4), (("capsule", "cylinder"), 10, 2), (("height_field", "sphere"), 3, 1)],
+    [(("box", "hull"), 6, 4), (("capsule", "cylinder"), 10, 2), (("height_field", "sphere"), 5, 2)],
 )
 def test_each_two_features_meet(kinds, meetings, most, rng):
     cases = cases_of(kg.Model.from_mjcf(two_shapes(*kinds)), rng)

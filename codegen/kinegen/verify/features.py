@@ -5,6 +5,7 @@ A `Meeting` says where to aim. What was reached is then read from the reference'
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from kinegen.reference.soft.points import ContactPoint, Placed, unit
 from kinegen.reference.soft.solids import solid
 
 _FEATURES = {
-    "height_field": ("face", "peak", "wall"),
+    "height_field": ("face", "peak", "valley", "wall"),
     "sphere": ("surface",),
     "capsule": ("side", "end"),
     "ellipsoid": ("surface",),
@@ -26,6 +27,8 @@ _FEATURES = {
 }
 #: A corner overlaps these only for an instant, before a face or an edge takes over.
 _SHARP = "corner", "peak", "edge", "rim"
+#: The places of a height field at which one feature of the other shape is enough.
+_PLACES = "valley", "wall"
 #: In radians: a face or an edge that is tilted by less counts as flat against the other shape.
 FLAT = 0.015
 
@@ -33,11 +36,11 @@ FLAT = 0.015
 class Meeting(NamedTuple):
     first: str
     second: str
-    #: Whether the centre of a sphere, or the axis of a capsule, is in the second shape.
+    #: Whether the centre of a sphere, or the axis of a capsule, is in the other shape.
     is_inside: bool = False
 
     def __str__(self) -> str:
-        return f"{self.second} {'around' if self.is_inside else 'on'} {self.first}"
+        return f"{self.second} on {self.first}" + self.is_inside * ", with the centre inside"
 
 
 class Feature(NamedTuple):
@@ -51,18 +54,20 @@ def meetings(first: Geom, second: Geom) -> list[Meeting]:
     wanted = []
     for a, b in product(_FEATURES[first.kind], _FEATURES[second.kind]):
         is_fleeting = {a, b} <= {*_SHARP} and {a, b} & {"corner", "peak"}
-        if not is_fleeting and (a != "wall" or b == _FEATURES[second.kind][-1]):
+        if not is_fleeting and (a not in _PLACES or b == _FEATURES[second.kind][-1]):
             wanted.append(Meeting(a, b))
-        if solid(first).radius and b not in _SHARP:
+        if ball_radius(first, second) and not {a, b} & {*_SHARP, *_PLACES}:
             wanted.append(Meeting(a, b, is_inside=True))
     return wanted
 
 
-def meeting_at(a: Placed, b: Placed, contact: ContactPoint) -> Meeting:
-    is_inside = 0 < solid(a.geom).radius < -contact.distance
+def meeting_at(a: Placed, b: Placed, contacts: Sequence[ContactPoint]) -> Meeting:
+    """That of the first contact, which is the deepest."""
+    contact = contacts[0]
+    is_inside = 0 < ball_radius(a.geom, b.geom) < -contact.distance
     first = _name(a.geom, contact.normal @ a.R)
     if a.geom.heights:
-        first = _name_on_field(a.geom, (contact.point - a.p) @ a.R, contact.normal @ a.R)
+        first = _name_on_field(a, contacts[:1] if is_inside else contacts)
     return Meeting(first, _name(b.geom, -contact.normal @ b.R), is_inside)
 
 
@@ -148,19 +153,33 @@ def _of_field(field: Geom, name: str, place: Matrix) -> Feature:
         point = triangle_under(field, place + 2 * half[axis] * normal).point
         point[axis], point[2] = half[axis] * normal[axis], (point[2] - field.size[2]) / 2
         return Feature(point, normal)
-    for _ in range(20):  # Uphill, to the highest corner of the four cells around.
+    for _ in range(20):  # Uphill or downhill, to the extreme corner of the four cells around.
         cell = _grid(field, place)[0]
         around = np.array(list(product((-0.5, 0.5), (-0.5, 0.5), [0]))) * (cell[1, 1] - cell[0, 0])
         corners = np.reshape([_grid(field, place + x)[0] for x in around], (-1, 3))
-        place = corners[np.argmax(corners[:, 2])]
+        is_inner = (np.abs(corners) < half - cell[1, 1] / 2 + cell[0, 0] / 2).all(axis=1)
+        heights = corners[:, 2] if name == "peak" else -corners[:, 2]
+        place = corners[np.lexsort((heights, is_inner))[-1]]
     return Feature(place, up)
 
 
-def _name_on_field(field: Geom, point: Matrix, normal: Matrix) -> str:
-    """A ridge counts as a peak."""
-    if np.linalg.norm(normal - triangle_under(field, point).normal) < FLAT:
+def _name_on_field(field: Placed, contacts: Sequence[ContactPoint]) -> str:
+    """A ridge counts as a peak. In a valley, the normals of two contacts converge."""
+    deepest, *others = contacts
+    for other in others:
+        turn, apart = other.normal - deepest.normal, other.point - deepest.point
+        if turn @ apart < -FLAT * np.linalg.norm(apart):
+            return "valley"
+    point, normal = (deepest.point - field.p) @ field.R, deepest.normal @ field.R
+    point -= deepest.distance / 2 * normal
+    if np.linalg.norm(normal - triangle_under(field.geom, point).normal) < FLAT:
         return "face"
     return "wall" if abs(normal[2]) < FLAT else "peak"
+
+
+def ball_radius(first: Geom, second: Geom) -> float:
+    """The sum of the radii of those that are spheres or capsules."""
+    return solid(first).radius + solid(second).radius
 
 
 def thickness(*geoms: Geom) -> float:

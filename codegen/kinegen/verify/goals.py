@@ -16,8 +16,7 @@ from kinegen.reference.soft.collision import collide
 from kinegen.reference.soft.points import ContactPoint, Placed
 from kinegen.reference.soft.rows import AnyEquality, AnyLimit, Rows, distances
 from kinegen.reference.soft.separation import nearest
-from kinegen.reference.soft.solids import solid
-from kinegen.verify.features import FLAT, Feature, thickness, triangle_under
+from kinegen.verify.features import FLAT, Feature, ball_radius, thickness, triangle_under
 from kinegen.verify.shape_branches import Bounded, Branch, least_size
 from kinegen.verify.states import State
 
@@ -153,7 +152,7 @@ def of_features(
 ) -> Bounds:
     """Their normals are opposed, and their points this deep past each other."""
     size = thickness(pair.first, pair.second)
-    apart = pair.margin + solid(pair.first).radius + solid(pair.second).radius - depth
+    apart = pair.margin + ball_radius(pair.first, pair.second) - depth
     axes = ContactPoint(0, *features[1]).axes
 
     def rows(a: Placed, b: Placed) -> list[Bounded]:

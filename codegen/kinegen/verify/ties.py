@@ -12,7 +12,7 @@ from kinegen.reference import rotation
 from kinegen.reference.soft.collision import collide, is_iterated
 from kinegen.reference.soft.points import ContactPoint, Placed
 from kinegen.reference.soft.solids import solid
-from kinegen.verify.features import thickness
+from kinegen.verify.features import ball_radius, thickness
 from kinegen.verify.shape_branches import branches
 from kinegen.verify.states import State
 
@@ -48,7 +48,7 @@ def _deep_overlap(state: State) -> str:
     for pair, a, b, points in state.touching:
         if is_iterated(pair):
             size = thickness(b.geom) if solid(a.geom).radius else thickness(a.geom, b.geom)
-            if -min(x.distance for x in points) - solid(a.geom).radius > _DEEP * size:
+            if -min(x.distance for x in points) - ball_radius(a.geom, b.geom) > _DEEP * size:
                 return f"{_names(pair)} are deep in each other"
     return ""
 

@@ -19,10 +19,9 @@ from kinegen.model.records import Matrix
 from kinegen.model.soft.scene import ContactPair, Limit, Scene, Softness
 from kinegen.reference.soft.collision import box_distance, placed, sphere_distance
 from kinegen.reference.soft.rows import AnyLimit, Rows, all_equalities, all_limits, measure
-from kinegen.reference.soft.solids import solid
 from kinegen.reference.soft.solver import constraint_efforts
 from kinegen.verify import goals, ties
-from kinegen.verify.features import Meeting, feature, meeting_at, meetings, thickness
+from kinegen.verify.features import Meeting, ball_radius, feature, meeting_at, meetings, thickness
 from kinegen.verify.goals import NUDGE, Bounds, Goal, approach, assembled, stepped, width
 from kinegen.verify.shape_branches import branches
 from kinegen.verify.states import State, random_position
@@ -239,7 +238,7 @@ class StateFinder:
             for n, aim in enumerate(list(pending)):
                 if aim not in pending or not (met := self._meet(pair, aim, self._start(n, reach))):
                     continue
-                reached = meeting_at(*goals.shapes(pair, met[0]), goals.closest(pair, met[0])[0])
+                reached = meeting_at(*goals.shapes(pair, met[0]), goals.closest(pair, met[0]))
                 if reached in pending and not self.judge.overflows(met[0]):
                     if reached in found or not self.judge.doubt(met[0]):
                         pending.remove(reached)
@@ -257,7 +256,7 @@ class StateFinder:
         slack = depth / 2
         if aim.is_inside:
             slack = _INSIDE_DEPTH * thickness(b.geom) / 2
-            depth = pair.margin + solid(a.geom).radius + 2 * slack
+            depth = pair.margin + ball_radius(a.geom, b.geom) + 2 * slack
         state = approach(partial(goals.of_features, pair, features, depth), state)
         unit = width(pair.softness)
         goal = partial(goals.of_pair, pair, ((depth - slack) / unit, (depth + slack) / unit))
