@@ -136,56 +136,6 @@ def test_a_flat_hull_is_its_polygon(rng):
         assert np.cross(c - a, d - b) @ face.normal / 2 == pytest.approx(2, abs=1e-5)
 
 
-def wheel(angles, width=1.0):
-    rim = np.column_stack([np.cos(angles), width * np.sin(angles)])
-    _, vertices, faces = hulls.convex_hull(np.array([(*p, z) for p in rim for z in (0, 0.3)]))
-    return vertices, max(faces, key=lambda face: len(face.corners))
-
-
-def stepped(ring):
-    """The quadrilateral from corner 0 that single steps reach, with no bisection and no jump."""
-
-    def advance(i):
-        ahead = [k + (n == i) for n, k in enumerate(chosen)]
-        areas = [
-            np.linalg.norm(np.cross(ring[c] - ring[0], ring[d % len(ring)] - ring[b]))
-            for b, c, d in (chosen, ahead)
-        ]
-        chosen[:] = ahead if areas[1] > areas[0] else chosen
-        return areas[1] > areas[0]
-
-    chosen = [1, 2, 3]
-    while advance(2):
-        for i in 1, 0:
-            while advance(i):
-                pass
-    return chosen
-
-
-@pytest.mark.parametrize(("count", "width"), [(5, 1), (9, 0.3), (40, 1), (150, 0.3), (150, 1)])
-def test_jumps_end_where_single_steps_do(rng, count, width):
-    vertices, face = wheel(rng.uniform(0, 2 * np.pi, count), width)
-    for start in range(0, len(face.corners), 1 + count // 5):
-        ring = np.roll(face.corners, -start)
-        assert hulls.companions(vertices, face, ring[0]) == ring[stepped(vertices[ring])].tolist()
-
-
-def test_the_work_for_a_corner_hardly_grows_with_its_face():
-    class Counted(list):
-        reads = 0
-
-        def __getitem__(self, index):
-            self.reads += 1
-            return super().__getitem__(index)
-
-    vertices, face = wheel(np.linspace(0, 2 * np.pi, 1024, endpoint=False))
-    counted = Counted(vertices)
-    square = vertices[[face.corners[0], *hulls.companions(counted, face, face.corners[0])]]
-    sides = np.linalg.norm(square - np.roll(square, 1, axis=0), axis=1)
-    np.testing.assert_allclose(sides, np.sqrt(2), rtol=0.01)
-    assert counted.reads < 400  # Single steps read 768 corners.
-
-
 @pytest.mark.parametrize("turn", [(0, 0, 0, 1), (1, 0, 0, 0)], ids=["upright", "upside down"])
 def test_a_flat_sole_rests_on_all_its_corners(unoptimised, turn):
     """Its load is off centre, so it tilts a little. It rests as four points at its corners do."""

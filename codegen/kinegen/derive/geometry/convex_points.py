@@ -15,7 +15,7 @@ import sympy as sp
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Matrix, Vector
 from kinegen.derive.geometry.epa import epa
-from kinegen.derive.geometry.gjk import gjk
+from kinegen.derive.geometry.gjk import cull, gjk
 from kinegen.derive.geometry.minkowski import (
     SIMPLEX_SIZE,
     Pair,
@@ -79,20 +79,10 @@ class Touch:
 
 
 def near_lanes(pairs: Pairs, pair: Array, where: Condition) -> Array:
-    """One boolean. Most pairs end here, so that little is copied for each lane."""
-    is_near = zeros("is_near", 1)
-    are_near.per_lane(where, pairs, pair, is_near)
+    """One boolean: whether the shapes may be within their margin. Most pairs end here."""
+    is_near = stored("is_near", [Select(where, 1, 0)])
+    cull(pairs, pair, is_near)
     return is_near
-
-
-@piecewise_constant
-@Routine
-def are_near(pairs: Pairs, pair: PairArray, is_near: Annotated[Array, Out(1)]) -> None:
-    """0 if a plane separates two shapes by more than their margin, and otherwise 1."""
-    cores, simplex = Pair(pairs, pair), scratch("simplex", SIMPLEX_SIZE)
-    reach = let(sp.Max(cores.reach, cores.resolution))
-    gjk(pairs, pair, stored("limits", [reach, reach]), simplex)
-    is_near.booleans[0] = Simplex.of(simplex).distance[0] <= reach
 
 
 @piecewise_constant
@@ -107,7 +97,7 @@ def search(
     """If two shapes are within their margin: their features, their radii and their witness."""
     cores, found = Pair(pairs, pair), scratch("simplex", SIMPLEX_SIZE)
     reach, resolution, simplex = cores.reach, cores.resolution, Simplex.of(found)
-    gjk(pairs, pair, stored("limits", [resolution, sp.Max(reach, resolution)]), found)
+    gjk(pairs, pair, stored("limit", [reach]), found)
     with branch(simplex.distance[0] <= resolution):
         epa(pairs, pair, found)
     with branch(simplex.distance[0] < reach + cores.tolerance):

@@ -23,26 +23,48 @@ from kinegen.program.iteration import iterate, until
 from kinegen.program.operands import Condition, Index, Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import as_index, branch, broadcast, let, loop, note
-from kinegen.program.routine import In, Out, Routine
+from kinegen.program.reductions import clipped
+from kinegen.program.routine import In, Out, Routine, piecewise_constant
 from kinegen_runtime.package.abi import Status
 
-_ITERATIONS = 100
+_ITERATIONS, _CULLING_STEPS = 100, 4
+
+
+@piecewise_constant
+@Routine
+def cull(pairs: Pairs, pair: PairArray, is_near: Annotated[Array, Out(1)]) -> None:
+    """Clear the flag in the lanes where a plane separates two shapes by more than their margin.
+
+    It takes a few steps of Gilbert's algorithm, on the cube maps' bounds of the support functions.
+    """
+    cores = Pair(pairs, pair)
+    nearest, reach = stored("nearest", -cores.second.pose.p), cores.reach + 8 * cores.resolution
+    with iterate(_CULLING_STEPS, Status.OK):
+        x = Vector(nearest)
+        (a, slack_a), (b, slack_b) = cores.first.bound(-x), cores.second.bound(x)
+        w = (a - b).bound()
+        is_far = let(x.dot(w) - slack_a - slack_b > reach * sp.sqrt(let(x.dot(x))))
+        is_near[0] = Select(is_far, 0, is_near[0])
+        until(is_near[0] < 1)
+        e = (w - x).bound()
+        nearest.write(x + e * clipped(-x.dot(e) / let(e.dot(e)), 0, 1))
 
 
 @Routine
 def gjk(
     pairs: Pairs,
     pair: PairArray,
-    limits: Annotated[Array, In(2)],
+    limit: Annotated[Array, In(1)],
     result: Annotated[Array, Out(SIMPLEX_SIZE)],
 ) -> None:
     """The simplex, normal and distance at which two cores are nearest.
 
-    It stops early once their distance is known to be outside the limits, of which the lower must be
-    positive. In any case the cores are at least the given distance apart along the given normal.
+    It stops early if they touch, or are farther apart than the limit. In any case they are at least
+    the given distance apart along the given normal.
     """
-    cores, simplex, (near, far) = Pair(pairs, pair), Simplex.of(result), limits
+    cores, simplex = Pair(pairs, pair), Simplex.of(result)
     tolerance, resolution = cores.tolerance, cores.resolution
+    far = let(sp.Max(limit[0], resolution))
     simplex.normal.write(normalized_or(Vector.unit(0), cores.second.pose.p, cores.first.size))
     newest, count = scratch("newest", POINT_SIZE), stored("count", [0]).indices(3)
     upper = stored("upper_bound", [2 * far + 2 * tolerance])
@@ -56,7 +78,7 @@ def gjk(
         nearest = _Nearest(simplex, w, size, resolution)
         count[0] = nearest.keep(newest)
         upper[0] = distance = let(sp.sqrt(nearest.squared_distance[0]))
-        until(distance <= near)
+        until(distance <= resolution)
         simplex.normal.write(Vector(nearest.point) * (-1 / distance))
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate, product
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,8 @@ import sympy as sp
 
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.geometry import cores
+from kinegen.derive.geometry import cores, cube_maps
+from kinegen.derive.geometry.choices import argmax
 from kinegen.model.soft.scene import Geom
 from kinegen.program.arrays import Array, Table, stored
 from kinegen.program.iteration import iterate, until
@@ -22,9 +22,6 @@ from kinegen.program.primitives import Select
 from kinegen.program.recorder import as_index, branch, broadcast, let, loop, note
 from kinegen.program.reductions import root
 from kinegen_runtime.package.abi import Status
-
-#: The most cells along an edge of the cube of directions from which hill climbing starts.
-_CELLS = 12
 
 
 class _Lists:
@@ -50,16 +47,20 @@ class Hulls:
         distinct = dict(zip(keys, geoms, strict=True))
         places = {key: n for n, key in enumerate(distinct)}
         parts = [*map(cores.core_of, distinct.values()), cores.prism()]
-        neighbours, spokes, corners, starts, rows = [], [], [], [], []
+        neighbours, spokes, corners, starts, bounds, rows = [], [], [], [], [], []
         for core in parts:
-            v0, f0, cells = len(neighbours), len(corners), _cell_count(core)
+            v0, f0 = len(neighbours), len(corners)
+            cells = cube_maps.cells_to_an_edge(len(core.neighbours))
             unused = [[]] * (len(core.vertices) - len(core.neighbours))
             neighbours += [[v0 + v for v in own] for own in core.neighbours] + unused
             spokes += [[(f0 + f if f >= 0 else -1, v0 + v) for f, v in x] for x in core.spokes]
             spokes += unused
             corners += [[v0 + v for v in face.corners] for face in core.faces]
             rows.append((*core.semi_axes, core.radius, core.size, core.ceiling, cells, len(starts)))
-            starts += [v0 + v for v in _starts(core, cells)]
+            on_graph = np.array([v for v, own in enumerate(core.neighbours) if own] or [0])
+            chosen, slacks = cube_maps.tabulate(core.vertices[on_graph], cells)
+            starts += (v0 + on_graph[chosen]).tolist()
+            bounds.append(np.column_stack([core.vertices[on_graph[chosen]], slacks]))
         self.prism, self.first_of_prism = len(geoms), len(neighbours) - 6
         self.shapes = Table(
             "shape_cores",
@@ -71,7 +72,8 @@ class Hulls:
         )
         normals = [face.normal for core in parts for face in core.faces]
         self.normals = Table("face_normals", "Of the cores' faces, outwards.", normals)
-        self.starts = _integers("vertex", "hill_starts", "A vertex for each cell.", starts)
+        self.starts = _integers("vertex", "hill_starts", "The vertex of each cell.", starts)
+        self.bounds = Table("cell_bounds", "Each cell's vertex and its slack.", np.vstack(bounds))
         self.neighbours, self.spokes = _Lists("neighbour", neighbours), _Lists("spoke", spokes)
         self.corners = _Lists("corner", corners)
         self.neighbour = _integers("vertex", "vertex_neighbours", "Of each vertex.", *neighbours)
@@ -91,17 +93,6 @@ class Hulls:
 
 def _integers(noun: str, name: str, summary: str, *lists: Iterable[int]) -> Table:
     return Table(name, summary, [n for own in lists for n in own], noun=noun)
-
-
-def _cell_count(core: cores.Core) -> int:
-    return min(max(2, round(math.sqrt(len(core.neighbours)) / 2)), _CELLS)
-
-
-def _starts(core: cores.Core, cells: int) -> list[int]:
-    """The support vertex for the centre of each cell of the cube [-1, 1]³."""
-    centres = np.array(list(product((2 * np.arange(cells) + 1) / cells - 1, repeat=3)))
-    candidates = [v for v, others in enumerate(core.neighbours) if others] or [0]
-    return [candidates[k] for k in np.argmax(centres @ core.vertices[candidates].T, axis=1)]
 
 
 class Support(NamedTuple):
@@ -135,10 +126,8 @@ class Hull:
         """The point of the core that is farthest in a unit direction."""
         n = self.local(direction)
         vertex = self.climb(n)
-        point = stored("support", self._local_vertex(self.tables.vertex_index(vertex)))
-        with branch(self.semi_axes[0] > 0):
-            point.add(self.on_ellipsoid(n)[0])
-        return Support(self.pose.point(Vector(point)), vertex)
+        point = self._local_vertex(self.tables.vertex_index(vertex))
+        return Support(self._with_ellipsoid(point, n), vertex)
 
     def on_ellipsoid(self, n: Vector) -> tuple[Vector, Scalar]:
         """Its support point E² n / |E n| in the shape's frame, and 1 / |E n|. Both may be zero."""
@@ -147,14 +136,27 @@ class Hull:
         scale = let(Select(length > 0, 1 / length, 0))
         return Vector(e * x * scale for e, x in zip(self.semi_axes, En, strict=True)).bound(), scale
 
+    def bound(self, direction: Vector) -> tuple[Vector, Scalar]:
+        """A point x of the core and a slack s with h(n) ≤ n·x + s. This also runs on lanes."""
+        n = self.local(direction)
+        cell, largest = self._cell(n)
+        *vertex, slack = self.tables.bounds.gather(cell)
+        return self._with_ellipsoid(Vector(vertex), n), let(slack * largest)
+
+    def _with_ellipsoid(self, vertex: Vector, n: Vector) -> Vector:
+        point = stored("support", vertex)
+        with branch(self.semi_axes[0] > 0):
+            point.add(self.on_ellipsoid(n)[0])
+        return self.pose.point(Vector(point))
+
+    def _cell(self, n: Vector) -> tuple[Scalar, Scalar]:
+        cell, largest = cube_maps.cell_of(n, self._cells)
+        return let(self._first_cell + cell), largest
+
     def climb(self, n: Vector) -> Scalar:
         tables = self.tables
         note("Start at a vertex that is stored for the direction, and climb to higher neighbours.")
-        half = let(0.499 * self._cells)
-        scale, cell = let(half / sp.Max(*map(let, map(sp.Abs, n)), evaluate=False)), 0
-        for x in n:
-            cell = let(cell * self._cells + broadcast(as_index(x * scale + half, _CELLS - 1)))
-        start = tables.starts[as_index(self._first_cell + cell, len(tables.starts.values) - 1)]
+        start = tables.starts[as_index(self._cell(n)[0], len(tables.starts.values) - 1)]
         best = stored("highest", [broadcast(start), n.dot(self._local_vertex(start))])
         with iterate(len(tables.vertices.values), Status.OK):
             current = best[0]
@@ -179,6 +181,10 @@ class Prism(Hull):
 
     def _local_vertex(self, v: Index) -> Vector:
         return Vector(self._vertices[as_index(broadcast(v) - self.tables.first_of_prism, 5)])
+
+    def bound(self, direction: Vector) -> tuple[Vector, Scalar]:
+        vertices = [*map(Vector, self._vertices)]
+        return argmax(map(direction.dot, vertices))[1].vector(vertices), 0
 
     def normal(self, face: Index) -> Vector:
         first = self.tables.corners.first[face]

@@ -17,6 +17,8 @@ from kinegen_runtime.package.abi import Status
 #: A corner is its position; the edge that was cut to make it and the normal of the plane that cut
 #: it; whether that edge lay in an earlier plane; and whether its own next edge lies in a plane.
 CORNER_SIZE = 11
+#: Squared areas that differ by less than this fraction are equal, as many of a regular polygon are.
+_TIE = 1e-9
 #: The area grows at each step, so a walk ends long before this.
 _LONGEST_WALK = 2**20
 
@@ -108,7 +110,7 @@ def quadrilateral(corner: Callable[[Scalar], Vector], count: Scalar, anchors: In
                 places, k = list(walk), moving[0]
                 ahead = [let(Select(sp.Eq(k, n), following(x), x)) for n, x in enumerate(places)]
                 area = squared_area(ahead)
-                grows = let(area > best[0] * (1 + round_off()))
+                grows = let(area > best[0] * (1 + _TIE + round_off()))
                 until(~grows & sp.Eq(k, 3))
                 with branch(grows):
                     best[0] = area
