@@ -10,7 +10,7 @@ import sympy as sp
 from kinegen.program.arrays import Array, Table, scratch, stored
 from kinegen.program.iteration import iterate, until
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import loop
+from kinegen.program.recorder import branch, let, loop
 from kinegen.program.routine import In, Out, Routine
 from kinegen_runtime.package.abi import Status
 from support.programs import Compiled, Subject
@@ -51,10 +51,20 @@ def halves(subject, x: Two, y: Annotated[Array, Out(2)]):
     y.write([value[0], 0])
 
 
+@Routine
+def roots(subject, x: Two, y: Annotated[Array, Out(2)]):
+    """Only the branch uses the first root. It tests the second, and the third is used after it."""
+    first, second, third = (let(sp.sqrt(x[0] + n)) for n in range(3))
+    y[0] = 0
+    with branch(second > 1):
+        y[0] = Select(second > 1, first + second + third, 0)
+    y[1] = third
+
+
 @pytest.fixture(scope="module")
 def programs():
     subject = Subject()
-    return {routine: routine.program(subject) for routine in (selects, looks_up, halves)}
+    return {routine: routine.program(subject) for routine in (selects, looks_up, halves, roots)}
 
 
 @pytest.fixture(scope="module", params=["-O0", "-O1 -march=native"])
@@ -78,6 +88,13 @@ def test_a_long_table_is_defined_once(run, compiled):
     assert run(looks_up, [[3, 2999], [3000, 4]])[:, 0].tolist() == [9 + 2999**2, 16]
     for texts in compiled.code.separate_sources(())[1], compiled.code.sources("x", "").values():
         assert sum(f"{2999**2}.0" in text for text in texts) == 1
+
+
+def test_what_only_a_branch_uses_is_computed_in_it(run, compiled, programs):
+    expected = [[0, 2**0.5], [3 + 10**0.5 + 11**0.5, 11**0.5]]
+    assert run(roots, [[0, 0], [9, 0]]) == pytest.approx(np.array(expected))
+    parts = compiled.code.units[programs[roots]].main.body.split("if (")
+    assert [part.count("kg_sqrt") for part in parts] == [2, 1]
 
 
 def test_a_short_array_is_a_local_variable(compiled, programs):

@@ -24,10 +24,12 @@ from kinegen_runtime.package.machine import cpu_features, cpu_model
 from kinegen_runtime.package.processors import cpu_count
 
 #: For straight-line code gcc's own reordering adds spills, and its vectoriser adds shuffles.
+#: It would also turn a short loop that clears an array into a slow string instruction.
 _GCC_FLAGS = [
     "-fno-tree-ter",
     "-fno-tree-sink",
     "-fno-tree-slp-vectorize",
+    "-fno-tree-loop-distribute-patterns",
     "-ftree-loop-vectorize",
     "-fvect-cost-model=dynamic",
 ]

@@ -17,6 +17,7 @@ from kinegen.program import statements as st
 from kinegen.program import uses
 from kinegen.program.count import operation_count
 from kinegen.program.operands import Boolean, Constants, IndexVariable, Symbol, integers_in
+from kinegen.program.optimize import sunk
 from kinegen_runtime.package.signature import NumberType, Parameter, Role
 
 #: Compilers take more than linear time over a function, so a longer one is cut into parts.
@@ -74,6 +75,7 @@ def lay_out(
     if program in enclosed:
         declared[ENCLOSING], printer.iteration = f"kg_iteration *{ENCLOSING}", ENCLOSING
     trigonometry, body = _hoist_trigonometry(with_instructions(program.body), printer)
+    body = sunk(body)
     parts, sines = _cut(body), dict(printer.spelling.temporaries)
     slots, slot_count = _shared_values(parts)
     local = local_arrays(parts)

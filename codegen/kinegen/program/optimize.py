@@ -33,6 +33,34 @@ def pruned(body: list[Statement], needed: set[Symbol]) -> list[Statement]:
     return kept[::-1]
 
 
+def sunk(body: list[Statement]) -> list[Statement]:
+    """Move each value that only the body of one conditional block uses into that block."""
+    #: The block in whose body all the later uses of a value are, or None.
+    only_user: dict[Symbol, st.Conditional | None] = {}
+    moved: dict[st.Block, list[Statement]] = defaultdict(list)
+    kept: list[Statement] = []
+
+    def use(statement: Statement, within: st.Conditional | None) -> None:
+        for symbol in uses.operands(statement):
+            only_user[symbol] = within if only_user.get(symbol, within) is within else None
+
+    for statement in reversed(body):
+        if isinstance(statement, st.Let) and (block := only_user.get(statement.symbol)):
+            moved[block].append(statement)
+            use(statement, block)
+            continue
+        kept.append(statement)
+        if isinstance(statement, st.Conditional):
+            use(statement, statement)
+            use(replace(statement, body=[]), None)
+        else:
+            use(statement, None)
+    return [
+        replace(s, body=sunk(moved[s][::-1] + s.body)) if isinstance(s, st.Block) else s
+        for s in reversed(kept)
+    ]
+
+
 def without_dead_stores(program: st.Program) -> st.Program:
     """Drop also the writes and calls whose results nothing reads, and the memory that they used."""
     live: set[Buffer | Symbol] = {b for b in uses.written(program.body) if b.kind == "output"}
