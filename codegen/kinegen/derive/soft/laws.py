@@ -6,6 +6,7 @@ so that a pyramid is regular and an elliptic cone is circular.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,16 +17,15 @@ from kinegen.derive.joints.base import Values
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let
+from kinegen.program.reductions import clipped
 
 
-@dataclass(frozen=True)
+@dataclass
 class LinearizedLaw:
     """f(z) ≈ intercept - D z near some point, where D = ∂²s/∂z²."""
 
     D: list[list[Scalar]]
     intercept: Values
-    #: f at the point itself, if that has a formula shorter than intercept - D z.
-    f: Values = ()
 
     def times_D(self, z: Values) -> list[Scalar]:
         return [let(dot(row, z)) for row in self.D]
@@ -65,27 +65,51 @@ def pyramid(z: Values, _: Scalar) -> LinearizedLaw:
     return LinearizedLaw(D, [0] * len(z))
 
 
+def _length(tangential: Values) -> tuple[Scalar, Scalar]:
+    """T and 1/T, with 1 for the inverse of zero."""
+    squared = let(dot(tangential, tangential))
+    inverse = let(1 / sp.sqrt(Select(squared > 0, squared, 1)))
+    return let(squared * inverse), inverse
+
+
+class _LinearizedCone(LinearizedLaw):
+    """D = sticking 1 + sliding g gᵀ + curvature (P - h hᵀ), where h is the direction of slip,
+    g = (-1, μh), and P keeps the tangential part.
+    """
+
+    def __init__(self, z: Values, mu: Scalar) -> None:
+        T, inverse = _length(z[1:])
+        depth = let(mu * T - z[0])
+        presses, slides = let(depth > 0), let(mu * z[0] + T > 0)
+        self._mu, self._h = mu, [let(x * inverse) for x in z[1:]]
+        self._sticking = let(Select(presses & ~slides, 1, 0))
+        self._sliding = let(Select(presses & slides, let(1 / let(1 + mu**2)), 0))
+        self._curvature = let(let(self._sliding * depth) * let(mu * inverse))
+        span = range(len(z))
+        rows = [self.times_D([int(i == j) for j in span]) for i in span]
+        super().__init__([[rows[min(i, j)][max(i, j)] for j in span] for i in span], [0] * len(z))
+
+    def times_D(self, z: Values) -> list[Scalar]:
+        slip = let(dot(self._h, z[1:]))
+        along_g = let(self._sliding * let(self._mu * slip - z[0]))
+        along_h = let(self._mu * along_g - self._curvature * slip)
+        across = let(self._sticking + self._curvature)
+        tangential = (let(across * x + along_h * h) for x, h in zip(z[1:], self._h, strict=True))
+        return [let(self._sticking * z[0] - along_g), *tangential]
+
+
 def ellipse(z: Values, mu: Scalar) -> LinearizedLaw:
     """With T = |z₁…|: s = 0 if it separates, |z|²/2 if it sticks, else (μT - z₀)² / 2(1 + μ²)."""
-    squared = let(dot(z[1:], z[1:]))
-    inverse = let(1 / sp.sqrt(Select(squared > 0, squared, 1)))
-    T, heading = let(squared * inverse), [0, *(let(x * inverse) for x in z[1:])]
-    depth = let(mu * T - z[0])
-    presses, slides = let(depth > 0), let(mu * z[0] + T > 0)
-    sticking = let(Select(presses & ~slides, 1, 0))
-    sliding = let(Select(presses & slides, let(1 / let(1 + mu**2)), 0))
-    gradient = [-1, *(let(mu * x) for x in heading[1:])]
-    curvature = let(let(sliding * depth) * let(mu * inverse))
-
-    def entry(i: int, j: int) -> Scalar:
-        across = let(curvature * (int(i == j > 0) - let(heading[i] * heading[j])))
-        return let(let(sliding * gradient[i]) * gradient[j] + across + int(i == j) * sticking)
-
-    span = range(len(z))
-    D = [[entry(min(i, j), max(i, j)) for j in span] for i in span]
-    f = [let(-sticking * x - let(sliding * depth) * g) for x, g in zip(z, gradient, strict=True)]
-    return LinearizedLaw(D, [0] * len(z), f)
+    return _LinearizedCone(z, mu)
 
 
-#: The laws whose f is the projection of -z onto a convex set, and that can stick or slip.
-FRICTIONS = dry_friction, ellipse
+def cone_force(y: Values, mu: Scalar, r_normal: Scalar = 0, r_tangent: Scalar = 0) -> list[Scalar]:
+    """The force f of an elliptic cone at z = y + r f, for a diagonal r."""
+    T, inverse = _length(y[1:])
+    normal_scale, tangent_scale = let(1 + r_normal), let(1 + r_tangent)
+    if_stuck = let(-y[0] * let(1 / normal_scale))
+    if_sliding = let(let(mu * T - y[0]) * let(1 / let(normal_scale + let(mu**2) * tangent_scale)))
+    normal = clipped(clipped(if_sliding, if_stuck, math.inf), 0, math.inf)
+    bound = let(mu * normal)
+    scale = let(Select(T < bound * tangent_scale, let(1 / tangent_scale), bound * inverse))
+    return [normal, *(let(-scale * x) for x in y[1:])]

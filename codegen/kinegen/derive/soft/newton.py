@@ -162,7 +162,7 @@ def _minimize(H: Hessian, efforts: Array, a: Array, z: Array) -> None:
             linearized = row.law_at(row.part_of(points)).force(end)
             is_off[0] |= let(row.stiffness * _excess(row, end, linearized, multiple) > 0)
             row.part_of(z).write(end)
-            row.part_of(points).write(_next_point(row, end, linearized))
+            row.part_of(points).write(_next_point(row, end, linearized, H.soft.scene.impratio))
         with unless(~(is_newton & has_stiff_row[0])):
             for row in constraints.active(rows):
                 is_off[0] |= is_newton & _is_inexact(row, z0, z, multiple)
@@ -216,20 +216,25 @@ def _is_inexact(row: Constraint, z0: Array, z: Array, multiple: Scalar) -> Condi
     return let(row.stiffness * let(excess + let(fraction**2) * let(dot(change, change))) > 0)
 
 
-def _next_point(row: Constraint, z: Values, linearized: Values) -> Values:
+def _next_point(row: Constraint, z: Values, linearized: Values, impratio: float) -> Values:
     """Where an active-set pass linearises next: at z, except for friction.
 
     Friction that is linearised at z overshoots, from slipping one way to slipping the other. So
     solve z' = z + r (f(z') - linearized), in which the row moves under its own change of force,
-    with r its stiffness ratio. As f is a projection, z' = y + r f(y / (1 + r)), for
-    y = z - r linearized. This is a semismooth Newton step on the augmented Lagrangian.
+    with r its stiffness ratio. That makes the pass a semismooth Newton step on the augmented
+    Lagrangian (Alart and Curnier).
     """
-    if row.kind.law not in laws.FRICTIONS:
+    if row.kind.law not in (laws.dry_friction, laws.ellipse):
         return z
-    r = row.stiffness_ratio
-    y = [let(x - r * f) for x, f in zip(z, linearized, strict=True)]
-    force = row.force([let(x * let(1 / let(1 + r))) for x in y])
-    return [x + r * f for x, f in zip(y, force, strict=True)]
+    r = [row.stiffness_ratio] * len(z)
+    if is_cone := row.kind.law is laws.ellipse:
+        r[0] = let(r[0] / max(impratio, 1))
+    y = [let(x - ratio * f) for x, ratio, f in zip(z, r, linearized, strict=True)]
+    if is_cone:
+        force = laws.cone_force(y, row.coefficient, *r[:2])
+    else:
+        force = row.force([let(y[0] / let(1 + r[0]))])
+    return [x + ratio * f for x, ratio, f in zip(y, r, force, strict=True)]
 
 
 @Routine

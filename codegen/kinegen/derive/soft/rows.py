@@ -19,7 +19,7 @@ import numpy as np
 from kinegen.derive.algebra.spatial import Force, Motion
 from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.joints.base import Values
-from kinegen.derive.soft.laws import Law, LinearizedLaw
+from kinegen.derive.soft.laws import Law, LinearizedLaw, cone_force, ellipse
 from kinegen.program.arrays import Array, Table
 from kinegen.program.operands import Condition, Index, Scalar
 from kinegen.program.recorder import let, loop, note, unless
@@ -160,6 +160,10 @@ class Constraint:
         """Inverse inertia / R: about the factor by which it worsens the Hessian's condition."""
         return self._numbers[_STIFFNESS_RATIO]
 
+    @cached_property
+    def coefficient(self) -> Scalar:
+        return self._numbers[_COEFFICIENT]
+
     @property
     def z_round_off(self) -> Scalar:
         return self._numbers[_Z_ROUND_OFF]
@@ -181,12 +185,13 @@ class Constraint:
         return own[: self.kind.dimension]  # type: ignore[no-any-return]
 
     def law_at(self, z: Array | Values) -> LinearizedLaw:
-        return self.kind.law(list(z), self._numbers[_COEFFICIENT])
+        return self.kind.law(list(z), self.coefficient)
 
     def force(self, z: Values) -> list[Scalar]:
         """f(z), per unit of stiffness."""
-        law = self.law_at(z)
-        return [*law.f] or law.force(z)
+        if self.kind.law is ellipse:
+            return cone_force(z, self.coefficient)
+        return self.law_at(z).force(z)
 
     def times_J(self, x: JointAndBodyVector) -> list[Scalar]:
         if self.kind.is_contact:
