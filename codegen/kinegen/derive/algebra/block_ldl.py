@@ -59,16 +59,21 @@ class BlockMatrix:
         self._layout, self._numbers = layout, numbers
         self._flags = numbers.reshaped(len(layout.sizes), len(layout.sizes))
 
-    def add(self, row: Index, column: Index, values: Sequence[Scalar]) -> None:
-        """Add to a row's entries from `column` on, in one block and not past the diagonal."""
+    def couple(self, row: Index, column: Index) -> None:
+        """Flag the block of an entry in the lower triangle. The diagonal needs no flags."""
         self._numbers[self._layout.flag(row, column)] = 1
+
+    def add(self, row: Index, column: Index, values: Sequence[Scalar]) -> None:
+        """Add to a row's entries from `column` on, within a flagged block."""
         Block(0, column, len(values)).of(self._row(row)).add(values)
 
-    def add_symmetric(self, i: Index, j: Index, value: Scalar) -> None:
+    def add_symmetric(self, i: Index, j: Index, value: Scalar, *, is_flagged: bool = False) -> None:
         """A += value (eᵢeⱼᵀ + eⱼeᵢᵀ)."""
         value = let(value)
         for row, column in (i, j), (j, i):
             with when(row, ">=", column):
+                if not is_flagged:
+                    self.couple(row, column)
                 self.add(row, column, [value])
 
     def factor(self, invert: ldl.PivotRule) -> None:

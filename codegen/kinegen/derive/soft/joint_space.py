@@ -220,9 +220,12 @@ def _add_stiffness(
             matrix.add(row, row, [S.dot(F[n])])
             for m in range(n + 1):
                 for j, column in ends[m].limb(space.inboard[i] if m == n else None):
-                    matrix.add_symmetric(row, column, Motion.of(axes[j]).dot(F[m]))
+                    entry = Motion.of(axes[j]).dot(F[m])
+                    matrix.add_symmetric(row, column, entry, is_flagged=m == n)
             for other, wrench in zip(ends, F, strict=True):
                 for column in other.base():
+                    if other is not end:
+                        matrix.couple(row, column)
                     matrix.add(row, column, [*wrench])
         note("The axes of its free joint, with themselves and with the other body's.")
         for row in end.base():
@@ -232,6 +235,7 @@ def _add_stiffness(
             for m in {*range(len(ends))} - {n}:
                 for column in ends[m].base():
                     with when(row, ">", column):
+                        matrix.couple(row, column)
                         for a, F in enumerate(by_axis):
                             matrix.add(row + a, column, [*F[m]])
 
