@@ -17,7 +17,7 @@ from kinegen.derive.dynamics import steps
 from kinegen.derive.soft.accelerations import ConstraintSolve, actuate, write_rows
 from kinegen.derive.soft.collision import update_contacts
 from kinegen.derive.soft.damping import lone_free_bodies
-from kinegen.derive.soft.linear import hessian
+from kinegen.derive.soft.linear import Hessian
 from kinegen.derive.soft.newton import add_row_forces, compute_z
 from kinegen.derive.soft.steps import scene_step, takes_mujoco_step
 from kinegen.derive.soft.system import CONSTRAINTS, Axes, SoftSystem
@@ -164,7 +164,7 @@ class _SoftChainRule(ChainRule):
         """out = H⁻¹ right. H is inverted first, since it has fewer columns than `right`."""
         nv = self.tree.nv
         inverse = zeros("inverse", nv, nv)
-        H = hessian(solve.soft, problem, solve.world.axes, solve.inertias, rows[0]).factor(rows[1])
+        H = Hessian(solve.soft, problem, solve.world.axes, solve.inertias, rows[0]).factor(rows[1])
         with loop(0, nv) as k:
             inverse[k][k] = 1
             H.divide(inverse[k])

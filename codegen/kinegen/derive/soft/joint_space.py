@@ -27,7 +27,7 @@ from kinegen.derive.soft.columns import (
     unit_columns,
 )
 from kinegen.derive.soft.system import Axes, Inertias, SoftSystem
-from kinegen.derive.tree.signatures import RatesOut
+from kinegen.derive.tree.signatures import Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, Table, chain, scratch
 from kinegen.program.operands import Index, Scalar
@@ -241,12 +241,12 @@ def _add_stiffness(
 
 
 @Routine
-def factor_hessian(space: JointSpace, H: HessianOut) -> None:
-    """Replace H by its factors Lᵀ D L."""
+def factor_hessian(space: JointSpace, diagonal: Rates, H: HessianOut) -> None:
+    """Replace H by the factors Lᵀ D L of H plus a diagonal."""
 
     def invert(row: Index, pivot: Scalar) -> Scalar:
         k = space.coordinate[row]
-        return inverse_pivot(pivot, space.tree.tables.inertia_scale[k], k)
+        return inverse_pivot(pivot + diagonal[k], space.tree.tables.inertia_scale[k], k)
 
     BlockMatrix(space.layout, H).factor(invert)
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import sympy as sp
 
 from kinegen.derive.algebra.dense import add_scaled, inner, inverse_if
-from kinegen.derive.soft.linear import Hessian, hessian
+from kinegen.derive.soft.linear import Hessian
 from kinegen.derive.soft.system import Axes, Inertias, Numbers, PerRow, SoftSystem
 from kinegen.derive.tree.signatures import Rates, RatesOut
 from kinegen.program.arrays import Array, scratch, zeros
@@ -33,7 +33,7 @@ def solve_kkt(
     y: PerHardRowOut,
 ) -> None:
     """Replace x and y by the solution of [H Rᵀ; R 0], with D linearised at `points`."""
-    divide_with_hard_rows(hessian(soft, problem, axes, inertias, rows).factor(points), x, y)
+    divide_with_hard_rows(Hessian(soft, problem, axes, inertias, rows).factor(points), x, y)
 
 
 def divide_with_hard_rows(H: Hessian, x: Array, y: Array) -> None:

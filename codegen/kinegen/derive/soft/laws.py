@@ -111,5 +111,5 @@ def cone_force(y: Values, mu: Scalar, r_normal: Scalar = 0, r_tangent: Scalar = 
     if_sliding = let(let(mu * T - y[0]) * let(1 / let(normal_scale + let(mu**2) * tangent_scale)))
     normal = clipped(clipped(if_sliding, if_stuck, math.inf), 0, math.inf)
     bound = let(mu * normal)
-    scale = let(Select(T < bound * tangent_scale, let(1 / tangent_scale), bound * inverse))
+    scale = let(Select(bound * tangent_scale > T, let(1 / tangent_scale), bound * inverse))
     return [normal, *(let(-scale * x) for x in y[1:])]

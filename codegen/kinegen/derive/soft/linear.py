@@ -1,13 +1,14 @@
 """Direct solves with the Hessian H = M + JᵀDJ.
 
-If each row acts on one body or one coordinate, H has the tree's sparsity, and the articulated-body
-algorithm solves in O(n). Rows between branches and mimic joints need `joint_space`'s matrix.
+While each active row acts on one body or one coordinate, H has the tree's sparsity, and the
+articulated-body algorithm solves in O(n). Rows between branches and mimic joints need the matrix of
+`joint_space`. Each lane takes the method that its own rows call for, whatever its neighbours take.
 """
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Annotated
 
 import sympy as sp
@@ -17,13 +18,15 @@ from kinegen.derive.rigid import articulated
 from kinegen.derive.soft import joint_space
 from kinegen.derive.soft.columns import UPPER, Columns
 from kinegen.derive.soft.contact_rows import ContactGroup
+from kinegen.derive.soft.joint_space import JointSpace
 from kinegen.derive.soft.laws import LinearizedLaw
 from kinegen.derive.soft.rows import Constraint
 from kinegen.derive.soft.system import Axes, Inertias, Numbers, PerRow, SoftSystem
 from kinegen.derive.tree.signatures import Rates, RatesOut
-from kinegen.program.arrays import Array, scratch, zeros
-from kinegen.program.operands import Scalar
-from kinegen.program.recorder import let
+from kinegen.program.arrays import Array, each, scratch, zeros
+from kinegen.program.operands import Condition, Index, Scalar
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import branch, let
 from kinegen.program.routine import In, Out, Routine
 
 
@@ -67,89 +70,112 @@ def divide_by_hessian(
     x: RatesOut,
 ) -> None:
     """Replace x by H⁻¹ x, with D linearised at `points`."""
-    hessian(soft, problem, axes, inertias, rows).factor(points).divide(x)
+    Hessian(soft, problem, axes, inertias, rows).factor(points).divide(x)
 
 
-class Hessian(ABC):
+class Hessian:
     """H at one configuration, without the hard rows. Each factorization serves many solves."""
 
     def __init__(
         self, soft: SoftSystem, problem: str, axes: Array, inertias: Array, rows: Array
     ) -> None:
-        self.soft, self.problem, self.rows = soft, soft.problems[problem], rows
-        self.name, self.axes, self.inertias = problem, axes, inertias
-
-    @abstractmethod
-    def factoring(self, points: Array) -> Iterator[tuple[Constraint, LinearizedLaw]]:
-        """Assemble and factor H, with D linearised at `points`.
-
-        It yields each active constraint and its law, so that the caller can share that loop.
-        """
-
-    @abstractmethod
-    def divide(self, x: Array) -> None:
-        """Replace x by H⁻¹ x."""
+        self.soft, self.name, self.problem = soft, problem, soft.problems[problem]
+        self.axes, self.inertias, self.rows = axes, inertias, rows
+        self._is_coupled = self._has_coupling()
+        for space in self._if_coupled():
+            self._M = scratch("M", space.sizes["mass_entries"])
+            joint_space.mass_entries(space, axes, inertias, self._M)
 
     def factor(self, points: Array) -> Hessian:
+        """Assemble and factor H, with D linearised at `points`."""
         for _ in self.factoring(points):
             pass
         return self
 
-
-def hessian(soft: SoftSystem, problem: str, axes: Array, inertias: Array, rows: Array) -> Hessian:
-    is_in_tree = all(group.is_in_tree for group in soft.problems[problem].groups)
-    kind = _TreeHessian if is_in_tree and articulated.applies_to(soft.tree) else _BlockHessian
-    return kind(soft, problem, axes, inertias, rows)
-
-
-class _TreeHessian(Hessian):
     def factoring(self, points: Array) -> Iterator[tuple[Constraint, LinearizedLaw]]:
+        """As `factor`. It yields each active constraint and its law, so that the caller can share
+        those loops.
+        """
         soft, nv = self.soft, self.soft.tree.nv
-        added = zeros("added", len(soft.contacts.bodies), len(UPPER))
-        diagonal, self._factors = zeros("diagonal", nv), scratch("factors", nv, 7)
-        for row in self.problem.active(self.rows):
-            yield row, (law := row.law_at(row.part_of(points)))
-            (added if row.kind.is_contact else diagonal.reshaped(nv, 1))[row.ends[0]].add(
-                row.hessian(law)
-            )
-        factor_tree(soft, self.axes, self.inertias, added, diagonal, self._factors)
-
-    def divide(self, x: Array) -> None:
-        solve_tree(self.soft, self.axes, self._factors, x)
-
-
-class _BlockHessian(Hessian):
-    def __init__(
-        self, soft: SoftSystem, problem: str, axes: Array, inertias: Array, rows: Array
-    ) -> None:
-        super().__init__(soft, problem, axes, inertias, rows)
-        self._space = joint_space.JointSpace.of(soft)
-        self._M = scratch("M", self._space.sizes["mass_entries"])
-        joint_space.mass_entries(self._space, axes, inertias, self._M)
-
-    def factoring(self, points: Array) -> Iterator[tuple[Constraint, LinearizedLaw]]:
-        space, axes = self._space, self.axes
-        self._H = H = scratch("H", space.sizes["hessian"])
-        joint_space.start_hessian(space, self._M, H)
+        diagonal = zeros("diagonal", nv)
+        for _ in self._if_uncoupled():
+            self._added = zeros("added", len(soft.contacts.bodies), len(UPPER))
+        for space in self._if_coupled():
+            self._H = scratch("H", space.sizes["hessian"])
+            joint_space.start_hessian(space, self._M, self._H)
         for group in self.problem.groups:
-            if not isinstance(group, ContactGroup):
-                for row in group.active(self.rows):
-                    yield row, (law := row.law_at(row.part_of(points)))
-                    space.add_entries(H, row.ends, row.hessian(law))
+            if isinstance(group, ContactGroup):
+                for body_pair in group.body_pairs(self.rows):
+                    K = zeros("K", len(UPPER))
+                    for row in body_pair:
+                        yield row, (law := row.law_at(row.part_of(points)))
+                        K.add(row.hessian(law))
+                    self._add_stiffness(K, body_pair.ends, body_pair.shift)
                 continue
-            for body_pair in group.body_pairs(self.rows):
-                K, ends = zeros("K", len(UPPER)), body_pair.ends
-                for row in body_pair:
-                    yield row, (law := row.law_at(row.part_of(points)))
-                    K.add(row.hessian(law))
-                if len(ends) == 1:
-                    joint_space.add_body_stiffness(space, axes, K, *ends, H)
-                else:
-                    joint_space.add_pair_stiffness(space, axes, K, *ends, body_pair.shift, H)
-        joint_space.factor_hessian(space, H)
+            for row in group.active(self.rows):
+                yield row, (law := row.law_at(row.part_of(points)))
+                if group.is_in_tree:
+                    diagonal.add_at(row.ends[0], *row.hessian(law))
+                    continue
+                for space in self._if_coupled():
+                    space.add_entries(self._H, row.ends, row.hessian(law))
+        for _ in self._if_uncoupled():
+            self._factors = scratch("factors", nv, 7)
+            factor_tree(soft, self.axes, self.inertias, self._added, diagonal, self._factors)
+        for space in self._if_coupled():
+            joint_space.factor_hessian(space, diagonal, self._H)
 
     def divide(self, x: Array) -> None:
-        joint_space.solve_hessian(self._space, self._H, x)
+        """Replace x by H⁻¹ x."""
+        may_differ = self._is_coupled not in (sp.true, sp.false)
+        by_tree = scratch("by_tree", len(x)) if may_differ else x
+        if may_differ:
+            by_tree.copy_from(x)
+        for space in self._if_coupled():
+            joint_space.solve_hessian(space, self._H, x)
+        for _ in self._if_uncoupled():
+            solve_tree(self.soft, self.axes, self._factors, by_tree)
+            for k in each(len(x)) if may_differ else ():
+                x[k] = Select(self._is_coupled, x[k], by_tree[k])
+
+    def _add_stiffness(self, K: Array, ends: list[Index], shift: Array) -> None:
+        """Add the 6x6 of the contacts of one body with the ground, or of two bodies."""
+        if len(ends) == 2:
+            for space in self._if_coupled():
+                joint_space.add_pair_stiffness(space, self.axes, K, *ends, shift, self._H)
+            return
+        for _ in self._if_uncoupled():
+            self._added[ends[0]].add(K)
+        for space in self._if_coupled():
+            joint_space.add_body_stiffness(space, self.axes, K, *ends, self._H)
+
+    def _has_coupling(self) -> Condition:
+        """Whether H lacks the tree's sparsity. It is a constant if the model decides it."""
+        groups = [group for group in self.problem.groups if not group.is_in_tree]
+        has_mimics = not articulated.applies_to(self.soft.tree)
+        if has_mimics or not all(group.kind.may_be_inactive for group in groups):
+            return sp.true
+        if not groups:
+            return sp.false
+        is_coupled = zeros("is_coupled", 1).booleans
+        for group in groups:
+            for row in group.active(self.rows):
+                is_coupled[0] |= let(row.stiffness > 0)
+        return is_coupled[0]
+
+    def _if_coupled(self) -> Iterator[JointSpace]:
+        for _ in _if_any(self._is_coupled):
+            yield JointSpace.of(self.soft)
+
+    def _if_uncoupled(self) -> Iterator[None]:
+        return _if_any(let(~self._is_coupled))
+
+
+def _if_any(condition: Condition) -> Iterator[None]:
+    """In a branch of the program, for when any lane needs it. None is derived if none can."""
+    if condition is not sp.false:
+        with nullcontext() if condition is sp.true else branch(condition):
+            yield
 
 
 def inner(a: Array, b: Array) -> Scalar:

@@ -20,7 +20,7 @@ from kinegen.derive.joints.base import Values
 from kinegen.derive.soft import laws
 from kinegen.derive.soft.kkt import divide_with_hard_rows, hard_residuals, solve_kkt
 from kinegen.derive.soft.line_search import difference, line_search
-from kinegen.derive.soft.linear import Hessian, divide_by_hessian, hessian, inner, times_mass
+from kinegen.derive.soft.linear import Hessian, divide_by_hessian, inner, times_mass
 from kinegen.derive.soft.rows import Constraint
 from kinegen.derive.soft.system import Axes, Inertias, Numbers, PerRowOut, SoftSystem
 from kinegen.derive.tree.signatures import Rates, RatesOut
@@ -83,7 +83,7 @@ def solve_constraints(
 ) -> None:
     """The accelerations a with M a = efforts + Jᵀf(J a - a_ref) - Rᵀλ and R a = c."""
     z = scratch("z", soft.problems[problem].row_count)
-    _minimize(hessian(soft, problem, axes, inertias, rows), efforts, a, z)
+    _minimize(Hessian(soft, problem, axes, inertias, rows), efforts, a, z)
 
 
 @implicit(solve_constraints)
@@ -129,7 +129,7 @@ def minimize_cost(
 
     Only contacts' wrenches need z, so a problem of equalities alone leaves it unwritten.
     """
-    _minimize(hessian(soft, problem, axes, inertias, rows), efforts, a, z)
+    _minimize(Hessian(soft, problem, axes, inertias, rows), efforts, a, z)
 
 
 def _minimize(H: Hessian, efforts: Array, a: Array, z: Array) -> None:
