@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Annotated
 
 from kinegen.derive.geometry import colliders
-from kinegen.derive.soft.broad_phase import BoundingBoxes, BoundingSpheres, has_box_test, reach
+from kinegen.derive.soft.broad_phase import BoundingSpheres, boxes_are_apart, has_box_test, reach
 from kinegen.derive.soft.contact_pool import EMPTY, Collisions, Contact, Pool, Run, Runs
 from kinegen.derive.tree.world import Poses
 from kinegen.model.soft.scene import ShapeKind
@@ -52,16 +52,15 @@ def find_contacts(
 ) -> None:
     """The contacts of all pairs of shapes, in a run of slots for each two bodies that touch."""
     spheres, listed = BoundingSpheres(pool, poses), Runs(pool, runs)
-    first = Table("first_body_pair", "Of each kind of row.", pool.first_body_pair, noun="first")
     # The slots and the runs that are taken, and each lane's own number of contacts.
     slot_count, run_count, own_count = (zeros(x, 1) for x in ("slots", "run_count", "own_count"))
     next_slot, count = scratch("next_slot", 1), scratch("count", 1)
     touching[0] = listed.firsts[0] = 0
     note("Collide the shapes that are near each other, of the bodies that are.")
     with loop(0, len(pool.kinds)) as kind:
-        for body_pair, bodies_are_near in spheres.near_body_pairs(first[kind], first[kind + 1]):
+        for bodies in spheres.near_body_pairs(kind):
             next_slot[0] = start = slot_count[0]
-            for pair, is_near in spheres.near_pairs(body_pair, bodies_are_near):
+            for pair, is_near, _ in spheres.near_pairs(bodies):
                 first_slot = stored("first_slot", [Select(is_near, next_slot[0], -1)])
                 _collide(pool, pair, poses, first_slot, count, contacts)
                 with branch(count[0] > 0):
@@ -76,7 +75,7 @@ def find_contacts(
                 require(fits, Status.TOO_MANY_CONTACTS)
                 slot_count[0] = stop = lane_max(own_stop)
                 slots = [as_index(slot, pool.slot_count) for slot in (start, stop)]
-                listed.write(Run(as_index(run_count[0], pool.most_runs - 1), body_pair, *slots))
+                listed.write(Run(as_index(run_count[0], pool.most_runs - 1), bodies.number, *slots))
                 run_count.add_at(0, 1)
                 with loop(*slots) as slot, unless(is_taken := let(broadcast(slot) < own_stop)):
                     numbers = zip(contacts[slot], EMPTY.numbers, strict=True)
@@ -153,7 +152,7 @@ def collide(
         margin, within = Table("margins", summary, [(x.margin, reach(x)) for x in pool.pairs])[pair]
     count[0], is_far = 0, let(first_slot[0] < 0)
     if has_box_test(first, second):
-        is_far = let(is_far | BoundingBoxes(pool.shapes.geoms).are_apart(a, b, within))
+        is_far = let(is_far | boxes_are_apart(a, b, within))
     with unless(is_far):
         b = b._replace(is_near=let(~is_far))
         for distance, *frame in colliders.collider(own[0]).contacts(a, b, within):

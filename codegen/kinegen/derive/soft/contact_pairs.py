@@ -38,7 +38,8 @@ class RowKind(NamedTuple):
 class ContactPairs:
     """A body pair is the pairs of one `RowKind` between two bodies, or between a plane and a body.
 
-    The body pairs of a kind are consecutive, and so are the pairs of a body pair.
+    The body pairs of a kind are consecutive, with those of planes first, and so are the pairs of a
+    body pair.
     """
 
     def __init__(self, tree: Tree, scene: Scene) -> None:
@@ -47,10 +48,13 @@ class ContactPairs:
         for pair in scene.pairs:
             if len(columns := {*self.columns(pair)}) == 2:
                 kind = RowKind(pair.condim, _is_level(pair), len(columns - {NO_COLUMN}))
-                first = pair.first if pair.first.kind == "plane" else self.body(pair.first)
+                first = pair.first if has_plane(pair) else self.body(pair.first)
                 by_kind[kind].setdefault((first, self.body(pair.second)), []).append(pair)
         #: The body pairs of each kind.
-        self.kinds = {kind: list(by_bodies.values()) for kind, by_bodies in by_kind.items()}
+        self.kinds = {
+            kind: sorted(by_bodies.values(), key=lambda pairs: not has_plane(pairs[0]))
+            for kind, by_bodies in by_kind.items()
+        }
         self.body_pairs = [pairs for own in self.kinds.values() for pairs in own]
         self.pairs = [pair for pairs in self.body_pairs for pair in pairs]
         self.first_body_pair = [0, *accumulate(map(len, self.kinds.values()))]
@@ -99,7 +103,11 @@ class ContactPairs:
         )
 
 
+def has_plane(pair: ContactPair) -> bool:
+    return pair.first.kind == "plane"
+
+
 def _is_level(pair: ContactPair) -> bool:
     plane = pair.first
-    is_floor = plane.kind == "plane" and plane.link is GROUND
+    is_floor = has_plane(pair) and plane.link is GROUND
     return is_floor and plane.placement.rotation[2] == (0, 0, 1) and pair.second.kind != "capsule"

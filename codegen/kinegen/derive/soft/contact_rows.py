@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 from kinegen.derive.algebra.spatial import Force, Pose
 from kinegen.derive.algebra.vectors import Vector
@@ -25,7 +26,9 @@ from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, loop, note
 from kinegen.program.reductions import clipped
 
-#: The zeros in J for a contact frame along z, y and x. A force has no torque about its own axis.
+#: The zeros in J of any contact: its rows of torque have no force.
+_ZEROS = frozenset(product(range(3, 6), repeat=2))
+#: Those for a contact frame along z, y and x. A force has no torque about its own axis.
 _LEVEL_ZEROS = frozenset(
     (row, column)
     for row, axis in enumerate((2, 1, 0, 2, 1, 0))
@@ -167,7 +170,7 @@ class Contacts:
             is_contact=True,
             may_be_inactive=True,
             is_shifted=self.has_own_origins and rows.moving_bodies == 2,
-            zeros=_LEVEL_ZEROS if rows.is_level else frozenset(),
+            zeros=_LEVEL_ZEROS if rows.is_level else _ZEROS,
         )
         ends = [self._ends(pairs[0]) for pairs in self.pool.kinds[rows]]
         return ContactGroup(problem, kind, rows.moving_bodies, ends, pool=self.pool, number=number)
