@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +17,7 @@ from kinegen.reference.connectors import law_symbols
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.frames import MovingFrame
 from kinegen.reference.material_points import deformation
-from kinegen.verify import branches, states, ties, touching
+from kinegen.verify import branches, shape_states, states, ties, touching
 from kinegen.verify.states import State
 from kinegen.verify.subject import Subject
 from kinegen_runtime import CoordinateForce, Force, Load, MassLoad, Torque
@@ -247,14 +246,13 @@ class Cases:
         }
         for topic, duration in (Topic.TOUCH, soft.timestep), (Topic.SOFT_ROWS, finder.long_step):
             self._add("rest", topic, state, duration=duration, **inputs)
-        for search in finder.shape_branches, finder.softness_branches, finder.in_gap:
-            self._add_pressed(Topic.SOFT_ROWS, search())
-        for search in finder.shape_features, finder.crowd:
-            self._add_pressed(Topic.FEATURES, search())
+        self._add_pressed(Topic.SOFT_ROWS, shape_states.shape_branches(finder))
+        self._add_pressed(Topic.SOFT_ROWS, finder.softness_branches())
+        self._add_pressed(Topic.SOFT_ROWS, shape_states.in_gap(finder))
+        self._add_pressed(Topic.FEATURES, shape_states.shape_features(finder))
+        self._add_pressed(Topic.FEATURES, shape_states.crowd(finder))
 
-    def _add_pressed(
-        self, topic: Topic, found: Iterable[tuple[str, touching.Pressed | None]]
-    ) -> None:
+    def _add_pressed(self, topic: Topic, found: touching.Found) -> None:
         for name, pressed in found:
             if pressed is None:
                 self._not_found(name, topic)

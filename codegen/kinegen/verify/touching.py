@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 from math import inf
 from typing import NamedTuple
 
@@ -21,19 +22,13 @@ from kinegen.reference.soft.collision import box_distance, placed, sphere_distan
 from kinegen.reference.soft.rows import AnyLimit, Rows, all_equalities, all_limits, measure
 from kinegen.reference.soft.solver import constraint_efforts
 from kinegen.verify import goals, ties
-from kinegen.verify.features import Meeting, ball_radius, feature, meeting_at, meetings, thickness
-from kinegen.verify.goals import NUDGE, Bounds, Goal, approach, assembled, stepped, width
-from kinegen.verify.shape_branches import branches
+from kinegen.verify.goals import NUDGE, Bounds, Goal, approach, assembled, stepped
 from kinegen.verify.states import State, random_position
 
 #: How far from neutral each try starts, in radians or metres.
-_REACHES = 0.2, 0.2, 0.6, 1.0, 1.5, 3.0
+REACHES = 0.2, 0.2, 0.6, 1.0, 1.5, 3.0
 #: Ranges of depth, in widths of the impedance curve: one on each side of its default midpoint.
-_DEPTHS = (0.2, 0.4), (0.7, 0.9)
-#: The depth at which features meet, and that of a centre inside a shape, in half sizes.
-_MEETING_DEPTH, _INSIDE_DEPTH = 0.06, 0.25
-#: The most pairs of moving bodies that are brought to touch at once.
-_CROWD = 8
+DEPTHS = (0.2, 0.4), (0.7, 0.9)
 #: The velocities and displacements of a state that is nearly at rest, relative to ordinary ones.
 _SLOW = 1e-4
 #: The acceleration that deepens a pressed constraint, in widths per time step squared.
@@ -48,9 +43,15 @@ class Pressed(NamedTuple):
     duration: float
 
 
+#: States by name. None stands for those that were not found.
+Found = Iterator[tuple[str, Pressed | None]]
+#: A state, and the values of a goal there.
+Reached = tuple[State, Bounds]
+
+
 @dataclass(frozen=True)
 class StateFinder:
-    """Each method gives states by name, and None for one that was not found."""
+    """Searches for the states of one scene."""
 
     soft: Scene
     #: Their settings and velocities are used in turn.
@@ -60,76 +61,25 @@ class StateFinder:
 
     def just_active(self) -> Iterator[tuple[str, State | None]]:
         """For each kind of contact, and for the limits."""
-        kinds = self._pairs_by(lambda pair: f"{_title(pair)}, with condim {pair.condim}")
+        kinds = self.pairs_by(lambda pair: f"{title_of(pair)}, with condim {pair.condim}")
         for n, (name, pairs) in enumerate(kinds.items()):
             found = None
-            for depth in _DEPTHS[n % 2], (_DEPTHS[0][0], inf):
-                found = found or self._reach([partial(goals.of_pair, x, depth) for x in pairs], n)
+            for depth in DEPTHS[n % 2], (DEPTHS[0][0], inf):
+                found = found or self.reach([partial(goals.of_pair, x, depth) for x in pairs], n)
             yield name, found and (found[0] if n % 2 else _slowed(found[0]))
         if grounded := [pair for pair in self.soft.pairs if pair.first.kind == "plane"]:
-            sunk = self._towards(partial(goals.of_highest, grounded, _DEPTHS[1]), 1)
+            sunk = self._towards(partial(goals.of_highest, grounded, DEPTHS[1]), 1)
             if any(found.pair.first.kind == "plane" for found in sunk.touching):
                 yield "every shape sunk as far as it goes", sunk
         for end, name in enumerate(("lower", "upper")):
             if limits := [x for x in all_limits(self.soft) if _has_end(x, end)]:
                 yield f"the {name} limits", self._at_limits(limits, end)
 
-    def shape_branches(self) -> Iterator[tuple[str, Pressed | None]]:
-        """For each listed branch of a collision routine. Those not found share one name."""
-        for title, pairs in self._pairs_by(_title).items():
-            missed, by_pair = [], [(pair, branches(pair)) for pair in pairs[: len(_REACHES)]]
-            for n, name in enumerate(by_pair[0][1]):
-                own = [partial(goals.of_branch, pair, x[name]) for pair, x in by_pair]
-                if found := self._reach(own, n):
-                    yield f"{title} ({name})", self._pressed(*found, sliding=2)
-                else:
-                    missed.append(name)
-            if missed:
-                yield f"{title} ({'; '.join(missed)})", None
-
-    def shape_features(self) -> Iterator[tuple[str, Pressed | None]]:
-        """For each two features of the kinds of shape that have no listed branches."""
-        for title, pairs in self._pairs_by(_title).items():
-            if branches(pairs[0]):
-                continue
-            wanted = meetings(pairs[0].first, pairs[0].second)
-            found = self._meetings(sorted(pairs, key=self._freedom, reverse=True), wanted)
-            for meeting, reached in found.items():
-                yield f"{title} ({meeting})", self._pressed(*reached, sliding=2)
-            missed = [meeting for meeting in wanted if meeting not in found]
-            if missed:
-                yield f"{title} ({'; '.join(map(str, missed))})", None
-
-    def crowd(self) -> Iterator[tuple[str, Pressed | None]]:
-        """Contacts that couple several moving bodies, as far as they can touch at once."""
-        frames, by_links = self._neutral.scene.links, {}
-        for pair in self._ranked:
-            links = frozenset((pair.first.link, pair.second.link))
-            if all(frames[link].J.any() for link in links):
-                by_links.setdefault(links, pair)
-        name, pairs = "several pairs of moving bodies in contact", list(by_links.values())[:_CROWD]
-        for count in range(len(pairs), 1, -2):
-            goal = partial(goals.of_pairs, pairs[:count], (_DEPTHS[0][0], 3.0))
-            state = approach(goal, self._start(count, _REACHES[0]))
-            bounds = goal(state)
-            if np.sum(bounds.rows[1:, 0] > 0) > 1 and self._is_usable(state):
-                yield name, self._pressed(state, bounds, sliding=1)
-                return
-        if len(pairs) > 1:
-            yield name, None
-
-    def in_gap(self) -> Iterator[tuple[str, Pressed | None]]:
-        """A contact that is detected, and has no rows."""
-        if pairs := [pair for pair in self._ranked if pair.gap][: len(_REACHES)]:
-            gaps = [(x, -x.gap / width(x.softness)) for x in pairs]
-            found = self._reach([partial(goals.of_pair, x, (0.8 * g, 0.2 * g)) for x, g in gaps], 0)
-            yield "a contact in its gap", found and self._pressed(*found)
-
-    def softness_branches(self) -> Iterator[tuple[str, Pressed | None]]:
+    def softness_branches(self) -> Found:
         """For each softness and each piece of its impedance curve. One takes the long step."""
         soft = self.soft
         by_softness: dict[tuple[str, Softness], list[Callable[..., Bounds]]] = defaultdict(list)
-        for pair in self._ranked:
+        for pair in self.ranked:
             by_softness["contact", pair.softness].append(partial(goals.of_pair, pair))
         for limit in all_limits(soft):
             for end in (end for end in (0, 1) if _has_end(limit, end)):
@@ -147,8 +97,8 @@ class StateFinder:
             }
             for n, (name, depth) in enumerate(pieces.items()):
                 duration = self.long_step if n == 1 else soft.timestep
-                found = self._reach([partial(goal, depth) for goal in own], n)
-                pressed = found and self._pressed(*found, duration=duration)
+                found = self.reach([partial(goal, depth) for goal in own], n)
+                pressed = found and self.pressed(*found, duration=duration)
                 yield f"a {kind.lower()} {name} of solimp {softness.solimp}", pressed
 
     @property
@@ -160,48 +110,58 @@ class StateFinder:
 
     def at_rest(self) -> State:
         """Nearly at neutral, where equalities hold, and so slow that dry friction sticks."""
-        return _slowed(self._start(0, _SLOW))
+        return _slowed(self.start(0, _SLOW))
 
     @cached_property
-    def _neutral(self) -> State:
+    def neutral(self) -> State:
         return self.at_rest()
 
-    def _freedom(self, pair: ContactPair) -> int:
-        """The number of coordinates that move one shape relative to the other."""
-        J = goals.relative_jacobian(pair, self._neutral, np.zeros(3))
-        return int(np.sum(np.abs(J).max(axis=0, initial=0) > NUDGE))
+    @cached_property
+    def _freedoms(self) -> dict[object, int]:
+        """By the links of a pair: how many coordinates move one relative to the other."""
+        by_links = {_links(pair): pair for pair in self.soft.pairs}
+        return {
+            links: int(np.sum(np.abs(J).max(axis=0, initial=0) > NUDGE))
+            for links, pair in by_links.items()
+            for J in [goals.relative_jacobian(pair, self.neutral, np.zeros(3))]
+        }
 
     @cached_property
-    def _ranked(self) -> list[ContactPair]:
+    def ranked(self) -> list[ContactPair]:
         """The pairs, from the nearest to touching at neutral."""
-        shapes = placed(self.soft.pairs, self._neutral.scene.links)
+        shapes = placed(self.soft.pairs, self.neutral.scene.links)
         gaps = [abs(max(sphere_distance(a, b), box_distance(a, b))) for _, a, b in shapes]
         return [self.soft.pairs[k] for k in np.argsort(gaps, kind="stable")]
 
-    def _pairs_by(self, key: Callable[[ContactPair], str]) -> dict[str, list[ContactPair]]:
+    def pairs_by(self, key: Callable[[ContactPair], str]) -> dict[str, list[ContactPair]]:
+        """A few of each group to try: in turn the freest to move and the nearest to touching."""
         groups = defaultdict(list)
-        for pair in self._ranked:
+        for pair in self.ranked:
             groups[key(pair)].append(pair)
+        for name, nearest in groups.items():
+            freest = sorted(nearest, key=lambda pair: -self._freedoms[_links(pair)])
+            in_turn = chain.from_iterable(zip(freest, nearest[: len(REACHES)], strict=False))
+            groups[name] = list(dict.fromkeys(in_turn))[: len(REACHES)]
         return groups
 
-    def _start(self, turn: int, reach: float) -> State:
+    def start(self, turn: int, reach: float) -> State:
         state = self.ordinary[turn % 2]
         start = assembled(replace(state, q=random_position(state.reference, self.rng, reach)))
         return start if stepped(start).is_assembled else state
 
-    def _is_usable(self, state: State) -> bool:
+    def is_usable(self, state: State) -> bool:
         return stepped(state).is_assembled and not self.judge.overflows(state)
 
-    def _reach(self, choices: Sequence[Goal], turn: int) -> tuple[State, Bounds] | None:
+    def reach(self, choices: Sequence[Goal], turn: int) -> Reached | None:
         """A state that meets any one of the goals. Each try takes the next.
 
-        If the first has doubtful contacts, it is the second.
+        One whose contacts are in doubt is passed over once.
         """
         doubtful = None
-        for n, reach in enumerate(_REACHES):
+        for n, reach in enumerate(REACHES):
             goal = choices[n % len(choices)]
-            state = approach(goal, self._start(turn, reach))
-            if (bounds := goal(state)).are_met and self._is_usable(state):
+            state = approach(goal, self.start(turn, reach))
+            if (bounds := goal(state)).are_met and self.is_usable(state):
                 if doubtful or not self.judge.doubt(state):
                     return state, bounds
                 doubtful = state, bounds
@@ -209,7 +169,7 @@ class StateFinder:
 
     def _towards(self, goal: Goal, turn: int) -> State:
         """As far as the contacts fit into the pool."""
-        start = self._start(turn, _REACHES[0])
+        start = self.start(turn, REACHES[0])
         state = approach(goal, start)
         change = start.reference.difference(start.q, state.q)
         for fraction in 0.7 ** np.arange(1, 12):
@@ -222,48 +182,12 @@ class StateFinder:
 
     def _at_limits(self, limits: list[AnyLimit], end: int) -> State:
         """At all of them, or at fewer if the contacts of that state overflow the pool."""
-        goal = partial(goals.of_limits, limits, end, _DEPTHS[end])
-        state = approach(goal, self._start(end, _REACHES[0]))
+        goal = partial(goals.of_limits, limits, end, DEPTHS[end])
+        state = approach(goal, self.start(end, REACHES[0]))
         is_crowded = len(limits) > 1 and self.judge.overflows(state)
         return self._at_limits(limits[::2], end) if is_crowded else state
 
-    def _meetings(
-        self, pairs: list[ContactPair], wanted: list[Meeting]
-    ) -> dict[Meeting, tuple[State, Bounds]]:
-        """States without doubts are preferred. The search ends if two rounds find nothing new."""
-        found: dict[Meeting, tuple[State, Bounds]] = {}
-        pending, counts = list(wanted), [-1, 0]
-        for turn, reach in enumerate(_REACHES):
-            pair = pairs[turn % len(pairs)]
-            for n, aim in enumerate(list(pending)):
-                if aim not in pending or not (met := self._meet(pair, aim, self._start(n, reach))):
-                    continue
-                reached = meeting_at(*goals.shapes(pair, met[0]), goals.closest(pair, met[0]))
-                if reached in pending and not self.judge.overflows(met[0]):
-                    if reached in found or not self.judge.doubt(met[0]):
-                        pending.remove(reached)
-                    found[reached] = met
-            counts.append(len(found))
-            if counts[-1] == counts[-3]:
-                break
-        return found
-
-    def _meet(self, pair: ContactPair, aim: Meeting, state: State) -> tuple[State, Bounds] | None:
-        """Brings two features together, and then sets the depth of whatever touches."""
-        a, b = goals.shapes(pair, state)
-        features = feature(a, aim.first, b, self.rng), feature(b, aim.second, a, self.rng)
-        depth = _MEETING_DEPTH * thickness(a.geom, b.geom)
-        slack = depth / 2
-        if aim.is_inside:
-            slack = _INSIDE_DEPTH * thickness(b.geom) / 2
-            depth = pair.margin + ball_radius(a.geom, b.geom) + 2 * slack
-        state = approach(partial(goals.of_features, pair, features, depth), state)
-        unit = width(pair.softness)
-        goal = partial(goals.of_pair, pair, ((depth - slack) / unit, (depth + slack) / unit))
-        bounds = goal(state := approach(goal, state))
-        return (state, bounds) if bounds.are_met and stepped(state).is_assembled else None
-
-    def _pressed(
+    def pressed(
         self, state: State, bounds: Bounds, duration: float = 0.0, sliding: float = 0.0
     ) -> Pressed:
         """With the efforts, by inverse dynamics, for accelerations that deepen the constraint.
@@ -302,8 +226,12 @@ def _slowed(state: State) -> State:
     return assembled(replace(state, qd=_SLOW * state.qd))
 
 
-def _title(pair: ContactPair) -> str:
+def title_of(pair: ContactPair) -> str:
     return f"{pair.second.kind} against {pair.first.kind}"
+
+
+def _links(pair: ContactPair) -> object:
+    return pair.first.link, pair.second.link
 
 
 def _has_end(limit: AnyLimit, end: int) -> bool:
