@@ -40,7 +40,8 @@ class Meeting(NamedTuple):
     is_inside: bool = False
 
     def __str__(self) -> str:
-        return f"{self.second} on {self.first}" + self.is_inside * ", with the centre inside"
+        inside = ", with the centre inside" if self.is_inside else ""
+        return f"{self.second} on {self.first}{inside}"
 
 
 class Feature(NamedTuple):
