@@ -151,6 +151,16 @@ def test_two_flat_hulls_need_a_margin():
         names(cards(0))
 
 
+def test_a_vertex_inside_a_merged_face_does_not_collide():
+    points = " ".join(map(str, [*CORNERS.ravel(), 0, 0, -1.0001]))
+    m = mujoco.MjModel.from_xml_string(f"""<mujoco><asset><mesh name="m" vertex="{points}"/></asset>
+      <worldbody><geom type="plane" size="1 1 1"/><body pos="0 0 1.00005"><freejoint/>
+      <geom type="mesh" mesh="m"/></body></worldbody></mujoco>""")
+    mujoco.mj_forward(m, d := mujoco.MjData(m))
+    assert m.mesh_graph[0] == 9 and d.ncon == 0
+    assert len(kg.Model.from_mjcf(m)._scene().pairs[0].second.vertices) == 8
+
+
 def test_a_hull_keeps_to_maxhullvert(rng):
     points = " ".join(map(str, Rotation.random(60, rng=rng).apply((1, 0, 0)).ravel()))
     text = f"""<mujoco><asset><mesh name="m" maxhullvert="12" vertex="{points}"/></asset>

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
+from itertools import chain
 from typing import Any
 
 from kinegen.formats.mjcf.compiled import Compiled, xyzw
@@ -97,21 +98,23 @@ def _sliding_parameters(source: Compiled, pair: str, mu1: float, mu2: float) -> 
 def _hull(m: Any, mesh: int) -> dict[str, Any]:
     """A hull's graph starts with its numbers of vertices and faces, and then two lists by vertex.
 
-    The second of those has the vertices' places in the mesh.
+    The second of those has the vertices' places in the mesh. Only the corners of polygons collide,
+    and not the vertices inside a polygon that was merged from triangles.
     """
     kept = list(range(m.mesh_vertnum[mesh]))
     if (start := m.mesh_graphadr[mesh]) >= 0:
         count = m.mesh_graph[start]
         kept = m.mesh_graph[start + 2 + count :][:count].tolist()
-    place, corners = {vertex: i for i, vertex in enumerate(kept)}.__getitem__, m.mesh_polyvert
     own = slice(m.mesh_polyadr[mesh], m.mesh_polyadr[mesh] + m.mesh_polynum[mesh])
+    spans = zip(m.mesh_polyvertadr[own].tolist(), m.mesh_polyvertnum[own].tolist(), strict=True)
+    polygons = [m.mesh_polyvert[first : first + size].tolist() for first, size in spans]
+    if corners := set(chain.from_iterable(polygons)):
+        kept = [vertex for vertex in kept if vertex in corners]
+    places = {vertex: place for place, vertex in enumerate(kept)}
     normals = array(m.mesh_polynormal[own], "a normal").tolist()
-    polygons = zip(
-        normals, m.mesh_polyvertadr[own].tolist(), m.mesh_polyvertnum[own].tolist(), strict=True
-    )
     faces = tuple(
-        Face(tuple(normal), tuple(map(place, corners[first : first + size].tolist())))
-        for normal, first, size in polygons
+        Face(tuple(normal), tuple(places[vertex] for vertex in polygon))
+        for normal, polygon in zip(normals, polygons, strict=True)
     )
     return {"vertices": m.mesh_vert[m.mesh_vertadr[mesh] :][kept], "faces": faces}
 
