@@ -23,7 +23,7 @@ from kinegen.program.vjp import vector_jacobian
 from kinegen.reference.soft import collision
 from kinegen.reference.soft.points import Placed
 from kinegen.reference.soft.solids import solid
-from support.closed_forms import found, poses, rotation
+from support.closed_forms import difference, found, poses, rotation
 from support.programs import Compiled, Subject
 
 SHAPES = {
@@ -153,3 +153,28 @@ def case_of(field, R, p, margin=0.0, world=None):
     """The shape has the pose (R, p) in the frame of the field, whose own is `world`."""
     R0, p0 = world or (np.eye(3), np.zeros(3))
     return np.array([*R0.flat, *p0, *(R0 @ R).flat, *(p0 + R0 @ p), margin, [*FIELDS].index(field)])
+
+
+def differences(ours, theirs):
+    return np.array([difference(a, b) for a, b in zip(ours, theirs, strict=True)])
+
+
+def derivative_errors(terrains, kind, cases, rng):
+    """Of forward mode from central differences, and of reverse mode from forward mode."""
+    directions = np.zeros_like(cases)
+    for direction, case in zip(directions, cases, strict=True):
+        for n, (R, _) in zip((0, 12), poses(case), strict=True):
+            turn = np.cross(rng.normal(size=3), R.T).T
+            direction[n : n + 12] = *turn.flat, *rng.normal(0, 0.1, 3)
+    compiled, step = terrains.compiled, 1e-7
+    tangents = compiled.on_lanes(terrains.forward[kind], pair=cases, d_pair=directions)
+    tangents = tangents[1]["d_contacts"].reshape(len(cases), -1)
+    after, before = (terrains.rows(kind, cases + h * directions) for h in (step, -step))
+    central = (after - before) / (2 * step)
+
+    seeds = rng.normal(size=tangents.shape)
+    gradients = compiled.on_lanes(terrains.reverse[kind], pair=cases, contacts_bar=seeds)
+    products = (gradients[1]["by_pair"] * directions).sum(axis=1)
+    scale = 1 + abs(tangents).max(axis=1)
+    forward = abs(tangents - central).max(axis=1) / scale
+    return forward, abs(products - (tangents * seeds).sum(axis=1)) / scale

@@ -23,5 +23,7 @@ def collider(pair: ContactPair) -> Collider:
         raise ModelError(
             f'{first.kind} "{first.name}" cannot collide with {second.kind} "{second.name}"'
         )
+    if first.heights and not pair.multiccd:
+        return height_fields.SINGLE
     found = _COLLIDERS[first.kind, second.kind]
     return convex.SINGLE if found.contacts is convex.convex_patch and not pair.multiccd else found
