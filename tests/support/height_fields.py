@@ -24,7 +24,9 @@ from kinegen.reference.soft import collision
 from kinegen.reference.soft.points import Placed
 from kinegen.reference.soft.solids import solid
 from support.closed_forms import difference, found, poses, rotation
+from support.mujoco_models import converged
 from support.programs import Compiled, Subject
+from support.scenes import Scene
 
 SHAPES = {
     "sphere": 'size="0.05"',
@@ -178,3 +180,21 @@ def derivative_errors(terrains, kind, cases, rng):
     scale = 1 + abs(tangents).max(axis=1)
     forward = abs(tangents - central).max(axis=1) / scale
     return forward, abs(products - (tangents * seeds).sum(axis=1)) / scale
+
+
+def hills(nodes, amplitude=0.04, roughness=0.004):
+    """A bowl, 1.6 m wide, with waves and noise."""
+    x, y = np.meshgrid(*[np.linspace(-1, 1, nodes)] * 2)
+    noise = np.random.default_rng(nodes).random(x.shape)
+    waves = 1 + np.sin(7 * x) * np.cos(5 * y)
+    return {"hills": ((0.8, 0.8), 0.1 * (x**2 + y**2) + amplitude / 2 * waves + roughness * noise)}
+
+
+def tumbling(kinds, fields, options=""):
+    """Free shapes that fall on a field, and do not touch each other."""
+    bodies = "".join(
+        f'<body pos="{0.4 * np.cos(n)} {0.4 * np.sin(n)} 0.17" euler="{20 + 30 * n} 25 {40 * n}">'
+        f'<freejoint/><geom name="{kind}" {SHAPES[kind]} contype="0"/></body>'
+        for n, kind in enumerate(kinds)
+    )
+    return Scene(converged(mujoco_model(fields, bodies, options)))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Annotated
 
 import sympy as sp
 
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.geometry.convex_points import LocalContact
+from kinegen.derive.geometry.height_field_prisms import Triangle
 from kinegen.program.arrays import Array, scratch, stored, zeros
 from kinegen.program.operands import Condition, Index, Scalar
 from kinegen.program.primitives import Select
@@ -19,8 +20,8 @@ from kinegen.program.routine import In, Out, Routine, Subject
 MOST_CONTACTS = 50
 #: A list of this length is thinned before it grows further.
 _CAPACITY = 512
-#: A contact's distance, point and normal; and its triangle and its place among that one's contacts.
-CONTACT_SIZE, SOURCE_SIZE = 7, 4
+#: A row has a contact's distance, point and normal, and then the triangle that gave it.
+CONTACT_SIZE, TRIANGLE_SIZE = 7, 3
 #: Duplicates are within this fraction of the shape's radius, and their normals within this cosine.
 _SAME_POINT, _SAME_NORMAL = 1e-3, 0.99
 #: Lengths that differ by less than this fraction of the shape's radius are equal.
@@ -40,10 +41,10 @@ def up_to(count: Scalar, most: int) -> Iterator[tuple[Index, Condition]]:
 class Candidates:
     def __init__(self, subject: Subject, radius: Scalar) -> None:
         self._subject, self._radius = subject, radius
-        self.rows = scratch("candidates", _CAPACITY, CONTACT_SIZE + SOURCE_SIZE)
+        self.rows = scratch("candidates", _CAPACITY, CONTACT_SIZE + TRIANGLE_SIZE)
         self.count = zeros("candidate_count", 1)
 
-    def add(self, contact: LocalContact, source: Sequence[Scalar], where: Condition) -> None:
+    def add(self, contact: LocalContact, triangle: Triangle, where: Condition) -> None:
         """Of two duplicates the deeper stays, in the place of the first."""
         self._thin(where & (self.count[0] >= _CAPACITY))
         count, radius = self.count[0], self._radius
@@ -57,7 +58,7 @@ class Candidates:
             is_first = is_used & is_same & ((so_far := place[0]) >= count)
             place[0] = Select(is_first, Select(is_deeper, broadcast(k), -1), so_far)
         with branch((own := place[0]) >= 0):
-            self.rows.scatter(own, [*numbers(contact), *source])
+            self.rows.scatter(own, [*numbers(contact), *triangle])
             self.count.add_at(0, Select(own >= count, 1, 0))
 
     def finish(self) -> None:
@@ -73,7 +74,7 @@ class Candidates:
 def thin_contacts(
     subject: Subject,
     tie: Annotated[Array, In(1)],
-    rows: Annotated[Array, Out(_CAPACITY, CONTACT_SIZE + SOURCE_SIZE)],
+    rows: Annotated[Array, Out(_CAPACITY, CONTACT_SIZE + TRIANGLE_SIZE)],
     count: Annotated[Array, Out(1)],
 ) -> None:
     """Keep the deepest contact, and then again and again the farthest from those that are kept."""

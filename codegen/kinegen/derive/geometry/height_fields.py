@@ -19,7 +19,7 @@ from kinegen.derive.geometry.height_field_candidates import (
     CONTACT_SIZE,
     EQUAL,
     MOST_CONTACTS,
-    SOURCE_SIZE,
+    TRIANGLE_SIZE,
     Candidates,
     numbers,
     up_to,
@@ -39,7 +39,7 @@ from kinegen.derive.geometry.prisms import use_top_face
 from kinegen.derive.geometry.shapes import PlacedShape, Shapes
 from kinegen.model.soft.scene import ShapeKind
 from kinegen.program.adjoint import Adjoints
-from kinegen.program.arrays import Array, Table, scratch, stored, zeros
+from kinegen.program.arrays import Array, Table, scratch, stored
 from kinegen.program.linearize import Differential
 from kinegen.program.operands import Condition, Index, Scalar
 from kinegen.program.primitives import Select
@@ -47,10 +47,8 @@ from kinegen.program.recorder import branch, let, stop_gradient
 from kinegen.program.routine import INDEX, In, Out, Routine
 from kinegen.program.statements import Program
 
-#: The place in a source that stands for a prism's hit itself. Its other contacts count from 0.
-_HIT = -1
-#: A harmless contact and source, for the lanes that have fewer than others.
-_UNUSED = 0, 0, 0, 0, 0, 0, 1, *Triangle(0, 0, 1), _HIT
+#: A harmless contact and triangle, for the lanes that have fewer than others.
+_UNUSED = 0, 0, 0, 0, 0, 0, 1, *Triangle(0, 0, 1)
 
 Number = Annotated[Index, INDEX]
 #: The shape's pose in the field's frame, the margin, and whether the broad phase left the pair.
@@ -72,9 +70,10 @@ class Terrain:
 
 class _Found(NamedTuple):
     contact: LocalContact
-    place: Scalar
     #: The lanes that have it.
     where: Condition
+    #: Whether it is a prism's hit as it is, before the rules for seams.
+    is_hit: bool = False
 
 
 class _Pair:
@@ -106,7 +105,7 @@ class _Pair:
             with branch(where := let(where & (prism.height(lowest) < margin))):
                 for found in hit(prism, shape, margin, where):
                     with branch(touches := let(where & (found.contact.distance < margin))):
-                        yield _Found(found.contact, _HIT, touches)
+                        yield _Found(found.contact, touches, is_hit=True)
                         outer = self._seams.on_surface(prism, found.contact, lowest, touches)
                         with branch(outer.is_kept):
                             yield from self._patch(found, outer)
@@ -114,14 +113,11 @@ class _Pair:
     def _patch(self, found: Hit, outer: Outer) -> Iterator[_Found]:
         """The corners of the patch where flat parts meet, or else the one contact."""
         if not (found.features and self._has_patch):
-            yield _Found(outer.contact, 0, outer.is_kept)
+            yield _Found(outer.contact, outer.is_kept)
             return
         use_top_face(found.features, outer.has_moved, outer.contact.normal, self._shape)
-        count = zeros("corner_count", 1)
         for contact in found.features.patch(outer.is_kept, outer.contact):
-            touches = let(outer.is_kept & (contact.distance < self.margin))
-            yield _Found(contact, count[0], touches)
-            count.add_at(0, Select(touches, 1, 0))
+            yield _Found(contact, let(outer.is_kept & (contact.distance < self.margin)))
 
     def in_field(self, contact: LocalContact) -> list[Scalar]:
         return numbers(contact._replace(point=contact.point + self.grid.origin))
@@ -134,21 +130,21 @@ def terrain_contacts(
     shape: Number,
     query: Query,
     count: Annotated[Array, Out(1)],
-    sources: Annotated[Array, Out(MOST_CONTACTS, SOURCE_SIZE)],
+    triangles: Annotated[Array, Out(MOST_CONTACTS, TRIANGLE_SIZE)],
     contacts: ContactsOut,
 ) -> None:
-    """The contacts of a shape with a height field, in the field's frame, and their prisms."""
+    """The contacts of a shape with a height field, in the field's frame, and their triangles."""
     pair = _Pair(terrain, field, shape, query)
     candidates = Candidates(terrain, pair.radius)
     deepest = stored("deepest", [none := let(2 * (pair.margin + pair.radius)), *_UNUSED[1:]])
     is_near = pair.is_near & (pair.upper[2] >= pair.grid.lower[2])
     for triangle, is_left in pair.grid.under(pair.lower, pair.upper, is_near):
-        for contact, place, where in pair.contacts(triangle, is_left):
-            if place is _HIT:
+        for contact, where, is_hit in pair.contacts(triangle, is_left):
+            if is_hit:
                 is_deeper = where & (contact.distance < deepest[0] - EQUAL * pair.radius)
-                deepest.write(select(is_deeper, [*numbers(contact), *triangle, place], deepest))
+                deepest.write(select(is_deeper, [*numbers(contact), *triangle], deepest))
             else:
-                candidates.add(contact, [*triangle, place], where)
+                candidates.add(contact, triangle, where)
     # If the rules for seams drop every hit, the deepest stays.
     with branch(is_lost := let((candidates.count[0] < 1) & (deepest[0] < none))):
         candidates.rows[0].write(select(is_lost, deepest, candidates.rows[0]))
@@ -158,7 +154,7 @@ def terrain_contacts(
     for k, is_used in up_to(count[0], MOST_CONTACTS):
         row = select(is_used, candidates.rows[k], _UNUSED).entries
         contacts[k].write(pair.in_field(LocalContact.of(row[:CONTACT_SIZE])))
-        sources[k].write(row[CONTACT_SIZE:])
+        triangles[k].write(row[CONTACT_SIZE:])
 
 
 @Routine
@@ -168,17 +164,23 @@ def update_terrain_contacts(
     shape: Number,
     query: Query,
     count: Annotated[Array, In(1)],
-    sources: Annotated[Array, In(MOST_CONTACTS, SOURCE_SIZE)],
+    triangles: Annotated[Array, In(MOST_CONTACTS, TRIANGLE_SIZE)],
     contacts: ContactsOut,
 ) -> None:
-    """Compute the contacts again, each from the prism that gave it."""
+    """Compute the contacts again, each as the nearest of those that its prism gives."""
     pair = _Pair(terrain, field, shape, query)
     for k, is_used in up_to(count[0], MOST_CONTACTS):
-        *triangle, wanted = map(stop_gradient, sources[k])
-        contacts[k].write(map(stop_gradient, list(contacts[k])))
-        for contact, place, where in pair.contacts(Triangle(*triangle), is_used):
-            is_wanted = where & sp.Eq(place, wanted)
-            contacts[k].write(select(is_wanted, pair.in_field(contact), contacts[k]))
+        known = [*map(stop_gradient, contacts[k])]
+        contacts[k].write(known)
+        least = stored("least", [stop_gradient(pair.radius**2)])
+        triangle = Triangle(*map(stop_gradient, triangles[k]))
+        for contact, where, _ in pair.contacts(triangle, is_used):
+            again = pair.in_field(contact)
+            offset = (Vector(again[1:4]) - Vector(known[1:4])).bound()
+            squared = stop_gradient(offset.dot(offset))
+            is_nearest = let(where & (squared <= least[0]))
+            least[0] = Select(is_nearest, squared, least[0])
+            contacts[k].write(select(is_nearest, again, contacts[k]))
 
 
 @terrain_contacts.derivative
@@ -200,7 +202,7 @@ def _contacts(
     pose = Pose(turn, R.T @ (shape.centre - field.centre))
     query = stored("query", [*pose, margin, Select(shape.is_near, 1, 0)])
     count, contacts = scratch("count", 1), scratch("on_field", MOST_CONTACTS, CONTACT_SIZE)
-    arrays = query, count, scratch("sources", MOST_CONTACTS, SOURCE_SIZE), contacts
+    arrays = query, count, scratch("triangles", MOST_CONTACTS, TRIANGLE_SIZE), contacts
     terrain = Terrain(shape.shapes, shape.kind, has_patch)
     terrain_contacts(terrain, field.number, shape.number, *arrays)
     for k, is_used in up_to(count[0], MOST_CONTACTS):
