@@ -10,6 +10,7 @@ import numpy as np
 import sympy as sp
 
 from kinegen.derive.algebra.vectors import CYCLE, Vector
+from kinegen.derive.geometry.points import select
 from kinegen.model.soft.scene import Geom, Heights
 from kinegen.program.arrays import Table
 from kinegen.program.operands import Condition, Index, Scalar
@@ -104,6 +105,12 @@ class Prism:
         self.corners = a, b, c = [grid.node(*node) for node in self._nodes]
         self.highest = let(sp.Max(a[2], b[2], c[2], evaluate=False))
         self._side = side
+
+    @property
+    def clipping_order(self) -> list[Vector]:
+        """The corners from MuJoCo's first. It decides which four of more contact points stay."""
+        a, b, c = self.corners
+        return [select(self._side > 0, x, y) for x, y in ((b, c), (c, a), (a, b))]
 
     @property
     def edges(self) -> list[Vector]:

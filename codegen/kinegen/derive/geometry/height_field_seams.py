@@ -91,7 +91,7 @@ class Seams(NamedTuple):
         offset = (centroid - prism.foot(lowest)).bound()
         along = normalized_or(Vector(), offset, self.radius)
         direction = ((along * _CHORD_TILT - up) * (1 + _CHORD_TILT**2) ** -0.5).bound()
-        far = support(self.shape, direction, where) + (direction + up) * (self.margin / 2)
+        far = support(self.shape, direction, where).point + (direction + up) * (self.margin / 2)
         chord = (far - lowest).bound()
         run, needed = let(chord.dot(along)), let(offset.dot(along))
         reaches = let((run >= needed) & (run > 0))

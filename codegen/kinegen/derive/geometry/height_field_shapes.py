@@ -11,6 +11,7 @@ from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.geometry.choices import argmax
 from kinegen.derive.geometry.convex_points import LocalContact, Touch
 from kinegen.derive.geometry.height_field_prisms import Prism
+from kinegen.derive.geometry.hulls import Support
 from kinegen.derive.geometry.points import normalized_or, select
 from kinegen.derive.geometry.prisms import prism_touch, support_point
 from kinegen.derive.geometry.shapes import PlacedShape
@@ -34,14 +35,14 @@ def hit(prism: Prism, shape: PlacedShape, margin: Scalar, where: Condition) -> I
     if shape.kind == "sphere":
         yield Hit(_sphere_contact(prism, shape.centre, shape.size[0], where))
     else:
-        for touch in prism_touch(prism.corners, prism.grid.lower[2], shape, margin, where):
+        for touch in prism_touch(prism.clipping_order, prism.grid.lower[2], shape, margin, where):
             yield Hit(touch.contact, touch)
 
 
-def support(shape: PlacedShape, direction: Vector, where: Condition) -> Vector:
+def support(shape: PlacedShape, direction: Vector, where: Condition) -> Support:
     """The point of a shape that is farthest in a unit direction."""
     if shape.kind == "sphere":
-        return (shape.centre + direction * shape.size[0]).bound()
+        return Support((shape.centre + direction * shape.size[0]).bound(), 0)
     return support_point(shape, direction, where)
 
 

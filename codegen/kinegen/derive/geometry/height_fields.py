@@ -27,6 +27,7 @@ from kinegen.derive.geometry.height_field_candidates import (
 from kinegen.derive.geometry.height_field_prisms import Grid, HeightFields, Prism, Triangle
 from kinegen.derive.geometry.height_field_seams import Outer, Seams
 from kinegen.derive.geometry.height_field_shapes import Hit, hit, support
+from kinegen.derive.geometry.hulls import Support
 from kinegen.derive.geometry.points import (
     Collider,
     Colliders,
@@ -87,7 +88,9 @@ class _Pair:
         centred = Pose(pose.R, (pose.p - origin).bound())
         self._shape = terrain.shapes.placed(terrain.kind, shape, centred)
         lower, upper = (
-            Vector(support(self._shape, Vector.unit(i) * sign, self.is_near)[i] for i in range(3))
+            Vector(
+                support(self._shape, Vector.unit(i) * sign, self.is_near).point[i] for i in range(3)
+            )
             for sign in (-1, 1)
         )
         ways_out = *(upper - grid.lower), *(grid.upper - lower).entries[:2]
@@ -102,20 +105,20 @@ class _Pair:
         prism, shape, margin = Prism(self.grid, triangle), self._shape, self.margin
         with branch(where := let(where & (prism.highest >= self.lower[2]))):
             lowest = support(shape, -prism.normal, where)
-            with branch(where := let(where & (prism.height(lowest) < margin))):
+            with branch(where := let(where & (prism.height(lowest.point) < margin))):
                 for found in hit(prism, shape, margin, where):
                     with branch(touches := let(where & (found.contact.distance < margin))):
                         yield _Found(found.contact, touches, is_hit=True)
-                        outer = self._seams.on_surface(prism, found.contact, lowest, touches)
+                        outer = self._seams.on_surface(prism, found.contact, lowest.point, touches)
                         with branch(outer.is_kept):
-                            yield from self._patch(found, outer)
+                            yield from self._patch(found, outer, lowest)
 
-    def _patch(self, found: Hit, outer: Outer) -> Iterator[_Found]:
+    def _patch(self, found: Hit, outer: Outer, lowest: Support) -> Iterator[_Found]:
         """The corners of the patch where flat parts meet, or else the one contact."""
         if not (found.features and self._has_patch):
             yield _Found(outer.contact, outer.is_kept)
             return
-        use_top_face(found.features, outer.has_moved, outer.contact.normal, self._shape)
+        use_top_face(found.features, outer.has_moved, outer.contact.normal, self._shape, lowest)
         for contact in found.features.patch(outer.is_kept, outer.contact):
             yield _Found(contact, let(outer.is_kept & (contact.distance < self.margin)))
 

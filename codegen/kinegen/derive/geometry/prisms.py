@@ -8,7 +8,7 @@ from typing import Annotated
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.geometry.convex_points import Touch, near_lanes
-from kinegen.derive.geometry.hulls import Hull
+from kinegen.derive.geometry.hulls import Hull, Support
 from kinegen.derive.geometry.minkowski import Pairs, packed
 from kinegen.derive.geometry.points import select
 from kinegen.derive.geometry.shapes import PlacedShape
@@ -33,20 +33,23 @@ def prism_touch(
         yield Touch(prisms, pair, is_near)
 
 
-def use_top_face(touch: Touch, where: Condition, normal: Vector, shape: PlacedShape) -> None:
-    """Have the patch start from the top face, of this normal. The shape keeps its feature."""
-    first, naming = shape.shapes.prisms.hulls.first_of_prism, touch.naming[:6]
-    naming.write(select(where, [*normal, *range(first, first + 3)], naming))
+def use_top_face(
+    touch: Touch, where: Condition, normal: Vector, shape: PlacedShape, lowest: Support
+) -> None:
+    """Have the patch start from the top face, of this normal, and the shape's lowest point."""
+    first = shape.shapes.prisms.hulls.first_of_prism
+    naming = [*normal, *range(first, first + 3), *[lowest.vertex] * 3]
+    touch.naming.write(select(where, naming, touch.naming))
 
 
-def support_point(shape: PlacedShape, direction: Vector, where: Condition) -> Vector:
+def support_point(shape: PlacedShape, direction: Vector, where: Condition) -> Support:
     """The shape's farthest point in a unit direction."""
-    prisms, found = shape.shapes.prisms, zeros("vertex", 3)
+    prisms, found = shape.shapes.prisms, zeros("vertex", 4)
     hull = Hull(prisms.hulls, broadcast(shape.number), shape.pose)
     n = hull.local(direction)
     support_vertex.per_lane(where, prisms, shape.number, stored("direction", n), found)
-    point = shape.pose.point(Vector(found) + hull.on_ellipsoid(n)[0])
-    return (point + direction * hull.radius).bound()
+    point = shape.pose.point(Vector(found[:3]) + hull.on_ellipsoid(n)[0])
+    return Support((point + direction * hull.radius).bound(), found[3])
 
 
 @piecewise_constant
@@ -55,9 +58,9 @@ def support_vertex(
     pairs: Pairs,
     shape: Annotated[Index, INDEX],
     direction: Annotated[Array, In(3)],
-    vertex: Annotated[Array, Out(3)],
+    vertex: Annotated[Array, Out(4)],
 ) -> None:
-    """A polytope's farthest vertex in a direction."""
+    """The position and the number of a polytope's farthest vertex in a direction."""
     hull = Hull(pairs.hulls, broadcast(shape), Pose())
     number = hull.climb(Vector(direction))
-    vertex.write(hull.vertex(pairs.hulls.vertex_index(number)))
+    vertex.write([*hull.vertex(pairs.hulls.vertex_index(number)), number])

@@ -29,8 +29,8 @@ _CHORD_TILT = 0.25
 _SAME_POINT, _SAME_NORMAL = 1e-3, 0.99
 #: Lengths that differ by less than this fraction of the shape's radius are equal.
 _EQUAL = 1e-6
-#: The two triangles of a cell, counterclockwise, as offsets of a column and a row.
-_TRIANGLES = np.array([[(0, 1), (0, 0), (1, 1)], [(0, 0), (1, 0), (1, 1)]])
+#: The two triangles of a cell, counterclockwise from MuJoCo's first corner, as offsets of nodes.
+_TRIANGLES = np.array([[(0, 0), (1, 1), (0, 1)], [(1, 0), (1, 1), (0, 0)]])
 
 
 class _Field:
