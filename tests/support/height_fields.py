@@ -48,7 +48,7 @@ FIELDS = {
 BASE = 0.1
 
 
-def mujoco_model(fields, bodies, options=""):
+def mujoco_model(fields, bodies):
     """Each field is at the origin."""
     assets = "".join(
         f'<hfield name="{name}" nrow="{len(z)}" ncol="{len(z[0])}" size="{x} {y} 1 {BASE}"/>'
@@ -56,7 +56,7 @@ def mujoco_model(fields, bodies, options=""):
     )
     geoms = "".join(f'<geom name="{name}" type="hfield" hfield="{name}"/>' for name in fields)
     m = mujoco.MjModel.from_xml_string(
-        f'<mujoco><option ccd_tolerance="1e-12" ccd_iterations="500" {options}/>'
+        '<mujoco><option ccd_tolerance="1e-12" ccd_iterations="500"/>'
         f"<asset>{assets}{FRUSTUM}</asset><worldbody>{geoms}{bodies}</worldbody></mujoco>"
     )
     m.hfield_data = np.concatenate([z.ravel() for _, z in fields.values()])
@@ -182,19 +182,19 @@ def derivative_errors(terrains, kind, cases, rng):
     return forward, abs(products - (tangents * seeds).sum(axis=1)) / scale
 
 
-def hills(nodes, amplitude=0.04, roughness=0.004):
+def hills(nodes):
     """A bowl, 1.6 m wide, with waves and noise."""
     x, y = np.meshgrid(*[np.linspace(-1, 1, nodes)] * 2)
     noise = np.random.default_rng(nodes).random(x.shape)
     waves = 1 + np.sin(7 * x) * np.cos(5 * y)
-    return {"hills": ((0.8, 0.8), 0.1 * (x**2 + y**2) + amplitude / 2 * waves + roughness * noise)}
+    return {"hills": ((0.8, 0.8), 0.1 * (x**2 + y**2) + 0.02 * waves + 0.12 / nodes * noise)}
 
 
-def tumbling(kinds, fields, options=""):
+def tumbling(kinds, fields):
     """Free shapes that fall on a field, and do not touch each other."""
     bodies = "".join(
         f'<body pos="{0.4 * np.cos(n)} {0.4 * np.sin(n)} 0.17" euler="{20 + 30 * n} 25 {40 * n}">'
         f'<freejoint/><geom name="{kind}" {SHAPES[kind]} contype="0"/></body>'
         for n, kind in enumerate(kinds)
     )
-    return Scene(converged(mujoco_model(fields, bodies, options)))
+    return Scene(converged(mujoco_model(fields, bodies)))

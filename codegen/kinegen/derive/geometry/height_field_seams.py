@@ -55,9 +55,9 @@ class Seams(NamedTuple):
         """A hit as it is, or moved. `lowest` is the support point against the top's normal."""
         (distance, point, n), up, margin = hit, prism.normal, self.margin
         tolerance = let(_ON_FACE * self.radius + round_off() * let(sum(prism.grid.spacing)))
-        is_inner, may_move = _leaning(prism, (point - n * (distance / 2)).bound(), n, tolerance)
+        is_inner, is_crease = _leaning(prism, (point - n * (distance / 2)).bound(), n, tolerance)
         depth = -prism.height(lowest)
-        may_move = let(where & is_inner & may_move & (depth <= self.way_out))
+        may_move = let(where & is_inner & (depth <= self.way_out))
         # The height above the top face and the point, of a hit that has moved.
         moved = stored("moved", [margin, *point])
         with branch(may_move):
@@ -66,13 +66,14 @@ class Seams(NamedTuple):
             witness = (point + n * ((distance - margin) / 2) + up * (margin / 2)).bound()
             limit = sp.Min(let(_DEPTH_RATIO * (margin - distance) + tolerance), 2 * self.radius)
             is_shallow = (depth <= limit) & (let(up.dot(witness - self.shape.centre)) <= tolerance)
+            may_take_witness = let(may_move & is_crease & is_shallow)
             has_lowest, has_witness = (
                 prism.covers(prism.foot(x), tolerance) for x in (lowest, witness)
             )
             target = select(has_lowest, lowest, witness)
-            is_over = may_move & (has_lowest | is_shallow & has_witness)
+            is_over = may_move & has_lowest | may_take_witness & has_witness
             moved.write([Select(is_over, prism.height(target), margin), *prism.foot(target)])
-            with branch(needs_chord := let(may_move & is_shallow & ~has_lowest & ~has_witness)):
+            with branch(needs_chord := let(may_take_witness & ~has_lowest & ~has_witness)):
                 moved.write(select(needs_chord, self._chord(prism, lowest, needs_chord), moved))
         height = moved[0]
         contact = LocalContact(
@@ -102,14 +103,14 @@ class Seams(NamedTuple):
 def _leaning(
     prism: Prism, witness: Vector, n: Vector, tolerance: Scalar
 ) -> tuple[Condition, Condition]:
-    """Whether a normal leans over an inner wall that the witness is on, and whether it may move.
+    """Whether a normal leans over an inner wall that the witness is on, and only over creases.
 
-    It may not if it leans over the field's rim, or over a seam of two coplanar triangles.
+    The field's rim is no crease, nor is a seam of two coplanar triangles.
     """
     upward, level = prism.upward, let(_LEVEL * sp.Min(*prism.grid.spacing))
     is_on_top = let(prism.height(witness) >= -tolerance)
     is_on_face = (let(n.dot(prism.normal)) > _PARALLEL) | (n[2] < -_PARALLEL)
-    is_inner, may_move = sp.false, sp.true
+    is_inner, is_crease = sp.false, sp.true
     for k, (is_shared, bend) in enumerate(prism.neighbours()):
         touches, outward = let(prism.outside(witness)[k] >= -tolerance), let(n.dot(prism.walls[k]))
         other = (upward - prism.walls[k] * bend).bound()
@@ -123,5 +124,5 @@ def _leaning(
 
         is_on_face = let(is_on_face | touches & ~is_shared & (outward > _PARALLEL))
         is_inner = let(is_inner | leans & is_shared & (past_other | ~is_ridge))
-        may_move = let(may_move & ~(leans & (is_flat | ~is_shared)))
-    return let(is_inner & ~is_on_face), may_move
+        is_crease = let(is_crease & ~(leans & (is_flat | ~is_shared)))
+    return let(is_inner & ~is_on_face), is_crease

@@ -156,14 +156,15 @@ def _on_surface(
         return hit
     up, lowest = prism.normal, _support(shape, -prism.normal)
     depth = -prism.height(lowest)
-    if seams != {"inner"} or depth > way_out:
+    if depth > way_out:
         return None
     moved = prism.on_top(lowest)
     limit = _DEPTH_RATIO * (margin - hit.distance) + prism.field.tolerance
     # The witness is on the shape, and turns with the normal about half the margin.
     witness = hit.point + (hit.distance - margin) / 2 * hit.normal + margin / 2 * up
     is_underside = (witness - shape.p) @ up <= prism.field.tolerance
-    if not moved and is_underside and depth <= min(limit, 2 * shape.geom.radius):
+    is_shallow = is_underside and depth <= min(limit, 2 * shape.geom.radius)
+    if not moved and is_shallow and seams == {"inner"}:
         moved = prism.on_top(witness) or _over_centroid(prism, shape, margin)
     return moved if moved and moved.distance < margin else None
 
