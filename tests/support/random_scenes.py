@@ -13,8 +13,12 @@ from support.mujoco_models import converged
 SHAPES = ("sphere", "sphere", "capsule", "capsule", "box", "cylinder", "ellipsoid")
 
 
-def random_scene(seed):
-    return converged(mujoco.MjModel.from_xml_string(_Scene(seed).text()))
+def random_scene(seed, *, all_touch=False):
+    """Unless `all_touch`, only spheres and capsules touch more than the plane.
+
+    Steps then agree with MuJoCo's to round-off, which its search for other contacts does not reach.
+    """
+    return converged(mujoco.MjModel.from_xml_string(_Scene(seed, all_touch).text()))
 
 
 def _add(parent, tag, **attributes):
@@ -26,7 +30,8 @@ def _add(parent, tag, **attributes):
 
 
 class _Scene:
-    def __init__(self, seed):
+    def __init__(self, seed, all_touch):
+        self.touching = SHAPES if all_touch else ("sphere", "capsule")
         self.rng = rng = np.random.default_rng(seed)
         self.uniform, self.joints, self.bodies = rng.uniform, [], []
         self.multi_axis = []
@@ -124,9 +129,8 @@ class _Scene:
         )
 
     def add_shape(self, body):
-        """Those that cannot touch each other touch the plane alone."""
         kind = self.rng.choice(SHAPES)
-        filters = {} if kind in ("sphere", "capsule") else {"contype": 0, "conaffinity": 2}
+        filters = {} if kind in self.touching else {"contype": 0, "conaffinity": 2}
         _add(
             body,
             "geom",
