@@ -24,6 +24,8 @@ UnitCache = dict[tuple[st.Program, frozenset[st.Program]], Unit]
 _SHORT_ROUTINE, _GROUP = 150, 40
 #: A table with more entries, such as a terrain's, is defined once, not in each file using it.
 _LONG_TABLE = 2000
+#: The most of its entries on a line.
+_LONG_TABLE_WIDTH = 8
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class _PrintedTable:
     name: str
     summary: str
     type: str
-    rows: list[list[str]]
+    rows: Iterable[list[str]]
 
 
 class CKernels:
@@ -185,10 +187,11 @@ class CKernels:
         return [*arguments, *self.units[program].last_arguments("call->work")]
 
     def _printed(self, table: Constants) -> _PrintedTable:
-        rows = table.values.reshape(-1, table.values.shape[-1]).tolist() if table.size else [[0]]
+        numbers, width = table.values.ravel().tolist() or [0], max(table.values.shape[-1], 1)
+        width = min(width, _LONG_TABLE_WIDTH) if _is_long(table) else width
         spell = partial(literal, float32=self.float32) if table.is_real else str
-        text = [[*map(spell, row)] for row in rows]
-        return _PrintedTable(table.name, table.summary, _type(table), text)
+        rows = ([*map(spell, numbers[i : i + width])] for i in range(0, len(numbers), width))
+        return _PrintedTable(table.name, table.summary, _type(table), rows)
 
 
 def _type(table: Constants) -> str:

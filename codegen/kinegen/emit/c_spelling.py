@@ -18,6 +18,7 @@ from kinegen_runtime.package.abi import LoadKind, Status
 from kinegen_runtime.package.settings import Setting
 
 _FLOAT32 = np.finfo(np.float32)
+_LARGEST_FLOAT32 = float(_FLOAT32.max)
 _COUNTERS = (*"ijklmnop", "ii", "jj", "kk", "ll")
 #: Names that the code around a function's statements uses.
 _RESERVED = ("angles", "sines", "cosines", "enclosing", "lane", "lane_work", "failures", *_COUNTERS)
@@ -29,7 +30,7 @@ def literal(number: float, *, float32: bool = False) -> str:
         return "-INFINITY" if number < 0 else "INFINITY"
     if float32:
         # Compilers warn of a literal that underflows or overflows.
-        single = np.float32(np.clip(number, -_FLOAT32.max, _FLOAT32.max))
+        single = np.float32(min(max(number, -_LARGEST_FLOAT32), _LARGEST_FLOAT32))
         return f"{single!s}f" if abs(single) >= _FLOAT32.tiny else "0.0f"
     return repr(float(number) + 0.0)
 

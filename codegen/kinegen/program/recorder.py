@@ -31,7 +31,6 @@ from kinegen.program.primitives import (
     PRIMITIVES,
     AsIndex,
     LaneMax,
-    Select,
     StopGradient,
     has_steep_point,
     rewritten,
@@ -270,10 +269,6 @@ def as_index(value: Scalar, greatest: int, least: int = 0) -> Index:
 def lane_max(value: Scalar) -> Scalar:
     """The greatest value in any lane. It has no derivative."""
     return let(LaneMax(let(value)))
-
-
-def any_lane(condition: Condition) -> Condition:
-    return let(lane_max(Select(condition, 1, 0)) > 0)
 
 
 def stop_gradient(value: Scalar) -> Scalar:
