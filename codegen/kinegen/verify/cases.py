@@ -18,6 +18,7 @@ from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.frames import MovingFrame
 from kinegen.reference.material_points import deformation
 from kinegen.verify import branches, shape_states, states, ties, touching
+from kinegen.verify.goals import untangled
 from kinegen.verify.states import State
 from kinegen.verify.subject import Subject
 from kinegen_runtime import CoordinateForce, Force, Load, MassLoad, Torque
@@ -38,7 +39,7 @@ _WOUND_ALLOWANCE = 100.0
 _PRESSED = 20.0
 #: In seconds: steps for which some of the damping is stiff, and all of it.
 _LONG_STEPS = 0.1, 1000.0
-_MOST_DRAWS = 12
+_MOST_DRAWS = 8
 
 
 class Topic(enum.Flag):
@@ -125,7 +126,7 @@ class Cases:
     def _random_state(self, reference: FlexibleReference) -> State:
         """If one is found, a state in which the contacts are well defined and fit into the pool."""
         for _ in range(_MOST_DRAWS):
-            if self.judge.is_clear(state := states.random_state(reference, self.rng)):
+            if self.judge.is_clear(state := untangled(states.random_state(reference, self.rng))):
                 break
         return state
 

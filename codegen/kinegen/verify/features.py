@@ -144,6 +144,14 @@ def triangle_under(field: Geom, place: Matrix) -> Feature:
     return Feature((a + b + c) / 3, unit(np.cross(b - a, c - a), np.eye(3)[2]))
 
 
+def over_field(field: Placed, shape: Placed) -> ContactPoint:
+    """The contact of a shape with the plane of the triangle that is under its centre."""
+    centroid, normal = triangle_under(field.geom, (shape.p - field.p) @ field.R)
+    n, own = field.R @ normal, solid(shape.geom)
+    lowest = shape.p + shape.R @ own.support(-n @ shape.R)[1] - own.radius * n
+    return ContactPoint(float((lowest - field.p - field.R @ centroid) @ n), lowest, n)
+
+
 def _of_field(field: Geom, name: str, place: Matrix) -> Feature:
     half, up = np.array([*field.size[:2], np.inf]), np.eye(3)[2]
     if name == "face":

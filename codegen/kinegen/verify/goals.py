@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
@@ -16,14 +17,24 @@ from kinegen.reference.soft.collision import collide
 from kinegen.reference.soft.points import ContactPoint, Placed
 from kinegen.reference.soft.rows import AnyEquality, AnyLimit, Rows, distances
 from kinegen.reference.soft.separation import nearest
-from kinegen.verify.features import FLAT, Feature, ball_radius, thickness, triangle_under
+from kinegen.verify.features import (
+    FLAT,
+    Feature,
+    ball_radius,
+    over_field,
+    thickness,
+    triangle_under,
+)
 from kinegen.verify.shape_branches import Bounded, Branch, least_size
 from kinegen.verify.states import State
+from kinegen.verify.ties import deep_pairs
 
 #: The longest Gauss-Newton step, in radians or metres.
 _LONGEST_STEP, _MOST_STEPS = 0.5, 16
 #: The search ends after this many steps without progress.
 _PATIENCE = 3
+#: Moving pairs apart may tangle others, so it is repeated. More pairs are not worth the time.
+_UNTANGLINGS, _MOST_TANGLED = 3, 6
 #: A narrower impedance curve, in metres or radians, counts as this wide.
 _LEAST_WIDTH = 1e-3
 #: The step of a central difference, in radians or sizes of a shape.
@@ -82,6 +93,21 @@ def approach(goal: Goal, state: State) -> State:
     return state
 
 
+def untangled(state: State, *kept: Goal) -> State:
+    """With shapes that are deep in each other moved apart, if that keeps some goals met."""
+    goals, moved = list(kept), state
+    for _ in range(_UNTANGLINGS):
+        deep = deep_pairs(moved)
+        if not deep or sum(not pair.first.heights for pair in deep) > _MOST_TANGLED:
+            break
+        goals += (partial(of_clearance, pair) for pair in deep)
+        moved = approach(partial(of_all, goals), moved)
+        if not all(goal(moved).are_met for goal in kept) or not stepped(moved).is_assembled:
+            break
+        state = moved
+    return state
+
+
 def width(softness: Softness) -> float:
     return max(softness.solimp[2], _LEAST_WIDTH)
 
@@ -111,15 +137,28 @@ def closest(pair: ContactPair, state: State) -> list[ContactPoint]:
 
 def of_pair(pair: ContactPair, depth: Range, state: State, rank: int = 0) -> Bounds:
     """On the depth of one contact, by rank."""
-    contact, unit = closest(pair, state)[rank], width(pair.softness)
+    return _of_contact(pair, closest(pair, state)[rank], depth, state)
+
+
+def of_clearance(pair: ContactPair, state: State) -> Bounds:
+    """The shapes are apart."""
+    contact = over_field(*shapes(pair, state)) if pair.first.heights else closest(pair, state)[0]
+    return _of_contact(pair, contact, (-inf, -1.0), state)
+
+
+def of_all(goals: Sequence[Goal], state: State) -> Bounds:
+    return Bounds(*map(np.vstack, zip(*(goal(state) for goal in goals), strict=True)))
+
+
+def _of_contact(pair: ContactPair, contact: ContactPoint, depth: Range, state: State) -> Bounds:
+    unit = width(pair.softness)
     J = -contact.normal @ relative_jacobian(pair, state, contact.point)[3:]
     return Bounds(np.array([((pair.margin - contact.distance) / unit, *depth)]), J[None] / unit)
 
 
 def of_pairs(pairs: Sequence[ContactPair], depth: Range, state: State) -> Bounds:
     """On the depth of each. The first value is their mean."""
-    each = [of_pair(pair, depth, state) for pair in pairs]
-    rows, J = map(np.vstack, zip(*each, strict=True))
+    rows, J = of_all([partial(of_pair, pair, depth) for pair in pairs], state)
     return Bounds(np.vstack([rows.mean(axis=0), rows]), np.vstack([J.mean(axis=0), J]))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from kinegen.model.soft.scene import ContactPair
 from kinegen.verify import goals
 from kinegen.verify.features import Meeting, ball_radius, feature, meeting_at, meetings, thickness
-from kinegen.verify.goals import approach, stepped, width
+from kinegen.verify.goals import approach, stepped, untangled, width
 from kinegen.verify.shape_branches import branches
 from kinegen.verify.states import State
 from kinegen.verify.touching import DEPTHS, REACHES, Found, Reached, StateFinder, title_of
@@ -107,7 +107,9 @@ def _meet(finder: StateFinder, pair: ContactPair, aim: Meeting, state: State) ->
     if aim.is_inside:
         slack = _INSIDE_DEPTH * thickness(b.geom) / 2
         depth = pair.margin + ball_radius(a.geom, b.geom) + 2 * slack
-    state = approach(partial(goals.of_features, pair, features, depth), state)
+    meeting = partial(goals.of_features, pair, features, depth)
+    if meeting(state := approach(meeting, state)).are_met:
+        state = untangled(state, meeting)
     unit = width(pair.softness)
     goal = partial(goals.of_pair, pair, ((depth - slack) / unit, (depth + slack) / unit))
     bounds = goal(state := approach(goal, state))

@@ -9,10 +9,10 @@ import numpy as np
 
 from kinegen.model.soft.scene import ContactPair
 from kinegen.reference import rotation
-from kinegen.reference.soft.collision import collide, is_iterated
+from kinegen.reference.soft.collision import collide, is_iterated, placed
 from kinegen.reference.soft.points import ContactPoint, Placed
 from kinegen.reference.soft.solids import solid
-from kinegen.verify.features import ball_radius, thickness
+from kinegen.verify.features import ball_radius, over_field, thickness
 from kinegen.verify.shape_branches import branches
 from kinegen.verify.states import State
 
@@ -37,20 +37,39 @@ class Judge(NamedTuple):
 
     def doubt(self, state: State) -> str:
         """Why the contacts of this state are not well defined. It is empty if they are."""
-        return _deep_overlap(state) or _tie(state, self.round_off)
+        if deep := deep_pairs(state):
+            return f"{_names(deep[0])} are deep in each other"
+        return _tie(state, self.round_off)
 
     def is_clear(self, state: State) -> bool:
-        return not self.overflows(state) and not self.doubt(state)
+        return not self.doubt(state) and not self.overflows(state)
 
 
-def _deep_overlap(state: State) -> str:
-    """Names two shapes so deep in each other that a bounded search may miss the least depth."""
-    for pair, a, b, points in state.touching:
-        if is_iterated(pair):
-            size = thickness(b.geom) if solid(a.geom).radius else thickness(a.geom, b.geom)
-            if -min(x.distance for x in points) - ball_radius(a.geom, b.geom) > _DEEP * size:
-                return f"{_names(pair)} are deep in each other"
-    return ""
+def deep_pairs(state: State) -> list[ContactPair]:
+    """Those so deep in each other that a bounded search may miss their least overlap."""
+
+    def is_deep(a: Placed, b: Placed, distance: float) -> bool:
+        size = thickness(b.geom) if solid(a.geom).radius else thickness(a.geom, b.geom)
+        return -distance - ball_radius(a.geom, b.geom) > _DEEP * size
+
+    # A shape in a field has many contacts, which are slow to find.
+    pairs = state.reference.soft.pairs if state.reference.soft else ()
+    on_fields = placed((pair for pair in pairs if pair.first.heights), state.scene.links)
+    return [
+        pair
+        for pair, a, b in on_fields
+        if is_deep(a, b, over_field(a, b).distance) and _is_within(a, b)
+    ] or [
+        pair
+        for pair, a, b, points in state.touching
+        if is_iterated(pair) and is_deep(a, b, min(x.distance for x in points))
+    ]
+
+
+def _is_within(field: Placed, shape: Placed) -> bool:
+    """Whether its centre is within the field's walls, and above its bottom."""
+    x, y, z = (shape.p - field.p) @ field.R
+    return bool(np.all([abs(x), abs(y), -z] < np.array(field.geom.size)))
 
 
 def _tie(state: State, round_off: float) -> str:

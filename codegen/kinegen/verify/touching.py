@@ -22,7 +22,7 @@ from kinegen.reference.soft.collision import box_distance, placed, sphere_distan
 from kinegen.reference.soft.rows import AnyLimit, Rows, all_equalities, all_limits, measure
 from kinegen.reference.soft.solver import constraint_efforts
 from kinegen.verify import goals, ties
-from kinegen.verify.goals import NUDGE, Bounds, Goal, approach, assembled, stepped
+from kinegen.verify.goals import NUDGE, Bounds, Goal, approach, assembled, stepped, untangled
 from kinegen.verify.states import State, random_position
 
 #: How far from neutral each try starts, in radians or metres.
@@ -110,7 +110,7 @@ class StateFinder:
 
     def at_rest(self) -> State:
         """Nearly at neutral, where equalities hold, and so slow that dry friction sticks."""
-        return _slowed(self.start(0, _SLOW))
+        return _slowed(untangled(self.start(0, _SLOW)))
 
     @cached_property
     def neutral(self) -> State:
@@ -161,10 +161,10 @@ class StateFinder:
         for n, reach in enumerate(REACHES):
             goal = choices[n % len(choices)]
             state = approach(goal, self.start(turn, reach))
-            if (bounds := goal(state)).are_met and self.is_usable(state):
+            if goal(state).are_met and self.is_usable(state := untangled(state, goal)):
                 if doubtful or not self.judge.doubt(state):
-                    return state, bounds
-                doubtful = state, bounds
+                    return state, goal(state)
+                doubtful = state, goal(state)
         return doubtful
 
     def _towards(self, goal: Goal, turn: int) -> State:
@@ -183,7 +183,7 @@ class StateFinder:
     def _at_limits(self, limits: list[AnyLimit], end: int) -> State:
         """At all of them, or at fewer if the contacts of that state overflow the pool."""
         goal = partial(goals.of_limits, limits, end, DEPTHS[end])
-        state = approach(goal, self.start(end, REACHES[0]))
+        state = untangled(approach(goal, self.start(end, REACHES[0])), goal)
         is_crowded = len(limits) > 1 and self.judge.overflows(state)
         return self._at_limits(limits[::2], end) if is_crowded else state
 
