@@ -162,7 +162,7 @@ FAULTS = {
         "the normal of two faces": ("cylinder-box", "n_a, -n_b", "n_a, n_a")
     },
     patches._Choice._offer_edges: {
-        "a short edge": ("capsule-hull", "(end + aside)", "((start + end) * 0.5 + aside)")
+        "a slanted side": ("cylinder-box", "(end + aside)", "(end + aside * 0.99)")
     },
     polygons.Polygon.clip: {"no crossings": ("cylinder-box", "(leaves | enters)", "leaves")},
     polygons.quadrilateral: {"the first four corners": ("cylinder-box", "count > 4", "count > 40")},

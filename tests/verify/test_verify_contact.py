@@ -60,7 +60,8 @@ def test_each_two_features_meet(kinds, meetings, most, rng):
 
 def test_features_that_cannot_meet_are_listed(rng):
     text = two_shapes("box", "box").replace("<freejoint/>", '<joint type="slide" axis="0 0 1"/>')
-    ((_, missed),) = cases_of(kg.Model.from_mjcf(text), rng).missed
+    cases = cases_of(kg.Model.from_mjcf(text), rng)
+    (missed,) = (what for topic, what in cases.missed if topic == Topic.FEATURES)
     assert "edge on edge" in missed
     assert "face on face" not in missed
 

@@ -250,6 +250,7 @@ class Cases:
         self._add_pressed(Topic.SOFT_ROWS, shape_states.shape_branches(finder))
         self._add_pressed(Topic.SOFT_ROWS, finder.softness_branches())
         self._add_pressed(Topic.SOFT_ROWS, shape_states.in_gap(finder))
+        self._add_pressed(Topic.SOFT_ROWS, shape_states.far_ends(finder))
         self._add_pressed(Topic.FEATURES, shape_states.shape_features(finder))
         self._add_pressed(Topic.FEATURES, shape_states.crowd(finder))
 

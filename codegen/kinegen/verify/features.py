@@ -105,6 +105,16 @@ def feature(shape: Placed, name: str, other: Placed, rng: np.random.Generator) -
     return Feature(solid(geom).support(normal)[1], normal)
 
 
+def outermost(geom: Geom, centre: Matrix) -> tuple[float, Feature]:
+    """How far it reaches from a point of its link, and its point that does so."""
+    own, centre = solid(geom), (centre - geom.placement.xyz) @ geom.placement.rotation
+    point = own.vertices[np.argmax(np.linalg.norm(own.vertices - centre, axis=1))] + own.semi_axes
+    for _ in range(10):  # On a curved shape, this ascends to a maximum of the distance.
+        point = own.support(point - centre)[1]
+    reach = float(np.linalg.norm(point - centre)) + own.radius
+    return reach, Feature(point, unit(point - centre, np.eye(3)[0]))
+
+
 def _of_polytope(geom: Geom, name: str, towards: Matrix, rng: np.random.Generator) -> Feature:
     """A face, an edge of it or a corner. The face is a wide one that points that way."""
     own = solid(geom)

@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from kinegen.model.soft.scene import ContactPair
 from kinegen.verify import goals
-from kinegen.verify.features import Meeting, ball_radius, feature, meeting_at, meetings, thickness
+from kinegen.verify.features import (
+    Feature,
+    Meeting,
+    ball_radius,
+    feature,
+    meeting_at,
+    meetings,
+    outermost,
+    thickness,
+)
 from kinegen.verify.goals import approach, stepped, untangled, width
 from kinegen.verify.shape_branches import branches
 from kinegen.verify.states import State
-from kinegen.verify.touching import DEPTHS, REACHES, Found, Reached, StateFinder, title_of
+from kinegen.verify.touching import DEPTHS, REACHES, Found, Reached, StateFinder, links_of, title_of
 
 #: The depth at which features meet, and that of a centre inside a shape, in half sizes.
 _MEETING_DEPTH, _INSIDE_DEPTH = 0.06, 0.25
@@ -46,6 +56,24 @@ def shape_features(finder: StateFinder) -> Found:
         missed = [meeting for meeting in wanted if meeting not in found]
         if missed:
             yield f"{title} ({'; '.join(map(str, missed))})", None
+
+
+def far_ends(finder: StateFinder) -> Found:
+    """Two links that touch at their outermost points, where bounding spheres barely overlap."""
+    solids = [x for x in finder.soft.pairs if x.first.kind not in ("plane", "height_field")]
+    if not solids:
+        return
+    links = links_of(max(solids, key=finder.freedom))
+    pairs = [pair for pair in solids if links_of(pair) == links]
+    ends = {}
+    for side in {pair.first for pair in pairs}, {pair.second for pair in pairs}:
+        centre = np.mean(sorted(geom.placement.xyz for geom in side), axis=0)
+        ends |= {geom: outermost(geom, centre) for geom in side}
+    pair = max(pairs, key=lambda pair: ends[pair.first][0] + ends[pair.second][0])
+    features = ends[pair.first][1], ends[pair.second][1]
+    tries = (_meet(pair, features, finder.start(0, reach)) for reach in REACHES[1:4])
+    found = next((met for met in tries if met and finder.is_usable(met[0])), None)
+    yield "two links that touch at their far ends", found and finder.pressed(*found)
 
 
 def crowd(finder: StateFinder) -> Found:
@@ -85,7 +113,7 @@ def _meetings(
     for turn, reach in enumerate(REACHES):
         pair = pairs[turn % len(pairs)]
         for n, aim in enumerate(list(pending)):
-            if aim not in pending or not (met := _meet(finder, pair, aim, finder.start(n, reach))):
+            if aim not in pending or not (met := _aim(finder, pair, aim, finder.start(n, reach))):
                 continue
             reached = meeting_at(*goals.shapes(pair, met[0]), goals.closest(pair, met[0]))
             if reached in pending and not finder.judge.overflows(met[0]):
@@ -98,15 +126,21 @@ def _meetings(
     return found
 
 
-def _meet(finder: StateFinder, pair: ContactPair, aim: Meeting, state: State) -> Reached | None:
-    """Brings two features together, and then sets the depth of whatever touches."""
+def _aim(finder: StateFinder, pair: ContactPair, aim: Meeting, state: State) -> Reached | None:
     a, b = goals.shapes(pair, state)
     features = feature(a, aim.first, b, finder.rng), feature(b, aim.second, a, finder.rng)
-    depth = _MEETING_DEPTH * thickness(a.geom, b.geom)
+    return _meet(pair, features, state, is_inside=aim.is_inside)
+
+
+def _meet(
+    pair: ContactPair, features: Sequence[Feature], state: State, *, is_inside: bool = False
+) -> Reached | None:
+    """Brings two features together, and then sets the depth of whatever touches."""
+    depth = _MEETING_DEPTH * thickness(pair.first, pair.second)
     slack = depth / 2
-    if aim.is_inside:
-        slack = _INSIDE_DEPTH * thickness(b.geom) / 2
-        depth = pair.margin + ball_radius(a.geom, b.geom) + 2 * slack
+    if is_inside:
+        slack = _INSIDE_DEPTH * thickness(pair.second) / 2
+        depth = pair.margin + ball_radius(pair.first, pair.second) + 2 * slack
     meeting = partial(goals.of_features, pair, features, depth)
     if meeting(state := approach(meeting, state)).are_met:
         state = untangled(state, meeting)

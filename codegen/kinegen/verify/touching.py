@@ -116,10 +116,13 @@ class StateFinder:
     def neutral(self) -> State:
         return self.at_rest()
 
+    def freedom(self, pair: ContactPair) -> int:
+        """How many coordinates move one shape relative to the other."""
+        return self._freedoms[links_of(pair)]
+
     @cached_property
     def _freedoms(self) -> dict[object, int]:
-        """By the links of a pair: how many coordinates move one relative to the other."""
-        by_links = {_links(pair): pair for pair in self.soft.pairs}
+        by_links = {links_of(pair): pair for pair in self.soft.pairs}
         return {
             links: int(np.sum(np.abs(J).max(axis=0, initial=0) > NUDGE))
             for links, pair in by_links.items()
@@ -139,7 +142,7 @@ class StateFinder:
         for pair in self.ranked:
             groups[key(pair)].append(pair)
         for name, nearest in groups.items():
-            freest = sorted(nearest, key=lambda pair: -self._freedoms[_links(pair)])
+            freest = sorted(nearest, key=self.freedom, reverse=True)
             in_turn = chain.from_iterable(zip(freest, nearest[: len(REACHES)], strict=False))
             groups[name] = list(dict.fromkeys(in_turn))[: len(REACHES)]
         return groups
@@ -230,7 +233,7 @@ def title_of(pair: ContactPair) -> str:
     return f"{pair.second.kind} against {pair.first.kind}"
 
 
-def _links(pair: ContactPair) -> object:
+def links_of(pair: ContactPair) -> object:
     return pair.first.link, pair.second.link
 
 
