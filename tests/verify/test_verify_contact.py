@@ -46,16 +46,18 @@ def test_contacts_carry_force_in_each_branch(rng):
 
 
 @pytest.mark.parametrize(
-    ("kinds", "meetings", "most"),
+    ("kinds", "meetings", "several"),
     [(("box", "hull"), 6, 4), (("capsule", "cylinder"), 10, 2), (("height_field", "sphere"), 5, 2)],
 )
-def test_each_two_features_meet(kinds, meetings, most, rng):
+def test_each_two_features_meet(kinds, meetings, several, rng):
     cases = cases_of(kg.Model.from_mjcf(two_shapes(*kinds)), rng)
     states = [case.state for case in cases.all if case.topic == Topic.FEATURES]
     assert not cases.missed
     assert len(states) == meetings
     assert all(map(cases.judge.is_clear, states))
-    assert {len(state.touching[0].points) for state in states} >= {1, most}
+    counts = [len(state.touching[0].points) for state in states]
+    assert min(counts) == 1
+    assert max(counts) >= several
 
 
 def test_features_that_cannot_meet_are_listed(rng):

@@ -200,7 +200,8 @@ def of_features(
         bounds += ((x / size, -0.02, 0.02) for x in offset[1:])
         if a.geom.kind != "sphere":
             normal = axes @ (a.R @ features[0].normal @ b.R)
-            bounds += ((x, -FLAT / 2, FLAT / 2) for x in normal[1:] * 2 / (1 - normal[0]))
+            tilts = 2 * normal[1:] / max(1 - normal[0], FLAT)  # The stereographic projection.
+            bounds += ((x, -FLAT / 2, FLAT / 2) for x in tilts)
         return bounds
 
     return _of_pose(pair, rows, state)

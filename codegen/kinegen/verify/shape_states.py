@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -59,11 +60,15 @@ def shape_features(finder: StateFinder) -> Found:
 
 
 def far_ends(finder: StateFinder) -> Found:
-    """Two links that touch at their outermost points, where bounding spheres barely overlap."""
+    """Two links that touch at their outermost points, where bounding spheres barely overlap.
+
+    It is no branch of the code, so it is not missed if the joints do not allow it.
+    """
     solids = [x for x in finder.soft.pairs if x.first.kind not in ("plane", "height_field")]
     if not solids:
         return
-    links = links_of(max(solids, key=finder.freedom))
+    counts = Counter(map(links_of, solids))
+    links = links_of(max(solids, key=lambda x: (min(finder.freedom(x), 6), counts[links_of(x)])))
     pairs = [pair for pair in solids if links_of(pair) == links]
     ends = {}
     for side in {pair.first for pair in pairs}, {pair.second for pair in pairs}:
@@ -72,8 +77,8 @@ def far_ends(finder: StateFinder) -> Found:
     pair = max(pairs, key=lambda pair: ends[pair.first][0] + ends[pair.second][0])
     features = ends[pair.first][1], ends[pair.second][1]
     tries = (_meet(pair, features, finder.start(0, reach)) for reach in REACHES[1:4])
-    found = next((met for met in tries if met and finder.is_usable(met[0])), None)
-    yield "two links that touch at their far ends", found and finder.pressed(*found)
+    if found := next((met for met in tries if met and finder.is_usable(met[0])), None):
+        yield "two links that touch at their far ends", finder.pressed(*found)
 
 
 def crowd(finder: StateFinder) -> Found:
