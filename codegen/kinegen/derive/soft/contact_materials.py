@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from kinegen.derive.soft.softness import SpringLaw
 from kinegen.derive.tree.tree import Tree
@@ -15,36 +15,43 @@ _FRICTIONS = "sliding_1", "sliding_2", "torsional", "rolling_1", "rolling_2"
 
 
 class Materials:
-    """Those of the pairs in a range. A number that all of them share stays a constant."""
+    """Making one records the coefficients of friction that depend on run-time parameters."""
 
-    def __init__(self, tree: Tree, pairs: Sequence[ContactPair], among: slice) -> None:
-        keys = [(pair.friction, pair.softness) for pair in pairs]
+    def __init__(self, tree: Tree, pairs: Sequence[ContactPair]) -> None:
+        # A coefficient for which a pair has no row must not make it another material.
+        frictions = [(*p.friction[: p.condim - 1], *[0.0] * (6 - p.condim)) for p in pairs]
+        keys = list(zip(frictions, (pair.softness for pair in pairs), strict=True))
         numbers = {key: n for n, key in enumerate(dict.fromkeys(keys))}
-        of_pairs = [numbers[key] for key in keys]
-        self._tree, self._used = tree, set(of_pairs[among])
-        self._material = Table("pair_material", "Of each pair.", of_pairs, noun="material")
-        frictions = zip(*(friction for friction, _ in numbers), strict=True)
-        laws = zip(*(SpringLaw.of(softness) for _, softness in numbers), strict=True)
-        names = _FRICTIONS[: pairs[among.start].condim - 1]
-        self._frictions = list(map(self._column, names, frictions))
-        self._law = list(map(self._column, SpringLaw._fields, laws))
+        self._tree, self._pairs, self._of_pairs = tree, pairs, [numbers[key] for key in keys]
+        materials = [(*friction, *SpringLaw.of(softness)) for friction, softness in numbers]
+        names = _FRICTIONS + SpringLaw._fields
+        #: Each number of a material, with its value in each.
+        self._columns = {name: [each[n] for each in materials] for n, name in enumerate(names)}
+        distinct = dict.fromkeys(x for own in self._columns.values() if _varies(own) for x in own)
+        self._entries = {value: n for n, value in enumerate(distinct)}
+        self._values = stored("frictions", map(tree.value, distinct))
 
-    def of(self, pair: Scalar) -> tuple[list[Scalar], SpringLaw]:
-        """The coefficient of each friction row, and the spring. The pair may differ by lane."""
-        material = self._material.gather(pair)
-        friction, law = ([read(material) for read in x] for x in (self._frictions, self._law))
-        return friction, SpringLaw(*law)
+    def of(self, pair: Scalar, among: slice) -> tuple[list[Scalar], SpringLaw]:
+        """The coefficient of each friction row, and the spring, of a pair that may differ by lane.
 
-    def _column(self, name: str, values: Sequence[Varying]) -> Callable[[Scalar], Scalar]:
-        """Gives one of the numbers of a material."""
-        name, summary = f"material_{name}", f"Each material's {name}."
-        if len(used := {values[n] for n in self._used}) == 1:
-            shared = self._tree.value(used.pop())
-            return lambda _: shared
-        if all(isinstance(value, float | int) for value in values):
-            return Table(name, summary, values).gather
-        # Only values that have run-time parameters need code.
-        numbers = {value: n for n, value in enumerate(dict.fromkeys(values))}
-        distinct = stored(name, map(self._tree.value, numbers))
-        index = Table(f"{name}_index", summary, [numbers[x] for x in values], noun="index")
-        return lambda material: distinct.gather(index.gather(material))
+        It is among some of one `condim`. A number that all of those share stays a constant.
+        """
+        table = Table("pair_material", "Of each pair.", self._of_pairs, noun="material")
+        material, possible = table.gather(pair), set(self._of_pairs[among])
+
+        def number(name: str) -> Scalar:
+            values, summary = self._columns[name], f"Each material's {name}."
+            if len(own := {values[n] for n in possible}) == 1:
+                return self._tree.value(own.pop())
+            if not _varies(values):
+                return Table(f"material_{name}", summary, values).gather(material)
+            entries = [self._entries[value] for value in values]
+            entry = Table(f"material_{name}", summary, entries, noun="entry").gather(material)
+            return self._values.gather(entry)
+
+        friction = _FRICTIONS[: self._pairs[among.start].condim - 1]
+        return [*map(number, friction)], SpringLaw(*map(number, SpringLaw._fields))
+
+
+def _varies(values: Sequence[Varying]) -> bool:
+    return not all(isinstance(value, float | int) for value in values)

@@ -114,11 +114,11 @@ class Contacts:
         found, kept = Runs(self.pool, runs), Runs(self.pool, numbers)
         kept.firsts.copy_from(found.firsts)
         inverse_inertia_of = at.inverse_inertias.of_pairs(self.pairs)
+        materials = Materials(self.tree, self.pairs)
         radii = Table("pair_radius", "Of each second shape.", [p.second.radius for p in self.pairs])
         for group in self.groups:
             body_pairs = self.pool.first_body_pair[group.number : group.number + 2]
             among = slice(*(self.pool.first_pair[n] for n in body_pairs))
-            materials = Materials(self.tree, self.pairs, among)
             note(f"The rows of contacts with condim {group.kind.dimension}.")
             for run in found.of_kind(group.number):
                 kept.write(run)
@@ -131,7 +131,7 @@ class Contacts:
                 for row in body_pair:
                     contact = Contact.of(contacts[row.index])
                     pair, residual = clipped(contact.pair, among.start, math.inf), contact.residual
-                    friction, law = materials.of(pair)
+                    friction, law = materials.of(pair, among)
                     scales, cone_factor, mu, stiffest = self._cone(friction)
                     wrenches = zip(_unit_wrenches(contact, origin), scales, strict=False)
                     J = [(wrench * (sign * scale)).bound() for wrench, scale in wrenches]
