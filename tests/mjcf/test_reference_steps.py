@@ -138,7 +138,7 @@ def test_each_pair_of_kinds_has_mujocos_points():
         frames = reference.frames(from_mujoco(m, d.qpos, d.qvel)[0])
         for pair in reference.soft.pairs:
             ids = m.geom(pair.first.name).id, m.geom(pair.second.name).id
-            theirs = (d.contact.geom == ids).all(axis=1) & (d.contact.efc_address >= 0)
+            theirs = (d.contact.geom == ids).all(axis=1)
             expected = np.column_stack([d.contact.dist, d.contact.pos, d.contact.frame])[theirs]
             ours = [[t.distance, *t.point, *t.axes.ravel()] for t in contacts(pair, frames)]
             in_order = (sorted(rows, key=lambda row: row[1]) for rows in (ours, expected))
