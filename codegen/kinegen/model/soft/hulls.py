@@ -23,7 +23,10 @@ _EXACTLY_FLAT = 1e-10
 
 
 def convex_hull(points: Matrix) -> tuple[Matrix, Matrix, tuple[Face, ...]]:
-    """Its centroid, its vertices relative to that, and its faces. A flat hull has two faces."""
+    """Its centroid, its vertices relative to that, and its faces.
+
+    A flat hull has two faces. Vertices inside a face are left out, as in MuJoCo.
+    """
     if len(points) < 3:
         raise ModelError(f"a hull needs at least three vertices, not {len(points)}")
     hull, axes = _triangulated(points, _FLAT)
@@ -42,8 +45,11 @@ def convex_hull(points: Matrix) -> tuple[Matrix, Matrix, tuple[Face, ...]]:
     edges = points[hull.simplices] - inner
     sizes = abs(np.linalg.det(edges @ axes[:, 1:] if is_flat else edges))
     centroid = inner + np.average(edges.sum(axis=1) / (hull.ndim + 1), axis=0, weights=sizes)
-    points = vertices.tolist()
-    return centroid, vertices - centroid, tuple(_face(points, *side) for side in sides.items())
+    coordinates = vertices.tolist()
+    faces = [x for side in sides.items() if len((x := _face(coordinates, *side)).corners) > 2]
+    place = {v: k for k, v in enumerate(sorted({v for face in faces for v in face.corners}))}
+    faces = [Face(face.normal, tuple(place[v] for v in face.corners)) for face in faces]
+    return centroid, vertices[[*place]] - centroid, tuple(faces)
 
 
 def neighbours(vertices: Matrix) -> list[list[int]]:
@@ -72,19 +78,24 @@ def _triangulated(points: Matrix, flatness: float) -> tuple[Any, Matrix]:
 
 
 def _face(vertices: list[list[float]], normal: tuple[float, ...], members: set[int]) -> Face:
-    """With its corners counterclockwise about the normal. Most faces are too small for NumPy."""
-    corners, length = sorted(members), math.hypot(*normal)
-    nx, ny, nz = (x / length for x in normal)
-    cx, cy, cz = (sum(vertices[v][i] for v in corners) / len(corners) for i in range(3))
-    arms = {v: (vertices[v][0] - cx, vertices[v][1] - cy, vertices[v][2] - cz) for v in corners}
-    ax, ay, az = arms[corners[0]]
-    bx, by, bz = ny * az - nz * ay, nz * ax - nx * az, nx * ay - ny * ax
+    """The convex outline of some vertices, counterclockwise about the normal (Andrew's algorithm).
 
-    def angle(v: int) -> float:
-        x, y, z = arms[v]
-        return math.atan2(bx * x + by * y + bz * z, ax * x + ay * y + az * z)
-
-    return Face((nx, ny, nz), tuple(sorted(corners, key=angle)))
+    Most faces are triangles, for which NumPy would be slow.
+    """
+    length, axis = math.hypot(*normal), max(range(3), key=lambda k: abs(normal[k]))
+    i, j = ((axis + k) % 3 for k in ((1, 2) if normal[axis] > 0 else (2, 1)))
+    points, corners = sorted((vertices[v][i], vertices[v][j], v) for v in members), []
+    for half in points, points[::-1]:
+        chain: list[tuple[float, float, int]] = []
+        for x, y, v in half:
+            while len(chain) > 1:
+                (x0, y0, _), (x1, y1, _) = chain[-2:]
+                if (x1 - x0) * (y - y0) > (y1 - y0) * (x - x0):
+                    break
+                chain.pop()
+            chain.append((x, y, v))
+        corners += [v for _, _, v in chain[:-1]]
+    return Face((normal[0] / length, normal[1] / length, normal[2] / length), tuple(corners))
 
 
 def ceiling(hull: Geom) -> float:
