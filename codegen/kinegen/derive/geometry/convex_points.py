@@ -146,8 +146,8 @@ def deepest_contact(
     v, turn = motion.of_point(witness.point + n * witness.distance), motion.of_vector(n)
     flats = zip(witness.directions, witness.owners, strict=True)
     tilts = [Select(owner < 0, e.dot(turn), 0) for e, owner in flats]
-    δn, δa = witness.solve(v + H_b @ turn, tilts)
-    contact.write(_between(witness.point + δa, n + δn, let(witness.distance + n.dot(v)), radii))
+    dn, da = witness.solve(v + H_b @ turn, tilts)
+    contact.write(_between(witness.point + da, n + dn, let(witness.distance + n.dot(v)), radii))
 
 
 @Routine
@@ -195,11 +195,11 @@ def _at_corner(patch: Patch, corner: Array, motion: _Motion, radii: Array) -> li
     slope = let(along.dot(across))
     is_cut = let(sp.Ne(slope, 0))
     slide = along * Select(is_cut, across.dot(relative) / Select(is_cut, slope, 1), 0)
-    δx = select(is_over_corner, slide, relative - slide)
-    height = let(patch.reference.dot(x - patch.origin + δx))
+    dx = select(is_over_corner, slide, relative - slide)
+    height = let(patch.reference.dot(x - patch.origin + dx))
 
     n = (patch.normal + select(is_on_b, turn, Vector())).bound()
-    x = (x + carried + δx).bound()
+    x = (x + carried + dx).bound()
     on_first = select(is_reversed, x, x - patch.reference * height)
     return _between(
         on_first, n, height * Select(is_reversed, 1, let(patch.reference.dot(n))), radii

@@ -26,7 +26,7 @@ from kinegen.program.settings import SettingArrays
 POINT_SIZE = 8
 #: On curved shapes, GJK and EPA stop at this fraction of √round_off times their least semi-axis.
 #: Newton's method then converges in two steps.
-_CURVED_TOLERANCE = 0.01
+_CURVED_TOLERANCE = 0.003
 
 
 class Pairs:

@@ -2,9 +2,9 @@
 
 They satisfy b - a = d n for the normal n and the distance d. Each core has flat directions e, along
 which its witness slides freely and to which n is perpendicular, and a matrix H of radii of
-curvature, so that its support point moves by H δn. Linearised, with slides u,
+curvature, so that its support point moves by H dn. Linearised, with slides u,
 
-    (H_a + H_b + d I) δn + Σ u e + δd n = r,    e·δn = y for each flat e.
+    (H_a + H_b + d I) dn + Σ u e + dd n = r,    e·dn = y for each flat e.
 
 With the residuals as r and y that is a Newton step, and with the motion of B it is the derivative.
 """
@@ -91,7 +91,7 @@ class Witness:
         yield from (*H_a.upper, *H_b.upper)
 
     def solve(self, r: Vector, y: Sequence[Scalar]) -> tuple[Vector, Vector]:
-        """δn and δa. Where the normal is not unique, as for concentric shapes, δn = 0."""
+        """dn and da. Where the normal is not unique, as for concentric shapes, dn = 0."""
         n, (e1, e2), r = self.normal, self.directions, r.bound()
         area = let(1 / let(n.dot(e1.cross(e2))))
         f1, f2 = (e2.cross(n) * area).bound(), (n.cross(e1) * area).bound()  # The dual basis.
@@ -103,10 +103,10 @@ class Witness:
         y1 = let(Select(sp.Eq(self.owners[0], 0), free1, y[0]))
         free2 = (r2 - G12 * y1) * _reciprocal_above(G22, least)
         y2 = let(Select(sp.Eq(self.owners[1], 0), free2, y[1]))
-        δn = (f1 * y1 + f2 * y2).bound()
+        dn = (f1 * y1 + f2 * y2).bound()
         u1 = Select(self.owners[0] > 0, r1 - G11 * y1 - G12 * y2, 0)
         u2 = Select(self.owners[1] > 0, r2 - G12 * y1 - G22 * y2, 0)
-        return δn, (self.radii[0] @ δn + e1 * u1 + e2 * u2).bound()
+        return dn, (self.radii[0] @ dn + e1 * u1 + e2 * u2).bound()
 
 
 def _reciprocal_above(value: Scalar, least: Scalar) -> Scalar:
@@ -195,13 +195,13 @@ def find_witness(
         result.write(witness)
         until(cores.curved_size <= 0)
         note("Take a Newton step, and check it by the support function.")
-        δn, δa = witness.solve(b - a, [-e.dot(n) for e in witness.directions])
-        normal.write(normalized_or(n, n + δn))
+        dn, da = witness.solve(b - a, [-e.dot(n) for e in witness.directions])
+        normal.write(normalized_or(n, n + dn))
         support(pairs, pair, normal, farthest)
-        best.write([*(a + δa), -Vector(normal).dot(Vector(farthest[:3]))])
+        best.write([*(a + da), -Vector(normal).dot(Vector(farthest[:3]))])
         moved = (Vector(best[:3]) - point).bound()
         is_sound = (best[3] >= distance - cores.resolution) & (moved.dot(moved) < trust**2)
         until(~let(is_sound))
-        with branch(δn.dot(δn) < round_off()):
+        with branch(dn.dot(dn) < round_off()):
             result[:7].write([*normal, *best])
             until(True)
