@@ -1,15 +1,15 @@
 """The factorization A = Lᵀ D L of a symmetric matrix whose blocks are sparse at run time.
 
-Each block has a flag that says whether it may differ from zero. Elimination, from the last block
-to the first, skips the others and flags its fill-in. The flags are the same in all lanes. A lane
-that does not need a flagged block holds zeros there, which leave its result unchanged.
+Each block has a flag that says whether it may differ from zero. The others are neither written nor
+read. Elimination, from the last block to the first, flags its fill-in. The flags are the same in
+all lanes. A lane that does not need a flagged block has zeros there, so its result is the same.
 
 The loops run over the blocks, and the arithmetic is unrolled once for each two sizes of block.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -19,7 +19,7 @@ from kinegen.derive.algebra import ldl
 from kinegen.derive.algebra.vectors import dot
 from kinegen.program.arrays import Array, Table
 from kinegen.program.operands import Index, Scalar
-from kinegen.program.recorder import let, loop, note, unless, when
+from kinegen.program.recorder import branch, let, loop, note, when
 
 
 @dataclass(frozen=True)
@@ -47,21 +47,30 @@ class BlockLayout:
         self.start = Table("block_start", "The first row of each block.", starts, noun="row")
         self.size = Table("block_size", "The number of rows in each block.", sizes, noun="size")
 
-    def flag(self, row: Index, column: Index) -> Index:
-        """Where the flag of an entry's block is."""
-        return self.block_of[row] * len(self.sizes) + self.block_of[column]
+    def entries(self, blocks: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+        """The row and column of each entry of these blocks that is in the lower triangle."""
+        for i, j in blocks:
+            rows, columns = (range(self.start[k], self.start[k + 1]) for k in (i, j))
+            yield from ((r, c) for r in rows for c in columns if c <= r)
 
 
 class BlockMatrix:
-    """The lower triangle of A, or else L with D⁻¹ on its diagonal."""
+    """The lower triangle of A, or L with D⁻¹ on its diagonal. All diagonal blocks are flagged."""
 
     def __init__(self, layout: BlockLayout, numbers: Array) -> None:
         self._layout, self._numbers = layout, numbers
-        self._flags = numbers.reshaped(len(layout.sizes), len(layout.sizes))
+        self.flags = numbers.reshaped(len(layout.sizes), len(layout.sizes))
 
     def couple(self, row: Index, column: Index) -> None:
-        """Flag the block of an entry in the lower triangle. The diagonal needs no flags."""
-        self._numbers[self._layout.flag(row, column)] = 1
+        """Flag the block of an entry in the lower triangle."""
+        self._flag(self._layout.block_of[row], self._layout.block_of[column])
+
+    def _flag(self, i: Index, j: Index) -> None:
+        start = self._layout.start
+        with branch(sp.Eq(self.flags[i][j], 0)):
+            self.flags[i][j] = 1
+            with loop(start[i], start[i + 1]) as r, loop(start[j], start[j + 1]) as c:
+                self._row(r)[c] = 0
 
     def add(self, row: Index, column: Index, values: Sequence[Scalar]) -> None:
         """Add to a row's entries from `column` on, within a flagged block."""
@@ -101,8 +110,8 @@ class BlockMatrix:
             A_kj[a].write(column[a] for column in L)
         for b, row in enumerate(self._entries(j, j)):
             row[: b + 1].add(-dot(L[b], column) for column in DL[: b + 1])
-        with loop(j.number + 1, k.number) as i, unless(sp.Eq(self._flags[k.number][i], 0)):
-            self._flags[i][j.number] = 1
+        with loop(j.number + 1, k.number) as i, branch(self.flags[k.number].booleans[i]):
+            self._flag(i, j.number)
             with loop(layout.start[i], layout.start[i + 1]) as r:
                 L_kr = [self._row(k.start + a)[r] for a in span]
                 row = j.of(self._row(r))
@@ -143,7 +152,7 @@ class BlockMatrix:
         """In a loop of the program: each flagged block left of the diagonal, nearest first."""
         sizes = self._layout.sizes
         last = max(n for n, size in enumerate(sizes) if size == k.size)
-        with loop(0, k.number, reverse=True) as j, unless(sp.Eq(self._flags[k.number][j], 0)):
+        with loop(0, k.number, reverse=True) as j, branch(self.flags[k.number].booleans[j]):
             yield from self._by_size(j, sizes[:last])
 
     def _by_size(self, number: Index, sizes: Sequence[int]) -> Iterator[Block]:

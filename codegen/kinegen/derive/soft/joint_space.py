@@ -11,7 +11,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
 from typing import Annotated
 
 from kinegen.derive.algebra.block_ldl import BlockLayout, BlockMatrix
@@ -26,12 +25,14 @@ from kinegen.derive.soft.columns import (
     symmetric_times,
     unit_columns,
 )
+from kinegen.derive.soft.laws import LinearizedLaw
+from kinegen.derive.soft.rows import Constraint
 from kinegen.derive.soft.system import Axes, Inertias, SoftSystem
 from kinegen.derive.tree.signatures import Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
-from kinegen.program.arrays import Array, Table, chain, scratch
+from kinegen.program.arrays import Array, Table, chain, scratch, stored
 from kinegen.program.operands import Index, Scalar
-from kinegen.program.recorder import loop, note, when
+from kinegen.program.recorder import let, loop, note, when
 from kinegen.program.routine import INDEX, In, Out, Routine
 
 _LARGEST_BLOCK = 6
@@ -54,16 +55,15 @@ class JointSpace:
         self.coordinate = Table("dof_of_row", "Of each row of H.", order, noun="dof")
         self.row = Table("row_of_dof", "Each coordinate's row of H.", rows, noun="row")
 
-        #: The rows and columns of the entries of M in the lower triangle that may not be zero.
-        self.mass_pattern = sorted(
-            {
-                self.lower(coordinate[i], coordinate[j])
-                for i in range(tree.sizes["columns"])
-                for j in columns_to(tree, i)
-            }
+        columns = range(tree.sizes["columns"])
+        in_mass = (
+            self.lower(coordinate[i], coordinate[j]) for i in columns for j in columns_to(tree, i)
         )
+        mass_blocks = sorted({(layout.block_of[r], layout.block_of[c]) for r, c in in_mass})
+        #: The row and column of each entry in the blocks of M.
+        self.mass_pattern = sorted(layout.entries(mass_blocks))
         places = [layout.row_start[row] + column for row, column in self.mass_pattern]
-        flags = sorted({layout.flag(*entry) for entry in self.mass_pattern})
+        flags = [i * len(blocks) + j for i, j in mass_blocks]
         self.mass_place = Table("mass_place", "Of each entry of M in H.", places, noun="offset")
         self.mass_flag = Table("mass_flag", "Of each block of M in H.", flags, noun="offset")
         self.sizes = tree.sizes | {"hessian": layout.length, "mass_entries": len(places)}
@@ -93,14 +93,15 @@ class JointSpace:
         """The row and column in the lower triangle of the entry between two coordinates."""
         return max(self.row[k], self.row[m]), min(self.row[k], self.row[m])
 
-    def add_entries(self, H: Array, coordinates: Sequence[Index], upper: Sequence[Scalar]) -> None:
-        """Add a symmetric matrix on some distinct coordinates, given by its upper triangle."""
-        matrix, rows = BlockMatrix(self.layout, H), [self.row[k] for k in coordinates]
-        for (i, j), entry in zip(combinations_with_replacement(rows, 2), upper, strict=True):
-            if i == j:
-                matrix.add(i, i, [entry])
-            else:
-                matrix.add_symmetric(i, j, entry)
+    def add_row(self, H: Array, row: Constraint, law: LinearizedLaw) -> None:
+        """H += JᵀDJ / R, for one row on several coordinates."""
+        matrix, J, group = BlockMatrix(self.layout, H), stored("J", *row.J), row.group
+        D, first = let(row.stiffness * law.D[0][0]), row.index * group.width
+        with loop(0, group.width) as m:
+            i, DJ = self.row[group.table[first + m]], let(D * J[m])
+            matrix.add(i, i, [DJ * J[m]])
+            with loop(0, m) as n:
+                matrix.add_symmetric(i, self.row[group.table[first + n]], DJ * J[n])
 
 
 def _blocks(tree: Tree) -> list[list[int]]:
@@ -123,16 +124,16 @@ def _blocks(tree: Tree) -> list[list[int]]:
 def mass_entries(
     space: JointSpace, axes: Axes, inertias: Inertias, out: Annotated[Array, Out("mass_entries")]
 ) -> None:
-    """The entries of M that may not be zero, by the composite-rigid-body algorithm."""
+    """The entries in the blocks of M, by the composite-rigid-body algorithm."""
     M = Columns(space.tree, axes, inertias).mass_matrix()
     lower = {space.lower(*coordinates): entry for coordinates, entry in M.items()}
-    out.write(lower[entry] for entry in space.mass_pattern)
+    out.write(lower.get(entry, 0) for entry in space.mass_pattern)
 
 
 @Routine
 def start_hessian(space: JointSpace, M: MassEntries, H: HessianOut) -> None:
     """H = M."""
-    H.clear()
+    BlockMatrix(space.layout, H).flags.flat.clear()
     with loop(0, len(M)) as n:
         H[space.mass_place[n]] = M[n]
     with loop(0, len(space.mass_flag.values)) as n:

@@ -82,6 +82,8 @@ class Hessian:
         self.soft, self.name, self.problem = soft, problem, soft.problems[problem]
         self.axes, self.inertias, self.rows = axes, inertias, rows
         self._is_coupled = self._has_coupling()
+        #: The lanes whose results are wanted. The others make no work.
+        self.is_wanted: Condition = sp.true
         for space in self._if_coupled():
             self._M = scratch("M", space.sizes["mass_entries"])
             joint_space.mass_entries(space, axes, inertias, self._M)
@@ -110,7 +112,9 @@ class Hessian:
                     for row in body_pair:
                         yield row, (law := row.law_at(row.part_of(points)))
                         K.add(row.hessian(law))
-                    self._add_stiffness(K, body_pair.ends, body_pair.shift)
+                    trace = let(sum(K[n] for n, (i, j) in enumerate(UPPER) if i == j))
+                    with branch(self.is_wanted & (trace > 0)):
+                        self._add_stiffness(K, body_pair.ends, body_pair.shift)
                 continue
             for row in group.active(self.rows):
                 yield row, (law := row.law_at(row.part_of(points)))
@@ -118,7 +122,7 @@ class Hessian:
                     diagonal.add_at(row.ends[0], *row.hessian(law))
                     continue
                 for space in self._if_coupled():
-                    space.add_entries(self._H, row.ends, row.hessian(law))
+                    space.add_row(self._H, row, law)
         for _ in self._if_uncoupled():
             self._factors = scratch("factors", nv, 7)
             factor_tree(soft, self.axes, self.inertias, self._added, diagonal, self._factors)
@@ -164,18 +168,17 @@ class Hessian:
         return is_coupled[0]
 
     def _if_coupled(self) -> Iterator[JointSpace]:
-        for _ in _if_any(self._is_coupled):
+        for _ in self._if_any(self._is_coupled):
             yield JointSpace.of(self.soft)
 
     def _if_uncoupled(self) -> Iterator[None]:
-        return _if_any(let(~self._is_coupled))
+        return self._if_any(let(~self._is_coupled))
 
-
-def _if_any(condition: Condition) -> Iterator[None]:
-    """In a branch of the program, for when any lane needs it. None is derived if none can."""
-    if condition is not sp.false:
-        with nullcontext() if condition is sp.true else branch(condition):
-            yield
+    def _if_any(self, condition: Condition) -> Iterator[None]:
+        """In a branch of the program, for when any lane needs it. None is derived if none can."""
+        if condition is not sp.false:
+            with nullcontext() if condition is sp.true else branch(condition & self.is_wanted):
+                yield
 
 
 def inner(a: Array, b: Array) -> Scalar:

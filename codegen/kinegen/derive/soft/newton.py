@@ -150,7 +150,9 @@ def _minimize(H: Hessian, efforts: Array, a: Array, z: Array) -> None:
     # Each step starts at a0, where the rows have z0 and the residual is efforts - M a0.
     a0, residual, step = zeros("a0", nv), stored("residual", efforts), scratch("step", nv)
     next_multiple, corrects = stored("multiple", [_LEAST_MULTIPLE]), zeros("corrects", 1).booleans
+    is_running = stored("is_running", [1]).booleans
     with iterate(_PASSES, Status.UNSETTLED) as n:
+        H.is_wanted = is_running[0]
         _newton_step(H, residual, z0, points, step)
         for k in each(nv):
             a[k] = a0[k] + step[k]
@@ -168,8 +170,9 @@ def _minimize(H: Hessian, efforts: Array, a: Array, z: Array) -> None:
                 is_off[0] |= is_newton & _is_inexact(row, z0, z, multiple)
         is_converged = let(~is_off[0] & (is_newton | ~has_stiff_row[0]))
         until(is_converged)
+        is_running[0] = H.is_wanted & ~is_converged
         is_last = let(broadcast(n) >= active_set_passes - 1)
-        corrects[0] = moves = let(~is_converged & (is_newton | is_last | ~is_off[0]))
+        corrects[0] = moves = let(is_running[0] & (is_newton | is_last | ~is_off[0]))
         with unless(~moves):
             note("Start the next step from here, so that it also corrects this one's round-off.")
             t, M_step = stored("t", [Select(moves, 1, 0)]), scratch("M_step", nv)
