@@ -76,13 +76,12 @@ class BlockMatrix:
         """Add to a row's entries from `column` on, within a flagged block."""
         Block(0, column, len(values)).of(self._row(row)).add(values)
 
-    def add_symmetric(self, i: Index, j: Index, value: Scalar, *, is_flagged: bool = False) -> None:
+    def add_symmetric(self, i: Index, j: Index, value: Scalar) -> None:
         """A += value (eᵢeⱼᵀ + eⱼeᵢᵀ)."""
         value = let(value)
         for row, column in (i, j), (j, i):
             with when(row, ">=", column):
-                if not is_flagged:
-                    self.couple(row, column)
+                self.couple(row, column)
                 self.add(row, column, [value])
 
     def factor(self, invert: ldl.PivotRule) -> None:

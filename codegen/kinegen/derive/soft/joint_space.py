@@ -54,6 +54,10 @@ class JointSpace:
         rows = [order.index(k) for k in range(tree.nv)]
         self.coordinate = Table("dof_of_row", "Of each row of H.", order, noun="dof")
         self.row = Table("row_of_dof", "Each coordinate's row of H.", rows, noun="row")
+        of_columns = [rows[k] for k in coordinate.values]
+        self.row_of_column = Table("row_of_column", "Each axis's row of H.", of_columns, noun="row")
+        #: Without them, a column's row of H comes after those of the columns inboard.
+        self.has_mimics = len(of_columns) > tree.nv
 
         columns = range(tree.sizes["columns"])
         in_mass = (
@@ -165,7 +169,7 @@ class _End:
         space = self.space
         start = space.tip[self.body] if start is None else start
         with chain(start, space.inboard) as j, when(j, ">", self.last_shared):
-            yield j, space.row[space.tree.tables.coordinate[j]]
+            yield j, space.row_of_column[j]
 
     def base(self) -> Iterator[Index]:
         """In a branch of the program: the first row of its free joint, if that is not shared."""
@@ -219,10 +223,14 @@ def _add_stiffness(
         for i, row in end.limb():
             F = wrenches(end, S := Motion.of(axes[i]))
             matrix.add(row, row, [S.dot(F[n])])
-            for m in range(n + 1):
-                for j, column in ends[m].limb(space.inboard[i] if m == n else None):
-                    entry = Motion.of(axes[j]).dot(F[m])
-                    matrix.add_symmetric(row, column, entry, is_flagged=m == n)
+            for j, column in end.limb(space.inboard[i]):
+                entry = Motion.of(axes[j]).dot(F[n])
+                if space.has_mimics:
+                    matrix.add_symmetric(row, column, entry)
+                else:
+                    matrix.add(row, column, [entry])
+            for j, column in ends[0].limb() if n else ():
+                matrix.add_symmetric(row, column, Motion.of(axes[j]).dot(F[0]))
             for other, wrench in zip(ends, F, strict=True):
                 for column in other.base():
                     if other is not end:

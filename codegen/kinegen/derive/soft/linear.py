@@ -7,7 +7,7 @@ articulated-body algorithm solves in O(n). Rows between branches and mimic joint
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from typing import Annotated
 
@@ -109,7 +109,7 @@ class Hessian:
             if isinstance(group, ContactGroup):
                 for body_pair in group.body_pairs(self.rows):
                     K = zeros("K", len(UPPER))
-                    for row in body_pair:
+                    for row in self.wanted(body_pair):
                         yield row, (law := row.law_at(row.part_of(points)))
                         K.add(row.hessian(law))
                     trace = let(sum(K[n] for n, (i, j) in enumerate(UPPER) if i == j))
@@ -128,6 +128,13 @@ class Hessian:
             factor_tree(soft, self.axes, self.inertias, self._added, diagonal, self._factors)
         for space in self._if_coupled():
             joint_space.factor_hessian(space, diagonal, self._H)
+
+    def wanted(self, rows: Iterable[Constraint]) -> Iterator[Constraint]:
+        """Skips each contact that none of the wanted lanes has."""
+        for row in rows:
+            may_skip = row.kind.is_contact and self.is_wanted is not sp.true
+            with branch(self.is_wanted & sp.Ne(row.stiffness, 0)) if may_skip else nullcontext():
+                yield row
 
     def divide(self, x: Array) -> None:
         """Replace x by H⁻¹ x."""

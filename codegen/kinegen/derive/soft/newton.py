@@ -127,7 +127,7 @@ def minimize_cost(
 ) -> None:
     """The accelerations, and each row's z, which for a stiff row has more digits than J a - a_ref.
 
-    Only contacts' wrenches need z, so a problem of equalities alone leaves it unwritten.
+    Only contacts' wrenches need z, so a problem of equalities alone does not update it.
     """
     _minimize(Hessian(soft, problem, axes, inertias, rows), efforts, a, z)
 
@@ -137,7 +137,7 @@ def _minimize(H: Hessian, efforts: Array, a: Array, z: Array) -> None:
     z0, points = (scratch(name, constraints.row_count) for name in ("z0", "points"))
     has_stiff_row = zeros("has_stiff_row", 1).booleans
     for row in constraints.active(rows):
-        for start in z0, points:
+        for start in z0, points, z:
             row.part_of(start).write(-a_ref for a_ref in row.reference)
         has_stiff_row[0] |= _is_stiff(row)
     for s, c, _ in constraints.hard_rows(rows):
@@ -159,7 +159,7 @@ def _minimize(H: Hessian, efforts: Array, a: Array, z: Array) -> None:
         motion, multiple = H.soft.motion(H.name, H.axes, step), next_multiple[0]
         next_multiple[0] = clipped(2 * multiple, -math.inf, _MOST_MULTIPLE)
         is_newton, is_off = corrects[0], zeros("is_off", 1).booleans
-        for row in constraints.active(rows):
+        for row in H.wanted(constraints.active(rows)):
             end = [let(x + dx) for x, dx in zip(row.part_of(z0), row.times_J(motion), strict=True)]
             linearized = row.law_at(row.part_of(points)).force(end)
             is_off[0] |= let(row.stiffness * _excess(row, end, linearized, multiple) > 0)
