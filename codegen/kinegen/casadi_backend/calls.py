@@ -11,7 +11,8 @@ import numpy as np
 
 from kinegen.casadi_backend.arguments import Entries, column, inputs, load_entries, pattern
 from kinegen.casadi_backend.functions import Functions, Specialization, input_arrays
-from kinegen.casadi_backend.replay import Iterates, Searches
+from kinegen.casadi_backend.replay import Iterates
+from kinegen.casadi_backend.values import Searches
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit.manifest import manifest
 from kinegen.model.builder import BaseModel

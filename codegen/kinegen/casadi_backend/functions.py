@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import casadi as ca
 import numpy as np
 
-from kinegen.casadi_backend.replay import Memory, Replay, Value
+from kinegen.casadi_backend.replay import Memory, Replay
+from kinegen.casadi_backend.values import Value
 from kinegen.derive.kernels import programs
 from kinegen.derive.tree.tree import Tree
 from kinegen.program import statements as st

@@ -15,28 +15,23 @@ from typing import Any, NamedTuple, TypeAlias
 import casadi as ca
 import numpy as np
 
+from kinegen.casadi_backend.values import Value, add, known, primitive, select
 from kinegen.program import operands as op
 from kinegen.program import statements as st
 from kinegen.program.operands import Buffer, Index, Scalar
 from kinegen_runtime.package.abi import Status
 
-#: A float, or an SX of one entry. A boolean is 1 or 0.
-Value: TypeAlias = Any
 #: A load's `LOAD_FIELDS`, by name.
 LoadValues: TypeAlias = dict[str, Any]
 
 #: KG_ROUND_OFF of the generated C, in double precision.
 _ROUND_OFF = 32 * float(np.finfo(float).eps)
-_COMPARISONS = {"==": operator.eq, "!=": operator.ne}
+_COMPARISONS: dict[str, Callable[[int, int], bool]] = {"==": operator.eq, "!=": operator.ne}
 _COMPARISONS |= {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 class Iterates(Exception):
     """The program repeats something until it converges, which no expression can."""
-
-
-class Searches(Exception):
-    """The program takes an index from a symbolic value, or holds one constant."""
 
 
 class Memory(NamedTuple):
@@ -70,7 +65,7 @@ class Replay:
         _Frame(self, program, arguments).run(program.body)
 
     def require(self, holds: Value, status: Status) -> None:
-        holds = _select(self.mask, holds, 1.0)
+        holds = select(self.mask, holds, 1.0)
         if not isinstance(holds, float):
             self.conditions.append(holds)
         elif not holds:
@@ -82,7 +77,7 @@ class Replay:
                 self.taken.add(block)
             return not value
         if block.is_rare and block not in self.rare:
-            self.conditions.append(_select(self.mask, value, 1.0))
+            self.conditions.append(select(self.mask, value, 1.0))
             return False
         return True
 
@@ -90,7 +85,7 @@ class Replay:
         """Yields once, with writes and checks masked by a condition, unless that is false."""
         if isinstance(holds, float) and not holds:
             return
-        outer, self.mask = self.mask, _select(holds, self.mask, 0.0)
+        outer, self.mask = self.mask, select(holds, self.mask, 0.0)
         yield
         self.mask = outer
 
@@ -117,21 +112,23 @@ class _Frame:
         for statement in body:
             match statement:
                 case st.Let(op.IndexVariable(_, least, greatest) as symbol, call=call):
-                    value = _known(self._value(call.args[0]))
+                    value = known(self._value(call.args[0]))
                     self.integers[symbol] = int(min(value, greatest)) if value > least else least
-                case st.Let(symbol, _, terms, primitive):
-                    value = self._primitive(statement) if primitive else self._sum(terms)
-                    self.temporaries[symbol.number] = value
+                case st.Let(symbol, _, terms, ""):
+                    self.temporaries[symbol.number] = self._sum(terms)
+                case st.Let(symbol, _, _, name, call, is_steep):
+                    given = map(self._value, call.args)
+                    self.temporaries[symbol.number] = primitive(name, *given, is_steep=is_steep)
                 case st.Read(symbol, buffer):
-                    reads = (_select(c, self._read(buffer, i), 0.0) for i, c in self._at(statement))
-                    self.temporaries[symbol.number] = reduce(_add, reads, 0.0)
+                    reads = (select(c, self._read(buffer, i), 0.0) for i, c in self._at(statement))
+                    self.temporaries[symbol.number] = reduce(add, reads, 0.0)
                 case st.Write(buffer, _, value, accumulate):
                     (values, start), value = self.memory[buffer], self._value(value)
                     for index, is_here in self._at(statement):
                         old = values[start + index]
-                        new = _add(old, value) if accumulate else value
-                        values[start + index] = _select(
-                            self.replay.mask, _select(is_here, new, old), old
+                        new = add(old, value) if accumulate else value
+                        values[start + index] = select(
+                            self.replay.mask, select(is_here, new, old), old
                         )
                 case st.Require(value, status):
                     self.replay.require(self._value(value), status)
@@ -210,15 +207,7 @@ class _Frame:
                     total = product if weight > 0 else -product
                 else:
                     total = total + product if weight > 0 else total - product
-        return constant if total is None else _add(total, constant)
-
-    def _primitive(self, definition: st.Let) -> Value:
-        name, arguments = definition.primitive, [*map(self._value, definition.call.args)]
-        function: Callable[..., Value] = _FUNCTIONS.get(name) or getattr(ca, name)
-        if definition.is_steep or name == "pow":
-            function = _GUARDED.get(name, function)
-        result = function(*arguments)
-        return result if isinstance(result, ca.SX) else float(result)
+        return constant if total is None else add(total, constant)
 
     def _value(self, value: Scalar) -> Value:
         """Of a number, an operand or its negative."""
@@ -265,68 +254,3 @@ class _Frame:
             case op.TargetEntry(at):
                 return self.replay.targets[self._index(at)]
         raise TypeError(index)
-
-
-def _known(value: Value) -> float:
-    if not isinstance(value, float):
-        raise Searches
-    return value
-
-
-def _add(a: Value, b: Value) -> Value:
-    if isinstance(b, float) and not b:
-        return a
-    return b if isinstance(a, float) and not a else a + b
-
-
-def _select(test: Value, a: Value, b: Value) -> Value:
-    if isinstance(test, float):
-        return a if test else b
-    if a is b or (isinstance(a, float) and isinstance(b, float) and a == b):
-        return a
-    return ca.if_else(test, a, b)
-
-
-def _strong_product(a: Value, b: Value) -> Value:
-    """Only an infinite factor is masked, so that the product rule holds where one is zero."""
-
-    def masked(x: Value, other: Value) -> Value:
-        return _select(ca.logic_or(ca.lt(ca.fabs(x), math.inf), ca.ne(other, 0)), x, 0.0)
-
-    return masked(a, b) * masked(b, a)
-
-
-def _guarded_power(x: Value, p: Value) -> Value:
-    """xᵖ, where each derivative that is infinite at x = 0 is zero there."""
-    if isinstance(p, float) and p.is_integer():
-        return ca.power(x, p)
-    at_zero = _select(ca.ge(p, 0), ca.eq(p, 0) + ca.eq(p, 1) * x + ca.eq(p, 2) * x * x, math.inf)
-    return _guarded(ca.eq(x, 0), at_zero, lambda base: ca.power(base, p), x)
-
-
-def _guarded(is_steep: Value, there: Value, function: Callable[..., Value], x: Value) -> Value:
-    """CasADi differentiates the branch that is not taken too, so that gets a harmless argument."""
-    return _select(is_steep, there, function(_select(is_steep, 0.5, x)))
-
-
-#: CasADi's chain rule takes 0·∞ as NaN. So these have the slope zero where it would be infinite.
-_GUARDED: dict[str, Callable[..., Value]] = {
-    "sqrt": lambda x, _: _guarded(ca.eq(x, 0), 0.0, ca.sqrt, x),
-    "pow": _guarded_power,
-    "asin": lambda x: _guarded(ca.eq(x * x, 1), ca.sign(x) * math.pi / 2, ca.asin, x),
-    "acos": lambda x: _guarded(ca.eq(x * x, 1), ca.lt(x, 0) * math.pi, ca.acos, x),
-    "atan2": lambda y, x: _guarded(ca.eq(x * x + y * y, 0), 0.0, lambda a: ca.atan2(y, a), x),
-}
-#: SymPy holds the first as powers. CasADi's give infinity and NaN where Python's would raise.
-_FUNCTIONS: dict[str, Callable[..., Value]] = {
-    "reciprocal": lambda x, _: ca.rdivide(1.0, x),
-    "sqrt": lambda x, _: ca.sqrt(x),
-    "pow": ca.power,
-    "select": _select,
-    "lane_max": lambda x: x,
-    "stop_gradient": _known,
-    "strong_product": _strong_product,
-    "&": lambda *conditions: reduce(ca.logic_and, conditions),
-    "|": lambda *conditions: reduce(ca.logic_or, conditions),
-    "~": ca.logic_not,
-} | {">": ca.gt, ">=": ca.ge, "<": ca.lt, "<=": ca.le, "==": ca.eq, "!=": ca.ne}

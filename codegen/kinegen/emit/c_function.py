@@ -78,22 +78,10 @@ def lay_out(
     body = sunk(body)
     parts, sines = _cut(body), dict(printer.spelling.temporaries)
     slots, slot_count = _shared_values(parts)
-    local = local_arrays(parts)
-    sizes = {b: b.size for b in program.scratch if b not in local} | _memory_sizes(
-        body, callee_work, printer
-    )
-    printer.offsets = offsets = allocate(body, sizes, slot_count)
-    memory = {
-        printer.spelling.add_scratch(b): b for b in program.scratch if b in offsets or b in local
-    }
-
-    def declaration(name: str) -> str:
-        if (buffer := memory[name]) in local:
-            return f"real {name}[{buffer.size}] = {{0}};"
-        return f"real *const {name} = work + {offsets[buffer]};"
+    memory, work = _place_memory(program, parts, slot_count, callee_work, printer)
 
     def with_memory(lines: list[str]) -> list[str]:
-        return [*map(declaration, _used(memory, lines)), *lines]
+        return [memory[name] for name in _used(memory, lines)] + lines
 
     def whole(lines: list[str]) -> Function:
         used = _used(declared, lines := trigonometry + lines)
@@ -124,7 +112,7 @@ def lay_out(
         operations=operation_count(program),
         parts=helpers,
         main=whole(lines),
-        work=max((at + sizes[owner] for owner, at in offsets.items()), default=slot_count),
+        work=work,
         tables=list(printer.spelling.tables),
         is_enclosed=program in enclosed,
         packed=with_packs,
@@ -145,6 +133,29 @@ def _declarations(parameters: Iterable[Parameter]) -> dict[str, str]:
         else:
             declared[name] = _pointer(name, writable=parameter.is_output)
     return declared | {"work": _pointer("work", writable=True)}
+
+
+def _place_memory(
+    program: st.Program,
+    parts: list[list[st.Statement]],
+    start: int,
+    callee_work: Mapping[st.Program, int],
+    printer: Printer,
+) -> tuple[dict[str, str], int]:
+    """The declaration of each scratch array, by name, and the length of `work`."""
+    body, local = [statement for part in parts for statement in part], local_arrays(parts)
+    sizes = _memory_sizes(body, callee_work, printer)
+    sizes.update((buffer, buffer.size) for buffer in program.scratch if buffer not in local)
+    printer.offsets = offsets = allocate(body, sizes, start)
+    declarations = {}
+    for buffer in program.scratch:
+        if buffer in local:
+            name = printer.spelling.add_scratch(buffer)
+            declarations[name] = f"real {name}[{buffer.size}] = {{0}};"
+        elif buffer in offsets:
+            name = printer.spelling.add_scratch(buffer)
+            declarations[name] = f"real *const {name} = work + {offsets[buffer]};"
+    return declarations, max((at + sizes[owner] for owner, at in offsets.items()), default=start)
 
 
 def _memory_sizes(

@@ -96,7 +96,7 @@ class CKernels:
             short = [p for p in programs if _line_count(self.units[p]) <= _SHORT_ROUTINE]
             return long + [short[i : i + _GROUP] for i in range(0, len(short), _GROUP)]
 
-        table, texts = self.table_source("robot", "", "", is_exported=True), []
+        functions, texts = self.table_source("robot", "", "", is_exported=True), []
         singly = [program for program in self.programs if program.name not in self._lanes_only]
         on_lanes = _callees_first(self.programs, per_lane=False)
         builds = (
@@ -106,13 +106,11 @@ class CKernels:
         for define, kernels, needed in builds:
             *others, last = groups(needed) or [[]]
             texts += [define + unit(group) for group in others]
-            texts.append(define + unit(last, kernels) + table)
+            texts.append(define + unit(last, kernels) + functions)
         tables = _distinct(self._tables(self.units))
-        external = (
-            [t for t in tables if t in apart],
-            *([t] for t in tables if _is_long(t) and t not in apart),
-        )
-        texts += [self._external_definitions("", group) for group in external if group]
+        shared = [table for table in tables if table in apart]
+        long = [[table] for table in tables if _is_long(table) and table not in apart]
+        texts += [self._external_definitions("", group) for group in (shared, *long) if group]
         headers = self._headers("robot", "", "", has_public_header=False)
         return headers | {"kinegen_abi.h": abi.header()}, texts
 

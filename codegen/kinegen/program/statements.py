@@ -182,16 +182,6 @@ class Unless(Conditional):
 
 
 Statement: TypeAlias = Let | Read | Write | Require | Until | Call | Switch | Note | Block
-#: The fields of each kind of statement that hold an `Index` or a `Span`, other than calls.
-INDEX_FIELDS: dict[type, tuple[str, ...]] = {
-    Read: ("index",),
-    Write: ("index",),
-    Require: ("detail",),
-    Loop: ("start", "stop"),
-    Chain: ("start", "offset"),
-    Iterate: ("limit", "status"),
-    When: ("left", "right"),
-}
 
 
 @dataclass

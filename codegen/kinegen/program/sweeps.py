@@ -81,21 +81,7 @@ class Sweeps:
         return with_integers(index, self._values)
 
     def _adopt(self, statement: st.Statement) -> None:
-        self.recorder.adopt(self._rebound(statement))
-
-    def _rebound(self, statement: Any) -> Any:
-        """A statement whose indices and condition are the original's, with them as bound now."""
-        if isinstance(statement, st.Call):
-            arguments = tuple(map(self._index, statement.arguments))
-            return st.Call(statement.program, arguments, self._value(statement.per_lane))
-        if isinstance(statement, st.Switch):
-            cases = {n: self._rebound(call) for n, call in statement.cases.items()}
-            return st.Switch(self._index(statement.index), cases)
-        names = st.INDEX_FIELDS.get(type(statement), ())
-        changes = {name: self._index(getattr(statement, name)) for name in names}
-        if isinstance(statement, st.Require | st.Until | st.Conditional):
-            changes["value"] = self._value(statement.value)
-        return replace(statement, **changes)
+        self.recorder.adopt(uses.rebound(statement, self._index, self._value))
 
     def _placed(self, argument: Any) -> Any:
         if not isinstance(argument, Span):
@@ -108,7 +94,7 @@ class Sweeps:
             block = replace(block, status=self._placed(block.status))
         outer = self._loops
         self._loops = [*outer, original] if isinstance(original, st.Repeat) else outer
-        with self.recorder.inside(self._rebound(block)):
+        with self.recorder.inside(uses.rebound(block, self._index, self._value)):
             yield
         self._loops = outer
 

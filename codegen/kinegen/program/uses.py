@@ -3,10 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
 
 from kinegen.program import statements as st
 from kinegen.program.operands import Buffer, Entry, Span, Symbol, integers_in
+
+#: The fields of each kind of statement that hold an `Index` or a `Span`, other than calls.
+_INDEX_FIELDS: dict[type, tuple[str, ...]] = {
+    st.Read: ("index",),
+    st.Write: ("index",),
+    st.Require: ("detail",),
+    st.Loop: ("start", "stop"),
+    st.Chain: ("start", "offset"),
+    st.Iterate: ("limit", "status"),
+    st.When: ("left", "right"),
+}
 
 
 def operands(statement: st.Statement) -> tuple[Symbol, ...]:
@@ -37,7 +50,22 @@ def _indices(statement: st.Statement) -> tuple[st.Argument, ...]:
         return statement.arguments
     if isinstance(statement, st.Switch):
         return statement.index, *(x for call in statement.cases.values() for x in call.arguments)
-    return tuple(getattr(statement, name) for name in st.INDEX_FIELDS.get(type(statement), ()))
+    return tuple(getattr(statement, name) for name in _INDEX_FIELDS.get(type(statement), ()))
+
+
+def rebound(statement: Any, index: Callable[[Any], Any], condition: Callable[[Any], Any]) -> Any:
+    """A statement with its own indices, spans and condition mapped. A block keeps its body."""
+    if isinstance(statement, st.Call):
+        arguments = tuple(map(index, statement.arguments))
+        return st.Call(statement.program, arguments, condition(statement.per_lane))
+    if isinstance(statement, st.Switch):
+        cases = {n: rebound(call, index, condition) for n, call in statement.cases.items()}
+        return st.Switch(index(statement.index), cases)
+    names = _INDEX_FIELDS.get(type(statement), ())
+    changes = {name: index(getattr(statement, name)) for name in names}
+    if isinstance(statement, st.Require | st.Until | st.Conditional):
+        changes["value"] = condition(statement.value)
+    return replace(statement, **changes)
 
 
 def accesses(body: list[st.Statement]) -> Iterator[tuple[Buffer, bool]]:
