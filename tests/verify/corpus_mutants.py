@@ -192,9 +192,9 @@ FAULTS = {
     Geom.radius.func: {"a short radius": ("pile", "sum(self.size)", "math.hypot(*self.size)")},
     collision.collide: {"no margin": ("pile", "distance - margin", "distance")},
     contact_rows.Contacts._cone: {"impratio": ("pile", "math.sqrt(self.scene.impratio)", "1")},
-    laws.cone_force: {
-        "a sliding ellipse": ("elliptic", "let(mu**2) *", "mu *"),
-        "a sticking ellipse": ("elliptic", "let(1 / tangent_scale)", "let(0.99 / tangent_scale)"),
+    laws._LinearizedCone.__init__: {
+        "a sliding ellipse": ("elliptic", "1 + mu**2", "1 + mu"),
+        "a sticking ellipse": ("elliptic", "~slides, 1,", "~slides, 0.99,"),
     },
     joint_rows._one_sided: {"a limit's margin": ("machine", "gap - limit.margin", "gap")},
     joint_rows._limit: {"an upper limit": ("machine", "upper - length", "1.01 * upper - length")},

@@ -30,7 +30,7 @@ from kinegen.verify.states import State
 from kinegen.verify.ties import deep_pairs
 
 #: The longest Gauss-Newton step, in radians or metres.
-_LONGEST_STEP, _MOST_STEPS = 0.5, 16
+_LONGEST_STEP, _MOST_STEPS = 0.5, 40
 #: The search ends after this many steps without progress.
 _PATIENCE = 3
 #: Moving pairs apart may tangle others, so it is repeated. More pairs are not worth the time.

@@ -29,6 +29,8 @@ from kinegen.verify.touching import DEPTHS, REACHES, Found, Reached, StateFinder
 _MEETING_DEPTH, _INSIDE_DEPTH = 0.06, 0.25
 #: The most pairs of moving bodies that are brought to touch at once.
 _CROWD = 8
+#: With this many coordinates between them, two links can take any relative pose.
+_FREE = 6
 
 
 def shape_branches(finder: StateFinder) -> Found:
@@ -68,7 +70,9 @@ def far_ends(finder: StateFinder) -> Found:
     if not solids:
         return
     counts = Counter(map(links_of, solids))
-    links = links_of(max(solids, key=lambda x: (min(finder.freedom(x), 6), counts[links_of(x)])))
+    links = links_of(
+        max(solids, key=lambda x: (min(finder.freedom(x), _FREE), counts[links_of(x)]))
+    )
     pairs = [pair for pair in solids if links_of(pair) == links]
     ends = {}
     for side in {pair.first for pair in pairs}, {pair.second for pair in pairs}:
@@ -85,12 +89,12 @@ def crowd(finder: StateFinder) -> Found:
     """Contacts that couple several moving bodies, as far as they can touch at once."""
     frames = finder.neutral.scene.links
     by_links: dict[object, ContactPair] = {}
-    for pair in finder.ranked:
+    for pair in sorted(finder.ranked, key=lambda pair: finder.freedom(pair) < _FREE):
         links = frozenset((pair.first.link, pair.second.link))
         if all(frames[link].J.any() for link in links):
             by_links.setdefault(links, pair)
     name, pairs = "several pairs of moving bodies in contact", list(by_links.values())[:_CROWD]
-    for count in range(len(pairs), 1, -2):
+    for count in range(len(pairs), 1, -1):
         goal = partial(goals.of_pairs, pairs[:count], (DEPTHS[0][0], 3.0))
         state = approach(goal, finder.start(count, REACHES[0]))
         bounds = goal(state)
