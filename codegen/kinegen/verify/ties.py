@@ -84,10 +84,8 @@ def _tie(state: State, round_off: float) -> str:
         nudge = max(_ROUND_OFFS * round_off * extent, _LEAST_NUDGE * size)
         reach = pair.margin + pair.gap
         for moved in _nudged(b, nudge):
-            if (
-                _change(own, collide(a, moved, reach, pair.multiccd), pair.margin, size)
-                > _JUMP * nudge
-            ):
+            others = collide(a, moved, reach, pair.multiccd)
+            if _change(own, others, pair.margin, size) > _JUMP * nudge:
                 return f"round-off decides the contacts of {_names(pair)}"
     return ""
 

@@ -15,11 +15,13 @@ from scipy.optimize import nnls
 from scipy.spatial import ConvexHull
 
 from kinegen.model.records import Matrix
-from kinegen.reference.soft.points import ContactPoint, Placed
+from kinegen.reference.soft.points import ContactPoint, Placed, unit
 from kinegen.reference.soft.solids import solid
 
 #: Relative to the shapes' size: the width of a bracket in which Newton's method is tried.
 _BRACKET, _ROUND_OFF = 1e-6, 1e-13
+#: Qhull moves points by less than this.
+_JOGGLE = 1e-9
 _MOST_REFINEMENTS, _MOST_NEWTON_STEPS = 200, 12
 #: Each refinement adds the support points of this many facets, those nearest to the origin.
 _FACETS = 8
@@ -62,10 +64,7 @@ class _Difference:
 
     def minimum(self, floor: float) -> _Minimum | None:
         """None if it is below the floor."""
-        offset = self.b.p - self.a.p
-        directions = np.vstack(
-            [_AROUND, offset / np.linalg.norm(offset)] if offset.any() else _AROUND
-        )
+        directions = np.vstack([_AROUND, unit(self.b.p - self.a.p, _AROUND[0])])
         known, upper = self.support(directions), np.inf
         for _ in range(_MOST_REFINEMENTS):
             indices, points, on_b = known
@@ -136,11 +135,11 @@ def _lower_bound(points: Matrix) -> tuple[float, Matrix, Matrix]:
     """min h for the hull of these points, directions with the best first, and its simplex."""
     weights = _weights(points)
     closest = weights @ points
-    if (distance := float(np.linalg.norm(closest))) > 1e3 * _ROUND_OFF:
+    if (distance := float(np.linalg.norm(closest))) > _JOGGLE / 10:
         return -distance, -closest[None] / distance, np.flatnonzero(weights)
     hull = ConvexHull(points, qhull_options="QJ")  # Joggled, since it may be flat.
     order = np.argsort(-hull.equations[:, 3])[:_FACETS]
     n, depth = hull.equations[order[0], :3], -hull.equations[order[0], 3]
     # Of coplanar facets, take the one that the origin projects into.
-    level = np.flatnonzero(points @ n > depth - _BRACKET**1.5)
+    level = np.flatnonzero(points @ n > np.max(points @ n) - _JOGGLE)
     return depth, hull.equations[order, :3], level[_weights(points[level] - depth * n) > 0]
