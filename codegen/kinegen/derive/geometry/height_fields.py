@@ -14,6 +14,7 @@ import sympy as sp
 
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.geometry.choices import argmax
 from kinegen.derive.geometry.convex_points import LocalContact
 from kinegen.derive.geometry.height_field_candidates import (
     CONTACT_SIZE,
@@ -35,6 +36,7 @@ from kinegen.derive.geometry.points import (
     only_if,
     select,
     tangent_of,
+    with_sign,
 )
 from kinegen.derive.geometry.prisms import use_top_face
 from kinegen.derive.geometry.shapes import PlacedShape, Shapes
@@ -99,11 +101,20 @@ class _Pair:
         #: The shape's bounding box, with the margin.
         reach = Vector([self.margin] * 3)
         self.lower, self.upper = (lower - reach).bound(), (upper + reach).bound()
+        # The shape is above a plane across its most upright axis, such as that of a foot's sole.
+        axes = (
+            [pose.R.column(i) for i in range(3)] if terrain.kind != "sphere" else [Vector.unit(2)]
+        )
+        axis = argmax(sp.Abs(x[2]) for x in axes)[1].vector(axes)
+        self._up = Vector(with_sign(x, axis[2]) for x in axis)
+        sole = support(self._shape, -self._up, self.is_near).point
+        self._floor = let(self._up.dot(sole) - self.margin)
 
     def contacts(self, triangle: Triangle, where: Condition) -> Iterator[_Found]:
         """A prism's hit, and then its contacts with the field's surface. Yields within branches."""
         prism, shape, margin = Prism(self.grid, triangle), self._shape, self.margin
-        with branch(where := let(where & (prism.highest >= self.lower[2]))):
+        top = let(sp.Max(*(let(self._up.dot(x)) for x in prism.corners), evaluate=False))
+        with branch(where := let(where & (prism.highest >= self.lower[2]) & (top >= self._floor))):
             lowest = support(shape, -prism.normal, where)
             with branch(where := let(where & (prism.height(lowest.point) < margin))):
                 for found in hit(prism, shape, margin, where):

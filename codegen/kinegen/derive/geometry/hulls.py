@@ -182,9 +182,18 @@ class Prism(Hull):
     def _local_vertex(self, v: Index) -> Vector:
         return Vector(self._vertices[as_index(broadcast(v) - self.tables.first_of_prism, 5)])
 
+    def support(self, direction: Vector) -> Support:
+        is_top = let(direction[2] >= 0)
+        corners = [
+            Vector((x, y, Select(is_top, z, self._vertices[3][2]))).bound()
+            for x, y, z in self._vertices[:3]
+        ]
+        _, best = argmax(map(direction.dot, corners))
+        number = self.tables.first_of_prism + best.scalar(range(3)) + Select(is_top, 0, 3)
+        return Support(best.vector(corners), let(number))
+
     def bound(self, direction: Vector) -> tuple[Vector, Scalar]:
-        vertices = [*map(Vector, self._vertices)]
-        return argmax(map(direction.dot, vertices))[1].vector(vertices), 0
+        return self.support(direction).point, 0
 
     def normal(self, face: Index) -> Vector:
         first = self.tables.corners.first[face]
