@@ -6,10 +6,18 @@ touch, and through neither the broad phase nor the packing.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 from kinegen.derive.geometry import colliders
-from kinegen.derive.soft.broad_phase import BoundingSpheres, boxes_are_apart, has_box_test, reach
+from kinegen.derive.soft.broad_phase import (
+    BoundingSpheres,
+    Near,
+    boxes_are_apart,
+    has_box_test,
+    reach,
+)
 from kinegen.derive.soft.contact_pool import EMPTY, Collisions, Contact, Pool, Run, Runs
 from kinegen.derive.tree.world import Poses
 from kinegen.model.soft.scene import ShapeKind
@@ -51,36 +59,61 @@ def find_contacts(
     contacts: ContactsOut,
 ) -> None:
     """The contacts of all pairs of shapes, in a run of slots for each two bodies that touch."""
-    spheres, listed = BoundingSpheres(pool, poses), Runs(pool, runs)
-    # The slots and the runs that are taken, and each lane's own number of contacts.
-    slot_count, run_count, own_count = (zeros(x, 1) for x in ("slots", "run_count", "own_count"))
-    next_slot, count = scratch("next_slot", 1), scratch("count", 1)
-    touching[0] = listed.firsts[0] = 0
+    spheres, packing = BoundingSpheres(pool, poses), _Packing(pool, runs, touching, contacts)
     note("Collide the shapes that are near each other, of the bodies that are.")
     with loop(0, len(pool.kinds)) as kind:
         for bodies in spheres.near_body_pairs(kind):
-            next_slot[0] = start = slot_count[0]
-            for pair, is_near, _ in spheres.near_pairs(bodies):
-                first_slot = stored("first_slot", [Select(is_near, next_slot[0], -1)])
-                _collide(pool, pair, poses, first_slot, count, contacts)
-                with branch(count[0] > 0):
-                    require(touching[0] < pool.most_touching, Status.TOO_MANY_CONTACTS)
-                    entry = _entries(touching)[as_index(touching[0], pool.most_touching - 1)]
-                    entry.write((broadcast(pair), Select(count[0] > 0, first_slot[0], -1)))
-                    touching.add_at(0, 1)
-                    next_slot.add_at(0, count[0])
-            with branch((own_stop := next_slot[0]) > start):
-                own_count.add_at(0, own_stop - start)
-                fits = (own_count[0] <= pool.max_contacts) & (own_stop <= pool.slot_count)
-                require(fits, Status.TOO_MANY_CONTACTS)
-                slot_count[0] = stop = lane_max(own_stop)
-                slots = [as_index(slot, pool.slot_count) for slot in (start, stop)]
-                listed.write(Run(as_index(run_count[0], pool.most_runs - 1), bodies.number, *slots))
-                run_count.add_at(0, 1)
-                with loop(*slots) as slot, unless(is_taken := let(broadcast(slot) < own_stop)):
-                    numbers = zip(contacts[slot], EMPTY.numbers, strict=True)
-                    contacts[slot].write(Select(is_taken, x, empty) for x, empty in numbers)
-        listed.firsts[kind + 1] = run_count[0]
+            with packing.run(bodies.number):
+                for shapes in spheres.near_pairs(bodies):
+                    packing.add_pair(shapes, poses)
+        packing.end_kind(kind)
+
+
+class _Packing:
+    """Fills the pool, and fails if one lane has too many contacts or all need too many slots."""
+
+    def __init__(self, pool: Pool, runs: Array, touching: Array, contacts: Array) -> None:
+        self._pool, self._touching, self._contacts = pool, touching, contacts
+        self._runs = Runs(pool, runs)
+        touching[0] = self._runs.firsts[0] = 0
+        # These two are the same in all lanes, and the next two are each lane's own.
+        self._slot_count, self._run_count = zeros("slot_count", 1), zeros("run_count", 1)
+        self._contact_count, self._next_slot = zeros("contact_count", 1), scratch("next_slot", 1)
+
+    @contextmanager
+    def run(self, body_pair: Index) -> Iterator[None]:
+        """The pairs that are added meanwhile share a run, if any of them touches."""
+        pool = self._pool
+        self._next_slot[0] = start = self._slot_count[0]
+        yield
+        own_stop = self._next_slot[0]
+        with branch(own_stop > start):
+            self._contact_count[0] = count = let(self._contact_count[0] + own_stop - start)
+            fits = (count <= pool.max_contacts) & (own_stop <= pool.slot_count)
+            require(fits, Status.TOO_MANY_CONTACTS)
+            self._slot_count[0] = stop = lane_max(own_stop)
+            slots = [as_index(slot, pool.slot_count) for slot in (start, stop)]
+            number = as_index(self._run_count[0], pool.most_runs - 1)
+            self._runs.write(Run(number, body_pair, *slots))
+            self._run_count.add_at(0, 1)
+            note("Mark the slots that are empty in some lanes.")
+            with loop(*slots) as slot, unless(is_taken := let(broadcast(slot) < own_stop)):
+                numbers = zip(self._contacts[slot], EMPTY.numbers, strict=True)
+                self._contacts[slot].write(Select(is_taken, x, empty) for x, empty in numbers)
+
+    def add_pair(self, pair: Near, poses: Array) -> None:
+        pool, touching, count = self._pool, self._touching, scratch("count", 1)
+        first_slot = stored("first_slot", [Select(pair.lanes, self._next_slot[0], -1)])
+        _collide(pool, pair.number, poses, first_slot, count, self._contacts)
+        with branch(touches := let(count[0] > 0)):
+            require(touching[0] < pool.most_touching, Status.TOO_MANY_CONTACTS)
+            entry = _entries(touching)[as_index(touching[0], pool.most_touching - 1)]
+            entry.write((broadcast(pair.number), Select(touches, first_slot[0], -1)))
+            touching.add_at(0, 1)
+            self._next_slot.add_at(0, count[0])
+
+    def end_kind(self, kind: Index) -> None:
+        self._runs.firsts[kind + 1] = self._run_count[0]
 
 
 @Routine
@@ -101,6 +134,7 @@ def _(
     pool: Pool, d: Differential, poses: Array, runs: Array, touching: Array, contacts: Array
 ) -> None:
     find_contacts(pool, poses, runs, touching, contacts)
+    note("The lanes in which a slot is empty keep a tangent of zero.")
     for kind in range(len(pool.kinds)):
         for run in Runs(pool, runs).of_kind(kind):
             with loop(run.start, run.stop) as slot:

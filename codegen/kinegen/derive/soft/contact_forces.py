@@ -29,15 +29,14 @@ VectorsOut = Annotated[Array, Out("max_contacts", 3)]
 
 def _wrenches(solve: ConstraintSolve) -> Iterator[tuple[Contact, Force]]:
     """In loops of the program: each contact, and its wrench on the second shape, at its point."""
-    contacts = solve.soft.contacts
-    for group in contacts.groups:
+    for group in solve.soft.contacts.groups:
         for body_pair in group.body_pairs(solve.rows):
             for row in body_pair:
                 f = row.force([*row.part_of(solve.z)])
                 # Of the rows that are forces, the torques are only those of their lever arm.
                 torques = [entry if n >= 3 else 0 for n, entry in enumerate(f)]
                 torque, force = (Force.of(row.times_J_transposed(x)) for x in (torques, f))
-                wrench = Force(torque.angular, force.linear) * contacts.sign(body_pair)
+                wrench = Force(torque.angular, force.linear) * body_pair.sign
                 yield Contact.of(solve.collisions.contacts[row.index]), wrench.bound()
 
 

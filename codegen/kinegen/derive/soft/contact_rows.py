@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 
-from kinegen.derive.algebra.spatial import Force, Pose
+from kinegen.derive.algebra.spatial import Force, Motion, Pose
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.soft import laws
 from kinegen.derive.soft.columns import NO_COLUMN, Columns
@@ -27,7 +27,7 @@ from kinegen.program.recorder import let, loop, note
 from kinegen.program.reductions import clipped
 
 #: The zeros in J of any contact: its rows of torque have no force.
-_ZEROS = frozenset(product(range(3, 6), repeat=2))
+_ZEROS = frozenset(product(range(3, 6), range(3, 6)))
 #: Those for a contact frame along z, y and x. A force has no torque about its own axis.
 _LEVEL_ZEROS = frozenset(
     (row, column)
@@ -46,6 +46,18 @@ class ContactGroup(Group):
 
     pool: Pool
     number: int
+
+    @property
+    def pairs(self) -> slice:
+        """Its part of the pool's pairs."""
+        body_pairs = self.pool.first_body_pair[self.number : self.number + 2]
+        return slice(*(self.pool.first_pair[n] for n in body_pairs))
+
+    @cached_property
+    def signs(self) -> Table:
+        own = list(self.pool.kinds.values())[self.number]
+        signs = [-1 if self.pool.columns(pairs[0])[1] == NO_COLUMN else 1 for pairs in own]
+        return Table(f"{self.table.buffer.name}_sign", "Of each body pair's rows.", signs)
 
     def body_pairs(self, numbers: Array) -> Iterator[BodyPair]:
         """In a loop of the program: each that touches in any lane."""
@@ -68,6 +80,12 @@ class BodyPair:
         self.ends = group.ends_of(self.item)
         #: It leads from the second body's subtree origin to the first one's, if those may differ.
         self.shift = Runs(group.pool, numbers).shift(run)[: 3 * group.kind.is_shifted]
+
+    @property
+    def sign(self) -> Scalar:
+        """1 if the rows' force is that on the second shape, or -1 if only the first one moves."""
+        signs = self.group.signs
+        return int(signs.values[0]) if len(set(signs.values)) == 1 else signs[self.item]
 
     def __iter__(self) -> Iterator[Constraint]:
         with loop(self._run.start, self._run.stop) as slot:
@@ -99,27 +117,13 @@ class Contacts:
         entries = (entry for j in self.bodies for entry in motions[j])
         return stored("motions", entries).reshaped(len(self.bodies), 6)
 
-    def sign(self, body_pair: BodyPair) -> Scalar:
-        """1 if the rows' force is that on the second shape, or -1 if only the first one moves."""
-        group = body_pair.group
-        own = list(self.pool.kinds.values())[group.number]
-        signs = [-1 if self.pool.columns(pairs[0])[1] == NO_COLUMN else 1 for pairs in own]
-        if len(set(signs)) == 1:
-            return signs[0]
-        name = f"{group.table.buffer.name}_sign"
-        return Table(name, "Of each body pair's normals.", signs)[body_pair.item]
-
     def write_rows(self, at: RowInputs, runs: Array, contacts: Array, numbers: Array) -> None:
-        velocities = self.body_motions(at.axes, at.qd)
+        """From the runs and the contacts of `Collisions`."""
+        velocities, writer = self.body_motions(at.axes, at.qd), _RowWriter(self.pool, at)
         found, kept = Runs(self.pool, runs), Runs(self.pool, numbers)
         kept.firsts.copy_from(found.firsts)
-        inverse_inertia_of = at.inverse_inertias.of_pairs(self.pairs)
-        materials = Materials(self.tree, self.pairs)
-        radii = Table("pair_radius", "Of each second shape.", [p.second.radius for p in self.pairs])
         for group in self.groups:
-            body_pairs = self.pool.first_body_pair[group.number : group.number + 2]
-            among = slice(*(self.pool.first_pair[n] for n in body_pairs))
-            note(f"The rows of contacts with condim {group.kind.dimension}.")
+            note(group.title)
             for run in found.of_kind(group.number):
                 kept.write(run)
                 body_pair = BodyPair(group, numbers, run)
@@ -127,28 +131,10 @@ class Contacts:
                 shift = (origin - other[0]).bound() if group.kind.is_shifted else ()
                 body_pair.shift.write(shift)
                 velocity = relative_motion(velocities, body_pair.ends, shift)
-                sign = self.sign(body_pair)
                 for row in body_pair:
                     contact = Contact.of(contacts[row.index])
-                    pair, residual = clipped(contact.pair, among.start, math.inf), contact.residual
-                    friction, law = materials.of(pair, among)
-                    scales, cone_factor, mu, stiffest = self._cone(friction)
-                    wrenches = zip(_unit_wrenches(contact, origin), scales, strict=False)
-                    J = [(wrench * (sign * scale)).bound() for wrench, scale in wrenches]
-                    spring, inverse_inertia = at.spring(law, residual), inverse_inertia_of(pair)
-                    reference = [
-                        spring.reference(0 if n else residual, velocity.dot(wrench))
-                        for n, wrench in enumerate(J)
-                    ]
-                    row.is_inactive = is_inactive = let(~let(residual < 0))
-                    row.write(
-                        [[*wrench] for wrench in J],
-                        reference,
-                        Select(is_inactive, 0, spring.stiffness(inverse_inertia, cone_factor)),
-                        inverse_inertia=inverse_inertia * stiffest,
-                        coefficient=mu,
-                        z_round_off=at.z_round_off(reference[0], radii.gather(pair)),
-                    )
+                    contact = contact._replace(point=(contact.point - origin).bound())
+                    writer.write(body_pair, row, contact, velocity)
 
     def _origins(self, ends: Sequence[Index], poses: Array) -> list[Vector]:
         """The subtree origins of some bodies, about which their motions are taken."""
@@ -179,22 +165,55 @@ class Contacts:
         columns = reversed(self.pool.columns(pair))
         return tuple(self.bodies.index(j) for j in columns if j != NO_COLUMN)
 
+
+class _RowWriter:
+    """Holds what the rows of all contacts look up by their pair."""
+
+    def __init__(self, pool: Pool, at: RowInputs) -> None:
+        self._at, self._scene, self._materials = at, at.scene, Materials(at.tree, pool.pairs)
+        self._inverse_inertia_of = at.inverse_inertias.of_pairs(pool.pairs)
+        radii = [pair.second.radius for pair in pool.pairs]
+        self._radii = Table("pair_radius", "Of each pair's second shape.", radii)
+
+    def write(self, bodies: BodyPair, row: Constraint, contact: Contact, velocity: Motion) -> None:
+        """The contact's point and the bodies' relative velocity are about one origin."""
+        at, among, residual = self._at, bodies.group.pairs, contact.residual
+        # An empty slot takes the numbers of the group's first pair, so that its own are finite.
+        pair = clipped(contact.pair, among.start, math.inf)
+        friction, law = self._materials.of(pair, among)
+        scales, cone_factor, mu, stiffest = self._cone(friction)
+        wrenches = zip(_unit_wrenches(contact), scales, strict=False)
+        J = [(wrench * (bodies.sign * scale)).bound() for wrench, scale in wrenches]
+        spring, inverse_inertia = at.spring(law, residual), self._inverse_inertia_of(pair)
+        reference = [
+            spring.reference(0 if n else residual, velocity.dot(wrench))
+            for n, wrench in enumerate(J)
+        ]
+        row.is_inactive = is_inactive = let(~let(residual < 0))
+        row.write(
+            [[*wrench] for wrench in J],
+            reference,
+            Select(is_inactive, 0, spring.stiffness(inverse_inertia, cone_factor)),
+            inverse_inertia=inverse_inertia * stiffest,
+            coefficient=mu,
+            z_round_off=at.z_round_off(reference[0], self._radii.gather(pair)),
+        )
+
     def _cone(self, friction: Sequence[Scalar]) -> tuple[list[Scalar], Scalar, Scalar, float]:
         """The scale of each row, the cone's factor of R, an elliptic cone's μ, and the factor by
         which the stiffest row is stiffer than the normal one.
         """
         if not friction:
             return [1], 1, 0, 1
-        mu = let(friction[0] / math.sqrt(self.scene.impratio))
-        if self.scene.cone == "pyramidal":
+        mu = let(friction[0] / math.sqrt(self._scene.impratio))
+        if self._scene.cone == "pyramidal":
             factor = 2 * mu**2 * let(1 + friction[0] ** 2)
             return [1, *friction], clipped(factor, LEAST_PYRAMID_FACTOR, math.inf), 0, 1
-        return [1, *(let(each / mu) for each in friction)], 1, mu, max(self.scene.impratio, 1)
+        return [1, *(let(each / mu) for each in friction)], 1, mu, max(self._scene.impratio, 1)
 
 
-def _unit_wrenches(contact: Contact, origin: Vector) -> Iterator[Force]:
+def _unit_wrenches(contact: Contact) -> Iterator[Force]:
     """Unit forces along the normal and both tangents, then unit torques about them."""
     axes = contact.normal, contact.tangent, contact.normal.cross(contact.tangent).bound()
-    arm = (contact.point - origin).bound()
-    yield from (Force(arm.cross(axis), axis) for axis in axes)
+    yield from (Force(contact.point.cross(axis), axis) for axis in axes)
     yield from (Force(axis, Vector()) for axis in axes)

@@ -68,9 +68,10 @@ class Group:
     first_row: int = 0
 
     def __post_init__(self) -> None:
-        #: A constraint's count of numbers, and the distances between those of two constraints and
-        #: between their rows.
-        self.size = self.stride = _HEAD + self.kind.dimension + len(self.entries)
+        #: How many numbers a constraint has.
+        self.size = _HEAD + self.kind.dimension + len(self.entries)
+        #: From one constraint to the next, in the problem's numbers and in its rows.
+        self.stride = self.size
         self.row_stride = self.kind.dimension
 
     @property
@@ -298,11 +299,10 @@ class Problem(Generic[Inputs]):
         for source, group, first in self._sources:
             source.write(inputs, lambda i: group.constraint(numbers, first + i))  # noqa: B023
 
-    def active(self, numbers: Array, *, in_tree: bool | None = None) -> Iterator[Constraint]:
-        """As `Group.active`, for all groups or for those with this `is_in_tree`."""
+    def active(self, numbers: Array) -> Iterator[Constraint]:
+        """As `Group.active`, for all groups."""
         for group in self.groups:
-            if in_tree in (None, group.is_in_tree):
-                yield from group.active(numbers)
+            yield from group.active(numbers)
 
     def hard_rows(self, numbers: Array) -> Iterator[HardRow]:
         """In a loop of the program: each hard row."""

@@ -66,9 +66,9 @@ class SpringLaw(NamedTuple):
         (time, ratio), (d0, d1, width, middle, power) = softness.solref, softness.solimp
         ends = (d0, d1 - d0, 1 / width) if width > MIN_VALUE else ((d0 + d1) / 2, 0, 0)
         curves = middle, power, middle ** (1 - power), (1 - middle) ** (1 - power)
-        if time <= 0:
-            return SpringLaw(*ends, *curves, 1, -time / d1**2, 0, -ratio / d1, 0)
-        return SpringLaw(*ends, *curves, time, 0, d1**-2 / max(ratio**2, MIN_VALUE), 0, 2 / d1)
+        direct = 1, -time / d1**2, 0, -ratio / d1, 0
+        standard = time, 0, d1**-2 / max(ratio**2, MIN_VALUE), 0, 2 / d1
+        return SpringLaw._make((*ends, *curves, *(standard if time > 0 else direct)))
 
     def impedance(self, residual: Scalar) -> Scalar:
         x = clipped(sp.Abs(let(residual)) * self.inverse_width, -math.inf, 1)
