@@ -47,7 +47,7 @@ class Reference:
         self.scope, self.links = model._scope(), dict(self.layout.links)
         self.aux, self.parameters = np.array(self.scope.aux), model._assembly.parameters(self.scope)
         self.time, self.soft = 0.0, model._scene()
-        self.damping = StepDamping(model, self.soft)
+        self.damping = StepDamping(self.layout, model._assembly, model._options, self.soft)
         self.constraints = model._assembly.constraints(self.scope)
         self.redundancy = redundancy(model._assembly, self.scope, model._options.rounding)
         #: Each joint, with the matrix that takes qd to its velocity.

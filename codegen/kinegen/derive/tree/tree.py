@@ -84,7 +84,7 @@ class Tree:
         #: What later layers make of the tree once, by its class.
         self.companions: dict[type, Any] = {}
         self.scene = model._scene()
-        self.damping = StepDamping(model, self.scene)
+        self.damping = StepDamping(self.layout, model._assembly, model._options, self.scene)
 
     @cached_property
     def stepped(self) -> Tree:

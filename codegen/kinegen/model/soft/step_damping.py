@@ -20,11 +20,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinegen.model.builder import BaseModel
+from kinegen.model.items.assembly import Assembly
 from kinegen.model.items.constraints import Constraint
+from kinegen.model.options import Options
 from kinegen.model.records import Matrix
 from kinegen.model.soft.scene import AffineActuator, Damper, Scene
 from kinegen.model.tree.inertia import mass_matrix
+from kinegen.model.tree.layout import Layout
 from kinegen.model.tree.poses import link_poses
 
 #: The bound c on h λ, by method.
@@ -68,13 +70,14 @@ class Scaling:
 
 
 class StepDamping:
-    def __init__(self, model: BaseModel, scene: Scene | None) -> None:
-        self._model, self._scene = model, scene
-        self._layout = model._scope().layout
+    def __init__(
+        self, layout: Layout, assembly: Assembly, options: Options, scene: Scene | None
+    ) -> None:
+        self._layout, self._assembly, self._scene = layout, assembly, scene
         #: The joints' damping and friction that act in steps, and are no passive forces.
-        self.joints = self._joint_frictions() if model._options.friction is None else ()
+        self.joints = self._joint_frictions() if options.friction is None else ()
         #: Those that are passive forces.
-        self.passive_joints = self._joint_frictions() if model._options.friction else ()
+        self.passive_joints = self._joint_frictions() if options.friction else ()
 
     def scaling(self, method: str) -> Scaling:
         scene, rate = self._scene, _LARGEST_RATE[method]
@@ -90,7 +93,7 @@ class StepDamping:
             return Scaling(rate, True, tuple(x._replace(damping=0.0) for x in self.joints))
         is_selective = method != "implicitfast"
         # The open tree's μ can be far below a loop's, and would add inertia where none is needed.
-        if is_selective and self._model._assembly.of_type(Constraint):
+        if is_selective and self._assembly.of_type(Constraint):
             return Scaling(rate, True, self.joints)
         acting = *self.joints, *self.passive_joints
         coulomb = tuple(x._replace(damping=0.0) for x in acting)  # The scene has their dampers.
