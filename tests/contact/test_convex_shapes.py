@@ -135,8 +135,9 @@ def test_derivatives(shapes, double, derivatives, cases, names, rng):
 
 
 def test_a_cube_map_bounds_the_support_function(rng):
-    vertices, k = pebble(100) * (1, 0.1, 3), 6
-    chosen, slacks = (x.reshape(6, k, k) for x in cube_maps.tabulate(vertices, k))
+    vertices = pebble(100) * (1, 0.1, 3)
+    k, *by_cell = cube_maps.tabulate(vertices, range(100))
+    chosen, slacks = (x.reshape(6, k, k) for x in by_cell)
     for face, (u, v) in product(range(6), rng.uniform(-1, 1, (100, 2))):
         n = np.roll([1 if face < 3 else -1, u, v], face % 3)
         cell = face, int((u + 1) * k / 2), int((v + 1) * k / 2)

@@ -19,7 +19,7 @@ from kinegen.program.recorder import branch, broadcast
 def _contacts(
     a: PlacedShape, b: PlacedShape, margin: Scalar, *, has_patch: bool
 ) -> Iterator[ContactPoint]:
-    R, pairs = a.pose.R, a.shapes.pairs
+    R, pairs = a.pose.R, a.shapes.convex_pairs
     pose = Pose(R.T.times(b.pose.R), R.T @ (b.centre - a.centre))
     pair = packed([broadcast(a.number)], broadcast(b.number), pose, margin)
     is_near = near_lanes(pairs, pair, b.is_near)

@@ -2,7 +2,7 @@
 
 Searches that run one lane at a time find the touching features, and have no derivative. The lanes
 compute the contacts from those, with a term that is linear in the motion of the second shape. That
-term is zero, and gives the contacts their first derivatives.
+term is zero, and gives the contacts their first derivatives. Higher ones would not be exact.
 """
 
 from __future__ import annotations
@@ -25,7 +25,6 @@ from kinegen.derive.geometry.minkowski import (
     pose_and_margin,
 )
 from kinegen.derive.geometry.patches import (
-    CORNER_SIZE,
     CORNERS,
     NAMING_SIZE,
     PATCH_SIZE,
@@ -33,6 +32,7 @@ from kinegen.derive.geometry.patches import (
     find_patch,
 )
 from kinegen.derive.geometry.points import select
+from kinegen.derive.geometry.polygons import CORNER_SIZE, Corner
 from kinegen.derive.geometry.witnesses import WITNESS_SIZE, Witness, find_witness
 from kinegen.program.arrays import Array, scratch, stored, zeros
 from kinegen.program.operands import Condition, Scalar
@@ -170,7 +170,7 @@ def patch_contacts(
     with loop(1, CORNERS) as k:
         points[k].write([_beyond(margin), *Vector(), *Vector.unit(2)])
     with loop(0, CORNERS) as k, branch(is_used := let(broadcast(k) < patch.corner_count)):
-        point = _at_corner(patch, corners[k], _Motion(pose), radii)
+        point = _at_corner(patch, Corner.of(corners[k]), _Motion(pose), radii)
         points[k].write(select(is_used, point, points[k]))
 
 
@@ -180,27 +180,26 @@ def _between(a: Vector, n: Vector, distance: Scalar, radii: Array) -> list[Scala
     return [distance, *(a + n * (radii[0] + distance / 2)), *n]
 
 
-def _at_corner(patch: Patch, corner: Array, motion: _Motion, radii: Array) -> list[Scalar]:
+def _at_corner(patch: Patch, corner: Corner, motion: _Motion, radii: Array) -> list[Scalar]:
     """A corner of the patch stays on the incident face or edge, and over the sides that cut it."""
-    x, edge, side = Vector(corner[:3]), Vector(corner[3:6]), Vector(corner[6:9])
-    is_reversed, is_on_b = let(patch.is_reversed > 0), let(patch.has_edge <= patch.is_reversed)
-    v, turn = motion.of_point(x), motion.of_vector(patch.normal)
+    is_reversed = let(patch.is_reversed > 0)
+    v, turn = motion.of_point(corner.point), motion.of_vector(patch.normal)
     rolling = patch.rolling * patch.rolling.dot(turn)
     carried = select(is_reversed, v, Vector())
     relative = (select(is_reversed, -v, v) + rolling).bound()
     # It slides back along the cut edge onto the side, or rises over a corner onto B's face.
-    is_over_corner = let(corner[9] > patch.has_edge)
-    along = select(is_over_corner, patch.reference, edge)
-    across = select(is_over_corner, patch.normal, side)
+    is_over_corner = let((corner.is_on_two_planes > 0) & (patch.has_edge < 1))
+    along = select(is_over_corner, patch.reference, corner.edge)
+    across = select(is_over_corner, patch.normal, corner.plane)
     slope = let(along.dot(across))
     is_cut = let(sp.Ne(slope, 0))
     slide = along * Select(is_cut, across.dot(relative) / Select(is_cut, slope, 1), 0)
     dx = select(is_over_corner, slide, relative - slide)
-    height = let(patch.reference.dot(x - patch.origin + dx))
+    height = let(patch.reference.dot(corner.point - patch.origin + dx))
 
-    n = (patch.normal + select(is_on_b, turn, Vector())).bound()
-    x = (x + carried + dx).bound()
+    turns_with_b = is_reversed | (patch.has_edge < 1)
+    n = (patch.normal + select(turns_with_b, turn, Vector())).bound()
+    x = (corner.point + carried + dx).bound()
     on_first = select(is_reversed, x, x - patch.reference * height)
-    return _between(
-        on_first, n, height * Select(is_reversed, 1, let(patch.reference.dot(n))), radii
-    )
+    cosine = Select(is_reversed, 1, let(patch.reference.dot(n)))
+    return _between(on_first, n, height * cosine, radii)

@@ -36,13 +36,18 @@ class Core:
     #: By vertex, those that share an edge with it. Further vertices are only corners of faces.
     neighbours: Sequence[Sequence[int]] = ((),)
     faces: Sequence[Face] = ()
-    #: By vertex: for each of its faces, that face, or -1, and the far end of one of its edges.
-    spokes: Sequence[Sequence[tuple[int, int]]] = ((),)
+    #: By vertex: each half-edge that ends at it, as its face, or -1, and its other end.
+    half_edges: Sequence[Sequence[tuple[int, int]]] = ((),)
     semi_axes: Triple = ZERO
     #: That of the ball.
     radius: float = 0.0
     #: The height above its origin up to which corners may touch a plane.
     ceiling: float = 0.0
+
+    @property
+    def on_graph(self) -> list[int]:
+        """The vertices that hill climbing can reach."""
+        return [v for v, others in enumerate(self.neighbours) if others] or [0]
 
     @property
     def size(self) -> float:
@@ -59,8 +64,8 @@ def core_of(geom: Geom) -> Core:
             return _polytope(np.array(geom.vertices), geom.faces, ceiling(geom))
         case "box":
             corners = np.array([signs[::-1] for signs in product((-1, 1), repeat=3)]) * geom.size
-            spokes = [[(2 * k + 1 - (v >> k & 1), v ^ 1 << k) for k in range(3)] for v in range(8)]
-            return Core(corners, [[end for _, end in own] for own in spokes], _BOX_FACES, spokes)
+            edges = [[(2 * k + 1 - (v >> k & 1), v ^ 1 << k) for k in range(3)] for v in range(8)]
+            return Core(corners, [[end for _, end in own] for own in edges], _BOX_FACES, edges)
         case "cylinder":
             return _cylinder(ends, radius)
         case "capsule":
@@ -79,11 +84,11 @@ def prism() -> Core:
 
 
 def _polytope(vertices: Matrix, faces: Sequence[Face], highest: float = 0.0) -> Core:
-    spokes: list[list[tuple[int, int]]] = [[] for _ in vertices]
+    half_edges: list[list[tuple[int, int]]] = [[] for _ in vertices]
     for f, face in enumerate(faces):
         for k, v in enumerate(face.corners):
-            spokes[v].append((f, face.corners[k - 1]))
-    return Core(vertices, neighbours(vertices), faces, spokes, ceiling=highest)
+            half_edges[v].append((f, face.corners[k - 1]))
+    return Core(vertices, neighbours(vertices), faces, half_edges, ceiling=highest)
 
 
 def _cylinder(ends: Matrix, radius: float) -> Core:

@@ -7,9 +7,12 @@ So one look-up bounds the polytope, and tells hill climbing where to start.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
+from numpy.typing import NDArray
 
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.geometry.choices import argmax
@@ -21,23 +24,27 @@ from kinegen.program.recorder import let
 _MOST_CELLS = 24
 
 
-def cells_to_an_edge(vertex_count: int) -> int:
-    """It is even, so that no cell crosses a coordinate plane, and a box has no slack."""
-    return min(2 * math.ceil(math.sqrt(vertex_count) / 4), _MOST_CELLS)
+class CubeMap(NamedTuple):
+    k: int
+    #: By cell.
+    vertices: NDArray[np.int_]
+    slacks: Matrix
 
 
-def tabulate(vertices: Matrix, k: int) -> tuple[Matrix, Matrix]:
-    """Each cell's vertex, which is the support of its centre, and its slack.
+def tabulate(points: Matrix, among: Sequence[int]) -> CubeMap:
+    """For the hull of some of the points. A cell's vertex is the support of its centre.
 
-    h(n) - n·v is convex, so it is greatest at a corner of the cell.
+    h(n) - n·v is convex, so the slack is its greatest value at a corner of the cell. As k is even,
+    no cell crosses a coordinate plane, and a box has no slack.
     """
+    k, vertices = min(2 * math.ceil(math.sqrt(len(among)) / 4), _MOST_CELLS), points[list(among)]
     ticks = np.linspace(-1, 1, k + 1)
     chosen = np.array([(n @ vertices.T).argmax(axis=2) for n in _grids(ticks[1:] - 1 / k)])
     corners = _grids(ticks)
     heights = np.array([(n @ vertices.T).max(axis=2) for n in corners])
     shifts = [np.s_[:, i : i + k, j : j + k] for i in (0, 1) for j in (0, 1)]
     slacks = [heights[at] - (corners[at] * vertices[chosen]).sum(axis=3) for at in shifts]
-    return chosen.ravel(), np.max(slacks, axis=0).ravel()
+    return CubeMap(k, np.array(among)[chosen.ravel()], np.max(slacks, axis=0).ravel())
 
 
 def _grids(ticks: Matrix) -> Matrix:

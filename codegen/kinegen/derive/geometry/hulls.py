@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -25,74 +25,78 @@ from kinegen_runtime.package.abi import Status
 
 
 class _Lists:
-    """Lists of different lengths, one after another."""
+    """Lists of integers, one after another. The list n is `items[first[n] : first[n + 1]]`."""
 
-    def __init__(self, noun: str, lists: Sequence[Sequence[Any]]) -> None:
+    def __init__(self, name: str, summary: str, lists: Sequence[Sequence[int]], noun: str) -> None:
         starts = [0, *accumulate(map(len, lists))]
-        self.first = Table(f"first_{noun}", f"Of each list of {noun}s.", starts, noun=noun)
-        self.longest = max(map(len, lists), default=0)
+        self.first = Table(f"first_of_{name}", "Where each list starts.", starts, noun="first")
+        self.items = Table(name, summary, [n for own in lists for n in own], noun=noun)
+        self.longest = max(map(len, lists))
 
-    @contextmanager
-    def each(self, owner: Index) -> Iterator[Index]:
-        with loop(self.first[owner], self.first[owner + 1]) as k:
-            yield k
+    def places(self, n: Index, *, reverse: bool = False) -> AbstractContextManager[Index]:
+        """A loop over the places in `items` of the list n."""
+        return loop(self.first[n], self.first[n + 1], reverse=reverse)
 
 
 class Hulls:
-    """Equal shapes share a core, and the last core is a prism. Vertices and faces are numbered
-    throughout. The prism counts as one more shape."""
+    """Tables of the cores of some shapes, and last of a prism. Equal shapes share a core.
+
+    Vertices, faces and the cells of cube maps are numbered across all cores.
+    """
 
     def __init__(self, geoms: Sequence[Geom]) -> None:
         keys = [(geom.kind, geom.size, geom.vertices, geom.faces) for geom in geoms]
         distinct = dict(zip(keys, geoms, strict=True))
-        places = {key: n for n, key in enumerate(distinct)}
         parts = [*map(cores.core_of, distinct.values()), cores.prism()]
-        neighbours, spokes, corners, starts, bounds, rows = [], [], [], [], [], []
-        for core in parts:
-            v0, f0 = len(neighbours), len(corners)
-            cells = cube_maps.cells_to_an_edge(len(core.neighbours))
-            unused = [[]] * (len(core.vertices) - len(core.neighbours))
-            neighbours += [[v0 + v for v in own] for own in core.neighbours] + unused
-            spokes += [[(f0 + f if f >= 0 else -1, v0 + v) for f, v in x] for x in core.spokes]
-            spokes += unused
-            corners += [[v0 + v for v in face.corners] for face in core.faces]
-            rows.append((*core.semi_axes, core.radius, core.size, core.ceiling, cells, len(starts)))
-            on_graph = np.array([v for v, own in enumerate(core.neighbours) if own] or [0])
-            chosen, slacks = cube_maps.tabulate(core.vertices[on_graph], cells)
-            starts += (v0 + on_graph[chosen]).tolist()
-            bounds.append(np.column_stack([core.vertices[on_graph[chosen]], slacks]))
-        self.prism, self.first_of_prism = len(geoms), len(neighbours) - 6
-        self.shapes = Table(
-            "shape_cores",
-            "Each shape's semi-axes, radius, size, ceiling, cells to an edge and first cell.",
-            [*(rows[places[key]] for key in keys), rows[-1]],
-        )
-        self.vertices = Table(
-            "core_vertices", "Of the cores.", np.vstack([x.vertices for x in parts])
-        )
+        first_vertex = [0, *accumulate(len(core.vertices) for core in parts)]
+        #: The prism's number as a shape, and that of its first vertex.
+        self.prism, self.first_of_prism = len(geoms), first_vertex[-2]
+        vertices = np.vstack([core.vertices for core in parts])
+        self.vertices = Table("core_vertices", "The vertices of each shape's polytope.", vertices)
         normals = [face.normal for core in parts for face in core.faces]
-        self.normals = Table("face_normals", "Of the cores' faces, outwards.", normals)
-        self.starts = _integers("vertex", "hill_starts", "The vertex of each cell.", starts)
-        self.bounds = Table("cell_bounds", "Each cell's vertex and its slack.", np.vstack(bounds))
-        self.neighbours, self.spokes = _Lists("neighbour", neighbours), _Lists("spoke", spokes)
-        self.corners = _Lists("corner", corners)
-        self.neighbour = _integers("vertex", "vertex_neighbours", "Of each vertex.", *neighbours)
-        self.corner = _integers(
-            "vertex", "face_corners", "Of each face, counterclockwise.", *corners
+        self.normals = Table("face_normals", "Each face's outward normal.", normals)
+        self._connect(parts, first_vertex)
+
+        maps = [cube_maps.tabulate(core.vertices, core.on_graph) for core in parts]
+        starts = np.concatenate(
+            [x.vertices + v0 for x, v0 in zip(maps, first_vertex, strict=False)]
         )
-        faces, ends = zip(*(spoke for own in spokes for spoke in own), strict=True)
-        self.spoke_face = _integers("face", "spoke_faces", "The faces of each vertex.", faces)
-        self.spoke_end = _integers("vertex", "spoke_ends", "The edges of each vertex.", ends)
+        self.starts = Table("cell_vertices", "Each cell's vertex.", starts, noun="vertex")
+        bounds = np.column_stack([vertices[starts], np.concatenate([x.slacks for x in maps])])
+        self.bounds = Table("cell_bounds", "Each cell's vertex, and its slack.", bounds)
+
+        first_cell = [0, *accumulate(len(x.slacks) for x in maps)]
+        *rows, last = (
+            (*core.semi_axes, core.radius, core.size, core.ceiling, cube_map.k, cell)
+            for core, cube_map, cell in zip(parts, maps, first_cell, strict=False)
+        )
+        row_of = dict(zip(distinct, rows, strict=True))
+        summary = "Each shape's semi-axes, radius, size, ceiling, cells to an edge and first cell."
+        self.shapes = Table("shape_cores", summary, [*(row_of[key] for key in keys), last])
+
+    def _connect(self, parts: Sequence[cores.Core], first_vertex: Sequence[int]) -> None:
+        neighbours: list[list[int]] = []
+        faces: list[list[int]] = []
+        corners: list[list[int]] = []
+        ends: list[int] = []
+        for core, v0 in zip(parts, first_vertex, strict=False):
+            f0, corners_only = len(corners), range(len(core.neighbours), len(core.vertices))
+            neighbours += [[v0 + v for v in own] for own in core.neighbours]
+            neighbours += ([] for _ in corners_only)
+            faces += [[f0 + f if f >= 0 else -1 for f, _ in own] for own in core.half_edges]
+            faces += ([] for _ in corners_only)
+            ends += [v0 + v for own in core.half_edges for _, v in own]
+            corners += [[v0 + v for v in face.corners] for face in core.faces]
+        self.neighbours = _Lists("vertex_neighbours", "Of each vertex.", neighbours, "vertex")
+        self.corners = _Lists("face_corners", "Of each face, counterclockwise.", corners, "vertex")
+        self.faces = _Lists("vertex_faces", "Of each vertex's half-edges, or -1.", faces, "face")
+        self.edge_ends = Table("edge_ends", "The far end of each half-edge.", ends, noun="vertex")
 
     def vertex_index(self, number: Scalar) -> Index:
         return as_index(number, len(self.vertices.values) - 1)
 
     def face_index(self, number: Scalar) -> Index:
         return as_index(number, len(self.normals.values) - 1)
-
-
-def _integers(noun: str, name: str, summary: str, *lists: Iterable[int]) -> Table:
-    return Table(name, summary, [n for own in lists for n in own], noun=noun)
 
 
 class Support(NamedTuple):
@@ -154,14 +158,15 @@ class Hull:
         return let(self._first_cell + cell), largest
 
     def climb(self, n: Vector) -> Scalar:
+        """The number of the vertex that is farthest in a direction in the shape's frame."""
         tables = self.tables
         note("Start at a vertex that is stored for the direction, and climb to higher neighbours.")
         start = tables.starts[as_index(self._cell(n)[0], len(tables.starts.values) - 1)]
         best = stored("highest", [broadcast(start), n.dot(self._local_vertex(start))])
         with iterate(len(tables.vertices.values), Status.OK):
             current = best[0]
-            with tables.neighbours.each(tables.vertex_index(current)) as k:
-                v = tables.neighbour[k]
+            with tables.neighbours.places(tables.vertex_index(current)) as k:
+                v = tables.neighbours.items[k]
                 height, so_far = let(n.dot(self._local_vertex(v))), best[1]
                 is_higher = let(height > so_far)
                 best.write(
@@ -177,7 +182,7 @@ class Prism(Hull):
     def __init__(self, hulls: Hulls, vertices: Array) -> None:
         super().__init__(hulls, hulls.prism, Pose())
         self._vertices, self.semi_axes, self.radius = vertices, Vector(), 0
-        self.size = root(sum(Vector(vertices[v]).dot(Vector(vertices[v])) for v in range(4)))
+        self.size = root(sum(x**2 for x in vertices[:4].flat))  # An estimate will do.
 
     def _local_vertex(self, v: Index) -> Vector:
         return Vector(self._vertices[as_index(broadcast(v) - self.tables.first_of_prism, 5)])
@@ -197,6 +202,6 @@ class Prism(Hull):
 
     def normal(self, face: Index) -> Vector:
         first = self.tables.corners.first[face]
-        a, b, c = (self.vertex(self.tables.corner[first + k]) for k in range(3))
-        n = (b - a).cross(c - a).bound()
-        return (n * (1 / sp.sqrt(let(n.dot(n))))).bound()
+        a, b, c = (self.vertex(self.tables.corners.items[first + k]) for k in range(3))
+        n: Vector = (b - a).cross(c - a).bound()
+        return n * (1 / sp.sqrt(let(n.dot(n))))

@@ -14,7 +14,7 @@ import sympy as sp
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.geometry.minkowski import Pair, PairArray, Pairs
 from kinegen.derive.geometry.points import normalized_or
-from kinegen.derive.geometry.polygons import Polygon, quadrilateral
+from kinegen.derive.geometry.polygons import CORNER_SIZE, Corner, Polygon, quadrilateral
 from kinegen.derive.geometry.witnesses import Feature
 from kinegen.program.arrays import Array, scratch, stored
 from kinegen.program.operands import Condition, Scalar
@@ -24,7 +24,7 @@ from kinegen.program.routine import In, Out, Routine, piecewise_constant
 
 #: Faces are opposed, and an edge is flat on a face, within 5.1°.
 _FACE_COSINE, _EDGE_SINE = 0.996, 0.0888
-CORNERS, PATCH_SIZE, CORNER_SIZE = 4, 15, 10
+CORNERS, PATCH_SIZE = 4, 15
 #: The normal of the deepest contact, and the vertices of its simplex.
 NAMING_SIZE = 9
 
@@ -60,12 +60,12 @@ class _Side:
         self.feature, self.hull, self.outward = feature, feature.hull, outward
         tables = self.hull.tables
         #: Each face's normal and number.
-        self._faces, self._count = scratch("faces", tables.spokes.longest, 4), stored("count", [0])
+        self._faces, self._count = scratch("faces", tables.faces.longest, 4), stored("count", [0])
         first, *others = map(tables.vertex_index, feature.vertices)
-        with tables.spokes.each(first) as spoke, when(face := tables.spoke_face[spoke], ">=", 0):
+        with tables.faces.places(first) as j, when(face := tables.faces.items[j], ">=", 0):
             normal, shared = self.hull.normal(face), stored("shared", [0])
             for other in others:
-                with tables.spokes.each(other) as k, when(tables.spoke_face[k], "==", face):
+                with tables.faces.places(other) as k, when(tables.faces.items[k], "==", face):
                     shared.add_at(0, 1)
             with branch((shared[0] > 1) & (normal.dot(outward) > _EDGE_SINE)):
                 row = as_index(self._count[0], len(self._faces) - 1)
@@ -81,16 +81,15 @@ class _Side:
         """The far end of the feature if that is an edge, or of each edge at it if a vertex."""
         (first, second, _), count = self.feature.vertices, self.feature.vertex_count
         tables = self.hull.tables
-        with branch(count < 3), tables.spokes.each(tables.vertex_index(first)) as spoke:
-            end = Select(count > 1, second, broadcast(tables.spoke_end[spoke]))
+        with branch(count < 3), tables.faces.places(tables.vertex_index(first)) as k:
+            end = Select(count > 1, second, broadcast(tables.edge_ends[k]))
             yield self.hull.vertex(tables.vertex_index(end))
 
     def load(self, face: Scalar, polygon: Polygon) -> None:
         """The corners of a face, clockwise about its normal."""
         tables = self.hull.tables
-        first, number = tables.corners.first, tables.face_index(face)
-        with loop(first[number], first[number + 1], reverse=True) as k:
-            polygon.append(*self.hull.vertex(tables.corner[k]))
+        with tables.corners.places(tables.face_index(face), reverse=True) as k:
+            polygon.append(Corner(self.hull.vertex(tables.corners.items[k])))
 
 
 class _Choice:
@@ -133,8 +132,8 @@ class _Choice:
                     rolling = hull.pose.R.column(2).cross(aside) * sp.sqrt(scale)
                     normal = -n if is_reversed else n
                     self.patch.write(Patch(0, 1, int(is_reversed), Vector(), n, normal, rolling))
-                    self.incident.append(*(start + aside))
-                    self.incident.append(*(end + aside))
+                    self.incident.append(Corner(start + aside))
+                    self.incident.append(Corner(end + aside))
 
 
 @piecewise_constant
@@ -146,10 +145,9 @@ def find_patch(
     patch: Annotated[Array, Out(PATCH_SIZE)],
     corners: Annotated[Array, Out(CORNERS, CORNER_SIZE)],
 ) -> None:
-    """Up to four points of the incident face or edge that lie over the reference face.
+    """Up to four corners of the part of the incident face or edge that is over the reference face.
 
-    Each comes with the edge and the normal of the side that meet at it, and whether it is over a
-    corner of the reference face. If nothing lies flat, nothing is written.
+    If nothing lies flat, nothing is written.
     """
     cores = Pair(pairs, pair)
     normal, features = Vector(naming[:3]), Feature.pair(cores, list(naming[3:]))
@@ -161,15 +159,15 @@ def find_patch(
         for condition, side in (chosen.is_reversed < 1, a), (chosen.is_reversed > 0, b):
             with branch(condition):
                 side.load(choice.face[0], reference)
-        n, origin = chosen.reference, Vector(reference.corners[0][:3])
+        n, origin = chosen.reference, reference[0].point
         resolution, reach = cores.resolution, cores.reach
         note("Clip by each side of the reference face, and drop the corners that are out of reach.")
         with loop(0, reference.size) as k:
-            start, end = Vector(reference.corners[k][:3]), Vector(reference[broadcast(k) + 1][:3])
+            start, end = (reference[broadcast(k) + step].point for step in (0, 1))
             incident.clip(start, normalized_or(Vector(), (end - start).cross(n), 0), resolution)
         incident.keep(lambda x: n.dot(x - origin) < reach)
         count = incident.count[0]
-        places = quadrilateral(lambda k: Vector(incident[k][:3]), count, incident.size)
+        places = quadrilateral(lambda k: incident[k].point, count, incident.size)
         with loop(0, as_index(count, CORNERS)) as k:
-            corners[k].write(incident[places[k]][:CORNER_SIZE])
+            corners[k].write(incident[places[k]])
         patch.write(replace(chosen, corner_count=sp.Min(count, CORNERS), origin=origin))

@@ -82,7 +82,7 @@ def _plane_hull(plane: PlacedShape, hull: PlacedShape, margin: Scalar) -> Iterat
     down, corners = -(hull.pose.R.T @ plane.axis), zeros("corners", CORNERS, 4)
     depth = let(plane.axis.dot(hull.centre - plane.centre) - margin)
     query = stored("query", [*down, depth])
-    lowest_corners.per_lane(hull.is_near, hull.shapes.pairs, hull.number, query, corners)
+    lowest_corners.per_lane(hull.is_near, hull.shapes.convex_pairs, hull.number, query, corners)
     with loop(0, CORNERS) as k, branch(is_used := corners[k].booleans[3]):
         yield only_if(is_used, _on_plane(plane, hull.pose.point(Vector(corners[k][:3]))), margin)
 
@@ -106,20 +106,21 @@ def lowest_corners(
     with branch(down.dot(deepest) > plane[3]):
         corners[0].write([*deepest, 1])
         lowest = stored("lowest", [-1, -2])
-        with tables.spokes.each(tables.vertex_index(number)) as spoke:
-            face = tables.spoke_face[spoke]
+        with tables.faces.places(tables.vertex_index(number)) as k:
+            face = tables.faces.items[k]
             cosine = let(down.dot(hull.normal(face)))
             lowest.write(select(cosine > lowest[1], (broadcast(face), cosine), lowest))
         with branch(lowest[0] >= 0):
             face, start = tables.face_index(lowest[0]), scratch("start", 1)
             first, stop = (broadcast(tables.corners.first[face + n]) for n in (0, 1))
-            with tables.corners.each(face) as k, branch(sp.Eq(broadcast(tables.corner[k]), number)):
+            ring = tables.corners.items
+            with tables.corners.places(face) as k, branch(sp.Eq(broadcast(ring[k]), number)):
                 start[0] = broadcast(k)
 
             def corner(steps: Scalar) -> Vector:
                 place = let(start[0] + steps)
                 place = Select(place < stop, place, place - stop + first)
-                return hull.vertex(tables.corner[as_index(place, len(tables.corner.values) - 1)])
+                return hull.vertex(ring[as_index(place, len(ring.values) - 1)])
 
             chosen = quadrilateral(corner, let(stop - first), 1)
             with loop(1, as_index(stop - first, CORNERS)) as k:

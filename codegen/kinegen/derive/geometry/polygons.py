@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 import sympy as sp
 
@@ -14,8 +15,6 @@ from kinegen.program.primitives import Select
 from kinegen.program.recorder import as_index, branch, broadcast, let, loop, note, round_off
 from kinegen_runtime.package.abi import Status
 
-#: A corner is its position; the edge that was cut to make it and the normal of the plane that cut
-#: it; whether that edge lay in an earlier plane; and whether its own next edge lies in a plane.
 CORNER_SIZE = 11
 #: Squared areas that differ by less than this fraction are equal, as many of a regular polygon are.
 _TIE = 1e-9
@@ -23,26 +22,49 @@ _TIE = 1e-9
 _LONGEST_WALK = 2**20
 
 
+@dataclass(frozen=True)
+class Corner:
+    """A corner remembers how clipping made it, for its derivative."""
+
+    point: Vector
+    #: The edge that was cut, and the normal of the plane that cut it. Both are zero if none was.
+    edge: Vector = field(default_factory=Vector)
+    plane: Vector = field(default_factory=Vector)
+    #: Whether that edge, and whether the edge to the next corner, lies in a plane: 1 or 0.
+    is_on_two_planes: Scalar = 0
+    leads_along_plane: Scalar = 0
+
+    @staticmethod
+    def of(entries: Iterable[Scalar]) -> Corner:
+        x = list(entries)
+        return Corner(Vector(x[:3]), Vector(x[3:6]), Vector(x[6:9]), x[9], x[10])
+
+    def __iter__(self) -> Iterator[Scalar]:
+        yield from (*self.point, *self.edge, *self.plane)
+        yield from (self.is_on_two_planes, self.leads_along_plane)
+
+
 class Polygon:
-    """A convex polygon, or a segment, whose corners remember how clipping made them."""
+    """A convex polygon, or a segment."""
 
     def __init__(self, capacity: int) -> None:
-        self.corners, self.count = scratch("polygon", capacity, CORNER_SIZE), stored("count", [0])
+        self._rows, self.count = scratch("polygon", capacity, CORNER_SIZE), stored("count", [0])
 
     @property
     def size(self) -> Index:
-        return as_index(self.count[0], len(self.corners))
+        return as_index(self.count[0], len(self._rows))
 
-    def __getitem__(self, k: Scalar) -> Array:
-        """The corner k, for a real number k from -count to 2 count."""
-        count = self.count[0]
-        k = Select(k < 0, k + count, Select(k < count, k, k - count))
-        corner: Array = self.corners[as_index(k, len(self.corners) - 1)]
-        return corner
+    def __getitem__(self, k: Scalar) -> Corner:
+        """The corner k, which may have gone around once."""
+        k, count = let(k), self.count[0]
+        return Corner.of(self._row(Select(k < count, k, k - count)))
 
-    def append(self, *entries: Scalar) -> None:
-        row = [*entries, *[0] * (CORNER_SIZE - len(entries))]
-        self.corners[as_index(self.count[0], len(self.corners) - 1)].write(row)
+    def _row(self, k: Scalar) -> Array:
+        row: Array = self._rows[as_index(k, len(self._rows) - 1)]
+        return row
+
+    def append(self, corner: Corner) -> None:
+        self._row(self.count[0]).write(corner)
         self.count.add_at(0, 1)
 
     def clip(self, origin: Vector, inward: Vector, resolution: Scalar) -> None:
@@ -50,42 +72,38 @@ class Polygon:
 
         A corner within `resolution` of the plane is on it, so that no corner is doubled.
         """
-
-        def height(corner: Array) -> Scalar:
-            return let(inward.dot(Vector(corner[:3]) - origin))
-
-        kept, count = Polygon(len(self.corners)), self.count[0]
+        kept, count = Polygon(len(self._rows)), self.count[0]
         with loop(0, self.size) as k:
-            start, end = self.corners[k], self[broadcast(k) + 1]
-            h0, h1 = height(start), height(end)
+            start, end, after = (self[broadcast(k) + step] for step in range(3))
+            h0, h1, h2 = (let(inward.dot(x.point - origin)) for x in (start, end, after))
             is_edge = (count > 2) | (broadcast(k) < count - 1)
-            leaves, enters = (
-                (h0 > resolution) & (h1 < -resolution),
-                (h1 > resolution) & (h0 < -resolution),
-            )
-            with branch(is_edge & (leaves | enters)):
-                edge = (Vector(end[:3]) - Vector(start[:3])).bound()
-                point = Vector(start[:3]) + edge * (h0 / (h0 - h1))
-                kept.append(*point, *edge, *inward, start[10], Select(leaves, 1, start[10]))
+            leaves = let((h0 > resolution) & (h1 < -resolution))
+            with branch(is_edge & (leaves | (h1 > resolution) & (h0 < -resolution))):
+                edge, is_along = (end.point - start.point).bound(), start.leads_along_plane
+                point = start.point + edge * (h0 / (h0 - h1))
+                kept.append(Corner(point, edge, inward, is_along, Select(leaves, 1, is_along)))
             with branch(h1 >= -resolution):
-                is_last = (h1 <= resolution) & (height(self[broadcast(k) + 2]) < -resolution)
-                kept.append(*end[:10], Select(is_last, 1, end[10]))
+                is_last = (h1 <= resolution) & (h2 < -resolution)
+                is_along = Select(is_last, 1, end.leads_along_plane)
+                kept.append(replace(end, leads_along_plane=is_along))
         with loop(0, kept.size) as k:
-            self.corners[k].write(kept.corners[k])
+            self._rows[k].write(kept._rows[k])
         self.count[0] = kept.count[0]
 
     def keep(self, condition: Callable[[Vector], Condition]) -> None:
         size = self.size
         self.count[0] = 0
-        with loop(0, size) as k, branch(condition(Vector(self.corners[k][:3]))):
-            self.append(*self.corners[k])
+        with loop(0, size) as k:
+            corner = Corner.of(self._rows[k])
+            with branch(condition(corner.point)):
+                self.append(corner)
 
 
 def quadrilateral(corner: Callable[[Scalar], Vector], count: Scalar, anchors: Index) -> Array:
     """The places of four corners that span a large area, by MuJoCo's greedy walk around a polygon.
 
     For each of the first corners as the anchor a, it advances d while the area grows, and after
-    each such step c and then b. `corner` must take places up to twice the count.
+    each such step c and then b.
     """
     note("Of more than four corners, choose four that span a large area.")
     chosen, walk = stored("chosen", range(4)), stored("walk", range(4))

@@ -27,12 +27,12 @@ class Shapes:
         self.size = Table("shape_size", "Each shape's sizes.", [geom.size for geom in self.geoms])
 
     @cached_property
-    def pairs(self) -> Pairs:
+    def convex_pairs(self) -> Pairs:
         return Pairs(Hulls(self.geoms), self.settings)
 
     @cached_property
     def prisms(self) -> Pairs:
-        return Pairs(self.pairs.hulls, self.settings, has_prism=True)
+        return Pairs(self.convex_pairs.hulls, self.settings, has_prism=True)
 
     def placed(self, kind: ShapeKind, index: Index, pose: Pose) -> PlacedShape:
         return PlacedShape(kind, pose, Vector(self.size[index]), index, self)

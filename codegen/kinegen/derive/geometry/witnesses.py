@@ -1,10 +1,10 @@
 """The witness points a and b of two cores, refined by Newton's method and differentiated.
 
-They satisfy b - a = d n for the normal n and the distance d. Each core has flat directions e, along
+They satisfy b - a = s n for the normal n and the distance s. Each core has flat directions e, along
 which its witness slides freely and to which n is perpendicular, and a matrix H of radii of
 curvature, so that its support point moves by H dn. Linearised, with slides u,
 
-    (H_a + H_b + d I) dn + Σ u e + dd n = r,    e·dn = y for each flat e.
+    (H_a + H_b + s I) dn + Σ u e = r in the tangent plane,    e·dn = y for each flat e.
 
 With the residuals as r and y that is a Newton step, and with the motion of B it is the derivative.
 """
@@ -76,6 +76,7 @@ class Witness:
     directions: Sequence[Vector]
     #: For each: 1 if A is flat along it, -1 if B is, and otherwise 0.
     owners: Sequence[Scalar]
+    #: H_a and H_b.
     radii: Sequence[Matrix]
 
     @staticmethod
@@ -91,7 +92,10 @@ class Witness:
         yield from (*H_a.upper, *H_b.upper)
 
     def solve(self, r: Vector, y: Sequence[Scalar]) -> tuple[Vector, Vector]:
-        """dn and da. Where the normal is not unique, as for concentric shapes, dn = 0."""
+        """The changes dn and da of the normal and of A's witness.
+
+        Where the normal is not unique, as for concentric shapes, dn = 0.
+        """
         n, (e1, e2), r = self.normal, self.directions, r.bound()
         area = let(1 / let(n.dot(e1.cross(e2))))
         f1, f2 = (e2.cross(n) * area).bound(), (n.cross(e1) * area).bound()  # The dual basis.
@@ -134,15 +138,15 @@ class _Surface:
         self._point = select((hull.semi_axes[0] > 0) & ~self._is_cap, on_axis, witness)
 
     def at(self, normal: Vector) -> tuple[Vector, Matrix]:
-        """Its support point, and H = (E² - s sᵀ) / |E n| for the ellipsoid's support point s."""
+        """Its support point, and H = (E² - x xᵀ) / |E n| for the ellipsoid's support point x."""
         hull, R = self._hull, self._hull.pose.R
-        s, scale = hull.on_ellipsoid(hull.local(normal * self._sign))
-        s, scale = select(self._is_cap, Vector(), R @ s), let(Select(self._is_cap, 0, scale))
-        RE = Matrix([x * e for x, e in zip(row, hull.semi_axes, strict=True)] for row in R.rows)
+        x, scale = hull.on_ellipsoid(hull.local(normal * self._sign))
+        x, scale = select(self._is_cap, Vector(), R @ x), let(Select(self._is_cap, 0, scale))
+        RE = Matrix([r * e for r, e in zip(row, hull.semi_axes, strict=True)] for row in R.rows)
         H = Matrix.of(
-            lambda i, j: let(RE.rows[i].dot(RE.rows[j]) - s[i] * s[j]) * scale, symmetric=True
+            lambda i, j: let(RE.rows[i].dot(RE.rows[j]) - x[i] * x[j]) * scale, symmetric=True
         )
-        return (self._point + s).bound(), H.bound()
+        return (self._point + x).bound(), H.bound()
 
 
 def _directions(a: _Surface, b: _Surface, n: Vector) -> tuple[list[Vector], list[Scalar]]:
@@ -150,9 +154,8 @@ def _directions(a: _Surface, b: _Surface, n: Vector) -> tuple[list[Vector], list
     uses_a = let((a.flat_count > 1) | (a.flat_count > 0) & (b.flat_count < 2))
     count = let(Select(uses_a, a.flat_count, b.flat_count))
     owner = let(Select(count > 0, Select(uses_a, 1, -1), 0))
-    first = normalized_or(
-        n, select(count > 0, select(uses_a, a.flats[0], b.flats[0]), tangent_of(n)), 0
-    )
+    first = normalized_or(n, select(uses_a, a.flats[0], b.flats[0]), 0)
+    first = select(count > 0, first, tangent_of(n))
     second = select(count > 1, select(uses_a, a.flats[1], b.flats[1]), b.flats[0])
     second = normalized_or(first, second, 0)
     has_second = let((count > 1) | uses_a & (b.flat_count > 0))
@@ -173,21 +176,14 @@ def find_witness(
     On curved cores, Newton steps refine it for as long as they do not make the overlap greater.
     """
     cores, simplex = Pair(pairs, pair), Simplex.of(found)
-    w, a = (
-        Vector(
-            dot(simplex.weights, (point[k] for point in simplex.points)) for k in columns
-        ).bound()
-        for columns in (range(3), range(3, 6))
-    )
+    mixed = [let(dot(simplex.weights, (point[k] for point in simplex.points))) for k in range(6)]
+    w, a = Vector(mixed[:3]), Vector(mixed[3:])
     features = Feature.pair(cores, simplex.vertices)
     first = _Surface(features[0], simplex, a, 1)
     second = _Surface(features[1], simplex, (a - w).bound(), -1)
     normal, best = stored("normal", simplex.normal), stored("best", [*a, simplex.distance[0]])
     farthest = scratch("farthest", POINT_SIZE)
-    trust = let(
-        _TRUST
-        * sp.Min(cores.first.size + cores.first.radius, cores.second.size + cores.second.radius)
-    )
+    trust = let(_TRUST * sp.Min(*(let(hull.size + hull.radius) for hull in cores)))
     with iterate(_NEWTON_STEPS, Status.OK):
         n, point, distance = Vector(normal), Vector(best[:3]), best[3]
         (a, H_a), (b, H_b) = first.at(n), second.at(n)
