@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import combinations_with_replacement
 
 from kinegen.derive.algebra.spatial import Pose
-from kinegen.derive.geometry.convex_points import Touch, near_lanes
+from kinegen.derive.geometry.convex_points import ConvexContact, near_lanes
 from kinegen.derive.geometry.minkowski import packed
 from kinegen.derive.geometry.patches import CORNERS
 from kinegen.derive.geometry.points import Collider, Colliders, ContactPoint, tangent_of
@@ -24,9 +24,9 @@ def _contacts(
     pair = packed([broadcast(a.number)], broadcast(b.number), pose, margin)
     is_near = near_lanes(pairs, pair, b.is_near)
     with branch(is_near.booleans[0]):
-        touch = Touch(pairs, pair, is_near)
-        deepest = touch.contact
-        found = touch.patch(deepest.distance < margin, deepest) if has_patch else [deepest]
+        contact = ConvexContact(pairs, pair, is_near)
+        deepest = contact.deepest
+        found = contact.patch(deepest.distance < margin, deepest) if has_patch else [deepest]
         for distance, point, local_normal in found:
             n = (R @ local_normal).bound()
             yield ContactPoint(distance, a.pose.point(point), n, tangent_of(n))

@@ -18,15 +18,15 @@ from kinegen.derive.geometry.epa import epa
 from kinegen.derive.geometry.gjk import cull, gjk
 from kinegen.derive.geometry.minkowski import (
     SIMPLEX_SIZE,
+    ConvexPairs,
     Pair,
     PairArray,
-    Pairs,
     Simplex,
     pose_and_margin,
 )
 from kinegen.derive.geometry.patches import (
     CORNERS,
-    NAMING_SIZE,
+    FEATURES_SIZE,
     PATCH_SIZE,
     Patch,
     find_patch,
@@ -52,19 +52,19 @@ class LocalContact(NamedTuple):
         return LocalContact(distance, Vector(rest[:3]), Vector(rest[3:]))
 
 
-class Touch:
+class ConvexContact:
     """The contact of least overlap of a pair, in the lanes that `near_lanes` gave.
 
     Elsewhere, and where the shapes turn out to be out of reach, its distance is beyond the margin.
     """
 
-    def __init__(self, pairs: Pairs, pair: Array, is_near: Array) -> None:
+    def __init__(self, pairs: ConvexPairs, pair: Array, is_near: Array) -> None:
         self._pairs, self._pair = pairs, pair
         #: What `patch` starts from: a normal, and three vertices of each shape.
-        self.naming = scratch("naming", NAMING_SIZE)
+        self.features = scratch("features", FEATURES_SIZE)
         self._radii, contact = scratch("radii", 2), scratch("contact", 7)
-        deepest_contact(pairs, pair, is_near, self.naming, self._radii, contact)
-        self.contact = LocalContact.of(contact)
+        deepest_contact(pairs, pair, is_near, self.features, self._radii, contact)
+        self.deepest = LocalContact.of(contact)
 
     def patch(self, where: Condition, fallback: LocalContact) -> Iterator[LocalContact]:
         """The corners of the patch where flat parts meet, or else the fallback.
@@ -73,12 +73,12 @@ class Touch:
         """
         points, is_wanted = scratch("points", CORNERS, 7), stored("wanted", [Select(where, 1, 0)])
         points[0].write([fallback.distance, *fallback.point, *fallback.normal])
-        patch_contacts(self._pairs, self._pair, is_wanted, self.naming, self._radii, points)
+        patch_contacts(self._pairs, self._pair, is_wanted, self.features, self._radii, points)
         with loop(0, CORNERS) as k, branch(points[k][0] < pose_and_margin(self._pair)[1]):
             yield LocalContact.of(points[k])
 
 
-def near_lanes(pairs: Pairs, pair: Array, where: Condition) -> Array:
+def near_lanes(pairs: ConvexPairs, pair: Array, where: Condition) -> Array:
     """One boolean: whether the shapes may be within their margin. Most pairs end here."""
     is_near = stored("is_near", [Select(where, 1, 0)])
     cull(pairs, pair, is_near)
@@ -88,9 +88,9 @@ def near_lanes(pairs: Pairs, pair: Array, where: Condition) -> Array:
 @piecewise_constant
 @Routine
 def search(
-    pairs: Pairs,
+    pairs: ConvexPairs,
     pair: PairArray,
-    naming: Annotated[Array, Out(NAMING_SIZE)],
+    features: Annotated[Array, Out(FEATURES_SIZE)],
     radii: Annotated[Array, Out(2)],
     witness: Annotated[Array, Out(WITNESS_SIZE)],
 ) -> None:
@@ -102,7 +102,7 @@ def search(
         epa(pairs, pair, found)
     with branch(simplex.distance[0] < reach + cores.tolerance):
         find_witness(pairs, pair, found, witness)
-        naming.write([*witness[:3], *simplex.vertices])
+        features.write([*witness[:3], *simplex.vertices])
         radii.write(hull.radius for hull in cores)
 
 
@@ -126,10 +126,10 @@ def _beyond(margin: Scalar) -> Scalar:
 
 @Routine
 def deepest_contact(
-    pairs: Pairs,
+    pairs: ConvexPairs,
     pair: PairArray,
     is_near: Annotated[Array, In(1)],
-    naming: Annotated[Array, Out(NAMING_SIZE)],
+    features: Annotated[Array, Out(FEATURES_SIZE)],
     radii: Annotated[Array, Out(2)],
     contact: Annotated[Array, Out(7)],
 ) -> None:
@@ -137,9 +137,9 @@ def deepest_contact(
     (pose, margin), (x, y, z) = pose_and_margin(pair), map(Vector.unit, range(3))
     apart = Witness(z, Vector(), _beyond(margin), (x, y), (1, 1), [Matrix.scaling(0)] * 2)
     found = stored("witness", apart)
-    naming.clear()
+    features.clear()
     radii.clear()
-    search.per_lane(is_near.booleans[0], pairs, pair, naming, radii, found)
+    search.per_lane(is_near.booleans[0], pairs, pair, features, radii, found)
 
     motion, witness = _Motion(pose), Witness.of(found)
     n, H_b = witness.normal, witness.radii[1]
@@ -152,10 +152,10 @@ def deepest_contact(
 
 @Routine
 def patch_contacts(
-    pairs: Pairs,
+    pairs: ConvexPairs,
     pair: PairArray,
     is_wanted: Annotated[Array, In(1)],
-    naming: Annotated[Array, In(NAMING_SIZE)],
+    features: Annotated[Array, In(FEATURES_SIZE)],
     radii: Annotated[Array, In(2)],
     points: Annotated[Array, Out(CORNERS, 7)],
 ) -> None:
@@ -165,7 +165,7 @@ def patch_contacts(
     """
     pose, margin = pose_and_margin(pair)
     found, corners = zeros("patch", PATCH_SIZE), zeros("corners", CORNERS, CORNER_SIZE)
-    find_patch.per_lane(is_wanted.booleans[0], pairs, pair, naming, found, corners)
+    find_patch.per_lane(is_wanted.booleans[0], pairs, pair, features, found, corners)
     patch = Patch.of(found)
     with loop(1, CORNERS) as k:
         points[k].write([_beyond(margin), *Vector(), *Vector.unit(2)])

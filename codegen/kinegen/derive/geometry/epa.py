@@ -10,9 +10,9 @@ from kinegen.derive.algebra.vectors import CYCLE, Vector
 from kinegen.derive.geometry.minkowski import (
     POINT_SIZE,
     SIMPLEX_SIZE,
+    ConvexPairs,
     Pair,
     PairArray,
-    Pairs,
     Simplex,
     position,
     support,
@@ -33,7 +33,7 @@ _FACES = 2 * _VERTICES
 
 
 @Routine
-def epa(pairs: Pairs, pair: PairArray, result: Annotated[Array, Out(SIMPLEX_SIZE)]) -> None:
+def epa(pairs: ConvexPairs, pair: PairArray, result: Annotated[Array, Out(SIMPLEX_SIZE)]) -> None:
     """Replace GJK's simplex of two cores that overlap by that of their least overlap.
 
     If the polytope runs out of vertices, as it may for concentric round shapes, the normal is the
@@ -60,7 +60,7 @@ def epa(pairs: Pairs, pair: PairArray, result: Annotated[Array, Out(SIMPLEX_SIZE
     polytope.face_on_normal(simplex)
 
 
-def _complete_triangle(pairs: Pairs, pair: PairArray, simplex: Simplex) -> None:
+def _complete_triangle(pairs: ConvexPairs, pair: PairArray, simplex: Simplex) -> None:
     """Give a point or a segment more support points: of six, the one that spans most with it."""
     points, candidate = simplex.points, scratch("candidate", POINT_SIZE)
     directions, widest = scratch("directions", 6, 3), scratch("widest", 1)

@@ -10,9 +10,9 @@ from kinegen.derive.algebra.vectors import CYCLE, Vector
 from kinegen.derive.geometry.minkowski import (
     POINT_SIZE,
     SIMPLEX_SIZE,
+    ConvexPairs,
     Pair,
     PairArray,
-    Pairs,
     Simplex,
     position,
     support,
@@ -32,7 +32,7 @@ _ITERATIONS, _CULLING_STEPS = 100, 4
 
 @piecewise_constant
 @Routine
-def cull(pairs: Pairs, pair: PairArray, is_near: Annotated[Array, Out(1)]) -> None:
+def cull(pairs: ConvexPairs, pair: PairArray, is_near: Annotated[Array, Out(1)]) -> None:
     """Clear the flag in the lanes where a plane separates two shapes by more than their margin.
 
     It takes a few steps of Gilbert's algorithm, on the cube maps' bounds of the support functions.
@@ -52,7 +52,7 @@ def cull(pairs: Pairs, pair: PairArray, is_near: Annotated[Array, Out(1)]) -> No
 
 @Routine
 def gjk(
-    pairs: Pairs,
+    pairs: ConvexPairs,
     pair: PairArray,
     limit: Annotated[Array, In(1)],
     result: Annotated[Array, Out(SIMPLEX_SIZE)],

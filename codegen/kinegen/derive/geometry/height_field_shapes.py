@@ -9,7 +9,7 @@ import sympy as sp
 
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.geometry.choices import argmax
-from kinegen.derive.geometry.convex_points import LocalContact, Touch
+from kinegen.derive.geometry.convex_points import ConvexContact, LocalContact
 from kinegen.derive.geometry.height_field_prisms import Prism
 from kinegen.derive.geometry.hulls import Support
 from kinegen.derive.geometry.points import normalized_or, select
@@ -27,7 +27,7 @@ class Hit(NamedTuple):
 
     contact: LocalContact
     #: The features that GJK and EPA found.
-    features: Touch | None = None
+    features: ConvexContact | None = None
 
 
 def hit(prism: Prism, shape: PlacedShape, margin: Scalar, where: Condition) -> Iterator[Hit]:
@@ -36,7 +36,7 @@ def hit(prism: Prism, shape: PlacedShape, margin: Scalar, where: Condition) -> I
         yield Hit(_sphere_contact(prism, shape.centre, shape.size[0], where))
     else:
         for touch in prism_touch(prism.clipping_order, prism.grid.lower[2], shape, margin, where):
-            yield Hit(touch.contact, touch)
+            yield Hit(touch.deepest, touch)
 
 
 def support(shape: PlacedShape, direction: Vector, where: Condition) -> Support:

@@ -29,7 +29,7 @@ POINT_SIZE = 8
 _CURVED_TOLERANCE = 0.003
 
 
-class Pairs:
+class ConvexPairs:
     """What the routines for two cores are derived for: any two shapes, or a prism and a shape."""
 
     def __init__(self, hulls: Hulls, settings: SettingArrays, *, has_prism: bool = False) -> None:
@@ -52,7 +52,7 @@ PairArray = Annotated[Array, In("pair")]
 
 
 class Pair:
-    def __init__(self, pairs: Pairs, array: Array) -> None:
+    def __init__(self, pairs: ConvexPairs, array: Array) -> None:
         hulls = pairs.hulls
         self.first = (
             Prism(hulls, array[14:].reshaped(6, 3))
@@ -118,7 +118,7 @@ def position(points: Array, k: Index) -> Vector:
 
 @Routine
 def support(
-    pairs: Pairs,
+    pairs: ConvexPairs,
     pair: PairArray,
     normal: Annotated[Array, In(3)],
     point: Annotated[Array, Out(POINT_SIZE)],

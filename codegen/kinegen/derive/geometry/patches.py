@@ -12,7 +12,7 @@ from typing import Annotated
 import sympy as sp
 
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.geometry.minkowski import Pair, PairArray, Pairs
+from kinegen.derive.geometry.minkowski import ConvexPairs, Pair, PairArray
 from kinegen.derive.geometry.points import normalized_or
 from kinegen.derive.geometry.polygons import CORNER_SIZE, Corner, Polygon, quadrilateral
 from kinegen.derive.geometry.witnesses import Feature
@@ -26,7 +26,7 @@ from kinegen.program.routine import In, Out, Routine, piecewise_constant
 _FACE_COSINE, _EDGE_SINE = 0.996, 0.0888
 CORNERS, PATCH_SIZE = 4, 15
 #: The normal of the deepest contact, and the vertices of its simplex.
-NAMING_SIZE = 9
+FEATURES_SIZE = 9
 
 
 @dataclass(frozen=True)
@@ -139,9 +139,9 @@ class _Choice:
 @piecewise_constant
 @Routine
 def find_patch(
-    pairs: Pairs,
+    pairs: ConvexPairs,
     pair: PairArray,
-    naming: Annotated[Array, In(NAMING_SIZE)],
+    features: Annotated[Array, In(FEATURES_SIZE)],
     patch: Annotated[Array, Out(PATCH_SIZE)],
     corners: Annotated[Array, Out(CORNERS, CORNER_SIZE)],
 ) -> None:
@@ -150,8 +150,8 @@ def find_patch(
     If nothing lies flat, nothing is written.
     """
     cores = Pair(pairs, pair)
-    normal, features = Vector(naming[:3]), Feature.pair(cores, list(naming[3:]))
-    a, b = _Side(features[0], normal), _Side(features[1], -normal)
+    normal, (first, second) = Vector(features[:3]), Feature.pair(cores, list(features[3:]))
+    a, b = _Side(first, normal), _Side(second, -normal)
     choice = _Choice(a, b)
     incident, reference = choice.incident, Polygon(pairs.hulls.corners.longest)
     with branch(incident.count[0] > 0):

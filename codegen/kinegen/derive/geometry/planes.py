@@ -11,7 +11,7 @@ import sympy as sp
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.geometry.hulls import Hull
-from kinegen.derive.geometry.minkowski import Pairs
+from kinegen.derive.geometry.minkowski import ConvexPairs
 from kinegen.derive.geometry.patches import CORNERS
 from kinegen.derive.geometry.points import (
     Collider,
@@ -90,7 +90,7 @@ def _plane_hull(plane: PlacedShape, hull: PlacedShape, margin: Scalar) -> Iterat
 @piecewise_constant
 @Routine
 def lowest_corners(
-    pairs: Pairs,
+    pairs: ConvexPairs,
     shape: Annotated[Index, INDEX],
     plane: Annotated[Array, In(4)],
     corners: Annotated[Array, Out(CORNERS, 4)],

@@ -7,9 +7,9 @@ from typing import Annotated
 
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.geometry.convex_points import Touch, near_lanes
+from kinegen.derive.geometry.convex_points import ConvexContact, near_lanes
 from kinegen.derive.geometry.hulls import Hull, Support
-from kinegen.derive.geometry.minkowski import Pairs, packed
+from kinegen.derive.geometry.minkowski import ConvexPairs, packed
 from kinegen.derive.geometry.points import select
 from kinegen.derive.geometry.shapes import PlacedShape
 from kinegen.program.arrays import Array, stored, zeros
@@ -20,7 +20,7 @@ from kinegen.program.routine import INDEX, In, Out, Routine, piecewise_constant
 
 def prism_touch(
     top: Sequence[Vector], bottom: Scalar, shape: PlacedShape, margin: Scalar, where: Condition
-) -> Iterator[Touch]:
+) -> Iterator[ConvexContact]:
     """Yields once, in a branch that is skipped if the two are apart in all lanes.
 
     The top's corners go counterclockwise, and have no derivative. The origin should be near them.
@@ -30,16 +30,16 @@ def prism_touch(
     pair, prisms = packed(first, broadcast(shape.number), shape.pose, margin), shape.shapes.prisms
     is_near = near_lanes(prisms, pair, where)
     with branch(is_near.booleans[0]):
-        yield Touch(prisms, pair, is_near)
+        yield ConvexContact(prisms, pair, is_near)
 
 
 def use_top_face(
-    touch: Touch, where: Condition, normal: Vector, shape: PlacedShape, lowest: Support
+    touch: ConvexContact, where: Condition, normal: Vector, shape: PlacedShape, lowest: Support
 ) -> None:
     """Have the patch start from the top face, of this normal, and the shape's lowest point."""
     first = shape.shapes.prisms.hulls.first_of_prism
-    naming = [*normal, *range(first, first + 3), *[lowest.vertex] * 3]
-    touch.naming.write(select(where, naming, touch.naming))
+    features = [*normal, *range(first, first + 3), *[lowest.vertex] * 3]
+    touch.features.write(select(where, features, touch.features))
 
 
 def support_point(shape: PlacedShape, direction: Vector, where: Condition) -> Support:
@@ -55,7 +55,7 @@ def support_point(shape: PlacedShape, direction: Vector, where: Condition) -> Su
 @piecewise_constant
 @Routine
 def support_vertex(
-    pairs: Pairs,
+    pairs: ConvexPairs,
     shape: Annotated[Index, INDEX],
     direction: Annotated[Array, In(3)],
     vertex: Annotated[Array, Out(4)],

@@ -11,7 +11,7 @@ import sympy as sp
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.geometry.hulls import Hulls
-from kinegen.derive.geometry.minkowski import Pairs
+from kinegen.derive.geometry.minkowski import ConvexPairs
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.soft.scene import ContactPair, ShapeKind
 from kinegen.program.arrays import Table
@@ -27,12 +27,12 @@ class Shapes:
         self.size = Table("shape_size", "Each shape's sizes.", [geom.size for geom in self.geoms])
 
     @cached_property
-    def convex_pairs(self) -> Pairs:
-        return Pairs(Hulls(self.geoms), self.settings)
+    def convex_pairs(self) -> ConvexPairs:
+        return ConvexPairs(Hulls(self.geoms), self.settings)
 
     @cached_property
-    def prisms(self) -> Pairs:
-        return Pairs(self.convex_pairs.hulls, self.settings, has_prism=True)
+    def prisms(self) -> ConvexPairs:
+        return ConvexPairs(self.convex_pairs.hulls, self.settings, has_prism=True)
 
     def placed(self, kind: ShapeKind, index: Index, pose: Pose) -> PlacedShape:
         return PlacedShape(kind, pose, Vector(self.size[index]), index, self)

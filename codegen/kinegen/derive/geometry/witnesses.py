@@ -22,9 +22,9 @@ from kinegen.derive.geometry.hulls import Hull
 from kinegen.derive.geometry.minkowski import (
     POINT_SIZE,
     SIMPLEX_SIZE,
+    ConvexPairs,
     Pair,
     PairArray,
-    Pairs,
     Simplex,
     support,
 )
@@ -166,7 +166,7 @@ def _directions(a: _Surface, b: _Surface, n: Vector) -> tuple[list[Vector], list
 
 @Routine
 def find_witness(
-    pairs: Pairs,
+    pairs: ConvexPairs,
     pair: PairArray,
     found: Annotated[Array, In(SIMPLEX_SIZE)],
     result: Annotated[Array, Out(WITNESS_SIZE)],
