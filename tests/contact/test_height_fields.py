@@ -61,6 +61,16 @@ def test_derivatives(spheres, rng):
         assert reverse.max() < 1e-13
 
 
+def test_a_flat_field_has_a_plane_s_derivatives_on_its_seams(spheres, rng):
+    seams = np.array([(0, 0), (0.125, 0.03), (0.03, -0.125), (0.03, 0.03)])
+    points = [(*(xy + rng.normal(0, x, 2)), 0.149) for xy in seams for x in (0, 1e-16, 1e-7, 1e-6)]
+    cases = np.array([case_of("flat", UPRIGHT, np.array(point)) for point in points])
+    moves = np.zeros_like(cases)
+    moves[:, 21:23] = 1, 2
+    _, found = spheres.compiled.on_lanes(spheres.forward["sphere"], pair=cases, d_pair=moves)
+    assert abs(found["d_contacts"][:, :7] - (0, 1, 2, 0, 0, 0, 0)).max() < 1e-12
+
+
 @pytest.mark.parametrize(("field", "tilt"), [("rough", 0.05), ("flat", 0.003), ("stairs", 0.5)])
 def test_boxes(boxes, field, tilt, rng):
     """Which of two duplicates stays is a tie at times."""

@@ -13,7 +13,16 @@ from kinegen.derive.geometry.height_field_prisms import Triangle
 from kinegen.program.arrays import Array, scratch, stored, zeros
 from kinegen.program.operands import Condition, Index, Scalar
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import as_index, branch, broadcast, lane_max, let, loop, note
+from kinegen.program.recorder import (
+    as_index,
+    branch,
+    broadcast,
+    lane_max,
+    let,
+    loop,
+    note,
+    round_off,
+)
 from kinegen.program.routine import In, Out, Routine, Subject
 
 #: Of more contacts, MuJoCo keeps this many.
@@ -24,8 +33,8 @@ _CAPACITY = 512
 CONTACT_SIZE, TRIANGLE_SIZE = 7, 3
 #: Duplicates are within this fraction of the shape's radius, and their normals within this cosine.
 _SAME_POINT, _SAME_NORMAL = 1e-3, 0.99
-#: Lengths that differ by less than this fraction of the shape's radius are equal.
-EQUAL = 1e-6
+#: Lengths that differ by less than this fraction of the shape's radius, or round-off, are equal.
+_EQUAL = 1e-10
 
 
 def numbers(contact: LocalContact) -> list[Scalar]:
@@ -41,6 +50,7 @@ def up_to(count: Scalar, most: int) -> Iterator[tuple[Index, Condition]]:
 class Candidates:
     def __init__(self, subject: Subject, radius: Scalar) -> None:
         self._subject, self._radius = subject, radius
+        self.tie = let((_EQUAL + round_off() / 4) * radius)
         self.rows = scratch("candidates", _CAPACITY, CONTACT_SIZE + TRIANGLE_SIZE)
         self.count = zeros("candidate_count", 1)
 
@@ -54,7 +64,7 @@ class Candidates:
             offset = (old.point - contact.point).bound()
             is_near = let(offset.dot(offset)) < let(_SAME_POINT * radius) ** 2
             is_same = is_near & (let(old.normal.dot(contact.normal)) > _SAME_NORMAL)
-            is_deeper = contact.distance < old.distance - EQUAL * radius
+            is_deeper = contact.distance < old.distance - self.tie
             is_first = is_used & is_same & ((so_far := place[0]) >= count)
             place[0] = Select(is_first, Select(is_deeper, broadcast(k), -1), so_far)
         with branch((own := place[0]) >= 0):
@@ -66,7 +76,7 @@ class Candidates:
 
     def _thin(self, where: Condition) -> None:
         with branch(where):
-            tie = stored("tie", [EQUAL * self._radius])
+            tie = stored("tie", [self.tie])
             thin_contacts.per_lane(where, self._subject, tie, self.rows, self.count)
 
 
@@ -77,7 +87,7 @@ def thin_contacts(
     rows: Annotated[Array, Out(_CAPACITY, CONTACT_SIZE + TRIANGLE_SIZE)],
     count: Annotated[Array, Out(1)],
 ) -> None:
-    """Keep the deepest contact, and then again and again the farthest from those that are kept."""
+    """Farthest-point sampling of the contacts, from the deepest."""
     size = as_index(count[0], _CAPACITY)
     # At first a contact's score is its depth, and then its distance from the nearest kept one.
     scores, is_kept = scratch("scores", _CAPACITY), scratch("is_kept", _CAPACITY).booleans

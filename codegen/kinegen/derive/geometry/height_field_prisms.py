@@ -58,8 +58,9 @@ class Grid:
         self.inverse_spacing, self.inverse_altitude = row[5:7], row[7]
         x, y = (let(self.diagonal_altitude * x) for x in self.inverse_spacing)
         self.diagonal_normal = -x, y
-        #: The position of node (0, 0), at the bottom of the base, and that of the last node.
-        self.lower, self.upper = (-size - origin).bound(), (size - origin).bound()
+        #: The least x, y and z of the field, and its greatest x and y.
+        self.lower = (-size - origin).bound()
+        self.upper = [let(size[i] - origin[i]) for i in range(2)]
 
     def node(self, column: Scalar, row: Scalar) -> Vector:
         z = self._fields.heights.gather(self._first + row * let(self.cells[0] + 1) + column)

@@ -21,6 +21,10 @@ from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, note, unless
 from kinegen.program.reductions import clipped
 
+#: A sphere within this fraction of its radius from an edge is over the face. On a flat seam its
+#: normal then has the derivative of a plane's, not that of an edge's.
+_OVER_FACE = 2e-5
+
 
 class Hit(NamedTuple):
     """Where a shape is nearest to a prism, or overlaps it least."""
@@ -49,7 +53,7 @@ def support(shape: PlacedShape, direction: Vector, where: Condition) -> Support:
 def _sphere_contact(prism: Prism, centre: Vector, radius: Scalar, where: Condition) -> LocalContact:
     note("A centre above the prism is nearest to its top.")
     offset = _from_edges(prism.corners, prism.edges, centre)
-    is_over_face = prism.covers(prism.foot(centre))
+    is_over_face = prism.covers(prism.foot(centre), _OVER_FACE * radius)
     n = select(is_over_face, prism.normal, normalized_or(prism.normal, offset, radius))
     found = stored("nearest", [Select(is_over_face, prism.height(centre), n.dot(offset)), *n])
     with unless(~where | (centre[2] > prism.highest), is_rare=True):

@@ -18,7 +18,6 @@ from kinegen.derive.geometry.choices import argmax
 from kinegen.derive.geometry.convex_points import LocalContact
 from kinegen.derive.geometry.height_field_candidates import (
     CONTACT_SIZE,
-    EQUAL,
     MOST_CONTACTS,
     TRIANGLE_SIZE,
     Candidates,
@@ -95,7 +94,7 @@ class _Pair:
             )
             for sign in (-1, 1)
         )
-        ways_out = *(upper - grid.lower), *(grid.upper - lower).entries[:2]
+        ways_out = *(upper - grid.lower), grid.upper[0] - lower[0], grid.upper[1] - lower[1]
         way_out = let(sp.Min(*map(let, ways_out), evaluate=False))
         self._seams = Seams(self._shape, self.radius, self.margin, way_out)
         #: The shape's bounding box, with the margin.
@@ -155,7 +154,7 @@ def terrain_contacts(
     for triangle, is_left in pair.grid.under(pair.lower, pair.upper, is_near):
         for contact, where, is_hit in pair.contacts(triangle, is_left):
             if is_hit:
-                is_deeper = where & (contact.distance < deepest[0] - EQUAL * pair.radius)
+                is_deeper = where & (contact.distance < deepest[0] - candidates.tie)
                 deepest.write(select(is_deeper, [*numbers(contact), *triangle], deepest))
             else:
                 candidates.add(contact, triangle, where)

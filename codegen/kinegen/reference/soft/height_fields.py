@@ -16,7 +16,8 @@ from kinegen.reference.soft.points import Colliders, ContactPoint, Placed
 from kinegen.reference.soft.separation import nearest
 from kinegen.reference.soft.solids import solid
 
-_MOST_CONTACTS = 50
+#: More contacts are thinned to the first number: at the end, and whenever there are the second.
+_MOST_CONTACTS, _CAPACITY = 50, 512
 #: Normals are parallel above this cosine, and a sine below `_LEVEL` is zero.
 _PARALLEL, _LEVEL = 0.99999, 1e-5
 #: A point within this fraction of the shape's radius from a face is on it.
@@ -28,7 +29,7 @@ _CHORD_TILT = 0.25
 #: Duplicates are within this fraction of the shape's radius, and their normals within this cosine.
 _SAME_POINT, _SAME_NORMAL = 1e-3, 0.99
 #: Lengths that differ by less than this fraction of the shape's radius are equal.
-_EQUAL = 1e-6
+_EQUAL = 1e-10
 #: The two triangles of a cell, counterclockwise from MuJoCo's first corner, as offsets of nodes.
 _TRIANGLES = np.array([[(0, 0), (1, 1), (0, 1)], [(1, 0), (1, 1), (0, 0)]])
 
@@ -139,6 +140,7 @@ def contacts(a: Placed, b: Placed, margin: float, *, multiccd: bool = True) -> l
             if contact := _on_surface(prism, shape, hit, margin, way_out):
                 corners = patch(prism.placed(), shape, contact, margin) if multiccd else []
                 for point in corners or [contact]:
+                    found = _spread(found, radius) if len(found) == _CAPACITY else found
                     _merge(found, point, radius)
     if hits and not found:
         found = [hits[_first_greatest(-np.array([hit.distance for hit in hits]), radius)]]
