@@ -23,8 +23,10 @@ from kinegen.program.vjp import vector_jacobian
 from kinegen.reference.soft import collision
 from kinegen.reference.soft.points import Placed
 from kinegen.reference.soft.solids import solid
-from support.closed_forms import found, poses, rotation
+from support.closed_forms import difference, found, poses, rotation
+from support.mujoco_models import converged
 from support.programs import Compiled, Subject
+from support.scenes import Scene
 
 SHAPES = {
     "sphere": 'size="0.05"',
@@ -46,7 +48,7 @@ FIELDS = {
 BASE = 0.1
 
 
-def mujoco_model(fields, bodies, options=""):
+def mujoco_model(fields, bodies):
     """Each field is at the origin."""
     assets = "".join(
         f'<hfield name="{name}" nrow="{len(z)}" ncol="{len(z[0])}" size="{x} {y} 1 {BASE}"/>'
@@ -54,7 +56,7 @@ def mujoco_model(fields, bodies, options=""):
     )
     geoms = "".join(f'<geom name="{name}" type="hfield" hfield="{name}"/>' for name in fields)
     m = mujoco.MjModel.from_xml_string(
-        f'<mujoco><option ccd_tolerance="1e-12" ccd_iterations="500" {options}/>'
+        '<mujoco><option ccd_tolerance="1e-12" ccd_iterations="500"/>'
         f"<asset>{assets}{FRUSTUM}</asset><worldbody>{geoms}{bodies}</worldbody></mujoco>"
     )
     m.hfield_data = np.concatenate([z.ravel() for _, z in fields.values()])
@@ -153,3 +155,46 @@ def case_of(field, R, p, margin=0.0, world=None):
     """The shape has the pose (R, p) in the frame of the field, whose own is `world`."""
     R0, p0 = world or (np.eye(3), np.zeros(3))
     return np.array([*R0.flat, *p0, *(R0 @ R).flat, *(p0 + R0 @ p), margin, [*FIELDS].index(field)])
+
+
+def differences(ours, theirs):
+    return np.array([difference(a, b) for a, b in zip(ours, theirs, strict=True)])
+
+
+def derivative_errors(terrains, kind, cases, rng):
+    """Of forward mode from central differences, and of reverse mode from forward mode."""
+    directions = np.zeros_like(cases)
+    for direction, case in zip(directions, cases, strict=True):
+        for n, (R, _) in zip((0, 12), poses(case), strict=True):
+            turn = np.cross(rng.normal(size=3), R.T).T
+            direction[n : n + 12] = *turn.flat, *rng.normal(0, 0.1, 3)
+    compiled, step = terrains.compiled, 1e-7
+    tangents = compiled.on_lanes(terrains.forward[kind], pair=cases, d_pair=directions)
+    tangents = tangents[1]["d_contacts"].reshape(len(cases), -1)
+    after, before = (terrains.rows(kind, cases + h * directions) for h in (step, -step))
+    central = (after - before) / (2 * step)
+
+    seeds = rng.normal(size=tangents.shape)
+    gradients = compiled.on_lanes(terrains.reverse[kind], pair=cases, contacts_bar=seeds)
+    products = (gradients[1]["by_pair"] * directions).sum(axis=1)
+    scale = 1 + abs(tangents).max(axis=1)
+    forward = abs(tangents - central).max(axis=1) / scale
+    return forward, abs(products - (tangents * seeds).sum(axis=1)) / scale
+
+
+def hills(nodes):
+    """A bowl, 1.6 m wide, with waves and noise."""
+    x, y = np.meshgrid(*[np.linspace(-1, 1, nodes)] * 2)
+    noise = np.random.default_rng(nodes).random(x.shape)
+    waves = 1 + np.sin(7 * x) * np.cos(5 * y)
+    return {"hills": ((0.8, 0.8), 0.1 * (x**2 + y**2) + 0.02 * waves + 0.12 / nodes * noise)}
+
+
+def tumbling(kinds, fields):
+    """Free shapes that fall on a field, and do not touch each other."""
+    bodies = "".join(
+        f'<body pos="{0.4 * np.cos(n)} {0.4 * np.sin(n)} 0.17" euler="{20 + 30 * n} 25 {40 * n}">'
+        f'<freejoint/><geom name="{kind}" {SHAPES[kind]} contype="0"/></body>'
+        for n, kind in enumerate(kinds)
+    )
+    return Scene(converged(mujoco_model(fields, bodies)))

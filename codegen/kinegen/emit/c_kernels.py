@@ -24,6 +24,8 @@ UnitCache = dict[tuple[st.Program, frozenset[st.Program]], Unit]
 _SHORT_ROUTINE, _GROUP = 150, 40
 #: A table with more entries, such as a terrain's, is defined once, not in each file using it.
 _LONG_TABLE = 2000
+#: The most of its entries on a line.
+_LONG_TABLE_WIDTH = 8
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class _PrintedTable:
     name: str
     summary: str
     type: str
-    rows: list[list[str]]
+    rows: Iterable[list[str]]
 
 
 class CKernels:
@@ -94,7 +96,7 @@ class CKernels:
             short = [p for p in programs if _line_count(self.units[p]) <= _SHORT_ROUTINE]
             return long + [short[i : i + _GROUP] for i in range(0, len(short), _GROUP)]
 
-        table, texts = self.table_source("robot", "", "", is_exported=True), []
+        functions, texts = self.table_source("robot", "", "", is_exported=True), []
         singly = [program for program in self.programs if program.name not in self._lanes_only]
         on_lanes = _callees_first(self.programs, per_lane=False)
         builds = (
@@ -104,13 +106,11 @@ class CKernels:
         for define, kernels, needed in builds:
             *others, last = groups(needed) or [[]]
             texts += [define + unit(group) for group in others]
-            texts.append(define + unit(last, kernels) + table)
+            texts.append(define + unit(last, kernels) + functions)
         tables = _distinct(self._tables(self.units))
-        external = (
-            [t for t in tables if t in apart],
-            *([t] for t in tables if _is_long(t) and t not in apart),
-        )
-        texts += [self._external_definitions("", group) for group in external if group]
+        shared = [table for table in tables if table in apart]
+        long = [[table] for table in tables if _is_long(table) and table not in apart]
+        texts += [self._external_definitions("", group) for group in (shared, *long) if group]
         headers = self._headers("robot", "", "", has_public_header=False)
         return headers | {"kinegen_abi.h": abi.header()}, texts
 
@@ -185,10 +185,11 @@ class CKernels:
         return [*arguments, *self.units[program].last_arguments("call->work")]
 
     def _printed(self, table: Constants) -> _PrintedTable:
-        rows = table.values.reshape(-1, table.values.shape[-1]).tolist() if table.size else [[0]]
+        numbers, width = table.values.ravel().tolist() or [0], max(table.values.shape[-1], 1)
+        width = min(width, _LONG_TABLE_WIDTH) if _is_long(table) else width
         spell = partial(literal, float32=self.float32) if table.is_real else str
-        text = [[*map(spell, row)] for row in rows]
-        return _PrintedTable(table.name, table.summary, _type(table), text)
+        rows = ([*map(spell, numbers[i : i + width])] for i in range(0, len(numbers), width))
+        return _PrintedTable(table.name, table.summary, _type(table), rows)
 
 
 def _type(table: Constants) -> str:

@@ -2,7 +2,7 @@
 
 Searches that run one lane at a time find the touching features, and have no derivative. The lanes
 compute the contacts from those, with a term that is linear in the motion of the second shape. That
-term is zero, and gives the contacts their first derivatives.
+term is zero, and gives the contacts their first derivatives. Higher ones would not be exact.
 """
 
 from __future__ import annotations
@@ -15,24 +15,24 @@ import sympy as sp
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Matrix, Vector
 from kinegen.derive.geometry.epa import epa
-from kinegen.derive.geometry.gjk import gjk
+from kinegen.derive.geometry.gjk import cull, gjk
 from kinegen.derive.geometry.minkowski import (
     SIMPLEX_SIZE,
+    ConvexPairs,
     Pair,
     PairArray,
-    Pairs,
     Simplex,
     pose_and_margin,
 )
 from kinegen.derive.geometry.patches import (
-    CORNER_SIZE,
     CORNERS,
-    NAMING_SIZE,
+    FEATURES_SIZE,
     PATCH_SIZE,
     Patch,
     find_patch,
 )
 from kinegen.derive.geometry.points import select
+from kinegen.derive.geometry.polygons import CORNER_SIZE, Corner
 from kinegen.derive.geometry.witnesses import WITNESS_SIZE, Witness, find_witness
 from kinegen.program.arrays import Array, scratch, stored, zeros
 from kinegen.program.operands import Condition, Scalar
@@ -52,19 +52,19 @@ class LocalContact(NamedTuple):
         return LocalContact(distance, Vector(rest[:3]), Vector(rest[3:]))
 
 
-class Touch:
+class ConvexContact:
     """The contact of least overlap of a pair, in the lanes that `near_lanes` gave.
 
     Elsewhere, and where the shapes turn out to be out of reach, its distance is beyond the margin.
     """
 
-    def __init__(self, pairs: Pairs, pair: Array, is_near: Array) -> None:
+    def __init__(self, pairs: ConvexPairs, pair: Array, is_near: Array) -> None:
         self._pairs, self._pair = pairs, pair
         #: What `patch` starts from: a normal, and three vertices of each shape.
-        self.naming = scratch("naming", NAMING_SIZE)
+        self.features = scratch("features", FEATURES_SIZE)
         self._radii, contact = scratch("radii", 2), scratch("contact", 7)
-        deepest_contact(pairs, pair, is_near, self.naming, self._radii, contact)
-        self.contact = LocalContact.of(contact)
+        deepest_contact(pairs, pair, is_near, self.features, self._radii, contact)
+        self.deepest = LocalContact.of(contact)
 
     def patch(self, where: Condition, fallback: LocalContact) -> Iterator[LocalContact]:
         """The corners of the patch where flat parts meet, or else the fallback.
@@ -73,46 +73,36 @@ class Touch:
         """
         points, is_wanted = scratch("points", CORNERS, 7), stored("wanted", [Select(where, 1, 0)])
         points[0].write([fallback.distance, *fallback.point, *fallback.normal])
-        patch_contacts(self._pairs, self._pair, is_wanted, self.naming, self._radii, points)
+        patch_contacts(self._pairs, self._pair, is_wanted, self.features, self._radii, points)
         with loop(0, CORNERS) as k, branch(points[k][0] < pose_and_margin(self._pair)[1]):
             yield LocalContact.of(points[k])
 
 
-def near_lanes(pairs: Pairs, pair: Array, where: Condition) -> Array:
-    """One boolean. Most pairs end here, so that little is copied for each lane."""
-    is_near = zeros("is_near", 1)
-    are_near.per_lane(where, pairs, pair, is_near)
+def near_lanes(pairs: ConvexPairs, pair: Array, where: Condition) -> Array:
+    """One boolean: whether the shapes may be within their margin. Most pairs end here."""
+    is_near = stored("is_near", [Select(where, 1, 0)])
+    cull(pairs, pair, is_near)
     return is_near
 
 
 @piecewise_constant
 @Routine
-def are_near(pairs: Pairs, pair: PairArray, is_near: Annotated[Array, Out(1)]) -> None:
-    """0 if a plane separates two shapes by more than their margin, and otherwise 1."""
-    cores, simplex = Pair(pairs, pair), scratch("simplex", SIMPLEX_SIZE)
-    reach = let(sp.Max(cores.reach, cores.resolution))
-    gjk(pairs, pair, stored("limits", [reach, reach]), simplex)
-    is_near.booleans[0] = Simplex.of(simplex).distance[0] <= reach
-
-
-@piecewise_constant
-@Routine
 def search(
-    pairs: Pairs,
+    pairs: ConvexPairs,
     pair: PairArray,
-    naming: Annotated[Array, Out(NAMING_SIZE)],
+    features: Annotated[Array, Out(FEATURES_SIZE)],
     radii: Annotated[Array, Out(2)],
     witness: Annotated[Array, Out(WITNESS_SIZE)],
 ) -> None:
     """If two shapes are within their margin: their features, their radii and their witness."""
     cores, found = Pair(pairs, pair), scratch("simplex", SIMPLEX_SIZE)
     reach, resolution, simplex = cores.reach, cores.resolution, Simplex.of(found)
-    gjk(pairs, pair, stored("limits", [resolution, sp.Max(reach, resolution)]), found)
+    gjk(pairs, pair, stored("limit", [reach]), found)
     with branch(simplex.distance[0] <= resolution):
         epa(pairs, pair, found)
     with branch(simplex.distance[0] < reach + cores.tolerance):
         find_witness(pairs, pair, found, witness)
-        naming.write([*witness[:3], *simplex.vertices])
+        features.write([*witness[:3], *simplex.vertices])
         radii.write(hull.radius for hull in cores)
 
 
@@ -136,10 +126,10 @@ def _beyond(margin: Scalar) -> Scalar:
 
 @Routine
 def deepest_contact(
-    pairs: Pairs,
+    pairs: ConvexPairs,
     pair: PairArray,
     is_near: Annotated[Array, In(1)],
-    naming: Annotated[Array, Out(NAMING_SIZE)],
+    features: Annotated[Array, Out(FEATURES_SIZE)],
     radii: Annotated[Array, Out(2)],
     contact: Annotated[Array, Out(7)],
 ) -> None:
@@ -147,25 +137,25 @@ def deepest_contact(
     (pose, margin), (x, y, z) = pose_and_margin(pair), map(Vector.unit, range(3))
     apart = Witness(z, Vector(), _beyond(margin), (x, y), (1, 1), [Matrix.scaling(0)] * 2)
     found = stored("witness", apart)
-    naming.clear()
+    features.clear()
     radii.clear()
-    search.per_lane(is_near.booleans[0], pairs, pair, naming, radii, found)
+    search.per_lane(is_near.booleans[0], pairs, pair, features, radii, found)
 
     motion, witness = _Motion(pose), Witness.of(found)
     n, H_b = witness.normal, witness.radii[1]
     v, turn = motion.of_point(witness.point + n * witness.distance), motion.of_vector(n)
     flats = zip(witness.directions, witness.owners, strict=True)
     tilts = [Select(owner < 0, e.dot(turn), 0) for e, owner in flats]
-    δn, δa = witness.solve(v + H_b @ turn, tilts)
-    contact.write(_between(witness.point + δa, n + δn, let(witness.distance + n.dot(v)), radii))
+    dn, da = witness.solve(v + H_b @ turn, tilts)
+    contact.write(_between(witness.point + da, n + dn, let(witness.distance + n.dot(v)), radii))
 
 
 @Routine
 def patch_contacts(
-    pairs: Pairs,
+    pairs: ConvexPairs,
     pair: PairArray,
     is_wanted: Annotated[Array, In(1)],
-    naming: Annotated[Array, In(NAMING_SIZE)],
+    features: Annotated[Array, In(FEATURES_SIZE)],
     radii: Annotated[Array, In(2)],
     points: Annotated[Array, Out(CORNERS, 7)],
 ) -> None:
@@ -175,12 +165,12 @@ def patch_contacts(
     """
     pose, margin = pose_and_margin(pair)
     found, corners = zeros("patch", PATCH_SIZE), zeros("corners", CORNERS, CORNER_SIZE)
-    find_patch.per_lane(is_wanted.booleans[0], pairs, pair, naming, found, corners)
+    find_patch.per_lane(is_wanted.booleans[0], pairs, pair, features, found, corners)
     patch = Patch.of(found)
     with loop(1, CORNERS) as k:
         points[k].write([_beyond(margin), *Vector(), *Vector.unit(2)])
     with loop(0, CORNERS) as k, branch(is_used := let(broadcast(k) < patch.corner_count)):
-        point = _at_corner(patch, corners[k], _Motion(pose), radii)
+        point = _at_corner(patch, Corner.of(corners[k]), _Motion(pose), radii)
         points[k].write(select(is_used, point, points[k]))
 
 
@@ -190,27 +180,26 @@ def _between(a: Vector, n: Vector, distance: Scalar, radii: Array) -> list[Scala
     return [distance, *(a + n * (radii[0] + distance / 2)), *n]
 
 
-def _at_corner(patch: Patch, corner: Array, motion: _Motion, radii: Array) -> list[Scalar]:
+def _at_corner(patch: Patch, corner: Corner, motion: _Motion, radii: Array) -> list[Scalar]:
     """A corner of the patch stays on the incident face or edge, and over the sides that cut it."""
-    x, edge, side = Vector(corner[:3]), Vector(corner[3:6]), Vector(corner[6:9])
-    is_reversed, is_on_b = let(patch.is_reversed > 0), let(patch.has_edge <= patch.is_reversed)
-    v, turn = motion.of_point(x), motion.of_vector(patch.normal)
+    is_reversed = let(patch.is_reversed > 0)
+    v, turn = motion.of_point(corner.point), motion.of_vector(patch.normal)
     rolling = patch.rolling * patch.rolling.dot(turn)
     carried = select(is_reversed, v, Vector())
     relative = (select(is_reversed, -v, v) + rolling).bound()
     # It slides back along the cut edge onto the side, or rises over a corner onto B's face.
-    is_over_corner = let(corner[9] > patch.has_edge)
-    along = select(is_over_corner, patch.reference, edge)
-    across = select(is_over_corner, patch.normal, side)
+    is_over_corner = let((corner.is_on_two_planes > 0) & (patch.has_edge < 1))
+    along = select(is_over_corner, patch.reference, corner.edge)
+    across = select(is_over_corner, patch.normal, corner.plane)
     slope = let(along.dot(across))
     is_cut = let(sp.Ne(slope, 0))
     slide = along * Select(is_cut, across.dot(relative) / Select(is_cut, slope, 1), 0)
-    δx = select(is_over_corner, slide, relative - slide)
-    height = let(patch.reference.dot(x - patch.origin + δx))
+    dx = select(is_over_corner, slide, relative - slide)
+    height = let(patch.reference.dot(corner.point - patch.origin + dx))
 
-    n = (patch.normal + select(is_on_b, turn, Vector())).bound()
-    x = (x + carried + δx).bound()
+    turns_with_b = is_reversed | (patch.has_edge < 1)
+    n = (patch.normal + select(turns_with_b, turn, Vector())).bound()
+    x = (corner.point + carried + dx).bound()
     on_first = select(is_reversed, x, x - patch.reference * height)
-    return _between(
-        on_first, n, height * Select(is_reversed, 1, let(patch.reference.dot(n))), radii
-    )
+    cosine = Select(is_reversed, 1, let(patch.reference.dot(n)))
+    return _between(on_first, n, height * cosine, radii)

@@ -2,29 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Annotated
 
 import sympy as sp
 
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.geometry.convex_points import LocalContact
+from kinegen.derive.geometry.height_field_prisms import Triangle
 from kinegen.program.arrays import Array, scratch, stored, zeros
 from kinegen.program.operands import Condition, Index, Scalar
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import as_index, branch, broadcast, lane_max, let, loop, note
+from kinegen.program.recorder import (
+    as_index,
+    branch,
+    broadcast,
+    lane_max,
+    let,
+    loop,
+    note,
+    round_off,
+)
 from kinegen.program.routine import In, Out, Routine, Subject
 
 #: Of more contacts, MuJoCo keeps this many.
 MOST_CONTACTS = 50
 #: A list of this length is thinned before it grows further.
 _CAPACITY = 512
-#: A contact's distance, point and normal; and its triangle and its place among that one's contacts.
-CONTACT_SIZE, SOURCE_SIZE = 7, 4
+#: A row has a contact's distance, point and normal, and then the triangle that gave it.
+CONTACT_SIZE, TRIANGLE_SIZE = 7, 3
 #: Duplicates are within this fraction of the shape's radius, and their normals within this cosine.
 _SAME_POINT, _SAME_NORMAL = 1e-3, 0.99
-#: Lengths that differ by less than this fraction of the shape's radius are equal.
-EQUAL = 1e-6
+#: Lengths that differ by less than this fraction of the shape's radius, or round-off, are equal.
+_EQUAL = 1e-10
 
 
 def numbers(contact: LocalContact) -> list[Scalar]:
@@ -40,10 +50,11 @@ def up_to(count: Scalar, most: int) -> Iterator[tuple[Index, Condition]]:
 class Candidates:
     def __init__(self, subject: Subject, radius: Scalar) -> None:
         self._subject, self._radius = subject, radius
-        self.rows = scratch("candidates", _CAPACITY, CONTACT_SIZE + SOURCE_SIZE)
+        self.tie = let((_EQUAL + round_off() / 4) * radius)
+        self.rows = scratch("candidates", _CAPACITY, CONTACT_SIZE + TRIANGLE_SIZE)
         self.count = zeros("candidate_count", 1)
 
-    def add(self, contact: LocalContact, source: Sequence[Scalar], where: Condition) -> None:
+    def add(self, contact: LocalContact, triangle: Triangle, where: Condition) -> None:
         """Of two duplicates the deeper stays, in the place of the first."""
         self._thin(where & (self.count[0] >= _CAPACITY))
         count, radius = self.count[0], self._radius
@@ -53,11 +64,11 @@ class Candidates:
             offset = (old.point - contact.point).bound()
             is_near = let(offset.dot(offset)) < let(_SAME_POINT * radius) ** 2
             is_same = is_near & (let(old.normal.dot(contact.normal)) > _SAME_NORMAL)
-            is_deeper = contact.distance < old.distance - EQUAL * radius
+            is_deeper = contact.distance < old.distance - self.tie
             is_first = is_used & is_same & ((so_far := place[0]) >= count)
             place[0] = Select(is_first, Select(is_deeper, broadcast(k), -1), so_far)
         with branch((own := place[0]) >= 0):
-            self.rows.scatter(own, [*numbers(contact), *source])
+            self.rows.scatter(own, [*numbers(contact), *triangle])
             self.count.add_at(0, Select(own >= count, 1, 0))
 
     def finish(self) -> None:
@@ -65,7 +76,7 @@ class Candidates:
 
     def _thin(self, where: Condition) -> None:
         with branch(where):
-            tie = stored("tie", [EQUAL * self._radius])
+            tie = stored("tie", [self.tie])
             thin_contacts.per_lane(where, self._subject, tie, self.rows, self.count)
 
 
@@ -73,10 +84,10 @@ class Candidates:
 def thin_contacts(
     subject: Subject,
     tie: Annotated[Array, In(1)],
-    rows: Annotated[Array, Out(_CAPACITY, CONTACT_SIZE + SOURCE_SIZE)],
+    rows: Annotated[Array, Out(_CAPACITY, CONTACT_SIZE + TRIANGLE_SIZE)],
     count: Annotated[Array, Out(1)],
 ) -> None:
-    """Keep the deepest contact, and then again and again the farthest from those that are kept."""
+    """Farthest-point sampling of the contacts, from the deepest."""
     size = as_index(count[0], _CAPACITY)
     # At first a contact's score is its depth, and then its distance from the nearest kept one.
     scores, is_kept = scratch("scores", _CAPACITY), scratch("is_kept", _CAPACITY).booleans

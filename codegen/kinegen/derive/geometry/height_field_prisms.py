@@ -10,6 +10,7 @@ import numpy as np
 import sympy as sp
 
 from kinegen.derive.algebra.vectors import CYCLE, Vector
+from kinegen.derive.geometry.points import select
 from kinegen.model.soft.scene import Geom, Heights
 from kinegen.program.arrays import Table
 from kinegen.program.operands import Condition, Index, Scalar
@@ -57,8 +58,9 @@ class Grid:
         self.inverse_spacing, self.inverse_altitude = row[5:7], row[7]
         x, y = (let(self.diagonal_altitude * x) for x in self.inverse_spacing)
         self.diagonal_normal = -x, y
-        #: The position of node (0, 0), at the bottom of the base, and that of the last node.
-        self.lower, self.upper = (-size - origin).bound(), (size - origin).bound()
+        #: The least x, y and z of the field, and its greatest x and y.
+        self.lower = (-size - origin).bound()
+        self.upper = [let(size[i] - origin[i]) for i in range(2)]
 
     def node(self, column: Scalar, row: Scalar) -> Vector:
         z = self._fields.heights.gather(self._first + row * let(self.cells[0] + 1) + column)
@@ -104,6 +106,12 @@ class Prism:
         self.corners = a, b, c = [grid.node(*node) for node in self._nodes]
         self.highest = let(sp.Max(a[2], b[2], c[2], evaluate=False))
         self._side = side
+
+    @property
+    def clipping_order(self) -> list[Vector]:
+        """The corners from MuJoCo's first. It decides which four of more contact points stay."""
+        a, b, c = self.corners
+        return [select(self._side > 0, x, y) for x, y in ((b, c), (c, a), (a, b))]
 
     @property
     def edges(self) -> list[Vector]:

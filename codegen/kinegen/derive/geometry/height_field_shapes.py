@@ -9,8 +9,9 @@ import sympy as sp
 
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.geometry.choices import argmax
-from kinegen.derive.geometry.convex_points import LocalContact, Touch
+from kinegen.derive.geometry.convex_points import ConvexContact, LocalContact
 from kinegen.derive.geometry.height_field_prisms import Prism
+from kinegen.derive.geometry.hulls import Support
 from kinegen.derive.geometry.points import normalized_or, select
 from kinegen.derive.geometry.prisms import prism_touch, support_point
 from kinegen.derive.geometry.shapes import PlacedShape
@@ -20,13 +21,17 @@ from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, note, unless
 from kinegen.program.reductions import clipped
 
+#: A sphere within this fraction of its radius from an edge is over the face. On a flat seam its
+#: normal then has the derivative of a plane's, not that of an edge's.
+_OVER_FACE = 2e-5
+
 
 class Hit(NamedTuple):
     """Where a shape is nearest to a prism, or overlaps it least."""
 
     contact: LocalContact
     #: The features that GJK and EPA found.
-    features: Touch | None = None
+    features: ConvexContact | None = None
 
 
 def hit(prism: Prism, shape: PlacedShape, margin: Scalar, where: Condition) -> Iterator[Hit]:
@@ -34,21 +39,21 @@ def hit(prism: Prism, shape: PlacedShape, margin: Scalar, where: Condition) -> I
     if shape.kind == "sphere":
         yield Hit(_sphere_contact(prism, shape.centre, shape.size[0], where))
     else:
-        for touch in prism_touch(prism.corners, prism.grid.lower[2], shape, margin, where):
-            yield Hit(touch.contact, touch)
+        for touch in prism_touch(prism.clipping_order, prism.grid.lower[2], shape, margin, where):
+            yield Hit(touch.deepest, touch)
 
 
-def support(shape: PlacedShape, direction: Vector, where: Condition) -> Vector:
+def support(shape: PlacedShape, direction: Vector, where: Condition) -> Support:
     """The point of a shape that is farthest in a unit direction."""
     if shape.kind == "sphere":
-        return (shape.centre + direction * shape.size[0]).bound()
+        return Support((shape.centre + direction * shape.size[0]).bound(), 0)
     return support_point(shape, direction, where)
 
 
 def _sphere_contact(prism: Prism, centre: Vector, radius: Scalar, where: Condition) -> LocalContact:
     note("A centre above the prism is nearest to its top.")
     offset = _from_edges(prism.corners, prism.edges, centre)
-    is_over_face = prism.covers(prism.foot(centre))
+    is_over_face = prism.covers(prism.foot(centre), _OVER_FACE * radius)
     n = select(is_over_face, prism.normal, normalized_or(prism.normal, offset, radius))
     found = stored("nearest", [Select(is_over_face, prism.height(centre), n.dot(offset)), *n])
     with unless(~where | (centre[2] > prism.highest), is_rare=True):

@@ -20,7 +20,7 @@ from kinegen.derive.joints.base import Values
 from kinegen.derive.soft import laws
 from kinegen.derive.soft.kkt import divide_with_hard_rows, hard_residuals, solve_kkt
 from kinegen.derive.soft.line_search import difference, line_search
-from kinegen.derive.soft.linear import Hessian, divide_by_hessian, hessian, inner, times_mass
+from kinegen.derive.soft.linear import Hessian, divide_by_hessian, inner, times_mass
 from kinegen.derive.soft.rows import Constraint
 from kinegen.derive.soft.system import Axes, Inertias, Numbers, PerRowOut, SoftSystem
 from kinegen.derive.tree.signatures import Rates, RatesOut
@@ -83,7 +83,7 @@ def solve_constraints(
 ) -> None:
     """The accelerations a with M a = efforts + Jᵀf(J a - a_ref) - Rᵀλ and R a = c."""
     z = scratch("z", soft.problems[problem].row_count)
-    _minimize(hessian(soft, problem, axes, inertias, rows), efforts, a, z)
+    _minimize(Hessian(soft, problem, axes, inertias, rows), efforts, a, z)
 
 
 @implicit(solve_constraints)
@@ -127,9 +127,9 @@ def minimize_cost(
 ) -> None:
     """The accelerations, and each row's z, which for a stiff row has more digits than J a - a_ref.
 
-    Only contacts' wrenches need z, so a problem of equalities alone leaves it unwritten.
+    Only contacts' wrenches need z, so a problem of equalities alone does not update it.
     """
-    _minimize(hessian(soft, problem, axes, inertias, rows), efforts, a, z)
+    _minimize(Hessian(soft, problem, axes, inertias, rows), efforts, a, z)
 
 
 def _minimize(H: Hessian, efforts: Array, a: Array, z: Array) -> None:
@@ -137,7 +137,7 @@ def _minimize(H: Hessian, efforts: Array, a: Array, z: Array) -> None:
     z0, points = (scratch(name, constraints.row_count) for name in ("z0", "points"))
     has_stiff_row = zeros("has_stiff_row", 1).booleans
     for row in constraints.active(rows):
-        for start in z0, points:
+        for start in z0, points, z:
             row.part_of(start).write(-a_ref for a_ref in row.reference)
         has_stiff_row[0] |= _is_stiff(row)
     for s, c, _ in constraints.hard_rows(rows):
@@ -150,26 +150,29 @@ def _minimize(H: Hessian, efforts: Array, a: Array, z: Array) -> None:
     # Each step starts at a0, where the rows have z0 and the residual is efforts - M a0.
     a0, residual, step = zeros("a0", nv), stored("residual", efforts), scratch("step", nv)
     next_multiple, corrects = stored("multiple", [_LEAST_MULTIPLE]), zeros("corrects", 1).booleans
+    is_running = stored("is_running", [1]).booleans
     with iterate(_PASSES, Status.UNSETTLED) as n:
+        H.is_wanted = is_running[0]
         _newton_step(H, residual, z0, points, step)
         for k in each(nv):
             a[k] = a0[k] + step[k]
         motion, multiple = H.soft.motion(H.name, H.axes, step), next_multiple[0]
         next_multiple[0] = clipped(2 * multiple, -math.inf, _MOST_MULTIPLE)
         is_newton, is_off = corrects[0], zeros("is_off", 1).booleans
-        for row in constraints.active(rows):
+        for row in H.wanted(constraints.active(rows)):
             end = [let(x + dx) for x, dx in zip(row.part_of(z0), row.times_J(motion), strict=True)]
             linearized = row.law_at(row.part_of(points)).force(end)
             is_off[0] |= let(row.stiffness * _excess(row, end, linearized, multiple) > 0)
             row.part_of(z).write(end)
-            row.part_of(points).write(_next_point(row, end, linearized))
+            row.part_of(points).write(_next_point(row, end, linearized, H.soft.scene.impratio))
         with unless(~(is_newton & has_stiff_row[0])):
             for row in constraints.active(rows):
                 is_off[0] |= is_newton & _is_inexact(row, z0, z, multiple)
         is_converged = let(~is_off[0] & (is_newton | ~has_stiff_row[0]))
         until(is_converged)
+        is_running[0] = H.is_wanted & ~is_converged
         is_last = let(broadcast(n) >= active_set_passes - 1)
-        corrects[0] = moves = let(~is_converged & (is_newton | is_last | ~is_off[0]))
+        corrects[0] = moves = let(is_running[0] & (is_newton | is_last | ~is_off[0]))
         with unless(~moves):
             note("Start the next step from here, so that it also corrects this one's round-off.")
             t, M_step = stored("t", [Select(moves, 1, 0)]), scratch("M_step", nv)
@@ -216,20 +219,25 @@ def _is_inexact(row: Constraint, z0: Array, z: Array, multiple: Scalar) -> Condi
     return let(row.stiffness * let(excess + let(fraction**2) * let(dot(change, change))) > 0)
 
 
-def _next_point(row: Constraint, z: Values, linearized: Values) -> Values:
+def _next_point(row: Constraint, z: Values, linearized: Values, impratio: float) -> Values:
     """Where an active-set pass linearises next: at z, except for friction.
 
     Friction that is linearised at z overshoots, from slipping one way to slipping the other. So
     solve z' = z + r (f(z') - linearized), in which the row moves under its own change of force,
-    with r its stiffness ratio. As f is a projection, z' = y + r f(y / (1 + r)), for
-    y = z - r linearized. This is a semismooth Newton step on the augmented Lagrangian.
+    with r its stiffness ratio. That makes the pass a semismooth Newton step on the augmented
+    Lagrangian (Alart and Curnier).
     """
-    if row.kind.law not in laws.FRICTIONS:
+    if row.kind.law not in (laws.dry_friction, laws.ellipse):
         return z
-    r = row.stiffness_ratio
-    y = [let(x - r * f) for x, f in zip(z, linearized, strict=True)]
-    force = row.force([let(x * let(1 / let(1 + r))) for x in y])
-    return [x + r * f for x, f in zip(y, force, strict=True)]
+    r = [row.stiffness_ratio] * len(z)
+    if is_cone := row.kind.law is laws.ellipse:
+        r[0] = let(r[0] / max(impratio, 1))
+    y = [let(x - ratio * f) for x, ratio, f in zip(z, r, linearized, strict=True)]
+    if is_cone:
+        force = laws.cone_force(y, row.coefficient, *r[:2])
+    else:
+        force = row.force([let(y[0] / let(1 + r[0]))])
+    return [x + ratio * f for x, ratio, f in zip(y, r, force, strict=True)]
 
 
 @Routine

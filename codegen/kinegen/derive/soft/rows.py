@@ -19,7 +19,7 @@ import numpy as np
 from kinegen.derive.algebra.spatial import Force, Motion
 from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.joints.base import Values
-from kinegen.derive.soft.laws import Law, LinearizedLaw
+from kinegen.derive.soft.laws import Law, LinearizedLaw, cone_force, ellipse
 from kinegen.program.arrays import Array, Table
 from kinegen.program.operands import Condition, Index, Scalar
 from kinegen.program.recorder import let, loop, note, unless
@@ -68,9 +68,10 @@ class Group:
     first_row: int = 0
 
     def __post_init__(self) -> None:
-        #: A constraint's count of numbers, and the distances between those of two constraints and
-        #: between their rows.
-        self.size = self.stride = _HEAD + self.kind.dimension + len(self.entries)
+        #: How many numbers a constraint has.
+        self.size = _HEAD + self.kind.dimension + len(self.entries)
+        #: From one constraint to the next, in the problem's numbers and in its rows.
+        self.stride = self.size
         self.row_stride = self.kind.dimension
 
     @property
@@ -160,6 +161,10 @@ class Constraint:
         """Inverse inertia / R: about the factor by which it worsens the Hessian's condition."""
         return self._numbers[_STIFFNESS_RATIO]
 
+    @cached_property
+    def coefficient(self) -> Scalar:
+        return self._numbers[_COEFFICIENT]
+
     @property
     def z_round_off(self) -> Scalar:
         return self._numbers[_Z_ROUND_OFF]
@@ -181,12 +186,13 @@ class Constraint:
         return own[: self.kind.dimension]  # type: ignore[no-any-return]
 
     def law_at(self, z: Array | Values) -> LinearizedLaw:
-        return self.kind.law(list(z), self._numbers[_COEFFICIENT])
+        return self.kind.law(list(z), self.coefficient)
 
     def force(self, z: Values) -> list[Scalar]:
         """f(z), per unit of stiffness."""
-        law = self.law_at(z)
-        return [*law.f] or law.force(z)
+        if self.kind.law is ellipse:
+            return cone_force(z, self.coefficient)
+        return self.law_at(z).force(z)
 
     def times_J(self, x: JointAndBodyVector) -> list[Scalar]:
         if self.kind.is_contact:
@@ -293,11 +299,10 @@ class Problem(Generic[Inputs]):
         for source, group, first in self._sources:
             source.write(inputs, lambda i: group.constraint(numbers, first + i))  # noqa: B023
 
-    def active(self, numbers: Array, *, in_tree: bool | None = None) -> Iterator[Constraint]:
-        """As `Group.active`, for all groups or for those with this `is_in_tree`."""
+    def active(self, numbers: Array) -> Iterator[Constraint]:
+        """As `Group.active`, for all groups."""
         for group in self.groups:
-            if in_tree in (None, group.is_in_tree):
-                yield from group.active(numbers)
+            yield from group.active(numbers)
 
     def hard_rows(self, numbers: Array) -> Iterator[HardRow]:
         """In a loop of the program: each hard row."""

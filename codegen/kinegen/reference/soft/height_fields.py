@@ -16,7 +16,8 @@ from kinegen.reference.soft.points import Colliders, ContactPoint, Placed
 from kinegen.reference.soft.separation import nearest
 from kinegen.reference.soft.solids import solid
 
-_MOST_CONTACTS = 50
+#: More contacts are thinned to the first number: at the end, and whenever there are the second.
+_MOST_CONTACTS, _CAPACITY = 50, 512
 #: Normals are parallel above this cosine, and a sine below `_LEVEL` is zero.
 _PARALLEL, _LEVEL = 0.99999, 1e-5
 #: A point within this fraction of the shape's radius from a face is on it.
@@ -28,9 +29,9 @@ _CHORD_TILT = 0.25
 #: Duplicates are within this fraction of the shape's radius, and their normals within this cosine.
 _SAME_POINT, _SAME_NORMAL = 1e-3, 0.99
 #: Lengths that differ by less than this fraction of the shape's radius are equal.
-_EQUAL = 1e-6
-#: The two triangles of a cell, counterclockwise, as offsets of a column and a row.
-_TRIANGLES = np.array([[(0, 1), (0, 0), (1, 1)], [(0, 0), (1, 0), (1, 1)]])
+_EQUAL = 1e-10
+#: The two triangles of a cell, counterclockwise from MuJoCo's first corner, as offsets of nodes.
+_TRIANGLES = np.array([[(0, 0), (1, 1), (0, 1)], [(1, 0), (1, 1), (0, 0)]])
 
 
 class _Field:
@@ -139,6 +140,7 @@ def contacts(a: Placed, b: Placed, margin: float, *, multiccd: bool = True) -> l
             if contact := _on_surface(prism, shape, hit, margin, way_out):
                 corners = patch(prism.placed(), shape, contact, margin) if multiccd else []
                 for point in corners or [contact]:
+                    found = _spread(found, radius) if len(found) == _CAPACITY else found
                     _merge(found, point, radius)
     if hits and not found:
         found = [hits[_first_greatest(-np.array([hit.distance for hit in hits]), radius)]]
@@ -156,14 +158,15 @@ def _on_surface(
         return hit
     up, lowest = prism.normal, _support(shape, -prism.normal)
     depth = -prism.height(lowest)
-    if seams != {"inner"} or depth > way_out:
+    if depth > way_out:
         return None
     moved = prism.on_top(lowest)
     limit = _DEPTH_RATIO * (margin - hit.distance) + prism.field.tolerance
     # The witness is on the shape, and turns with the normal about half the margin.
     witness = hit.point + (hit.distance - margin) / 2 * hit.normal + margin / 2 * up
     is_underside = (witness - shape.p) @ up <= prism.field.tolerance
-    if not moved and is_underside and depth <= min(limit, 2 * shape.geom.radius):
+    is_shallow = is_underside and depth <= min(limit, 2 * shape.geom.radius)
+    if not moved and is_shallow and seams == {"inner"}:
         moved = prism.on_top(witness) or _over_centroid(prism, shape, margin)
     return moved if moved and moved.distance < margin else None
 
