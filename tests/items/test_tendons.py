@@ -74,6 +74,23 @@ def test_verify_covers_springs_actuators_and_their_derivatives():
     assert report, report
 
 
+def test_softness_follows_a_placement_on_the_ground():
+    def model(x, **options):
+        model = kg.Model("slider", **options)
+        model.add_link("cart", mass=2, inertia=(1, 1, 1))
+        model.add_joint("rail", "prismatic", kg.GROUND, "cart", xyz=(x, 0, 0), axis=(0, 1, 0))
+        name = model.add(kg.Tendon([Point(kg.GROUND, (0, -1, 0), name="post"), "cart"]))
+        model.add(kg.DryFriction(name, 50))
+        return model
+
+    moved = kg.build(model(0.5, variable_placement=["rail"]))
+    moved.set_parameters({"rail.xyz.x": 2})
+    state = [0.1], [0.01], [5.0]
+    np.testing.assert_allclose(
+        moved.accelerations(*state), kg.build(model(2)).accelerations(*state)
+    )
+
+
 @pytest.mark.parametrize(
     ("path", "message"),
     [

@@ -193,8 +193,8 @@ class BaseModel:
             raise TypeError(f"expected a node, marker, connector, constraint or load, not {item!r}")
         if not isinstance(item, PointMass | FirstOrderNode):
             name = self._assembly.add(item, self._draft)
-            if isinstance(item, DryFriction) and isinstance(item.joint, str):
-                self._joints[item.joint] = replace(self._joints[item.joint], friction=0.0)
+            if isinstance(item, DryFriction) and (joint := self._joints.get(str(item.joint))):
+                self._joints[joint.name] = replace(joint, friction=0.0)
             return name
         if item.name in self._joints or item.name in self._first_order:
             raise ModelError(f"{item.title}: a joint or node has this name already")

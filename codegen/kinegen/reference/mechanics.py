@@ -102,7 +102,7 @@ class Reference:
                 joint = replace(joint, origin=Placement(values.triple(xyz, "xyz"), values.rows(R)))
             joints.append(joint)
         layout, soft = replace(self.layout, joints=tuple(joints)), self.soft
-        if soft and vary(layout):
+        if soft and vary(layout, soft):
             written = replace(layout, links=links)
             soft = InverseInertias(self.model._assembly, self.scope, written).filled(soft)
         changes = {"parameters": parameters, "links": links, "layout": layout, "soft": soft}

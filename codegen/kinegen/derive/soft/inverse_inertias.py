@@ -35,7 +35,8 @@ class RowInverseInertias:
     """Making one records the computation, if the parameters of the model call for it."""
 
     def __init__(self, tree: Tree, scene: Scene) -> None:
-        self._slots = {key: n for n, key in enumerate(_keys(scene))} if vary(tree.layout) else {}
+        keys = _keys(scene) if vary(tree.layout, scene) else []
+        self._slots = {key: n for n, key in enumerate(keys)}
         if self._slots:
             self._values = scratch("inverse_inertias", len(self._slots), 2)
             inverse_inertias(tree, len(self._slots), self._values)

@@ -240,7 +240,7 @@ class Assembly:
         """A tendon holds its markers, so those that come without a name need not be added."""
 
         def find(given: str | Marker, needs: tuple[str, ...]) -> Marker:
-            if isinstance(given, Marker) and set(needs) <= set(given.provides):
+            if isinstance(given, Marker) and not given.name and set(needs) <= set(given.provides):
                 return given
             (name,) = self._providing([given], (needs,), scope)
             return self.markers.get(name) or MarkerBodyRigid(name)

@@ -15,7 +15,7 @@ import numpy as np
 
 from kinegen.model.items.assembly import Assembly
 from kinegen.model.items.tendon_lengths import Links, length_and_jacobian, links_at_neutral
-from kinegen.model.items.tendons import TendonPath
+from kinegen.model.items.tendons import Tendon, TendonPath
 from kinegen.model.records import GROUND, Ground, Matrix, Triple
 from kinegen.model.soft import scene as records
 from kinegen.model.soft.item import Joints
@@ -37,10 +37,13 @@ Real = Any
 _Row = TypeVar("_Row", bound=OnJoints)
 
 
-def vary(layout: Layout) -> bool:
+def vary(layout: Layout, scene: Scene) -> bool:
     """Whether run-time parameters can change any inverse inertia."""
     moving = _moving_links(layout)
-    placed = (joint.parent for joint in layout.joints if joint.variables)
+    placed = [joint.parent for joint in layout.joints if joint.variables]
+    rows = *scene.limits, *scene.frictions, *scene.couplings
+    if placed and any(isinstance(joints, Tendon) for row in rows for joints in row.joints):
+        return True  # Its Jacobian also depends on where the links that stand still are.
     return any(layout.links[link].variables for link in moving) or not moving.isdisjoint(placed)
 
 
