@@ -13,12 +13,17 @@ import numpy as np
 import pytest
 
 import kinegen as kg
+from kinegen.verify import states
+from kinegen.verify.states import random_settings
 from make_fixtures import LOCATION, SCENARIOS, plain
 from support.exports import run
 from support.project import DATA
 
 #: Compilers round differently, and iterations stop at residuals of 1e-10.
 TOLERANCE = 1e-9
+#: The release's contacts kept the softness of the default mass under these topics' payload.
+#: tests/contact/test_inverse_inertias.py has the right values.
+CORRECTED = {"stamper": {"changed", "by_row"}}
 
 
 def for_releases(*commits):
@@ -113,14 +118,32 @@ def test_a_package_gives_the_same_numbers(scenario, robot, recorded, topic):
     assert_same(plain(scenario.results(robot)[topic]()), recorded[topic])
 
 
-@for_each("topic", lambda scenario: scenario.results(robot=None))
+def uncorrected_topics(scenario):
+    return [x for x in scenario.results(robot=None) if x not in CORRECTED.get(scenario.NAME, ())]
+
+
+@for_each("topic", uncorrected_topics)
 def test_the_model_built_today_gives_them_too(scenario, recorded, topic):
     robot = kg.build(scenario.model())
     assert_same(plain(scenario.results(robot)[topic]()), recorded[topic])
 
 
-@for_releases()
+@for_releases("dd49be9")
 def test_a_package_verifies_against_its_model(scenario, robot):
+    report = kg.verify(robot, scenario.model(), samples=2)
+    assert report.passed, report
+    assert "the model's fingerprint" in report.unchecked[0]
+
+
+@for_releases("c2c16ca")
+def test_a_package_with_contact_verifies_only_at_its_default_masses(scenario, robot, monkeypatch):
+    assert not kg.verify(robot, scenario.model(), samples=2).passed
+
+    def default_parameters(reference, *rest):
+        defaults = np.array(list(reference.parameters.values()))
+        return random_settings(reference, *rest).with_parameters(defaults)
+
+    monkeypatch.setattr(states, "random_settings", default_parameters)
     report = kg.verify(robot, scenario.model(), samples=2)
     assert report.passed, report
     assert "the model's fingerprint" in report.unchecked[0]
