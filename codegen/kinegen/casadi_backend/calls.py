@@ -12,7 +12,6 @@ import numpy as np
 from kinegen.casadi_backend.arguments import Entries, column, inputs, load_entries, pattern
 from kinegen.casadi_backend.functions import Functions, Specialization, input_arrays
 from kinegen.casadi_backend.replay import Iterates
-from kinegen.casadi_backend.values import Searches
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit.manifest import manifest
 from kinegen.model.builder import BaseModel
@@ -120,11 +119,6 @@ class CasadiCalls:
                 "step with constraints or contacts, integrate forward_dynamics or "
                 "right_hand_side, and give the equations of constraints() to your solver. For the "
                 "energy of a ForceLaw with no closed-form integral, give it energy="
-            ) from None
-        except Searches:
-            raise ModelError(
-                f'CasADi cannot hold {kernel} of robot "{described.name}": it searches for the '
-                "contacts between shapes. Use the compiled robot, with JAX or PyTorch for gradients"
             ) from None
         shapes = (p.for_targets(len(listed)).shape for p in signature if p.is_output)
         results = tuple(map(_shaped, function.call([values]), shapes))

@@ -14,7 +14,7 @@ Value: TypeAlias = Any
 
 
 class Searches(Exception):
-    """The program takes an index from a symbolic value, or holds one constant."""
+    """The program takes an index from a symbolic value, or stops its gradient."""
 
 
 def primitive(name: str, *arguments: Value, is_steep: bool) -> Value:
