@@ -127,9 +127,8 @@ class _Frame:
                     for index, is_here in self._at(statement):
                         old = values[start + index]
                         new = add(old, value) if accumulate else value
-                        values[start + index] = select(
-                            self.replay.mask, select(is_here, new, old), old
-                        )
+                        is_written = select(self.replay.mask, is_here, 0.0)
+                        values[start + index] = select(is_written, new, old)
                 case st.Require(value, status):
                     self.replay.require(self._value(value), status)
                 case st.Call(program, arguments, per_lane):
