@@ -102,13 +102,13 @@ class BlockMatrix:
         """Replace A_kj by L_kj, and subtract L_kiᵀ D_k L_kj from each A_ij with j ≤ i < k."""
         note(f"Eliminate its coupling with a block of {j.size}.")
         layout, A_kj, span = self._layout, self._entries(k, j), range(k.size)
-        columns = [own.inward({a: A_kj[a][b] for a in span}) for b in range(j.size)]
-        DL = [[column[a] for a in span] for column in columns]
-        L = [[let(own.inverse_D[a] * column[a]) for a in span] for column in columns]
-        for a in span:
-            A_kj[a].write(column[a] for column in L)
+        DL: list[list[Scalar]] = []
         for b, row in enumerate(self._entries(j, j)):
-            row[: b + 1].add(-dot(L[b], column) for column in DL[: b + 1])
+            DL.append([*own.inward({a: A_kj[a][b] for a in span}).values()])
+            L = [let(own.inverse_D[a] * DL[b][a]) for a in span]
+            for a in span:
+                A_kj[a][b] = L[a]
+            row[: b + 1].write([row[c] - dot(L, column) for c, column in enumerate(DL)])
         with loop(j.number + 1, k.number) as i, branch(self.flags[k.number].booleans[i]):
             self._flag(i, j.number)
             with loop(layout.start[i], layout.start[i + 1]) as r:

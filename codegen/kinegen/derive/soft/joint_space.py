@@ -1,7 +1,7 @@
 """H = M + JᵀDJ as a block-sparse matrix, for rows that couple branches of the tree.
 
-A block is a chain of up to six coordinates, such as a finger or a free body. Limbs are eliminated
-from their tips, and free bodies last, so fingers that hold an object do not fill in between them.
+A block is a free body, or a chain of a few coordinates such as a finger. Limbs are eliminated from
+their tips, and free bodies last, so fingers that hold an object do not fill in between them.
 The contacts between two bodies sum to one 6x6 stiffness K, which adds Jᵀ K J for the relative
 motion J of those bodies. Only the joints between them take part.
 """
@@ -35,7 +35,8 @@ from kinegen.program.operands import Index, Scalar
 from kinegen.program.recorder import let, loop, note, when
 from kinegen.program.routine import INDEX, In, Out, Routine
 
-_LARGEST_BLOCK = 6
+#: Larger blocks in a limb spill registers, and smaller ones spend their time in loops.
+_LIMB_BLOCK = 4
 
 MassEntries = Annotated[Array, In("mass_entries")]
 HessianOut = Annotated[Array, Out("hessian")]
@@ -117,7 +118,8 @@ def _blocks(tree: Tree) -> list[list[int]]:
     ending_at: dict[int, list[int]] = {}
     for j in sorted(columns, key=lambda j: j not in unit):
         block = ending_at.get(previous[j])
-        if block is None or children[previous[j]] > 1 or len(block) == _LARGEST_BLOCK:
+        is_full = j not in unit and len(block or ()) >= _LIMB_BLOCK
+        if block is None or is_full or children[previous[j]] > 1:
             blocks.append(block := [])
         block.append(tree.tables.coordinate[j])
         ending_at[j] = block

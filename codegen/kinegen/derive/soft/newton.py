@@ -14,6 +14,8 @@ from __future__ import annotations
 
 import math
 
+import sympy as sp
+
 from kinegen.derive.algebra.dense import vector
 from kinegen.derive.algebra.vectors import dot
 from kinegen.derive.joints.base import Values
@@ -227,17 +229,16 @@ def _next_point(row: Constraint, z: Values, linearized: Values, impratio: float)
     with r its stiffness ratio. That makes the pass a semismooth Newton step on the augmented
     Lagrangian (Alart and Curnier).
     """
-    if row.kind.law not in (laws.dry_friction, laws.ellipse):
-        return z
-    r = [row.stiffness_ratio] * len(z)
-    if is_cone := row.kind.law is laws.ellipse:
-        r[0] = let(r[0] / max(impratio, 1))
-    y = [let(x - ratio * f) for x, ratio, f in zip(z, r, linearized, strict=True)]
-    if is_cone:
-        force = laws.cone_force(y, row.coefficient, *r[:2])
-    else:
-        force = row.force([let(y[0] / let(1 + r[0]))])
-    return [x + ratio * f for x, ratio, f in zip(y, r, force, strict=True)]
+    r = row.stiffness_ratio
+    if row.kind.law is laws.dry_friction:  # The law is piecewise linear, so only the piece matters.
+        y = let(z[0] - r * linearized[0])
+        return [Select(let(sp.Abs(y)) < let(1 + r) * row.coefficient, 0, y)]
+    if row.kind.law is laws.ellipse:
+        ratios = [let(r / max(impratio, 1))] + [r] * (len(z) - 1)
+        ys = [let(x - ratio * f) for x, ratio, f in zip(z, ratios, linearized, strict=True)]
+        force = laws.cone_force(ys, row.coefficient, *ratios[:2])
+        return [y + ratio * f for y, ratio, f in zip(ys, ratios, force, strict=True)]
+    return z
 
 
 @Routine
