@@ -22,7 +22,7 @@ from kinegen.reference.soft.solids import solid
 _BRACKET, _ROUND_OFF = 1e-6, 1e-13
 #: Qhull moves points by less than this.
 _JOGGLE = 1e-9
-_MOST_REFINEMENTS, _MOST_NEWTON_STEPS = 200, 12
+_MOST_REFINEMENTS, _MOST_NEWTON_STEPS = 80, 12
 #: Each refinement adds the support points of this many facets, those nearest to the origin.
 _FACETS = 8
 _AROUND = np.array([x / np.linalg.norm(x) for x in product((-1, 0, 1), repeat=3) if any(x)])
