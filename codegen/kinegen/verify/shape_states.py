@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from kinegen.model.soft.scene import ContactPair
+from kinegen.model.soft.scene import ContactPair, Geom
 from kinegen.verify import goals
 from kinegen.verify.features import (
     Feature,
@@ -74,7 +74,7 @@ def far_ends(finder: StateFinder) -> Found:
         max(solids, key=lambda x: (min(finder.freedom(x), _FREE), counts[links_of(x)]))
     )
     pairs = [pair for pair in solids if links_of(pair) == links]
-    ends = {}
+    ends: dict[Geom, tuple[float, Feature]] = {}
     for side in {pair.first for pair in pairs}, {pair.second for pair in pairs}:
         centre = np.mean(sorted(geom.placement.xyz for geom in side), axis=0)
         ends |= {geom: outermost(geom, centre) for geom in side}

@@ -6,6 +6,7 @@ brackets that minimum, and Newton's method on its optimality conditions then rea
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from itertools import combinations, product
 from typing import NamedTuple
@@ -25,7 +26,7 @@ _JOGGLE = 1e-9
 _MOST_REFINEMENTS, _MOST_NEWTON_STEPS = 80, 12
 #: Each refinement adds the support points of this many facets, those nearest to the origin.
 _FACETS = 8
-_AROUND = np.array([x / np.linalg.norm(x) for x in product((-1, 0, 1), repeat=3) if any(x)])
+_AROUND = np.array([np.divide(x, math.hypot(*x)) for x in product((-1, 0, 1), repeat=3) if any(x)])
 
 
 class _Minimum(NamedTuple):
@@ -65,7 +66,7 @@ class _Difference:
     def minimum(self, floor: float) -> _Minimum | None:
         """None if it is below the floor."""
         directions = np.vstack([_AROUND, unit(self.b.p - self.a.p, _AROUND[0])])
-        known, upper = self.support(directions), np.inf
+        known, upper = list(self.support(directions)), np.inf
         for _ in range(_MOST_REFINEMENTS):
             indices, points, on_b = known
             upper = min(upper, np.sum(directions * points[-len(directions) :], axis=1).min())
@@ -79,7 +80,7 @@ class _Difference:
                         return found
                 if gap < _ROUND_OFF:
                     break
-            known = tuple(map(np.concatenate, zip(known, new, strict=True)))
+            known = list(map(np.concatenate, zip(known, new, strict=True)))
         weights = _weights(points[simplex] - lower * directions[0])
         return _Minimum(lower, directions[0], weights @ on_b[simplex])
 
@@ -131,15 +132,15 @@ def _weights(points: Matrix) -> Matrix:
     return np.asarray(weights / weights.sum())
 
 
-def _lower_bound(points: Matrix) -> tuple[float, Matrix, Matrix]:
+def _lower_bound(points: Matrix) -> tuple[float, Matrix, list[int]]:
     """min h for the hull of these points, directions with the best first, and its simplex."""
     weights = _weights(points)
     closest = weights @ points
     if (distance := float(np.linalg.norm(closest))) > _JOGGLE / 10:
-        return -distance, -closest[None] / distance, np.flatnonzero(weights)
+        return -distance, -closest[None] / distance, np.flatnonzero(weights).tolist()
     hull = ConvexHull(points, qhull_options="QJ")  # Joggled, since it may be flat.
     order = np.argsort(-hull.equations[:, 3])[:_FACETS]
     n, depth = hull.equations[order[0], :3], -hull.equations[order[0], 3]
     # Of coplanar facets, take the one that the origin projects into.
     level = np.flatnonzero(points @ n > np.max(points @ n) - _JOGGLE)
-    return depth, hull.equations[order, :3], level[_weights(points[level] - depth * n) > 0]
+    return depth, hull.equations[order, :3], level[_weights(points[level] - depth * n) > 0].tolist()
