@@ -63,14 +63,12 @@ def test_lengths(wrapped, name, q, length):
     np.testing.assert_allclose(np.linalg.norm(state.coordinate_jacobian), length > 0, atol=1e-14)
 
 
-def test_verify_covers_springs_actuators_and_their_derivatives():
+def test_verify_covers_a_spring_and_its_derivatives():
     model = bead()
-    path = [START, wrap("sphere", CENTRE, 0.3), "bead", kg.Tendon.pulley(2), "bead", CENTRE]
-    name = model.add(kg.Tendon(path, name="line"))
-    model.add(kg.JointSpringDamper(name, stiffness=kg.Parameter("k", 30), damping=400))
-    model.add(kg.Servo(kg.Tendon([START, "bead"]), kp=20, kv=300, gear=2))
-    families = ["potential_energy", "inverse_dynamics_derivatives", "inverse_dynamics_vjp"]
-    report = verify_families(pickle.loads(pickle.dumps(model)), [*families, "step_derivatives"])
+    path = [START, wrap("cylinder", CENTRE, 0.3), "bead", kg.Tendon.pulley(2), "bead", CENTRE]
+    model.add(kg.JointSpringDamper(kg.Tendon(path), stiffness=30, damping=4))
+    families = ["potential_energy", "inverse_dynamics_derivatives"]
+    report = verify_families(pickle.loads(pickle.dumps(model)), families)
     assert report, report
 
 

@@ -14,6 +14,16 @@ def test_derivatives():
     assert report, report
 
 
+def test_step_derivatives_with_stiff_damping_and_no_soft_constraints():
+    model, post = kg.Model("bead"), kg.MarkerBodyPosition(kg.GROUND, (-0.5, 0, 0))
+    model.add(kg.PointMass("bead", 0.2, xyz=(0.4, 0.1, 0.2)))
+    ball = kg.Tendon.wrap("sphere", kg.MarkerBodyPosition(kg.GROUND), 0.3)
+    model.add(kg.JointSpringDamper(kg.Tendon([post, ball, "bead"]), stiffness=30, damping=400))
+    model.add(kg.Servo(kg.Tendon([post, "bead"]), kp=20, kv=300, gear=2))
+    report = verify_families(model, ["step_derivatives"])
+    assert report, report
+
+
 def test_float32():
     model = kg.Model.from_mjcf(mujoco_model("tendons"))
     kernels = SomeKernels(kg.build(model, float32=True), ["step", "forward_dynamics"])

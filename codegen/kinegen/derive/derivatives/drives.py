@@ -82,8 +82,8 @@ def stage_derivatives(
     damped = [damper.length for damper in tree.damping.scaling(method).dampers]
     if not all(isinstance(length, tuple) for length in driven + damped):
         note("The Jacobians of τ - Δ a, a column at a time, times ∂a/∂τ.")
-        inputs = q, qd, controls, dt, a, scratch("net", tree.nv)
-        call = Linearization(tree, net_efforts, method, *inputs)
+        arguments = q, qd, controls, dt, a, scratch("net", tree.nv)
+        call = Linearization(tree, net_efforts, method, *arguments)
         for out, direction, at in (
             (by_q, zeros("direction", tree.nv), q),
             (by_qd, call.tangents["qd"], None),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import cast
 
 from kinegen.derive.items.states import Coordinate, Row
 from kinegen.derive.items.tendons import TendonTables, measure_tendons
@@ -31,7 +32,7 @@ class Lengths:
     def __init__(
         self, tree: Tree, label: str, lengths: Iterable[Length], q: Array, qd: Array | None = None
     ) -> None:
-        self._q, self._qd = q, [0] * tree.nv if qd is None else qd
+        self._q, self._qd = q, [0] * tree.nv if qd is None else cast(Values, qd)
         paths = [*dict.fromkeys(_ungeared(x) for x in lengths if isinstance(x, TendonPath))]
         self._numbers = {path: n for n, path in enumerate(paths)}
         if paths:

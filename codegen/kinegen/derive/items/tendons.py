@@ -21,6 +21,7 @@ from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.items.states import Row
 from kinegen.derive.items.wrapping import Passage, straight, wrapped
 from kinegen.derive.joints.base import Values
+from kinegen.derive.tree.bodies import BodyFrame
 from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.signatures import Positions
 from kinegen.derive.tree.tables import flat_pose
@@ -49,23 +50,17 @@ class BodySegment(NamedTuple):
     @staticmethod
     def of(tree: Tree, segment: Segment) -> BodySegment:
         points = [tree.fixed_in(*segment.start), tree.fixed_in(*segment.end)]
-        kind: Kind = None
-        frames, shape = [], []
-        if obstacle := segment.obstacle:
-            frames = [frame := tree.fixed_in(*obstacle.frame)]
-            shape = [obstacle.radius, *flat_pose(frame)]
-            kind = obstacle.kind, "shorter"
-            if obstacle.side:
-                side = tree.fixed_in(*obstacle.side)
-                if side.body != frame.body:
-                    kind = obstacle.kind, "side_or_through"
-                elif math.dist(side.offset[:3, 3], frame.offset[:3, 3]) < obstacle.radius:
-                    kind = obstacle.kind, "through"
-                else:
-                    kind = obstacle.kind, "side"
-                points += [side] if kind[1] != "through" else []
-        numbers = [x for point in points for x in point.offset[:3, 3].tolist()]
-        return BodySegment(kind, [x.body for x in points + frames], numbers + shape, segment.weight)
+        if not (obstacle := segment.obstacle):
+            return BodySegment(None, [x.body for x in points], _positions(points), segment.weight)
+        frame, side = (
+            tree.fixed_in(*obstacle.frame),
+            obstacle.side and tree.fixed_in(*obstacle.side),
+        )
+        passage = _passage(frame, obstacle.radius, side)
+        points += [side] if side and passage != "through" else []
+        bodies = [x.body for x in (*points, frame)]
+        numbers = [*_positions(points), obstacle.radius, *flat_pose(frame)]
+        return BodySegment((obstacle.kind, passage), bodies, numbers, segment.weight)
 
     @property
     def constant_length(self) -> float | None:
@@ -80,6 +75,18 @@ class BodySegment(NamedTuple):
         for ends in pairwise([start, *others[-1:], end]):
             a, b = (set(tree.path(body)) for body in ends)
             yield [(i, self.weight if i in b else -self.weight) for i in sorted(a ^ b)]
+
+
+def _positions(points: list[BodyFrame]) -> list[float]:
+    return [x for point in points for x in point.offset[:3, 3].tolist()]
+
+
+def _passage(obstacle: BodyFrame, radius: float, side: BodyFrame | None) -> Passage:
+    if side is None:
+        return "shorter"
+    if side.body != obstacle.body:
+        return "side_or_through"
+    return "through" if math.dist(side.offset[:3, 3], obstacle.offset[:3, 3]) < radius else "side"
 
 
 def _lines(kind: Kind, poses: Sequence[Pose], numbers: Values) -> tuple[Scalar, list[Force]]:

@@ -71,7 +71,7 @@ def _plane_through(a: Vector, b: Vector) -> Matrix:
     other = Vector((Select(is_y | is_z, 1, 0), Select(is_y, 0, 1), Select(is_z, 0, 1)))
     is_plane = let(let(normal.dot(normal)) > let(round_off() ** 2) * let(b.dot(b)))
     normal = _select(is_plane, normal, x.cross(other))
-    return Matrix((x, _unit(normal.cross(x).bound()), Vector()))
+    return Matrix((x, length_and_direction(normal.cross(x).bound())[1], Vector()))
 
 
 class _End(NamedTuple):
@@ -83,7 +83,8 @@ class _End(NamedTuple):
 
     def normal(self, r: Scalar, sense: Scalar) -> Vector:
         """The unit normal at its tangent point: (r p ± reach p⊥) / |p|², with + anticlockwise."""
-        return ((self.p * r + _left(self.p) * (sense * self.reach)) * (1 / self.squared)).bound()
+        scaled: Vector = self.p * r + _left(self.p) * (sense * self.reach)
+        return Vector(scaled * (1 / self.squared)).bound()
 
 
 def _in_plane(passage: Passage, r: Scalar, points: list[Vector], is_inside: Condition) -> Course:
@@ -147,10 +148,6 @@ def _through(a: _End, b: _End, r: Scalar) -> Course:
 
 def _left(v: Vector) -> Vector:
     return Vector((-v[1], v[0], 0))
-
-
-def _unit(v: Vector) -> Vector:
-    return (v * (1 / let(sp.sqrt(let(v.dot(v)))))).bound()
 
 
 def _sign(x: Scalar) -> Scalar:

@@ -101,7 +101,7 @@ class SoftDynamics:
         damping: float = state.value(damper.damping)
         if damper.cord:
             (k, rest), (length, J) = state.value(damper.cord), measure(damper.length, state)
-            return damping * cord_fraction(k * (length - rest), damping * J @ self.qd) ** 3
+            return damping * cord_fraction(k * (length - rest), damping * float(J @ self.qd)) ** 3
         return damping
 
     def _outer(self, length: Length) -> Matrix:
