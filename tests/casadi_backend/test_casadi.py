@@ -12,6 +12,7 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.program.count import operation_count
 from kinegen.reference import contacts, differences
 from kinegen.reference.flexible import FlexibleReference
+from kinegen.reference.soft import steps
 from support import calls, flexible_rigs, legged, linkages, rigs
 from support.driven_rigs import restless
 from support.extras import optional
@@ -131,7 +132,8 @@ def test_items_and_every_kind_of_load_with_symbols(everything, rng):
         return robot.step(q, qd, forces, 0.01, loads(f, t), method="semi_implicit_euler", **options)
 
     changed = reference.with_aux(np.array(aux)).with_parameters(np.array([30.0]))
-    expected = changed.step("semi_implicit_euler", q, qd, forces, np.array([0.01]), loads(f, t))
+    inputs = q, qd, forces, np.array([0.01])
+    expected = steps.step(changed, "semi_implicit_euler", *inputs, loads=loads(f, t))
     for kind in SX, MX:
         assert_all_close(evaluated(call, q, qd, forces, f, t, aux, kind=kind), expected)
 
