@@ -203,5 +203,5 @@ class Prism(Hull):
     def normal(self, face: Index) -> Vector:
         first = self.tables.corners.first[face]
         a, b, c = (self.vertex(self.tables.corners.items[first + k]) for k in range(3))
-        n: Vector = (b - a).cross(c - a).bound()
-        return n * (1 / sp.sqrt(let(n.dot(n))))
+        n = (b - a).cross(c - a).bound()
+        return Vector(n * (1 / sp.sqrt(let(n.dot(n)))))
