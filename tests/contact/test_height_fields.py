@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.closed_forms import difference
+from support.closed_forms import difference, rotation
 from support.height_fields import Terrains, case_of, derivative_errors, differences
 
 UPRIGHT = np.eye(3)
@@ -86,3 +86,11 @@ def test_a_box_on_many_cells_keeps_fifty_contacts_that_span_it(boxes):
     assert found[:, 0] == pytest.approx(-0.001, abs=3e-5)
     assert found[:, 1:3].min(axis=0) == pytest.approx((-0.059, -0.078), abs=0.005)
     assert found[:, 1:3].max(axis=0) == pytest.approx((0.061, 0.082), abs=0.005)
+
+
+def test_shapes_on_many_cells_have_mujoco_s_contacts(spheres, boxes):
+    """Some of the sphere's 46 are at centroids. The box's 261 are thinned to 50."""
+    turn = rotation([0.002, 0.001, 0.3])
+    for terrains, kind, z in (spheres, "sphere", 0.138), (boxes, "box", 0.1401):
+        cases = [case_of("fine", turn, np.array([0.001, 0.002, z]))]
+        assert differences(terrains.ours(kind, cases), terrains.mujoco(kind, cases)).max() < 1e-9

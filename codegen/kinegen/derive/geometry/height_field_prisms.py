@@ -136,7 +136,7 @@ class Prism:
     def normal(self) -> Vector:
         """That of the top."""
         upward = self.upward
-        return (upward * (1 / sp.sqrt(let(upward.dot(upward))))).bound()
+        return Vector(upward * (1 / sp.sqrt(let(upward.dot(upward))))).bound()
 
     def height(self, point: Vector) -> Scalar:
         """The signed distance from the plane of the top."""
@@ -154,7 +154,7 @@ class Prism:
 
     def foot(self, point: Vector) -> Vector:
         """Its orthogonal projection on the plane of the top."""
-        return (point - self.normal * self.height(point)).bound()
+        return Vector(point - self.normal * self.height(point)).bound()
 
     def neighbours(self) -> Iterator[tuple[Condition, Scalar]]:
         """For each wall: whether a prism is behind it, and how much more steeply that one rises.

@@ -46,7 +46,8 @@ class _Field:
         self.spacing = 2 * self.half / self.cells
 
     def corners(self, nodes: Matrix) -> Matrix:
-        return np.c_[nodes * self.spacing - self.half, self.z[nodes[:, 0], nodes[:, 1]]]
+        columns, rows = nodes.astype(int).T
+        return np.column_stack([nodes * self.spacing - self.half, self.z[columns, rows]])
 
     def under(self, lower: Matrix, upper: Matrix) -> Iterator[_Prism]:
         """The prisms that reach into a box, row by row."""
