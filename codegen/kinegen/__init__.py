@@ -65,12 +65,11 @@ from kinegen.model.items.relative_markers import (
 from kinegen.model.items.tendons import Tendon
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Mimic
+from kinegen.model.soft.actuators import Actuator, Muscle, Servo
 from kinegen.model.soft.joint_items import (
-    Actuator,
     DryFriction,
     JointLimit,
     JointSpringDamper,
-    Servo,
 )
 from kinegen.model.soft.model_items import StepOptions
 from kinegen.model.soft.shapes import NoContact, Shape, ShapePair
@@ -155,6 +154,7 @@ __all__ = [
     "Model",
     "ModelError",
     "ModelWarning",
+    "Muscle",
     "NoContact",
     "Parameter",
     "PointMass",

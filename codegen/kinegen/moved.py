@@ -18,6 +18,8 @@ _CLASSES = {
     "kinegen.model.assembly.KeptLoad": "kinegen.model.items.assembly.PermanentLoad",
     "kinegen.model.builder.Model": "kinegen.source.Model",
     "kinegen.model.soft.inventory.Inventory": "types.SimpleNamespace",
+    "kinegen.model.soft.joint_items.Actuator": "kinegen.model.soft.actuators.Actuator",
+    "kinegen.model.soft.joint_items.Servo": "kinegen.model.soft.actuators.Servo",
     "kinegen.model.soft.model_items.GivenWeights": (
         "kinegen.model.soft.model_items.GivenInverseInertias"
     ),

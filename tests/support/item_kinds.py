@@ -105,7 +105,7 @@ CLASSES = {
     "Rigid contacts": [kg.RigidContact],
     "Shapes": [kg.Shape, kg.ShapePair, kg.NoContact],
     "Dry friction": [kg.DryFriction],
-    "Actuators": [kg.Actuator, kg.Servo, joint_items.EffortLimit],
+    "Actuators": [kg.Actuator, kg.Servo, kg.Muscle, joint_items.EffortLimit],
     "Flexible bodies": [kg.Cable2D, kg.Cable3D, kg.ModalLink],
     # These exert nothing: they are part of the tree, or say how other items act.
     "": [

@@ -45,17 +45,20 @@ class Steps:
     next_qpos: np.ndarray
     next_qvel: np.ndarray
     contact_counts: np.ndarray
+    act: np.ndarray
+    next_act: np.ndarray
 
     @property
     def state(self):
         return from_mujoco(self.m, self.qpos, self.qvel)
 
     def errors(self, robot, **keywords):
-        """The largest in position and in velocity, for each step."""
-        dt = self.m.opt.timestep
-        ours = robot.step(*self.state, None, dt, controls=self.controls, **keywords)
-        qpos, qvel = to_mujoco(self.m, *ours)
-        return abs(qpos - self.next_qpos).max(axis=1), abs(qvel - self.next_qvel).max(axis=1)
+        """The largest in position, and in velocity or activation, for each step."""
+        dt, aux = self.m.opt.timestep, self.act if self.m.na else None
+        q, qd, *act = robot.step(*self.state, None, dt, controls=self.controls, aux=aux, **keywords)
+        qpos, qvel = to_mujoco(self.m, q, qd)
+        rest = np.hstack([qvel, *act]) - np.hstack([self.next_qvel, self.next_act])
+        return abs(qpos - self.next_qpos).max(axis=1), abs(rest).max(axis=1)
 
 
 def trajectories(m, name=None, *, count=2, steps=200, seed=0, speed=0.1):
@@ -74,6 +77,7 @@ def record_steps(m, start, controls, hold, count, steps, seed, speed=0.1):
             if k % hold == 0:
                 d.ctrl = controls(rng)
             before = d.qpos.copy(), d.qvel.copy(), d.ctrl.copy()
+            act = d.act.copy()
             mujoco.mj_step(m, d)
-            rows.append((*before, d.qpos.copy(), d.qvel.copy(), d.ncon))
+            rows.append((*before, d.qpos.copy(), d.qvel.copy(), d.ncon, act, d.act.copy()))
     return Steps(m, *map(np.array, zip(*rows, strict=True)))

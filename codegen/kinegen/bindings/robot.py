@@ -49,6 +49,7 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
         self._robot, self._key = robot.fork(), call_specs.register(robot)
         self._has_time, self._has_aux = calls.manifest(robot).has_time, robot.aux_count > 0
         self._timestep, self._has_drives = robot.timestep, calls.manifest(robot).has_drives
+        self._has_activations = bool(calls.manifest(robot).activations)
         self._by_row = {n: x for n, x in robot.parameters.items() if not isinstance(x, float)}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -120,6 +121,9 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
         kernel = calls.kernel(self._robot, f"marker_{index}").description
         results = self._call(kernel.name, (q, qd), parameters, out, aux=aux)
         return MarkerState._of(kernel.outputs, results)
+
+    def _activating(self, controls: Array) -> tuple[Array, ...]:
+        return (self._or_zeros(controls),) if self._has_activations else ()
 
     def _held(self, forces: Array, controls: Array) -> list[Array]:
         has_controls = self._timestep is not None

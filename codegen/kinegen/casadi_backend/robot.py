@@ -10,6 +10,7 @@ import casadi as ca
 from kinegen.casadi_backend.arguments import column, stacked
 from kinegen.casadi_backend.calls import CasadiCalls, Matrix
 from kinegen_runtime import MarkerState, ModelError, Robot
+from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.methods import KernelMethods
 from kinegen_runtime.native.arguments import Parameters, Target
 from kinegen_runtime.simulation import steps
@@ -141,10 +142,14 @@ class CasadiRobot(CasadiCalls, KernelMethods[Matrix, Matrix]):
                 self.accelerations(q, qd, efforts, commands, acting, **settings),
             ]
             if aux_count:
-                rates.append(self.aux_rates(q, qd, acting, **settings))
+                rates.append(self.aux_rates(q, qd, acting, controls=commands, **settings))
             return stacked(rates)
 
         return slope
+
+    def _activating(self, controls: Matrix) -> tuple[Matrix, ...]:
+        robot: Any = self  # It reads only the description.
+        return calls.activating(robot, controls)
 
     def _or_zeros(self, rates: Matrix) -> Matrix:
         return ca.DM.zeros(self.generalized_count) if rates is None else rates

@@ -9,11 +9,12 @@ from kinegen.model.items.assembly import Assembly
 from kinegen.model.items.tendons import Tendon
 from kinegen.model.limits import PositionLimits, position_limits
 from kinegen.model.records import GROUND, Ground, Joint
+from kinegen.model.soft.actuators import Driving
 from kinegen.model.soft.item import coefficients
-from kinegen.model.soft.joint_items import Driving
 from kinegen.model.soft.model_items import Keyframe
 from kinegen.model.soft.pairs import select
 from kinegen.model.soft.stepping import stepping
+from kinegen.model.soft.transmissions import AtMarker
 from kinegen.model.tree.layout import Layout
 from kinegen.model.values import shown
 
@@ -90,9 +91,11 @@ def _scene(assembly: Assembly, layout: Layout) -> Iterator[str]:
 def _controls(actuators: list[Driving]) -> Iterator[tuple[str, ...]]:
     yield "index", "actuator", "joint", "lower", "upper"
     for index, actuator in enumerate(actuators):
-        joints = ", ".join(shown(name) for name, _ in coefficients(actuator.joint))
+        joints = ", ".join(shown(name) for name, _ in coefficients(actuator.on_joints))
         if isinstance(actuator.joint, Tendon):
             joints = shown(actuator.joint.title)
+        if isinstance(actuator.joint, AtMarker):
+            joints = shown(actuator.joint.frame.title)
         limits = (f"{x:g}" for x in actuator.control_range)
         yield str(index), shown(str(actuator.name)), joints, *limits
 

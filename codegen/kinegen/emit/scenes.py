@@ -8,8 +8,8 @@ from typing import Any
 
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.records import GROUND
+from kinegen.model.soft.actuators import Driving
 from kinegen.model.soft.friction_sources import link_pairs
-from kinegen.model.soft.joint_items import Driving
 from kinegen.model.soft.model_items import Keyframe
 from kinegen.model.soft.scene import Scene
 from kinegen.model.soft.shapes import Shape
@@ -22,7 +22,9 @@ def scene(tree: Tree) -> described.Scene | None:
         return None
     controls = tuple(
         described.Control(
-            str(item.name), *(x if math.isfinite(x) else None for x in item.control_range)
+            str(item.name),
+            *(x if math.isfinite(x) else None for x in item.control_range),
+            item.dynamics,
         )
         for item in tree.assembly.of_type(Driving)
     )
@@ -69,9 +71,14 @@ def keyframes(tree: Tree) -> tuple[described.Keyframe, ...]:
     q = {joint.name: joint.neutral for joint in joints}
     qd = {joint.name: (0.0,) * joint.velocity_count for joint in joints}
     controls = {str(item.name): (0.0,) for item in tree.assembly.of_type(Driving)}
+    activations = {str(x.name): (0.0,) for x in tree.assembly.of_type(Driving) if x.has_activation}
     return tuple(
         described.Keyframe(
-            str(key.name), _filled(q, key.q), _filled(qd, key.qd), _filled(controls, key.controls)
+            str(key.name),
+            _filled(q, key.q),
+            _filled(qd, key.qd),
+            _filled(controls, key.controls),
+            aux=(*_filled(activations, key.aux), *tree.scope.aux[len(activations) :]),
         )
         for key in tree.assembly.of_type(Keyframe)
     )

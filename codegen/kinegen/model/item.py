@@ -37,6 +37,11 @@ class Item:
         return within([getattr(self, f.name) for f in fields(self)])
 
     @property
+    def has_activation(self) -> bool:
+        """Whether it has a first-order state of its own."""
+        return False
+
+    @property
     def has_time(self) -> bool:
         return has_time(tuple(getattr(self, f.name) for f in fields(self)))
 

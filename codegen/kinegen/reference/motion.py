@@ -115,15 +115,17 @@ class MotionReference(Reference):
         dt: Matrix,
         loads: Loads = (),
         dynamics: Callable[..., Matrix] | None = None,
+        aux_rates: Callable[..., Matrix] | None = None,
     ) -> tuple[Matrix, Matrix, Matrix]:
-        """The next q, qd and first-order states. `dynamics` stands in for `forward_dynamics`."""
+        """The next q, qd and first-order states. The two functions stand in for the methods."""
         y, cuts = np.concatenate([q, qd, self.aux]), [len(q), len(q) + self.dof]
 
         def f(fraction: float, y: Matrix) -> Matrix:
             q, qd, aux = np.split(y, cuts)
             now = self.with_time(self.time + fraction * dt.item()).with_aux(aux)
             qdd = (dynamics or type(self).forward_dynamics)(now, q, qd, forces, loads)
-            return np.concatenate([now.position_rates(q, qd), qdd, now.aux_rates(q, qd, loads)])
+            rates = (aux_rates or type(self).aux_rates)(now, q, qd, loads)
+            return np.concatenate([now.position_rates(q, qd), qdd, rates])
 
         k1 = f(0, y)
         if method == "rk4":

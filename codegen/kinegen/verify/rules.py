@@ -10,6 +10,7 @@ from kinegen.model.records import Matrix
 from kinegen.reference.contacts import contact_dynamics, impact
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.regressor import inertial_parameters, regressor
+from kinegen.reference.soft.activations import aux_rates
 from kinegen.reference.soft.drives import drive_efforts, stage_accelerations
 from kinegen.reference.soft.efforts import scene_efforts, scene_efforts_derivatives
 from kinegen.reference.soft.steps import (
@@ -65,6 +66,7 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
         accelerations,
         stage_accelerations,
         drive_efforts,
+        aux_rates,
     )
 } | {
     "scene_efforts": scene_efforts,

@@ -19,6 +19,7 @@ import numpy as np
 from kinegen.model.records import Matrix
 from kinegen.model.soft.scene import ContactPair, Limit, Scene, Softness
 from kinegen.reference.soft.collision import box_distance, placed, sphere_distance
+from kinegen.reference.soft.drives import gain_and_bias
 from kinegen.reference.soft.rows import AnyLimit, Rows, all_equalities, all_limits, measure
 from kinegen.reference.soft.solver import constraint_efforts
 from kinegen.verify import goals, ties
@@ -219,9 +220,9 @@ def idle_controls(soft: Scene, state: State, rng: np.random.Generator) -> Matrix
     """Those that ask for hardly any force, so that none is clipped."""
     idle = rng.normal(size=len(soft.actuators)) * _SLOW
     for n, actuator in enumerate(soft.actuators):
-        length = 1, measure(actuator.length, state.scene)[0], 0
-        gain, bias = state.scene.value((actuator.gain, actuator.bias)) @ length
-        idle[n] -= bias / gain if gain else 0.0
+        length = measure(actuator.length, state.scene)[0]
+        gain, bias = gain_and_bias(actuator, state.scene, length, 0.0)[:, 0]
+        idle[n] -= bias / gain if gain and not actuator.activation else 0.0
     return idle
 
 

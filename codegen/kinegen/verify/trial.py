@@ -10,7 +10,7 @@ from kinegen.model import fingerprint
 from kinegen.model.builder import BaseModel
 from kinegen.model.items.connectors import Pair
 from kinegen.model.items.contacts import RigidContact
-from kinegen.model.soft.joint_items import Driving
+from kinegen.model.soft.actuators import Driving
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.verify import inverse_kinematics
 from kinegen.verify.cases import Cases

@@ -37,10 +37,18 @@ def target(robot: Description, key: Target) -> records.Target:
     return manifest(robot).targets[robot._library.targets.index(key)]
 
 
+def activating(robot: Description, controls: Given) -> tuple[ArrayLike, ...]:
+    """See `KernelMethods._activating`."""
+    if not robot._library.manifest.activations:
+        return ()
+    return (np.zeros(robot.control_count) if controls is None else controls,)
+
+
 def labels(robot: Description) -> dict[str, list[str]]:
     """A name for each entry of each part of the state."""
     own = {part: list(names) for part, names in robot._library.coordinates.labels.items()}
-    return own | {"aux": list(map(str, range(robot.aux_count)))}
+    activations = robot._library.manifest.activations
+    return own | {"aux": [*activations, *map(str, range(len(activations), robot.aux_count))]}
 
 
 # Calls

@@ -105,12 +105,12 @@ class Description(Core):
     def keyframe_names(self) -> list[str]:
         return [keyframe.name for keyframe in self._library.manifest.keyframes]
 
-    def keyframe(self, name: str, part: Literal["q", "qd", "controls"] = "q") -> Array:
-        """The positions of one of the model's keyframes, or its velocities or controls."""
+    def keyframe(self, name: str, part: Literal["q", "qd", "controls", "aux"] = "q") -> Array:
+        """The positions of one of the model's keyframes, or another of its parts."""
         if name not in (names := self.keyframe_names):
             raise ValueError(f'no keyframe is named "{name}".{suggestion(name, names)}')
-        if part not in ("q", "qd", "controls"):
-            raise ValueError(f'part must be "q", "qd" or "controls", not {part!r}')
+        if part not in ("q", "qd", "controls", "aux"):
+            raise ValueError(f'part must be "q", "qd", "controls" or "aux", not {part!r}')
         return np.array(getattr(self._library.manifest.keyframes[names.index(name)], part))
 
     @property

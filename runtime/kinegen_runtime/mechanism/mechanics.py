@@ -27,6 +27,7 @@ class Mechanics(Description, KernelMethods[Array, Pose]):
     __slots__ = ()
 
     _or_zeros = calls.or_zeros
+    _activating = calls.activating
     _per_row, _delivered = staticmethod(one_per_row), staticmethod(delivered)
     _pose, _matrix = staticmethod(pose_of), staticmethod(matrix_of)
 

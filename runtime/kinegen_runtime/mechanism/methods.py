@@ -45,6 +45,10 @@ class KernelMethods(Generic[A, P]):
     def _or_zeros(self, tangent: Given) -> Any:
         raise NotImplementedError
 
+    def _activating(self, controls: Given) -> tuple[Any, ...]:
+        """The controls, with zeros for None, if the model has activations, and else nothing."""
+        raise NotImplementedError
+
     def _per_row(self, value: ArrayLike, name: str) -> Any:
         """An argument that is one number in each row, as `_call` takes it."""
         return value
@@ -289,13 +293,17 @@ class KernelMethods(Generic[A, P]):
         qd: ArrayLike,
         loads: Loads = None,
         *,
+        controls: Given = None,
         aux: Given = None,
         time: ArrayLike = 0,
         parameters: Parameters = None,
         out: Out = None,
     ) -> A:
-        """The time derivatives of the first-order states: (aux_count,)."""
-        return self._call("aux_rates", (q, qd), parameters, out, loads, aux, time)
+        """The time derivatives of the first-order states: (aux_count,). Those of the actuators'
+        activations depend on `controls`.
+        """
+        given = q, qd, *self._activating(controls)
+        return self._call("aux_rates", given, parameters, out, loads, aux, time)
 
     # The whole robot
 

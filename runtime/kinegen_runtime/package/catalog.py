@@ -176,7 +176,7 @@ _FUNCTIONS = [
     _dynamic("dynamics.forward_dynamics.forward_dynamics", constrained=True),
     _dynamic("dynamics.whole_body.control_terms"),
     _dynamic("dynamics.whole_body.whole_body_terms"),
-    _dynamic("dynamics.loads.aux_rates", needs=_AUX),
+    _dynamic("kernels.programs.aux_rates", needs=_AUX),
     _dynamic("kernels.programs.accelerations", needs=CAN_STEP, constrained=True),
     Family(
         "kernels.programs.step", Scope.STEP, CAN_STEP, _methods, gradient=True, constrained=True

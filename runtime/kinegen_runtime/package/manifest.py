@@ -135,6 +135,8 @@ class Control:
     #: None is no limit.
     lower: float | None = None
     upper: float | None = None
+    #: Those of its activation, if it has one. The activations are the first entries of aux.
+    dynamics: str | None = None
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,7 @@ class Keyframe:
     q: tuple[float, ...]
     qd: tuple[float, ...]
     controls: tuple[float, ...] = ()
+    aux: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -289,6 +292,11 @@ class Manifest:
     def hard_constraints(self) -> tuple[Constraint, ...]:
         """Those that a step holds exactly."""
         return tuple(constraint for constraint in self.constraints if not constraint.is_soft)
+
+    @property
+    def activations(self) -> tuple[str, ...]:
+        """The names of the actuators with state."""
+        return tuple(x.name for x in self.scene.controls if x.dynamics) if self.scene else ()
 
     @property
     def has_drives(self) -> bool:

@@ -64,7 +64,7 @@ def right_hand_side(
         now = calls.for_call(robot, aux if aux_count else None, t if has_time else 0)
         try:
             qdd = now.accelerations(q, qd, efforts, inputs, acting)
-            aux_rates = now.aux_rates(q, qd, acting) if aux_count else aux
+            aux_rates = now.aux_rates(q, qd, acting, controls=inputs) if aux_count else aux
         except SolverError as error:
             raise stopped(t, error) from None
         q_rates = calls.call(robot, "position_rates", q, qd)

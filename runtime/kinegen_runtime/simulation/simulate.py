@@ -111,7 +111,9 @@ def simulate(
 
 
 def _holds_functions(robot: Mechanics, method: str) -> bool:
-    """Whether the method is MuJoCo's, which samples the inputs only at the start of a step."""
+    """Whether it samples the inputs only at the start of a step, as MuJoCo's methods do."""
+    if calls.manifest(robot).activations:
+        return True
     scene = calls.manifest(robot).scene
     return method == "implicitfast" or bool(scene and scene.follows_mujoco and method != "implicit")
 

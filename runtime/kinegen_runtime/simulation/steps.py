@@ -34,6 +34,11 @@ def method_name(robot: Mechanics, method: str) -> str:
             f'there is no method "{method}" for a model with soft constraints (shapes, joint '
             f"limits, dry friction or equalities); use {listing(('auto', *compiled))}"
         )
+    if model.activations:
+        raise ValueError(
+            f'there is no method "{method}" for a model whose actuators have activations '
+            f"({listing(model.activations)}); use {listing(compiled)}"
+        )
     if method != "implicit":
         methods = listing(("auto", *compiled, "implicit"))
         raise ValueError(f'there is no method "{method}"; use {methods}')

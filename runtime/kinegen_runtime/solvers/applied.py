@@ -45,6 +45,12 @@ class AppliedEfforts:
     def __init__(self, robot: Mechanics, forces: Array, controls: Array) -> None:
         if not CAN_STEP.is_met(manifest := calls.manifest(robot)):
             raise ValueError(f'robot "{robot.name}" has {CAN_STEP.otherwise}')
+        inputs = zip(manifest.scene.controls, controls, strict=True) if manifest.scene else ()
+        if driven := [x.name for x, u in inputs if x.dynamics == "integrator" and u]:
+            raise ValueError(
+                f"the actuators {listing(driven)} integrate their controls, so they rest only "
+                "where those are zero: give their activations as aux"
+            )
         self.robot, self.forces, self.scene = robot, forces, manifest.scene
         self._rest, self.controls = np.zeros(robot.generalized_count), controls
 

@@ -48,7 +48,7 @@ def net_efforts(
 ) -> None:
     """τ - Δ a: the drives' efforts, less those that accelerate the added inertia."""
     inertias = added_inertias(tree, method, q, qd, controls, dt[0])
-    out.write(_net(efforts_of_drives(tree, q, qd, controls), inertias, a))
+    out.write(_net(efforts_of_drives(tree, q, qd, controls, dt[0]), inertias, a))
 
 
 @Routine
@@ -72,15 +72,17 @@ def stage_derivatives(
     added = stored("added", inertias) if tree.damping.scaling(method) else None
     if tree.sizes["rows"]:
         solver = Solver(tree, q, qd, M=MassMatrix.at(tree, q, added))
-        total = total_efforts(tree, q, qd, forces, controls)
+        total = total_efforts(tree, q, qd, forces, controls, dt[0])
         acceleration_derivatives(solver, total, loads, by_q, by_qd, by_forces)
     else:
         open_tree_derivatives(tree, (q, qd, a), loads, by_q, by_qd, by_forces, added)
 
     by_controls.clear()
-    driven = [x.length for x in tree.scene.actuators] if tree.scene else []
+    actuators = tree.scene.actuators if tree.scene else ()
+    driven = [actuator.length for actuator in actuators]
     damped = [damper.length for damper in tree.damping.scaling(method).dampers]
-    if not all(isinstance(length, tuple) for length in driven + damped):
+    has_muscles = not all(actuator.is_affine for actuator in actuators)
+    if has_muscles or not all(isinstance(length, tuple) for length in driven + damped):
         note("The Jacobians of τ - Δ a, a column at a time, times ∂a/∂τ.")
         arguments = q, qd, controls, dt, a, scratch("net", tree.nv)
         call = Linearization(tree, net_efforts, method, *arguments)
@@ -94,7 +96,7 @@ def stage_derivatives(
                     out[i].add_at(j, by_forces[i][k] * call.tangents["out"][k])
         return
     note("The sparse Jacobians of τ - Δ a, times ∂a/∂τ.")
-    net = _net(efforts_of_drives(tree, q, qd, controls), inertias, a)
+    net = _net(efforts_of_drives(tree, q, qd, controls, dt[0]), inertias, a)
     terms = (term for length in driven if isinstance(length, tuple) for term in length)
     lengths = {term.velocity: q[term.position] for term in terms}
     columns: list[tuple[Array, int, list[tuple[int, Scalar]]]] = []

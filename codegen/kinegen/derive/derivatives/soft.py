@@ -70,7 +70,7 @@ def _is_analytical(soft: SoftSystem, method: str) -> bool:
 
 def _damping_varies(soft: SoftSystem) -> bool:
     """Whether implicitfast's D depends on the controls or on the state."""
-    has_velocity_gain = any(actuator.gain[2] != 0 for actuator in soft.scene.actuators)
+    has_velocity_gain = any(actuator.has_velocity_gain for actuator in soft.scene.actuators)
     return has_velocity_gain or has_varying_rows(soft.tree) or bool(lone_free_bodies(soft.tree))
 
 
@@ -91,7 +91,7 @@ def soft_efforts(
     """The efforts of the actuators, and of the soft constraints at some accelerations."""
     rows = scratch("rows", soft.problems[CONSTRAINTS].size)
     out.clear()
-    actuate(soft, q, qd, controls, out, scratch("dampings", controls.size))
+    actuate(soft, q, qd, controls, dt, out, scratch("dampings", controls.size))
     write_rows(soft, q, qd, dt, poses, axes, runs, contacts, rows)
     add_row_forces(soft, CONSTRAINTS, axes, rows, a, out)
 
@@ -148,7 +148,7 @@ class _SoftChainRule(ChainRule):
             moved.run()
             applied.run()
             write_column(jacobian, j, applied.tangents["out"])
-        driven = Linearization(soft, actuate, *state, efforts, solve.dampings)
+        driven = Linearization(soft, actuate, *state, solve.dt, efforts, solve.dampings)
         for j in driven.columns(driven.tangents["controls"]):
             write_column(jacobian, 3 * nv + j, driven.tangents["efforts"])
             driven.tangents["efforts"].clear()

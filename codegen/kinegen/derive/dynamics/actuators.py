@@ -1,13 +1,17 @@
-"""Affine actuators: force = gain · (1, l, l̇) u + bias · (1, l, l̇), for length l and control u."""
+"""Actuators: force = gain(l, l̇) w + bias(l, l̇), for a length l and a control or activation w."""
 
 from __future__ import annotations
 
 import math
 
 from kinegen.derive.algebra.vectors import dot
+from kinegen.derive.dynamics.activations import nearest
+from kinegen.derive.dynamics.muscles import muscle_biases, muscle_gains
 from kinegen.derive.items.lengths import Lengths
+from kinegen.derive.items.states import Coordinate
 from kinegen.derive.tree.tree import Tree
-from kinegen.model.soft.scene import Range, Scene, coordinates
+from kinegen.model.soft.muscles import MuscleCurves
+from kinegen.model.soft.scene import ForceLaw, Range, coordinates
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
@@ -15,32 +19,48 @@ from kinegen.program.recorder import let
 from kinegen.program.reductions import clipped
 
 
-def actuation(
-    tree: Tree, scene: Scene, q: Array, qd: Array, controls: Array, *, secant: bool = False
-) -> tuple[list[Scalar], list[Scalar]]:
-    """The efforts, and each actuator's damping -∂force/∂l̇, which is zero where it saturates.
+class Actuation:
+    """The actuators at one state. `inputs` has each one's w, as `force_inputs` gives it."""
 
-    With `secant`, it is there the slope of the chord from the middle of the force's range.
-    """
-    saturated = _secant if secant else _tangent
-    efforts: list[Scalar] = [0] * tree.nv
-    dampings = []
-    lengths = Lengths(tree, "actuator", (actuator.length for actuator in scene.actuators), q, qd)
-    for actuator, given in zip(scene.actuators, controls, strict=True):
-        length = lengths[actuator.length]
-        gain, bias = tree.value(actuator.gain), tree.value(actuator.bias)
-        control, state = clipped(given, *actuator.control_range), (1, length.value, length.rate)
-        wanted = let(let(dot(gain, state)) * control + dot(bias, state))
-        force = clipped(wanted, *actuator.force_range)
-        for k, entry in length.J.entries.items():
-            efforts[k] += entry * force
-        dampings.append(saturated(wanted, actuator.force_range, let(-bias[2] - gain[2] * control)))
-    for k, bounds in scene.effort_ranges:
-        for n, actuator in enumerate(scene.actuators):
-            if actuator.is_joint and k in coordinates(actuator.length):
-                dampings[n] = saturated(let(efforts[k]), bounds, dampings[n])
-        efforts[k] = clipped(efforts[k], *bounds)
-    return efforts, dampings
+    def __init__(
+        self, tree: Tree, q: Array, qd: Array, inputs: list[Scalar], *, secant: bool = False
+    ) -> None:
+        assert tree.scene
+        actuators, saturated = tree.scene.actuators, _secant if secant else _tangent
+        lengths = Lengths(tree, "actuator", (actuator.length for actuator in actuators), q, qd)
+        self.lengths = [lengths[actuator.length] for actuator in actuators]
+        self.forces: list[Scalar] = []
+        self.efforts: list[Scalar] = [0] * tree.nv
+        #: Each one's -∂force/∂l̇, which is zero where it saturates. With `secant`, it is there the
+        #: slope of the chord from the middle of the force's range.
+        self.dampings: list[Scalar] = []
+        gains = muscle_gains(tree, _muscles([x.gain for x in actuators]), self.lengths)
+        biases = muscle_biases(tree, _muscles([x.bias for x in actuators]), self.lengths)
+        for n, (actuator, length) in enumerate(zip(actuators, self.lengths, strict=True)):
+            w = nearest(inputs[n], length.value, actuator.period)
+            gain, gain_slope = gains.get(n) or _affine(tree, actuator.gain, length)
+            bias, bias_slope = biases.get(n) or _affine(tree, actuator.bias, length)
+            wanted = let(let(gain) * w + bias)
+            self.forces.append(force := clipped(wanted, *actuator.force_range))
+            for k, entry in length.J.entries.items():
+                self.efforts[k] += entry * force
+            damping = let(-bias_slope - gain_slope * w)
+            self.dampings.append(saturated(wanted, actuator.force_range, damping))
+        for k, bounds in tree.scene.effort_ranges:
+            for n, actuator in enumerate(actuators):
+                if actuator.is_joint and k in coordinates(actuator.length):
+                    self.dampings[n] = saturated(let(self.efforts[k]), bounds, self.dampings[n])
+            self.efforts[k] = clipped(self.efforts[k], *bounds)
+
+
+def _muscles(laws: list[ForceLaw]) -> dict[int, MuscleCurves]:
+    return {n: law for n, law in enumerate(laws) if isinstance(law, MuscleCurves)}
+
+
+def _affine(tree: Tree, law: ForceLaw, length: Coordinate) -> tuple[Scalar, Scalar]:
+    """law · (1, l, l̇), and its derivative by l̇."""
+    factors = tree.value(law)
+    return dot(factors, (1, length.value, length.rate)), factors[2]
 
 
 def _tangent(force: Scalar, bounds: Range, slope: Scalar) -> Scalar:

@@ -9,7 +9,8 @@ import math
 
 import sympy as sp
 
-from kinegen.derive.dynamics.actuators import actuation
+from kinegen.derive.dynamics.activations import force_inputs, stateful
+from kinegen.derive.dynamics.actuators import Actuation
 from kinegen.derive.dynamics.forward_dynamics import forward_dynamics
 from kinegen.derive.dynamics.passive import friction_efforts
 from kinegen.derive.dynamics.scaled_dynamics import scaled_dynamics
@@ -35,18 +36,18 @@ def has_drives(tree: Tree) -> bool:
     return bool(tree.scene or tree.damping.joints)
 
 
-def efforts_of_drives(tree: Tree, q: Array, qd: Array, controls: Array) -> list[Scalar]:
+def efforts_of_drives(tree: Tree, q: Array, qd: Array, controls: Array, h: Scalar) -> list[Scalar]:
     friction = friction_efforts(tree.damping.joints, qd)
     if not tree.scene:
         return friction
-    actuators, _ = actuation(tree, tree.scene, q, qd, controls)
+    actuators = Actuation(tree, q, qd, force_inputs(tree, controls, h)).efforts
     return [a + b for a, b in zip(friction, actuators, strict=True)]
 
 
 @Routine
 def drive_efforts(tree: Tree, q: Positions, qd: Rates, controls: Controls, out: RatesOut) -> None:
     """The efforts of the actuators, and of the joints' friction if inverse dynamics lacks it."""
-    out.write(efforts_of_drives(tree, q, qd, controls))
+    out.write(efforts_of_drives(tree, q, qd, controls, 0))
 
 
 def added_inertias(
@@ -61,7 +62,7 @@ def added_inertias(
         b[k] += multiplier**2 * (damping + friction * let(1 / smoothed))
     terms = [(damper.length, tree.value(damper.damping)) for damper in scaling.dampers]
     if tree.scene and scaling.actuators:
-        _, dampings = actuation(tree, tree.scene, q, qd, controls, secant=True)
+        dampings = Actuation(tree, q, qd, force_inputs(tree, controls, h), secant=True).dampings
         terms += [(actuator.length, dampings[n]) for n, actuator in scaling.actuators]
     lengths = Lengths(tree, f"{method}_scaling", (length for length, _ in terms), q)
     for length, damping in terms:
@@ -76,15 +77,28 @@ def added_inertias(
 
 
 def driven_accelerations(
-    tree: Tree, q: Array, qd: Array, forces: Array, controls: Array, loads: Loads, out: Array
+    tree: Tree,
+    q: Array,
+    qd: Array,
+    forces: Array,
+    controls: Array,
+    h: Scalar,
+    loads: Loads,
+    out: Array,
 ) -> None:
     """Those of a model without soft constraints."""
-    total = total_efforts(tree, q, qd, forces, controls) if has_drives(tree) else forces
+    total = total_efforts(tree, q, qd, forces, controls, h) if has_drives(tree) else forces
     forward_dynamics(tree, q, qd, total, loads, out)
 
 
-def total_efforts(tree: Tree, q: Array, qd: Array, forces: Array, controls: Array) -> Array:
-    drive_efforts(tree, q, qd, controls, total := scratch("efforts", tree.nv))
+def total_efforts(
+    tree: Tree, q: Array, qd: Array, forces: Array, controls: Array, h: Scalar
+) -> Array:
+    total = scratch("efforts", tree.nv)
+    if any(w.is_early for _, _, w in stateful(tree)):
+        total.write(efforts_of_drives(tree, q, qd, controls, h))
+    else:
+        drive_efforts(tree, q, qd, controls, total)
     for k in each(tree.nv):
         total.add_at(k, forces[k])
     return total
@@ -95,7 +109,7 @@ def accelerations(
     tree: Tree, q: Positions, qd: Rates, forces: Rates, loads: CallerLoads, out: RatesOut
 ) -> None:
     """The accelerations with everything acting, as in a step."""
-    driven_accelerations(tree, q, qd, forces, scratch("no_controls", 0), loads, out)
+    driven_accelerations(tree, q, qd, forces, scratch("no_controls", 0), 0, loads, out)
 
 
 @Routine
@@ -112,9 +126,9 @@ def stage_accelerations(
 ) -> None:
     """The accelerations at a stage of a step, with the inertia that keeps stiff damping stable."""
     if not tree.damping.scaling(method):
-        driven_accelerations(tree, q, qd, forces, controls, loads, out)
+        driven_accelerations(tree, q, qd, forces, controls, dt[0], loads, out)
         return
-    total = total_efforts(tree, q, qd, forces, controls)
+    total = total_efforts(tree, q, qd, forces, controls, dt[0])
     note("Add inertia to each coordinate whose damping is too stiff for this step.")
     added = stored("added", added_inertias(tree, method, q, qd, controls, dt[0]))
     scaled_dynamics(tree, q, qd, total, added, loads, out)

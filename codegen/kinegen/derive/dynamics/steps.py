@@ -7,6 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
 
+from kinegen.derive.dynamics.activations import (
+    activation_rates,
+    exact_fraction,
+    limit_activations,
+    stage_aux_rates,
+    stateful,
+)
 from kinegen.derive.dynamics.constraints.projection import project_state, require_assembled
 from kinegen.derive.dynamics.drives import has_drives, stage_accelerations
 from kinegen.derive.dynamics.forward_dynamics import forward_dynamics
@@ -62,6 +69,10 @@ class System:
         self.check_start(*state)
         start = dict(zip(_PARTS, (*state, self.tree.settings.aux), strict=True))
         self.integrator(self, start, dict(zip(_PARTS, results, strict=True)))
+        self.finish_activations(state[0], results[2])
+
+    def finish_activations(self, q: Array, aux_next: Array) -> None:
+        limit_activations(self.tree, q, aux_next)
 
     @property
     def integrator(self) -> Callable[..., None]:
@@ -93,8 +104,18 @@ class System:
         if fraction and settings.aux.size:
             settings.aux.copy_from(state["aux"])
         self.accelerate(q, qd, out["qd"], settings)
-        if settings.aux.size:
+        if stateful(tree):
+            stage_aux_rates(tree, q, qd, self.controls, self.loads, out["aux"], using=settings)
+            self.write_exact_rates(out["aux"])
+        elif settings.aux.size:
             aux_rates(tree, q, qd, self.loads, out["aux"], using=settings)
+
+    def write_exact_rates(self, rates: Array) -> None:
+        """At every stage, an exact filter has the mean rate of its solution over the step."""
+        if exact := [w for _, _, w in stateful(self.tree) if w.dynamics == "filterexact"]:
+            at_start = activation_rates(self.tree, self.controls)
+            for w in exact:
+                rates[w.index] = exact_fraction(self.tree, w, self.dt[0]) * at_start[w.index]
 
     def advance(self, out: Array, start: Array | None, weight: float, rate: Array) -> None:
         duration = let(weight * self.dt[0])

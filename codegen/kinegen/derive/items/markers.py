@@ -41,7 +41,7 @@ from kinegen.model.items.tendons import Tendon, TendonPath
 from kinegen.model.items.turns import Winding
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Deformation, Ground, Joint, Placement
-from kinegen.model.soft.scene import Length
+from kinegen.model.soft.scene import Term
 from kinegen.model.values import triple
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
@@ -127,7 +127,7 @@ class Markers(TreeState):
         value = sum(x * own.value for own, x in terms)
         return Coordinate(let(value), Row.sum(own.J * x for own, x in terms), self.qd)
 
-    def length(self, length: Length) -> Coordinate:
+    def length(self, length: tuple[Term, ...] | TendonPath) -> Coordinate:
         """As `Lengths` gives it, but in straight code."""
         if isinstance(length, TendonPath):
             return Coordinate(*unrolled_tendon(self.at, length), self.qd)

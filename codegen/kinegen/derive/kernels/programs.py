@@ -60,6 +60,13 @@ def accelerations(tree: Tree) -> Program:
     return _derivation("dynamics.drives.accelerations")(tree)
 
 
+def aux_rates(tree: Tree) -> Program:
+    """It takes controls only if the model has activations."""
+    if tree.scene and any(actuator.activation for actuator in tree.scene.actuators):
+        return _derivation("dynamics.activations.scene_aux_rates")(tree)
+    return _derivation("dynamics.loads.aux_rates")(tree)
+
+
 def step(tree: Tree, method: str) -> Program:
     routine = "soft.steps.scene_step" if tree.scene else "dynamics.steps.step"
     return _derivation(routine)(tree, method)

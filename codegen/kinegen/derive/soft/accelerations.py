@@ -5,7 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Annotated
 
-from kinegen.derive.dynamics.actuators import actuation
+from kinegen.derive.dynamics.activations import force_inputs
+from kinegen.derive.dynamics.actuators import Actuation
 from kinegen.derive.dynamics.drives import added_inertias, driven_accelerations
 from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
 from kinegen.derive.dynamics.passive import friction_efforts
@@ -73,14 +74,15 @@ def actuate(
     q: Positions,
     qd: Rates,
     controls: Controls,
+    dt: Duration,
     efforts: RatesOut,
     dampings: Annotated[Array, Out("controls")],
 ) -> None:
     """Add the efforts of the actuators and the joints' friction. Give each actuator's damping."""
-    added, damping = actuation(soft.tree, soft.scene, q, qd, controls)
-    efforts.add(added)
+    actuators = Actuation(soft.tree, q, qd, force_inputs(soft.tree, controls, dt[0]))
+    efforts.add(actuators.efforts)
     efforts.add(friction_efforts(soft.tree.damping.joints, qd))
-    dampings.write(damping)
+    dampings.write(actuators.dampings)
 
 
 class ConstraintSolve:
@@ -105,7 +107,7 @@ class ConstraintSolve:
         inverse_dynamics(tree, q, self.qd, zeros("steady", tree.nv), loads, efforts)
         for k in each(tree.nv):
             efforts[k] = forces[k] - efforts[k]
-        actuate(soft, q, self.qd, controls, efforts, self.dampings)
+        actuate(soft, q, self.qd, controls, self.dt, efforts, self.dampings)
         self.efforts = efforts
         self.world = world = SubtreeOrigins(tree, q)
         self.inertias = world.inertias()
@@ -176,4 +178,4 @@ def scene_accelerations(
     if tree.scene and tree.scene.has_soft_constraints:
         ConstraintSolve(tree, (q, qd, forces, controls, dt, loads), out)
     else:
-        driven_accelerations(tree, q, qd, forces, controls, loads, out)
+        driven_accelerations(tree, q, qd, forces, controls, dt[0], loads, out)

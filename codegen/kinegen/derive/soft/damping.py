@@ -23,6 +23,7 @@ from kinegen.derive.soft.columns import NO_COLUMN, Columns, columns_to
 from kinegen.derive.soft.joint_rows import EQUALITY
 from kinegen.derive.soft.rows import HardRow, Rows, Source
 from kinegen.derive.tree.tree import Tree
+from kinegen.model.items.tendons import TendonPath
 from kinegen.model.soft.scene import Damper, Length, Term, coordinates
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
@@ -83,7 +84,7 @@ def _terms(tree: Tree, method: str) -> dict[Length, Contributions]:
     rows: list[tuple[Length, Origin]] = [(damper.length, damper) for damper in dampers]
     rows += [((Term(0, k),), Added(k)) for k in tree.damping.scaling(method).coordinates]
     for n, actuator in enumerate(scene.actuators if is_fast else ()):
-        if actuator.gain[2] != 0 or actuator.bias[2] != 0:
+        if actuator.has_damping:
             rows.append((actuator.length, n))
     terms: dict[Length, Contributions] = defaultdict(list)
     for length, origin in rows:
@@ -95,8 +96,10 @@ def _terms(tree: Tree, method: str) -> dict[Length, Contributions]:
 
 def _normalized(length: Length) -> tuple[float, Length]:
     """A scale, and a length whose Jacobian is the given one's divided by that."""
-    if not isinstance(length, tuple):
+    if isinstance(length, TendonPath):
         return length.gear, replace(length, gear=1.0)
+    if not isinstance(length, tuple):
+        return 1.0, length
     scale = length[0].coefficient
     return scale, tuple(Term(0, term.velocity, term.coefficient / scale) for term in length)
 

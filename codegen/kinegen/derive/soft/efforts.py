@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Annotated
 
 from kinegen.derive.algebra.vectors import dot
-from kinegen.derive.dynamics.actuators import actuation
+from kinegen.derive.dynamics.activations import steady_inputs
+from kinegen.derive.dynamics.actuators import Actuation
 from kinegen.derive.soft import laws
 from kinegen.derive.soft.accelerations import constraint_rows
 from kinegen.derive.soft.contact_pool import Contact
@@ -42,11 +43,11 @@ def efforts_and_powers(
     powers: Annotated[Array, Out("sources")],
 ) -> None:
     """The actuators' efforts plus Jᵀf(J qdd - a_ref) of the soft constraints, and the power
-    fᵀJ qd of each dry friction and of the contacts between each two links.
+    fᵀJ qd of each dry friction and of the contacts between each two links. Activations are steady.
     """
     scene = tree.scene
     assert scene
-    efforts.write(actuation(tree, scene, q, qd, controls)[0])
+    efforts.write(Actuation(tree, q, qd, steady_inputs(tree, controls)).efforts)
     powers.clear()
     soft = SoftSystem.of(tree)
     if not (problem := soft.problems[CONSTRAINTS]).groups:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from kinegen.derive.algebra.quaternions import Quaternion, rotation_vector_rate
 from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.dynamics.activations import exact_fraction, stateful
 from kinegen.derive.dynamics.steps import NextAux, NextPositions, NextRates, State, System
 from kinegen.derive.soft.accelerations import soft_accelerations
 from kinegen.derive.tree.bodies import Body
@@ -19,6 +20,7 @@ from kinegen.derive.tree.signatures import (
 )
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch
+from kinegen.program.recorder import let
 from kinegen.program.routine import Routine
 from kinegen.program.settings import SettingArrays
 from kinegen_runtime.package.integrators import RUNGE_KUTTA
@@ -56,6 +58,16 @@ class MujocoSystem(System):
 
     def accelerate(self, q: Array, qd: Array, out: Array, settings: SettingArrays) -> None:
         soft_accelerations(self.tree, *self.stage(q, qd), out, using=settings)
+
+    def write_exact_rates(self, rates: Array) -> None:
+        """MuJoCo integrates an exact filter like any other, and then shortens its step."""
+
+    def finish_activations(self, q: Array, aux_next: Array) -> None:
+        for _, _, w in stateful(self.tree):
+            if (fraction := exact_fraction(self.tree, w, self.dt[0])) != 1:
+                start = self.tree.settings.aux[w.index]
+                aux_next[w.index] = start + fraction * let(aux_next[w.index] - start)
+        super().finish_activations(q, aux_next)
 
 
 def _runge_kutta(system: System, start: State, end: State) -> None:

@@ -1,31 +1,20 @@
-"""What acts on MuJoCo's joints and tendons: limits, friction, springs and actuators."""
+"""What acts on MuJoCo's joints and tendons: limits, friction and springs."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 from kinegen.formats.mjcf.bodies import position, reflected
 from kinegen.formats.mjcf.compiled import Compiled
 from kinegen.formats.mjcf.geoms import softness
 from kinegen.formats.mjcf.tendons import tendon
 from kinegen.model.items.assembly import SceneItem
-from kinegen.model.parameters import Parameter
 from kinegen.model.soft.joint_items import (
-    Actuator,
-    Driving,
     DryFriction,
     EffortLimit,
     JointLimit,
     JointSpringDamper,
-    Servo,
 )
-from kinegen.model.soft.scene import UNBOUNDED
-
-#: The entries of a gear, in the order of our velocities.
-_GEARS = {"ball": [0, 1, 2], "free": [3, 4, 5, 0, 1, 2]}
-_GAIN = ("gain", "gain.length", "gain.rate")
-_BIAS = ("bias", "bias.length", "bias.rate")
 
 
 def on_joint(source: Compiled, j: int) -> Iterator[SceneItem]:
@@ -56,38 +45,3 @@ def on_tendon(source: Compiled, t: int) -> Iterator[SceneItem]:
     if stiffness or damping:
         rest = m.tendon_lengthspring[t]
         yield JointSpringDamper(joints, stiffness=stiffness, damping=damping, rest=rest)
-
-
-def actuator(source: Compiled, a: int, variable: Container[str]) -> Driving:
-    """One that is disabled keeps its control, and gives no force."""
-    m, name = source.m, source.actuators[a]
-    target, control = m.actuator_trnid[a, 0], m.actuator_ctrladr[a]
-    is_on_tendon = source.enum("mjtTrn", m.actuator_trntype[a]) == "tendon"
-    joint = tendon(source, target) if is_on_tendon else source.joints[target]
-    kind = "tendon" if is_on_tendon else source.joint_type(target)
-    gear = m.actuator_gear[m.actuator_outadr[a]][_GEARS.get(kind, [0])]
-    common: dict[str, Any] = {"name": name, "gear": gear, "force_range": UNBOUNDED}
-    if m.actuator_ctrllimited[control] and source.has("clampctrl"):
-        common["control_range"] = m.actuator_ctrlrange[control]
-    if not source.is_active(a):
-        return Actuator(joint, gain=0.0, **common)
-    if m.actuator_forcelimited[a]:
-        common["force_range"] = m.actuator_forcerange[a]
-    gain, bias = m.actuator_gainprm[a, :3].tolist(), m.actuator_biasprm[a, :3].tolist()
-    if source.enum("mjtGain", m.actuator_gaintype[a]) == "fixed":
-        gain[1:] = 0.0, 0.0
-    if source.enum("mjtBias", m.actuator_biastype[a]) == "none":
-        bias = [0.0, 0.0, 0.0]
-    if kind == "free":  # Its length is zero.
-        gain[1] = bias[1] = 0.0
-
-    def constant(part: str, value: float) -> Any:
-        return Parameter(f"{name}.{part}", value) if name in variable else value
-
-    if gain[0] == -bias[1] > 0 and bias[2] <= 0 and not any([*gain[1:], bias[0]]):
-        return Servo(joint, kp=constant("kp", gain[0]), kv=constant("kv", -bias[2]), **common)
-    gain, bias = (
-        [constant(part, x) if x else x for part, x in zip(parts, law, strict=True)]
-        for parts, law in ((_GAIN, gain), (_BIAS, bias))
-    )
-    return Actuator(joint, gain=gain, bias=bias, **common)

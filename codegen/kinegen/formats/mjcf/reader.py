@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from kinegen.formats.mjcf import joint_items, unsupported
+from kinegen.formats.mjcf.actuators import actuator
 from kinegen.formats.mjcf.bodies import add_bodies, position, velocity
 from kinegen.formats.mjcf.compiled import Compiled
 from kinegen.formats.mjcf.equalities import LOOP_ROUNDING, equality, mark_drives
@@ -68,7 +69,7 @@ def _items(
     for t in range(m.ntendon):
         yield from joint_items.on_tendon(source, t)
     for a in range(m.nactuator):
-        yield joint_items.actuator(source, a, gains)
+        yield actuator(source, a, gains)
     for e in np.flatnonzero(m.eq_active0).tolist() if source.has_rows("equality") else ():
         yield equality(source, e)
     if source.has("gravity") and (source.has("spring") or source.has("damper")):
@@ -116,6 +117,11 @@ def _keyframe(source: Compiled, key: int) -> Keyframe:
         {name: position(source, j, qpos) for j, name in joints},
         {name: velocity(source, j, qpos, qvel) for j, name in joints},
         dict(zip(source.actuators, m.key_ctrl[key], strict=True)),
+        aux={
+            name: m.key_act[key, i]
+            for name, i in zip(source.actuators, m.actuator_actadr, strict=True)
+            if i >= 0
+        },
         name=source.keys[key],
     )
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -17,12 +17,14 @@ from kinegen.formats.mjcf.bodies import reflected
 from kinegen.formats.mjcf.compiled import Compiled
 from kinegen.formats.mjcf.geoms import KINDS
 from kinegen.formats.mjcf.tendons import elements
+from kinegen.model.soft.scene import Dynamics
 from kinegen_runtime import ModelError
 from kinegen_runtime.errors import listing
 
 METHODS = {"euler": "semi_implicit_euler", "implicitfast": "implicitfast", "rk4": "rk4"}
 #: The enable flags that only ask for more output, or concern noslip, which is refused.
 _HARMLESS_FLAGS = ("energy", "fwdinv", "invdiscrete", "primalnoslip")
+_TRANSMISSIONS = "joint", "jointinparent", "tendon", "site", "slidercrank"
 _DISABLE_FLAGS = (
     *("constraint", "equality", "frictionloss", "limit", "contact", "spring", "damper", "gravity"),
     *("clampctrl", "warmstart", "filterparent", "actuation", "refsafe", "sensor", "midphase"),
@@ -129,15 +131,18 @@ def _tendons(source: Compiled) -> Iterator[str]:
 def _actuators(source: Compiled) -> Iterator[str]:
     m, names = source.m, source.actuators
     for what, enum, given, known in (
-        ("transmission", "mjtTrn", m.actuator_trntype, ("joint", "jointinparent", "tendon")),
-        ("actuator dynamics", "mjtDyn", m.actuator_dyntype, ("none",)),
-        ("actuator gain", "mjtGain", m.actuator_gaintype, ("fixed", "affine")),
-        ("actuator bias", "mjtBias", m.actuator_biastype, ("none", "affine")),
+        ("transmission", "mjtTrn", m.actuator_trntype, _TRANSMISSIONS),
+        ("actuator dynamics", "mjtDyn", m.actuator_dyntype, ("none", *get_args(Dynamics))),
+        ("actuator gain", "mjtGain", m.actuator_gaintype, ("fixed", "affine", "muscle")),
+        ("actuator bias", "mjtBias", m.actuator_biastype, ("none", "affine", "muscle")),
     ):
         yield from _values(source, what, enum, names, given, known)
     yield from _where("an actuator's delay", names, m.actuator_delay)
     yield from _where("an actuator's history", names, m.actuator_history[:, 0])
-    yield from _where("an actuator's activation state", names, m.actuator_actnum)
+    has_dynamics = [source.enum("mjtDyn", kind) != "none" for kind in m.actuator_dyntype]
+    yield from _where(
+        "an actdim other than its dynamics'", names, m.actuator_actnum != has_dynamics
+    )
     yield from _where("an actuator without exactly one control", names, m.actuator_ctrlnum != 1)
     yield from _where("dampingpoly, polynomial damping", names, m.actuator_dampingpoly)
     for a, name in enumerate(names):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, filterfalse
@@ -55,10 +55,14 @@ class PermanentLoad(Item):
 
 @dataclass(frozen=True)
 class SceneItem(Item):
-    """An element of MuJoCo's model. It names links and joints, and needs no markers."""
+    """An element of MuJoCo's model. It names links and joints, and holds any markers."""
 
     #: Whether a model that has it steps with soft constraints.
     makes_scene: ClassVar[bool] = True
+
+    def with_markers(self, scope: Scope, find: Callable[..., Marker]) -> Self:
+        """With any markers that it names. `find` takes one, and what that must provide."""
+        return self
 
     def resolved(self, scope: Scope) -> Self:
         """Check the names that it refers to, and fill in the defaults that the model gives."""
@@ -160,7 +164,7 @@ class Assembly:
         if isinstance(marker, Tendon):
             if marker.name in scope.joints:
                 raise ModelError(f'the name "{marker.name}" is taken by a joint')
-            marker = self._with_markers(marker, scope)
+            marker = marker.with_markers(partial(self._held_marker, scope))
         marker.size(scope)
         taken = self._targets(scope)
         if marker.name in taken:
@@ -198,7 +202,8 @@ class Assembly:
     def _resolved(self, item: Item | AnyLoad, scope: Draft) -> Item:
         """The item with names for its markers, which provide what it needs."""
         if isinstance(item, SceneItem):
-            return self._with_tendon(item, scope).resolved(scope)
+            item = self._with_tendon(item, scope)
+            return item.with_markers(scope, partial(self._held_marker, scope)).resolved(scope)
         if isinstance(item, AnyLoad):
             target, needs, kind, *vectors = item._record()
             return PermanentLoad(self._providing([target], (needs,), scope)[0], int(kind), *vectors)
@@ -233,19 +238,15 @@ class Assembly:
             given = self.markers.get(given)
         if not isinstance(given, Tendon):
             return item
-        changes: dict[str, Any] = {"joint": self._with_markers(given, scope)}
+        changes: dict[str, Any] = {"joint": given.with_markers(partial(self._held_marker, scope))}
         return replace(item, **changes)
 
-    def _with_markers(self, tendon: Tendon, scope: Draft) -> Tendon:
-        """A tendon holds its markers, so those that come without a name need not be added."""
-
-        def find(given: str | Marker, needs: tuple[str, ...]) -> Marker:
-            if isinstance(given, Marker) and not given.name and set(needs) <= set(given.provides):
-                return given
-            (name,) = self._providing([given], (needs,), scope)
-            return self.markers.get(name) or MarkerBodyRigid(name)
-
-        return tendon.with_markers(find)
+    def _held_marker(self, scope: Draft, given: str | Marker, needs: tuple[str, ...]) -> Marker:
+        """For a tendon or actuator, which holds it. So one without a name need not be added."""
+        if isinstance(given, Marker) and not given.name and set(needs) <= set(given.provides):
+            return given
+        (name,) = self._providing([given], (needs,), scope)
+        return self.markers.get(name) or MarkerBodyRigid(name)
 
     def _providing(
         self, markers: list[MarkerLike], needs: tuple[tuple[str, ...], ...], scope: Draft

@@ -147,13 +147,9 @@ class Tendon(Marker):
         return 1
 
     def compiled(self, scope: Scope) -> TendonPath:
-        segments, drives = tuple(self._segments(scope)), scope.layout.drives
-        coordinates = set[int]()
-        for ends in {ends for segment in segments for ends in pairwise(segment.links)}:
-            a, b = ({j.child: j.velocity_count for j in scope.path(link)} for link in ends)
-            for link, count in a.items() ^ b.items():  # The joints between the two links.
-                if drive := drives.get(link):
-                    coordinates.update(range(drive.velocity, drive.velocity + count))
+        segments = tuple(self._segments(scope))
+        pieces = {ends for segment in segments for ends in pairwise(segment.links)}
+        coordinates = {k for ends in pieces for k in coordinates_between(scope, *ends)}
         return TendonPath(segments, tuple(sorted(coordinates)))
 
     def _segments(self, scope: Scope) -> Iterator[Segment]:
@@ -162,19 +158,31 @@ class Tendon(Marker):
             if isinstance(element, Pulley):
                 start, weight = None, 1 / element.divisor
             elif isinstance(element, Wrap):
-                side = None if element.side is None else _attachment(element.side, scope)
-                frame = _attachment(element.marker, scope)
+                side = None if element.side is None else attachment(element.side, scope)
+                frame = attachment(element.marker, scope)
                 obstacle = Obstacle(element.kind, frame, element.radius, side)
             else:
-                end = _attachment(element, scope)
+                end = attachment(element, scope)
                 if start:
                     yield Segment(start, obstacle, end, weight)
                 start, obstacle = end, None
 
 
-def _attachment(marker: str | Marker, scope: Scope) -> Attachment:
+def attachment(marker: str | Marker, scope: Scope, user: str = "a tendon") -> Attachment:
     assert isinstance(marker, Marker)
     link, placement = marker.attachment(scope) or (None, Placement())
     if link is None or isinstance(link, MaterialPoint) or any(j.site for j in scope.path(link)):
-        raise ModelError(f"a tendon cannot reach {marker.title}, which a flexible body carries")
+        raise ModelError(f"{user} cannot reach {marker.title}, which a flexible body carries")
     return Attachment(link, placement)
+
+
+def coordinates_between(scope: Scope, first: str | Ground, second: str | Ground) -> set[int]:
+    """The indices in qd of the joints that lie between two links."""
+    a, b = ({j.child: j.velocity_count for j in scope.path(link)} for link in (first, second))
+    drives = scope.layout.drives
+    return {
+        drives[link].velocity + k
+        for link, count in a.items() ^ b.items()
+        if link in drives
+        for k in range(count)
+    }

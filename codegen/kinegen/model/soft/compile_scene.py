@@ -6,25 +6,21 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from typing import Any
-
-import numpy as np
 
 from kinegen.model.items.assembly import Assembly
 from kinegen.model.soft import effort_limits, scene
+from kinegen.model.soft.actuators import Driving
+from kinegen.model.soft.compile_actuators import compile_actuators
 from kinegen.model.soft.inverse_inertias import InverseInertias
 from kinegen.model.soft.joint_items import (
-    Actuator,
-    Driving,
     DryFriction,
     EffortLimit,
     JointLimit,
     JointSpringDamper,
-    Servo,
     SoftCoupling,
 )
-from kinegen.model.soft.lengths import axis_lengths, geared, length
-from kinegen.model.soft.mixing import combined, mixed
+from kinegen.model.soft.lengths import axis_lengths, length
+from kinegen.model.soft.mixing import mixed
 from kinegen.model.soft.model_items import SoftWeld, step_options
 from kinegen.model.soft.pairs import select
 from kinegen.model.soft.scene import UNBOUNDED, Scene, coordinates
@@ -42,7 +38,7 @@ def compile_scene(assembly: Assembly, scope: Scope, *, has_damping: bool) -> Sce
     made = _Compiler(assembly, scope)
     smooth = Scene(
         **vars(stepping(assembly, scope.layout)),
-        actuators=tuple(map(made.actuator, assembly.of_type(Driving))),
+        actuators=tuple(compile_actuators(assembly.of_type(Driving), scope)),
         effort_ranges=tuple(made.effort_ranges()),
         dampers=tuple(made.dampers(has_damping)),
         mujoco_methods=mujoco_methods(assembly, scope.layout),
@@ -122,12 +118,6 @@ class _Compiler:
         for item in self.assembly.of_type(SoftWeld):
             yield scene.Weld(item.links, item.placements, item.torque_scale, item.softness)
 
-    def actuator(self, item: Driving) -> scene.AffineActuator:
-        terms, offset = geared(self.scope, item.joint, np.ravel(item.gear).tolist())
-        gain, bias = (_measured_from(offset, law) for law in _law(item))
-        ranges = item.control_range, effort_limits.force_range(item, self.scope)
-        return scene.AffineActuator(terms, gain, bias, *ranges, isinstance(item.joint, str))
-
     def effort_ranges(self) -> Iterator[tuple[int, scene.Range]]:
         for item in self.assembly.of_type(EffortLimit):
             if drive := self.layout.drives.get(self.scope.joints[item.joint].child):
@@ -144,18 +134,3 @@ class _Compiler:
         for joints, damping, cord in *own, *added:
             for axis in axis_lengths(self.scope, joints) if damping else ():
                 yield scene.Damper(axis, damping, isinstance(joints, str), cord)
-
-
-def _law(item: Driving) -> tuple[Any, Any]:
-    """The gain and the bias."""
-    if isinstance(item, Actuator):
-        return item.gain, item.bias
-    assert isinstance(item, Servo)
-    return (item.kp, 0.0, 0.0), (0.0, *(combined(lambda x: -x, k) for k in (item.kp, item.kv)))
-
-
-def _measured_from(offset: float, law: Any) -> Any:
-    """The coefficients of (1, l, l̇), rewritten for l - offset."""
-    if not offset:
-        return law
-    return combined(lambda constant, factor: constant + factor * offset, *law[:2]), *law[1:]

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from kinegen.model.soft.actuators import Driving
 from kinegen.model.soft.item import coefficients
-from kinegen.model.soft.joint_items import Driving
 from kinegen.model.soft.scene import UNBOUNDED, Range
 from kinegen.model.tree.scope import Scope
 
@@ -44,7 +44,7 @@ def _driven(item: Driving, scope: Scope) -> list[tuple[str, float]]:
     drives = scope.layout.drives
     return [
         (name, x)
-        for name, x in coefficients(item.joint)
+        for name, x in coefficients(item.on_joints)
         if x and scope.joints[name].child in drives
     ]
 

@@ -64,7 +64,7 @@ def interval(value: Any, what: str) -> Range:
     return lower, upper
 
 
-def _joints(value: Any, what: str) -> Joints:
+def joints(value: Any, what: str) -> Joints:
     if isinstance(value, str):
         return values.name_of(value, what)
     if isinstance(value, Tendon):
@@ -81,7 +81,7 @@ def _joints(value: Any, what: str) -> Joints:
 
 Interval = Annotated[Range, interval]
 #: A joint's name, a spatial tendon, or a fixed one: coefficients of joints with one axis, by name.
-Joints = Annotated[str | Tendon | Mapping[str, float] | tuple[tuple[str, float], ...], _joints]
+Joints = Annotated[str | Tendon | Mapping[str, float] | tuple[tuple[str, float], ...], joints]
 
 
 def coefficients(given: Joints) -> tuple[tuple[str, float], ...]:

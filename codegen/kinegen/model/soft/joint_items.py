@@ -12,7 +12,7 @@ from kinegen.model.items.assembly import SceneItem
 from kinegen.model.items.loops import CouplingLoop, JointSum
 from kinegen.model.items.tendon_lengths import length_and_jacobian, links_at_neutral
 from kinegen.model.items.tendons import Tendon, TendonPath
-from kinegen.model.parameters import Varying, VaryingAmount, constants
+from kinegen.model.parameters import Varying, VaryingAmount
 from kinegen.model.soft import item as soft
 from kinegen.model.soft.item import Interval, Joints, SoftConstraint, check_joints
 from kinegen.model.soft.scene import UNBOUNDED, Range
@@ -118,64 +118,6 @@ class JointSpringDamper(SceneItem):
 
 def _slack_range(rest: Any) -> Range:
     return soft.interval(np.repeat(rest, 2) if np.shape(rest) == (1,) else rest, "rest")
-
-
-def _affine(value: Any, what: str) -> Varying:
-    return constants(3)(value if np.ndim(np.array(value, object)) else (value, 0, 0), what)
-
-
-@dataclass(frozen=True)
-class Driving(SceneItem):
-    """An actuator or servo: it takes one entry of `controls`.
-
-    Its length is `gear` times the joint's or tendon's. On a ball or floating joint it has no
-    length, and `gear` has a factor for each velocity. Without a `force_range`, it keeps to the
-    effort limits of its joints.
-    """
-
-    joint: Joints
-    _: KW_ONLY
-    gear: Numbers = 1.0
-    control_range: Interval = UNBOUNDED
-    force_range: Interval | None = None
-
-    noun = "actuator"
-
-    def resolved(self, scope: Scope) -> Self:
-        check_joints(scope, self.joint, "ball", "floating")
-        count = scope.joints[self.joint].velocity_count if isinstance(self.joint, str) else 1
-        values.array(self.gear, "gear", (count,))
-        if count > 1 and self.reads_length:
-            raise ModelError("on a ball or floating joint, a force cannot depend on the length")
-        return self
-
-    @property
-    def reads_length(self) -> bool:
-        return True
-
-
-@dataclass(frozen=True, kw_only=True)
-class Actuator(Driving):
-    """The force gain · control + bias, in `step` and `simulate`. By default it is a motor.
-
-    `gain` and `bias` are each a constant, or three: a constant, a factor of the length and a
-    factor of its velocity. The control and the force are clipped to their ranges.
-    """
-
-    gain: Annotated[Varying, _affine] = 1.0
-    bias: Annotated[Varying, _affine] = 0.0
-
-    @property
-    def reads_length(self) -> bool:
-        return bool(self.gain[1] != 0 or self.bias[1] != 0)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Servo(Driving):
-    """An actuator whose control is a position: kp (control - length) - kv velocity."""
-
-    kp: VaryingAmount
-    kv: VaryingAmount = 0.0
 
 
 @dataclass(frozen=True)

@@ -68,11 +68,12 @@ ByName = Annotated[Mapping[str, ArrayLike] | tuple[tuple[str, tuple[float, ...]]
 
 @dataclass(frozen=True)
 class Keyframe(SceneItem):
-    """A state by the names of its joints, and controls by those of their actuators."""
+    """A state by the names of its joints, and controls and activations by their actuators'."""
 
     q: ByName = ()
     qd: ByName = ()
     controls: ByName = ()
+    aux: ByName = ()
 
     noun = "key"
     makes_scene = False

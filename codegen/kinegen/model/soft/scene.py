@@ -18,6 +18,8 @@ import numpy as np
 from kinegen.model.items.tendons import TendonPath
 from kinegen.model.parameters import Varying
 from kinegen.model.records import ZERO, Ground, Matrix, Placement, Triple
+from kinegen.model.soft.muscles import MuscleCurves
+from kinegen.model.soft.transmissions import FrameTransmission
 
 Range = tuple[float, float]
 UNBOUNDED: Final[Range] = (-math.inf, math.inf)
@@ -33,6 +35,7 @@ ShapeKind = Literal[
 ]
 Cone = Literal["pyramidal", "elliptic"]
 Method = Literal["semi_implicit_euler", "implicitfast", "rk4", "implicit"]
+Dynamics = Literal["integrator", "filter", "filterexact", "muscle"]
 FrictionMix = Literal["max", "geometric", "min"]
 SoftnessMix = Literal["average", "series"]
 
@@ -130,8 +133,9 @@ class Term:
     coefficient: float = 1.0
 
 
-#: A joint's position or a fixed tendon's length, as a sum of terms, or a spatial tendon's length.
-Length = tuple[Term, ...] | TendonPath
+#: A joint's position or a fixed tendon's length, as a sum of terms, a spatial tendon's length, or
+#: that of a transmission through frames.
+Length = tuple[Term, ...] | TendonPath | FrameTransmission
 #: A constant row of a Jacobian: indices in qd, each with its coefficient.
 SparseRow = tuple[tuple[int, float], ...]
 
@@ -215,16 +219,51 @@ class Weld:
 
 
 @dataclass(frozen=True)
-class AffineActuator:
-    """force = gain · (1, l, l̇) control + bias · (1, l, l̇). The length l includes the gear."""
+class Activation:
+    """The state w of an actuator. `Driving` describes the fields."""
+
+    #: Its entry of aux.
+    index: int
+    dynamics: Dynamics
+    time_constant: Any
+    smoothing: float
+    range: Range
+    is_early: bool
+
+
+#: A gain or a bias: the factors of (1, l, l̇), or a muscle's curves.
+ForceLaw = tuple[Varying, Varying, Varying] | MuscleCurves
+
+
+@dataclass(frozen=True)
+class Actuator:
+    """force = gain · (its activation, or else its control) + bias. The length includes the gear."""
 
     length: Length
-    gain: tuple[Varying, Varying, Varying]
-    bias: tuple[Varying, Varying, Varying]
+    gain: ForceLaw
+    bias: ForceLaw
     control_range: Range = UNBOUNDED
     force_range: Range = UNBOUNDED
-    #: Whether it acts on a joint, not a tendon. Then it saturates with that joint's effort range.
+    #: Whether it acts on a joint. Then it saturates with that joint's effort range.
     is_joint: bool = True
+    activation: Activation | None = None
+    #: Of a servo whose length is an angle. It takes the short way to its setpoint.
+    period: float | None = None
+
+    @property
+    def is_affine(self) -> bool:
+        return not any(isinstance(law, MuscleCurves) for law in (self.gain, self.bias))
+
+    @property
+    def has_velocity_gain(self) -> bool:
+        return isinstance(self.gain, MuscleCurves) or self.gain[2] != 0
+
+    @property
+    def has_damping(self) -> bool:
+        """Whether its force depends on the rate of its length."""
+        return self.has_velocity_gain or (
+            not isinstance(self.bias, MuscleCurves) and self.bias[2] != 0
+        )
 
 
 @dataclass(frozen=True)
@@ -268,7 +307,7 @@ class Scene(Stepping):
     frictions: tuple[Friction, ...] = ()
     couplings: tuple[Coupling, ...] = ()
     welds: tuple[Weld, ...] = ()
-    actuators: tuple[AffineActuator, ...] = ()
+    actuators: tuple[Actuator, ...] = ()
     #: The range of the summed effort of all actuators, by index in qd.
     effort_ranges: tuple[tuple[int, Range], ...] = ()
     dampers: tuple[Damper, ...] = ()

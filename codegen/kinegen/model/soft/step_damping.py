@@ -24,7 +24,7 @@ from kinegen.model.items.assembly import Assembly
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.options import Options
 from kinegen.model.records import Matrix
-from kinegen.model.soft.scene import AffineActuator, Damper, Scene, coordinates
+from kinegen.model.soft.scene import Actuator, Damper, Scene, coordinates
 from kinegen.model.tree.inertia import mass_matrix
 from kinegen.model.tree.layout import Layout
 from kinegen.model.tree.poses import link_poses
@@ -56,7 +56,7 @@ class Scaling:
     joints: tuple[JointFriction, ...]
     dampers: tuple[Damper, ...] = ()
     #: By their indices among the controls.
-    actuators: tuple[tuple[int, AffineActuator], ...] = ()
+    actuators: tuple[tuple[int, Actuator], ...] = ()
 
     def __bool__(self) -> bool:
         return bool(self.coordinates)
@@ -97,9 +97,7 @@ class StepDamping:
             return Scaling(rate, True, self.joints)
         acting = *self.joints, *self.passive_joints
         coulomb = tuple(x._replace(damping=0.0) for x in acting)  # The scene has their dampers.
-        actuators = (
-            (n, x) for n, x in enumerate(scene.actuators) if x.gain[2] != 0 or x.bias[2] != 0
-        )
+        actuators = ((n, x) for n, x in enumerate(scene.actuators) if x.has_damping)
         return Scaling(rate, is_selective, coulomb, scene.dampers, tuple(actuators))
 
     @cached_property

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from kinegen.model.items.assembly import Assembly, SceneItem
 from kinegen.model.items.constraints import Constraint
+from kinegen.model.soft.actuators import Driving
 from kinegen.model.soft.item import SoftConstraint
-from kinegen.model.soft.joint_items import Driving, EffortLimit
+from kinegen.model.soft.joint_items import EffortLimit
 from kinegen.model.soft.model_items import StepOptions, step_options
 from kinegen.model.soft.scene import Stepping
 from kinegen.model.tree.layout import Layout

@@ -27,8 +27,8 @@ class Scope:
         self.joints: dict[str, Joint] = {}
         self.cables: dict[str, Cable] = {}
         self.modal_links: dict[str, ModalLink] = {}
-        #: The reference values of all first-order states.
-        self.aux: list[float] = []
+        #: The reference values of all first-order states: the activations, and then the nodes'.
+        self.aux = [0.0 for item in items.values() if item.has_activation]
         self._aux_ranges: dict[str, range] = {}
         self._inboard: dict[str | Ground, Joint] = {}
         joints = (*layout.joints, *layout.independent)

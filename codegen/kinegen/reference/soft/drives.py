@@ -5,30 +5,56 @@ from __future__ import annotations
 import numpy as np
 
 from kinegen.model.records import Matrix
-from kinegen.model.soft.scene import Range, coordinates
+from kinegen.model.soft.muscles import MuscleCurves
+from kinegen.model.soft.scene import Actuator, Range, coordinates
+from kinegen.reference.markers import Scene
 from kinegen.reference.mechanics import Loads, Reference
+from kinegen.reference.soft.activations import force_input, muscle_curves, nearest
 from kinegen.reference.soft.rows import measure
 from kinegen_runtime.package.settings import FRICTION_SPEED
 
 
 class Actuation:
-    """The actuators' `efforts`, and by actuator -∂force/∂l̇ along the tangent and the secant."""
+    """The actuators' `efforts` in a step of dt, or for None with steady activations.
 
-    def __init__(self, reference: Reference, q: Matrix, qd: Matrix, controls: Matrix) -> None:
+    By actuator, it has the `lengths`, their `rates`, the `forces`, and as `slopes` -∂force/∂l̇ along
+    the tangent and the secant.
+    """
+
+    def __init__(
+        self, reference: Reference, q: Matrix, qd: Matrix, controls: Matrix, dt: float | None
+    ) -> None:
         soft, state = reference.soft, reference.scene(q, qd)
         self.efforts, self.slopes = np.zeros(len(qd)), np.zeros((len(controls), 2))
+        self.lengths, self.rates, self.forces = np.zeros((3, len(controls)))
         actuators = soft.actuators if soft else ()
         for n, (actuator, control) in enumerate(zip(actuators, controls, strict=True)):
             length, J = measure(actuator.length, state)
-            law = state.value(actuator.gain) * np.clip(control, *actuator.control_range)
-            law = law + state.value(actuator.bias)
-            force = law @ (1, length, J @ qd)
-            self.efforts += J * np.clip(force, *actuator.force_range)
-            self.slopes[n] = -law[2] * _saturation(force, actuator.force_range)
+            self.lengths[n], self.rates[n] = length, J @ qd
+            w = nearest(force_input(actuator, state, control, dt), length, actuator.period)
+            gain, bias = gain_and_bias(actuator, state, length, J @ qd)
+            force, slope = gain * w + bias
+            self.forces[n] = np.clip(force, *actuator.force_range)
+            self.efforts += J * self.forces[n]
+            self.slopes[n] = -slope * _saturation(force, actuator.force_range)
         for k, bounds in soft.effort_ranges if soft else ():
             on_joint = [x.is_joint and k in coordinates(x.length) for x in actuators]
             self.slopes[np.flatnonzero(on_joint)] *= _saturation(self.efforts[k], bounds)
             self.efforts[k] = np.clip(self.efforts[k], *bounds)
+
+
+def gain_and_bias(actuator: Actuator, state: Scene, length: float, rate: float) -> Matrix:
+    """A row for each, with its value and its derivative by the rate."""
+    rows = []
+    for is_gain, law in (True, actuator.gain), (False, actuator.bias):
+        if isinstance(law, MuscleCurves):
+            active, slope, passive = muscle_curves(law, length, rate)
+            rows.append(
+                -state.value(law.force) * np.array((active, slope) if is_gain else (passive, 0))
+            )
+        else:
+            rows.append(np.array([[1, length, rate], [0, 0, 1]]) @ state.value(law))
+    return np.array(rows)
 
 
 def _saturation(force: float, bounds: Range) -> Matrix:
@@ -40,8 +66,10 @@ def _saturation(force: float, bounds: Range) -> Matrix:
     return np.array([0, (np.clip(force, *bounds) - np.mean(bounds)) / (force - np.mean(bounds))])
 
 
-def drive_efforts(reference: Reference, q: Matrix, qd: Matrix, controls: Matrix) -> Matrix:
-    efforts = Actuation(reference, q, qd, controls).efforts
+def drive_efforts(
+    reference: Reference, q: Matrix, qd: Matrix, controls: Matrix, dt: float = 0.0
+) -> Matrix:
+    efforts = Actuation(reference, q, qd, controls, dt).efforts
     if reference.model._options.friction is None:
         efforts += reference.joint_friction(qd)
     return efforts
@@ -53,7 +81,7 @@ def added_inertias(
     scaling, b, added = reference.damping.scaling(method), np.zeros(len(qd)), np.zeros(len(qd))
     for k, multiplier, damping, friction in scaling.joints:
         b[k] += multiplier**2 * (damping + friction / np.hypot(multiplier * qd[k], FRICTION_SPEED))
-    secants, state = Actuation(reference, q, qd, controls).slopes[:, 1], reference.scene(q, qd)
+    secants, state = Actuation(reference, q, qd, controls, dt).slopes[:, 1], reference.scene(q, qd)
     terms = [(damper.length, state.value(damper.damping)) for damper in scaling.dampers]
     terms += [(actuator.length, secants[n]) for n, actuator in scaling.actuators]
     for length, damping in terms:
@@ -70,5 +98,5 @@ def stage_accelerations(
     """From q, qd, the forces, the controls and dt."""
     q, qd, forces, controls, dt = inputs
     added = added_inertias(reference, method, q, qd, controls, dt.item())
-    efforts = forces + drive_efforts(reference, q, qd, controls)
+    efforts = forces + drive_efforts(reference, q, qd, controls, dt.item())
     return reference.with_added_inertia(added).forward_dynamics(q, qd, efforts, loads)

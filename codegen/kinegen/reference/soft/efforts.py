@@ -16,7 +16,7 @@ def scene_efforts(reference: MotionReference, *inputs: Matrix) -> tuple[Matrix, 
     """From q, qd, qdd, the controls and dt: the efforts, and each source of friction's power."""
     q, qd, qdd, controls, dt = inputs
     dynamics = SoftDynamics(reference, q, qd, 0 * qd, controls, dt.item())
-    efforts, dry = Actuation(reference, q, qd, controls).efforts, []
+    efforts, dry = Actuation(reference, q, qd, controls, None).efforts, []
     contacts = dict.fromkeys(link_pairs(dynamics.rows.soft), 0.0)
     for block in dynamics.rows:
         own = constraint_efforts([block], qdd)

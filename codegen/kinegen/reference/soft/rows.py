@@ -14,11 +14,13 @@ from numpy.typing import ArrayLike
 from kinegen.model.records import Matrix
 from kinegen.model.soft import scene as records
 from kinegen.model.soft.scene import MIN_VALUE, Length, Softness, SparseRow, jacobian
+from kinegen.model.soft.transmissions import FrameTransmission
 from kinegen.reference import rotation
 from kinegen.reference.markers import Scene
 from kinegen.reference.rotation import skew
 from kinegen.reference.soft.collision import PairContacts, touching
 from kinegen.reference.soft.points import ContactPoint
+from kinegen.reference.soft.transmissions import frame_transmission
 
 AnyEquality = records.Weld | records.Coupling
 AnyLimit = records.Limit | records.BallLimit
@@ -53,6 +55,8 @@ def impedance(softness: Softness, residual: float) -> float:
 
 def measure(length: Length, state: Scene) -> tuple[float, Matrix]:
     """A length, and its Jacobian."""
+    if isinstance(length, FrameTransmission):
+        return frame_transmission(length, state)
     if not isinstance(length, tuple):
         measured = state.length(length)
         return measured.c[0], measured.J[0]

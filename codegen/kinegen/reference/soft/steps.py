@@ -13,6 +13,7 @@ from kinegen.reference import rotation
 from kinegen.reference.connectors import cord_fraction
 from kinegen.reference.mechanics import Loads, Reference
 from kinegen.reference.motion import MotionReference
+from kinegen.reference.soft import activations
 from kinegen.reference.soft.drives import (
     Actuation,
     added_inertias,
@@ -53,7 +54,11 @@ class SoftDynamics:
     @cached_property
     def smooth_efforts(self) -> Matrix:
         bias = self.reference.bias_forces(self.q, self.qd, self.loads)
-        return self.forces + drive_efforts(self.reference, self.q, self.qd, self.controls) - bias
+        return (
+            self.forces
+            + drive_efforts(self.reference, self.q, self.qd, self.controls, self.dt)
+            - bias
+        )
 
     @cached_property
     def solution(self) -> tuple[Matrix, dict[str | Ground, Matrix], Matrix]:
@@ -78,10 +83,14 @@ class SoftDynamics:
         else:
             qd = self.qd + h * self._damped(method)
             q, aux = reference.integrate(self.q, h * qd), reference.aux + h * self._aux_rates()
+        change = activations.exact_fractions(reference, self.q, h) * (aux - reference.aux)
+        aux = activations.limited(reference, self.q, reference.aux + change)
         return *reference.with_time(reference.time + h).stepped.project_state(q, qd), aux
 
     def _aux_rates(self) -> Matrix:
-        return self.reference.aux_rates(self.q, self.qd, self.loads)
+        return activations.stage_aux_rates(
+            self.reference, self.q, self.qd, self.controls, self.loads
+        )
 
     def _damped(self, method: str) -> Matrix:
         """The accelerations after the damping that a method takes implicitly."""
@@ -117,7 +126,7 @@ class SoftDynamics:
     def _fast_damping(self) -> Matrix:
         """-∂τ/∂q̇ of dampers and actuators along one branch, and of lone free bodies' bias."""
         D, branches = 0 * self.M, _branches(self.reference)
-        slopes = Actuation(self.reference, self.q, self.qd, self.controls).slopes[:, 0]
+        slopes = Actuation(self.reference, self.q, self.qd, self.controls, self.dt).slopes[:, 0]
         terms = [(damper.length, self._slope(damper)) for damper in self.rows.soft.dampers]
         terms += zip((x.length for x in self.rows.soft.actuators), slopes, strict=True)
         for length, damping in terms:
@@ -183,8 +192,18 @@ def step(
     def dynamics(now: Reference, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads) -> Matrix:
         return stage_accelerations(now, method, q, qd, forces, controls, dt, loads=loads)
 
-    has_drives = reference.soft or reference.damping.joints
-    return reference.step(method, q, qd, forces, dt, loads, dynamics if has_drives else None)
+    def aux_rates(now: MotionReference, at: Matrix, qd: Matrix, loads: Loads) -> Matrix:
+        """An exact filter has its mean rate over the step."""
+        rates = activations.stage_aux_rates(now, at, qd, controls, loads)
+        if exact := activations.exact_filters(reference):
+            start = activations.stage_aux_rates(reference, at, qd, controls, loads)
+            rates[exact] = (activations.exact_fractions(reference, q, dt.item()) * start)[exact]
+        return rates
+
+    if not (reference.soft or reference.damping.joints):
+        return reference.step(method, q, qd, forces, dt, loads)
+    q_next, qd_next, aux = reference.step(method, q, qd, forces, dt, loads, dynamics, aux_rates)
+    return q_next, qd_next, activations.limited(reference, q, aux)
 
 
 def accelerations(reference: MotionReference, *inputs: Matrix, loads: Loads = ()) -> Matrix:
@@ -192,7 +211,8 @@ def accelerations(reference: MotionReference, *inputs: Matrix, loads: Loads = ()
     if reference.soft and reference.soft.has_soft_constraints:
         return soft_dynamics(reference, *inputs, loads=loads)[0]
     q, qd, forces, *given = inputs
-    efforts = forces + drive_efforts(reference, q, qd, given[0] if given else np.zeros(0))
+    controls, dt = given or (np.zeros(0), np.zeros(1))
+    efforts = forces + drive_efforts(reference, q, qd, controls, dt.item())
     return reference.forward_dynamics(q, qd, efforts, loads)
 
 
