@@ -80,10 +80,9 @@ REFUSED = {
     "flex": document(
         '<flexcomp name="f" type="grid" count="2 2 1" dim="2"><edge equality="true"/></flexcomp>'
     ),
-    '"muscle" ("m")': actuator('<muscle name="m" joint="j" lengthrange="0 1"/>'),
-    'transmission "site"': actuator('<motor site="s"/>'),
+    'gain "user" ("m")': actuator('<general name="m" joint="j" gaintype="user"/>'),
     'transmission "body"': actuator('<adhesion body="b" ctrlrange="0 1"/>'),
-    'dynamics "filterexact"': actuator('<position joint="j" timeconst="0.1"/>'),
+    'dynamics "user"': actuator('<general joint="j" dyntype="user"/>'),
     "delay": actuator('<motor joint="j" delay="0.01" nsample="6"/>'),
     "position servo on a ball": document(
         rest='<actuator><position joint="j"/></actuator>', joint='<joint name="j" type="ball"/>'
