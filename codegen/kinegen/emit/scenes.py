@@ -12,6 +12,7 @@ from kinegen.model.soft.actuators import Driving
 from kinegen.model.soft.friction_sources import link_pairs
 from kinegen.model.soft.model_items import Keyframe
 from kinegen.model.soft.scene import Scene
+from kinegen.model.soft.sensor_layout import sensor_layout
 from kinegen.model.soft.shapes import Shape
 from kinegen_runtime.package import manifest as described
 from kinegen_runtime.package.terrain import Terrain
@@ -40,6 +41,10 @@ def scene(tree: Tree) -> described.Scene | None:
         terrains=tuple(_terrains(tree)),
         shapes=tuple(
             dict.fromkeys(x.name for pair in own.pairs for x in (pair.first, pair.second))
+        ),
+        sensors=tuple(
+            described.Sensor(str(sensor.name), start, sensor.size, unsupported)
+            for sensor, start, unsupported in sensor_layout(tree.assembly, tree.scope)
         ),
     )
 

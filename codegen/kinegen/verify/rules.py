@@ -13,6 +13,7 @@ from kinegen.reference.regressor import inertial_parameters, regressor
 from kinegen.reference.soft.activations import aux_rates
 from kinegen.reference.soft.drives import drive_efforts, stage_accelerations
 from kinegen.reference.soft.efforts import scene_efforts, scene_efforts_derivatives
+from kinegen.reference.soft.sensors import sensed_step
 from kinegen.reference.soft.steps import (
     accelerations,
     shape_contacts,
@@ -63,6 +64,7 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
         soft_dynamics,
         shape_contacts,
         step,
+        sensed_step,
         accelerations,
         stage_accelerations,
         drive_efforts,
@@ -97,7 +99,8 @@ class Rule:
         self.family, self.function = family, function
         #: The family itself, or the one that it is the derivative of.
         self.base = base = family.derivative_of or family.name
-        self.is_soft_step = base == "step" and bool(model.scene and model.scene.follows_mujoco)
+        is_step = base in ("step", "sensed_step")
+        self.is_soft_step = is_step and bool(model.scene and model.scene.follows_mujoco)
         self.compare = _comparison(family, model)
         #: What the kernels depend on, which picks their cases.
         self.topics = _TOPICS[family.scope] | (_OF_SOFT_STEPS if self.is_soft_step else Topic(0))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from kinegen_runtime.errors import suggestion
 from kinegen_runtime.mechanism import parameters
+from kinegen_runtime.mechanism.sensor_slices import SensorSlices
 from kinegen_runtime.native.arguments import Given, Target
 from kinegen_runtime.native.arrays import finite_copy
 from kinegen_runtime.native.core import Core
@@ -82,6 +83,14 @@ class Description(Core):
         """The actuators, in the order of `controls`."""
         scene = self._library.manifest.scene
         return [control.name for control in scene.controls] if scene else []
+
+    @property
+    def sensor_slices(self) -> Mapping[str, slice]:
+        """By name, where each of an MJCF file's sensors is in `sensordata`.
+
+        Asking for one that is not supported raises a `KeyError` that says why.
+        """
+        return SensorSlices(self._library.manifest)
 
     @property
     def control_count(self) -> int:

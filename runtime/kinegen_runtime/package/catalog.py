@@ -141,6 +141,9 @@ _SCENE = Need(
     lambda model: model.scene and CAN_STEP.is_met(model),
     "no actuators or soft constraints that can act",
 )
+_SENSORS = Need(
+    lambda model: model.sensordata_size and CAN_STEP.is_met(model), "no sensors that a step reads"
+)
 
 _kinematic = partial(Family, scope=Scope.KINEMATICS, gradient=True)
 _inertial = partial(_kinematic, in_kilograms=True)
@@ -180,6 +183,9 @@ _FUNCTIONS = [
     _dynamic("kernels.programs.accelerations", needs=CAN_STEP, constrained=True),
     Family(
         "kernels.programs.step", Scope.STEP, CAN_STEP, _methods, gradient=True, constrained=True
+    ),
+    Family(
+        "sensors.steps.sensed_step", Scope.STEP, _SENSORS, _methods, gradient=True, constrained=True
     ),
     _effort("dynamics.drives.drive_efforts", needs=_DRIVES, gradient=False, is_public=False),
     Family(

@@ -140,6 +140,17 @@ class Control:
 
 
 @dataclass(frozen=True)
+class Sensor:
+    """Consecutive entries of `sensordata`."""
+
+    name: str
+    start: int
+    size: int
+    #: Why they stay zero, if they do.
+    unsupported: str = ""
+
+
+@dataclass(frozen=True)
 class Scene:
     """What a model with actuators, soft constraints or their options says of its steps."""
 
@@ -159,6 +170,7 @@ class Scene:
     terrains: tuple[Terrain, ...] = ()
     #: The names of the shapes that can touch another, by the ids that `shape_contacts` gives.
     shapes: tuple[str, ...] = ()
+    sensors: tuple[Sensor, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -297,6 +309,10 @@ class Manifest:
     def activations(self) -> tuple[str, ...]:
         """The names of the actuators with state."""
         return tuple(x.name for x in self.scene.controls if x.dynamics) if self.scene else ()
+
+    @property
+    def sensordata_size(self) -> int:
+        return sum(sensor.size for sensor in self.scene.sensors) if self.scene else 0
 
     @property
     def has_drives(self) -> bool:

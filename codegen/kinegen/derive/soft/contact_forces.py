@@ -20,6 +20,7 @@ from kinegen.derive.tree.signatures import (
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.records import GROUND
 from kinegen.program.arrays import Array, Table, scratch
+from kinegen.program.operands import Index
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, loop
 from kinegen.program.routine import Out, Routine
@@ -27,17 +28,22 @@ from kinegen.program.routine import Out, Routine
 VectorsOut = Annotated[Array, Out("max_contacts", 3)]
 
 
-def _wrenches(solve: ConstraintSolve) -> Iterator[tuple[Contact, Force]]:
-    """In loops of the program: each contact, and its wrench on the second shape, at its point."""
+def contact_wrenches(solve: ConstraintSolve, z: Array) -> Iterator[tuple[Index, Force]]:
+    """In loops of the program: each slot, and its wrench on the second shape, at its point."""
     for group in solve.soft.contacts.groups:
         for body_pair in group.body_pairs(solve.rows):
             for row in body_pair:
-                f = row.force([*row.part_of(solve.z)])
+                f = row.force([*row.part_of(z)])
                 # Of the rows that are forces, the torques are only those of their lever arm.
                 torques = [entry if n >= 3 else 0 for n, entry in enumerate(f)]
                 torque, force = (Force.of(row.times_J_transposed(x)) for x in (torques, f))
                 wrench = Force(torque.angular, force.linear) * body_pair.sign
-                yield Contact.of(solve.collisions.contacts[row.index]), wrench.bound()
+                yield row.index, wrench.bound()
+
+
+def _wrenches(solve: ConstraintSolve) -> Iterator[tuple[Contact, Force]]:
+    for slot, wrench in contact_wrenches(solve, solve.z):
+        yield Contact.of(solve.collisions.contacts[slot]), wrench
 
 
 @Routine

@@ -74,7 +74,7 @@ class BodyPair:
     """The contacts between two bodies. Iterating over it is a loop of the program."""
 
     def __init__(self, group: ContactGroup, numbers: Array, run: Run) -> None:
-        self.group, self._numbers, self._run = group, numbers, run
+        self.group, self._numbers, self.run = group, numbers, run
         #: Its index in the group's `ends`.
         self.item = run.body_pair - group.pool.first_body_pair[group.number]
         self.ends = group.ends_of(self.item)
@@ -88,7 +88,7 @@ class BodyPair:
         return int(signs.values[0]) if len(set(signs.values)) == 1 else signs[self.item]
 
     def __iter__(self) -> Iterator[Constraint]:
-        with loop(self._run.start, self._run.stop) as slot:
+        with loop(self.run.start, self.run.stop) as slot:
             yield Constraint(self.group, self._numbers, slot, self.ends, self.shift)
 
 

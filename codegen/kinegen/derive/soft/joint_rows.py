@@ -34,10 +34,10 @@ def sources(scene: Scene) -> Iterator[Source[RowInputs]]:
         sides = [side for side, bound in ((1, lower), (-1, upper)) if math.isfinite(bound)]
         # One row serves both ends, unless the margins overlap so that both can be active.
         for own in [[side] for side in sides] if upper - lower <= 2 * limit.margin else [sides]:
-            yield Source(_LIMIT, ends, partial(_limit, limit, own))
+            yield Source(_LIMIT, ends, partial(_limit, limit, own), limit)
     for ball in scene.ball_limits:
         ends = [tuple(range(ball.velocity, ball.velocity + 3))]
-        yield Source(_LIMIT, ends, partial(_ball_limit, ball))
+        yield Source(_LIMIT, ends, partial(_ball_limit, ball), ball)
     for coupling in scene.couplings:
         both = dict.fromkeys((*coordinates(coupling.first), *coordinates(coupling.second)))
         yield Source(EQUALITY, [tuple(both)], partial(_coupling, coupling))

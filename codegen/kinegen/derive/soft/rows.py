@@ -256,6 +256,8 @@ class Source(Generic[Inputs]):
     kind: ConstraintKind
     ends: Sequence[tuple[int, ...]]
     write: Callable[[Inputs, Rows], None]
+    #: The scene's record that they come from, if sensors read their forces.
+    item: object = None
 
 
 class PooledGroups(Protocol):
@@ -298,6 +300,11 @@ class Problem(Generic[Inputs]):
     def write(self, inputs: Inputs, numbers: Array) -> None:
         for source, group, first in self._sources:
             source.write(inputs, lambda i: group.constraint(numbers, first + i))  # noqa: B023
+
+    def constraints_of(self, item: object, numbers: Array) -> Iterator[Constraint]:
+        for source, group, first in self._sources:
+            if source.item is item:
+                yield from (group.constraint(numbers, first + i) for i in range(len(source.ends)))
 
     def active(self, numbers: Array) -> Iterator[Constraint]:
         """As `Group.active`, for all groups."""

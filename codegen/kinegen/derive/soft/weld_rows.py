@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from kinegen.derive.algebra.quaternions import Quaternion
-from kinegen.derive.algebra.spatial import Motion, Pose
-from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.algebra.spatial import Force, Motion, Pose
+from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.soft.columns import column_of, columns_to
 from kinegen.derive.soft.joint_rows import EQUALITY
 from kinegen.derive.soft.rows import Rows, Source
@@ -27,7 +27,7 @@ def sources(tree: Tree, scene: Scene) -> Iterator[Source[RowInputs]]:
     for weld in scene.welds:
         if coordinates := _coordinates(tree, weld):
             count = 3 if weld.torque_scale is None else 6
-            yield Source(EQUALITY, [coordinates] * count, partial(_weld, weld))
+            yield Source(EQUALITY, [coordinates] * count, partial(_weld, weld), weld)
 
 
 def _coordinates(tree: Tree, weld: Weld) -> tuple[int, ...]:
@@ -42,6 +42,13 @@ class _Residual:
     poses: list[Pose]
     e: Quaternion
     scale: float
+
+    @staticmethod
+    def of(weld: Weld, world: World) -> _Residual:
+        fixed = map(world.tree.fixed_in, weld.links, weld.placements)
+        poses = [world.pose(x.body).then(frames.exact(x.offset)) for x in fixed]
+        relative = Quaternion.of_matrix(poses[1].R.T.times(poses[0].R).bound())
+        return _Residual(poses, relative, weld.torque_scale or 0)
 
     @property
     def values(self) -> list[Scalar]:
@@ -69,17 +76,22 @@ class _Residual:
         return [a + b for a, b in zip(self.velocities(*accelerations), products, strict=True)]
 
 
+def weld_wrenches(world: World, weld: Weld, forces: list[Scalar]) -> list[Force]:
+    """Jᵀf on each of its two links, about the point that `World` measures from."""
+    residual, units = _Residual.of(weld, world), [*map(Motion.unit, range(6))]
+    motions = [(unit, Motion()) for unit in units], [(Motion(), unit) for unit in units]
+    return [
+        Force.of(dot(residual.velocities(*two)[: len(forces)], forces) for two in own)
+        for own in motions
+    ]
+
+
 def _weld(weld: Weld, at: RowInputs, rows: Rows) -> None:
     note(f"A weld or connect between {weld.links[0]} and {weld.links[1]}.")
     tree, places = at.tree, [at.tree.places[link] for link in weld.links]
     world = World(tree, at.q, at.qd)
     accelerations = world.accelerations(at.qd, zeros("steady", tree.nv))
-    poses = [
-        world.pose(place.body).then(frames.exact(frames.compose(place.offset, placement.matrix)))
-        for place, placement in zip(places, weld.placements, strict=True)
-    ]
-    relative = Quaternion.of_matrix(poses[1].R.T.times(poses[0].R).bound())
-    residual = _Residual(poses, relative, weld.torque_scale or 0)
+    residual = _Residual.of(weld, world)
     velocities = [world.velocity(place.body).bound() for place in places]
     drifts = residual.drifts(velocities, [Motion.of(accelerations[place.body]) for place in places])
     r, r_dot = list(map(let, residual.values)), residual.velocities(*velocities)

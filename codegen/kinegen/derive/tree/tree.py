@@ -26,6 +26,7 @@ from kinegen.model.items.scales import redundancy
 from kinegen.model.material_points import MaterialPoint, MeshPoint
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Ground, Link, Placement
+from kinegen.model.soft.sensors import Sensor
 from kinegen.model.soft.step_damping import StepDamping
 from kinegen.program.operands import Scalar, constant
 from kinegen.program.recorder import let_formula
@@ -131,6 +132,7 @@ class Tree:
             "constraints": len(self.constraint_rows),
             "contacts": len(self.contacts),
             "controls": len(self.scene.actuators) if self.scene else 0,
+            "sensordata": sum(sensor.size for sensor in self.assembly.of_type(Sensor)),
             **self._row_sizes,
         } | {
             f"coordinates_{self.target_ids[name]}": marker.size(self.scope)

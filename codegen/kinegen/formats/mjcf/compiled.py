@@ -63,6 +63,7 @@ class Compiled:
         self.tendons = self._named("TENDON", m.ntendon, "tendon")
         self.actuators = self._named("ACTUATOR", m.nactuator, "actuator")
         self.equalities = self._named("EQUALITY", m.neq, "equality")
+        self.sensors = self._named("SENSOR", m.nsensor, "sensor")
         self.keys = self._named("KEY", m.nkey, "key")
 
     def updated(self) -> Any:

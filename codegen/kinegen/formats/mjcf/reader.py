@@ -13,6 +13,7 @@ from kinegen.formats.mjcf.bodies import add_bodies, position, velocity
 from kinegen.formats.mjcf.compiled import Compiled
 from kinegen.formats.mjcf.equalities import LOOP_ROUNDING, equality, mark_drives
 from kinegen.formats.mjcf.geoms import contact_items
+from kinegen.formats.mjcf.sensors import sensor_items
 from kinegen.formats.mjcf.tendons import tendon
 from kinegen.model.builder import BaseModel
 from kinegen.model.items.assembly import SceneItem
@@ -77,6 +78,7 @@ def _items(
             yield GravityCompensation(source.bodies[b], m.body_gravcomp[b])
     for key in range(m.nkey):
         yield _keyframe(source, key)
+    yield from sensor_items(source)
 
 
 def _step_options(source: Compiled) -> StepOptions:

@@ -41,6 +41,8 @@ class Block:
     #: Of a contact: its pair, and for each row the torque about the world's origin and the force
     #: that a unit of it applies to the second shape.
     contact: tuple[records.ContactPair, Matrix] | None = None
+    #: The scene's record that it comes from.
+    item: object = None
 
 
 def impedance(softness: Softness, residual: float) -> float:
@@ -113,7 +115,7 @@ class Rows:
         else:
             k, b = -first / most**2, -second / most
         R = np.maximum(np.multiply(inverse_inertia, (1 - d) / d) * np.ones(len(J)), MIN_VALUE)
-        return Block(law, J, r, -b * J @ self.state.qd - k * d * r, R)
+        return Block(law, J, r, -b * J @ self.state.qd - k * d * r, R, item=item)
 
     def _friction(self, item: records.Friction) -> Block:
         block = self._block("friction", measure(item.length, self.state)[1], 0.0, item)

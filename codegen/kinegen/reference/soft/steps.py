@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from kinegen.model.records import GROUND, Ground, Matrix
-from kinegen.model.soft.scene import Damper, Length, coordinates
+from kinegen.model.soft.scene import ContactPair, Damper, Length, coordinates
 from kinegen.reference import rotation
 from kinegen.reference.connectors import cord_fraction
 from kinegen.reference.mechanics import Loads, Reference
@@ -20,8 +21,16 @@ from kinegen.reference.soft.drives import (
     drive_efforts,
     stage_accelerations,
 )
-from kinegen.reference.soft.rows import Rows, measure
+from kinegen.reference.soft.points import ContactPoint
+from kinegen.reference.soft.rows import Block, Rows, measure
 from kinegen.reference.soft.solver import HardRows, divide, solve
+
+
+class SolvedContact(NamedTuple):
+    pair: ContactPair
+    contact: ContactPoint
+    #: On the second shape, at the point.
+    wrench: Matrix
 
 
 @dataclass(frozen=True)
@@ -61,18 +70,37 @@ class SoftDynamics:
         )
 
     @cached_property
+    def _solved(self) -> tuple[Matrix, list[tuple[Block, Matrix]]]:
+        blocks = list(self.rows)
+        qdd, forces = solve(self.M, self.smooth_efforts, blocks, self.hard)
+        return qdd, list(zip(blocks, forces, strict=True))
+
+    @property
+    def row_forces(self) -> list[tuple[Block, Matrix]]:
+        return self._solved[1]
+
+    @cached_property
+    def contacts(self) -> list[SolvedContact]:
+        """Those in a gap too, which have no force."""
+        found = [(pair, x) for pair, _, _, points in self.rows.touching for x in points]
+        solved = self.row_forces if found else []
+        wrenches, contacts = (f @ block.contact[1] for block, f in solved if block.contact), []
+        for pair, x in found:
+            torque, force = np.split(next(wrenches) if x.distance < pair.margin else np.zeros(6), 2)
+            wrench = np.append(torque - rotation.cross(x.point, force), force)
+            contacts.append(SolvedContact(pair, x, wrench))
+        return contacts
+
+    @cached_property
     def solution(self) -> tuple[Matrix, dict[str | Ground, Matrix], Matrix]:
         """The accelerations, the wrench of the contacts on each link at its origin, and Gᵀλ."""
-        blocks, frames, efforts = list(self.rows), self.rows.state.links, self.smooth_efforts
-        qdd, forces = solve(self.M, efforts, blocks, self.hard)
+        frames, qdd = self.rows.state.links, self._solved[0]
+        efforts = self.smooth_efforts + sum(f @ block.J for block, f in self.row_forces)
         wrenches = {link: np.zeros(6) for link in frames}
-        for block, f in zip(blocks, forces, strict=True):
-            efforts = efforts + f @ block.J
-            if block.contact:
-                pair, (torque, force) = block.contact[0], np.split(f @ block.contact[1], 2)
-                for link, sign in (pair.first.link, -1), (pair.second.link, 1):
-                    about_link = torque - rotation.cross(frames[link].p, force)
-                    wrenches[link] += sign * np.append(about_link, force)
+        for pair, x, wrench in self.contacts:
+            for link, sign in (pair.first.link, -1), (pair.second.link, 1):
+                moment = rotation.cross(x.point - frames[link].p, wrench[3:])
+                wrenches[link] += sign * (wrench + np.append(moment, np.zeros(3)))
         return qdd, wrenches, efforts - self.M @ qdd
 
     def step(self, method: str) -> tuple[Matrix, Matrix, Matrix]:
@@ -231,19 +259,11 @@ def shape_contacts(
     """From the inputs of `step`: each contact, with its wrench on the second shape at its point."""
     q, qd, forces, controls, dt = inputs
     dynamics = SoftDynamics(reference, q, qd, forces, controls, dt.item(), loads)
-    blocks, pairs = list(dynamics.rows), dynamics.rows.soft.pairs
-    solved = zip(
-        blocks, solve(dynamics.M, dynamics.smooth_efforts, blocks, dynamics.hard)[1], strict=True
-    )
-    wrenches = (f @ block.contact[1] for block, f in solved if block.contact)
-    names = list(dict.fromkeys(geom.name for pair in pairs for geom in (pair.first, pair.second)))
-    rows = []
-    for pair, _, _, points in dynamics.rows.touching:
-        for x in points:
-            torque, force = np.split(next(wrenches) if x.distance < pair.margin else np.zeros(6), 2)
-            ids = names.index(pair.first.name), names.index(pair.second.name)
-            torque = torque - rotation.cross(x.point, force)
-            rows.append([*ids, *x.point, *x.normal, -x.distance, *torque, *force])
+    geoms = (geom for pair in dynamics.rows.soft.pairs for geom in (pair.first, pair.second))
+    names, rows = list(dict.fromkeys(geom.name for geom in geoms)), []
+    for pair, x, wrench in dynamics.contacts:
+        ids = names.index(pair.first.name), names.index(pair.second.name)
+        rows.append([*ids, *x.point, *x.normal, -x.distance, *wrench])
     columns = np.split(np.reshape(rows, (-1, 15)), [2, 5, 8, 9], axis=1)
     return dict(zip(("shapes", "points", "normals", "depths", "wrenches"), columns, strict=True))
 

@@ -1,0 +1,1 @@
+"""MJCF's sensors, which a step reads from its own solve."""

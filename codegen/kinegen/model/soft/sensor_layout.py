@@ -1,0 +1,111 @@
+"""Where each sensor is in `sensordata`, which ones a model lacks, and what each one refers to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Generic, NamedTuple, TypeVar
+
+from kinegen.model.items.assembly import Assembly, PermanentLoad
+from kinegen.model.items.connectors import Pair
+from kinegen.model.items.tendons import Tendon
+from kinegen.model.records import GROUND, Ground
+from kinegen.model.soft.model_items import GravityCompensation
+from kinegen.model.soft.scene import BallLimit, ContactPair, Geom, Limit, Scene
+from kinegen.model.soft.sensors import (
+    ContactSensor,
+    EnergySensor,
+    LimitSensor,
+    Sensor,
+    ShapeFilter,
+    SubtreeSensor,
+    UnsupportedSensor,
+    WrenchSensor,
+)
+from kinegen.model.tree.scope import Scope
+
+S = TypeVar("S", bound=Sensor)
+
+
+class Entries(NamedTuple, Generic[S]):
+    sensor: S
+    start: int
+    #: Why they stay zero, if they do.
+    unsupported: str
+
+    @property
+    def slice(self) -> slice:
+        return slice(self.start, self.start + self.sensor.size)
+
+
+def sensor_layout(assembly: Assembly, scope: Scope) -> Iterator[Entries[Sensor]]:
+    start = 0
+    for sensor in assembly.of_type(Sensor):
+        yield Entries(sensor, start, _unsupported(sensor, assembly, scope))
+        start += sensor.size
+
+
+def _unsupported(sensor: Sensor, assembly: Assembly, scope: Scope) -> str:
+    """An item that was added to the file's model may be one that a sensor cannot count."""
+    if isinstance(sensor, UnsupportedSensor):
+        return sensor.reason
+    if isinstance(sensor, SubtreeSensor | WrenchSensor) and scope.layout.flexible:
+        return "it cannot count the mass of flexible bodies"
+    is_potential = isinstance(sensor, EnergySensor) and sensor.quantity == "potential"
+    if is_potential and assembly.of_type(GravityCompensation):
+        return "the potential energy counts gravcomp here, and MuJoCo's does not"
+    if isinstance(sensor, WrenchSensor):
+        inside = subtree(scope, sensor.frame.link)
+        for title, links in _uncounted_forces(assembly, scope):
+            if links & inside and links - inside:
+                return f"it cannot count the force of {title}"
+    return ""
+
+
+def _uncounted_forces(assembly: Assembly, scope: Scope) -> Iterator[tuple[str, set[object]]]:
+    """The items whose Cartesian forces a `WrenchSensor` lacks, with the links that they act on."""
+
+    def links(*targets: str) -> set[object]:
+        """A marker of coordinates has none, since its force acts within a joint."""
+        markers = [assembly.markers[name] for name in targets if name in assembly.markers]
+        placed = (x for x in markers if {"position", "mass"} & {*x.provides})
+        return {*targets} & {*scope.layout.links} | {x.anchor(scope) for x in placed}
+
+    for item in assembly.items.values():
+        if isinstance(item, Pair):
+            yield item.title, links(*item.ends)
+        elif isinstance(item, PermanentLoad):
+            yield f'the load on "{item.target}"', {GROUND, *links(item.target)}
+        elif not isinstance(item, Sensor):
+            for tendon in (x for x in vars(item).values() if isinstance(x, Tendon)):
+                yield from ((tendon.title, {*x.links}) for x in tendon.compiled(scope).segments)
+
+
+def subtree(scope: Scope, root: str | Ground) -> set[str | Ground]:
+    """A link and its descendants."""
+    links = {root, *scope.layout.links} if root is GROUND else {root}
+    for joint in scope.layout.joints:
+        if joint.parent in links:
+            links.add(joint.child)
+    return links
+
+
+def limits_of(sensor: LimitSensor, scene: Scene) -> list[Limit | BallLimit]:
+    """The file's limit, if it has one. It comes before any that was added."""
+    limits: list[Limit | BallLimit] = [*scene.limits, *scene.ball_limits]
+    return [limit for limit in limits if limit.joints == (sensor.joint,)][:1]
+
+
+def pair_signs(sensor: ContactSensor, pairs: list[ContactPair], scope: Scope) -> list[int]:
+    """For each pair: 1 if it matches, -1 if it does with its shapes swapped, and else 0."""
+    sides = sensor.first, sensor.second
+    links = {x: subtree(scope, x.name) for x in sides if x and x.kind == "subtree"}
+
+    def admits(side: ShapeFilter | None, geom: Geom) -> bool:
+        if side and side.kind == "geom":
+            return geom.name == side.name
+        return not side or geom.link in links.get(side, {side.name})
+
+    def matches(*geoms: Geom) -> bool:
+        return all(map(admits, sides, geoms))
+
+    return [1 if matches(x.first, x.second) else -matches(x.second, x.first) for x in pairs]
