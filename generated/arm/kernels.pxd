@@ -21,6 +21,10 @@ cdef struct kinegen_load "kinegen_arm_load":
 cdef kinegen_context default_context() noexcept nogil
 cdef const char *status_message(int status) noexcept nogil
 
+cdef int accelerations(
+    const kinegen_context *context, const double *q, const double *qd, const double *forces,
+    const kinegen_load *loads, size_t load_count, double *out) noexcept nogil
+
 cdef int center_of_mass(
     const kinegen_context *context, const double *q, double *out) noexcept nogil
 

@@ -27,6 +27,16 @@ cdef const char *status_message(int status) noexcept nogil:
     return hopper_status_message(status)
 
 
+cdef extern int hopper_accelerations(
+    const kinegen_context *context, const double *q, const double *qd, const double *forces,
+    const kinegen_load *loads, size_t load_count, double *out) noexcept nogil
+
+cdef int accelerations(
+    const kinegen_context *context, const double *q, const double *qd, const double *forces,
+    const kinegen_load *loads, size_t load_count, double *out) noexcept nogil:
+    return hopper_accelerations(context, q, qd, forces, loads, load_count, out)
+
+
 cdef extern int hopper_center_of_mass(
     const kinegen_context *context, const double *q, double *out) noexcept nogil
 

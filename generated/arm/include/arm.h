@@ -72,6 +72,12 @@ int arm_link_id(const char *name);
 /* Writes the reference configuration. */
 int arm_neutral(double *q);
 
+/* The accelerations with everything acting, as in a step.
+ * q[3], qd[3], forces[3], out[3] */
+int arm_accelerations(
+    const arm_context *context, const double *q, const double *qd, const double *forces,
+    const arm_load *loads, size_t load_count, double *out);
+
 /* The world position of the centre of mass of all links.
  * q[3], out[3] */
 int arm_center_of_mass(

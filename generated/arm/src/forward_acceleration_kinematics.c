@@ -13,7 +13,7 @@ KG_NOINLINE int KERNEL(forward_acceleration_kinematics)(
     real *const axes = work + 90;
     real *const velocities = work + 60;
     real *const axis_rates = work + 108;
-    real *const acceleration = work + 126;
+    real acceleration[6] = {0};
     KERNEL(place_bodies)(settings, q, poses, axes, work);
     KERNEL(move_bodies)(settings, q, qd, poses, axes, velocities, axis_rates, work);
 

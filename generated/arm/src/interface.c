@@ -63,6 +63,7 @@ const char *arm_status_message(int status)
     case KINEGEN_BAD_POSE: return "a pose is not a rigid homogeneous matrix, by rows";
     case KINEGEN_BAD_VALUE: return "a weight, an option or a payload is out of its range";
     case KINEGEN_TOO_MANY_GOALS: return "there are more goals than MOST_GOALS";
+    case KINEGEN_TOO_MANY_CONTACTS: return "there are more contacts than the model's max_contacts";
     case KINEGEN_SINGULAR + 0:
         return "the mass matrix is singular at " "joint 'waist'";
     case KINEGEN_SINGULAR + 1:
@@ -91,6 +92,29 @@ int arm_neutral(real *q)
     };
     if (!q) return KINEGEN_NULL_ARGUMENT;
     memcpy(q, neutral, sizeof neutral);
+    return KINEGEN_OK;
+}
+
+int arm_accelerations(
+    const arm_context *context, const real *q, const real *qd, const real *forces,
+    const arm_load *loads, size_t load_count, real *out)
+{
+    real own_settings[15];
+    if (context) KG_TRY(kg_read_context(context, own_settings));
+    real work[114];
+    if (!q || !qd || !forces || !out) return KINEGEN_NULL_ARGUMENT;
+    if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3) | kg_scan(forces, 3))) return KINEGEN_NOT_FINITE;
+    if (load_count) KG_TRY(kg_check_loads(loads, load_count));
+    real q_copy[3];
+    if (kg_overlap(q, 3, out, 3)) q = memcpy(q_copy, q, sizeof q_copy);
+    real qd_copy[3];
+    if (kg_overlap(qd, 3, out, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real forces_copy[3];
+    if (kg_overlap(forces, 3, out, 3)) forces = memcpy(forces_copy, forces, sizeof forces_copy);
+    KG_TRY(KERNEL(accelerations)(
+        context ? own_settings : default_settings, q, qd, forces, loads, (int)load_count, out,
+        work));
+    if (kg_overflowed(out, 3)) return KINEGEN_OVERFLOW;
     return KINEGEN_OK;
 }
 
@@ -215,7 +239,7 @@ int arm_forward_acceleration_kinematics(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[132];
+    real work[126];
     if (!q || !qd || !qdd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3) | kg_scan(qdd, 3))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_target(target, KG_POSITION));
@@ -294,7 +318,7 @@ int arm_forward_velocity_kinematics(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[84];
+    real work[78];
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_target(target, KG_POSITION));

@@ -9,6 +9,8 @@
 #include "iteration.h"
 
 /* Each kernel is compiled once for single calls and, with KG_LANES defined, once for batches. */
+#define TABLE(name) arm_table_##name
+#define SINGLE(name) arm_kernel_##name
 #ifdef KG_LANES
 #define KERNEL(name) arm_lanes_##name
 typedef struct __attribute__((packed)) {
@@ -125,9 +127,23 @@ static const int winding[] = {
     0,
 };
 
+int KERNEL(by_factorization)(
+    const real *restrict settings, const real *restrict q, const real *restrict qd,
+    const real *restrict forces, real *restrict out, real *restrict work);
 int KERNEL(place_bodies)(
     const real *restrict settings, const real *restrict q, real *restrict poses,
     real *restrict axes, real *restrict work);
+int KERNEL(load_forces)(
+    const real *restrict settings, const real *restrict q, const kg_load *loads, int load_count,
+    real *restrict out, real *restrict work);
+int KERNEL(forward_dynamics)(
+    const real *restrict settings, const real *restrict q, const real *restrict qd,
+    const real *restrict forces, const kg_load *loads, int load_count, real *restrict out,
+    real *restrict work);
+int KERNEL(accelerations)(
+    const real *restrict settings, const real *restrict q, const real *restrict qd,
+    const real *restrict forces, const kg_load *loads, int load_count, real *restrict out,
+    real *restrict work);
 int KERNEL(weigh_bodies)(
     const real *restrict settings, const real *restrict poses, real *restrict inertias,
     real *restrict work);
@@ -167,9 +183,6 @@ int KERNEL(mass_matrix)(
 int KERNEL(rigid_efforts)(
     const real *restrict settings, const real *restrict q, const real *restrict qd,
     const real *restrict qdd, real *restrict out, real *restrict work);
-int KERNEL(load_forces)(
-    const real *restrict settings, const real *restrict q, const kg_load *loads, int load_count,
-    real *restrict out, real *restrict work);
 int KERNEL(inverse_dynamics)(
     const real *restrict settings, const real *restrict q, const real *restrict qd,
     const real *restrict qdd, const kg_load *loads, int load_count, real *restrict out,
@@ -191,13 +204,6 @@ int KERNEL(difference)(
 int KERNEL(forward_acceleration_kinematics)(
     const real *restrict settings, const real *restrict q, const real *restrict qd,
     const real *restrict qdd, int body, const real *restrict offset, real *restrict out,
-    real *restrict work);
-int KERNEL(by_factorization)(
-    const real *restrict settings, const real *restrict q, const real *restrict qd,
-    const real *restrict forces, real *restrict out, real *restrict work);
-int KERNEL(forward_dynamics)(
-    const real *restrict settings, const real *restrict q, const real *restrict qd,
-    const real *restrict forces, const kg_load *loads, int load_count, real *restrict out,
     real *restrict work);
 int KERNEL(forward_kinematics_all)(
     const real *restrict settings, const real *restrict q, real *restrict out,

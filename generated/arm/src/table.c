@@ -3,6 +3,13 @@
 /* The kernels as the Python runtime calls them, in the order of the manifest. */
 #include "kernels.h"
 
+static int call_accelerations(const kinegen_call *call)
+{
+    return KERNEL(accelerations)(
+        call->arrays[0], call->arrays[1], call->arrays[2], call->arrays[3], call->loads,
+        call->load_count, call->arrays[4], call->work);
+}
+
 static int call_center_of_mass(const kinegen_call *call)
 {
     return KERNEL(center_of_mass)(
@@ -189,6 +196,7 @@ static int call_whole_body_terms(const kinegen_call *call)
 }
 
 const kinegen_function KERNEL(functions)[] = {
+    call_accelerations,
     call_center_of_mass,
     call_center_of_mass_jacobian,
     call_centroidal_momentum_matrix,
@@ -223,8 +231,8 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "8c58a5bf0e638231c24929d54a5c0990",
-    .count = 27,
+    .content = "20eb03bc47e42ac13c7a624308b6b0f3",
+    .count = 28,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,
     .lane_functions = arm_lanes_functions,

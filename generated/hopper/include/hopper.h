@@ -71,6 +71,12 @@ int hopper_link_id(const char *name);
 /* Writes the reference configuration. */
 int hopper_neutral(double *q);
 
+/* The accelerations with everything acting, as in a step.
+ * q[9], qd[8], forces[8], out[8] */
+int hopper_accelerations(
+    const hopper_context *context, const double *q, const double *qd, const double *forces,
+    const hopper_load *loads, size_t load_count, double *out);
+
 /* The world position of the centre of mass of all links.
  * q[9], out[3] */
 int hopper_center_of_mass(

@@ -26,6 +26,7 @@ typedef enum {
     KINEGEN_BAD_POSE = 18, /* a pose is not a rigid homogeneous matrix, by rows */
     KINEGEN_BAD_VALUE = 19, /* a weight, an option or a payload is out of its range */
     KINEGEN_TOO_MANY_GOALS = 20, /* there are more goals than MOST_GOALS */
+    KINEGEN_TOO_MANY_CONTACTS = 21, /* there are more contacts than the model's max_contacts */
     KINEGEN_SINGULAR = 1000 /* the mass matrix is singular */
 } kinegen_status;
 

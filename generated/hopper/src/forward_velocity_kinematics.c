@@ -10,7 +10,7 @@ KG_NOINLINE int KERNEL(forward_velocity_kinematics)(
 {
     real *const poses = work + 0;
     real *const axes = work + 48;
-    real *const velocity = work + 96;
+    real velocity[6] = {0};
     KERNEL(place_bodies)(settings, q, poses, axes, work);
 
     /* Sum S qd over the axes that move the body. */

@@ -62,6 +62,7 @@ const char *hopper_status_message(int status)
     case KINEGEN_BAD_POSE: return "a pose is not a rigid homogeneous matrix, by rows";
     case KINEGEN_BAD_VALUE: return "a weight, an option or a payload is out of its range";
     case KINEGEN_TOO_MANY_GOALS: return "there are more goals than MOST_GOALS";
+    case KINEGEN_TOO_MANY_CONTACTS: return "there are more contacts than the model's max_contacts";
     case KINEGEN_SINGULAR + 0:
     case KINEGEN_SINGULAR + 1:
     case KINEGEN_SINGULAR + 2:
@@ -94,6 +95,30 @@ int hopper_neutral(real *q)
     };
     if (!q) return KINEGEN_NULL_ARGUMENT;
     memcpy(q, neutral, sizeof neutral);
+    return KINEGEN_OK;
+}
+
+int hopper_accelerations(
+    const hopper_context *context, const real *q, const real *qd, const real *forces,
+    const hopper_load *loads, size_t load_count, real *out)
+{
+    real own_settings[15];
+    if (context) KG_TRY(kg_read_context(context, own_settings));
+    real work[136];
+    if (!q || !qd || !forces || !out) return KINEGEN_NULL_ARGUMENT;
+    if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8) | kg_scan(forces, 8))) return KINEGEN_NOT_FINITE;
+    KG_TRY(kg_check_quaternion(q + 3));
+    if (load_count) KG_TRY(kg_check_loads(loads, load_count));
+    real q_copy[9];
+    if (kg_overlap(q, 9, out, 8)) q = memcpy(q_copy, q, sizeof q_copy);
+    real qd_copy[8];
+    if (kg_overlap(qd, 8, out, 8)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real forces_copy[8];
+    if (kg_overlap(forces, 8, out, 8)) forces = memcpy(forces_copy, forces, sizeof forces_copy);
+    KG_TRY(KERNEL(accelerations)(
+        context ? own_settings : default_settings, q, qd, forces, loads, (int)load_count, out,
+        work));
+    if (kg_overflowed(out, 8)) return KINEGEN_OVERFLOW;
     return KINEGEN_OK;
 }
 
@@ -226,7 +251,7 @@ int hopper_forward_acceleration_kinematics(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[174];
+    real work[168];
     if (!q || !qd || !qdd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8) | kg_scan(qdd, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
@@ -309,7 +334,7 @@ int hopper_forward_velocity_kinematics(
 {
     real own_settings[15];
     if (context) KG_TRY(kg_read_context(context, own_settings));
-    real work[102];
+    real work[96];
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));

@@ -22,12 +22,20 @@ typedef struct {
     real *aside; /* memory for a copy of them */
 } kg_iteration;
 
+/* A single call sets nothing aside, unless a pass may be undone. */
+#ifdef KG_LANES
+#define KG_ONLY_ON_LANES(carried, count) carried, count
+#else
+#define KG_ONLY_ON_LANES(carried, count) ((void)carried, (const kg_array *)NULL), 0
+#endif
+
+KG_INLINE kg_bool kg_running(const kg_iteration *it) { return it ? it->running : KG_TRUE; }
+
 /* A lane that has stopped in an enclosing iteration does not prolong this one. */
 KG_INLINE kg_iteration kg_begin(
     const kg_iteration *enclosing, const kg_array *carried, int count, real *aside, int exhausted)
 {
-    const kg_iteration it = {
-        enclosing ? enclosing->running : KG_TRUE, KG_REAL(0), exhausted, carried, count, aside};
+    const kg_iteration it = {kg_running(enclosing), KG_REAL(0), exhausted, carried, count, aside};
     return it;
 }
 

@@ -64,12 +64,17 @@ typedef __typeof__((real){0} > (real){0}) kg_bool; /* all bits of a lane, or non
 #define KG_REAL(number) ((number) - (real){0})
 #define KG_FOR_LANES for (int lane = 0; lane < KG_WIDTH; ++lane)
 #define KG_LANE(x) (x)[lane]
+#define KG_FIRST_LANE(x) (x)[0]
 
 KG_INLINE kg_bool kg_not(kg_bool holds) { return ~holds; }
 
 KG_INLINE real kg_select(kg_bool holds, real a, real b)
 {
+#if defined(__AVX512F__) /* gcc makes one blend of the sum, but two operations of the union. */
+    return (real)((holds & (kg_bool)a) + (~holds & (kg_bool)b));
+#else
     return (real)((holds & (kg_bool)a) | (~holds & (kg_bool)b));
+#endif
 }
 
 /* A bit for each lane that is true. A compiler would test the lanes one by one, and the header for
@@ -113,6 +118,51 @@ KG_INLINE real kg_strong_product(real a, real b)
     return (real)((a != KG_REAL(0)) & (b != KG_REAL(0)) & (kg_bool)(a * b));
 }
 
+KG_INLINE real kg_abs(real x) { return (real)((kg_bool)x & ~(kg_bool)-(real){0}); }
+
+/* These give b if either is NaN. */
+KG_INLINE real kg_max(real a, real b)
+{
+#if defined(__AVX__)
+    real result;
+    __asm__("vmaxpd %2, %1, %0" : "=v"(result) : "v"(a), "v"(b));
+    return result;
+#else
+    return kg_select(a > b, a, b);
+#endif
+}
+
+KG_INLINE real kg_min(real a, real b)
+{
+#if defined(__AVX__)
+    real result;
+    __asm__("vminpd %2, %1, %0" : "=v"(result) : "v"(a), "v"(b));
+    return result;
+#else
+    return kg_select(a < b, a, b);
+#endif
+}
+
+KG_INLINE real kg_lane_max(real x)
+{
+    scalar greatest = x[0];
+    KG_FOR_LANES greatest = x[lane] > greatest ? x[lane] : greatest;
+    return KG_REAL(greatest);
+}
+
+/* Scalar code runs on one lane at a time, with copies of that lane's arrays. */
+#define KG_FOR_LANES_WHERE(holds) \
+    for (int kg_lanes = kg_true_lanes(holds), lane; \
+         kg_lanes && (lane = __builtin_ctz(kg_lanes), 1); kg_lanes &= kg_lanes - 1)
+#define KG_GET_LANE(x, size, copy) kg_get_lane(x, size, copy, lane)
+#define KG_SET_LANE(x, size, copy) for (int kg_n = 0; kg_n < (size); ++kg_n) (x)[kg_n][lane] = (copy)[kg_n]
+
+KG_INLINE scalar *kg_get_lane(const real *x, int size, scalar *copy, int lane)
+{
+    for (int n = 0; n < size; ++n) copy[n] = x[n][lane];
+    return copy;
+}
+
 #else
 
 typedef scalar real;
@@ -120,6 +170,10 @@ typedef int kg_bool;
 #define KG_REAL(number) (number)
 #define KG_FOR_LANES
 #define KG_LANE(x) (x)
+#define KG_FIRST_LANE(x) (x)
+#define KG_FOR_LANES_WHERE(holds) if (holds)
+#define KG_GET_LANE(x, size, copy) (x)
+#define KG_SET_LANE(x, size, copy)
 
 KG_INLINE kg_bool kg_not(kg_bool holds) { return !holds; }
 KG_INLINE real kg_select(kg_bool holds, real a, real b) { return holds ? a : b; }
@@ -128,6 +182,10 @@ KG_INLINE int kg_any(kg_bool holds) { return holds; }
 /* Zero times anything is zero, even times infinity. */
 KG_INLINE real kg_strong_product(real a, real b) { return a == 0 || b == 0 ? 0 : a * b; }
 KG_INLINE real kg_sqrt(real x) { return KG_MATH(sqrt)(x); }
+KG_INLINE real kg_abs(real x) { return KG_MATH(fabs)(x); }
+KG_INLINE real kg_max(real a, real b) { return a > b ? a : b; }
+KG_INLINE real kg_min(real a, real b) { return a < b ? a : b; }
+KG_INLINE real kg_lane_max(real x) { return x; }
 
 #endif
 
@@ -135,13 +193,63 @@ KG_INLINE real kg_sqrt(real x) { return KG_MATH(sqrt)(x); }
 #define KG_FALSE kg_not(KG_TRUE)
 #define KG_EACH_LANE(value) real result = {0}; KG_FOR_LANES KG_LANE(result) = (value); return result
 
-/* Each lane has its own index into x. Where that is negative, it reads zero and writes nothing. */
-#define KG_AT(x, index) (x)[(int)KG_LANE(index)]
-static inline real kg_gather(const real *x, real at) { KG_EACH_LANE(KG_LANE(at) >= 0 ? KG_LANE(KG_AT(x, at)) : 0); }
-static inline real kg_gather_scalar(const scalar *x, real at) { KG_EACH_LANE(KG_LANE(at) >= 0 ? (scalar)KG_AT(x, at) : 0); }
-static inline real kg_gather_int(const int *x, real at) { KG_EACH_LANE(KG_LANE(at) >= 0 ? (scalar)KG_AT(x, at) : 0); }
-static inline void kg_scatter(real *x, real at, real y) { KG_FOR_LANES if (KG_LANE(at) >= 0) KG_LANE(KG_AT(x, at)) = KG_LANE(y); }
-static inline void kg_scatter_add(real *x, real at, real y) { kg_scatter(x, at, kg_gather(x, at) + y); }
+/* For a number that is equal in all lanes. NaN gives the least index. */
+KG_INLINE int kg_as_index(real x, int least, int greatest)
+{
+    const scalar above = KG_FIRST_LANE(x) > (scalar)least ? KG_FIRST_LANE(x) : (scalar)least;
+    return (int)(above < (scalar)greatest ? above : (scalar)greatest);
+}
+
+/* Each lane has its own index into x. Where that is negative, it reads zero and writes nothing.
+ * Such a lane goes to x[0] instead, since a branch for each lane would often be mispredicted. */
+#ifdef KG_LANES
+typedef int kg_indices __attribute__((vector_size(KG_WIDTH * sizeof(int))));
+#define KG_UNROLL_LANES _Pragma("GCC unroll 16") KG_FOR_LANES
+#else
+typedef int kg_indices;
+#define KG_UNROLL_LANES
+#endif
+
+KG_INLINE kg_indices kg_truncated(real at)
+{
+    kg_indices indices = {0};
+    at = kg_max(at, KG_REAL(0));
+    KG_FOR_LANES KG_LANE(indices) = (int)KG_LANE(at);
+    return indices;
+}
+
+KG_INLINE real kg_gather(const real *x, real at)
+{
+    const kg_indices indices = kg_truncated(at);
+    real result = {0};
+    KG_UNROLL_LANES KG_LANE(result) = KG_LANE(x[KG_LANE(indices)]);
+    return kg_select(at >= KG_REAL(0), result, KG_REAL(0));
+}
+
+KG_INLINE real kg_gather_scalar(const scalar *x, real at)
+{
+    const kg_indices indices = kg_truncated(at);
+    real result = {0};
+    KG_UNROLL_LANES KG_LANE(result) = x[KG_LANE(indices)];
+    return kg_select(at >= KG_REAL(0), result, KG_REAL(0));
+}
+
+KG_INLINE real kg_gather_int(const int *x, real at)
+{
+    const kg_indices indices = kg_truncated(at);
+    real result = {0};
+    KG_UNROLL_LANES KG_LANE(result) = (scalar)x[KG_LANE(indices)];
+    return kg_select(at >= KG_REAL(0), result, KG_REAL(0));
+}
+
+KG_INLINE void kg_scatter(real *x, real at, real y)
+{
+    const kg_indices indices = kg_truncated(at);
+    y = kg_select(at >= KG_REAL(0), y, x[0]);
+    KG_UNROLL_LANES KG_LANE(x[KG_LANE(indices)]) = KG_LANE(y);
+}
+
+KG_INLINE void kg_scatter_add(real *x, real at, real y) { kg_scatter(x, at, kg_gather(x, at) + y); }
 
 static inline real kg_tan(real x) { KG_EACH_LANE(KG_MATH(tan)(KG_LANE(x))); }
 static inline real kg_asin(real x) { KG_EACH_LANE(KG_MATH(asin)(KG_LANE(x))); }
