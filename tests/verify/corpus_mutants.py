@@ -121,7 +121,7 @@ FAULTS = {
     broad_phase._box: {
         "a short box about a capsule": ("capsule-box", "r + half_length", "half_length")
     },
-    collision.find_contacts: {
+    collision._Packing.run: {
         "slots of another lane": ("pile", "Select(is_taken, x, empty)", "x"),
     },
     contact_forces.shape_contacts: {
@@ -164,7 +164,7 @@ FAULTS = {
     patches._Choice._offer_edges: {
         "a slanted side": ("cylinder-box", "(end + aside)", "(end + aside * 0.99)")
     },
-    polygons.Polygon.clip: {"no crossings": ("cylinder-box", "(leaves | enters)", "leaves")},
+    polygons.Polygon.clip: {"no crossings": ("cylinder-box", "(h0 < -resolution)", "(h0 < -1)")},
     polygons.quadrilateral: {"the first four corners": ("cylinder-box", "count > 4", "count > 40")},
     convex_points._at_corner: {
         "a corner that does not slide": ("cylinder-box", "relative - slide)", "relative)")
@@ -173,7 +173,7 @@ FAULTS = {
         "a field's rows": ("height_field-sphere", "cells[0] + 1", "cells[1] + 1")
     },
     height_field_shapes._sphere_contact: {
-        "no ridges": ("height_field-sphere", "prism.covers(prism.foot(centre))", "let(radius > 0)"),
+        "no ridges": ("height_field-sphere", "_OVER_FACE * radius", "radius"),
     },
     height_field_shapes._below_top: {
         "a field's wall": (
@@ -191,17 +191,18 @@ FAULTS = {
     points.tangent_of: {"the tangent near y": ("pile", "Vector.unit(2)", "Vector.unit(0)")},
     Geom.radius.func: {"a short radius": ("pile", "sum(self.size)", "math.hypot(*self.size)")},
     collision.collide: {"no margin": ("pile", "distance - margin", "distance")},
-    contact_rows.Contacts._cone: {"impratio": ("pile", "math.sqrt(self.scene.impratio)", "1")},
-    laws._LinearizedCone.__init__: {
-        "a sliding ellipse": ("elliptic", "1 + mu**2", "1 + mu"),
-        "a sticking ellipse": ("elliptic", "~slides, 1,", "~slides, 0.99,"),
+    contact_rows._RowWriter._cone: {"impratio": ("pile", "math.sqrt(self._scene.impratio)", "1")},
+    laws.cone_force: {
+        "a sliding ellipse": ("elliptic", "let(mu**2) *", "mu *"),
+        "a sticking ellipse": ("elliptic", "let(1 / tangent_scale)", "let(0.99 / tangent_scale)"),
     },
     joint_rows._one_sided: {"a limit's margin": ("machine", "gap - limit.margin", "gap")},
     joint_rows._limit: {"an upper limit": ("machine", "upper - length", "1.01 * upper - length")},
     laws.dry_friction: {"slipping friction": ("machine", "0, -bound", "0, -0.9 * bound")},
 }
-#: The faults that only another kernel than `soft_dynamics` has.
+#: The faults that `soft_dynamics` may not show, such as a turned triangle of contacts that stick.
 KERNELS = {
+    planes._plane_cylinder: "shape_contacts",
     broad_phase.reach: "shape_contacts",
     contact_forces.shape_contacts: "shape_contacts",
     convex_points._at_corner: "scene_efforts_derivatives",
@@ -215,7 +216,7 @@ def kernel_of(function):
 
 def plant(monkeypatch, function, old, new):
     """Replace a function's code, so that every table that holds the function has the fault too."""
-    function = getattr(function, "derivation", function)
+    function = inspect.unwrap(getattr(function, "derivation", function))
     source = textwrap.dedent(inspect.getsource(function))
     assert source.count(old) == 1
     module = compile(source.replace(old, new), "mutant", "exec")

@@ -62,6 +62,8 @@ class Topic(enum.Flag):
     TOUCH = enum.auto()
     #: The branches of the collision routines and of the softness, which all steps share.
     SOFT_ROWS = enum.auto()
+    #: Those of them in which the contacts have no derivative.
+    SINGULAR_CONTACT = enum.auto()
     #: The features by which shapes meet, and contacts that couple several bodies.
     FEATURES = enum.auto()
     #: A step so long that it adds inertia for stiff damping.
@@ -259,9 +261,10 @@ class Cases:
             if pressed is None:
                 self._not_found(name, topic)
             else:
-                state, efforts, duration = pressed
+                state, efforts, duration, is_singular = pressed
                 inputs: dict[str, Any] = {"tangents": efforts[None], "duration": duration}
-                self._add(name, topic, state, allowance=_PRESSED, **inputs)
+                own = Topic.SINGULAR_CONTACT if is_singular else topic
+                self._add(name, own, state, allowance=_PRESSED, **inputs)
 
     def _add_zero_lengths(self) -> None:
         """Only exact zeros take this branch, and so it is sought in the model's neutral state."""

@@ -101,6 +101,8 @@ class Rule:
         self.topics = _TOPICS[family.scope] | (_OF_SOFT_STEPS if self.is_soft_step else Topic(0))
         if base == "accelerations" and model.scene and model.scene.has_soft_constraints:
             self.topics |= Topic.TOUCH
+        if family.scope == Scope.CONTACT and not family.derivative_of:
+            self.topics |= Topic.SINGULAR_CONTACT
         if base == "stage_accelerations":
             self.topics |= Topic.STIFF
         self.has_contacts = base in ("contact_dynamics", "impact")

@@ -28,6 +28,8 @@ class Branch(NamedTuple):
     #: How many contacts it has, and how deep the shallowest is, relative to the smaller shape.
     contacts: int = 1
     depth: tuple[float, float] = 0.01, 0.1
+    #: Whether its contacts jump under any tilt, so that they have no derivative.
+    is_singular: bool = False
 
 
 def branches(pair: ContactPair) -> dict[str, Branch]:
@@ -37,9 +39,9 @@ def branches(pair: ContactPair) -> dict[str, Branch]:
     """
     match pair.first.kind, pair.second.kind:
         case "plane", "capsule":
-            return _sunk(2) | {"upright": Branch(_upright)}
+            return _sunk(2) | {"upright": Branch(_upright, is_singular=True)}
         case "plane", "cylinder":
-            return _sunk(4) | {"upright": Branch(_upright, 3)}
+            return _sunk(4) | {"upright": Branch(_upright, 3, is_singular=True)}
         case "plane", "box":
             return _sunk(4)
         case "plane", "hull":

@@ -37,10 +37,11 @@ def shape_branches(finder: StateFinder) -> Found:
     """For each listed branch of a collision routine. Those not found share one name."""
     for title, pairs in finder.pairs_by(title_of).items():
         missed, by_pair = [], [(pair, branches(pair)) for pair in pairs]
-        for n, name in enumerate(by_pair[0][1]):
+        for n, (name, branch) in enumerate(by_pair[0][1].items()):
             own = [partial(goals.of_branch, pair, x[name]) for pair, x in by_pair]
             if found := finder.reach(own, n):
-                yield f"{title} ({name})", finder.pressed(*found, sliding=2)
+                pressed = finder.pressed(*found, sliding=2)
+                yield f"{title} ({name})", pressed._replace(is_singular=branch.is_singular)
             else:
                 missed.append(name)
         if missed:

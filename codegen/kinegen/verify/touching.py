@@ -41,6 +41,7 @@ class Pressed(NamedTuple):
     state: State
     efforts: Matrix
     duration: float
+    is_singular: bool = False
 
 
 #: States by name. None stands for those that were not found.
