@@ -33,6 +33,7 @@ BENCHMARKS = [
     "rollouts",
     "contact_rollouts",
     "scene_rollouts",
+    "environment_steps",
     "derivatives",
     "step_derivatives",
     "contacts",
@@ -46,7 +47,15 @@ BENCHMARKS = [
     "jax_calls",
 ]
 #: These have the longest builds, so they start first.
-SLOW_TO_BUILD = ["scene_rollouts", "contacts", "contact_rollouts", "c_calls", "gradients", "cable"]
+SLOW_TO_BUILD = [
+    "scene_rollouts",
+    "environment_steps",
+    "contacts",
+    "contact_rollouts",
+    "c_calls",
+    "gradients",
+    "cable",
+]
 #: These time the builds themselves, so nothing can be built for them beforehand.
 COLD = ["builds", "jax_calls"]
 

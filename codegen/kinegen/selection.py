@@ -11,6 +11,7 @@ from kinegen_runtime.errors import listing, suggestion
 from kinegen_runtime.package import catalog, inverse_kinematics
 from kinegen_runtime.package.catalog import FEATURES, GRADIENTS, IDENTIFICATION, KernelSpec
 from kinegen_runtime.package.manifest import Manifest
+from kinegen_runtime.package.own_step import advance_kernels
 
 _IK = inverse_kinematics.KERNEL, "forward_kinematics"
 #: What an implicit step calls in place of a kernel of its own.
@@ -64,7 +65,7 @@ class Selection(NamedTuple):
         chosen: list[KernelSpec] = []
         for function in self.functions:
             families = function, *methods.get(function, ())
-            found = [k for k in offered if names[k] == function or k.family.name in families]
+            found = [k for k in offered if {names[k], k.family.name} & set(families)]
             if not found:
                 public = [name for kernel, name in names.items() if kernel.family.is_public]
                 raise ValueError(
@@ -83,8 +84,10 @@ def _names(given: Iterable[str]) -> tuple[str, ...]:
 
 
 def _called_by(method: str, model: Manifest) -> Sequence[str]:
-    if method == "step" and model.flexible:
+    if method in ("step", "advance") and model.flexible:
         return _IMPLICIT_STEP
+    if method == "advance":
+        return advance_kernels(model)
     if method == "accelerations" and not model.has_drives:
         return ("forward_dynamics",)
     if method in _CALLED_BY or method in catalog.FAMILIES or not hasattr(Robot, method):

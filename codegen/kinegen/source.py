@@ -112,7 +112,7 @@ class Model(BaseModel):
 
         compiled = compile_source(source)
         model = cls(compiled.name or "robot", **(mjcf.options(compiled) | options))
-        model._file_warnings = tuple(mjcf.read(model, compiled, variable_friction, variable_gains))
+        mjcf.read(model, compiled, variable_friction, variable_gains)
         model._document = MjcfDocument.of(source)
         model._layout()
         return model

@@ -18,7 +18,7 @@ from kinegen_runtime.native.arguments import Given, Loads, Out, Outs, Parameters
 from kinegen_runtime.native.arrays import delivered, one_per_row
 from kinegen_runtime.output import File
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.simulation import first_order, shape_contacts, simulate, steps
+from kinegen_runtime.simulation import advance, first_order, shape_contacts, simulate, steps
 from kinegen_runtime.simulation.run import Run
 from kinegen_runtime.solvers import closed_chains, statics, vibration
 from kinegen_runtime.solvers import inverse_kinematics as ik
@@ -77,6 +77,7 @@ class Robot(Mechanics):
 
     _accelerations = steps.accelerations
     _step = steps.step
+    advance = advance.advance
     simulate = simulate.simulate
     shape_contacts = shape_contacts.shape_contacts
     right_hand_side = first_order.right_hand_side

@@ -155,12 +155,12 @@ def loops_of(model):
     return [loop.name for loop in model._assembly.constraints(model._scope())]
 
 
-@pytest.mark.filterwarnings("ignore:.*mocap body")
 @pytest.mark.parametrize("placed", [[], ["hand.fixed"]])
 def test_a_weld_to_a_mocap_body_is_no_loop_in_a_file_or_an_older_pickle(placed):
     model = kg.Model.from_mjcf(DRAGGED, variable_placement=placed)
     assert kg.build(model).constraint_names == ["tether", "latch"]
     older = kg.Model.from_mjcf(DRAGGED, variable_placement=placed, rounding=1e-5)
+    older._file_warnings = () if placed else ('the mocap body "hand" stays where the file puts it',)
     for weld in older._assembly.of_type(SoftWeld):
         del vars(weld)["is_drive"]
     assert pickle.loads(pickle.dumps(older)).fingerprint == model.fingerprint

@@ -156,12 +156,10 @@ def test_the_limit_on_pairs():
         kg.Model.from_mjcf(balls(141))._scene()
 
 
-def test_a_mocap_body_stays_and_spares_its_children():
+def test_a_mocap_body_spares_its_children():
     hand = """<body name="hand" mocap="true" pos="1 0 0"><geom name="palm" size="0.1"/>
       <body><joint/><geom name="finger" size="0.1"/></body></body>"""
-    with pytest.warns(kg.ModelWarning, match='mocap body "hand" stays'):
-        kg.Model.from_mjcf(document(hand))
-    model = kg.Model.from_mjcf(document(hand), variable_placement=["hand.fixed"])
+    model = kg.Model.from_mjcf(document(hand))
     assert not model._warned
     pairs = [(pair.first.name, pair.second.name) for pair in model._scene().pairs]
     assert pairs == [("g", "palm"), ("g", "finger")]

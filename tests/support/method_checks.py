@@ -20,6 +20,8 @@ from kinegen.reference.differences import slope
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.soft import steps
 from kinegen.reference.soft.efforts import scene_efforts
+from kinegen_runtime.mechanism import calls
+from kinegen_runtime.package.own_step import own_method, own_timestep
 from support import item_kinds
 from support.item_kinds import DT, KINDS, mechanism
 from support.project import ROOT
@@ -171,6 +173,15 @@ def next_state(ref, s, h=0.0):
 def step(robot, s):
     given = {"controls": s.controls, "method": "semi_implicit_euler"}
     return robot.step(s.q, s.qd, s.forces, DT, **given)
+
+
+def own_next_state(ref, s):
+    """By the model's own step and method."""
+    model = calls.manifest(s.robot)
+    method, dt = own_method(model), np.array([own_timestep(model)])
+    if method == "implicit":
+        return last_state(s.robot.simulate(s.q, s.qd, dt[0], forces=s.forces, controls=s.controls))
+    return steps.step(ref, method, s.q, s.qd, s.forces, *s.drive(ref)[:1], dt)
 
 
 def step_derivatives(s):
@@ -344,6 +355,9 @@ CHECKS = {
     ),
     "right_hand_side": equals(lambda s: right_hand_side(s.robot, s), rates),
     "step": equals(lambda s: step(s.robot, s), next_state),
+    "advance": equals(
+        lambda s: s.robot.advance(s.q, s.qd, s.controls, forces=s.forces)[:3], own_next_state
+    ),
     "simulate": equals(lambda s: last_state(simulate(s)), next_state),
     "SensorMarker": equals(
         lambda s: first_reading(s, kg.SensorMarker(s.target, "Acceleration")),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import compress
 from typing import Any, NoReturn
@@ -15,6 +15,9 @@ from jax.custom_derivatives import SymbolicZero
 from kinegen.bindings import call_specs, xla
 from kinegen.bindings.robot import Array, BoundRobot
 from kinegen_runtime.native.arrays import as_floats
+
+#: More steps than this go in a loop, which compiles in constant time, but again at each eager call.
+_MOST_UNROLLED = 32
 
 
 class JaxRobot(BoundRobot):
@@ -46,8 +49,13 @@ class JaxRobot(BoundRobot):
     def _typed(self, first: Array, deciding: list[Array]) -> Array:
         return first.astype(jnp.result_type(*deciding)) if deciding else first
 
-    def _where(self, condition: Array, first: float, second: float) -> Array:
+    def _where(self, condition: Array, first: float, second: Array) -> Array:
         return jnp.where(condition, first, second)
+
+    def _repeated(self, start: int, stop: int, step: Callable[..., Any], state: Any) -> Any:
+        if stop - start > _MOST_UNROLLED:
+            return jax.lax.fori_loop(start, stop, step, state)
+        return super()._repeated(start, stop, step, state)
 
     def _run(self, spec: str, operands: list[Array]) -> list[Array]:
         return list(_function(spec)(*operands))

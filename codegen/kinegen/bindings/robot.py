@@ -7,16 +7,19 @@ from __future__ import annotations
 
 import abc
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from kinegen.bindings import call_specs
 from kinegen.bindings.call_specs import Operand
 from kinegen_runtime import MarkerState, Robot
-from kinegen_runtime.mechanism import calls, plans
+from kinegen_runtime.mechanism import calls, mocap_poses, plans
 from kinegen_runtime.mechanism.methods import KernelMethods, refuse_out
 from kinegen_runtime.native.arguments import Parameters, Target, Tool, listed_loads, listed_targets
 from kinegen_runtime.native.poses import one_pose
+from kinegen_runtime.package.own_step import DIVERGED, advance_kernels, own_timestep
+from kinegen_runtime.simulation.advance import Advanced
+from kinegen_runtime.solvers.equations import check_count
 
 #: One of the library's, or anything that can be made one.
 Array: TypeAlias = Any
@@ -29,7 +32,7 @@ _DESCRIBING = "link_id", "marker_id", "position_slice", "velocity_slice"
 _POSITIONS = "neutral", "random_configuration", "keyframe"
 #: What to do in place of some of the others.
 _INSTEAD = {
-    "simulate": "repeat step, in a loop or in a scan",
+    "simulate": "repeat step or advance, in a loop or in a scan",
     "set_parameters": "pass parameters= to each call",
     "set_payload": "pass the link's inertia as parameters= to each call",
     "set_gravity": "set it on the robot beforehand",
@@ -50,6 +53,7 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
         self._has_time, self._has_aux = calls.manifest(robot).has_time, robot.aux_count > 0
         self._timestep, self._has_drives = robot.timestep, calls.manifest(robot).has_drives
         self._has_activations = bool(calls.manifest(robot).activations)
+        self._model = calls.manifest(robot)
         self._by_row = {n: x for n, x in robot.parameters.items() if not isinstance(x, float)}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -73,6 +77,45 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
             advice = _INSTEAD.get(name, "call it on the robot that kinegen.build gives")
         raise AttributeError(f"{kind} has no {name}: {advice}")
 
+    def advance(
+        self,
+        q: Array,
+        qd: Array,
+        controls: Array = None,
+        steps: int = 1,
+        aux: Array = None,
+        mocap: Array = None,
+        *,
+        forces: Array = None,
+        loads: Any = None,
+        time: Array = 0,
+        parameters: Parameters = None,
+        out: object = None,
+    ) -> Advanced[Array]:
+        """As `Robot.advance`. Each step is a call of its own, whose state the gradient keeps."""
+        check_count("steps", steps)
+        if self._timestep is None and controls is not None and controls.shape[-1:] == (0,):
+            controls = None
+        (earlier, last), dt = advance_kernels(self._model), own_timestep(self._model)
+        held = *self._held(forces, controls), dt
+        if mocap is not None:
+            mocap = mocap_poses.flat(self._model, self._floats(mocap, "mocap"))
+        if self._has_time:
+            time = self._floats(time, "time", takes_integers=True)
+
+        def step(k: Array, state: Any, kernel: str = earlier) -> Any:
+            arguments, now = (*state[:2], *held), time + k * dt if self._has_time else 0
+            return self._call(kernel, arguments, parameters, out, loads, state[2], now, mocap=mocap)
+
+        state = q, self._or_zeros(qd), aux
+        if steps > 1:  # The first step gives the state its shape and type.
+            state = self._repeated(1, steps - 1, step, step(0, state))
+        results = step(steps - 1, state, last)
+        # A failed step gives NaN, which fails every later one.
+        diverged = ~(sum((x * x).sum(-1) for x in results) < DIVERGED**2)
+        q, qd, aux, *sensed = (self._where(diverged[..., None], math.nan, x) for x in results)
+        return Advanced(q, qd, aux, sensed[0] if sensed else q[..., :0], diverged)
+
     # What differs between the libraries
 
     @abc.abstractmethod
@@ -88,11 +131,17 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
         """The first operand in the type of the results: the widest of these, or the default."""
 
     @abc.abstractmethod
-    def _where(self, condition: Array, first: float, second: float) -> Array: ...
+    def _where(self, condition: Array, first: float, second: Array) -> Array: ...
 
     @abc.abstractmethod
     def _run(self, spec: str, operands: list[Array]) -> list[Array]:
         """Each operand and result has its entries along the last axis."""
+
+    def _repeated(self, start: int, stop: int, step: Callable[..., Any], state: Any) -> Any:
+        """The state after step(k, state) for each k in range(start, stop)."""
+        for k in range(start, stop):
+            state = step(k, state)
+        return state
 
     def _prepared(self, *fields: Any) -> Any:
         return call_specs.prepared(*fields)
@@ -155,6 +204,7 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
         aux: Array = None,
         time: Array = 0,
         *,
+        mocap: Array = None,
         target: Any = None,
         tool: tuple[float, ...] | None = None,
     ) -> Any:
@@ -163,7 +213,7 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
             kind = type(parameters).__name__
             raise TypeError(f"give the parameters as a dict by name, not {kind}")
         parameters = {**self._by_row, **(parameters or {})}
-        settings = {} if aux is None else {"aux": aux}
+        settings = {name: x for name, x in (("aux", aux), ("mocap", mocap)) if x is not None}
         if self._has_time and not (type(time) is int and time == 0):
             settings["time"] = time
         patterns, vectors = ((), []) if loads is None else self._loads(loads)

@@ -54,7 +54,7 @@ class TorchRobot(BoundRobot):
         is_single = len(deciding) > 0 and all(x.dtype == torch.float32 for x in deciding)
         return first.float() if is_single else first.double()
 
-    def _where(self, condition: Array, first: float, second: float) -> Array:
+    def _where(self, condition: Array, first: float, second: Array) -> Array:
         return torch.where(condition, first, second)
 
     @torch.compiler.disable

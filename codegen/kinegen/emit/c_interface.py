@@ -15,7 +15,7 @@ from kinegen_runtime.package.signature import Parameter, Role
 #: A call that needs more numbers of working memory than this takes them from the context.
 STACK_WORK = 8192
 
-Kind = Literal["input", "number", "target", "tool", "targets", "loads", "output"]
+Kind = Literal["input", "number", "count", "target", "tool", "targets", "loads", "output"]
 Count = TypeVar("Count", int, str)
 #: How a language writes each kind of argument: a format of its `name` and `size`.
 Spellings = dict[Kind, str]
@@ -23,6 +23,7 @@ Spellings = dict[Kind, str]
 _DECLARATIONS: Spellings = {
     "input": "const {real} *{name}",
     "number": "{real} {name}",
+    "count": "size_t {name}",
     "target": "int target",
     "tool": "const {real} *tool",
     "targets": "const int *targets, size_t target_count",
@@ -61,6 +62,7 @@ class Argument:
 @dataclass(frozen=True)
 class Entry:
     name: str
+    #: Empty for a function that has a template of its own.
     kernel: str
     summary: str
     #: What follows the context.

@@ -42,6 +42,7 @@ class CLibrary:
         #: A context holds its size, the first of these, its scratch memory, pointers, and any time.
         self.held_settings = [settings.gravity, settings.base_rotation, settings.base_translation]
         self.pointed_settings = [settings.aux, settings.parameters]
+        self.pointed_settings += [settings.mocap] if settings.mocap.size else []
         words = names.identifiers(tree.targets)
         self.target_constants = [
             f"{'LINK' if i < model.link_count else 'MARKER'}_{word}" for i, word in enumerate(words)
@@ -60,6 +61,8 @@ class CLibrary:
             "PARAMETER_COUNT": len(model.parameters),
             "SCRATCH_COUNT": c_interface.scratch_count(entry.work for entry in self.entries),
         } | ({"CONTROL_COUNT": len(model.scene.controls)} if model.scene else {})
+        if model.mocap_bodies:
+            self.counts["MOCAP_COUNT"] = len(model.mocap_bodies)
 
     @property
     def interface(self) -> dict[str, Any]:
@@ -85,10 +88,10 @@ class CLibrary:
             "controls": names.constants("CONTROL", [control.name for control in controls]),
             "shapes": names.constants("SHAPE", model.scene.shapes if model.scene else ()),
             "keyframes": {
-                f"KEYFRAME_{part}_{word}": values
+                f"KEYFRAME_{part.upper()}_{word}": values
                 for key, word in zip(model.keyframes, words, strict=True)
-                for part, values in (("Q", key.q), ("QD", key.qd), ("CONTROLS", key.controls))
-                if values
+                for part in ("q", "qd", "controls", "aux", "mocap")
+                if (values := getattr(key, part))
             },
             "scene": model.scene,
             "joints": [(joint, layout.drives[joint.child]) for joint in layout.independent],

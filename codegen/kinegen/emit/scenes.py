@@ -84,6 +84,7 @@ def keyframes(tree: Tree) -> tuple[described.Keyframe, ...]:
             _filled(qd, key.qd),
             _filled(controls, key.controls),
             aux=(*_filled(activations, key.aux), *tree.scope.aux[len(activations) :]),
+            mocap=_filled(tree.layout.mocap, key.mocap),
         )
         for key in tree.assembly.of_type(Keyframe)
     )

@@ -10,6 +10,7 @@ from kinegen.export.library import ExportLibrary
 _PARAMETERS: Spellings = {
     "input": "const Input<{size}> &{name}",
     "number": "Real {name}",
+    "count": "std::size_t {name}",
     "target": "LinkId target",
     "tool": "const Pose &tool",
     "targets": "const std::array<LinkId, N> &targets",
@@ -18,6 +19,7 @@ _PARAMETERS: Spellings = {
 _PASSED: Spellings = {
     "input": "{name}.data()",
     "number": "{name}",
+    "count": "{name}",
     "target": "static_cast<int>(target)",
     "tool": "tool.data()",
     "targets": "integers(targets).data(), N",

@@ -13,6 +13,7 @@ from kinegen.emit.c_library import CLibrary
 from kinegen_runtime import IkOptions
 from kinegen_runtime.package.catalog import EXPORTED_IK, KernelSpec
 from kinegen_runtime.package.inverse_kinematics import Goal, Option, Progress
+from kinegen_runtime.package.own_step import DIVERGED, advance_kernels, own_timestep
 
 #: They are copied to the stack.
 MOST_GOALS = 16
@@ -20,13 +21,24 @@ MOST_GOALS = 16
 
 class ExportLibrary(CLibrary):
     def __init__(
-        self, tree: Tree, name: str, kernels: Iterable[KernelSpec], *, float32: bool = False
+        self,
+        tree: Tree,
+        name: str,
+        kernels: Iterable[KernelSpec],
+        *,
+        float32: bool = False,
+        with_advance: bool = False,
     ) -> None:
         super().__init__(tree, name, kernels, float32=float32)
         self.joint_names = [joint.name for joint in self.model.joints if joint.name]
         self.counts["JOINT_COUNT"] = len(self.joint_names)
         #: Each function that takes a target, and each of those again with a tool.
         self.all_entries = [*self.entries, *(_with_tool(e) for e in self.entries if e.of("target"))]
+        steps = {entry.name: entry for entry in self.entries}
+        #: The functions that `advance` calls, if it is exported: for earlier steps, and the last.
+        self.advance = [steps[x] for x in advance_kernels(self.model)] if with_advance else []
+        if self.advance:
+            self.all_entries.append(_advance(self.advance[1]))
         units = (self.code.units[p] for k, p in self.kernels.items() if k.family is EXPORTED_IK)
         #: The kernel of inverse kinematics, if that is exported.
         self.ik = next(units, None)
@@ -45,9 +57,10 @@ class ExportLibrary(CLibrary):
         }
         additions = {
             "joints": True,
-            "tool": self.ik or len(self.all_entries) > len(self.entries),
+            "tool": self.ik or any(entry.of("tool") for entry in self.all_entries),
             "payload": carriers,
             "solve_ik": self.ik,
+            "advance": self.advance,
         }
         return super().interface | {
             "entries": self.all_entries,
@@ -61,6 +74,9 @@ class ExportLibrary(CLibrary):
                 "effort": coordinates.effort_limits,
             },
             "carriers": carriers,
+            "advance": self.advance,
+            "timestep": own_timestep(model),
+            "diverged": DIVERGED,
             "ik": self.ik,
             "ik_options": asdict(IkOptions()),
             "floating_base": "" in coordinates.slices,
@@ -68,6 +84,19 @@ class ExportLibrary(CLibrary):
             "Option": Option,
             "Progress": Progress,
         }
+
+
+def _advance(last_step: Entry) -> Entry:
+    """It has the last step's arguments, with the number of steps in place of dt."""
+    arguments = [
+        Argument("steps", "count") if argument.kind == "number" else argument
+        for argument in last_step.arguments
+    ]
+    summary = (
+        f"The results of {last_step.name} after `steps` of the model's own step, with the inputs "
+        "held. A state that diverges is an overflow, and a call that fails writes nothing."
+    )
+    return Entry("advance", "", summary, arguments, [], 0)
 
 
 def _with_tool(entry: Entry) -> Entry:

@@ -18,6 +18,7 @@ from kinegen.model.builder import BaseModel
 from kinegen.selection import Selection
 from kinegen_runtime.package import catalog
 from kinegen_runtime.package.files import MANIFEST
+from kinegen_runtime.package.own_step import advance_kernels
 from kinegen_runtime.package.signature import Role
 
 #: Of the crate and the CMake package. Their interface changes only by addition.
@@ -37,8 +38,10 @@ def make_export(
 ) -> tuple[dict[str, str], ExportSubject]:
     """The text of each file by its path, and the C among them compiled for this computer."""
     tree = Tree(model)
-    kernels = steps(_chosen(tree, selection), "deriving")
-    library = ExportLibrary(tree, name, kernels, float32=float32)
+    kernels, with_advance = _chosen(tree, selection)
+    library = ExportLibrary(
+        tree, name, steps(kernels, "deriving"), float32=float32, with_advance=with_advance
+    )
     compiled = HostLibrary(library)
     cases, ik_cases, errors = measure(compiled)
     samples = {case.sample for group in (cases, ik_cases) for case in group}
@@ -90,12 +93,14 @@ def _signatures(library: ExportLibrary) -> dict[str, list[Any]]:
     return signatures
 
 
-def _chosen(tree: Tree, selection: Selection) -> list[catalog.KernelSpec]:
+def _chosen(tree: Tree, selection: Selection) -> tuple[list[catalog.KernelSpec], bool]:
+    """The kernels to export, and whether `advance` is exported too."""
     model = manifest(tree)
     offered = [kernel for kernel in catalog.kernels(model) if kernel.family.is_public]
     if tree.nv and any("position" in target.provides for target in model.targets):
         offered.append(catalog.KernelSpec(catalog.EXPORTED_IK))
-    chosen = selection.among(offered, model, {})
+    of_advance = advance_kernels(model)
+    chosen = selection.among(offered, model, {"advance": of_advance})
     for kernel in [] if model.targets else list(chosen):
         if any(p.role in (Role.BODY, Role.TARGETS) for p in program(tree, kernel).parameters):
             if selection.functions:
@@ -103,4 +108,5 @@ def _chosen(tree: Tree, selection: Selection) -> list[catalog.KernelSpec]:
                     f'the function "{kernel.name}" needs a link or a marker, and the model has none'
                 )
             chosen.remove(kernel)
-    return chosen
+    is_wanted = selection.functions is None or "advance" in selection.functions
+    return chosen, is_wanted and {kernel.name for kernel in chosen} >= set(of_advance)

@@ -21,6 +21,7 @@ _INTEGER_TYPES = {"link_id": "LinkId", "kind": "Kind"}
 _PARAMETERS: Spellings = {
     "input": "{name}: &[Real]",
     "number": "{name}: Real",
+    "count": "{name}: usize",
     "target": "target: LinkId",
     "tool": "tool: &[[Real; 4]; 4]",
     "targets": "targets: &[LinkId; N]",
@@ -36,6 +37,7 @@ _C_PARAMETERS: Spellings = _PARAMETERS | {
 _PASSED: Spellings = {
     "input": 'sized("{name}", {name}, {size})?',
     "number": "{name}",
+    "count": "{name}",
     "target": "target",
     "tool": "tool.as_ptr().cast()",
     "targets": "targets.as_ptr(), N",

@@ -126,6 +126,10 @@ class Joint:
         return JOINT_SIZES[self.type][1]
 
     @property
+    def has_variable_origin(self) -> bool:
+        return bool(self.variables) or isinstance(self, MocapJoint)
+
+    @property
     def has_axis(self) -> bool:
         return self.velocity_count == 1 or self.type == "planar"
 
@@ -161,6 +165,17 @@ class Joint:
         first = first - (first @ normal) * normal
         first /= np.linalg.norm(first)
         return np.column_stack([first, np.cross(normal, first), normal])
+
+
+@dataclass(frozen=True)
+class MocapJoint(Joint):
+    """Fixes a mocap body to the ground, at a pose that is set at run time.
+
+    Any `variables` move it further: by their position less `origin`'s, and by their angles.
+    """
+
+    #: `origin` as [x y z qx qy qz qw], which is that pose's default.
+    pose: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)

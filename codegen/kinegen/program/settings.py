@@ -22,6 +22,7 @@ class SettingArrays:
         self.aux: Array = self.all[layout.aux.span]
         self.parameters: Array = self.all[layout.parameters.span]
         self.time: Array = self.all[layout.time.span]
+        self.mocap: Array = self.all[layout.mocap.span]
 
     def copy(self, name: str) -> SettingArrays:
         """In working memory, to change and then give to a call as `using`."""

@@ -18,7 +18,7 @@ from kinegen.model.builder import BaseModel
 from kinegen.model.items.assembly import PermanentLoad
 from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.scales import redundancy
-from kinegen.model.records import Ground, Joint, Matrix, Placement
+from kinegen.model.records import ZERO, Ground, Joint, Matrix, Placement
 from kinegen.model.soft.inverse_inertias import InverseInertias, vary
 from kinegen.model.soft.step_damping import StepDamping
 from kinegen.reference.connectors import Effect, actions, joint_forces
@@ -46,6 +46,7 @@ class Reference:
         self.base = np.eye(4)
         self.scope, self.links = model._scope(), dict(self.layout.links)
         self.aux, self.parameters = np.array(self.scope.aux), model._assembly.parameters(self.scope)
+        self.mocap = np.array([*self.layout.mocap.values()]).ravel()
         self.time, self.soft = 0.0, model._scene()
         self.damping = StepDamping(self.layout, model._assembly, model._options, self.soft)
         self.constraints = model._assembly.constraints(self.scope)
@@ -84,6 +85,9 @@ class Reference:
     def with_base(self, pose: Matrix) -> Self:
         return self._changed(base=pose, _memory={})
 
+    def with_mocap(self, poses: Matrix) -> Self:
+        return self._changed(mocap=poses).with_parameters(np.array([*self.parameters.values()]))
+
     def with_parameters(self, numbers: Matrix) -> Self:
         """With the links and joints made again, from these in place of their parameters."""
         parameters = dict(zip(self.parameters, numbers.tolist(), strict=True))
@@ -94,10 +98,14 @@ class Reference:
                 mass, com, tensor = np.split(value(link.variables), [1, 4])
                 rows = values.rows(values.inertia_tensor(tensor))
                 links[name] = replace(link, mass=mass[0], com=tuple(com), inertia=rows)
-        joints = []
-        for joint in self.layout.joints:
-            if joint.variables:
-                xyz, R, rpy = map(value, joint.variables)
+        joints, poses = [], dict(zip(self.layout.mocap, self.mocap.reshape(-1, 7), strict=True))
+        for joint in self.scope.layout.joints:
+            if joint.has_variable_origin:
+                own = joint.origin
+                xyz, R, rpy = map(value, joint.variables or (own.xyz, own.rotation, ZERO))
+                if (pose := poses.get(joint.child)) is not None:
+                    xyz = pose[:3] + xyz - own.xyz
+                    R = np.array(values.placement(xyz, None, pose[3:]).rotation)
                 R = R @ values.placement(xyz, rpy, None).rotation
                 joint = replace(joint, origin=Placement(values.triple(xyz, "xyz"), values.rows(R)))
             joints.append(joint)

@@ -53,7 +53,7 @@ def gradient(call: KernelCall, outputs: Outputs) -> float:
 
 def _setting_scales(state: State) -> Matrix:
     """Only those settings change that a call can give."""
-    scales = {"aux": 1, "parameters": parameter_scales(state), "time": 1}
+    scales = {"aux": 1, "parameters": parameter_scales(state), "time": 1, "mocap": 1}
     return np.concatenate([np.full(len(x), scales.get(n, 0)) for n, x in state.settings.items()])
 
 
@@ -62,6 +62,8 @@ def _changed_settings(state: State, change: Matrix) -> FlexibleReference:
     ends = np.cumsum([len(values) for values in settings.values()])
     changed = np.split(np.concatenate([*settings.values()]) + change, ends)
     own = dict(zip(settings, changed, strict=False))
+    if len(own["mocap"]):
+        reference = reference.with_mocap(own["mocap"])
     if len(own["parameters"]):
         reference = reference.with_parameters(own["parameters"])
     return reference.with_aux(own["aux"]).with_time(own["time"].sum())

@@ -58,6 +58,7 @@ class State:
             "aux": reference.aux,
             "parameters": np.array(list(reference.parameters.values())),
             "time": np.array([reference.time] if reference.model._assembly.has_time else []),
+            "mocap": reference.mocap,
         }
 
     @cached_property
@@ -101,6 +102,8 @@ def random_settings(
     numbers = nominal * rng.uniform(1, 1.02, len(nominal)) + rng.uniform(0, 1e-4, len(nominal))
     aux = reference.aux + rng.uniform(0, 0.1, len(reference.aux))
     reference = reference.with_parameters(numbers).with_aux(aux)
+    if count := len(reference.mocap):
+        reference = reference.with_mocap(reference.mocap + rng.uniform(0, 1e-3, count))
     return reference.with_gravity(reference.g + rng.normal(size=3))
 
 

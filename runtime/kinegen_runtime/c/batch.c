@@ -132,10 +132,11 @@ static int run_block(kinegen_job *job, worker *self, kinegen_rows rows)
         return should_stop(job, self) ? KINEGEN_STOPPED : kinegen_block_read(block, rows, 0);
     }
     for (ptrdiff_t step = 0, count = step_count(job->batch); step < count; ++step) {
+        const int writes = !job->batch->earlier_kernel || step == count - 1;
         int status = kinegen_block_read(block, rows, step);
-        if (!status) status = kinegen_block_compute(block);
+        if (!status) status = (writes ? kinegen_block_compute : kinegen_block_step_unwritten)(block);
         if (should_stop(job, self)) return KINEGEN_STOPPED;
-        if (!status) status = kinegen_block_write(block, rows, step);
+        if (!status && writes) status = kinegen_block_write(block, rows, step);
         self->failure.step = step;
         if (status) return status;
     }

@@ -67,6 +67,9 @@ typedef struct {
     /* If it is 1, a row that fails gets NaN for its results, and the batch goes on. The job then
      * returns the status of such a row. */
     int fails_with_nan;
+    /* If it is not NULL, it takes all steps of a rollout but the last, and only the last step's
+     * outputs are written. It is `kernel`, or lacks only some outputs that follow the state. */
+    const kinegen_kernel *earlier_kernel;
 } kinegen_batch;
 
 /* The first row that failed, in C's order. */

@@ -11,10 +11,16 @@ static size_t entry_bytes(const kinegen_batch *batch, int width)
     return (size_t)width * kinegen_number_size(batch->kernel->is_float32);
 }
 
+static ptrdiff_t work_size(const kinegen_batch *batch)
+{
+    const ptrdiff_t earlier = batch->earlier_kernel ? batch->earlier_kernel->work : 0;
+    return earlier > batch->kernel->work ? earlier : batch->kernel->work;
+}
+
 size_t kinegen_block_size(const kinegen_batch *batch, int width)
 {
     const size_t host_loads = batch->load_count * sizeof(kinegen_host_load);
-    size_t count = batch->kernel->work;
+    size_t count = work_size(batch);
     for (int i = 0; i < batch->kernel->array_count; ++i) count += batch->kernel->sizes[i];
     return count * entry_bytes(batch, width)
         + kinegen_load_bytes(host_loads, width, batch->kernel->is_float32);
@@ -28,7 +34,7 @@ void kinegen_block_arrange(kinegen_block *block, int width)
         block->arrays[i] = place;
         place += batch->kernel->sizes[i] * entry_bytes(batch, width);
     }
-    char *const loads = place + batch->kernel->work * entry_bytes(batch, width);
+    char *const loads = place + work_size(batch) * entry_bytes(batch, width);
     kinegen_spread_loads(loads, batch->loads, batch->load_count, width, batch->kernel->is_float32);
     block->call = (kinegen_call){
         block->arrays, batch->body, batch->load_count, loads, place,
@@ -142,7 +148,8 @@ int kinegen_block_compute(kinegen_block *block)
     return KINEGEN_OK;
 }
 
-static void carry_state(kinegen_block *block)
+/* `squares` is the squared length of the step's results, over all lanes. */
+static int carry_state(kinegen_block *block, double squares)
 {
     const kinegen_batch *const batch = block->batch;
     for (int i = 0; i < batch->carry_count; ++i) {
@@ -158,6 +165,22 @@ static void carry_state(kinegen_block *block)
             memcpy(input + carry->start * bytes, output, size * bytes);
         }
     }
+    return squares < batch->bound * batch->bound ? KINEGEN_OK : KINEGEN_OVERFLOW;
+}
+
+int kinegen_block_step_unwritten(kinegen_block *block)
+{
+    const kinegen_batch *const batch = block->batch;
+    const kinegen_kernel *const kernel = batch->earlier_kernel;
+    const int status = (block->width == 1 ? kernel->single : kernel->lanes)(&block->call);
+    if (status) return status;
+    double squares = 0;
+    for (int i = kernel->first_output; i < kernel->array_count; ++i) {
+        const kinegen_lanes part = {
+            block->arrays[i], kernel->sizes[i], block->width, kernel->is_float32};
+        if (part.size) squares += kinegen_lane_squares(&part);
+    }
+    return carry_state(block, squares);
 }
 
 int kinegen_block_write(kinegen_block *block, kinegen_rows rows, ptrdiff_t step)
@@ -174,9 +197,7 @@ int kinegen_block_write(kinegen_block *block, kinegen_rows rows, ptrdiff_t step)
         if (batch->carry_count) squares += kinegen_lane_squares(&lanes);
         if (stream->time_stride) kinegen_prefetch(&lanes, &found, stream->time_stride);
     }
-    if (!batch->carry_count) return KINEGEN_OK;
-    carry_state(block);
-    return squares < batch->bound * batch->bound ? KINEGEN_OK : KINEGEN_OVERFLOW;
+    return batch->carry_count ? carry_state(block, squares) : KINEGEN_OK;
 }
 
 void kinegen_block_write_nan(kinegen_block *block, ptrdiff_t row)

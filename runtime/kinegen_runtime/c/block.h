@@ -37,6 +37,8 @@ int kinegen_block_read(kinegen_block *block, kinegen_rows rows, ptrdiff_t step);
 int kinegen_block_compute(kinegen_block *block);
 /* Scatters the outputs, and makes the state among them the next step's input. */
 int kinegen_block_write(kinegen_block *block, kinegen_rows rows, ptrdiff_t step);
+/* In place of those two: a step by the batch's `earlier_kernel`, which writes nothing. */
+int kinegen_block_step_unwritten(kinegen_block *block);
 void kinegen_block_write_nan(kinegen_block *block, ptrdiff_t row);
 
 #endif

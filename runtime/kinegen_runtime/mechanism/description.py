@@ -21,7 +21,7 @@ from kinegen_runtime.native.settings import Settings
 from kinegen_runtime.package.abi import LoadKind
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.limits import random_within_limits
-from kinegen_runtime.package.settings import MOST_GRAVITY
+from kinegen_runtime.package.settings import MOST_GRAVITY, POSE_SIZE
 
 
 class Description(Core):
@@ -114,13 +114,16 @@ class Description(Core):
     def keyframe_names(self) -> list[str]:
         return [keyframe.name for keyframe in self._library.manifest.keyframes]
 
-    def keyframe(self, name: str, part: Literal["q", "qd", "controls", "aux"] = "q") -> Array:
+    def keyframe(
+        self, name: str, part: Literal["q", "qd", "controls", "aux", "mocap"] = "q"
+    ) -> Array:
         """The positions of one of the model's keyframes, or another of its parts."""
         if name not in (names := self.keyframe_names):
             raise ValueError(f'no keyframe is named "{name}".{suggestion(name, names)}')
-        if part not in ("q", "qd", "controls", "aux"):
-            raise ValueError(f'part must be "q", "qd", "controls" or "aux", not {part!r}')
-        return np.array(getattr(self._library.manifest.keyframes[names.index(name)], part))
+        if part not in ("q", "qd", "controls", "aux", "mocap"):
+            raise ValueError(f'part must be "q", "qd", "controls", "aux" or "mocap", not {part!r}')
+        values = np.array(getattr(self._library.manifest.keyframes[names.index(name)], part))
+        return values.reshape(-1, POSE_SIZE) if part == "mocap" else values
 
     @property
     def joint_count(self) -> int:

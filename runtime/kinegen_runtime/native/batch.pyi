@@ -22,6 +22,7 @@ class Batch:
         body: int = 0,
         step_count: int | None = None,
         bound: float = 0,
+        earlier: Kernel | None = None,
     ) -> None: ...
     def writing(self, outputs: list[Array]) -> Self: ...
     def marking(self, failed_steps: NDArray[np.intp]) -> None: ...
@@ -44,6 +45,15 @@ class Plan:
     def allow_threads(self, count: int) -> None: ...
     def __call__(self, arrays: list[NDArray[Any]]) -> Exception | None: ...
 
+def advanced(
+    earlier: Kernel,
+    last: Kernel,
+    settings: Settings,
+    inputs: dict[str, Any],
+    loads: LoadBuffer,
+    step_count: int,
+    bound: float,
+) -> tuple[list[Array], NDArray[np.bool_]]: ...
 def for_each(
     work: Callable[[Any], None], items: list[Any], thread_count: int, stop: Callable[[], None]
 ) -> None: ...

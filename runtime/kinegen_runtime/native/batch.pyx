@@ -8,7 +8,8 @@ from libc.string cimport memcpy, memset
 
 from kinegen_runtime.native cimport c_core as c
 from kinegen_runtime.native.arrays cimport (
-    allocate, checked_out, data, holds_float32, new_array, new_result, out_tuple, refuse_shared
+    allocate, as_rows, checked_out, data, holds_float32, new_array, new_result, out_tuple,
+    refuse_shared,
 )
 from kinegen_runtime.native.library cimport MOST_OWN_DIMENSIONS, Slot
 from kinegen_runtime.native.load_buffer cimport LoadBuffer
@@ -39,9 +40,10 @@ cdef class Batch:
     They and the outputs may be float64 or float32.
     With `step_count` it is a rollout: inputs that are not part of the state have time before their
     last axis, as the outputs do, and a state whose norm exceeds `bound` has diverged.
+    If an `earlier` kernel takes all steps but the last, only the input "time" has that axis.
     """
 
-    cdef Kernel kernel
+    cdef Kernel kernel, earlier
     cdef LoadBuffer loads
     cdef c.kinegen_batch batch
     cdef c.kinegen_job *job
@@ -57,7 +59,7 @@ cdef class Batch:
 
     def __init__(
         self, Kernel kernel, settings, dict inputs, LoadBuffer loads not None,
-        int body=0, step_count=None, double bound=0,
+        int body=0, step_count=None, double bound=0, Kernel earlier=None,
     ):
         self.kernel, self.loads, self.names, self.arrays = kernel, loads, [], []
         self.batch.kernel, self.batch.body = &kernel.core, body
@@ -66,7 +68,12 @@ cdef class Batch:
         timed = ()
         if step_count is not None:
             self.batch.step_count, self.batch.bound = step_count, bound
-            timed = inputs.keys() - self.carry_state()
+            state = self.carry_state()
+            if earlier is None:
+                timed = inputs.keys() - state
+            else:
+                self.earlier, self.batch.earlier_kernel = earlier, &earlier.core
+                timed = ("time",) if "time" in inputs else ()
 
         # Each one's name, array, number of leading dimensions, and destination.
         sources = [("settings", settings.values, 0, kernel.destinations["settings"])]
@@ -151,7 +158,8 @@ cdef class Batch:
     cpdef Batch writing(self, list outputs):
         """Give it an array for each output, whose leading dimensions are the batch's."""
         cdef int i, ndim = self.batch.dimension_count
-        cdef tuple steps = (self.batch.step_count,) if self.batch.carry_count else ()
+        cdef bint writes_each_step = self.batch.carry_count and self.earlier is None
+        cdef tuple steps = (self.batch.step_count,) if writes_each_step else ()
         for i in range(self.kernel.output_count):
             if outputs[i].shape != (*self.lead(), *steps, self.kernel.outputs[i].size):
                 raise ValueError(f"a result of shape {outputs[i].shape} does not fit the batch")
@@ -232,6 +240,53 @@ cdef object run_batch(
     with HeldLoads(loads, library.targets) as held:
         results = fill(Batch(kernel, settings, inputs, held, body), out)
     return results[0] if kernel.output_count == 1 else tuple(results)
+
+
+def advanced(
+    Kernel earlier not None, Kernel last not None, settings, dict inputs, LoadBuffer loads not None,
+    Py_ssize_t step_count, double bound,
+):
+    """The outputs of the last of some steps, and then whether each row failed. Those have NaN.
+
+    `inputs` are as for `Batch`, but unchecked, and an argument that is None is zero.
+    """
+    cdef Py_ssize_t i
+    cdef cnp.npy_intp size
+    cdef dict checked = {}
+    for i in range(last.argument_count):
+        name, size = last.argument_names[i], last.arguments[i].size
+        if (value := inputs[name]) is None:
+            checked[name] = cnp.PyArray_ZEROS(1, &size, cnp.NPY_DOUBLE, 0)
+        else:
+            checked[name] = as_rows(value, name, size, True)
+    for name, value in inputs.items():
+        if value is not None and name not in checked:
+            checked[name] = as_rows(value, name, settings.layout[name].size, True)
+
+    cdef Batch batch = Batch(last, settings, checked, loads, 0, step_count, bound, earlier)
+    cdef int ndim = batch.batch.dimension_count
+    cdef list results = []
+    for i in range(last.output_count):
+        batch.shape[ndim] = last.outputs[i].size
+        results.append(new_result(ndim + 1, batch.shape, last.core.is_float32))
+    cdef cnp.ndarray failed_steps = cnp.PyArray_EMPTY(ndim, batch.shape, cnp.NPY_INTP, 0)
+    cdef Py_ssize_t *marks = <Py_ssize_t *>data(failed_steps)
+    for i in range(cnp.PyArray_SIZE(failed_steps)):
+        marks[i] = -1
+    batch.batch.failed_steps = marks
+    batch.arrays.append(failed_steps)
+    batch.writing(results)()
+
+    cdef cnp.ndarray diverged = cnp.PyArray_EMPTY(ndim, batch.shape, cnp.NPY_BOOL, 0)
+    cdef cnp.npy_bool *flags = <cnp.npy_bool *>data(diverged)
+    cdef bint has_failure = False
+    for i in range(cnp.PyArray_SIZE(diverged)):
+        flags[i] = marks[i] >= 0
+        has_failure |= flags[i]
+    if has_failure:
+        for result in results:
+            result[diverged] = np.nan
+    return results, diverged
 
 
 cdef list fill(Batch batch, object out):

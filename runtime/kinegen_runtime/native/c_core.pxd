@@ -77,6 +77,7 @@ cdef extern from "batch.h" nogil:
 
     ctypedef struct kinegen_batch:
         const kinegen_kernel *kernel
+        const kinegen_kernel *earlier_kernel
         int body, load_count, dimension_count, stream_count, carry_count, thread_count
         const kinegen_host_load *loads
         const Py_ssize_t *shape

@@ -180,6 +180,7 @@ class Keyframe:
     qd: tuple[float, ...]
     controls: tuple[float, ...] = ()
     aux: tuple[float, ...] = ()
+    mocap: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -289,6 +290,9 @@ class Manifest:
     #: Whether joints have damping or friction that steps count, and inverse dynamics does not.
     has_step_friction: bool = False
     keyframes: tuple[Keyframe, ...] = ()
+    #: The links whose poses are among the settings, and the model's poses of them.
+    mocap_bodies: tuple[str, ...] = ()
+    mocap: tuple[float, ...] = ()
     flexible: tuple[FlexibleBody, ...] = ()
     #: By id. The first `link_count` are links.
     targets: tuple[Target, ...] = ()
@@ -321,8 +325,9 @@ class Manifest:
 
     @cached_property
     def settings(self) -> SettingsLayout:
+        values = self.aux, self.parameter_values
         return SettingsLayout(
-            self.aux, self.parameter_values, has_time=self.has_time, gravity=self.gravity
+            *values, has_time=self.has_time, gravity=self.gravity, mocap=self.mocap
         )
 
 

@@ -10,6 +10,8 @@ STANDARD_GRAVITY = (0.0, 0.0, -9.80665)
 MOST_GRAVITY = 1e15
 #: Coulomb friction is smoothed to friction * tanh(speed / FRICTION_SPEED), in rad/s or m/s.
 FRICTION_SPEED = 0.01
+#: A mocap body's pose is [x y z qx qy qz qw].
+POSE_SIZE = 7
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class SettingsLayout:
         *,
         has_time: bool = False,
         gravity: Sequence[float] = STANDARD_GRAVITY,
+        mocap: Sequence[float] = (),
     ) -> None:
         self._parts: dict[str, Setting] = {}
         self.size = 0
@@ -55,6 +58,7 @@ class SettingsLayout:
         self.aux = self._append("aux", "first-order states", aux)
         self.parameters = self._append("parameters", "run-time parameters", parameters)
         self.time = self._append("time", "the time in seconds", (0,) if has_time else ())
+        self.mocap = self._append("mocap", "poses of the mocap bodies", mocap)
 
     def __iter__(self) -> Iterator[Setting]:
         return iter(self._parts.values())

@@ -12,9 +12,9 @@ from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.batch import Batch
 from kinegen_runtime.native.load_buffer import LoadBuffer
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.own_step import DIVERGED
 from kinegen_runtime.simulation.schedule import ZeroOrderHold
 from kinegen_runtime.simulation.stepper import (
-    DIVERGED,
     FailedSteps,
     Inputs,
     LoadFunction,

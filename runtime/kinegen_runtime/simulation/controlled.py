@@ -18,9 +18,9 @@ from kinegen_runtime.native.interpreter import Axpy, CallController, CheckBounds
 from kinegen_runtime.native.load_buffer import LoadBuffer
 from kinegen_runtime.package import integrators
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.own_step import DIVERGED
 from kinegen_runtime.package.signature import Role
 from kinegen_runtime.simulation.stepper import (
-    DIVERGED,
     Controller,
     Inputs,
     LoadFunction,

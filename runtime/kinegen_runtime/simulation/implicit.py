@@ -19,8 +19,8 @@ from kinegen_runtime.native.load_buffer import LoadBuffer, loads_of_row
 from kinegen_runtime.native.stabilized import StabilizedAlpha
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.own_step import DIVERGED
 from kinegen_runtime.simulation.stepper import (
-    DIVERGED,
     Controller,
     Inputs,
     LoadFunction,

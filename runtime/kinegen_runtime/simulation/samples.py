@@ -13,6 +13,7 @@ from kinegen_runtime.mechanism.constraints import ConstraintForces
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.load_buffer import LoadBuffer, loads_of_row
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.own_step import advance_kernels
 from kinegen_runtime.simulation.history import History
 from kinegen_runtime.simulation.schedule import Schedule, ZeroOrderHold
 from kinegen_runtime.simulation.stepper import (
@@ -29,7 +30,7 @@ class Excitation:
 
     #: Gives the efforts at every stage. Without it, "forces" is a table or a function.
     controller: Controller | None
-    #: "forces" and "controls", by how they were given. Both are held over each step.
+    #: "forces", "controls" and any "mocap", by how they were given. All are held over each step.
     tables: dict[str, Schedule]
     functions: dict[str, ZeroOrderHold]
     loads: LoadFunction | LoadBuffer
@@ -51,6 +52,8 @@ class Samples:
         self.q, self.qd, aux = (states[tuple(index.T)] for states in history.states.values())
         robot = calls.of_row(robot, history.lead, self._rollouts)
         self.robot = calls.for_call(robot, aux, history.t[self._times])
+        if "mocap" in self._held:
+            self.robot = calls.with_setting(self.robot, "mocap", self._looked_up("mocap"))
 
     @cached_property
     def qdd(self) -> Array:
@@ -67,6 +70,11 @@ class Samples:
             raise ValueError("this robot has no shapes that could touch anything")
         qdd, wrenches = self._solved("soft_dynamics")
         return qdd, wrenches
+
+    @cached_property
+    def sensordata(self) -> Array:
+        """The file's sensors. They belong to the start of a step, and so to these states."""
+        return self._solved(advance_kernels(calls.manifest(self.robot))[-1])[-1]
 
     @cached_property
     def constraint_forces(self) -> ConstraintForces:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import SupportsIndex, TypeAlias
+from typing import NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -160,10 +160,21 @@ class SensorObject:
         return vector if has_position else vector[..., :1]
 
 
-Sensor: TypeAlias = SensorMarker | SensorObject
+class _FileSensor(NamedTuple):
+    """One of the sensors of the model's file."""
+
+    entries: slice
+
+    def _read(self, at: Samples) -> Array:
+        return at.sensordata[..., self.entries]
 
 
-def _quantity(sensor: Sensor, known: Collection[str]) -> str:
+#: A string names a sensor of the model's file.
+Sensor: TypeAlias = SensorMarker | SensorObject | str
+_Readable: TypeAlias = SensorMarker | SensorObject | _FileSensor
+
+
+def _quantity(sensor: SensorMarker | SensorObject, known: Collection[str]) -> str:
     """The sensor's quantity, spelled as in `known`."""
     if not (isinstance(sensor.quantity, str) and isinstance(sensor.name, str | None)):
         raise TypeError("a sensor's quantity and name are strings")
@@ -232,15 +243,21 @@ class SensorLog:
         return {name: sensor._read(samples) for name, sensor in self._sensors.items()}
 
 
-def _by_name(robot: Mechanics, sensors: Iterable[Sensor]) -> dict[str, Sensor]:
-    named: dict[str, Sensor] = {}
+def _by_name(robot: Mechanics, sensors: Iterable[Sensor]) -> dict[str, _Readable]:
+    named: dict[str, _Readable] = {}
     for sensor in [sensors] if isinstance(sensors, Sensor) else sensors:
         if not isinstance(sensor, Sensor):
             raise TypeError(
-                f"sensors must be SensorMarkers or SensorObjects, not {type(sensor).__name__}"
+                "sensors must be SensorMarkers or SensorObjects, or names of the file's sensors, "
+                f"not {type(sensor).__name__}"
             )
-        subject = sensor._subject(robot)
-        if (name := sensor.name or f"{subject}.{sensor.quantity}") in named:
+        readable: _Readable
+        if isinstance(sensor, str):
+            name, readable = sensor, _FileSensor(robot.sensor_slices[sensor])
+        else:
+            subject = sensor._subject(robot)
+            name, readable = sensor.name or f"{subject}.{sensor.quantity}", sensor
+        if name in named:
             raise ValueError(f'two sensors are named "{name}"')
-        named[name] = sensor
+        named[name] = readable
     return named

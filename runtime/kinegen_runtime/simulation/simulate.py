@@ -7,10 +7,12 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism import calls, mocap_poses
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads
-from kinegen_runtime.package.integrators import DEFAULT_DT
+from kinegen_runtime.native.arrays import as_floats
+from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.own_step import own_timestep
 from kinegen_runtime.simulation import steps
 from kinegen_runtime.simulation.compiled import CompiledStepper
 from kinegen_runtime.simulation.controlled import ControlledStepper
@@ -36,6 +38,7 @@ def simulate(
     *,
     forces: Controller | Given = None,
     controls: Controller | Given = None,
+    mocap: Controller | Given = None,
     hold: int = 1,
     record_every: int = 1,
     on_divergence: str = "raise",
@@ -53,7 +56,9 @@ def simulate(
     `controls` drive the actuators, in the same forms. Each of their rows lasts `hold` steps, or
     each row of `forces` if there are none. A function for `controls` is asked only where a row
     would start, and with soft constraints so is one for `forces`.
-    The run has every `record_every`-th state, and the last.
+    `mocap` gives the mocap bodies' poses in those forms too, with (bodies, 7) for a row.
+    The run has every `record_every`-th state, and the last. A name among the `sensors`
+    is that of a sensor in the model's file.
     `method` is "rk4", "semi_implicit_euler" or, for stiff models, "implicit"; "auto" is the
     last with flexible bodies and else the first. Actuators add "implicitfast". With soft
     constraints that takes the place of "implicit", and "auto" is the model's own.
@@ -69,9 +74,11 @@ def simulate(
     robot = calls.with_setting(robot.fork(), "aux", aux)  # It keeps the settings of its start.
     method = steps.method_name(robot, method)
     start = steps.checked_state(robot, q0, calls.or_zeros(robot, qd0), "0")
-    dt = (robot.timestep or DEFAULT_DT) if dt is None else dt
+    dt = own_timestep(calls.manifest(robot)) if dt is None else dt
     grid = TimeGrid(time, duration, dt)
     held = _held_inputs(robot, method, forces, controls, hold)
+    if mocap is not None:
+        held["mocap"] = _flat_poses(robot, mocap), calls.settings(robot).layout.mocap.size, hold
 
     with calls.holding(robot, None if callable(loads) else loads) as constant_loads:
         # Tables and the initial state decide the batch's shape, and functions must fit it.
@@ -83,6 +90,10 @@ def simulate(
                 rows = calls.rows(robot, name, np.zeros(size) if value is None else value, size)
                 tables[name] = Schedule.of(name, rows, _common(leads), grid.step_count, period)
         lead = _common(leads | {name: table.lead for name, table in tables.items()})
+        if poses := tables.get("mocap"):  # The first are a setting, for the check of the start.
+            robot = calls.with_setting(robot, "mocap", poses.table[..., 0, :])
+            if poses.table.shape[-2] == 1:
+                del tables["mocap"]
 
         history = History(_consistent(robot, start, grid.start), lead, grid, record_every)
         functions = {
@@ -140,6 +151,13 @@ def _held_inputs(
     return held
 
 
+def _flat_poses(robot: Mechanics, mocap: Controller | ArrayLike) -> Controller | Array:
+    if callable(function := mocap):
+        return lambda *state: _flat_poses(robot, function(*state))  # type: ignore[return-value]
+    poses: Array = mocap_poses.flat(calls.manifest(robot), as_floats(mocap, "mocap"))
+    return poses
+
+
 def _consistent(robot: Mechanics, start: State, time: float) -> State:
     """With unit quaternions. Raises unless it satisfies the constraints."""
     q = robot.integrate(start["q"], np.zeros(robot.generalized_count))
@@ -163,6 +181,11 @@ def _stepper(
         stepper = ControlledStepper(robot, given.loads, method, given.controller)
     else:
         return CompiledStepper(robot, given.loads, method, given.functions, failed_steps)
+    if "mocap" in given.tables | given.functions:
+        raise ValueError(
+            'mocap poses that vary in time need an explicit method, not "implicit", and in a model '
+            "without soft constraints tables in place of functions for forces and loads"
+        )
     return HoldingStepper(stepper, given.functions) if given.functions else stepper
 
 

@@ -17,6 +17,7 @@ from kinegen_runtime.native.batch import Batch
 from kinegen_runtime.native.load_buffer import LoadBuffer, leading_shapes
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.own_step import DIVERGED
 
 #: Gives the efforts from (t, q, qd).
 Controller: TypeAlias = Callable[[float, Array, Array], ArrayLike]
@@ -28,9 +29,6 @@ State: TypeAlias = Mapping[str, Array]
 Inputs: TypeAlias = Mapping[str, Array]
 #: For each rollout, the step at which it failed, or -1.
 FailedSteps: TypeAlias = NDArray[np.intp]
-
-#: A state has diverged past this: far beyond any motion in SI units, and far from overflow.
-DIVERGED = 1e10
 
 
 class Stepper(Protocol):

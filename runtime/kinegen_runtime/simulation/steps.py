@@ -15,18 +15,16 @@ from kinegen_runtime.native.arrays import delivered, one_per_row
 from kinegen_runtime.package.catalog import CAN_STEP, absent_kernel
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.integrators import COMPILED, EXPLICIT
+from kinegen_runtime.package.own_step import own_method
 from kinegen_runtime.simulation.implicit import ImplicitStepper
 from kinegen_runtime.solvers import closed_chains
 
 
 def method_name(robot: Mechanics, method: str) -> str:
     model = calls.manifest(robot)
-    if not (scene := model.scene):
-        method = ("implicit" if model.flexible else "rk4") if method == "auto" else method
-    elif not CAN_STEP.is_met(model):
+    if (scene := model.scene) and not CAN_STEP.is_met(model):
         raise absent_kernel(model, "step")
-    elif method == "auto":
-        method = scene.method
+    method = own_method(model) if method == "auto" else method
     if method in (compiled := COMPILED if scene else EXPLICIT):
         return method
     if scene and scene.has_soft_constraints:
@@ -87,20 +85,22 @@ def step(robot: Mechanics, *given: Any) -> tuple[Array, ...]:
     robot, dt = calls.for_call(robot, aux, time, parameters), one_per_row(dt, "dt")
     held, method = held_inputs(robot, forces, controls), method_name(robot, method)
     if method == "implicit":
-        state = _implicit_step(robot, q, qd, held, dt, loads)
+        state = implicit_steps(robot, q, qd, held, dt, loads)
     else:
         state = tuple(calls.call(robot, f"step_{method}", q, qd, *held, dt, loads=loads))
     return delivered(state if robot.aux_count else state[:2], out)
 
 
-def _implicit_step(
+def implicit_steps(
     robot: Mechanics,
     q: ArrayLike,
     qd: ArrayLike,
     held: tuple[ArrayLike, ...],
     dt: Array,
     loads: Loads,
+    count: int = 1,
 ) -> tuple[Array, ...]:
+    """The state after `count` steps."""
     if not np.all((dt > 0) & np.isfinite(dt)):
         raise ValueError("dt must be positive and finite")
     start = checked_state(robot, q, qd)
@@ -114,7 +114,8 @@ def _implicit_step(
         leads = (x.shape[:-1] for x in (*start.values(), *inputs.values()))
         lead = np.broadcast_shapes(*leads, calls.leading_shape(robot, copy))
         start = {name: np.broadcast_to(x, (*lead, x.shape[-1])) for name, x in start.items()}
-        ends = {name: np.empty((*lead, 1, x.shape[-1])) for name, x in start.items()}
+        ends = {name: np.empty((*lead, count, x.shape[-1])) for name, x in start.items()}
         timed = {name: x[..., None, :] for name, x in inputs.items()}
-        ImplicitStepper(robot, copy, None).roll_out(start, np.zeros(1), timed, ends)
-    return tuple(end[..., 0, :] for end in ends.values())
+        timed["time"] = timed["time"] + timed["dt"] * np.arange(count)[:, None]
+        ImplicitStepper(robot, copy, None).roll_out(start, np.zeros(count), timed, ends)
+    return tuple(end[..., -1, :] for end in ends.values())

@@ -72,12 +72,12 @@ class BodyFrame:
 
 
 def fold(
-    layout: Layout, mount: Joint, value: Callable[[Any], Any], anchors: Iterable[Anchor]
+    layout: Layout, mount: Joint, origin: Callable[[records.Joint], Any], anchors: Iterable[Anchor]
 ) -> tuple[list[Body], dict[Anchor, BodyFrame]]:
     """The bodies, and where each link is in them.
 
-    `mount` holds a fixed root link, and `value` gives the symbols of parameters. Each site of a
-    flexible body that is among the `anchors` gets a body without mass.
+    `mount` holds a fixed root link, and `origin` gives a joint's if that is variable. Each site of
+    a flexible body that is among the `anchors` gets a body without mass.
     """
     bodies = [Body("ground", -1, Joint())]
     places: dict[Anchor, BodyFrame] = {GROUND: BodyFrame(0, np.eye(4))}
@@ -96,8 +96,8 @@ def fold(
     for joint in layout.joints:
         parent = place_of(joint.site or joint.parent)
         body_T_joint = parent.offset @ joint.origin.matrix
-        if joint.variables:
-            holder = Adjustable(partial(value, joint.variables), math.hypot(*joint.origin.xyz))
+        if joint.has_variable_origin:
+            holder = Adjustable(partial(origin, joint), math.hypot(*joint.origin.xyz))
             bodies.append(Body(joint.name, parent.body, holder, origin=parent.offset))
             parent, body_T_joint = BodyFrame(len(bodies) - 1, np.eye(4)), np.eye(4)
         if joint.child in layout.held:

@@ -10,7 +10,7 @@ from typing import Any
 
 from kinegen.derive.algebra.spatial import Inertia, Transform
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.joints.mount import Mount
+from kinegen.derive.joints.mount import Mount, mocap_rotation
 from kinegen.derive.tree import frames
 from kinegen.derive.tree.bodies import Body, BodyFrame, fold, path
 from kinegen.derive.tree.mobility import inertia_scales
@@ -25,14 +25,14 @@ from kinegen.model.items.markers import Anchor
 from kinegen.model.items.scales import redundancy
 from kinegen.model.material_points import MaterialPoint, MeshPoint
 from kinegen.model.parameters import Parameter
-from kinegen.model.records import GROUND, Ground, Link, Placement
+from kinegen.model.records import GROUND, ZERO, Ground, Joint, Link, Placement
 from kinegen.model.soft.sensors import Sensor
 from kinegen.model.soft.step_damping import StepDamping
 from kinegen.program.operands import Scalar, constant
 from kinegen.program.recorder import let_formula
 from kinegen.program.settings import SettingArrays
 from kinegen.program.statements import Program
-from kinegen_runtime.package.settings import SettingsLayout
+from kinegen_runtime.package.settings import POSE_SIZE, SettingsLayout
 
 
 class Tree:
@@ -48,9 +48,11 @@ class Tree:
         self.parameters = self.assembly.parameters(self.scope)
         defaults = self.scope.aux, list(self.parameters.values())
         has_time, gravity = self.assembly.has_time, model._options.gravity
-        self.settings = SettingArrays(SettingsLayout(*defaults, has_time=has_time, gravity=gravity))
+        mocap = [x for pose in layout.mocap.values() for x in pose]
+        settings = SettingsLayout(*defaults, has_time=has_time, gravity=gravity, mocap=mocap)
+        self.settings = SettingArrays(settings)
         anchors = [marker.anchor(self.scope) for marker in self.assembly.markers.values()]
-        self.bodies, self.places = fold(layout, Mount(self.settings), self.value, anchors)
+        self.bodies, self.places = fold(layout, Mount(self.settings), self._origin, anchors)
         self.flexible = parts(layout, self.places)
         self.cables = [part for part in self.flexible.values() if isinstance(part, CablePart)]
         self.modal_links = [part for part in self.flexible.values() if isinstance(part, ModalPart)]
@@ -201,6 +203,17 @@ class Tree:
         if isinstance(constants, Formula):
             return let_formula(constants.of(self.time, self.value))
         return constant(constants)
+
+    def _origin(self, joint: Joint) -> tuple[Any, Any, Any]:
+        """A variable origin's position, rotation, and further roll, pitch and yaw."""
+        own = joint.origin
+        xyz, rotation, rpy = self.value(joint.variables or (own.xyz, own.rotation, ZERO))
+        if joint.child not in (bodies := list(self.layout.mocap)):
+            return xyz, rotation, rpy
+        start = POSE_SIZE * bodies.index(joint.child)
+        pose = list(self.settings.mocap[start : start + POSE_SIZE])
+        shift = Vector(xyz) - Vector(self.value(own.xyz))
+        return (Vector(pose[:3]) + shift).bound(), mocap_rotation(pose[3:]), rpy
 
     @property
     def time(self) -> dict[str, Scalar]:

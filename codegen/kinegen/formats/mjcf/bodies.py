@@ -10,7 +10,7 @@ import numpy as np
 from kinegen.formats.mjcf.compiled import Compiled, fresh, xyzw
 from kinegen.model.builder import BaseModel
 from kinegen.model.items.markers import MarkerBodyRigid
-from kinegen.model.records import JointType, Matrix
+from kinegen.model.records import JointType, Matrix, MocapJoint
 from kinegen_runtime import Pose
 
 _TYPES: dict[str, JointType] = {
@@ -62,6 +62,9 @@ def _attach(model: BaseModel, source: Compiled, b: int, joint_names: set[str]) -
     if parent != body:
         name = fresh(f"{body}.fixed", joint_names)
         model.add_joint(name, "fixed", parent, body, xyz=xyz, quat_xyzw=xyzw(turn))
+        if m.body_mocapid[b] >= 0:
+            pose = tuple(map(float, (*xyz, *xyzw(turn))))
+            model._joints[name] = MocapJoint(**vars(model._joints[name]), pose=pose)
 
 
 def _at_zero(source: Compiled, j: int, xyz: Matrix, turn: Matrix) -> tuple[Matrix, Matrix]:

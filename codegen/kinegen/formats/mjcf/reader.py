@@ -10,7 +10,7 @@ import numpy as np
 from kinegen.formats.mjcf import joint_items, unsupported
 from kinegen.formats.mjcf.actuators import actuator
 from kinegen.formats.mjcf.bodies import add_bodies, position, velocity
-from kinegen.formats.mjcf.compiled import Compiled
+from kinegen.formats.mjcf.compiled import Compiled, xyzw
 from kinegen.formats.mjcf.equalities import LOOP_ROUNDING, equality, mark_drives
 from kinegen.formats.mjcf.geoms import contact_items
 from kinegen.formats.mjcf.sensors import sensor_items
@@ -42,8 +42,8 @@ def options(source: Compiled) -> ModelOptions:
     return found
 
 
-def read(model: BaseModel, source: Compiled, friction: Names, gains: Names) -> list[str]:
-    """Add everything and return warnings. `friction` and `gains` name what has parameters."""
+def read(model: BaseModel, source: Compiled, friction: Names, gains: Names) -> None:
+    """Add everything. `friction` and `gains` name what has parameters."""
     unsupported.refuse(source)
     if source.m.nbody == 1:
         raise ModelError(f"{source.where}: the model has no bodies")
@@ -54,8 +54,11 @@ def read(model: BaseModel, source: Compiled, friction: Names, gains: Names) -> l
     with about(source.where):
         for item in _items(source, friction, gains):
             model.add(item)
-    mark_drives(model, {source.bodies[b] for b in np.flatnonzero(source.m.body_mocapid >= 0)})
-    return list(_warnings(source, model._options.variable_placement))
+    mark_drives(model, _mocap_bodies(source))
+
+
+def _mocap_bodies(source: Compiled) -> list[str]:
+    return [source.bodies[b] for b in np.flatnonzero(source.m.body_mocapid >= 0)]
 
 
 def _items(
@@ -115,6 +118,7 @@ def _inverse_inertias(source: Compiled) -> GivenInverseInertias:
 def _keyframe(source: Compiled, key: int) -> Keyframe:
     m, joints = source.m, list(enumerate(source.joints))
     qpos, qvel = m.key_qpos[key], m.key_qvel[key]
+    places, turns = m.key_mpos[key].reshape(-1, 3), m.key_mquat[key].reshape(-1, 4)
     return Keyframe(
         {name: position(source, j, qpos) for j, name in joints},
         {name: velocity(source, j, qpos, qvel) for j, name in joints},
@@ -124,20 +128,6 @@ def _keyframe(source: Compiled, key: int) -> Keyframe:
             for name, i in zip(source.actuators, m.actuator_actadr, strict=True)
             if i >= 0
         },
+        mocap={name: (*places[i], *xyzw(turns[i])) for i, name in enumerate(_mocap_bodies(source))},
         name=source.keys[key],
     )
-
-
-def _warnings(source: Compiled, variable: tuple[str, ...]) -> Iterator[str]:
-    """A warning for each mocap body that carries a shape, a joint or an equality."""
-    m = source.m
-    acting = {*m.geom_bodyid[source.colliding], *m.jnt_bodyid}
-    for e in np.flatnonzero(m.eq_active0):
-        ids, kind = [m.eq_obj1id[e], m.eq_obj2id[e]], source.enum("mjtObj", m.eq_objtype[e])
-        acting.update(ids if kind == "body" else m.site_bodyid[ids] if kind == "site" else ())
-    for b in sorted({m.body_rootid[b] for b in acting}):
-        if m.body_mocapid[b] >= 0 and f"{source.bodies[b]}.fixed" not in variable:
-            yield (
-                f'{source.where}: the mocap body "{source.bodies[b]}" stays where the file puts '
-                f'it. variable_placement=["{source.bodies[b]}.fixed"] lets you move it.'
-            )

@@ -55,7 +55,7 @@ def winding(scope: Scope, link0: Anchor, link1: Anchor, axis: Matrix) -> Winding
         origin = np.array(joint.origin.rotation)
         own = (R @ origin if sense > 0 else R) @ joint.axis
         R = R @ (origin if sense > 0 else origin.T)
-        is_exact &= not joint.variables
+        is_exact &= not joint.has_variable_origin
         if joint.site or joint.type not in (*_HINGES, *_NEVER_TURNING):
             raise ModelError(
                 "unwrap needs revolute joints, but the way between the links leads "

@@ -74,6 +74,8 @@ class Keyframe(SceneItem):
     qd: ByName = ()
     controls: ByName = ()
     aux: ByName = ()
+    #: By the names of mocap bodies.
+    mocap: ByName = ()
 
     noun = "key"
     makes_scene = False

@@ -11,7 +11,7 @@ from kinegen.model.flexible.cables import Cable
 from kinegen.model.flexible.modal_links import ModalLink
 from kinegen.model.options import Options
 from kinegen.model.parameters import Parameter, variable_joint, variable_link, within
-from kinegen.model.records import GROUND, Deformation, Ground, Joint, Link
+from kinegen.model.records import GROUND, Deformation, Ground, Joint, Link, MocapJoint
 from kinegen.model.values import about, chosen
 from kinegen_runtime import ModelError
 from kinegen_runtime.errors import listing, suggestion
@@ -76,6 +76,11 @@ class Layout:
     def parameters(self) -> list[Parameter]:
         parts: list[Link | Joint] = [*self.links.values(), *self.joints]
         return list(within([part.variables for part in parts]))
+
+    @property
+    def mocap(self) -> dict[str, tuple[float, ...]]:
+        """The default pose of each mocap body, in MuJoCo's order."""
+        return {joint.child: joint.pose for joint in self.joints if isinstance(joint, MocapJoint)}
 
     @property
     def neutral(self) -> list[float]:
