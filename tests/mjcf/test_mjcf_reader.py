@@ -70,10 +70,8 @@ def test_names():
 
 
 REFUSED = {
-    "fluid": option('density="1.2"'),
     'integrator "implicit"': option('integrator="implicit"'),
     'integrator "discrete"': option('integrator="discrete"'),
-    "noslip": option('noslip_iterations="3"'),
     'flag "override"': option(flag='override="enable"'),
     'flag "sleep"': option(flag='sleep="enable"'),
     'flag "diagexact"': option(flag='diagexact="enable"'),

@@ -83,6 +83,13 @@ def converged(m):
     return m
 
 
+def with_primal_noslip(m, passes):
+    """The same model, with the noslip that kinegen has."""
+    m.opt.enableflags |= mujoco.mjtEnableBit.mjENBL_PRIMALNOSLIP
+    m.opt.noslip_iterations, m.opt.noslip_tolerance = passes, 0
+    return m
+
+
 def _free_joints(m):
     free = m.jnt_type == mujoco.mjtJoint.mjJNT_FREE
     return zip(m.jnt_qposadr[free], m.jnt_dofadr[free], strict=True)

@@ -22,6 +22,7 @@ from kinegen.model.records import ZERO, Ground, Joint, Matrix, Placement
 from kinegen.model.soft.inverse_inertias import InverseInertias, vary
 from kinegen.model.soft.step_damping import StepDamping
 from kinegen.reference.connectors import Effect, actions, joint_forces
+from kinegen.reference.fluid import flows
 from kinegen.reference.frames import MassPoints, MovingFrame
 from kinegen.reference.kinematics import displaced, displacement, joint_coordinates, link_frames
 from kinegen.reference.markers import Scene
@@ -194,6 +195,7 @@ class Reference:
 
     def passive_forces(self, q: Matrix, qd: Matrix) -> Matrix:
         Q = sum((effect.Q for effect in self._effects(q, qd)), np.zeros(self.dof))
+        Q = sum((flow.efforts for flow in flows(self.scene(q, qd), self.links)), Q)
         return Q + self.joint_friction(qd) if self.model._options.friction else Q
 
     def joint_friction(self, qd: Matrix) -> Matrix:

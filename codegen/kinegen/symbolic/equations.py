@@ -9,6 +9,7 @@ import sympy as sp
 
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.dynamics import mass_matrix
+from kinegen.derive.dynamics.fluid import fluid_efforts
 from kinegen.derive.dynamics.loads import permanent_forces
 from kinegen.derive.dynamics.passive import passive
 from kinegen.derive.items.markers import Markers
@@ -119,7 +120,8 @@ def _derive(markers: Markers, recorder: Recorder) -> dict[tuple[str, str], Rows]
             results["p", name], results["J", name] = _marker(markers, name)
     permanent, weight = permanent_forces(markers).entries, newton_euler.efforts(at, rest, rest)
     results["g", ""] = [[effort - permanent.get(k, 0)] for k, effort in enumerate(weight)]
-    results["passive", ""] = [[effort] for effort in passive(markers)]
+    forces = zip(passive(markers), fluid_efforts(at, markers.qd), strict=True)
+    results["passive", ""] = [[effort + drag] for effort, drag in forces]
     recorder.given |= _entries(tree.settings.gravity, Vector())
     results["c", ""] = [[effort] for effort in newton_euler.efforts(at, markers.qd, rest)]
     return {key: [[let(x) for x in row] for row in rows] for key, rows in results.items()}

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from kinegen.derive.derivatives.directional import Linearization
 from kinegen.derive.derivatives.rigid import rigid_derivatives
+from kinegen.derive.dynamics.fluid import fluid_forces
 from kinegen.derive.dynamics.inverse_dynamics import inverse_dynamics
 from kinegen.derive.dynamics.loads import coordinate_targets, permanent_forces
 from kinegen.derive.dynamics.mass_matrix import mass_matrix
@@ -15,7 +16,8 @@ from kinegen.derive.items.markers import Markers
 from kinegen.derive.tree.signatures import CallerLoads, Positions, Rates, SquareOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.assembly import PermanentLoad
-from kinegen.program.arrays import Array, scratch, stored
+from kinegen.model.soft.fluid import fluid_of
+from kinegen.program.arrays import Array, each, scratch, stored
 from kinegen.program.operands import Scalar
 from kinegen.program.recorder import loop
 from kinegen.program.routine import In, Routine, switch
@@ -46,6 +48,16 @@ def subtract_coordinate_derivatives(
         _subtract(markers.at.along(k), [Q.get(row, 0) for row in range(tree.nv)], by_q, k)
 
 
+def _subtract_fluid_derivatives(tree: Tree, q: Array, qd: Array, by_q: Array, by_qd: Array) -> None:
+    """A call for each column, since straight code would have every link's terms in each."""
+    of_q, of_qd = (scratch(name, tree.nv, tree.nv) for name in ("drag_by_q", "drag_by_qd"))
+    drag = Linearization(tree, fluid_forces, q, qd, scratch("drag", tree.nv))
+    drag.write_jacobians("out", q, of_q, qd=of_qd)
+    for n in each(by_q.size):
+        by_q.add_at(n, -of_q.flat[n])
+        by_qd.add_at(n, -of_qd.flat[n])
+
+
 def _subtract(tangent: Tangent, forces: Sequence[Scalar], out: Array, column: int) -> None:
     for row, force in enumerate(forces):
         out[row].add_at(column, -tangent(force))
@@ -71,6 +83,8 @@ def inverse_dynamics_derivatives(
     rigid_derivatives(tree, q, qd, qdd, loads, by_q, by_qd, by_qdd)
     if has_passive_forces(tree) or tree.assembly.of_type(PermanentLoad):
         subtract_item_derivatives(tree, q, qd, by_q, by_qd)
+    if fluid_of(tree.assembly):
+        _subtract_fluid_derivatives(tree, q, qd, by_q, by_qd)
     if targets := coordinate_targets(tree):
         with loop(0, loads.count) as i:
             value = stored("value", [loads[i].force[0]])

@@ -19,6 +19,7 @@ from kinegen.derive.soft.collision import update_contacts
 from kinegen.derive.soft.damping import has_varying_rows, lone_free_bodies
 from kinegen.derive.soft.linear import Hessian
 from kinegen.derive.soft.newton import add_row_forces, compute_z
+from kinegen.derive.soft.noslip import has_noslip
 from kinegen.derive.soft.steps import scene_step, takes_mujoco_step
 from kinegen.derive.soft.system import CONSTRAINTS, Axes, SoftSystem
 from kinegen.derive.tree.signatures import (
@@ -31,6 +32,7 @@ from kinegen.derive.tree.signatures import (
 )
 from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import Poses
+from kinegen.model.soft.fluid import fluid_of
 from kinegen.program.arrays import Array, scratch, zeros
 from kinegen.program.recorder import loop, note
 from kinegen.program.routine import In, Out, Routine
@@ -63,13 +65,15 @@ def scene_step_derivatives(
 
 
 def _is_analytical(soft: SoftSystem, method: str) -> bool:
-    if method == "rk4" or soft.tree.hard_constraints:
+    if method == "rk4" or soft.tree.hard_constraints or has_noslip(soft):
         return False
     return not (method == "implicitfast" and _damping_varies(soft))
 
 
 def _damping_varies(soft: SoftSystem) -> bool:
     """Whether implicitfast's D depends on the controls or on the state."""
+    if fluid_of(soft.tree.assembly):
+        return True
     has_velocity_gain = any(actuator.has_velocity_gain for actuator in soft.scene.actuators)
     return has_velocity_gain or has_varying_rows(soft.tree) or bool(lone_free_bodies(soft.tree))
 

@@ -8,6 +8,7 @@ from typing import Any
 import sympy as sp
 
 from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.dynamics.fluid import fluid_forces
 from kinegen.derive.flexible.elements import add_element_forces
 from kinegen.derive.items.connectors import actions
 from kinegen.derive.items.cords import cord_tension
@@ -19,6 +20,7 @@ from kinegen.derive.tree.signatures import Positions, Rates, RatesOut
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.connectors import Connector
 from kinegen.model.items.tendons import Tendon
+from kinegen.model.soft.fluid import Fluid, fluid_of
 from kinegen.model.soft.joint_items import JointSpringDamper
 from kinegen.model.soft.lengths import length
 from kinegen.model.soft.model_items import GravityCompensation
@@ -35,13 +37,15 @@ Measure = Callable[[Length], Coordinate]
 
 
 def has_passive_forces(tree: Tree) -> bool:
-    has_items = any(map(tree.assembly.of_type, (Connector, JointSpringDamper, GravityCompensation)))
+    kinds = Connector, JointSpringDamper, GravityCompensation, Fluid
+    has_items = any(map(tree.assembly.of_type, kinds))
     return tree.model._options.friction or has_items or bool(tree.flexible)
 
 
 def passive(
     markers: Markers, acting: list[Action] | None = None, measure: Measure | None = None
 ) -> list[Scalar]:
+    """Those of a rigid model, but for the fluid's."""
     Q = Row.sum(action.Q for action in acting or actions(markers))
     Q = sum((force for force, _ in joint_forces(markers, measure or markers.length)), Q)
     efforts = friction_efforts(markers.tree.damping.passive_joints, markers.qd)
@@ -70,12 +74,15 @@ def item_forces(tree: Tree, q: Positions, qd: Rates, out: RatesOut) -> None:
 
 @Routine
 def passive_forces(tree: Tree, q: Positions, qd: Rates, out: RatesOut) -> None:
-    """The generalized forces of connectors, friction and elasticity."""
+    """The generalized forces of connectors, friction, elasticity and the fluid."""
     if tree.flexible:
         item_forces(tree, q, qd, out)
         add_element_forces(tree, q, qd, out)
     else:
         out.write(passive(Markers(tree, q, qd), measure=spring_lengths(tree, q, qd)))
+    if fluid_of(tree.assembly):
+        fluid_forces(tree, q, qd, drag := scratch("drag", tree.nv))
+        out.add(drag)
 
 
 def add_passive_forces(

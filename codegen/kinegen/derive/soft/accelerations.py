@@ -17,9 +17,11 @@ from kinegen.derive.soft.damping import (
     DampingInputs,
     damped_lengths,
     has_damping_rows,
+    implicit_drag,
     solve_free_bodies,
 )
 from kinegen.derive.soft.newton import minimize_cost, solve_constraints
+from kinegen.derive.soft.noslip import remove_slip
 from kinegen.derive.soft.softness import RowInputs
 from kinegen.derive.soft.subtree_origins import SubtreeOrigins
 from kinegen.derive.soft.system import CONSTRAINTS, Axes, SoftSystem
@@ -113,6 +115,7 @@ class ConstraintSolve:
         self.inertias = world.inertias()
         self.collisions, self.rows = constraint_rows(soft, q, self.qd, self.dt, world)
         given = world.axes, self.inertias, self.rows, efforts
+        remove_slip(soft, *given)
         if keeps_z:
             self.z = scratch("z", soft.problems[CONSTRAINTS].row_count)
             minimize_cost(soft, CONSTRAINTS, *given, a, self.z)
@@ -130,7 +133,8 @@ class ConstraintSolve:
         hard_rows = partial(soft.problems[CONSTRAINTS].hard_rows, self.rows)
         rows = scratch("damping", problem.size)
         lengths, added = damped_lengths(tree, method, self.q, self.qd), self.added_inertias(method)
-        inputs = DampingInputs(tree, lengths, h, a, self.dampings, added, hard_rows)
+        drag = implicit_drag(method, self.world, self.qd)
+        inputs = DampingInputs(tree, lengths, h, a, self.dampings, added, hard_rows, drag)
         mass = self.world.axes, self.inertias
         if has_damping_rows(tree, method):
             problem.write(inputs, rows)

@@ -19,9 +19,11 @@ from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.items.cords import cord_tension
 from kinegen.derive.items.lengths import Lengths
 from kinegen.derive.joints.multi_axis import Free
+from kinegen.derive.soft import fluid_damping
 from kinegen.derive.soft.columns import NO_COLUMN, Columns, columns_to
 from kinegen.derive.soft.joint_rows import EQUALITY
 from kinegen.derive.soft.rows import HardRow, Rows, Source
+from kinegen.derive.soft.subtree_origins import SubtreeOrigins
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items.tendons import TendonPath
 from kinegen.model.soft.scene import Damper, Length, Term, coordinates
@@ -53,6 +55,8 @@ class DampingInputs:
     added_inertias: list[Scalar]
     #: Loops over the hard rows that a satisfies, and a' must too.
     hard_rows: Callable[[], Iterator[HardRow]]
+    #: The fluid's part of D.
+    fluid: fluid_damping.Entries
 
     def coefficient(self, contributions: Contributions) -> Scalar:
         """The b of one term."""
@@ -113,8 +117,9 @@ def _is_along_one_branch(tree: Tree, length: Length) -> bool:
 
 def sources(tree: Tree, method: str) -> Iterator[Source[DampingInputs]]:
     """A row for each term that `solve_free_bodies` does not take."""
-    lone = lone_free_bodies(tree) if method == "implicitfast" else []
-    solved_apart = {k for i in lone for k in tree.bodies[i].coordinates}
+    solved_apart = _lone_coordinates(tree) if method == "implicitfast" else set()
+    if method == "implicitfast":
+        yield from fluid_damping.sources(tree, solved_apart)
     for length, contributions in _terms(tree, method).items():
         if solved_apart.isdisjoint(own := coordinates(length)):
             yield Source(EQUALITY, [own], partial(_write_row, length, contributions))
@@ -151,6 +156,17 @@ def lone_free_bodies(tree: Tree) -> list[int]:
     ]
 
 
+def _lone_coordinates(tree: Tree) -> set[int]:
+    return {k for i in lone_free_bodies(tree) for k in tree.bodies[i].coordinates}
+
+
+def implicit_drag(method: str, world: SubtreeOrigins, qd: Array) -> fluid_damping.Entries:
+    """The fluid's part of D. Only implicitfast has one."""
+    if method != "implicitfast":
+        return defaultdict(int)
+    return fluid_damping.fluid_damping(world, qd, _lone_coordinates(world.tree))
+
+
 def solve_free_bodies(at: DampingInputs, columns: Columns, qd: Array, change: Array) -> None:
     """For each lone free body, solve (M + h D) Δa = -h D a, where D includes ∂bias/∂q̇."""
     tree, terms = at.tree, _terms(at.tree, "implicitfast")
@@ -164,7 +180,7 @@ def solve_free_bodies(at: DampingInputs, columns: Columns, qd: Array, change: Ar
         bias = (I @ drift + v.cross_force((I @ v).bound())).bound()
         efforts = {k: let(S[k].dot(bias)) for k in own}
         by_velocity = {k: Tangent({qd[k]: 1}) for k in own}
-        D = {(j, k): by_velocity[k](efforts[j]) for k, j in product(own, own)}
+        D = {(j, k): by_velocity[k](efforts[j]) + at.fluid[j, k] for k, j in product(own, own)}
         for length, contributions in terms.items():
             if coordinates(length)[0] in own:
                 b, J = at.coefficient(contributions), at.lengths[length].J.entries.items()

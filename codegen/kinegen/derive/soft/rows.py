@@ -173,6 +173,9 @@ class Constraint:
     def reference(self) -> list[Scalar]:
         return list(self._numbers[_HEAD : _HEAD + self.kind.dimension])
 
+    def shift_reference(self, row: int, change: Scalar) -> None:
+        self._numbers.add_at(_HEAD + row, change)
+
     @cached_property
     def J(self) -> list[list[Scalar]]:
         """A contact's rows are wrenches. Any other row has a coefficient for each of its ends."""

@@ -12,6 +12,7 @@ from kinegen.formats.mjcf.actuators import actuator
 from kinegen.formats.mjcf.bodies import add_bodies, position, velocity
 from kinegen.formats.mjcf.compiled import Compiled, xyzw
 from kinegen.formats.mjcf.equalities import LOOP_ROUNDING, equality, mark_drives
+from kinegen.formats.mjcf.fluid import fluid
 from kinegen.formats.mjcf.geoms import contact_items
 from kinegen.formats.mjcf.sensors import sensor_items
 from kinegen.formats.mjcf.tendons import tendon
@@ -31,6 +32,8 @@ from kinegen_runtime import ModelError
 Names = Iterable[str] | Literal[True]
 #: The `body_simple` of a body whose inverse inertia MuJoCo takes to be 1 / mass.
 _ONLY_SLIDES = 2
+#: The passes that stand in for MuJoCo's default noslip. Each leaves about a tenth of the slip.
+_NOSLIP_PASSES = 4
 
 
 def options(source: Compiled) -> ModelOptions:
@@ -79,6 +82,7 @@ def _items(
     if source.has("gravity") and (source.has("spring") or source.has("damper")):
         for b in np.flatnonzero(m.body_gravcomp[1:]) + 1:
             yield GravityCompensation(source.bodies[b], m.body_gravcomp[b])
+    yield from fluid(source)
     for key in range(m.nkey):
         yield _keyframe(source, key)
     yield from sensor_items(source)
@@ -91,9 +95,19 @@ def _step_options(source: Compiled) -> StepOptions:
         "cone": source.enum("mjtCone", opt.cone),
         "fricmix": source.enum("mjtFricMix", opt.fricmix),
         "solmix": source.enum("mjtSolMix", opt.solmix),
+        "noslip_iterations": _noslip_passes(source),
         **{flag: source.has(flag) for flag in ("eulerdamp", "refsafe", "filterparent", "multiccd")},
     }
     return StepOptions(timestep=opt.timestep, impratio=opt.impratio, **choices)
+
+
+def _noslip_passes(source: Compiled) -> int:
+    """Without the flag, the file counts sweeps of Gauss-Seidel, which do not compare to passes."""
+    opt = source.m.opt
+    if opt.noslip_iterations <= 0:
+        return 0
+    is_primal = opt.enableflags & int(source.mujoco.mjtEnableBit.mjENBL_PRIMALNOSLIP)
+    return int(opt.noslip_iterations) if is_primal else _NOSLIP_PASSES
 
 
 def _inverse_inertias(source: Compiled) -> GivenInverseInertias:

@@ -22,7 +22,7 @@ from kinegen_runtime import ModelError
 from kinegen_runtime.errors import listing
 
 METHODS = {"euler": "semi_implicit_euler", "implicitfast": "implicitfast", "rk4": "rk4"}
-#: The enable flags that only ask for more output, or concern noslip, which is refused.
+#: The enable flags that only ask for more output, and the one that `noslip_iterations` is read by.
 _HARMLESS_FLAGS = ("energy", "fwdinv", "invdiscrete", "primalnoslip")
 _TRANSMISSIONS = "joint", "jointinparent", "tendon", "site", "slidercrank"
 _DISABLE_FLAGS = (
@@ -70,10 +70,6 @@ def _options(source: Compiled) -> Iterator[str]:
         for bit in (1 << k for k in range(32) if flags >> k & 1):
             if (flag := source.enum(enum, bit)) not in harmless:
                 yield f'the flag "{flag}"'
-    if (opt.density or opt.viscosity) and (source.has("spring") or source.has("damper")):
-        yield "fluid forces (the options density and viscosity)"
-    if opt.noslip_iterations > 0:
-        yield "the noslip solver (the option noslip_iterations)"
     if m.nflex:
         yield "flex bodies"
     if m.nplugin:

@@ -16,7 +16,7 @@ from kinegen.model.records import IDENTITY, ZERO, Ground, Placement
 from kinegen.model.soft.item import Joints, SoftConstraint
 from kinegen.model.soft.scene import Cone, FrictionMix, Method, SoftnessMix, Stepping
 from kinegen.model.tree.scope import Scope
-from kinegen.model.values import Count, Positive
+from kinegen.model.values import Count, Index, Positive
 from kinegen_runtime import ModelError
 
 #: MuJoCo computes a weld's second anchor. A shorter one is zero, and must not be its loop's scale.
@@ -43,6 +43,7 @@ class StepOptions(SceneItem):
     filterparent: bool | None = None
     multiccd: bool | None = None
     max_contacts: Count | None = None
+    noslip_iterations: Index | None = None
 
     noun = "options"
 

@@ -297,6 +297,8 @@ class Stepping:
     multiccd: bool = True
     #: The size of the contact pool. None leaves it to the derivation.
     max_contacts: int | None = None
+    #: The further solves that keep friction from creeping, as with MuJoCo's `primalnoslip`.
+    noslip_iterations: int = 0
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from kinegen.model.records import GROUND, Ground, Matrix
 from kinegen.model.soft.scene import ContactPair, Damper, Length, coordinates
 from kinegen.reference import rotation
 from kinegen.reference.connectors import cord_fraction
+from kinegen.reference.fluid import flows
 from kinegen.reference.mechanics import Loads, Reference
 from kinegen.reference.motion import MotionReference
 from kinegen.reference.soft import activations
@@ -21,6 +22,7 @@ from kinegen.reference.soft.drives import (
     drive_efforts,
     stage_accelerations,
 )
+from kinegen.reference.soft.noslip import without_slip
 from kinegen.reference.soft.points import ContactPoint
 from kinegen.reference.soft.rows import Block, Rows, measure
 from kinegen.reference.soft.solver import HardRows, divide, solve
@@ -71,7 +73,8 @@ class SoftDynamics:
 
     @cached_property
     def _solved(self) -> tuple[Matrix, list[tuple[Block, Matrix]]]:
-        blocks = list(self.rows)
+        passes = self.rows.soft.noslip_iterations
+        blocks = without_slip(self.M, self.smooth_efforts, list(self.rows), self.hard, passes)
         qdd, forces = solve(self.M, self.smooth_efforts, blocks, self.hard)
         return qdd, list(zip(blocks, forces, strict=True))
 
@@ -152,7 +155,7 @@ class SoftDynamics:
         return sum(terms, 0 * self.M)
 
     def _fast_damping(self) -> Matrix:
-        """-∂τ/∂q̇ of dampers and actuators along one branch, and of lone free bodies' bias."""
+        """-∂τ/∂q̇ of dampers and actuators on one branch, a fluid, and lone free bodies' bias."""
         D, branches = 0 * self.M, _branches(self.reference)
         slopes = Actuation(self.reference, self.q, self.qd, self.controls, self.dt).slopes[:, 0]
         terms = [(damper.length, self._slope(damper)) for damper in self.rows.soft.dampers]
@@ -160,15 +163,19 @@ class SoftDynamics:
         for length, damping in terms:
             if any(set(coordinates(length)) <= branch for branch in branches.values()):
                 D += damping * self._outer(length)
-        products = self.reference.velocity_product_forces
+        products, lone = self.reference.velocity_product_forces, []
         for joint, _, velocity in self.reference.joint_slices():
             own = set(range(velocity.start, velocity.stop))
             is_lone = not self.hard and all(b == own for b in branches.values() if b & own)
             if joint.type == "floating" and is_lone:
+                lone.append(own)
                 for k in own:  # A central difference of a quadratic is exact.
                     nudge = np.eye(len(self.qd))[k]
                     change = products(self.q, self.qd + nudge) - products(self.q, self.qd - nudge)
                     D[velocity, k] += change[velocity] / 2
+        for flow in flows(self.rows.state, self.reference.links):
+            drag = flow.damping
+            D += drag if branches[flow.link] in lone else (drag + drag.T) / 2
         return D
 
     def _runge_kutta(self) -> tuple[Matrix, Matrix, Matrix]:
