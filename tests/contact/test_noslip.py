@@ -30,7 +30,8 @@ def test_friction_holds_without_creep_and_still_slips_past_its_bound():
     run = robot.simulate(robot.neutral(), None, 0.6, forces=push)
     held, pushed = run.qd[:, -1]
     assert abs(held[:6]).max() < 1e-6
-    # Soft friction creeps at τ R / b, and each of the four passes leaves 1 - d = 0.1 of that.
+    # Soft friction creeps at τ R / b, and each of the four passes leaves R / (R + 1 / I) of that.
     torque, R, b = m.body_mass[2] * 0.05, m.dof_invweight0[6] * 0.1 / 0.9, 2 / (0.95 * 0.02)
-    assert held[6] == pytest.approx(1e-4 * torque * R / b, rel=0.5)
+    inertia = m.body_mass[2] * 1.4 * 0.05**2
+    assert held[6] == pytest.approx(torque * R / b * (R / (R + 1 / inertia)) ** 4, rel=0.1)
     assert pushed[3] > 1
