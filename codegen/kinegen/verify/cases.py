@@ -18,6 +18,7 @@ from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.frames import MovingFrame
 from kinegen.reference.material_points import deformation
 from kinegen.verify import branches, shape_states, states, ties, touching
+from kinegen.verify.actuator_branches import of_actuators
 from kinegen.verify.goals import untangled
 from kinegen.verify.states import State
 from kinegen.verify.subject import Subject
@@ -226,6 +227,7 @@ class Cases:
             (Topic.GEOMETRY, branches.of_geometry(self._nominal)),
             (Topic.FORCES, branches.of_forces(self._nominal)),
             (Topic.FORCES, of_tendons(self._nominal)),
+            (Topic.FORCES, of_actuators(self._nominal)),
         ):
             found, missed = branches.cover(wanted, taken, starts)
             for state in found:
