@@ -92,7 +92,6 @@ REFUSED = {
     ),
     "springyield": document(joint='<joint stiffness="1" springyield="0.5"/>'),
     "tendon's armature": tendon('armature="0.1"'),
-    "tendon's actuatorfrcrange": tendon('actuatorfrcrange="-1 1"'),
     "frictionloss on a free joint": document(joint='<joint type="free" frictionloss="1"/>'),
     'adhesion ("g")': document(geom='<geom name="g" size="1" adhesion="2"/>'),
     "surfacevel": document(geom='<geom size="1" surfacevel="1 0 0 0 0 0"/>'),

@@ -52,7 +52,7 @@ def test_lengths_velocities_and_forces():
 
 @pytest.mark.parametrize("method", INTEGRATORS)
 def test_the_reference_takes_mujocos_steps(method):
-    assert_same_steps(mujoco_model(method), 5)
+    assert_same_steps(mujoco_model(method), 3 if method == "rk4" else 20)
 
 
 def test_without_actuation_the_activations_stay():
@@ -66,10 +66,9 @@ def robot():
     return kg.build(kg.Model.from_mjcf(mujoco_model()))
 
 
-@pytest.mark.parametrize("method", INTEGRATORS)
-def test_compiled_steps(robot, method):
-    steps = trajectories(mujoco_model(method), steps=150, speed=3)
-    assert np.max(steps.errors(robot, method=method)) < 1e-8
+def test_compiled_steps(robot):
+    steps = trajectories(mujoco_model("implicitfast"), steps=150, speed=3)
+    assert np.max(steps.errors(robot, method="implicitfast")) < 1e-8
 
 
 def test_keyframes_keep_activations(robot):

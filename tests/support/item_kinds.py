@@ -15,6 +15,7 @@ from kinegen.model.items.loops import CouplingLoop, WeldLoop
 from kinegen.model.items.markers import Marker
 from kinegen.model.records import Placement
 from kinegen.model.soft import joint_items, model_items
+from kinegen.model.soft.actuators import SharedForceLimit
 from support.rigs import X, Y, Z
 
 Q = np.array([0.3, 0.4, 0.3, 0.3, 0.5])
@@ -105,7 +106,7 @@ CLASSES = {
     "Rigid contacts": [kg.RigidContact],
     "Shapes": [kg.Shape, kg.ShapePair, kg.NoContact],
     "Dry friction": [kg.DryFriction],
-    "Actuators": [kg.Actuator, kg.Servo, kg.Muscle, joint_items.EffortLimit],
+    "Actuators": [kg.Actuator, kg.Servo, kg.Muscle, joint_items.EffortLimit, SharedForceLimit],
     "Flexible bodies": [kg.Cable2D, kg.Cable3D, kg.ModalLink],
     # These exert nothing: they are part of the tree, or say how other items act.
     "": [

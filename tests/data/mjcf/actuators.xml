@@ -40,11 +40,17 @@
       <site site="origin"/>
       <site site="insertion"/>
     </spatial>
+    <fixed name="shared" actuatorfrcrange="-0.4 0.6">
+      <joint joint="shoulder" coef="0.5"/>
+      <joint joint="elbow" coef="-0.3"/>
+    </fixed>
   </tendon>
   <actuator>
     <muscle name="flexor" tendon="flexor" lengthrange="0.3 0.38" force="30"/>
     <muscle name="smooth" joint="elbow" gear="0.03" lengthrange="-0.01 0.01" scale="20"
             tausmooth="0.4" range="0.6 1.3" fvmax="1.4" vmax="3"/>
+    <velocity name="first" tendon="shared" kv="0.3" gear="2" forcerange="-0.3 0.5"/>
+    <velocity name="second" tendon="shared" kv="0.2"/>
     <motor name="plain" joint="thumb" gear="0.2"/>
     <general name="lengths differ" joint="shoulder" gear="-0.04" lengthrange="-0.03 0.02"
              gaintype="muscle" gainprm="0.75 1.05 20 200 0.4 1.5 1.5 1.3 1.2"

@@ -40,12 +40,22 @@ class Actuation:
             w = nearest(inputs[n], length.value, actuator.period)
             gain, gain_slope = gains.get(n) or _affine(tree, actuator.gain, length)
             bias, bias_slope = biases.get(n) or _affine(tree, actuator.bias, length)
-            wanted = let(let(gain) * w + bias)
-            self.forces.append(force := clipped(wanted, *actuator.force_range))
+            self.forces.append(let(let(gain) * w + bias))
+            self.dampings.append(let(-bias_slope - gain_slope * w))
+        for sharing, bounds in tree.scene.shared_force_ranges:
+            total = let(sum(self.forces[n] for n in sharing))
+            factor, left = _clipping_factor(total, bounds), clipped(total, *bounds)
+            for n in sharing:
+                self.forces[n] = force = let(factor * self.forces[n])
+                left = let(left + let(clipped(force, *actuators[n].force_range) - force))
+            # As in MuJoCo, they saturate by the sum that is left after each one's own range.
+            for n in sharing:
+                self.dampings[n] = saturated(left, bounds, self.dampings[n])
+        for n, (actuator, length) in enumerate(zip(actuators, self.lengths, strict=True)):
+            self.dampings[n] = saturated(self.forces[n], actuator.force_range, self.dampings[n])
+            self.forces[n] = clipped(self.forces[n], *actuator.force_range)
             for k, entry in length.J.entries.items():
-                self.efforts[k] += entry * force
-            damping = let(-bias_slope - gain_slope * w)
-            self.dampings.append(saturated(wanted, actuator.force_range, damping))
+                self.efforts[k] += entry * self.forces[n]
         for k, bounds in tree.scene.effort_ranges:
             for n, actuator in enumerate(actuators):
                 if actuator.is_joint and k in coordinates(actuator.length):
@@ -61,6 +71,12 @@ def _affine(tree: Tree, law: ForceLaw, length: Coordinate) -> tuple[Scalar, Scal
     """law · (1, l, l̇), and its derivative by l̇."""
     factors = tree.value(law)
     return dot(factors, (1, length.value, length.rate)), factors[2]
+
+
+def _clipping_factor(force: Scalar, bounds: Range) -> Scalar:
+    """The clipped force over the given one, for bounds about zero."""
+    is_outside = let((force < bounds[0]) | (force > bounds[1]))
+    return let(Select(is_outside, clipped(force, *bounds) / let(Select(is_outside, force, 1)), 1))
 
 
 def _tangent(force: Scalar, bounds: Range, slope: Scalar) -> Scalar:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any
+
+import numpy as np
 
 from kinegen.formats.mjcf.compiled import Compiled, xyzw
 from kinegen.formats.mjcf.tendons import tendon
 from kinegen.model.items.markers import MarkerBodyRigid
 from kinegen.model.parameters import Parameter
-from kinegen.model.soft.actuators import Actuator, Driving, Muscle, Servo
+from kinegen.model.soft.actuators import Actuator, Driving, Muscle, Servo, SharedForceLimit
 from kinegen.model.soft.muscles import MuscleCurves
 from kinegen.model.soft.scene import MIN_VALUE, UNBOUNDED
 from kinegen.model.soft.transmissions import AtMarker
@@ -49,6 +51,19 @@ def actuator(source: Compiled, a: int, variable: Container[str]) -> Driving:
     if is_affine and gain[0] == -bias[1] > 0 and bias[2] <= 0 and not any([*gain[1:], bias[0]]):
         return Servo(target, kp=constant("kp", gain[0]), kv=constant("kv", -bias[2]), **common)
     return Actuator(target, gain=varying("gain", gain), bias=varying("bias", bias), **common)
+
+
+def tendon_force_limits(source: Compiled) -> Iterator[SharedForceLimit]:
+    m = source.m
+    for t in np.flatnonzero(m.tendon_actfrclimited):
+        own = np.flatnonzero(m.actuator_trnid[:, 0] == t)
+        names = [
+            source.actuators[a]
+            for a in own
+            if source.enum("mjtTrn", m.actuator_trntype[a]) == "tendon"
+        ]
+        if names:
+            yield SharedForceLimit(tuple(names), m.tendon_actfrcrange[t], name=source.tendons[t])
 
 
 def _transmission(source: Compiled, a: int) -> tuple[Any, str]:

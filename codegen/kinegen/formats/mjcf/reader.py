@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from kinegen.formats.mjcf import joint_items, unsupported
-from kinegen.formats.mjcf.actuators import actuator
+from kinegen.formats.mjcf.actuators import actuator, tendon_force_limits
 from kinegen.formats.mjcf.bodies import add_bodies, position, velocity
 from kinegen.formats.mjcf.compiled import Compiled, xyzw
 from kinegen.formats.mjcf.equalities import LOOP_ROUNDING, equality, mark_drives
@@ -77,6 +77,7 @@ def _items(
         yield from joint_items.on_tendon(source, t)
     for a in range(m.nactuator):
         yield actuator(source, a, gains)
+    yield from tendon_force_limits(source)
     for e in np.flatnonzero(m.eq_active0).tolist() if source.has_rows("equality") else ():
         yield equality(source, e)
     if source.has("gravity") and (source.has("spring") or source.has("damper")):

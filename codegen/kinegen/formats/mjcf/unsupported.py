@@ -119,7 +119,6 @@ def _tendons(source: Compiled) -> Iterator[str]:
     yield from _where("stiffnesspoly, a polynomial spring", names, m.tendon_stiffnesspoly)
     yield from _where("dampingpoly, polynomial damping", names, m.tendon_dampingpoly)
     yield from _where("springyield, a plastic spring", names, m.tendon_plasticadr >= 0)
-    yield from _where("a tendon's actuatorfrcrange", names, m.tendon_actfrclimited)
     rotors = [reflected(source, m.actuator_armature, "tendon", t) for t in range(m.ntendon)]
     yield from _where("a tendon's armature", names, m.tendon_armature + rotors)
 

@@ -187,7 +187,7 @@ class Assembly:
     def _default_name(self, item: Item, scope: Draft) -> str:
         """That of a contact's target or a scene item's joint, or else a numbered one."""
         own = getattr(item, "target" if isinstance(item, RigidContact) else "joint", None)
-        own = own.name if isinstance(own, Tendon) else own
+        own = getattr(own, "name", own)  # A tendon's, or a marker's.
 
         def is_taken(name: str) -> bool:
             return (item.noun, name) in self.items

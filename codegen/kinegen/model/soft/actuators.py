@@ -206,3 +206,13 @@ class Muscle(Driving):
         optimal = (longest - shortest) / (upper - lower)
         shape = self.lmin, self.lmax, self.vmax, self.fpmax, self.fvmax
         return MuscleCurves(self.force, optimal, shortest - lower * optimal, *shape)
+
+
+@dataclass(frozen=True)
+class SharedForceLimit(SceneItem):
+    """Scales the forces of the actuators on one tendon, so that their sum stays in a range."""
+
+    actuators: tuple[str, ...]
+    range: Interval
+
+    noun = "force_limit"

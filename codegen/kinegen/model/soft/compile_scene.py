@@ -9,7 +9,7 @@ from functools import cache
 
 from kinegen.model.items.assembly import Assembly
 from kinegen.model.soft import effort_limits, scene
-from kinegen.model.soft.actuators import Driving
+from kinegen.model.soft.actuators import Driving, SharedForceLimit
 from kinegen.model.soft.compile_actuators import compile_actuators
 from kinegen.model.soft.inverse_inertias import InverseInertias
 from kinegen.model.soft.joint_items import (
@@ -40,6 +40,7 @@ def compile_scene(assembly: Assembly, scope: Scope, *, has_damping: bool) -> Sce
         **vars(stepping(assembly, scope.layout)),
         actuators=tuple(compile_actuators(assembly.of_type(Driving), scope)),
         effort_ranges=tuple(made.effort_ranges()),
+        shared_force_ranges=tuple(made.shared_force_ranges()),
         dampers=tuple(made.dampers(has_damping)),
         mujoco_methods=mujoco_methods(assembly, scope.layout),
         has_soft_constraints=has_soft_constraints(assembly),
@@ -123,6 +124,11 @@ class _Compiler:
             if drive := self.layout.drives.get(self.scope.joints[item.joint].child):
                 yield drive.velocity, item.range
         yield from effort_limits.shared_ranges(self.assembly.of_type(Driving), self.scope)
+
+    def shared_force_ranges(self) -> Iterator[tuple[tuple[int, ...], scene.Range]]:
+        names = [item.name for item in self.assembly.of_type(Driving)]
+        for item in self.assembly.of_type(SharedForceLimit):
+            yield tuple(map(names.index, item.actuators)), item.range
 
     def dampers(self, has_damping: bool) -> Iterator[scene.Damper]:
         moving = (joint for joint in self.layout.joints if joint.child in self.layout.drives)

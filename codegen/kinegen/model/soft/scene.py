@@ -312,6 +312,8 @@ class Scene(Stepping):
     actuators: tuple[Actuator, ...] = ()
     #: The range of the summed effort of all actuators, by index in qd.
     effort_ranges: tuple[tuple[int, Range], ...] = ()
+    #: The range of the summed force of some actuators, which are given by their indices.
+    shared_force_ranges: tuple[tuple[tuple[int, ...], Range], ...] = ()
     dampers: tuple[Damper, ...] = ()
     #: The methods that take MuJoCo's step, through the soft solver. The others integrate forward
     #: dynamics, with the actuators among the efforts.

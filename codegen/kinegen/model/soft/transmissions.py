@@ -37,6 +37,10 @@ class AtMarker:
     reference: Marker | None = None
     rod: float | None = None
 
+    @property
+    def name(self) -> str | None:
+        return self.frame.name
+
     def attachments(self, scope: Scope) -> tuple[Attachment, Attachment | None]:
         frame = attachment(self.frame, scope, "an actuator")
         return frame, self.reference and attachment(self.reference, scope, "an actuator")

@@ -25,18 +25,26 @@ class Actuation:
         self, reference: Reference, q: Matrix, qd: Matrix, controls: Matrix, dt: float | None
     ) -> None:
         soft, state = reference.soft, reference.scene(q, qd)
-        self.efforts, self.slopes = np.zeros(len(qd)), np.zeros((len(controls), 2))
-        self.lengths, self.rates, self.forces = np.zeros((3, len(controls)))
         actuators = soft.actuators if soft else ()
+        self.lengths, self.rates, self.forces = np.zeros((3, len(actuators)))
+        J, self.slopes = np.zeros((len(actuators), len(qd))), np.zeros((len(actuators), 2))
         for n, (actuator, control) in enumerate(zip(actuators, controls, strict=True)):
-            length, J = measure(actuator.length, state)
-            self.lengths[n], self.rates[n] = length, J @ qd
+            length, J[n] = measure(actuator.length, state)
+            self.lengths[n], self.rates[n] = length, J[n] @ qd
             w = nearest(force_input(actuator, state, control, dt), length, actuator.period)
-            gain, bias = gain_and_bias(actuator, state, length, J @ qd)
-            force, slope = gain * w + bias
-            self.forces[n] = np.clip(force, *actuator.force_range)
-            self.efforts += J * self.forces[n]
-            self.slopes[n] = -slope * _saturation(force, actuator.force_range)
+            gain, bias = gain_and_bias(actuator, state, length, self.rates[n])
+            self.forces[n], self.slopes[n] = (gain * w + bias) * (1, -1)
+        for sharing, bounds in soft.shared_force_ranges if soft else ():
+            own = list(sharing)
+            total = np.clip(wanted := self.forces[own].sum(), *bounds)
+            self.forces[own] *= total / wanted if wanted else 1.0
+            ranges = np.transpose([actuators[n].force_range for n in own])
+            excess = self.forces[own] - np.clip(self.forces[own], *ranges)
+            self.slopes[own] *= _saturation(total - excess.sum(), bounds)
+        for n, actuator in enumerate(actuators):
+            self.slopes[n] *= _saturation(self.forces[n], actuator.force_range)
+            self.forces[n] = np.clip(self.forces[n], *actuator.force_range)
+        self.efforts = self.forces @ J
         for k, bounds in soft.effort_ranges if soft else ():
             on_joint = [x.is_joint and k in coordinates(x.length) for x in actuators]
             self.slopes[np.flatnonzero(on_joint)] *= _saturation(self.efforts[k], bounds)
