@@ -1,12 +1,11 @@
 """Single steps against MuJoCo's on real scenes. With -s it prints how well each agrees."""
 
-import mujoco
 import numpy as np
 import pytest
 
 import kinegen as kg
 from support.builds import QUICK
-from support.mujoco_models import converged
+from support.mujoco_models import converged, with_primal_noslip
 from support.scenes import CENSUS, NAMED, census_scene
 
 
@@ -16,14 +15,11 @@ def quick_builds(monkeypatch):
     monkeypatch.setenv("KINEGEN_CFLAGS", QUICK)
 
 
-def lacking(m):
-    """Whether it has a feature that the reader refuses."""
-    has_spatial_tendon = (m.wrap_type != mujoco.mjtWrap.mjWRAP_JOINT).any()
-    return m.na or has_spatial_tendon or m.opt.noslip_iterations or m.opt.density or m.opt.viscosity
-
-
 def check(name, scene):
-    robot = kg.build(kg.Model.from_mjcf(m := converged(scene.m)))
+    m = converged(scene.m)
+    if m.opt.noslip_iterations:
+        with_primal_noslip(m, passes=4)
+    robot = kg.build(kg.Model.from_mjcf(m))
     m.opt.ccd_tolerance, m.opt.ccd_iterations = 1e-12, 500
     steps = scene.trajectories()
     _, errors = steps.errors(robot)
@@ -38,12 +34,7 @@ def check(name, scene):
 
 @pytest.mark.parametrize("path", CENSUS)
 def test_census(path):
-    scene = census_scene(path)
-    if lacking(scene.m):
-        with pytest.raises(kg.ModelError, match=r"tendon|dynamics|noslip|fluid|density|viscosity"):
-            kg.Model.from_mjcf(scene.m)
-    else:
-        check(path, scene)
+    check(path, census_scene(path))
 
 
 @pytest.mark.parametrize("name", NAMED)
