@@ -21,14 +21,7 @@ from kinegen_runtime.package.terrain import Terrain
 def scene(tree: Tree) -> described.Scene | None:
     if not (own := tree.scene):
         return None
-    controls = tuple(
-        described.Control(
-            str(item.name),
-            *(x if math.isfinite(x) else None for x in item.control_range),
-            item.dynamics,
-        )
-        for item in tree.assembly.of_type(Driving)
-    )
+    controls = tuple(map(_control, tree.assembly.of_type(Driving)))
     return described.Scene(
         own.timestep,
         own.method,
@@ -47,6 +40,11 @@ def scene(tree: Tree) -> described.Scene | None:
             for sensor, start, unsupported in sensor_layout(tree.assembly, tree.scope)
         ),
     )
+
+
+def _control(item: Driving) -> described.Control:
+    lower, upper = (x if math.isfinite(x) else None for x in item.control_range)
+    return described.Control(str(item.name), lower, upper, item.dynamics)
 
 
 def _terrains(tree: Tree) -> Iterator[Terrain]:

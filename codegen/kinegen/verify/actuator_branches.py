@@ -59,7 +59,7 @@ def _of_activation(own: Activation) -> Iterator[Piece]:
 def _of_muscle(muscle: MuscleCurves, length: Length) -> Iterator[Piece]:
     def normalized(part: int, scene: Scene) -> float:
         value, J = measure(length, scene)
-        return normalized_state(muscle, value, J @ scene.qd)[part]
+        return normalized_state(muscle, value, float(J @ scene.qd))[part]
 
     lmin, lmax = muscle.lmin, muscle.lmax
     knots = {"lmin": lmin, "(lmin + 1) / 2": (lmin + 1) / 2, "1": 1.0}

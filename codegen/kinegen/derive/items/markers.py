@@ -22,6 +22,7 @@ from kinegen.derive.items.states import (
     xyz_angles,
 )
 from kinegen.derive.items.tendons import unrolled_tendon
+from kinegen.derive.items.transmissions import frame_transmission
 from kinegen.derive.joints.base import Values
 from kinegen.derive.rigid.kinematics import jacobian_columns
 from kinegen.derive.tree.bodies import BodyFrame
@@ -41,7 +42,8 @@ from kinegen.model.items.tendons import Tendon, TendonPath
 from kinegen.model.items.turns import Winding
 from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND, Deformation, Ground, Joint, Placement
-from kinegen.model.soft.scene import Term
+from kinegen.model.soft.scene import Length
+from kinegen.model.soft.transmissions import FrameTransmission
 from kinegen.model.values import triple
 from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
@@ -127,10 +129,12 @@ class Markers(TreeState):
         value = sum(x * own.value for own, x in terms)
         return Coordinate(let(value), Row.sum(own.J * x for own, x in terms), self.qd)
 
-    def length(self, length: tuple[Term, ...] | TendonPath) -> Coordinate:
+    def length(self, length: Length) -> Coordinate:
         """As `Lengths` gives it, but in straight code."""
         if isinstance(length, TendonPath):
             return Coordinate(*unrolled_tendon(self.at, length), self.qd)
+        if isinstance(length, FrameTransmission):
+            return Coordinate(*frame_transmission(self.at, length), self.qd, is_exact=False)
         return joint_sum(length, self.at.q, self.qd)
 
     def angles(self, R: Matrix, winding: Winding | None) -> Vector:

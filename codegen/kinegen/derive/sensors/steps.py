@@ -49,7 +49,7 @@ def sensed_step(
         system = _SensedSystem(tree, method, forces, controls, dt, loads, q, sensordata)
     else:
         system, qdd = System(tree, method, forces, controls, dt, loads), scratch("qdd", tree.nv)
-        driven_accelerations(tree, q, qd, forces, controls, loads, qdd)
+        driven_accelerations(tree, q, qd, forces, controls, dt[0], loads, qdd)
         write_sensors(SensedState(tree, q, qd, qdd, controls, dt, loads), sensordata)
     system.step((q, qd), (q_next, qd_next, aux_next))
 

@@ -23,6 +23,8 @@ from kinegen.model.tree.scope import Scope
 from kinegen.model.values import Numbers, Positive
 from kinegen_runtime import ModelError
 
+_TIME_CONSTANT_COUNTS = {None: 0, "integrator": 0, "filter": 1, "filterexact": 1, "muscle": 2}
+
 
 def _target(value: Any, what: str) -> Any:
     return value if isinstance(value, Marker | AtMarker) else joints(value, what)
@@ -141,10 +143,8 @@ class Driving(SceneItem):
     def _check_dynamics(self) -> None:
         given = self.time_constant
         count = 0 if given is None else len(given) if isinstance(given, tuple) else 1
-        if count != (
-            needed := {"filter": 1, "filterexact": 1, "muscle": 2}.get(self.dynamics or "", 0)
-        ):
-            wanted = ("no time_constant", "one time_constant", "a pair as its time_constant")
+        if count != (needed := _TIME_CONSTANT_COUNTS[self.dynamics]):
+            wanted = "no time_constant", "one time_constant", "a pair as its time_constant"
             raise ModelError(f"with dynamics={self.dynamics!r} it takes {wanted[needed]}")
         if self.smoothing and self.dynamics != "muscle":
             raise ModelError('smoothing needs dynamics="muscle"')

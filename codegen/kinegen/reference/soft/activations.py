@@ -22,7 +22,7 @@ def normalized_state(muscle: MuscleCurves, length: float, rate: float) -> tuple[
 def muscle_curves(muscle: MuscleCurves, length: float, rate: float) -> tuple[float, float, float]:
     """F_L F_V, its derivative by the rate, and F_P."""
     L, V = normalized_state(muscle, length, rate)
-    x = np.interp(L, [muscle.lmin, 1, muscle.lmax], [0, 1, 0])
+    x = float(np.interp(L, [muscle.lmin, 1, muscle.lmax], [0, 1, 0]))
     F_L = 2 * x**2 if x < 0.5 else 1 - 2 * (1 - x) ** 2
     if V <= 0:
         F_V, slope = max(V + 1, 0) ** 2, 2 * max(V + 1, 0)
