@@ -48,12 +48,15 @@ class Model(BaseModel):
             upgrade_welds(self)
 
     def _scene_warnings(self, layout: Layout) -> list[str]:
-        """MJCF and the builder can exclude pairs, but a URDF's author has had no way to."""
-        if not isinstance(self._document, UrdfDocument) or not self._assembly.of_type(Shape):
-            return []
-        from kinegen.model.soft.overlaps import overlap_warnings
+        """Overlaps count only in a URDF, whose author has had no way to exclude pairs."""
+        from kinegen.model.soft.sensor_layout import sensor_warnings
 
-        return [f'robot "{self.name}": {text}' for text in overlap_warnings(self._assembly, layout)]
+        texts = [*sensor_warnings(self._assembly, self._scope())]
+        if isinstance(self._document, UrdfDocument) and self._assembly.of_type(Shape):
+            from kinegen.model.soft.overlaps import overlap_warnings
+
+            texts += overlap_warnings(self._assembly, layout)
+        return [f'robot "{self.name}": {text}' for text in texts]
 
     @classmethod
     def from_urdf(

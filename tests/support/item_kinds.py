@@ -14,7 +14,7 @@ from kinegen.model.items.constraints import Constraint
 from kinegen.model.items.loops import CouplingLoop, WeldLoop
 from kinegen.model.items.markers import Marker
 from kinegen.model.records import Placement
-from kinegen.model.soft import joint_items, model_items
+from kinegen.model.soft import joint_items, model_items, sensors
 from kinegen.model.soft.actuators import SharedForceLimit
 from support.rigs import X, Y, Z
 
@@ -114,6 +114,8 @@ CLASSES = {
         kg.PointMass,
         kg.StepOptions,
         model_items.Keyframe,
+        sensors.Sensor,
+        sensors.Visible,
         model_items.GivenInverseInertias,
     ],
 }

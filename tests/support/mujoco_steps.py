@@ -47,6 +47,7 @@ class Steps:
     contact_counts: np.ndarray
     act: np.ndarray
     next_act: np.ndarray
+    sensordata: np.ndarray
 
     @property
     def state(self):
@@ -59,6 +60,16 @@ class Steps:
         qpos, qvel = to_mujoco(self.m, q, qd)
         rest = np.hstack([qvel, *act]) - np.hstack([self.next_qvel, self.next_act])
         return abs(qpos - self.next_qpos).max(axis=1), abs(rest).max(axis=1)
+
+    def sensor_errors(self, robot):
+        """By name and for each step: relative to the reading, or to 1e-3 of its greatest."""
+        aux, errors = self.act if self.m.na else None, {}
+        ours = robot.advance(*self.state, self.controls, aux=aux).sensordata
+        for name, own in robot.sensor_slices.items():
+            size = abs(self.sensordata[:, own]).max(axis=1)
+            error = abs(ours - self.sensordata)[:, own].max(axis=1)
+            errors[name] = error / np.maximum(size, 1e-3 * size.max() + 1e-9)
+        return errors
 
 
 def trajectories(m, name=None, *, count=2, steps=200, seed=0, speed=0.1):
@@ -79,5 +90,6 @@ def record_steps(m, start, controls, hold, count, steps, seed, speed=0.1):
             before = d.qpos.copy(), d.qvel.copy(), d.ctrl.copy()
             act = d.act.copy()
             mujoco.mj_step(m, d)
-            rows.append((*before, d.qpos.copy(), d.qvel.copy(), d.ncon, act, d.act.copy()))
+            after = d.qpos.copy(), d.qvel.copy(), d.ncon, act, d.act.copy(), d.sensordata.copy()
+            rows.append((*before, *after))
     return Steps(m, *map(np.array, zip(*rows, strict=True)))

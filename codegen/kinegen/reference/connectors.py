@@ -47,20 +47,26 @@ def actions(scene: Scene) -> list[Effect]:
     return [action(x, at(x.ends[0]), at(x.ends[1]), scene) for x in connectors]
 
 
+def spring_state(item: JointSpringDamper, scene: Scene) -> tuple[Matrix, Matrix, Matrix]:
+    """Its Jacobian, its stretch and its tension."""
+    (length, J), rest = joint_length(item.joint, scene), np.array(item.rest_in(scene.scope))
+    if len(length) > 1:
+        stretch = displacement(scene.scope.joints[str(item.joint)], rest, length)
+    else:
+        stretch = length - np.clip(length, rest[0], rest[1])
+    k, damping = scene.value((item.stiffness, item.damping))
+    elastic, viscous = k * stretch, damping * J @ scene.qd
+    if item.cord_length:
+        viscous = viscous * cord_fraction(elastic.item(), viscous.item())
+        elastic = np.maximum(elastic, 0)
+    return J, stretch, elastic + viscous
+
+
 def joint_forces(scene: Scene, links: Mapping[str, Link], g: Matrix) -> list[Effect]:
     def of_spring(item: JointSpringDamper) -> Effect:
-        (length, J), rest = joint_length(item.joint, scene), np.array(item.rest_in(scene.scope))
-        if len(length) > 1:
-            stretch = displacement(scene.scope.joints[str(item.joint)], rest, length)
-        else:
-            stretch = length - np.clip(length, rest[0], rest[1])
-        k, damping = scene.value((item.stiffness, item.damping))
-        elastic, viscous = k * stretch, damping * J @ scene.qd
-        if item.cord_length:
-            viscous = viscous * cord_fraction(elastic.item(), viscous.item())
-            elastic = np.maximum(elastic, 0)
+        (J, stretch, tension), k = spring_state(item, scene), scene.value(item.stiffness)
         can_move = bool(axis_lengths(scene.scope, item.joint))
-        return Effect(-J.T @ (elastic + viscous), lambda: can_move * k * stretch @ stretch / 2)
+        return Effect(-J.T @ tension, lambda: can_move * k * stretch @ stretch / 2)
 
     def of_compensation(item: GravityCompensation) -> Effect:
         link = links[item.body]

@@ -34,6 +34,7 @@
                damping="0.05" actuatorfrcrange="-0.5 0.5"/>
         <joint name="slide" type="slide" range="-0.02 0.02" stiffness="200" armature="0.1"/>
         <geom name="leg" type="capsule" fromto="0 0 0 0 0 -0.1" size="0.02"/>
+        <geom name="knee" class="look" type="sphere" size="0.04" pos="0.01 0 -0.06" mass="0"/>
         <body name="foot" pos="0 0 -0.15" euler="0 0 200">
           <geom name="heel" type="sphere" size="0.03" pos="-0.04 0 0" condim="6" gap="0.01"/>
           <geom name="toe" type="sphere" size="0.03" pos="0.05 0 0" margin="0.002"/>
@@ -53,6 +54,7 @@
       <freejoint/>
       <geom name="ball" type="sphere" size="0.04"/>
     </body>
+    <body name="goal" mocap="true" pos="0.3 0 0.4" quat="-0.5 0.5 0.5 0.5"/>
   </worldbody>
   <equality>
     <connect body1="tail" body2="ball" anchor="-0.1 0 -0.1" solref="0.3 1"/>
@@ -60,11 +62,14 @@
   </equality>
   <tendon>
     <fixed name="sum" range="0.1 0.2"><joint joint="hip" coef="1"/><joint joint="slide" coef="2"/></fixed>
-    <spatial name="cord"><site site="imu"/><site site="ankle"/></spatial>
+    <spatial name="cord" stiffness="20" damping="0.5" frictionloss="0.2" range="0 0.24">
+      <site site="imu"/><geom geom="knee"/><site site="ankle"/>
+    </spatial>
   </tendon>
   <actuator>
     <position name="hip" joint="hip" kp="2" gear="1.5" forcerange="-1 1"/>
     <general name="sum" tendon="sum" gear="0.5" dyntype="filter" dynprm="0.02"/>
+    <motor name="cord" tendon="cord" gear="-2"/>
   </actuator>
   <sensor>
     <gyro name="gyro" site="imu" cutoff="1.5"/>
@@ -73,6 +78,8 @@
     <accelerometer name="at rest" site="region"/>
     <magnetometer name="magnetometer" site="imu"/>
     <clock name="clock"/>
+    <user name="custom" dim="2"/>
+    <framequat name="goal" objtype="xbody" objname="goal" reftype="site" refname="imu"/>
     <framepos objtype="geom" objname="toe"/>
     <framepos objtype="body" objname="leg" reftype="site" refname="imu"/>
     <framequat objtype="site" objname="ankle"/>
@@ -100,6 +107,7 @@
     <jointlimitvel joint="tail"/>
     <jointlimitfrc joint="tail"/>
     <jointlimitfrc joint="hip"/>
+    <tendonlimitfrc tendon="cord"/>
     <tendonlimitpos tendon="sum"/>
     <tendonlimitvel tendon="sum"/>
     <tendonlimitfrc tendon="sum"/>
@@ -107,10 +115,10 @@
     <subtreelinvel body="leg"/>
     <subtreeangmom body="trunk"/>
     <e_kinetic/>
-    <e_potential/>
+    <e_potential name="energy"/>
     <force name="ankle force" site="ankle"/>
     <torque name="ankle torque" site="ankle"/>
-    <force site="root"/>
+    <force name="tail force" site="root"/>
     <torque site="root"/>
     <insidesite site="region" objtype="xbody" objname="trunk"/>
     <touch name="sole" site="sole"/>

@@ -105,17 +105,20 @@ def joint_forces(markers: Markers, measure: Measure) -> Iterator[tuple[Row, Scal
     """Q and the energy of each spring on a joint or a tendon, and of gravity compensation."""
     tree = markers.tree
     for spring in tree.assembly.of_type(JointSpringDamper):
-        stiffness, damping = tree.value((spring.stiffness, spring.damping))
         for J, stretch in _stretches(spring, markers, measure):
-            elastic, viscous = stiffness * stretch, damping * (J @ markers.qd)
-            tension = cord_tension(elastic, viscous)[0] if spring.cord_length else elastic + viscous
-            yield J * -tension, stiffness * stretch**2 / 2
+            tension = spring_tension(tree, spring, stretch, J @ markers.qd)
+            yield J * -tension, tree.value(spring.stiffness) * stretch**2 / 2
     for item in tree.assembly.of_type(GravityCompensation):
         link = tree.layout.links[item.body]
         mass, *com = tree.value(link.variables[:4] or (link.mass, *link.com))
         centre = markers.frame(tree.targets[item.body], com)
         lift = (Vector(tree.settings.gravity) * let(-constant(item.fraction) * mass)).bound()
         yield centre.Jp.T(lift), -lift.dot(centre.p + markers.at.origin)
+
+
+def spring_tension(tree: Tree, spring: JointSpringDamper, stretch: Scalar, rate: Scalar) -> Scalar:
+    elastic, viscous = tree.value(spring.stiffness) * stretch, tree.value(spring.damping) * rate
+    return cord_tension(elastic, viscous)[0] if spring.cord_length else elastic + viscous
 
 
 def _stretches(

@@ -103,6 +103,12 @@ def _lines(kind: Kind, poses: Sequence[Pose], numbers: Values) -> tuple[Scalar, 
     return length, [Force(p.cross(u), u).bound() for p, u in zip(points, tangents, strict=False)]
 
 
+def segment_lines(world: World, segment: Segment) -> list[Force]:
+    """The line of each straight piece, from its start."""
+    own = BodySegment.of(world.tree, segment)
+    return _lines(own.kind, [*map(world.pose, own.bodies)], own.numbers)[1]
+
+
 def unrolled_tendon(at: Configuration, path: TendonPath) -> tuple[Scalar, Row]:
     """The length and the Jacobian, as straight code that a `Tangent` can differentiate."""
     tree, length = at.tree, let(0)

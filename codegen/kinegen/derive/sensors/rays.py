@@ -109,8 +109,6 @@ def chord(kind: ShapeKind, size: Vector, ray: Ray) -> Chord:
 
 
 def contains(zone: Geom, pose: Pose, point: Vector) -> Condition:
-    inside = chord(zone.kind, Vector(zone.size), Ray(Ray(point, Vector()).within(pose).p, _UP))
+    upward = Ray(Ray(point, Vector()).within(pose).p, Vector.unit(2))
+    inside = chord(zone.kind, Vector(zone.size), upward)
     return let((inside.start < 0) & (inside.end > 0))
-
-
-_UP = Vector.unit(2)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import cycle
 from typing import Any
 
 import sympy as sp
@@ -19,11 +20,12 @@ from kinegen.model.soft import sensors
 from kinegen.model.soft.lengths import length
 from kinegen.model.soft.scene import UNBOUNDED, BallLimit, Limit, coordinates
 from kinegen.model.soft.sensor_layout import Entries, limits_of, sensor_layout
-from kinegen.program.arrays import Array, scratch, zeros
+from kinegen.program.arrays import Array, scratch
 from kinegen.program.operands import Scalar, constant
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import let, note, unless
+from kinegen.program.recorder import let, note
 from kinegen.program.reductions import clipped, root
+from kinegen_runtime.package.settings import POSE_SIZE
 
 
 def write_sensors(state: SensedState, out: Array) -> None:
@@ -71,16 +73,20 @@ def _frame(state: SensedState, sensor: sensors.FrameSensor) -> Iterable[Scalar]:
 def _quaternion(state: SensedState, frame: sensors.Frame) -> Quaternion:
     """From its pose, which follows run-time placements, with the sign of its factors' product."""
     product = Quaternion(Vector(), 1)
-    for factor in frame.factors:
-        is_joint = isinstance(factor, str)
-        product *= _joint_quaternion(state, str(factor)) if is_joint else Quaternion.xyzw(factor)
+    for factor in *frame.factors, frame.quat_xyzw:
+        product *= _factor(state, factor)
     own = Quaternion.of_matrix(state.pose(frame).R)
     sign = let(Select(let(dot(own, product)) < 0, -1, 1))
     return Quaternion.xyzw(sign * entry for entry in own)
 
 
-def _joint_quaternion(state: SensedState, name: str) -> Quaternion:
-    joint, position = state.tree.scope.joints[name], _joint_state(state, name)[0]
+def _factor(state: SensedState, factor: sensors.Factor) -> Quaternion:
+    if isinstance(factor, tuple):
+        return Quaternion.xyzw(factor)
+    if isinstance(factor, sensors.MocapRotation):
+        start = POSE_SIZE * list(state.tree.layout.mocap).index(factor.link)
+        return Quaternion.xyzw(state.tree.settings.mocap[start + 3 : start + POSE_SIZE])
+    joint, position = state.tree.scope.joints[factor], _joint_state(state, factor)[0]
     if joint.has_quaternion:
         entries = [*position[1:], position[0]] if joint.type == "ball" else position[-4:]
         return Quaternion.xyzw(entries)
@@ -117,21 +123,14 @@ def _joint(state: SensedState, sensor: sensors.JointSensor) -> Iterable[Scalar]:
 
 def _limit(state: SensedState, sensor: sensors.LimitSensor) -> Iterable[Scalar]:
     """If both ends are within the margin, it is the lower one's."""
-    value = zeros("limit", 1)
+    value = let(0)
     for limit in limits_of(sensor, state.scene):
-        if sensor.quantity == "frc":
-            z = state.z
-            for row in reversed([*state.constraints(limit)]):
-                with unless(row.is_inactive):
-                    force = row.stiffness * row.force([*row.part_of(z)])[0]
-                    value[0] = Select(row.is_inactive, value[0], let(force))
-            continue
-        for distance, rate in reversed(_distances(state, limit)):
-            residual = let(distance - limit.margin)
-            value[0] = Select(
-                residual < 0, residual if sensor.quantity == "pos" else rate, value[0]
-            )
-    return value
+        residuals = [(let(x - limit.margin), rate) for x, rate in _distances(state, limit)]
+        forces = state.row_forces(limit) if sensor.quantity == "frc" else [0]
+        for (residual, rate), force in reversed([*zip(residuals, cycle(forces))]):
+            reading = {"pos": residual, "vel": rate, "frc": force}[sensor.quantity]
+            value = let(Select(residual < 0, reading, value))
+    return [value]
 
 
 def _distances(state: SensedState, limit: Limit | BallLimit) -> list[tuple[Scalar, Scalar]]:
@@ -175,4 +174,5 @@ _READINGS: dict[type, Callable[[SensedState, Any], Iterable[Scalar]]] = {
     sensors.ActuatorSensor: _actuator,
     sensors.EnergySensor: _energy,
     sensors.InsideSensor: _inside,
+    sensors.Clock: lambda state, _: state.tree.settings.time,
 }

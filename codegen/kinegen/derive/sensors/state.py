@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +15,6 @@ from kinegen.derive.dynamics.actuators import Actuation
 from kinegen.derive.items.lengths import Lengths
 from kinegen.derive.soft.accelerations import ConstraintSolve
 from kinegen.derive.soft.newton import compute_z
-from kinegen.derive.soft.rows import Constraint
 from kinegen.derive.soft.system import CONSTRAINTS
 from kinegen.derive.tree import frames
 from kinegen.derive.tree.tables import flat_pose
@@ -25,8 +25,9 @@ from kinegen.model.records import GROUND, Ground
 from kinegen.model.soft.lengths import length
 from kinegen.model.soft.scene import Geom, Scene
 from kinegen.model.soft.sensors import Frame, JointSensor, LimitSensor
-from kinegen.program.arrays import Array, Loads, Table, scratch
-from kinegen.program.operands import Index
+from kinegen.program.arrays import Array, Loads, Table, scratch, zeros
+from kinegen.program.operands import Index, Scalar
+from kinegen.program.recorder import unless
 
 Placed = Frame | Geom | Attachment
 
@@ -110,11 +111,16 @@ class SensedState:
         compute_z(solve.soft, CONSTRAINTS, solve.world.axes, solve.rows, self.qdd, z)
         return z
 
-    def constraints(self, item: object) -> Iterator[Constraint]:
-        """Those of one of the scene's limits or welds."""
-        solve = self.solve
+    def row_forces(self, item: object) -> list[Scalar]:
+        """Those of the rows of one of the scene's limits, dry frictions or welds."""
+        solve, z = self.solve, self.z
         assert solve
-        return solve.soft.problems[CONSTRAINTS].constraints_of(item, solve.rows)
+        rows = [*solve.soft.problems[CONSTRAINTS].constraints_of(item, solve.rows)]
+        forces = zeros("row_forces", len(rows))
+        for n, row in enumerate(rows):
+            with unless(row.is_inactive) if row.kind.may_be_inactive else nullcontext():
+                forces[n] = row.stiffness * row.force([*row.part_of(z)])[0]
+        return [*forces]
 
     def pose(self, frame: Placed) -> Pose:
         fixed = self.tree.fixed_in(frame.link, frame.placement)

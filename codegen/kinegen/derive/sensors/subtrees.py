@@ -12,6 +12,7 @@ from kinegen.derive.algebra.vectors import UPPER, Vector
 from kinegen.derive.dynamics.loads import AppliedLoad
 from kinegen.derive.sensors.contacts import SensedContacts
 from kinegen.derive.sensors.state import FrameTable, SensedState, link_numbers
+from kinegen.derive.sensors.tendon_forces import tendon_wrenches
 from kinegen.derive.soft.weld_rows import weld_wrenches
 from kinegen.model.items.tendons import Attachment
 from kinegen.model.records import GROUND, Link, Placement
@@ -109,7 +110,7 @@ def write_wrenches(
 
 
 def _subtract_external(sensed: SensedContacts, per_link: Array) -> None:
-    """The call's loads, the contacts, and the welds and connects."""
+    """The call's loads, the contacts, the welds and connects, and the spatial tendons."""
     state = sensed.state
     tree, numbers = state.tree, link_numbers(state.tree)
     own = [numbers[link] for link in tree.target_links.values()]
@@ -124,6 +125,8 @@ def _subtract_external(sensed: SensedContacts, per_link: Array) -> None:
             for link, sign in zip(sensed.links.gather(contact.pair), (1, -1), strict=True):
                 per_link.scatter(link, [*wrench * sign], accumulate=True)
     for weld in state.scene.welds:
-        forces = [row.stiffness * -row.part_of(state.z)[0] for row in state.constraints(weld)]
+        forces = state.row_forces(weld)
         for end, wrench in zip(weld.links, weld_wrenches(state.world, weld, forces), strict=True):
             per_link[numbers[end]].add(-wrench)
+    for end, wrench in tendon_wrenches(state):
+        per_link[numbers[end]].add(-wrench)

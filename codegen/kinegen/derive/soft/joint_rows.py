@@ -28,7 +28,9 @@ Entries = Mapping[int, Scalar]
 
 def sources(scene: Scene) -> Iterator[Source[RowInputs]]:
     for friction in scene.frictions:
-        yield Source(_FRICTION, [coordinates(friction.length)], partial(_friction, friction))
+        yield Source(
+            _FRICTION, [coordinates(friction.length)], partial(_friction, friction), friction
+        )
     for limit in scene.limits:
         (lower, upper), ends = limit.range, [coordinates(limit.length)]
         sides = [side for side, bound in ((1, lower), (-1, upper)) if math.isfinite(bound)]

@@ -76,6 +76,8 @@ def _sensor(source: Compiled, s: int) -> partial[Sensor]:
         case "magnetometer":
             flux = values.triple(m.opt.magnetic, "magnetic")
             return partial(sensors.Magnetometer, _frame(source, *own), flux)
+        case "clock":
+            return partial(sensors.Clock)
         case "e_kinetic" | "e_potential":
             return partial(sensors.EnergySensor, kind.removeprefix("e_"))
         case "force" | "torque" if m.site_bodyid[own[1]]:
@@ -131,14 +133,16 @@ def _frame(source: Compiled, noun: str, n: int) -> Frame:
     else:
         prefix = "cam" if noun == "camera" else noun
         body, xyz, turn = (getattr(m, f"{prefix}_{x}")[n] for x in ("bodyid", "pos", "quat"))
-    factors = *_factors(source, body), tuple(map(float, xyzw(turn)))
-    return Frame(source.link(body), values.triple(xyz, "pos"), factors)
+    placed = values.triple(xyz, "pos"), tuple(map(float, xyzw(turn)))
+    return Frame(source.link(body), *placed, tuple(_factors(source, body)))
 
 
-def _factors(source: Compiled, body: int) -> Iterator[tuple[float, ...] | str]:
+def _factors(source: Compiled, body: int) -> Iterator[sensors.Factor]:
     """See `Frame.factors`. A free joint's quaternion takes the place of its body's."""
     m = source.m
-    if body:
+    if m.body_mocapid[body] >= 0:
+        yield sensors.MocapRotation(source.bodies[body])
+    elif body:
         yield from _factors(source, m.body_parentid[body])
         joints = range(m.body_jntadr[body], m.body_jntadr[body] + m.body_jntnum[body])
         if not any(source.joint_type(j) == "free" for j in joints):

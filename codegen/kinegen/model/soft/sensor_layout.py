@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 from kinegen.model.items.assembly import Assembly, PermanentLoad
 from kinegen.model.items.connectors import Pair
 from kinegen.model.items.tendons import Tendon
 from kinegen.model.records import GROUND, Ground
+from kinegen.model.soft.joint_items import SoftCoupling
 from kinegen.model.soft.model_items import GravityCompensation
 from kinegen.model.soft.scene import BallLimit, ContactPair, Geom, Limit, Scene
 from kinegen.model.soft.sensors import (
@@ -22,6 +23,7 @@ from kinegen.model.soft.sensors import (
     WrenchSensor,
 )
 from kinegen.model.tree.scope import Scope
+from kinegen_runtime.errors import listing
 
 S = TypeVar("S", bound=Sensor)
 
@@ -54,9 +56,9 @@ def _unsupported(sensor: Sensor, assembly: Assembly, scope: Scope) -> str:
     if is_potential and assembly.of_type(GravityCompensation):
         return "the potential energy counts gravcomp here, and MuJoCo's does not"
     if isinstance(sensor, WrenchSensor):
-        inside = subtree(scope, sensor.frame.link)
+        inside = [subtree(scope, sensor.frame.link)]
         for title, links in _uncounted_forces(assembly, scope):
-            if links & inside and links - inside:
+            if crosses(links, inside):
                 return f"it cannot count the force of {title}"
     return ""
 
@@ -75,9 +77,27 @@ def _uncounted_forces(assembly: Assembly, scope: Scope) -> Iterator[tuple[str, s
             yield item.title, links(*item.ends)
         elif isinstance(item, PermanentLoad):
             yield f'the load on "{item.target}"', {GROUND, *links(item.target)}
-        elif not isinstance(item, Sensor):
-            for tendon in (x for x in vars(item).values() if isinstance(x, Tendon)):
-                yield from ((tendon.title, {*x.links}) for x in tendon.compiled(scope).segments)
+        elif isinstance(item, SoftCoupling):
+            for tendon in (x for x in (item.first, item.second) if isinstance(x, Tendon)):
+                yield f'the equality "{item.name}"', {*tendon.compiled(scope).links}
+
+
+def crosses(links: Collection[object], subtrees: Iterable[set[str | Ground]]) -> bool:
+    """Whether some of the links are inside one of the subtrees, and others outside it."""
+    return any(inside.intersection(links) and not inside.issuperset(links) for inside in subtrees)
+
+
+def sensed_subtrees(assembly: Assembly, scope: Scope) -> list[set[str | Ground]]:
+    """Those of the sensors of force and torque."""
+    return [subtree(scope, sensor.frame.link) for sensor in assembly.of_type(WrenchSensor)]
+
+
+def sensor_warnings(assembly: Assembly, scope: Scope) -> Iterator[str]:
+    names: dict[str, list[str]] = {}
+    for sensor, _, reason in sensor_layout(assembly, scope):
+        names.setdefault(reason, []).append(str(sensor.name))
+    for reason in filter(None, names):
+        yield f"sensordata has zeros for the sensor {listing(names[reason])}: {reason}"
 
 
 def subtree(scope: Scope, root: str | Ground) -> set[str | Ground]:

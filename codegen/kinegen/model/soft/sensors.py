@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Final, Literal
 
 from kinegen.model import values
@@ -26,19 +26,28 @@ CONTACT_DATA: Final = {
 
 
 @dataclass(frozen=True)
+class MocapRotation:
+    link: str
+
+
+#: A quaternion: a constant one with its scalar last, a joint's by its name, or a mocap body's.
+Factor = tuple[float, ...] | str | MocapRotation
+
+
+@dataclass(frozen=True)
 class Frame:
     """A frame that is fixed in a link."""
 
     link: str | Ground
     xyz: Triple
-    #: The factors of its quaternion in the world, from the ground outward: constants, with the
-    #: scalar last, and joints by name. Their product has MuJoCo's sign, which a matrix would lose.
-    #: The last is its rotation in the link.
-    factors: tuple[tuple[float, ...] | str, ...]
+    quat_xyzw: tuple[float, ...]
+    #: Those of the link's quaternion, from the ground outward. Their product has MuJoCo's sign,
+    #: which a rotation matrix lacks.
+    factors: tuple[Factor, ...]
 
     @property
     def placement(self) -> Placement:
-        return values.placement(self.xyz, None, self.factors[-1])
+        return values.placement(self.xyz, None, self.quat_xyzw)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +129,13 @@ class EnergySensor(Sensor):
 
 
 @dataclass(frozen=True)
+class Clock(Sensor):
+    @property
+    def has_time(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
 class WrenchSensor(Sensor):
     """The force or torque that a link's parent applies to it, at a frame and in its axes."""
 
@@ -185,7 +201,7 @@ class Visible(SceneItem):
     are its triangles' corners, three by three, and need not be convex.
     """
 
-    geom: Geom = field(hash=False)
+    geom: Geom
 
     noun = "visible"
     makes_scene = False
