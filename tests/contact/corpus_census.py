@@ -30,6 +30,12 @@ def check(name, scene):
         end="",
     )
     assert share >= 0.95
+    if m.nsensor:
+        errors = steps.sensor_errors(robot)
+        assert len(errors) == m.nsensor
+        share = np.mean(np.max([*errors.values()], axis=0) < 0.01)
+        print(f", sensors {share:.1%} within 1%", end="")
+        assert share >= 0.95
 
 
 @pytest.mark.parametrize("path", CENSUS)

@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 import kinegen as kg
-from kinegen.verify.trial import verify_subject
+from support.families import verify_families
 from support.mujoco_models import converged, mujoco_model
 from support.mujoco_steps import CONES, INTEGRATORS, trajectories
-from support.subjects import SomeKernels
 
 
 def worst(robot, steps, quantile=1.0):
@@ -29,9 +28,7 @@ def test_other_methods_and_cones(method, cone):
 
 def test_verify_with_gradients_and_parameters():
     model = kg.Model.from_mjcf(mujoco_model("sensors"), variable_inertia=["foot"])
-    names = ["sensed_step_implicitfast", "sensed_step_vjp_implicitfast"]
-    report = verify_subject(SomeKernels(kg.build(model), names), model, 2)
-    assert len(report.checks) == 3
+    report = verify_families(model, ["sensed_step", "sensed_step_vjp"])
     assert report, report
 
 

@@ -38,9 +38,9 @@ def falling(m):
 def inputs(m, d):
     """The state, and the other arguments of `advance`."""
     force, torque = np.split(d.body("foot").xfrc_applied, 2)
-    load = kg.WorldLoad("foot", torque=torque, force=force, point=m.body("foot").ipos)
+    loads = [kg.Force("foot", force, point=m.body("foot").ipos), kg.Torque("foot", torque)]
     mocap = np.hstack([d.mocap_pos, np.roll(d.mocap_quat, -1)])
-    keywords = {"aux": d.act.copy(), "mocap": mocap, "loads": [load], "time": d.time}
+    keywords = {"aux": d.act.copy(), "mocap": mocap, "loads": loads, "time": d.time}
     return from_mujoco(m, d.qpos, d.qvel), keywords
 
 
@@ -50,7 +50,8 @@ def test_every_sensor_along_mujocos_steps(m, robot):
     del errors["clock"]
     assert len(errors) == m.nsensor - 2
     assert {name for name, error in errors.items() if error.max() > 1e-5} == set()
-    assert all(steps.sensordata[:, own].any() for own in robot.sensor_slices.values())
+    slices = robot.sensor_slices
+    assert [name for name in errors if not steps.sensordata[:, slices[name]].any()] == []
 
 
 def test_loads_mocap_poses_and_time(m, robot):
@@ -78,7 +79,7 @@ def test_sensors_by_name(m, robot):
     assert "custom" not in robot.sensor_slices
     with pytest.raises(KeyError, match='the sensor "custom" is not supported: its type is "user"'):
         robot.sensor_slices["custom"]
-    with pytest.raises(KeyError, match="no sensor 'giro'. Did you mean \"gyro\""):
+    with pytest.raises(KeyError, match=r'no sensor .giro.\. Did you mean "gyro"'):
         robot.sensor_slices["giro"]
 
 

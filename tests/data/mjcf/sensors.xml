@@ -29,7 +29,7 @@
       <site name="right" zaxis="0 -1 0"/>
       <site name="down" zaxis="0 0.1 -1"/>
       <camera name="eye" pos="0.1 0 0" euler="90 0 0"/>
-      <body name="leg" pos="0 0 -0.05" euler="0 20 0">
+      <body name="leg" pos="0 0 -0.05" euler="0 5 0">
         <joint name="hip" axis="0 1 0" pos="0 0 0.02" ref="10" range="8 12" margin="0.05"
                damping="0.05" actuatorfrcrange="-0.5 0.5"/>
         <joint name="slide" type="slide" range="-0.02 0.02" stiffness="200" armature="0.1"/>
