@@ -35,10 +35,11 @@ def test_pytorch_compiles_it_into_one_graph(robot):
     assert_same(compiled(*map(torch.tensor, given)), advance(robot, *given), 1e-9)
 
 
-def test_the_reference_agrees_where_mocap_bodies_have_moved():
+def test_the_reference_agrees_where_mocap_bodies_have_moved(tmp_path):
     model = kg.Model.from_mjcf(DRAGGED, variable_placement=["hand.fixed"])
     functions = ["advance", "forward_kinematics_all"]
-    report = kg.verify(kg.build(model, functions=functions), model, samples=2)
+    package = kg.generate(model, tmp_path, functions=functions, features=["gradients"])
+    report = kg.verify(load_robot(package), model, samples=2)
     assert report.passed, report
 
 
