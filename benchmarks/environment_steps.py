@@ -6,7 +6,6 @@ and each row has its own controls and starting velocity.
 
 from __future__ import annotations
 
-import copy
 import os
 from collections.abc import Callable, Iterator
 from unittest.mock import patch
@@ -18,7 +17,7 @@ from mujoco.batch import Batch
 import kinegen as kg
 from kinegen_runtime.package.machine import cpu_features
 from support.mujoco_models import from_mujoco
-from support.scenes import Scene, census_scene
+from support.scenes import Scene, census_file, census_scene
 from timing import Result, interleaved, row, statement
 
 ROWS, STEPS, CALLS = 256, 5, 20
@@ -78,12 +77,13 @@ class Episodes:
 def results() -> Iterator[Result]:
     kg.set_num_threads(1)
     for name, (file, spread, targets) in SCENES.items():
-        for case, times in _measure(census_scene(file, spread)):
+        for case, times in _measure(file, spread):
             target = 1 / (1 + SENSOR_COST) if case == "sensors" else targets.get(case)
             yield Result(name, case, times, target)
 
 
-def _measure(scene: Scene) -> Iterator[tuple[str, dict[str, float]]]:
+def _measure(file: str, spread: float) -> Iterator[tuple[str, dict[str, float]]]:
+    scene = census_scene(file, spread)
     many, one = Episodes(scene, ROWS), Episodes(scene, 1)
     robot = kg.build(model := kg.Model.from_mjcf(scene.m))
     cases = {"256 rows": (many, robot)}
@@ -95,10 +95,10 @@ def _measure(scene: Scene) -> Iterator[tuple[str, dict[str, float]]]:
         yield case, _per_call(job, kinegen=lambda j=job, r=own: j.ours(r), MuJoCo=job.theirs)
 
     if scene.m.nsensor:
-        m = copy.copy(scene.m)
-        m.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR
-        blind = kg.build(kg.Model.from_mjcf(m))
-        assert not many.ours(blind, 1)[1].size
+        spec = mujoco.MjSpec.from_file(str(census_file(file)))
+        for sensor in spec.sensors:
+            spec.delete(sensor)
+        blind = kg.build(kg.Model.from_mjcf(spec.compile()))
         both = {"kinegen": lambda: many.ours(robot), "without sensors": lambda: many.ours(blind)}
         yield "sensors", _per_call(many, **both)
 

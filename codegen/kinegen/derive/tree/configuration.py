@@ -18,13 +18,16 @@ class Configuration:
     """Joint transforms and world poses, each derived when it is first asked for.
 
     Positions are measured from `origin`, the first body's, which keeps their precision when the
-    robot is far from the world's origin.
+    robot is far from the world's origin. Mocap bodies come last for that: they may be anywhere.
     """
 
     def __init__(self, tree: Tree, q: Array | Values) -> None:
         self.tree, self.q = tree, list(q)
         self._transforms: dict[int, Transform] = {}
-        self.origin = self.X(1).translation if len(tree.bodies) > 1 else Vector()
+        roots = [i for i, body in tree.outward if body.parent == 0]
+        mocap = {tree.places[link].body for link in tree.layout.mocap}
+        first = min(roots, key=mocap.__contains__, default=None)
+        self.origin = Vector() if first is None else self.X(first).translation
         self._poses = {0: Pose(p=-self.origin)}
 
     def positions(self, i: int) -> Values:
