@@ -112,7 +112,8 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
             state = self._repeated(1, steps - 1, step, step(0, state))
         results = step(steps - 1, state, last)
         # A failed step gives NaN, which fails every later one.
-        diverged = ~(sum((x * x).sum(-1) for x in results) < DIVERGED**2)
+        squares: Array = sum((x * x).sum(-1) for x in results)
+        diverged = ~(squares < DIVERGED**2)
         q, qd, aux, *sensed = (self._where(diverged[..., None], math.nan, x) for x in results)
         return Advanced(q, qd, aux, sensed[0] if sensed else q[..., :0], diverged)
 

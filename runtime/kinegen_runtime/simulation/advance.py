@@ -90,7 +90,7 @@ def advance(
             results, diverged = advanced(*kernels, settings, inputs, held, steps, DIVERGED)
     if len(results) < 4:  # There are no sensors.
         results.append(np.empty((*diverged.shape, 0), results[0].dtype))
-    return Advanced(*results, diverged) if out is None else _written(results, diverged, out)
+    return Advanced._make((*results, diverged)) if out is None else _written(results, diverged, out)
 
 
 def _implicit(
@@ -131,4 +131,4 @@ def _written(results: list[Array], diverged: Any, out: Any) -> Advanced[Any]:
         raise ValueError(f"out must have shape {diverged.shape}, not {flags.shape}")
     arrays = delivered(tuple(results), out[:-1])
     flags[...] = diverged
-    return Advanced(*arrays, flags)
+    return Advanced._make((*arrays, flags))
