@@ -57,3 +57,11 @@ def test_it_is_off_without_springs_and_dampers():
     m = mujoco.MjModel.from_xml_string(SINKER)
     m.opt.disableflags = mujoco.mjtDisableBit.mjDSBL_SPRING | mujoco.mjtDisableBit.mjDSBL_DAMPER
     assert not MotionReference(kg.Model.from_mjcf(m)).passive_forces(np.zeros(1), np.ones(1)).any()
+
+
+def test_flexible_bodies_are_refused():
+    model = kg.Model.from_mjcf(SINKER)
+    section = {"mass_per_length": 3, "bending_stiffness": 4, "axial_stiffness": 300}
+    model.add(kg.Cable2D("whip", start=(0, 1), end=(1, 1), elements=1, **section))
+    with pytest.raises(kg.ModelError, match=r"fluid .* flexible bodies"):
+        kg.build(model)

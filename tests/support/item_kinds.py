@@ -16,6 +16,7 @@ from kinegen.model.items.markers import Marker
 from kinegen.model.records import Placement
 from kinegen.model.soft import joint_items, model_items, sensors
 from kinegen.model.soft.actuators import SharedForceLimit
+from kinegen.model.soft.fluid import Fluid
 from support.rigs import X, Y, Z
 
 Q = np.array([0.3, 0.4, 0.3, 0.3, 0.5])
@@ -98,7 +99,7 @@ CLASSES = {
     "Limits": [kg.JointLimit],
     "Forces": [
         *(Connector, PermanentLoad, kg.JointSpringDamper, model_items.GravityCompensation),
-        *(kg.FirstOrderNode, kg.StateEquation),
+        *(kg.FirstOrderNode, kg.StateEquation, Fluid),
     ],
     "Loops": [Constraint],
     "Equalities": [joint_items.SoftCoupling, model_items.SoftWeld, CouplingLoop, WeldLoop],

@@ -11,6 +11,7 @@ from kinegen.model.items.assembly import Assembly
 from kinegen.model.soft import effort_limits, scene
 from kinegen.model.soft.actuators import Driving, SharedForceLimit
 from kinegen.model.soft.compile_actuators import compile_actuators
+from kinegen.model.soft.fluid import fluid_of
 from kinegen.model.soft.inverse_inertias import InverseInertias
 from kinegen.model.soft.joint_items import (
     DryFriction,
@@ -46,6 +47,8 @@ def compile_scene(assembly: Assembly, scope: Scope, *, has_damping: bool) -> Sce
         has_soft_constraints=has_soft_constraints(assembly),
     )
     if scope.layout.flexible:
+        if fluid_of(assembly):
+            raise ModelError("fluid forces (density and viscosity) cannot act on flexible bodies")
         return smooth
     compiled = replace(
         smooth,

@@ -12,7 +12,6 @@ from kinegen.model.items.assembly import Assembly, SceneItem
 from kinegen.model.records import ZERO, Placement, Rows, Triple
 from kinegen.model.tree.layout import Layout
 from kinegen.model.values import Amount, Vector, rows
-from kinegen_runtime import ModelError
 
 
 class Coefficients(NamedTuple):
@@ -63,8 +62,6 @@ class Fluid(SceneItem):
 
     def solids(self, layout: Layout) -> Iterator[Ellipsoid | InertiaBox]:
         """Those of the links that have mass, or may be given some."""
-        if layout.flexible:
-            raise ModelError("fluid forces (density and viscosity) cannot act on flexible bodies")
         for name, link in layout.links.items():
             if not (link.mass or link.variables):
                 continue
