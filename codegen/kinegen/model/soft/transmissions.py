@@ -43,7 +43,7 @@ class AtMarker:
 
     def attachments(self, scope: Scope) -> tuple[Attachment, Attachment | None]:
         frame = attachment(self.frame, scope, "an actuator")
-        return frame, self.reference and attachment(self.reference, scope, "an actuator")
+        return frame, attachment(self.reference, scope, "an actuator") if self.reference else None
 
     def compiled(self, scope: Scope, gear: list[float]) -> FrameTransmission:
         frame, reference = self.attachments(scope)
