@@ -9,7 +9,7 @@ import pytest
 import kinegen as kg
 from kinegen.verify.trial import verify_subject
 from support.families import verify_families
-from support.mujoco_models import converged, mujoco_model
+from support.mujoco_models import converged, mjcf_text, mujoco_model
 from support.mujoco_steps import CONES
 from support.subjects import SomeKernels
 
@@ -27,6 +27,15 @@ def slope(cone):
 def test_forces_and_derivatives(cone, families):
     model = kg.Model.from_mjcf(slope(cone), variable_friction=True)
     report = verify_families(model, families)
+    assert report, report
+
+
+def test_sensors_and_hard_constraints():
+    sensors = '<sensor><force site="pad"/><touch site="pad"/></sensor></mujoco>'
+    text = mjcf_text("slope").replace("<freejoint/>", '<freejoint/><site name="pad" size="0.3"/>')
+    model = kg.Model.from_mjcf(text.replace("</mujoco>", sensors))
+    model.add(kg.ConnectorDistance(kg.MarkerBodyPosition(kg.GROUND, (0, 1, 0.0498)), "block", 1))
+    report = verify_families(model, ["sensed_step", "soft_constraint_forces"])
     assert report, report
 
 

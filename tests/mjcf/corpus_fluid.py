@@ -1,5 +1,6 @@
 """Both fluid models in the derivatives, in float32, and with mimic joints and hard constraints."""
 
+import mujoco
 import numpy as np
 import pytest
 
@@ -57,3 +58,20 @@ def test_derivatives_are_finite_at_and_near_rest(float32):
     assert abs(by_qd - by_qd[0]).max() < 1e-5
     # Those of implicitfast have the second derivative of |v| v, which jumps at rest.
     assert np.isfinite(robot.step_derivatives(0 * qd, qd, None, robot.timestep)[0]).all()
+
+
+def test_casadi_steps_alike():
+    model = kg.Model.from_mjcf(mujoco_model("paddle"))
+    inputs = [0.3, -0.2], [2.0, 1.0], [0.0, 0.0], 0.002
+    ours, theirs = kg.build(model).step(*inputs), kg.for_casadi(model).step(*inputs)
+    np.testing.assert_allclose(theirs[1].full().ravel(), ours[1], rtol=1e-12)
+
+
+def test_a_vane_in_the_wind_rests_where_it_has_no_acceleration():
+    m = mujoco_model("paddle")
+    m.opt.wind, m.jnt_stiffness = (1, 0.5, 0), (20, 5)
+    q = kg.build(kg.Model.from_mjcf(m)).static_equilibrium([0, 0])
+    d = mujoco.MjData(m)
+    d.qpos = q
+    mujoco.mj_forward(m, d)
+    assert abs(d.qfrc_fluid).min() > 1e-3 and abs(d.qacc).max() < 1e-6

@@ -55,7 +55,8 @@ def flows(scene: Scene, links: Mapping[str, Link]) -> Iterator[Flow]:
 
 def _viscous(fluid: Fluid, radii: Matrix, twist: Matrix) -> Matrix:
     diameter = 2 * float(radii.mean())
-    return -np.pi * fluid.viscosity * np.repeat([diameter**3, 3 * diameter], 3) * twist
+    sizes: Matrix = np.repeat([diameter**3, 3 * diameter], 3)
+    return -np.pi * fluid.viscosity * sizes * twist
 
 
 def _on_box(fluid: Fluid, radii: Matrix, twist: Matrix) -> Matrix:

@@ -141,7 +141,7 @@ def _drag_and_lift(solid: Ellipsoid, v: Vector) -> Vector:
     inverse = let(1 / n_squared)
     A = let(max(areas) * let(sp.sqrt(let(n_squared * let(1 / facing)))))
     drag = let(C.blunt_drag * A + C.slender_drag * (max(areas) - A))
-    circulation = n.cross(v) * let(C.kutta_lift * A * let(facing * inverse))
+    circulation: Vector = n.cross(v) * let(C.kutta_lift * A * let(facing * inverse))
     return circulation.cross(v) - v * (drag * speed)
 
 
@@ -152,7 +152,8 @@ def _angular_drag(solid: Ellipsoid, w: Vector) -> Vector:
     c = C.angular_drag * I + C.slender_drag * (I.max() - I)
     if not (largest := float(np.abs(c).max())):
         return Vector()
-    return w * (-largest * _speed_and_heading(_scaled((c / largest).tolist(), w))[0])
+    norm, _ = _speed_and_heading(_scaled((c / largest).tolist(), w))
+    return w * let(-largest * norm)
 
 
 def _speed_and_heading(v: Vector) -> tuple[Scalar, Vector]:

@@ -164,7 +164,7 @@ def implicit_drag(method: str, world: SubtreeOrigins, qd: Array) -> fluid_dampin
     """The fluid's part of D. Only implicitfast has one."""
     if method != "implicitfast":
         return defaultdict(int)
-    return fluid_damping.fluid_damping(world, qd, _lone_coordinates(world.tree))
+    return fluid_damping.matrix(world, qd, _lone_coordinates(world.tree))
 
 
 def solve_free_bodies(at: DampingInputs, columns: Columns, qd: Array, change: Array) -> None:

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 from kinegen.derive.algebra.spatial import Force, Motion, Pose
 from kinegen.derive.algebra.vectors import dot
@@ -29,16 +29,21 @@ from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, loop, note
 from kinegen.program.tangent import Tangent
 
-if TYPE_CHECKING:
-    from kinegen.derive.soft.damping import DampingInputs
-
 #: The entries of a matrix by row and column. Those that are missing are zero.
 Entries = defaultdict[tuple[int, int], Scalar]
 
-_SIX_BY_SIX = tuple(product(range(6), repeat=2))
+_SIX_BY_SIX = tuple(product(range(6), range(6)))
 
 
-def fluid_damping(world: SubtreeOrigins, qd: Array, unsymmetric: Container[int]) -> Entries:
+class _Inputs(Protocol):
+    """What the rows read: the step h, the explicit accelerations a, and the fluid's D."""
+
+    h: Scalar
+    a: Array
+    fluid: Entries
+
+
+def matrix(world: SubtreeOrigins, qd: Array, unsymmetric: Container[int]) -> Entries:
     """D, as M is made from composite inertias. B stays as it is on the coordinates given."""
     tree, D = world.tree, Entries(int)
     if not (solids := immersed(tree)):
@@ -89,7 +94,7 @@ def _slopes(solid: Immersed, twist: Values) -> list[list[Scalar]]:
     return [[-tangent(f) for tangent in along] for f in solid.wrench(own).bound()]
 
 
-def sources(tree: Tree, solved_apart: Container[int]) -> Iterator[Source[DampingInputs]]:
+def sources(tree: Tree, solved_apart: Container[int]) -> Iterator[Source[Any]]:
     """The rows for the entries of D, but for those on some coordinates."""
     fluid, entries = fluid_of(tree.assembly), set[tuple[int, int]]()
     for solid in fluid.solids(tree.layout) if fluid else ():
@@ -107,7 +112,7 @@ def sources(tree: Tree, solved_apart: Container[int]) -> Iterator[Source[Damping
 
 
 def _write_diagonal(
-    coordinates: Sequence[int], scales: dict[tuple[int, int], float], at: DampingInputs, rows: Rows
+    coordinates: Sequence[int], scales: dict[tuple[int, int], float], at: _Inputs, rows: Rows
 ) -> None:
     b = {k: at.fluid[k, k] for k in coordinates}
     for (k, m), s in scales.items():
@@ -118,9 +123,7 @@ def _write_diagonal(
         rows(n).write([[1]], [-at.a[rows(n).ends[0]]], at.h * dampings[n])
 
 
-def _write_couplings(
-    entries: Sequence[tuple[int, int]], J: Table, at: DampingInputs, rows: Rows
-) -> None:
+def _write_couplings(entries: Sequence[tuple[int, int]], J: Table, at: _Inputs, rows: Rows) -> None:
     dampings = stored("fluid_couplings", (at.fluid[entry] for entry in entries))
     with loop(0, len(dampings)) as n:
         row, own = rows(n), [*J[n]]

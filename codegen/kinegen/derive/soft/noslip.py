@@ -21,7 +21,11 @@ from kinegen.program.routine import Out, Routine
 
 #: For each law with friction: its first row of friction, and the shift per unit of force. A
 #: pyramid's edges z₀ ± zⱼ move by half the difference of their forces.
-_SHIFTS = {laws.dry_friction: (0, 1.0), laws.ellipse: (1, 1.0), laws.pyramid: (1, 0.5)}
+_SHIFTS: dict[laws.Law, tuple[int, float]] = {
+    laws.dry_friction: (0, 1.0),
+    laws.ellipse: (1, 1.0),
+    laws.pyramid: (1, 0.5),
+}
 
 
 def has_noslip(soft: SoftSystem) -> bool:
