@@ -95,7 +95,7 @@ def _controls(actuators: list[Driving]) -> Iterator[tuple[str, ...]]:
         if isinstance(actuator.joint, Tendon):
             joints = shown(actuator.joint.title)
         if isinstance(actuator.joint, AtMarker):
-            joints = shown(actuator.joint.frame.title)
+            joints = shown(actuator.joint.name or actuator.joint.frame.title)
         limits = (f"{x:g}" for x in actuator.control_range)
         yield str(index), shown(str(actuator.name)), joints, *limits
 

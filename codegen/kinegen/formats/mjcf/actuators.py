@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from kinegen.formats.mjcf.compiled import Compiled, xyzw
+from kinegen.formats.mjcf.bodies import site_marker
+from kinegen.formats.mjcf.compiled import Compiled
 from kinegen.formats.mjcf.tendons import tendon
-from kinegen.model.items.markers import MarkerBodyRigid
 from kinegen.model.parameters import Parameter
 from kinegen.model.soft.actuators import Actuator, Driving, Muscle, Servo, SharedForceLimit
 from kinegen.model.soft.muscles import MuscleCurves
@@ -74,15 +74,9 @@ def _transmission(source: Compiled, a: int) -> tuple[Any, str]:
         return tendon(source, target), kind
     if kind in ("site", "slidercrank"):
         rod = float(m.actuator_cranklength[a]) if kind == "slidercrank" else None
-        reference = _site(source, other) if other >= 0 else None
-        return AtMarker(_site(source, target), reference, rod), kind
+        reference = site_marker(source, other) if other >= 0 else None
+        return AtMarker(site_marker(source, target), reference, rod), kind
     return source.joints[target], source.joint_type(target)
-
-
-def _site(source: Compiled, s: int) -> MarkerBodyRigid:
-    m = source.m
-    link = source.link(m.site_bodyid[s])
-    return MarkerBodyRigid(link, m.site_pos[s], quat_xyzw=xyzw(m.site_quat[s]))
 
 
 def _dynamics(source: Compiled, a: int) -> dict[str, Any]:

@@ -34,9 +34,14 @@ def add_bodies(model: BaseModel, source: Compiled) -> None:
         )
     for b in range(1, m.nbody):
         _attach(model, source, b, joint_names)
-    for s, name in enumerate(source.sites):
-        link, turn = source.link(m.site_bodyid[s]), xyzw(m.site_quat[s])
-        model.add(MarkerBodyRigid(link, m.site_pos[s], quat_xyzw=turn, name=name))
+    for s in range(m.nsite):
+        model.add(site_marker(source, s))
+
+
+def site_marker(source: Compiled, s: int) -> MarkerBodyRigid:
+    m = source.m
+    link, turn = source.link(m.site_bodyid[s]), xyzw(m.site_quat[s])
+    return MarkerBodyRigid(link, m.site_pos[s], quat_xyzw=turn, name=source.sites[s])
 
 
 def _attach(model: BaseModel, source: Compiled, b: int, joint_names: set[str]) -> None:
