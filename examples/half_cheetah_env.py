@@ -2,6 +2,7 @@
 
 from importlib.resources import files
 
+import mujoco
 import numpy as np
 from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
@@ -49,6 +50,7 @@ class HalfCheetah(VectorEnv):
 
 
 if __name__ == "__main__":
+    mujoco.set_mju_user_warning(print)  # It notes a deprecated attribute in Gymnasium's file.
     envs = HalfCheetah(64)
     envs.reset(seed=0)
     envs.action_space.seed(0)
