@@ -28,7 +28,8 @@ def test_other_methods_and_cones(method, cone):
 
 def test_verify_with_gradients_and_parameters():
     model = kg.Model.from_mjcf(mujoco_model("sensors"), variable_inertia=["foot"])
-    report = verify_families(model, ["sensed_step", "sensed_step_vjp"])
+    report = verify_families(model, ["sensed_step_implicitfast", "sensed_step_vjp_implicitfast"])
+    assert len(report.checks) == 3
     assert report, report
 
 
@@ -58,3 +59,22 @@ def test_rays_in_every_direction_from_above_and_below_terrain():
         expected.append(d.sensordata.copy())
     ours = kg.build(kg.Model.from_mjcf(m)).advance(q, np.zeros(6)).sensordata
     np.testing.assert_allclose(ours, expected, rtol=0, atol=1e-9)
+
+
+def test_with_a_hard_constraint_and_a_locked_joint_and_without_the_soft_solver():
+    text = """<mujoco><worldbody><site name="ground"/>
+      <body name="arm" pos="0 0 1"><joint name="a" axis="0 1 0"/><geom size="0.1" contype="0"
+        conaffinity="0" pos="0.3 0 0"/>
+        <body name="hand" pos="0.5 0 0"><joint name="b" axis="0 1 0"/><joint name="c" ref="20"/>
+          <geom size="0.1" contype="0" conaffinity="0" pos="0.3 0 0"/>
+          <site name="tip" pos="0.4 0 0"/>
+      </body></body></worldbody>
+      <sensor><accelerometer site="tip"/><framequat objtype="site" objname="tip"/>
+        <touch site="tip"/><jointpos joint="c"/><subtreeangmom body="arm"/>
+        <force name="force" site="tip"/></sensor>
+    </mujoco>"""
+    model = kg.Model.from_mjcf(text, lock={"c": 0.5})
+    model.add(kg.ConnectorDistance("ground", "tip", 1.2))
+    assert "force" not in kg.build(model).sensor_slices
+    report = verify_families(model, ["sensed_step_semi_implicit_euler"])
+    assert report, report

@@ -11,5 +11,5 @@ class SomeKernels(RobotSubject):
     def __init__(self, robot, families):
         every = catalog.kernels(calls.manifest(robot))
         with patch.object(catalog, "kernels") as kernels:
-            kernels.return_value = [kernel for kernel in every if kernel.family.name in families]
+            kernels.return_value = [x for x in every if {x.family.name, x.name} & set(families)]
             super().__init__(robot)

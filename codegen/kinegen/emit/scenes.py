@@ -15,6 +15,7 @@ from kinegen.model.soft.scene import Scene
 from kinegen.model.soft.sensor_layout import sensor_layout
 from kinegen.model.soft.shapes import Shape
 from kinegen_runtime.package import manifest as described
+from kinegen_runtime.package.sensors import Sensor
 from kinegen_runtime.package.terrain import Terrain
 
 
@@ -36,7 +37,7 @@ def scene(tree: Tree) -> described.Scene | None:
             dict.fromkeys(x.name for pair in own.pairs for x in (pair.first, pair.second))
         ),
         sensors=tuple(
-            described.Sensor(str(sensor.name), start, sensor.size, unsupported)
+            Sensor(str(sensor.name), start, sensor.size, unsupported)
             for sensor, start, unsupported in sensor_layout(tree.assembly, tree.scope)
         ),
     )

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from kinegen_runtime.errors import suggestion
 from kinegen_runtime.mechanism import parameters
-from kinegen_runtime.mechanism.sensor_slices import SensorSlices
 from kinegen_runtime.native.arguments import Given, Target
 from kinegen_runtime.native.arrays import finite_copy
 from kinegen_runtime.native.core import Core
@@ -90,7 +89,7 @@ class Description(Core):
 
         Asking for one that is not supported raises a `KeyError` that says why.
         """
-        return SensorSlices(self._library.manifest)
+        return self._library.manifest.sensor_slices
 
     @property
     def control_count(self) -> int:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from kinegen_runtime.package.redundancy import Redundancy
+from kinegen_runtime.package.sensors import Sensor, SensorSlices
 from kinegen_runtime.package.settings import STANDARD_GRAVITY, SettingsLayout
 from kinegen_runtime.package.signature import Parameter, Role
 from kinegen_runtime.package.terrain import Terrain
@@ -137,17 +138,6 @@ class Control:
     upper: float | None = None
     #: Those of its activation, if it has one. The activations are the first entries of aux.
     dynamics: str | None = None
-
-
-@dataclass(frozen=True)
-class Sensor:
-    """Consecutive entries of `sensordata`."""
-
-    name: str
-    start: int
-    size: int
-    #: Why they stay zero, if they do.
-    unsupported: str = ""
 
 
 @dataclass(frozen=True)
@@ -313,6 +303,10 @@ class Manifest:
     def activations(self) -> tuple[str, ...]:
         """The names of the actuators with state."""
         return tuple(x.name for x in self.scene.controls if x.dynamics) if self.scene else ()
+
+    @cached_property
+    def sensor_slices(self) -> SensorSlices:
+        return SensorSlices(self.name, self.scene.sensors if self.scene else ())
 
     @property
     def sensordata_size(self) -> int:

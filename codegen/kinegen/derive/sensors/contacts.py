@@ -38,13 +38,13 @@ class SensedContacts:
         return wrenches
 
     def __iter__(self) -> Iterator[tuple[Index, Contact]]:
-        """In a loop of the program."""
+        """In a loop of the program. The first such loop must not be within another."""
         solve = self.state.solve
         assert solve
         with loop(0, self._count) as slot:
             yield slot, Contact.of(solve.collisions.contacts[slot])
 
-    @property
+    @cached_property
     def _count(self) -> Index:
         solve, count = self.state.solve, zeros("slots_in_use", 1)
         assert solve
@@ -126,7 +126,7 @@ class _Matches:
     def wrench(self, match: _Match) -> Force:
         """On the sensor's second side."""
         assert self._wrenches is not None
-        return (Force.of(self._wrenches[match.slot]) * match.sign).bound()
+        return Force.of(let(x * match.sign) for x in self._wrenches[match.slot])
 
     def distance(self, match: _Match) -> Scalar:
         return let(match.contact.residual + self.sensed.margins.gather(match.contact.pair))

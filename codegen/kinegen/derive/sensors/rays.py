@@ -29,7 +29,7 @@ class Ray(NamedTuple):
         return Ray((pose.R.T @ (self.p - pose.p).bound()).bound(), (pose.R.T @ self.u).bound())
 
     def at(self, t: Scalar) -> Vector:
-        return (self.p + self.u * t).bound()
+        return Vector(self.p + self.u * t).bound()
 
 
 class Chord(NamedTuple):

@@ -93,8 +93,8 @@ class SensedState:
     def lengths(self) -> Lengths:
         """Of the joints and tendons that have sensors."""
         tree, of_type = self.tree, self.tree.assembly.of_type
-        on_joints = (*of_type(JointSensor), *of_type(LimitSensor))
-        measured = [length(tree.scope, sensor.joint)[0] for sensor in on_joints]
+        on_joints = [sensor.joint for sensor in of_type(JointSensor) + of_type(LimitSensor)]
+        measured = [length(tree.scope, joint)[0] for joint in on_joints]
         return Lengths(tree, "sensor", measured, self.q, self.qd)
 
     @cached_property

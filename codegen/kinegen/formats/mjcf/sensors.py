@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -18,8 +18,8 @@ from kinegen.model.soft import sensors
 from kinegen.model.soft.scene import UNBOUNDED, Geom, Heights, Range
 from kinegen.model.soft.sensors import CONTACT_DATA, Frame, Sensor, ShapeFilter
 
-_INERTIAL = {"gyro": "angvel", "velocimeter": "linvel", "accelerometer": "linacc"}
-_REDUCTIONS = "none", "mindist", "maxforce", "netforce"
+_INERTIAL: dict[str, Any] = {"gyro": "angvel", "velocimeter": "linvel", "accelerometer": "linacc"}
+_REDUCTIONS: tuple[Any, ...] = "none", "mindist", "maxforce", "netforce"
 #: Each ray is tested against every triangle of the meshes that it comes near.
 _MOST_TRIANGLES = 20_000
 
@@ -51,7 +51,7 @@ def _bounds(source: Compiled, s: int) -> Range:
     return by_type.get(source.enum("mjtDataType", m.sensor_datatype[s]), UNBOUNDED)
 
 
-def _sensor(source: Compiled, s: int) -> partial[Sensor]:
+def _sensor(source: Compiled, s: int) -> Callable[..., Sensor]:
     """Its class, with the fields that are that class's own."""
     m = source.m
     kind: Any = source.enum("mjtSensor", m.sensor_type[s])
@@ -102,9 +102,10 @@ def _sensor(source: Compiled, s: int) -> partial[Sensor]:
     raise _UnsupportedError(f'its type is "{kind}"')
 
 
-def _on_transmission(source: Compiled, kind: str, noun: str, n: int) -> partial[Sensor]:
+def _on_transmission(source: Compiled, kind: str, noun: str, n: int) -> Callable[..., Sensor]:
     """A sensor of the joint, tendon or actuator with the id n."""
-    m, quantity = source.m, {"ballquat": "pos"}.get(kind, kind[-3:])
+    m = source.m
+    quantity: Any = "pos" if kind == "ballquat" else kind[-3:]
     driven = [source.enum("mjtTrn", x).removesuffix("inparent") for x in m.actuator_trntype]
     targets = list(zip(driven, m.actuator_trnid[:, 0].tolist(), strict=True))
     if noun == "actuator":
@@ -117,7 +118,9 @@ def _on_transmission(source: Compiled, kind: str, noun: str, n: int) -> partial[
         return partial(sensors.ActuatorSensor, quantity, on_it)
     joint = source.joints[n] if noun == "joint" else tendon(source, n)
     if "limit" in kind:
-        return partial(sensors.LimitSensor, quantity, joint)
+        earlier = np.flatnonzero(m.tendon_limited[:n]) if noun == "tendon" else ()
+        number = sum(tendon(source, t) == joint for t in earlier)
+        return partial(sensors.LimitSensor, quantity, joint, number)
     return partial(sensors.JointSensor, "actfrc" if quantity == "frc" else quantity, joint)
 
 

@@ -102,7 +102,7 @@ def sensor_warnings(assembly: Assembly, scope: Scope) -> Iterator[str]:
 
 def subtree(scope: Scope, root: str | Ground) -> set[str | Ground]:
     """A link and its descendants."""
-    links = {root, *scope.layout.links} if root is GROUND else {root}
+    links: set[str | Ground] = {root, *scope.layout.links} if root is GROUND else {root}
     for joint in scope.layout.joints:
         if joint.parent in links:
             links.add(joint.child)
@@ -110,9 +110,9 @@ def subtree(scope: Scope, root: str | Ground) -> set[str | Ground]:
 
 
 def limits_of(sensor: LimitSensor, scene: Scene) -> list[Limit | BallLimit]:
-    """The file's limit, if it has one. It comes before any that was added."""
+    """Its limit, unless that is disabled or its joint is locked."""
     limits: list[Limit | BallLimit] = [*scene.limits, *scene.ball_limits]
-    return [limit for limit in limits if limit.joints == (sensor.joint,)][:1]
+    return [limit for limit in limits if limit.joints == (sensor.joint,)][sensor.number :][:1]
 
 
 def pair_signs(sensor: ContactSensor, pairs: list[ContactPair], scope: Scope) -> list[int]:

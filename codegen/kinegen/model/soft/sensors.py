@@ -105,6 +105,8 @@ class LimitSensor(Sensor):
 
     quantity: Literal["pos", "vel", "frc"]
     joint: Joints
+    #: Which of the limits on it, since two fixed tendons may be the same sum of joints.
+    number: int = 0
 
 
 @dataclass(frozen=True)

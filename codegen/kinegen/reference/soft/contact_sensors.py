@@ -20,7 +20,7 @@ def touch(sensor: TouchSensor, contacts: Sequence[SolvedContact], state: Scene) 
     for pair, x, wrench in contacts:
         for geom, outward in (pair.first, x.normal), (pair.second, -x.normal):
             if geom.link == sensor.zone.link and rays.cast(zone, x.point, outward) < np.inf:
-                total += wrench[3:] @ x.normal
+                total += float(wrench[3:] @ x.normal)
     return total
 
 

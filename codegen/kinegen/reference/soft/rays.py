@@ -78,7 +78,7 @@ def _triangles(p: Matrix, u: Matrix, corners: Matrix) -> Iterator[float]:
     regular = abs(np.linalg.det(systems)) > _SLACK * np.linalg.norm(edges, axis=2).prod(axis=1)
     offsets = (p - corners[regular, 0])[:, :, None]
     a, b, t = np.linalg.solve(systems[regular].swapaxes(1, 2), offsets)[:, :, 0].T
-    return iter(t[np.min([a, b, 1 - a - b], axis=0) >= -_SLACK].tolist())
+    yield from t[np.min([a, b, 1 - a - b], axis=0) >= -_SLACK].tolist()
 
 
 def _terrain(geom: Geom) -> Matrix:

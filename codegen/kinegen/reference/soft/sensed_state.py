@@ -41,9 +41,8 @@ class SensedState:
 
     def acceleration(self, frame: MovingFrame) -> list[Matrix]:
         """The angular one, and that of the origin less gravity."""
-        return np.split(
-            frame.J @ self.qdd + frame.J_dot @ self.qd - np.r_[0, 0, 0, self.reference.g], 2
-        )
+        angular, linear = np.split(frame.J @ self.qdd + frame.J_dot @ self.qd, 2)
+        return [angular, linear - self.reference.g]
 
     def centres(self, root: str | Ground) -> Iterator[tuple[float, Matrix, MovingFrame]]:
         """Each link of a subtree: its mass, its inertia in world axes, and its centre."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,9 +30,8 @@ def sensed_step(
     reference: MotionReference, method: str, *inputs: Matrix, loads: Loads = ()
 ) -> tuple[Matrix, ...]:
     """As `step`, and then `sensordata`."""
-    return *step(reference, method, *inputs, loads=loads), sensordata(
-        reference, *inputs, loads=loads
-    )
+    state = step(reference, method, *inputs, loads=loads)
+    return *state, sensordata(reference, *inputs, loads=loads)
 
 
 def sensordata(reference: MotionReference, *inputs: Matrix, loads: Loads = ()) -> Matrix:
@@ -44,13 +44,13 @@ def sensordata(reference: MotionReference, *inputs: Matrix, loads: Loads = ()) -
 
 
 class _Readings(SensedState):
-    def of(self, sensor: sensors.Sensor) -> ArrayLike:
+    def of(self, sensor: sensors.Sensor) -> Any:
         links = self.scene.links
         match sensor:
             case sensors.FrameSensor():
                 return self._frame(sensor)
             case sensors.Magnetometer():
-                return np.array(sensor.flux) @ self.frame(sensor.frame).R
+                return self.frame(sensor.frame).R.T @ np.array(sensor.flux, float)
             case sensors.JointSensor():
                 return self._joint(sensor)
             case sensors.LimitSensor():
@@ -70,19 +70,19 @@ class _Readings(SensedState):
             case sensors.WrenchSensor():
                 return wrench_reading(self, sensor)
             case sensors.InsideSensor():
-                return float(
-                    rays.contains(Placed.of(sensor.zone, links), self.frame(sensor.frame).p)
-                )
+                zone = Placed.of(sensor.zone, links)
+                return float(rays.contains(zone, self.frame(sensor.frame).p))
             case sensors.TouchSensor():
                 return touch(sensor, self.dynamics.contacts, self.scene)
             case sensors.ContactSensor():
                 return contact_slots(sensor, self.dynamics.contacts, self.scene)
         assert isinstance(sensor, sensors.Rangefinder)
-        at, items = (
-            self.frame(sensor.frame),
-            self.reference.model._assembly.of_type(sensors.Visible),
-        )
-        seen = (Placed.of(x.geom, links) for x in items if x.geom.link != sensor.frame.link)
+        return self._range(sensor)
+
+    def _range(self, sensor: sensors.Rangefinder) -> float:
+        geoms = (x.geom for x in self.reference.model._assembly.of_type(sensors.Visible))
+        seen = (Placed.of(x, self.scene.links) for x in geoms if x.link != sensor.frame.link)
+        at = self.frame(sensor.frame)
         distance = min((rays.cast(shape, at.p, at.R[:, 2]) for shape in seen), default=np.inf)
         return distance if distance < np.inf else -1.0
 
@@ -111,7 +111,7 @@ class _Readings(SensedState):
                 return np.array(given)
             if isinstance(given, sensors.MocapRotation):
                 number = list(self.reference.layout.mocap).index(given.link)
-                return self.reference.mocap.reshape(-1, 7)[number, 3:]
+                return np.asarray(self.reference.mocap.reshape(-1, 7)[number, 3:])
             joint = self.reference.scope.joints[given]
             position = joint_coordinates(self.reference.layout, joint, self.q)[0]
             if joint.has_quaternion:
@@ -121,7 +121,7 @@ class _Readings(SensedState):
 
         own = rotation.quaternion_of(self.frame(frame).R)
         product = reduce(rotation.product, map(factor, (*frame.factors, frame.quat_xyzw)))
-        return -own if own @ product < 0 else own
+        return own * (-1.0 if own @ product < 0 else 1.0)
 
     def _joint(self, sensor: sensors.JointSensor) -> ArrayLike:
         scope = self.reference.scope

@@ -1,18 +1,29 @@
-"""Finds a model's sensors in `sensordata` by name."""
+"""Where a model's sensors are in `sensordata`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from kinegen_runtime.errors import listing, suggestion
-from kinegen_runtime.package.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """Consecutive entries of `sensordata`."""
+
+    name: str
+    start: int
+    size: int
+    #: Why they stay zero, if they do.
+    unsupported: str = ""
 
 
 class SensorSlices(Mapping[str, slice]):
     """It lists the sensors that are computed. Asking for another says why it is not."""
 
-    def __init__(self, model: Manifest) -> None:
-        sensors, self._robot = model.scene.sensors if model.scene else (), model.name
+    def __init__(self, robot: str, sensors: Sequence[Sensor]) -> None:
+        self._robot = robot
         self._reasons = {x.name: x.unsupported for x in sensors if x.unsupported}
         self._slices = {
             x.name: slice(x.start, x.start + x.size) for x in sensors if not x.unsupported
