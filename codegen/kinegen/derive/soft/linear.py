@@ -1,25 +1,27 @@
 """Direct solves with the Hessian H = M + JᵀDJ.
 
 While each active row acts on one body or one coordinate, H has the tree's sparsity, and the
-articulated-body algorithm solves in O(n). Rows between branches and mimic joints need the matrix of
-`joint_space`. Each lane takes the method that its own rows call for, whatever its neighbours take.
+articulated-body algorithm solves in O(n). A few scalar rows between branches are `low_rank` updates
+of that. Any others, and mimic joints, need the matrix of `joint_space`. Each lane takes the method
+that its own rows call for, whatever its neighbours take.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from typing import Annotated
 
 import sympy as sp
 
-from kinegen.derive.algebra.vectors import dot
 from kinegen.derive.rigid import articulated
 from kinegen.derive.soft import joint_space
 from kinegen.derive.soft.columns import UPPER, Columns
 from kinegen.derive.soft.contact_rows import ContactGroup
 from kinegen.derive.soft.joint_space import JointSpace
 from kinegen.derive.soft.laws import LinearizedLaw
+from kinegen.derive.soft.low_rank import MOST_UPDATES, RankOneUpdates, is_scalar_coupling
 from kinegen.derive.soft.rows import Constraint
 from kinegen.derive.soft.system import Axes, Inertias, Numbers, PerRow, SoftSystem
 from kinegen.derive.tree.signatures import Rates, RatesOut
@@ -81,12 +83,15 @@ class Hessian:
     ) -> None:
         self.soft, self.name, self.problem = soft, problem, soft.problems[problem]
         self.axes, self.inertias, self.rows = axes, inertias, rows
-        self._is_coupled = self._has_coupling()
+        self._is_coupled, update_count = self._choose_method()
         #: The lanes whose results are wanted. The others make no work.
         self.is_wanted: Condition = sp.true
         for space in self._if_coupled():
             self._M = scratch("M", space.sizes["mass_entries"])
             joint_space.mass_entries(space, axes, inertias, self._M)
+        self._updates = None
+        if update_count != 0:
+            self._updates = RankOneUpdates(soft, problem, axes, rows, update_count)
 
     def factor(self, points: Array) -> Hessian:
         """Assemble and factor H, with D linearised at `points`."""
@@ -126,6 +131,9 @@ class Hessian:
         for _ in self._if_uncoupled():
             self._factors = scratch("factors", nv, 7)
             factor_tree(soft, self.axes, self.inertias, self._added, diagonal, self._factors)
+            if self._updates:
+                solve = partial(solve_tree, soft, self.axes, self._factors)
+                self._updates.factor(points, solve, self.is_wanted)
         for space in self._if_coupled():
             joint_space.factor_hessian(space, diagonal, self._H)
 
@@ -146,6 +154,8 @@ class Hessian:
             joint_space.solve_hessian(space, self._H, x)
         for _ in self._if_uncoupled():
             solve_tree(self.soft, self.axes, self._factors, by_tree)
+            if self._updates:
+                self._updates.correct(by_tree)
             for k in each(len(x)) if may_differ else ():
                 x[k] = Select(self._is_coupled, x[k], by_tree[k])
 
@@ -160,19 +170,26 @@ class Hessian:
         for space in self._if_coupled():
             joint_space.add_body_stiffness(space, self.axes, K, *ends, self._H)
 
-    def _has_coupling(self) -> Condition:
-        """Whether H lacks the tree's sparsity. It is a constant if the model decides it."""
+    def _choose_method(self) -> tuple[Condition, Scalar]:
+        """Whether H needs `joint_space`, and otherwise its number of rank-one updates.
+
+        Each is a constant if the model decides it.
+        """
         groups = [group for group in self.problem.groups if not group.is_in_tree]
         has_mimics = not articulated.applies_to(self.soft.tree)
         if has_mimics or not all(group.kind.may_be_inactive for group in groups):
-            return sp.true
+            return sp.true, 0
         if not groups:
-            return sp.false
-        is_coupled = zeros("is_coupled", 1).booleans
+            return sp.false, 0
+        count = zeros("count", 1)
         for group in groups:
+            updates = 1 if is_scalar_coupling(group) else MOST_UPDATES + 1
             for row in group.active(self.rows):
-                is_coupled[0] |= let(row.stiffness > 0)
-        return is_coupled[0]
+                count.add_at(0, Select(row.stiffness > 0, updates, 0))
+        is_coupled = let(count[0] > MOST_UPDATES)
+        if not any(map(is_scalar_coupling, groups)):
+            return is_coupled, 0
+        return is_coupled, let(Select(is_coupled, 0, count[0]))
 
     def _if_coupled(self) -> Iterator[JointSpace]:
         for _ in self._if_any(self._is_coupled):
@@ -186,9 +203,3 @@ class Hessian:
         if condition is not sp.false:
             with nullcontext() if condition is sp.true else branch(condition & self.is_wanted):
                 yield
-
-
-def inner(a: Array, b: Array) -> Scalar:
-    """a · b, as four independent sums that the processor can overlap."""
-    left, right = list(a), list(b)
-    return let(sp.Add(*(let(dot(left[n::4], right[n::4])) for n in range(4))))

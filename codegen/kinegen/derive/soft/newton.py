@@ -16,13 +16,13 @@ import math
 
 import sympy as sp
 
-from kinegen.derive.algebra.dense import vector
+from kinegen.derive.algebra.dense import inner, vector
 from kinegen.derive.algebra.vectors import dot
 from kinegen.derive.joints.base import Values
 from kinegen.derive.soft import laws
 from kinegen.derive.soft.kkt import divide_with_hard_rows, hard_residuals, solve_kkt
 from kinegen.derive.soft.line_search import difference, line_search
-from kinegen.derive.soft.linear import Hessian, divide_by_hessian, inner, times_mass
+from kinegen.derive.soft.linear import Hessian, divide_by_hessian, times_mass
 from kinegen.derive.soft.rows import Constraint
 from kinegen.derive.soft.system import Axes, Inertias, Numbers, PerRowOut, SoftSystem
 from kinegen.derive.tree.signatures import Rates, RatesOut
