@@ -77,14 +77,14 @@ class _LinearizedCone(LinearizedLaw):
     g = (-1, μh), and P keeps the tangential part.
     """
 
-    def __init__(self, z: Values, mu: Scalar) -> None:
-        T, inverse = _length(z[1:])
+    def __init__(self, z: Values, mu: Scalar, T: Scalar, inverse: Scalar) -> None:
         depth = let(mu * T - z[0])
         presses, slides = let(depth > 0), let(mu * z[0] + T > 0)
         self._mu, self._h = mu, [let(x * inverse) for x in z[1:]]
         self._sticking = let(Select(presses & ~slides, 1, 0))
-        self._sliding = let(Select(presses & slides, let(1 / let(1 + mu**2)), 0))
-        self._curvature = let(let(self._sliding * depth) * let(mu * inverse))
+        is_sliding, scale = let(presses & slides), let(1 / let(1 + mu**2))
+        self._sliding = let(Select(is_sliding, scale, 0))
+        self._curvature = let(Select(is_sliding, depth * let(scale * mu * inverse), 0))
         span = range(len(z))
         rows = [self.times_D([int(i == j) for j in span]) for i in span]
         super().__init__([[rows[min(i, j)][max(i, j)] for j in span] for i in span], [0] * len(z))
@@ -100,16 +100,42 @@ class _LinearizedCone(LinearizedLaw):
 
 def ellipse(z: Values, mu: Scalar) -> LinearizedLaw:
     """With T = |z₁…|: s = 0 if it separates, |z|²/2 if it sticks, else (μT - z₀)² / 2(1 + μ²)."""
-    return _LinearizedCone(z, mu)
+    return _LinearizedCone(z, mu, *_length(z[1:]))
 
 
-def cone_force(y: Values, mu: Scalar, r_normal: Scalar = 0, r_tangent: Scalar = 0) -> list[Scalar]:
-    """The force f of an elliptic cone at z = y + r f, for a diagonal r."""
-    T, inverse = _length(y[1:])
-    normal_scale, tangent_scale = let(1 + r_normal), let(1 + r_tangent)
-    if_stuck = let(-y[0] * let(1 / normal_scale))
-    if_sliding = let(let(mu * T - y[0]) * let(1 / let(normal_scale + let(mu**2) * tangent_scale)))
-    normal = clipped(clipped(if_sliding, if_stuck, math.inf), 0, math.inf)
+def normalized(z: Values) -> list[Scalar]:
+    """z / T, or z if T is zero. An elliptic cone's D is the same there."""
+    _, inverse = _length(z[1:])
+    return [let(x * inverse) for x in z]
+
+
+def normalized_ellipse(z: Values, mu: Scalar) -> LinearizedLaw:
+    """As `ellipse`, at a `normalized` z. It does not wait for a square root and a division."""
+    return _LinearizedCone(z, mu, let(dot(z[1:], z[1:])), 1)
+
+
+def cone_force(z: Values, mu: Scalar) -> list[Scalar]:
+    """f(z) of an elliptic cone."""
+    T, inverse = _length(z[1:])
+    normal = _normal_force(z[0], T, mu, 0, 0)
     bound = let(mu * normal)
-    scale = let(Select(bound * tangent_scale > T, let(1 / tangent_scale), bound * inverse))
-    return [normal, *(let(-scale * x) for x in y[1:])]
+    scale = let(Select(bound > T, 1, bound * inverse))
+    return [normal, *(let(-scale * x) for x in z[1:])]
+
+
+def relaxed_cone_point(y: Values, mu: Scalar, r_normal: Scalar, r_tangent: Scalar) -> list[Scalar]:
+    """The solution of z = y + r f(z) for an elliptic cone and a diagonal r, `normalized`."""
+    T, inverse = _length(y[1:])
+    normal = _normal_force(y[0], T, mu, r_normal, r_tangent)
+    if_stuck = let(T * let(1 / let(1 + r_tangent)))
+    slip = clipped(let(T - let(r_tangent * mu) * normal), if_stuck, math.inf)
+    along_normal = let((y[0] + r_normal * normal) / let(Select(slip > 0, slip, 1)))
+    return [along_normal, *(let(x * inverse) for x in y[1:])]
+
+
+def _normal_force(y0: Scalar, T: Scalar, mu: Scalar, r_normal: Scalar, r_tangent: Scalar) -> Scalar:
+    """f₀ at z = y + r f(z), where T = |y₁…|."""
+    normal_scale, tangent_scale = let(1 + r_normal), let(1 + r_tangent)
+    if_stuck = let(-y0 * let(1 / normal_scale))
+    if_sliding = let(let(mu * T - y0) * let(1 / let(normal_scale + let(mu**2) * tangent_scale)))
+    return clipped(clipped(if_sliding, if_stuck, math.inf), 0, math.inf)

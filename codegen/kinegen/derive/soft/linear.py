@@ -8,7 +8,7 @@ that its own rows call for, whatever its neighbours take.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from typing import Annotated
@@ -99,7 +99,11 @@ class Hessian:
             pass
         return self
 
-    def factoring(self, points: Array) -> Iterator[tuple[Constraint, LinearizedLaw]]:
+    def factoring(
+        self,
+        points: Array,
+        law_at: Callable[[Constraint, Array], LinearizedLaw] = Constraint.law_at,
+    ) -> Iterator[tuple[Constraint, LinearizedLaw]]:
         """As `factor`. It yields each active constraint and its law, so that the caller can share
         those loops.
         """
@@ -115,14 +119,14 @@ class Hessian:
                 for body_pair in group.body_pairs(self.rows):
                     K = zeros("K", len(UPPER))
                     for row in self.wanted(body_pair):
-                        yield row, (law := row.law_at(row.part_of(points)))
+                        yield row, (law := law_at(row, row.part_of(points)))
                         K.add(row.hessian(law))
                     trace = let(sum(K[n] for n, (i, j) in enumerate(UPPER) if i == j))
                     with branch(self.is_wanted & (trace > 0)):
                         self._add_stiffness(K, body_pair.ends, body_pair.shift)
                 continue
             for row in group.active(self.rows):
-                yield row, (law := row.law_at(row.part_of(points)))
+                yield row, (law := law_at(row, row.part_of(points)))
                 if group.is_in_tree:
                     diagonal.add_at(row.ends[0], *row.hessian(law))
                     continue

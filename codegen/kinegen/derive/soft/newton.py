@@ -65,7 +65,8 @@ def _newton_step(H: Hessian, residual: Array, z: Array, points: Array, step: Arr
     their forces, so that R Δa = -z.
     """
     step.copy_from(residual)
-    forces = ((row, law.force([*row.part_of(z)])) for row, law in H.factoring(points))
+    linearized = H.factoring(points, Constraint.law_at_point)
+    forces = ((row, law.force([*row.part_of(z)])) for row, law in linearized)
     H.soft.add_forces(H.name, H.axes, step, forces)
     if errors := H.problem.hard_part(z):
         divide_with_hard_rows(H, step, vector("errors", len(errors), lambda s: -errors[s]))
@@ -139,8 +140,9 @@ def _minimize(H: Hessian, efforts: Array, a: Array, z: Array) -> None:
     z0, points = (scratch(name, constraints.row_count) for name in ("z0", "points"))
     has_stiff_row = zeros("has_stiff_row", 1).booleans
     for row in constraints.active(rows):
-        for start in z0, points, z:
-            row.part_of(start).write(-a_ref for a_ref in row.reference)
+        start = [-a_ref for a_ref in row.reference]
+        for per_row, values in (z0, start), (z, start), (points, row.point(start)):
+            row.part_of(per_row).write(values)
         has_stiff_row[0] |= _is_stiff(row)
     for s, c, _ in constraints.hard_rows(rows):
         constraints.hard_part(z0)[s] = -c
@@ -163,7 +165,7 @@ def _minimize(H: Hessian, efforts: Array, a: Array, z: Array) -> None:
         is_newton, is_off = corrects[0], zeros("is_off", 1).booleans
         for row in H.wanted(constraints.active(rows)):
             end = [let(x + dx) for x, dx in zip(row.part_of(z0), row.times_J(motion), strict=True)]
-            linearized = row.law_at(row.part_of(points)).force(end)
+            linearized = row.law_at_point(row.part_of(points)).force(end)
             is_off[0] |= let(row.stiffness * _excess(row, end, linearized, multiple) > 0)
             row.part_of(z).write(end)
             row.part_of(points).write(_next_point(row, end, linearized, H.soft.scene.impratio))
@@ -186,7 +188,7 @@ def _minimize(H: Hessian, efforts: Array, a: Array, z: Array) -> None:
                 residual.add_at(k, -t[0] * M_step[k])
             for row in constraints.active(rows):
                 row.part_of(z0).add(t[0] * dz for dz in difference(row, z0, z))
-                choices = zip(row.part_of(z0), row.part_of(points), strict=True)
+                choices = zip(row.point([*row.part_of(z0)]), row.part_of(points), strict=True)
                 row.part_of(points).write(Select(moves, *choice) for choice in choices)
             hard = constraints.hard_part(z0)
             hard.write(Select(moves, 0, error) for error in hard)
@@ -236,8 +238,7 @@ def _next_point(row: Constraint, z: Values, linearized: Values, impratio: float)
     if row.kind.law is laws.ellipse:
         ratios = [let(r / max(impratio, 1))] + [r] * (len(z) - 1)
         ys = [let(x - ratio * f) for x, ratio, f in zip(z, ratios, linearized, strict=True)]
-        force = laws.cone_force(ys, row.coefficient, *ratios[:2])
-        return [y + ratio * f for y, ratio, f in zip(ys, ratios, force, strict=True)]
+        return laws.relaxed_cone_point(ys, row.coefficient, *ratios[:2])
     return z
 
 

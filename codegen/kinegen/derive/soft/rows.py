@@ -19,7 +19,8 @@ import numpy as np
 from kinegen.derive.algebra.spatial import Force, Motion
 from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.joints.base import Values
-from kinegen.derive.soft.laws import Law, LinearizedLaw, cone_force, ellipse
+from kinegen.derive.soft import laws
+from kinegen.derive.soft.laws import Law, LinearizedLaw
 from kinegen.program.arrays import Array, Table
 from kinegen.program.operands import Condition, Index, Scalar
 from kinegen.program.recorder import let, loop, note, unless
@@ -188,10 +189,18 @@ class Constraint:
     def law_at(self, z: Array | Values) -> LinearizedLaw:
         return self.kind.law(list(z), self.coefficient)
 
+    def point(self, z: Values) -> Values:
+        """A point with the same linearisation as z, in the form that `law_at_point` takes."""
+        return laws.normalized(z) if self.kind.law is laws.ellipse else z
+
+    def law_at_point(self, point: Array) -> LinearizedLaw:
+        law = laws.normalized_ellipse if self.kind.law is laws.ellipse else self.kind.law
+        return law(list(point), self.coefficient)
+
     def force(self, z: Values) -> list[Scalar]:
         """f(z), per unit of stiffness."""
-        if self.kind.law is ellipse:
-            return cone_force(z, self.coefficient)
+        if self.kind.law is laws.ellipse:
+            return laws.cone_force(z, self.coefficient)
         return self.law_at(z).force(z)
 
     def times_J(self, x: JointAndBodyVector) -> list[Scalar]:
