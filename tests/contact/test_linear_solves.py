@@ -47,7 +47,10 @@ def test_blocks_with_fill_in_solve_as_numpy_does_whatever_the_other_lanes_hold(t
 
 @cache
 def crab(*, has_mimics):
-    """A floating body with a short arm, a long one, and a loose ball. Any two can touch."""
+    """A floating body with a short arm, a long one, and a loose ball. Any two can touch.
+
+    The long arm has no friction with itself or the body, so those contacts are scalar rows.
+    """
     model = kg.Model("crab")
     model.add(kg.StepOptions(cone="elliptic" if has_mimics else "pyramidal", impratio=4))
     model.add(kg.Shape(kg.GROUND, "plane", xyz=-0.3 * Z))
@@ -55,7 +58,8 @@ def crab(*, has_mimics):
     def add_ball(name, kind, parent, **joint):
         link = model.add_link(name, mass=0.5, com=0.02 * Y, inertia=(2e-3, 3e-3, 4e-3))
         model.add_joint(name, kind, parent, link, **joint)
-        model.add(kg.Shape(link, "sphere", 0.06, xyz=0.03 * X, friction=0.6))
+        condim = 1 if name.startswith(("long", "body")) else 3
+        model.add(kg.Shape(link, "sphere", 0.06, xyz=0.03 * X, friction=0.6, condim=condim))
 
     add_ball("body", "floating", kg.GROUND)
     add_ball("ball", "floating", kg.GROUND)
@@ -87,7 +91,7 @@ def states(robot, rng, count):
 @pytest.mark.parametrize("has_mimics", [False, True])
 def test_steps_with_rows_between_branches_are_the_references(has_mimics, rng):
     model, robot = crab(has_mimics=has_mimics)
-    reference, (q, qd) = FlexibleReference(model), states(robot, rng, 16)
+    reference, (q, qd) = FlexibleReference(model), states(robot, rng, 48)
     method, inputs = (
         "semi_implicit_euler",
         (np.zeros(robot.generalized_count), np.zeros(0), np.array(DT)),

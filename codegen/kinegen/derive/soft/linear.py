@@ -16,12 +16,11 @@ from typing import Annotated
 import sympy as sp
 
 from kinegen.derive.rigid import articulated
-from kinegen.derive.soft import joint_space
+from kinegen.derive.soft import joint_space, low_rank
 from kinegen.derive.soft.columns import UPPER, Columns
 from kinegen.derive.soft.contact_rows import ContactGroup
 from kinegen.derive.soft.joint_space import JointSpace
 from kinegen.derive.soft.laws import LinearizedLaw
-from kinegen.derive.soft.low_rank import MOST_UPDATES, RankOneUpdates, is_scalar_coupling
 from kinegen.derive.soft.rows import Constraint
 from kinegen.derive.soft.system import Axes, Inertias, Numbers, PerRow, SoftSystem
 from kinegen.derive.tree.signatures import Rates, RatesOut
@@ -91,7 +90,7 @@ class Hessian:
             joint_space.mass_entries(space, axes, inertias, self._M)
         self._updates = None
         if update_count != 0:
-            self._updates = RankOneUpdates(soft, problem, axes, rows, update_count)
+            self._updates = low_rank.RankOneUpdates(soft, problem, axes, rows, update_count)
 
     def factor(self, points: Array) -> Hessian:
         """Assemble and factor H, with D linearised at `points`."""
@@ -187,11 +186,10 @@ class Hessian:
             return sp.false, 0
         count = zeros("count", 1)
         for group in groups:
-            updates = 1 if is_scalar_coupling(group) else MOST_UPDATES + 1
             for row in group.active(self.rows):
-                count.add_at(0, Select(row.stiffness > 0, updates, 0))
-        is_coupled = let(count[0] > MOST_UPDATES)
-        if not any(map(is_scalar_coupling, groups)):
+                count.add_at(0, low_rank.updates_for(row))
+        is_coupled = let(count[0] > low_rank.MOST_UPDATES)
+        if not any(map(low_rank.is_scalar_coupling, groups)):
             return is_coupled, 0
         return is_coupled, let(Select(is_coupled, 0, count[0]))
 

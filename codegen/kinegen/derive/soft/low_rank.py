@@ -20,10 +20,19 @@ from kinegen.program.recorder import branch, broadcast, let, loop, note
 
 #: Each update costs one more solve. With more rows than this, factoring H by blocks is quicker.
 MOST_UPDATES = 4
+#: An update's force has a relative error of round-off times the square of the row's stiffness
+#: ratio. Stiffer rows than this are factored, which leaves only its first power.
+_MOST_STIFFNESS_RATIO = 100
 
 
 def is_scalar_coupling(group: Group) -> bool:
     return not group.is_in_tree and group.kind.dimension == 1
+
+
+def updates_for(row: Constraint) -> Scalar:
+    """1 for an active row between branches, or more than `MOST_UPDATES` if it cannot be one."""
+    is_update = is_scalar_coupling(row.group) and row.stiffness_ratio < _MOST_STIFFNESS_RATIO
+    return Select(row.stiffness > 0, Select(is_update, 1, MOST_UPDATES + 1), 0)
 
 
 class RankOneUpdates:
