@@ -174,7 +174,7 @@ int arm_kinetic_energy(
 int arm_mass_matrix(
     const arm_context *context, const double *q, double *out);
 
-/* The generalized forces of connectors, friction and elasticity.
+/* The generalized forces of connectors, friction, elasticity and the fluid.
  * q[3], qd[3], out[3] */
 int arm_passive_forces(
     const arm_context *context, const double *q, const double *qd, double *out);

@@ -2,7 +2,7 @@
  * Options: double precision. */
 #include "kernels.h"
 
-/* The generalized forces of connectors, friction and elasticity.
+/* The generalized forces of connectors, friction, elasticity and the fluid.
  * Cost: 0 operations. */
 KG_NOINLINE int KERNEL(passive_forces)(
     const real *restrict settings, const real *restrict q, const real *restrict qd,

@@ -261,8 +261,38 @@ static inline real kg_tanh(real x) { KG_EACH_LANE(KG_MATH(tanh)(KG_LANE(x))); }
 static inline real kg_exp(real x) { KG_EACH_LANE(KG_MATH(exp)(KG_LANE(x))); }
 static inline real kg_log(real x) { KG_EACH_LANE(KG_MATH(log)(KG_LANE(x))); }
 static inline real kg_floor(real x) { KG_EACH_LANE(KG_MATH(floor)(KG_LANE(x))); }
-static inline real kg_atan2(real x, real y) { KG_EACH_LANE(KG_MATH(atan2)(KG_LANE(x), KG_LANE(y))); }
 static inline real kg_pow(real x, real y) { KG_EACH_LANE(KG_MATH(pow)(KG_LANE(x), KG_LANE(y))); }
+static inline real kg_atan2_libm(real y, real x) { KG_EACH_LANE(KG_MATH(atan2)(KG_LANE(y), KG_LANE(x))); }
+
+#ifdef KG_LANES
+/* Without a branch, to 5e-16 absolute. Within an octant, the angle is atan t or pi / 4 + atan t
+ * with |t| <= tan(pi / 8), and the polynomial is a Chebyshev fit in t^2. */
+static inline real kg_atan2(real y, real x)
+{
+    const real across = kg_abs(x), up = kg_abs(y), sum = across + up;
+    const real less = kg_min(across, up), more = kg_max(across, up);
+    const kg_bool is_diagonal = less > more * 0.41421356;
+    const real t = kg_select(is_diagonal, less - more, less) / kg_select(is_diagonal, sum, more);
+    const real z = t * t, z2 = z * z;
+    const real z4 = z2 * z2;
+    const real series = (-0.3333333333333325 + 0.19999999999898274 * z)
+        + z2 * (-0.14285714266073962 + 0.11111109635062964 * z)
+        + z4 * ((-0.09090852509603123 + 0.07691054298962265 * z)
+                + z2 * (-0.06649604617089785 + 0.05736276504305233 * z)
+                + z4 * (-0.04483151242111318 + 0.022748017702417335 * z));
+    const scalar pi = 3.141592653589793;
+    real angle = t + t * z * series;
+    angle = kg_select(is_diagonal, pi / 4 + angle, angle);
+    angle = kg_select(up > across, pi / 2 - angle, angle);
+    angle = kg_select(x < KG_REAL(0), pi - angle, angle);
+    angle = (real)((kg_bool)angle | ((kg_bool)y ^ (kg_bool)up)); /* The sign of y. */
+    /* Two zeros, NaN and huge numbers go to the C library. */
+    const kg_bool is_usual = (sum > KG_REAL(0)) & (sum < KG_REAL(1e30));
+    return kg_all(is_usual) ? angle : kg_select(is_usual, angle, kg_atan2_libm(y, x));
+}
+#else
+#define kg_atan2 kg_atan2_libm
+#endif
 
 static inline real kg_sin_libm(real x) { KG_EACH_LANE(KG_MATH(sin)(KG_LANE(x))); }
 static inline real kg_cos_libm(real x) { KG_EACH_LANE(KG_MATH(cos)(KG_LANE(x))); }

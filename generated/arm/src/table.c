@@ -231,7 +231,7 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "20eb03bc47e42ac13c7a624308b6b0f3",
+    .content = "341b2c9fe383a8214c7f003d70fb2152",
     .count = 28,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

@@ -173,7 +173,7 @@ int hopper_kinetic_energy(
 int hopper_mass_matrix(
     const hopper_context *context, const double *q, double *out);
 
-/* The generalized forces of connectors, friction and elasticity.
+/* The generalized forces of connectors, friction, elasticity and the fluid.
  * q[9], qd[8], out[8] */
 int hopper_passive_forces(
     const hopper_context *context, const double *q, const double *qd, double *out);

@@ -33,6 +33,7 @@ enum {
     KG_AUX = 15, /* first-order states */
     KG_PARAMETERS = 15, /* run-time parameters */
     KG_TIME = 15, /* the time in seconds */
+    KG_MOCAP = 15, /* poses of the mocap bodies */
 };
 
 /* Each body's mass, first moment and inertia tensor, in its own frame. */

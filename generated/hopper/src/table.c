@@ -231,7 +231,7 @@ extern const kinegen_function hopper_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "e95152f397e1ffe921e685d90bb720a1",
+    .content = "395ca12827bf8a3402a79252a4842fee",
     .count = 28,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,
