@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+import sympy as sp
+
 from kinegen.derive.algebra.spatial import Force, Motion
 from kinegen.derive.algebra.vectors import Matrix, Vector
 from kinegen.derive.sensors.rays import Ray, chord, contains
@@ -62,6 +64,12 @@ class SensedContacts:
     @cached_property
     def margins(self) -> Table:
         return Table("sensed_pair_margin", "Of each pair.", [pair.margin for pair in self.pairs])
+
+    @cached_property
+    def scene_order(self) -> Table:
+        numbers = {id(pair): n for n, pair in enumerate(self.state.scene.pairs)}
+        own = [numbers[id(pair)] for pair in self.pairs]
+        return Table("sensed_pair_order", "Each pair's number in the scene.", own)
 
     def relative_velocity(self, contact: Contact) -> Motion:
         """Of the second shape to the first, at the point."""
@@ -132,12 +140,18 @@ class _Matches:
         return let(match.contact.residual + self.sensed.margins.gather(match.contact.pair))
 
     def rank(self, match: _Match) -> Scalar:
-        """How many matches come before it, by distance or by force. Ties go by slot."""
-        own, rank = self._key(match), zeros("rank", 1)
+        """How many matches come before it. Ties go by the scene's order of pairs, then by slot."""
+        own, rank = self._keys(match), zeros("rank", 1)
         for other in self:
-            key, is_earlier = self._key(other), broadcast(other.slot) < broadcast(match.slot)
-            rank.add_at(0, Select((key < own) | (is_earlier & (key <= own)), other.sign**2, 0))
+            is_earlier = sp.false
+            for a, b in reversed([*zip(self._keys(other), own, strict=True)]):
+                is_earlier = let((a < b) | ((a <= b) & is_earlier))
+            rank.add_at(0, Select(is_earlier, other.sign**2, 0))
         return rank[0]
+
+    def _keys(self, match: _Match) -> list[Scalar]:
+        ties = [self.sensed.scene_order.gather(match.contact.pair), broadcast(match.slot)]
+        return ties if self.sensor.reduce == "none" else [self._key(match), *ties]
 
     def _key(self, match: _Match) -> Scalar:
         if self.sensor.reduce == "mindist":
@@ -176,7 +190,7 @@ def write_contacts(
         count = zeros("match_count", 1)
         for match in matches:
             if sensor.data != ("found",):
-                place = count[0] if sensor.reduce == "none" else matches.rank(match)
+                place = matches.rank(match)
                 data = [x for name in sensor.data for x in matches.datum(match, name)]
                 slots.scatter(Select(match.sign**2 > 0.25, place, -1), data)
             count.add_at(0, match.sign**2)
