@@ -58,6 +58,7 @@ HEADLINES = [
         "^64",
     ),
     ("One rollout of those", "MuJoCo", "scene_rollouts", "^one"),
+    ("An environment's step with sensors, 256 rows", "MuJoCo", "environment_steps", "^256 rows$"),
     ("Dynamics and its gradient in JAX", "the faster of MJX and frax", "jax_calls", ""),
     ("Inverse kinematics", "OptIK", "inverse_kinematics", ""),
     ("RK4 steps of a chain with a spring", "Exudyn", "spring_chain", ""),

@@ -142,7 +142,7 @@ def _drag_and_lift(solid: Ellipsoid, v: Vector) -> Vector:
     A = let(max(areas) * let(sp.sqrt(let(n_squared * let(1 / facing)))))
     drag = let(C.blunt_drag * A + C.slender_drag * (max(areas) - A))
     circulation: Vector = n.cross(v) * let(C.kutta_lift * A * let(facing * inverse))
-    return circulation.cross(v) - v * (drag * speed)
+    return Vector(circulation.cross(v) - v * (drag * speed))
 
 
 def _angular_drag(solid: Ellipsoid, w: Vector) -> Vector:
@@ -153,7 +153,7 @@ def _angular_drag(solid: Ellipsoid, w: Vector) -> Vector:
     if not (largest := float(np.abs(c).max())):
         return Vector()
     norm, _ = _speed_and_heading(_scaled((c / largest).tolist(), w))
-    return w * let(-largest * norm)
+    return Vector(w * let(-largest * norm))
 
 
 def _speed_and_heading(v: Vector) -> tuple[Scalar, Vector]:

@@ -17,7 +17,7 @@ def fluid(source: Compiled) -> Iterator[Fluid]:
     m, opt = source.m, source.m.opt
     if not (opt.density or opt.viscosity) or not (source.has("spring") or source.has("damper")):
         return
-    shaped = np.flatnonzero((m.geom_fluid[:, 0] > 0) & (m.geom_bodyid > 0))
+    shaped = np.flatnonzero((m.geom_fluid[:, 0] > 0) & (m.geom_bodyid > 0)).tolist()
     axes = (placement(ZERO, None, xyzw(turn)).rotation for turn in m.body_iquat[1:])
     yield Fluid(
         density=opt.density,

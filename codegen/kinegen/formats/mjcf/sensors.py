@@ -118,7 +118,7 @@ def _on_transmission(source: Compiled, kind: str, noun: str, n: int) -> Callable
         return partial(sensors.ActuatorSensor, quantity, on_it)
     joint = source.joints[n] if noun == "joint" else tendon(source, n)
     if "limit" in kind:
-        earlier = np.flatnonzero(m.tendon_limited[:n]) if noun == "tendon" else ()
+        earlier = np.flatnonzero(m.tendon_limited[:n]).tolist() if noun == "tendon" else ()
         number = sum(tendon(source, t) == joint for t in earlier)
         return partial(sensors.LimitSensor, quantity, joint, number)
     return partial(sensors.JointSensor, "actfrc" if quantity == "frc" else quantity, joint)

@@ -65,8 +65,10 @@ class Fluid(SceneItem):
         for name, link in layout.links.items():
             if not (link.mass or link.variables):
                 continue
-            own = [ellipsoid for ellipsoid in self.ellipsoids if ellipsoid.link == name]
-            yield from own or [InertiaBox(name, self.axes.get(name) or _axes_of(link.inertia))]
+            if own := [ellipsoid for ellipsoid in self.ellipsoids if ellipsoid.link == name]:
+                yield from own
+            else:
+                yield InertiaBox(name, self.axes.get(name) or _axes_of(link.inertia))
 
 
 def fluid_of(assembly: Assembly) -> Fluid | None:

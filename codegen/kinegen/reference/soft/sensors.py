@@ -115,7 +115,7 @@ class _Readings(SensedState):
             joint = self.reference.scope.joints[given]
             position = joint_coordinates(self.reference.layout, joint, self.q)[0]
             if joint.has_quaternion:
-                return joint.xyzw(position)
+                return np.asarray(joint.xyzw(position))
             half = (position[0] - joint.neutral[0]) / 2
             return np.append(np.sin(half) * np.array(joint.axis), np.cos(half))
 
