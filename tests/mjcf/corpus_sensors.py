@@ -78,3 +78,12 @@ def test_with_a_hard_constraint_and_a_locked_joint_and_without_the_soft_solver()
     assert "force" not in kg.build(model).sensor_slices
     report = verify_families(model, ["sensed_step_semi_implicit_euler"])
     assert report, report
+
+
+def test_the_reference_lists_the_points_of_a_pair_in_the_same_order():
+    model = kg.Model.from_mjcf("""<mujoco><worldbody><geom type="plane" size="1 1 1"/>
+      <body pos="0 0 0.1"><freejoint/><geom type="box" size="0.1 0.1 0.1"/>
+        <geom type="capsule" size="0.1 0.1" pos="0.3 0 0" euler="90 0 0"/></body></worldbody>
+      <sensor><contact num="3" data="found force pos"/></sensor></mujoco>""")
+    report = verify_families(model, ["sensed_step_semi_implicit_euler"])
+    assert report, report

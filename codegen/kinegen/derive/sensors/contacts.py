@@ -14,7 +14,7 @@ from kinegen.derive.sensors.rays import Ray, chord, contains
 from kinegen.derive.sensors.state import FrameTable, SensedState, link_numbers
 from kinegen.derive.soft.contact_forces import contact_wrenches
 from kinegen.derive.soft.contact_pool import Contact
-from kinegen.model.soft.sensor_layout import Entries, pair_signs
+from kinegen.model.soft.sensor_layout import Entries, pair_signs, sorting_direction
 from kinegen.model.soft.sensors import ContactSensor, TouchSensor
 from kinegen.program.arrays import Array, Table, scratch, zeros
 from kinegen.program.operands import Index, Scalar
@@ -66,10 +66,10 @@ class SensedContacts:
         return Table("sensed_pair_margin", "Of each pair.", [pair.margin for pair in self.pairs])
 
     @cached_property
-    def scene_order(self) -> Table:
+    def order(self) -> Table:
         numbers = {id(pair): n for n, pair in enumerate(self.state.scene.pairs)}
-        own = [numbers[id(pair)] for pair in self.pairs]
-        return Table("sensed_pair_order", "Each pair's number in the scene.", own)
+        own = [(numbers[id(pair)], *sorting_direction(pair)) for pair in self.pairs]
+        return Table("sensed_pair_order", "Each pair's number, and its points' direction.", own)
 
     def relative_velocity(self, contact: Contact) -> Motion:
         """Of the second shape to the first, at the point."""
@@ -140,7 +140,7 @@ class _Matches:
         return let(match.contact.residual + self.sensed.margins.gather(match.contact.pair))
 
     def rank(self, match: _Match) -> Scalar:
-        """How many matches come before it. Ties go by the scene's order of pairs, then by slot."""
+        """How many matches come before it. Ties go by the scene's order of pairs, then by point."""
         own, rank = self._keys(match), zeros("rank", 1)
         for other in self:
             is_earlier = sp.false
@@ -150,7 +150,8 @@ class _Matches:
         return rank[0]
 
     def _keys(self, match: _Match) -> list[Scalar]:
-        ties = [self.sensed.scene_order.gather(match.contact.pair), broadcast(match.slot)]
+        number, *direction = self.sensed.order.gather(match.contact.pair)
+        ties = [number, let(match.contact.point.dot(Vector(direction))), broadcast(match.slot)]
         return ties if self.sensor.reduce == "none" else [self._key(match), *ties]
 
     def _key(self, match: _Match) -> Scalar:

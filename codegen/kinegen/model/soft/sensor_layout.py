@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 from kinegen.model.items.assembly import Assembly, PermanentLoad
 from kinegen.model.items.connectors import Pair
 from kinegen.model.items.tendons import Tendon
-from kinegen.model.records import GROUND, Ground
+from kinegen.model.records import GROUND, ZERO, Ground, Triple
 from kinegen.model.soft.joint_items import SoftCoupling
 from kinegen.model.soft.model_items import GravityCompensation
 from kinegen.model.soft.scene import BallLimit, ContactPair, Geom, Limit, Scene
@@ -113,6 +114,15 @@ def limits_of(sensor: LimitSensor, scene: Scene) -> list[Limit | BallLimit]:
     """Its limit, unless that is disabled or its joint is locked."""
     limits: list[Limit | BallLimit] = [*scene.limits, *scene.ball_limits]
     return [limit for limit in limits if limit.joints == (sensor.joint,)][sensor.number :][:1]
+
+
+def sorting_direction(pair: ContactPair) -> Triple:
+    """A contact sensor lists a pair's points along this direction, which is no special one.
+
+    The ends of a capsule on a plane keep their order, which is MuJoCo's.
+    """
+    is_ordered = (pair.first.kind, pair.second.kind) == ("plane", "capsule")
+    return ZERO if is_ordered else (1.0, math.e, math.pi**2)
 
 
 def pair_signs(sensor: ContactSensor, pairs: list[ContactPair], scope: Scope) -> list[int]:

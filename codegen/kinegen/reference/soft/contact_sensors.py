@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kinegen.model.records import Matrix
-from kinegen.model.soft.sensor_layout import pair_signs
+from kinegen.model.soft.sensor_layout import pair_signs, sorting_direction
 from kinegen.model.soft.sensors import ContactSensor, TouchSensor
 from kinegen.reference.markers import Scene
 from kinegen.reference.soft import rays
@@ -26,6 +26,10 @@ def touch(sensor: TouchSensor, contacts: Sequence[SolvedContact], state: Scene) 
 
 def contact_slots(sensor: ContactSensor, contacts: Sequence[SolvedContact], state: Scene) -> Matrix:
     """Without a reduction, they are in the order of the scene's pairs."""
+    numbers = {id(x.pair): n for n, x in enumerate(contacts)}
+    contacts = sorted(
+        contacts, key=lambda x: (numbers[id(x.pair)], x.contact.point @ sorting_direction(x.pair))
+    )
     signs = pair_signs(sensor, [x.pair for x in contacts], state.scope)
     zone = sensor.zone and Placed.of(sensor.zone, state.links)
     matches = [
