@@ -54,7 +54,13 @@ def test_a_sphere_beyond_the_field(spheres, centre):
 
 
 def test_derivatives(spheres, rng):
-    for field, depth in ("rough", 0.01), ("rough", 0.08), ("stairs", 0.02), ("fine", 0.002):
+    for field, depth in (
+        ("rough", 0.01),
+        ("rough", 0.08),
+        ("stairs", 0.02),
+        ("fine", 0.002),
+        ("thin", 0.06),
+    ):
         cases = spheres.resting("sphere", field, rng, 10, depth=depth)
         forward, reverse = derivative_errors(spheres, "sphere", cases, rng)
         assert forward.max() < 1e-7
@@ -78,6 +84,15 @@ def test_boxes(boxes, field, tilt, rng):
     ours = boxes.ours("box", cases)
     assert np.mean(differences(ours, boxes.mujoco("box", cases)) < 1e-4) >= 0.9
     assert differences(ours[:4], boxes.reference("box", cases[:4])).max() < 1e-9
+
+
+def test_a_box_through_a_thin_field_touches_its_bottom_too(boxes, rng):
+    places = rng.uniform(-1, 1, (30, 3)) * (0.2, 0.2, 0.035)
+    cases = np.array([case_of("thin", rotation(rng.normal(0, 0.15, 3)), p) for p in places])
+    ours = boxes.ours("box", cases)
+    assert sum((found[:, 6] == -1).any() for found in ours) >= 5
+    assert np.mean(differences(ours, boxes.mujoco("box", cases)) < 1e-4) >= 0.9
+    assert differences(ours[:6], boxes.reference("box", cases[:6])).max() < 1e-9
 
 
 def test_a_box_on_many_cells_keeps_fifty_contacts_that_span_it(boxes):

@@ -44,14 +44,17 @@ FIELDS = {
     "flat": ((0.25, 0.25), np.full((5, 5), 0.1)),
     "stairs": ((0.3, 0.2), np.tile(0.125 + np.arange(13) // 4 / 16, (4, 1))),
     "fine": ((0.12, 0.12), 0.1 + 2e-5 * _RANDOM((49, 49))),
+    "thin": ((0.4, 0.4), 0.01 * _RANDOM((5, 9))),
 }
-BASE = 0.1
+#: The thickness below height 0, where it is not 0.1.
+BASES = {"thin": 0.001}
 
 
 def mujoco_model(fields, bodies):
     """Each field is at the origin."""
     assets = "".join(
-        f'<hfield name="{name}" nrow="{len(z)}" ncol="{len(z[0])}" size="{x} {y} 1 {BASE}"/>'
+        f'<hfield name="{name}" nrow="{len(z)}" ncol="{len(z[0])}" '
+        f'size="{x} {y} 1 {BASES.get(name, 0.1)}"/>'
         for name, ((x, y), z) in fields.items()
     )
     geoms = "".join(f'<geom name="{name}" type="hfield" hfield="{name}"/>' for name in fields)

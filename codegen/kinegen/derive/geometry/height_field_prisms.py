@@ -93,6 +93,21 @@ class Grid:
             yield Triangle(column, row, let(2 * broadcast(half) - 1)), is_left
 
 
+class Cap(NamedTuple):
+    """The plane of a prism's top or bottom face."""
+
+    normal: Vector
+    point: Vector
+
+    def height(self, point: Vector) -> Scalar:
+        """The signed distance from it."""
+        return let(self.normal.dot(point - self.point))
+
+    def foot(self, point: Vector) -> Vector:
+        """The orthogonal projection on it."""
+        return Vector(point - self.normal * self.height(point)).bound()
+
+
 class Prism:
     """The solid below a triangle. Its corners run counterclockwise, with the right angle second.
 
@@ -138,9 +153,13 @@ class Prism:
         upward = self.upward
         return Vector(upward * (1 / sp.sqrt(let(upward.dot(upward))))).bound()
 
-    def height(self, point: Vector) -> Scalar:
-        """The signed distance from the plane of the top."""
-        return let(self.normal.dot(point - self.corners[1]))
+    @property
+    def top(self) -> Cap:
+        return Cap(self.normal, self.corners[1])
+
+    @property
+    def bottom(self) -> Cap:
+        return Cap(-Vector.unit(2), Vector((0, 0, self.grid.lower[2])))
 
     def outside(self, point: Vector) -> list[Scalar]:
         """The signed distance from the plane of each wall."""
@@ -151,10 +170,6 @@ class Prism:
     def covers(self, point: Vector, tolerance: Scalar = 0) -> Condition:
         """Whether a point is within the three walls."""
         return let(sp.Max(*self.outside(point), evaluate=False) <= tolerance)
-
-    def foot(self, point: Vector) -> Vector:
-        """Its orthogonal projection on the plane of the top."""
-        return Vector(point - self.normal * self.height(point)).bound()
 
     def neighbours(self) -> Iterator[tuple[Condition, Scalar]]:
         """For each wall: whether a prism is behind it, and how much more steeply that one rises.

@@ -53,9 +53,9 @@ def support(shape: PlacedShape, direction: Vector, where: Condition) -> Support:
 def _sphere_contact(prism: Prism, centre: Vector, radius: Scalar, where: Condition) -> LocalContact:
     note("A centre above the prism is nearest to its top.")
     offset = _from_edges(prism.corners, prism.edges, centre)
-    is_over_face = prism.covers(prism.foot(centre), _OVER_FACE * radius)
+    is_over_face = prism.covers(prism.top.foot(centre), _OVER_FACE * radius)
     n = select(is_over_face, prism.normal, normalized_or(prism.normal, offset, radius))
-    found = stored("nearest", [Select(is_over_face, prism.height(centre), n.dot(offset)), *n])
+    found = stored("nearest", [Select(is_over_face, prism.top.height(centre), n.dot(offset)), *n])
     with unless(~where | (centre[2] > prism.highest), is_rare=True):
         note("A lower one is nearest to a wall or the bottom, or is inside.")
         is_low, *nearest = _below_top(prism, centre, radius)
@@ -72,11 +72,11 @@ def _below_top(prism: Prism, centre: Vector, radius: Scalar) -> list[Scalar]:
 
     is_within, below = prism.covers(centre), let(prism.grid.lower[2] - centre[2])
     aside = _from_edges([*map(flat, prism.corners)], [*map(flat, prism.edges)], flat(centre))
-    is_low = let(prism.height(centre - select(is_within, Vector(), aside)) < 0)
+    is_low = let(prism.top.height(centre - select(is_within, Vector(), aside)) < 0)
     offset = aside - Vector.unit(2) * sp.Max(below, 0)
     beside = normalized_or(prism.normal, offset, radius)
 
-    separation, face = argmax([prism.height(centre), below, *prism.outside(centre)])
+    separation, face = argmax([prism.top.height(centre), below, *prism.outside(centre)])
     n = face.vector([prism.normal, -Vector.unit(2), *prism.walls])
     return [is_low, *select(is_within, [separation, *n], [beside.dot(offset), *beside])]
 

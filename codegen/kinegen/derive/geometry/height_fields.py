@@ -27,7 +27,6 @@ from kinegen.derive.geometry.height_field_candidates import (
 from kinegen.derive.geometry.height_field_prisms import Grid, HeightFields, Prism, Triangle
 from kinegen.derive.geometry.height_field_seams import Outer, Seams
 from kinegen.derive.geometry.height_field_shapes import Hit, hit, support
-from kinegen.derive.geometry.hulls import Support
 from kinegen.derive.geometry.points import (
     Collider,
     Colliders,
@@ -37,7 +36,7 @@ from kinegen.derive.geometry.points import (
     tangent_of,
     with_sign,
 )
-from kinegen.derive.geometry.prisms import use_top_face
+from kinegen.derive.geometry.prisms import use_cap
 from kinegen.derive.geometry.shapes import PlacedShape, Shapes
 from kinegen.model.soft.scene import ShapeKind
 from kinegen.program.adjoint import Adjoints
@@ -88,15 +87,16 @@ class _Pair:
         self.grid = grid = Grid(terrain.fields, field, size, origin)
         centred = Pose(pose.R, (pose.p - origin).bound())
         self._shape = terrain.shapes.placed(terrain.kind, shape, centred)
-        lower, upper = (
-            Vector(
-                support(self._shape, Vector.unit(i) * sign, self.is_near).point[i] for i in range(3)
-            )
+        least, greatest = (
+            [support(self._shape, Vector.unit(i) * sign, self.is_near) for i in range(3)]
             for sign in (-1, 1)
         )
-        ways_out = *(upper - grid.lower), grid.upper[0] - lower[0], grid.upper[1] - lower[1]
+        lower, upper = (Vector(x[i].point[i] for i in range(3)) for x in (least, greatest))
+        ways_out = (
+            x for i in range(2) for x in (upper[i] - grid.lower[i], grid.upper[i] - lower[i])
+        )
         way_out = let(sp.Min(*map(let, ways_out), evaluate=False))
-        self._seams = Seams(self._shape, self.radius, self.margin, way_out)
+        self._seams = Seams(self._shape, self.radius, self.margin, way_out, greatest[2])
         #: The shape's bounding box, with the margin.
         reach = Vector([self.margin] * 3)
         self.lower, self.upper = (lower - reach).bound(), (upper + reach).bound()
@@ -115,20 +115,20 @@ class _Pair:
         top = let(sp.Max(*(let(self._up.dot(x)) for x in prism.corners), evaluate=False))
         with branch(where := let(where & (prism.highest >= self.lower[2]) & (top >= self._floor))):
             lowest = support(shape, -prism.normal, where)
-            with branch(where := let(where & (prism.height(lowest.point) < margin))):
+            with branch(where := let(where & (prism.top.height(lowest.point) < margin))):
                 for found in hit(prism, shape, margin, where):
                     with branch(touches := let(where & (found.contact.distance < margin))):
                         yield _Found(found.contact, touches, is_hit=True)
-                        outer = self._seams.on_surface(prism, found.contact, lowest.point, touches)
+                        outer = self._seams.on_surface(prism, found.contact, lowest, touches)
                         with branch(outer.is_kept):
-                            yield from self._patch(found, outer, lowest)
+                            yield from self._patch(found, outer)
 
-    def _patch(self, found: Hit, outer: Outer, lowest: Support) -> Iterator[_Found]:
+    def _patch(self, found: Hit, outer: Outer) -> Iterator[_Found]:
         """The corners of the patch where flat parts meet, or else the one contact."""
         if not (found.features and self._has_patch):
             yield _Found(outer.contact, outer.is_kept)
             return
-        use_top_face(found.features, outer.has_moved, outer.contact.normal, self._shape, lowest)
+        use_cap(found.features, outer.has_moved, outer.contact.normal, self._shape, outer.vertex)
         for contact in found.features.patch(outer.is_kept, outer.contact):
             yield _Found(contact, let(outer.is_kept & (contact.distance < self.margin)))
 

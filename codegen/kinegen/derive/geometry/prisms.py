@@ -14,7 +14,8 @@ from kinegen.derive.geometry.points import select
 from kinegen.derive.geometry.shapes import PlacedShape
 from kinegen.program.arrays import Array, stored, zeros
 from kinegen.program.operands import Condition, Index, Scalar
-from kinegen.program.recorder import branch, broadcast
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import branch, broadcast, let
 from kinegen.program.routine import INDEX, In, Out, Routine, piecewise_constant
 
 
@@ -33,12 +34,12 @@ def prism_touch(
         yield ConvexContact(prisms, pair, is_near)
 
 
-def use_top_face(
-    touch: ConvexContact, where: Condition, normal: Vector, shape: PlacedShape, lowest: Support
+def use_cap(
+    touch: ConvexContact, where: Condition, normal: Vector, shape: PlacedShape, vertex: Scalar
 ) -> None:
-    """Have the patch start from the top face, of this normal, and the shape's lowest point."""
-    first = shape.shapes.prisms.hulls.first_of_prism
-    features = [*normal, *range(first, first + 3), *[lowest.vertex] * 3]
+    """Have the patch start from the top or bottom face of this normal, and a shape's vertex."""
+    first = let(shape.shapes.prisms.hulls.first_of_prism + Select(let(normal[2] < 0), 3, 0))
+    features = [*normal, *(first + k for k in range(3)), *[vertex] * 3]
     touch.features.write(select(where, features, touch.features))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _MOST_CONTACTS, _CAPACITY = 50, 512
 _PARALLEL, _LEVEL = 0.99999, 1e-5
 #: A point within this fraction of the shape's radius from a face is on it.
 _ON_FACE = 2e-4
-#: A hit moves to the top face only if the shape is at most this many times as deep below it.
+#: A hit moves to a cap only if the shape is at most this many times as deep behind it.
 _DEPTH_RATIO = 7
 #: The tangent of the angle by which the direction of a chord's far end is tilted.
 _CHORD_TILT = 0.25
@@ -59,6 +60,17 @@ class _Field:
                     yield _Prism(self, nodes)
 
 
+class _Cap(NamedTuple):
+    """A prism's top or bottom face."""
+
+    normal: Matrix
+    centroid: Matrix
+
+    def height(self, point: Matrix) -> float:
+        """The signed distance from its plane."""
+        return float((point - self.centroid) @ self.normal)
+
+
 class _Prism:
     """Its wall k is below the edge from corner k to the next."""
 
@@ -67,6 +79,9 @@ class _Prism:
         self.edges = [_unit(self.top[k - 2] - self.top[k]) for k in range(3)]
         self.normal = _unit(cross(self.edges[0], self.edges[1]))
         self.walls = [_unit(np.array([edge[1], -edge[0], 0])) for edge in self.edges]
+        x, y, _ = centroid = self.top.mean(axis=0)
+        self.upper_cap = _Cap(self.normal, centroid)
+        self.lower_cap = _Cap(np.array([0.0, 0, -1]), np.array([x, y, -field.base]))
 
     def placed(self) -> Placed:
         corners = np.vstack([self.top, self.top * (1, 1, 0) - (0, 0, self.field.base)])
@@ -77,10 +92,6 @@ class _Prism:
         name, vertices = f"{geom.name} {self.nodes.tolist()}", tuple(map(tuple, corners - centre))
         hull = Geom(name, geom.link, "hull", geom.placement, vertices=vertices, faces=tuple(faces))
         return Placed(hull, np.eye(3), centre)
-
-    def height(self, point: Matrix) -> float:
-        """The signed distance from the top's plane."""
-        return float((point - self.top[0]) @ self.normal)
 
     def slope(self, direction: Matrix) -> float:
         return float(-direction @ self.normal / self.normal[2])
@@ -95,11 +106,16 @@ class _Prism:
         is_inside = (apex >= 0).all() and (apex <= self.field.cells).all()
         return _Prism(self.field, np.array([end, start, apex])) if is_inside else None
 
-    def on_top(self, point: Matrix) -> ContactPoint | None:
-        """The contact of one of the shape's points with the top face, if it projects into that."""
-        height, n = self.height(point), self.normal
+    def on_cap(self, cap: _Cap, point: Matrix) -> ContactPoint | None:
+        """The contact of one of the shape's points with a cap, if it projects into that."""
+        height, n = cap.height(point), cap.normal
         is_inside = self.outside(point - height * n).max() <= self.field.tolerance
         return ContactPoint(height, point - height / 2 * n, n) if is_inside else None
+
+    def is_on_bottom(self, hit: ContactPoint) -> bool:
+        """Whether its witness is on the bottom face and its normal points down."""
+        below = self.lower_cap.height(hit.point - hit.distance / 2 * hit.normal)
+        return bool(hit.normal[2] < -_LEVEL and below >= -self.field.tolerance)
 
     def seams(self, hit: ContactPoint) -> set[str]:
         """The kinds of the walls that a hit touches and leans over, unless it is on a face."""
@@ -107,7 +123,7 @@ class _Prism:
         witness = hit.point - hit.distance / 2 * n
         if max(n @ self.normal, -n[2]) > _PARALLEL:
             return set()
-        is_on_top = self.height(witness) >= -self.field.tolerance
+        is_on_top = self.upper_cap.height(witness) >= -self.field.tolerance
         for k in np.flatnonzero(self.outside(witness) >= -self.field.tolerance):
             other, edge = self.neighbour(int(k)), self.edges[k]
             if not other and n @ self.walls[k] > _PARALLEL:
@@ -118,7 +134,7 @@ class _Prism:
             if not other:
                 kinds.add("rim")
             elif not is_on_top:
-                kinds.add("inner")
+                kinds.add("flat" if self.is_on_bottom(hit) else "inner")
             elif other.slope(self.walls[k]) > self.slope(self.walls[k]) - _LEVEL:
                 kinds.add("flat" if other.normal @ self.normal > _PARALLEL else "inner")
             elif n @ cross(edge, other.normal) > _LEVEL:  # Beyond the normal cone of a ridge.
@@ -130,12 +146,12 @@ def contacts(a: Placed, b: Placed, margin: float, *, multiccd: bool = True) -> l
     shape, radius = Placed(b.geom, a.R.T @ b.R, (b.p - a.p) @ a.R), b.geom.radius
     field = _Field(a.geom, _ON_FACE * radius)
     lower, upper = (np.diag(_support(shape, sign * np.eye(3))) for sign in (-1, 1))
-    # How far the shape must move to leave through a side or the bottom.
-    way_out = min(*(field.half - lower[:2]), *(field.half + upper[:2]), field.base + upper[2])
+    # How far the shape must move to leave through a side.
+    way_out = min(*(field.half - lower[:2]), *(field.half + upper[:2]))
     found: list[ContactPoint] = []
     hits = []
     for prism in field.under(lower - margin, upper + margin):
-        is_near = prism.height(_support(shape, -prism.normal)) < margin
+        is_near = prism.upper_cap.height(_support(shape, -prism.normal)) < margin
         if is_near and (hit := nearest(prism.placed(), shape, margin)):
             hits.append(hit)
             if contact := _on_surface(prism, shape, hit, margin, way_out):
@@ -154,34 +170,45 @@ def contacts(a: Placed, b: Placed, margin: float, *, multiccd: bool = True) -> l
 def _on_surface(
     prism: _Prism, shape: Placed, hit: ContactPoint, margin: float, way_out: float
 ) -> ContactPoint | None:
-    """A hit on an inner wall or seam is moved to the top face, or dropped."""
+    """A hit on an inner wall or seam is moved to a cap, or dropped."""
     if (seams := prism.seams(hit)) <= {"rim"}:
         return hit
-    up, lowest = prism.normal, _support(shape, -prism.normal)
-    depth = -prism.height(lowest)
+    cap = _cap_of(prism, shape, hit)
+    n, deepest = cap.normal, _support(shape, -cap.normal)
+    depth = -cap.height(deepest)
     if depth > way_out:
         return None
-    moved = prism.on_top(lowest)
+    moved = prism.on_cap(cap, deepest)
     limit = _DEPTH_RATIO * (margin - hit.distance) + prism.field.tolerance
     # The witness is on the shape, and turns with the normal about half the margin.
-    witness = hit.point + (hit.distance - margin) / 2 * hit.normal + margin / 2 * up
-    is_underside = (witness - shape.p) @ up <= prism.field.tolerance
-    is_shallow = is_underside and depth <= min(limit, 2 * shape.geom.radius)
+    witness = hit.point + (hit.distance - margin) / 2 * hit.normal + margin / 2 * n
+    is_facing = (witness - shape.p) @ n <= prism.field.tolerance
+    is_shallow = is_facing and depth <= min(limit, 2 * shape.geom.radius)
     if not moved and is_shallow and seams == {"inner"}:
-        moved = prism.on_top(witness) or _over_centroid(prism, shape, margin)
+        moved = prism.on_cap(cap, witness) or _over_centroid(prism, cap, shape, margin)
     return moved if moved and moved.distance < margin else None
 
 
-def _over_centroid(prism: _Prism, shape: Placed, margin: float) -> ContactPoint | None:
-    """At the height of a chord from the shape's lowest point to one beyond the top's centroid."""
-    up, centroid, lowest = prism.normal, prism.top.mean(axis=0), _support(shape, -prism.normal)
-    along = _unit(centroid - lowest + prism.height(lowest) * up)
-    direction = _unit(_CHORD_TILT * along - up)
-    chord = _support(shape, direction) + margin / 2 * (direction + up) - lowest
-    if chord @ along < (centroid - lowest) @ along:
+def _cap_of(prism: _Prism, shape: Placed, hit: ContactPoint) -> _Cap:
+    """The cap that a hit is on, or for a hit on a wall the one that the shape penetrates less."""
+    if prism.is_on_bottom(hit):
+        return prism.lower_cap
+    if hit.normal[2] > _LEVEL:
+        return prism.upper_cap
+    caps = prism.upper_cap, prism.lower_cap
+    return max(caps, key=lambda cap: cap.height(_support(shape, -cap.normal)))
+
+
+def _over_centroid(prism: _Prism, cap: _Cap, shape: Placed, margin: float) -> ContactPoint | None:
+    """At the height of a chord from the shape's deepest point to one beyond the cap's centroid."""
+    (n, centroid), deepest = cap, _support(shape, -cap.normal)
+    along = _unit(centroid - deepest + cap.height(deepest) * n)
+    direction = _unit(_CHORD_TILT * along - n)
+    chord = _support(shape, direction) + margin / 2 * (direction + n) - deepest
+    if chord @ along < (centroid - deepest) @ along:
         return None
-    height = prism.height(lowest + chord * ((centroid - lowest) @ along) / (chord @ along))
-    return prism.on_top(centroid + height * up)
+    height = cap.height(deepest + chord * ((centroid - deepest) @ along) / (chord @ along))
+    return prism.on_cap(cap, centroid + height * n)
 
 
 def _merge(found: list[ContactPoint], new: ContactPoint, radius: float) -> None:
