@@ -47,6 +47,7 @@ def manifest(tree: Tree, *, float32: bool = False) -> Manifest:
         joints=tuple(_joint(tree, joint, limits) for joint in layout.independent),
         ball_limits=limits.balls,
         tendon_limits=limits.tendons,
+        limited_spatial_tendons=tuple(dict.fromkeys(x.name for x in limits.spatial_tendons)),
         aux=tree.settings.layout.aux.defaults,
         parameters=tuple(tree.parameters),
         parameter_values=tree.settings.layout.parameters.defaults,

@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 from kinegen.model.items.assembly import Assembly
+from kinegen.model.items.tendons import TendonPath
 from kinegen.model.soft.joint_items import JointLimit
 from kinegen.model.soft.lengths import length
 from kinegen.model.soft.scene import UNBOUNDED, Range
@@ -18,18 +19,26 @@ from kinegen_runtime.package.manifest import BallLimit, TendonLimit
 _LOCKED = 1e-6
 
 
+class SpatialTendonLimit(NamedTuple):
+    #: The tendon's, or the limit's if the tendon has none.
+    name: str
+    path: TendonPath
+    range: Range
+
+
 class PositionLimits(NamedTuple):
     #: By a joint's first entry of q: its own limits, narrowed by followers and by `JointLimit`s.
     ranges: dict[int, Range]
     balls: tuple[BallLimit, ...]
     tendons: tuple[TendonLimit, ...]
+    spatial_tendons: tuple[SpatialTendonLimit, ...]
 
 
 def position_limits(assembly: Assembly, scope: Scope) -> PositionLimits:
     """A limit on what cannot move is left out. One that contradicts its joint's range is kept as a
-    tendon of that one joint, which no q satisfies. One on a spatial tendon acts only in a step.
+    tendon of that one joint, which no q satisfies.
     """
-    layout, tendons = scope.layout, []
+    layout, tendons, spatial = scope.layout, [], []
     ranges, balls = leader_ranges(layout)[0], dict[int, BallLimit]()
     for item in assembly.of_type(JointLimit):
         name, (lower, upper) = str(item.name), item.range or UNBOUNDED
@@ -39,7 +48,10 @@ def position_limits(assembly: Assembly, scope: Scope) -> PositionLimits:
                 balls[ball.position] = min(ball, balls.get(ball.position, ball), key=_angle)
             continue
         terms, offset = length(scope, item.joint)
-        if not isinstance(terms, tuple):
+        if isinstance(terms, TendonPath):
+            if terms.coordinates:
+                own_name = getattr(item.joint, "name", None) or name
+                spatial.append(SpatialTendonLimit(own_name, terms, (lower, upper)))
             continue
         if len(terms) == 1:
             own = _preimage((lower, upper), terms[0].coefficient, offset)
@@ -53,7 +65,7 @@ def position_limits(assembly: Assembly, scope: Scope) -> PositionLimits:
                 *((t.position, t.coefficient) for t in terms), strict=True
             )
             tendons.append(TendonLimit(name, positions, coefficients, *ends))
-    return PositionLimits(ranges, tuple(balls.values()), tuple(tendons))
+    return PositionLimits(ranges, tuple(balls.values()), tuple(tendons), tuple(spatial))
 
 
 def leader_ranges(layout: Layout) -> tuple[dict[int, Range], list[str]]:

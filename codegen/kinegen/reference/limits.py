@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kinegen.model.items.tendons import Tendon
 from kinegen.model.limits import leader_ranges
 from kinegen.model.records import Matrix
 from kinegen.model.soft.item import coefficients
@@ -42,6 +43,9 @@ def bounds(reference: Reference, q: Matrix) -> list[Bound]:
         if item.joint in leaders and (lower, upper) == joints[str(item.joint)].limits:
             continue
         length, gradient = 0.0, np.zeros(reference.dof)
+        if isinstance(item.joint, Tendon):
+            tendon = reference.scene(q).length(item.joint.compiled(reference.scope))
+            length, gradient = tendon.c[0], tendon.J[0]
         for name, coefficient in coefficients(item.joint):
             position, rates = joint_coordinates(layout, joints[name], q)
             if joints[name].type == "ball":

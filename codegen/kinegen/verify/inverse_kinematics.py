@@ -37,6 +37,8 @@ _COARSE = 1e-4
 _SUBOPTIMALITY = 0.01
 #: A position this little beyond a limit is on it, and bisection finds a limit in this many steps.
 _ON_LIMIT, _BISECTIONS = 1e-12, 45
+#: How many random positions are tried for one within the ranges of spatial tendons.
+_DRAWS = 200
 
 #: Errors, each with what it means if it is beyond the tolerance.
 Findings: TypeAlias = Iterator[tuple[float, str]]
@@ -68,13 +70,18 @@ class _Trial:
         self._solve, self.rng = subject.solve_ik, rng
         self.coordinates = Coordinates(manifest.joints)
         self.redundancy, self.is_tree = manifest.redundancy, not manifest.constraints
-        #: A position within all limits, if there is one.
+        #: Without spatial tendons, the positions within the limits are convex.
+        self.is_convex = not manifest.limited_spatial_tendons
+        #: A position within all limits, if one is found.
         self.inside: Matrix | None = None
         with contextlib.suppress(SolverError):
-            self.inside = random_within_limits(manifest, self.coordinates, 0)
+            draws = (random_within_limits(manifest, self.coordinates, n) for n in range(_DRAWS))
+            self.inside = next((q for q in draws if self.is_convex or self._excess(q) <= 0), None)
         self.q = self._clipped(state.q) if self.is_tree else state.q
         self.obstacle = ""
-        if self.inside is None:
+        if self.inside is None and not self.is_convex:
+            self.obstacle = "no random position keeps the ranges of the spatial tendons"
+        elif self.inside is None:
             self.obstacle = "the limits contradict one another"
         elif not self.is_tree and not (state.is_assembled and self._excess(state.q) <= 0):
             self.obstacle = "the constraints and limits are not all met"
@@ -118,7 +125,10 @@ class _Trial:
         """The same for each end of the range of a mimic follower, ball joint or `JointLimit`."""
         if self.inside is None:
             solved = self._solve(replace(self.plain, goals={}))[1]
-            yield math.inf if solved else 0.0, "limits in contradiction count as kept"
+            yield (
+                math.inf if solved and self.is_convex else 0.0,
+                "limits in contradiction count as kept",
+            )
             return
         yield self._excess(self.inside), "a random configuration passes a limit"
         for bound in bounds(self.reference, self.inside):
@@ -169,7 +179,7 @@ class _Trial:
         step = self.is_rigid * np.copysign(self.rng.uniform(3.5, 4.5, len(self.step)), self.step)
         far = self._clipped(self.reference.integrate(self.q, step))
         yield from self._must_solve(replace(self.plain, posture=far), " with a posture")
-        posture = far if self.is_tree else self.q
+        posture = far if self.is_tree and self.is_convex else self.q
         in_one_step = replace(self.plain.options, max_step_norm=NO_LIMIT)
         q = self._solve(replace(self.plain, goals={}, options=in_one_step, posture=posture))[0]
         miss = self._miss(replace(self.plain, goals=self._poses(posture)), q)

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen_runtime.errors import suggestion
+from kinegen_runtime.errors import SolverError, listing, suggestion
 from kinegen_runtime.mechanism import parameters
 from kinegen_runtime.native.arguments import Given, Target
 from kinegen_runtime.native.arrays import finite_copy
@@ -184,6 +184,11 @@ class Description(Core):
 
         `rng` is a NumPy Generator or a seed.
         """
+        if tendons := self._library.manifest.limited_spatial_tendons:
+            raise SolverError(
+                f"random_configuration needs solve_ik to keep the range of {listing(tendons)}: "
+                "call it on the robot that kinegen.build gives"
+            )
         q = random_within_limits(self._library.manifest, self._library.coordinates, rng)
         return q.astype(self.dtype, copy=False)
 

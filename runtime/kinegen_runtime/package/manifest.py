@@ -257,6 +257,8 @@ class Manifest:
     #: The limits that are no range of one coordinate.
     ball_limits: tuple[BallLimit, ...] = ()
     tendon_limits: tuple[TendonLimit, ...] = ()
+    #: Their names. Only the kernel of inverse kinematics knows their ranges.
+    limited_spatial_tendons: tuple[str, ...] = ()
     #: The reference values of the first-order states.
     aux: tuple[float, ...] = ()
     #: The run-time parameters, and the model's values of them.

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 from operator import itemgetter
 from typing import NoReturn
 
 import numpy as np
 
-from kinegen_runtime.errors import SolverError
+from kinegen_runtime.errors import SolverError, listing
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.inverse_kinematics import minimize
@@ -36,6 +37,10 @@ _STEP_LIMITS = 0.5, 50.0, 5e3, 5e5, 5e7
 _NO_GOALS = b"", np.zeros(0)
 
 
+def _is_same(a: Array, b: Array) -> bool:
+    return np.allclose(a, b, rtol=_CLOSED, atol=_CLOSED)
+
+
 class Assembler:
     """Moves only the coordinates where `free` is one."""
 
@@ -55,6 +60,8 @@ class Assembler:
             q, gap = next(self._aligned(start), (q, gap))
         if gap <= _CLOSED and self._passed(q) - self._passed(start):
             q, gap = next(self._within_limits(start), (q, gap))
+        if gap <= _CLOSED and not _is_same(q, start):
+            q, gap = self._within_spatial_tendons(start, q, gap)
         state = self.robot.constraints(q)
         rank = Rank(self.scales, state, GRADIENT)
         rank.refuse_coarse_gap(state.residual)
@@ -112,12 +119,31 @@ class Assembler:
         library = calls.library(self.robot)
         return passed_limits(library.manifest, library.coordinates, q, _CLOSED)
 
+    def _within_spatial_tendons(self, start: Array, q: Array, gap: float) -> tuple[Array, float]:
+        """`_passed` cannot measure them, but inverse kinematics moves no q within all limits."""
+        if not (tendons := calls.manifest(self.robot).limited_spatial_tendons):
+            return q, gap
+        moved, is_solved = self._solve_ik(q)
+        if is_solved and _is_same(moved, q):
+            return q, gap
+        for found in chain(self._within_limits(start), self._within_limits(q)):
+            return found
+        raise SolverError(
+            "the positions cannot be assembled within both the limits and the range of "
+            f"{listing(tendons)}. Start nearer, or hold less"
+        )
+
+    def _solve_ik(self, start: Array) -> tuple[Array, bool]:
+        """A local search without goals."""
+        library, settings = calls.library(self.robot), calls.settings(self.robot)
+        options = IkOptions(restarts=0)
+        q, progress = minimize(library, settings, options, _NO_GOALS, start, None, self.free, None)
+        return q, bool(progress[Progress.SOLVED])
+
     def _within_limits(self, start: Array) -> Iterator[tuple[Array, float]]:
         """The assembled position that inverse kinematics finds from the start, if it finds one."""
-        library, settings = calls.library(self.robot), calls.settings(self.robot)
-        options, coordinates = IkOptions(restarts=0), library.coordinates
-        q, progress = minimize(library, settings, options, _NO_GOALS, start, None, self.free, None)
-        if progress[Progress.SOLVED]:
+        (q, is_solved), coordinates = self._solve_ik(start), calls.library(self.robot).coordinates
+        if is_solved:
             is_on_limit = np.append((q <= coordinates.lower) | (q >= coordinates.upper), False)
             free = self.free * ~is_on_limit[coordinates.position_of]
             q, gap = Assembler(self.robot, free)._descend(q)

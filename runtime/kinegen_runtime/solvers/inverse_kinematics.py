@@ -20,13 +20,13 @@ from kinegen_runtime.native.inverse_kinematics import minimize
 from kinegen_runtime.native.poses import Pose
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.inverse_kinematics import KERNEL, Goal, Progress
-from kinegen_runtime.package.limits import passed_limits
+from kinegen_runtime.package.limits import passed_limits, random_within_limits
 from kinegen_runtime.solvers.options import IkOptions, checked
 from kinegen_runtime.solvers.rank import Scales
 
 T = TypeVar("T")
 _SOLVED, _RESIDUAL = int(Progress.SOLVED), int(Progress.RESIDUAL)
-#: How many random starts `random_configuration` tries to close the loops from.
+#: How many random starts `random_configuration` tries, for loops or spatial tendons.
 _DRAWS = 200
 
 
@@ -115,22 +115,33 @@ def inverse_kinematics(
 
 def random_configuration(robot: Mechanics, rng: np.random.Generator | int | None = None) -> Array:
     """Uniform within the limits; without any, within a turn or a metre either way. Closed loops are
-    then closed from there, within the limits.
+    then closed from there, within the limits. If no draw of many keeps the range of a spatial
+    tendon, one is moved on to that range.
 
     `rng` is a NumPy Generator or a seed.
     """
-    if not robot.constraint_names or KERNEL not in calls.library(robot):
+    library = calls.library(robot)
+    tendons, loops = library.manifest.limited_spatial_tendons, robot.constraint_names
+    if not (loops or tendons) or KERNEL not in library:
         return Description.random_configuration(robot, rng)
     rng, local = np.random.default_rng(rng), IkOptions(restarts=0)
+    q, slack = None, math.sqrt(np.finfo(robot.dtype).eps)
     for _ in range(_DRAWS):
-        found = solve_ik(robot, Description.random_configuration(robot, rng), {}, local)
+        start = random_within_limits(library.manifest, library.coordinates, rng).astype(robot.dtype)
+        found = solve_ik(robot, start, {}, local)
         if np.all(found.solved):
             rows = found.q.reshape(-1, robot.position_count)  # Parameters may differ by row.
-            return np.asarray(rows[0] if (rows == rows[0]).all() else found.q)
-    raise SolverError(
-        f"none of {_DRAWS} random starts leads to a position that keeps both the limits and the "
-        f"constraints {listing(robot.constraint_names)}"
-    )
+            q = np.asarray(rows[0] if (rows == rows[0]).all() else found.q)
+            if loops or np.allclose(q, start, rtol=slack, atol=slack):  # Else a tendon moved it.
+                break
+    if q is None:
+        kept = [f"constraints {listing(loops)}"] if loops else []
+        kept += [f"range of {listing(tendons)}"] if tendons else []
+        raise SolverError(
+            f"none of {_DRAWS} random starts leads to a position that keeps both the limits and "
+            f"the {' and the '.join(kept)}"
+        )
+    return q
 
 
 def _deliver(found: IkResult, out: Any) -> IkResult:
@@ -174,12 +185,14 @@ def _refuse(
     distance = math.dist(pose.translation, desired[:3, 3])
     angle = math.hypot(*pose.error(desired)[:3]) if goal[Goal.WEIGHTS] else 0.0
     cause = "The goal may be out of reach within the joint limits"
+    library = calls.library(robot)
+    if tendons := library.manifest.limited_spatial_tendons:
+        cause += f" and the range of {listing(tendons)}"
     if robot.constraint_names:
         scales, gaps = Scales(one), one.constraints(q[row]).residual
         cause += " and the constraints"
         if scales.of_equations(gaps) > scales.redundancy.negligible:
             cause = f'The constraint "{scales.owner(gaps)}" stays open by {np.abs(gaps).max():.3g}'
-    library = calls.library(robot)
     slack = math.sqrt(np.finfo(robot.dtype).eps)
     if passed := passed_limits(library.manifest, library.coordinates, q[row], slack):
         cause = f"The range of {min(passed)} cannot be kept together with the others"

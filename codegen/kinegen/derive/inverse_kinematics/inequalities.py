@@ -1,4 +1,4 @@
-"""The limits of ball joints and fixed tendons, which each bound several coordinates together.
+"""The limits of ball joints and tendons, which each bound several coordinates together.
 
 Every trial point is projected on to them. A step x minimises its quadratic model subject to their
 linearisations lower ≤ a · x ≤ upper, with a stiff penalty on each row of an active set.
@@ -7,7 +7,7 @@ linearisations lower ≤ a · x ≤ upper, with a stiff penalty on each row of a
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from typing import NamedTuple
 
@@ -16,7 +16,12 @@ import sympy as sp
 from kinegen.derive.algebra.vectors import Vector, dot
 from kinegen.derive.inverse_kinematics.normal_equations import Penalty
 from kinegen.derive.inverse_kinematics.ranges import HUGE, Ranges
-from kinegen.program.arrays import Array, stored, zeros
+from kinegen.derive.items.lengths import Lengths
+from kinegen.derive.items.states import Coordinate
+from kinegen.derive.tree import manifold
+from kinegen.derive.tree.tree import Tree
+from kinegen.model.limits import SpatialTendonLimit
+from kinegen.program.arrays import Array, scratch, stored, zeros
 from kinegen.program.iteration import iterate, until
 from kinegen.program.operands import Condition, Index, Scalar
 from kinegen.program.primitives import Select
@@ -27,6 +32,9 @@ from kinegen_runtime.package.manifest import BallLimit, TendonLimit
 
 #: The most passes of cyclic projection. In a narrow wedge, the following steps do the rest.
 _PROJECTION_PASSES = 100
+#: A Newton step towards a spatial tendon's range moves a coordinate by at most this fraction of its
+#: own range, since the Jacobian vanishes where the length is greatest or least.
+_LONGEST_MOVE = 1 / 8
 #: An active row is released once the step ends this many round-offs of its size inside the limit.
 _RELEASE = 30
 #: In radians. The curvature of a narrower cone counts as that of this one.
@@ -51,20 +59,37 @@ class _Row(NamedTuple):
 class Inequalities:
     """`units` times a scaled step is a step. A limit whose joints are all held does not count."""
 
-    def __init__(self, ranges: Ranges, units: Array, applies: Condition) -> None:
+    def __init__(self, tree: Tree, ranges: Ranges, units: Array, applies: Condition) -> None:
         self._ranges, limits, positions = ranges, ranges.limits, ranges.position.values.tolist()
         self._balls = [(ball, positions.index(ball.position)) for ball in limits.balls]
         self._tendons = [
             (t, dict(zip(map(positions.index, t.positions), t.coefficients, strict=True)))
             for t in limits.tendons
         ]
+        self._tree, self._spatial = tree, limits.spatial_tendons
         #: The velocity coordinates of each limit.
         self.coupled = [[k, k + 1, k + 2] for _, k in self._balls]
         self.coupled += [list(terms) for _, terms in self._tendons]
+        self.coupled += [list(tendon.path.coordinates) for tendon in self._spatial]
         self._units = {k: let(Select(applies, units[k], 0)) for ks in self.coupled for k in ks}
 
     def project(self, q: Array) -> Scalar:
         """Move q on to the limits. Returns the squared distance that the tendons remain outside."""
+        self._project_balls(q)
+        if not self._ranges.in_tendons:
+            return 0
+        note("Project on to each tendon's range in turn, by the joints that have room to move.")
+        with iterate(_PROJECTION_PASSES, Status.OK):
+            until(self._squared_excess(q) <= 0)
+            for tendon, terms in self._tendons:
+                self._project_tendon(tendon, terms, q)
+            for spatial in self._spatial:
+                self._project_spatial_tendon(spatial, q)
+            if self._spatial:
+                self._project_balls(q)
+        return self._squared_excess(q)
+
+    def _project_balls(self, q: Array) -> None:
         for ball, k in self._balls:
             note("Turn a ball joint back to its largest angle, about the same axis.")
             axis, room = _cone(ball, q)
@@ -72,14 +97,6 @@ class Inequalities:
             sign, is_out = let(Select(own[0] < 0, -1, 1)), let((room < 0) & (self._units[k] > 0))
             pairs = zip([math.cos(half), *(axis * math.sin(half))], own, strict=True)
             own.write(Select(is_out, sign * new, old) for new, old in pairs)
-        if not self._tendons:
-            return 0
-        note("Project on to each tendon's range in turn, by the joints that have room to move.")
-        with iterate(_PROJECTION_PASSES, Status.OK):
-            until(self._squared_excess(q) <= 0)
-            for tendon, terms in self._tendons:
-                self._project_tendon(tendon, terms, q)
-        return self._squared_excess(q)
 
     def linearized(self, q: Array, descent: Descent, is_null: Condition) -> ActiveSet:
         return ActiveSet(list(self._rows(q, descent)), len(self._ranges.constants), is_null)
@@ -95,7 +112,14 @@ class Inequalities:
         for tendon, terms in self._tendons:
             length, (lower, upper) = self._length(terms, q), tendon.range
             yield self._row(terms, max(lower, -HUGE) - length, min(upper, HUGE) - length)
-        for k in sorted({k for _, terms in self._tendons for k in terms}):
+        for spatial, now in self._measured(q):
+            (lower, upper), J = spatial.range, dict(now.J.entries)
+            row = self._row(J, max(lower, -HUGE) - now.value, min(upper, HUGE) - now.value)
+            # The length l has about the Hessian |J|² / l, that of a straight piece across itself.
+            multiplier = clipped(dot(row.a.values(), [let(descent(k)) for k in row.a]), 0, math.inf)
+            slope = dot(row.a.values(), [J[k] * self._units[k] for k in row.a])
+            yield row._replace(curvature=let(multiplier * slope * _reciprocal(now.value)))
+        for k in sorted(self._ranges.in_tendons):
             own, x = self._ranges.constants[k], q[self._ranges.position[k]]
             if own.lower > -HUGE or own.upper < HUGE:
                 yield self._row({k: 1}, own.lower - x, own.upper - x)
@@ -127,19 +151,56 @@ class Inequalities:
             let(self._excess(tendon, terms, q) / math.hypot(*terms.values()))
             for tendon, terms in self._tendons
         ]
+        distances += [self._spatial_excess(*measured, q) for measured in self._measured(q)]
         return let(dot(distances, distances))
 
-    def _project_tendon(self, tendon: TendonLimit, terms: dict[int, float], q: Array) -> None:
-        excess, ranges, direction = self._excess(tendon, terms, q), self._ranges, {}
+    def _projection(
+        self, terms: Mapping[int, Scalar], excess: Scalar, q: Array
+    ) -> tuple[Scalar, dict[int, Scalar]]:
+        """The shortest step that removes a linear length's excess is -multiple · direction."""
+        ranges, direction = self._ranges, {}
         for k, a in terms.items():
             own, x, push = ranges.constants[k], q[ranges.position[k]], let(-a * excess)
             has_room = (push > 0) & (x < own.upper) | (push < 0) & (x > own.lower)
             direction[k] = let(Select(has_room, a * self._units[k] ** 2, 0))
-        multiple = let(excess * _reciprocal(dot(terms.values(), direction.values())))
+        return let(excess * _reciprocal(dot(terms.values(), direction.values()))), direction
+
+    def _project_tendon(self, tendon: TendonLimit, terms: dict[int, float], q: Array) -> None:
+        ranges = self._ranges
+        multiple, direction = self._projection(terms, self._excess(tendon, terms, q), q)
         for k, rate in direction.items():
             own, x = ranges.constants[k], q[ranges.position[k]]
             moved = clipped(x - multiple * rate, own.lower, own.upper)
             q[ranges.position[k]] = Select(self._units[k] > 0, moved, x)
+
+    def _measured(self, q: Array) -> list[tuple[SpatialTendonLimit, Coordinate]]:
+        """Each spatial tendon with its length and Jacobian."""
+        lengths = Lengths(self._tree, "limited", (tendon.path for tendon in self._spatial), q)
+        return [(tendon, lengths[tendon.path]) for tendon in self._spatial]
+
+    def _spatial_excess(self, tendon: SpatialTendonLimit, now: Coordinate, q: Array) -> Scalar:
+        """As `_excess`. Its round-off is that of the length, and that of q through the Jacobian."""
+        excess, J = let(now.value - clipped(now.value, *tendon.range)), now.J.entries
+        moves = (let(a * q[self._ranges.position[k]]) for k, a in J.items())
+        size = now.value + sum(sp.Abs(x, evaluate=False) for x in moves)
+        is_free = let(sum(self._units[k] for k in J)) > 0
+        is_out = sp.Abs(excess, evaluate=False) > let(round_off() / 4 * let(size))
+        return let(Select(is_free & is_out, excess, 0))
+
+    def _project_spatial_tendon(self, tendon: SpatialTendonLimit, q: Array) -> None:
+        note("One Newton step towards a spatial tendon's range.")
+        ranges, now = self._ranges, dict(self._measured(q))[tendon]
+        excess = self._spatial_excess(tendon, now, q)
+        multiple, direction = self._projection(now.J.entries, excess, q)
+        step, moved = zeros("projection", self._tree.nv), scratch("projected", len(q))
+        for k, rate in direction.items():
+            longest = _LONGEST_MOVE * ranges.constants[k].draw_width or HUGE
+            step[k] = clipped(-multiple * rate, -longest, longest)
+        manifold.integrate(self._tree, q, step, moved)
+        q.copy_from(moved)
+        for k in direction:
+            x = q[ranges.position[k]]
+            q[ranges.position[k]] = Select(self._units[k] > 0, ranges.clamped(k, x), x)
 
 
 class ActiveSet:

@@ -238,7 +238,7 @@ class _Iteration:
         with unless(~self.was_solved), loop(0, tree.nv) as k:
             is_cut = ranges.is_pushed_out(k, q, unlimited[k] - q[ranges.position[k]])
             self.saturated.add_at(k, Select(self.was_solved & is_cut, 1, 0))
-        self.inequalities = Inequalities(ranges, self.units, ~self.assembles)
+        self.inequalities = Inequalities(tree, ranges, self.units, ~self.assembles)
         self.excess = self.inequalities.project(q)
 
     def linearize(self, targets: Targets, goals: Array, alignment: Array) -> None:
@@ -247,7 +247,7 @@ class _Iteration:
         equations = NormalEquations(tree, self.ranges.movable, self.inequalities.coupled)
         tolerances = option[Option.ROTATION_TOLERANCE], option[Option.TRANSLATION_TOLERANCE]
         errors = add_goals(world, targets, goals, scale, tolerances, self.units, equations)
-        if self.ranges.limits.tendons:  # A point that is outside them is worse than any inside.
+        if self.ranges.in_tendons:  # A point outside a tendon's range is worse than any inside.
             cost = let(errors.cost + self.excess / round_off())
             errors = Errors(cost, errors.squares, let(errors.is_met & (self.excess <= 0)))
         self.errors, self.equations, self.violation = errors, equations, 0

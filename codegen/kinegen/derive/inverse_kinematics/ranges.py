@@ -56,11 +56,14 @@ class Ranges:
         positions, ranges = zip(*_coordinates(tree, limits), strict=True) if tree.nv else ((), ())
         #: By velocity coordinate, as numbers.
         self.constants: tuple[_Range, ...] = ranges
-        in_tendons = {i for tendon in limits.tendons for i in tendon.positions}
+        fixed = {i for tendon in limits.tendons for i in tendon.positions}
+        #: The velocity coordinates that move a fixed or spatial tendon with a limit.
+        self.in_tendons = {k for k, i in enumerate(positions) if i in fixed}
+        self.in_tendons |= _in_spatial_tendons(limits)
         self._in_tendon = Table(
             "in_tendon",
             "One for each coordinate in a tendon that has a limit.",
-            [i in in_tendons for i in positions],
+            [k in self.in_tendons for k in range(tree.nv)],
         )
         self.position = Table(
             "position_of", "Each velocity coordinate's entry of q.", positions, noun="entry"
@@ -114,7 +117,7 @@ class Ranges:
         """
         own, x, push = self[k], q[self.position[k]], let(push)
         is_out = (push > 0) & (x >= own.upper) | (push < 0) & (x <= own.lower)
-        return let(is_out & (self._in_tendon[k] <= 0) if self.limits.tendons else is_out)
+        return let(is_out & (self._in_tendon[k] <= 0) if self.in_tendons else is_out)
 
     def fraction(self, k: Index, number: Scalar) -> Scalar:
         """Element `number` of a Weyl sequence in [0, 1), which needs no state."""
@@ -139,6 +142,7 @@ def _coordinates(tree: Tree, limits: PositionLimits) -> Iterator[tuple[int, _Ran
     tied, geared = tied_coordinates(tree.assembly, tree.scope)
     aperiodic = geared | _leaders_without_period(tree)
     in_tendons = {i for tendon in limits.tendons for i in tendon.positions}
+    in_spatial_tendons = _in_spatial_tendons(limits)
     angles = {ball.position: ball.angle for ball in limits.balls}
     for joint in tree.layout.independent:
         drive = tree.layout.drives[joint.child]
@@ -151,11 +155,18 @@ def _coordinates(tree: Tree, limits: PositionLimits) -> Iterator[tuple[int, _Ran
                 own = _Range(draw_from=-draw, draw_width=2 * draw)
             else:
                 is_periodic = k not in aperiodic and drive.position not in in_tendons
-                own = _of_joint(joint, n, limits.ranges[drive.position], is_periodic=is_periodic)
+                ends = limits.ranges[drive.position]
+                if k in in_spatial_tendons and min(map(abs, ends)) < NO_LIMIT:
+                    is_periodic = False  # `Inequalities` lets no step pass its limits.
+                own = _of_joint(joint, n, ends, is_periodic=is_periodic)
             scale = tree.redundancy.coordinate_scales[k] if tree.constraint_rows else 1
             entry = (n + 3) % 6 if joint.type == "floating" else n
             increment = math.sqrt(sp.sieve[k + 1]) % 1
             yield drive.position + entry, own._replace(scale=scale, increment=increment)
+
+
+def _in_spatial_tendons(limits: PositionLimits) -> set[int]:
+    return {k for tendon in limits.spatial_tendons for k in tendon.path.coordinates}
 
 
 def _of_joint(joint: Joint, n: int, limits: Range, *, is_periodic: bool) -> _Range:

@@ -25,7 +25,7 @@ from kinegen_runtime import ModelError
 class JointLimit(SoftConstraint):
     """Keeps a joint or tendon in a range, in a step and in inverse kinematics. By default that is
     the joint's own limits. A ball joint's range is (0, angle). In a step it acts from `margin`
-    before either end. On a spatial tendon it acts only in a step.
+    before either end.
     """
 
     joint: Joints
