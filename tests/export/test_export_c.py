@@ -200,7 +200,7 @@ def test_a_negative_mass_or_moment_is_refused(tmp_path):
     assert all(message.endswith("is negative") for message in refused.values())
 
 
-def advance(
+def drift(
     tree,
     qd: kernel.Rates,
     unused: Annotated[Array, In(0)],
@@ -219,19 +219,19 @@ def advance(
 @pytest.mark.parametrize("float32", [False, True])
 def test_a_new_kernel_reaches_every_language(monkeypatch, tmp_path, float32):
     need("g++")
-    monkeypatch.setattr(programs, "advance", Routine(advance), raising=False)
-    added = catalog.Family("kernels.programs.advance", catalog.Scope.NO_BRANCH)
+    monkeypatch.setattr(programs, "drift", Routine(drift), raising=False)
+    added = catalog.Family("kernels.programs.drift", catalog.Scope.NO_BRANCH)
     monkeypatch.setitem(catalog.FAMILIES, added.name, added)
     for lang in "cpp", "rust":
-        kg.export(ARM, tmp_path / lang, lang=lang, functions="advance", float32=float32)
+        kg.export(ARM, tmp_path / lang, lang=lang, functions="drift", float32=float32)
     assert self_test(tmp_path / "cpp", "-Wdouble-promotion").returncode == 0
     assert "2 passed" in ex.cargo(tmp_path / "rust", "test", "--test", "self_test")
     main = """#include "cpp/include/arm.hpp"
         int main() {
-            const auto [moved, nothing, time] = arm::Robot().advance({2, 4, 6}, {}, 0.5);
+            const auto [moved, nothing, time] = arm::Robot().drift({2, 4, 6}, {}, 0.5);
             if (moved != arm::Vector<3>{1, 2, 3} || nothing.size() || time != 1) return 1;
             arm::Real qd[3] = {}, out[3], t;
-            return arm_advance(nullptr, qd, nullptr, 1, out, nullptr, &t) != KINEGEN_BAD_CONTEXT;
+            return arm_drift(nullptr, qd, nullptr, 1, out, nullptr, &t) != KINEGEN_BAD_CONTEXT;
         }
 """
     run("gcc", "-c", *tmp_path.glob("cpp/src/*.c"), cwd=tmp_path)
