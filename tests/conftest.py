@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import subprocess
 import sys
 
@@ -61,6 +62,12 @@ def cache(shared_folder):
 @pytest.fixture(scope="session", autouse=True)
 def quick_builds():
     os.environ.setdefault("KINEGEN_CFLAGS", QUICK)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell's background job starts with SIGINT ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@
 import _thread
 import multiprocessing
 import os
-import signal
 import sys
 import threading
 import time
@@ -23,10 +22,7 @@ forks = pytest.mark.filterwarnings("ignore:This process:DeprecationWarning")
 @pytest.fixture
 def ctrl_c():
     """Comes a moment after the test has begun."""
-    # A shell starts background jobs with this signal ignored.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield threading.Timer(0.2, _thread.interrupt_main)
-    signal.signal(signal.SIGINT, before)
+    return threading.Timer(0.2, _thread.interrupt_main)
 
 
 def test_ctrl_c_stops_a_search_without_an_end(arm, ctrl_c):

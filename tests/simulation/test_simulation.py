@@ -2,7 +2,6 @@ import _thread
 import io
 import itertools
 import pickle
-import signal
 import sys
 import threading
 import tracemalloc
@@ -232,7 +231,7 @@ def test_divergence_gives_the_row_and_the_time_reached(flyer, method, forces):
     assert pickle.loads(pickle.dumps(error.value)).time == reached
 
 
-def test_ctrl_c_stops_a_run_part_of_the_way(arm, monkeypatch, request):
+def test_ctrl_c_stops_a_run_part_of_the_way(arm, monkeypatch):
     reached, running, segments = [], threading.Event(), progress_bar.segments
 
     def watched(*arguments):
@@ -242,9 +241,6 @@ def test_ctrl_c_stops_a_run_part_of_the_way(arm, monkeypatch, request):
             yield first, last
 
     monkeypatch.setattr(simulate, "segments", watched)
-    # A shell starts background jobs with this signal ignored.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     user = threading.Thread(target=lambda: running.wait(60) and _thread.interrupt_main())
     user.start()
     with pytest.raises(KeyboardInterrupt):
