@@ -231,7 +231,7 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "341b2c9fe383a8214c7f003d70fb2152",
+    .content = "a3d012400d60e0f4599d6d723516358a",
     .count = 28,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

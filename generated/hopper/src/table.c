@@ -231,7 +231,7 @@ extern const kinegen_function hopper_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "395ca12827bf8a3402a79252a4842fee",
+    .content = "bd9f34af09f32c0af166db3716ad9e4c",
     .count = 28,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,
