@@ -48,7 +48,7 @@ class Model(BaseModel):
             upgrade_welds(self)
 
     def _scene_warnings(self, layout: Layout) -> list[str]:
-        """Overlaps count only in a URDF, whose author has had no way to exclude pairs."""
+        """Overlaps count only in a URDF, which has no way to exclude pairs."""
         from kinegen.model.soft.sensor_layout import sensor_warnings
 
         texts = [*sensor_warnings(self._assembly, self._scope())]
@@ -67,7 +67,8 @@ class Model(BaseModel):
         xacro_args: Mapping[str, object] | None = None,
         package_paths: Folders = (),
         collision: Iterable[str] | bool = False,
-        self_collision: bool = False,
+        self_collision: bool | None = None,
+        srdf: str | os.PathLike[str] | None = None,
         **options: Unpack[ModelOptions],
     ) -> Model:
         """Read a URDF file, or URDF text (a string that holds "<").
@@ -78,21 +79,37 @@ class Model(BaseModel):
 
         `collision` makes a `Shape` of each <collision> of the links that it names, or of all if it
         is True. They touch the shapes that you add, and with `self_collision` each other too.
+        `srdf` is the file or text of an SRDF, whose disabled pairs of links do not touch. It turns
+        `self_collision` on, unless that is False. It may be xacro, as the URDF may.
         """
         model = cls(**options)
-        path, data = _content(source)
-        name, warnings, folders = str(path), list[str](), _folders(package_paths)
-        if xacro or xacro_args or path.suffix.lower() == ".xacro":
+        folders = _folders(package_paths)
+
+        def expanded(path: Path, data: bytes | str) -> tuple[bytes | str, str, list[str]]:
+            """The document, what messages call it, and warnings."""
+            if not (xacro or xacro_args or path.suffix.lower() == ".xacro"):
+                return data, str(path), []
             from kinegen.formats import xacro_file  # A cached build of a URDF need not pay for it.
 
-            data, warnings = xacro_file.expand(data, path, xacro_args or {}, folders)
-            name += " (expanded)"
+            text, warnings = xacro_file.expand(data, path, xacro_args or {}, folders)
+            return text, f"{path} (expanded)", warnings
+
+        path, data = _content(source)
+        data, name, warnings = expanded(path, data)
         model._file_warnings = (*warnings, *urdf.read(model, data, name))
         model._document = UrdfDocument(data, path.absolute(), [f.absolute() for f in folders])
+        self_collision = srdf is not None if self_collision is None else self_collision
         if links := collision or self_collision:
             from kinegen.formats import urdf_shapes
 
             urdf_shapes.read(model, model._document, name, links, self_collision=self_collision)
+        if srdf is not None:
+            from kinegen.formats.srdf import read as read_srdf
+
+            data, name, _ = expanded(
+                *_content(srdf, "SRDF")
+            )  # It need not use the URDF's arguments.
+            model._file_warnings += tuple(read_srdf(model, data, name))
         model._layout()
         return model
 
@@ -182,12 +199,12 @@ def is_mjcf(source: str | os.PathLike[str]) -> bool:
     return suffix == ".mjcf"
 
 
-def _content(source: str | os.PathLike[str]) -> tuple[Path, bytes | str]:
+def _content(source: str | os.PathLike[str], kind: str = "URDF") -> tuple[Path, bytes | str]:
     """Text counts as a file in the working folder."""
     if not isinstance(source, str | os.PathLike):
-        raise TypeError(f"expected a path or URDF text, not {type(source).__name__}")
+        raise TypeError(f"expected a path or {kind} text, not {type(source).__name__}")
     if isinstance(source, str) and "<" in source:
-        return Path("URDF text"), source
+        return Path(f"{kind} text"), source
     return Path(source), xml_tree.read_bytes(Path(source))
 
 

@@ -47,6 +47,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     switch("--collision", help="make shapes of a URDF's <collision> elements")
     repeated("--collision-link", metavar="LINK", help="as --collision, for this link only")
     switch("--self-collision", help="let those shapes touch each other")
+    add("--srdf", type=Path, metavar="FILE", help="as --self-collision, without its disabled pairs")
     switch("--ground", help="add the plane z = 0, for shapes to touch")
     add("--max-contacts", type=int, metavar="N", help="the most contacts that one state can have")
     switch("--xacro", help="expand xacro, though the file is not named *.xacro")
@@ -69,12 +70,12 @@ def pop_model(flags: dict[str, Any]) -> Model:
     options["xacro"] = flags.pop("xacro", False)
     options["xacro_args"] = dict(map(_xacro_argument, flags.pop("xacro_arg", ())))
     options["package_paths"] = flags.pop("package_path", ())
-    links, self_collision = flags.pop("collision_link", []), flags.pop("self_collision", False)
-    collision = flags.pop("collision", links)
-    if collision or self_collision:
+    shapes = {name: flags.pop(name) for name in ("self_collision", "srdf") if name in flags}
+    collision = flags.pop("collision", flags.pop("collision_link", []))
+    if collision or shapes:
         if path.suffix.lower() == ".py" or is_mjcf(path):
             raise ValueError(f"the options for collision apply to URDF, which {path} is not")
-        model = Model.from_urdf(path, collision=collision, self_collision=self_collision, **options)
+        model = Model.from_urdf(path, collision=collision, **shapes, **options)
     else:
         model = as_model(path, **options)
     if flags.pop("ground", False):

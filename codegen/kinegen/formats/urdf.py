@@ -53,7 +53,7 @@ _MISPLACED = {
 }
 _UNPREFIXED_XACRO = {"macro", "include", "if", "unless", "insert_block"}
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)", re.ASCII | re.IGNORECASE)
-_EXPAND = "If you trust the file, pass xacro=True (--xacro) or name it *.xacro to have it expanded"
+EXPAND = "If you trust the file, pass xacro=True (--xacro) or name it *.xacro to have it expanded"
 
 
 def read(model: BaseModel, data: bytes | str, name: str) -> list[str]:
@@ -155,7 +155,7 @@ def refuse_macros(root: Element, element: Element, source: str) -> None:
         (child for child in _children_of_read(element) if child.tag.startswith(prefixes)),
     )
     if macro := next(macros, None):
-        raise ModelError(f"{source}:{macro.line}: <{macro.tag}> is unexpanded xacro. {_EXPAND}")
+        raise ModelError(f"{source}:{macro.line}: <{macro.tag}> is unexpanded xacro. {EXPAND}")
 
 
 def _children_of_read(element: Element) -> Iterator[Element]:
@@ -247,7 +247,7 @@ class Node:
         if len(words) == count and all(map(_NUMBER.fullmatch, words)):
             return [float(word) for word in words]
         if "${" in text or "$(" in text:
-            advice = f"This is unexpanded xacro. {_EXPAND}"
+            advice = f"This is unexpanded xacro. {EXPAND}"
         elif "," in text:
             advice = "Use a decimal point, not a comma, and separate numbers with spaces"
         else:

@@ -104,7 +104,7 @@ _ADVICE = {
     ),
     expat.errors.XML_ERROR_INCORRECT_ENCODING: "Save the file in the encoding that it declares",
     expat.errors.XML_ERROR_NO_ELEMENTS: "The file is empty or cut short",
-    expat.errors.XML_ERROR_SYNTAX: "A URDF is XML, with nothing but comments before <robot>",
+    expat.errors.XML_ERROR_SYNTAX: "The file must be XML, with nothing but comments before <robot>",
     expat.errors.XML_ERROR_JUNK_AFTER_DOC_ELEMENT: "Only comments may follow the closing </robot>",
     expat.errors.XML_ERROR_TAG_MISMATCH: 'An element above is not closed; look for a missing "/"',
     expat.errors.XML_ERROR_UNCLOSED_TOKEN: "The file is cut short, or a comment is not closed",
