@@ -106,9 +106,7 @@ class Model(BaseModel):
         if srdf is not None:
             from kinegen.formats.srdf import read as read_srdf
 
-            data, name, _ = expanded(
-                *_content(srdf, "SRDF")
-            )  # It need not use the URDF's arguments.
+            data, name, _ = expanded(*_content(srdf, "SRDF"))  # It need not use each argument.
             model._file_warnings += tuple(read_srdf(model, data, name))
         model._layout()
         return model
