@@ -128,6 +128,8 @@ def _declarations(parameters: Iterable[Parameter]) -> dict[str, str]:
             declared |= {"loads": "const kg_load *loads", "load_count": "int load_count"}
         elif parameter.role == Role.TARGETS:
             declared |= {"targets": "const int *targets", "target_count": "int target_count"}
+        elif parameter.role == Role.SPHERES:
+            declared["spheres"] = "const scalar *spheres"
         elif parameter.number_type == NumberType.INTEGER:
             declared[name] = f"int {name}"
         else:

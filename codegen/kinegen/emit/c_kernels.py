@@ -177,6 +177,8 @@ class CKernels:
                 arguments += ["call->loads", "call->load_count"]
             elif parameter.role == Role.TARGETS:
                 arguments += ["call->targets", "call->target_count"]
+            elif parameter.role == Role.SPHERES:
+                arguments.append("call->spheres")
             elif parameter.number_type == NumberType.INTEGER:
                 arguments.append("call->body")
             else:

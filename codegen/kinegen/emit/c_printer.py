@@ -11,7 +11,7 @@ from kinegen.emit.names import comment
 from kinegen.emit.vectors import runs_on_vectors
 from kinegen.program import statements as st
 from kinegen.program import uses
-from kinegen.program.arrays import Targets
+from kinegen.program.arrays import SphereTree, Targets
 from kinegen.program.operands import (
     Boolean,
     Buffer,
@@ -233,6 +233,8 @@ class Printer:
             return self.spelling.pointer(value)
         if isinstance(value, Targets):
             return "targets, target_count"
+        if isinstance(value, SphereTree):
+            return "spheres"
         if isinstance(value, NoLoads):
             return "NULL, 0"
         return "loads, load_count" if isinstance(value, LoadList) else self.spelling.index(value)

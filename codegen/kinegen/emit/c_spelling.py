@@ -144,6 +144,8 @@ class Spelling:
                 return whole if component is None else f"{whole}[{component}]"
             case op.TargetEntry(index):
                 return f"targets[{self.index(index)}]"
+            case op.SphereEntry(index):
+                return f"KG_REAL(spheres[{self.index(index)}])"
             case op.Counter(depth):
                 return _COUNTERS[depth]
             case op.Lookup():

@@ -26,6 +26,7 @@ from kinegen.program.operands import (
     Lookup,
     Scalar,
     Span,
+    SphereEntry,
     TargetEntry,
 )
 from kinegen.program.primitives import Select
@@ -253,3 +254,10 @@ class Targets:
 
     def __getitem__(self, index: Index) -> Index:
         return TargetEntry(index)
+
+
+class SphereTree:
+    """The numbers of the caller's tree of spheres. A call `per_lane` does not copy them."""
+
+    def __getitem__(self, index: Index) -> Scalar:
+        return current.get().input(SphereEntry(index))

@@ -153,6 +153,13 @@ class TargetEntry(Operand):
 
 
 @dataclass(eq=False, repr=False)
+class SphereEntry(RealOperand):
+    """A number of the caller's tree of spheres. It is the same in all lanes, and a constant."""
+
+    index: Index
+
+
+@dataclass(eq=False, repr=False)
 class Counter(Operand):
     """The integer of the loop that has `depth` loops around it."""
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from kinegen.program import statements as st
-from kinegen.program.arrays import Array, Loads, Targets, scratch
+from kinegen.program.arrays import Array, Loads, SphereTree, Targets, scratch
 from kinegen.program.operands import Buffer, Condition, Index, IntegerArgument
 from kinegen.program.optimize import optimized
 from kinegen.program.recorder import Recorder, current, let
@@ -178,6 +178,8 @@ def _argument(parameter: Parameter) -> Any:
         return Loads()
     if parameter.role == Role.TARGETS:
         return Targets()
+    if parameter.role == Role.SPHERES:
+        return SphereTree()
     size = math.prod(parameter.shape)
     buffer = Buffer(parameter.name, size, "output" if parameter.is_output else "input")
     # Only the caller knows how many rows an output has if there is one for each target.

@@ -38,7 +38,7 @@ void kinegen_block_arrange(kinegen_block *block, int width)
     kinegen_spread_loads(loads, batch->loads, batch->load_count, width, batch->kernel->is_float32);
     block->call = (kinegen_call){
         block->arrays, batch->body, batch->load_count, loads, place,
-        batch->kernel->targets, batch->kernel->target_count,
+        batch->kernel->targets, batch->kernel->target_count, batch->kernel->spheres,
     };
     block->width = width;
     block->has_constants = block->has_large_input = 0;

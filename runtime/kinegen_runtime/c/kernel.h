@@ -33,6 +33,8 @@ typedef struct {
     const int *targets;
     /* 1 if its numbers are floats. Ordinary inputs can overflow those: check the results. */
     int is_float32;
+    /* If it takes a tree of spheres, that tree, which all rows share. */
+    const void *spheres;
 } kinegen_kernel;
 
 static inline int kinegen_number_size(int is_float32)

@@ -19,6 +19,7 @@ cdef extern from "kinegen_abi.h" nogil:
         void *work
         const int *targets
         int target_count
+        const void *spheres
 
     ctypedef int (*kinegen_function)(const kinegen_call *) noexcept nogil
 
@@ -45,6 +46,7 @@ cdef extern from "kernel.h" nogil:
         int target_count
         const int *targets
         bint is_float32
+        const void *spheres
 
     double sum_of_squares "kinegen_sum_of_squares"(const double *x, Py_ssize_t count)
     bint all_finite "kinegen_all_finite"(const double *x, Py_ssize_t count)

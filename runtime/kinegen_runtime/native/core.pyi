@@ -15,6 +15,7 @@ class Core:
     _call: Callable[..., Any]
     _call_at: Callable[..., Any]
     _call_listing: Callable[..., Any]
+    _call_among: Callable[..., Any]
     @property
     def position_count(self) -> int:
         """The length of q."""

@@ -76,6 +76,12 @@ cdef class Core:
         own = changed(self, parameters)
         return run(self, kernel, PySequence_Fast_ITEMS(arguments), NULL, loads, own, out)
 
+    def _call_among(self, str name, tuple arguments, spheres, parameters=None, out=None):
+        """Any kernel that takes a `Spheres`."""
+        cdef Kernel kernel = checked_kernel(self, name, arguments, False).among(spheres)
+        own = changed(self, parameters)
+        return run(self, kernel, PySequence_Fast_ITEMS(arguments), NULL, None, own, out)
+
     def integrate(self, q, dq, *, parameters=None, out=None):
         """q moved by the tangent vector dq. A rotation becomes exp(dθ)·R, for dθ in world axes."""
         if self.integrate_kernel is None:
@@ -283,6 +289,7 @@ cdef inline object run(
     arrays[0] = data(settings)
     call.arrays, call.work, call.load_count = arrays, robot._library.work, 0
     call.targets, call.target_count = kernel.core.targets, kernel.core.target_count
+    call.spheres = kernel.core.spheres
     if place != NULL:
         call.body, arrays[kernel.offset_array] = place.body, <void *>place.offset
     if buffer is not None:

@@ -40,10 +40,14 @@ cdef class Kernel:
     # If it takes a list of targets: their ids as C's integers, and the last result of `listing`.
     cdef bytes target_ids
     cdef Kernel latest
+    # If it takes a tree of spheres: that array. `latest` is then the last result of `among`.
+    cdef object spheres
     # For each output, its arrays of two earlier single calls, the later one first, or None.
     cdef list earlier_results
 
     cdef Kernel listing(self, bytes target_ids)
+    cdef Kernel among(self, object spheres)
+    cdef Kernel copy(self)
     cpdef object error(self, int status, str subject=*, str where=*)
 
 

@@ -29,7 +29,7 @@ cdef class Kernel:
     def __init__(self, description, manifest, coordinates):
         cdef int i
         self.description, self.name, self.coordinates = description, description.name, coordinates
-        no_arrays = Role.BODY, Role.LOADS, Role.TARGETS
+        no_arrays = Role.BODY, Role.LOADS, Role.TARGETS, Role.SPHERES
         arrays = [p for p in description.parameters if p.role not in no_arrays]
         dimensions = max([len(parameter.for_targets(0).shape) for parameter in arrays])
         if len(arrays) > KINEGEN_MOST_ARRAYS or dimensions > MOST_OWN_DIMENSIONS:
@@ -71,15 +71,7 @@ cdef class Kernel:
             return other
         cdef Py_ssize_t i, j, count = len(target_ids) // sizeof(int)
         cdef Slot *slot
-        other = Kernel.__new__(Kernel)
-        other.description, other.name, other.core = self.description, self.name, self.core
-        other.coordinates, other.quaternion_starts = self.coordinates, self.quaternion_starts
-        other.arguments, other.argument_count = self.arguments, self.argument_count
-        other.outputs, other.output_count = self.outputs, self.output_count
-        other.argument_names, other.destinations = self.argument_names, self.destinations
-        other.offset_name, other.offset_array = self.offset_name, self.offset_array
-        other.may_be_slow = self.may_be_slow
-        other.earlier_results = [None] * (2 * self.output_count)
+        other = self.copy()
         other.target_ids = target_ids
         other.core.targets, other.core.target_count = <const int *><const char *>target_ids, count
         for i in range(self.output_count):
@@ -92,6 +84,27 @@ cdef class Kernel:
                     raise ValueError(f"{count} targets are too many for one call")
                 other.core.sizes[slot.array] = slot.size
         self.latest = other
+        return other
+
+    cdef Kernel among(self, object spheres):
+        """The kernel with the tree of a `Spheres` built in."""
+        tree = spheres._in_precision(self.core.is_float32)
+        cdef Kernel other = self.latest
+        if other is None or other.spheres is not tree:
+            self.latest = other = self.copy()
+            other.spheres, other.core.spheres = tree, data(tree)
+        return other
+
+    cdef Kernel copy(self):
+        cdef Kernel other = Kernel.__new__(Kernel)
+        other.description, other.name, other.core = self.description, self.name, self.core
+        other.coordinates, other.quaternion_starts = self.coordinates, self.quaternion_starts
+        other.arguments, other.argument_count = self.arguments, self.argument_count
+        other.outputs, other.output_count = self.outputs, self.output_count
+        other.argument_names, other.destinations = self.argument_names, self.destinations
+        other.offset_name, other.offset_array = self.offset_name, self.offset_array
+        other.may_be_slow = self.may_be_slow
+        other.earlier_results = [None] * (2 * self.output_count)
         return other
 
     cpdef object error(self, int status, str subject=None, str where=""):

@@ -25,6 +25,8 @@ class Role(enum.StrEnum):
     FLAGS = "flags"
     #: An array of the ids of any number of targets, with its length.
     TARGETS = "targets"
+    #: The array that `sphere_tree` describes. It has any length, and all lanes share it.
+    SPHERES = "spheres"
     #: Any other array.
     NUMBERS = "numbers"
 
@@ -65,5 +67,5 @@ class Parameter:
     @property
     def is_argument(self) -> bool:
         """Whether it is an array that the caller gives as such."""
-        supplied = Role.SETTINGS, Role.BODY, Role.OFFSET, Role.LOADS, Role.TARGETS
+        supplied = Role.SETTINGS, Role.BODY, Role.OFFSET, Role.LOADS, Role.TARGETS, Role.SPHERES
         return not self.is_output and self.role not in supplied

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from kinegen.program.arrays import Array, Loads, Targets
+from kinegen.program.arrays import Array, Loads, SphereTree, Targets
 from kinegen.program.operands import Index
 from kinegen.program.routine import Declaration, In, Out
 from kinegen_runtime.package.signature import NumberType, Role
@@ -15,6 +15,7 @@ Controls = Annotated[Array, In("controls")]
 Duration = Annotated[Array, In(1, role=Role.DURATION)]
 CallerLoads = Annotated[Loads, Declaration(Role.LOADS)]
 CallerTargets = Annotated[Targets, Declaration(Role.TARGETS)]
+CallerSpheres = Annotated[SphereTree, Declaration(Role.SPHERES)]
 #: These two are, to a user, one `target`.
 BodyIndex = Annotated[Index, Declaration(Role.BODY, number_type=NumberType.INTEGER)]
 Offset = Annotated[Array, In(12, role=Role.OFFSET)]
