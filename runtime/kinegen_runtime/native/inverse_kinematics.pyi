@@ -13,4 +13,6 @@ def minimize(
     posture: ArrayLike | None,
     free: Array | None,
     alignment: Array | None,
+    clearance: Array | None = None,
+    spheres: object = None,
 ) -> tuple[Array, Array]: ...

@@ -40,7 +40,7 @@ cdef enum:
     SIGNAL_WORK = 2_000_000
     SHARE_WORK = 400_000
 
-cdef str KERNEL = described.KERNEL
+cdef str KERNEL = described.KERNEL, CLEAR_KERNEL = described.CLEAR_KERNEL
 cdef int LAST = described.LAST, OPTION_SIZE = len(Option), PROGRESS_SIZE = len(Progress)
 cdef int HAS_POSTURE = Option.HAS_POSTURE, ASSEMBLES = Option.ASSEMBLES
 cdef tuple OPTION_NAMES = tuple([Option(i).name.lower() for i in range(HAS_POSTURE)])
@@ -71,14 +71,19 @@ cdef struct Lane:
     Py_ssize_t loaded
 
 
-def minimize(Library library, settings, options, tuple goals, q0, posture, free, alignment):
+def minimize(
+    Library library, settings, options, tuple goals, q0, posture, free, alignment,
+    clearance=None, spheres=None,
+):
     """For each batch entry, its q and its `Progress`.
 
-    `options` is an `IkOptions`, and `goals` what `packed_goals` gives. The last three may be None,
-    and `alignment` asks for assembly.
+    `options` is an `IkOptions`, and `goals` what `packed_goals` gives. Those after q0 may be None.
+    `alignment` asks for assembly. A `clearance` has a last axis of one, and needs a `Spheres`.
     """
     cdef ProblemBatch batch = ProblemBatch.__new__(ProblemBatch)
-    cdef Kernel kernel = library.kernel(KERNEL)
+    cdef Kernel kernel = (
+        library.kernel(KERNEL) if clearance is None else library.kernel(CLEAR_KERNEL).among(spheres)
+    )
     batch.kernel, batch.ids, batch.restarts = kernel, goals[0], options.restarts
     q0 = positions(kernel, q0, "q0")
     cdef list inputs = [
@@ -91,6 +96,8 @@ def minimize(Library library, settings, options, tuple goals, q0, posture, free,
     ]
     if alignment is not None:
         inputs.append(("alignment", alignment))
+    if clearance is not None:
+        inputs.append(("clearance", clearance))
     if settings.by_row:
         inputs += settings.by_row.items()
     batch.prepare(inputs)
@@ -245,6 +252,7 @@ cdef class Lanes:
         self.call.arrays, self.call.work = self.arrays, first + starts[count]
         self.call.targets = <const int *><const char *>batch.ids
         self.call.target_count = len(batch.ids) // sizeof(int)
+        self.call.spheres = kernel.core.spheres
         # An idle lane computes too, so it needs valid inputs.
         for i in range(batch.stream_count):
             self.fill(batch.streams[i], start)

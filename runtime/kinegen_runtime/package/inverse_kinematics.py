@@ -13,6 +13,8 @@ from __future__ import annotations
 import enum
 
 KERNEL = "ik_iteration"
+#: The same, with the further inputs `clearance` and `spheres`.
+CLEAR_KERNEL = "clear_ik_iteration"
 LAST = -1
 
 

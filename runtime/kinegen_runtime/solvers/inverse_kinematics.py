@@ -13,8 +13,9 @@ from kinegen_runtime.errors import SolverError, listing, row_label
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.description import Description
 from kinegen_runtime.mechanism.mechanics import Mechanics
+from kinegen_runtime.mechanism.spheres import Spheres, checked_spheres
 from kinegen_runtime.native.arguments import Given, Out, Outs, Target, Tool
-from kinegen_runtime.native.arrays import delivered
+from kinegen_runtime.native.arrays import delivered, one_per_row
 from kinegen_runtime.native.goals import packed_goals
 from kinegen_runtime.native.inverse_kinematics import minimize
 from kinegen_runtime.native.poses import Pose
@@ -28,6 +29,7 @@ T = TypeVar("T")
 _SOLVED, _RESIDUAL = int(Progress.SOLVED), int(Progress.RESIDUAL)
 #: How many random starts `random_configuration` tries, for loops or spatial tendons.
 _DRAWS = 200
+_NO_SPHERES = Spheres(())
 
 
 class IkResult(NamedTuple):
@@ -35,7 +37,7 @@ class IkResult(NamedTuple):
 
     #: Within the limits. Where it is not `solved`, it is the nearest to the goals that was found.
     q: Array
-    #: Whether every goal is met within the tolerances, and the constraints hold.
+    #: Whether every goal is met within the tolerances, and the constraints and clearance hold.
     solved: Any
     #: The norm of what remains, in radians and metres, on the axes whose weight is not zero.
     residual: Any
@@ -52,6 +54,8 @@ def solve_ik(
     axes: str = "world",
     hold: Iterable[str] = (),
     tool: Mapping[Any, Tool] | None = None,
+    clearance: Given = None,
+    spheres: Spheres | None = None,
     time: ArrayLike = 0,
     out: Out | Outs = None,
 ) -> IkResult:
@@ -63,6 +67,9 @@ def solve_ik(
     What freedom is left stays nearest to `posture`, and the joints in `hold` do not move.
     `weights` gives some of the targets one number or six, angular first, along the `axes` of
     the "world" or of the "goal". A zero leaves an axis free. `tool` is by target too.
+
+    With a `clearance`, a row is solved only if its `distance` is at least that, also from any
+    `spheres`. Without either, shapes play no part.
     """
     # A third of a usual call is spent in Python, hence the shortcuts.
     robot = robot if type(time) is int and not time else calls.for_call(robot, None, time)
@@ -77,8 +84,14 @@ def solve_ik(
         tool = _by_id(robot, "tool", tool, goals)
     packed = packed_goals(library, goals, weights, tool, axes == "goal", "a goal")
     free = None if type(hold) is tuple and not hold else library.coordinates.free(hold)
-    settings = calls.settings(robot)
-    q, progress = minimize(library, settings, checked(options), packed, q0, posture, free, None)
+    settings, options = calls.settings(robot), checked(options)
+    if clearance is None and spheres is None:
+        q, progress = minimize(library, settings, options, packed, q0, posture, free, None)
+    else:
+        obstacles = _obstacles(robot, clearance, spheres)
+        q, progress = minimize(
+            library, settings, options, packed, q0, posture, free, None, *obstacles
+        )
     if q.ndim == 1:
         found = tuple.__new__(IkResult, (q, progress.item(_SOLVED) > 0, progress.item(_RESIDUAL)))
     else:
@@ -142,6 +155,17 @@ def random_configuration(robot: Mechanics, rng: np.random.Generator | int | None
             f"the {' and the '.join(kept)}"
         )
     return q
+
+
+def _obstacles(robot: Mechanics, clearance: Given, spheres: object) -> tuple[Array, Spheres]:
+    """The last two arguments of `minimize`."""
+    if isinstance(clearance, bool):
+        raise TypeError(f"clearance is a distance in metres, not {clearance}")
+    if spheres is None:
+        catalog.require_pairs(calls.manifest(robot))
+    rows = one_per_row(0 if clearance is None else clearance, "clearance")
+    rows = calls.rows(robot, "clearance", rows, 1).astype(float)
+    return rows, _NO_SPHERES if spheres is None else checked_spheres(spheres)
 
 
 def _deliver(found: IkResult, out: Any) -> IkResult:

@@ -70,7 +70,10 @@ def add_goals(
         given = goal[Goal.WEIGHTS :][:6].booleans
         counted = [let(Select(given[axis], error, 0)) for axis, error in enumerate(errors)]
         squares = [let(dot(part, part)) for part in (counted[:3], counted[3:])]
-        noise = round_off() ** 2, round_off() ** 2 * let(_reach(world.tree) ** 2 + p.dot(p)) / 4
+        noise = (
+            round_off() ** 2,
+            round_off() ** 2 * let(chain_length(world.tree) ** 2 + p.dot(p)) / 4,
+        )
         for square, tolerance, least in zip(squares, tolerances, noise, strict=True):
             is_met[0] = Select((square < tolerance**2) | (square < least), is_met[0], 0)
         sums.add([dot(weighted, weighted), sum(squares)])
@@ -108,7 +111,7 @@ def rotation_error(R: Matrix) -> tuple[Vector, Matrix]:
     return (half * 2).bound(), (Matrix.scaling(s * w) + Matrix.skew(half) + outer).bound()
 
 
-def _reach(tree: Tree) -> float:
+def chain_length(tree: Tree) -> float:
     """The length of the longest chain. The round-off in a position is proportional to it."""
     lengths = [0.0]
     for _, body in tree.outward:

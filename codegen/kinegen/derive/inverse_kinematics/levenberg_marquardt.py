@@ -130,13 +130,8 @@ def ik_iteration(
     state: Annotated[Array, Out("state_size")],
 ) -> None:
     """One Levenberg-Marquardt iteration towards a q that meets some goals and the constraints."""
-    iteration = _Iteration(tree, q0, free, options, attempt[0], q, progress, state)
-    iteration.start_descent(targets, goals)
-    iteration.take_step()
-    iteration.linearize(targets, goals, alignment)
-    iteration.keep_best(posture)
-    iteration.choose_step()
-    iteration.check_termination()
+    iteration = Iteration(tree, q0, free, options, attempt[0], q, progress, state)
+    iteration.run(posture, targets, goals, alignment)
 
 
 def copy_where(condition: Condition, source: Array, destination: Array) -> None:
@@ -154,8 +149,11 @@ def _noise(trace: Scalar) -> Scalar:
     return let(100 * round_off() ** 2 * trace)
 
 
-class _Iteration:
+class Iteration:
     """The stages of an iteration, in order. Each leaves what it found as attributes."""
+
+    #: Whether `with_obstacles` adds rows, which like a constraint's may couple any coordinates.
+    has_obstacles = False
 
     def __init__(
         self,
@@ -177,12 +175,21 @@ class _Iteration:
         #: whether the way to the posture leads through a limit, to the same angle a turn back.
         self.step, self.null_step, self.saturated, self.wraps = vectors
         self.scalars = state[nq + 4 * tree.nv :]
+        self.has_dense_rows = self.has_obstacles or bool(tree.constraint_rows)
         self.assembles = let(self.option[Option.ASSEMBLES] > 0)
         self.is_restart, is_last = let(number > 0), let(number < 0)
         self.is_first = let(~self.is_restart & ~is_last)
         #: No attempt follows a final one, so it backtracks and gives up late.
         self.is_final = let(is_last | (self.option[Option.RESTARTS] <= 0))
         self.is_new = let(self.progress[Progress.ITERATIONS] <= 0)
+
+    def run(self, posture: Array, targets: Targets, goals: Array, alignment: Array) -> None:
+        self.start_descent(targets, goals)
+        self.take_step()
+        self.linearize(targets, goals, alignment)
+        self.keep_best(posture)
+        self.choose_step()
+        self.check_termination()
 
     def start_descent(self, targets: Targets, goals: Array) -> None:
         note("Start from the best point: for a new attempt, a perturbation or a null-space step.")
@@ -244,7 +251,8 @@ class _Iteration:
     def linearize(self, targets: Targets, goals: Array, alignment: Array) -> None:
         tree, option, scale = self.tree, self.option, self.attempt.weight_scale
         world = World(tree, self.q)
-        equations = NormalEquations(tree, self.ranges.movable, self.inequalities.coupled)
+        unknowns = self.ranges.movable, self.inequalities.coupled
+        equations = NormalEquations(tree, *unknowns, has_dense_rows=self.has_dense_rows)
         tolerances = option[Option.ROTATION_TOLERANCE], option[Option.TRANSLATION_TOLERANCE]
         errors = add_goals(world, targets, goals, scale, tolerances, self.units, equations)
         if self.ranges.in_tendons:  # A point outside a tendon's range is worse than any inside.
@@ -267,6 +275,11 @@ class _Iteration:
             closed = Select(self.assembles, 2 * round_off(), tolerance)
             is_met = let(errors.is_met & (self.violation < let(closed)))
             self.errors = Errors(let(errors.cost + cost), let(errors.squares + squares), is_met)
+        self.errors = self.with_obstacles(world, self.errors)
+
+    def with_obstacles(self, world: World, errors: Errors) -> Errors:
+        """`clearance.py` adds its rows here."""
+        return errors
 
     def keep_best(self, posture: Array) -> None:
         note("Keep the best point. Among solutions, that is the nearest to the posture.")
@@ -404,7 +417,7 @@ class _Iteration:
         is_solved = let(self.was_solved | self.is_solution)
         fails = let((is_stalled | is_spent) & ~is_solved)
         perturbs = self._perturb(fails & ~is_spent)
-        relaxes = self._relax_goals(fails & ~perturbs) if self.tree.constraint_rows else sp.false
+        relaxes = self._relax_goals(fails & ~perturbs) if self.has_dense_rows else sp.false
 
         note("A null-space step that did not end nearer to the posture is tried again, shorter.")
         retreats = let(self.was_solved & ~self.is_best_solution & (self.is_solution | is_stalled))
@@ -431,7 +444,7 @@ class _Iteration:
         return perturbs
 
     def _relax_goals(self, fails: Condition) -> Condition:
-        """Whether the attempt goes on with smaller weights, so as to end on its constraints."""
+        """Whether the attempt goes on with smaller weights, for its constraints and clearance."""
         attempt, count = self.attempt, self.attempt.relaxation_count
         relaxes = let(fails & self.is_final & ~self.assembles & (count < 2))
         smaller = Select(count > 0, 0, _GOAL_RELAXATION * attempt.weight_scale)

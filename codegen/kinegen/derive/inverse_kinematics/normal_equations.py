@@ -70,10 +70,17 @@ class NormalEquations:
     `coupled` has the coordinates of each `Penalty` that will be added.
     """
 
-    def __init__(self, tree: Tree, movable: list[int], coupled: Iterable[Sequence[int]]) -> None:
+    def __init__(
+        self,
+        tree: Tree,
+        movable: list[int],
+        coupled: Iterable[Sequence[int]],
+        *,
+        has_dense_rows: bool,
+    ) -> None:
         size, tables = len(movable), tree.tables
         self._unknowns = _Unknowns(size, tables.elimination_order, tables.inboard_coordinate)
-        if tree.constraint_rows or tree.flexible or not all(map(self._unknowns.is_chain, coupled)):
+        if has_dense_rows or tree.flexible or not all(map(self._unknowns.is_chain, coupled)):
             self._unknowns = _Unknowns(size)
         self._unknown_of = {coordinate: k for k, coordinate in enumerate(movable)}
         self._outermost = Table(
@@ -106,7 +113,7 @@ class NormalEquations:
                 self._H[k].add_at(i, dot(column, columns[self._coordinate(i)]))
 
     def add_rows(self, rows: Array, errors: Array) -> None:
-        """Dense rows, in a model with constraints."""
+        """Those of constraints or obstacles. This needs `has_dense_rows`."""
         with loop(0, len(rows)) as r, loop(0, len(self._H)) as k:
             entry = rows[r][self._coordinate(k)]
             with self._unknowns.unless_zero(entry):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 from kinegen.derive.inverse_kinematics.levenberg_marquardt import (
@@ -39,9 +41,22 @@ def solve_ik(
     progress: Annotated[Array, Out(len(Progress))],
 ) -> None:
     """The first attempt that is solved, or else the best one, continued with more patience."""
+    inputs = q0, posture, free, targets, goals, zeros("alignment", axis_count or 1), options
+    iteration = partial(ik_iteration, tree, axis_count, state_size, *inputs)
+    run_attempts(iteration, state_size, q0, options, q, progress)
+
+
+def run_attempts(
+    iteration: Callable[..., None],
+    state_size: int,
+    q0: Array,
+    options: Array,
+    q: Array,
+    progress: Array,
+) -> None:
+    """`iteration` takes the attempt's number, and its point, progress and state."""
     restarts, count = options[Option.RESTARTS], stored("count", [0])
     point, own = scratch("point", len(q)), zeros("own_progress", len(progress))
-    inputs = q0, posture, free, targets, goals, zeros("alignment", axis_count or 1), options
     state, solved, cost = zeros("state", state_size), Progress.SOLVED, Progress.COST
     q.copy_from(q0)
     progress.clear()
@@ -52,7 +67,7 @@ def solve_ik(
         copy_where(is_last, q, point)
         own[Progress.ITERATIONS] = 0
         with iterate(_ENDLESS, Status.OK):
-            ik_iteration(tree, axis_count, state_size, *inputs, attempt, point, own, state)
+            iteration(attempt, point, own, state)
             until(own.booleans[Progress.DONE])
         note("Keep its result if that is the best so far.")
         is_best = let(is_first | is_last | own.booleans[solved] | (own[cost] < progress[cost]))
