@@ -26,6 +26,7 @@ PEERS = {
     "Pinocchio": "pin",
     "dynibo": "dynibo",
     "MuJoCo": "mujoco",
+    "coal": "coal",
     "Exudyn": "exudyn",
     "CasADi": "casadi",
     "adam": "adam-robotics",

@@ -39,6 +39,7 @@ BENCHMARKS = [
     "contacts",
     "whole_body",
     "inverse_kinematics",
+    "collision_checks",
     "spring_chain",
     "cable",
     "throughput",

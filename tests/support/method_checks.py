@@ -18,7 +18,7 @@ import kinegen as kg
 from kinegen.reference import contacts, limits, regressor
 from kinegen.reference.differences import slope
 from kinegen.reference.flexible import FlexibleReference
-from kinegen.reference.soft import steps
+from kinegen.reference.soft import distances, steps
 from kinegen.reference.soft.efforts import scene_efforts
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.package.own_step import own_method, own_timestep
@@ -353,6 +353,13 @@ CHECKS = {
         ),
         "Shapes",
     ),
+    "collides": equals(
+        lambda s: s.robot.collides(s.q, 0.01),
+        lambda ref, s: distances.collides(ref, s.q, np.array(0.01)),
+        "Shapes",
+    ),
+    "distance": same("distance", "q", "Shapes", function=distances.distance),
+    "distances": same("distances", "q restitution", "Shapes", function=distances.distances),
     "right_hand_side": equals(lambda s: right_hand_side(s.robot, s), rates),
     "step": equals(lambda s: step(s.robot, s), next_state),
     "advance": equals(

@@ -119,9 +119,10 @@ class CallSpec:
         layout, settings = manifest.settings, kernel.named(Role.SETTINGS)
         own = dict(zip(manifest.parameters, manifest.parameter_values, strict=True))
         parameters.updated(own, dict.fromkeys(request.parameters, 0.0))  # It refuses unknown names.
+        sizes = manifest.scene.size_parameters if manifest.scene else ()
         for name in request.parameters:
             # As in Robot, one that is negative in the model itself is used as given.
-            is_inertia = own[name] >= 0 and name in manifest.masses + manifest.moments
+            is_inertia = own[name] >= 0 and name in manifest.masses + manifest.moments + sizes
             part = Part(settings, layout.parameters.start + manifest.parameters.index(name), 1)
             yield Operand(f'the parameter "{name}"', 1, True, is_inertia=is_inertia), part
         for setting in (layout[name] for name in request.settings):

@@ -52,6 +52,9 @@ class JaxRobot(BoundRobot):
     def _where(self, condition: Array, first: float, second: Array) -> Array:
         return jnp.where(condition, first, second)
 
+    def _integers(self, array: Array) -> Array:
+        return array.astype(int)
+
     def _repeated(self, start: int, stop: int, step: Callable[..., Any], state: Any) -> Any:
         if stop - start > _MOST_UNROLLED:
             return jax.lax.fori_loop(start, stop, step, state)

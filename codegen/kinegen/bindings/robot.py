@@ -135,6 +135,9 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
     def _where(self, condition: Array, first: float, second: Array) -> Array: ...
 
     @abc.abstractmethod
+    def _integers(self, array: Array) -> Array: ...
+
+    @abc.abstractmethod
     def _run(self, spec: str, operands: list[Array]) -> list[Array]:
         """Each operand and result has its entries along the last axis."""
 
@@ -171,6 +174,16 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
         kernel = calls.kernel(self._robot, f"marker_{index}").description
         results = self._call(kernel.name, (q, qd), parameters, out, aux=aux)
         return MarkerState._of(kernel.outputs, results)
+
+    def _query(self, kernel: str, arguments: Any, mocap: Array, *rest: Any) -> Any:
+        """A row that fails collides, and its pair is -1."""
+        if mocap is not None:
+            mocap = mocap_poses.flat(self._model, self._floats(mocap, "mocap"))
+        results = self._call(kernel, arguments, *rest, mocap=mocap)
+        if not isinstance(results, tuple):
+            return ~(results < 1)
+        distance, gradient, pair, points = results
+        return distance, gradient, self._integers(self._where(~(pair >= 0), -1.0, pair)), points
 
     def _activating(self, controls: Array) -> tuple[Array, ...]:
         return (self._or_zeros(controls),) if self._has_activations else ()

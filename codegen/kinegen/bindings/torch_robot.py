@@ -57,6 +57,9 @@ class TorchRobot(BoundRobot):
     def _where(self, condition: Array, first: float, second: Array) -> Array:
         return torch.where(condition, first, second)
 
+    def _integers(self, array: Array) -> Array:
+        return array.long()
+
     @torch.compiler.disable
     def _loads(self, loads: Any) -> Any:
         patterns, vectors = super()._loads(loads)

@@ -89,6 +89,12 @@ class CasadiRobot(CasadiCalls, KernelMethods[Matrix, Matrix]):
             rotation_jacobian=J[:3, :],
         )
 
+    def _query(self, kernel: str, *given: Any) -> NoReturn:
+        raise ModelError(
+            f"{kernel} has no CasADi form: it searches the pairs of shapes, which an expression "
+            "cannot. Write the distances of a few spheres with forward_kinematics"
+        )
+
     def _refuse_soft(self, what: str) -> None:
         if soft := [word for part, word in _SOFT.items() if getattr(self._scene, part, ())]:
             raise ModelError(

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kinegen.derive.tree.tree import Tree
+from kinegen.model.parameters import Parameter
 from kinegen.model.records import GROUND
 from kinegen.model.soft.actuators import Driving
 from kinegen.model.soft.friction_sources import link_pairs
@@ -23,6 +24,8 @@ def scene(tree: Tree) -> described.Scene | None:
     if not (own := tree.scene):
         return None
     controls = tuple(map(_control, tree.assembly.of_type(Driving)))
+    variables = [x for shape in tree.assembly.of_type(Shape) if (x := shape.variables)]
+    sizes = (x for own in variables for x in own.size if isinstance(x, Parameter))
     return described.Scene(
         own.timestep,
         own.method,
@@ -36,6 +39,8 @@ def scene(tree: Tree) -> described.Scene | None:
         shapes=tuple(
             dict.fromkeys(x.name for pair in own.pairs for x in (pair.first, pair.second))
         ),
+        has_variable_shapes=bool(variables),
+        size_parameters=tuple(sorted({size.name for size in sizes})),
         sensors=tuple(
             Sensor(str(sensor.name), start, sensor.size, unsupported)
             for sensor, start, unsupported in sensor_layout(tree.assembly, tree.scope)

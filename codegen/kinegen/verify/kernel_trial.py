@@ -14,6 +14,7 @@ from kinegen.reference.constraints import has_flat_disc
 from kinegen.reference.contacts import held_rows
 from kinegen.verify.cases import Case, Cases, Topic
 from kinegen.verify.comparisons import KernelCall, NoAnswerError
+from kinegen.verify.distances import limits
 from kinegen.verify.report import Check
 from kinegen.verify.rules import Rule
 from kinegen.verify.states import State
@@ -139,6 +140,7 @@ class KernelTrial:
             Role.FLAGS: [case.active],
         }
         named, arguments = _NUMBERS | {"controls": case.controls}, self.kernel.arguments
+        named |= limits(self.rule.base, case.state)
         if weights := [
             p.for_targets(target_count(shared.target)) for p in arguments if p.adjoint_of
         ]:

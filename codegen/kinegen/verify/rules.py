@@ -11,6 +11,7 @@ from kinegen.reference.contacts import contact_dynamics, impact
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.regressor import inertial_parameters, regressor
 from kinegen.reference.soft.activations import aux_rates
+from kinegen.reference.soft.distances import collides, distance, distances
 from kinegen.reference.soft.drives import drive_efforts, stage_accelerations
 from kinegen.reference.soft.efforts import scene_efforts, scene_efforts_derivatives
 from kinegen.reference.soft.sensors import sensed_step
@@ -24,6 +25,7 @@ from kinegen.reference.soft.steps import (
 from kinegen.verify import comparisons
 from kinegen.verify.cases import Topic
 from kinegen.verify.contact_lists import contact_list
+from kinegen.verify.distances import derivative, each_pair, nearest
 from kinegen.verify.gradients import gradient
 from kinegen_runtime.package.catalog import FAMILIES, GRADIENTS, Family, Scope
 from kinegen_runtime.package.manifest import Manifest
@@ -69,6 +71,9 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
         stage_accelerations,
         drive_efforts,
         aux_rates,
+        collides,
+        distance,
+        distances,
     )
 } | {
     "scene_efforts": scene_efforts,
@@ -81,6 +86,10 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
 _COMPARISONS: dict[str, comparisons.Comparison] = {
     "whole_body_terms": comparisons.whole_body_terms,
     "shape_contacts": contact_list,
+    "distance": nearest,
+    "distances": each_pair,
+    "distance_vjp": derivative,
+    "distances_vjp": derivative,
     "integrate_derivatives": comparisons.integrate_derivatives,
     "difference_derivatives": comparisons.difference_derivatives,
     "step_derivatives": comparisons.step_derivatives,
@@ -92,6 +101,8 @@ _COMPARISONS: dict[str, comparisons.Comparison] = {
 }
 #: The functions that the reference takes finite differences for.
 _DIFFERENCED = "coordinate_drifts", "constraint_equations", "element_matrices"
+#: Those in which both find the points of curved shapes by Newton's method.
+_SEARCHED = "distance", "distances"
 
 
 class Rule:
@@ -125,6 +136,8 @@ class Rule:
     def tolerance(self) -> float:
         if Topic.TOUCH in self.topics and self.family.feature != GRADIENTS:
             return ITERATED
+        if self.base in _SEARCHED:
+            return ITERATED
         if self.family.derivative_of or self.solves_constraints or self.base in _DIFFERENCED:
             return DIFFERENCED
         return EXACT
@@ -145,6 +158,6 @@ def _comparison(family: Family, model: Manifest) -> comparisons.Comparison:
     if family.name in ("accelerations", "stage_accelerations") and not model.hard_constraints:
         return comparisons.inertial_efforts
     if family.feature == GRADIENTS:
-        return gradient
+        return _COMPARISONS.get(family.name, gradient)
     usual = comparisons.state_derivatives if family.derivative_of else comparisons.values
     return _COMPARISONS.get(family.name, usual)

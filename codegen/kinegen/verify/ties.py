@@ -21,7 +21,7 @@ _DEEP = 0.6
 #: A pose is nudged by this many round-offs of its coordinates, and by at least the second number.
 _ROUND_OFFS, _LEAST_NUDGE = 10, 1e-8
 #: Contacts jump if they move by this many times the nudge.
-_JUMP = 300
+JUMP = 300
 _TWISTS = np.random.default_rng(0).normal(size=(3, 6))
 
 
@@ -83,14 +83,14 @@ def _tie(state: State, round_off: float) -> str:
         size, extent = thickness(a.geom, b.geom), solid(b.geom).reach + np.abs([a.p, b.p]).max()
         nudge = max(_ROUND_OFFS * round_off * extent, _LEAST_NUDGE * size)
         reach = pair.margin + pair.gap
-        for moved in _nudged(b, nudge):
+        for moved in nudged(b, nudge):
             others = collide(a, moved, reach, pair.multiccd)
-            if _change(own, others, pair.margin, size) > _JUMP * nudge:
+            if _change(own, others, pair.margin, size) > JUMP * nudge:
                 return f"round-off decides the contacts of {_names(pair)}"
     return ""
 
 
-def _nudged(shape: Placed, nudge: float) -> Iterator[Placed]:
+def nudged(shape: Placed, nudge: float) -> Iterator[Placed]:
     for twist in nudge * np.vstack([_TWISTS, -_TWISTS]):
         turn = rotation.from_vector(twist[:3] / solid(shape.geom).reach)
         yield shape._replace(R=turn @ shape.R, p=shape.p + twist[3:])

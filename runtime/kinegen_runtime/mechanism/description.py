@@ -73,6 +73,11 @@ class Description(Core):
         return [constraint.name for constraint in self._library.manifest.constraints]
 
     @property
+    def shape_names(self) -> list[str]:
+        """The shapes that may touch another, by the ids in the `pair` of a distance."""
+        return list(scene.shapes) if (scene := self._library.manifest.scene) else []
+
+    @property
     def contact_names(self) -> list[str]:
         """The rigid contacts, in the order of `active` and of their wrenches."""
         return list(self._library.manifest.contacts)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism import calls, distance_calls
 from kinegen_runtime.mechanism.description import Description
 from kinegen_runtime.mechanism.markers import MarkerState
 from kinegen_runtime.mechanism.methods import KernelMethods
@@ -28,6 +28,7 @@ class Mechanics(Description, KernelMethods[Array, Pose]):
 
     _or_zeros = calls.or_zeros
     _activating = calls.activating
+    _query = distance_calls.query
     _per_row, _delivered = staticmethod(one_per_row), staticmethod(delivered)
     _pose, _matrix = staticmethod(pose_of), staticmethod(matrix_of)
 

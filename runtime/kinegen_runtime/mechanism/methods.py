@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.mechanism.constraints import ConstraintForces, ConstraintState
+from kinegen_runtime.mechanism.distances import DistanceMethods
 from kinegen_runtime.mechanism.markers import MarkerState
 from kinegen_runtime.native.arguments import Given, Loads, Out, Outs, Parameters, Target, Tool
 from kinegen_runtime.native.poses import Pose
@@ -23,7 +24,7 @@ def refuse_out(out: object) -> None:
         raise TypeError("out= is for NumPy's arrays: these are not written in place")
 
 
-class KernelMethods(Generic[A, P]):
+class KernelMethods(DistanceMethods[A], Generic[A, P]):
     """Each kind of robot supplies the private members, for its own arrays.
 
     `aux` holds the first-order states, by default their references. `time` is for the model's

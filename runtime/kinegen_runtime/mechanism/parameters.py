@@ -30,7 +30,11 @@ def updated(current: Mapping[str, ArrayLike], values: Mapping[str, ArrayLike]) -
 def refuse_negative(manifest: Manifest, values: Mapping[str, Array]) -> None:
     """A moment that is negative in the model itself has been warned of, and is used as given."""
     own = dict(zip(manifest.parameters, manifest.parameter_values, strict=True))
-    for what, names in ("a mass", manifest.masses), ("a moment of inertia", manifest.moments):
+    for what, names in (
+        ("a mass", manifest.masses),
+        ("a moment of inertia", manifest.moments),
+        ("a shape's size", manifest.scene.size_parameters if manifest.scene else ()),
+    ):
         for name in names:
             if name in values and own[name] >= 0 and (values[name] < 0).any():
                 raise ValueError(f'the parameter "{name}" is {what}, and cannot be negative')

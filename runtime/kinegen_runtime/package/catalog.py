@@ -39,7 +39,11 @@ class Need(NamedTuple):
 
     is_met: Callable[[Manifest], Any]
     #: Completes 'robot "arm" has ...'.
-    otherwise: str
+    otherwise: str | Callable[[Manifest], str]
+
+    def refusal(self, model: Manifest) -> ValueError:
+        lack = self.otherwise if isinstance(self.otherwise, str) else self.otherwise(model)
+        return ValueError(f'robot "{model.name}" has {lack}')
 
 
 @dataclass(frozen=True)
@@ -94,8 +98,12 @@ def _is_flexible_and_soft(model: Manifest) -> bool:
     return bool(model.flexible and model.scene and model.scene.has_soft_constraints)
 
 
+def _has_variable_shapes(model: Manifest) -> bool:
+    return bool(model.scene and model.scene.has_variable_shapes)
+
+
 def _has_soft_solver(model: Manifest) -> bool:
-    scene = model.scene
+    scene = None if _has_variable_shapes(model) else model.scene
     return bool(scene and not model.flexible and (scene.follows_mujoco or not model.constraints))
 
 
@@ -113,6 +121,17 @@ def _markers_with_rates(model: Manifest) -> Iterable[int]:
     return [i for i, target in enumerate(model.targets) if "rate" in target.provides]
 
 
+_FLEXIBLE_AND_SOFT = (
+    "flexible bodies and soft constraints (shapes, joint limits, dry friction or equalities), "
+    "which cannot act together"
+)
+_VARIABLE_SHAPES = (
+    "shapes whose pose or size has parameters, which only collides and the distances take. For "
+    "contact, put a shape on a mocap body or on a link whose fixed joint has the parameters"
+)
+_NO_PAIRS = (
+    "no shapes that can touch. Add a Shape for each obstacle, and load a URDF with collision=True"
+)
 _AUX = Need(lambda model: model.aux, "no first-order states")
 _CONNECTORS = Need(lambda model: any(not x.is_constraint for x in model.items), "no connectors")
 _CONSTRAINTS = Need(lambda model: any(x.rows for x in model.constraints), "no constraints")
@@ -124,7 +143,7 @@ _RIGID = Need(lambda model: not model.flexible, "flexible bodies, whose inertia 
 _SOFT = Need(_has_soft_solver, "no soft constraints")
 _SHAPES = Need(
     lambda model: _has_soft_solver(model) and model.scene and model.scene.shapes,
-    "no shapes that can touch",
+    lambda model: _VARIABLE_SHAPES if _has_variable_shapes(model) else "no shapes that can touch",
 )
 _SOFT_AND_HARD = Need(
     lambda model: _has_soft_solver(model) and any(x.rows for x in model.hard_constraints),
@@ -133,9 +152,12 @@ _SOFT_AND_HARD = Need(
 _DRIVES = Need(lambda model: model.has_drives, "no actuators or joint friction")
 _STAGES = Need(_has_stages, "no steps that add actuators or joint friction to forward dynamics")
 CAN_STEP = Need(
-    lambda model: not _is_flexible_and_soft(model),
-    "flexible bodies and soft constraints (shapes, joint limits, dry friction or equalities), "
-    "which cannot act together",
+    lambda model: not _is_flexible_and_soft(model) and not _has_variable_shapes(model),
+    lambda model: _VARIABLE_SHAPES if _has_variable_shapes(model) else _FLEXIBLE_AND_SOFT,
+)
+_PAIRS = Need(
+    lambda model: model.scene and model.scene.shapes,
+    lambda model: _FLEXIBLE_AND_SOFT if _is_flexible_and_soft(model) else _NO_PAIRS,
 )
 _SCENE = Need(
     lambda model: model.scene and CAN_STEP.is_met(model),
@@ -163,6 +185,9 @@ _FUNCTIONS = [
     _kinematic("rigid.kinematics.jacobian_derivative"),
     _kinematic("kernels.programs.marker", variants=_markers),
     _kinematic("items.sensing.coordinate_drifts", needs=_RATES, gradient=False),
+    _kinematic("kernels.programs.collides", needs=_PAIRS, gradient=False),
+    _kinematic("kernels.programs.distance", needs=_PAIRS),
+    _kinematic("kernels.programs.distances", needs=_PAIRS),
     _kinematic("dynamics.centroidal.center_of_mass"),
     _kinematic("dynamics.centroidal.center_of_mass_jacobian"),
     Family("dynamics.centroidal.total_mass", Scope.NO_BRANCH, in_kilograms=True),
@@ -287,7 +312,7 @@ def absent_kernel(package: Manifest, name: str) -> Exception:
     starts = (family for family in FAMILIES if f"{name}_".startswith(f"{family}_"))
     family = FAMILIES[max(starts, key=len)]
     if family.needs and not family.needs.is_met(package):
-        return ValueError(f'robot "{package.name}" has {family.needs.otherwise}')
+        return family.needs.refusal(package)
     if (feature := family.feature) and feature not in package.features:
         return BuildError(
             f'{name} belongs to a feature that this package lacks: pass features=["{feature}"] to '

@@ -158,9 +158,12 @@ class Scene:
     dry_frictions: tuple[str, ...] = ()
     touching: tuple[tuple[str, ...], ...] = ()
     terrains: tuple[Terrain, ...] = ()
-    #: The names of the shapes that can touch another, by the ids that `shape_contacts` gives.
+    #: The names of the shapes that can touch another, by the ids that the kernels give.
     shapes: tuple[str, ...] = ()
     sensors: tuple[Sensor, ...] = ()
+    #: Whether the pose or the size of a shape has parameters, and those that are sizes.
+    has_variable_shapes: bool = False
+    size_parameters: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

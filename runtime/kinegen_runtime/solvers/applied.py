@@ -44,7 +44,7 @@ class AppliedEfforts:
 
     def __init__(self, robot: Mechanics, forces: Array, controls: Array) -> None:
         if not CAN_STEP.is_met(manifest := calls.manifest(robot)):
-            raise ValueError(f'robot "{robot.name}" has {CAN_STEP.otherwise}')
+            raise CAN_STEP.refusal(manifest)
         inputs = zip(manifest.scene.controls, controls, strict=True) if manifest.scene else ()
         if driven := [x.name for x, u in inputs if x.dynamics == "integrator" and u]:
             raise ValueError(

@@ -144,10 +144,13 @@ def deepest_contact(
     motion, witness = _Motion(pose), Witness.of(found)
     n, H_b = witness.normal, witness.radii[1]
     v, turn = motion.of_point(witness.point + n * witness.distance), motion.of_vector(n)
+    grown_a, grown_b = pairs.growth(pair, n)
+    v += grown_b - grown_a
     flats = zip(witness.directions, witness.owners, strict=True)
     tilts = [Select(owner < 0, e.dot(turn), 0) for e, owner in flats]
     dn, da = witness.solve(v + H_b @ turn, tilts)
-    contact.write(_between(witness.point + da, n + dn, let(witness.distance + n.dot(v)), radii))
+    a = witness.point + da + grown_a
+    contact.write(_between(a, n + dn, let(witness.distance + n.dot(v)), radii))
 
 
 @Routine

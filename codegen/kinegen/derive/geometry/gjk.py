@@ -38,7 +38,7 @@ def cull(pairs: ConvexPairs, pair: PairArray, is_near: Annotated[Array, Out(1)])
     It takes a few steps of Gilbert's algorithm, on the cube maps' bounds of the support functions.
     """
     cores = Pair(pairs, pair)
-    nearest, reach = stored("nearest", -cores.second.pose.p), cores.reach + 8 * cores.resolution
+    nearest, reach = stored("nearest", -pairs.direction(pair)), cores.reach + 8 * cores.resolution
     with iterate(_CULLING_STEPS, Status.OK):
         x = Vector(nearest)
         (a, slack_a), (b, slack_b) = cores.first.bound(-x), cores.second.bound(x)
@@ -65,7 +65,7 @@ def gjk(
     cores, simplex = Pair(pairs, pair), Simplex.of(result)
     tolerance, resolution = cores.tolerance, cores.resolution
     far = let(sp.Max(limit[0], resolution))
-    simplex.normal.write(normalized_or(Vector.unit(0), cores.second.pose.p, cores.first.size))
+    simplex.normal.write(normalized_or(Vector.unit(0), pairs.direction(pair), cores.first.size))
     newest, count = scratch("newest", POINT_SIZE), stored("count", [0]).indices(3)
     upper = stored("upper_bound", [2 * far + 2 * tolerance])
     with iterate(_ITERATIONS, Status.OK):

@@ -41,10 +41,11 @@ class _Lists:
 class Hulls:
     """Tables of the cores of some shapes, and last of a prism. Equal shapes share a core.
 
-    Vertices, faces and the cells of cube maps are numbered across all cores.
+    Vertices, faces and the cells of cube maps are numbered across all cores. The tables' names
+    start with the prefix.
     """
 
-    def __init__(self, geoms: Sequence[Geom]) -> None:
+    def __init__(self, geoms: Sequence[Geom], prefix: str = "") -> None:
         keys = [(geom.kind, geom.size, geom.vertices, geom.faces) for geom in geoms]
         distinct = dict(zip(keys, geoms, strict=True))
         parts = [*map(cores.core_of, distinct.values()), cores.prism()]
@@ -52,18 +53,20 @@ class Hulls:
         #: The prism's number as a shape, and that of its first vertex.
         self.prism, self.first_of_prism = len(geoms), first_vertex[-2]
         vertices = np.vstack([core.vertices for core in parts])
-        self.vertices = Table("core_vertices", "The vertices of each shape's polytope.", vertices)
+        self.vertices = Table(
+            f"{prefix}core_vertices", "The vertices of each shape's polytope.", vertices
+        )
         normals = [face.normal for core in parts for face in core.faces]
-        self.normals = Table("face_normals", "Each face's outward normal.", normals)
-        self._connect(parts, first_vertex)
+        self.normals = Table(f"{prefix}face_normals", "Each face's outward normal.", normals)
+        self._connect(parts, first_vertex, prefix)
 
         maps = [cube_maps.tabulate(core.vertices, core.on_graph) for core in parts]
         starts = np.concatenate(
             [x.vertices + v0 for x, v0 in zip(maps, first_vertex, strict=False)]
         )
-        self.starts = Table("cell_vertices", "Each cell's vertex.", starts, noun="vertex")
+        self.starts = Table(f"{prefix}cell_vertices", "Each cell's vertex.", starts, noun="vertex")
         bounds = np.column_stack([vertices[starts], np.concatenate([x.slacks for x in maps])])
-        self.bounds = Table("cell_bounds", "Each cell's vertex, and its slack.", bounds)
+        self.bounds = Table(f"{prefix}cell_bounds", "Each cell's vertex, and its slack.", bounds)
 
         first_cell = [0, *accumulate(len(x.slacks) for x in maps)]
         *rows, last = (
@@ -72,9 +75,11 @@ class Hulls:
         )
         row_of = dict(zip(distinct, rows, strict=True))
         summary = "Each shape's semi-axes, radius, size, ceiling, cells to an edge and first cell."
-        self.shapes = Table("shape_cores", summary, [*(row_of[key] for key in keys), last])
+        self.shapes = Table(f"{prefix}shape_cores", summary, [*(row_of[key] for key in keys), last])
 
-    def _connect(self, parts: Sequence[cores.Core], first_vertex: Sequence[int]) -> None:
+    def _connect(
+        self, parts: Sequence[cores.Core], first_vertex: Sequence[int], prefix: str
+    ) -> None:
         neighbours: list[list[int]] = []
         faces: list[list[int]] = []
         corners: list[list[int]] = []
@@ -87,10 +92,18 @@ class Hulls:
             faces += ([] for _ in corners_only)
             ends += [v0 + v for own in core.half_edges for _, v in own]
             corners += [[v0 + v for v in face.corners] for face in core.faces]
-        self.neighbours = _Lists("vertex_neighbours", "Of each vertex.", neighbours, "vertex")
-        self.corners = _Lists("face_corners", "Of each face, counterclockwise.", corners, "vertex")
-        self.faces = _Lists("vertex_faces", "Of each vertex's half-edges, or -1.", faces, "face")
-        self.edge_ends = Table("edge_ends", "The far end of each half-edge.", ends, noun="vertex")
+        self.neighbours = _Lists(
+            f"{prefix}vertex_neighbours", "Of each vertex.", neighbours, "vertex"
+        )
+        self.corners = _Lists(
+            f"{prefix}face_corners", "Of each face, counterclockwise.", corners, "vertex"
+        )
+        self.faces = _Lists(
+            f"{prefix}vertex_faces", "Of each vertex's half-edges, or -1.", faces, "face"
+        )
+        self.edge_ends = Table(
+            f"{prefix}edge_ends", "The far end of each half-edge.", ends, noun="vertex"
+        )
 
     def vertex_index(self, number: Scalar) -> Index:
         return as_index(number, len(self.vertices.values) - 1)

@@ -38,6 +38,21 @@ class ConvexPairs:
         self.programs: dict[object, st.Program] = {}
         self.sizes = {"pair": 14 + (18 if has_prism else 1)}
 
+    def cores(self, pair: Array) -> tuple[Hull, Hull]:
+        return (
+            Prism(self.hulls, pair[14:].reshaped(6, 3))
+            if self.has_prism
+            else Hull(self.hulls, pair[14], Pose())
+        ), Hull(self.hulls, pair[12], pose_and_margin(pair)[0])
+
+    def direction(self, pair: Array) -> Vector:
+        """A guess of the normal, of any length, from which the searches start."""
+        return pose_and_margin(pair)[0].p
+
+    def growth(self, pair: Array, normal: Vector) -> tuple[Vector, Vector]:
+        """Zeros, with the derivatives of the two support points by the shapes' sizes."""
+        return Vector(), Vector()
+
 
 def packed(first: Iterable[Scalar], second: Scalar, pose: Pose, margin: Scalar) -> Array:
     """The argument that `Pair` reads. `first` is a shape's number, or a prism's vertices."""
@@ -53,14 +68,8 @@ PairArray = Annotated[Array, In("pair")]
 
 class Pair:
     def __init__(self, pairs: ConvexPairs, array: Array) -> None:
-        hulls = pairs.hulls
-        self.first = (
-            Prism(hulls, array[14:].reshaped(6, 3))
-            if pairs.has_prism
-            else Hull(hulls, array[14], Pose())
-        )
-        pose, self.margin = pose_and_margin(array)
-        self.second = Hull(hulls, array[12], pose)
+        self.first, self.second = pairs.cores(array)
+        self.margin = pose_and_margin(array)[1]
 
     @property
     def reach(self) -> Scalar:

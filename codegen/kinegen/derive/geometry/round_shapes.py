@@ -42,6 +42,12 @@ def _sphere_capsule(a: PlacedShape, b: PlacedShape, margin: Scalar) -> list[Cont
     return [_spheres(a, b, a.centre, _axis(b).nearest(a.centre))]
 
 
+def nearest_of_capsules(a: PlacedShape, b: PlacedShape, margin: Scalar) -> list[ContactPoint]:
+    """One contact, at any distance."""
+    first, second = _axis(a), _axis(b)
+    return [_spheres(a, b, *nearest_points(first, second, nearest_on_line(first, second)))]
+
+
 def _capsule_capsule(a: PlacedShape, b: PlacedShape, margin: Scalar) -> Iterator[ContactPoint]:
     """The nearest points of their axes or, if those are parallel, each end of their overlap.
 

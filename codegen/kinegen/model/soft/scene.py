@@ -11,7 +11,7 @@ import hashlib
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Final, Literal
+from typing import Any, Final, Literal, NamedTuple
 
 import numpy as np
 
@@ -78,6 +78,16 @@ class Heights:
         return f"Heights({self.rows}, {self.columns}, {hashlib.sha256(self.content).hexdigest()})"
 
 
+class ShapeVariables(NamedTuple):
+    """A shape's pose and sizes with their parameters. It turns by `xyzw`, and then by `rpy`."""
+
+    xyz: tuple[Varying, ...]
+    rpy: tuple[Varying, ...]
+    xyzw: tuple[Varying, ...]
+    #: Empty if they are constant.
+    size: tuple[Varying, ...]
+
+
 @dataclass(frozen=True)
 class Geom:
     """A shape fixed in a link. A plane's normal, and a capsule's or cylinder's axis, is its z."""
@@ -94,6 +104,8 @@ class Geom:
     faces: tuple[Face, ...] = field(default=(), hash=False)
     #: A height field's. None of them is negative.
     heights: Heights | None = None
+    #: If it has any, `placement` and `size` are those at the parameters' defaults.
+    variables: ShapeVariables | None = field(default=None, hash=False)
 
     @cached_property
     def radius(self) -> float:

@@ -12,13 +12,21 @@ from numpy.typing import ArrayLike
 
 from kinegen.model import values
 from kinegen.model.items.assembly import SceneItem
-from kinegen.model.parameters import Parameter, Varying, has_time, nominally, within
-from kinegen.model.records import ZERO, Ground
+from kinegen.model.parameters import (
+    Parameter,
+    Varying,
+    constant_array,
+    has_time,
+    nominal,
+    nominally,
+    within,
+)
+from kinegen.model.records import ZERO, Ground, Placement
 from kinegen.model.soft.hulls import convex_hull
 from kinegen.model.soft.item import SoftConstraint
-from kinegen.model.soft.scene import Face, Geom, Heights, ShapeKind
+from kinegen.model.soft.scene import Face, Geom, Heights, ShapeKind, ShapeVariables
 from kinegen.model.tree.scope import Scope
-from kinegen.model.values import Amount, Name, Numbers, Vector
+from kinegen.model.values import Amount, Name, Numbers
 from kinegen_runtime import ModelError
 
 _SIZES = {
@@ -47,6 +55,24 @@ def _friction(*counts: int) -> values.Check:
         return tuple(nominally(values.amount)(entry, what) for entry in given)
 
     return check
+
+
+def _or_parameters(check: values.Check) -> values.Check:
+    """Also for entries with parameters, whose defaults must pass the check."""
+
+    def check_defaults(value: Any, what: str) -> Any:
+        entries = np.atleast_1d(np.array(value, dtype=object))
+        if not any(within(entries)) and not any(hasattr(x, "free_symbols") for x in entries.flat):
+            return check(value, what)
+        if has_time(given := constant_array(value, what)):
+            raise ModelError(f"{what} cannot vary in time: give it a Parameter, and set that")
+        check(nominal(given), what)
+        return given
+
+    return check_defaults
+
+
+VaryingNumbers = Annotated[Any, _or_parameters(values.numbers)]
 
 
 def _integer(value: Any, what: str) -> int:
@@ -85,15 +111,18 @@ class Shape(SoftConstraint):
     A "height_field" is terrain. `heights[row, column]` is its z on a regular grid, whose columns
     go from x = -size[0] to size[0] and whose rows go from y = -size[1] to size[1]. It is solid down
     to size[2] below z = 0, or below its lowest point if that is lower.
+
+    The pose and the size of any other kind may have parameters, for `collides` and `distance`. A
+    model with such a shape takes no steps.
     """
 
     body: str | Ground
     kind: ShapeKind
-    size: Numbers = ()
-    xyz: Vector = ZERO
-    rpy: Numbers | None = None
+    size: VaryingNumbers = ()
+    xyz: Annotated[Any, _or_parameters(values.triple)] = ZERO
+    rpy: VaryingNumbers | None = None
     _: KW_ONLY
-    quat_xyzw: Numbers | None = None
+    quat_xyzw: VaryingNumbers | None = None
     vertices: Numbers = ()
     #: A hull's faces, which are computed when it is added.
     faces: tuple[Face, ...] = ()
@@ -110,13 +139,21 @@ class Shape(SoftConstraint):
 
     def resolved(self, scope: Scope) -> Self:
         scope.link(self.body)
-        placement = values.placement(self.xyz, self.rpy, self.quat_xyzw)
-        size, vertices = np.array(self.size), np.array(self.vertices)
+        placement, size, vertices = (
+            self._placement,
+            np.array(nominal(self.size)),
+            np.array(self.vertices),
+        )
         count, meaning = _SIZES.get(self.kind, (0, "left out"))
         if size.shape != (count,) or np.any(size <= 0):
             raise ModelError(f"the size of a {self.kind} is {meaning}, not {self.size}")
         if (self.kind == "height_field") != (self.heights is not None):
             raise ModelError('a "height_field" needs heights, and no other kind has them')
+        if self.heights is not None and self.variables:
+            raise ModelError(
+                "the pose and size of a height field cannot have parameters. To move it, put it on "
+                "a link whose fixed joint has them"
+            )
         if isinstance(self.heights, Heights) and (lowest := self.heights.array.min()) < 0:
             xyz = placement.xyz + lowest * np.array(placement.rotation)[:, 2]
             return replace(self, xyz=xyz, heights=self.heights.array - lowest).resolved(scope)
@@ -127,6 +164,8 @@ class Shape(SoftConstraint):
             raise ModelError(f"a hull needs vertices of shape (n, 3), not {vertices.shape}")
         elif not self.faces:
             centre, vertices, faces = convex_hull(vertices)
+            if self.variables:  # Only contacts need its origin at its centroid.
+                return replace(self, vertices=vertices + centre, faces=faces)
             xyz = placement.xyz + placement.rotation @ centre
             return replace(self, xyz=xyz, vertices=vertices, faces=faces)
         return self
@@ -137,20 +176,32 @@ class Shape(SoftConstraint):
 
     @property
     def parameters(self) -> Iterator[Parameter]:
-        """Only friction takes any, which spares walking a hull's vertices."""
-        return within(self.friction)
+        """It spares walking a hull's vertices."""
+        return within((self.friction, self.size, self.xyz, self.rpy, self.quat_xyzw))
 
     @property
     def has_time(self) -> bool:
         return has_time(self.friction)
 
     @property
+    def _placement(self) -> Placement:
+        return values.placement(*nominal((self.xyz, self.rpy, self.quat_xyzw)))
+
+    @property
+    def variables(self) -> ShapeVariables | None:
+        """Its pose and size, if they have parameters."""
+        size = (*self.size, 0.0, 0.0)[:3] if any(within(self.size)) else ()
+        found = ShapeVariables(self.xyz, self.rpy or ZERO, self.quat_xyzw or (*ZERO, 1.0), size)
+        return found if any(within(found)) else None
+
+    @property
     def geom(self) -> Geom:
-        placement = values.placement(self.xyz, self.rpy, self.quat_xyzw)
-        size = values.triple([*np.ravel(self.size), 0, 0, 0][:3], "size")
+        size = values.triple([*np.ravel(nominal(self.size)), 0, 0, 0][:3], "size")
         vertices = tuple((x, y, z) for x, y, z in np.reshape(self.vertices, (-1, 3)).tolist())
         surface = vertices, self.faces, cast(Heights | None, self.heights)
-        return Geom(str(self.name), self.body, self.kind, placement, size, *surface)
+        return Geom(
+            str(self.name), self.body, self.kind, self._placement, size, *surface, self.variables
+        )
 
 
 @dataclass(frozen=True)

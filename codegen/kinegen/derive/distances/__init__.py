@@ -1,0 +1,1 @@
+"""Signed distances of the pairs of shapes that may touch, and whether any collide."""
