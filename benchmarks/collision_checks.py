@@ -8,10 +8,10 @@ from itertools import combinations
 import mujoco
 import numpy as np
 import pinocchio as pin
-from support.shelf import BOXES, Coal, panda_at_shelf, random_configurations
 
 import kinegen as kg
 from support.peers import PANDA
+from support.shelf import BOXES, Coal, panda_at_shelf, random_configurations
 from timing import Result, interleaved, statement
 
 #: Calls go through this many configurations, so that no branch predictor learns them.

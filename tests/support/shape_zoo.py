@@ -73,12 +73,14 @@ def _coal_shape(kind):
 def coal_distances(pairs, q):
     """For each row of q and each pair of names."""
     request = coal.DistanceRequest()
-    request.gjk_tolerance = request.epa_tolerance = 1e-9
+    request.gjk_tolerance, request.epa_tolerance = 1e-9, 1e-7  # Below that, its EPA may fail.
     request.gjk_max_iterations = request.epa_max_iterations = 1000
     shapes = {name: _coal_shape(kind) for name, (kind, *_) in SHAPES.items()}
 
     def between(names, row):
-        a, b = ((shapes[name], coal.Transform3s(*in_world(name, row))) for name in names)
+        a, b = ([shapes[name], coal.Transform3s(*in_world(name, row))] for name in names)
+        if isinstance(a[0], coal.Sphere) and isinstance(b[0], coal.Cylinder):
+            a[0] = coal.Ellipsoid(*[a[0].radius] * 3)  # Its closed form fails for a centre inside.
         return coal.distance(*a, *b, request, coal.DistanceResult())
 
     return np.array([[between(names, row) for names in pairs] for row in q])

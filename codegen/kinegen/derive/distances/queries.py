@@ -32,10 +32,10 @@ def any_within(
     space: Proximity, shapes: Shapes, margin: Number, is_hit: Annotated[Array, Out(1)]
 ) -> None:
     """Set the flag where a pair is nearer than the margin. Lanes that have it set are skipped."""
-    bounds = _bounds(space, shapes)
+    bounds = bundle_bounds(space, shapes)
     best = stored("best", [Select(is_hit[0] > 0, -FAR, margin[0]), Select(is_hit[0] > 0, 0, -1)])
     with loop(0, len(bounds)) as bundle:
-        _visit(space, "rough", bundle, shapes, bounds, best)
+        visit_bundle(space, "rough", bundle, shapes, bounds, best)
     is_hit[0] = Select(best[1] >= 0, 1, 0)
 
 
@@ -43,24 +43,24 @@ def any_within(
 @Routine
 def nearest_pair(space: Proximity, shapes: Shapes, best: Best) -> None:
     """Replace the distance and the pair if one is nearer, for one lane."""
-    bounds = _bounds(space, shapes)
+    bounds = bundle_bounds(space, shapes)
     note("The bundle with the least bound goes first, so that its distance culls most others.")
     least = stored("least", [FAR, 0])
     with loop(0, len(bounds)) as i:
         least.write(select(bounds[i] < least[0], (bounds[i], broadcast(i)), least))
     first = as_index(least[1], len(bounds) - 1)
-    _visit(space, "exact", first, shapes, bounds, best)
+    visit_bundle(space, "exact", first, shapes, bounds, best)
     bounds[first] = FAR
     with loop(0, len(bounds)) as bundle:
-        _visit(space, "exact", bundle, shapes, bounds, best)
+        visit_bundle(space, "exact", bundle, shapes, bounds, best)
 
 
-def _bounds(space: Proximity, shapes: Array) -> Array:
+def bundle_bounds(space: Proximity, shapes: Array) -> Array:
     bound_bundles(space, shapes, bounds := scratch("bounds", len(space.bundles)))
     return bounds
 
 
-def _visit(
+def visit_bundle(
     space: Proximity, precision: str, bundle: Index, shapes: Array, bounds: Array, best: Array
 ) -> None:
     with branch((bound := bounds[bundle]) < best[0]):
@@ -134,7 +134,7 @@ def pairs_within(
 
     It yields once, within a loop and a branch of the program.
     """
-    bounds, within = _bounds(space, shapes), let(sp.Min(within, FAR, evaluate=False))
+    bounds, within = bundle_bounds(space, shapes), let(sp.Min(within, FAR, evaluate=False))
     numbers = {pair: n for n, bundle in enumerate(space.bundles) for pair in bundle.pairs}
     in_order = [numbers[pair] for pair in range(len(numbers))]
     bundle = Table("pair_bundle", "Of each pair.", in_order, noun="bundle")
