@@ -17,6 +17,7 @@ from kinegen.api import (
 from kinegen.formats.denavit_hartenberg import DHRow
 from kinegen.model.flexible.cables import Cable2D, Cable3D
 from kinegen.model.flexible.modal_links import ModalLink
+from kinegen.model.functions import Function
 from kinegen.model.items.cable_items import ContactCircleCable2D, JointSliding, JointSliding2D
 from kinegen.model.items.connectors import (
     CartesianSpringDamper,
@@ -116,6 +117,7 @@ __all__ = [
     "FirstOrderNode",
     "Force",
     "ForceLaw",
+    "Function",
     "IkOptions",
     "JointGeneric",
     "JointLimit",

@@ -34,6 +34,7 @@ class OnDemand:
         self.model, self.float32 = model, float32
         self._cache, self._toolchain = cache.Cache.chosen(), Toolchain.chosen()
         self.identity = cache.key(model.fingerprint, float32, cache.generator())
+        self._mechanics = cache.key(model._mechanics_fingerprint, float32, cache.generator())
         name = f"{self.identity}.robot"
 
         def describe(draft: cache.Draft) -> bytes:
@@ -77,7 +78,8 @@ class OnDemand:
 
     def _entry(self, name: str) -> str:
         """It says which library holds the kernel. Many models may share that library."""
-        return f"{cache.key(self.identity, name, self._toolchain.request)}.kernel"
+        functions = [self.manifest.functions[i].digest for i in self._offered[name].functions]
+        return f"{cache.key(self._mechanics, name, *functions, self._toolchain.request)}.kernel"
 
     def _cached(self, name: str, library: Callable[[str], Any]) -> LoadedKernel | None:
         if not (content := self._cache.read(self._entry(name))):

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias, Unpack
 from kinegen.formats import denavit_hartenberg, python_file, urdf, xml_tree
 from kinegen.formats.documents import MjcfDocument, UrdfDocument
 from kinegen.model.builder import BaseModel
+from kinegen.model.functions import Function, FunctionParameter
 from kinegen.model.options import ModelOptions
 from kinegen.model.soft.model_items import SoftWeld
 from kinegen.model.soft.shapes import Shape
@@ -46,6 +47,17 @@ class Model(BaseModel):
             from kinegen.formats.mjcf.equalities import upgrade_welds
 
             upgrade_welds(self)
+
+    def _add_function(self, function: Function) -> str:
+        from kinegen.tracing.trace import trace
+
+        if any(other.name == function.name for other in self._functions):
+            raise ModelError(f'another function is named "{function.name}": give this one name=')
+        traced, new_parameters = trace(self, function)
+        for parameter in new_parameters:
+            self.add(FunctionParameter(parameter, name=parameter.name))
+        self._functions = *self._functions, traced
+        return function.name
 
     def _scene_warnings(self, layout: Layout) -> list[str]:
         """Overlaps count only in a URDF, whose author has had no way to exclude pairs."""

@@ -12,7 +12,7 @@ from kinegen_runtime.drawing import figures
 from kinegen_runtime.identification import fit
 from kinegen_runtime.identification.base_parameters import BaseParameters, reduce
 from kinegen_runtime.identification.regressor import Regressor
-from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism import calls, functions
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads, Out, Outs, Parameters
 from kinegen_runtime.native.arrays import delivered, one_per_row
@@ -58,6 +58,8 @@ class Robot(Mechanics):
         Joints are matched by name.
         """
         return Converter(self, model)
+
+    function = functions.function
 
     # Inverse kinematics and closed chains
 

@@ -41,7 +41,7 @@ _FILE, _DRAFT = re.compile(r"[0-9a-f]{32}\.(robot|kernel|o|so)"), re.compile(r"[
 _PACKAGE = re.compile(r"robot-[0-9a-f]{32}(\.lock)?")
 #: The parts of kinegen that come before a model's fingerprint, or after the kernels.
 _NOT_GENERATOR = {
-    *("formats", "cli"),
+    *("formats", "cli", "tracing"),
     *("bindings", "casadi_backend", "export", "reference", "symbolic", "verify", "viewer"),
 }
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import casadi as ca
 import numpy as np
@@ -18,47 +18,28 @@ from kinegen.model.builder import BaseModel
 from kinegen_runtime import ModelError
 from kinegen_runtime.mechanism import parameters as named
 from kinegen_runtime.mechanism.description import Description
+from kinegen_runtime.mechanism.facts import ManifestFacts
 from kinegen_runtime.mechanism.methods import refuse_out
 from kinegen_runtime.native.arguments import Parameters, Target, Tool, listed_loads, listed_targets
 from kinegen_runtime.native.settings import Settings
-from kinegen_runtime.native.targets import Targets
 from kinegen_runtime.package.abi import Quantity
 from kinegen_runtime.package.catalog import absent_kernel
-from kinegen_runtime.package.coordinates import Coordinates
-from kinegen_runtime.package.manifest import Manifest
 from kinegen_runtime.package.signature import Role
 
 #: An SX, an MX or a DM. As an argument, also numbers, or a list of numbers and such scalars.
 Matrix: TypeAlias = Any
 
-#: The members of `Robot` that read only the manifest and the settings.
-_DESCRIPTION = """
-    name aux_count joint_names link_names marker_names constraint_names contact_names joint_count
-    link_count floating_base lower_limits upper_limits velocity_limits effort_limits link_id
-    marker_id position_slice velocity_slice neutral random_configuration set_gravity set_base_frame
-    control_names control_count control_limits timestep keyframe_names keyframe
-""".split()  # noqa: SIM905
 
-
-class _Library(NamedTuple):
-    """What those members need of a package."""
-
-    manifest: Manifest
-    coordinates: Coordinates
-    targets: Targets
-
-
-class CasadiCalls:
-    dtype = np.dtype(float)
+class CasadiCalls(ManifestFacts):
+    set_gravity, set_base_frame = Description.set_gravity, Description.set_base_frame
 
     def __init__(self, model: BaseModel, *, singular: bool) -> None:
         tree = Tree(copy.deepcopy(model))  # Kernels are derived later, and the model may change.
         described = manifest(tree)
-        self._library = _Library(described, Coordinates(described.joints), Targets(described))
+        super().__init__(described)
         self._settings = Settings.of(tree.settings.layout, tree.settings.layout.defaults)
         self._functions = Functions(tree, described, singular=singular)
         self._scene = tree.scene
-        self.position_count, self.generalized_count = tree.sizes["nq"], tree.nv
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -145,10 +126,6 @@ class CasadiCalls:
         numbers = {name: x.full() for name, x in values.items() if isinstance(x, ca.DM)}
         named.refuse_negative(self._library.manifest, numbers)
         return [values.get(name, float(own)) for name, own in self.parameters.items()]
-
-
-for _name in _DESCRIPTION:
-    setattr(CasadiCalls, _name, vars(Description)[_name])
 
 
 def _shaped(entries: Matrix, shape: tuple[int, ...]) -> Any:

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import casadi as ca
 import numpy as np
 
-from kinegen.casadi_backend.replay import Memory, Replay
+from kinegen.casadi_backend.replay import Replay
 from kinegen.casadi_backend.values import Value
 from kinegen.derive.kernels import programs
 from kinegen.derive.tree.tree import Tree
 from kinegen.program import statements as st
+from kinegen.program.inline import Memory
 from kinegen_runtime.package import catalog
 from kinegen_runtime.package.coordinates import Coordinates
 from kinegen_runtime.package.manifest import Manifest

@@ -6,11 +6,10 @@ Integers are known, so loops unroll and calls are inlined. Whatever is a number 
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -18,27 +17,16 @@ import numpy as np
 from kinegen.casadi_backend.values import Value, add, known, primitive, select
 from kinegen.program import operands as op
 from kinegen.program import statements as st
-from kinegen.program.operands import Buffer, Index, Scalar
+from kinegen.program.inline import Frame
+from kinegen.program.operands import Scalar
 from kinegen_runtime.package.abi import Status
-
-#: A load's `LOAD_FIELDS`, by name.
-LoadValues: TypeAlias = dict[str, Any]
 
 #: KG_ROUND_OFF of the generated C, in double precision.
 _ROUND_OFF = 32 * float(np.finfo(float).eps)
-_COMPARISONS: dict[str, Callable[[int, int], bool]] = {"==": operator.eq, "!=": operator.ne}
-_COMPARISONS |= {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 class Iterates(Exception):
     """The program repeats something until it converges, which no expression can."""
-
-
-class Memory(NamedTuple):
-    """An array argument: the values from `start` on."""
-
-    values: list[Value]
-    start: int = 0
 
 
 @dataclass
@@ -90,23 +78,13 @@ class Replay:
         self.mask = outer
 
 
-class _Frame:
+class _Frame(Frame):
     """The variables of one call of a program."""
 
     def __init__(self, replay: Replay, program: st.Program, arguments: Sequence[Any]) -> None:
+        super().__init__(program, arguments, replay.targets, math.nan)
         self.replay = replay
-        self.memory = {buffer: Memory([math.nan] * buffer.size) for buffer in program.scratch}
-        self.loads: Sequence[LoadValues] = ()
-        #: The counters and the integer arguments.
-        self.integers: dict[op.Symbol, int] = {op.TARGET_COUNT: len(replay.targets)}
         self.temporaries: dict[int, Value] = {}
-        for stand_in, given in zip(program.arguments.values(), arguments, strict=True):
-            if isinstance(stand_in, op.Span):
-                self.memory[stand_in.buffer] = given
-            elif isinstance(stand_in, op.LoadList):
-                self.loads, self.integers[op.LOAD_COUNT] = given, len(given)
-            elif isinstance(stand_in, op.IntegerArgument):
-                self.integers[stand_in] = given
 
     def run(self, body: list[st.Statement]) -> None:
         for statement in body:
@@ -120,7 +98,7 @@ class _Frame:
                     given = map(self._value, call.args)
                     self.temporaries[symbol.number] = primitive(name, *given, is_steep=is_steep)
                 case st.Read(symbol, buffer):
-                    reads = (select(c, self._read(buffer, i), 0.0) for i, c in self._at(statement))
+                    reads = (select(c, self.read(buffer, i), 0.0) for i, c in self._at(statement))
                     self.temporaries[symbol.number] = reduce(add, reads, 0.0)
                 case st.Write(buffer, _, value, accumulate):
                     (values, start), value = self.memory[buffer], self._value(value)
@@ -133,9 +111,9 @@ class _Frame:
                     self.replay.require(self._value(value), status)
                 case st.Call(program, arguments, per_lane):
                     for _ in self.replay.where(1.0 if per_lane is None else self._value(per_lane)):
-                        self.replay.call(program, [*map(self._argument, arguments)])
+                        self.replay.call(program, [*map(self.argument, arguments)])
                 case st.Switch(index, cases):
-                    if chosen := cases.get(self._index(index)):
+                    if chosen := cases.get(self.index(index)):
                         self.run([chosen])
                 case st.Iterate() | st.Until():
                     raise Iterates
@@ -149,7 +127,7 @@ class _Frame:
 
     def _at(self, access: st.Read | st.Write) -> list[tuple[int, Value]]:
         """Each index that a statement may use, with the condition that it does."""
-        index = self._index(access.index)
+        index = self.index(access.index)
         offset = 0.0 if access.lane_index is None else self._operand(access.lane_index)
         if isinstance(offset, float):
             return [(index + int(offset), 1.0)] if offset >= 0 else []
@@ -158,34 +136,13 @@ class _Frame:
     def _passes(self, block: st.Block) -> Iterator[None]:
         """Yields before each run of a block's body."""
         match block:
-            case st.Loop(counter, start, stop, reverse):
-                span = range(self._index(start), self._index(stop))
-                for self.integers[counter] in span[::-1] if reverse else span:
-                    yield
-            case st.Chain(counter, start, op.Constants(values=link)):
-                at = self._index(start)
-                while at >= 0:
-                    self.integers[counter] = at
-                    yield
-                    at = int(link.flat[at])
-            case st.When(left, comparison, right):
-                if _COMPARISONS[comparison](self._index(left), self._index(right)):
-                    yield
             case st.Branch(value):
                 yield from self.replay.where(self._value(value))
             case st.Unless(value):
                 if self.replay.enters(block, self._value(value)):
                     yield
             case _:
-                raise TypeError(block)
-
-    def _argument(self, argument: st.Argument) -> Any:
-        if isinstance(argument, op.Span):
-            values, start = self.memory[argument.buffer]
-            return Memory(values, start + self._index(argument.offset))
-        if isinstance(argument, op.LoadList):
-            return () if isinstance(argument, op.NoLoads) else self.loads
-        return self._index(argument)
+                yield from self.passes(block)
 
     def _sum(self, terms: Sequence[st.Term]) -> Value:
         constant, total = 0.0, None
@@ -221,35 +178,11 @@ class _Frame:
             case op.Temporary():
                 return self.temporaries[operand.number]
             case op.Entry(buffer, index):
-                return self._read(buffer, index)
+                return self.read(buffer, index)
             case op.LoadEntry(load, part, component):
-                return self.loads[self._index(load)][part.name][component]
+                return self.loads[self.index(load)][part.name][component]
             case op.Broadcast(index):
-                return float(self._index(index))
+                return float(self.index(index))
             case op.RoundOff():
                 return _ROUND_OFF
         raise TypeError(operand)
-
-    def _read(self, buffer: Buffer, index: Index) -> Value:
-        if isinstance(buffer, op.Constants):
-            return float(buffer.values.flat[self._index(index)])
-        values, start = self.memory[buffer]
-        return values[start + self._index(index)]
-
-    def _index(self, index: Index) -> int:
-        if isinstance(index, int) or index.is_Integer:
-            return int(index)
-        if index.is_Add:
-            return sum(map(self._index, index.args))
-        if index.is_Mul:
-            return math.prod(map(self._index, index.args))
-        match index:
-            case op.Counter() | op.IndexVariable() | op.IntegerArgument():
-                return self.integers[index]
-            case op.Lookup(table, at):
-                return int(table.values.flat[self._index(at)])
-            case op.LoadEntry(load, part):
-                return int(self.loads[self._index(load)][part.name])
-            case op.TargetEntry(at):
-                return self.replay.targets[self._index(at)]
-        raise TypeError(index)

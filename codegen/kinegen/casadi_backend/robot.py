@@ -79,15 +79,7 @@ class CasadiRobot(CasadiCalls, KernelMethods[Matrix, Matrix]):
         T = self._call_at("forward_kinematics", (q,), index, None, parameters, out)
         J = self._call_at("jacobian", (q,), index, None, parameters, out)
         twist = self._call_at("forward_velocity_kinematics", (q, qd), index, None, parameters, out)
-        return MarkerState(
-            position=T[:3, 3],
-            velocity=twist[3:],
-            position_jacobian=J[3:, :],
-            rotation=T[:3, :3],
-            angular_velocity=twist[:3],
-            angular_velocity_local=T[:3, :3].T @ twist[:3],
-            rotation_jacobian=J[:3, :],
-        )
+        return MarkerState._of_link(T[:3, 3], T[:3, :3], twist, J)
 
     def _refuse_soft(self, what: str) -> None:
         if soft := [word for part, word in _SOFT.items() if getattr(self._scene, part, ())]:

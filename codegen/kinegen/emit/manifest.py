@@ -16,6 +16,7 @@ from kinegen.emit.c_function import Unit
 from kinegen.emit.scenes import keyframes, scene
 from kinegen.model import records
 from kinegen.model.flexible.cables import Cable
+from kinegen.model.functions import Trace
 from kinegen.model.items.assembly import PermanentLoad, SceneItem
 from kinegen.model.items.connectors import Pair
 from kinegen.model.items.constraints import Constraint, FrameJoint
@@ -26,6 +27,7 @@ from kinegen.model.parameters import within
 from kinegen.program.statements import Program
 from kinegen_runtime.package import manifest as described
 from kinegen_runtime.package.catalog import KernelSpec
+from kinegen_runtime.package.functions import FunctionRecord
 from kinegen_runtime.package.manifest import Manifest
 
 #: Indices of a link's ten variables: mass, centre, and the upper triangle of the tensor by rows.
@@ -37,7 +39,7 @@ _MOST_NODES = 200
 def manifest(tree: Tree, *, float32: bool = False) -> Manifest:
     """What it says of the model, without any kernel."""
     layout, limits = tree.layout, position_limits(tree.assembly, tree.scope)
-    return Manifest(
+    model = Manifest(
         format=described.FORMAT,
         name=tree.model.name,
         fingerprint=tree.model.fingerprint,
@@ -68,7 +70,16 @@ def manifest(tree: Tree, *, float32: bool = False) -> Manifest:
         flexible=tuple(_flexible_body(tree, name) for name in tree.flexible),
         targets=tuple(_target(tree, name) for name in tree.targets),
         link_count=len(layout.links),
+        functions=tuple(map(_function, tree.functions)),
     )
+    for function in tree.functions:
+        function.check(model)
+    return model
+
+
+def _function(trace: Trace) -> FunctionRecord:
+    shapes = tuple(result.shape for result in trace.results)
+    return FunctionRecord(trace.name, trace.arguments, shapes, trace.digest, trace.returns_tuple)
 
 
 def _joint(tree: Tree, joint: records.Joint, positions: PositionLimits) -> described.Joint:
@@ -151,7 +162,7 @@ def kernel_description(
 ) -> described.Kernel:
     # Items, cables and shapes bring square roots and users' formulas. Parameters can be anything.
     others = (not isinstance(x, RigidContact | SceneItem) for x in tree.assembly.items.values())
-    has_items = any(others) or tree.assembly.has_time
+    has_items = any(others) or tree.assembly.has_time or kernel.functions
     return described.Kernel(
         family=kernel.family.name,
         parameters=program.parameters,

@@ -17,6 +17,7 @@ from kinegen.model import values
 from kinegen.model.fingerprint import fingerprint
 from kinegen.model.flexible.cables import Cable, CableName
 from kinegen.model.flexible.modal_links import ModalLink
+from kinegen.model.functions import Function, Trace
 from kinegen.model.item import Item
 from kinegen.model.items import closures
 from kinegen.model.items.assembly import Assembly
@@ -42,6 +43,7 @@ class BaseModel:
 
     #: A file reader's warnings. An attribute that older pickles lack needs a default like this one.
     _file_warnings: tuple[str, ...] = ()
+    _functions: tuple[Trace, ...] = ()
 
     def __init__(self, name: str = "robot", **options: Unpack[ModelOptions]) -> None:
         self.name = values.name_of(name, "the robot's name")
@@ -65,6 +67,13 @@ class BaseModel:
     @property
     def fingerprint(self) -> str:
         """A hash of the content, whatever file or program it came from."""
+        digests = [function.digest for function in self._functions]
+        mechanics = self._mechanics_fingerprint
+        return fingerprint((mechanics, digests)) if digests else mechanics
+
+    @property
+    def _mechanics_fingerprint(self) -> str:
+        """Without the user's functions, on which no other kernel depends."""
         assembly, bodies = self._assembly, (self.links, self.joints, self._flexible)
         items = self._first_order, assembly.markers, assembly.items
         return fingerprint((self.name, self._options, bodies, items))
@@ -179,16 +188,18 @@ class BaseModel:
     @overload
     def add(self, item: Cable) -> CableName: ...
     @overload
-    def add(self, item: Item | ModalLink | AnyLoad) -> str: ...
-    def add(self, item: Item | ModalLink | AnyLoad) -> str:
-        """Add a node, flexible body, marker, connector, constraint, or a load that always acts.
-        Returns its name. A cable's also has `node(i)` and `element(i)`.
+    def add(self, item: Item | ModalLink | AnyLoad | Function) -> str: ...
+    def add(self, item: Item | ModalLink | AnyLoad | Function) -> str:
+        """Add a node, flexible body, marker, connector, constraint, function, or a load that always
+        acts. Returns its name. A cable's also has `node(i)` and `element(i)`.
 
         What the item names must be in the model already. An item whose markers do not provide what
         it needs is refused.
         """
         if isinstance(item, Flexible):
             return self._add_flexible(item)
+        if isinstance(item, Function):
+            return self._add_function(item)
         if not isinstance(item, Item | AnyLoad):
             raise TypeError(f"expected a node, marker, connector, constraint or load, not {item!r}")
         if not isinstance(item, PointMass | FirstOrderNode):
@@ -227,6 +238,10 @@ class BaseModel:
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_draft"}
+
+    def _add_function(self, function: Function) -> str:
+        """Running it takes the compiler, which is above this layer."""
+        raise NotImplementedError
 
     def _add_flexible(self, body: Flexible) -> str:
         bodies = ChainMap[str, Any](self._flexible, self._links, self._assembly.markers)

@@ -45,6 +45,7 @@ class Declaration:
     number_type: NumberType = NumberType.REAL
     advances: str | None = None
     is_per_target: bool = False
+    label: str = ""
 
     def parameter(self, name: str, subject: Subject, fixed: Mapping[str, Any]) -> Parameter:
         sizes = {**subject.sizes, **fixed}
@@ -73,11 +74,17 @@ def OutPerTarget(*shape: int | str) -> Declaration:
 class Routine:
     """Decorates a derivation. Calling the result records a call, and derives it once."""
 
-    def __init__(self, derivation: Callable[..., None]) -> None:
-        self.derivation, self.name = derivation, derivation.__name__
+    def __init__(
+        self,
+        derivation: Callable[..., None],
+        name: str = "",
+        declarations: Mapping[str, Declaration | None] | None = None,
+    ) -> None:
+        """`declarations` replace its annotations, if only the model knows its parameters."""
+        self.derivation, self.name = derivation, name or derivation.__name__
         self.rules = st.Rules()
         hints = typing.get_type_hints(derivation, include_extras=True)
-        self._declarations: dict[str, Declaration | None] = {
+        self._declarations = declarations or {
             name: getattr(hints[name], "__metadata__", [None])[0]
             for name in list(inspect.signature(derivation).parameters)[1:]
         }
@@ -133,9 +140,17 @@ class Routine:
             subject.programs[self, fixed] = optimized(self._record(subject, fixed))
         return subject.programs[self, fixed]
 
-    def _record(self, subject: Subject, values: tuple[Any, ...]) -> st.Program:
+    def signature(self, subject: Subject, *values: Any) -> tuple[Parameter, ...]:
+        """The parameters of its program after the settings, without deriving that."""
+        fixed, declared = self._fixed(values), self._declarations.items()
+        return tuple(x.parameter(name, subject, fixed) for name, x in declared if x)
+
+    def _fixed(self, values: tuple[Any, ...]) -> dict[str, Any]:
         names = [name for name, declared in self._declarations.items() if not declared]
-        fixed, settings = dict(zip(names, values, strict=True)), subject.settings.all
+        return dict(zip(names, values, strict=True))
+
+    def _record(self, subject: Subject, values: tuple[Any, ...]) -> st.Program:
+        fixed, settings = self._fixed(values), subject.settings.all
         arguments = {Parameter("settings", Role.SETTINGS, settings.shape): settings}
         given = []
         for name, declared in self._declarations.items():

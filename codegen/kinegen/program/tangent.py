@@ -38,6 +38,9 @@ class Tangent:
     def seed(self, symbol: Symbol, tangent: Scalar) -> None:
         self._tangents[symbol] = tangent
 
+    def knows(self, symbol: Symbol) -> bool:
+        return symbol in self._tangents
+
     def __call__(self, value: Scalar) -> Scalar:
         sign, symbol = let(value).as_coeff_Mul()
         if symbol.is_Number:

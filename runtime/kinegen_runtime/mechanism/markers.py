@@ -37,6 +37,19 @@ class MarkerState:
         pairs = zip(outputs, results if len(outputs) > 1 else [results], strict=True)
         return MarkerState(**{output.name: array for output, array in pairs})
 
+    @staticmethod
+    def _of_link(position: Any, rotation: Any, twist: Any, J: Any) -> MarkerState:
+        """From the matrices of SymPy or CasADi, in which a vector is a column."""
+        return MarkerState(
+            position=position,
+            velocity=twist[3:, :],
+            position_jacobian=J[3:, :],
+            rotation=rotation,
+            angular_velocity=twist[:3, :],
+            angular_velocity_local=rotation.T @ twist[:3, :],
+            rotation_jacobian=J[:3, :],
+        )
+
     def __getattr__(self, name: str) -> Array:
         raise AttributeError(f'this marker has no "{name}"; it provides {listing(vars(self))}')
 

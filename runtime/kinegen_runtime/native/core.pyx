@@ -186,6 +186,62 @@ cdef class Core:
         return as_terms(run_with(self, kernel, q, qd, None, NULL, loads, own, out))
 
 
+cdef class FunctionCore:
+    """The plain calls of a `CompiledFunction`: vectors by position, and no keyword."""
+
+    cdef Core core
+    cdef Kernel value_kernel, derivatives_kernel
+    cdef int number
+    # For each argument, its bound value or None.
+    cdef tuple values
+    # The number of arguments in a plain call, or -1 if no call is plain.
+    cdef Py_ssize_t free_count
+    cdef bint has_scalars
+
+    def _open(self, Core robot not None, int index, tuple values not None, bint is_plain):
+        self.core, self.number, self.values = robot, index, values
+        self.free_count = sum([value is None for value in values]) if is_plain else -1
+        self.has_scalars = () in robot._library.manifest.functions[index].results
+
+    def __call__(self, *given, **named):
+        if named or len(given) != self.free_count:
+            return self._evaluate(given, named)
+        if self.value_kernel is None:
+            self.value_kernel = self.core._library.kernel(f"function_{self.number}")
+        results = self.run(self.value_kernel, given)
+        return with_numbers(results) if self.has_scalars else results
+
+    def derivatives(self, *given, **named):
+        """The derivatives by each argument that is not bound, as a tuple. That by q is in its tangent.
+
+        Each has the result's axes, and then the argument's. A tuple of results counts as one vector.
+        """
+        if named or not given or len(given) != self.free_count or len(given) != len(self.values):
+            return self._differentiate(given, named)
+        if self.derivatives_kernel is None:
+            name = f"function_derivatives_{self.number}"
+            self.derivatives_kernel = self.core._library.kernel(name)
+        results = self.run(self.derivatives_kernel, given)
+        return results if len(given) > 1 else (results,)
+
+    cdef object run(self, Kernel kernel, tuple given):
+        cdef PyObject *arguments[c.KINEGEN_MOST_ARRAYS]
+        cdef PyObject **free = PySequence_Fast_ITEMS(given)
+        cdef Py_ssize_t i
+        for i in range(len(self.values)):
+            arguments[i] = PySequence_Fast_ITEMS(self.values)[i]
+            if arguments[i] == <PyObject *>None:
+                arguments[i], free = free[0], free + 1
+        return run(self.core, kernel, arguments, NULL, None, None, None)
+
+
+cpdef object with_numbers(object results):
+    """A result, or a tuple of them, with a float in place of each array of no dimensions."""
+    if type(results) is tuple:
+        return tuple([with_numbers(result) for result in results])
+    return results if (<cnp.ndarray?>results).ndim else float(results)
+
+
 cdef object flags_as_numbers(object flags):
     """NumPy takes a quarter of a kernel's time to convert a few booleans. Anything else passes."""
     if not cnp.PyArray_CheckExact(flags):

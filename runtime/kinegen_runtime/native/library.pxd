@@ -24,6 +24,8 @@ cdef struct Slot:
 cdef class Kernel:
     cdef readonly object description
     cdef readonly str name
+    # What messages call it.
+    cdef str title
     cdef object coordinates, quaternion_starts
     cdef kinegen_kernel core
     cdef Slot arguments[KINEGEN_MOST_ARRAYS]

@@ -29,6 +29,10 @@ cdef class Kernel:
     def __init__(self, description, manifest, coordinates):
         cdef int i
         self.description, self.name, self.coordinates = description, description.name, coordinates
+        self.title = self.name
+        if description.family in ("function", "function_derivatives"):
+            kind = "the function" if description.family == "function" else "the derivatives of"
+            self.title = f'{kind} "{manifest.functions[description.variant[0]].name}"'
         no_arrays = Role.BODY, Role.LOADS, Role.TARGETS
         arrays = [p for p in description.parameters if p.role not in no_arrays]
         dimensions = max([len(parameter.for_targets(0).shape) for parameter in arrays])
@@ -52,7 +56,7 @@ cdef class Kernel:
             elif parameter.role == Role.OFFSET:
                 self.offset_name, self.offset_array = parameter.name, i
         self.earlier_results = [None] * (2 * self.output_count)
-        self.argument_names = tuple([parameter.name for parameter in description.arguments])
+        self.argument_names = tuple([self.label_of(x) for x in description.arguments])
         self.core.array_count, self.core.first_output = len(arrays), len(arrays) - self.output_count
         self.core.work, self.core.operations = description.work, description.operations
         # A step feeds its results back into itself, so they can outgrow any ordinary input.
@@ -63,6 +67,12 @@ cdef class Kernel:
         self.core.quaternion_starts = <int *>data(self.quaternion_starts)
         self.core.quaternion_count = len(self.quaternion_starts)
         self.may_be_slow = self.core.work > SMALL_WORK or self.core.operations > FEW_OPERATIONS
+
+    def label_of(self, argument):
+        """What messages call it. That leads to its array too, unless a setting has the name."""
+        place = self.destinations[argument.name]
+        is_free = argument.label and self.destinations.setdefault(argument.label, place) == place
+        return argument.label if is_free else argument.name
 
     cdef Kernel listing(self, bytes target_ids):
         """The kernel with a list of targets built in, and a row for each in its outputs."""
@@ -78,7 +88,7 @@ cdef class Kernel:
         other.outputs, other.output_count = self.outputs, self.output_count
         other.argument_names, other.destinations = self.argument_names, self.destinations
         other.offset_name, other.offset_array = self.offset_name, self.offset_array
-        other.may_be_slow = self.may_be_slow
+        other.may_be_slow, other.title = self.may_be_slow, self.title
         other.earlier_results = [None] * (2 * self.output_count)
         other.target_ids = target_ids
         other.core.targets, other.core.target_count = <const int *><const char *>target_ids, count
@@ -97,7 +107,7 @@ cdef class Kernel:
     cpdef object error(self, int status, str subject=None, str where=""):
         """The exception for a status. `subject` is the input at fault, if there is one."""
         if status < Status.SINGULAR:
-            subject = subject or self.name
+            subject = subject or self.title
             if self.core.is_float32 and status in (Status.NOT_FINITE, Status.OVERFLOW):
                 subject += " in float32"
             return Status(status).error(subject, where)

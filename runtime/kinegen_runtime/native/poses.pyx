@@ -30,12 +30,13 @@ A frame in the world, or a batch of them: a view of the homogeneous `matrix`, (.
     """
 
     def __init__(self, translation=(0.0, 0.0, 0.0), rotation_xyzw=(0.0, 0.0, 0.0, 1.0)):
-        p = finite_copy(translation, "translation", 3)
-        q = finite_copy(rotation_xyzw, "rotation_xyzw", 4)
-        largest = np.abs(q).max(axis=-1, keepdims=True)
-        if not largest.all():
-            raise ValueError("rotation_xyzw is zero; no rotation is (0, 0, 0, 1)")
-        x, y, z, w = np.moveaxis(q / largest, -1, 0)
+        p, q = part_of(translation, "translation", 3), part_of(rotation_xyzw, "rotation_xyzw", 4)
+        if q.dtype != object:
+            largest = np.abs(q).max(axis=-1, keepdims=True)
+            if not largest.all():
+                raise ValueError("rotation_xyzw is zero; no rotation is (0, 0, 0, 1)")
+            q /= largest
+        x, y, z, w = np.moveaxis(q, -1, 0)
         s = 2 / (x * x + y * y + z * z + w * w)
         rows = [
             [1 - s * (y * y + z * z), s * (x * y - z * w), s * (x * z + y * w)],
@@ -43,7 +44,7 @@ A frame in the world, or a batch of them: a view of the homogeneous `matrix`, (.
             [s * (x * z - y * w), s * (y * z + x * w), 1 - s * (x * x + y * y)],
         ]
         lead = np.broadcast_shapes(np.shape(p)[:p.ndim - 1], np.shape(w))
-        self.matrix = np.zeros((*lead, 4, 4))
+        self.matrix = np.zeros((*lead, 4, 4), np.result_type(p, q))
         self.matrix[..., :3, :3] = np.moveaxis(np.array(rows), (0, 1), (-2, -1))
         self.matrix[..., :3, 3] = p
         self.matrix[..., 3, 3] = 1
@@ -135,6 +136,17 @@ A frame in the world, or a batch of them: a view of the homogeneous `matrix`, (.
             return f"<Pose batch {self.translation.shape[:self.matrix.ndim - 2]}>"
         p, q = (tuple(part.round(9).tolist()) for part in (self.translation, self.rotation_xyzw))
         return f"Pose(translation={p}, rotation_xyzw={q})"
+
+
+cdef object part_of(object value, str name, int size):
+    """Numbers or, within a `kinegen.Function`, a vector of SymPy's expressions."""
+    try:
+        return finite_copy(value, name, size)
+    except (TypeError, ValueError):
+        entries = np.array(value, dtype=object).ravel()
+        if len(entries) != size or not any([getattr(x, "free_symbols", 0) for x in entries]):
+            raise
+        return entries
 
 
 cpdef Pose pose_of(object matrix):

@@ -50,8 +50,9 @@ class Family:
     routine: str
     scope: Scope
     needs: Need | None = None
-    #: Gives a model's variants, each of which is a kernel: integrators, or the ids of markers.
-    variants: Callable[[Manifest], Iterable[int | str]] | None = None
+    #: Gives a model's variants, each of which is a kernel: integrators, the ids of markers, the
+    #: indices of the user's functions, or tuples of those.
+    variants: Callable[[Manifest], Iterable[int | str | tuple[int | str, ...]]] | None = None
     feature: str | None = None
     #: Whether it has a vector-Jacobian kernel, for JAX and PyTorch.
     gradient: bool = False
@@ -65,6 +66,8 @@ class Family:
     is_public: bool = True
     #: Whether the runtime calls it on SIMD lanes even for one row.
     is_lanes_only: bool = False
+    #: Whether the integers of its variants are the indices of the user's functions.
+    runs_functions: bool = False
 
     @property
     def name(self) -> str:
@@ -80,6 +83,11 @@ class KernelSpec(NamedTuple):
     @property
     def name(self) -> str:
         return kernel_name(self.family.name, self.variant)
+
+    @property
+    def functions(self) -> list[int]:
+        """The indices of the user's functions that it runs."""
+        return [x for x in self.variant if isinstance(x, int) and self.family.runs_functions]
 
 
 def gradient_name(family: str) -> str:
@@ -111,6 +119,14 @@ def _markers(model: Manifest) -> Iterable[int]:
 
 def _markers_with_rates(model: Manifest) -> Iterable[int]:
     return [i for i, target in enumerate(model.targets) if "rate" in target.provides]
+
+
+def _functions(model: Manifest) -> Iterable[int]:
+    return range(len(model.functions))
+
+
+def _functions_with_arguments(model: Manifest) -> Iterable[int]:
+    return [i for i, function in enumerate(model.functions) if function.arguments]
 
 
 _AUX = Need(lambda model: model.aux, "no first-order states")
@@ -225,6 +241,7 @@ _FUNCTIONS = [
     Family("flexible.elements.element_matrices", Scope.NO_BRANCH, _FLEXIBLE),
     _identification("dynamics.regressor.regressor", Scope.KINEMATICS),
     _identification("dynamics.regressor.inertial_parameters", Scope.NO_BRANCH),
+    _dynamic("functions.kernels.function", variants=_functions, runs_functions=True),
     Family(f"kernels.programs.{IK_KERNEL}", Scope.ASSEMBLY, is_public=False, is_lanes_only=True),
 ]
 #: What an export has in place of `ik_iteration`. Templates give its public function.
@@ -249,6 +266,7 @@ _DERIVATIVES = [
     *_jacobians("derivatives.dynamics", "forward_dynamics"),
     *_jacobians("derivatives.constrained", "contact_dynamics", "impact"),
     *_jacobians("kernels.programs", "step"),
+    *_jacobians("functions.kernels", "function", feature=None, variants=_functions_with_arguments),
     # Equilibrium and frequencies need this one, so it belongs to no feature.
     *_jacobians("derivatives.scene_efforts", "scene_efforts", feature=None),
     *_jacobians(
@@ -275,10 +293,10 @@ FAMILIES = dict(sorted((family.name, family) for family in _FUNCTIONS + _DERIVAT
 def kernels(model: Manifest, features: Collection[str] = FEATURES) -> list[KernelSpec]:
     """A model's kernels: those that belong to no feature, and those of `features`."""
     return [
-        KernelSpec(family, variant)
+        KernelSpec(family, variant if isinstance(variant, tuple) else (variant,))
         for family in FAMILIES.values()
         if family.feature in (None, *features) and (not family.needs or family.needs.is_met(model))
-        for variant in (zip(family.variants(model)) if family.variants else [()])
+        for variant in (family.variants(model) if family.variants else [()])
     ]
 
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from kinegen_runtime.package.functions import FunctionRecord
 from kinegen_runtime.package.redundancy import Redundancy
 from kinegen_runtime.package.sensors import Sensor, SensorSlices
 from kinegen_runtime.package.settings import STANDARD_GRAVITY, SettingsLayout
@@ -289,6 +290,8 @@ class Manifest:
     #: By id. The first `link_count` are links.
     targets: tuple[Target, ...] = ()
     link_count: int = 0
+    #: The user's own.
+    functions: tuple[FunctionRecord, ...] = ()
     #: In the order of the compiled table.
     kernels: tuple[Kernel, ...] = ()
     #: A hash of the sources, which the table repeats.

@@ -51,6 +51,8 @@ class Parameter:
     adjoint_of: str | None = None
     #: Whether it has a row of `shape` for each of the caller's loads.
     is_per_load: bool = False
+    #: What messages call it, if the user chose that name.
+    label: str = ""
 
     def for_targets(self, count: int) -> Parameter:
         """With its whole shape, in a call that lists `count` targets."""

@@ -10,7 +10,7 @@ from kinegen.model.items import markers
 from kinegen.program.routine import Routine
 from kinegen.program.statements import Program
 from kinegen_runtime.package.catalog import FAMILIES, GRADIENTS, KernelSpec
-from kinegen_runtime.package.signature import Role
+from kinegen_runtime.package.signature import Parameter, Role
 
 #: The routine of a marker's state, by the first two quantities that it provides.
 _MARKERS: dict[tuple[str, ...], str] = {
@@ -31,6 +31,13 @@ def program(tree: Tree, kernel: KernelSpec) -> Program:
     return _derivation(family.routine)(tree, *kernel.variant)
 
 
+def signature(tree: Tree, kernel: KernelSpec) -> tuple[Parameter, ...]:
+    """The parameters after the settings. A family with one routine is not derived for this."""
+    if isinstance(found := _imported(kernel.family.routine), Routine):
+        return found.signature(tree, *kernel.variant)
+    return program(tree, kernel).parameters[1:]
+
+
 def _gradient(tree: Tree, function: Program) -> Program:
     """By every input, and by the settings if a call can give any of those."""
     from kinegen.program.vjp import vector_jacobian
@@ -43,9 +50,13 @@ def _gradient(tree: Tree, function: Program) -> Program:
 
 
 def _derivation(name: str) -> Callable[..., Program]:
+    return found.program if isinstance(found := _imported(name), Routine) else found
+
+
+def _imported(name: str) -> Routine | Callable[..., Program]:
     """It is imported on use, so that a kernel does not wait for the others' modules."""
-    found = pkgutil.resolve_name("kinegen.derive.{}:{}".format(*name.rsplit(".", 1)))
-    return found.program if isinstance(found, Routine) else found
+    found: Routine = pkgutil.resolve_name("kinegen.derive.{}:{}".format(*name.rsplit(".", 1)))
+    return found
 
 
 def marker(tree: Tree, target: int) -> Program:

@@ -42,7 +42,7 @@ class Tree:
     prefix = ""
 
     def __init__(self, model: BaseModel) -> None:
-        self.model = model
+        self.model, self.functions = model, model._functions
         self.layout = layout = model._layout()
         self.assembly, self.scope = model._assembly, model._scope()
         self.parameters = self.assembly.parameters(self.scope)

@@ -1,0 +1,1 @@
+"""Users' own functions: from a trace to a program, and its Jacobians."""

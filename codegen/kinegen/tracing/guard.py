@@ -1,0 +1,128 @@
+"""Catches the mistakes in a user's function, and says on which of their lines each is."""
+
+from __future__ import annotations
+
+import linecache
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from types import CodeType, FrameType
+
+import numpy as np
+import sympy as sp
+
+import kinegen_runtime
+from kinegen_runtime import ModelError
+
+#: The Python calls that SymPy may make for one operation of the user's: a few seconds' worth.
+_MOST_CALLS = 5_000_000
+_FOLDERS = tuple(
+    f"{Path(file).parent}/"
+    for file in (sp.__file__, np.__file__, kinegen_runtime.__file__, str(Path(__file__).parent))
+)
+_BRANCH = (
+    "Python's if, and, or, min and max need a value, and a symbol has none yet. Use SymPy's "
+    "Piecewise, &, |, Min and Max"
+)
+_NUMERIC = (
+    "NumPy and math compute with numbers, not symbols. Use SymPy's functions, such as sympy.sin"
+)
+#: The advice for an error whose message holds some text.
+_ADVICE = {
+    "truth value of Relational": _BRANCH,
+    "Cannot convert expression to float": _NUMERIC,
+    "Cannot convert symbols to int": _NUMERIC,
+    "ufunc": _NUMERIC,
+    "must hold real numbers, not object": _NUMERIC,
+}
+
+
+class _Refusal(BaseException):
+    """SymPy catches many an `Exception` and goes on."""
+
+
+class Guard:
+    """A profile function. SymPy answers x == 0 with False for any symbol, so no error would tell of
+    that branch, and some of its operations take time that grows exponentially.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name, self._calls = name, 0
+        #: The file and line at which the user's code last returned, for a mistake in its results.
+        self._returned: tuple[str, int] | None = None
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        is_free = sys.getprofile() is None  # A profiler that is running keeps its place.
+        try:
+            if is_free:
+                sys.setprofile(self._notice)
+            yield
+        finally:
+            if is_free:
+                sys.setprofile(None)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, _Refusal) as error:
+            frames = traceback.walk_tb(error.__traceback__)
+            lines = [(x.f_code.co_filename, line) for x, line in frames if _is_users(x.f_code)]
+            message = f'Function "{self._name}": {_explanation(error)}'
+            if place := (lines[-1] if lines else self._returned):
+                source = linecache.getline(*place).strip()
+                message = f"{place[0]}:{place[1]}: {message}" + f"\n    {source}" * bool(source)
+            raise ModelError(message) from (error if isinstance(error, Exception) else None)
+
+    def _notice(self, frame: FrameType, event: str, _: object) -> None:
+        if event == "call":
+            self._calls += 1
+            if frame.f_back and _is_users(frame.f_back.f_code):
+                self._calls = 0
+                if frame.f_code.co_name in ("__eq__", "__ne__", "__bool__"):
+                    _refuse_test(frame)
+            elif self._calls > _MOST_CALLS:
+                raise _Refusal(
+                    f"the expression is too large: SymPy took more than {_MOST_CALLS:,} steps for "
+                    "one operation. Leave out simplify and expand, and take inverses of the "
+                    "matrices that the robot gives, not of a sympy.Matrix made from them"
+                )
+        elif event == "return" and _is_users(frame.f_code):
+            self._returned = frame.f_code.co_filename, frame.f_lineno
+
+
+def _refuse_test(frame: FrameType) -> None:
+    code = frame.f_code
+    for name in code.co_varnames[: code.co_argcount]:
+        value = frame.f_locals[name]
+        entries = value if isinstance(value, sp.MatrixBase) else [value]
+        if any(isinstance(x, sp.Expr) and not x.is_number for x in entries):
+            raise _Refusal(_BRANCH + ", and Eq for ==")
+
+
+def _explanation(error: BaseException) -> str:
+    text = str(error).splitlines()[0] if str(error) else ""
+    if isinstance(error, RecursionError):
+        return "the expression is nested too deeply for SymPy"
+    for part, advice in _ADVICE.items():
+        if part in text:
+            return advice
+    is_ours = isinstance(error, ModelError | _Refusal)
+    return text if is_ours else f"{type(error).__name__}: {text}"
+
+
+@cache
+def _is_library(file: str) -> bool:
+    in_python = (
+        file.startswith((sysconfig.get_path("stdlib"), "<frozen")) and "-packages" not in file
+    )
+    return in_python or file.startswith(_FOLDERS) or "mpmath" in file or file.endswith(".pyx")
+
+
+def _is_users(code: CodeType) -> bool:
+    return not _is_library(code.co_filename)

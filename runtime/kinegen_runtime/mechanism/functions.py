@@ -1,0 +1,143 @@
+"""A user's own function, compiled: what `Robot.function` gives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from kinegen_runtime.errors import listing, suggestion
+from kinegen_runtime.mechanism.description import Description
+from kinegen_runtime.native.arrays import as_floats, delivered, finite_copy
+from kinegen_runtime.native.core import FunctionCore, with_numbers
+from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.functions import FunctionArgument, FunctionRecord
+from kinegen_runtime.package.manifest import Manifest, kernel_name
+
+
+class CompiledFunction(FunctionCore):
+    """Call it with the function's arguments after the robot, by position or by name.
+
+    Leading dimensions make a batch. `out` and `parameters` are as in the robot's methods, and it
+    follows that robot's gravity, base frame and parameters.
+    """
+
+    def __init__(self, robot: Description, index: int, bound: Mapping[str, Array]) -> None:
+        self.robot, self.index = robot, index
+        self.record = record = robot._library.manifest.functions[index]
+        #: The values that `bind` gave, by name. The last axis holds an argument's entries.
+        self.bound = MappingProxyType(dict(bound))
+        self.free = [argument for argument in record.arguments if argument.name not in bound]
+        are_vectors = all(len(x.shape) == 1 and x.size != 1 for x in self.free)
+        is_plain = are_vectors and not (record.returns_tuple and len(record.results) == 1)
+        self._open(robot, index, tuple(bound.get(x.name) for x in record.arguments), is_plain)
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    def bind(self, /, **values: ArrayLike) -> CompiledFunction:
+        """The function of the other arguments, with a copy of these values. They may be batches."""
+        arguments = {argument.name: argument for argument in self.record.arguments}
+        bound = dict(self.bound)
+        for name, value in values.items():
+            refuse_unknown(self.record, name, arguments)
+            bound[name] = finite_copy(entries(arguments[name], value), name, arguments[name].size)
+            bound[name].flags.writeable = False
+        return CompiledFunction(self.robot, self.index, bound)
+
+    def __repr__(self) -> str:
+        return f"<function {self.name}({', '.join(x.name for x in self.free)}) of {self.robot!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CompiledFunction, (self.robot, self.index, dict(self.bound))
+
+    def _evaluate(self, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        """Any call. `FunctionCore` makes the plain ones itself."""
+        parameters, out = named.pop("parameters", None), named.pop("out", None)
+        is_wrapped = self.record.returns_tuple and len(self.record.results) == 1
+        arrays = out[0] if is_wrapped and isinstance(out, tuple | list) and len(out) == 1 else out
+        kernel = kernel_name("function", [self.index])
+        results = self.robot._call(kernel, self._arguments(given, named), parameters, arrays)
+        if out is None:
+            results = with_numbers(results)
+        return (results,) if is_wrapped else results
+
+    def _differentiate(self, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[Array, ...]:
+        parameters, out = named.pop("parameters", None), named.pop("out", None)
+        arguments = self._arguments(given, named)
+        if not self.free:
+            return ()
+        kernel = kernel_name("function_derivatives", [self.index])
+        is_direct = not self.bound and len(arguments) > 1
+        results = self.robot._call(kernel, arguments, parameters, out if is_direct else None)
+        if is_direct:
+            return tuple(results)
+        pairs = zip(
+            self.record.arguments, results if len(arguments) > 1 else [results], strict=True
+        )
+        return tuple(delivered(tuple(by for x, by in pairs if x in self.free), out))
+
+    def _arguments(self, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+        values = matched(self.record, self.free, given, named)
+        values = {x.name: entries(x, values[x.name]) for x in self.free} | dict(self.bound)
+        return tuple(values[argument.name] for argument in self.record.arguments)
+
+
+def function(robot: Description, name: str) -> CompiledFunction:
+    """The `kinegen.Function` of this name that the model has. It compiles on its first call."""
+    return CompiledFunction(robot, function_index(robot._library.manifest, name), {})
+
+
+def function_index(model: Manifest, name: str) -> int:
+    if name not in (names := [record.name for record in model.functions]):
+        known = (
+            f"It has {listing(names)}" if names else "Add one with model.add(kinegen.Function(...))"
+        )
+        raise ValueError(
+            f'robot "{model.name}" has no function "{name}".{suggestion(name, names)} {known}'
+        )
+    return names.index(name)
+
+
+def matched(
+    record: FunctionRecord,
+    free: list[FunctionArgument],
+    given: tuple[Any, ...],
+    named: dict[str, Any],
+) -> dict[str, Any]:
+    """The values of a call, by the names of the arguments that are not bound."""
+    names = [argument.name for argument in free]
+    values = dict(zip(names, given, strict=False))
+    for name in named:
+        refuse_unknown(record, name, dict.fromkeys(names))
+    if len(given) + len(named) != len(names) or not values.keys().isdisjoint(named):
+        raise TypeError(
+            f'the function "{record.name}" takes {listing(names) or "nothing"}, each once'
+        )
+    return values | named
+
+
+def refuse_unknown(record: FunctionRecord, name: str, known: Mapping[str, object]) -> None:
+    if name not in known:
+        raise TypeError(
+            f'the function "{record.name}" takes no "{name}".{suggestion(name, known)} '
+            f"It takes {listing(known) or 'nothing'}"
+        )
+
+
+def entries(argument: FunctionArgument, value: ArrayLike) -> Any:
+    """A value as the kernel takes it: with the argument's entries along one last axis."""
+    if len(argument.shape) == 1 and argument.size != 1:
+        return value
+    array, shape = as_floats(value, argument.name), argument.shape
+    if shape == (1,) and not array.ndim:
+        return array[None]
+    lead = array.shape[: array.ndim - len(shape)]
+    if array.shape != (*lead, *shape):
+        raise ValueError(
+            f"{argument.name} must have shape {shape}, or a batch of that, not {array.shape}"
+        )
+    return array.reshape(*lead, argument.size)
