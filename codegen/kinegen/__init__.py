@@ -93,6 +93,7 @@ from kinegen_runtime import (
     SensorMarker,
     SensorObject,
     SolverError,
+    Spheres,
     Torque,
     set_num_threads,
 )
@@ -171,6 +172,7 @@ __all__ = [
     "Shape",
     "ShapePair",
     "SolverError",
+    "Spheres",
     "SpringDamper",
     "StateEquation",
     "StepOptions",

@@ -2,6 +2,7 @@
 
 from kinegen_runtime.errors import BuildError, KinegenError, ModelError, ModelWarning, SolverError
 from kinegen_runtime.mechanism.markers import MarkerState
+from kinegen_runtime.mechanism.spheres import Spheres
 from kinegen_runtime.moved import keep_former_names
 from kinegen_runtime.native.load_buffer import LoadBuffer
 from kinegen_runtime.native.loads import CoordinateForce, Force, Load, MassLoad, Torque
@@ -30,6 +31,7 @@ __all__ = [
     "SensorMarker",
     "SensorObject",
     "SolverError",
+    "Spheres",
     "Torque",
     "set_num_threads",
 ]

@@ -58,7 +58,7 @@ class Facts:
     @property
     def shape_names(self) -> list[str]:
         """The shapes that may touch another, by the ids in the `pair` of a distance."""
-        return list(scene.shapes) if (scene := self._library.manifest.scene) else []
+        return scene.shape_names if (scene := self._library.manifest.scene) else []
 
     @property
     def contact_names(self) -> list[str]:

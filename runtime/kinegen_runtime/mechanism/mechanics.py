@@ -28,7 +28,7 @@ class Mechanics(Description, KernelMethods[Array, Pose]):
 
     _or_zeros = calls.or_zeros
     _activating = calls.activating
-    _query = distance_calls.query
+    _query = _query_spheres = distance_calls.query
     _per_row, _delivered = staticmethod(one_per_row), staticmethod(delivered)
     _pose, _matrix = staticmethod(pose_of), staticmethod(matrix_of)
 

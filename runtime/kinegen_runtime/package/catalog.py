@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 from kinegen_runtime.errors import BuildError
 from kinegen_runtime.package.integrators import COMPILED, EXPLICIT
+from kinegen_runtime.package.inverse_kinematics import CLEAR_KERNEL
 from kinegen_runtime.package.inverse_kinematics import KERNEL as IK_KERNEL
 from kinegen_runtime.package.manifest import Manifest, kernel_name
 
-FEATURES = DERIVATIVES, GRADIENTS, IDENTIFICATION = "derivatives", "gradients", "identification"
+FEATURES = "derivatives", "gradients", "identification", "planning"
+DERIVATIVES, GRADIENTS, IDENTIFICATION, PLANNING = FEATURES
 
 
 class Scope(enum.Enum):
@@ -171,10 +173,11 @@ CAN_STEP = Need(
     lambda model: not _is_flexible_and_soft(model) and not _has_variable_shapes(model),
     lambda model: _VARIABLE_SHAPES if _has_variable_shapes(model) else _FLEXIBLE_AND_SOFT,
 )
-_PAIRS = Need(
+PAIRS = Need(
     lambda model: model.scene and model.scene.shapes,
     lambda model: _FLEXIBLE_AND_SOFT if _is_flexible_and_soft(model) else _NO_PAIRS,
 )
+_MOVING_SHAPES = PAIRS._replace(is_met=lambda model: model.scene and model.scene.moving_shapes)
 _SCENE = Need(
     lambda model: model.scene and CAN_STEP.is_met(model),
     "no actuators or soft constraints that can act",
@@ -188,6 +191,7 @@ _inertial = partial(_kinematic, in_kilograms=True)
 _dynamic = partial(Family, scope=Scope.DYNAMICS, gradient=True)
 _effort = partial(_dynamic, in_kilograms=True)
 _identification = partial(Family, needs=_RIGID, feature=IDENTIFICATION)
+_planning = partial(Family, scope=Scope.KINEMATICS, needs=_MOVING_SHAPES, feature=PLANNING)
 
 _FUNCTIONS = [
     Family("tree.manifold.integrate", Scope.MANIFOLD, gradient=True),
@@ -201,9 +205,9 @@ _FUNCTIONS = [
     _kinematic("rigid.kinematics.jacobian_derivative"),
     _kinematic("kernels.programs.marker", variants=_markers),
     _kinematic("items.sensing.coordinate_drifts", needs=_RATES, gradient=False),
-    _kinematic("kernels.programs.collides", needs=_PAIRS, gradient=False),
-    _kinematic("kernels.programs.distance", needs=_PAIRS),
-    _kinematic("kernels.programs.distances", needs=_PAIRS),
+    _kinematic("kernels.programs.collides", needs=PAIRS, gradient=False),
+    _kinematic("kernels.programs.distance", needs=PAIRS),
+    _kinematic("kernels.programs.distances", needs=PAIRS),
     _kinematic("dynamics.centroidal.center_of_mass"),
     _kinematic("dynamics.centroidal.center_of_mass_jacobian"),
     Family("dynamics.centroidal.total_mass", Scope.NO_BRANCH, in_kilograms=True),
@@ -268,9 +272,16 @@ _FUNCTIONS = [
     _identification("dynamics.regressor.inertial_parameters", Scope.NO_BRANCH),
     _dynamic("functions.kernels.function", variants=_functions, runs_functions=True),
     Family(f"kernels.programs.{IK_KERNEL}", Scope.ASSEMBLY, is_public=False, is_lanes_only=True),
+    _planning(f"kernels.planning.{CLEAR_KERNEL}", is_public=False, is_lanes_only=True),
+    _planning("kernels.planning.motion_collides", needs=PAIRS),
+    *(
+        _planning(f"kernels.planning.{query}_with_spheres", is_public=False)
+        for query in ("collides", "motion_collides", "distance", "distances")
+    ),
 ]
 #: What an export has in place of `ik_iteration`. Templates give its public function.
 EXPORTED_IK = Family("kernels.programs.solve_ik", Scope.ASSEMBLY, is_public=False)
+EXPORTED_CLEAR_IK = _planning("kernels.planning.solve_clear_ik", is_public=False)
 
 
 def _derivative(routine: str, of: str, feature: str | None = DERIVATIVES, **changes: Any) -> Family:

@@ -165,6 +165,13 @@ class Scene:
     #: Whether the pose or the size of a shape has parameters, and those that are sizes.
     has_variable_shapes: bool = False
     size_parameters: tuple[str, ...] = ()
+    #: The names of the shapes that a caller's spheres are obstacles for.
+    moving_shapes: tuple[str, ...] = ()
+
+    @property
+    def shape_names(self) -> list[str]:
+        """By their ids. Those that can touch only a caller's spheres come last."""
+        return list(dict.fromkeys(self.shapes + self.moving_shapes))
 
 
 @dataclass(frozen=True)
