@@ -39,6 +39,7 @@ def scene(tree: Tree) -> described.Scene | None:
         shapes=tuple(
             dict.fromkeys(x.name for pair in own.pairs for x in (pair.first, pair.second))
         ),
+        moving_shapes=tuple(geom.name for geom in own.moving_shapes),
         has_variable_shapes=bool(variables),
         size_parameters=tuple(sorted({size.name for size in sizes})),
         sensors=tuple(

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from kinegen_runtime.mechanism import calls, mocap_poses
 from kinegen_runtime.mechanism.description import Description
+from kinegen_runtime.mechanism.spheres import checked_spheres
 from kinegen_runtime.native.arguments import Given, Parameters
 from kinegen_runtime.native.arrays import as_floats, delivered
 
@@ -20,12 +21,17 @@ def query(
     mocap: Given,
     parameters: Parameters,
     out: Any,
+    spheres: object = None,
 ) -> Any:
     """One result is a flag. Four are those of a `Distance`, whose pair is made integers."""
     if mocap is not None:
         poses = mocap_poses.flat(calls.manifest(robot), as_floats(mocap, "mocap"))
         robot = calls.with_setting(robot, "mocap", poses)
-    results = robot._call(kernel, arguments, parameters)
+    if spheres is None:
+        results = robot._call(kernel, arguments, parameters)
+    else:
+        name = f"{kernel}_with_spheres"
+        results = robot._call_among(name, arguments, checked_spheres(spheres), parameters)
     if type(results) is not tuple:
         if out is None:
             return results > 0 if results.ndim else bool(results)

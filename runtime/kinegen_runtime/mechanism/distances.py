@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from numpy.typing import ArrayLike
 
+from kinegen_runtime.mechanism.spheres import Spheres
 from kinegen_runtime.native.arguments import Given, Out, Outs, Parameters
 
 A = TypeVar("A")
@@ -26,7 +27,11 @@ class Distance(NamedTuple, Generic[A]):
 
 
 class DistanceMethods(Generic[A]):
-    """All are over the pairs of shapes that may touch. `mocap` is as in `advance`."""
+    """All are over the pairs of shapes that may touch. `mocap` is as in `advance`.
+
+    `spheres` are further obstacles for every shape that moves. In a `pair`, sphere i has the id
+    len(shape_names) + i.
+    """
 
     __slots__ = ()
 
@@ -34,29 +39,53 @@ class DistanceMethods(Generic[A]):
     _query: Callable[..., Any]
     _per_row: Callable[..., Any]
 
+    def _query_spheres(self, kernel: str, *given: Any) -> Any:
+        """As `_query`, with a `Spheres` last."""
+        raise TypeError(
+            "spheres= is only for a Robot on NumPy's arrays, whose distance gives the gradient. "
+            "For a few spheres, add Shapes whose xyz and size are parameters"
+        )
+
+    def _ask(self, *given: Any, spheres: Spheres | None) -> Any:
+        return self._query(*given) if spheres is None else self._query_spheres(*given, spheres)
+
     def collides(
         self,
         q: ArrayLike,
         margin: ArrayLike = 0.0,
         *,
+        to: Given = None,
+        spheres: Spheres | None = None,
         mocap: Given = None,
         parameters: Parameters = None,
         out: Out = None,
     ) -> Any:
-        """Whether any two shapes are nearer than `margin`: a boolean for each row."""
-        return self._query("collides", (q, self._per_row(margin, "margin")), mocap, parameters, out)
+        """Whether any two shapes are nearer than `margin`: a boolean for each row.
+
+        With `to`, it is whether that happens anywhere on the straight motion from q to there.
+        """
+        margin = self._per_row(margin, "margin")
+        query = ("collides", (q, margin)) if to is None else ("motion_collides", (q, to, margin))
+        return self._ask(*query, mocap, parameters, out, spheres=spheres)
 
     def distance(
-        self, q: ArrayLike, *, mocap: Given = None, parameters: Parameters = None, out: Outs = None
+        self,
+        q: ArrayLike,
+        *,
+        spheres: Spheres | None = None,
+        mocap: Given = None,
+        parameters: Parameters = None,
+        out: Outs = None,
     ) -> Distance[A]:
         """The least signed distance of two shapes, with its gradient, its pair and its points."""
-        return Distance(*self._query("distance", (q,), mocap, parameters, out))
+        return Distance(*self._ask("distance", (q,), mocap, parameters, out, spheres=spheres))
 
     def distances(
         self,
         q: ArrayLike,
         within: ArrayLike,
         *,
+        spheres: Spheres | None = None,
         mocap: Given = None,
         parameters: Parameters = None,
         out: Outs = None,
@@ -64,6 +93,7 @@ class DistanceMethods(Generic[A]):
         """As `distance`, for each of the P pairs, in an order that never changes.
 
         A pair that is not nearer than `within` has that distance, and a zero gradient and points.
+        With `spheres`, each shape that moves has a further row, for its nearest sphere.
         """
         arguments = q, self._per_row(within, "within")
-        return Distance(*self._query("distances", arguments, mocap, parameters, out))
+        return Distance(*self._ask("distances", arguments, mocap, parameters, out, spheres=spheres))

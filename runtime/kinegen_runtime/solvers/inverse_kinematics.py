@@ -19,6 +19,7 @@ from kinegen_runtime.native.arrays import delivered, one_per_row
 from kinegen_runtime.native.goals import packed_goals
 from kinegen_runtime.native.inverse_kinematics import minimize
 from kinegen_runtime.native.poses import Pose
+from kinegen_runtime.package.catalog import PAIRS
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.inverse_kinematics import KERNEL, Goal, Progress
 from kinegen_runtime.package.limits import passed_limits, random_within_limits
@@ -161,8 +162,8 @@ def _obstacles(robot: Mechanics, clearance: Given, spheres: object) -> tuple[Arr
     """The last two arguments of `minimize`."""
     if isinstance(clearance, bool):
         raise TypeError(f"clearance is a distance in metres, not {clearance}")
-    if spheres is None:
-        catalog.require_pairs(calls.manifest(robot))
+    if spheres is None and not PAIRS.is_met(manifest := calls.manifest(robot)):
+        raise PAIRS.refusal(manifest)
     rows = one_per_row(0 if clearance is None else clearance, "clearance")
     rows = calls.rows(robot, "clearance", rows, 1).astype(float)
     return rows, _NO_SPHERES if spheres is None else checked_spheres(spheres)

@@ -50,7 +50,8 @@ class Proximity:
         self.pairs = tree.scene.pairs
         for pair in self.pairs:
             colliders.collider(pair)  # It refuses kinds that cannot meet, such as two terrains.
-        self.geoms = list({x.name: x for p in self.pairs for x in (p.first, p.second)}.values())
+        paired = (x for pair in self.pairs for x in (pair.first, pair.second))
+        self.geoms = list({x.name: x for x in (*paired, *tree.scene.moving_shapes)}.values())
         self.boxed = [*map(boxed, self.geoms)]
         self.dimensions = [x.dimensions for x in self.boxed]
         #: Where each bounding box is in its body, at the parameters' defaults.

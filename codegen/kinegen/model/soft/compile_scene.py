@@ -23,7 +23,7 @@ from kinegen.model.soft.joint_items import (
 from kinegen.model.soft.lengths import axis_lengths, length
 from kinegen.model.soft.mixing import mixed
 from kinegen.model.soft.model_items import SoftWeld, step_options
-from kinegen.model.soft.pairs import select
+from kinegen.model.soft.pairs import moving_shapes, select
 from kinegen.model.soft.scene import UNBOUNDED, Scene, coordinates
 from kinegen.model.soft.shapes import Shape
 from kinegen.model.soft.stepping import has_soft_constraints, mujoco_methods, stepping
@@ -53,6 +53,7 @@ def compile_scene(assembly: Assembly, scope: Scope, *, has_damping: bool) -> Sce
     compiled = replace(
         smooth,
         pairs=tuple(made.pairs()),
+        moving_shapes=tuple(made.geom(x.name) for x in moving_shapes(assembly, scope.layout)),
         limits=tuple(made.limits()),
         ball_limits=tuple(made.ball_limits()),
         frictions=tuple(made.frictions()),
@@ -65,12 +66,13 @@ def compile_scene(assembly: Assembly, scope: Scope, *, has_damping: bool) -> Sce
 class _Compiler:
     def __init__(self, assembly: Assembly, scope: Scope) -> None:
         self.assembly, self.scope, self.layout = assembly, scope, scope.layout
+        shapes = {shape.name: shape for shape in assembly.of_type(Shape)}
+        self.geom = cache(lambda name: shapes[name].geom)
 
     def pairs(self) -> Iterator[scene.ContactPair]:
-        shapes = {shape.name: shape for shape in self.assembly.of_type(Shape)}
-        geom, options = cache(lambda name: shapes[name].geom), step_options(self.assembly)
+        options = step_options(self.assembly)
         for first, second, given in select(self.assembly, self.layout):
-            a, b = geom(first.name), geom(second.name)
+            a, b = self.geom(first.name), self.geom(second.name)
             numbers = mixed(first, second, given, options)
             if len(a.faces) == len(b.faces) == 2 and numbers["margin"] <= 0:
                 raise ModelError(

@@ -58,6 +58,14 @@ def select(assembly: Assembly, layout: Layout) -> list[Candidate]:
     ]
 
 
+def moving_shapes(assembly: Assembly, layout: Layout) -> list[Shape]:
+    """Those on bodies that move, but for any that is only seen: it has no mask and no pair."""
+    bodies = _Bodies(layout, assembly)
+    paired = {name for item in assembly.of_type(ShapePair) for name in (item.shape0, item.shape1)}
+    solid = (x for x in assembly.of_type(Shape) if x.contype or x.conaffinity or x.name in paired)
+    return [shape for shape in solid if bodies.moves(shape.body)]
+
+
 def within_one_mechanism(assembly: Assembly, layout: Layout) -> list[Candidate]:
     """The pairs that the filters select between links which joints hold together."""
     root = _Bodies(layout, assembly).root

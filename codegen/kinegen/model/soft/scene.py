@@ -316,6 +316,8 @@ class Stepping:
 @dataclass(frozen=True)
 class Scene(Stepping):
     pairs: tuple[ContactPair, ...] = ()
+    #: Those that a caller's spheres are obstacles for, whether or not they are in a pair.
+    moving_shapes: tuple[Geom, ...] = ()
     limits: tuple[Limit, ...] = ()
     ball_limits: tuple[BallLimit, ...] = ()
     frictions: tuple[Friction, ...] = ()

@@ -1,0 +1,155 @@
+"""Checks a whole straight motion, by conservative advancement (Mirtich, 1996).
+
+Two shapes at the distance d, whose relative speed is at most v, keep a margin m for the time
+(d - m) / v. Each bundle of pairs has the time up to which it is known to keep the margin, and is
+measured again when the search gets there. So far pairs cost little, and nothing is stepped over.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import sympy as sp
+
+from kinegen.derive.distances.bounds import greatest
+from kinegen.derive.distances.placed import FAR
+from kinegen.derive.distances.proximity import Proximity
+from kinegen.derive.distances.queries import any_within, bundle_bounds, visit_bundle
+from kinegen.derive.distances.speeds import LEVER_SIZE, bound_speeds, measure_levers
+from kinegen.derive.distances.spheres import Cloud, moving_ids, moving_shapes
+from kinegen.derive.tree import manifold
+from kinegen.derive.tree.world import World
+from kinegen.program.arrays import Array, SphereTree, Table, scratch, stored, zeros
+from kinegen.program.iteration import iterate, until
+from kinegen.program.operands import Index, Scalar
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import branch, let, loop, note, when
+from kinegen_runtime.package.abi import Status
+
+#: A pair that cannot be shown to keep the margin for this fraction of the motion collides.
+LEAST_STEP = 1e-4
+#: Steps shrink as they near an obstacle, so these times are tried first. The ends must come first.
+_PROBES = 1, 0, 1 / 2, 3 / 4, 1 / 4
+#: At the start, a bundle is measured unless its bounding volumes keep the margin for this time.
+_FIRST_HORIZON = 0.25
+
+
+def sweep(
+    space: Proximity, q: Array, to: Array, margin: Array, out: Array, spheres: SphereTree | None
+) -> None:
+    """Write 1 if the motion collides, and otherwise 0. It is for one lane."""
+    search = _Sweep(space, q, to, margin, out, spheres)
+    levers = search.probe()
+    with branch(out[0] <= 0):
+        bound_speeds(space, levers, speeds := scratch("speeds", len(levers), len(levers)))
+        search.advance(speeds)
+
+
+class _Sweep:
+    def __init__(
+        self,
+        space: Proximity,
+        q: Array,
+        to: Array,
+        margin: Array,
+        is_hit: Array,
+        spheres: SphereTree | None,
+    ) -> None:
+        self._space, self._start, self._spheres = space, q, spheres
+        self._margin, self._is_hit, self._dq = margin, is_hit, scratch("dq", space.tree.nv)
+        manifold.difference(space.tree, q, to, self._dq)
+        is_hit[0] = 0
+
+    def _place(self, time: Scalar) -> tuple[World, Array]:
+        tree = self._space.tree
+        part, q = scratch("part", tree.nv), scratch("q_now", len(self._start))
+        with loop(0, tree.nv) as k:
+            part[k] = time * self._dq[k]
+        manifold.integrate(tree, self._start, part, q)
+        return (world := World(tree, q)), self._space.place(world.poses)
+
+    def probe(self) -> Array:
+        """Check a few configurations. The ends give the levers."""
+        space, times = self._space, Table("probe_times", "Fractions of a motion.", _PROBES)
+        levers = zeros("levers", space.sizes["bodies"], LEVER_SIZE)
+        with loop(0, len(_PROBES)) as n, branch(self._is_hit[0] <= 0):
+            world, shapes = self._place(times[n])
+            if space.pairs:
+                any_within(space, shapes, self._margin, self._is_hit)
+            if self._spheres:
+                Cloud(space, world, shapes, self._spheres).any_within(self._margin[0], self._is_hit)
+            with when(n, "<", 2), branch(self._is_hit[0] <= 0):
+                measure_levers(space, world.poses, world.axes, shapes, self._dq, levers)
+        return levers
+
+    def advance(self, speeds: Array) -> None:
+        space, count = self._space, len(self._space.bundles)
+        speed = scratch("speed", count + (len(moving_ids(space)) if self._spheres else 0))
+        if count:
+            ends = Table("bundle_bodies", _BODIES, _bodies(space), noun="body")
+            with loop(0, count) as i:
+                speed[i] = sum(speeds[ends[3 * i + n]][ends[3 * i + 2]] for n in (0, 1))
+        for moving in moving_shapes(space) if self._spheres else ():
+            speed[count + moving.place] = speeds[space.body[moving.shape]][0]
+        self._speed, self._free_until = speed, zeros("free_until", len(speed))
+        clock, self._next = stored("clock", [0, _FIRST_HORIZON]), scratch("next", 1)
+        with iterate(2 * round(1 / LEAST_STEP), Status.OVERFLOW):
+            self._time, self._horizon = time, _ = clock
+            world, shapes = self._place(time)
+            self._next[0] = 1
+            if count:
+                self._renew_bundles(shapes)
+            if self._spheres:
+                cloud = Cloud(space, world, shapes, self._spheres)
+                for moving in moving_shapes(space):
+                    measure = partial(cloud.lower_bound, moving, self._margin[0])
+                    self._renew(count + moving.place, -FAR, measure)
+            until((self._is_hit[0] > 0) | (self._next[0] >= 1))
+            note("What would expire within another such step is measured at the next.")
+            clock.write([self._next[0], 2 * self._next[0] - time])
+
+    def _renew_bundles(self, shapes: Array) -> None:
+        bounds = bundle_bounds(self._space, shapes)
+
+        def measure(bundle: Index, limit: Scalar) -> Scalar:
+            best = stored("best", [limit, 0])
+            visit_bundle(self._space, "exact", bundle, shapes, bounds, best)
+            return best[0]
+
+        with loop(0, len(bounds)) as bundle:
+            self._renew(bundle, bounds[bundle], partial(measure, bundle))
+
+    def _renew(self, i: Index, bound: Scalar, measure: Callable[[Scalar], Scalar]) -> None:
+        """Extend the time up to which something is free, by a bound of its distance if that does.
+
+        `measure` gives the distance, or the limit that it is given if that is less.
+        """
+        free_until, margin, time = self._free_until, self._margin[0], self._time
+        with branch(
+            (free_until[i] < 1) & (free_until[i] <= self._horizon) & (self._is_hit[0] <= 0)
+        ):
+            speed = self._speed[i]
+            limit = let(sp.Min(let(margin + speed * (1 - time)), FAR, evaluate=False))
+
+            def end(distance: Scalar) -> Scalar:
+                step = (distance - margin) / greatest((speed, 1 / FAR))
+                return let(Select(distance >= limit, 1, time + step))
+
+            free_until[i] = by_bound = end(bound)
+            with branch((by_bound < 1) & (by_bound <= self._horizon)):
+                distance = measure(limit)
+                is_near = (distance < limit) & (distance - margin < LEAST_STEP * speed)
+                free_until[i], self._is_hit[0] = end(distance), Select(is_near, 1, 0)
+        self._next[0] = sp.Min(self._next[0], free_until[i], evaluate=False)
+
+
+_BODIES = "Of each bundle: its two bodies, and their nearest common ancestor."
+
+
+def _bodies(space: Proximity) -> list[int]:
+    listed: list[int] = []
+    for bundle in space.bundles:
+        a, b = (space.body[space.shapes_of[2 * bundle.pairs[0] + n]] for n in (0, 1))
+        listed += a, b, max({*space.tree.path(a)} & {*space.tree.path(b)}, default=0)
+    return listed
