@@ -133,7 +133,7 @@ def search_spheres(
         return ball_bound(about.centre, about.outer_radius, own), broadcast(node)
 
     stack[0].write(bounded(1))
-    with iterate(_NODES, Status.OK):
+    with iterate(as_index(2 * first_leaf, _NODES), Status.OK):
         until(size[0] < 1)
         size[0] = top = let(size[0] - 1)
         (bound, number), limit = stack[as_index(top, DEPTH)], best[0]
