@@ -229,11 +229,11 @@ def test_a_diverging_step_raises(hopper, method, lead):
 
 def test_editors_and_help_show_the_same_text_for_native_methods():
     declared = {}
-    for file in "native/core.pyi", "mechanism/methods.py":
+    for file in "native/core.pyi", "mechanism/methods.py", "mechanism/distances.py":
         module = ast.parse((ROOT / "runtime/kinegen_runtime" / file).read_text("utf-8"))
-        declared |= {n.name: n for n in module.body[-1].body if isinstance(n, ast.FunctionDef)}
+        declared |= {n.name: n for n in ast.walk(module) if isinstance(n, ast.FunctionDef)}
     native = [name for name, x in vars(Core).items() if callable(x) and name[0] != "_"]
-    assert len(native) == 11
+    assert len(native) == 13
     for name in native:
         node, method = declared[name], getattr(kg.Robot, name)
         assert method is getattr(Core, name)

@@ -11,6 +11,7 @@ from kinegen_runtime.mechanism import calls, mocap_poses
 from kinegen_runtime.mechanism.description import Description
 from kinegen_runtime.native.arguments import Given, Parameters
 from kinegen_runtime.native.arrays import as_floats, delivered
+from kinegen_runtime.native.core import as_distance
 
 
 def query(
@@ -33,7 +34,7 @@ def query(
         return out
     distance, gradient, pair, points = results
     if out is None:
-        return distance if distance.ndim else distance.item(), gradient, pair.astype(int), points
+        return as_distance(results)
     if not isinstance(out, tuple | list) or len(out) != len(results):
         raise TypeError(f"out must be a tuple of {len(results)} arrays")
     _check(out[2], pair.shape, np.int_, "the pair in out")

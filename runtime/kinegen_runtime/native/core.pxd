@@ -9,4 +9,4 @@ cdef class Core:
     cdef object shared_settings
     # Those that are too quick to look up by name. Each is None until its first call.
     cdef Kernel integrate_kernel, pose_kernel, jacobian_kernel, mass_kernel, gravity_kernel
-    cdef Kernel inverse_dynamics_kernel, forward_dynamics_kernel
+    cdef Kernel inverse_dynamics_kernel, forward_dynamics_kernel, collides_kernel, distance_kernel

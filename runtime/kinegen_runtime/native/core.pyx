@@ -11,7 +11,7 @@ from libc.string cimport memcpy
 
 from kinegen_runtime.native cimport c_core as c
 from kinegen_runtime.native.arrays cimport (
-    as_rows, checked_out, data, is_abandoned, new_array, new_result, out_tuple,
+    as_rows, checked_out, data, holds_float32, is_abandoned, new_array, new_result, out_tuple,
     plain_floats, plain_vector, refuse_shared,
 )
 from kinegen_runtime.native.batch cimport run_batch
@@ -20,6 +20,8 @@ from kinegen_runtime.native.load_buffer cimport LoadBuffer, packed
 from kinegen_runtime.native.poses cimport matrix_of, pose_of
 from kinegen_runtime.native.targets cimport Place
 
+from kinegen_runtime.native.arrays import one_per_row
+from kinegen_runtime.native.distance import Distance
 from kinegen_runtime.native.whole_body import WholeBodyTerms
 
 cnp.import_array()
@@ -30,7 +32,8 @@ cdef extern from "Python.h":
 cdef object DEFAULT_TIME = 0
 # A result of more numbers is not kept for another call: its allocation is negligible.
 cdef Py_ssize_t LARGEST_KEPT = 16_384
-cdef type TERMS = WholeBodyTerms
+cdef type TERMS = WholeBodyTerms, DISTANCE = Distance
+cdef object NO_MARGIN = one_per_row(0.0, "margin")
 cdef int POSES = WholeBodyTerms._fields.index("poses")
 
 
@@ -191,6 +194,27 @@ cdef class Core:
         own = changed(self, parameters, aux, time)
         return as_terms(run_with(self, kernel, q, qd, None, NULL, loads, own, out))
 
+    def collides(self, q, margin=0.0, *, mocap=None, parameters=None, out=None):
+        """Whether any two shapes are nearer than `margin`: a boolean for each row."""
+        is_zero = type(margin) in (float, int) and margin == 0
+        margin = NO_MARGIN if is_zero else one_per_row(margin, "margin")
+        if mocap is not None or out is not None:
+            return self._query("collides", (q, margin), mocap, parameters, out)
+        if self.collides_kernel is None:
+            self.collides_kernel = self._library.kernel("collides")
+        own = changed(self, parameters)
+        flags = run_with(self, self.collides_kernel, q, margin, None, NULL, None, own, None)
+        return flags > 0 if (<cnp.ndarray>flags).ndim else entry(flags, 0) > 0
+
+    def distance(self, q, *, mocap=None, parameters=None, out=None):
+        """The least signed distance of two shapes, with its gradient, its pair and its points."""
+        if mocap is not None or out is not None:
+            return Distance(*self._query("distance", (q,), mocap, parameters, out))
+        if self.distance_kernel is None:
+            self.distance_kernel = self._library.kernel("distance")
+        own = changed(self, parameters)
+        return as_distance(run_with(self, self.distance_kernel, q, None, None, NULL, None, own, None))
+
 
 cdef class FunctionCore:
     """The plain calls of a `CompiledFunction`: vectors by position, and no keyword."""
@@ -269,6 +293,24 @@ cdef object as_terms(tuple arrays):
     for i in range(len(arrays)):
         put(terms, i, poses if i == POSES else arrays[i])
     return terms
+
+
+cpdef object as_distance(tuple arrays):
+    """With integers for the pair, and a float for the distance of a single call."""
+    cdef cnp.ndarray distance = arrays[0], ids = arrays[2]
+    cdef cnp.ndarray pair = cnp.PyArray_EMPTY(ids.ndim, ids.shape, cnp.NPY_INTP, 0)
+    cdef Py_ssize_t i
+    for i in range(cnp.PyArray_SIZE(ids)):
+        (<cnp.npy_intp *>data(pair))[i] = <cnp.npy_intp>entry(ids, i)
+    fields = distance if distance.ndim else entry(distance, 0), arrays[1], pair, arrays[3]
+    result = PyType_GenericAlloc(<PyTypeObject *>DISTANCE, len(fields))
+    for i in range(len(fields)):
+        put(result, i, fields[i])
+    return result
+
+
+cdef inline double entry(object result, Py_ssize_t i) noexcept:
+    return (<float *>data(result))[i] if holds_float32(result) else data(result)[i]
 
 
 cdef inline void put(object new_tuple, Py_ssize_t index, object item) noexcept:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Annotated
 
 import sympy as sp
 
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
+from kinegen.derive.distances.bundles import Bundle
 from kinegen.derive.distances.placed import Placed
 from kinegen.derive.distances.proximity import Proximity, Shapes
 from kinegen.derive.geometry.points import absolute
+from kinegen.model.soft.scene import ShapeKind
 from kinegen.program.arrays import Array, Table
 from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, loop, note
@@ -26,8 +28,8 @@ def greatest(values: Iterable[Scalar]) -> Scalar:
 def box_distance(point: Vector, half_sizes: Vector) -> Scalar:
     """The signed distance of a point from a box about the origin. It has no derivative inside."""
     heights = (absolute(point) - half_sizes).bound()
-    outside = Vector(greatest((height, 0)) for height in heights)
-    return let(sp.sqrt(let(outside.dot(outside))) + sp.Min(greatest(heights), 0, evaluate=False))
+    twice = (heights + absolute(heights)).bound()  # Of max(h, 0)², gcc would make a branch.
+    return let(sp.sqrt(let(twice.dot(twice))) / 2 + sp.Min(greatest(heights), 0, evaluate=False))
 
 
 def ball_bound(centre: Vector, radius: Scalar, shape: Placed) -> Scalar:
@@ -58,12 +60,22 @@ def bound_bundles(
     space: Proximity, shapes: Shapes, bounds: Annotated[Array, Out("bundles")]
 ) -> None:
     """A lower bound of the distances in each bundle of pairs. It only culls."""
-    sides = [space.rows[side] for x in space.bundles for side in (x.enclosed, x.others)]
-    rows = Table("bundle_volumes", "The sphere and the other volume of each.", sides, noun="volume")
+    enclosed = [space.rows[bundle.enclosed] for bundle in space.bundles]
+    balls = Table("bundle_sphere", "The sphere of each bundle.", enclosed, noun="volume")
+    runs = [(*key, len([*own])) for key, own in groupby(space.bundles, key=_other_side)]
+    rows = [space.rows[others] for _, others, _ in runs]
+    volumes = Table("run_volume", "What a run of bundles shares.", rows, noun="volume")
+    starts = [0, *accumulate(count for *_, count in runs)]
+    first = Table("first_in_run", "Where each run starts.", starts, noun="first")
     start = 0
-    for volume, own in groupby(bundle.volume for bundle in space.bundles):
-        note(f"A sphere against a {volume}.")
-        with loop(start, start := start + len([*own])) as i:
-            ball = space.placed("box", rows[2 * i], shapes)
-            other = space.placed(volume, rows[2 * i + 1], shapes)
-            bounds[i] = ball_bound(ball.centre, ball.outer_radius, other)
+    for volume, own in groupby(volume for volume, *_ in runs):
+        note(f"Spheres against a {volume}.")
+        with loop(start, start := start + len([*own])) as run:
+            other = space.placed(volume, volumes[run], shapes)
+            with loop(first[run], first[run + 1]) as i:
+                ball = space.placed("box", balls[i], shapes)
+                bounds[i] = ball_bound(ball.centre, ball.outer_radius, other)
+
+
+def _other_side(bundle: Bundle) -> tuple[ShapeKind, frozenset[int]]:
+    return bundle.volume, bundle.others

@@ -34,7 +34,7 @@ class Bundle(NamedTuple):
 
 
 def bundles(pairs: Sequence[tuple[Member, Member]]) -> list[Bundle]:
-    """Sorted by their `volume`."""
+    """Sorted by their `volume`, and then by their `others`."""
     sides = [sorted(pair, key=_need_of_box) for pair in pairs]
     groups: dict[object, list[int]] = defaultdict(list)
     for number, ((first, second), (small, large)) in enumerate(zip(pairs, sides, strict=True)):
@@ -47,7 +47,7 @@ def bundles(pairs: Sequence[tuple[Member, Member]]) -> list[Bundle]:
         volume: ShapeKind = kind if kind in ("plane", "sphere") else "box"
         kinds = routine_kinds(first.kind, second.kind)
         found.append(Bundle(kinds, enclosed, outer, volume, numbers))
-    return sorted(found, key=lambda bundle: bundle.volume)
+    return sorted(found, key=lambda bundle: (bundle.volume, sorted(bundle.others)))
 
 
 def _need_of_box(shape: Member) -> tuple[int, float]:
