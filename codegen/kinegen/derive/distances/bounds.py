@@ -42,6 +42,12 @@ def ball_bound(centre: Vector, radius: Scalar, shape: Placed) -> Scalar:
     return let(box_distance(shape.local(centre), Vector(own.box)) - radius - own.radius)
 
 
+def face_bound(centre: Vector, radius: Scalar, shape: Placed) -> Scalar:
+    """A sphere's greatest separation from a shape's bounding box along the normals of its faces."""
+    heights = absolute(shape.local(centre)) - Vector(shape.dimensions.box)
+    return let(greatest(heights) - radius - shape.dimensions.radius)
+
+
 def box_bound(a: Placed, b: Placed, a_T_b: Pose) -> Scalar:
     """The greatest separation of two shapes' bounding boxes along the normals of their faces."""
     R, p = a_T_b.R, a_T_b.p
@@ -74,7 +80,9 @@ def bound_bundles(
             other = space.placed(volume, volumes[run], shapes)
             with loop(first[run], first[run + 1]) as i:
                 ball = space.placed("box", balls[i], shapes)
-                bounds[i] = ball_bound(ball.centre, ball.outer_radius, other)
+                bounds[i] = (face_bound if volume == "box" else ball_bound)(
+                    ball.centre, ball.outer_radius, other
+                )
 
 
 def _other_side(bundle: Bundle) -> tuple[ShapeKind, frozenset[int]]:

@@ -30,9 +30,8 @@ def exact_gap(pairs: SolidPairs, pair: PairArray, gap: Gap) -> None:
     with branch(let(distance[0] < reach + cores.tolerance) & (cores.curved_size > 0)):
         find_witness(pairs, pair, found, witness := scratch("witness", WITNESS_SIZE))
         distance[0] = Witness.of(witness).distance
-    gap[0] = Select(
-        distance[0] < reach, distance[0] - cores.first.radius - cores.second.radius, FAR
-    )
+    radii = cores.first.radius + cores.second.radius
+    gap[0] = Select(distance[0] < reach, distance[0] - radii, FAR)
 
 
 @piecewise_constant

@@ -75,6 +75,10 @@ def gap(
 ) -> Scalar:
     """The distance, without a derivative. Unless it is exact, it only compares with the limit."""
     kinds = a.kind, b.kind
+    if kinds == ("sphere", "sphere") and not is_exact:
+        offset, reach = (a.centre - b.centre).bound(), let(limit + a.outer_radius + b.outer_radius)
+        is_near = let(offset.dot(offset)) < let(reach * sp.Abs(reach))
+        return let(Select(where & is_near, -FAR, FAR))
     if kinds == ("plane", "sphere"):
         distance = ball_bound(b.centre, b.outer_radius, a)
     elif a.kind == "sphere" and b.kind in ("sphere", "capsule", "box"):
