@@ -115,7 +115,7 @@ class CallSpec:
         manifest = calls.manifest(self.robot)
         for p in compress(kernel.arguments, request.is_given):
             is_number, is_flags = p.role == Role.DURATION or not p.shape, p.role == Role.FLAGS
-            yield Operand(p.name, p.size, is_number, is_flags), Part(p.name, 0, p.size)
+            yield Operand(p.label or p.name, p.size, is_number, is_flags), Part(p.name, 0, p.size)
         layout, settings = manifest.settings, kernel.named(Role.SETTINGS)
         own = dict(zip(manifest.parameters, manifest.parameter_values, strict=True))
         parameters.updated(own, dict.fromkeys(request.parameters, 0.0))  # It refuses unknown names.

@@ -14,9 +14,11 @@ from kinegen.bindings import call_specs
 from kinegen.bindings.call_specs import Operand
 from kinegen_runtime import MarkerState, Robot
 from kinegen_runtime.mechanism import calls, mocap_poses, plans
+from kinegen_runtime.mechanism.functions import TracedFunction, flattened
 from kinegen_runtime.mechanism.methods import KernelMethods, refuse_out
 from kinegen_runtime.native.arguments import Parameters, Target, Tool, listed_loads, listed_targets
 from kinegen_runtime.native.poses import one_pose
+from kinegen_runtime.package.functions import FunctionArgument
 from kinegen_runtime.package.own_step import DIVERGED, advance_kernels, own_timestep
 from kinegen_runtime.simulation.advance import Advanced
 from kinegen_runtime.solvers.equations import check_count
@@ -76,6 +78,13 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
         else:
             advice = _INSTEAD.get(name, "call it on the robot that kinegen.build gives")
         raise AttributeError(f"{kind} has no {name}: {advice}")
+
+    def function(self, name: str) -> TracedFunction:
+        """As `Robot.function`. The library gives its derivatives."""
+        function = TracedFunction(self, self._model, name)
+        if not function.record.arguments:
+            raise ValueError(f'the function "{name}" has no argument: call it on the robot itself')
+        return function
 
     def advance(
         self,
@@ -148,6 +157,12 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
         return call_specs.prepared(*fields)
 
     # What `KernelMethods` needs
+
+    def _entries(self, argument: FunctionArgument, value: Array) -> Array:
+        takes_integers = argument.name == "active" or not argument.shape
+        return flattened(
+            argument, self._floats(value, argument.name, takes_integers=takes_integers)
+        )
 
     def _or_zeros(self, tangent: Array) -> Array:
         return _ZEROS if tangent is None else tangent

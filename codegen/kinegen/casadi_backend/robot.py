@@ -11,8 +11,10 @@ from kinegen.casadi_backend.arguments import column, stacked
 from kinegen.casadi_backend.calls import CasadiCalls, Matrix
 from kinegen_runtime import MarkerState, ModelError, Robot
 from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism.functions import TracedFunction
 from kinegen_runtime.mechanism.methods import KernelMethods
 from kinegen_runtime.native.arguments import Parameters, Target
+from kinegen_runtime.package.functions import FunctionArgument
 from kinegen_runtime.simulation import steps
 
 _ITERATES = "it iterates until it converges, which an expression cannot. "
@@ -64,6 +66,20 @@ class CasadiRobot(CasadiCalls, KernelMethods[Matrix, Matrix]):
     ) -> Matrix:
         """The (G, P) matrix that takes the inertial parameters to rigid-body inverse dynamics."""
         return self._call("regressor", (q, qd, qdd), parameters)
+
+    def function(self, name: str) -> TracedFunction:
+        """As `Robot.function`. `casadi.jacobian` gives its derivatives."""
+        return TracedFunction(self, self._library.manifest, name)
+
+    def _entries(self, argument: FunctionArgument, value: Matrix) -> Matrix:
+        if len(argument.shape) == 2:
+            matrix = value if isinstance(value, ca.SX | ca.MX) else ca.DM(value)
+            if matrix.shape != argument.shape:
+                raise ValueError(
+                    f"{argument.name} must have shape {argument.shape}, not {matrix.shape}"
+                )
+            value = ca.vec(matrix.T)
+        return column(value, argument.name, argument.size)
 
     @property
     def total_mass(self) -> float:

@@ -142,6 +142,8 @@ class Query(NamedTuple):
     aux: Operands = ()
     time: Operands = ()
     parameters: tuple[tuple[str, int], ...] = ()
+    #: The names of the kernel's outputs.
+    results: tuple[str, ...] = ()
 
 
 class Result(NamedTuple):

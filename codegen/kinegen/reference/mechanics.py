@@ -60,6 +60,7 @@ class Reference:
         armatures = (joint.armature * J.T @ J for joint, J in self._joints)
         self._armature = sum(armatures, np.zeros((self.dof, self.dof)))
         self._memory: dict[tuple[Any, ...], Any] = {}
+        self._tool: tuple[Matrix, Matrix] | None = None
 
     @property
     def stepped(self) -> Self:
@@ -79,6 +80,10 @@ class Reference:
 
     def with_time(self, time: float) -> Self:
         return self._changed(time=time)
+
+    def with_tool(self, xyz: Matrix, R: Matrix) -> Self:
+        """With this frame, which is fixed in the target, in place of any target."""
+        return self._changed(_tool=(xyz, R))
 
     def with_added_inertia(self, diagonal: Matrix) -> Self:
         return self._changed(_armature=self._armature + np.diag(diagonal))
@@ -127,7 +132,7 @@ class Reference:
 
     def frame(self, target: str, q: Matrix, qd: Matrix | None = None) -> MovingFrame:
         frame: MovingFrame = self.scene(q, qd)[target]
-        return frame
+        return frame.carrying(*self._tool) if self._tool else frame
 
     def joint_slices(self) -> Iterator[tuple[Joint, slice, slice]]:
         """Each joint with coordinates of its own, and its parts of q and of qd."""

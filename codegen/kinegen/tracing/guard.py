@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import sys
 import sysconfig
+import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ _FOLDERS = tuple(
     f"{Path(file).parent}/"
     for file in (sp.__file__, np.__file__, kinegen_runtime.__file__, str(Path(__file__).parent))
 )
+_PATCHING = threading.RLock()
 _BRANCH = (
     "Python's if, and, or, min and max need a value, and a symbol has none yet. Use SymPy's "
     "Piecewise, &, |, Min and Max"
@@ -58,13 +60,14 @@ class Guard:
     @contextmanager
     def watching(self) -> Iterator[None]:
         is_free = sys.getprofile() is None  # A profiler that is running keeps its place.
-        try:
-            if is_free:
-                sys.setprofile(self._notice)
-            yield
-        finally:
-            if is_free:
-                sys.setprofile(None)
+        with _visible_truth_tests():
+            try:
+                if is_free:
+                    sys.setprofile(self._notice)
+                yield
+            finally:
+                if is_free:
+                    sys.setprofile(None)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -94,6 +97,25 @@ class Guard:
                 )
         elif event == "return" and _is_users(frame.f_code):
             self._returned = frame.f_code.co_filename, frame.f_lineno
+
+
+@contextmanager
+def _visible_truth_tests() -> Iterator[None]:
+    """Python takes an expression to be true without a call, so `if x - y:` would pass unseen."""
+
+    def __bool__(self: object) -> bool:
+        return True
+
+    with _PATCHING:
+        classes = sp.Symbol, sp.Add, sp.Mul, sp.Pow, sp.Function, sp.Min, sp.Max
+        patched = [kind for kind in classes if "__bool__" not in vars(kind)]
+        for kind in patched:
+            kind.__bool__ = __bool__
+        try:
+            yield
+        finally:
+            for kind in patched:
+                del kind.__bool__
 
 
 def _refuse_test(frame: FrameType) -> None:

@@ -51,6 +51,8 @@ class SymbolicRobot(KernelMethods[Any, SymbolicPose]):
         reason = "call it on the robot that kinegen.build gives, and pass its result as an argument"
         if name.endswith("_derivatives"):
             reason = "the compiled function has derivatives of its own"
+        elif name == "function":
+            reason = "call the other Python function itself, with this robot"
         raise AttributeError(f"{name} is not offered within a function: {reason}")
 
     def link_id(self, name: str) -> str:
@@ -121,6 +123,7 @@ class SymbolicRobot(KernelMethods[Any, SymbolicPose]):
             () if aux is None else self._operands(aux, "aux", self.aux_count),
             self._operands(time, "time", 1),
             self._parameters({} if parameters is None else parameters),
+            tuple(output.name for output in outputs),
         )
         entries = iter(self._tape.ask(query))
         results = tuple(shaped([next(entries) for _ in range(p.size)], p.shape) for p in outputs)

@@ -64,10 +64,6 @@ class Leaf(sp.Symbol):  # type: ignore[misc]
         )
         return leaf
 
-    def __bool__(self) -> bool:
-        """It is defined so that the guard sees `if x:`."""
-        return True
-
     def __deepcopy__(self, memo: object) -> Leaf:
         return self
 

@@ -24,7 +24,7 @@ from kinegen_runtime.package.functions import FunctionArgument, Shape
 _SIZES = dict.fromkeys(("qd", "qdd", "forces"), "generalized_count")
 _SIZES |= {"q": "position_count", "controls": "control_count", "aux": "aux_count"}
 #: These keep their names in generated code. Any other could be a keyword, or hide a variable.
-_OWN_IDENTIFIERS = "q", "qd", "qdd", "forces", "controls"
+_OWN_IDENTIFIERS = "q", "qd", "qdd", "forces", "controls", "active"
 
 
 def trace(model: BaseModel, function: Function) -> tuple[Trace, list[Parameter]]:

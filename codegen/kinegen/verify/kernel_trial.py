@@ -14,6 +14,7 @@ from kinegen.reference.constraints import has_flat_disc
 from kinegen.reference.contacts import held_rows
 from kinegen.verify.cases import Case, Cases, Topic
 from kinegen.verify.comparisons import KernelCall, NoAnswerError
+from kinegen.verify.functions import argument_value
 from kinegen.verify.report import Check
 from kinegen.verify.rules import Rule
 from kinegen.verify.states import State
@@ -63,6 +64,9 @@ class KernelTrial:
         if rule.base == "marker":
             marker = self.targets[int(kernel.variant[0])].name
             self.variant, self.label = (marker,), f"{kernel.family} {marker!r}"
+        if rule.base == "function":
+            self.function = subject.manifest.functions[int(kernel.variant[0])]
+            self.label = f"{kernel.family} {self.function.name!r}"
         self.tolerance = max(rule.tolerance, LEAST_ROUND_OFFS * subject.round_off)
         inertia = np.max([np.abs(state.mass_matrix) for state in cases.ordinary], initial=0.0)
         self.least_size = _VANISHING * ((inertia or 1.0) if rule.family.in_kilograms else 1.0)
@@ -139,6 +143,10 @@ class KernelTrial:
             Role.FLAGS: [case.active],
         }
         named, arguments = _NUMBERS | {"controls": case.controls}, self.kernel.arguments
+        if self.rule.base == "function":
+            place = self.cases.all.index(case)
+            for n, x in enumerate(self.function.arguments):
+                named[x.identifier] = argument_value(x, case, (place, n))
         if weights := [
             p.for_targets(target_count(shared.target)) for p in arguments if p.adjoint_of
         ]:

@@ -6,9 +6,14 @@ that. A kernel that the reference has no function for fails.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import partial
+
+from kinegen.model.functions import Trace
 from kinegen.model.records import Matrix
 from kinegen.reference.contacts import contact_dynamics, impact
 from kinegen.reference.flexible import FlexibleReference
+from kinegen.reference.functions import function as user_function
 from kinegen.reference.regressor import inertial_parameters, regressor
 from kinegen.reference.soft.activations import aux_rates
 from kinegen.reference.soft.drives import drive_efforts, stage_accelerations
@@ -21,7 +26,7 @@ from kinegen.reference.soft.steps import (
     soft_dynamics,
     step,
 )
-from kinegen.verify import comparisons
+from kinegen.verify import comparisons, functions
 from kinegen.verify.cases import Topic
 from kinegen.verify.contact_lists import contact_list
 from kinegen.verify.gradients import gradient
@@ -53,6 +58,11 @@ def _coordinate_rates(reference: FlexibleReference, marker: str, q: Matrix, qd: 
     return reference.marker(marker, q, qd)["coordinate_rates"]
 
 
+def reference_function(name: str) -> comparisons.Function:
+    """For the family of this name. It raises `AttributeError` if there is none."""
+    return _FUNCTIONS.get(name) or getattr(FlexibleReference, name)
+
+
 #: The reference's functions that are not methods of it.
 _FUNCTIONS: dict[str, comparisons.Function] = {
     function.__name__: function
@@ -71,6 +81,7 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
         aux_rates,
     )
 } | {
+    "function": partial(user_function, reference_function),
     "scene_efforts": scene_efforts,
     "scene_efforts_derivatives": scene_efforts_derivatives,
     "soft_constraint_forces": soft_constraint_forces,
@@ -81,6 +92,7 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
 _COMPARISONS: dict[str, comparisons.Comparison] = {
     "whole_body_terms": comparisons.whole_body_terms,
     "shape_contacts": contact_list,
+    "function_derivatives": functions.derivatives,
     "integrate_derivatives": comparisons.integrate_derivatives,
     "difference_derivatives": comparisons.difference_derivatives,
     "step_derivatives": comparisons.step_derivatives,
@@ -95,7 +107,14 @@ _DIFFERENCED = "coordinate_drifts", "constraint_equations", "element_matrices"
 
 
 class Rule:
-    def __init__(self, family: Family, function: comparisons.Function, model: Manifest) -> None:
+    def __init__(
+        self,
+        family: Family,
+        function: comparisons.Function,
+        model: Manifest,
+        inner: Iterable[Rule] = (),
+    ) -> None:
+        """`inner` are the rules of the kernels that it calls through the user's functions."""
         self.family, self.function = family, function
         #: The family itself, or the one that it is the derivative of.
         self.base = base = family.derivative_of or family.name
@@ -120,9 +139,12 @@ class Rule:
         self.solves_constraints = self.has_contacts or bool(family.constrained and held)
         #: Whether the reference is so slow that two ordinary states must do.
         self.is_slow = family.feature == GRADIENTS or family.name == "step_derivatives"
+        self.tolerance = self._own_tolerance()
+        for rule in inner:
+            self.solves_constraints |= rule.solves_constraints
+            self.tolerance = max(self.tolerance, rule.tolerance)
 
-    @property
-    def tolerance(self) -> float:
+    def _own_tolerance(self) -> float:
         if Topic.TOUCH in self.topics and self.family.feature != GRADIENTS:
             return ITERATED
         if self.family.derivative_of or self.solves_constraints or self.base in _DIFFERENCED:
@@ -130,13 +152,17 @@ class Rule:
         return EXACT
 
 
-def rule_for(name: str, model: Manifest) -> Rule | None:
-    """That of the family with this name, or None if there is nothing to compare it with."""
+def rule_for(name: str, model: Manifest, traces: Iterable[Trace] = ()) -> Rule | None:
+    """That of the family with this name, or None if there is nothing to compare it with.
+
+    `traces` are the user's functions that the kernel runs.
+    """
     if not (family := FAMILIES.get(name)):
         return None
     base = family.derivative_of or name
     function = _FUNCTIONS.get(name) or _FUNCTIONS.get(base, getattr(FlexibleReference, base, None))
-    return Rule(family, function, model) if function else None
+    inner = (rule_for(query.family, model) for trace in traces for query in trace.queries)
+    return Rule(family, function, model, filter(None, inner)) if function else None
 
 
 def _comparison(family: Family, model: Manifest) -> comparisons.Comparison:

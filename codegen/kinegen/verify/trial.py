@@ -19,6 +19,7 @@ from kinegen.verify.report import Check, Report
 from kinegen.verify.rules import rule_for
 from kinegen.verify.subject import RobotSubject, Subject
 from kinegen_runtime import Robot
+from kinegen_runtime.package.catalog import FAMILIES, KernelSpec
 from kinegen_runtime.package.inverse_kinematics import KERNEL as IK_KERNEL
 from kinegen_runtime.package.manifest import Kernel, Manifest
 
@@ -57,7 +58,9 @@ def _other_fingerprint(manifest: Manifest, has_same_structure: bool) -> Check:
 def _check(subject: Subject, kernel: Kernel, cases: Cases) -> Check:
     if kernel.family in (IK_KERNEL, inverse_kinematics.NAME):  # In a package, and in an export.
         return inverse_kinematics.check(subject, cases)
-    if (rule := rule_for(kernel.family, subject.manifest)) is None:
+    family, own = FAMILIES.get(kernel.family), cases.ordinary[0].reference.model._functions
+    traces = [own[i] for i in KernelSpec(family, kernel.variant).functions] if family else []
+    if (rule := rule_for(kernel.family, subject.manifest, traces)) is None:
         return Check(kernel.name, math.inf, 0.0, "no check is declared for this kernel")
     return KernelTrial(subject, kernel, rule, cases).run()
 
@@ -71,6 +74,7 @@ def _has_same_structure(manifest: Manifest, reference: FlexibleReference) -> boo
     rows = [x.row_count(assembly.sizes(x, reference.scope)) for x in reference.constraints]
     contacts = [contact.name for contact in assembly.of_type(RigidContact)]
     controls = [item.name for item in assembly.of_type(Driving)]
+    functions = [trace.arguments for trace in reference.model._functions]
     return (
         [(j.name, j.type, j.velocity_count) for j in manifest.joints] == joints
         and [(target.name, target.provides) for target in manifest.targets] == targets
@@ -78,6 +82,7 @@ def _has_same_structure(manifest: Manifest, reference: FlexibleReference) -> boo
         and [constraint.rows for constraint in manifest.constraints] == rows
         and list(manifest.contacts) == contacts
         and list(manifest.parameters) == list(reference.parameters)
+        and [x.arguments for x in manifest.functions] == functions
         and len(manifest.aux) == len(reference.aux)
         and bool(manifest.scene) == bool(reference.soft)
         and (not manifest.scene or [c.name for c in manifest.scene.controls] == controls)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Collection, Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NoReturn
 
 from numpy.typing import ArrayLike
 
@@ -86,6 +87,37 @@ class CompiledFunction(FunctionCore):
         return tuple(values[argument.name] for argument in self.record.arguments)
 
 
+class TracedFunction:
+    """A function of a robot in JAX, PyTorch or CasADi. That library differentiates it."""
+
+    def __init__(self, robot: Any, model: Manifest, name: str) -> None:
+        index = function_index(model, name)
+        self._robot, self._kernel = robot, kernel_name("function", [index])
+        self.name, self.record = name, model.functions[index]
+        self.bound: dict[str, Any] = {}
+
+    def bind(self, /, **values: Any) -> TracedFunction:
+        """The function of the other arguments."""
+        for name in values:
+            refuse_unknown(self.record, name, [x.name for x in self.record.arguments])
+        other = copy.copy(self)
+        other.bound = self.bound | values
+        return other
+
+    def __call__(
+        self, /, *given: Any, parameters: Any = None, out: Any = None, **named: Any
+    ) -> Any:
+        robot, record = self._robot, self.record
+        free = [x for x in record.arguments if x.name not in self.bound]
+        values = {**self.bound, **matched(record, free, given, named)}
+        arguments = tuple(robot._entries(x, values[x.name]) for x in record.arguments)
+        results = robot._call(self._kernel, arguments, parameters, out)
+        return (results,) if record.returns_tuple and len(record.results) == 1 else results
+
+    def derivatives(self, *given: Any, **named: Any) -> NoReturn:
+        raise TypeError(f'differentiate the function "{self.name}" with the library that calls it')
+
+
 def function(robot: Description, name: str) -> CompiledFunction:
     """The `kinegen.Function` of this name that the model has. It compiles on its first call."""
     return CompiledFunction(robot, function_index(robot._library.manifest, name), {})
@@ -112,15 +144,15 @@ def matched(
     names = [argument.name for argument in free]
     values = dict(zip(names, given, strict=False))
     for name in named:
-        refuse_unknown(record, name, dict.fromkeys(names))
-    if len(given) + len(named) != len(names) or not values.keys().isdisjoint(named):
+        refuse_unknown(record, name, names)
+    if len(given) + len(named) != len(names) or any(name in values for name in named):
         raise TypeError(
             f'the function "{record.name}" takes {listing(names) or "nothing"}, each once'
         )
-    return values | named
+    return {**values, **named}
 
 
-def refuse_unknown(record: FunctionRecord, name: str, known: Mapping[str, object]) -> None:
+def refuse_unknown(record: FunctionRecord, name: str, known: Collection[str]) -> None:
     if name not in known:
         raise TypeError(
             f'the function "{record.name}" takes no "{name}".{suggestion(name, known)} '
@@ -132,12 +164,17 @@ def entries(argument: FunctionArgument, value: ArrayLike) -> Any:
     """A value as the kernel takes it: with the argument's entries along one last axis."""
     if len(argument.shape) == 1 and argument.size != 1:
         return value
-    array, shape = as_floats(value, argument.name), argument.shape
+    return flattened(argument, as_floats(value, argument.name))
+
+
+def flattened(argument: FunctionArgument, array: Any) -> Any:
+    """The same for an array of any library."""
+    shape = argument.shape
     if shape == (1,) and not array.ndim:
         return array[None]
     lead = array.shape[: array.ndim - len(shape)]
-    if array.shape != (*lead, *shape):
+    if tuple(array.shape) != (*lead, *shape):
         raise ValueError(
-            f"{argument.name} must have shape {shape}, or a batch of that, not {array.shape}"
+            f"{argument.name} must have shape {shape}, or a batch of that, not {tuple(array.shape)}"
         )
-    return array.reshape(*lead, argument.size)
+    return array.reshape((*lead, argument.size))

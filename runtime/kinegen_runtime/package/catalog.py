@@ -241,7 +241,14 @@ _FUNCTIONS = [
     Family("flexible.elements.element_matrices", Scope.NO_BRANCH, _FLEXIBLE),
     _identification("dynamics.regressor.regressor", Scope.KINEMATICS),
     _identification("dynamics.regressor.inertial_parameters", Scope.NO_BRANCH),
-    _dynamic("functions.kernels.function", variants=_functions, runs_functions=True),
+    Family(
+        "functions.kernels.function",
+        Scope.NO_BRANCH,
+        None,
+        _functions,
+        gradient=True,
+        runs_functions=True,
+    ),
     Family(f"kernels.programs.{IK_KERNEL}", Scope.ASSEMBLY, is_public=False, is_lanes_only=True),
 ]
 #: What an export has in place of `ik_iteration`. Templates give its public function.

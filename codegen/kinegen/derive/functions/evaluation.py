@@ -20,7 +20,7 @@ from kinegen.program.polynomials import add, polynomial, product
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let, note
 from kinegen_runtime import ModelError
-from kinegen_runtime.package.signature import Role
+from kinegen_runtime.package.signature import Parameter, Role
 
 #: The kernels from whose result the generalized forces of the loads subtract.
 _EFFORTS = "gravity", "inverse_dynamics"
@@ -82,6 +82,7 @@ class Evaluation:
         if size != query.size or [p.size for p in given] != [*map(len, call.arguments)]:
             raise self.trace.outdated(f"sizes in {query.family}")
         note(f"The robot's {query.family}.")
+        call = replace(call, arguments=[*map(self._of_role, given, call.arguments)])
         names = [parameter.name for parameter in given]
         is_step = any(parameter.role == Role.DURATION for parameter in given) and call.variant
         if call.loads and (call.family in _EFFORTS or ("forces" in names and not is_step)):
@@ -94,15 +95,21 @@ class Evaluation:
                 "this robot. Add their efforts to the forces: gravity(q) - gravity(q, loads)"
             ) from None
 
+    def _of_role(self, parameter: Parameter, values: Values) -> Values:
+        """A flag that the function computed is set wherever it is not zero."""
+        if parameter.role != Role.FLAGS or values == self.arguments.get("active"):
+            return values
+        return [applied(Select, applied(sp.Ne, x, let(0)), let(1), let(0)) for x in values]
+
     def _with_loads_apart(self, call: KernelCall, names: list[str]) -> Values:
         """As generalized forces, so that the kernel itself may stay a call, and keep its rule."""
-        applied = self._results(replace(call, family="load_forces", arguments=call.arguments[:1]))
+        of_loads = self._results(replace(call, family="load_forces", arguments=call.arguments[:1]))
         call = replace(call, loads=())
         if call.family in _EFFORTS:
-            return [let(x - Q) for x, Q in zip(self._results(call), applied, strict=True)]
+            return [let(x - Q) for x, Q in zip(self._results(call), of_loads, strict=True)]
         arguments = dict(zip(names, call.arguments, strict=True))
         arguments["forces"] = [
-            let(x + Q) for x, Q in zip(arguments["forces"], applied, strict=True)
+            let(x + Q) for x, Q in zip(arguments["forces"], of_loads, strict=True)
         ]
         return self._results(replace(call, arguments=list(arguments.values())))
 

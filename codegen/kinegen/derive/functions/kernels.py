@@ -14,12 +14,14 @@ from kinegen.derive.functions.jacobians import NotStraight, straight_jacobians
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.functions import Trace
 from kinegen.program.arrays import Array, scratch, stored, zeros
+from kinegen.program.recorder import let
 from kinegen.program.routine import Declaration, Out, Routine
 from kinegen.program.statements import Program
 from kinegen_runtime.package.functions import FunctionArgument, Shape
 from kinegen_runtime.package.signature import Role
 
-_ROLES = {"q": Role.POSITION, "qd": Role.TANGENT, "qdd": Role.TANGENT, "forces": Role.TANGENT}
+_ROLES = {"q": Role.POSITION, "active": Role.FLAGS}
+_ROLES |= dict.fromkeys(("qd", "qdd", "forces"), Role.TANGENT)
 
 
 def function(tree: Tree, index: int) -> Program:
@@ -71,8 +73,10 @@ def _value(tree: Tree, index: int, *arrays: Array) -> None:
 def _derivatives(tree: Tree, index: int, *arrays: Array) -> None:
     """The derivatives of the user's function by each argument. That by q is in its tangent."""
     evaluation, outputs = _evaluation(tree, index, arrays)
-    for out, rows in zip(outputs, jacobians(evaluation, list(evaluation.arguments)), strict=True):
-        _write(out, list(chain(*rows)))
+    names = [name for name in evaluation.arguments if _ROLES.get(name) != Role.FLAGS]
+    by = dict(zip(names, jacobians(evaluation, names), strict=True))
+    for name, out in zip(evaluation.arguments, outputs, strict=True):
+        _write(out, list(chain(*by[name])) if name in by else [let(0)] * out.size)
 
 
 def jacobians(evaluation: Evaluation, names: Sequence[str]) -> list[list[Values]]:
