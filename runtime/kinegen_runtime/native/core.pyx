@@ -194,22 +194,27 @@ cdef class Core:
         own = changed(self, parameters, aux, time)
         return as_terms(run_with(self, kernel, q, qd, None, NULL, loads, own, out))
 
-    def collides(self, q, margin=0.0, *, mocap=None, parameters=None, out=None):
-        """Whether any two shapes are nearer than `margin`: a boolean for each row."""
+    def collides(self, q, margin=0.0, *, to=None, spheres=None, mocap=None, parameters=None, out=None):
+        """Whether any two shapes are nearer than `margin`: a boolean for each row.
+
+        With `to`, it is whether that happens anywhere on the straight motion from q to there.
+        """
         is_zero = type(margin) in (float, int) and margin == 0
         margin = NO_MARGIN if is_zero else one_per_row(margin, "margin")
-        if mocap is not None or out is not None:
-            return self._query("collides", (q, margin), mocap, parameters, out)
+        if to is not None:
+            return self._query("motion_collides", (q, to, margin), mocap, parameters, out, spheres)
+        if mocap is not None or out is not None or spheres is not None:
+            return self._query("collides", (q, margin), mocap, parameters, out, spheres)
         if self.collides_kernel is None:
             self.collides_kernel = self._library.kernel("collides")
         own = changed(self, parameters)
         flags = run_with(self, self.collides_kernel, q, margin, None, NULL, None, own, None)
         return flags > 0 if (<cnp.ndarray>flags).ndim else entry(flags, 0) > 0
 
-    def distance(self, q, *, mocap=None, parameters=None, out=None):
+    def distance(self, q, *, spheres=None, mocap=None, parameters=None, out=None):
         """The least signed distance of two shapes, with its gradient, its pair and its points."""
-        if mocap is not None or out is not None:
-            return Distance(*self._query("distance", (q,), mocap, parameters, out))
+        if mocap is not None or out is not None or spheres is not None:
+            return Distance(*self._query("distance", (q,), mocap, parameters, out, spheres))
         if self.distance_kernel is None:
             self.distance_kernel = self._library.kernel("distance")
         own = changed(self, parameters)
