@@ -8,19 +8,15 @@ import kinegen as kg
 from support.exports import need, run, write
 from support.extras import optional
 from support.families import verify_families
-from support.shape_zoo import PEBBLE, free_body, poses
+from support.shape_zoo import CART, PEBBLE, free_body, poses
 
-XML = """<mujoco><worldbody>
-  <body name="cart" mocap="true" pos="0 0.5 0"><geom name="cart" type="box" size=".1 .1 .1"/></body>
-  <body name="body"><freejoint/><geom name="crate" type="box" size=".05 .06 .07"/></body>
-</worldbody></mujoco>"""
 DEFAULTS = {"x": 0.3, "yaw": 0.2, "w": 0.9, "radius": 0.08, "length": 0.1}
 CHANGED = {"x": 0.1, "yaw": -0.7, "w": 0.2, "radius": 0.11, "length": 0.04}
 Q, MOCAP = poses(12, spread=0.25), np.array([[0.1, 0.4, -0.1, 0.1, 0.2, 0.3, 0.9]])
 
 
 def obstacles(folder, x, yaw, w, radius, length):
-    model = kg.Model.from_mjcf(write(folder / "cart.xml", XML))
+    model = kg.Model.from_mjcf(write(folder / "cart.xml", CART))
     for kind, size, xyz, options in [
         ("cylinder", (radius, length), (x, 0, 0), {"rpy": (0.3, 0.4, yaw)}),
         ("capsule", (radius, 2 * length), (0, -0.4, x), {"quat_xyzw": (0.1, 0.5, 0, w)}),

@@ -23,6 +23,11 @@ SHAPES = {
     for where in ("on_ground", "on_body")
     for kind in SIZES
 } | {"floor": ("plane", np.array([0, 0, -0.2]), Rotation.from_rotvec([0.1, 0.2, 0]).as_quat())}
+#: A box on a mocap body, and one on a free body.
+CART = """<mujoco><worldbody>
+  <body name="cart" mocap="true" pos="0 0.5 0"><geom name="cart" type="box" size=".1 .1 .1"/></body>
+  <body name="body"><freejoint/><geom name="crate" type="box" size=".05 .06 .07"/></body>
+</worldbody></mujoco>"""
 
 
 def free_body():

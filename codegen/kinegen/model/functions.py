@@ -144,6 +144,8 @@ class Query(NamedTuple):
     parameters: tuple[tuple[str, int], ...] = ()
     #: The names of the kernel's outputs.
     results: tuple[str, ...] = ()
+    #: The poses of the mocap bodies, unless they are the robot's own.
+    mocap: Operands = ()
 
 
 class Result(NamedTuple):

@@ -117,6 +117,8 @@ class _Evaluation:
             given = {name: self.values[operand] for name, operand in query.parameters}
             numbers = reference.parameters | given
             reference = reference.with_parameters(np.array([*numbers.values()], float))
+        if query.mocap:
+            reference = reference.with_mocap(self.array(query.mocap))
         if query.tool:
             R, xyz = np.split(self.array(query.tool), [9])
             reference = reference.with_tool(xyz, R.reshape(3, 3))

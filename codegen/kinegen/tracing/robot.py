@@ -16,6 +16,7 @@ from kinegen.tracing.matrices import Matrix, as_matrix, column, shaped
 from kinegen.tracing.poses import SymbolicPose
 from kinegen.tracing.tape import Tape
 from kinegen_runtime import MarkerState, Robot
+from kinegen_runtime.mechanism import mocap_poses
 from kinegen_runtime.mechanism import parameters as named
 from kinegen_runtime.mechanism.facts import Facts, ManifestFacts, as_text, read
 from kinegen_runtime.mechanism.methods import KernelMethods, refuse_out
@@ -102,6 +103,7 @@ class SymbolicRobot(KernelMethods[Any, SymbolicPose]):
         *,
         targets: Sequence[Target] = (),
         tool: Any = None,
+        mocap: Any = None,
     ) -> Any:
         """The kernel's one result, or a tuple of them."""
         refuse_out(out)
@@ -124,10 +126,21 @@ class SymbolicRobot(KernelMethods[Any, SymbolicPose]):
             self._operands(time, "time", 1),
             self._parameters({} if parameters is None else parameters),
             tuple(output.name for output in outputs),
+            () if mocap is None else self._mocap(mocap),
         )
         entries = iter(self._tape.ask(query))
         results = tuple(shaped([next(entries) for _ in range(p.size)], p.shape) for p in outputs)
         return results if len(results) > 1 else results[0]
+
+    def _query(self, kernel: str, arguments: Any, mocap: Any, *rest: Any) -> Any:
+        """A flag is a condition, and the ids of shapes are symbols."""
+        results = self._call(kernel, arguments, *rest, mocap=mocap)
+        return results if isinstance(results, tuple) else results > 0
+
+    def _mocap(self, poses: Any) -> tuple[int, ...]:
+        rows = np.array(as_matrix(poses, "mocap").tolist(), dtype=object)
+        flat = mocap_poses.flat(self._library.manifest, rows.T if rows.shape[1] == 1 else rows)
+        return self._tape.operands(flat)
 
     def _operands(self, value: Any, name: str, size: int) -> tuple[int, ...]:
         return self._tape.operands(column(value, name, size))

@@ -123,7 +123,7 @@ class Tape:
         """The entries of its results. The same query gives the same symbols."""
         if query not in self.queries:
             vectors = (x for load in query.loads for x in (load.torque, load.force))
-            given = *query.arguments, *vectors, query.tool, query.aux, query.time
+            given = *query.arguments, *vectors, query.tool, query.aux, query.time, query.mocap
             operands = [*itertools.chain(*given), *(x for _, x in query.parameters)]
             variables, index = self._variables(operands).union(self._of_model), len(self.queries)
             operations = (Operation("result", (), (index, entry)) for entry in range(query.size))

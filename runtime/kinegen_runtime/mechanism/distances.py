@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -11,6 +12,8 @@ from kinegen_runtime.native.arguments import Given, Out, Outs, Parameters
 from kinegen_runtime.native.distance import Distance
 
 A = TypeVar("A")
+#: Kernels take finite numbers, and float32 holds this one.
+_FARTHEST = 1e30
 
 
 class DistanceMethods(Generic[A]):
@@ -43,7 +46,7 @@ class DistanceMethods(Generic[A]):
     def distances(
         self,
         q: ArrayLike,
-        within: ArrayLike,
+        within: ArrayLike = math.inf,
         *,
         mocap: Given = None,
         parameters: Parameters = None,
@@ -53,5 +56,7 @@ class DistanceMethods(Generic[A]):
 
         A pair that is not nearer than `within` has that distance, and a zero gradient and points.
         """
+        if isinstance(within, float):
+            within = min(within, _FARTHEST)
         arguments = q, self._per_row(within, "within")
         return Distance(*self._query("distances", arguments, mocap, parameters, out))

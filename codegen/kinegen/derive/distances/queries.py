@@ -151,9 +151,15 @@ def add_gradient(
 
     Both points are on one line along n, so the Jacobians may be taken at any point of that.
     """
+    for end, sign in enumerate((-1, 1)):
+        add_shape_gradient(space, axes, space.shapes_of[2 * pair + end], found, row, sign * scale)
+
+
+def add_shape_gradient(
+    space: Proximity, axes: Array, shape: Index, found: Separation, row: Array, scale: Scalar = 1
+) -> None:
+    """Add the scaled n·J of one shape's body, at the separation's point."""
     tables, n = space.tree.tables, (found.normal * scale).bound()
     force = Force(found.point.cross(n), n).bound()
-    for end, sign in enumerate((-1, 1)):
-        body = space.body[space.shapes_of[2 * pair + end]]
-        with chain(tables.last_column[body], tables.previous) as j:
-            row.add_at(tables.coordinate[j], sign * let(Motion.of(axes[j]).dot(force)))
+    with chain(tables.last_column[space.body[shape]], tables.previous) as j:
+        row.add_at(tables.coordinate[j], Motion.of(axes[j]).dot(force))

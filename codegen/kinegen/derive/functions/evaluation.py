@@ -51,6 +51,10 @@ class Evaluation:
     def identifier(self, argument: str) -> str:
         return next(x.identifier for x in self.trace.arguments if x.name == argument)
 
+    def reads(self, values: Iterable[Scalar]) -> bool:
+        """Whether the function uses any of these results of a call."""
+        return not set(self._values).isdisjoint(values)
+
     def _bound(self, operands: Operands) -> Values:
         return [let(self._values[index]) for index in operands]
 
@@ -151,6 +155,10 @@ class Evaluation:
             raise self.trace.outdated("aux_count")
         for part, given in (layout.aux, query.aux), (layout.time, query.time):
             settings[part.span] = (self._bound(given) or [*map(let, part.defaults)])[: part.size]
+        if query.mocap:
+            if len(query.mocap) != layout.mocap.size:
+                raise self.trace.outdated("mocap bodies")
+            settings[layout.mocap.span] = self._bound(query.mocap)
         for name, operand in query.parameters:
             settings[layout.parameters.start + self._parameter_index(name)] = self._bound(
                 (operand,)

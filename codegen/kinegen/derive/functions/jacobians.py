@@ -157,6 +157,15 @@ class Direction:
             return None
         return [*(error_jacobian(Vector(recorded.results[0])) @ turning).bound()]
 
+    def of_distances(self, recorded: Recorded) -> Values | None:
+        """δd = g·δq for the gradient g. The tangents of g and of the points need linearizing."""
+        (q, *within), (_, gradient, pair, points) = recorded.call.arguments, recorded.results
+        if self.moves(list(chain(*within))) or self.function.reads([*gradient, *points]):
+            return None
+        change = self.displacement(q)
+        rows = (gradient[k : k + len(change)] for k in range(0, len(gradient), len(change)))
+        return [_dot(change, row) for row in rows] + [sp.S.Zero] * len(gradient + pair + points)
+
     def _seed(self, values: Values, tangents: Values) -> None:
         for value, tangent in zip(values, tangents, strict=True):
             sign, symbol = value.as_coeff_Mul()
@@ -169,6 +178,9 @@ RULES: dict[str, Callable[[Direction, Recorded], Values | None]] = {
     **dict.fromkeys(_ANALYTICAL, Direction.by_jacobians),
     "forward_kinematics": Direction.of_pose,
     "rotation_error": Direction.of_rotation_error,
+    "distance": Direction.of_distances,
+    "distances": Direction.of_distances,
+    "collides": lambda direction, recorded: [sp.S.Zero],
 }
 
 
