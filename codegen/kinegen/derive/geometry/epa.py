@@ -40,7 +40,7 @@ def epa(pairs: ConvexPairs, pair: PairArray, result: Annotated[Array, Out(SIMPLE
     best that was tried. In any case the distance is the overlap along the normal, negated.
     """
     cores, simplex = Pair(pairs, pair), Simplex.of(result)
-    tolerance, resolution = cores.tolerance, cores.resolution
+    tolerance = cores.tolerance
     _complete_triangle(pairs, pair, simplex)
     beyond = let(2 * (cores.first.size + cores.second.size))
     polytope, direction = _Polytope(simplex, beyond), scratch("direction", 3)
@@ -56,7 +56,8 @@ def epa(pairs: ConvexPairs, pair: PairArray, result: Annotated[Array, Out(SIMPLE
             simplex.normal.write(normal)
             simplex.distance[0] = -overlap
         until((overlap - lower <= tolerance) | (broadcast(k) >= _VERTICES - 4))
-        polytope.open(w, resolution / 2)
+        # A cylinder's side gives coplanar slivers, whose planes are far less exact than round-off.
+        polytope.open(w, tolerance / 2)
     polytope.face_on_normal(simplex)
 
 
