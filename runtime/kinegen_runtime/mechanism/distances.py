@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -12,6 +13,8 @@ from kinegen_runtime.native.arguments import Given, Out, Outs, Parameters
 from kinegen_runtime.native.distance import Distance
 
 A = TypeVar("A")
+#: Kernels take finite numbers, and float32 holds this one.
+_FARTHEST = 1e30
 
 
 class DistanceMethods(Generic[A]):
@@ -71,7 +74,7 @@ class DistanceMethods(Generic[A]):
     def distances(
         self,
         q: ArrayLike,
-        within: ArrayLike,
+        within: ArrayLike = math.inf,
         *,
         spheres: Spheres | None = None,
         mocap: Given = None,
@@ -83,5 +86,7 @@ class DistanceMethods(Generic[A]):
         A pair that is not nearer than `within` has that distance, and a zero gradient and points.
         With `spheres`, each shape that moves has a further row, for its nearest sphere.
         """
+        if isinstance(within, float):
+            within = min(within, _FARTHEST)
         arguments = q, self._per_row(within, "within")
         return Distance(*self._ask("distances", arguments, mocap, parameters, out, spheres=spheres))
