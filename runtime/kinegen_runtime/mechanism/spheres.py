@@ -6,11 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.native.arrays import as_floats
-from kinegen_runtime.package import sphere_tree
+from kinegen_runtime.native.spheres import sorted_spheres
 from kinegen_runtime.package.coordinates import Array
-
-#: In metres. The squares of larger numbers come near to overflowing float32.
-_LARGEST = 1e15
+from kinegen_runtime.package.sphere_tree import LARGEST, MOST_SPHERES
 
 
 class Spheres:
@@ -21,24 +19,25 @@ class Spheres:
     """
 
     def __init__(self, centres: ArrayLike, radii: ArrayLike = 0) -> None:
-        points, sizes = as_floats(centres, "centres"), as_floats(radii, "radii")
+        # No other thread can change these copies once they are checked.
+        points, sizes = as_floats(centres, "centres").copy(), as_floats(radii, "radii").copy()
         points = points.reshape(0, 3) if points.shape == (0,) else points
         if points.ndim != 2 or points.shape[1] != 3:
             raise ValueError(f"centres must have the shape (n, 3), not {points.shape}")
         if sizes.shape not in ((), (len(points),)):
             raise ValueError(f"radii must be one number or {len(points)}, not shape {sizes.shape}")
-        if len(points) > (most := 2**sphere_tree.DEPTH):
-            raise ValueError(f"{len(points)} spheres are more than the limit of {most}")
-        if len(wrong := np.argwhere(~(abs(points) <= _LARGEST))):
-            row = wrong[0, 0]
+        if len(points) > MOST_SPHERES:
+            raise ValueError(f"{len(points)} spheres are more than the limit of {MOST_SPHERES}")
+        if not (is_fine := abs(points) <= LARGEST).all():
+            row = is_fine.argmin() // 3
             raise ValueError(
-                f"centres[{row}] is {points[row]}, and must be finite and within {_LARGEST:g}. "
+                f"centres[{row}] is {points[row]}, and must be finite and within {LARGEST:g}. "
                 "Leave out the points that a sensor did not measure"
             )
-        if not np.all((sizes >= 0) & (sizes <= _LARGEST)):
-            raise ValueError(f"radii must be from 0 to {_LARGEST:g}")
+        if not np.all((sizes >= 0) & (sizes <= LARGEST)):
+            raise ValueError(f"radii must be from 0 to {LARGEST:g}")
         self._count = len(points)
-        self._trees = {False: sphere_tree.build(points, np.broadcast_to(sizes, self._count))}
+        self._trees = {False: sorted_spheres(points, sizes)}
 
     def __len__(self) -> int:
         return self._count

@@ -32,7 +32,8 @@ LEAST_STEP = 1e-4
 #: Steps shrink as they near an obstacle, so these times are tried first. The ends must come first.
 _PROBES = 1, 0, 1 / 2, 3 / 4, 1 / 4
 #: At the start, a bundle is measured unless its bounding volumes keep the margin for this time.
-_FIRST_HORIZON = 0.25
+_LEAD,_H,_K = 0.7,1,0
+_MOST_STEPS=100000
 
 
 def sweep(
@@ -93,11 +94,12 @@ class _Sweep:
         for moving in moving_shapes(space) if self._spheres else ():
             speed[count + moving.place] = speeds[space.body[moving.shape]][0]
         self._speed, self._free_until = speed, zeros("free_until", len(speed))
-        clock, self._next = stored("clock", [0, _FIRST_HORIZON]), scratch("next", 1)
-        with iterate(2 * round(1 / LEAST_STEP), Status.OVERFLOW):
+        self._due, self._next = zeros("due", len(speed)), scratch("next", 1)
+        clock = stored("clock", [0.5, 0.5])
+        with iterate(_MOST_STEPS, Status.OVERFLOW):
             self._time, self._horizon = time, _ = clock
             world, shapes = self._place(time)
-            self._next[0] = 1
+            self._next[0] = FAR
             if count:
                 self._renew_bundles(shapes)
             if self._spheres:
@@ -105,9 +107,10 @@ class _Sweep:
                 for moving in moving_shapes(space):
                     measure = partial(cloud.lower_bound, moving, self._margin[0])
                     self._renew(count + moving.place, -FAR, measure)
-            until((self._is_hit[0] > 0) | (self._next[0] >= 1))
-            note("What would expire within another such step is measured at the next.")
-            clock.write([self._next[0], 2 * self._next[0] - time])
+            until((self._is_hit[0] > 0) | (self._next[0] >= FAR))
+            note("What would be due within another such step is measured at the next.")
+            later = self._next[0]
+            clock.write([later, later + _H * greatest((later - time, 0))])
 
     def _renew_bundles(self, shapes: Array) -> None:
         bounds = bundle_bounds(self._space, shapes)
@@ -125,23 +128,26 @@ class _Sweep:
 
         `measure` gives the distance, or the limit that it is given if that is less.
         """
-        free_until, margin, time = self._free_until, self._margin[0], self._time
-        with branch(
-            (free_until[i] < 1) & (free_until[i] <= self._horizon) & (self._is_hit[0] <= 0)
-        ):
-            speed = self._speed[i]
-            limit = let(sp.Min(let(margin + speed * (1 - time)), FAR, evaluate=False))
+        margin, time = self._margin[0], self._time
+        with branch((self._due[i] <= self._horizon) & (self._is_hit[0] <= 0)):
+            speed, start = self._speed[i], self._free_until[i]
+            needed = greatest((time - start, 1 - time))
+            limit = let(sp.Min(let(margin + speed * needed), FAR, evaluate=False))
 
-            def end(distance: Scalar) -> Scalar:
-                step = (distance - margin) / greatest((speed, 1 / FAR))
-                return let(Select(distance >= limit, 1, time + step))
+            def extend(distance: Scalar) -> Scalar:
+                """Write the time up to which it is free, and when to measure it again."""
+                step = let((distance - margin) / greatest((speed, 1 / FAR)))
+                end = let(Select(time - step <= start, greatest((start, time + step)), start))
+                due = sp.Min(let(end + _LEAD * step), let((1 + end) / 2), evaluate=False)
+                self._free_until[i] = end
+                self._due[i] = Select((distance >= limit) | (end >= 1), FAR, due)
 
-            free_until[i] = by_bound = end(bound)
-            with branch((by_bound < 1) & (by_bound <= self._horizon)):
-                distance = measure(limit)
+            extend(bound)
+            with branch((self._due[i] <= self._horizon + _K * (self._horizon - time))):
+                extend(distance := measure(limit))
                 is_near = (distance < limit) & (distance - margin < LEAST_STEP * speed)
-                free_until[i], self._is_hit[0] = end(distance), Select(is_near, 1, 0)
-        self._next[0] = sp.Min(self._next[0], free_until[i], evaluate=False)
+                self._is_hit[0] = Select(is_near, 1, 0)
+        self._next[0] = sp.Min(self._next[0], self._due[i], evaluate=False)
 
 
 _BODIES = "Of each bundle: its two bodies, and their nearest common ancestor."

@@ -9,7 +9,7 @@ import sympy as sp
 
 from kinegen.derive.algebra.spatial import Force, Motion
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.distances.bounds import ball_bound
+from kinegen.derive.distances.bounds import ball_bound, box_distance, greatest
 from kinegen.derive.distances.placed import FAR, Kind, Placed, routine_kinds
 from kinegen.derive.distances.proximity import Proximity, Shapes
 from kinegen.derive.distances.separations import Separation, gap, separation
@@ -29,6 +29,8 @@ _NODES = 2 << DEPTH
 #: A search for a lower bound may fall short by this fraction of the distance beyond the floor. It
 #: then visits few of a dense surface's many points that are almost equally near.
 _SHORTFALL = 0.25
+#: A node is worth a search for its distance from a shape if it is this small, relative to that.
+_SMALL = 0.25
 #: For these `ball_bound` is the distance.
 _EXACTLY_BOUNDED = "sphere", "capsule", "box"
 
@@ -126,11 +128,16 @@ def search_spheres(
         return Vector(read(node, Node.CENTRE + i) for i in range(3))
 
     def ball(node: Index) -> Placed:
-        return Placed.sphere((centre(node) - Vector(origin)).bound(), read(node, Node.RADIUS))
+        return Placed.sphere((centre(node) - Vector(origin)).bound(), read(node, Node.REACH))
 
     def bounded(node: Index) -> tuple[Scalar, Scalar]:
-        about = ball(node)
-        return ball_bound(about.centre, about.outer_radius, own), broadcast(node)
+        """The node's box against a sphere about the shape, and the converse. Also its number."""
+        about, half = ball(node), Vector(read(node, Node.HALF_SIZES + i) for i in range(3))
+        bound = box_distance(about.centre - own.centre, half)
+        bound = let(bound - read(node, Node.RADIUS) - own.outer_radius)
+        if kind != "sphere":
+            bound = greatest((bound, ball_bound(about.centre, about.outer_radius, own)))
+        return bound, broadcast(node)
 
     stack[0].write(bounded(1))
     with iterate(as_index(2 * first_leaf, _NODES), Status.OK):
@@ -141,9 +148,10 @@ def search_spheres(
             node, is_leaf = as_index(number, _NODES - 1), let(number >= first_leaf)
             distance = stored("distance", [bound])
             if kind not in _EXACTLY_BOUNDED:
-                note("Its bounding box is near. A leaf may need its distance, and no other node.")
+                note("Its bounding box is near. Only a leaf may need its exact distance.")
                 pair, is_wanted = _in_order(ball(node), own), precision != "rough"
-                with branch(~is_leaf if is_wanted else sp.true):
+                is_small = read(node, Node.REACH) < _SMALL * own.dimensions.reach
+                with branch(is_small & ~is_leaf if is_wanted else is_small | is_leaf):
                     distance[0] = gap(space, *pair, limit, sp.true, is_exact=False)
                 with branch(is_leaf if is_wanted else sp.false):
                     distance[0] = gap(space, *pair, limit, sp.true, is_exact=True)
@@ -203,7 +211,8 @@ class Cloud:
         """Of a shape's distance, or the limit if that is less. It is for one lane."""
         best = stored("best", Nearest(limit).numbers)
         given = self._shapes, self._spheres, self._origin, stored("floor", [floor]), best
-        search_spheres(self._space, moving.kind, "bound", moving.shape, *given)
+        with branch(self._unless_empty(sp.true)):
+            search_spheres(self._space, moving.kind, "bound", moving.shape, *given)
         return best[0]
 
     def within(
@@ -234,7 +243,7 @@ class Cloud:
         return found if first is own else found._replace(normal=-found.normal)
 
     def _unless_empty(self, where: Condition) -> Condition:
-        return let(where & (self._spheres[Node.SIZE + Node.RADIUS] >= 0))
+        return let(where & (self._spheres[0] > 0))
 
     def _search(self, wanted: str, limit: Scalar, where: Condition) -> Array:
         found = zeros("nearest", self._count, NEAREST_SIZE)

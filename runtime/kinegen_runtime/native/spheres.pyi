@@ -1,0 +1,3 @@
+from kinegen_runtime.package.coordinates import Array
+
+def sorted_spheres(centres: Array, radii: Array) -> Array: ...
