@@ -13,11 +13,12 @@ from functools import partial
 import sympy as sp
 
 from kinegen.derive.distances.bounds import greatest
+from kinegen.derive.distances.moving import moving_ids, moving_shapes
 from kinegen.derive.distances.placed import FAR
 from kinegen.derive.distances.proximity import Proximity
 from kinegen.derive.distances.queries import any_within, bundle_bounds, visit_bundle
 from kinegen.derive.distances.speeds import LEVER_SIZE, bound_speeds, measure_levers
-from kinegen.derive.distances.spheres import Cloud, moving_ids, moving_shapes
+from kinegen.derive.distances.spheres import Cloud
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, SphereTree, Table, scratch, stored, zeros

@@ -9,11 +9,12 @@ import sympy as sp
 from kinegen.derive.distances import kernels
 from kinegen.derive.distances.kernels import Length, PairOut, PointsOut
 from kinegen.derive.distances.motions import sweep
+from kinegen.derive.distances.moving import moving_shapes
 from kinegen.derive.distances.placed import FAR
 from kinegen.derive.distances.proximity import Proximity
-from kinegen.derive.distances.queries import any_within
+from kinegen.derive.distances.queries import add_shape_gradient, any_within
 from kinegen.derive.distances.separations import Separation
-from kinegen.derive.distances.spheres import Cloud, add_shape_gradient, moving_shapes
+from kinegen.derive.distances.spheres import Cloud
 from kinegen.derive.geometry.points import select
 from kinegen.derive.tree.signatures import CallerSpheres, NumberOut, Positions, RatesOut
 from kinegen.derive.tree.world import World

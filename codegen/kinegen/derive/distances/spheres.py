@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from typing import Annotated, NamedTuple
 
 import sympy as sp
 
-from kinegen.derive.algebra.spatial import Force, Motion
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.distances.bounds import ball_bound, box_distance, greatest
-from kinegen.derive.distances.placed import FAR, Kind, Placed, routine_kinds
+from kinegen.derive.distances.moving import Moving, moving_ids, moving_shapes
+from kinegen.derive.distances.placed import FAR, Kind, Placed
 from kinegen.derive.distances.proximity import Proximity, Shapes
 from kinegen.derive.distances.separations import Separation, gap, separation
 from kinegen.derive.geometry.points import select
 from kinegen.derive.tree.signatures import CallerSpheres
 from kinegen.derive.tree.world import World
-from kinegen.program.arrays import Array, SphereTree, Table, chain, scratch, stored, zeros
+from kinegen.program.arrays import Array, SphereTree, scratch, stored, zeros
 from kinegen.program.iteration import iterate, until
 from kinegen.program.operands import Condition, Index, Scalar
 from kinegen.program.primitives import Select
@@ -58,42 +59,6 @@ class Nearest(NamedTuple):
 
 
 NEAREST_SIZE = 6
-
-
-class Moving(NamedTuple):
-    #: Its place among the shapes that move, and its id.
-    place: Index
-    shape: Index
-    kind: Kind
-
-
-def moving_ids(space: Proximity) -> list[int]:
-    assert space.tree.scene
-    ids = {geom.name: i for i, geom in enumerate(space.geoms)}
-    return [ids[geom.name] for geom in space.tree.scene.moving_shapes]
-
-
-def moving_shapes(space: Proximity) -> Iterator[Moving]:
-    """It yields once for each kind of shape, within a loop of the program."""
-    ids, places = moving_ids(space), dict[Kind, list[int]]()
-    for place, shape in enumerate(ids):
-        kind = space.geoms[shape].kind
-        own = kind if kind == "height_field" else routine_kinds("sphere", kind)[1]
-        places.setdefault(own, []).append(place)
-    shape_at = Table("moving_shapes", "The shapes that move.", ids, noun="shape")
-    for own, listed in places.items():
-        table = Table(f"moving_{own}", "Places among the shapes that move.", listed, noun="place")
-        with loop(0, len(listed), reverse=True) as k:  # A hand is more often near than a shoulder.
-            yield Moving(table[k], shape_at[table[k]], own)
-
-
-def add_shape_gradient(
-    space: Proximity, axes: Array, shape: Index, found: Separation, row: Array, scale: Scalar = 1
-) -> None:
-    tables, n = space.tree.tables, (found.normal * scale).bound()
-    force = Force(found.point.cross(n), n).bound()
-    with chain(tables.last_column[space.body[shape]], tables.previous) as j:
-        row.add_at(tables.coordinate[j], Motion.of(axes[j]).dot(force))
 
 
 def _in_order(ball: Placed, shape: Placed) -> tuple[Placed, Placed]:
@@ -182,10 +147,19 @@ def nearest_spheres(
     limit: Number,
     found: Annotated[Array, Out("count", NEAREST_SIZE)],
 ) -> None:
-    """A sphere within the limit for each shape that moves, for any, or for the nearest. One lane."""
+    """Finds a sphere within the limit for each moving shape, any, or the nearest, in one lane."""
     precision, least = "rough" if wanted == "any" else "exact", stored("least", limit)
-    for place, shape, kind in moving_shapes(space):
-        found[place].write(Nearest(least[0]).numbers)
+    with loop(0, count) as place:
+        found[place][1] = -1
+
+    def unless_far(hub: Index, growth: Scalar) -> AbstractContextManager[None]:
+        about = stored("about", Nearest(least[0] + growth).numbers)
+        with branch((least[0] > -FAR) & (growth >= 0)):
+            search_spheres(space, "sphere", "rough", hub, shapes, spheres, origin, limit, about)
+        return branch((least[0] > -FAR) & ((growth < 0) | (Nearest.of(about).number >= 0)))
+
+    for place, shape, kind in moving_shapes(space, unless_far):
+        found[place][0] = least[0]
         with branch(least[0] > -FAR):
             given = shape, shapes, spheres, origin, limit, found[place]
             search_spheres(space, kind, precision, *given)

@@ -10,8 +10,8 @@ from functools import partial
 from typing import Annotated
 
 from kinegen.derive.distances.proximity import Proximity
-from kinegen.derive.distances.queries import add_gradient, pairs_within
-from kinegen.derive.distances.spheres import Cloud, add_shape_gradient
+from kinegen.derive.distances.queries import add_gradient, add_shape_gradient, pairs_within
+from kinegen.derive.distances.spheres import Cloud
 from kinegen.derive.inverse_kinematics.goals import Errors, chain_length
 from kinegen.derive.inverse_kinematics.levenberg_marquardt import Goals, Iteration, Options
 from kinegen.derive.inverse_kinematics.restarts import run_attempts

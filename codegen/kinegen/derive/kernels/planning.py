@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 
 from kinegen.derive.distances import planning
+from kinegen.derive.distances.moving import moving_ids
 from kinegen.derive.distances.proximity import Proximity
-from kinegen.derive.distances.spheres import moving_ids
 from kinegen.derive.inverse_kinematics import clearance
 from kinegen.derive.inverse_kinematics.levenberg_marquardt import sizes
 from kinegen.derive.tree.tree import Tree
