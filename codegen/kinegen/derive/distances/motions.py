@@ -1,8 +1,9 @@
 """Checks a whole straight motion, by conservative advancement (Mirtich, 1996).
 
-Two shapes at the distance d, whose relative speed is at most v, keep a margin m for the time
-(d - m) / v. Each bundle of pairs has the time up to which it is known to keep the margin, and is
-measured again when the search gets there. So far pairs cost little, and nothing is stepped over.
+Two shapes that are d apart at the time t, and whose relative speed is at most v, keep a margin m
+from t - s to t + s, for the step s = (d - m) / v. Each bundle of pairs has the time up to which it
+is known to keep the margin, and an interval extends that if it reaches back to there. So nothing is
+stepped over, and a pair that is far or slow is seldom measured.
 """
 
 from __future__ import annotations
@@ -28,13 +29,14 @@ from kinegen.program.primitives import Select
 from kinegen.program.recorder import branch, let, loop, note, when
 from kinegen_runtime.package.abi import Status
 
-#: A pair that cannot be shown to keep the margin for this fraction of the motion collides.
-LEAST_STEP = 1e-4
+#: A pair whose step is shorter than this fraction of the motion counts as colliding.
+_LEAST_STEP = 1e-4
+#: A bundle is measured only if its bounding volumes give a shorter step than this.
+_SHORT_STEP = 0.03
+#: A bundle is due this fraction of its last step after the time up to which it is free.
+_LEAD = 0.7
 #: Steps shrink as they near an obstacle, so these times are tried first. The ends must come first.
-_PROBES = 1, 0, 1 / 2, 3 / 4, 1 / 4
-#: At the start, a bundle is measured unless its bounding volumes keep the margin for this time.
-_LEAD,_H,_K = 0.7,1,0
-_MOST_STEPS=100000
+_PROBES = 1, 0, 2 / 3, 1 / 3
 
 
 def sweep(
@@ -44,8 +46,24 @@ def sweep(
     search = _Sweep(space, q, to, margin, out, spheres)
     levers = search.probe()
     with branch(out[0] <= 0):
-        bound_speeds(space, levers, speeds := scratch("speeds", len(levers), len(levers)))
-        search.advance(speeds)
+        search.advance(_speeds(space, levers, has_spheres=bool(spheres)))
+
+
+def _speeds(space: Proximity, levers: Array, *, has_spheres: bool) -> Array:
+    """That of each bundle's two sides against each other, and then of each shape in the world."""
+    bound_speeds(space, levers, relative := scratch("relative", len(levers), len(levers)))
+    bodies = []
+    for bundle in space.bundles:
+        a, b = (space.body[space.shapes_of[2 * bundle.pairs[0] + n]] for n in (0, 1))
+        bodies += [(a, b, max({*space.tree.path(a)} & {*space.tree.path(b)}, default=0))]
+    count = len(bodies) + has_spheres * len(moving_ids(space))
+    bodies += [(space.body[shape], 0, 0) for shape in moving_ids(space)]
+    summary = "Two bodies and their nearest common ancestor, for each bundle and moving shape."
+    table = Table("swept_bodies", summary, [i for row in bodies for i in row], noun="body")
+    speeds = scratch("speeds", count)
+    with loop(0, count) as i:
+        speeds[i] = sum(relative[table[3 * i + n]][table[3 * i + 2]] for n in (0, 1))
+    return speeds
 
 
 class _Sweep:
@@ -86,32 +104,24 @@ class _Sweep:
         return levers
 
     def advance(self, speeds: Array) -> None:
-        space, count = self._space, len(self._space.bundles)
-        speed = scratch("speed", count + (len(moving_ids(space)) if self._spheres else 0))
-        if count:
-            ends = Table("bundle_bodies", _BODIES, _bodies(space), noun="body")
-            with loop(0, count) as i:
-                speed[i] = sum(speeds[ends[3 * i + n]][ends[3 * i + 2]] for n in (0, 1))
-        for moving in moving_shapes(space) if self._spheres else ():
-            speed[count + moving.place] = speeds[space.body[moving.shape]][0]
-        self._speed, self._free_until = speed, zeros("free_until", len(speed))
-        self._due, self._next = zeros("due", len(speed)), scratch("next", 1)
-        clock = stored("clock", [0.5, 0.5])
-        with iterate(_MOST_STEPS, Status.OVERFLOW):
-            self._time, self._horizon = time, _ = clock
-            world, shapes = self._place(time)
-            self._next[0] = FAR
-            if count:
+        space, is_hit, self._speeds = self._space, self._is_hit, speeds
+        #: Both are FAR for what is free to the end.
+        self._free_until, self._due = zeros("free_until", len(speeds)), zeros("due", len(speeds))
+        self._next = stored("next", [0.5])
+        with iterate(round(10 / _LEAST_STEP), Status.OK):
+            self._time, self._next[0] = self._next[0], FAR
+            world, shapes = self._place(self._time)
+            if space.pairs:
                 self._renew_bundles(shapes)
             if self._spheres:
-                cloud = Cloud(space, world, shapes, self._spheres)
+                cloud, margin = Cloud(space, world, shapes, self._spheres), self._margin[0]
                 for moving in moving_shapes(space):
-                    measure = partial(cloud.lower_bound, moving, self._margin[0])
-                    self._renew(count + moving.place, -FAR, measure)
-            until((self._is_hit[0] > 0) | (self._next[0] >= FAR))
-            note("What would be due within another such step is measured at the next.")
-            later = self._next[0]
-            clock.write([later, later + _H * greatest((later - time, 0))])
+                    measure = partial(cloud.lower_bound, moving, margin)
+                    self._renew(len(space.bundles) + moving.place, margin, measure)
+            until((is_hit[0] > 0) | (self._next[0] >= FAR))
+        note("Only what is shown to be free counts as free, also where a number has overflowed.")
+        with loop(0, len(speeds)) as i:
+            is_hit[0] = Select((self._free_until[i] > 1) & (speeds[i] < FAR), is_hit[0], 1)
 
     def _renew_bundles(self, shapes: Array) -> None:
         bounds = bundle_bounds(self._space, shapes)
@@ -125,38 +135,20 @@ class _Sweep:
             self._renew(bundle, bounds[bundle], partial(measure, bundle))
 
     def _renew(self, i: Index, bound: Scalar, measure: Callable[[Scalar], Scalar]) -> None:
-        """Extend the time up to which something is free, by a bound of its distance if that does.
+        """Extend the time up to which a bundle or a shape is free, if the search is past that.
 
-        `measure` gives the distance, or the limit that it is given if that is less.
+        `measure` gives its distance, or the limit that it is given if that is less. `bound` is a
+        lower bound of that, or else the margin.
         """
-        margin, time = self._margin[0], self._time
-        with branch((self._due[i] <= self._horizon) & (self._is_hit[0] <= 0)):
-            speed, start = self._speed[i], self._free_until[i]
-            needed = greatest((time - start, 1 - time))
-            limit = let(sp.Min(let(margin + speed * needed), FAR, evaluate=False))
-
-            def extend(distance: Scalar) -> Scalar:
-                """Write the time up to which it is free, and when to measure it again."""
-                step = let((distance - margin) / greatest((speed, 1 / FAR)))
-                end = let(Select(time - step <= start, greatest((start, time + step)), start))
-                due = sp.Min(let(end + _LEAD * step), let((1 + end) / 2), evaluate=False)
-                self._free_until[i] = end
-                self._due[i] = Select((distance >= limit) | (end >= 1), FAR, due)
-
-            extend(bound)
-            with branch((self._due[i] <= self._horizon + _K * (self._horizon - time))):
-                extend(distance := measure(limit))
-                is_near = (distance < limit) & (distance - margin < LEAST_STEP * speed)
-                self._is_hit[0] = Select(is_near, 1, 0)
+        margin, time, start = self._margin[0], self._time, self._free_until[i]
+        with branch((start <= time) & (self._is_hit[0] <= 0)):
+            speed, back = greatest((self._speeds[i], 1 / FAR)), let(time - start)
+            step, enough = stored("step", [(bound - margin) / speed]), greatest((back, 1 - time))
+            with branch((step[0] < _SHORT_STEP) & (step[0] < enough)):
+                distance = measure(limit := let(margin + self._speeds[i] * enough))
+                step[0] = Select(distance < limit, (distance - margin) / speed, enough)
+                self._is_hit[0] = Select((distance < limit) & (step[0] < _LEAST_STEP), 1, 0)
+            is_done, end = step[0] >= enough, let(Select(step[0] >= back, time + step[0], start))
+            due = sp.Min(let(end + _LEAD * step[0]), let((end + 1) / 2), evaluate=False)
+            self._free_until[i], self._due[i] = Select(is_done, FAR, end), Select(is_done, FAR, due)
         self._next[0] = sp.Min(self._next[0], self._due[i], evaluate=False)
-
-
-_BODIES = "Of each bundle: its two bodies, and their nearest common ancestor."
-
-
-def _bodies(space: Proximity) -> list[int]:
-    listed: list[int] = []
-    for bundle in space.bundles:
-        a, b = (space.body[space.shapes_of[2 * bundle.pairs[0] + n]] for n in (0, 1))
-        listed += a, b, max({*space.tree.path(a)} & {*space.tree.path(b)}, default=0)
-    return listed
