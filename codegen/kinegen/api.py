@@ -103,8 +103,8 @@ def export(
 ) -> Path:
     """Write a self-contained library with a self-test into `directory`, and return its path.
 
-    `lang` is "c", "cpp" or "rust", and `name` starts every C symbol. `functions` names the only
-    ones to export. With `float32`, README.md and manifest.json give the measured error. With
+    `lang` is "c", "cpp", "rust" or "cuda", and `name` starts every C symbol. `functions` names the
+    only ones to export. With `float32`, README.md and manifest.json give the measured error. With
     `verify`, C that disagrees with the reference raises `BuildError` and is not written.
     """
     from kinegen.export.naming import export_name

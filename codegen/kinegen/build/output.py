@@ -117,7 +117,9 @@ def _own_files(folder: Path) -> set[str]:
 def _listed_in_manifest(folder: Path) -> set[str]:
     with suppress(*_UNREADABLE):
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["fingerprint"] and _HALLMARK in map(os.path.basename, manifest["files"]):
+        # A CUDA export has that file's text within its one header.
+        hallmark = f"{manifest['name']}.cuh" if manifest.get("lang") == "cuda" else _HALLMARK
+        if manifest["fingerprint"] and hallmark in map(os.path.basename, manifest["files"]):
             compiled = _listed_in_build_record(folder) if "kernels" in manifest else set()
             return {MANIFEST, *manifest["files"], *compiled}
     return set()

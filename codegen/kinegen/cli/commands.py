@@ -45,7 +45,7 @@ def _generate(**flags: Any) -> None:
 
 
 def _export(**flags: Any) -> None:
-    """Write a self-contained C library, C++ library or Rust crate."""
+    """Write a self-contained C library, C++ library, Rust crate or CUDA header."""
     readme = (_write(api.export, flags) / "README.md").read_text("utf-8")
     print(readme.partition("\n## Error of float32\n")[2], end="")
 

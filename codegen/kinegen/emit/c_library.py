@@ -77,6 +77,7 @@ class CLibrary:
             "robot": model.name,
             "real": "float" if self.float32 else "double",
             "float32": self.float32,
+            "cuda": False,
             "literals": self.literals,
             "abi": abi.CONSTANTS,
             "counts": self.counts,

@@ -1,3 +1,3 @@
-"""Writes a robot as a self-contained C library, C++ library or Rust crate."""
+"""Writes a robot as a self-contained C library, C++ library, Rust crate or CUDA header."""
 
-LANGUAGES = ("c", "cpp", "rust")
+LANGUAGES = ("c", "cpp", "rust", "cuda")

@@ -50,6 +50,7 @@ class HostLibrary:
         pointed = [(part.name, np.uintp) for part in library.pointed_settings]
         fields = [("size", np.uintp), *held, ("scratch", np.uintp), *pointed]
         fields += [("time", real)] * library.tree.settings.time.size
+        fields += [(name, np.uintp) for name in library.private_pointers]
         self._context = np.dtype(fields, align=True)
         self._load = np.dtype(
             [(f.name, real, (f.size,)) if f.size else (f.name, np.intc) for f in LOAD_FIELDS],
@@ -142,13 +143,12 @@ def _with_length(items: Sequence[Any], dtype: DTypeLike) -> list[Any]:
 
 
 def _compile(library: ExportLibrary) -> ctypes.CDLL:
-    files = library.sources()
-    files["all.c"] = "".join(f'#include "{path}"\n' for path in files if path.endswith(".c"))
+    files, arguments = library.for_host()
     with tempfile.TemporaryDirectory(prefix="kinegen-") as folder:
         write_files(files, Path(folder))
         # The last -O counts, so that of the link comes first.
-        command = [*toolchain.compiler(), "all.c", *toolchain.link_flags(), *_FLAGS, "-o", "all.so"]
-        toolchain.run(command, Path(folder))
+        command = [*toolchain.compiler(), *arguments, *toolchain.link_flags(), *_FLAGS]
+        toolchain.run([*command, "-o", "all.so"], Path(folder))
         try:
             return ctypes.CDLL(str(Path(folder, "all.so")))
         except OSError as error:

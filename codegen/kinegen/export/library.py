@@ -47,6 +47,17 @@ class ExportLibrary(CLibrary):
             self.counts |= {"SCRATCH_COUNT": scratch_count(work), "MOST_GOALS": MOST_GOALS}
 
     @property
+    def private_pointers(self) -> list[str]:
+        """The fields at the end of a context that a caller leaves alone."""
+        return []
+
+    def for_host(self) -> tuple[dict[str, str], list[str]]:
+        """Files by their paths, and the arguments by which $CC compiles them as one unit."""
+        files = self.sources()
+        unit = "".join(f'#include "{path}"\n' for path in files if path.endswith(".c"))
+        return files | {"all.c": unit}, ["all.c"]
+
+    @property
     def interface(self) -> dict[str, Any]:
         model, coordinates = self.model, self.coordinates
         # For each link that can take a payload, the indices of its ten inertial parameters.

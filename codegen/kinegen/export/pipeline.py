@@ -9,7 +9,7 @@ from kinegen.derive.kernels.programs import program
 from kinegen.derive.tree.tree import Tree
 from kinegen.emit.manifest import manifest
 from kinegen.emit.render import as_json, render
-from kinegen.export import cpp, rust
+from kinegen.export import cpp, cuda, rust
 from kinegen.export.accuracy import measure
 from kinegen.export.host import HostLibrary
 from kinegen.export.library import ExportLibrary
@@ -39,7 +39,7 @@ def make_export(
     """The text of each file by its path, and the C among them compiled for this computer."""
     tree = Tree(model)
     kernels, with_advance = _chosen(tree, selection)
-    library = ExportLibrary(
+    library = (cuda.CudaLibrary if lang == "cuda" else ExportLibrary)(
         tree, name, steps(kernels, "deriving"), float32=float32, with_advance=with_advance
     )
     compiled = HostLibrary(library)
@@ -60,6 +60,8 @@ def make_export(
     }
     if lang == "rust":
         files = {f"c/{path}": text for path, text in files.items()} | rust.sources(library, context)
+    elif isinstance(library, cuda.CudaLibrary):
+        files = library.files(context)
     else:
         files["CMakeLists.txt"] = render("export/CMakeLists.txt", **context)
         files["tests/self_test.c"] = render("export/self_test.c", **context)

@@ -127,11 +127,11 @@ static inline int kg_check_target(int target, int needs)
 KG_OUT_OF_LINE int kg_check_loads(const kg_load *loads, size_t count)
 {
     static const unsigned char needs[] = {
-        [KINEGEN_LOAD_RESISTING] = KG_POSITION | KG_ORIENTATION,
-        [KINEGEN_LOAD_BODY_FIXED] = KG_ORIENTATION,
-        [KINEGEN_LOAD_WORLD] = KG_POSITION,
-        [KINEGEN_LOAD_MASS] = KG_MASS,
-        [KINEGEN_LOAD_COORDINATE] = KG_COORDINATE,
+        KG_POSITION | KG_ORIENTATION, /* KINEGEN_LOAD_RESISTING */
+        KG_ORIENTATION, /* KINEGEN_LOAD_BODY_FIXED */
+        KG_POSITION, /* KINEGEN_LOAD_WORLD */
+        KG_MASS, /* KINEGEN_LOAD_MASS */
+        KG_COORDINATE, /* KINEGEN_LOAD_COORDINATE */
     };
     if (!loads) return KINEGEN_NULL_ARGUMENT;
     if (count > INT_MAX) return KINEGEN_BAD_TARGET;

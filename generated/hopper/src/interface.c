@@ -15,10 +15,13 @@ static const real default_settings[] = {
 hopper_context hopper_default_context(void)
 {
     const hopper_context context = {
-        .size = sizeof(hopper_context),
-        .gravity = {0.0, 0.0, -9.80665},
-        .base_rotation = {1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0},
-        .base_translation = {0.0, 0.0, 0.0},
+        sizeof(hopper_context),
+        {0.0, 0.0, -9.80665}, /* gravity */
+        {1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0}, /* base_rotation */
+        {0.0, 0.0, 0.0}, /* base_translation */
+        NULL, /* scratch */
+        NULL, /* aux */
+        NULL, /* parameters */
     };
     return context;
 }
