@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from kinegen.emit.names import function_name, identifiers
+from kinegen.emit.function_names import function_names, is_users
 from kinegen_runtime import BuildError, Robot
 from kinegen_runtime.errors import listing, suggestion
 from kinegen_runtime.package import catalog, inverse_kinematics
@@ -52,7 +52,10 @@ class Selection(NamedTuple):
     def among(
         self, offered: Sequence[KernelSpec], model: Manifest, methods: dict[str, Sequence[str]]
     ) -> list[KernelSpec]:
-        """A function names a kernel as exports do, a whole family, or one of the `methods`."""
+        """A function names a kernel as exports do, a whole family, or one of the `methods`.
+
+        The name of a user's function stands for its derivatives too.
+        """
         if IDENTIFICATION in self.features and model.flexible:
             raise BuildError(
                 f'"{IDENTIFICATION}" cannot be built for a model with flexible bodies: '
@@ -60,12 +63,13 @@ class Selection(NamedTuple):
             )
         if self.functions is None:
             return [kernel for kernel in offered if kernel.family.feature in (None, *self.features)]
-        words = identifiers(target.name for target in model.targets)
-        names = {kernel: function_name(kernel, words) for kernel in offered}
+        names = function_names(offered, model)
+        owners = {k: model.functions[k.functions[0]].name for k in offered if is_users(k)}
         chosen: list[KernelSpec] = []
         for function in self.functions:
             families = function, *methods.get(function, ())
             found = [k for k in offered if {names[k], k.family.name} & set(families)]
+            found += (kernel for kernel, owner in owners.items() if owner == function)
             if not found:
                 public = [name for kernel, name in names.items() if kernel.family.is_public]
                 raise ValueError(

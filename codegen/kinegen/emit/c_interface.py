@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 from kinegen.emit.c_function import Unit
-from kinegen.emit.names import type_name
+from kinegen.emit.function_names import PublicName
+from kinegen.emit.names import quotable
 from kinegen.program.statements import Program
+from kinegen_runtime.package.functions import FunctionRecord
 from kinegen_runtime.package.signature import Parameter, Role
 
 #: A call that needs more numbers of working memory than this takes them from the context.
@@ -40,6 +42,8 @@ class Argument:
     role: Role = Role.NUMBERS
     #: Whether it has a row of `shape` for each of the call's targets.
     is_per_target: bool = False
+    #: Whether the user named it, in a function of their own.
+    is_users: bool = False
 
     @property
     def size(self) -> int:
@@ -61,7 +65,7 @@ class Argument:
 
 @dataclass(frozen=True)
 class Entry:
-    name: str
+    public: PublicName
     #: Empty for a function that has a template of its own.
     kernel: str
     summary: str
@@ -72,17 +76,16 @@ class Entry:
     work: int
 
     @property
+    def name(self) -> str:
+        return self.public.name
+
+    @property
     def given(self) -> list[Argument]:
         return [argument for argument in self.arguments if argument.kind != "output"]
 
     @property
     def outputs(self) -> list[Argument]:
         return [argument for argument in self.arguments if argument.kind == "output"]
-
-    @property
-    def result_type(self) -> str:
-        """The name of the struct that holds several outputs."""
-        return type_name(self.name.removesuffix("_with_tool"))
 
     def for_targets(self, count: int) -> Entry:
         """With the whole shape of each argument, in a call with `count` targets."""
@@ -120,11 +123,19 @@ def scratch_count(work: Iterable[int]) -> int:
     return max((length for length in work if length > STACK_WORK), default=0)
 
 
-def entry(name: str, program: Program, unit: Unit) -> Entry:
-    public = [_public(p) for p in program.parameters if p.role != Role.SETTINGS]
+def entry(
+    name: PublicName, program: Program, unit: Unit, function: FunctionRecord | None = None
+) -> Entry:
+    """`function` is the user's, if the program computes its value or its derivatives."""
+    shapes = {x.identifier: x.shape for x in function.arguments} if function else {}
+    given = (p for p in program.parameters if p.role != Role.SETTINGS)
+    public = [_public(replace(p, shape=shapes.get(p.name, p.shape))) for p in given]
     arguments = [argument for argument, _ in public if argument]
     call = [*(passed for _, passed in public), *unit.last_arguments("work")]
-    return Entry(name, program.name, program.summary, arguments, call, unit.work)
+    summary = program.summary
+    if function:  # Its name stays on the first line, where it cannot start Markdown in Rust's docs.
+        summary = f"`{quotable(function.name)[:64]}`: {summary}"
+    return Entry(name, program.name, summary, arguments, call, unit.work)
 
 
 def _public(parameter: Parameter) -> tuple[Argument | None, str]:
@@ -141,5 +152,5 @@ def _public(parameter: Parameter) -> tuple[Argument | None, str]:
     if parameter.is_output:
         return Argument(name, "output", parameter.shape, role, parameter.is_per_target), name
     if role == Role.DURATION or not parameter.shape:
-        return Argument(name, "number", role=role), f"&{name}"
+        return Argument(name, "number", role=role, is_users=bool(parameter.label)), f"&{name}"
     return Argument(name, "input", parameter.shape, role), name

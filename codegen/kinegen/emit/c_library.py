@@ -13,12 +13,14 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.emit import abi, c_interface, names
 from kinegen.emit.c_kernels import CKernels
 from kinegen.emit.c_spelling import enumerator, literal, setting_name
+from kinegen.emit.function_names import PublicName, is_users, public_names
 from kinegen.emit.manifest import kernel_description, manifest
 from kinegen.emit.render import render
 from kinegen.model.options import Options
 from kinegen_runtime.package.abi import LOAD_FIELDS, LoadKind, Quantity, Status
 from kinegen_runtime.package.catalog import KernelSpec
 from kinegen_runtime.package.coordinates import Coordinates
+from kinegen_runtime.package.functions import FunctionRecord
 from kinegen_runtime.package.manifest import Manifest
 
 _BANNER_WIDTH = 96
@@ -47,11 +49,15 @@ class CLibrary:
         self.target_constants = [
             f"{'LINK' if i < model.link_count else 'MARKER'}_{word}" for i, word in enumerate(words)
         ]
-        self.entries = [
-            c_interface.entry(names.function_name(kernel, words), program, self.code.units[program])
-            for kernel, program in self.kernels.items()
-            if kernel.family.is_public
-        ]
+        public = [kernel for kernel in self.kernels if kernel.family.is_public]
+        #: For each entry that is a user's function or its derivatives, that function.
+        self.users_functions: dict[PublicName, FunctionRecord] = {}
+        self.entries = []
+        for kernel, own in public_names(public, model, name, self._private_symbols()).items():
+            if is_users(kernel):
+                self.users_functions[own] = model.functions[kernel.functions[0]]
+            program, function = self.kernels[kernel], self.users_functions.get(own)
+            self.entries.append(c_interface.entry(own, program, self.code.units[program], function))
         #: The public sizes, by the names of their constants.
         self.counts = {
             "POSITION_COUNT": tree.sizes["nq"],
@@ -138,6 +144,12 @@ class CLibrary:
 
     def literals(self, numbers: Iterable[float]) -> list[str]:
         return [literal(number, float32=self.float32) for number in numbers]
+
+    def _private_symbols(self) -> set[str]:
+        """Without the prefix, as kernels.h spells them."""
+        units = self.code.units.values()
+        kernels = {f"{kind}_{unit.name}" for unit in units for kind in ("kernel", "lanes")}
+        return kernels | {f"table_{table.name}" for unit in units for table in unit.tables}
 
     def _banner(self) -> str:
         """The comment that opens each C file: kinegen's version, and the options given."""

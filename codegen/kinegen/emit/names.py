@@ -7,9 +7,23 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 
-from kinegen_runtime.package.catalog import KernelSpec
-from kinegen_runtime.package.manifest import kernel_name
-
+_CPP_KEYWORDS = """
+    alignas alignof and and_eq asm bitand bitor bool catch char8_t char16_t char32_t class co_await
+    co_return co_yield compl concept const_cast consteval constexpr constinit decltype delete
+    dynamic_cast explicit export false friend mutable namespace new noexcept not not_eq nullptr
+    operator or or_eq private protected public reinterpret_cast requires static_assert static_cast
+    template this thread_local throw true try typeid typename using virtual wchar_t xor xor_eq
+"""
+_C_AND_RUST_KEYWORDS = """
+    auto break case char const continue default do double else enum extern float for goto if inline
+    int long register restrict return short signed sizeof static struct switch typedef typeof union
+    unsigned void volatile while
+    abstract as async await become box crate dyn final fn gen impl in let loop macro match mod move
+    mut override priv pub ref self super trait type unsafe unsized use where yield
+"""
+#: Those of C++ that C99 lacks, and those of C, C++ and Rust together.
+CPP_KEYWORDS = frozenset(_CPP_KEYWORDS.split())
+KEYWORDS = CPP_KEYWORDS.union(_C_AND_RUST_KEYWORDS.split())
 _TAKEN = {"kinegen", "kinegen_runtime", "kinegen_templates", "kinegen_abi", "kg", "numpy"}
 #: PARAMETER_COUNT is a size, and POSIX has a macro LINK_MAX.
 _TAKEN_ENDINGS = {"COUNT", "MAX"}
@@ -49,7 +63,7 @@ def identifiers(names: Iterable[str]) -> list[str]:
     """A different upper-case identifier for each name, to follow a prefix."""
     result: dict[str, None] = {}
     for position, name in enumerate(names):
-        identifier = _word(name).upper() or "UNNAMED"
+        identifier = word(name).upper() or "UNNAMED"
         while identifier in result or identifier in _TAKEN_ENDINGS:
             identifier += f"_{position}"
         result[identifier] = None
@@ -61,16 +75,10 @@ def constants(prefix: str, names: Sequence[str]) -> dict[str, str]:
     return {f"{prefix}_{x}": name for x, name in zip(identifiers(names), names, strict=True)}
 
 
-def function_name(kernel: KernelSpec, targets: Sequence[str]) -> str:
-    """A kernel's public name, with a marker's identifier among the `targets` for its id."""
-    variant = [targets[x].lower() if isinstance(x, int) else x for x in kernel.variant]
-    return kernel_name(kernel.family.name, variant)
-
-
 def package_name(robot: str, chosen: str | None = None) -> str:
     """A package's name, which also starts its C symbols: as chosen, or made from the robot's."""
     if chosen is None:
-        name = _word(robot).lower()
+        name = word(robot).lower()
         return name if _is_usable(name) else f"robot_{name}".rstrip("_")
     if not _is_usable(chosen):
         raise ValueError(
@@ -85,7 +93,8 @@ def _is_usable(name: str) -> bool:
     return bool(re.fullmatch(r"[A-Za-z]\w{0,63}", name, re.ASCII)) and not reserved
 
 
-def _word(name: str) -> str:
+def word(name: str) -> str:
+    """Its ASCII letters and digits, with one underscore for each run of other characters."""
     return re.sub(r"[^A-Za-z0-9]+", "_", name)[:_LONGEST].strip("_")
 
 

@@ -38,7 +38,7 @@ def sources(library: ExportLibrary) -> dict[str, str]:
 def _signature(entry: Entry) -> tuple[str, list[str]]:
     """The type of a method's result, and its parameters. Loads may be left out if they are last."""
     default = " = {}" if entry.given and entry.given[-1].kind == "loads" else ""
-    struct = entry.result_type + ("<N>" if entry.of("targets") else "")
+    struct = entry.public.result_type + ("<N>" if entry.of("targets") else "")
     result = _type(entry.outputs[0]) if len(entry.outputs) == 1 else struct
     return result, entry.spelled(_PARAMETERS, default=default)
 

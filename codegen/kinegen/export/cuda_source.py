@@ -10,17 +10,12 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from kinegen.emit.names import CPP_KEYWORDS
+
 #: With an indeterminable evaluation method, sines and cosines come from the target's library.
 _TERMS = {"1": True, "0": False, "!1": False, "!0": True}
 _TERMS |= {"FLT_EVAL_METHOD != 0": True, "FLT_EVAL_METHOD != 16": True}
-_CPP_KEYWORDS = """
-    alignas alignof and_eq asm bitand bitor bool catch char8_t char16_t char32_t co_await co_return
-    co_yield compl concept const_cast consteval constexpr constinit decltype delete dynamic_cast
-    explicit export false friend mutable namespace new noexcept not_eq nullptr operator or_eq
-    private protected public reinterpret_cast requires static_assert static_cast template this
-    thread_local throw true typeid typename using virtual wchar_t xor xor_eq
-"""
-_RENAMED = {word: f"{word}_" for word in _CPP_KEYWORDS.split()}
+_RENAMED = {word: f"{word}_" for word in CPP_KEYWORDS}
 _RENAMED |= {"restrict": "__restrict", "= {0};": "= {};"}
 #: In the header, macros must not clash with a program's own.
 _RENAMED |= {"KERNEL": "KG_KERNEL", "SINGLE": "KG_SINGLE", "TABLE": "KG_LONG_TABLE"}

@@ -10,6 +10,7 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.emit import names
 from kinegen.emit.c_interface import Argument, Entry, scratch_count
 from kinegen.emit.c_library import CLibrary
+from kinegen.emit.function_names import PublicName, is_identifier
 from kinegen_runtime import IkOptions
 from kinegen_runtime.package.catalog import EXPORTED_IK, KernelSpec
 from kinegen_runtime.package.inverse_kinematics import Goal, Option, Progress
@@ -30,6 +31,7 @@ class ExportLibrary(CLibrary):
         with_advance: bool = False,
     ) -> None:
         super().__init__(tree, name, kernels, float32=float32)
+        self._refuse_taken_names()
         self.joint_names = [joint.name for joint in self.model.joints if joint.name]
         self.counts["JOINT_COUNT"] = len(self.joint_names)
         #: Each function that takes a target, and each of those again with a tool.
@@ -45,6 +47,17 @@ class ExportLibrary(CLibrary):
         if self.ik:
             work = self.counts["SCRATCH_COUNT"], self.ik.work
             self.counts |= {"SCRATCH_COUNT": scratch_count(work), "MOST_GOALS": MOST_GOALS}
+
+    def _refuse_taken_names(self) -> None:
+        """A call by the name that the user chose must never reach another function."""
+        for public, function in self.users_functions.items():
+            expected = function.name, f"{function.name}_derivatives"
+            if is_identifier(function.name) and public.name not in expected:
+                raise ValueError(
+                    f'the function "{function.name}" cannot be exported under that name: '
+                    f"{self.name}_{expected[0]} or {self.name}_{expected[1]} is taken. "
+                    "Give it another with kinegen.Function(..., name=)"
+                )
 
     @property
     def private_pointers(self) -> list[str]:
@@ -75,6 +88,7 @@ class ExportLibrary(CLibrary):
         }
         return super().interface | {
             "entries": self.all_entries,
+            "users_functions": self.users_functions,
             "additions": [addition for addition, is_wanted in additions.items() if is_wanted],
             "joint_ids": names.constants("JOINT", self.joint_names),
             "slices": coordinates.slices,
@@ -107,14 +121,15 @@ def _advance(last_step: Entry) -> Entry:
         f"The results of {last_step.name} after `steps` of the model's own step, with the inputs "
         "held. A state that diverges is an overflow, and a call that fails writes nothing."
     )
-    return Entry("advance", "", summary, arguments, [], 0)
+    return Entry(PublicName.of("advance"), "", summary, arguments, [], 0)
 
 
 def _with_tool(entry: Entry) -> Entry:
+    name = f"{entry.name}_with_tool"
     place = entry.arguments.index(entry.of("target")[0]) + 1
     return replace(
         entry,
-        name=f"{entry.name}_with_tool",
+        public=entry.public._replace(name=name, method=name),
         summary=f"As {entry.name}, for the frame whose pose in the target's is `tool`.",
         arguments=[*entry.arguments[:place], Argument("tool", "tool"), *entry.arguments[place:]],
         call=["tool_offset" if text.startswith("target_offset") else text for text in entry.call],

@@ -7,24 +7,16 @@ from pathlib import Path
 
 from kinegen.build import toolchain
 from kinegen.build.output import write_files
-from kinegen.emit.names import package_name
+from kinegen.emit.names import KEYWORDS, package_name
 from kinegen_runtime import BuildError
 
-#: Keywords of C, C++ and Rust, what CMake and cargo reserve, and names that every libc takes.
+#: What CMake and cargo reserve, and names that every libc takes.
 _NATIVE_WORDS = """
-    abs abstract alignas alignof all alloc alloca and_eq asm atan auto become bitand bitor bool box
-    build case catch char char16_t char32_t char8_t clean clock co_await co_return co_yield compl
-    complex concept const const_cast consteval constexpr constinit core cos crate ctype decltype
-    default delete deps div do double dyn dynamic_cast eigen endian examples exit exp explicit
-    export extern false features fenv final float floor fn free friend gamma gen goto help impl
-    incremental index inline install int inttypes j0 j1 let limits link linux log long loop m macro
-    main malloc match memory mod move mut mutable namespace new noexcept not_eq nullptr or_eq
-    override package pow priv private proc_macro protected pthread pub public rand read ref register
-    reinterpret_cast remove requires round self setjmp short signed sin sizeof sqrt static
-    static_assert static_cast std stdarg stdbool stddef stdint stdio stdlib strings super switch
-    system tan template test thread_local throw trait true type typedef typeid typename typeof union
-    unistd unix unsafe unsigned unsized use using virtual void volatile wchar wchar_t where write
-    xor xor_eq y0 y1 nullptr_t
+    abs all alloc alloca atan build clean clock complex core cos ctype deps div eigen endian
+    examples exit exp features fenv floor free gamma help incremental index install inttypes j0 j1
+    limits link linux log m main malloc memory package pow proc_macro pthread rand read remove round
+    setjmp sin sqrt std stdarg stdbool stddef stdint stdio stdlib strings system tan test unistd
+    unix wchar write y0 y1 nullptr_t
 """
 #: The C headers that an export includes: itself, and in C++ by way of the standard library.
 _INCLUDED = {
@@ -43,7 +35,8 @@ def export_name(robot: str, chosen: str | None, lang: str) -> str:
     """A name that is made up suits any program. A chosen one need only suit the export itself."""
     name = package_name(robot, chosen)
     headers = _INCLUDED.get(lang, "") if chosen else _STANDARD
-    if name.lower() not in _NATIVE_WORDS.split() and _is_free(name, lang, headers.split()):
+    is_taken = name.lower() in KEYWORDS.union(_NATIVE_WORDS.split())
+    if not is_taken and _is_free(name, lang, headers.split()):
         return name
     if chosen is None:
         return f"robot_{name}"

@@ -13,7 +13,7 @@ from kinegen_runtime.package.abi import LoadKind, Quantity
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.signature import Role
 
-#: An input of one number is a time step, in seconds.
+#: For our own inputs of one number, such as a time step in seconds.
 _STEP = 1e-3
 #: In seconds: early, so that what is driven is still near the reference, and exact in float32.
 _TIME = 1 / 64
@@ -59,7 +59,7 @@ class Sample:
         """The same values for every function, whichever others are exported."""
         if argument not in self.drawn:
             rng = np.random.default_rng([self.seed, *argument.name.encode()])
-            if argument.kind == "number":
+            if argument.kind == "number" and not argument.is_users:
                 values = np.array([_STEP])
             elif argument.role == Role.FLAGS:
                 values = rng.integers(2, size=argument.size).astype(float)

@@ -108,12 +108,12 @@ int arm_accelerations(
     if (!q || !qd || !forces || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3) | kg_scan(forces, 3))) return KINEGEN_NOT_FINITE;
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 3)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[3];
-    if (kg_overlap(qd, 3, out, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    real forces_copy[3];
-    if (kg_overlap(forces, 3, out, 3)) forces = memcpy(forces_copy, forces, sizeof forces_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[3];
+    if (kg_overlap(qd, 3, out, 3)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    real copy_of_forces[3];
+    if (kg_overlap(forces, 3, out, 3)) forces = memcpy(copy_of_forces, forces, sizeof copy_of_forces);
     KG_TRY(KERNEL(accelerations)(
         context ? own_settings : default_settings, q, qd, forces, loads, (int)load_count, out,
         work));
@@ -129,8 +129,8 @@ int arm_center_of_mass(
     real work[110];
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3))) return KINEGEN_NOT_FINITE;
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 3)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(center_of_mass)(
         context ? own_settings : default_settings, q, out, work));
     if (kg_overflowed(out, 3)) return KINEGEN_OVERFLOW;
@@ -145,8 +145,8 @@ int arm_center_of_mass_jacobian(
     real work[128];
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3))) return KINEGEN_NOT_FINITE;
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 9)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 9)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(center_of_mass_jacobian)(
         context ? own_settings : default_settings, q, out, work));
     if (kg_overflowed(out, 9)) return KINEGEN_OVERFLOW;
@@ -161,8 +161,8 @@ int arm_centroidal_momentum_matrix(
     real work[128];
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3))) return KINEGEN_NOT_FINITE;
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 18)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 18)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(centroidal_momentum_matrix)(
         context ? own_settings : default_settings, q, out, work));
     if (kg_overflowed(out, 18)) return KINEGEN_OVERFLOW;
@@ -180,16 +180,16 @@ int arm_control_terms(
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_target(target, KG_POSITION));
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
-    real q_copy[3];
-    if (kg_overlap(q, 3, pose, 16)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 3, jacobian, 18)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 3, mass, 9)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 3, bias, 3)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[3];
-    if (kg_overlap(qd, 3, pose, 16)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 3, jacobian, 18)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 3, mass, 9)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 3, bias, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, pose, 16)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 3, jacobian, 18)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 3, mass, 9)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 3, bias, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[3];
+    if (kg_overlap(qd, 3, pose, 16)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 3, jacobian, 18)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 3, mass, 9)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 3, bias, 3)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(control_terms)(
         context ? own_settings : default_settings, q, qd, target_body[target],
         target_offset + 12 * target, loads, (int)load_count, pose, jacobian, mass, bias, work));
@@ -208,10 +208,10 @@ int arm_coriolis_matrix(
     real work[176];
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 9)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[3];
-    if (kg_overlap(qd, 3, out, 9)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 9)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[3];
+    if (kg_overlap(qd, 3, out, 9)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(coriolis_matrix)(
         context ? own_settings : default_settings, q, qd, out, work));
     if (kg_overflowed(out, 9)) return KINEGEN_OVERFLOW;
@@ -226,10 +226,10 @@ int arm_difference(
     real work[1];
     if (!q0 || !q1 || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q0, 3) | kg_scan(q1, 3))) return KINEGEN_NOT_FINITE;
-    real q0_copy[3];
-    if (kg_overlap(q0, 3, out, 3)) q0 = memcpy(q0_copy, q0, sizeof q0_copy);
-    real q1_copy[3];
-    if (kg_overlap(q1, 3, out, 3)) q1 = memcpy(q1_copy, q1, sizeof q1_copy);
+    real copy_of_q0[3];
+    if (kg_overlap(q0, 3, out, 3)) q0 = memcpy(copy_of_q0, q0, sizeof copy_of_q0);
+    real copy_of_q1[3];
+    if (kg_overlap(q1, 3, out, 3)) q1 = memcpy(copy_of_q1, q1, sizeof copy_of_q1);
     KG_TRY(KERNEL(difference)(
         context ? own_settings : default_settings, q0, q1, out, work));
     if (kg_overflowed(out, 3)) return KINEGEN_OVERFLOW;
@@ -246,12 +246,12 @@ int arm_forward_acceleration_kinematics(
     if (!q || !qd || !qdd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3) | kg_scan(qdd, 3))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_target(target, KG_POSITION));
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 6)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[3];
-    if (kg_overlap(qd, 3, out, 6)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    real qdd_copy[3];
-    if (kg_overlap(qdd, 3, out, 6)) qdd = memcpy(qdd_copy, qdd, sizeof qdd_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 6)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[3];
+    if (kg_overlap(qd, 3, out, 6)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    real copy_of_qdd[3];
+    if (kg_overlap(qdd, 3, out, 6)) qdd = memcpy(copy_of_qdd, qdd, sizeof copy_of_qdd);
     KG_TRY(KERNEL(forward_acceleration_kinematics)(
         context ? own_settings : default_settings, q, qd, qdd, target_body[target],
         target_offset + 12 * target, out, work));
@@ -269,12 +269,12 @@ int arm_forward_dynamics(
     if (!q || !qd || !forces || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3) | kg_scan(forces, 3))) return KINEGEN_NOT_FINITE;
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 3)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[3];
-    if (kg_overlap(qd, 3, out, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    real forces_copy[3];
-    if (kg_overlap(forces, 3, out, 3)) forces = memcpy(forces_copy, forces, sizeof forces_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[3];
+    if (kg_overlap(qd, 3, out, 3)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    real copy_of_forces[3];
+    if (kg_overlap(forces, 3, out, 3)) forces = memcpy(copy_of_forces, forces, sizeof copy_of_forces);
     KG_TRY(KERNEL(forward_dynamics)(
         context ? own_settings : default_settings, q, qd, forces, loads, (int)load_count, out,
         work));
@@ -291,8 +291,8 @@ int arm_forward_kinematics(
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_target(target, KG_POSITION));
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 16)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 16)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(forward_kinematics)(
         context ? own_settings : default_settings, q, target_body[target],
         target_offset + 12 * target, out, work));
@@ -308,8 +308,8 @@ int arm_forward_kinematics_all(
     real work[78];
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3))) return KINEGEN_NOT_FINITE;
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 80)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 80)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(forward_kinematics_all)(
         context ? own_settings : default_settings, q, out, work));
     if (kg_overflowed(out, 80)) return KINEGEN_OVERFLOW;
@@ -325,10 +325,10 @@ int arm_forward_velocity_kinematics(
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_target(target, KG_POSITION));
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 6)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[3];
-    if (kg_overlap(qd, 3, out, 6)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 6)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[3];
+    if (kg_overlap(qd, 3, out, 6)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(forward_velocity_kinematics)(
         context ? own_settings : default_settings, q, qd, target_body[target],
         target_offset + 12 * target, out, work));
@@ -346,8 +346,8 @@ int arm_gravity(
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3))) return KINEGEN_NOT_FINITE;
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 3)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(gravity)(
         context ? own_settings : default_settings, q, loads, (int)load_count, out, work));
     if (kg_overflowed(out, 3)) return KINEGEN_OVERFLOW;
@@ -362,10 +362,10 @@ int arm_integrate(
     real work[1];
     if (!q || !dq || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(dq, 3))) return KINEGEN_NOT_FINITE;
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 3)) q = memcpy(q_copy, q, sizeof q_copy);
-    real dq_copy[3];
-    if (kg_overlap(dq, 3, out, 3)) dq = memcpy(dq_copy, dq, sizeof dq_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_dq[3];
+    if (kg_overlap(dq, 3, out, 3)) dq = memcpy(copy_of_dq, dq, sizeof copy_of_dq);
     KG_TRY(KERNEL(integrate)(
         context ? own_settings : default_settings, q, dq, out, work));
     if (kg_overflowed(out, 3)) return KINEGEN_OVERFLOW;
@@ -382,12 +382,12 @@ int arm_inverse_dynamics(
     if (!q || !qd || !qdd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3) | kg_scan(qdd, 3))) return KINEGEN_NOT_FINITE;
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 3)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[3];
-    if (kg_overlap(qd, 3, out, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    real qdd_copy[3];
-    if (kg_overlap(qdd, 3, out, 3)) qdd = memcpy(qdd_copy, qdd, sizeof qdd_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[3];
+    if (kg_overlap(qd, 3, out, 3)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    real copy_of_qdd[3];
+    if (kg_overlap(qdd, 3, out, 3)) qdd = memcpy(copy_of_qdd, qdd, sizeof copy_of_qdd);
     KG_TRY(KERNEL(inverse_dynamics)(
         context ? own_settings : default_settings, q, qd, qdd, loads, (int)load_count, out, work));
     if (kg_overflowed(out, 3)) return KINEGEN_OVERFLOW;
@@ -403,8 +403,8 @@ int arm_jacobian(
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_target(target, KG_POSITION));
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 18)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 18)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(jacobian)(
         context ? own_settings : default_settings, q, target_body[target],
         target_offset + 12 * target, out, work));
@@ -421,10 +421,10 @@ int arm_jacobian_derivative(
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_target(target, KG_POSITION));
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 18)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[3];
-    if (kg_overlap(qd, 3, out, 18)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 18)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[3];
+    if (kg_overlap(qd, 3, out, 18)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(jacobian_derivative)(
         context ? own_settings : default_settings, q, qd, target_body[target],
         target_offset + 12 * target, out, work));
@@ -440,10 +440,10 @@ int arm_kinetic_energy(
     real work[140];
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 1)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[3];
-    if (kg_overlap(qd, 3, out, 1)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 1)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[3];
+    if (kg_overlap(qd, 3, out, 1)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(kinetic_energy)(
         context ? own_settings : default_settings, q, qd, out, work));
     if (kg_overflowed(out, 1)) return KINEGEN_OVERFLOW;
@@ -458,8 +458,8 @@ int arm_mass_matrix(
     real work[1];
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3))) return KINEGEN_NOT_FINITE;
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 9)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 9)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(mass_matrix)(
         context ? own_settings : default_settings, q, out, work));
     if (kg_overflowed(out, 9)) return KINEGEN_OVERFLOW;
@@ -474,10 +474,10 @@ int arm_passive_forces(
     real work[1];
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 3)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[3];
-    if (kg_overlap(qd, 3, out, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[3];
+    if (kg_overlap(qd, 3, out, 3)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(passive_forces)(
         context ? own_settings : default_settings, q, qd, out, work));
     if (kg_overflowed(out, 3)) return KINEGEN_OVERFLOW;
@@ -492,10 +492,10 @@ int arm_position_rates(
     real work[1];
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 3)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[3];
-    if (kg_overlap(qd, 3, out, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[3];
+    if (kg_overlap(qd, 3, out, 3)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(position_rates)(
         context ? own_settings : default_settings, q, qd, out, work));
     if (kg_overflowed(out, 3)) return KINEGEN_OVERFLOW;
@@ -510,8 +510,8 @@ int arm_potential_energy(
     real work[110];
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3))) return KINEGEN_NOT_FINITE;
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 1)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 1)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(potential_energy)(
         context ? own_settings : default_settings, q, out, work));
     if (kg_overflowed(out, 1)) return KINEGEN_OVERFLOW;
@@ -528,15 +528,15 @@ int arm_step_rk4(
     if (!q || !qd || !forces || !q_next || !qd_next) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3) | kg_scan(forces, 3) | kg_scan(&dt, 1))) return KINEGEN_NOT_FINITE;
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
-    real q_copy[3];
-    if (kg_overlap(q, 3, q_next, 3)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 3, qd_next, 3)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[3];
-    if (kg_overlap(qd, 3, q_next, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 3, qd_next, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    real forces_copy[3];
-    if (kg_overlap(forces, 3, q_next, 3)) forces = memcpy(forces_copy, forces, sizeof forces_copy);
-    if (kg_overlap(forces, 3, qd_next, 3)) forces = memcpy(forces_copy, forces, sizeof forces_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, q_next, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 3, qd_next, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[3];
+    if (kg_overlap(qd, 3, q_next, 3)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 3, qd_next, 3)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    real copy_of_forces[3];
+    if (kg_overlap(forces, 3, q_next, 3)) forces = memcpy(copy_of_forces, forces, sizeof copy_of_forces);
+    if (kg_overlap(forces, 3, qd_next, 3)) forces = memcpy(copy_of_forces, forces, sizeof copy_of_forces);
     KG_TRY(KERNEL(step_rk4)(
         context ? own_settings : default_settings, q, qd, forces, &dt, loads, (int)load_count,
         q_next, qd_next, aux_next, work));
@@ -555,15 +555,15 @@ int arm_step_semi_implicit_euler(
     if (!q || !qd || !forces || !q_next || !qd_next) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3) | kg_scan(forces, 3) | kg_scan(&dt, 1))) return KINEGEN_NOT_FINITE;
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
-    real q_copy[3];
-    if (kg_overlap(q, 3, q_next, 3)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 3, qd_next, 3)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[3];
-    if (kg_overlap(qd, 3, q_next, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 3, qd_next, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    real forces_copy[3];
-    if (kg_overlap(forces, 3, q_next, 3)) forces = memcpy(forces_copy, forces, sizeof forces_copy);
-    if (kg_overlap(forces, 3, qd_next, 3)) forces = memcpy(forces_copy, forces, sizeof forces_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, q_next, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 3, qd_next, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[3];
+    if (kg_overlap(qd, 3, q_next, 3)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 3, qd_next, 3)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    real copy_of_forces[3];
+    if (kg_overlap(forces, 3, q_next, 3)) forces = memcpy(copy_of_forces, forces, sizeof copy_of_forces);
+    if (kg_overlap(forces, 3, qd_next, 3)) forces = memcpy(copy_of_forces, forces, sizeof copy_of_forces);
     KG_TRY(KERNEL(step_semi_implicit_euler)(
         context ? own_settings : default_settings, q, qd, forces, &dt, loads, (int)load_count,
         q_next, qd_next, aux_next, work));
@@ -593,10 +593,10 @@ int arm_velocity_product_forces(
     real work[18];
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
-    real q_copy[3];
-    if (kg_overlap(q, 3, out, 3)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[3];
-    if (kg_overlap(qd, 3, out, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, out, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[3];
+    if (kg_overlap(qd, 3, out, 3)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(velocity_product_forces)(
         context ? own_settings : default_settings, q, qd, out, work));
     if (kg_overflowed(out, 3)) return KINEGEN_OVERFLOW;
@@ -618,26 +618,26 @@ int arm_whole_body_terms(
     for (size_t i = 0; i < target_count; ++i) KG_TRY(kg_check_target(targets[i], KG_POSITION));
     if (kg_flagged(kg_scan(q, 3) | kg_scan(qd, 3))) return KINEGEN_NOT_FINITE;
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
-    real q_copy[3];
-    if (kg_overlap(q, 3, mass_matrix, 9)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 3, bias, 3)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 3, poses, 16 * (int)target_count)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 3, velocities, 6 * (int)target_count)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 3, jacobians, 18 * (int)target_count)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 3, drifts, 6 * (int)target_count)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 3, center_of_mass, 3)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 3, centroidal_momentum_matrix, 18)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 3, centroidal_drift, 6)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[3];
-    if (kg_overlap(qd, 3, mass_matrix, 9)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 3, bias, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 3, poses, 16 * (int)target_count)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 3, velocities, 6 * (int)target_count)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 3, jacobians, 18 * (int)target_count)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 3, drifts, 6 * (int)target_count)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 3, center_of_mass, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 3, centroidal_momentum_matrix, 18)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 3, centroidal_drift, 6)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[3];
+    if (kg_overlap(q, 3, mass_matrix, 9)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 3, bias, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 3, poses, 16 * (int)target_count)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 3, velocities, 6 * (int)target_count)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 3, jacobians, 18 * (int)target_count)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 3, drifts, 6 * (int)target_count)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 3, center_of_mass, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 3, centroidal_momentum_matrix, 18)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 3, centroidal_drift, 6)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[3];
+    if (kg_overlap(qd, 3, mass_matrix, 9)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 3, bias, 3)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 3, poses, 16 * (int)target_count)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 3, velocities, 6 * (int)target_count)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 3, jacobians, 18 * (int)target_count)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 3, drifts, 6 * (int)target_count)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 3, center_of_mass, 3)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 3, centroidal_momentum_matrix, 18)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 3, centroidal_drift, 6)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(whole_body_terms)(
         context ? own_settings : default_settings, q, qd, targets, (int)target_count,
         loads, (int)load_count, mass_matrix, bias, poses, velocities, jacobians, drifts,

@@ -231,7 +231,7 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "d57b8733e5905d3e8de11254c6a9abb6",
+    .content = "37d7d15a3baf06e02ca8b80a58781eb4",
     .count = 28,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

@@ -112,12 +112,12 @@ int hopper_accelerations(
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8) | kg_scan(forces, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 8)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[8];
-    if (kg_overlap(qd, 8, out, 8)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    real forces_copy[8];
-    if (kg_overlap(forces, 8, out, 8)) forces = memcpy(forces_copy, forces, sizeof forces_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 8)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[8];
+    if (kg_overlap(qd, 8, out, 8)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    real copy_of_forces[8];
+    if (kg_overlap(forces, 8, out, 8)) forces = memcpy(copy_of_forces, forces, sizeof copy_of_forces);
     KG_TRY(KERNEL(accelerations)(
         context ? own_settings : default_settings, q, qd, forces, loads, (int)load_count, out,
         work));
@@ -134,8 +134,8 @@ int hopper_center_of_mass(
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 3)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(center_of_mass)(
         context ? own_settings : default_settings, q, out, work));
     if (kg_overflowed(out, 3)) return KINEGEN_OVERFLOW;
@@ -151,8 +151,8 @@ int hopper_center_of_mass_jacobian(
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 24)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 24)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(center_of_mass_jacobian)(
         context ? own_settings : default_settings, q, out, work));
     if (kg_overflowed(out, 24)) return KINEGEN_OVERFLOW;
@@ -168,8 +168,8 @@ int hopper_centroidal_momentum_matrix(
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 48)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 48)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(centroidal_momentum_matrix)(
         context ? own_settings : default_settings, q, out, work));
     if (kg_overflowed(out, 48)) return KINEGEN_OVERFLOW;
@@ -189,16 +189,16 @@ int hopper_control_terms(
     KG_TRY(kg_check_quaternion(q + 3));
     KG_TRY(kg_check_target(target, KG_POSITION));
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
-    real q_copy[9];
-    if (kg_overlap(q, 9, pose, 16)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 9, jacobian, 48)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 9, mass, 64)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 9, bias, 8)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[8];
-    if (kg_overlap(qd, 8, pose, 16)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 8, jacobian, 48)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 8, mass, 64)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 8, bias, 8)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, pose, 16)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 9, jacobian, 48)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 9, mass, 64)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 9, bias, 8)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[8];
+    if (kg_overlap(qd, 8, pose, 16)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 8, jacobian, 48)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 8, mass, 64)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 8, bias, 8)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(control_terms)(
         context ? own_settings : default_settings, q, qd, target_body[target],
         target_offset + 12 * target, loads, (int)load_count, pose, jacobian, mass, bias, work));
@@ -218,10 +218,10 @@ int hopper_coriolis_matrix(
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 64)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[8];
-    if (kg_overlap(qd, 8, out, 64)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 64)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[8];
+    if (kg_overlap(qd, 8, out, 64)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(coriolis_matrix)(
         context ? own_settings : default_settings, q, qd, out, work));
     if (kg_overflowed(out, 64)) return KINEGEN_OVERFLOW;
@@ -238,10 +238,10 @@ int hopper_difference(
     if (kg_flagged(kg_scan(q0, 9) | kg_scan(q1, 9))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q0 + 3));
     KG_TRY(kg_check_quaternion(q1 + 3));
-    real q0_copy[9];
-    if (kg_overlap(q0, 9, out, 8)) q0 = memcpy(q0_copy, q0, sizeof q0_copy);
-    real q1_copy[9];
-    if (kg_overlap(q1, 9, out, 8)) q1 = memcpy(q1_copy, q1, sizeof q1_copy);
+    real copy_of_q0[9];
+    if (kg_overlap(q0, 9, out, 8)) q0 = memcpy(copy_of_q0, q0, sizeof copy_of_q0);
+    real copy_of_q1[9];
+    if (kg_overlap(q1, 9, out, 8)) q1 = memcpy(copy_of_q1, q1, sizeof copy_of_q1);
     KG_TRY(KERNEL(difference)(
         context ? own_settings : default_settings, q0, q1, out, work));
     if (kg_overflowed(out, 8)) return KINEGEN_OVERFLOW;
@@ -259,12 +259,12 @@ int hopper_forward_acceleration_kinematics(
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8) | kg_scan(qdd, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
     KG_TRY(kg_check_target(target, KG_POSITION));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 6)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[8];
-    if (kg_overlap(qd, 8, out, 6)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    real qdd_copy[8];
-    if (kg_overlap(qdd, 8, out, 6)) qdd = memcpy(qdd_copy, qdd, sizeof qdd_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 6)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[8];
+    if (kg_overlap(qd, 8, out, 6)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    real copy_of_qdd[8];
+    if (kg_overlap(qdd, 8, out, 6)) qdd = memcpy(copy_of_qdd, qdd, sizeof copy_of_qdd);
     KG_TRY(KERNEL(forward_acceleration_kinematics)(
         context ? own_settings : default_settings, q, qd, qdd, target_body[target],
         target_offset + 12 * target, out, work));
@@ -283,12 +283,12 @@ int hopper_forward_dynamics(
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8) | kg_scan(forces, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 8)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[8];
-    if (kg_overlap(qd, 8, out, 8)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    real forces_copy[8];
-    if (kg_overlap(forces, 8, out, 8)) forces = memcpy(forces_copy, forces, sizeof forces_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 8)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[8];
+    if (kg_overlap(qd, 8, out, 8)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    real copy_of_forces[8];
+    if (kg_overlap(forces, 8, out, 8)) forces = memcpy(copy_of_forces, forces, sizeof copy_of_forces);
     KG_TRY(KERNEL(forward_dynamics)(
         context ? own_settings : default_settings, q, qd, forces, loads, (int)load_count, out,
         work));
@@ -306,8 +306,8 @@ int hopper_forward_kinematics(
     if (kg_flagged(kg_scan(q, 9))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
     KG_TRY(kg_check_target(target, KG_POSITION));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 16)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 16)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(forward_kinematics)(
         context ? own_settings : default_settings, q, target_body[target],
         target_offset + 12 * target, out, work));
@@ -324,8 +324,8 @@ int hopper_forward_kinematics_all(
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 64)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 64)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(forward_kinematics_all)(
         context ? own_settings : default_settings, q, out, work));
     if (kg_overflowed(out, 64)) return KINEGEN_OVERFLOW;
@@ -342,10 +342,10 @@ int hopper_forward_velocity_kinematics(
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
     KG_TRY(kg_check_target(target, KG_POSITION));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 6)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[8];
-    if (kg_overlap(qd, 8, out, 6)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 6)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[8];
+    if (kg_overlap(qd, 8, out, 6)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(forward_velocity_kinematics)(
         context ? own_settings : default_settings, q, qd, target_body[target],
         target_offset + 12 * target, out, work));
@@ -364,8 +364,8 @@ int hopper_gravity(
     if (kg_flagged(kg_scan(q, 9))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 8)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 8)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(gravity)(
         context ? own_settings : default_settings, q, loads, (int)load_count, out, work));
     if (kg_overflowed(out, 8)) return KINEGEN_OVERFLOW;
@@ -381,10 +381,10 @@ int hopper_integrate(
     if (!q || !dq || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9) | kg_scan(dq, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 9)) q = memcpy(q_copy, q, sizeof q_copy);
-    real dq_copy[8];
-    if (kg_overlap(dq, 8, out, 9)) dq = memcpy(dq_copy, dq, sizeof dq_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 9)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_dq[8];
+    if (kg_overlap(dq, 8, out, 9)) dq = memcpy(copy_of_dq, dq, sizeof copy_of_dq);
     KG_TRY(KERNEL(integrate)(
         context ? own_settings : default_settings, q, dq, out, work));
     if (kg_overflowed(out, 9)) return KINEGEN_OVERFLOW;
@@ -404,12 +404,12 @@ int hopper_inverse_dynamics(
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8) | kg_scan(qdd, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 8)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[8];
-    if (kg_overlap(qd, 8, out, 8)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    real qdd_copy[8];
-    if (kg_overlap(qdd, 8, out, 8)) qdd = memcpy(qdd_copy, qdd, sizeof qdd_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 8)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[8];
+    if (kg_overlap(qd, 8, out, 8)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    real copy_of_qdd[8];
+    if (kg_overlap(qdd, 8, out, 8)) qdd = memcpy(copy_of_qdd, qdd, sizeof copy_of_qdd);
     KG_TRY(KERNEL(inverse_dynamics)(
         context ? own_settings : default_settings, q, qd, qdd, loads, (int)load_count, out, work));
     if (kg_overflowed(out, 8)) return KINEGEN_OVERFLOW;
@@ -426,8 +426,8 @@ int hopper_jacobian(
     if (kg_flagged(kg_scan(q, 9))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
     KG_TRY(kg_check_target(target, KG_POSITION));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 48)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 48)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(jacobian)(
         context ? own_settings : default_settings, q, target_body[target],
         target_offset + 12 * target, out, work));
@@ -445,10 +445,10 @@ int hopper_jacobian_derivative(
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
     KG_TRY(kg_check_target(target, KG_POSITION));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 48)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[8];
-    if (kg_overlap(qd, 8, out, 48)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 48)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[8];
+    if (kg_overlap(qd, 8, out, 48)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(jacobian_derivative)(
         context ? own_settings : default_settings, q, qd, target_body[target],
         target_offset + 12 * target, out, work));
@@ -465,10 +465,10 @@ int hopper_kinetic_energy(
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 1)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[8];
-    if (kg_overlap(qd, 8, out, 1)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 1)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[8];
+    if (kg_overlap(qd, 8, out, 1)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(kinetic_energy)(
         context ? own_settings : default_settings, q, qd, out, work));
     if (kg_overflowed(out, 1)) return KINEGEN_OVERFLOW;
@@ -484,8 +484,8 @@ int hopper_mass_matrix(
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 64)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 64)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(mass_matrix)(
         context ? own_settings : default_settings, q, out, work));
     if (kg_overflowed(out, 64)) return KINEGEN_OVERFLOW;
@@ -501,10 +501,10 @@ int hopper_passive_forces(
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 8)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[8];
-    if (kg_overlap(qd, 8, out, 8)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 8)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[8];
+    if (kg_overlap(qd, 8, out, 8)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(passive_forces)(
         context ? own_settings : default_settings, q, qd, out, work));
     if (kg_overflowed(out, 8)) return KINEGEN_OVERFLOW;
@@ -520,10 +520,10 @@ int hopper_position_rates(
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 9)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[8];
-    if (kg_overlap(qd, 8, out, 9)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 9)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[8];
+    if (kg_overlap(qd, 8, out, 9)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(position_rates)(
         context ? own_settings : default_settings, q, qd, out, work));
     if (kg_overflowed(out, 9)) return KINEGEN_OVERFLOW;
@@ -539,8 +539,8 @@ int hopper_potential_energy(
     if (!q || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 1)) q = memcpy(q_copy, q, sizeof q_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 1)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
     KG_TRY(KERNEL(potential_energy)(
         context ? own_settings : default_settings, q, out, work));
     if (kg_overflowed(out, 1)) return KINEGEN_OVERFLOW;
@@ -558,15 +558,15 @@ int hopper_step_rk4(
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8) | kg_scan(forces, 8) | kg_scan(&dt, 1))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
-    real q_copy[9];
-    if (kg_overlap(q, 9, q_next, 9)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 9, qd_next, 8)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[8];
-    if (kg_overlap(qd, 8, q_next, 9)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 8, qd_next, 8)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    real forces_copy[8];
-    if (kg_overlap(forces, 8, q_next, 9)) forces = memcpy(forces_copy, forces, sizeof forces_copy);
-    if (kg_overlap(forces, 8, qd_next, 8)) forces = memcpy(forces_copy, forces, sizeof forces_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, q_next, 9)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 9, qd_next, 8)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[8];
+    if (kg_overlap(qd, 8, q_next, 9)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 8, qd_next, 8)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    real copy_of_forces[8];
+    if (kg_overlap(forces, 8, q_next, 9)) forces = memcpy(copy_of_forces, forces, sizeof copy_of_forces);
+    if (kg_overlap(forces, 8, qd_next, 8)) forces = memcpy(copy_of_forces, forces, sizeof copy_of_forces);
     KG_TRY(KERNEL(step_rk4)(
         context ? own_settings : default_settings, q, qd, forces, &dt, loads, (int)load_count,
         q_next, qd_next, aux_next, work));
@@ -588,15 +588,15 @@ int hopper_step_semi_implicit_euler(
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8) | kg_scan(forces, 8) | kg_scan(&dt, 1))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
-    real q_copy[9];
-    if (kg_overlap(q, 9, q_next, 9)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 9, qd_next, 8)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[8];
-    if (kg_overlap(qd, 8, q_next, 9)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 8, qd_next, 8)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    real forces_copy[8];
-    if (kg_overlap(forces, 8, q_next, 9)) forces = memcpy(forces_copy, forces, sizeof forces_copy);
-    if (kg_overlap(forces, 8, qd_next, 8)) forces = memcpy(forces_copy, forces, sizeof forces_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, q_next, 9)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 9, qd_next, 8)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[8];
+    if (kg_overlap(qd, 8, q_next, 9)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 8, qd_next, 8)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    real copy_of_forces[8];
+    if (kg_overlap(forces, 8, q_next, 9)) forces = memcpy(copy_of_forces, forces, sizeof copy_of_forces);
+    if (kg_overlap(forces, 8, qd_next, 8)) forces = memcpy(copy_of_forces, forces, sizeof copy_of_forces);
     KG_TRY(KERNEL(step_semi_implicit_euler)(
         context ? own_settings : default_settings, q, qd, forces, &dt, loads, (int)load_count,
         q_next, qd_next, aux_next, work));
@@ -629,10 +629,10 @@ int hopper_velocity_product_forces(
     if (!q || !qd || !out) return KINEGEN_NULL_ARGUMENT;
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
-    real q_copy[9];
-    if (kg_overlap(q, 9, out, 8)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[8];
-    if (kg_overlap(qd, 8, out, 8)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, out, 8)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[8];
+    if (kg_overlap(qd, 8, out, 8)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(velocity_product_forces)(
         context ? own_settings : default_settings, q, qd, out, work));
     if (kg_overflowed(out, 8)) return KINEGEN_OVERFLOW;
@@ -655,26 +655,26 @@ int hopper_whole_body_terms(
     if (kg_flagged(kg_scan(q, 9) | kg_scan(qd, 8))) return KINEGEN_NOT_FINITE;
     KG_TRY(kg_check_quaternion(q + 3));
     if (load_count) KG_TRY(kg_check_loads(loads, load_count));
-    real q_copy[9];
-    if (kg_overlap(q, 9, mass_matrix, 64)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 9, bias, 8)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 9, poses, 16 * (int)target_count)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 9, velocities, 6 * (int)target_count)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 9, jacobians, 48 * (int)target_count)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 9, drifts, 6 * (int)target_count)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 9, center_of_mass, 3)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 9, centroidal_momentum_matrix, 48)) q = memcpy(q_copy, q, sizeof q_copy);
-    if (kg_overlap(q, 9, centroidal_drift, 6)) q = memcpy(q_copy, q, sizeof q_copy);
-    real qd_copy[8];
-    if (kg_overlap(qd, 8, mass_matrix, 64)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 8, bias, 8)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 8, poses, 16 * (int)target_count)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 8, velocities, 6 * (int)target_count)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 8, jacobians, 48 * (int)target_count)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 8, drifts, 6 * (int)target_count)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 8, center_of_mass, 3)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 8, centroidal_momentum_matrix, 48)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
-    if (kg_overlap(qd, 8, centroidal_drift, 6)) qd = memcpy(qd_copy, qd, sizeof qd_copy);
+    real copy_of_q[9];
+    if (kg_overlap(q, 9, mass_matrix, 64)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 9, bias, 8)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 9, poses, 16 * (int)target_count)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 9, velocities, 6 * (int)target_count)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 9, jacobians, 48 * (int)target_count)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 9, drifts, 6 * (int)target_count)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 9, center_of_mass, 3)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 9, centroidal_momentum_matrix, 48)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    if (kg_overlap(q, 9, centroidal_drift, 6)) q = memcpy(copy_of_q, q, sizeof copy_of_q);
+    real copy_of_qd[8];
+    if (kg_overlap(qd, 8, mass_matrix, 64)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 8, bias, 8)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 8, poses, 16 * (int)target_count)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 8, velocities, 6 * (int)target_count)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 8, jacobians, 48 * (int)target_count)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 8, drifts, 6 * (int)target_count)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 8, center_of_mass, 3)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 8, centroidal_momentum_matrix, 48)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
+    if (kg_overlap(qd, 8, centroidal_drift, 6)) qd = memcpy(copy_of_qd, qd, sizeof copy_of_qd);
     KG_TRY(KERNEL(whole_body_terms)(
         context ? own_settings : default_settings, q, qd, targets, (int)target_count,
         loads, (int)load_count, mass_matrix, bias, poses, velocities, jacobians, drifts,

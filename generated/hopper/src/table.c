@@ -231,7 +231,7 @@ extern const kinegen_function hopper_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "2a7be37a1bb82f48f1e7bd7f00e26ddd",
+    .content = "d0a146ebdc40d6d1956e2eb7408c34c9",
     .count = 28,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,
