@@ -12,14 +12,14 @@ from kinegen.model.items.connectors import Pair
 from kinegen.model.items.contacts import RigidContact
 from kinegen.model.soft.actuators import Driving
 from kinegen.reference.flexible import FlexibleReference
-from kinegen.verify import inverse_kinematics
+from kinegen.verify import inverse_kinematics, planning
 from kinegen.verify.cases import Cases
 from kinegen.verify.kernel_trial import KernelTrial
 from kinegen.verify.report import Check, Report
 from kinegen.verify.rules import rule_for
 from kinegen.verify.subject import RobotSubject, Subject
 from kinegen_runtime import Robot
-from kinegen_runtime.package.catalog import FAMILIES, KernelSpec
+from kinegen_runtime.package.catalog import EXPORTED_CLEAR_IK, FAMILIES, PLANNING, KernelSpec
 from kinegen_runtime.package.inverse_kinematics import KERNEL as IK_KERNEL
 from kinegen_runtime.package.manifest import Kernel, Manifest
 
@@ -59,6 +59,8 @@ def _check(subject: Subject, kernel: Kernel, cases: Cases) -> Check:
     if kernel.family in (IK_KERNEL, inverse_kinematics.NAME):  # In a package, and in an export.
         return inverse_kinematics.check(subject, cases)
     family, own = FAMILIES.get(kernel.family), cases.ordinary[0].reference.model._functions
+    if kernel.family == EXPORTED_CLEAR_IK.name or (family and family.feature == PLANNING):
+        return planning.check(subject, kernel, cases)
     traces = [own[i] for i in KernelSpec(family, kernel.variant).functions] if family else []
     if (rule := rule_for(kernel.family, subject.manifest, traces)) is None:
         return Check(kernel.name, math.inf, 0.0, "no check is declared for this kernel")
