@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 import kinegen as kg
 from kinegen.reference.flexible import FlexibleReference
-from kinegen.verify.inverse_kinematics import _Trial
+from kinegen.verify.inverse_kinematics import IkTrial
 from kinegen.verify.states import random_state
 from kinegen.verify.subject import RobotSubject
 from kinegen.viewer.joints import Posture
@@ -234,7 +234,7 @@ def test_verification_finds_a_limit_that_is_ignored(robot, number):
     ]
     model.add(kg.JointLimit(*tighter[number]))
     rng, reference = np.random.default_rng(0), FlexibleReference(model)
-    trial = _Trial(RobotSubject(robot), random_state(reference, rng), rng, 1e-8)
+    trial = IkTrial(RobotSubject(robot), random_state(reference, rng), rng, 1e-8)
     assert any(error > 1e-3 and "past" in why for error, why in trial.further_limits())
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import kinegen as kg
 from kinegen.reference.flexible import FlexibleReference
-from kinegen.verify.inverse_kinematics import _Trial
+from kinegen.verify.inverse_kinematics import IkTrial
 from kinegen.verify.states import random_state
 from kinegen.verify.subject import RobotSubject
 from support import rigs
@@ -68,5 +68,5 @@ def test_assembly_keeps_the_range_or_names_the_tendon():
 @pytest.mark.parametrize(("length", "is_kept"), [(STRING, True), (0.5, False)])
 def test_verify_notices_a_range_that_is_not_kept(arm, length, is_kept):
     rng, reference = np.random.default_rng(0), FlexibleReference(tethered_arm(length))
-    trial = _Trial(RobotSubject(arm), random_state(reference, rng), rng, 1e-8)
+    trial = IkTrial(RobotSubject(arm), random_state(reference, rng), rng, 1e-8)
     assert all(error <= 1e-8 for error, _ in trial.further_limits()) == is_kept

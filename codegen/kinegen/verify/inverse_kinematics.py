@@ -46,7 +46,7 @@ Findings: TypeAlias = Iterator[tuple[float, str]]
 
 def check(subject: Subject, cases: Cases) -> Check:
     tolerance = max(_TOLERANCE, LEAST_ROUND_OFFS * subject.round_off)
-    trials = [_Trial(subject, state, cases.rng, tolerance) for state in cases.ordinary[:2]]
+    trials = [IkTrial(subject, state, cases.rng, tolerance) for state in cases.ordinary[:2]]
     obstacles = [trial.obstacle for trial in trials if trial.obstacle]
     unchecked = tuple(f"an ordinary state, where {why}" for why in dict.fromkeys(obstacles))
     usable = [trial for trial in trials if not trial.obstacle]
@@ -60,7 +60,7 @@ def check(subject: Subject, cases: Cases) -> Check:
     return Check(NAME, error, tolerance, "" if error <= tolerance else where, unchecked)
 
 
-class _Trial:
+class IkTrial:
     """Problems in which every frame has a goal, made from one state and started near it."""
 
     def __init__(
@@ -146,7 +146,7 @@ class _Trial:
         if self.is_tree:
             problem = replace(self.plain, q0=start, goals=self._poses(on))
             size = max(self.size, np.abs(on).max())
-            miss = self._miss(problem, self._solve(problem)[0])
+            miss = self.miss(problem, self._solve(problem)[0])
             yield miss / size - _COARSE, f"a goal on the {where} is missed"
 
     def free_axes(self) -> Findings:
@@ -182,7 +182,7 @@ class _Trial:
         posture = far if self.is_tree and self.is_convex else self.q
         in_one_step = replace(self.plain.options, max_step_norm=NO_LIMIT)
         q = self._solve(replace(self.plain, goals={}, options=in_one_step, posture=posture))[0]
-        miss = self._miss(replace(self.plain, goals=self._poses(posture)), q)
+        miss = self.miss(replace(self.plain, goals=self._poses(posture)), q)
         yield miss / self.size - _COARSE - self.rounding, "the posture is not reached"
 
     def weights(self) -> Findings:
@@ -214,7 +214,7 @@ class _Trial:
         q, is_solved, _ = self._solve(problem)
         gaps = np.abs(self.reference.equations(q)[0] / (self.redundancy.equation_scales or 1))
         yield 0.0 if is_solved else math.inf, f"a goal near the start is not reached{how}"
-        yield self._miss(problem, q) / self.size - self.rounding, f"a goal is missed{how}"
+        yield self.miss(problem, q) / self.size - self.rounding, f"a goal is missed{how}"
         yield gaps.max(initial=0) - self.rounding, f"a constraint is open{how}"
         yield self._excess(q), f"a limit is passed{how}"
 
@@ -235,7 +235,7 @@ class _Trial:
             errors.append(error.ravel() * (problem.weights.get(i, 1) > 0))
         return np.reshape(errors, (-1, 6))
 
-    def _miss(self, problem: IkProblem, q: Matrix) -> float:
+    def miss(self, problem: IkProblem, q: Matrix) -> float:
         return float(np.abs(self._errors(problem, q)).max(initial=0))
 
     def _clipped(self, q: Matrix) -> Matrix:

@@ -15,7 +15,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from kinegen.model.records import Matrix
-from kinegen_runtime import IkOptions, Robot, SolverError
+from kinegen_runtime import IkOptions, Robot, SolverError, Spheres
 from kinegen_runtime.mechanism import calls, plans
 from kinegen_runtime.native.loads import AnyLoad
 from kinegen_runtime.package import catalog
@@ -25,6 +25,8 @@ from kinegen_runtime.package.signature import Role
 
 #: An id for a kernel that takes a target, and a tuple for one that takes a list of them.
 TargetIds: TypeAlias = int | tuple[int, ...] | None
+#: Among the settings of a kernel that takes spheres: a centre and a radius in each row.
+SPHERES = "spheres"
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class IkProblem:
     axes: str = "world"
     hold: Sequence[str] = ()
     tool: Mapping[int, Matrix] = field(default_factory=dict)
+    clearance: float | None = None
 
 
 class Subject(Protocol):
@@ -97,7 +100,11 @@ class RobotSubject:
         try:
             if kernel.outputs[0].adjoint_of:
                 return run_gradient(robot, kernel, arguments, target, loads)
-            result = calls.call(robot, kernel.name, *arguments, target=target, loads=loads or None)
+            if kernel.takes(Role.SPHERES):
+                result = robot._call_among(kernel.name, tuple(arguments), _spheres(settings))
+            else:
+                given = loads or None
+                result = calls.call(robot, kernel.name, *arguments, target=target, loads=given)
         except ValueError as error:
             if getattr(error, "status", None) != Status.OFF_CONSTRAINTS:
                 raise
@@ -109,10 +116,11 @@ class RobotSubject:
     def solve_ik(self, problem: IkProblem) -> tuple[Matrix, bool, float]:
         arguments = dict(vars(problem))
         robot = self._with(arguments.pop("settings"))
-        q, is_solved, residual = robot.solve_ik(**arguments)
+        q, is_solved, residual = robot.solve_ik(**arguments, spheres=_spheres(problem.settings))
         return q.astype(float), is_solved, residual
 
     def _with(self, settings: Mapping[str, Matrix]) -> Robot:
+        settings = {name: values for name, values in settings.items() if name != SPHERES}
         key = b"".join(values.tobytes() for values in settings.values())
         if key not in self._forks:
             robot = self._robot
@@ -120,6 +128,11 @@ class RobotSubject:
                 robot = calls.with_setting(robot, name, values if values.size else None)
             self._forks[key] = robot
         return self._forks[key]
+
+
+def _spheres(settings: Mapping[str, Matrix]) -> Spheres | None:
+    rows = settings.get(SPHERES)
+    return None if rows is None else Spheres(rows[:, :3], rows[:, 3])
 
 
 def output_shapes(kernel: Kernel, target: TargetIds, load_count: int) -> list[tuple[int, ...]]:
