@@ -62,10 +62,10 @@ def _argument_shapes(
     function: Callable[..., Any], sizes: dict[str, Any]
 ) -> dict[str, Shape | None]:
     """An argument that has a default and no size keeps its default, as a constant."""
-    robot, *parameters = [*inspect.signature(function).parameters.values()] or [None]
-    if robot is None or robot.name in (*MODEL_SIZED, *sizes):
+    declared = [*inspect.signature(function).parameters.values()]
+    if not declared or declared[0].name in (*MODEL_SIZED, *sizes):
         raise ModelError("its first argument must be the robot, as in def reach(robot, q, goal)")
-    named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    named = {p.name: p for p in declared[1:] if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     for name in sizes.keys() - named.keys():
         raise ModelError(f'it has no argument "{name}".{suggestion(name, named)}')
     shapes: dict[str, Shape | None] = {}
@@ -86,7 +86,7 @@ def _argument_shapes(
 
 def _shape(size: Any, name: str) -> Shape:
     shape = tuple(size) if isinstance(size, tuple | list) else (size,)
-    are_counts = all(isinstance(n, Integral) and not isinstance(n, bool) and n > 0 for n in shape)
+    are_counts = all(isinstance(n, Integral) and n is not True and int(n) > 0 for n in shape)
     if len(shape) > 2 or not are_counts:
         raise ModelError(
             f'the size of "{name}" must be a positive integer, two of them or (), not {size!r}. '

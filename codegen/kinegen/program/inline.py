@@ -197,10 +197,9 @@ class _Unrolled(Frame):
                 case st.Require(value, status, detail):
                     require(self._value(value), status, self.index(detail))
                 case st.Call(program, arguments):
-                    targets = (
-                        self.targets if None in (given := [*map(self.argument, arguments)]) else ()
-                    )
-                    is_straight &= self.inliner.call(program, given, targets)
+                    passed = [*map(self.argument, arguments)]
+                    targets = self.targets if None in passed else ()
+                    is_straight &= self.inliner.call(program, passed, targets)
                 case st.Switch(index, cases):
                     if chosen := cases.get(self.index(index)):
                         is_straight &= self.run([chosen])

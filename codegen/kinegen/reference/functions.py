@@ -124,7 +124,7 @@ class _Evaluation:
         return reference.with_aux(aux).with_time(self.array(query.time).sum())
 
 
-def _linear_solve(n: int, m: int, A: Matrix, B: Matrix) -> tuple[Matrix, Any]:
+def _linear_solve(n: int, m: int, A: Matrix, B: Matrix) -> tuple[Any, Any]:
     A = A.reshape(n, n)
     return np.linalg.solve(A, B.reshape(n, m)) if m else B, np.linalg.det(A)
 

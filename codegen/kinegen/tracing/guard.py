@@ -7,11 +7,12 @@ import sys
 import sysconfig
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import CodeType, FrameType
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -19,13 +20,15 @@ import sympy as sp
 import kinegen_runtime
 from kinegen_runtime import ModelError
 
-#: The Python calls that SymPy may make for one operation of the user's: a few seconds' worth.
-_MOST_CALLS = 5_000_000
+#: The Python calls that a function and SymPy may make: some seconds' worth. SymPy takes about 100
+#: for an operation, so this leaves room for `MOST_OPERATIONS`.
+_MOST_CALLS = 10_000_000
 _FOLDERS = tuple(
     f"{Path(file).parent}/"
     for file in (sp.__file__, np.__file__, kinegen_runtime.__file__, str(Path(__file__).parent))
 )
 _PATCHING = threading.RLock()
+_TESTS = {"__eq__", "__ne__", "__bool__"}
 _BRANCH = (
     "Python's if, and, or, min and max need a value, and a symbol has none yet. Use SymPy's "
     "Piecewise, &, |, Min and Max"
@@ -57,14 +60,13 @@ class Guard:
         #: The file and line at which the user's code last returned, for a mistake in its results.
         self._returned: tuple[str, int] | None = None
 
-    @contextmanager
-    def watching(self) -> Iterator[None]:
+    def call(self, function: Callable[..., Any], /, *given: Any, **named: Any) -> Any:
         is_free = sys.getprofile() is None  # A profiler that is running keeps its place.
         with _visible_truth_tests():
             try:
                 if is_free:
                     sys.setprofile(self._notice)
-                yield
+                return function(*given, **named)
             finally:
                 if is_free:
                     sys.setprofile(None)
@@ -85,17 +87,15 @@ class Guard:
     def _notice(self, frame: FrameType, event: str, _: object) -> None:
         if event == "call":
             self._calls += 1
-            if frame.f_back and _is_users(frame.f_back.f_code):
-                self._calls = 0
-                if frame.f_code.co_name in ("__eq__", "__ne__", "__bool__"):
-                    _refuse_test(frame)
-            elif self._calls > _MOST_CALLS:
+            if frame.f_code.co_name in _TESTS and frame.f_back and _is_users(frame.f_back.f_code):
+                _refuse_test(frame)
+            if self._calls > _MOST_CALLS:
                 raise _Refusal(
-                    f"the expression is too large: SymPy took more than {_MOST_CALLS:,} steps for "
-                    "one operation. Leave out simplify and expand, and take inverses of the "
+                    f"the expression is too large: SymPy took more than {_MOST_CALLS:,} steps. "
+                    "Leave out simplify and expand, and take inverses of the "
                     "matrices that the robot gives, not of a sympy.Matrix made from them"
                 )
-        elif event == "return" and _is_users(frame.f_code):
+        elif event == "return" and frame.f_back and frame.f_back.f_code is Guard.call.__code__:
             self._returned = frame.f_code.co_filename, frame.f_lineno
 
 

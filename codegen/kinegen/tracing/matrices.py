@@ -67,7 +67,7 @@ class Matrix(sp.MutableDenseMatrix):  # type: ignore[misc]
     def solve(self, rhs: Any, method: str = "") -> Matrix:
         """A⁻¹ rhs. For more rows than columns it is the least-squares solution."""
         if self.rows > self.cols:
-            return (self.T * self).solve(self.T @ rhs)
+            return Matrix(self.T * self).solve(self.T @ rhs)
         return self._solved(as_matrix(rhs, "the right-hand side"))[0]
 
     def LUsolve(self, rhs: Any, *_: Any, **__: Any) -> Matrix:

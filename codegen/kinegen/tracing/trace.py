@@ -45,8 +45,7 @@ def trace(model: BaseModel, function: Function) -> tuple[Trace, list[Parameter]]
                 p.name for p in parameters if p.kind == p.POSITIONAL_ONLY and p.name in symbols
             ]
             positional = [symbols.pop(name) for name in first]
-            with guard.watching():
-                returned = function.function(robot, *positional, **symbols)
+            returned = guard.call(function.function, robot, *positional, **symbols)
             results = _results(returned, tape)
     finally:
         current_tape.reset(token)

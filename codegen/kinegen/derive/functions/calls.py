@@ -62,7 +62,8 @@ def record(tree: Tree, inliner: Inliner, call: KernelCall, *, unroll: bool = Tru
         Role.LOADS: list(call.loads),
         Role.TARGETS: None,
     }
-    arguments, results = [], []
+    arguments: list[Any] = []
+    results: list[Values] = []
     for parameter in program.parameters:
         if parameter.is_output:
             results.append([None] * parameter.for_targets(len(call.targets)).size)

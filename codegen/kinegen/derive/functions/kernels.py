@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import chain
 
@@ -56,7 +56,9 @@ def declaration(argument: FunctionArgument) -> Declaration:
 
 @cache
 def _routine(
-    derivation: object, arguments: Sequence[FunctionArgument], outputs: Sequence[tuple[str, Shape]]
+    derivation: Callable[..., None],
+    arguments: Sequence[FunctionArgument],
+    outputs: Sequence[tuple[str, Shape]],
 ) -> Routine:
     declarations = {"index": None} | {x.identifier: declaration(x) for x in arguments}
     name = "function" if derivation is _value else "function_derivatives"
