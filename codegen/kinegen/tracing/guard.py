@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import linecache
 import sys
 import sysconfig
@@ -89,7 +90,8 @@ class Guard:
             self._calls += 1
             if frame.f_code.co_name in _TESTS and frame.f_back and _is_users(frame.f_back.f_code):
                 _refuse_test(frame)
-            if self._calls > _MOST_CALLS:
+            # Python ignores an exception in a generator that it is closing.
+            if self._calls > _MOST_CALLS and not frame.f_code.co_flags & inspect.CO_GENERATOR:
                 raise _Refusal(
                     f"the expression is too large: SymPy took more than {_MOST_CALLS:,} steps. "
                     "Leave out simplify and expand, and take inverses of the "

@@ -58,6 +58,12 @@ class Matrix(sp.MutableDenseMatrix):  # type: ignore[misc]
             raise TypeError("a 1-D array times a matrix is ambiguous: use @, or sympy.diag")
         return self * other if _is_flat(other) else self.rmultiply(other)
 
+    def _eval_matrix_mul(self, other: Any) -> Matrix:
+        """Without SymPy's search for like terms, which takes nine tenths of its time."""
+        columns = other.T.tolist()
+        entries = [_dot(row, column) for row in self.tolist() for column in columns]
+        return Matrix(self.rows, other.cols, entries)
+
     def _operand(self, other: Any) -> Any:
         if _is_flat(other) or getattr(other, "ndim", 0) == 2:
             return as_matrix(other, "the other operand")
@@ -155,6 +161,13 @@ def scalar(value: Any, name: str) -> Any:
             f"{name} must hold numbers or expressions, not {type(value).__name__}{advice}"
         )
     return value
+
+
+def _dot(row: Sequence[Any], column: Sequence[Any]) -> Any:
+    pairs = list(zip(row, column, strict=True))
+    scaled = sp.Add(*(a * b for a, b in pairs if a.is_Number or b.is_Number))
+    terms = [sp.Mul._from_args((a, b), True) for a, b in pairs if not (a.is_Number or b.is_Number)]
+    return sp.Add._from_args([scaled, *terms] if scaled != 0 else terms, True)
 
 
 def _is_flat(value: Any) -> bool:
