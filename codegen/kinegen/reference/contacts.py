@@ -20,11 +20,15 @@ def contact_dynamics(
     forces: Matrix,
     active: Matrix,
     loads: Loads = (),
+    dt: float | None = None,
 ) -> tuple[Matrix, Matrix]:
+    """With dt, the means over a step that ends with each contact at its wanted velocity."""
     scene, wanted = reference.scene(q, qd), []
     for contact in _contacts(reference):
-        frame = scene[str(contact.target)]
-        wanted.append(-(frame.J_dot + scene.value(contact.damping) * frame.J) @ qd)
+        frame, gain = scene[str(contact.target)], scene.value(contact.position_gain)
+        damping, gain = (1 / dt, min(gain, 1 / dt)) if dt else (scene.value(contact.damping), gain)
+        velocity = np.eye(6)[5] * gain * (scene.value(contact.height) - frame.p[2])
+        wanted.append(damping * (velocity - frame.J @ qd) - frame.J_dot @ qd)
     net = forces - reference.bias_forces(q, qd, loads)
     bias = reference.bias(q, qd) if reference.redundancy.equation_scales else np.zeros(0)
     return _solve(reference, q, active, net, -bias, wanted)

@@ -83,5 +83,7 @@ COMPILED = {
     "implicitfast": semi_implicit_euler,
     "rk4": rk4,
 }
+#: That of a step with rigid contacts, whose impacts leave no smooth motion for a higher order.
+WITH_CONTACTS = "semi_implicit_euler"
 #: In seconds, for a model without a time step of its own.
 DEFAULT_DT = 1e-3

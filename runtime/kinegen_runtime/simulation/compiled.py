@@ -35,13 +35,13 @@ class CompiledStepper:
         self,
         robot: Mechanics,
         loads: LoadBuffer | LoadFunction,
-        method: str,
+        kernel: str,
         functions: Mapping[str, ZeroOrderHold],
         failed_steps: FailedSteps | None,
     ) -> None:
         self.robot, self.loads, self.functions = robot, loads, functions
         self.failed_steps, self.steps_taken = failed_steps, 0
-        self.kernel, self.settings = calls.kernel(robot, f"step_{method}"), calls.settings(robot)
+        self.kernel, self.settings = calls.kernel(robot, kernel), calls.settings(robot)
 
     def roll_out(self, start: State, times: Array, inputs: Inputs, ends: State) -> None:
         inputs = {x: inputs[x] for x in inputs if x != "time" or self.settings.layout.time.size}

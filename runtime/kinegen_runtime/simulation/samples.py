@@ -57,11 +57,21 @@ class Samples:
 
     @cached_property
     def qdd(self) -> Array:
+        if "active" in self._held:
+            return self.contact_step[0]
         scene = calls.manifest(self.robot).scene
         if scene and scene.has_soft_constraints:
             return self.soft_dynamics[0]
         controls = self._controls if scene else None
         return self.robot.accelerations(self.q, self.qd, self._forces, controls, self._loads)
+
+    @cached_property
+    def contact_step(self) -> tuple[Array, Array]:
+        """The means over a step of the accelerations, and of the rigid contacts' wrenches."""
+        if "active" not in self._held:
+            raise ValueError("rigid contacts have wrenches only in a run that is given active=")
+        qdd, wrenches = self._solved("contact_step_accelerations", self._looked_up("active"))
+        return qdd, wrenches
 
     @cached_property
     def soft_dynamics(self) -> tuple[Array, Array]:
@@ -74,10 +84,14 @@ class Samples:
     @cached_property
     def sensordata(self) -> Array:
         """The file's sensors. They belong to the start of a step, and so to these states."""
+        if "active" in self._held:
+            raise ValueError("the sensors of a model's file cannot be read with active contacts")
         return self._solved(advance_kernels(calls.manifest(self.robot))[-1])[-1]
 
     @cached_property
     def constraint_forces(self) -> ConstraintForces:
+        if "active" in self._held:
+            raise ValueError("the forces of constraints cannot be recorded with active contacts")
         robot, forces = self.robot, self._forces
         if (scene := calls.manifest(robot).scene) and scene.has_soft_constraints:
             return ConstraintForces(*self._solved("soft_constraint_forces"))
@@ -111,8 +125,8 @@ class Samples:
             loads = checked_loads(t, loads(t, q, qd), self.robot, self._history.lead)
         return loads_of_row(loads, self._history.lead, self._rollouts)
 
-    def _solved(self, kernel: str) -> tuple[Array, ...]:
-        inputs = self.q, self.qd, self._forces, self._controls, [self._excitation.dt]
+    def _solved(self, kernel: str, *active: Array) -> tuple[Array, ...]:
+        inputs = self.q, self.qd, self._forces, self._controls, *active, [self._excitation.dt]
         return tuple(calls.call(self.robot, kernel, *inputs, loads=self._loads))
 
     def _looked_up(self, name: str) -> Array:

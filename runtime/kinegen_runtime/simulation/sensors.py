@@ -114,12 +114,13 @@ class SensorMarker:
 
 @dataclass(frozen=True)
 class SensorObject:
-    """Records a quantity of a connector or a constraint in `simulate`, given the item's name.
+    """Records a quantity of a connector, constraint or rigid contact in `simulate`, given its name.
 
     A connector has Force and Torque: its tension, which is what acts on its marker 0, in world
     axes. Between coordinates, Force is one number. A constraint has its parts of
-    `constraint_forces`: Multipliers, and Reaction, the torque and force on its marker 1.
-    `name` is by default "<item>.<quantity>".
+    `constraint_forces`: Multipliers, and Reaction, the torque and force on its marker 1. A rigid
+    contact has the Force and Torque that the ground applies, and both as Reaction: the mean over
+    the step that starts there. `name` is by default "<item>.<quantity>".
     """
 
     item: str
@@ -132,7 +133,7 @@ class SensorObject:
         _quantity(self, _OF_CONNECTORS + _OF_CONSTRAINTS)
 
     def _subject(self, robot: Mechanics) -> str:
-        names = [item.name for item in calls.manifest(robot).items]
+        names = [*(item.name for item in calls.manifest(robot).items), *robot.contact_names]
         if self.item not in names:
             hint = suggestion(self.item, names)
             raise ValueError(f'there is no connector or constraint "{self.item}".{hint}')
@@ -141,6 +142,8 @@ class SensorObject:
     def _read(self, at: Samples) -> Array:
         manifest = calls.manifest(at.robot)
         quantity = _quantity(self, _OF_CONNECTORS + _OF_CONSTRAINTS)
+        if self.item in manifest.contacts:
+            return self._of_contact(at, quantity)
         (item,) = (item for item in manifest.items if item.name == self.item)
         if any(x.is_soft and x.name == item.name for x in manifest.constraints):
             raise ValueError(f'"{item.name}" is a soft equality in a step, and has no sensor')
@@ -158,6 +161,12 @@ class SensorObject:
             return at.constraint_forces.reactions[..., index, :]
         vector = at.connector_forces[..., index, :][_LINEAR if quantity == "Force" else _ANGULAR]
         return vector if has_position else vector[..., :1]
+
+    def _of_contact(self, at: Samples, quantity: str) -> Array:
+        parts = {"Force": _LINEAR, "Torque": _ANGULAR, "Reaction": np.s_[..., :]}
+        if quantity not in parts:
+            raise ValueError(f'RigidContact "{self.item}" has no {quantity}; use {listing(parts)}')
+        return at.contact_step[1][..., at.robot.contact_names.index(self.item), :][parts[quantity]]
 
 
 class _FileSensor(NamedTuple):

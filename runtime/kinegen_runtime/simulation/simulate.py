@@ -39,6 +39,7 @@ def simulate(
     forces: Controller | Given = None,
     controls: Controller | Given = None,
     mocap: Controller | Given = None,
+    active: Controller | Given = None,
     hold: int = 1,
     record_every: int = 1,
     on_divergence: str = "raise",
@@ -57,6 +58,7 @@ def simulate(
     each row of `forces` if there are none. A function for `controls` is asked only where a row
     would start, and with soft constraints so is one for `forces`.
     `mocap` gives the mocap bodies' poses in those forms too, with (bodies, 7) for a row.
+    `active` tells which rigid contacts hold, with a row of booleans for each step.
     The run has every `record_every`-th state, and the last. A name among the `sensors`
     is that of a sensor in the model's file.
     `method` is "rk4", "semi_implicit_euler" or, for stiff models, "implicit"; "auto" is the
@@ -72,11 +74,13 @@ def simulate(
     if on_divergence not in ("raise", "mark"):
         raise ValueError(f'on_divergence is "raise" or "mark", not {on_divergence!r}')
     robot = calls.with_setting(robot.fork(), "aux", aux)  # It keeps the settings of its start.
-    method = steps.method_name(robot, method)
+    method = steps.method_name(robot, method, active is not None)
     start = steps.checked_state(robot, q0, calls.or_zeros(robot, qd0), "0")
     dt = own_timestep(calls.manifest(robot)) if dt is None else dt
     grid = TimeGrid(time, duration, dt)
-    held = _held_inputs(robot, method, forces, controls, hold)
+    held = _held_inputs(robot, method, forces, controls, hold, active is not None)
+    if active is not None:
+        held["active"] = active, len(robot.contact_names), 1
     if mocap is not None:
         held["mocap"] = _flat_poses(robot, mocap), calls.settings(robot).layout.mocap.size, hold
 
@@ -135,16 +139,17 @@ def _held_inputs(
     forces: Controller | Given,
     controls: Controller | Given,
     hold: int,
+    has_contacts: bool,
 ) -> dict[str, tuple[Controller | Given, int, int]]:
     """The inputs that are constant within a step: by name, what was given, its size, and the steps
     that each value lasts. `forces` is not among them if it is evaluated at every stage.
     """
     steps.check_controls(robot, controls)
     scene, period = calls.manifest(robot).scene, hold if controls is None else 1
-    if callable(forces) and period > 1 and not scene:
+    if callable(forces) and period > 1 and not (scene or has_contacts):
         raise ValueError("hold needs a table of forces: a function is called at every stage")
     held = {}
-    if not callable(forces) or period > 1 or _holds_functions(robot, method):
+    if not callable(forces) or period > 1 or has_contacts or _holds_functions(robot, method):
         held["forces"] = forces, robot.generalized_count, period
     if scene:
         held["controls"] = controls, robot.control_count, hold
@@ -175,12 +180,14 @@ def _stepper(
             'on_divergence="mark" needs an explicit method, and tables in place of functions'
         )
     stepper: Stepper
+    if "active" in given.tables | given.functions:
+        return CompiledStepper(robot, given.loads, "contact_step", given.functions, failed_steps)
     if method == "implicit":
         stepper = ImplicitStepper(robot, given.loads, given.controller)
     elif (given.controller or callable(given.loads)) and not _holds_functions(robot, method):
         stepper = ControlledStepper(robot, given.loads, method, given.controller)
     else:
-        return CompiledStepper(robot, given.loads, method, given.functions, failed_steps)
+        return CompiledStepper(robot, given.loads, f"step_{method}", given.functions, failed_steps)
     if "mocap" in given.tables | given.functions:
         raise ValueError(
             'mocap poses that vary in time need an explicit method, not "implicit", and in a model '

@@ -12,16 +12,25 @@ from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads
 from kinegen_runtime.native.arrays import delivered, one_per_row
-from kinegen_runtime.package.catalog import CAN_STEP, absent_kernel
+from kinegen_runtime.package.catalog import CAN_STEP, CONTACT_STEP, absent_kernel
 from kinegen_runtime.package.coordinates import Array
-from kinegen_runtime.package.integrators import COMPILED, EXPLICIT
+from kinegen_runtime.package.integrators import COMPILED, EXPLICIT, WITH_CONTACTS
 from kinegen_runtime.package.own_step import own_method
 from kinegen_runtime.simulation.implicit import ImplicitStepper
 from kinegen_runtime.solvers import closed_chains
 
+#: What `step_kernel` gives for the step that has no kernel.
+IMPLICIT = "step_implicit"
 
-def method_name(robot: Mechanics, method: str) -> str:
+
+def method_name(robot: Mechanics, method: str, has_contacts: bool = False) -> str:
     model = calls.manifest(robot)
+    if has_contacts:
+        if not CONTACT_STEP.is_met(model):
+            raise absent_kernel(model, "contact_step")
+        if method not in ("auto", WITH_CONTACTS):
+            raise ValueError(f'with contacts, the method is "{WITH_CONTACTS}", not "{method}"')
+        return WITH_CONTACTS
     if (scene := model.scene) and not CAN_STEP.is_met(model):
         raise absent_kernel(model, "step")
     method = own_method(model) if method == "auto" else method
@@ -41,6 +50,28 @@ def method_name(robot: Mechanics, method: str) -> str:
         methods = listing(("auto", *compiled, "implicit"))
         raise ValueError(f'there is no method "{method}"; use {methods}')
     return method
+
+
+def step_kernel(robot: Mechanics, method: str, has_contacts: bool) -> str:
+    method = method_name(robot, method, has_contacts)
+    return "contact_step" if has_contacts else f"step_{method}"
+
+
+def step_call(
+    robot: Mechanics, method: str, forces: Given, controls: Given, active: Given
+) -> tuple[str, tuple[ArrayLike, ...]]:
+    """A step's kernel, and what that takes between the state and dt."""
+    held = held_inputs(robot, forces, controls)
+    if active is not None:
+        held = held[0], held[1] if len(held) > 1 else np.zeros(0), active
+    return step_kernel(robot, method, active is not None), held
+
+
+def duration(dt: ArrayLike, active: Given) -> Array:
+    rows = one_per_row(dt, "dt")
+    if active is not None and not (dt > 0 if isinstance(dt, float) else np.all(rows > 0)):
+        raise ValueError("with active contacts, dt must be positive")
+    return rows
 
 
 def check_controls(robot: Mechanics, controls: object) -> None:
@@ -81,13 +112,13 @@ def accelerations(robot: Mechanics, *given: Any) -> Any:
 
 def step(robot: Mechanics, *given: Any) -> tuple[Array, ...]:
     """`Robot.step`. An explicit step is one call of the kernel that rollouts repeat."""
-    q, qd, forces, dt, loads, controls, method, aux, time, parameters, out = given
-    robot, dt = calls.for_call(robot, aux, time, parameters), one_per_row(dt, "dt")
-    held, method = held_inputs(robot, forces, controls), method_name(robot, method)
-    if method == "implicit":
+    q, qd, (forces, controls, active), dt, loads, method, aux, time, parameters, out = given
+    robot, dt = calls.for_call(robot, aux, time, parameters), duration(dt, active)
+    kernel, held = step_call(robot, method, forces, controls, active)
+    if kernel == IMPLICIT:
         state = implicit_steps(robot, q, qd, held, dt, loads)
     else:
-        state = tuple(calls.call(robot, f"step_{method}", q, qd, *held, dt, loads=loads))
+        state = tuple(calls.call(robot, kernel, q, qd, *held, dt, loads=loads))
     return delivered(state if robot.aux_count else state[:2], out)
 
 

@@ -47,25 +47,26 @@ def contact_dynamics_derivatives(
     """The derivatives of the accelerations and the wrenches of contact dynamics."""
     contact.require_flags(active)
     solver, outs = Solver(tree, q, qd, active), (wrenches_by_q, wrenches_by_qd, wrenches_by_forces)
-    jacobians = acceleration_derivatives(solver, forces, loads, by_q, by_qd, by_forces)
+    _, jacobians = acceleration_derivatives(solver, forces, loads, by_q, by_qd, by_forces)
     for multipliers, out in zip(jacobians, outs, strict=True):
         contact.write_wrenches(tree, multipliers, out)
 
 
 def acceleration_derivatives(
     solver: Solver, forces: Array, loads: Loads, by_q: Array, by_qd: Array, by_forces: Array
-) -> list[Array]:
-    """Write those of q̈. Returns those of the multipliers."""
+) -> tuple[Sensitivity, list[Array]]:
+    """Write those of q̈. Returns the solution, and the derivatives of its multipliers."""
     tree, q, qd = solver.tree, solver.q, solver.qd
     qdd = bias_efforts(solver, forces, loads, scratch("qdd", tree.nv))
     solution = Sensitivity(solver, qdd)
     rows = [zeros(f"rows_by_{name}", solver.count, tree.nv) for name in ("q", "qd", "forces")]
     inverse_dynamics_derivatives(tree, q, qd, qdd, loads, by_q, by_qd, by_forces)
     write_diagonal(by_forces, -1)
-    solve_by_q(solution, RowResiduals(qdd, qd, with_bias=1), RowJacobians(by_q, *rows[:2]))
+    residuals = RowResiduals(qdd, qd, with_bias=1, gains=solver.gains)
+    solve_by_q(solution, residuals, RowJacobians(by_q, *rows[:2]))
     solver.solve(by_qd, rows[1])
     solver.solve(by_forces, rows[2])
-    return rows
+    return solution, rows
 
 
 @Routine

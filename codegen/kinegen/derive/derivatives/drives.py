@@ -76,7 +76,23 @@ def stage_derivatives(
         acceleration_derivatives(solver, total, loads, by_q, by_qd, by_forces)
     else:
         open_tree_derivatives(tree, (q, qd, a), loads, by_q, by_qd, by_forces, added)
+    add_drive_derivatives(tree, method, q, qd, controls, dt, a, by_q, by_qd, by_forces, by_controls)
 
+
+def add_drive_derivatives(
+    tree: Tree,
+    method: str,
+    q: Array,
+    qd: Array,
+    controls: Array,
+    dt: Array,
+    a: Array,
+    *jacobians: Array,
+) -> None:
+    """Add the effect of τ - Δ a to the Jacobians of some results by q and qd, and write that by the
+    controls, given that by the efforts.
+    """
+    by_q, by_qd, by_forces, by_controls = jacobians
     by_controls.clear()
     actuators = tree.scene.actuators if tree.scene else ()
     driven = [actuator.length for actuator in actuators]
@@ -92,10 +108,11 @@ def stage_derivatives(
             (by_controls, call.tangents["controls"], None),
         ):
             for j in call.columns(direction, at):
-                with loop(0, tree.nv) as i, loop(0, tree.nv) as k:
+                with loop(0, len(out)) as i, loop(0, tree.nv) as k:
                     out[i].add_at(j, by_forces[i][k] * call.tangents["out"][k])
         return
     note("The sparse Jacobians of τ - Δ a, times ∂a/∂τ.")
+    inertias = added_inertias(tree, method, q, qd, controls, dt[0])
     net = _net(efforts_of_drives(tree, q, qd, controls, dt[0]), inertias, a)
     terms = (term for length in driven if isinstance(length, tuple) for term in length)
     lengths = {term.velocity: q[term.position] for term in terms}
@@ -108,6 +125,6 @@ def stage_derivatives(
         for j, symbol in inputs:
             entries = enumerate(map(Tangent({symbol: 1}), net))
             columns.append((out, j, [(k, entry) for k, entry in entries if entry != 0]))
-    with loop(0, tree.nv) as i:
+    with loop(0, len(by_q)) as i:
         for out, j, column in columns:
             out[i].add_at(j, sum(by_forces[i][k] * entry for k, entry in column))

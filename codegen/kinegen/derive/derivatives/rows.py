@@ -19,7 +19,7 @@ from kinegen.derive.derivatives.directional import Linearization
 from kinegen.derive.derivatives.rigid import add_within_joints
 from kinegen.derive.dynamics.constraints.equations import Equations, constraint_equations
 from kinegen.derive.items import constraints
-from kinegen.derive.items.contacts import contact_equations, contact_rows
+from kinegen.derive.items.contacts import contact_equations, contact_rows, position_errors
 from kinegen.derive.items.states import Jacobian, MarkerFrame, Row
 from kinegen.derive.tree.bodies import BodyFrame
 from kinegen.derive.tree.configuration import Configuration
@@ -64,6 +64,8 @@ class RowResiduals:
     with_bias: int = 0
     #: The multiple for constraints, and that for contacts.
     with_slip: tuple[Scalar, Scalar] = (0, 0)
+    #: Those of the contacts, if their bias counts.
+    gains: Array | None = None
 
 
 def add_row_derivatives(
@@ -80,7 +82,9 @@ def add_row_derivatives(
     groups += [] if active is None else [("contact_rows", slice(first, None), active)]
     for kind, span, flags in groups:
         own, gain = out.of_rows(span), residuals.with_slip[kind == "contact_rows"]
-        rest = flags, multipliers[span], own.efforts_by_q, own.by_q, own.by_qd
+        has_gains = flags.size and residuals.gains is not None
+        gains = residuals.gains if has_gains else zeros("no_gains", len(flags), 2)
+        rest = flags, gains, multipliers[span], own.efforts_by_q, own.by_q, own.by_qd
         varying = filterfalse(_has_constant_row, tree.constraints)
         has_others = not all(isinstance(item, _BETWEEN_FRAMES) for item in varying)
         if tree.flexible or (kind == "rows" and has_others):
@@ -104,6 +108,7 @@ def add_by_columns(
     x: Rates,
     weights: Annotated[Array, In(2)],
     active: Annotated[Array, In("contacts_in_{kind}")],
+    gains: Annotated[Array, In("contacts_in_{kind}", 2)],
     multipliers: Annotated[Array, In("{kind}")],
     efforts_by_q: SquareOut,
     by_q: Annotated[Array, Out("{kind}", "nv")],
@@ -115,7 +120,7 @@ def add_by_columns(
         equations = Linearization(tree, constraint_equations, q, qd, *Equations(tree).outputs)
     else:
         outputs = scratch("slip", count), scratch("G", count, tree.nv), scratch("bias", count)
-        equations = Linearization(tree, contact_equations, q, qd, active, *outputs)
+        equations = Linearization(tree, contact_equations, q, qd, active, gains, *outputs)
     G, bias, slip = (equations.tangents[name] for name in ("jacobian", "bias", "velocity_residual"))
     for j in equations.columns(zeros("direction", tree.nv), q):
         with loop(0, count) as r:
@@ -135,6 +140,7 @@ def add_between_frames(
     qd: Rates,
     qdd: Rates,
     active: Annotated[Array, In("contacts_in_{kind}")],
+    gains: Annotated[Array, In("contacts_in_{kind}", 2)],
     multipliers: Annotated[Array, In("{kind}")],
     efforts_by_q: SquareOut,
     by_q: Annotated[Array, Out("{kind}", "nv")],
@@ -149,9 +155,11 @@ def add_between_frames(
             start += 1
             continue
         note(f"The rows of {item.name}.")
-        ends, G, damping = _rows_of(item, disturbances, active[n] if active.size else 1)
+        flag, (damping, stiffness) = (active[n], gains[n]) if active.size else (1, (0, 0))
+        ends, G, errors = _rows_of(item, disturbances, flag)
+        springs = [stiffness * let(error) for error in errors]
         span = slice(start, start := start + len(G))
-        _add_item(ends, G, damping, multipliers[span], out.of_rows(span), sums)
+        _add_item(ends, G, damping, springs, multipliers[span], out.of_rows(span), sums)
     add_within_joints(Configuration(tree, q), disturbances.world.sum_subtrees(sums), efforts_by_q)
 
 
@@ -209,24 +217,27 @@ class _End:
 
 def _rows_of(
     item: Any, disturbances: Disturbances, is_active: Scalar
-) -> tuple[list[_End], list[Row], Scalar]:
-    """An item's ends, its rows by their twists, and its damping."""
+) -> tuple[list[_End], list[Row], list[Scalar]]:
+    """An item's ends, its rows by their twists, and their errors of position, up to a constant."""
     tree = disturbances.world.tree
     if item in tree.contacts:
         end = _End(disturbances, tree.targets[str(item.target)], 0)
-        return [end], list(contact_rows(item, end.frame, is_active)), tree.value(item.damping)
+        errors = [-is_active * let(e) for e in position_errors(tree, item, end.pose.p[2])]
+        return [end], list(contact_rows(item, end.frame, is_active)), errors
     if isinstance(item, WeldLoop):
         places = [tree.fixed_in(*frame) for frame in item.frames]
     else:
         places = [tree.targets[end] for end in item.ends]
     a, b = (_End(disturbances, place, 6 * n) for n, place in enumerate(places))
-    return [a, b], [e.G for e in constraints.equations(item, a.frame, b.frame, None)], 0
+    G = [equation.G for equation in constraints.equations(item, a.frame, b.frame, None)]
+    return [a, b], G, [0] * len(G)
 
 
 def _add_item(
     ends: Sequence[_End],
     G: Sequence[Row],
     damping: Scalar,
+    springs: Sequence[Scalar],
     multipliers: Array,
     out: RowJacobians,
     sums: Array,
@@ -235,7 +246,10 @@ def _add_item(
     in_time = Tangent(
         pair for end in ends for pair in end.tangents(end.v, end.acceleration, Motion()).items()
     )
-    errors = [let(in_time(row @ twists) + damping * (row @ twists)) for row in G]
+    errors = [
+        let(in_time(row @ twists) + damping * (row @ twists) + spring)
+        for row, spring in zip(G, springs, strict=True)
+    ]
     efforts = Row.sum(row * multiplier for row, multiplier in zip(G, multipliers, strict=True))
     moving = [end for end in ends if end.moves]
     wrenches = {

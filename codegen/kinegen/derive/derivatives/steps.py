@@ -95,19 +95,9 @@ class ChainRule:
         )
 
     def other_rates(self, state: State, fraction: float, out: State) -> None:
-        tree, nv, plain = self.tree, self.tree.nv, self.plain
-        q, qd, of_qdd = state["q"], state["qd"], out["qd"].jacobian
-        plain.other_rates(_values(state), fraction, _values(out))
-        at, a, settings = (q.value, qd.value), out["qd"].value, plain.settings_at(fraction)
-        by_q, by_qd, by_forces = results = self._derivatives
-        by_controls = scratch("qdd_by_controls", nv, plain.controls.size)
-        if has_drives(tree):
-            stage_derivatives(tree, *plain.stage(*at), a, *results, by_controls, using=settings)
-        elif tree.sizes["rows"]:
-            given = plain.forces, plain.loads
-            forward_dynamics_derivatives(tree, *at, *given, *results, using=settings)
-        else:
-            free_derivatives(tree, *at, a, plain.loads, *results, using=settings)
+        tree, nv, q, qd = self.tree, self.tree.nv, state["q"], state["qd"]
+        a, of_qdd = out["qd"].value, out["qd"].jacobian
+        by_q, by_qd, by_forces, by_controls = self.accelerate(q.value, qd.value, fraction, a)
         of_qdd.clear()
         _write_block(of_qdd, 2 * nv, by_forces)
         if by_controls.size:
@@ -118,6 +108,21 @@ class ChainRule:
             return
         jacobians.add_product(tree, self.width, by_q, self._tangents(q), of_qdd)
         jacobians.add_product(tree, self.width, by_qd, qd.jacobian, of_qdd)
+
+    def accelerate(self, q: Array, qd: Array, fraction: float, out: Array) -> list[Array]:
+        """Write the accelerations. Returns their Jacobians by q, qd, efforts and controls."""
+        tree, plain, results = self.tree, self.plain, self._derivatives
+        note(f"The rates at {fraction:g} of the step.")
+        plain.accelerate(q, qd, out, settings := plain.settings_at(fraction))
+        by_controls = scratch("qdd_by_controls", tree.nv, plain.controls.size)
+        if has_drives(tree):
+            stage_derivatives(tree, *plain.stage(q, qd), out, *results, by_controls, using=settings)
+        elif tree.sizes["rows"]:
+            given = plain.forces, plain.loads
+            forward_dynamics_derivatives(tree, q, qd, *given, *results, using=settings)
+        else:
+            free_derivatives(tree, q, qd, out, plain.loads, *results, using=settings)
+        return [*results, by_controls]
 
     def advance(self, out: Varying, start: Varying | None, weight: float, rate: Varying) -> None:
         self.plain.advance(out.value, start.value if start else None, weight, rate.value)

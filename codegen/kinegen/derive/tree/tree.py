@@ -133,6 +133,7 @@ class Tree:
             "marker_rates": sum(m.size(self.scope) for m in self.assembly.with_rates.values()),
             "constraints": len(self.constraint_rows),
             "contacts": len(self.contacts),
+            "contact_results": self.nv + 6 * len(self.contacts),
             "controls": len(self.scene.actuators) if self.scene else 0,
             "sensordata": sum(sensor.size for sensor in self.assembly.of_type(Sensor)),
             **self._row_sizes,

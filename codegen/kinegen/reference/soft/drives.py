@@ -7,10 +7,13 @@ import numpy as np
 from kinegen.model.records import Matrix
 from kinegen.model.soft.muscles import MuscleCurves
 from kinegen.model.soft.scene import Actuator, Range, coordinates
+from kinegen.reference.contacts import contact_dynamics
 from kinegen.reference.markers import Scene
 from kinegen.reference.mechanics import Loads, Reference
+from kinegen.reference.motion import MotionReference
 from kinegen.reference.soft.activations import force_input, muscle_curves, nearest
 from kinegen.reference.soft.rows import measure
+from kinegen_runtime.package.integrators import WITH_CONTACTS
 from kinegen_runtime.package.settings import FRICTION_SPEED
 
 
@@ -108,3 +111,14 @@ def stage_accelerations(
     added = added_inertias(reference, method, q, qd, controls, dt.item())
     efforts = forces + drive_efforts(reference, q, qd, controls, dt.item())
     return reference.with_added_inertia(added).forward_dynamics(q, qd, efforts, loads)
+
+
+def contact_step_accelerations(
+    reference: MotionReference, *inputs: Matrix, loads: Loads = ()
+) -> tuple[Matrix, Matrix]:
+    """From q, qd, the forces, the controls, the contacts' flags and dt."""
+    q, qd, forces, controls, active, dt = inputs
+    added = added_inertias(reference, WITH_CONTACTS, q, qd, controls, dt.item())
+    efforts = forces + drive_efforts(reference, q, qd, controls, dt.item())
+    heavier = reference.with_added_inertia(added)
+    return contact_dynamics(heavier, q, qd, efforts, active, loads, dt.item())

@@ -19,6 +19,7 @@ from kinegen.reference.soft import activations
 from kinegen.reference.soft.drives import (
     Actuation,
     added_inertias,
+    contact_step_accelerations,
     drive_efforts,
     stage_accelerations,
 )
@@ -26,6 +27,7 @@ from kinegen.reference.soft.noslip import without_slip
 from kinegen.reference.soft.points import ContactPoint
 from kinegen.reference.soft.rows import Block, Rows, measure
 from kinegen.reference.soft.solver import HardRows, divide, solve
+from kinegen_runtime.package.integrators import WITH_CONTACTS
 
 
 class SolvedContact(NamedTuple):
@@ -216,7 +218,11 @@ class SoftDynamics:
 
 
 def step(
-    reference: MotionReference, method: str, *inputs: Matrix, loads: Loads = ()
+    reference: MotionReference,
+    method: str,
+    *inputs: Matrix,
+    loads: Loads = (),
+    active: Matrix | None = None,
 ) -> tuple[Matrix, Matrix, Matrix]:
     """Of any model. From q, qd, the forces, the controls if it has a scene, and dt."""
     q, qd, forces, *given, dt = inputs
@@ -224,8 +230,12 @@ def step(
     if reference.soft and method in reference.soft.mujoco_methods:
         return SoftDynamics(reference, q, qd, forces, controls, dt.item(), loads).step(method)
 
-    def dynamics(now: Reference, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads) -> Matrix:
-        return stage_accelerations(now, method, q, qd, forces, controls, dt, loads=loads)
+    def dynamics(
+        now: MotionReference, q: Matrix, qd: Matrix, forces: Matrix, loads: Loads
+    ) -> Matrix:
+        if active is None:
+            return stage_accelerations(now, method, q, qd, forces, controls, dt, loads=loads)
+        return contact_step_accelerations(now, q, qd, forces, controls, active, dt, loads=loads)[0]
 
     def aux_rates(now: MotionReference, at: Matrix, qd: Matrix, loads: Loads) -> Matrix:
         """An exact filter has its mean rate over the step."""
@@ -235,10 +245,18 @@ def step(
             rates[exact] = (activations.exact_fractions(reference, q, dt.item()) * start)[exact]
         return rates
 
-    if not (reference.soft or reference.damping.joints):
+    if active is None and not (reference.soft or reference.damping.joints):
         return reference.step(method, q, qd, forces, dt, loads)
     q_next, qd_next, aux = reference.step(method, q, qd, forces, dt, loads, dynamics, aux_rates)
     return q_next, qd_next, activations.limited(reference, q, aux)
+
+
+def contact_step(
+    reference: MotionReference, *inputs: Matrix, loads: Loads = ()
+) -> tuple[Matrix, Matrix, Matrix]:
+    """From q, qd, the forces, the controls, the contacts' flags and dt."""
+    *held, active, dt = inputs
+    return step(reference, WITH_CONTACTS, *held, dt, loads=loads, active=active)
 
 
 def accelerations(reference: MotionReference, *inputs: Matrix, loads: Loads = ()) -> Matrix:

@@ -17,7 +17,7 @@ from kinegen.derive.dynamics.constraints import gauss, range_space, rank
 from kinegen.derive.dynamics.constraints.equations import Equations
 from kinegen.derive.dynamics.constraints.partition import Partition
 from kinegen.derive.dynamics.split_mass import MassMatrix
-from kinegen.derive.items.contacts import contact_equations
+from kinegen.derive.items.contacts import contact_equations, contact_gains, contact_step_gains
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch, zeros
 from kinegen.program.operands import Condition
@@ -32,7 +32,8 @@ class Solver:
     """G x + b = 0 holds the constraints at a level: b is g, the error in G q̇, or the bias.
 
     G has the constraints' rows and then, if `active` is given, the contacts'. With
-    `follows_branches` a singular position is passed, and without it is refused.
+    `follows_branches` a singular position is passed, and without it is refused. With `dt` the
+    contacts have the gains of a step.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Solver:
         level: Level = "acceleration",
         follows_branches: bool = False,
         M: MassMatrix | None = None,
+        dt: Array | None = None,
     ) -> None:
         self.tree, self.q, self.qd, self.active, self.level = tree, q, qd, active, level
         self.kind = "rows" if active is None else "all_rows"
@@ -54,10 +56,14 @@ class Solver:
         self.M = M = M or MassMatrix.at(tree, q)
         #: The calls that compute G and b.
         self.calls: list[Call] = [equations.evaluate(q, qd)] if first else []
+        self.gains = gains = scratch("gains", 0 if active is None else len(active), 2)
         if active is not None:
-            outputs = slip[first:], G[first:], bias[first:]
-            contact_equations(tree, q, qd, active, *outputs)
-            self.calls.append(contact_equations.call(tree, q, qd, active, *outputs))
+            for routine, *arguments in (
+                (contact_gains, gains) if dt is None else (contact_step_gains, dt, gains),
+                (contact_equations, q, qd, active, gains, slip[first:], G[first:], bias[first:]),
+            ):
+                routine(tree, *arguments)
+                self.calls.append(routine.call(tree, *arguments))
         self.b = {"position": equations.residual, "velocity": slip, "acceleration": bias}[level]
         self.G = equations.gradient if level == "position" else G
         #: One in the lanes that the range-space method solves.
