@@ -24,6 +24,8 @@ _CALLED_BY = {
     "constraints": ("constraint_equations",),
     "marker": ("forward_kinematics", "forward_velocity_kinematics", "jacobian"),
     "forward_velocity_derivatives": ("coordinate_rate_derivatives",),
+    "step": ("contact_step",),
+    "step_derivatives": ("contact_step_derivatives",),
     "solve_ik": _IK,
     "inverse_kinematics": _IK,
 }

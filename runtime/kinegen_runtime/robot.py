@@ -15,7 +15,7 @@ from kinegen_runtime.identification.regressor import Regressor
 from kinegen_runtime.mechanism import calls, functions
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads, Out, Outs, Parameters
-from kinegen_runtime.native.arrays import delivered, one_per_row
+from kinegen_runtime.native.arrays import delivered
 from kinegen_runtime.output import File
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.simulation import advance, first_order, shape_contacts, simulate, steps
@@ -93,6 +93,7 @@ class Robot(Mechanics):
         loads: Loads = None,
         *,
         controls: Given = None,
+        active: Given = None,
         method: str = "auto",
         aux: Given = None,
         time: ArrayLike = 0,
@@ -103,12 +104,13 @@ class Robot(Mechanics):
         """A and B, the derivatives of `step` by the state (q, qd, aux) and by forces or, with
         `by="controls"`, by those.
         """
-        if (method := steps.method_name(self, method)) == "implicit":
+        kernel, held = steps.step_call(self, method, forces, controls, active)
+        if kernel == steps.IMPLICIT:
             raise ValueError('only explicit steps have derivatives: pass method="rk4"')
-        held, name = steps.held_inputs(self, forces, controls), f"step_derivatives_{method}"
-        if by not in (inputs := ("forces", "controls")[: len(held)]):
+        name = kernel.replace("step", "step_derivatives")
+        if by not in (inputs := ("forces", "controls")[: 2 if calls.manifest(self).scene else 1]):
             raise ValueError(f"by must be {' or '.join(map(repr, inputs))}, not {by!r}")
-        arguments = q, qd, *held, one_per_row(dt, "dt")
+        arguments = q, qd, *held, steps.duration(dt, active)
         if len(held) == 1:
             return self._call(name, arguments, parameters, out, loads, aux, time)
         A, *by_inputs = self._call(name, arguments, parameters, None, loads, aux, time)

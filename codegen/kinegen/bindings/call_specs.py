@@ -20,7 +20,7 @@ from kinegen_runtime.native.loads import AnyLoad
 from kinegen_runtime.package.catalog import FAMILIES, gradient_name
 from kinegen_runtime.package.manifest import kernel_name
 from kinegen_runtime.package.signature import Role
-from kinegen_runtime.simulation.steps import method_name
+from kinegen_runtime.simulation.steps import IMPLICIT, step_kernel
 
 #: The class of a load and its arguments, with zeros for the vectors.
 LoadPattern = tuple[type[AnyLoad], tuple[Any, ...]]
@@ -143,11 +143,11 @@ def register(robot: Robot) -> str:
 def prepared(*fields: Any) -> tuple[str, tuple[tuple[Any, ...], ...], tuple[tuple[int, ...], ...]]:
     """For the fields of a `Request`: its spec's key, operands and shapes of results."""
     request = Request(*fields)
-    if request.kernel.startswith("step_"):
-        method = method_name(_robots[request.robot], request.kernel.removeprefix("step_"))
-        if method == "implicit":
+    if request.kernel.startswith(("step_", "contact_step_")):
+        contact, _, method = request.kernel.partition("step_")
+        if (kernel := step_kernel(_robots[request.robot], method, bool(contact))) == IMPLICIT:
             raise ValueError('only explicit steps can be traced: pass method="rk4"')
-        request = request._replace(kernel=f"step_{method}")
+        request = request._replace(kernel=kernel)
     if calls.kernel(_robots[request.robot], request.kernel).description.takes(Role.TARGETS):
         ids = tuple(target_index(request.robot, target) for target in request.target)
         request = request._replace(target=ids)

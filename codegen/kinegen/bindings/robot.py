@@ -190,9 +190,11 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
         return self._call(kernel, (q, qd, *inputs), parameters, out, loads, aux, time)
 
     def _step(self, *given: Any) -> Any:
-        q, qd, forces, dt, loads, controls, method, aux, time, parameters, out = given
-        held = self._held(forces, controls)
-        state = self._call(f"step_{method}", (q, qd, *held, dt), parameters, out, loads, aux, time)
+        q, qd, (forces, controls, active), dt, loads, method, aux, time, parameters, out = given
+        kernel, held = f"step_{method}", self._held(forces, controls)
+        if active is not None:
+            kernel, held = f"contact_{kernel}", [held[0], self._or_zeros(controls), active]
+        state = self._call(kernel, (q, qd, *held, dt), parameters, out, loads, aux, time)
         return state if self._has_aux else state[:2]
 
     def _call(

@@ -95,16 +95,16 @@ class CasadiRobot(CasadiCalls, KernelMethods[Matrix, Matrix]):
         return steps.accelerations(robot, *given)
 
     def _step(self, *given: Any) -> Matrix:
-        q, qd, forces, dt, loads, controls, method, aux, time, parameters, out = given
-        robot: Any = self  # These two read only its description.
-        method, held = steps.method_name(robot, method), steps.held_inputs(robot, forces, controls)
-        if method == "implicit":
+        q, qd, inputs, dt, loads, method, aux, time, parameters, out = given
+        robot: Any = self  # It reads only the description.
+        kernel, held = steps.step_call(robot, method, *inputs)
+        if kernel == steps.IMPLICIT:
             raise ValueError(
                 "the implicit step, which flexible bodies take by default, has no CasADi form: "
                 f'{_ITERATES}Pass method="rk4", or give right_hand_side to casadi.integrator'
             )
         self._refuse_soft("a step")
-        state = self._call(f"step_{method}", (q, qd, *held, dt), parameters, out, loads, aux, time)
+        state = self._call(kernel, (q, qd, *held, dt), parameters, out, loads, aux, time)
         return state[: 3 if robot.aux_count else 2]
 
     def right_hand_side(

@@ -161,12 +161,12 @@ class SymbolicRobot(KernelMethods[Any, SymbolicPose]):
         return steps.accelerations(robot, *given)
 
     def _step(self, *given: Any) -> Any:
-        q, qd, forces, dt, loads, controls, method, aux, time, parameters, out = given
-        robot: Any = self  # These two read only its description.
-        method, held = steps.method_name(robot, method), steps.held_inputs(robot, forces, controls)
-        if method == "implicit":
+        q, qd, inputs, dt, loads, method, aux, time, parameters, out = given
+        robot: Any = self  # It reads only the description.
+        kernel, held = steps.step_call(robot, method, *inputs)
+        if kernel == steps.IMPLICIT:
             raise ValueError('a function can take only explicit steps: pass method="rk4"')
-        state = self._call(f"step_{method}", (q, qd, *held, dt), parameters, out, loads, aux, time)
+        state = self._call(kernel, (q, qd, *held, dt), parameters, out, loads, aux, time)
         return state[: 3 if self.aux_count else 2]
 
     def _pose(self, matrix: Any) -> Any:

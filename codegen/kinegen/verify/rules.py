@@ -11,11 +11,16 @@ from kinegen.reference.contacts import contact_dynamics, impact
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.regressor import inertial_parameters, regressor
 from kinegen.reference.soft.activations import aux_rates
-from kinegen.reference.soft.drives import drive_efforts, stage_accelerations
+from kinegen.reference.soft.drives import (
+    contact_step_accelerations,
+    drive_efforts,
+    stage_accelerations,
+)
 from kinegen.reference.soft.efforts import scene_efforts, scene_efforts_derivatives
 from kinegen.reference.soft.sensors import sensed_step
 from kinegen.reference.soft.steps import (
     accelerations,
+    contact_step,
     shape_contacts,
     soft_constraint_forces,
     soft_dynamics,
@@ -59,6 +64,8 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
     for function in (
         contact_dynamics,
         impact,
+        contact_step,
+        contact_step_accelerations,
         inertial_parameters,
         regressor,
         soft_dynamics,
@@ -84,6 +91,7 @@ _COMPARISONS: dict[str, comparisons.Comparison] = {
     "integrate_derivatives": comparisons.integrate_derivatives,
     "difference_derivatives": comparisons.difference_derivatives,
     "step_derivatives": comparisons.step_derivatives,
+    "contact_step_derivatives": comparisons.step_derivatives,
     "contact_dynamics_derivatives": comparisons.contact_derivatives,
     "impact_derivatives": comparisons.contact_derivatives,
     "inverse_dynamics_parameter_derivatives": comparisons.parameter_derivatives,
@@ -108,9 +116,9 @@ class Rule:
             self.topics |= Topic.TOUCH
         if family.scope == Scope.CONTACT and not family.derivative_of:
             self.topics |= Topic.SINGULAR_CONTACT
-        if base == "stage_accelerations":
+        if base in ("stage_accelerations", "contact_step_accelerations"):
             self.topics |= Topic.STIFF
-        self.has_contacts = base in ("contact_dynamics", "impact")
+        self.has_contacts = base.startswith(("contact_dynamics", "contact_step", "impact"))
         #: Whether the kernels solve for the constraints, and so need states that satisfy them.
         held = (
             model.hard_constraints
@@ -119,7 +127,7 @@ class Rule:
         )
         self.solves_constraints = self.has_contacts or bool(family.constrained and held)
         #: Whether the reference is so slow that two ordinary states must do.
-        self.is_slow = family.feature == GRADIENTS or family.name == "step_derivatives"
+        self.is_slow = family.feature == GRADIENTS or family.name.endswith("step_derivatives")
 
     @property
     def tolerance(self) -> float:

@@ -450,6 +450,7 @@ class KernelMethods(Generic[A, P]):
         loads: Loads = None,
         *,
         controls: Given = None,
+        active: Given = None,
         method: str = "auto",
         aux: Given = None,
         time: ArrayLike = 0,
@@ -458,6 +459,8 @@ class KernelMethods(Generic[A, P]):
     ) -> tuple[A, ...]:
         """The state (q, qd) after one step of `simulate`, with aux as a third if there is any.
 
-        `forces` and `controls` are held over it, and None stands for zeros.
+        `forces` and `controls` are held over it, and None stands for zeros. The rigid contacts that
+        are `active` hold, after an inelastic impact if they are moving.
         """
-        return self._step(q, qd, forces, dt, loads, controls, method, aux, time, parameters, out)
+        held = forces, controls, active
+        return self._step(q, qd, held, dt, loads, method, aux, time, parameters, out)

@@ -153,6 +153,11 @@ CAN_STEP = Need(
     "flexible bodies and soft constraints (shapes, joint limits, dry friction or equalities), "
     "which cannot act together",
 )
+CONTACT_STEP = Need(
+    lambda model: model.contacts and not (model.scene and model.scene.follows_mujoco),
+    "no steps with active contacts: they need a RigidContact, and no shapes, joint limits, dry "
+    "friction, equalities or other items that make a step MuJoCo's",
+)
 _SCENE = Need(
     lambda model: model.scene and CAN_STEP.is_met(model),
     "no actuators or soft constraints that can act",
@@ -165,6 +170,7 @@ _kinematic = partial(Family, scope=Scope.KINEMATICS, gradient=True)
 _inertial = partial(_kinematic, in_kilograms=True)
 _dynamic = partial(Family, scope=Scope.DYNAMICS, gradient=True)
 _effort = partial(_dynamic, in_kilograms=True)
+_contact_step = partial(Family, needs=CONTACT_STEP, constrained=True)
 _identification = partial(Family, needs=_RIGID, feature=IDENTIFICATION)
 
 _FUNCTIONS = [
@@ -237,6 +243,8 @@ _FUNCTIONS = [
     ),
     _dynamic("dynamics.contact.contact_dynamics", needs=_CONTACTS, constrained=True),
     _dynamic("dynamics.contact.impact", needs=_CONTACTS, constrained=True),
+    _contact_step("dynamics.contact_steps.contact_step", Scope.STEP, gradient=True),
+    _contact_step("dynamics.contact_steps.contact_step_accelerations", Scope.DYNAMICS),
     Family("dynamics.inverse_dynamics.inelastic_efforts", Scope.DYNAMICS, _FLEXIBLE),
     Family("flexible.elements.element_matrices", Scope.NO_BRANCH, _FLEXIBLE),
     _identification("dynamics.regressor.regressor", Scope.KINEMATICS),
@@ -266,6 +274,7 @@ _DERIVATIVES = [
     *_jacobians("derivatives.dynamics", "forward_dynamics"),
     *_jacobians("derivatives.constrained", "contact_dynamics", "impact"),
     *_jacobians("kernels.programs", "step"),
+    *_jacobians("derivatives.contact_steps", "contact_step"),
     *_jacobians("functions.kernels", "function", feature=None, variants=_functions_with_arguments),
     # Equilibrium and frequencies need this one, so it belongs to no feature.
     *_jacobians("derivatives.scene_efforts", "scene_efforts", feature=None),
