@@ -1,0 +1,108 @@
+"""What the templates print of an export's trajectory optimiser."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import NamedTuple
+
+from kinegen.emit.c_library import CLibrary
+from kinegen.emit.manifest import kernel_description
+from kinegen_runtime.package import optimize
+from kinegen_runtime.package.optimize import FAMILIES, FED, Formulation
+from kinegen_runtime.package.signature import Role
+
+#: Covers the alignment of each array that `kinegen_ddp_lay_out` takes.
+_PADDING = 8 * 32
+
+
+class Series(NamedTuple):
+    """A field of the problem's struct, with numbers for all steps or for each."""
+
+    name: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    request: str
+    #: What is optimised: "efforts" or "controls".
+    inputs: str
+    sizes: dict[str, int]
+    #: By its field in `kinegen_ddp_kernels`: each kernel's name, and its arguments from a call.
+    kernels: dict[str, tuple[str, list[str]]]
+    running: list[Series]
+    final: list[Series]
+    max_iterations: int = optimize.MAX_ITERATIONS
+    tolerance: float = optimize.TOLERANCE
+
+    @staticmethod
+    def of(library: CLibrary) -> Optimizer | None:
+        own = {k: program for k, program in library.kernels.items() if k.family.name in FAMILIES}
+        if not own:
+            return None
+        if len(own) > len(FAMILIES):
+            raise ValueError("an export has one optimize(...): make an export for each")
+        ordered = sorted(own, key=lambda kernel: FAMILIES.index(kernel.family.name))
+        model, formulation = library.model, Formulation.of(ordered[0].variant)
+        described, kernels = [], {}
+        for kernel in ordered:
+            program, arguments = own[kernel], list[str]()
+            unit, arrays = library.code.units[program], iter(range(len(program.parameters)))
+            for parameter in program.parameters:
+                is_loads = parameter.role == Role.LOADS
+                arguments += (
+                    ["call->loads", "call->load_count"]
+                    if is_loads
+                    else [f"call->arrays[{next(arrays)}]"]
+                )
+            field = kernel.family.name.removeprefix("optimize_")
+            kernels[field] = program.name, arguments + unit.last_arguments("call->work")
+            described.append(kernel_description(library.tree, kernel, program, unit))
+
+        def series(cost: str, index: int | None) -> list[Series]:
+            arguments = () if index is None else model.functions[index].arguments
+            given = (x for x in arguments if x.name not in FED)
+            return [Series(f"{cost}_{x.identifier.removeprefix('in_')}", x.size) for x in given]
+
+        active = [Series("active", len(model.contacts))] * formulation.has_contacts
+        return Optimizer(
+            formulation.request(model),
+            "controls" if formulation.inputs == optimize.CONTROLS else "efforts",
+            optimize.sizes(model, formulation, described),
+            kernels,
+            active + series("running", formulation.running),
+            series("final", formulation.final),
+        )
+
+    @property
+    def row(self) -> int:
+        return self.sizes["idle"] + self.sizes["inputs"]
+
+    @property
+    def series(self) -> list[Series]:
+        return [Series("lower", self.row), Series("upper", self.row), *self.running, *self.final]
+
+    @property
+    def plan(self) -> list[tuple[str, int, tuple[int, ...]]]:
+        """Each array of a plan that has entries: its rows beyond the steps, and the shape of one."""
+        s = self.sizes
+        arrays = [
+            (name, 1, (s[size],)) for name, size in (("q", "nq"), ("qd", "nv"), ("aux", "aux"))
+        ]
+        gains, wrenches = (self.row, 2 * s["nv"] + s["aux"]), (s["wrenches"] // 6, 6)
+        of_steps = ("inputs", 0, (self.row,)), ("gains", 0, gains), ("wrenches", 0, wrenches)
+        return [array for array in (*arrays, *of_steps) if all(array[2])]
+
+    @property
+    def memory(self) -> tuple[int, int]:
+        """A bound on `kinegen_ddp_memory` with one lane: a constant, and the numbers for each step."""
+        s = self.sizes
+        nx, m, knot = s["nq"] + s["nv"] + s["aux"], s["inputs"], max(s["knot"], s["final_knot"])
+        constant = s["work"] + s["settings"] + 2 * (s["model"] + s["quadratic"] + knot)
+        return constant + 4 * nx + m * (nx + 6) + _PADDING, 3 * m + 2 * (nx + s["wrenches"])
+
+    @staticmethod
+    def solver_source() -> str:
+        """The iteration, as the Python runtime has it."""
+        return (files("kinegen_runtime") / "c/ddp.h").read_text("utf-8")
