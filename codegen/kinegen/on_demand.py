@@ -15,7 +15,7 @@ from kinegen.build.toolchain import Toolchain
 from kinegen.model.builder import BaseModel
 from kinegen_runtime import Robot
 from kinegen_runtime.native.library import Library
-from kinegen_runtime.package import catalog
+from kinegen_runtime.package import catalog, optimize
 from kinegen_runtime.package.documents import from_document, to_document
 from kinegen_runtime.package.files import LoadedKernel
 from kinegen_runtime.package.manifest import Kernel, Manifest
@@ -47,6 +47,8 @@ class OnDemand:
         self.manifest = replace(from_document(Manifest, document), features=tuple(features))
 
     def __contains__(self, name: str) -> bool:
+        if name not in self._offered and (formulation := optimize.formulation_of(name)):
+            self._offered.update((x.name, x) for x in catalog.optimizer_kernels(formulation))
         return name in self._offered
 
     def load(self, names: Sequence[str]) -> list[LoadedKernel]:

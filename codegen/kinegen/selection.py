@@ -11,6 +11,7 @@ from kinegen_runtime.errors import listing, suggestion
 from kinegen_runtime.package import catalog, inverse_kinematics
 from kinegen_runtime.package.catalog import FEATURES, GRADIENTS, IDENTIFICATION, KernelSpec
 from kinegen_runtime.package.manifest import Manifest
+from kinegen_runtime.package.optimize import Formulation
 from kinegen_runtime.package.own_step import advance_kernels
 
 _IK = inverse_kinematics.KERNEL, "forward_kinematics"
@@ -63,7 +64,11 @@ class Selection(NamedTuple):
         words = identifiers(target.name for target in model.targets)
         names = {kernel: function_name(kernel, words) for kernel in offered}
         chosen: list[KernelSpec] = []
+        optimizers: dict[KernelSpec, None] = {}
         for function in self.functions:
+            if formulation := Formulation.requested(function, model):
+                optimizers |= dict.fromkeys(catalog.optimizer_kernels(formulation))
+                continue
             families = function, *methods.get(function, ())
             found = [k for k in offered if {names[k], k.family.name} & set(families)]
             if not found:
@@ -76,7 +81,7 @@ class Selection(NamedTuple):
         wanted = {(kernel.family.name, kernel.variant) for kernel in chosen}
         if GRADIENTS in self.features:
             wanted |= {(catalog.gradient_name(family), variant) for family, variant in wanted}
-        return [kernel for kernel in offered if (kernel.family.name, kernel.variant) in wanted]
+        return [*(x for x in offered if (x.family.name, x.variant) in wanted), *optimizers]
 
 
 def _names(given: Iterable[str]) -> tuple[str, ...]:

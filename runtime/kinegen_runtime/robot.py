@@ -20,7 +20,7 @@ from kinegen_runtime.output import File
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.simulation import advance, first_order, shape_contacts, simulate, steps
 from kinegen_runtime.simulation.run import Run
-from kinegen_runtime.solvers import closed_chains, statics, vibration
+from kinegen_runtime.solvers import closed_chains, optimize, statics, vibration
 from kinegen_runtime.solvers import inverse_kinematics as ik
 
 
@@ -83,6 +83,7 @@ class Robot(Mechanics):
     simulate = simulate.simulate
     shape_contacts = shape_contacts.shape_contacts
     right_hand_side = first_order.right_hand_side
+    optimize = optimize.optimize
 
     def step_derivatives(
         self,

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from kinegen_runtime.errors import BuildError
+from kinegen_runtime.package import optimize
 from kinegen_runtime.package.integrators import COMPILED, EXPLICIT
 from kinegen_runtime.package.inverse_kinematics import KERNEL as IK_KERNEL
 from kinegen_runtime.package.manifest import Manifest, kernel_name
@@ -246,6 +247,17 @@ _FUNCTIONS = [
 ]
 #: What an export has in place of `ik_iteration`. Templates give its public function.
 EXPORTED_IK = Family("kernels.programs.solve_ik", Scope.ASSEMBLY, is_public=False)
+#: Their variants are the formulations of `Robot.optimize`, which are too many to list.
+_OPTIMIZER = [
+    Family(
+        f"optimal_control.kernels.{name}",
+        Scope.STEP,
+        is_public=False,
+        is_lanes_only=name != optimize.RICCATI,
+        runs_functions=True,
+    )
+    for name in optimize.FAMILIES
+]
 
 
 def _derivative(routine: str, of: str, feature: str | None = DERIVATIVES, **changes: Any) -> Family:
@@ -300,8 +312,17 @@ def kernels(model: Manifest, features: Collection[str] = FEATURES) -> list[Kerne
     ]
 
 
+def optimizer_kernels(formulation: optimize.Formulation) -> list[KernelSpec]:
+    return [KernelSpec(family, formulation.variant) for family in _OPTIMIZER]
+
+
 def absent_kernel(package: Manifest, name: str) -> Exception:
     """Why a robot cannot give the kernel of this name."""
+    if formulation := optimize.formulation_of(name):
+        return BuildError(
+            f'the package of robot "{package.name}" was not generated for this problem: add '
+            f'"{formulation.request(package)}" to functions='
+        )
     starts = (family for family in FAMILIES if f"{name}_".startswith(f"{family}_"))
     family = FAMILIES[max(starts, key=len)]
     if family.needs and not family.needs.is_met(package):

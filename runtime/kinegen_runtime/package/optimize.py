@@ -12,6 +12,7 @@ from kinegen_runtime.package.manifest import Kernel, Manifest, kernel_name
 
 #: In the order of `kinegen_ddp_kernels`.
 FAMILIES = "optimize_step", "optimize_linearize", "optimize_final", "optimize_riccati"
+RICCATI = FAMILIES[-1]
 #: The arguments that the solver gives the final cost, and those that it gives the running cost.
 FED_TO_FINAL = "q", "qd", "aux", "time"
 FED = *FED_TO_FINAL, "qdd", "forces", "controls", "active", "wrenches"
@@ -119,10 +120,10 @@ class Formulation(NamedTuple):
         return self
 
 
-def parsed(kernel: str) -> tuple[str, Formulation] | None:
-    """The family and the formulation in a kernel's name, if it is one of these."""
+def formulation_of(kernel: str) -> Formulation | None:
+    """The one in a kernel's name, if that is of these families."""
     match = _NAME.fullmatch(kernel)
-    return (match[1], Formulation.of(match.groups()[1:])) if match else None
+    return Formulation.of(match.groups()[1:]) if match else None
 
 
 def has_floating_base(model: Manifest) -> bool:
