@@ -29,7 +29,7 @@ def end(robot, q, qd):
 model = kg.Model.from_urdf(distribution("example-robot-data").locate_file(GO2), floating_base=True)
 for foot in FEET:
     model.add(kg.RigidContact(foot, "point"))
-model.add(kg.Function(stage, wrenches=(4, 6), places=12, weight=()))
+model.add(kg.Function(stage, places=12, weight=()))
 model.add(kg.Function(end))
 robot = kg.build(model)
 

@@ -54,7 +54,7 @@ def solve(robot, start=START, guess=None, goals=GOAL, goal=GOAL, scale=1, dt=DT,
 
 
 def least_squares(goals=GOAL, bounds=(-np.inf, np.inf)):
-    """The efforts and the cost, with the states eliminated. Equal bounds are opened a little."""
+    """The efforts and the cost, with the states eliminated."""
     x, rows = np.column_stack([np.zeros((6, 3 * STEPS)), START]), []
     constant = np.eye(3 * STEPS + 1)[-1]
     for k, goal in enumerate(np.broadcast_to(goals, (STEPS, 3))):
@@ -63,8 +63,12 @@ def least_squares(goals=GOAL, bounds=(-np.inf, np.inf)):
         x = A @ x + B @ u
     J = np.vstack([*rows, FINAL @ (x - np.outer([*GOAL, 0, 0, 0], constant))])
     lower, upper = (np.broadcast_to(bound, (STEPS, 3)).ravel() for bound in bounds)
-    found = lsq_linear(J[:, :-1], -J[:, -1], (lower, upper + 1e-13), "bvls", tol=1e-14)
-    return found.x.reshape(STEPS, 3), found.cost
+    free = lower < upper
+    forces = np.where(free, 0, lower)
+    rest = J @ np.append(forces, 1)
+    found = lsq_linear(J[:, :-1][:, free], -rest, (lower[free], upper[free]), "bvls", tol=1e-14)
+    forces[free] = found.x
+    return forces.reshape(STEPS, 3), found.cost
 
 
 @pytest.mark.parametrize("max_iterations", [1, 100])

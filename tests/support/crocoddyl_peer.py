@@ -84,7 +84,9 @@ def jump(p):
 def main():
     problem = json.loads(sys.stdin.readline())
     x0, running, final = {"reach": reach, "jump": jump}[problem["kind"]](problem)
-    solver = cro.SolverFDDP(cro.ShootingProblem(x0, running, final))
+    shooting = cro.ShootingProblem(x0, running, final)
+    shooting.nthreads = 1
+    solver = cro.SolverFDDP(shooting)
     states, efforts = [x0] * (len(running) + 1), [*np.array(problem["guess"])[:, -running[0].nu :]]
     for line in sys.stdin:
         solver.th_stop, start = float(line), time.perf_counter()

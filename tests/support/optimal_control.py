@@ -73,12 +73,12 @@ def go2_jump():
             faces = [side - friction * z for side in (x, -x, y, -y)] + [least_force - z]
             outside += [running["cone"] * active[n] * sp.Max(face, 0) for face in faces]
         misses = foot_weight * (sp.Matrix.vstack(*feet) - places)
-        return *errors(robot, q, qd, running), running["effort"] * forces, misses, *outside
+        return *errors(robot, q, qd, running), running["effort"] * forces, misses, outside
 
     def end(robot, q, qd):
         return errors(robot, q, qd, final)
 
-    model.add(kg.Function(stage, wrenches=(4, 6), places=12, foot_weight=()))
+    model.add(kg.Function(stage, places=12, foot_weight=()))
     model.add(kg.Function(end))
     robot, knots = kg.build(model), np.arange(steps)
     active = np.tile((knots < takeoff) | (knots >= touchdown), (4, 1)).T
