@@ -55,6 +55,9 @@ class Problem:
         #: The positions with q′ = q + dt q̇′, and the other rows of the next state.
         self.additive = [k for k in range(nv) if is_euler and k not in turns]
         self.stored_rows = [row for row in range(n) if row not in self.additive]
+        self.stored_row = Table(
+            f"{self.prefix}stored", "The stored rows of F.", self.stored_rows, noun="row"
+        )
         flags = [j in self.additive for j in range(self.width)]
         self.is_additive = Table(f"{self.prefix}adds", "One for a position that adds.", flags)
 
@@ -73,6 +76,7 @@ class Problem:
             "nx": tree.sizes["nq"] + nv + aux,
             "nv": nv,
             "state": n,
+            "stored": len(self.stored_rows),
             "inputs": m,
             "width": self.width,
             "quadratic": n + m + 1,

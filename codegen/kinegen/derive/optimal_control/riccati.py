@@ -107,9 +107,9 @@ def congruence(
             H[i][j] = adds[j] * V[i][j]
         for a, row in enumerate(stored):
             Z[a][j] = adds[j] * V[row][j]
-    rows = Table(f"{problem.prefix}stored", "The stored rows of F.", stored, noun="row")
     with loop(0, len(stored)) as a:
-        inner[a][: len(stored)].write(problem.pulled_back(V[rows[a]], s, dt) for s in stored)
+        row = V[problem.stored_row[a]]
+        inner[a][: len(stored)].write(problem.pulled_back(row, s, dt) for s in stored)
 
 
 @Routine

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Annotated
 
 from kinegen.derive.algebra.vectors import Vector
-from kinegen.derive.derivatives.constrained import contact_dynamics_derivatives
+from kinegen.derive.derivatives.contact_steps import (
+    contact_step_derivatives,
+    contact_step_jacobians,
+)
+from kinegen.derive.derivatives.directional import Linearization, write_column
 from kinegen.derive.derivatives.manifold import quaternions, turn_derivatives
 from kinegen.derive.derivatives.soft import scene_step_derivatives
 from kinegen.derive.derivatives.steps import step_derivatives
-from kinegen.derive.dynamics.contact import contact_dynamics
+from kinegen.derive.dynamics.contact_steps import ContactSystem, contact_step_accelerations
 from kinegen.derive.dynamics.steps import step
 from kinegen.derive.optimal_control.problem import (
     Inputs,
@@ -20,12 +25,21 @@ from kinegen.derive.optimal_control.problem import (
     WrenchesOut,
 )
 from kinegen.derive.soft.steps import scene_step
-from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import CallerLoads
-from kinegen.program.arrays import Array, Table, scratch, stored
+from kinegen.program.arrays import Array, Loads, scratch
 from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, loop, note
 from kinegen.program.routine import Out, Routine
+from kinegen.program.settings import SettingArrays
+
+
+@dataclass(frozen=True)
+class _KeepingWrenches(ContactSystem):
+    wrenches: Array
+
+    def accelerate(self, q: Array, qd: Array, out: Array, settings: SettingArrays) -> None:
+        results = out, self.wrenches
+        contact_step_accelerations(self.tree, q, qd, *self.inputs, *results, using=settings)
 
 
 @Routine
@@ -41,18 +55,14 @@ def transition(
     """The state after one step, and the mean wrenches of the contacts."""
     tree, method, dt = problem.tree, problem.method, knot[:1]
     (q, qd, _), (forces, controls) = problem.split_state(state), problem.held(inputs)
-    ends = [scratch("end", part.size) for part in problem.split_state(next_state)]
+    q_next, qd_next, aux_next = ends = problem.split_state(next_state)
     if problem.contact_count:
-        qdd = scratch("qdd", tree.nv)
-        contact_dynamics(tree, q, qd, forces, problem.active(knot), loads, qdd, wrenches)
-        ends[1].write(rates := [let(v + dt[0] * a) for v, a in zip(qd, qdd, strict=True)])
-        manifold.integrate(tree, q, stored("displacement", (dt[0] * v for v in rates)), ends[0])
+        given = forces, controls, dt, loads, problem.active(knot), wrenches
+        _KeepingWrenches(tree, method, *given).step((q, qd), (q_next, qd_next, aux_next))
     elif tree.scene:
         scene_step(tree, method, q, qd, forces, controls, dt, loads, *ends)
     else:
         step(tree, method, q, qd, forces, dt, loads, *ends)
-    for part, end in zip(problem.split_state(next_state), ends, strict=True):
-        part.copy_from(end)
 
 
 def mean_accelerations(
@@ -69,7 +79,7 @@ def transition_derivatives(
     knot: Knot,
     inputs: Inputs,
     loads: CallerLoads,
-    D: Annotated[Array, Out("state", "width")],
+    D: Annotated[Array, Out("stored", "width")],
     qdd: Annotated[Array, Out("nv")],
     wrenches: WrenchesOut,
     of_outputs: Annotated[Array, Out("outputs", "width")],
@@ -77,54 +87,67 @@ def transition_derivatives(
     """The stored rows of the step's Jacobian. Also the mean accelerations and the wrenches, with the
     Jacobians of those that the running cost reads.
     """
-    tree, method, n, nv, dt = (
-        problem.tree,
-        problem.method,
-        problem.state_count,
-        problem.tree.nv,
-        knot[:1],
-    )
-    (q, qd, _), (forces, controls) = problem.split_state(state), problem.held(inputs)
-    outputs, velocities = problem.running.outputs, D[problem.stored_rows.index(nv) :][:nv]
-    if problem.contact_count:
-        of_qdd = [scratch(f"qdd_by_{name}", nv, nv) for name in ("q", "qd", "forces")]
-        of_wrenches = [
-            scratch(f"wrenches_by_{x}", wrenches.size, nv) for x in ("q", "qd", "forces")
-        ]
-        given = q, qd, forces, problem.active(knot), loads
-        contact_dynamics(tree, *given, qdd, wrenches)
-        contact_dynamics_derivatives(tree, *given, *of_qdd, *of_wrenches)
-        _write_euler_rows(problem, qd, qdd, dt[0], of_qdd, D)
+    tree, nv, dt, read = problem.tree, problem.tree.nv, knot[0], problem.running.sizes
+    is_euler_step = problem.contact_count and not (tree.sizes["aux"] or tree.stepped.sizes["rows"])
+    if is_euler_step or (problem.contact_count and "wrenches" in read):
+        of_results = _contact_jacobians(problem, state, knot, inputs, loads, qdd, wrenches)
+    if is_euler_step:
+        _write_euler_rows(problem, problem.split_state(state)[1], qdd, dt, of_results, D)
     else:
-        A, B = scratch("A", n, n), scratch("B", n, nv)
-        if tree.scene:
-            by_controls = scratch("by_controls", n, controls.size)
-            scene_step_derivatives(
-                tree, method, q, qd, forces, controls, dt, loads, A, B, by_controls
-            )
-            B = by_controls if problem.driven == "controls" else B
-        else:
-            step_derivatives(tree, method, q, qd, forces, dt, loads, A, B)
-        rows = Table(
-            f"{problem.prefix}stored", "The stored rows of F.", problem.stored_rows, noun="row"
-        )
-        with loop(0, len(problem.stored_rows)) as a:
-            _write_row(problem, D[a], [A[rows[a]], B[rows[a]]])
-        if "qdd" in problem.running.sizes:
-            transition(
-                problem, state, knot, inputs, loads, end := scratch("end", state.size), wrenches
-            )
+        parts = _step_jacobians(problem, state, knot, inputs, loads)
+        with loop(0, len(D)) as a:
+            _write_row(problem, D[a], [part[problem.stored_row[a]] for part in parts])
+        if "qdd" in read:
+            end = scratch("end", state.size)
+            transition(problem, state, knot, inputs, loads, end, wrenches)
             qdd.write(mean_accelerations(problem, state, knot, end))
 
     note("The Jacobians of the results that the running cost reads.")
-    for out, (name, k) in zip(of_outputs, outputs, strict=True):
+    velocities = D[problem.stored_rows.index(nv) :]
+    for out, (name, k) in zip(of_outputs, problem.running.outputs, strict=True):
         if name == "wrenches":
-            _write_row(problem, out, [part[k] for part in of_wrenches])
+            _write_row(problem, out, [part[nv + k] for part in of_results])
             continue
-        rate = let(1 / dt[0])
+        rate = let(1 / dt)
         with loop(0, problem.width) as j:
             out[j] = rate * velocities[k][j]
         out.add_at(nv + k, -rate)
+
+
+def _step_jacobians(
+    problem: Problem, state: Array, knot: Array, inputs: Array, loads: Loads
+) -> list[Array]:
+    """Of the next state: by the state, and by a whole row of inputs."""
+    tree, method, n, dt = problem.tree, problem.method, problem.state_count, knot[:1]
+    (q, qd, _), (forces, controls) = problem.split_state(state), problem.held(inputs)
+    A = scratch("A", n, n)
+    B = {"forces": scratch("B", n, tree.nv), "controls": scratch("by_controls", n, controls.size)}
+    if problem.contact_count:
+        active = problem.active(knot)
+        contact_step_derivatives(tree, q, qd, forces, controls, active, dt, loads, A, *B.values())
+    elif tree.scene:
+        scene_step_derivatives(tree, method, q, qd, forces, controls, dt, loads, A, *B.values())
+    else:
+        step_derivatives(tree, method, q, qd, forces, dt, loads, A, B["forces"])
+    return [A, B[problem.driven]]
+
+
+def _contact_jacobians(
+    problem: Problem, state: Array, knot: Array, inputs: Array, loads: Loads, *results: Array
+) -> list[Array]:
+    """Writes q̈ and the wrenches. Gives their Jacobians by q, q̇, aux and a whole row of inputs."""
+    tree, (q, qd, aux), held = problem.tree, problem.split_state(state), problem.held(inputs)
+    given = q, qd, *held, problem.active(knot), knot[:1], loads, *results
+    widths = {"q": tree.nv, "qd": tree.nv, "forces": tree.nv, "controls": held[1].size}
+    rows = tree.sizes["contact_results"]
+    by = {name: scratch(f"by_{name}", rows, width) for name, width in widths.items()}
+    contact_step_jacobians(tree, *given, *by.values())
+    by_aux = scratch("by_aux", rows, aux.size)
+    if aux.size:
+        linearized = Linearization(tree, contact_step_accelerations, *given)
+        for j in linearized.columns(linearized.setting(tree.settings.aux)):
+            write_column(by_aux[tree.nv :], j, linearized.tangents["wrenches"].flat)
+    return [by["q"], by["qd"], by_aux, by[problem.driven]]
 
 
 def _write_row(problem: Problem, out: Array, parts: list[Array], scale: Scalar = 1) -> None:
