@@ -17,15 +17,15 @@ def stage(robot, q, qd, forces):
 
 
 def end(robot, q, qd):
-    return 100 * (q - UPRIGHT), 100 * qd
+    return 40 * (q - UPRIGHT), 20 * qd
 
 
 model.add(kg.Function(stage))
 model.add(kg.Function(end))
 robot = kg.build(model)
 
-most = np.array([6.0, 0.0])  # Only the cart is driven.
-guess = np.outer(np.sin(4 * DT * np.arange(STEPS)), (1, 0))
+most = np.array([8.0, 0.0])  # Only the cart is driven.
+guess = np.zeros((STEPS, 2))
 costs = {"running": robot.function("stage"), "final": robot.function("end")}
 plan = robot.optimize([0, 0], [0, 0], guess, DT, bounds=(-most, most), **costs)
 

@@ -48,7 +48,8 @@ class OnDemand:
 
     def __contains__(self, name: str) -> bool:
         if name not in self._offered and (formulation := optimize.formulation_of(name)):
-            self._offered.update((x.name, x) for x in catalog.optimizer_kernels(formulation))
+            kernels = catalog.optimizer_kernels(self.manifest, formulation)
+            self._offered.update((kernel.name, kernel) for kernel in kernels)
         return name in self._offered
 
     def load(self, names: Sequence[str]) -> list[LoadedKernel]:

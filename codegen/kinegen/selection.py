@@ -67,7 +67,7 @@ class Selection(NamedTuple):
         optimizers: dict[KernelSpec, None] = {}
         for function in self.functions:
             if formulation := Formulation.requested(function, model):
-                optimizers |= dict.fromkeys(catalog.optimizer_kernels(formulation))
+                optimizers |= dict.fromkeys(catalog.optimizer_kernels(model, formulation))
                 continue
             families = function, *methods.get(function, ())
             found = [k for k in offered if {names[k], k.family.name} & set(families)]

@@ -151,7 +151,7 @@ def test_a_batch_gives_what_its_rows_do(robot):
         ({"goal": np.zeros((5, 3)), "dt": [1, 2]}, ValueError, "do not broadcast"),
         ({"dt": 0}, ValueError, "dt must be positive"),
         ({"method": "implicit"}, ValueError, 'no method "implicit"'),
-        ({"active": np.ones((STEPS, 1))}, ValueError, "no rigid contacts"),
+        ({"active": np.ones((STEPS, 1))}, ValueError, "no steps with active contacts"),
         ({"by": "controls"}, ValueError, "no controls"),
         ({"running": stage}, TypeError, "robot.function"),
         ({"running": None, "final": None}, ValueError, "needs a cost"),

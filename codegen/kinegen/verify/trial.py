@@ -19,6 +19,7 @@ from kinegen.verify.report import Check, Report
 from kinegen.verify.rules import rule_for
 from kinegen.verify.subject import RobotSubject, Subject
 from kinegen_runtime import Robot
+from kinegen_runtime.package import optimize
 from kinegen_runtime.package.inverse_kinematics import KERNEL as IK_KERNEL
 from kinegen_runtime.package.manifest import Kernel, Manifest
 
@@ -57,6 +58,9 @@ def _other_fingerprint(manifest: Manifest, has_same_structure: bool) -> Check:
 def _check(subject: Subject, kernel: Kernel, cases: Cases) -> Check:
     if kernel.family in (IK_KERNEL, inverse_kinematics.NAME):  # In a package, and in an export.
         return inverse_kinematics.check(subject, cases)
+    if kernel.family in optimize.FAMILIES:
+        unchecked = "the solver of optimize, whose plans a replay with simulate checks"
+        return Check(kernel.family, math.nan, 0.0, "", (unchecked,), compared=False)
     if (rule := rule_for(kernel.family, subject.manifest)) is None:
         return Check(kernel.name, math.inf, 0.0, "no check is declared for this kernel")
     return KernelTrial(subject, kernel, rule, cases).run()

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kinegen_runtime.errors import listing, suggestion
-from kinegen_runtime.package.integrators import COMPILED, EXPLICIT
-from kinegen_runtime.package.manifest import Kernel, Manifest, kernel_name
+from kinegen_runtime.package.integrators import COMPILED, EXPLICIT, WITH_CONTACTS
+from kinegen_runtime.package.manifest import Kernel, Manifest
 
 #: In the order of `kinegen_ddp_kernels`.
 FAMILIES = "optimize_step", "optimize_linearize", "optimize_final", "optimize_riccati"
@@ -51,15 +51,11 @@ class Formulation(NamedTuple):
         running, final = (None if index == _NONE else int(index) for index in costs)
         return Formulation(running, final, method, inputs, contacts == _ACTIVE)
 
-    @property
-    def kernel_names(self) -> list[str]:
-        return [kernel_name(family, self.variant) for family in FAMILIES]
-
     def request(self, model: Manifest) -> str:
         """The entry of `functions=` that asks for it."""
         words = ["None" if i is None else model.functions[i].name for i in self[:2]]
         words += [self.method] * (self.method != DEFAULT_METHOD)
-        words += [self.inputs] * (self.inputs != default_inputs(model))
+        words += [self.inputs] * (self.inputs != default_inputs(model, self.running))
         return f"optimize({', '.join(words + [_ACTIVE] * self.has_contacts)})"
 
     @staticmethod
@@ -80,9 +76,9 @@ class Formulation(NamedTuple):
                 raise ValueError(f'the model has no function "{name}".{suggestion(name, names)}')
         running, final = (names.index(name) if name in names else None for name in words[:2])
         method = next((word for word in words[2:] if word in COMPILED), DEFAULT_METHOD)
-        inputs = next((word for word in words[2:] if word in INPUTS), default_inputs(model))
-        inputs = FORCES if inputs == JOINTS and not has_floating_base(model) else inputs
-        return Formulation(running, final, method, inputs, _ACTIVE in words[2:]).checked(model)
+        inputs = next((x for x in words[2:] if x in INPUTS), default_inputs(model, running))
+        inputs = undriven_base(model) if inputs == JOINTS else inputs
+        return Formulation(running, final, method, inputs, _ACTIVE in words[2:])
 
     def input_counts(self, model: Manifest) -> tuple[int, int]:
         """How many entries at the start of a row of inputs stay zero, and how many follow."""
@@ -91,7 +87,7 @@ class Formulation(NamedTuple):
         idle = 6 if self.inputs == JOINTS else 0
         return idle, _velocity_count(model) - idle
 
-    def checked(self, model: Manifest) -> Formulation:
+    def check(self, model: Manifest) -> None:
         """Refuses what cannot be compiled."""
         methods = COMPILED if model.scene else EXPLICIT
         states, inputs = 2 * _velocity_count(model) + len(model.aux), self.input_counts(model)[1]
@@ -101,8 +97,8 @@ class Formulation(NamedTuple):
             raise ValueError(f'optimize has no method "{self.method}"; use {listing(methods)}')
         if self.running is None and self.final is None:
             raise ValueError("optimize needs a cost: give running=, final= or both")
-        if self.has_contacts and not model.contacts:
-            raise ValueError(f'robot "{model.name}" has no rigid contacts to be active')
+        if self.has_contacts and self.method != WITH_CONTACTS:
+            raise ValueError(f'with active contacts the method must be "{WITH_CONTACTS}"')
         if not inputs:
             raise ValueError(f'robot "{model.name}" has no {self.inputs} to optimize')
         if states > MOST_STATES or inputs > MOST_INPUTS:
@@ -117,7 +113,6 @@ class Formulation(NamedTuple):
                     f'the final cost "{final.name}" takes {listing(of_step)}, but no step follows '
                     f"the last state. It may take {listing(FED_TO_FINAL)}"
                 )
-        return self
 
 
 def formulation_of(kernel: str) -> Formulation | None:
@@ -126,13 +121,15 @@ def formulation_of(kernel: str) -> Formulation | None:
     return Formulation.of(match.groups()[1:]) if match else None
 
 
-def has_floating_base(model: Manifest) -> bool:
-    return bool(model.joints) and model.joints[0].name == ""
+def default_inputs(model: Manifest, running: int | None) -> str:
+    """The controls, if the running cost takes those and no efforts."""
+    taken = {x.name for x in model.functions[running].arguments} if running is not None else ()
+    return CONTROLS if CONTROLS in taken and FORCES not in taken else undriven_base(model)
 
 
-def default_inputs(model: Manifest) -> str:
-    """Nothing drives a floating base, unless it is all that moves."""
-    return JOINTS if has_floating_base(model) and _velocity_count(model) > 6 else FORCES
+def undriven_base(model: Manifest) -> str:
+    """The efforts without those of a floating base, unless that is all that moves."""
+    return JOINTS if _velocity_count(model) > 6 and model.joints[0].name == "" else FORCES
 
 
 def _velocity_count(model: Manifest) -> int:

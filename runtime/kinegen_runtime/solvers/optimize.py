@@ -20,9 +20,11 @@ from kinegen_runtime.native.arrays import as_floats, finite_copy, one_per_row
 from kinegen_runtime.native.batch import for_each
 from kinegen_runtime.native.load_buffer import loads_of_row
 from kinegen_runtime.native.optimize import Solver
+from kinegen_runtime.package import catalog
 from kinegen_runtime.package import optimize as package
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.integrators import WITH_CONTACTS
 from kinegen_runtime.package.optimize import CONTROLS, FED, FORCES, Formulation
 from kinegen_runtime.package.own_step import own_method
 
@@ -64,32 +66,36 @@ def optimize(
     active: Given = None,
     max_iterations: int = package.MAX_ITERATIONS,
     tolerance: float = package.TOLERANCE,
-    by: str = "forces",
+    by: str | None = None,
     shift: int = 0,
     loads: Loads = None,
     aux: Given = None,
     time: ArrayLike = 0,
     parameters: Parameters = None,
 ) -> Trajectory:
-    """The efforts, or with `by="controls"` the controls, that minimise ½ dt Σ |running|² + ½ |final|².
+    """The inputs that minimise ½ dt Σ |running|² + ½ |final|², by Gauss-Newton DDP.
 
     `running` and `final` are the model's functions, with their own arguments bound. `guess` has a
     row of inputs for each step, or is an earlier result, of which `shift` steps are past. `bounds`
     is (lower, upper), and `active` has a boolean for each rigid contact. Those, and the arguments of
     `running`, may have a row for each step. Dimensions before the steps make a batch.
+
+    `by` says what the inputs are: "forces", or "controls", which is the default if `running` takes
+    those and no forces. A floating base is driven only if `bounds` gives its entries a range.
     """
     robot = calls.for_call(robot, aux, time, parameters)
     model = calls.manifest(robot)
+    costs = _index(robot, "running", running), _index(robot, "final", final)
+    if by is None:
+        by = CONTROLS if package.default_inputs(model, costs[0]) == CONTROLS else FORCES
     _check_options(by, max_iterations, tolerance, shift)
+    if method == "auto":
+        method = own_method(model) if active is None else WITH_CONTACTS
     size = robot.control_count if by == CONTROLS else robot.generalized_count
     lower, upper = _bounds(robot, bounds, by, size)
-    formulation = Formulation(
-        _index(robot, "running", running),
-        _index(robot, "final", final),
-        own_method(model) if method == "auto" else method,
-        CONTROLS if by == CONTROLS else _efforts(robot, lower, upper),
-        active is not None,
-    ).checked(model)
+    driven = CONTROLS if by == CONTROLS else _efforts(robot, lower, upper)
+    formulation = Formulation(*costs, method, driven, active is not None)
+    names = [kernel.name for kernel in catalog.optimizer_kernels(model, formulation)]
 
     warm = guess if isinstance(guess, Trajectory) else None
     inputs = finite_copy(getattr(warm, by) if warm else guess, "guess", size)
@@ -111,9 +117,9 @@ def optimize(
         leads = {name: x.shape[:-1] for name, x in given.items()} | {"guess": inputs.shape[:-2]}
         leads |= {name: x.shape[:-2] for name, x in series.items()}
         lead = _batch_shape(leads | {"loads and parameters": calls.leading_shape(robot, held)})
-        plan = _first_plan(robot, lead, inputs, warm, formulation)
-        calls.library(robot).load(formulation.kernel_names)
-        kernels = [calls.kernel(robot, name) for name in formulation.kernel_names]
+        plan = _first_plan(robot, lead, inputs, warm)
+        calls.library(robot).load(names)
+        kernels = [calls.kernel(robot, name) for name in names]
         sizes = package.sizes(model, formulation, [kernel.description for kernel in kernels])
         solver = Solver(kernels, sizes, steps, bool(warm), shift, max_iterations, tolerance)
         outcomes: dict[Row, tuple[int, float, int, bool, int, bool]] = {}
@@ -207,7 +213,7 @@ def _bounds(robot: Mechanics, bounds: Any, by: str, size: int) -> tuple[Array, A
 
 def _efforts(robot: Mechanics, lower: Array, upper: Array) -> str:
     """A floating base is driven only if the bounds give its entries a range of their own."""
-    usual = package.default_inputs(calls.manifest(robot))
+    usual = package.undriven_base(calls.manifest(robot))
     if usual == FORCES or lower.shape[-1] == upper.shape[-1] == 1:
         return usual
     lower, upper = lower[..., :6], upper[..., :6]
@@ -277,7 +283,7 @@ def _of_row(array: Array, lead: Row, row: Row, own_dimensions: int) -> Array:
 
 
 def _first_plan(
-    robot: Mechanics, lead: Row, inputs: Array, warm: Trajectory | None, formulation: Formulation
+    robot: Mechanics, lead: Row, inputs: Array, warm: Trajectory | None
 ) -> list[Array]:
     """The arrays of a `kinegen_ddp_plan`, with the guess in them."""
     steps, size = inputs.shape[-2:]
