@@ -1,4 +1,4 @@
-"""`optimize` against Crocoddyl's FDDP, on one thread: from the same guess, to the same tolerance."""
+"""`optimize` against Crocoddyl's FDDP, on one thread: with the same guess and tolerance."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Model-predictive control of a cart-pole, which stays upright through a push that it is not told of.
+"""Model-predictive control of a cart-pole, which stays upright through an unforeseen push.
 
 Every 20 ms the last plan is improved by one iteration. In between, its gains act every 2 ms.
 """

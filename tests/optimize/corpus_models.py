@@ -1,4 +1,4 @@
-"""Each kind of model and step: the plan is a minimum of the cost that `step` and the functions give."""
+"""Each kind of model and step: the plan minimises the cost that `step` and the functions give."""
 
 import numpy as np
 import pytest

@@ -13,7 +13,7 @@ from kinegen_runtime.package.optimize import FAMILIES, FED, Formulation
 from kinegen_runtime.package.signature import Role
 
 #: Covers the alignment of each array that `kinegen_ddp_lay_out` takes.
-_PADDING = 8 * 32
+_PADDING = 8 * 40
 
 
 class Series(NamedTuple):
@@ -85,7 +85,7 @@ class Optimizer:
 
     @property
     def plan(self) -> list[tuple[str, int, tuple[int, ...]]]:
-        """Each array of a plan that has entries: its rows beyond the steps, and the shape of one."""
+        """Each array of a plan that has entries: its rows beyond the steps, and a row's shape."""
         s = self.sizes
         arrays = [
             (name, 1, (s[size],)) for name, size in (("q", "nq"), ("qd", "nv"), ("aux", "aux"))
@@ -96,11 +96,13 @@ class Optimizer:
 
     @property
     def memory(self) -> tuple[int, int]:
-        """A bound on `kinegen_ddp_memory` with one lane: a constant, and the numbers for each step."""
+        """A bound on `kinegen_ddp_memory` with one lane: a constant, and the numbers per step."""
         s = self.sizes
         nx, m, knot = s["nq"] + s["nv"] + s["aux"], s["inputs"], max(s["knot"], s["final_knot"])
         constant = s["work"] + s["settings"] + 2 * (s["model"] + s["quadratic"] + knot)
-        return constant + 4 * nx + m * (nx + 6) + _PADDING, 3 * m + 2 * (nx + s["wrenches"])
+        return constant + 5 * nx + m * (nx + 6) + _PADDING, 3 * (m + nx) + self.row + 2 * s[
+            "wrenches"
+        ]
 
     @staticmethod
     def solver_source() -> str:

@@ -18,7 +18,7 @@ cdef extern from "loads.h" nogil:
 
 cdef extern from "ddp_lanes.h" nogil:
     ctypedef struct kinegen_ddp_kernels:
-        kinegen_function step, linearize, final, riccati
+        kinegen_function step, gap, linearize, final, riccati
         size_t lane_count, settings, nq, nv, aux, wrenches, knot, final_knot, model, quadratic, work
         size_t idle, inputs
 
@@ -78,10 +78,11 @@ cdef class Solver:
     cdef object interruption
 
     def __init__(self, kernels, sizes, steps, is_warm, shift, max_iterations, tolerance):
-        cdef Kernel step, linearize, final, riccati
+        cdef Kernel step, gap, linearize, final, riccati
         cdef kinegen_ddp_kernels *k = &self.kernels
-        step, linearize, final, riccati = kernels
-        k.step, k.linearize, k.final = step.core.lanes, linearize.core.lanes, final.core.lanes
+        step, gap, linearize, final, riccati = kernels
+        k.step, k.gap = step.core.lanes, gap.core.lanes
+        k.linearize, k.final = linearize.core.lanes, final.core.lanes
         k.riccati, k.lane_count = riccati.core.single, step.core.lane_count
         k.settings, k.nq, k.nv, k.aux = sizes["settings"], sizes["nq"], sizes["nv"], sizes["aux"]
         k.wrenches, k.knot, k.final_knot = sizes["wrenches"], sizes["knot"], sizes["final_knot"]

@@ -11,7 +11,8 @@ from kinegen_runtime.package.integrators import COMPILED, EXPLICIT, WITH_CONTACT
 from kinegen_runtime.package.manifest import Kernel, Manifest
 
 #: In the order of `kinegen_ddp_kernels`.
-FAMILIES = "optimize_step", "optimize_linearize", "optimize_final", "optimize_riccati"
+FIELDS = "step", "gap", "linearize", "final", "riccati"
+FAMILIES = tuple(f"optimize_{field}" for field in FIELDS)
 RICCATI = FAMILIES[-1]
 #: The arguments that the solver gives the final cost, and those that it gives the running cost.
 FED_TO_FINAL = "q", "qd", "aux", "time"
@@ -138,7 +139,7 @@ def _velocity_count(model: Manifest) -> int:
 
 def sizes(model: Manifest, formulation: Formulation, kernels: Sequence[Kernel]) -> dict[str, int]:
     """The numbers of `kinegen_ddp_kernels`, from the kernels in the order of `FAMILIES`."""
-    step, linearize, final, _ = ({p.name: p.size for p in k.parameters} for k in kernels)
+    step, _, linearize, final, _ = ({p.name: p.size for p in k.parameters} for k in kernels)
     idle, inputs = formulation.input_counts(model)
     nv, aux = _velocity_count(model), len(model.aux)
     return {

@@ -77,8 +77,8 @@ def optimize(
 
     `running` and `final` are the model's functions, with their own arguments bound. `guess` has a
     row of inputs for each step, or is an earlier result, of which `shift` steps are past. `bounds`
-    is (lower, upper), and `active` has a boolean for each rigid contact. Those, and the arguments of
-    `running`, may have a row for each step. Dimensions before the steps make a batch.
+    is (lower, upper), and `active` has a boolean for each rigid contact. Those, and the arguments
+    of `running`, may have a row for each step. Dimensions before the steps make a batch.
 
     `by` says what the inputs are: "forces", or "controls", which is the default if `running` takes
     those and no forces. A floating base is driven only if `bounds` gives its entries a range.
@@ -262,7 +262,7 @@ def _with_steps(name: str, rows: Array, steps: int) -> Array:
     if rows.ndim > 1 and rows.shape[-2] not in (1, steps):
         raise ValueError(
             f"{name} has {rows.shape[-2]} rows, and the guess {steps} steps. Give one row or a row "
-            f"for each step. For a batch with one row each, use the shape (batch, 1, {rows.shape[-1]})"
+            f"for each step. A batch with one row each has the shape (batch, 1, {rows.shape[-1]})"
         )
     return rows if rows.ndim > 1 else rows[None]
 
@@ -282,9 +282,7 @@ def _of_row(array: Array, lead: Row, row: Row, own_dimensions: int) -> Array:
     return np.ascontiguousarray(array)
 
 
-def _first_plan(
-    robot: Mechanics, lead: Row, inputs: Array, warm: Trajectory | None
-) -> list[Array]:
+def _first_plan(robot: Mechanics, lead: Row, inputs: Array, warm: Trajectory | None) -> list[Array]:
     """The arrays of a `kinegen_ddp_plan`, with the guess in them."""
     steps, size = inputs.shape[-2:]
     nv, aux = robot.generalized_count, robot.aux_count
@@ -321,8 +319,8 @@ def _failure(
         )
     else:
         message = (
-            f"the cost of the guess is not finite at {place}: a residual is undefined there, or the "
-            "motion has diverged. Try a calmer guess or a shorter dt"
+            f"the cost of the guess is not finite at {place}: a residual is undefined there, or "
+            "the motion has diverged. Try a calmer guess or a shorter dt"
         )
     error = SolverError(row_label(row) + message)
     error.status = status

@@ -13,7 +13,7 @@ import sympy as sp
 from kinegen.derive.algebra import ldl
 from kinegen.derive.algebra.dense import inverse_if
 from kinegen.derive.algebra.vectors import dot
-from kinegen.derive.optimal_control.problem import Inputs, InputsOut, Problem
+from kinegen.derive.optimal_control.problem import Inputs, InputsOut, Number, Problem
 from kinegen.program.arrays import Array, scratch, stored
 from kinegen.program.iteration import iterate, until
 from kinegen.program.operands import Scalar
@@ -37,7 +37,7 @@ def solve_box_qp(
     inputs: Inputs,
     lower: Inputs,
     upper: Inputs,
-    damping: Annotated[Array, In(1)],
+    damping: Number,
     L: Annotated[Array, Out("inputs", "inputs")],
     change: InputsOut,
     sums: Annotated[Array, Out(2)],

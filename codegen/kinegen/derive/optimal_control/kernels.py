@@ -1,4 +1,4 @@
-"""The catalog's way to the four kernels of a formulation."""
+"""The catalog's way to the kernels of a formulation."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ def _problem(tree: Tree, variant: tuple[int | str, ...]) -> Problem:
 
 
 optimize_step = _of_variant(knots.optimize_step)
+optimize_gap = _of_variant(knots.optimize_gap)
 optimize_linearize = _of_variant(knots.optimize_linearize)
 optimize_final = _of_variant(knots.optimize_final)
 optimize_riccati = _of_variant(riccati.optimize_riccati)

@@ -1,4 +1,4 @@
-"""The kernels that run on lanes: a step of a rollout, a knot's linearization, and the final cost."""
+"""The kernels that run on lanes: a step, its gap, its linearization, and the final cost."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ import sympy as sp
 from kinegen.derive.algebra.vectors import dot
 from kinegen.derive.optimal_control.problem import (
     FinalKnot,
+    Gap,
     Inputs,
     InputsOut,
     Knot,
+    Number,
     Problem,
     Quadratic,
     State,
@@ -27,10 +29,11 @@ from kinegen.derive.optimal_control.transition import (
 )
 from kinegen.derive.tree import manifold
 from kinegen.derive.tree.signatures import CallerLoads, NumberOut, Rates
-from kinegen.program.arrays import Array, scratch, stored
+from kinegen.program.arrays import Array, Loads, scratch, stored
 from kinegen.program.iteration import iterate
 from kinegen.program.operands import Scalar
-from kinegen.program.recorder import let, loop, note, require
+from kinegen.program.primitives import Select
+from kinegen.program.recorder import branch, let, loop, note, require
 from kinegen.program.reductions import clipped
 from kinegen.program.routine import In, Out, Routine
 from kinegen_runtime.package.abi import Status
@@ -50,7 +53,9 @@ def optimize_step(
     inputs: Inputs,
     change: Inputs,
     gains: Annotated[Array, In("inputs", "state")],
-    length: Annotated[Array, In(1)],
+    length: Number,
+    gap: Gap,
+    kept: Number,
     lower: Inputs,
     upper: Inputs,
     loads: CallerLoads,
@@ -61,21 +66,54 @@ def optimize_step(
     status: NumberOut,
 ) -> None:
     """One step with the inputs u + α k + K δx, clipped to their bounds, where α is the length and
-    δx is the state's difference from the planned one. Each lane has a status of its own.
+    δx is the state's difference from the planned one. The fraction `kept` of the gap is subtracted
+    from the next state. Each lane has a status of its own.
     """
-    tree, nq = problem.tree, problem.tree.sizes["nq"]
-    manifold.difference(tree, planned[:nq], state[:nq], moved := scratch("moved", tree.nv))
-    away = [*moved, *(let(x - y) for x, y in zip(state[nq:], planned[nq:], strict=True))]
+    away = _difference(problem, planned, state)
     with loop(0, len(inputs)) as i:
         wanted = inputs[i] + length[0] * change[i] + dot(gains[i], away)
         applied[i] = clipped(wanted, lower[i], upper[i])
+    _step(problem, state, knot, applied, loads, next_state, wrenches, cost, status)
+    with branch(is_open := let(kept[0] > 0)):
+        tree, nq = problem.tree, problem.tree.sizes["nq"]
+        back = stored("back", (-kept[0] * entry for entry in gap))
+        manifold.integrate(tree, next_state[:nq], back[: tree.nv], q := scratch("q", nq))
+        moved = [*q, *(x + dx for x, dx in zip(next_state[nq:], back[tree.nv :], strict=True))]
+        next_state.write(Select(is_open, let(x), y) for x, y in zip(moved, next_state, strict=True))
 
-    settings = problem.settings_at(state, knot)
+
+@Routine
+def optimize_gap(
+    problem: Problem,
+    state: State,
+    knot: Knot,
+    inputs: Inputs,
+    loads: CallerLoads,
+    gap: Annotated[Array, Out("state")],
+    cost: NumberOut,
+    status: NumberOut,
+) -> None:
+    """The gap and the cost of a step in a plan that stays at the state."""
+    end, wrenches = scratch("end", state.size), scratch("wrenches", problem.sizes["wrenches"])
+    _step(problem, state, knot, inputs, loads, end, wrenches, cost, status)
+    gap.write(_difference(problem, state, end))
+
+
+def _step(
+    problem: Problem, state: Array, knot: Array, inputs: Array, loads: Loads, *results: Array
+) -> None:
+    (end, wrenches, cost, status), settings = results, problem.settings_at(state, knot)
     with iterate(1, Status.OK, status=status):
-        transition(problem, state, knot, applied, loads, next_state, wrenches, using=settings)
-        end = list(next_state)
-        require(let(dot(end, end)) < DIVERGED**2, Status.OVERFLOW)
-        running_cost(problem, state, knot, applied, next_state, wrenches, cost, using=settings)
+        transition(problem, state, knot, inputs, loads, end, wrenches, using=settings)
+        entries = list(end)
+        require(let(dot(entries, entries)) < DIVERGED**2, Status.OVERFLOW)
+        running_cost(problem, state, knot, inputs, end, wrenches, cost, using=settings)
+
+
+def _difference(problem: Problem, start: Array, end: Array) -> list[Scalar]:
+    tree, nq = problem.tree, problem.tree.sizes["nq"]
+    manifold.difference(tree, start[:nq], end[:nq], moved := scratch("moved", tree.nv))
+    return [*moved, *(let(x - y) for x, y in zip(end[nq:], start[nq:], strict=True))]
 
 
 @Routine

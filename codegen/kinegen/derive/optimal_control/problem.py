@@ -1,7 +1,7 @@
 """`Problem`: a tree with its costs and its step, which the routines of this folder are derived for.
 
-A state is (q, qd, aux) in one array. Derivatives have a column for each entry of z = (δx, δu), where
-δx has q's tangent, and their rows are padded with zeros to `width`.
+A state is (q, qd, aux) in one array. Derivatives have a column for each entry of z = (δx, δu),
+where δx has q's tangent, and their rows are padded with zeros to `width`.
 """
 
 from __future__ import annotations
@@ -24,6 +24,9 @@ from kinegen_runtime.package.optimize import CLOCK, CONTROLS, JOINTS, Formulatio
 
 State = Annotated[Array, In("nx")]
 StateOut = Annotated[Array, Out("nx")]
+#: Where a step ends, less the next state of the plan: a tangent.
+Gap = Annotated[Array, In("state")]
+Number = Annotated[Array, In(1)]
 Inputs = Annotated[Array, In("inputs")]
 InputsOut = Annotated[Array, Out("inputs")]
 #: dt, the time, the flags of the contacts, and the running cost's own arguments.

@@ -1,8 +1,8 @@
 """One step of the Riccati recursion, for a single call. Inner loops run along rows, on vectors.
 
-With z = (δx, δu), the next state δx′ = F z and its value function ½ δx′ᵀ V δx′ + vᵀ δx′:
+With z = (δx, δu), the gap d, the next state δx′ = F z + d and its value ½ δx′ᵀ V δx′ + vᵀ δx′:
 
-    H = JᵀJ + Fᵀ V F,    g = Jᵀr + Fᵀ v,    and δu = k + K δx minimises ½ zᵀ H z + gᵀ z.
+    H = JᵀJ + Fᵀ V F,    g = Jᵀr + Fᵀ (v + V d),    and δu = k + K δx minimises ½ zᵀ H z + gᵀ z.
 
 Where q′ = q + dt q̇′, a row of F is that of the identity plus dt times a velocity's row. Such rows
 are not stored: F = E (S; D), where S selects those positions and D has the stored rows. So only D
@@ -17,9 +17,18 @@ from kinegen.derive.algebra import ldl
 from kinegen.derive.algebra.vectors import dot
 from kinegen.derive.derivatives.jacobians import padded
 from kinegen.derive.optimal_control.box_qp import solve_box_qp
-from kinegen.derive.optimal_control.problem import Inputs, InputsOut, Knot, Problem, Quadratic
+from kinegen.derive.optimal_control.problem import (
+    Gap,
+    Inputs,
+    InputsOut,
+    Knot,
+    Number,
+    Problem,
+    Quadratic,
+)
 from kinegen.program.arrays import Array, Table, each, scratch
-from kinegen.program.recorder import let, loop, note
+from kinegen.program.recorder import branch, let, loop, note
+from kinegen.program.reductions import total
 from kinegen.program.routine import In, Out, Routine
 
 ByState = Annotated[Array, In("state", "width")]
@@ -37,18 +46,29 @@ def optimize_riccati(
     inputs: Inputs,
     lower: Inputs,
     upper: Inputs,
-    damping: Annotated[Array, In(1)],
+    gap: Gap,
+    kept: Number,
+    damping: Number,
     H: Quadratic,
     change: InputsOut,
     gains: Annotated[Array, Out("inputs", "state")],
-    sums: Annotated[Array, Out(2)],
+    sums: Annotated[Array, Out(3)],
 ) -> None:
     """Replace the next knot's value function, in H, by this one's. The change of the inputs is k,
-    and the gains are K. It adds gᵀk and Σ Hᵢᵢ uᵢ² to the sums.
+    and the gains are K. The gap d is `kept` times the given one. It adds gᵀk, Σ Hᵢᵢ uᵢ² and
+    vᵀd + ½ dᵀVd to the sums.
     """
     n, m, width = problem.state_count, problem.input_count, problem.width
     D, J, gradient, entries = problem.split_model(model)
     additive, stored, g = problem.additive, len(D), H[n + m]
+
+    V, Z, inner = (scratch(name, n, width) for name in ("V", "Z", "inner"))
+    symmetrize(problem, H, V)
+    with branch(kept[0] > 0), loop(0, n) as i:
+        note("v += V d.")
+        pull = let(kept[0] * total(n, lambda j: V[i][j] * gap[j]))
+        sums.add_at(2, kept[0] * gap[i] * let(g[i] + pull / 2))
+        g.add_at(i, pull)
 
     note("g = Jᵀr + Fᵀv.")
     slopes = [problem.pulled_back(g, row, knot[0]) for row in problem.stored_rows]
@@ -56,8 +76,6 @@ def optimize_riccati(
         g[j] = gradient[j] + problem.is_additive[j] * g[j] + dot(slopes, (row[j] for row in D))
 
     note("H = FᵀVF.")
-    V, Z, inner = (scratch(name, n, width) for name in ("V", "Z", "inner"))
-    symmetrize(problem, H, V)
     congruence(problem, knot, V, inner, Z, H)
     if additive:
         add_product(problem, additive[-1] + 1, stored, True, Z, D, H)

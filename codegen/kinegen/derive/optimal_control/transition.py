@@ -84,8 +84,8 @@ def transition_derivatives(
     wrenches: WrenchesOut,
     of_outputs: Annotated[Array, Out("outputs", "width")],
 ) -> None:
-    """The stored rows of the step's Jacobian. Also the mean accelerations and the wrenches, with the
-    Jacobians of those that the running cost reads.
+    """The stored rows of the step's Jacobian. Also the mean accelerations and the wrenches, with
+    the Jacobians of those that the running cost reads.
     """
     tree, nv, dt, read = problem.tree, problem.tree.nv, knot[0], problem.running.sizes
     is_euler_step = problem.contact_count and not (tree.sizes["aux"] or tree.stepped.sizes["rows"])
