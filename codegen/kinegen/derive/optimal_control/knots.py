@@ -157,9 +157,13 @@ def running_model(
     model: ModelOut,
 ) -> None:
     """The running cost's parts of a knot's linearization."""
-    _, J, gradient, entries = problem.split_model(model)
+    _, J, gradient, entries, squares = problem.split_model(model)
     rows = problem.running.rows(*_running_arguments(problem, state, knot, inputs, qdd, wrenches))
     entries.write(problem.running.write_model(rows, let(sp.sqrt(knot[0])), of_outputs, J, gradient))
+    factors = (
+        [*rows[r].direct.values(), *rows[r].through.values()] for r in problem.running.dense_rows
+    )
+    squares.write(dot(x, x) for x in factors)
 
 
 @Routine

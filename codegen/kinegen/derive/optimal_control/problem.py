@@ -74,6 +74,7 @@ class Problem:
             len(self.running.dense_rows) * self.width,
             self.width,
             len(self.running.entries),
+            len(self.running.dense_rows),
         )
         self.sizes = {
             "nx": tree.sizes["nq"] + nv + aux,
@@ -101,13 +102,14 @@ class Problem:
     def split_state(self, state: Array) -> list[Array]:
         return _split(state, (self.tree.sizes["nq"], self.tree.nv, self.tree.sizes["aux"]))
 
-    def split_model(self, model: Array) -> tuple[Array, Array, Array, Array]:
+    def split_model(self, model: Array) -> tuple[Array, Array, Array, Array, Array]:
         """A knot's linearization: the stored rows of the step's Jacobian, the dense rows of the
-        residuals' Jacobian J, the gradient Jᵀr, and the entries of JᵀJ for the other rows.
+        residuals' Jacobian J, the gradient Jᵀr, the entries of JᵀJ for the other rows, and the
+        sum of squares of each dense row's factors.
         """
-        D, J, gradient, entries = _split(model, self._model_sizes)
+        D, J, gradient, entries, squares = _split(model, self._model_sizes)
         D, J = (x.reshaped(x.size // self.width, self.width) for x in (D, J))
-        return D, J, gradient, entries
+        return D, J, gradient, entries, squares
 
     def active(self, knot: Array) -> Array:
         return knot[CLOCK : CLOCK + self.contact_count]

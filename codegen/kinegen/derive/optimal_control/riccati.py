@@ -13,6 +13,8 @@ from __future__ import annotations
 
 from typing import Annotated
 
+import sympy as sp
+
 from kinegen.derive.algebra import ldl
 from kinegen.derive.algebra.vectors import dot
 from kinegen.derive.derivatives.jacobians import padded
@@ -35,7 +37,7 @@ ByState = Annotated[Array, In("state", "width")]
 ByStateOut = Annotated[Array, Out("state", "width")]
 
 #: A block of a product's left factor, which stays in registers.
-_BLOCK_ROWS, _BLOCK_COLUMNS = 2, 12
+_BLOCK_ROWS, _BLOCK_COLUMNS = 2, 6
 
 
 @Routine
@@ -59,7 +61,7 @@ def optimize_riccati(
     vᵀd + ½ dᵀVd to the sums.
     """
     n, m, width = problem.state_count, problem.input_count, problem.width
-    D, J, gradient, entries = problem.split_model(model)
+    D, J, gradient, entries, row_squares = problem.split_model(model)
     additive, stored, g = problem.additive, len(D), H[n + m]
 
     V, Z, inner = (scratch(name, n, width) for name in ("V", "Z", "inner"))
@@ -83,8 +85,11 @@ def optimize_riccati(
     add_product(problem, n + m, stored, True, D, Z, H)
 
     note("H += JᵀJ.")
-    if len(J):
-        add_product(problem, n + m, len(J), True, J, J, H)
+    for rows in _parts(len(J), _BLOCK_COLUMNS):
+        # The rows of a penalty are zero wherever it is inactive.
+        with branch(sp.Ne(let(sum(row_squares[r] for r in rows)), 0)):
+            part = J[rows.start : rows.stop]
+            add_product(problem, n + m, len(rows), True, part, part, H)
     places = [i * width + j for i, j in problem.running.entries]
     place = Table(f"{problem.prefix}place", "Where in H an entry of JᵀJ is.", places, noun="place")
     for e in each(len(places)):
@@ -160,12 +165,11 @@ def add_product(
 ) -> None:
     """out += leftᵀ right. Of a symmetric result, only the vectors that hold the lower triangle."""
     height = padded(1) if is_symmetric else rows
-    passes = -(-inner // _BLOCK_COLUMNS)
     for first in range(0, rows, height):
         stop = min(first + height, rows)
         whole, rest = divmod(stop - first, _BLOCK_ROWS)
         columns = padded(stop) if is_symmetric else problem.width
-        for part in (range(p * inner // passes, (p + 1) * inner // passes) for p in range(passes)):
+        for part in _parts(inner, _BLOCK_COLUMNS):
             for start, count, size in (
                 (first, whole, _BLOCK_ROWS),
                 (stop - rest, min(rest, 1), rest),
@@ -173,3 +177,9 @@ def add_product(
                 with loop(0, count) as block, loop(0, columns) as j:
                     for i in (start + block * size + r for r in range(size)):
                         out[i][j] = let(out[i][j] + sum(left[k][i] * right[k][j] for k in part))
+
+
+def _parts(count: int, most: int) -> list[range]:
+    """Ranges of nearly equal length."""
+    parts = -(-count // most)
+    return [range(p * count // parts, (p + 1) * count // parts) for p in range(parts)]
