@@ -16,7 +16,7 @@ from kinegen_runtime.package.settings import STANDARD_GRAVITY
 from support.legged import GO2_FEET, go2_on_points
 from support.peers import GO2, PANDA
 
-#: It needs another release of Pinocchio than the tests do. The Makefile makes this environment.
+#: Its wheel needs Pinocchio 4.0, and the tests 4.1. The Makefile makes this environment.
 CROCODDYL = Path(sys.prefix, "crocoddyl/bin/python")
 
 
@@ -51,8 +51,8 @@ def panda_reach():
 
 
 def go2_jump():
-    """It pushes off, flies for 0.32 s with its feet on an arc, lands and stands."""
-    dt, takeoff, touchdown, steps, friction, least_force = 0.01, 20, 52, 80, 0.7, 2
+    """It flies for 0.32 s with its feet on an arc, and lands 0.1 m ahead. The floor is slippery."""
+    dt, takeoff, touchdown, steps, friction, least_force = 0.01, 20, 52, 80, 0.3, 2
     running = {"trunk": 5, "posture": 10, "speed": 0.5, "effort": 0.3, "cone": 3}
     final = {"trunk": 50, "posture": 50, "speed": 3}
     model = go2_on_points()
@@ -85,6 +85,7 @@ def go2_jump():
     flown = np.clip((knots - takeoff) / (touchdown - takeoff), 0, 1)
     footholds = [plain.forward_kinematics(q0, foot).translation for foot in GO2_FEET]
     arcs = footholds + np.outer(np.sin(np.pi * flown) ** 2, (0, 0, 0.15))[:, None]
+    arcs += np.outer(flown, (0.1, 0, 0))[:, None]
     places, foot_weights = arcs.reshape(steps, 12), np.where(knots == touchdown, 3000.0, 300.0)
     weight = (0, 0, -plain.total_mass * STANDARD_GRAVITY[2] / 4)
     guess = active[:, :1] * plain.gravity(q0, [kg.Force(foot, weight) for foot in GO2_FEET])
