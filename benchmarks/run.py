@@ -39,6 +39,7 @@ BENCHMARKS = [
     "contacts",
     "whole_body",
     "inverse_kinematics",
+    "optimize",
     "spring_chain",
     "cable",
     "throughput",
