@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 from kinegen_runtime.errors import BuildError
 from kinegen_runtime.package import optimize
 from kinegen_runtime.package.integrators import COMPILED, EXPLICIT
+from kinegen_runtime.package.inverse_kinematics import CLEAR_KERNEL
 from kinegen_runtime.package.inverse_kinematics import KERNEL as IK_KERNEL
 from kinegen_runtime.package.manifest import Manifest, kernel_name
 
-FEATURES = DERIVATIVES, GRADIENTS, IDENTIFICATION = "derivatives", "gradients", "identification"
+FEATURES = "derivatives", "gradients", "identification", "planning"
+DERIVATIVES, GRADIENTS, IDENTIFICATION, PLANNING = FEATURES
 
 
 class Scope(enum.Enum):
@@ -172,7 +174,7 @@ CAN_STEP = Need(
     lambda model: not _is_flexible_and_soft(model) and not _has_variable_shapes(model),
     lambda model: _VARIABLE_SHAPES if _has_variable_shapes(model) else _FLEXIBLE_AND_SOFT,
 )
-_PAIRS = Need(
+PAIRS = Need(
     lambda model: model.scene and model.scene.shapes,
     lambda model: _FLEXIBLE_AND_SOFT if _is_flexible_and_soft(model) else _NO_PAIRS,
 )
@@ -181,6 +183,7 @@ CONTACT_STEP = Need(
     "no steps with active contacts: they need a RigidContact, and no shapes, joint limits, dry "
     "friction, equalities or other items that make a step MuJoCo's",
 )
+_MOVING_SHAPES = PAIRS._replace(is_met=lambda model: model.scene and model.scene.moving_shapes)
 _SCENE = Need(
     lambda model: model.scene and CAN_STEP.is_met(model),
     "no actuators or soft constraints that can act",
@@ -195,6 +198,7 @@ _dynamic = partial(Family, scope=Scope.DYNAMICS, gradient=True)
 _effort = partial(_dynamic, in_kilograms=True)
 _contact_step = partial(Family, needs=CONTACT_STEP, constrained=True)
 _identification = partial(Family, needs=_RIGID, feature=IDENTIFICATION)
+_planning = partial(Family, scope=Scope.KINEMATICS, needs=_MOVING_SHAPES, feature=PLANNING)
 
 _FUNCTIONS = [
     Family("tree.manifold.integrate", Scope.MANIFOLD, gradient=True),
@@ -208,9 +212,9 @@ _FUNCTIONS = [
     _kinematic("rigid.kinematics.jacobian_derivative"),
     _kinematic("kernels.programs.marker", variants=_markers),
     _kinematic("items.sensing.coordinate_drifts", needs=_RATES, gradient=False),
-    _kinematic("kernels.programs.collides", needs=_PAIRS, gradient=False),
-    _kinematic("kernels.programs.distance", needs=_PAIRS),
-    _kinematic("kernels.programs.distances", needs=_PAIRS),
+    _kinematic("kernels.programs.collides", needs=PAIRS, gradient=False),
+    _kinematic("kernels.programs.distance", needs=PAIRS),
+    _kinematic("kernels.programs.distances", needs=PAIRS),
     _kinematic("dynamics.centroidal.center_of_mass"),
     _kinematic("dynamics.centroidal.center_of_mass_jacobian"),
     Family("dynamics.centroidal.total_mass", Scope.NO_BRANCH, in_kilograms=True),
@@ -284,6 +288,12 @@ _FUNCTIONS = [
         runs_functions=True,
     ),
     Family(f"kernels.programs.{IK_KERNEL}", Scope.ASSEMBLY, is_public=False, is_lanes_only=True),
+    _planning(f"kernels.planning.{CLEAR_KERNEL}", is_public=False, is_lanes_only=True),
+    _planning("kernels.planning.motion_collides", needs=PAIRS),
+    *(
+        _planning(f"kernels.planning.{query}_with_spheres", is_public=False)
+        for query in ("collides", "motion_collides", "distance", "distances")
+    ),
 ]
 #: What an export has in place of `ik_iteration`. Templates give its public function.
 EXPORTED_IK = Family("kernels.programs.solve_ik", Scope.ASSEMBLY, is_public=False)
@@ -298,6 +308,7 @@ _OPTIMIZER = [
     )
     for name in optimize.FAMILIES
 ]
+EXPORTED_CLEAR_IK = _planning("kernels.planning.solve_clear_ik", is_public=False)
 
 
 def _derivative(routine: str, of: str, feature: str | None = DERIVATIVES, **changes: Any) -> Family:
