@@ -40,6 +40,7 @@ class Model(BaseModel):
     """
 
     _document: UrdfDocument | MjcfDocument | None = None
+    _has_srdf = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -60,11 +61,12 @@ class Model(BaseModel):
         return function.name
 
     def _scene_warnings(self, layout: Layout) -> list[str]:
-        """Overlaps count only in a URDF, which has no way to exclude pairs."""
+        """Overlaps count only in a URDF without an SRDF, which has no way to exclude pairs."""
         from kinegen.model.soft.sensor_layout import sensor_warnings
 
         texts = [*sensor_warnings(self._assembly, self._scope())]
-        if isinstance(self._document, UrdfDocument) and self._assembly.of_type(Shape):
+        is_unfiltered = isinstance(self._document, UrdfDocument) and not self._has_srdf
+        if is_unfiltered and self._assembly.of_type(Shape):
             from kinegen.model.soft.overlaps import overlap_warnings
 
             texts += overlap_warnings(self._assembly, layout)
@@ -120,6 +122,7 @@ class Model(BaseModel):
 
             data, name, _ = expanded(*_content(srdf, "SRDF"))  # It need not use each argument.
             model._file_warnings += tuple(read_srdf(model, data, name))
+            model._has_srdf = True
         model._layout()
         return model
 

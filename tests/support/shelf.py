@@ -42,6 +42,18 @@ def random_configurations(robot, count, seed=0):
     return np.random.default_rng(seed).uniform(robot.lower_limits, robot.upper_limits, size)
 
 
+def poses_in_shelf(robot, count, clearance):
+    """Matrices of the hand between the boards, each from a configuration that keeps a clearance."""
+    q = random_configurations(robot, 200 * count)
+    q[:, -1] = READY[-1]
+    poses = robot.forward_kinematics(q, HAND).matrix
+    x, y, z = poses[:, :3, 3].T
+    is_inside = (x > 0.5) & (abs(y) < 0.4) & (z < 0.89)
+    feasible = poses[is_inside][~robot.collides(q[is_inside], clearance)]
+    assert len(feasible) >= count
+    return feasible[:count]
+
+
 class Coal:
     """The same scene, read by Pinocchio from the same files. Shapes have kinegen's names."""
 

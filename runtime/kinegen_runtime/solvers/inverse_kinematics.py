@@ -108,6 +108,8 @@ def inverse_kinematics(
     options: IkOptions | None = None,
     *,
     tool: Tool = None,
+    clearance: Given = None,
+    spheres: Spheres | None = None,
     time: ArrayLike = 0,
     out: Out = None,
 ) -> Array:
@@ -120,10 +122,12 @@ def inverse_kinematics(
     library, settings, options = calls.library(robot), calls.settings(robot), checked(options)
     index = library.targets.index(target)
     packed = packed_goals(library, {index: desired}, None, {index: tool}, False, "desired")
-    q, progress = minimize(library, settings, options, packed, q0, None, None, None)
+    is_plain = clearance is None and spheres is None
+    obstacles = (None, None) if is_plain else _obstacles(robot, clearance, spheres)
+    q, progress = minimize(library, settings, options, packed, q0, None, None, None, *obstacles)
     solved = progress.item(_SOLVED) > 0 if q.ndim == 1 else progress[..., _SOLVED]
     if not (solved is True or np.all(solved)):
-        _refuse(robot, q, solved, target, tool, packed[1])
+        _refuse(robot, q, solved, target, tool, packed[1], is_plain=is_plain)
     return q if out is None else delivered((q,), out)[0]
 
 
@@ -200,7 +204,14 @@ def _by_id(
 
 
 def _refuse(
-    robot: Mechanics, q: Array, solved: Any, target: Target, tool: Tool, packed: Array
+    robot: Mechanics,
+    q: Array,
+    solved: Any,
+    target: Target,
+    tool: Tool,
+    packed: Array,
+    *,
+    is_plain: bool,
 ) -> NoReturn:
     lead = q.shape[:-1]
     row = tuple(map(int, np.unravel_index(np.argmin(solved), lead)))
@@ -210,6 +221,7 @@ def _refuse(
     distance = math.dist(pose.translation, desired[:3, 3])
     angle = math.hypot(*pose.error(desired)[:3]) if goal[Goal.WEIGHTS] else 0.0
     cause = "The goal may be out of reach within the joint limits"
+    cause += "" if is_plain else " and the clearance"
     library = calls.library(robot)
     if tendons := library.manifest.limited_spatial_tendons:
         cause += f" and the range of {listing(tendons)}"

@@ -23,8 +23,8 @@ from kinegen.program.operands import Scalar
 from kinegen.program.recorder import let, loop, note
 from kinegen.program.routine import In, Out, Routine
 
-#: For each body: |ω| and |v| of its joint; |ω × r| and |r| for the r from its parent's origin to its
-#: own, with the parent's ω; and the greatest of the same from its origin to its shapes, with its ω.
+#: For each body: |ω| and |v| of its joint; |ω × r| and |r| from its parent's origin to its own,
+#: with the parent's ω; and the greatest of those two from its origin to its shapes, with its ω.
 LEVER_SIZE = 6
 
 

@@ -7,14 +7,14 @@ import numpy as np
 from kinegen.model.records import GROUND, Matrix, Placement
 from kinegen.model.soft.scene import Geom
 from kinegen.reference.mechanics import Reference
-from kinegen.reference.soft.distances import PlacedPair, _evaluated
+from kinegen.reference.soft.distances import PlacedPair
 from kinegen.reference.soft.points import Placed
 
 
 def moving_shapes(reference: Reference, q: Matrix) -> list[Placed]:
     assert reference.soft
-    frames, value = reference.frames(q), reference.scene(q).value
-    return [Placed.of(_evaluated(geom, value), frames) for geom in reference.soft.moving_shapes]
+    frames = reference.frames(q)
+    return [Placed.of(geom, frames) for geom in reference.soft.moving_shapes]
 
 
 def sphere_pairs(reference: Reference, q: Matrix, spheres: Matrix) -> list[list[PlacedPair]]:
