@@ -56,8 +56,7 @@ def epa(pairs: ConvexPairs, pair: PairArray, result: Annotated[Array, Out(SIMPLE
             simplex.normal.write(normal)
             simplex.distance[0] = -overlap
         until((overlap - lower <= tolerance) | (broadcast(k) >= _VERTICES - 4))
-        # A cylinder's side gives coplanar slivers, whose planes are far less exact than round-off.
-        polytope.open(w, tolerance / 2)
+        polytope.open(w, tolerance / 2, cores.resolution / 8)
     polytope.face_on_normal(simplex)
 
 
@@ -120,16 +119,25 @@ class _Polytope:
             least.write(select(distance < so_far, (distance, broadcast(f)), (so_far, face)))
         return list(self._faces[as_index(least[1], _FACES - 1)][:4])
 
-    def open(self, w: Vector, clearance: Scalar) -> None:
+    def open(self, w: Vector, clearance: Scalar, noise: Scalar) -> None:
+        """The vertex sees the faces that it is above by the clearance, and by more than round-off.
+
+        A noise ε in its vertices tilts a triangle of least altitude h by ε / h. Without that term,
+        round-off would choose among coplanar slivers, as on a cylinder's side, and tear the hull.
+        """
         note("Remove the faces that the new vertex sees. Edges that two of them share cancel.")
         self._edge_count[0], clearance = 0, let(clearance)
         with loop(0, as_index(self._face_count[0], _FACES), reverse=True) as f:
             face = self._faces[f]
-            with branch(Vector(face[:3]).dot(w) - face[3] > clearance):
+            with branch((height := let(Vector(face[:3]).dot(w) - face[3])) > clearance):
                 corners = list(face[4:])
-                for _, j, k in CYCLE:
-                    self._toggle_edge(corners[j], corners[k])
-                _remove(self._faces, self._face_count, f)
+                a, b, c = map(self._position, corners)
+                u, v, arm = (b - a).bound(), (c - a).bound(), (w - a).bound()
+                area, sides = let(Vector(face[:3]).dot(u.cross(v))), let(u.dot(u) + v.dot(v))
+                with branch(height * area > noise * root(sides * let(arm.dot(arm)))):
+                    for _, j, k in CYCLE:
+                        self._toggle_edge(corners[j], corners[k])
+                    _remove(self._faces, self._face_count, f)
 
     def _toggle_edge(self, start: Scalar, end: Scalar) -> None:
         twin = stored("twin", [-1])
