@@ -49,7 +49,8 @@ def test_the_derivative_of_a_distance_is_its_gradient(model):
 def test_collides_is_a_condition(model):
     robot = kg.build(model)
     near, f = robot.distance(Q), robot.function("if_free")
-    assert 0 < (is_free := near.distance >= 0.15).sum() < len(Q)
+    is_free = near.distance >= 0.15
+    assert 0 < is_free.sum() < len(Q)
     np.testing.assert_allclose(f(Q), near.distance * is_free, rtol=0, atol=1e-14)
     np.testing.assert_allclose(f.derivatives(Q)[0], near.gradient * is_free[:, None], 0, 1e-14)
 

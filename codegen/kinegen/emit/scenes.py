@@ -39,7 +39,7 @@ def scene(tree: Tree) -> described.Scene | None:
         shapes=tuple(
             dict.fromkeys(x.name for pair in own.pairs for x in (pair.first, pair.second))
         ),
-        has_variable_shapes=bool(variables),
+        has_variable_sizes=any(x.size for x in variables),
         size_parameters=tuple(sorted({size.name for size in sizes})),
         sensors=tuple(
             Sensor(str(sensor.name), start, sensor.size, unsupported)

@@ -27,6 +27,7 @@ from kinegen.reference.frames import MassPoints, MovingFrame
 from kinegen.reference.kinematics import displaced, displacement, joint_coordinates, link_frames
 from kinegen.reference.markers import Scene
 from kinegen.reference.rotation import skew
+from kinegen.reference.variable_shapes import with_shapes_evaluated
 from kinegen_runtime.package.abi import LoadKind
 from kinegen_runtime.package.settings import FRICTION_SPEED
 
@@ -49,6 +50,7 @@ class Reference:
         self.aux, self.parameters = np.array(self.scope.aux), model._assembly.parameters(self.scope)
         self.mocap = np.array([*self.layout.mocap.values()]).ravel()
         self.time, self.soft = 0.0, model._scene()
+        self._soft_at_defaults = self.soft
         self.damping = StepDamping(self.layout, model._assembly, model._options, self.soft)
         self.constraints = model._assembly.constraints(self.scope)
         self.redundancy = redundancy(model._assembly, self.scope, model._options.rounding)
@@ -115,10 +117,11 @@ class Reference:
                 R = R @ values.placement(xyz, rpy, None).rotation
                 joint = replace(joint, origin=Placement(values.triple(xyz, "xyz"), values.rows(R)))
             joints.append(joint)
-        layout, soft = replace(self.layout, joints=tuple(joints)), self.soft
+        layout, soft = replace(self.layout, joints=tuple(joints)), self._soft_at_defaults
         if soft and vary(layout, soft):
             written = replace(layout, links=links)
             soft = InverseInertias(self.model._assembly, self.scope, written).filled(soft)
+        soft = soft and with_shapes_evaluated(soft, value)
         changes = {"parameters": parameters, "links": links, "layout": layout, "soft": soft}
         return self._changed(**changes, _memory={})
 

@@ -106,12 +106,12 @@ def _is_flexible_and_soft(model: Manifest) -> bool:
     return bool(model.flexible and model.scene and model.scene.has_soft_constraints)
 
 
-def _has_variable_shapes(model: Manifest) -> bool:
-    return bool(model.scene and model.scene.has_variable_shapes)
+def _has_variable_sizes(model: Manifest) -> bool:
+    return bool(model.scene and model.scene.has_variable_sizes)
 
 
 def _has_soft_solver(model: Manifest) -> bool:
-    scene = None if _has_variable_shapes(model) else model.scene
+    scene = None if _has_variable_sizes(model) else model.scene
     return bool(scene and not model.flexible and (scene.follows_mujoco or not model.constraints))
 
 
@@ -141,9 +141,9 @@ _FLEXIBLE_AND_SOFT = (
     "flexible bodies and soft constraints (shapes, joint limits, dry friction or equalities), "
     "which cannot act together"
 )
-_VARIABLE_SHAPES = (
-    "shapes whose pose or size has parameters, which only collides and the distances take. For "
-    "contact, put a shape on a mocap body or on a link whose fixed joint has the parameters"
+_VARIABLE_SIZES = (
+    "shapes whose size has parameters, which only collides and the distances take. Contacts need "
+    "constant sizes"
 )
 _NO_PAIRS = (
     "no shapes that can touch. Add a Shape for each obstacle, and load a URDF with collision=True"
@@ -159,7 +159,7 @@ _RIGID = Need(lambda model: not model.flexible, "flexible bodies, whose inertia 
 _SOFT = Need(_has_soft_solver, "no soft constraints")
 _SHAPES = Need(
     lambda model: _has_soft_solver(model) and model.scene and model.scene.shapes,
-    lambda model: _VARIABLE_SHAPES if _has_variable_shapes(model) else "no shapes that can touch",
+    lambda model: _VARIABLE_SIZES if _has_variable_sizes(model) else "no shapes that can touch",
 )
 _SOFT_AND_HARD = Need(
     lambda model: _has_soft_solver(model) and any(x.rows for x in model.hard_constraints),
@@ -168,8 +168,8 @@ _SOFT_AND_HARD = Need(
 _DRIVES = Need(lambda model: model.has_drives, "no actuators or joint friction")
 _STAGES = Need(_has_stages, "no steps that add actuators or joint friction to forward dynamics")
 CAN_STEP = Need(
-    lambda model: not _is_flexible_and_soft(model) and not _has_variable_shapes(model),
-    lambda model: _VARIABLE_SHAPES if _has_variable_shapes(model) else _FLEXIBLE_AND_SOFT,
+    lambda model: not _is_flexible_and_soft(model) and not _has_variable_sizes(model),
+    lambda model: _VARIABLE_SIZES if _has_variable_sizes(model) else _FLEXIBLE_AND_SOFT,
 )
 _PAIRS = Need(
     lambda model: model.scene and model.scene.shapes,

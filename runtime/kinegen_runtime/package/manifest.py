@@ -162,8 +162,8 @@ class Scene:
     #: The names of the shapes that can touch another, by the ids that the kernels give.
     shapes: tuple[str, ...] = ()
     sensors: tuple[Sensor, ...] = ()
-    #: Whether the pose or the size of a shape has parameters, and those that are sizes.
-    has_variable_shapes: bool = False
+    #: Whether the size of a shape has parameters, and those that are a size by themselves.
+    has_variable_sizes: bool = False
     size_parameters: tuple[str, ...] = ()
 
 

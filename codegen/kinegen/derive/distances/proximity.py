@@ -16,7 +16,7 @@ from kinegen.derive.distances.placed import DIMENSION_COUNT, Dimensions, Kind, K
 from kinegen.derive.distances.solids import SolidPairs, solid_tables
 from kinegen.derive.geometry import colliders
 from kinegen.derive.geometry.height_field_prisms import HeightFields
-from kinegen.derive.joints.mount import Adjustable, mocap_rotation
+from kinegen.derive.geometry.shapes import variable_pose
 from kinegen.derive.tree import frames
 from kinegen.derive.tree.bodies import BodyFrame
 from kinegen.derive.tree.tables import flat_pose
@@ -174,12 +174,8 @@ def _place_variable(space: Proximity, shape: int, poses: Array, row: Array) -> N
     tree, (geom, shape_T_box, _) = space.tree, space.boxed[shape]
     assert geom.variables
     note(f"{geom.name} has parameters.")
-    xyz, rpy, xyzw, size = tree.value(tuple(geom.variables))
-    link = tree.places[geom.link]
-    mount = Adjustable(lambda: (xyz, mocap_rotation(xyzw), rpy), 0).transform([])
-    pose = Pose.of(poses[link.body]).then(frames.exact(link.offset)).then(mount)
-    row[:12].write(pose.then(frames.exact(shape_T_box)))
-    if size:
+    row[:12].write(variable_pose(tree, geom, poses).then(frames.exact(shape_T_box)))
+    if size := tree.value(geom.variables.size):
         least = (_LEAST_SIZE * default for default in geom.size)
         size = [let(sp.Max(let(x), y, evaluate=False)) for x, y in zip(size, least, strict=True)]
         row[12:].write(Dimensions.of_primitive(geom.kind, size).numbers)

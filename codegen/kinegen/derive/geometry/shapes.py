@@ -12,9 +12,11 @@ from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.geometry.hulls import Hulls
 from kinegen.derive.geometry.minkowski import ConvexPairs
+from kinegen.derive.joints.mount import Adjustable, mocap_rotation
+from kinegen.derive.tree import frames
 from kinegen.derive.tree.tree import Tree
-from kinegen.model.soft.scene import ContactPair, ShapeKind
-from kinegen.program.arrays import Table
+from kinegen.model.soft.scene import ContactPair, Geom, ShapeKind
+from kinegen.program.arrays import Array, Table
 from kinegen.program.operands import Condition, Index
 
 
@@ -36,6 +38,15 @@ class Shapes:
 
     def placed(self, kind: ShapeKind, index: Index, pose: Pose) -> PlacedShape:
         return PlacedShape(kind, pose, Vector(self.size[index]), index, self)
+
+
+def variable_pose(tree: Tree, geom: Geom, poses: Array) -> Pose:
+    """That of a shape whose pose or size has parameters, from the bodies' poses."""
+    assert geom.variables
+    (xyz, rpy, xyzw), link = tree.value(geom.variables[:3]), tree.places[geom.link]
+    mount = Adjustable(lambda: (xyz, mocap_rotation(xyzw), rpy), 0).transform([])
+    pose = Pose.of(poses[link.body]).then(frames.exact(link.offset)).then(mount)
+    return Pose(pose.R, pose.point(Vector(geom.variables.origin)))
 
 
 class PlacedShape(NamedTuple):

@@ -114,7 +114,7 @@ class BoundingSpheres:
         middle = ((centres - radii).min(axis=0) + (centres + radii).max(axis=0)) / 2
         centre = middle if len(geoms) > 1 else centres[0]
         radius = (np.linalg.norm(centres - centre, axis=1) + radii[:, 0]).max()
-        return _Sphere(self._pairs.body(geoms[0]), centre.tolist(), float(radius))
+        return _Sphere(self._pairs.carrier(geoms[0]), centre.tolist(), float(radius))
 
 
 def _limit(pairs: Sequence[ContactPair], radii: float) -> float:

@@ -59,6 +59,7 @@ def find_contacts(
     contacts: ContactsOut,
 ) -> None:
     """The contacts of all pairs of shapes, in a run of slots for each two bodies that touch."""
+    poses = pool.carriers(poses)
     spheres, packing = BoundingSpheres(pool, poses), _Packing(pool, runs, touching, contacts)
     note("Collide the shapes that are near each other, of the bodies that are.")
     with loop(0, len(pool.kinds)) as kind:
@@ -123,7 +124,7 @@ def update_contacts(
     """Write the contacts of the pairs that touch again, into the slots that they have."""
     if not pool.pairs:
         return
-    count = scratch("count", 1)
+    poses, count = pool.carriers(poses), scratch("count", 1)
     with loop(0, as_index(touching[0], pool.most_touching)) as n:
         entry = _entries(touching)[n]
         _collide(pool, as_index(entry[0], len(pool.pairs) - 1), poses, entry[1:], count, contacts)
@@ -168,7 +169,7 @@ def collide(
     first: ShapeKind,
     second: ShapeKind,
     pair: Annotated[Index, INDEX],
-    poses: Poses,
+    poses: Annotated[Array, In("carriers", 12)],
     first_slot: Annotated[Array, In(1)],
     count: Annotated[Array, Out(1)],
     contacts: ContactsOut,

@@ -7,17 +7,18 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
+
 from kinegen.derive.algebra.spatial import Pose
 from kinegen.derive.geometry import colliders
-from kinegen.derive.geometry.shapes import PlacedShape, Shapes
+from kinegen.derive.geometry.shapes import PlacedShape, Shapes, variable_pose
 from kinegen.derive.soft.columns import NO_COLUMN, column_of
-from kinegen.derive.tree import frames
 from kinegen.derive.tree.bodies import BodyFrame
 from kinegen.derive.tree.tables import flat_pose
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.records import GROUND
 from kinegen.model.soft.scene import ContactPair, Geom, Scene, ShapeKind
-from kinegen.program.arrays import Array, Table
+from kinegen.program.arrays import Array, Table, scratch
 from kinegen.program.operands import Index
 
 #: Unless a model gives `max_contacts`, it is max(256, 12 · the number of bodies).
@@ -44,12 +45,16 @@ class ContactPairs:
 
     def __init__(self, tree: Tree, scene: Scene) -> None:
         self.tree, self.settings, self.programs = tree, tree.settings, tree.programs
+        geoms = (geom for pair in scene.pairs for geom in (pair.first, pair.second))
+        varying = dict.fromkeys(geom for geom in geoms if geom.variables)
+        #: The shapes whose poses have parameters. Each is a carrier of its own, after the bodies.
+        self.varying = {geom: row for row, geom in enumerate(varying, start=len(tree.bodies))}
         by_kind: dict[RowKind, dict[object, list[ContactPair]]] = defaultdict(dict)
         for pair in scene.pairs:
             if len(columns := {*self.columns(pair)}) == 2:
                 kind = RowKind(pair.condim, _is_level(pair), len(columns - {NO_COLUMN}))
-                first = pair.first if has_plane(pair) else self.body(pair.first)
-                by_kind[kind].setdefault((first, self.body(pair.second)), []).append(pair)
+                first = pair.first if has_plane(pair) else self.carrier(pair.first)
+                by_kind[kind].setdefault((first, self.carrier(pair.second)), []).append(pair)
         #: The body pairs of each kind.
         self.kinds = {
             kind: sorted(by_bodies.values(), key=lambda pairs: not has_plane(pairs[0]))
@@ -71,17 +76,29 @@ class ContactPairs:
     def body(self, geom: Geom) -> int:
         return self.tree.places[geom.link].body
 
+    def carrier(self, geom: Geom) -> int:
+        """The row of `carriers` in which a shape is fixed."""
+        return self.varying.get(geom, self.body(geom))
+
+    def carriers(self, poses: Array) -> Array:
+        """The poses of the bodies, and then those of the shapes that have parameters."""
+        if not self.varying:
+            return poses
+        carriers = scratch("carriers", len(poses) + len(self.varying), 12)
+        carriers[: len(poses)].flat.copy_from(poses)
+        for geom, row in self.varying.items():
+            carriers[row].write(variable_pose(self.tree, geom, poses))
+        return carriers
+
     def columns(self, pair: ContactPair) -> list[int]:
         return [column_of(self.tree, geom.link) for geom in (pair.first, pair.second)]
 
     @cached_property
     def frames(self) -> dict[Geom, BodyFrame]:
-        """Where each shape is in its body."""
-        places = {geom: self.tree.places[geom.link] for geom in self.shapes.geoms}
-        return {
-            geom: BodyFrame(place.body, frames.compose(place.offset, geom.placement.matrix))
-            for geom, place in places.items()
-        }
+        """Where each shape is in its carrier."""
+        fixed = {geom: self.tree.fixed_in(geom.link, geom.placement) for geom in self.shapes.geoms}
+        own = {geom: BodyFrame(row, np.eye(4)) for geom, row in self.varying.items()}
+        return {geom: own.get(geom, frame) for geom, frame in fixed.items()}
 
     @cached_property
     def shapes_of(self) -> Table:
@@ -109,5 +126,5 @@ def has_plane(pair: ContactPair) -> bool:
 
 def _is_level(pair: ContactPair) -> bool:
     plane = pair.first
-    is_floor = has_plane(pair) and plane.link is GROUND
+    is_floor = has_plane(pair) and plane.link is GROUND and not plane.variables
     return is_floor and plane.placement.rotation[2] == (0, 0, 1) and pair.second.kind != "capsule"

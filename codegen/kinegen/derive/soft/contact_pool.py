@@ -65,6 +65,7 @@ class Pool(ContactPairs):
             "runs": len(self.kinds) + 1 + _RUN_SIZE * self.most_runs if self.pairs else 0,
             "touching": 1 + 2 * self.most_touching if self.pairs else 0,
             "max_contacts": self.max_contacts,
+            "carriers": len(tree.bodies) + len(self.varying),
             "slots": self.slot_count,
             "contact": len(EMPTY.numbers),
         }

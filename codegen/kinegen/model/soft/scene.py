@@ -86,6 +86,8 @@ class ShapeVariables(NamedTuple):
     xyzw: tuple[Varying, ...]
     #: Empty if they are constant.
     size: tuple[Varying, ...]
+    #: The origin of its `Geom` in the frame that these give: a hull's centroid.
+    origin: Triple
 
 
 @dataclass(frozen=True)

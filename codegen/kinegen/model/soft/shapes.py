@@ -112,8 +112,8 @@ class Shape(SoftConstraint):
     go from x = -size[0] to size[0] and whose rows go from y = -size[1] to size[1]. It is solid down
     to size[2] below z = 0, or below its lowest point if that is lower.
 
-    The pose and the size of any other kind may have parameters, for `collides` and `distance`. A
-    model with such a shape takes no steps.
+    The pose and the size of any other kind may have parameters. A size that has one is for
+    `collides` and `distance`, and its model takes no steps.
     """
 
     body: str | Ground
@@ -164,7 +164,7 @@ class Shape(SoftConstraint):
             raise ModelError(f"a hull needs vertices of shape (n, 3), not {vertices.shape}")
         elif not self.faces:
             centre, vertices, faces = convex_hull(vertices)
-            if self.variables:  # Only contacts need its origin at its centroid.
+            if self.variables:  # Then `geom` moves its origin.
                 return replace(self, vertices=vertices + centre, faces=faces)
             xyz = placement.xyz + placement.rotation @ centre
             return replace(self, xyz=xyz, vertices=vertices, faces=faces)
@@ -191,17 +191,23 @@ class Shape(SoftConstraint):
     def variables(self) -> ShapeVariables | None:
         """Its pose and size, if they have parameters."""
         size = (*self.size, 0.0, 0.0)[:3] if any(within(self.size)) else ()
-        found = ShapeVariables(self.xyz, self.rpy or ZERO, self.quat_xyzw or (*ZERO, 1.0), size)
+        turns = self.rpy or ZERO, self.quat_xyzw or (*ZERO, 1.0)
+        found = ShapeVariables(self.xyz, *turns, size, ZERO)
         return found if any(within(found)) else None
 
     @property
     def geom(self) -> Geom:
         size = values.triple([*np.ravel(nominal(self.size)), 0, 0, 0][:3], "size")
-        vertices = tuple((x, y, z) for x, y, z in np.reshape(self.vertices, (-1, 3)).tolist())
-        surface = vertices, self.faces, cast(Heights | None, self.heights)
-        return Geom(
-            str(self.name), self.body, self.kind, self._placement, size, *surface, self.variables
-        )
+        points, faces = np.reshape(self.vertices, (-1, 3)), self.faces
+        placement, variables = self._placement, self.variables
+        if variables and faces:
+            centre, points, faces = convex_hull(points)
+            variables = variables._replace(origin=values.triple(centre, "centre"))
+            xyz = values.triple(placement.xyz + placement.rotation @ centre, "xyz")
+            placement = replace(placement, xyz=xyz)
+        vertices = tuple((x, y, z) for x, y, z in points.tolist())
+        surface = vertices, faces, cast(Heights | None, self.heights)
+        return Geom(str(self.name), self.body, self.kind, placement, size, *surface, variables)
 
 
 @dataclass(frozen=True)

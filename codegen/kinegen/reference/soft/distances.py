@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from kinegen.model import values
 from kinegen.model.records import Matrix, Placement
 from kinegen.model.soft.scene import ContactPair, Geom
 from kinegen.reference.mechanics import Reference
@@ -79,22 +77,11 @@ def placed_pairs(reference: Reference, q: Matrix) -> list[PlacedPair]:
     assert reference.soft
     pairs: tuple[ContactPair, ...] = reference.soft.pairs
     geoms = {geom.name: geom for pair in pairs for geom in (pair.first, pair.second)}
-    frames, value = reference.frames(q), reference.scene(q).value
-    shapes = {name: Placed.of(_evaluated(geom, value), frames) for name, geom in geoms.items()}
+    frames = reference.frames(q)
+    shapes = {name: Placed.of(geom, frames) for name, geom in geoms.items()}
     ids = {name: i for i, name in enumerate(geoms)}
     names = ((pair.first.name, pair.second.name) for pair in pairs)
     return [PlacedPair((ids[a], ids[b]), shapes[a], shapes[b]) for a, b in names]
-
-
-def _evaluated(geom: Geom, value: Callable[[Any], Any]) -> Geom:
-    if not geom.variables:
-        return geom
-    xyz, rpy, xyzw, size = map(value, geom.variables)
-    R = np.dot(
-        values.placement(xyz, None, xyzw).rotation, values.placement(xyz, rpy, None).rotation
-    )
-    placement = Placement(values.triple(xyz, "xyz"), values.rows(R))
-    return replace(geom, placement=placement, size=tuple(size.tolist()) or geom.size)
 
 
 def nearest_pairs(pairs: list[PlacedPair], count: int) -> list[tuple[PlacedPair, ContactPoint]]:
