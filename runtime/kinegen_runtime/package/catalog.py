@@ -9,11 +9,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from kinegen_runtime.errors import BuildError
+from kinegen_runtime.package import optimize
 from kinegen_runtime.package.integrators import COMPILED, EXPLICIT
+from kinegen_runtime.package.inverse_kinematics import CLEAR_KERNEL
 from kinegen_runtime.package.inverse_kinematics import KERNEL as IK_KERNEL
 from kinegen_runtime.package.manifest import Manifest, kernel_name
 
-FEATURES = DERIVATIVES, GRADIENTS, IDENTIFICATION = "derivatives", "gradients", "identification"
+FEATURES = "derivatives", "gradients", "identification", "planning"
+DERIVATIVES, GRADIENTS, IDENTIFICATION, PLANNING = FEATURES
 
 
 class Scope(enum.Enum):
@@ -171,10 +174,16 @@ CAN_STEP = Need(
     lambda model: not _is_flexible_and_soft(model) and not _has_variable_sizes(model),
     lambda model: _VARIABLE_SIZES if _has_variable_sizes(model) else _FLEXIBLE_AND_SOFT,
 )
-_PAIRS = Need(
+PAIRS = Need(
     lambda model: model.scene and model.scene.shapes,
     lambda model: _FLEXIBLE_AND_SOFT if _is_flexible_and_soft(model) else _NO_PAIRS,
 )
+CONTACT_STEP = Need(
+    lambda model: model.contacts and not (model.scene and model.scene.follows_mujoco),
+    "no steps with active contacts: they need a RigidContact, and no shapes, joint limits, dry "
+    "friction, equalities or other items that make a step MuJoCo's",
+)
+_MOVING_SHAPES = PAIRS._replace(is_met=lambda model: model.scene and model.scene.moving_shapes)
 _SCENE = Need(
     lambda model: model.scene and CAN_STEP.is_met(model),
     "no actuators or soft constraints that can act",
@@ -187,7 +196,9 @@ _kinematic = partial(Family, scope=Scope.KINEMATICS, gradient=True)
 _inertial = partial(_kinematic, in_kilograms=True)
 _dynamic = partial(Family, scope=Scope.DYNAMICS, gradient=True)
 _effort = partial(_dynamic, in_kilograms=True)
+_contact_step = partial(Family, needs=CONTACT_STEP, constrained=True)
 _identification = partial(Family, needs=_RIGID, feature=IDENTIFICATION)
+_planning = partial(Family, scope=Scope.KINEMATICS, needs=_MOVING_SHAPES, feature=PLANNING)
 
 _FUNCTIONS = [
     Family("tree.manifold.integrate", Scope.MANIFOLD, gradient=True),
@@ -201,9 +212,9 @@ _FUNCTIONS = [
     _kinematic("rigid.kinematics.jacobian_derivative"),
     _kinematic("kernels.programs.marker", variants=_markers),
     _kinematic("items.sensing.coordinate_drifts", needs=_RATES, gradient=False),
-    _kinematic("kernels.programs.collides", needs=_PAIRS, gradient=False),
-    _kinematic("kernels.programs.distance", needs=_PAIRS),
-    _kinematic("kernels.programs.distances", needs=_PAIRS),
+    _kinematic("kernels.programs.collides", needs=PAIRS, gradient=False),
+    _kinematic("kernels.programs.distance", needs=PAIRS),
+    _kinematic("kernels.programs.distances", needs=PAIRS),
     _kinematic("dynamics.centroidal.center_of_mass"),
     _kinematic("dynamics.centroidal.center_of_mass_jacobian"),
     Family("dynamics.centroidal.total_mass", Scope.NO_BRANCH, in_kilograms=True),
@@ -262,6 +273,8 @@ _FUNCTIONS = [
     ),
     _dynamic("dynamics.contact.contact_dynamics", needs=_CONTACTS, constrained=True),
     _dynamic("dynamics.contact.impact", needs=_CONTACTS, constrained=True),
+    _contact_step("dynamics.contact_steps.contact_step", Scope.STEP, gradient=True),
+    _contact_step("dynamics.contact_steps.contact_step_accelerations", Scope.DYNAMICS),
     Family("dynamics.inverse_dynamics.inelastic_efforts", Scope.DYNAMICS, _FLEXIBLE),
     Family("flexible.elements.element_matrices", Scope.NO_BRANCH, _FLEXIBLE),
     _identification("dynamics.regressor.regressor", Scope.KINEMATICS),
@@ -275,9 +288,27 @@ _FUNCTIONS = [
         runs_functions=True,
     ),
     Family(f"kernels.programs.{IK_KERNEL}", Scope.ASSEMBLY, is_public=False, is_lanes_only=True),
+    _planning(f"kernels.planning.{CLEAR_KERNEL}", is_public=False, is_lanes_only=True),
+    _planning("kernels.planning.motion_collides", needs=PAIRS),
+    *(
+        _planning(f"kernels.planning.{query}_with_spheres", is_public=False)
+        for query in ("collides", "motion_collides", "distance", "distances")
+    ),
 ]
 #: What an export has in place of `ik_iteration`. Templates give its public function.
 EXPORTED_IK = Family("kernels.programs.solve_ik", Scope.ASSEMBLY, is_public=False)
+#: Their variants are the formulations of `Robot.optimize`, which are too many to list.
+_OPTIMIZER = [
+    Family(
+        f"optimal_control.kernels.{name}",
+        Scope.STEP,
+        is_public=False,
+        is_lanes_only=name != optimize.RICCATI,
+        runs_functions=True,
+    )
+    for name in optimize.FAMILIES
+]
+EXPORTED_CLEAR_IK = _planning("kernels.planning.solve_clear_ik", is_public=False)
 
 
 def _derivative(routine: str, of: str, feature: str | None = DERIVATIVES, **changes: Any) -> Family:
@@ -298,6 +329,7 @@ _DERIVATIVES = [
     *_jacobians("derivatives.dynamics", "forward_dynamics"),
     *_jacobians("derivatives.constrained", "contact_dynamics", "impact"),
     *_jacobians("kernels.programs", "step"),
+    *_jacobians("derivatives.contact_steps", "contact_step"),
     *_jacobians("functions.kernels", "function", feature=None, variants=_functions_with_arguments),
     # Equilibrium and frequencies need this one, so it belongs to no feature.
     *_jacobians("derivatives.scene_efforts", "scene_efforts", feature=None),
@@ -332,8 +364,21 @@ def kernels(model: Manifest, features: Collection[str] = FEATURES) -> list[Kerne
     ]
 
 
+def optimizer_kernels(model: Manifest, formulation: optimize.Formulation) -> list[KernelSpec]:
+    """Refuses a formulation that cannot be compiled."""
+    if not (need := CONTACT_STEP if formulation.has_contacts else CAN_STEP).is_met(model):
+        raise ValueError(f'robot "{model.name}" has {need.otherwise}')
+    formulation.check(model)
+    return [KernelSpec(family, formulation.variant) for family in _OPTIMIZER]
+
+
 def absent_kernel(package: Manifest, name: str) -> Exception:
     """Why a robot cannot give the kernel of this name."""
+    if formulation := optimize.formulation_of(name):
+        return BuildError(
+            f'the package of robot "{package.name}" was not generated for this problem: add '
+            f'"{formulation.request(package)}" to functions='
+        )
     starts = (family for family in FAMILIES if f"{name}_".startswith(f"{family}_"))
     family = FAMILIES[max(starts, key=len)]
     if family.needs and not family.needs.is_met(package):
