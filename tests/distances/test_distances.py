@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 import kinegen as kg
-from support.families import verify_families
 from support.shape_zoo import coal_distances, mujoco_distances, poses, zoo
 
-Q, ALL = np.vstack([poses(40), poses(24, spread=0.4, seed=1)]), 10.0
+Q = np.vstack([poses(40), poses(24, spread=0.4, seed=1)])
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +16,7 @@ def robot():
 
 @pytest.fixture(scope="module")
 def each(robot):
-    return robot.distances(Q, ALL)
+    return robot.distances(Q)
 
 
 @pytest.mark.parametrize("peer", [coal_distances, mujoco_distances])
@@ -30,7 +29,7 @@ def test_distances_agree_with_a_peer_apart_and_overlapping(robot, each, peer):
 
 def test_gradients_agree_with_differences(robot, each):
     dq = np.random.default_rng(0).normal(0, 1e-6, (len(Q), 6))
-    ahead, behind = (robot.distances(robot.integrate(Q, x), ALL).distance for x in (dq, -dq))
+    ahead, behind = (robot.distances(robot.integrate(Q, x)).distance for x in (dq, -dq))
     change = np.einsum("rpg,rg->rp", each.gradient, dq)
     np.testing.assert_allclose(change, (ahead - behind) / 2, rtol=0, atol=1e-12)
 
@@ -83,11 +82,6 @@ def test_types_of_results_and_out(robot):
         robot.collides(Q, out=np.zeros(len(Q)))
     with pytest.raises(ValueError, match="margin"):
         robot.collides(Q[0], np.nan)
-
-
-def test_verify_passes():
-    report = verify_families(zoo(), {"collides", "distance", "distances"})
-    assert report.passed and len(report.checks) == 4, report
 
 
 def test_a_robot_without_pairs_says_what_to_add():

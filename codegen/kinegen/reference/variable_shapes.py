@@ -28,4 +28,4 @@ def with_shapes_evaluated(scene: Scene, value: Callable[[Any], Any]) -> Scene:
         return evaluated(geom) if geom.variables else geom
 
     pairs = (replace(x, first=own(x.first), second=own(x.second)) for x in scene.pairs)
-    return replace(scene, pairs=tuple(pairs))
+    return replace(scene, pairs=tuple(pairs), moving_shapes=tuple(map(own, scene.moving_shapes)))

@@ -212,9 +212,9 @@ _FUNCTIONS = [
     _kinematic("rigid.kinematics.jacobian_derivative"),
     _kinematic("kernels.programs.marker", variants=_markers),
     _kinematic("items.sensing.coordinate_drifts", needs=_RATES, gradient=False),
-    _kinematic("kernels.programs.collides", needs=PAIRS, gradient=False),
-    _kinematic("kernels.programs.distance", needs=PAIRS),
-    _kinematic("kernels.programs.distances", needs=PAIRS),
+    _kinematic("distances.kernels.collides", needs=PAIRS, gradient=False),
+    _kinematic("distances.kernels.distance", needs=PAIRS),
+    _kinematic("distances.kernels.distances", needs=PAIRS),
     _kinematic("dynamics.centroidal.center_of_mass"),
     _kinematic("dynamics.centroidal.center_of_mass_jacobian"),
     Family("dynamics.centroidal.total_mass", Scope.NO_BRANCH, in_kilograms=True),
@@ -367,7 +367,7 @@ def kernels(model: Manifest, features: Collection[str] = FEATURES) -> list[Kerne
 def optimizer_kernels(model: Manifest, formulation: optimize.Formulation) -> list[KernelSpec]:
     """Refuses a formulation that cannot be compiled."""
     if not (need := CONTACT_STEP if formulation.has_contacts else CAN_STEP).is_met(model):
-        raise ValueError(f'robot "{model.name}" has {need.otherwise}')
+        raise need.refusal(model)
     formulation.check(model)
     return [KernelSpec(family, formulation.variant) for family in _OPTIMIZER]
 

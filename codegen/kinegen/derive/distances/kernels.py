@@ -17,6 +17,7 @@ from kinegen.derive.distances.queries import (
 )
 from kinegen.derive.geometry.points import select
 from kinegen.derive.tree.signatures import NumberOut, Positions, RatesOut
+from kinegen.derive.tree.tree import Tree
 from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, stored
 from kinegen.program.primitives import Select
@@ -29,15 +30,15 @@ PointsOut = Annotated[Array, Out(2, 3)]
 
 
 @Routine
-def collides(space: Proximity, q: Positions, margin: Length, out: NumberOut) -> None:
+def collides(tree: Tree, q: Positions, margin: Length, out: NumberOut) -> None:
     """1 if any two shapes that may touch are nearer than the margin, and otherwise 0."""
-    out[0] = 0
-    any_within(space, space.place(World(space.tree, q).poses), margin, out)
+    space, out[0] = Proximity.of(tree), 0
+    any_within(space, space.place(World(tree, q).poses), margin, out)
 
 
 @Routine
 def distance(
-    space: Proximity,
+    tree: Tree,
     q: Positions,
     distance: NumberOut,
     gradient: RatesOut,
@@ -48,7 +49,7 @@ def distance(
 
     Also the ids of those shapes, and the point of each that is nearest to the other or deepest.
     """
-    least_distance.per_lane(sp.true, space, q, distance, gradient, pair, points)
+    least_distance.per_lane(sp.true, Proximity.of(tree), q, distance, gradient, pair, points)
 
 
 @Routine
@@ -74,7 +75,7 @@ def least_distance(
 
 @Routine
 def distances(
-    space: Proximity,
+    tree: Tree,
     q: Positions,
     within: Length,
     distance: Annotated[Array, Out("pairs")],
@@ -86,7 +87,7 @@ def distances(
 
     A pair that is not nearer than `within` has that distance, and a zero gradient and points.
     """
-    world = World(space.tree, q)
+    space, world = Proximity.of(tree), World(tree, q)
     gradient.flat.clear()
     points.flat.clear()
     with loop(0, len(distance)) as i:

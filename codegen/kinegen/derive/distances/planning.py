@@ -91,7 +91,7 @@ def distance_with_spheres(
 ) -> None:
     """As distance, with the spheres as further obstacles. Their ids follow those of the shapes."""
     if space.pairs:
-        kernels.distance(space, q, distance, gradient, pair, points)
+        kernels.distance(space.tree, q, distance, gradient, pair, points)
     else:
         distance[0] = FAR
         gradient.clear()
@@ -125,7 +125,7 @@ def distances_with_spheres(
     """
     outputs, start = (distance, gradient, pair, points), len(space.pairs)
     if space.pairs:
-        kernels.distances(space, q, within, *(output[:start] for output in outputs))
+        kernels.distances(space.tree, q, within, *(output[:start] for output in outputs))
     distance, gradient, pair, points = (output[start:] for output in outputs)
     gradient.flat.clear()
     points.flat.clear()

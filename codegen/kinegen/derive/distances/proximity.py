@@ -81,7 +81,6 @@ class Proximity:
         self.sizes = tree.sizes | {
             "volumes": len(self.rows),
             "volume": 12 + (DIMENSION_COUNT if self.can_grow else 0),
-            "pairs": len(self.pairs),
             "bundles": len(self.bundles),
         }
 

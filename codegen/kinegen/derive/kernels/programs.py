@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import pkgutil
 from collections.abc import Callable
-from functools import partial
 
 from kinegen.derive.tree.tree import Tree
 from kinegen.model.items import markers
@@ -93,15 +92,6 @@ def shape_contacts(tree: Tree) -> Program:
     from kinegen.derive.soft.system import SoftSystem
 
     return _derivation("soft.contact_forces.shape_contacts")(SoftSystem.of(tree))
-
-
-def _query(name: str, tree: Tree) -> Program:
-    from kinegen.derive.distances.proximity import Proximity
-
-    return _derivation(f"distances.kernels.{name}")(Proximity.of(tree))
-
-
-collides, distance, distances = (partial(_query, x) for x in ("collides", "distance", "distances"))
 
 
 def ik_iteration(tree: Tree) -> Program:

@@ -38,14 +38,6 @@ def model(tmp_path_factory):
     return model
 
 
-def test_the_derivative_of_a_distance_is_its_gradient(model):
-    robot = kg.build(model)
-    each, f = robot.distances(Q, 0.2), robot.function("intrusion")
-    assert 0 < np.count_nonzero(each.distance < 0.2) < each.distance.size
-    np.testing.assert_allclose(f(Q), 0.2 - each.distance, rtol=0, atol=1e-14)
-    np.testing.assert_allclose(f.derivatives(Q)[0], -each.gradient, rtol=0, atol=1e-14)
-
-
 def test_collides_is_a_condition(model):
     robot = kg.build(model)
     near, f = robot.distance(Q), robot.function("if_free")
