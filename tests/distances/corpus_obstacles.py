@@ -147,7 +147,8 @@ def test_an_optimised_motion_avoids_an_obstacle_that_moves():
     model.add_link("puck", mass=1, inertia=(0.01, 0.01, 0.01))
     model.add_joint("slide", "translation", kg.GROUND, "puck")
     model.add(kg.Shape("puck", "box", (0.05, 0.05, 0.05), rpy=(0.3, 0.2, 0.1)))
-    model.add(kg.Shape(kg.GROUND, "ellipsoid", (0.1, 0.1, 0.3), (0.5, kg.Parameter("y", 0.05), 0)))
+    size = 0.1, kg.Parameter("width", 0.1), 0.3
+    model.add(kg.Shape(kg.GROUND, "ellipsoid", size, (0.5, kg.Parameter("y", 0.05), 0)))
 
     def stage(robot, q, forces):
         return 0.1 * forces, 300 * (0.15 - robot.distances(q, 0.15).distance[0])
@@ -155,6 +156,7 @@ def test_an_optimised_motion_avoids_an_obstacle_that_moves():
     def end(robot, q, qd):
         return 50 * (q - sp.Matrix([1, 0, 0])), 10 * qd
 
+    model.add(kg.StepOptions(contact=False))
     model.add(kg.Function(stage))
     model.add(kg.Function(end))
     robot, rest = kg.build(model), np.zeros(3)
@@ -166,3 +168,18 @@ def test_an_optimised_motion_avoids_an_obstacle_that_moves():
         plan = robot.optimize(rest, rest, np.zeros((50, 3)), 0.02, **costs)
         assert plan.converged and abs(plan.q[-1] - (1, 0, 0)).max() < 0.01
         assert robot.distance(plan.q).distance.min() > 0.13 and plan.q[25, 1] * y < 0
+
+
+def test_without_contact_shapes_pass_through_each_other(tmp_path):
+    model = with_poses(0.1, 0.7, -0.1)
+    model.add(kg.StepOptions(contact=False))
+    robot, q = kg.build(model), poses(20)
+    assert robot.collides(q).any()
+    _, qd = robot.step(q, np.zeros(6), np.zeros(6), 0.002)
+    np.testing.assert_allclose(qd, 0.002 * robot.forward_dynamics(q, *np.zeros((2, 6))), 0, 1e-14)
+    with pytest.raises(ValueError, match="no shapes that can touch"):
+        robot.shape_contacts(q[0])
+    kg.export(model, tmp_path, functions=["step"])
+    assert not any("find_contacts" in path.read_text() for path in tmp_path.rglob("*.c"))
+    report = kg.verify(robot, model)
+    assert report.passed, report

@@ -37,9 +37,10 @@ def scene(tree: Tree) -> described.Scene | None:
         touching=tuple(link_pairs(own).values()),
         terrains=tuple(_terrains(tree)),
         shapes=tuple(
-            dict.fromkeys(x.name for pair in own.pairs for x in (pair.first, pair.second))
+            dict.fromkeys(x.name for pair in own.query_pairs for x in (pair.first, pair.second))
         ),
         moving_shapes=tuple(geom.name for geom in own.moving_shapes),
+        has_contact=own.contact,
         has_variable_sizes=any(x.size for x in variables),
         size_parameters=tuple(sorted({size.name for size in sizes})),
         sensors=tuple(

@@ -27,5 +27,9 @@ def with_shapes_evaluated(scene: Scene, value: Callable[[Any], Any]) -> Scene:
     def own(geom: Geom) -> Geom:
         return evaluated(geom) if geom.variables else geom
 
-    pairs = (replace(x, first=own(x.first), second=own(x.second)) for x in scene.pairs)
-    return replace(scene, pairs=tuple(pairs), moving_shapes=tuple(map(own, scene.moving_shapes)))
+    pairs, query_pairs = (
+        tuple(replace(x, first=own(x.first), second=own(x.second)) for x in given)
+        for given in (scene.pairs, scene.query_pairs)
+    )
+    moving = tuple(map(own, scene.moving_shapes))
+    return replace(scene, pairs=pairs, query_pairs=query_pairs, moving_shapes=moving)

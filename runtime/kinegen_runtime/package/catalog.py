@@ -110,7 +110,7 @@ def _is_flexible_and_soft(model: Manifest) -> bool:
 
 
 def _has_variable_sizes(model: Manifest) -> bool:
-    return bool(model.scene and model.scene.has_variable_sizes)
+    return bool(model.scene and model.scene.has_contact and model.scene.has_variable_sizes)
 
 
 def _has_soft_solver(model: Manifest) -> bool:
@@ -145,8 +145,8 @@ _FLEXIBLE_AND_SOFT = (
     "which cannot act together"
 )
 _VARIABLE_SIZES = (
-    "shapes whose size has parameters, which only collides and the distances take. Contacts need "
-    "constant sizes"
+    "shapes whose size has parameters, which only collides and the distances take. To step without "
+    "contact, add StepOptions(contact=False)"
 )
 _NO_PAIRS = (
     "no shapes that can touch. Add a Shape for each obstacle, and load a URDF with collision=True"
@@ -161,7 +161,7 @@ _RATES = Need(_markers_with_rates, "no markers of coordinates")
 _RIGID = Need(lambda model: not model.flexible, "flexible bodies, whose inertia has no regressor")
 _SOFT = Need(_has_soft_solver, "no soft constraints")
 _SHAPES = Need(
-    lambda model: _has_soft_solver(model) and model.scene and model.scene.shapes,
+    lambda model: _has_soft_solver(model) and (x := model.scene) and x.shapes and x.has_contact,
     lambda model: _VARIABLE_SIZES if _has_variable_sizes(model) else "no shapes that can touch",
 )
 _SOFT_AND_HARD = Need(

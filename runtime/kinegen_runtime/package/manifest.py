@@ -162,6 +162,8 @@ class Scene:
     #: The names of the shapes that can touch another, by the ids that the kernels give.
     shapes: tuple[str, ...] = ()
     sensors: tuple[Sensor, ...] = ()
+    #: Whether those shapes make contact in a step.
+    has_contact: bool = True
     #: Whether the size of a shape has parameters, and those that are a size by themselves.
     has_variable_sizes: bool = False
     size_parameters: tuple[str, ...] = ()

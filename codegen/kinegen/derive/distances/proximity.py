@@ -47,7 +47,7 @@ class Proximity:
     def __init__(self, tree: Tree) -> None:
         assert tree.scene
         self.tree, self.settings, self.programs = tree, tree.settings, tree.programs
-        self.pairs = tree.scene.pairs
+        self.pairs = tree.scene.query_pairs
         for pair in self.pairs:
             colliders.collider(pair)  # It refuses kinds that cannot meet, such as two terrains.
         paired = (x for pair in self.pairs for x in (pair.first, pair.second))

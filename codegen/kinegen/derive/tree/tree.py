@@ -134,7 +134,7 @@ class Tree:
             "constraints": len(self.constraint_rows),
             "contacts": len(self.contacts),
             "contact_results": self.nv + 6 * len(self.contacts),
-            "pairs": len(self.scene.pairs) if self.scene else 0,
+            "pairs": len(self.scene.query_pairs) if self.scene else 0,
             "controls": len(self.scene.actuators) if self.scene else 0,
             "sensordata": sum(sensor.size for sensor in self.assembly.of_type(Sensor)),
             **self._row_sizes,

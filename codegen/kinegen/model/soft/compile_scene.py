@@ -50,9 +50,11 @@ def compile_scene(assembly: Assembly, scope: Scope, *, has_damping: bool) -> Sce
         if fluid_of(assembly):
             raise ModelError("fluid forces (density and viscosity) cannot act on flexible bodies")
         return smooth
+    pairs = tuple(made.pairs())
     compiled = replace(
         smooth,
-        pairs=tuple(made.pairs()),
+        pairs=pairs if smooth.contact else (),
+        query_pairs=pairs,
         moving_shapes=tuple(made.geom(x.name) for x in moving_shapes(assembly, scope.layout)),
         limits=tuple(made.limits()),
         ball_limits=tuple(made.ball_limits()),

@@ -29,7 +29,8 @@ class StepOptions(SceneItem):
 
     What it leaves out stays as the model has it, which at first is MuJoCo's default. A call may
     override `timestep` and `method`. `max_contacts` is the size of the contact pool: the most
-    contacts that one state can have.
+    contacts that one state can have. With `contact=False` shapes pass through each other, and
+    serve only `collides` and the distances.
     """
 
     timestep: Positive | None = None
@@ -42,6 +43,7 @@ class StepOptions(SceneItem):
     refsafe: bool | None = None
     filterparent: bool | None = None
     multiccd: bool | None = None
+    contact: bool | None = None
     max_contacts: Count | None = None
     noslip_iterations: Index | None = None
 

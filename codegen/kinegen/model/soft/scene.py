@@ -309,6 +309,8 @@ class Stepping:
     refsafe: bool = True
     filterparent: bool = True
     multiccd: bool = True
+    #: Whether shapes make contact in a step. The queries of distance see them either way.
+    contact: bool = True
     #: The size of the contact pool. None leaves it to the derivation.
     max_contacts: int | None = None
     #: The further solves that keep friction from creeping, as with MuJoCo's `primalnoslip`.
@@ -318,6 +320,8 @@ class Stepping:
 @dataclass(frozen=True)
 class Scene(Stepping):
     pairs: tuple[ContactPair, ...] = ()
+    #: Those of `collides` and the distances: the same, but also where `contact` is off.
+    query_pairs: tuple[ContactPair, ...] = ()
     #: Those that a caller's spheres are obstacles for, whether or not they are in a pair.
     moving_shapes: tuple[Geom, ...] = ()
     limits: tuple[Limit, ...] = ()

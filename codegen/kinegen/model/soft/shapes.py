@@ -113,7 +113,7 @@ class Shape(SoftConstraint):
     to size[2] below z = 0, or below its lowest point if that is lower.
 
     The pose and the size of any other kind may have parameters. A size that has one is for
-    `collides` and `distance`, and its model takes no steps.
+    `collides` and `distance`, and its model steps only with `StepOptions(contact=False)`.
     """
 
     body: str | Ground

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kinegen.model.records import Matrix, Placement
-from kinegen.model.soft.scene import ContactPair, Geom
+from kinegen.model.soft.scene import Geom
 from kinegen.reference.mechanics import Reference
 from kinegen.reference.soft.collision import box_distance, sphere_distance
 from kinegen.reference.soft.points import ContactPoint, Placed
@@ -75,7 +75,7 @@ class PlacedPair(NamedTuple):
 
 def placed_pairs(reference: Reference, q: Matrix) -> list[PlacedPair]:
     assert reference.soft
-    pairs: tuple[ContactPair, ...] = reference.soft.pairs
+    pairs = reference.soft.query_pairs
     geoms = {geom.name: geom for pair in pairs for geom in (pair.first, pair.second)}
     frames = reference.frames(q)
     shapes = {name: Placed.of(geom, frames) for name, geom in geoms.items()}
