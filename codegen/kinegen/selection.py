@@ -9,7 +9,13 @@ from kinegen.emit.function_names import function_names, is_users
 from kinegen_runtime import BuildError, Robot
 from kinegen_runtime.errors import listing, suggestion
 from kinegen_runtime.package import catalog, inverse_kinematics
-from kinegen_runtime.package.catalog import FEATURES, GRADIENTS, IDENTIFICATION, KernelSpec
+from kinegen_runtime.package.catalog import (
+    FEATURES,
+    GRADIENTS,
+    IDENTIFICATION,
+    PLANNING,
+    KernelSpec,
+)
 from kinegen_runtime.package.manifest import Manifest
 from kinegen_runtime.package.optimize import Formulation
 from kinegen_runtime.package.own_step import advance_kernels
@@ -29,6 +35,14 @@ _CALLED_BY = {
     "step_derivatives": ("contact_step_derivatives",),
     "solve_ik": _IK,
     "inverse_kinematics": _IK,
+}
+#: By family, those that its `to=`, `spheres=` and `clearance=` call.
+_PLANNING = {
+    "collides": ("motion_collides", "collides_with_spheres", "motion_collides_with_spheres"),
+    "distance": ("distance_with_spheres",),
+    "distances": ("distances_with_spheres",),
+    inverse_kinematics.KERNEL: (inverse_kinematics.CLEAR_KERNEL,),
+    catalog.EXPORTED_IK.name: (catalog.EXPORTED_CLEAR_IK.name,),
 }
 
 
@@ -85,6 +99,8 @@ class Selection(NamedTuple):
                 )
             chosen += found
         wanted = {(kernel.family.name, kernel.variant) for kernel in chosen}
+        if PLANNING in self.features:
+            wanted |= {(name, ()) for family, _ in wanted for name in _PLANNING.get(family, ())}
         if GRADIENTS in self.features:
             wanted |= {(catalog.gradient_name(family), variant) for family, variant in wanted}
         return [*(x for x in offered if (x.family.name, x.variant) in wanted), *optimizers]
