@@ -54,6 +54,17 @@ def poses_in_shelf(robot, count, clearance):
     return feasible[:count]
 
 
+def cloud_of_shelf(count):
+    """About `count` points, spread evenly over the two large faces of each box."""
+    rng, points = np.random.default_rng(0), []
+    areas = [np.prod(half_sizes) / min(half_sizes) for half_sizes, _ in BOXES.values()]
+    for area, (half_sizes, centre) in zip(areas, BOXES.values(), strict=True):
+        own = rng.uniform(-1, 1, (round(count * area / sum(areas)), 3))
+        own[:, np.argmin(half_sizes)] = rng.choice([-1, 1], len(own))
+        points.append(centre + own * half_sizes)
+    return np.vstack(points)
+
+
 class Coal:
     """The same scene, read by Pinocchio from the same files. Shapes have kinegen's names."""
 
