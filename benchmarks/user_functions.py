@@ -32,9 +32,12 @@ ROBOTS = {
 _OURS = """#include "robot.h"
 __attribute__((visibility("default"))) void repeat(int jacobians, long count, double *x, double *y)
 {
+    static double scratch[ROBOT_SCRATCH_COUNT + 1];
+    robot_context own = robot_default_context(), *context = ROBOT_SCRATCH_COUNT ? &own : NULL;
+    own.scratch = scratch;
     for (long i = 0; i < count; ++i) {
-        robot_%(name)s(NULL, %(inputs)s, y);
-        if (jacobians) robot_%(name)s_derivatives(NULL, %(inputs)s, %(jacobians)s);
+        robot_%(name)s(context, %(inputs)s, y);
+        if (jacobians) robot_%(name)s_derivatives(context, %(inputs)s, %(jacobians)s);
     }
 }
 """

@@ -111,11 +111,11 @@ def endless(robot, q):
 
 
 def inverted(robot, q):
-    return sp.Matrix(8, 8, lambda i, j: sp.sin(q[0] * i + q[1] * j * j)).inv()
+    return sp.Matrix(8, 8, lambda i, j: q[i % 3] ** (j + 1) + sp.sin(q[2] * (i * j + 1))).inv()
 
 
 def expanded(robot, q):
-    return sp.expand(sum(robot.mass_matrix(q)) ** 40)
+    return sp.expand(sp.prod(x + q[0] + 1 for x in robot.jacobian(q, "tool")))
 
 
 @pytest.mark.parametrize("function", [endless, inverted, expanded])

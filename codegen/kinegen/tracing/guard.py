@@ -21,9 +21,8 @@ import sympy as sp
 import kinegen_runtime
 from kinegen_runtime import ModelError
 
-#: The Python calls that a function and SymPy may make: some seconds' worth. SymPy takes about 100
-#: for an operation, so this leaves room for `MOST_OPERATIONS`.
-_MOST_CALLS = 10_000_000
+#: The Python calls that a function and SymPy may make: a few seconds' worth.
+_MOST_CALLS = 5_000_000
 _FOLDERS = tuple(
     f"{Path(file).parent}/"
     for file in (sp.__file__, np.__file__, kinegen_runtime.__file__, str(Path(__file__).parent))

@@ -92,7 +92,7 @@ class Leaf(sp.Symbol):  # type: ignore[misc]
             )
 
     def _xreplace(self, rule: Mapping[Any, Any]) -> Any:
-        for old in () if self in rule else self.variables.intersection(rule):
+        for old in (x for x in self.variables if x in rule and self not in rule):
             self._eval_subs(old, rule[old])
         return super()._xreplace(rule)
 
