@@ -3,10 +3,13 @@
 import numpy as np
 import pinocchio as pin
 import pytest
+import torch
 
 import kinegen as kg
 from kinegen.reference import differences
+from support import exports as ex
 from support import legged
+from support.exports import C_FLAGS, CPP_FLAGS, run
 from support.families import verify_families
 from support.legged import GO2_FEET
 from support.peers import GO2, assert_close
@@ -51,11 +54,11 @@ def test_a_step_is_pinocchios_impact_plus_its_constrained_dynamics(go2, active, 
     pushes = wrenches[:, 3:] + theirs.data.impulse_c.reshape(-1, 3) / DT
 
     sensors = [kg.SensorObject(foot, "Force") for foot in feet]
-    run = go2.simulate(q, qd, DT, DT, forces=forces, active=active, sensors=sensors)
-    assert_close(run.qd[1], after + DT * qdd)
-    assert_close(run.q[1], go2.integrate(q, DT * run.qd[1]))
-    assert_close([run.sensors[f"{foot}.Force"][0] for foot in feet], pushes)
-    assert_close(go2.step(q, qd, forces, DT, active=active)[1], run.qd[1])
+    motion = go2.simulate(q, qd, DT, DT, forces=forces, active=active, sensors=sensors)
+    assert_close(motion.qd[1], after + DT * qdd)
+    assert_close(motion.q[1], go2.integrate(q, DT * motion.qd[1]))
+    assert_close([motion.sensors[f"{foot}.Force"][0] for foot in feet], pushes)
+    assert_close(go2.step(q, qd, forces, DT, active=active)[1], motion.qd[1])
 
 
 def test_go2s_derivatives_agree_with_differences(go2, rng):
@@ -75,8 +78,8 @@ def test_the_gain_keeps_a_swaying_foot_on_the_floor():
     robot = kg.build(hopper())
     robot.set_parameters({"gain": [0, 200], "floor": -0.6})
     foot = kg.SensorMarker("toe", "Position")
-    run = robot.simulate(robot.neutral(), [1, 0, 0, 0], 0.3, DT, active=[True], sensors=[foot])
-    free, held = np.abs(run.sensors["toe.Position"][:, -1, 2] + 0.6)
+    motion = robot.simulate(robot.neutral(), [1, 0, 0, 0], 0.3, DT, active=[True], sensors=[foot])
+    free, held = np.abs(motion.sensors["toe.Position"][:, -1, 2] + 0.6)
     assert held < free / 10
 
 
@@ -89,3 +92,33 @@ def test_the_kernels_verify(model):
     others = {"contact_dynamics", "contact_dynamics_derivatives", "impact_derivatives"}
     report = verify_families(model, FAMILIES | others | {"contact_step_vjp"})
     assert report.passed, report
+
+
+def test_a_step_in_pytorch_casadi_and_a_users_function(rng):
+    def landed(robot, q, qd, active):
+        return robot.step(q, qd, None, DT, active=active)[1]
+
+    model = hopper(servo=True)
+    model.add(kg.Function(landed))
+    robot, (q, qd) = kg.build(model), rng.normal(0, 0.3, (2, 4))
+    expected = landed(robot, q, qd, [1])
+    A, _ = robot.step_derivatives(q, qd, None, DT, active=[1])
+    assert_close(robot.function("landed")(q, qd, [1]), expected)
+    assert_close(robot.function("landed").derivatives(q, qd, [1])[0], A[4:, :4])
+    assert_close(landed(kg.for_casadi(model), q, qd, [1]).elements(), expected)
+    bound, active = kg.for_torch(robot), torch.tensor([True])
+    by_q = torch.autograd.functional.jacobian(
+        lambda q: landed(bound, q, torch.tensor(qd), active), torch.tensor(q)
+    )
+    assert_close(by_q.numpy(), A[4:, :4])
+
+
+@pytest.mark.parametrize("lang", ["cpp", "rust"])
+def test_the_kernels_are_exported(lang, tmp_path):
+    kg.export(hopper(), tmp_path, lang=lang, name="leg", functions=sorted(FAMILIES), verify=True)
+    if lang == "rust":
+        assert "6 passed" in ex.cargo(tmp_path, "test", "--test", "self_test")
+        return
+    run("gcc", *C_FLAGS, "-Iinclude", *tmp_path.glob("[st]*/*.c"), "-lm", cwd=tmp_path)
+    assert "all 6 cases passed" in run(tmp_path / "a.out")
+    run("g++", *CPP_FLAGS, "-fsyntax-only", tmp_path / "include/leg.hpp")
