@@ -4,6 +4,7 @@
 
 #include "lanes.h"
 #include "loads.h"
+#include "script.h"
 
 /* The bytes of one entry of a kernel's array, over all lanes. */
 static size_t entry_bytes(const kinegen_batch *batch, int width)
@@ -140,7 +141,9 @@ int kinegen_block_compute(kinegen_block *block)
 {
     const kinegen_batch *const batch = block->batch;
     const kinegen_kernel *const kernel = batch->kernel;
-    const int status = (block->width == 1 ? kernel->single : kernel->lanes)(&block->call);
+    const int status = kernel->script
+        ? kinegen_run_script(kernel, &block->call, block->width)
+        : (block->width == 1 ? kernel->single : kernel->lanes)(&block->call);
     if (status || batch->carry_count) return status; /* A state is checked as it is written. */
     if (kernel->needs_result_check || block->has_large_input || batch->load_count) {
         return check_results(block);

@@ -33,6 +33,8 @@ typedef struct {
     const int *targets;
     /* 1 if its numbers are floats. Ordinary inputs can overflow those: check the results. */
     int is_float32;
+    /* If it is not NULL, it takes the place of the functions: see script.h. */
+    const struct kinegen_script *script;
 } kinegen_kernel;
 
 static inline int kinegen_number_size(int is_float32)

@@ -1,5 +1,7 @@
 #include "lanes.h"
 
+#include <string.h>
+
 #define INLINE static inline __attribute__((always_inline))
 
 enum { CACHE_LINE = 64 };
@@ -11,6 +13,7 @@ typedef struct tiling {
     ptrdiff_t (*scatter)(const kinegen_lanes *, const kinegen_lane_rows *, ptrdiff_t start);
     double (*squares)(const kinegen_lanes *);
     int (*is_bad_quaternion)(const char *numbers);
+    void (*combine)(const kinegen_lanes *, const void *start, double factor, const void *x);
 } tiling;
 
 enum { SMALLEST_VECTOR = 16 };
@@ -120,6 +123,23 @@ void kinegen_prefetch(const kinegen_lanes *lanes, const kinegen_lane_rows *rows,
         const char *const row = rows->starts[lane] + ahead;
         for (ptrdiff_t i = last; i >= 0; i -= CACHE_LINE) __builtin_prefetch(row + i, 1, 3);
     }
+}
+
+#define COMBINE(type, out, start, factor, x, count) \
+    for (ptrdiff_t i = 0; i < count; ++i) { \
+        const type change = (type)factor * ((const type *)x)[i]; \
+        ((type *)out)[i] = start ? ((const type *)start)[i] + change : change; \
+    }
+
+void kinegen_lanes_combine(const kinegen_lanes *out, const void *start, double factor, const void *x)
+{
+    const tiling *const tiles = tiling_of(entry_bytes(out), out->is_float32);
+    const ptrdiff_t count = out->size * out->width, bytes = out->size * entry_bytes(out);
+    if (!x && !start) memset(out->numbers, 0, bytes);
+    else if (!x) memmove(out->numbers, start, bytes);
+    else if (tiles) tiles->combine(out, start, factor, x);
+    else if (out->is_float32) COMBINE(float, out->numbers, start, factor, x, count)
+    else COMBINE(double, out->numbers, start, factor, x, count)
 }
 
 double kinegen_lane_squares(const kinegen_lanes *lanes)

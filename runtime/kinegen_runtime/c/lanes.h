@@ -25,6 +25,9 @@ void kinegen_scatter(const kinegen_lanes *lanes, const kinegen_lane_rows *rows);
 /* Asks for the memory `ahead` bytes after each row, to arrive while the kernel runs. */
 void kinegen_prefetch(const kinegen_lanes *lanes, const kinegen_lane_rows *rows, ptrdiff_t ahead);
 
+/* out = start + factor x, for arrays like out, which may be one of them. NULL is zero. */
+void kinegen_lanes_combine(const kinegen_lanes *out, const void *start, double factor, const void *x);
+
 /* The sum of the squares in all lanes. In float32 it overflows from 3e38. */
 double kinegen_lane_squares(const kinegen_lanes *lanes);
 int kinegen_lanes_are_finite(const kinegen_lanes *lanes);

@@ -168,7 +168,18 @@ TARGET static int OWN(is_bad_quaternion)(const char *numbers)
     return !OWN(is_below)(SPREAD(least), squares) || !OWN(is_below)(squares, SPREAD(1 / least));
 }
 
-static const tiling OWN(tiling) = {OWN(gather), OWN(scatter), OWN(squares), OWN(is_bad_quaternion)};
+TARGET static void OWN(combine)(
+    const kinegen_lanes *out, const void *start, double factor, const void *x)
+{
+    OWN(vector) *const sum = (OWN(vector) *)out->numbers;
+    const OWN(vector) *const first = start, *const second = x, weight = SPREAD(factor);
+    for (ptrdiff_t i = 0, size = out->size; i < size; ++i) {
+        sum[i] = first ? first[i] + weight * second[i] : weight * second[i];
+    }
+}
+
+static const tiling OWN(tiling) = {
+    OWN(gather), OWN(scatter), OWN(squares), OWN(is_bad_quaternion), OWN(combine)};
 
 #undef TARGET
 #undef CALL

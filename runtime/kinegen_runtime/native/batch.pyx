@@ -19,6 +19,7 @@ import numpy as np
 from kinegen_runtime import threads
 from kinegen_runtime.errors import row_label
 from kinegen_runtime.native.load_buffer import HeldLoads
+from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.signature import Role
 
 cnp.import_array()
@@ -205,6 +206,11 @@ cdef class Batch:
     @property
     def failed_step(self):
         return self.failure.step
+
+    @property
+    def failed_in_function(self):
+        """Whether a script's function gave a result that is not finite."""
+        return self.status == Status.NOT_FINITE and self.failure.stream < 0
 
     @property
     def failed_row(self):

@@ -35,6 +35,9 @@ cdef extern from "kernel.h" nogil:
 
     const double KINEGEN_ORDINARY_SQUARES
 
+    struct kinegen_script:
+        pass
+
     ctypedef struct kinegen_kernel:
         kinegen_function single, lanes
         int lane_count, array_count, first_output, needs_result_check, quaternion_count
@@ -45,6 +48,7 @@ cdef extern from "kernel.h" nogil:
         int target_count
         const int *targets
         bint is_float32
+        const kinegen_script *script
 
     double sum_of_squares "kinegen_sum_of_squares"(const double *x, Py_ssize_t count)
     bint all_finite "kinegen_all_finite"(const double *x, Py_ssize_t count)

@@ -11,6 +11,9 @@ from kinegen_runtime.package.manifest import Manifest
 class Kernel:
     description: records.Kernel
     name: str
+    def __init__(
+        self, description: records.Kernel, manifest: Manifest, coordinates: Coordinates
+    ) -> None: ...
 
 @final
 class Library:

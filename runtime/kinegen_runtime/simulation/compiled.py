@@ -6,11 +6,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kinegen_runtime.errors import SolverError
+from kinegen_runtime.errors import SolverError, row_label
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.batch import Batch
+from kinegen_runtime.native.library import Kernel
 from kinegen_runtime.native.load_buffer import LoadBuffer
+from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.own_step import DIVERGED
 from kinegen_runtime.simulation.schedule import ZeroOrderHold
@@ -35,24 +37,26 @@ class CompiledStepper:
         self,
         robot: Mechanics,
         loads: LoadBuffer | LoadFunction,
-        kernel: str,
+        kernel: Kernel,
         functions: Mapping[str, ZeroOrderHold],
         failed_steps: FailedSteps | None,
     ) -> None:
         self.robot, self.loads, self.functions = robot, loads, functions
         self.failed_steps, self.steps_taken = failed_steps, 0
-        self.kernel, self.settings = calls.kernel(robot, kernel), calls.settings(robot)
+        self.kernel, self.settings = kernel, calls.settings(robot)
+        #: What an error calls the results of the functions within the kernel.
+        self.results = ""
 
     def roll_out(self, start: State, times: Array, inputs: Inputs, ends: State) -> None:
         inputs = {x: inputs[x] for x in inputs if x != "time" or self.settings.layout.time.size}
         if self.functions or callable(self.loads):
             self._step_by_step(start, times, inputs, ends)
         elif self.failed_steps is None:
-            _run(self._bind({**start, **inputs}, self.loads, ends), times)
+            self._run(self._bind({**start, **inputs}, self.loads, ends), times)
         else:
             batch = self._bind({**start, **inputs}, self.loads, ends)
             batch.marking(marks := self.failed_steps.copy())
-            _run(batch, times)
+            self._run(batch, times)
             is_new = marks != self.failed_steps
             self.failed_steps[is_new] = self.steps_taken + marks[is_new]
         self.steps_taken += len(times)
@@ -75,7 +79,7 @@ class CompiledStepper:
             if callable(loads):
                 acting = checked_loads(t, loads(t, q.copy(), qd.copy()), self.robot, qd.shape[:-1])
                 batch = self._bind(given, acting, end)
-            _run(batch, [t])
+            self._run(batch, [t])
             for part, record, last in carried:
                 part[...] = record[..., k, :] = last
 
@@ -83,9 +87,13 @@ class CompiledStepper:
         batch = Batch(self.kernel, self.settings, given, loads, 0, len(given["dt"]), DIVERGED)
         return batch.writing([ends[str(x.advances)] for x in self.kernel.description.outputs])
 
-
-def _run(batch: Batch, times: Array | list[float]) -> None:
-    try:
-        batch()
-    except SolverError:
-        raise failure(batch, times[batch.failed_step]) from None
+    def _run(self, batch: Batch, times: Array | list[float]) -> None:
+        try:
+            batch()
+        except SolverError:
+            raise failure(batch, times[batch.failed_step]) from None
+        except ValueError:
+            if not batch.failed_in_function:
+                raise
+            where = f"{row_label(batch.failed_row)}at t = {times[batch.failed_step]:g} s, "
+            raise Status.NOT_FINITE.error(self.results, where) from None

@@ -6,6 +6,8 @@ once in Python, to record a step's operations, and an `Interpreter` replays them
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -20,6 +22,7 @@ from kinegen_runtime.package import integrators
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.own_step import DIVERGED
 from kinegen_runtime.package.signature import Role
+from kinegen_runtime.simulation.stages import Stages
 from kinegen_runtime.simulation.stepper import (
     Controller,
     Inputs,
@@ -32,9 +35,7 @@ from kinegen_runtime.simulation.stepper import (
 )
 
 
-class ControlledStepper:
-    """Also the `integrators.System` whose methods record the operations."""
-
+class ControlledStepper(Stages[Array]):
     def __init__(
         self,
         robot: Mechanics,
@@ -42,7 +43,8 @@ class ControlledStepper:
         method: str,
         controller: Controller | None,
     ) -> None:
-        self.robot, self.method, self.controller = robot, method, controller
+        super().__init__(calls.library(robot), method)
+        self.robot, self.controller = robot, controller
         self.load_function = loads if callable(loads) else None
         self.loads = calls.copy_of_loads(robot, None) if callable(loads) else loads
         self.step = Interpreter()
@@ -52,8 +54,6 @@ class ControlledStepper:
         self.drive_inputs: State = {}
         #: The start time and dt of the current step.
         self.now = self.dt = 0.0
-        #: Without quaternions, positions are vectors like any other, and need no kernel.
-        self.is_flat = robot.position_count == robot.generalized_count
         #: The time of the stage, for a model that has any.
         self.time = np.zeros(calls.settings(robot).layout.time.size)
 
@@ -85,68 +85,42 @@ class ControlledStepper:
         if calls.manifest(self.robot).has_drives:
             controls = np.zeros((*self.forces.shape[:-1], self.robot.control_count))
             self.drive_inputs = {"controls": controls, "dt": np.ones(1)}
+        self.inputs = {"forces": self.forces, **self.drive_inputs}
         integrators.EXPLICIT[self.method](self, state, self.end)
         for name, part in state.items():
-            self._copy(part, self.end[name])
+            self.copy(part, self.end[name])
 
     def allocate(self, name: str, like: Array) -> Array:
         return np.zeros(like.shape)
 
-    def position_rates(self, state: State, out: Array) -> None:
-        self._check_bounded(state)
-        if self.is_flat:
-            self._copy(out, state["qd"])
-        else:
-            self._call("position_rates", {"q": state["q"], "qd": state["qd"]}, [out])
-
-    def other_rates(self, state: State, fraction: float, out: State) -> None:
-        unit_q = state["q"]
-        if not self.is_flat:
-            self.integrate(state["q"], None, unit_q := np.zeros(unit_q.shape))
-        self._call_functions(fraction, unit_q, state["qd"])
-        self._set_time(fraction)
-        kernel = f"stage_accelerations_{self.method}" if self.drive_inputs else "forward_dynamics"
-        self._call(kernel, {**state, "forces": self.forces, **self.drive_inputs}, [out["qd"]])
-        if self.robot.aux_count:
-            self._call("aux_rates", state, [out["aux"]])
-
-    def advance(self, out: Array, start: Array | None, weight: float, rate: Array) -> None:
+    def combine(
+        self,
+        out: Array,
+        start: Array | None,
+        x: Array | None,
+        scale: float = 0,
+        dt_scale: float = 0,
+    ) -> None:
         if out.size:
-            start = np.zeros(out.shape) if start is None else start
-            self.step.append(Axpy(out, start, rate, dt_scale=weight))
+            start, x = (np.zeros(out.shape) if array is None else array for array in (start, x))
+            self.step.append(Axpy(out, start, x, scale=scale, dt_scale=dt_scale))
 
-    def integrate(self, q: Array, displacement: Array | None, out: Array) -> None:
-        if displacement is None:
-            displacement = np.zeros((*q.shape[:-1], self.robot.generalized_count))
-        if self.is_flat:
-            self.step.append(Axpy(out, q, displacement, scale=1))
-        else:
-            self._call("integrate", {"q": q, "dq": displacement}, [out])
-
-    def project(self, state: State) -> None:
-        self._check_bounded(state)
-        if calls.manifest(self.robot).hard_constraints:
-            self._set_time(1.0)
-            self._call("project_state", state, [state["q"], state["qd"]])
-
-    def _copy(self, out: Array, source: Array) -> None:
-        self.step.append(Axpy(out, np.zeros(out.shape), source, scale=1))
-
-    def _call(self, name: str, inputs: State, outputs: list[Array]) -> None:
-        kernel, settings = calls.kernel(self.robot, name), calls.settings(self.robot)
-        given = {**inputs, "time": self.time} if self.time.size else dict(inputs)
+    def call(
+        self, kernel: str, inputs: State, outputs: Sequence[Array], fraction: float = 0
+    ) -> None:
+        callee, settings = calls.kernel(self.robot, kernel), calls.settings(self.robot)
+        given = dict(inputs)
+        if self.time.size:
+            given["time"] = self.time
+            self.step.append(lambda: self.time.fill(self.now + fraction * self.dt))
 
         def bound() -> Batch:
-            return Batch(kernel, settings, given, self.loads).writing(outputs)
+            return Batch(callee, settings, given, self.loads).writing([*outputs])
 
-        if self.load_function and kernel.description.takes(Role.LOADS):
+        if self.load_function and callee.description.takes(Role.LOADS):
             self.step.append(lambda: self._run(bound()))  # Each stage has other loads.
         else:
             self.step.append(bound())
-
-    def _set_time(self, fraction: float) -> None:
-        if self.time.size:
-            self.step.append(lambda: self.time.fill(self.now + fraction * self.dt))
 
     def _run(self, batch: Batch) -> None:
         try:
@@ -154,7 +128,9 @@ class ControlledStepper:
         except (SolverError, ValueError):
             raise failure(batch, self.now) from None
 
-    def _call_functions(self, fraction: float, q: Array, qd: Array) -> None:
+    def control(self, state: State, fraction: float) -> None:
+        q, qd = state["q"], state["qd"]
+
         def take_efforts(t: float, given: ArrayLike) -> None:
             self.forces[...] = checked_efforts(t, given, qd.shape)
 
@@ -168,7 +144,7 @@ class ControlledStepper:
         if self.load_function:
             self.step.append(CallController(self.load_function, fraction, q, qd, take_loads))
 
-    def _check_bounded(self, state: State) -> None:
+    def check_bounded(self, state: State) -> None:
         self.step.append(
             CheckBounds(state.values(), DIVERGED, lambda: refuse_diverged(self.now, state))
         )

@@ -13,6 +13,7 @@ from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads
 from kinegen_runtime.native.arrays import as_floats
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.simulation.functions import as_input
 from kinegen_runtime.simulation.stepper import (
     Controller,
     LoadFunction,
@@ -38,11 +39,13 @@ def right_hand_side(
     """
     Q, G, aux_count = robot.position_count, robot.generalized_count, robot.aux_count
     has_time = calls.manifest(robot).has_time
+    forces, loads = as_input(robot, "forces", forces), as_input(robot, "loads", loads)
     if isinstance(loads, Iterator):
         loads = list(loads)
     if not callable(forces):
         forces = calls.tangents(robot, "forces", calls.or_zeros(robot, forces))
     check_controls(robot, controls)
+    controls = as_input(robot, "controls", controls)
     if controls is not None and not callable(controls):
         controls = calls.rows(robot, "controls", controls, robot.control_count)
 

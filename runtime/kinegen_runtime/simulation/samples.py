@@ -14,6 +14,7 @@ from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.load_buffer import LoadBuffer, loads_of_row
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.own_step import advance_kernels
+from kinegen_runtime.simulation.functions import Feedback, RunFunction
 from kinegen_runtime.simulation.history import History
 from kinegen_runtime.simulation.schedule import Schedule, ZeroOrderHold
 from kinegen_runtime.simulation.stepper import (
@@ -48,12 +49,31 @@ class Samples:
     ) -> None:
         self._excitation, self._history = excitation, history
         self._held = excitation.tables | excitation.functions
+        self._results: dict[RunFunction, list[Array]] = {}
         self._rollouts, self._times = tuple(index.T[:-1]), index[:, -1]
-        self.q, self.qd, aux = (states[tuple(index.T)] for states in history.states.values())
+        self.q, self.qd, self._aux = (states[tuple(index.T)] for states in history.states.values())
         robot = calls.of_row(robot, history.lead, self._rollouts)
-        self.robot = calls.for_call(robot, aux, history.t[self._times])
+        self.robot = calls.for_call(robot, self._aux, history.t[self._times])
         if "mocap" in self._held:
             self.robot = calls.with_setting(self.robot, "mocap", self._looked_up("mocap"))
+
+    def results(self, function: RunFunction) -> list[Array]:
+        if function not in self._results:
+            rows = self._history.lead, self._rollouts
+            self._results[function] = function.at_rows(self.robot, self._argument, *rows)
+        return self._results[function]
+
+    def _argument(self, name: str) -> Array:
+        """What a function gets by this name, with its entries along the last axis."""
+        if name == "wrenches":
+            return self.contact_step[1].reshape(len(self.q), 6 * len(self.robot.contact_names))
+        if name == "active":
+            shape = len(self.q), len(self.robot.contact_names)
+            return self._looked_up(name) if name in self._held else np.zeros(shape)
+        if name == "time":
+            return self._history.t[self._times, None]
+        values: Array = getattr(self, name if name in ("q", "qd", "qdd") else f"_{name}")
+        return values
 
     @cached_property
     def qdd(self) -> Array:
@@ -112,6 +132,8 @@ class Samples:
         """Those of the step that starts at each time, or at the end those of the last."""
         if (given := self._excitation.controller) is None:
             return self._looked_up("forces")
+        if isinstance(given, Feedback):
+            return self.results(given)[0].reshape(self.qd.shape)
         times, inverse = np.unique(self._times, return_inverse=True)
         table = np.empty((len(times), *self._history.lead, self.qd.shape[-1]))
         for efforts, (t, q, qd) in zip(table, map(self._arguments, times), strict=True):

@@ -62,19 +62,26 @@ class ZeroOrderHold:
     def __init__(
         self, name: str, function: Controller, size: int, hold: int, history: History
     ) -> None:
-        self._name, self._function, self._hold, self._every = name, function, hold, history.every
+        self._name, self.function, self.hold, self._every = name, function, hold, history.every
         self.value = np.zeros((*history.lead, size))
         #: The value at each recorded state, for the sensors.
         self.table = np.zeros((*history.lead, len(history.t), size))
 
     def update(self, step: int, t: float, q: Array, qd: Array) -> None:
         """Call it at the start of each step."""
-        if step % self._hold == 0:
-            answer = self._function(t, q.copy(), qd.copy())
+        if step % self.hold == 0:
+            answer = self.function(t, q.copy(), qd.copy())
             self.value[...] = checked_efforts(t, answer, self.value.shape, self._name)
         # The next row too: the final state starts no step, and keeps the last step's value.
         row = self.index(step)
         self.table[..., row : row + 2, :] = self.value[..., None, :]
+
+    def record(self, first: int, values: Array) -> None:
+        """In place of `update`: take the values (..., steps, n) of the steps from `first` on."""
+        due = values[..., -first % self._every :: self._every, :]
+        row = self.index(first)
+        self.table[..., row : row + due.shape[-2], :] = due
+        self.table[..., -1, :] = values[..., -1, :]
 
     def index(self, steps: Any) -> Any:
         """The first recorded state from each step on."""

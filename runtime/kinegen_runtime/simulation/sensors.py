@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, SupportsIndex, TypeAlias
@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from kinegen_runtime.errors import SolverError, listing, row_label, suggestion
 from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism.functions import CompiledFunction
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.simulation.functions import RunFunction, as_sensor
 from kinegen_runtime.simulation.history import History
 from kinegen_runtime.simulation.samples import Excitation, Samples
 from kinegen_runtime.simulation.stepper import FailedSteps, stopped
@@ -178,9 +180,19 @@ class _FileSensor(NamedTuple):
         return at.sensordata[..., self.entries]
 
 
+class FunctionSensor(NamedTuple):
+    """One of the results of a user's function."""
+
+    function: RunFunction
+    result: int
+
+    def _read(self, at: Samples) -> Array:
+        return at.results(self.function)[self.result]
+
+
 #: A string names a sensor of the model's file.
-Sensor: TypeAlias = SensorMarker | SensorObject | str
-_Readable: TypeAlias = SensorMarker | SensorObject | _FileSensor
+Sensor: TypeAlias = SensorMarker | SensorObject | CompiledFunction | str
+_Readable: TypeAlias = SensorMarker | SensorObject | _FileSensor | FunctionSensor
 
 
 def _quantity(sensor: SensorMarker | SensorObject, known: Collection[str]) -> str:
@@ -209,9 +221,13 @@ class SensorLog:
     """The readings of a run's sensors. Making it refuses a bad sensor, before any step is taken."""
 
     def __init__(
-        self, robot: Mechanics, sensors: Iterable[Sensor], excitation: Excitation, history: History
+        self,
+        robot: Mechanics,
+        sensors: dict[str, _Readable],
+        excitation: Excitation,
+        history: History,
     ) -> None:
-        self._sensors, self._history = _by_name(robot, sensors), history
+        self._sensors, self._history = sensors, history
         self._samples = partial(Samples, robot, excitation, history)
         self._shape = (*history.lead, len(history.t))
         # A function's loads may change in number, so each time is a call of its own.
@@ -252,21 +268,31 @@ class SensorLog:
         return {name: sensor._read(samples) for name, sensor in self._sensors.items()}
 
 
-def _by_name(robot: Mechanics, sensors: Iterable[Sensor]) -> dict[str, _Readable]:
+def by_name(robot: Mechanics, sensors: Iterable[Sensor]) -> dict[str, _Readable]:
     named: dict[str, _Readable] = {}
     for sensor in [sensors] if isinstance(sensors, Sensor) else sensors:
-        if not isinstance(sensor, Sensor):
-            raise TypeError(
-                "sensors must be SensorMarkers or SensorObjects, or names of the file's sensors, "
-                f"not {type(sensor).__name__}"
-            )
-        readable: _Readable
-        if isinstance(sensor, str):
-            name, readable = sensor, _FileSensor(robot.sensor_slices[sensor])
-        else:
-            subject = sensor._subject(robot)
-            name, readable = sensor.name or f"{subject}.{sensor.quantity}", sensor
-        if name in named:
-            raise ValueError(f'two sensors are named "{name}"')
-        named[name] = readable
+        for name, readable in _readings(robot, sensor).items():
+            if name in named:
+                raise ValueError(f'two sensors are named "{name}"')
+            named[name] = readable
     return named
+
+
+def _readings(robot: Mechanics, sensor: Sensor) -> Mapping[str, _Readable]:
+    if isinstance(sensor, str):
+        return {sensor: _FileSensor(robot.sensor_slices[sensor])}
+    if isinstance(sensor, SensorMarker | SensorObject):
+        subject = sensor._subject(robot)
+        return {sensor.name or f"{subject}.{sensor.quantity}": sensor}
+    if not isinstance(sensor, CompiledFunction):
+        raise TypeError(
+            "sensors must be SensorMarkers or SensorObjects, or names of the file's sensors, "
+            f"or compiled functions, not {type(sensor).__name__}"
+        )
+    function, count = as_sensor(robot, sensor), len(sensor.record.results)
+    names = (
+        [f"{sensor.name}.{n}" for n in range(count)]
+        if sensor.record.returns_tuple
+        else [sensor.name]
+    )
+    return {name: FunctionSensor(function, n) for n, name in enumerate(names)}

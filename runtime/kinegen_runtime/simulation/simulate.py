@@ -14,15 +14,17 @@ from kinegen_runtime.native.arrays import as_floats
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.own_step import own_timestep
 from kinegen_runtime.simulation import steps
+from kinegen_runtime.simulation.closed_loop import ClosedLoopStepper, native_functions
 from kinegen_runtime.simulation.compiled import CompiledStepper
 from kinegen_runtime.simulation.controlled import ControlledStepper
+from kinegen_runtime.simulation.functions import Feedback, RunFunction, as_input
 from kinegen_runtime.simulation.history import History, TimeGrid
 from kinegen_runtime.simulation.implicit import ImplicitStepper
 from kinegen_runtime.simulation.progress import segments
 from kinegen_runtime.simulation.run import Provenance, Run
 from kinegen_runtime.simulation.samples import Excitation
 from kinegen_runtime.simulation.schedule import HoldingStepper, Schedule, ZeroOrderHold
-from kinegen_runtime.simulation.sensors import Sensor, SensorLog
+from kinegen_runtime.simulation.sensors import FunctionSensor, Sensor, SensorLog, by_name
 from kinegen_runtime.simulation.stepper import Controller, FailedSteps, LoadFunction, State, Stepper
 from kinegen_runtime.solvers import closed_chains
 from kinegen_runtime.solvers.equations import check_count
@@ -56,9 +58,11 @@ def simulate(
     of (t, q, qd) that is asked at every stage. `loads` may be such a function too.
     `controls` drive the actuators, in the same forms. Each of their rows lasts `hold` steps, or
     each row of `forces` if there are none. A function for `controls` is asked only where a row
-    would start, and with soft constraints so is one for `forces`.
+    would start, and with `hold` or soft constraints so is one for `forces`.
     `mocap` gives the mocap bodies' poses in those forms too, with (bodies, 7) for a row.
     `active` tells which rigid contacts hold, with a row of booleans for each step.
+    A function from `robot.function` may be any of those but `loads`, or a sensor. It is given
+    the q, qd, aux and time that it takes, and runs with no Python in the loop.
     The run has every `record_every`-th state, and the last. A name among the `sensors`
     is that of a sensor in the model's file.
     `method` is "rk4", "semi_implicit_euler" or, for stiff models, "implicit"; "auto" is the
@@ -78,6 +82,20 @@ def simulate(
     start = steps.checked_state(robot, q0, calls.or_zeros(robot, qd0), "0")
     dt = own_timestep(calls.manifest(robot)) if dt is None else dt
     grid = TimeGrid(time, duration, dt)
+    steps.check_controls(robot, controls)
+    given = {
+        "forces": forces,
+        "controls": controls,
+        "mocap": mocap,
+        "active": active,
+        "loads": loads,
+    }
+    forces, controls, mocap, active, loads = (as_input(robot, *pair) for pair in given.items())
+    readings = by_name(robot, sensors)
+    compiled: list[RunFunction] = [
+        x for x in (forces, controls, mocap, active) if isinstance(x, Feedback)
+    ]
+    compiled += [x.function for x in readings.values() if isinstance(x, FunctionSensor)]
     held = _held_inputs(robot, method, forces, controls, hold, active is not None)
     if active is not None:
         held["active"] = active, len(robot.contact_names), 1
@@ -88,6 +106,7 @@ def simulate(
         # Tables and the initial state decide the batch's shape, and functions must fit it.
         leads = {"q0": start["q"].shape[:-1], "qd0": start["qd"].shape[:-1]}
         leads["loads and settings"] = calls.leading_shape(robot, constant_loads)
+        leads |= {name: lead for function in compiled for name, lead in function.leads.items()}
         tables = {}
         for name, (value, size, period) in held.items():
             if not callable(value):
@@ -98,6 +117,8 @@ def simulate(
             robot = calls.with_setting(robot, "mocap", poses.table[..., 0, :])
             if poses.table.shape[-2] == 1:
                 del tables["mocap"]
+        for function in compiled:
+            function.follow(robot)
 
         history = History(_consistent(robot, start, grid.start), lead, grid, record_every)
         functions = {
@@ -108,10 +129,10 @@ def simulate(
         controller = forces if callable(forces) and "forces" not in held else None
         acting = loads if callable(loads) else constant_loads
         excitation = Excitation(controller, tables, functions, acting, dt)
-        log = SensorLog(robot, sensors, excitation, history)
+        log = SensorLog(robot, readings, excitation, history)
         failed_steps = np.full(lead, -1, np.intp) if on_divergence == "mark" else None
 
-        stepper = _stepper(robot, excitation, method, failed_steps)
+        stepper = _stepper(robot, excitation, method, failed_steps, bool(readings))
         for first, last in segments(grid.step_count, progress, history.longest_segment):
             inputs = {name: table.during(first, last) for name, table in tables.items()}
             inputs |= grid.inputs(first, last)
@@ -144,10 +165,7 @@ def _held_inputs(
     """The inputs that are constant within a step: by name, what was given, its size, and the steps
     that each value lasts. `forces` is not among them if it is evaluated at every stage.
     """
-    steps.check_controls(robot, controls)
     scene, period = calls.manifest(robot).scene, hold if controls is None else 1
-    if callable(forces) and period > 1 and not (scene or has_contacts):
-        raise ValueError("hold needs a table of forces: a function is called at every stage")
     held = {}
     if not callable(forces) or period > 1 or has_contacts or _holds_functions(robot, method):
         held["forces"] = forces, robot.generalized_count, period
@@ -157,6 +175,8 @@ def _held_inputs(
 
 
 def _flat_poses(robot: Mechanics, mocap: Controller | ArrayLike) -> Controller | Array:
+    if isinstance(mocap, Feedback):
+        return mocap
     if callable(function := mocap):
         return lambda *state: _flat_poses(robot, function(*state))  # type: ignore[return-value]
     poses: Array = mocap_poses.flat(calls.manifest(robot), as_floats(mocap, "mocap"))
@@ -172,22 +192,34 @@ def _consistent(robot: Mechanics, start: State, time: float) -> State:
 
 
 def _stepper(
-    robot: Mechanics, given: Excitation, method: str, failed_steps: FailedSteps | None
+    robot: Mechanics,
+    given: Excitation,
+    method: str,
+    failed_steps: FailedSteps | None,
+    has_sensors: bool,
 ) -> Stepper:
-    has_functions = given.controller or given.functions or callable(given.loads)
-    if failed_steps is not None and (has_functions or method == "implicit"):
+    has_contacts = "active" in given.tables or "active" in given.functions
+    step = "contact_step" if has_contacts else f"step_{method}"
+    has_stage_loads = callable(given.loads) and not (
+        has_contacts or _holds_functions(robot, method)
+    )
+    native = {} if method == "implicit" or has_stage_loads else native_functions(robot, step, given)
+    in_python = {*given.functions, *(["forces"] if given.controller else [])} - native.keys()
+    if failed_steps is not None and (in_python or callable(given.loads) or method == "implicit"):
         raise ValueError(
-            'on_divergence="mark" needs an explicit method, and tables in place of functions'
+            'on_divergence="mark" needs an explicit method, and tables in place of functions, '
+            "unless those are compiled"
         )
     stepper: Stepper
-    if "active" in given.tables | given.functions:
-        return CompiledStepper(robot, given.loads, "contact_step", given.functions, failed_steps)
     if method == "implicit":
         stepper = ImplicitStepper(robot, given.loads, given.controller)
-    elif (given.controller or callable(given.loads)) and not _holds_functions(robot, method):
+    elif has_stage_loads or (given.controller and "forces" in in_python):
         stepper = ControlledStepper(robot, given.loads, method, given.controller)
+    elif native:
+        return ClosedLoopStepper(robot, given, step, native, failed_steps, has_sensors)
     else:
-        return CompiledStepper(robot, given.loads, f"step_{method}", given.functions, failed_steps)
+        kernel = calls.kernel(robot, step)
+        return CompiledStepper(robot, given.loads, kernel, given.functions, failed_steps)
     if "mocap" in given.tables | given.functions:
         raise ValueError(
             'mocap poses that vary in time need an explicit method, not "implicit", and in a model '
