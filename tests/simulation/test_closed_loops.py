@@ -97,7 +97,7 @@ def test_no_python_runs_for_a_step(robot):
 def test_a_function_that_fails_is_named_or_marked(robot):
     start = np.ones((9, 1))
     start[6] = -1
-    with pytest.raises(ValueError, match='6.* t = 0 s, the result of the function "root" must'):
+    with pytest.raises(ValueError, match=r'6.* t = 0 s, the result of the function "root" must'):
         robot.simulate(start, None, 0.1, forces=robot.function("root"))
     run = robot.simulate(start, None, 0.3, forces=robot.function("root"), on_divergence="mark")
     assert run.diverged.tolist() == (start[:, 0] < 0).tolist()

@@ -16,6 +16,7 @@ from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.functions import function as user_function
 from kinegen.reference.regressor import inertial_parameters, regressor
 from kinegen.reference.soft.activations import aux_rates
+from kinegen.reference.soft.distances import collides, distance, distances
 from kinegen.reference.soft.drives import (
     contact_step_accelerations,
     drive_efforts,
@@ -34,6 +35,7 @@ from kinegen.reference.soft.steps import (
 from kinegen.verify import comparisons, functions
 from kinegen.verify.cases import Topic
 from kinegen.verify.contact_lists import contact_list
+from kinegen.verify.distances import derivative, each_pair, nearest
 from kinegen.verify.gradients import gradient
 from kinegen_runtime.package.catalog import FAMILIES, GRADIENTS, Family, Scope
 from kinegen_runtime.package.manifest import Manifest
@@ -86,6 +88,9 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
         stage_accelerations,
         drive_efforts,
         aux_rates,
+        collides,
+        distance,
+        distances,
     )
 } | {
     "function": partial(user_function, reference_function),
@@ -99,6 +104,10 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
 _COMPARISONS: dict[str, comparisons.Comparison] = {
     "whole_body_terms": comparisons.whole_body_terms,
     "shape_contacts": contact_list,
+    "distance": nearest,
+    "distances": each_pair,
+    "distance_vjp": derivative,
+    "distances_vjp": derivative,
     "function_derivatives": functions.derivatives,
     "integrate_derivatives": comparisons.integrate_derivatives,
     "difference_derivatives": comparisons.difference_derivatives,
@@ -112,6 +121,8 @@ _COMPARISONS: dict[str, comparisons.Comparison] = {
 }
 #: The functions that the reference takes finite differences for.
 _DIFFERENCED = "coordinate_drifts", "constraint_equations", "element_matrices"
+#: Those in which both find the points of curved shapes by Newton's method.
+_SEARCHED = "distance", "distances"
 
 
 class Rule:
@@ -155,6 +166,8 @@ class Rule:
     def _own_tolerance(self) -> float:
         if Topic.TOUCH in self.topics and self.family.feature != GRADIENTS:
             return ITERATED
+        if self.base in _SEARCHED:
+            return ITERATED
         if self.family.derivative_of or self.solves_constraints or self.base in _DIFFERENCED:
             return DIFFERENCED
         return EXACT
@@ -179,6 +192,6 @@ def _comparison(family: Family, model: Manifest) -> comparisons.Comparison:
     if family.name in ("accelerations", "stage_accelerations") and not model.hard_constraints:
         return comparisons.inertial_efforts
     if family.feature == GRADIENTS:
-        return gradient
+        return _COMPARISONS.get(family.name, gradient)
     usual = comparisons.state_derivatives if family.derivative_of else comparisons.values
     return _COMPARISONS.get(family.name, usual)

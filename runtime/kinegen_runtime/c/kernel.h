@@ -35,6 +35,8 @@ typedef struct {
     int is_float32;
     /* If it is not NULL, it takes the place of the functions: see script.h. */
     const struct kinegen_script *script;
+    /* If it takes a tree of spheres, that tree, which all rows share. */
+    const void *spheres;
 } kinegen_kernel;
 
 static inline int kinegen_number_size(int is_float32)

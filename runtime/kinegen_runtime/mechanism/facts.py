@@ -56,6 +56,11 @@ class Facts:
         return [constraint.name for constraint in self._library.manifest.constraints]
 
     @property
+    def shape_names(self) -> list[str]:
+        """The shapes that may touch another, by the ids in the `pair` of a distance."""
+        return scene.shape_names if (scene := self._library.manifest.scene) else []
+
+    @property
     def contact_names(self) -> list[str]:
         """The rigid contacts, in the order of `active` and of their wrenches."""
         return list(self._library.manifest.contacts)

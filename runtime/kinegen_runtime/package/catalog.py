@@ -9,11 +9,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from kinegen_runtime.errors import BuildError
+from kinegen_runtime.package import optimize
 from kinegen_runtime.package.integrators import COMPILED, EXPLICIT
+from kinegen_runtime.package.inverse_kinematics import CLEAR_KERNEL
 from kinegen_runtime.package.inverse_kinematics import KERNEL as IK_KERNEL
 from kinegen_runtime.package.manifest import Manifest, kernel_name
 
-FEATURES = DERIVATIVES, GRADIENTS, IDENTIFICATION = "derivatives", "gradients", "identification"
+FEATURES = "derivatives", "gradients", "identification", "planning"
+DERIVATIVES, GRADIENTS, IDENTIFICATION, PLANNING = FEATURES
 
 
 class Scope(enum.Enum):
@@ -39,7 +42,11 @@ class Need(NamedTuple):
 
     is_met: Callable[[Manifest], Any]
     #: Completes 'robot "arm" has ...'.
-    otherwise: str
+    otherwise: str | Callable[[Manifest], str]
+
+    def refusal(self, model: Manifest) -> ValueError:
+        lack = self.otherwise if isinstance(self.otherwise, str) else self.otherwise(model)
+        return ValueError(f'robot "{model.name}" has {lack}')
 
 
 @dataclass(frozen=True)
@@ -102,8 +109,12 @@ def _is_flexible_and_soft(model: Manifest) -> bool:
     return bool(model.flexible and model.scene and model.scene.has_soft_constraints)
 
 
+def _has_variable_shapes(model: Manifest) -> bool:
+    return bool(model.scene and model.scene.has_variable_shapes)
+
+
 def _has_soft_solver(model: Manifest) -> bool:
-    scene = model.scene
+    scene = None if _has_variable_shapes(model) else model.scene
     return bool(scene and not model.flexible and (scene.follows_mujoco or not model.constraints))
 
 
@@ -129,6 +140,17 @@ def _functions_with_arguments(model: Manifest) -> Iterable[int]:
     return [i for i, function in enumerate(model.functions) if function.arguments]
 
 
+_FLEXIBLE_AND_SOFT = (
+    "flexible bodies and soft constraints (shapes, joint limits, dry friction or equalities), "
+    "which cannot act together"
+)
+_VARIABLE_SHAPES = (
+    "shapes whose pose or size has parameters, which only collides and the distances take. For "
+    "contact, put a shape on a mocap body or on a link whose fixed joint has the parameters"
+)
+_NO_PAIRS = (
+    "no shapes that can touch. Add a Shape for each obstacle, and load a URDF with collision=True"
+)
 _AUX = Need(lambda model: model.aux, "no first-order states")
 _CONNECTORS = Need(lambda model: any(not x.is_constraint for x in model.items), "no connectors")
 _CONSTRAINTS = Need(lambda model: any(x.rows for x in model.constraints), "no constraints")
@@ -140,7 +162,7 @@ _RIGID = Need(lambda model: not model.flexible, "flexible bodies, whose inertia 
 _SOFT = Need(_has_soft_solver, "no soft constraints")
 _SHAPES = Need(
     lambda model: _has_soft_solver(model) and model.scene and model.scene.shapes,
-    "no shapes that can touch",
+    lambda model: _VARIABLE_SHAPES if _has_variable_shapes(model) else "no shapes that can touch",
 )
 _SOFT_AND_HARD = Need(
     lambda model: _has_soft_solver(model) and any(x.rows for x in model.hard_constraints),
@@ -149,15 +171,19 @@ _SOFT_AND_HARD = Need(
 _DRIVES = Need(lambda model: model.has_drives, "no actuators or joint friction")
 _STAGES = Need(_has_stages, "no steps that add actuators or joint friction to forward dynamics")
 CAN_STEP = Need(
-    lambda model: not _is_flexible_and_soft(model),
-    "flexible bodies and soft constraints (shapes, joint limits, dry friction or equalities), "
-    "which cannot act together",
+    lambda model: not _is_flexible_and_soft(model) and not _has_variable_shapes(model),
+    lambda model: _VARIABLE_SHAPES if _has_variable_shapes(model) else _FLEXIBLE_AND_SOFT,
+)
+PAIRS = Need(
+    lambda model: model.scene and model.scene.shapes,
+    lambda model: _FLEXIBLE_AND_SOFT if _is_flexible_and_soft(model) else _NO_PAIRS,
 )
 CONTACT_STEP = Need(
     lambda model: model.contacts and not (model.scene and model.scene.follows_mujoco),
     "no steps with active contacts: they need a RigidContact, and no shapes, joint limits, dry "
     "friction, equalities or other items that make a step MuJoCo's",
 )
+_MOVING_SHAPES = PAIRS._replace(is_met=lambda model: model.scene and model.scene.moving_shapes)
 _SCENE = Need(
     lambda model: model.scene and CAN_STEP.is_met(model),
     "no actuators or soft constraints that can act",
@@ -172,6 +198,7 @@ _dynamic = partial(Family, scope=Scope.DYNAMICS, gradient=True)
 _effort = partial(_dynamic, in_kilograms=True)
 _contact_step = partial(Family, needs=CONTACT_STEP, constrained=True)
 _identification = partial(Family, needs=_RIGID, feature=IDENTIFICATION)
+_planning = partial(Family, scope=Scope.KINEMATICS, needs=_MOVING_SHAPES, feature=PLANNING)
 
 _FUNCTIONS = [
     Family("tree.manifold.integrate", Scope.MANIFOLD, gradient=True),
@@ -185,6 +212,9 @@ _FUNCTIONS = [
     _kinematic("rigid.kinematics.jacobian_derivative"),
     _kinematic("kernels.programs.marker", variants=_markers),
     _kinematic("items.sensing.coordinate_drifts", needs=_RATES, gradient=False),
+    _kinematic("kernels.programs.collides", needs=PAIRS, gradient=False),
+    _kinematic("kernels.programs.distance", needs=PAIRS),
+    _kinematic("kernels.programs.distances", needs=PAIRS),
     _kinematic("dynamics.centroidal.center_of_mass"),
     _kinematic("dynamics.centroidal.center_of_mass_jacobian"),
     Family("dynamics.centroidal.total_mass", Scope.NO_BRANCH, in_kilograms=True),
@@ -258,9 +288,27 @@ _FUNCTIONS = [
         runs_functions=True,
     ),
     Family(f"kernels.programs.{IK_KERNEL}", Scope.ASSEMBLY, is_public=False, is_lanes_only=True),
+    _planning(f"kernels.planning.{CLEAR_KERNEL}", is_public=False, is_lanes_only=True),
+    _planning("kernels.planning.motion_collides", needs=PAIRS),
+    *(
+        _planning(f"kernels.planning.{query}_with_spheres", is_public=False)
+        for query in ("collides", "motion_collides", "distance", "distances")
+    ),
 ]
 #: What an export has in place of `ik_iteration`. Templates give its public function.
 EXPORTED_IK = Family("kernels.programs.solve_ik", Scope.ASSEMBLY, is_public=False)
+#: Their variants are the formulations of `Robot.optimize`, which are too many to list.
+_OPTIMIZER = [
+    Family(
+        f"optimal_control.kernels.{name}",
+        Scope.STEP,
+        is_public=False,
+        is_lanes_only=name != optimize.RICCATI,
+        runs_functions=True,
+    )
+    for name in optimize.FAMILIES
+]
+EXPORTED_CLEAR_IK = _planning("kernels.planning.solve_clear_ik", is_public=False)
 
 
 def _derivative(routine: str, of: str, feature: str | None = DERIVATIVES, **changes: Any) -> Family:
@@ -316,12 +364,25 @@ def kernels(model: Manifest, features: Collection[str] = FEATURES) -> list[Kerne
     ]
 
 
+def optimizer_kernels(model: Manifest, formulation: optimize.Formulation) -> list[KernelSpec]:
+    """Refuses a formulation that cannot be compiled."""
+    if not (need := CONTACT_STEP if formulation.has_contacts else CAN_STEP).is_met(model):
+        raise ValueError(f'robot "{model.name}" has {need.otherwise}')
+    formulation.check(model)
+    return [KernelSpec(family, formulation.variant) for family in _OPTIMIZER]
+
+
 def absent_kernel(package: Manifest, name: str) -> Exception:
     """Why a robot cannot give the kernel of this name."""
+    if formulation := optimize.formulation_of(name):
+        return BuildError(
+            f'the package of robot "{package.name}" was not generated for this problem: add '
+            f'"{formulation.request(package)}" to functions='
+        )
     starts = (family for family in FAMILIES if f"{name}_".startswith(f"{family}_"))
     family = FAMILIES[max(starts, key=len)]
     if family.needs and not family.needs.is_met(package):
-        return ValueError(f'robot "{package.name}" has {family.needs.otherwise}')
+        return family.needs.refusal(package)
     if (feature := family.feature) and feature not in package.features:
         return BuildError(
             f'{name} belongs to a feature that this package lacks: pass features=["{feature}"] to '

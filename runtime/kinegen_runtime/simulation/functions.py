@@ -24,9 +24,15 @@ _STATE = "q", "qd", "aux", "time"
 def _shapes(robot: Mechanics) -> dict[str, Shape]:
     G, contacts = robot.generalized_count, len(robot.contact_names)
     return {
-        "q": (robot.position_count,), "qd": (G,), "aux": (robot.aux_count,), "time": (),
-        "qdd": (G,), "forces": (G,), "controls": (robot.control_count,),
-        "active": (contacts,), "wrenches": (contacts, 6),
+        "q": (robot.position_count,),
+        "qd": (G,),
+        "aux": (robot.aux_count,),
+        "time": (),
+        "qdd": (G,),
+        "forces": (G,),
+        "controls": (robot.control_count,),
+        "active": (contacts,),
+        "wrenches": (contacts, 6),
     }
 
 
@@ -74,7 +80,7 @@ class RunFunction:
     def at_rows(
         self, robot: Mechanics, given: Callable[[str], Array], lead: Shape, rows: tuple[Any, ...]
     ) -> list[Array]:
-        """The results for some rollouts' states. `robot` has their settings, with a row for each."""
+        """The results at some states of these rollouts. `robot` has the settings of each."""
         own = calls.of_row(self.robot, lead, rows)
         if self.has_mocap:
             own = calls.with_setting(own, "mocap", calls.settings(robot).part("mocap"))

@@ -69,7 +69,7 @@ class Operation(NamedTuple):
 
 @lru_cache(maxsize=16)
 def closed_loop(library: Library, step: str, laws: tuple[Law, ...]) -> Script:
-    """It has the arrays of the step's kernel, and those of the laws. A held input is an output too."""
+    """It has the arrays of the step's kernel and of the laws. A held input is an output too."""
     return _Recorder(library, step, laws).script()
 
 
