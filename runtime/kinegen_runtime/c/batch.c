@@ -187,11 +187,20 @@ static void work(void *argument, int seat)
     kinegen_job *const job = argument;
     worker *const self = job->workers + seat;
     kinegen_block_arrange(&self->block, job->width);
+    kinegen_strips strips;
+    strips.only_checks = job->only_checks;
+    const int has_strips = job->portion > job->width && kinegen_block_strips(&self->block, &strips);
     while (!self->status) {
         ptrdiff_t start = atomic_fetch_add(&job->next_row, job->portion);
         const ptrdiff_t end = least(start + job->portion, job->row_count);
         if (start >= end) break;
         for (; start < end && !self->status; start += job->width) {
+            if (has_strips && self->block.has_constants && !self->block.has_large_input) {
+                /* It leaves the portion's last block, which looks at the clock. */
+                const ptrdiff_t left = kinegen_run_strips(&strips, start, end - 1);
+                self->calls_until_clock -= (left - start) / job->width;
+                start = left;
+            }
             const kinegen_rows rows = {start, (int)least(job->width, end - start), 0};
             self->failure.row = start;
             self->status = (job->batch->failed_steps ? run_and_mark : run_block)(job, self, rows);

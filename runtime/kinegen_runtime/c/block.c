@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "lanes.h"
 #include "loads.h"
 #include "script.h"
 
@@ -92,6 +91,41 @@ static int is_held(const kinegen_block *block, const kinegen_stream *stream, ptr
 {
     if (stream->time_stride) return 0;
     return step || (block->has_constants && !stream->row_strides && !block->batch->carry_count);
+}
+
+/* Whether each row lies the same distance after the one before, through all leading dimensions. */
+static int has_one_stride(const kinegen_batch *batch, const ptrdiff_t *strides)
+{
+    for (int i = 1; i < batch->dimension_count; ++i) {
+        if (strides[i - 1] != batch->shape[i] * strides[i]) return 0;
+    }
+    return 1;
+}
+
+int kinegen_block_strips(const kinegen_block *block, kinegen_strips *strips)
+{
+    const kinegen_batch *const batch = block->batch;
+    const kinegen_kernel *const kernel = batch->kernel;
+    if (batch->carry_count || batch->failed_steps || kernel->script || block->width == 1) return 0;
+    strips->kernel = kernel, strips->call = &block->call, strips->input_count = strips->count = 0;
+    strips->checks_results = kernel->needs_result_check || batch->load_count;
+    for (int i = 0; i < batch->stream_count; ++i) {
+        const kinegen_stream *const stream = batch->streams + i;
+        if (!stream->size || (is_input(batch, stream) && !stream->row_strides)) continue;
+        const int is_contiguous = stream->entry_stride == kinegen_number_size(kernel->is_float32);
+        if (stream->is_float32 != kernel->is_float32 || (stream->size > 1 && !is_contiguous)
+            || !stream->row_strides || !has_one_stride(batch, stream->row_strides)
+            || strips->count == KINEGEN_MOST_ARRAYS) {
+            return 0;
+        }
+        strips->all[strips->count++] = (kinegen_strip){
+            stream->data, lanes_of(block, stream).numbers,
+            stream->row_strides[batch->dimension_count - 1], stream->size,
+            stream->array >= 0 && kernel->holds_positions[stream->array],
+        };
+        strips->input_count += is_input(batch, stream);
+    }
+    return 1;
 }
 
 int kinegen_block_read(kinegen_block *block, kinegen_rows rows, ptrdiff_t step)

@@ -4,6 +4,7 @@
 #define KINEGEN_BLOCK_H
 
 #include "batch.h"
+#include "lanes.h"
 
 typedef struct {
     const kinegen_batch *batch;
@@ -31,6 +32,10 @@ typedef struct {
 size_t kinegen_block_size(const kinegen_batch *batch, int width);
 /* Lays the block's memory out for one lane, or for the kernel's. */
 void kinegen_block_arrange(kinegen_block *block, int width);
+
+/* Whether the batch is plain enough for kinegen_run_strips. If so, it fills them. They leave out the
+ * inputs that all rows share, so the block must have read those. */
+int kinegen_block_strips(const kinegen_block *block, kinegen_strips *strips);
 
 /* Gathers and checks the inputs. After the first step, only those that vary in time. */
 int kinegen_block_read(kinegen_block *block, kinegen_rows rows, ptrdiff_t step);

@@ -14,6 +14,7 @@ typedef struct tiling {
     double (*squares)(const kinegen_lanes *);
     int (*is_bad_quaternion)(const char *numbers);
     void (*combine)(const kinegen_lanes *, const void *start, double factor, const void *x);
+    ptrdiff_t (*run_strips)(const kinegen_strips *, ptrdiff_t start, ptrdiff_t end);
 } tiling;
 
 enum { SMALLEST_VECTOR = 16 };
@@ -140,6 +141,14 @@ void kinegen_lanes_combine(const kinegen_lanes *out, const void *start, double f
     else if (tiles) tiles->combine(out, start, factor, x);
     else if (out->is_float32) COMBINE(float, out->numbers, start, factor, x, count)
     else COMBINE(double, out->numbers, start, factor, x, count)
+}
+
+ptrdiff_t kinegen_run_strips(const kinegen_strips *strips, ptrdiff_t start, ptrdiff_t end)
+{
+    const int is_float32 = strips->kernel->is_float32;
+    const int bytes = strips->kernel->lane_count * kinegen_number_size(is_float32);
+    const tiling *const tiles = tiling_of(bytes, is_float32);
+    return tiles ? tiles->run_strips(strips, start, end) : start;
 }
 
 double kinegen_lane_squares(const kinegen_lanes *lanes)

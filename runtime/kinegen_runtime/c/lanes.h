@@ -18,6 +18,25 @@ typedef struct {
     int is_float32;
 } kinegen_lane_rows;
 
+/* Contiguous rows in the kernel's type of number, `stride` bytes apart, and their place on lanes. */
+typedef struct {
+    char *rows, *numbers;
+    ptrdiff_t stride, size;
+    int holds_positions;
+} kinegen_strip;
+
+/* All that differs between the rows of a plain batch: the inputs, and then the outputs. */
+typedef struct {
+    const kinegen_kernel *kernel;
+    const kinegen_call *call;
+    int only_checks, checks_results, input_count, count;
+    kinegen_strip all[KINEGEN_MOST_ARRAYS];
+} kinegen_strips;
+
+/* Gathers, computes and scatters whole blocks in one loop, which saves a small kernel half its time.
+ * Returns the first row that is left: at the end, or in a block whose numbers need a closer look. */
+ptrdiff_t kinegen_run_strips(const kinegen_strips *strips, ptrdiff_t start, ptrdiff_t end);
+
 /* Both convert between the two types of number, if they differ. The first returns whether the
  * squares of each row sum to less than KINEGEN_ORDINARY_SQUARES. */
 int kinegen_gather(const kinegen_lanes *lanes, const kinegen_lane_rows *rows);

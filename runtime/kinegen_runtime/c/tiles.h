@@ -95,27 +95,31 @@ TARGET INLINE int OWN(is_below)(OWN(vector) a, OWN(vector) b)
 #endif
 }
 
-/* For rows of DEPTH entries or more. The last tile may overlap the one before. */
-TARGET INLINE int OWN(gather_as)(const kinegen_lanes *lanes, char *const *rows, int narrows)
+/* For rows of DEPTH entries or more. The last tile may overlap the one before. Returns the sum of
+ * the squares in each lane. */
+TARGET INLINE OWN(vector) OWN(gather_tiles)(
+    char *numbers, ptrdiff_t size, char *const *rows, int narrows)
 {
-    const ptrdiff_t size = lanes->size, step = narrows ? sizeof(double) : sizeof(NUMBER);
+    const ptrdiff_t step = narrows ? sizeof(double) : sizeof(NUMBER);
     OWN(vector) squares = {0};
     char *from[WIDTH], *to[DEPTH];
 #pragma GCC unroll 16
     for (int k = 0; k < WIDTH; ++k) from[k] = rows[k];
 #pragma GCC unroll 4
-    for (int k = 0; k < DEPTH; ++k) to[k] = lanes->numbers + k * BYTES;
+    for (int k = 0; k < DEPTH; ++k) to[k] = numbers + k * BYTES;
     for (ptrdiff_t next = 0; next < size; next += DEPTH) {
         const ptrdiff_t i = next < size - DEPTH ? next : size - DEPTH;
         squares += OWN(transpose)(from, i * step, to, i * BYTES, narrows);
     }
-    return OWN(is_below)(squares, SPREAD(KINEGEN_ORDINARY_SQUARES));
+    return squares;
 }
 
 TARGET static int OWN(gather)(const kinegen_lanes *lanes, const kinegen_lane_rows *rows)
 {
-    if (IS_FLOAT32 && !rows->is_float32) return OWN(gather_as)(lanes, rows->starts, 1);
-    return OWN(gather_as)(lanes, rows->starts, 0);
+    const OWN(vector) squares = IS_FLOAT32 && !rows->is_float32
+        ? OWN(gather_tiles)(lanes->numbers, lanes->size, rows->starts, 1)
+        : OWN(gather_tiles)(lanes->numbers, lanes->size, rows->starts, 0);
+    return OWN(is_below)(squares, SPREAD(KINEGEN_ORDINARY_SQUARES));
 }
 
 /* The same transposition with the sides swapped, for rows of WIDTH entries or more. It leaves what
@@ -137,19 +141,22 @@ TARGET static ptrdiff_t OWN(scatter)(
     return start;
 }
 
+TARGET INLINE OWN(vector) OWN(squares_by_lane)(const char *numbers, ptrdiff_t size)
+{
+    const OWN(vector) *x = (const OWN(vector) *)numbers, *const end = x + size;
+    OWN(vector) a = {0}, b = {0}, c = {0}, d = {0};
+    for (; end - x >= 4; x += 4) a += x[0] * x[0], b += x[1] * x[1], c += x[2] * x[2], d += x[3] * x[3];
+    for (; x < end; ++x) a += *x * *x;
+    return (a + b) + (c + d);
+}
+
 TARGET static double OWN(squares)(const kinegen_lanes *lanes)
 {
-    const OWN(vector) *const x = (const OWN(vector) *)lanes->numbers;
-    OWN(vector) even = {0}, odd = {0};
-    ptrdiff_t i = 0;
-    for (; i + 1 < lanes->size; i += 2) even += x[i] * x[i], odd += x[i + 1] * x[i + 1];
-    if (i < lanes->size) even += x[i] * x[i];
-
     typedef NUMBER part __attribute__((vector_size(SMALLEST_VECTOR)));
     const union {
         OWN(vector) whole;
         part parts[WIDTH / DEPTH];
-    } sums = {even + odd};
+    } sums = {OWN(squares_by_lane)(lanes->numbers, lanes->size)};
     part total = sums.parts[0];
 #pragma GCC unroll 4
     for (int k = 1; k < WIDTH / DEPTH; ++k) total += sums.parts[k];
@@ -160,7 +167,7 @@ TARGET static double OWN(squares)(const kinegen_lanes *lanes)
 #endif
 }
 
-TARGET static int OWN(is_bad_quaternion)(const char *numbers)
+TARGET static inline int OWN(is_bad_quaternion)(const char *numbers)
 {
     const OWN(vector) *const v = (const OWN(vector) *)numbers;
     const OWN(vector) squares = v[0] * v[0] + v[1] * v[1] + v[2] * v[2] + v[3] * v[3];
@@ -178,8 +185,10 @@ TARGET static void OWN(combine)(
     }
 }
 
+#include "strips.h"
+
 static const tiling OWN(tiling) = {
-    OWN(gather), OWN(scatter), OWN(squares), OWN(is_bad_quaternion), OWN(combine)};
+    OWN(gather), OWN(scatter), OWN(squares), OWN(is_bad_quaternion), OWN(combine), OWN(run_strips)};
 
 #undef TARGET
 #undef CALL
