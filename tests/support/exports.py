@@ -170,11 +170,11 @@ def numbers(values):
     return ", ".join(repr(float(value)) for value in np.ravel(values))
 
 
-def c_program(name, calls, target, real="double"):
+def c_program(name, calls, target, real="double", suffix="h"):
     """C that makes the calls and prints their results."""
     torque, force, point = (f"{{{numbers(v)}}}" for v in (TORQUE, FORCE, POINT))
     text = f"""#include <stdio.h>
-#include "{name}.h"
+#include "{name}.{suffix}"
 int main(void) {{
     const int target = {name}_link_id("{target}");
     const int targets[] = {{target, 0, target}};
@@ -189,9 +189,9 @@ int main(void) {{
     const size_t load_count = loads[4].link_id < 0 ? 4 : 5;
     const {real} dt = {STEP}, aux[] = {{{AUX}}};
     const {name}_context context = {{
-        .size = sizeof context, .aux = aux, .gravity = {{{numbers(GRAVITY)}}},
+        .size = sizeof context, .gravity = {{{numbers(GRAVITY)}}},
         .base_rotation = {{{numbers(BASE[:3, :3])}}},
-        .base_translation = {{{numbers(BASE[:3, 3])}}},
+        .base_translation = {{{numbers(BASE[:3, 3])}}}, .aux = aux,
     }};
 """
     for call in calls:
@@ -230,10 +230,10 @@ def cythonize(source):
     run("cc", *flags, source.with_suffix(".c"), "-o", source.with_suffix(".so"))
 
 
-def documented(language):
-    """The first example in a language in docs/export.md."""
-    page = (ROOT / "docs/export.md").read_text("utf-8")
-    return re.search(f"```{language}\n(.*?)```", page, re.DOTALL)[1]
+def documented(language, page="export"):
+    """The first example in a language on a page of the manual."""
+    text = (ROOT / f"docs/{page}.md").read_text("utf-8")
+    return re.search(f"```{language}\n(.*?)```", text, re.DOTALL)[1]
 
 
 def assert_documented_result(output):

@@ -23,7 +23,7 @@ DECLARED = frozenset(
 _NO_METHODS = """
     aux call_solve_ik check clone integers load_buffer mocap parameters set_aux set_base_frame
     set_gravity set_mocap set_parameters set_time settings time
-    api bint cdef cimport cpdef ctypedef cython exec include kinegen_context kinegen_load
+    api bint cdef cimport complex cpdef ctypedef cython exec include kinegen_context kinegen_load
     kinegen_package_table nogil package_table print readonly size_t table
     alloca errno linux major makedev max min minor offsetof setjmp stderr stdin stdout unix
     va_arg va_copy va_end va_start
