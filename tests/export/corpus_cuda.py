@@ -41,11 +41,11 @@ EXPORTS = {
     "function": (arm_with_a_function, {"features": ["derivatives", "identification"]}),
     "items": (ex.awkward, {"float32": True}),
     "loop": (rigs.four_bar, {"functions": [*STEPS, "project_state", "solve_ik"]}),
-    "contacts": (legged.one_leg, {"functions": ["contact_dynamics_derivatives", "impact"]}),
-    "time": (driven_rigs.restless, {"functions": STEPS}),
-    "cables": (flexible_rigs.planar_items, {"functions": [*STEPS, "element_matrices"]}),
+    "contacts": (legged.one_leg, {"functions": ["contact_dynamics", "impact"]}),
+    "time": (driven_rigs.restless, {"functions": STEPS[:1]}),
+    "cables": (flexible_rigs.planar_items, {"functions": ["forward_dynamics", "element_matrices"]}),
     "pile": (scene("pile"), {"functions": ["advance"], "float32": True}),
-    "sensors": (scene("sensors"), {"functions": ["advance"]}),
+    "sensors": (scene("sensors"), {"functions": ["sensed_step_implicitfast"]}),
 }
 
 

@@ -24,7 +24,7 @@ _RENAMED |= {
     "memcpy": "kg_memcpy",
     "strcmp": "kg_strcmp",
     "NULL": "nullptr",
-    "INFINITY": "__builtin_huge_valf()",
+    "INFINITY": "kg_infinity",
     "CHAR_BIT": "8",
     "INT_MAX": "2147483647",
     "UINT32_C": "uint32_t",
