@@ -144,6 +144,9 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
     def _where(self, condition: Array, first: float, second: Array) -> Array: ...
 
     @abc.abstractmethod
+    def _integers(self, array: Array) -> Array: ...
+
+    @abc.abstractmethod
     def _run(self, spec: str, operands: list[Array]) -> list[Array]:
         """Each operand and result has its entries along the last axis."""
 
@@ -187,6 +190,16 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
         results = self._call(kernel.name, (q, qd), parameters, out, aux=aux)
         return MarkerState._of(kernel.outputs, results)
 
+    def _query(self, kernel: str, arguments: Any, mocap: Array, *rest: Any) -> Any:
+        """A row that fails collides, and its pair is -1."""
+        if mocap is not None:
+            mocap = mocap_poses.flat(self._model, self._floats(mocap, "mocap"))
+        results = self._call(kernel, arguments, *rest, mocap=mocap)
+        if not isinstance(results, tuple):
+            return ~(results < 1)
+        distance, gradient, pair, points = results
+        return distance, gradient, self._integers(self._where(~(pair >= 0), -1.0, pair)), points
+
     def _activating(self, controls: Array) -> tuple[Array, ...]:
         return (self._or_zeros(controls),) if self._has_activations else ()
 
@@ -205,9 +218,11 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
         return self._call(kernel, (q, qd, *inputs), parameters, out, loads, aux, time)
 
     def _step(self, *given: Any) -> Any:
-        q, qd, forces, dt, loads, controls, method, aux, time, parameters, out = given
-        held = self._held(forces, controls)
-        state = self._call(f"step_{method}", (q, qd, *held, dt), parameters, out, loads, aux, time)
+        q, qd, (forces, controls, active), dt, loads, method, aux, time, parameters, out = given
+        kernel, held = f"step_{method}", self._held(forces, controls)
+        if active is not None:
+            kernel, held = f"contact_{kernel}", [held[0], self._or_zeros(controls), active]
+        state = self._call(kernel, (q, qd, *held, dt), parameters, out, loads, aux, time)
         return state if self._has_aux else state[:2]
 
     def _call(

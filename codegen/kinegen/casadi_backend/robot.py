@@ -97,6 +97,12 @@ class CasadiRobot(CasadiCalls, KernelMethods[Matrix, Matrix]):
         twist = self._call_at("forward_velocity_kinematics", (q, qd), index, None, parameters, out)
         return MarkerState._of_link(T[:3, 3], T[:3, :3], twist, J)
 
+    def _query(self, kernel: str, *given: Any) -> NoReturn:
+        raise ModelError(
+            f"{kernel} has no CasADi form: it searches the pairs of shapes, which an expression "
+            "cannot. Write the distances of a few spheres with forward_kinematics"
+        )
+
     def _refuse_soft(self, what: str) -> None:
         if soft := [word for part, word in _SOFT.items() if getattr(self._scene, part, ())]:
             raise ModelError(
@@ -111,16 +117,16 @@ class CasadiRobot(CasadiCalls, KernelMethods[Matrix, Matrix]):
         return steps.accelerations(robot, *given)
 
     def _step(self, *given: Any) -> Matrix:
-        q, qd, forces, dt, loads, controls, method, aux, time, parameters, out = given
-        robot: Any = self  # These two read only its description.
-        method, held = steps.method_name(robot, method), steps.held_inputs(robot, forces, controls)
-        if method == "implicit":
+        q, qd, inputs, dt, loads, method, aux, time, parameters, out = given
+        robot: Any = self  # It reads only the description.
+        kernel, held = steps.step_call(robot, method, *inputs)
+        if kernel == steps.IMPLICIT:
             raise ValueError(
                 "the implicit step, which flexible bodies take by default, has no CasADi form: "
                 f'{_ITERATES}Pass method="rk4", or give right_hand_side to casadi.integrator'
             )
         self._refuse_soft("a step")
-        state = self._call(f"step_{method}", (q, qd, *held, dt), parameters, out, loads, aux, time)
+        state = self._call(kernel, (q, qd, *held, dt), parameters, out, loads, aux, time)
         return state[: 3 if robot.aux_count else 2]
 
     def right_hand_side(

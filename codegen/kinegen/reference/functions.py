@@ -117,6 +117,8 @@ class _Evaluation:
             given = {name: self.values[operand] for name, operand in query.parameters}
             numbers = reference.parameters | given
             reference = reference.with_parameters(np.array([*numbers.values()], float))
+        if query.mocap:
+            reference = reference.with_mocap(self.array(query.mocap))
         if query.tool:
             R, xyz = np.split(self.array(query.tool), [9])
             reference = reference.with_tool(xyz, R.reshape(3, 3))
@@ -124,7 +126,7 @@ class _Evaluation:
         return reference.with_aux(aux).with_time(self.array(query.time).sum())
 
 
-def _linear_solve(n: int, m: int, A: Matrix, B: Matrix) -> tuple[Matrix, Any]:
+def _linear_solve(n: int, m: int, A: Matrix, B: Matrix) -> tuple[Any, Any]:
     A = A.reshape(n, n)
     return np.linalg.solve(A, B.reshape(n, m)) if m else B, np.linalg.det(A)
 

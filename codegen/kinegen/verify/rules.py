@@ -16,11 +16,17 @@ from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.functions import function as user_function
 from kinegen.reference.regressor import inertial_parameters, regressor
 from kinegen.reference.soft.activations import aux_rates
-from kinegen.reference.soft.drives import drive_efforts, stage_accelerations
+from kinegen.reference.soft.distances import collides, distance, distances
+from kinegen.reference.soft.drives import (
+    contact_step_accelerations,
+    drive_efforts,
+    stage_accelerations,
+)
 from kinegen.reference.soft.efforts import scene_efforts, scene_efforts_derivatives
 from kinegen.reference.soft.sensors import sensed_step
 from kinegen.reference.soft.steps import (
     accelerations,
+    contact_step,
     shape_contacts,
     soft_constraint_forces,
     soft_dynamics,
@@ -29,6 +35,7 @@ from kinegen.reference.soft.steps import (
 from kinegen.verify import comparisons, functions
 from kinegen.verify.cases import Topic
 from kinegen.verify.contact_lists import contact_list
+from kinegen.verify.distances import derivative, each_pair, nearest
 from kinegen.verify.gradients import gradient
 from kinegen_runtime.package.catalog import FAMILIES, GRADIENTS, Family, Scope
 from kinegen_runtime.package.manifest import Manifest
@@ -69,6 +76,8 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
     for function in (
         contact_dynamics,
         impact,
+        contact_step,
+        contact_step_accelerations,
         inertial_parameters,
         regressor,
         soft_dynamics,
@@ -79,6 +88,9 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
         stage_accelerations,
         drive_efforts,
         aux_rates,
+        collides,
+        distance,
+        distances,
     )
 } | {
     "function": partial(user_function, reference_function),
@@ -92,10 +104,15 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
 _COMPARISONS: dict[str, comparisons.Comparison] = {
     "whole_body_terms": comparisons.whole_body_terms,
     "shape_contacts": contact_list,
+    "distance": nearest,
+    "distances": each_pair,
+    "distance_vjp": derivative,
+    "distances_vjp": derivative,
     "function_derivatives": functions.derivatives,
     "integrate_derivatives": comparisons.integrate_derivatives,
     "difference_derivatives": comparisons.difference_derivatives,
     "step_derivatives": comparisons.step_derivatives,
+    "contact_step_derivatives": comparisons.step_derivatives,
     "contact_dynamics_derivatives": comparisons.contact_derivatives,
     "impact_derivatives": comparisons.contact_derivatives,
     "inverse_dynamics_parameter_derivatives": comparisons.parameter_derivatives,
@@ -104,6 +121,8 @@ _COMPARISONS: dict[str, comparisons.Comparison] = {
 }
 #: The functions that the reference takes finite differences for.
 _DIFFERENCED = "coordinate_drifts", "constraint_equations", "element_matrices"
+#: Those in which both find the points of curved shapes by Newton's method.
+_SEARCHED = "distance", "distances"
 
 
 class Rule:
@@ -127,9 +146,9 @@ class Rule:
             self.topics |= Topic.TOUCH
         if family.scope == Scope.CONTACT and not family.derivative_of:
             self.topics |= Topic.SINGULAR_CONTACT
-        if base == "stage_accelerations":
+        if base in ("stage_accelerations", "contact_step_accelerations"):
             self.topics |= Topic.STIFF
-        self.has_contacts = base in ("contact_dynamics", "impact")
+        self.has_contacts = base.startswith(("contact_dynamics", "contact_step", "impact"))
         #: Whether the kernels solve for the constraints, and so need states that satisfy them.
         held = (
             model.hard_constraints
@@ -138,7 +157,7 @@ class Rule:
         )
         self.solves_constraints = self.has_contacts or bool(family.constrained and held)
         #: Whether the reference is so slow that two ordinary states must do.
-        self.is_slow = family.feature == GRADIENTS or family.name == "step_derivatives"
+        self.is_slow = family.feature == GRADIENTS or family.name.endswith("step_derivatives")
         self.tolerance = self._own_tolerance()
         for rule in inner:
             self.solves_constraints |= rule.solves_constraints
@@ -146,6 +165,8 @@ class Rule:
 
     def _own_tolerance(self) -> float:
         if Topic.TOUCH in self.topics and self.family.feature != GRADIENTS:
+            return ITERATED
+        if self.base in _SEARCHED:
             return ITERATED
         if self.family.derivative_of or self.solves_constraints or self.base in _DIFFERENCED:
             return DIFFERENCED
@@ -171,6 +192,6 @@ def _comparison(family: Family, model: Manifest) -> comparisons.Comparison:
     if family.name in ("accelerations", "stage_accelerations") and not model.hard_constraints:
         return comparisons.inertial_efforts
     if family.feature == GRADIENTS:
-        return gradient
+        return _COMPARISONS.get(family.name, gradient)
     usual = comparisons.state_derivatives if family.derivative_of else comparisons.values
     return _COMPARISONS.get(family.name, usual)
