@@ -161,7 +161,7 @@ def test_the_self_test_reports_what_a_mock_device_did(
 ):
     need("g++")
     write(tmp_path / "cuda_runtime.h", MOCK_RUNTIME)
-    macros = "__CUDACC__", "__host__=", "__device__=", "__global__="
+    macros = "__CUDACC__", "__host__=", "__device__=", "__global__=", "__noinline__="
     defined = [f"-D{x}" for x in (*macros, f"RESULT={result}", f"LAUNCH_ERROR={error}")]
     run("g++", *defined, "-I.", "-xc++", arm / "tests/self_test.cu", cwd=tmp_path)
     done = subprocess.run([tmp_path / "a.out"], capture_output=True, text=True, check=False)
