@@ -86,6 +86,8 @@ class ShapeVariables(NamedTuple):
     xyzw: tuple[Varying, ...]
     #: Empty if they are constant.
     size: tuple[Varying, ...]
+    #: The origin of its `Geom` in the frame that these give: a hull's centroid.
+    origin: Triple
 
 
 @dataclass(frozen=True)
@@ -307,6 +309,8 @@ class Stepping:
     refsafe: bool = True
     filterparent: bool = True
     multiccd: bool = True
+    #: Whether shapes make contact in a step. The queries of distance see them either way.
+    contact: bool = True
     #: The size of the contact pool. None leaves it to the derivation.
     max_contacts: int | None = None
     #: The further solves that keep friction from creeping, as with MuJoCo's `primalnoslip`.
@@ -316,6 +320,8 @@ class Stepping:
 @dataclass(frozen=True)
 class Scene(Stepping):
     pairs: tuple[ContactPair, ...] = ()
+    #: Those of `collides` and the distances: the same, but also where `contact` is off.
+    query_pairs: tuple[ContactPair, ...] = ()
     #: Those that a caller's spheres are obstacles for, whether or not they are in a pair.
     moving_shapes: tuple[Geom, ...] = ()
     limits: tuple[Limit, ...] = ()
