@@ -23,6 +23,8 @@ from kinegen_runtime.native.targets cimport Place
 from kinegen_runtime.native.arrays import one_per_row
 from kinegen_runtime.native.distance import Distance
 from kinegen_runtime.native.whole_body import WholeBodyTerms
+from kinegen_runtime.package.integrators import COMPILED
+from kinegen_runtime.package.own_step import own_method
 
 cnp.import_array()
 
@@ -34,6 +36,8 @@ cdef object DEFAULT_TIME = 0
 cdef Py_ssize_t LARGEST_KEPT = 16_384
 cdef type TERMS = WholeBodyTerms, DISTANCE = Distance
 cdef object NO_MARGIN = one_per_row(0.0, "margin")
+cdef dict STEPS = {method: f"step_{method}" for method in COMPILED}
+cdef object last_number = one_per_row(0.0, "dt")
 cdef int POSES = WholeBodyTerms._fields.index("poses")
 
 
@@ -180,6 +184,28 @@ cdef class Core:
         own = changed(self, parameters, aux, time)
         return run(self, kernel, given, NULL, loads, own, out)
 
+    def step(
+        self, q, qd, forces, dt, loads=None, *, controls=None, active=None, method="auto", aux=None,
+        time=0, parameters=None, out=None,
+    ):
+        """The state (q, qd) after one step of `simulate`, with aux as a third if there is any.
+
+        `forces` and `controls` are held over it, and None stands for zeros. The rigid contacts that
+        are `active` hold, after an inelastic impact if they are moving.
+        """
+        cdef Kernel kernel = loaded_step(self, method)
+        cdef PyObject *given[5]
+        is_plain = kernel is not None and type(dt) is float and active is None and out is None
+        if not is_plain or forces is None or kernel.argument_count != 4 + (controls is not None):
+            held = forces, controls, active
+            return self._step(q, qd, held, dt, loads, method, aux, time, parameters, out)
+        duration = one_number(dt)
+        given[:4] = [<PyObject *>q, <PyObject *>qd, <PyObject *>forces, <PyObject *>controls]
+        given[kernel.argument_count - 1] = <PyObject *>duration
+        own = changed(self, parameters, aux, time)
+        cdef tuple state = run(self, kernel, given, NULL, loads, own, None)
+        return state if kernel.outputs[2].size else state[:2]
+
     def whole_body_terms(
         self, q, qd, targets, loads=None, *, aux=None, time=0, parameters=None, out=None
     ):
@@ -275,6 +301,25 @@ cpdef object with_numbers(object results):
     if type(results) is tuple:
         return tuple([with_numbers(result) for result in results])
     return results if (<cnp.ndarray?>results).ndim else float(results)
+
+
+cdef object one_number(double value):
+    """An array of it. The last one is filled again, unless a call is still using that."""
+    global last_number
+    cdef cnp.npy_intp size = 1
+    if not is_abandoned(<PyObject *>last_number, 1, &size, False):
+        last_number = new_array(1, &size)
+    data(last_number)[0] = value
+    return last_number
+
+
+cdef Kernel loaded_step(Core robot, object method):
+    """The kernel of an explicit method, if an earlier call has found that the robot has it."""
+    if type(method) is not str:
+        return None
+    if method == "auto":
+        method = own_method(robot._library.manifest)
+    return robot._library.kernels.get(STEPS.get(method))
 
 
 cdef object flags_as_numbers(object flags):
