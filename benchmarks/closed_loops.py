@@ -1,4 +1,7 @@
-"""A step under computed torque: as a compiled function, against the same law in Python."""
+"""A step under computed torque: as a compiled function, against the same law in Python.
+
+Also what one step costs a loop that stays in Python.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ import numpy as np
 
 import kinegen as kg
 from support.peers import G1, PANDA, assert_close
-from timing import Result, interleaved, statement
+from timing import Result, interleaved, row, statement
 
 STIFFNESS, DAMPING, DT = 100.0, 20.0, 1e-3
 #: The leading dimensions of a run, and its steps.
@@ -30,6 +33,25 @@ def results() -> Iterator[Result]:
     kg.set_num_threads(1)
     yield from _results("Panda", PANDA, floating=False)
     yield from _results("G1", G1, floating=True)
+
+
+def lines() -> Iterator[str]:
+    robot = kg.build(PANDA)
+    q, method = robot.neutral(), "semi_implicit_euler"
+    names = {"robot": robot, "q": q, "x": np.full_like(q, 0.1), "dt": DT, "method": method}
+    calls = {
+        "forward_dynamics": "robot.forward_dynamics(q, x, x)",
+        "step": "robot.step(q, x, x, dt, method=method)",
+        "simulate": "robot.simulate(q, x, dt, dt, forces=x, method=method)",
+    }
+    timers = {name: statement(call, **names) for name, call in calls.items()}
+    for timer in timers.values():
+        timer(1)
+    times = interleaved(timers)
+    yield row("Panda, one step of semi-implicit Euler", "ns", "calls of `forward_dynamics`")
+    yield "|---|--:|--:|"
+    for name, time in times.items():
+        yield row(f"`{name}`", f"{time * 1e9:,.0f}", f"{time / times['forward_dynamics']:.1f}")
 
 
 def _results(name: str, path: Path, *, floating: bool) -> Iterator[Result]:

@@ -16,6 +16,7 @@ from kinegen_runtime import threads
 from kinegen_runtime.simulation import progress as progress_bar
 from kinegen_runtime.simulation import simulate
 from support import rigs
+from support.mocap_rigs import driven_pendulum
 from support.peers import assert_close
 
 each_method = pytest.mark.parametrize("method", ["rk4", "semi_implicit_euler"])
@@ -282,3 +283,19 @@ def test_progress(arm, stream, progress, has_tqdm, shows, monkeypatch):
         monkeypatch.setitem(sys.modules, "tqdm", None)
     arm.simulate(REST, None, 0.2, progress=progress)
     assert ("/200" in sys.stderr.getvalue()) == shows
+
+
+@pytest.mark.parametrize("method", ["rk4", "semi_implicit_euler"])
+@pytest.mark.parametrize("shape", [(), (4,)], ids=["constant", "table"])
+def test_a_short_run_of_one_state_is_the_rollout(method, shape, rng):
+    """It takes single calls, unless it is given a list of sensors."""
+    robot, forces = kg.build(driven_pendulum()), rng.normal(size=(*shape, 1))
+    short, rollout = (
+        robot.simulate([0.3], [1], 0.0035, forces=forces, method=method, time=0.7, **options)
+        for options in ({}, {"sensors": []})
+    )
+    for name in "t", "q", "qd", "aux":
+        np.testing.assert_array_equal(getattr(short, name), getattr(rollout, name), strict=True)
+    assert short.labels == rollout.labels and vars(short.model) == vars(rollout.model)
+    with pytest.raises(kg.SolverError, match="diverged at t = 0 s"):
+        robot.simulate([0], [1e12], 0.002, method=method)

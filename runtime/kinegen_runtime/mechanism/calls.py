@@ -46,9 +46,9 @@ def activating(robot: Description, controls: Given) -> tuple[ArrayLike, ...]:
 
 def labels(robot: Description) -> dict[str, list[str]]:
     """A name for each entry of each part of the state."""
-    own = {part: list(names) for part, names in robot._library.coordinates.labels.items()}
-    activations = robot._library.manifest.activations
-    return own | {"aux": [*activations, *map(str, range(len(activations), robot.aux_count))]}
+    own, model = robot._library.coordinates.labels, robot._library.manifest
+    others = map(str, range(len(model.activations), len(model.aux))) if model.aux else ()
+    return {"q": [*own["q"]], "qd": [*own["qd"]], "aux": [*model.activations, *others]}
 
 
 # Calls

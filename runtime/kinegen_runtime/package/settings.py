@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 STANDARD_GRAVITY = (0.0, 0.0, -9.80665)
 #: In m/s². Past this, gravity could overflow a kernel whose inputs are ordinary.
@@ -27,7 +28,7 @@ class Setting:
     def size(self) -> int:
         return len(self.defaults)
 
-    @property
+    @cached_property
     def span(self) -> slice:
         return slice(self.start, self.start + self.size)
 

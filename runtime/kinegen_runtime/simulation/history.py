@@ -23,6 +23,8 @@ class TimeGrid:
 
     def __init__(self, time: float, duration: float, dt: float) -> None:
         for name, value in ("duration", duration), ("dt", dt):
+            if type(value) is float:
+                continue
             if np.ndim(value) or np.asarray(value).dtype.kind not in "fiu":
                 raise TypeError(f"{name} must be one number of seconds, not {value!r}")
         duration, dt = float(duration), float(dt)
@@ -30,12 +32,7 @@ class TimeGrid:
             raise ValueError(f"duration must be 0 or more and dt positive, not {duration} and {dt}")
         if duration / dt > _MOST:
             raise ValueError(f"the run would take over {_MOST} steps; simulate it in parts")
-        if np.ndim(time):
-            raise ValueError(
-                "time must be one number of seconds, since rollouts share run.t. "
-                "To shift each in time, add a Parameter to the time in the model's expressions"
-            )
-        self.start = finite_copy(as_floats(time, "time")[None], "time", 1).item()
+        self.start = time if type(time) is float and math.isfinite(time) else _checked_time(time)
         self.duration, self.dt = duration, dt
         self.step_count = math.ceil(duration / dt * (1 - 1e-12))
 
@@ -43,6 +40,15 @@ class TimeGrid:
         """The start time and the length of the steps in range(first, last)."""
         elapsed = np.arange(first, last, dtype=float)[:, None] * self.dt
         return {"time": elapsed + self.start, "dt": np.minimum(self.dt, self.duration - elapsed)}
+
+
+def _checked_time(time: float) -> float:
+    if np.ndim(time):
+        raise ValueError(
+            "time must be one number of seconds, since rollouts share run.t. "
+            "To shift each in time, add a Parameter to the time in the model's expressions"
+        )
+    return float(finite_copy(as_floats(time, "time")[None], "time", 1)[0])
 
 
 class History:

@@ -42,8 +42,10 @@ class Provenance:
     @staticmethod
     def of(robot: Description) -> Provenance:
         manifest, settings = calls.manifest(robot), calls.settings(robot)
-        base = (settings.part(name).tolist() for name in ("base_rotation", "base_translation"))
-        return Provenance(manifest.name, manifest.fingerprint, robot.parameters, *base)
+        values, layout = settings.values.tolist(), settings.layout
+        base = values[layout.base_rotation.span], values[layout.base_translation.span]
+        parameters = robot.parameters if manifest.parameters else {}
+        return Provenance(manifest.name, manifest.fingerprint, parameters, *base)
 
     def indexed(self, lead: tuple[int, ...], select: Callable[[Array], Array]) -> Provenance:
         """With `select` applied to the parameters that differ by rollout, broadcast to `lead`."""

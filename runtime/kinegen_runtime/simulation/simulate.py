@@ -11,6 +11,7 @@ from kinegen_runtime.mechanism import calls, mocap_poses
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads
 from kinegen_runtime.native.arrays import as_floats
+from kinegen_runtime.native.short_runs import short_run
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.own_step import own_timestep
 from kinegen_runtime.simulation import steps
@@ -79,18 +80,18 @@ def simulate(
         raise ValueError(f'on_divergence is "raise" or "mark", not {on_divergence!r}')
     robot = calls.with_setting(robot.fork(), "aux", aux)  # It keeps the settings of its start.
     method = steps.method_name(robot, method, active is not None)
-    start = steps.checked_state(robot, q0, calls.or_zeros(robot, qd0), "0")
     dt = own_timestep(calls.manifest(robot)) if dt is None else dt
     grid = TimeGrid(time, duration, dt)
     steps.check_controls(robot, controls)
-    given = {
-        "forces": forces,
-        "controls": controls,
-        "mocap": mocap,
-        "active": active,
-        "loads": loads,
-    }
-    forces, controls, mocap, active, loads = (as_input(robot, *pair) for pair in given.items())
+    is_plain = loads is mocap is active is None and hold == record_every == 1
+    is_plain = is_plain and not progress and isinstance(sensors, tuple) and not sensors
+    if is_plain and (arrays := short_run(robot, q0, qd0, grid, method, forces, controls)):
+        return Run(*arrays, {}, calls.labels(robot), Provenance.of(robot))
+
+    start = steps.checked_state(robot, q0, calls.or_zeros(robot, qd0), "0")
+    forces, controls = as_input(robot, "forces", forces), as_input(robot, "controls", controls)
+    mocap, active = as_input(robot, "mocap", mocap), as_input(robot, "active", active)
+    loads = as_input(robot, "loads", loads)
     readings = by_name(robot, sensors)
     compiled: list[RunFunction] = [
         x for x in (forces, controls, mocap, active) if isinstance(x, Feedback)
