@@ -32,6 +32,7 @@ BENCHMARKS = [
     "batches",
     "packages",
     "rollouts",
+    "closed_loops",
     "contact_rollouts",
     "scene_rollouts",
     "environment_steps",
