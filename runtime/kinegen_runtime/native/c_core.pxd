@@ -36,6 +36,9 @@ cdef extern from "kernel.h" nogil:
 
     const double KINEGEN_ORDINARY_SQUARES
 
+    struct kinegen_script:
+        pass
+
     ctypedef struct kinegen_kernel:
         kinegen_function single, lanes
         int lane_count, array_count, first_output, needs_result_check, quaternion_count
@@ -46,6 +49,7 @@ cdef extern from "kernel.h" nogil:
         int target_count
         const int *targets
         bint is_float32
+        const kinegen_script *script
         const void *spheres
 
     double sum_of_squares "kinegen_sum_of_squares"(const double *x, Py_ssize_t count)
