@@ -23,6 +23,7 @@ from kinegen.reference.soft.drives import (
     stage_accelerations,
 )
 from kinegen.reference.soft.efforts import scene_efforts, scene_efforts_derivatives
+from kinegen.reference.soft.motions import motion_collides
 from kinegen.reference.soft.sensors import sensed_step
 from kinegen.reference.soft.steps import (
     accelerations,
@@ -91,6 +92,7 @@ _FUNCTIONS: dict[str, comparisons.Function] = {
         collides,
         distance,
         distances,
+        motion_collides,
     )
 } | {
     "function": partial(user_function, reference_function),
