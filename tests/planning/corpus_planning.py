@@ -69,7 +69,7 @@ def four_bar():
         kg.MarkerBodyPosition("arm", xyz=(0, -0.4, 0)),
         kg.MarkerBodyPosition(kg.GROUND, xyz=(0.8, -0.1, 0)),
     ]
-    model.add(kg.SphericalJoint(*map(model.add, ends)))
+    model.add(kg.JointSpherical(*map(model.add, ends)))
     model.add(kg.Shape(kg.GROUND, "box", (1, 0.01, 1), (0, 0.7, 0)))
     return model
 
@@ -228,7 +228,7 @@ def test_a_package_has_it_with_its_feature(tmp_path, monkeypatch):
         features="planning",
     )
     monkeypatch.syspath_prepend(tmp_path)
-    plain, robot = (importlib.import_module(f"{x}_arm").Robot() for x in ("plain", "planning"))
+    plain, robot = (importlib.import_module(f"{x}_arm").load() for x in ("plain", "planning"))
     with pytest.raises(kg.BuildError, match=r'features=\["planning"\]'):
         plain.collides(start, to=end)
     cloud = kg.Spheres([(0.3, 0.5, 0.3)], 0.1)
@@ -253,10 +253,10 @@ def test_other_back_ends_check_motions_and_refuse_spheres(library):
 
 def test_a_function_checks_a_motion():
     def blocked(robot, q, goal):
-        return sp.Piecewise((1, robot.collides(q, to=goal)), (0, True))
+        return sp.Piecewise((q[0], robot.collides(q, to=goal)), (0, True))
 
     model = arm_at_sheet()
     model.add(kg.Function(blocked, goal=3))
     function = kg.build(model).function("blocked")
     assert function([1, 0, 0], [[-1, 0, 0], [2, 0, 0]]).tolist() == [1, 0]
-    assert verify_families(model, {"function"}).passed
+    assert verify_families(model, {"function", "function_derivatives"}).passed

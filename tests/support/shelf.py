@@ -44,7 +44,7 @@ def random_configurations(robot, count, seed=0):
 
 def poses_in_shelf(robot, count, clearance):
     """Matrices of the hand between the boards, each from a configuration that keeps a clearance."""
-    q = random_configurations(robot, 200 * count)
+    q = random_configurations(robot, 300 * count)
     q[:, -1] = READY[-1]
     poses = robot.forward_kinematics(q, HAND).matrix
     x, y, z = poses[:, :3, 3].T

@@ -16,6 +16,7 @@ import numpy as np
 
 from kinegen.model.records import Matrix
 from kinegen.reference.soft.distances import PlacedPair, gradient, nearest_pairs, placed_pairs
+from kinegen.reference.soft.motions import allowance
 from kinegen.reference.soft.points import ContactPoint
 from kinegen.reference.soft.spheres import moving_shapes, sphere_pairs
 from kinegen.verify.cases import Cases
@@ -93,7 +94,7 @@ class _Trial:
         for (flag,) in self._results(*self._ends(_LONG), self._margin(1)):
             yield _must(flag == 1, "a motion steps over a collision")
         ends = self._ends(_SHORT)
-        margin = self._margin(-1) - 4 * max(map(self._displacement, ends))
+        margin = self._margin(-1) - allowance(self._reference, self._q, ends)
         for (flag,) in self._results(*ends, margin):
             yield _must(flag == 0, "a free motion collides")
 
@@ -173,14 +174,6 @@ class _Trial:
     def _ends(self, length: float) -> list[Matrix]:
         way = self._rng.uniform(-length, length, self._reference.dof)
         return [self._reference.integrate(self._q, way * (t - _PASSING)) for t in (0, 1)]
-
-    def _displacement(self, q: Matrix) -> float:
-        """The most that a point of a shape moves between the state and a position nearby."""
-        ends = (moving_shapes(self._reference, x) for x in (self._q, q))
-        return max(
-            math.dist(a.p, b.p) + float(np.linalg.norm(a.R - b.R, 2)) * a.geom.radius
-            for a, b in zip(*ends, strict=True)
-        )
 
     def _results(self, *arguments: Matrix | float) -> Iterator[list[Matrix]]:
         """The flat outputs of a single call, and then the distinct ones of a batch's lanes."""

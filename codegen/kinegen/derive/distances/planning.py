@@ -22,7 +22,7 @@ from kinegen.program.arrays import Array
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import broadcast
-from kinegen.program.routine import Out, Routine
+from kinegen.program.routine import Out, Routine, piecewise_constant
 
 
 @Routine
@@ -33,6 +33,7 @@ def motion_collides(
     sweep_pairs.per_lane(sp.true, space, q, to, margin, out)
 
 
+@piecewise_constant
 @Routine
 def sweep_pairs(
     space: Proximity, q: Positions, to: Positions, margin: Length, out: NumberOut
