@@ -297,6 +297,11 @@ _FUNCTIONS = [
 ]
 #: What an export has in place of `ik_iteration`. Templates give its public function.
 EXPORTED_IK = Family("kernels.programs.solve_ik", Scope.ASSEMBLY, is_public=False)
+#: What an export has in place of the methods of `Pose`, by name.
+EXPORTED_POSES = {
+    name: Family(f"functions.poses.{name}", Scope.NO_BRANCH)
+    for name in ("pose_error", "pose_error_jacobian")
+}
 #: Their variants are the formulations of `Robot.optimize`, which are too many to list.
 _OPTIMIZER = [
     Family(

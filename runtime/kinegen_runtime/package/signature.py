@@ -27,6 +27,8 @@ class Role(enum.StrEnum):
     TARGETS = "targets"
     #: The array that `sphere_tree` describes. It has any length, and all lanes share it.
     SPHERES = "spheres"
+    #: A rigid 4x4 matrix.
+    POSE = "pose"
     #: Any other array.
     NUMBERS = "numbers"
 
