@@ -9,7 +9,7 @@ import pytest
 import sympy as sp
 
 import kinegen as kg
-from support import cuda, driven_rigs, flexible_rigs, legged, rigs
+from support import cuda, driven_rigs, flexible_rigs, legged, rigs, shelf
 from support import exports as ex
 from support.exports import need, run, write
 from support.mujoco_models import mjcf_text
@@ -36,6 +36,7 @@ def scene(name):
 
 
 STEPS = ["step_semi_implicit_euler", "forward_dynamics"]
+DISTANCES = ["collides", "distance", "distances", "motion_collides"]
 #: A model, and the options of its export.
 EXPORTS = {
     "function": (arm_with_a_function, {"features": ["derivatives", "identification"]}),
@@ -45,6 +46,7 @@ EXPORTS = {
     "time": (driven_rigs.restless, {"functions": STEPS[:1]}),
     "cables": (flexible_rigs.planar_items, {"functions": ["forward_dynamics", "element_matrices"]}),
     "pile": (scene("pile"), {"functions": ["advance"], "float32": True}),
+    "distances": (shelf.panda_at_shelf, {"functions": DISTANCES, "float32": True}),
     "sensors": (scene("sensors"), {"functions": ["sensed_step_implicitfast"]}),
 }
 

@@ -19,8 +19,9 @@ STACK_WORK = 8192
 
 Kind = Literal["input", "number", "count", "target", "tool", "targets", "loads", "output"]
 Count = TypeVar("Count", int, str)
-#: How a language writes each kind of argument: a format of its `name` and `size`.
-Spellings = dict[Kind, str]
+#: How a language writes each kind of argument: a format of its `name` and `size`. An input that is
+#: a "pose" may have a spelling of its own.
+Spellings = dict[str, str]
 
 _DECLARATIONS: Spellings = {
     "input": "const {real} *{name}",
@@ -61,6 +62,10 @@ class Argument:
     @property
     def is_position(self) -> bool:
         return self.role == Role.POSITION
+
+    @property
+    def is_pose(self) -> bool:
+        return self.role == Role.POSE
 
 
 @dataclass(frozen=True)
@@ -115,7 +120,8 @@ class Entry:
     def spelled(self, spellings: Spellings, **fields: str) -> list[str]:
         """The text of each argument whose kind has a spelling."""
         listed = (argument for argument in self.arguments if argument.kind in spellings)
-        return [spellings[a.kind].format(name=a.name, size=a.size, **fields) for a in listed]
+        kinds = ((a, "pose" if a.is_pose and "pose" in spellings else a.kind) for a in listed)
+        return [spellings[kind].format(name=a.name, size=a.size, **fields) for a, kind in kinds]
 
 
 def scratch_count(work: Iterable[int]) -> int:

@@ -13,6 +13,7 @@ _PARAMETERS: Spellings = {
     "count": "std::size_t {name}",
     "target": "LinkId target",
     "tool": "const Pose &tool",
+    "pose": "const Pose &{name}",
     "targets": "const std::array<LinkId, N> &targets",
     "loads": "Loads loads{default}",
 }

@@ -79,9 +79,11 @@ class ExportLibrary(CLibrary):
             for constant, target in zip(self.target_constants, model.targets, strict=True)
             if target.inertia_parameters
         }
+        has_tools = self.ik or any(entry.of("tool") for entry in self.all_entries)
         additions = {
             "joints": True,
-            "tool": self.ik or any(entry.of("tool") for entry in self.all_entries),
+            "pose": has_tools or any(x.is_pose for entry in self.entries for x in entry.arguments),
+            "tool": has_tools,
             "payload": carriers,
             "solve_ik": self.ik,
             "advance": self.advance,

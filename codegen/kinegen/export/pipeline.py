@@ -101,6 +101,9 @@ def _chosen(tree: Tree, selection: Selection) -> tuple[list[catalog.KernelSpec],
     offered = [kernel for kernel in catalog.kernels(model) if kernel.family.is_public]
     if tree.nv and any("position" in target.provides for target in model.targets):
         offered.append(catalog.KernelSpec(catalog.EXPORTED_IK))
+    # A user's function of the same name takes the place of one of these.
+    own = {function.name for function in model.functions}
+    offered += (catalog.KernelSpec(x) for x in catalog.EXPORTED_POSES.values() if x.name not in own)
     of_advance = advance_kernels(model)
     chosen = selection.among(offered, model, {"advance": of_advance})
     for kernel in [] if model.targets else list(chosen):

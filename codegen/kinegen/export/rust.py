@@ -24,12 +24,14 @@ _PARAMETERS: Spellings = {
     "count": "{name}: usize",
     "target": "target: LinkId",
     "tool": "tool: &[[Real; 4]; 4]",
+    "pose": "{name}: &[[Real; 4]; 4]",
     "targets": "targets: &[LinkId; N]",
     "loads": "loads: &[Load]",
 }
 _C_PARAMETERS: Spellings = _PARAMETERS | {
     "input": "{name}: *const Real",
     "tool": "tool: *const Real",
+    "pose": "{name}: *const Real",
     "targets": "targets: *const LinkId, target_count: usize",
     "loads": "loads: *const Load, load_count: usize",
     "output": "{name}: *mut Real",
@@ -40,6 +42,7 @@ _PASSED: Spellings = {
     "count": "{name}",
     "target": "target",
     "tool": "tool.as_ptr().cast()",
+    "pose": "{name}.as_ptr().cast()",
     "targets": "targets.as_ptr(), N",
     "loads": "loads.as_ptr(), loads.len()",
     "output": "addr_of_mut!({name}).cast()",

@@ -9,6 +9,7 @@ import numpy as np
 from kinegen.emit.c_interface import Argument, Entry
 from kinegen.emit.c_library import CLibrary
 from kinegen.export.host import HostLibrary, Load, Result
+from kinegen_runtime import Pose
 from kinegen_runtime.package.abi import LoadKind, Quantity
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.signature import Role
@@ -67,9 +68,11 @@ class Sample:
                 values = self._coordinates.random(rng)
                 if self._model.constraints:
                     values = _NEAR * values + (1 - _NEAR) * self._coordinates.neutral
+            elif argument.is_pose:
+                values = Pose(rng.uniform(-1, 1, 3), rng.normal(size=4)).matrix.ravel()
             else:
                 values = rng.uniform(-1, 1, argument.size)
-            self.drawn[argument] = values.round(4)
+            self.drawn[argument] = values.round(9 if argument.is_pose else 4)
         return self.drawn[argument]
 
     def run(self, host: HostLibrary, entry: Entry, *, perturbed: bool = False) -> Result:
