@@ -32,7 +32,7 @@ docs: $(VENV)/installed $(VENV)/extra-docs
 bench: $(VENV)/installed $(VENV)/extra-test $(VENV)/extra-bench $(VENV)/scenes $(VENV)/crocoddyl/installed
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py --chart build/benchmark.png $(if $(UPDATE),--update) $(ONLY)
 
-corpus: $(VENV)/installed $(VENV)/extra-test $(VENV)/scenes $(VENV)/crocoddyl/installed
+corpus: $(VENV)/installed $(VENV)/extra-test $(VENV)/extra-bench $(VENV)/scenes $(VENV)/crocoddyl/installed
 	KINEGEN_CFLAGS= $(BIN)/pytest -n 2 tests/corpus.py $(wildcard tests/*/corpus_*.py)
 
 generated: $(VENV)/installed

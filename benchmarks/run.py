@@ -49,6 +49,7 @@ BENCHMARKS = [
     "builds",
     "gradients",
     "jax_calls",
+    "cuda_resources",
 ]
 #: These have the longest builds, so they start first.
 SLOW_TO_BUILD = [
