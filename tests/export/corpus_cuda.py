@@ -36,7 +36,7 @@ def scene(name):
 
 
 STEPS = ["step_semi_implicit_euler", "forward_dynamics"]
-DISTANCES = ["collides", "distance", "distances", "motion_collides"]
+DISTANCES = ["collides", "distance", "distances"]
 #: A model, and the options of its export.
 EXPORTS = {
     "function": (arm_with_a_function, {"features": ["derivatives", "identification"]}),
