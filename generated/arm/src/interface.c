@@ -14,15 +14,11 @@ static const real default_settings[] = {
 
 arm_context arm_default_context(void)
 {
-    const arm_context context = {
-        sizeof(arm_context),
-        {0.0, 0.0, -9.80665}, /* gravity */
-        {1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0}, /* base_rotation */
-        {0.0, 0.0, 0.0}, /* base_translation */
-        NULL, /* scratch */
-        NULL, /* aux */
-        NULL, /* parameters */
-    };
+    arm_context context = {0};
+    context.size = sizeof context;
+    memcpy(context.gravity, default_settings + KG_GRAVITY, sizeof context.gravity);
+    memcpy(context.base_rotation, default_settings + KG_BASE_ROTATION, sizeof context.base_rotation);
+    memcpy(context.base_translation, default_settings + KG_BASE_TRANSLATION, sizeof context.base_translation);
     return context;
 }
 

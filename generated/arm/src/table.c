@@ -231,7 +231,7 @@ extern const kinegen_function arm_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "37d7d15a3baf06e02ca8b80a58781eb4",
+    .content = "b0f816a6dcbc28c8ed6f5e9607c2eda1",
     .count = 28,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,

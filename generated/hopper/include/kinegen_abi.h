@@ -63,6 +63,7 @@ typedef struct {
     void *work;
     const int *targets; /* of a kernel that takes a list of them */
     int target_count;
+    const void *spheres; /* of a kernel that takes a tree of them: one number an entry, even on lanes */
 } kinegen_call;
 
 typedef int (*kinegen_function)(const kinegen_call *);

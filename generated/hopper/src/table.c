@@ -231,7 +231,7 @@ extern const kinegen_function hopper_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "d0a146ebdc40d6d1956e2eb7408c34c9",
+    .content = "5c3f738475b6e8722bd2e31f5fa5aa8a",
     .count = 28,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,
