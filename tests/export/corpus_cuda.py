@@ -47,6 +47,10 @@ EXPORTS = {
     "cables": (flexible_rigs.planar_items, {"functions": ["forward_dynamics", "element_matrices"]}),
     "pile": (scene("pile"), {"functions": ["advance"], "float32": True}),
     "distances": (shelf.panda_at_shelf, {"functions": DISTANCES, "float32": True}),
+    "planning": (
+        shelf.panda_at_shelf,
+        {"functions": [*DISTANCES, "solve_ik"], "features": "planning"},
+    ),
     "sensors": (scene("sensors"), {"functions": ["sensed_step_implicitfast"]}),
 }
 

@@ -151,6 +151,8 @@ def _public(parameter: Parameter) -> tuple[Argument | None, str]:
         return Argument("target", "target", role=role), "target_body[target]"
     if role == Role.OFFSET:
         return None, f"target_offset + {parameter.size} * target"
+    if role == Role.SPHERES:
+        return None, "kg_spheres(context)"
     if role == Role.LOADS:
         return Argument("loads", "loads", role=role), "loads, (int)load_count"
     if role == Role.TARGETS:

@@ -84,6 +84,7 @@ class CLibrary:
             "real": "float" if self.float32 else "double",
             "float32": self.float32,
             "cuda": False,
+            "has_spheres": False,
             "literals": self.literals,
             "abi": abi.CONSTANTS,
             "counts": self.counts,
@@ -93,7 +94,7 @@ class CLibrary:
             "targets": dict(zip(self.target_constants, self.tree.targets, strict=True)),
             "parameters": names.constants("PARAMETER", model.parameters),
             "controls": names.constants("CONTROL", [control.name for control in controls]),
-            "shapes": names.constants("SHAPE", model.scene.shapes if model.scene else ()),
+            "shapes": names.constants("SHAPE", model.scene.shape_names if model.scene else ()),
             "keyframes": {
                 f"KEYFRAME_{part.upper()}_{word}": values
                 for key, word in zip(model.keyframes, words, strict=True)

@@ -16,13 +16,13 @@ DECLARED = frozenset(
     advance context default_context default_ik_options get_joint goal ik_options joint joint_id
     lanes_functions limits link_id load neutral optimize optimize_defaults optimize_plan
     optimize_problem optimize_series pose_goal position_goal self_test set_payload solve_ik
-    status_message
+    sort_spheres status_message
     """.split()  # noqa: SIM905
 )
 #: The other members of `Robot` in C++ and Rust, Cython's words, and the C library's macros.
 _NO_METHODS = """
     aux call_solve_ik check clone integers load_buffer mocap parameters set_aux set_base_frame
-    set_gravity set_mocap set_parameters set_time settings time
+    set_gravity set_mocap set_parameters set_spheres set_time settings time
     api bint cdef cimport complex cpdef ctypedef cython exec include kinegen_context kinegen_load
     kinegen_package_table nogil package_table print readonly size_t table
     alloca errno linux major makedev max min minor offsetof setjmp stderr stdin stdout unix

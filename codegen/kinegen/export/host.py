@@ -16,10 +16,11 @@ from kinegen.build import toolchain
 from kinegen.build.output import write_files
 from kinegen.emit.c_interface import Entry
 from kinegen.export.library import ExportLibrary
-from kinegen.verify.subject import IkProblem
+from kinegen.verify.subject import SPHERES, IkProblem
 from kinegen_runtime import BuildError, IkOptions
 from kinegen_runtime.package.abi import LOAD_FIELDS, LoadKind
 from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.sphere_tree import Node
 
 #: Unoptimised code compiles quickly, and rounds the same way on every processor.
 _FLAGS = ["-O0", "-fPIC", "-ffp-contract=off"]
@@ -50,6 +51,7 @@ class HostLibrary:
         pointed = [(part.name, np.uintp) for part in library.pointed_settings]
         fields = [("size", np.uintp), *held, ("scratch", np.uintp), *pointed]
         fields += [("time", real)] * library.tree.settings.time.size
+        fields += [(SPHERES, np.uintp)] * library.has_spheres
         fields += [(name, np.uintp) for name in library.private_pointers]
         self._context = np.dtype(fields, align=True)
         self._load = np.dtype(
@@ -104,9 +106,12 @@ class HostLibrary:
         hold = [joint in problem.hold for joint in [*(self.library.joint_names or [""]), ""]]
         fields: list[Any] = [("max_iterations", np.intc), ("restarts", np.intc)]
         fields += [(name, real) for name, x in asdict(IkOptions()).items() if isinstance(x, float)]
+        fields += [("clearance", real)] * bool(self.library.clear_ik)
         options = np.zeros((), np.dtype([*fields, ("hold", np.ubyte, (len(hold),))], align=True))
         for name, value in (asdict(problem.options) | {"hold": hold}).items():
             options[name] = value
+        if self.library.clear_ik:
+            options["clearance"] = -np.inf if problem.clearance is None else problem.clearance
         q, residual = np.array(problem.q0, real), np.zeros(1, real)
         posture = None if problem.posture is None else np.array(problem.posture, real).ctypes
         goals = _with_length(records, goal)
@@ -134,10 +139,21 @@ class HostLibrary:
             context[part.name] = values[part.name].ctypes.data
         for time in values["time"]:
             context["time"] = time
+        if SPHERES in settings:
+            values[SPHERES] = self._sorted(np.asarray(settings[SPHERES]))
+            context[SPHERES] = values[SPHERES].ctypes.data
         return context, values
 
+    def _sorted(self, spheres: Array) -> Array:
+        """The tree of rows that have a centre and a radius."""
+        tree = np.zeros((2 * len(spheres) + 1, Node.SIZE), self._real)
+        given = *_with_length(spheres[:, :3], self._real), *_with_length(spheres[:, 3], self._real)
+        if status := self._compiled[f"{self.library.name}_sort_spheres"](*given, tree.ctypes):
+            raise ValueError(self.status_message(status))
+        return tree
 
-def _with_length(items: Sequence[Any], dtype: DTypeLike) -> list[Any]:
+
+def _with_length(items: Sequence[Any] | Array, dtype: DTypeLike) -> list[Any]:
     """A C array and its length, as two arguments."""
     return [np.array(items, dtype).ctypes, ctypes.c_size_t(len(items))]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import asdict, replace
+from importlib import resources
 from typing import Any
 
 from kinegen.derive.tree.tree import Tree
@@ -12,12 +13,16 @@ from kinegen.emit.c_interface import Argument, Entry, scratch_count
 from kinegen.emit.c_library import CLibrary
 from kinegen.emit.function_names import PublicName, is_identifier
 from kinegen_runtime import IkOptions
-from kinegen_runtime.package.catalog import EXPORTED_IK, KernelSpec
+from kinegen_runtime.package import sphere_tree
+from kinegen_runtime.package.catalog import EXPORTED_CLEAR_IK, EXPORTED_IK, KernelSpec
 from kinegen_runtime.package.inverse_kinematics import Goal, Option, Progress
 from kinegen_runtime.package.own_step import DIVERGED, advance_kernels, own_timestep
+from kinegen_runtime.package.signature import Role
 
 #: They are copied to the stack.
 MOST_GOALS = 16
+#: An export sorts spheres by the runtime's own code.
+_SPHERE_TREE = resources.files("kinegen_runtime") / "c/sphere_tree.h"
 
 
 class ExportLibrary(CLibrary):
@@ -41,11 +46,14 @@ class ExportLibrary(CLibrary):
         self.advance = [steps[x] for x in advance_kernels(self.model)] if with_advance else []
         if self.advance:
             self.all_entries.append(_advance(self.advance[1]))
-        units = (self.code.units[p] for k, p in self.kernels.items() if k.family is EXPORTED_IK)
-        #: The kernel of inverse kinematics, if that is exported.
-        self.ik = next(units, None)
+        units = {kernel.family: self.code.units[p] for kernel, p in self.kernels.items()}
+        #: The kernels of inverse kinematics without and with a clearance, if they are exported.
+        self.ik, self.clear_ik = units.get(EXPORTED_IK), units.get(EXPORTED_CLEAR_IK)
+        roles = {p.role for program in self.kernels.values() for p in program.parameters}
+        #: Whether its context has a tree of spheres.
+        self.has_spheres = Role.SPHERES in roles
         if self.ik:
-            work = self.counts["SCRATCH_COUNT"], self.ik.work
+            work = self.counts["SCRATCH_COUNT"], self.ik.work, (self.clear_ik or self.ik).work
             self.counts |= {"SCRATCH_COUNT": scratch_count(work), "MOST_GOALS": MOST_GOALS}
 
     def _refuse_taken_names(self) -> None:
@@ -85,6 +93,7 @@ class ExportLibrary(CLibrary):
             "pose": has_tools or any(x.is_pose for entry in self.entries for x in entry.arguments),
             "tool": has_tools,
             "payload": carriers,
+            "spheres": self.has_spheres,
             "solve_ik": self.ik,
             "advance": self.advance,
         }
@@ -105,6 +114,12 @@ class ExportLibrary(CLibrary):
             "timestep": own_timestep(model),
             "diverged": DIVERGED,
             "ik": self.ik,
+            "clear_ik": self.clear_ik,
+            "has_spheres": self.has_spheres,
+            "sphere_tree": _SPHERE_TREE.read_text("utf-8").strip(),
+            "most_spheres": sphere_tree.MOST_SPHERES,
+            "largest_sphere": sphere_tree.LARGEST,
+            "Node": sphere_tree.Node,
             "ik_options": asdict(IkOptions()),
             "floating_base": "" in coordinates.slices,
             "Goal": Goal,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from kinegen.build.progress import steps
@@ -99,8 +100,13 @@ def _chosen(tree: Tree, selection: Selection) -> tuple[list[catalog.KernelSpec],
     """The kernels to export, and whether `advance` is exported too."""
     model = manifest(tree)
     offered = [kernel for kernel in catalog.kernels(model) if kernel.family.is_public]
+    # A package's C interface has no spheres, and an export's has them in its context.
+    with_spheres = [k.family for k in catalog.kernels(model) if k.name.endswith("_with_spheres")]
+    offered += (catalog.KernelSpec(replace(family, is_public=True)) for family in with_spheres)
     if tree.nv and any("position" in target.provides for target in model.targets):
         offered.append(catalog.KernelSpec(catalog.EXPORTED_IK))
+        if with_spheres and catalog.PLANNING in selection.features:
+            offered.append(catalog.KernelSpec(catalog.EXPORTED_CLEAR_IK))
     # A user's function of the same name takes the place of one of these.
     own = {function.name for function in model.functions}
     offered += (catalog.KernelSpec(x) for x in catalog.EXPORTED_POSES.values() if x.name not in own)

@@ -12,7 +12,7 @@ from kinegen.model.items.connectors import Pair
 from kinegen.model.items.contacts import RigidContact
 from kinegen.model.soft.actuators import Driving
 from kinegen.reference.flexible import FlexibleReference
-from kinegen.verify import inverse_kinematics, planning
+from kinegen.verify import inverse_kinematics, planning, poses
 from kinegen.verify.cases import Cases
 from kinegen.verify.kernel_trial import KernelTrial
 from kinegen.verify.report import Check, Report
@@ -20,7 +20,13 @@ from kinegen.verify.rules import rule_for
 from kinegen.verify.subject import RobotSubject, Subject
 from kinegen_runtime import Robot
 from kinegen_runtime.package import optimize
-from kinegen_runtime.package.catalog import EXPORTED_CLEAR_IK, FAMILIES, PLANNING, KernelSpec
+from kinegen_runtime.package.catalog import (
+    EXPORTED_CLEAR_IK,
+    EXPORTED_POSES,
+    FAMILIES,
+    PLANNING,
+    KernelSpec,
+)
 from kinegen_runtime.package.inverse_kinematics import KERNEL as IK_KERNEL
 from kinegen_runtime.package.manifest import Kernel, Manifest
 
@@ -59,6 +65,8 @@ def _other_fingerprint(manifest: Manifest, has_same_structure: bool) -> Check:
 def _check(subject: Subject, kernel: Kernel, cases: Cases) -> Check:
     if kernel.family in (IK_KERNEL, inverse_kinematics.NAME):  # In a package, and in an export.
         return inverse_kinematics.check(subject, cases)
+    if kernel.family in EXPORTED_POSES:
+        return poses.check(subject, kernel)
     if kernel.family in optimize.FAMILIES:
         unchecked = "the solver of optimize, whose plans a replay with simulate checks"
         return Check(kernel.family, math.nan, 0.0, "", (unchecked,), compared=False)

@@ -11,15 +11,16 @@ cnp.import_array()
 cdef extern from * nogil:
     """
     typedef double real;
+    #define kg_sqrt sqrt
     #include "sphere_tree.h"
     """
     enum: KG_NODE_SIZE
-    void kg_sort_spheres(const double *, const double *, Py_ssize_t, Py_ssize_t, double *)
+    void kg_sort_spheres(const double *, const double *, long, long, double *)
 
 
 def sorted_spheres(cnp.ndarray centres, cnp.ndarray radii):
     """The tree of checked, contiguous arrays of float64. There is one radius, or one for each."""
-    cdef Py_ssize_t count = centres.shape[0], radius_step = radii.ndim
+    cdef long count = centres.shape[0], radius_step = radii.ndim
     tree = np.empty((2 * count + 1, KG_NODE_SIZE))
     cdef double *first = data(centres)
     cdef double *sizes = data(radii)
