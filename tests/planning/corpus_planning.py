@@ -134,13 +134,16 @@ def test_a_large_cloud_on_several_threads(layout):
     assert found[-1] == robot.distance(q[-1], spheres=kg.Spheres(points)).distance
 
 
-def test_mocap_bodies_are_obstacles_of_a_motion(tmp_path):
+def test_mocap_bodies_are_obstacles(tmp_path):
     robot = kg.build(kg.Model.from_mjcf(write(tmp_path / "cart.xml", CART)))
     way = np.zeros(robot.generalized_count)
     way[3] = 2
     start, end = (robot.integrate(robot.neutral(), x) for x in (-way, 0.9 * way))
     mocap = np.array([[[0, y, 0, 0, 0, 0, 1.0]] for y in (0.17, 0.15)])
     assert robot.collides(start, to=end, mocap=mocap).tolist() == [False, True]
+    found = robot.solve_ik(robot.neutral(), {}, clearance=0.02, mocap=mocap)
+    assert found.solved.all() and not robot.collides(found.q, 0.02, mocap=mocap).any()
+    assert robot.collides(found.q[0], 0.02, mocap=mocap[1])
 
 
 @pytest.mark.parametrize(

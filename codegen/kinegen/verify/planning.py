@@ -127,7 +127,7 @@ class _Trial:
         (pair, contact), reference = self._nearest, self._reference
         plain = replace(ik.plain, settings=self._settings, clearance=self._margin(-1))
         slopes = gradient(reference, ik.q, pair, contact)
-        step = -3 * self._fraction * _size(pair) * slopes / max(slopes @ slopes, 1e-300)
+        step = -3 * self._fraction * _size(pair) * slopes / max(float(slopes @ slopes), 1e-300)
         nearer = reference.integrate(ik.q, step / max(1, np.abs(step).max() / _SHORT))
         for problem, fault in (
             (plain, "a goal that keeps the clearance is not reached"),

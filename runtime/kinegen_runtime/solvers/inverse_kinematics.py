@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.errors import SolverError, listing, row_label
-from kinegen_runtime.mechanism import calls
+from kinegen_runtime.mechanism import calls, mocap_poses
 from kinegen_runtime.mechanism.description import Description
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.mechanism.spheres import Spheres, checked_spheres
 from kinegen_runtime.native.arguments import Given, Out, Outs, Target, Tool
-from kinegen_runtime.native.arrays import delivered, one_per_row
+from kinegen_runtime.native.arrays import as_floats, delivered, one_per_row
 from kinegen_runtime.native.goals import packed_goals
 from kinegen_runtime.native.inverse_kinematics import minimize
 from kinegen_runtime.native.poses import Pose
@@ -57,6 +57,7 @@ def solve_ik(
     tool: Mapping[Any, Tool] | None = None,
     clearance: Given = None,
     spheres: Spheres | None = None,
+    mocap: Given = None,
     time: ArrayLike = 0,
     out: Out | Outs = None,
 ) -> IkResult:
@@ -70,10 +71,13 @@ def solve_ik(
     the "world" or of the "goal". A zero leaves an axis free. `tool` is by target too.
 
     With a `clearance`, a row is solved only if its `distance` is at least that, also from any
-    `spheres`. Without either, shapes play no part.
+    `spheres`. Without either, shapes play no part. `mocap` is as in `advance`.
     """
     # A third of a usual call is spent in Python, hence the shortcuts.
     robot = robot if type(time) is int and not time else calls.for_call(robot, None, time)
+    if mocap is not None:
+        poses = mocap_poses.flat(calls.manifest(robot), as_floats(mocap, "mocap"))
+        robot = calls.with_setting(robot, "mocap", poses)
     if type(goals) is not dict and not isinstance(goals, Mapping):
         raise TypeError(f"give the goals as a dict by target, not {type(goals).__name__}")
     if axes != "world" and axes != "goal":
