@@ -176,3 +176,14 @@ def test_casadi(robot, model):
         functions.flat(formulas_in_numpy(*arguments, 0.3)),
     )
     assert_allclose(by_x.full(), robot.function("formulas").derivatives(*arguments, 0.3)[0][:1])
+
+
+def test_the_derivative_by_a_bound_argument_need_not_be_finite():
+    model = kg.Model.from_urdf(ARM)
+    model.add(kg.Function(lambda robot, x, w: (x * sp.sqrt(w),), name="weighted", x=2, w=()))
+    f = kg.build(model).function("weighted")
+    with pytest.raises(kg.SolverError, match='derivatives of "weighted"'):
+        f.derivatives([1, 2], 0.0)
+    for x in np.ones(2), np.ones((9, 2)):
+        (by_x,) = f.bind(w=0).derivatives(x)
+        assert_array_equal(by_x, np.zeros((*x.shape, 2)), strict=True)

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from kinegen_runtime.errors import listing, suggestion
 from kinegen_runtime.mechanism.description import Description
-from kinegen_runtime.native.arrays import as_floats, delivered, finite_copy
-from kinegen_runtime.native.core import FunctionCore, with_numbers
+from kinegen_runtime.native.arrays import as_floats, finite_copy
+from kinegen_runtime.native.core import FunctionCore
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.functions import FunctionArgument, FunctionRecord
 from kinegen_runtime.package.manifest import Manifest, kernel_name
@@ -31,9 +31,7 @@ class CompiledFunction(FunctionCore):
         #: The values that `bind` gave, by name. The last axis holds an argument's entries.
         self.bound = MappingProxyType(dict(bound))
         self.free = [argument for argument in record.arguments if argument.name not in bound]
-        are_vectors = all(len(x.shape) == 1 and x.size != 1 for x in self.free)
-        is_plain = are_vectors and not (record.returns_tuple and len(record.results) == 1)
-        self._open(robot, index, tuple(bound.get(x.name) for x in record.arguments), is_plain)
+        self._open(robot, index, tuple(bound.get(x.name) for x in record.arguments))
 
     @property
     def name(self) -> str:
@@ -55,36 +53,13 @@ class CompiledFunction(FunctionCore):
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledFunction, (self.robot, self.index, dict(self.bound))
 
-    def _evaluate(self, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        """Any call. `FunctionCore` makes the plain ones itself."""
-        parameters, out = named.pop("parameters", None), named.pop("out", None)
-        is_wrapped = self.record.returns_tuple and len(self.record.results) == 1
-        arrays = out[0] if is_wrapped and isinstance(out, tuple | list) and len(out) == 1 else out
-        kernel = kernel_name("function", [self.index])
-        results = self.robot._call(kernel, self._arguments(given, named), parameters, arrays)
-        if out is None:
-            results = with_numbers(results)
-        return (results,) if is_wrapped else results
-
-    def _differentiate(self, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[Array, ...]:
-        parameters, out = named.pop("parameters", None), named.pop("out", None)
-        arguments = self._arguments(given, named)
-        if not self.free:
-            return ()
-        kernel = kernel_name("function_derivatives", [self.index])
-        is_direct = not self.bound and len(arguments) > 1
-        results = self.robot._call(kernel, arguments, parameters, out if is_direct else None)
-        if is_direct:
-            return tuple(results)
-        pairs = zip(
-            self.record.arguments, results if len(arguments) > 1 else [results], strict=True
-        )
-        return tuple(delivered(tuple(by for x, by in pairs if x in self.free), out))
-
-    def _arguments(self, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+    def _in_order(self, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+        """The values of the arguments that are not bound."""
         values = matched(self.record, self.free, given, named)
-        values = {x.name: entries(x, values[x.name]) for x in self.free} | dict(self.bound)
-        return tuple(values[argument.name] for argument in self.record.arguments)
+        return tuple(values[argument.name] for argument in self.free)
+
+    def _entries(self, argument: FunctionArgument, value: ArrayLike) -> Any:
+        return entries(argument, value)
 
 
 class TracedFunction:

@@ -248,55 +248,77 @@ cdef class Core:
 
 
 cdef class FunctionCore:
-    """The plain calls of a `CompiledFunction`: vectors by position, and no keyword."""
+    """The calls of a `CompiledFunction`."""
 
     cdef Core core
     cdef Kernel value_kernel, derivatives_kernel
     cdef int number
-    # For each argument, its bound value or None.
-    cdef tuple values
-    # The number of arguments in a plain call, or -1 if no call is plain.
+    # For each argument, its bound value or None, and its record.
+    cdef tuple values, arguments
+    # Whether each is a vector, which the kernel takes as it comes.
+    cdef bytes are_vectors
     cdef Py_ssize_t free_count
-    cdef bint has_scalars
+    cdef bint has_scalars, returns_tuple
 
-    def _open(self, Core robot not None, int index, tuple values not None, bint is_plain):
-        self.core, self.number, self.values = robot, index, values
-        self.free_count = sum([value is None for value in values]) if is_plain else -1
-        self.has_scalars = () in robot._library.manifest.functions[index].results
+    def _open(self, Core robot not None, int index, tuple values not None):
+        record = robot._library.manifest.functions[index]
+        self.core, self.number, self.values, self.arguments = robot, index, values, record.arguments
+        self.are_vectors = bytes([len(x.shape) == 1 and x.size != 1 for x in record.arguments])
+        self.free_count = sum([value is None for value in values])
+        self.has_scalars, self.returns_tuple = () in record.results, record.returns_tuple
 
     def __call__(self, *given, **named):
-        if named or len(given) != self.free_count:
-            return self._evaluate(given, named)
         if self.value_kernel is None:
             self.value_kernel = self.core._library.kernel(f"function_{self.number}")
-        results = self.run(self.value_kernel, given)
-        return with_numbers(results) if self.has_scalars else results
+        has_numbers = self.has_scalars and named.get("out") is None
+        results = self.run(self.value_kernel, given, named, self.returns_tuple)
+        return with_numbers(results) if has_numbers else results
 
     def derivatives(self, *given, **named):
         """The derivatives by each argument that is not bound, as a tuple. That by q is in its tangent.
 
         Each has the result's axes, and then the argument's. A tuple of results counts as one vector.
         """
-        if named or not given or len(given) != self.free_count or len(given) != len(self.values):
-            return self._differentiate(given, named)
+        if not self.free_count:
+            return self._in_order(given, named)
         if self.derivatives_kernel is None:
-            name = f"function_derivatives_{self.number}"
-            self.derivatives_kernel = self.core._library.kernel(name)
-        results = self.run(self.derivatives_kernel, given)
-        return results if len(given) > 1 else (results,)
+            kernel = self.core._library.kernel(f"function_derivatives_{self.number}")
+            self.derivatives_kernel = (<Kernel>kernel).keeping([x is None for x in self.values])
+        return self.run(self.derivatives_kernel, given, named, True)
 
-    cdef object run(self, Kernel kernel, tuple given):
-        cdef PyObject *arguments[c.KINEGEN_MOST_ARRAYS]
-        cdef PyObject **free = PySequence_Fast_ITEMS(given)
-        cdef Py_ssize_t i
+    cdef object run(self, Kernel kernel, tuple given, dict named, bint as_tuple):
+        cdef PyObject *arrays[c.KINEGEN_MOST_ARRAYS]
+        cdef Py_ssize_t i, taken = 0
+        cdef list converted = None
+        cdef bint wraps = as_tuple and kernel.output_count == 1
+        own = out = None
+        if named:
+            own, out = changed(self.core, named.pop("parameters", None)), named.pop("out", None)
+            if wraps and isinstance(out, (tuple, list)) and len(out) == 1:
+                out = out[0]
+        if named or len(given) != self.free_count:
+            given = self._in_order(given, named)
         for i in range(len(self.values)):
-            arguments[i] = PySequence_Fast_ITEMS(self.values)[i]
-            if arguments[i] == <PyObject *>None:
-                arguments[i], free = free[0], free + 1
-        return run(self.core, kernel, arguments, NULL, None, None, None)
+            value = self.values[i]
+            if value is None:
+                value, taken = given[taken], taken + 1
+                if not (<const char *>self.are_vectors)[i]:
+                    value = self.entries_of(i, value)
+                    converted = [converted, value]  # This keeps it alive.
+            arrays[i] = <PyObject *>value
+        results = run(self.core, kernel, arrays, NULL, None, own, out)
+        return (results,) if wraps else results
+
+    cdef object entries_of(self, Py_ssize_t i, object value):
+        cdef cnp.npy_intp one = 1
+        if not isinstance(value, float) or self.arguments[i].shape:
+            return self._entries(self.arguments[i], value)
+        array = new_array(1, &one)
+        data(array)[0] = value
+        return array
 
 
-cpdef object with_numbers(object results):
+cdef object with_numbers(object results):
     """A result, or a tuple of them, with a float in place of each array of no dimensions."""
     if type(results) is tuple:
         return tuple([with_numbers(result) for result in results])
@@ -435,6 +457,9 @@ cdef inline object run(
     # From here no Python code runs, so no other thread does.
     cdef c.kinegen_call call
     arrays[0] = data(settings)
+    if kernel.dropped is not None:
+        for i, array in kernel.dropped:
+            arrays[i] = data(array)
     call.arrays, call.work, call.load_count = arrays, robot._library.work, 0
     call.targets, call.target_count = kernel.core.targets, kernel.core.target_count
     call.spheres = kernel.core.spheres
@@ -450,6 +475,8 @@ cdef inline object run(
     cdef int status = kernel.core.single(&call)
     if status == c.KINEGEN_OK and (call.load_count or kernel.core.needs_result_check):
         status = c.kinegen_check_results(&kernel.core, arrays)
+        if status != c.KINEGEN_OK and kernel.dropped:  # A batch checks only those that are kept.
+            return as_batch(robot, kernel, converted(kernel, given), place, loads, own, out)
     if status != c.KINEGEN_OK:
         raise kernel.error(status)
     return result

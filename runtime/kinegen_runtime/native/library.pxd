@@ -44,11 +44,14 @@ cdef class Kernel:
     cdef Kernel latest
     # If it takes a tree of spheres: that array. `latest` is then the last result of `among`.
     cdef object spheres
+    # After `keeping`: for each other output, its array's number and memory for a single call.
+    cdef list dropped
     # For each output, its arrays of two earlier single calls, the later one first, or None.
     cdef list earlier_results
 
     cdef Kernel listing(self, bytes target_ids)
     cdef Kernel among(self, object spheres)
+    cdef Kernel keeping(self, list is_kept)
     cdef Kernel copy(self)
     cpdef object error(self, int status, str subject=*, str where=*)
 

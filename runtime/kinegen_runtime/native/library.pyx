@@ -105,6 +105,20 @@ cdef class Kernel:
             other.spheres, other.core.spheres = tree, data(tree)
         return other
 
+    cdef Kernel keeping(self, list is_kept):
+        """The kernel with only some of its outputs, by a boolean for each."""
+        cdef Kernel other = self.copy()
+        cdef int i
+        other.output_count, dropped = 0, []
+        for i in range(self.output_count):
+            if is_kept[i]:
+                other.outputs[other.output_count] = self.outputs[i]
+                other.output_count += 1
+            else:
+                dropped.append((self.outputs[i].array, np.empty(self.outputs[i].size)))
+        other.dropped = dropped or None
+        return other
+
     cdef Kernel copy(self):
         cdef Kernel other = Kernel.__new__(Kernel)
         other.description, other.name, other.core = self.description, self.name, self.core
