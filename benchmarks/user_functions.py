@@ -1,7 +1,7 @@
 """A user's function and its Jacobians, against the C that CasADi generates for the same function.
 
-CasADi gets the robot from `kg.for_casadi`, so it starts from our own operations. It gives the value
-and the Jacobians in one call, and only the entries that are not structurally zero.
+CasADi gets the robot from `kg.for_casadi`, so it starts from our own operations. It gives only the
+entries that are not structurally zero, of the Jacobians by q and qd. It can give the value too.
 """
 
 from __future__ import annotations
@@ -29,28 +29,38 @@ ROBOTS = {
     "G1": (G1, True, ["left_rubber_hand", "right_rubber_hand", "left_ankle_roll_link"]),
 }
 
+#: A case's number has a bit for the value, and one for the Jacobians.
+PARTS = {1: "value", 2: "Jacobians", 3: "both"}
+
 _OURS = """#include "robot.h"
-__attribute__((visibility("default"))) void repeat(int jacobians, long count, double *x, double *y)
+__attribute__((visibility("default"))) void repeat(int parts, long count, double *x, double *y)
 {
     static double scratch[ROBOT_SCRATCH_COUNT + 1];
     robot_context own = robot_default_context(), *context = ROBOT_SCRATCH_COUNT ? &own : NULL;
     own.scratch = scratch;
     for (long i = 0; i < count; ++i) {
-        robot_%(name)s(context, %(inputs)s, y);
-        if (jacobians) robot_%(name)s_derivatives(context, %(inputs)s, %(jacobians)s);
+        if (parts & 1) robot_%(name)s(context, %(inputs)s, y);
+        if (parts & 2) robot_%(name)s_derivatives(context, %(inputs)s, %(jacobians)s);
     }
 }
 """
 _THEIRS = """
-void repeat(int jacobians, long count, const double *x, double *y)
+typedef int (*function)(const double **, double **, casadi_int *, double *, int);
+static function volatile functions[] = {0, value, Jacobians, both};
+static double work[%(work)d];
+
+static inline void run(int parts, long count, long rows, const double *x, double *y)
 {
-    static double work[%d];
-    const double *inputs[8] = {x};
-    double *outputs[8] = {y};
-    int (*volatile call)(const double **, double **, casadi_int *, double *, int);
-    call = jacobians ? both : value;
-    for (long i = 0; i < count; ++i) call(inputs, outputs, 0, work, 0);
+    for (long i = 0; i < count; ++i) {
+        for (long row = 0; row < rows; ++row) {
+            const double *inputs[8] = {x + row * %(inputs)d};
+            double *outputs[8] = {y + row * %(outputs)d};
+            functions[parts](inputs, outputs, 0, work, 0);
+        }
+    }
 }
+void repeat(int parts, long count, const double *x, double *y) { run(parts, count, 1, x, y); }
+void batch(int parts, long count, const double *x, double *y) { run(parts, count, %(rows)d, x, y); }
 """
 
 
@@ -85,56 +95,51 @@ class Job:
         self.results = [self.function(*self.arguments), *self.function.derivatives(*self.arguments)]
         self.folder = BUILD / calls.library(self.robot).source.identity
 
-    def exported(self) -> list[Timer]:
-        """Through the export's public functions, with their checks: the value, and both."""
+    def exported(self) -> dict[int, Timer]:
+        """Through the export's public functions, with their checks and the Jacobian by the goal."""
         package, cc = self.folder / "export", toolchain.compiler()
         with locked(package):
             if not package.exists():
-                functions = self.name, f"{self.name}_derivatives"
-                kg.export(self.model, package, name="robot", functions=functions)
+                kg.export(self.model, package, name="robot", functions=[self.name])
         inputs, outputs = _pointers("x", self.arguments), _pointers("y", self.results)
         parts = {"inputs": ", ".join(inputs), "jacobians": ", ".join(outputs[1:])}
         (driver := self.folder / "driver.c").write_text(_OURS % {"name": self.name, **parts})
         command = [*cc, *extension.kernel_flags(cc, native=True), f"-I{package / 'include'}"]
         ours = library(command, driver, *sorted(package.glob("src/*.c")))
-        return self._timers(ours.repeat, _joined(self.results))
+        return _timers(ours.repeat, _joined(self.arguments), _joined(self.results))
 
-    def generated(self) -> list[Timer]:
-        """CasADi's C for the same two."""
+    def generated(self) -> tuple[dict[int, Timer], dict[int, Timer]]:
+        """CasADi's C, for one call and for all rows."""
         robot = kg.for_casadi(self.model)
-        q, *rest = inputs = [ca.SX.sym("x", len(x)) for x in self.arguments]
+        q, *rates, _ = inputs = [ca.SX.sym("x", len(x)) for x in self.arguments]
         value, dq = self.in_casadi(robot, *inputs), ca.SX.sym("dq", robot.generalized_count)
         tangent = ca.jacobian(robot.integrate(q, dq), dq)
         tangent = ca.sparsify(ca.substitute(tangent, dq, ca.DM.zeros(dq.shape)))
-        jacobians = [ca.jtimes(value, q, tangent), *(ca.jacobian(value, x) for x in rest)]
-        entries = ca.vertcat(value, *(J.T.nz[:] for J in jacobians))
-        generator, work = ca.CodeGenerator("function"), 1
-        for name, out in ("value", value), ("both", entries):
-            generator.add(
-                function := ca.Function(name, [ca.vertcat(*inputs)], [out], {"cse": True})
-            )
+        jacobians = [ca.jtimes(value, q, tangent), *(ca.jacobian(value, x) for x in rates)]
+        entries = ca.vertcat(*(J.T.nz[:] for J in jacobians))
+        generator, work, x = ca.CodeGenerator("function"), 1, ca.vertcat(*inputs)
+        for name, out in zip(
+            PARTS.values(), (value, entries, ca.vertcat(value, entries)), strict=True
+        ):
+            function = ca.Function(name, [x], [out], {"cse": True})
+            generator.add(function)
             work += function.sz_w()
-        (source := self.folder / "casadi.c").write_text(generator.dump() + _THEIRS % work)
-        masks = (np.array(ca.DM(J.sparsity(), 1)) > 0 for J in jacobians)
-        expected = [self.results[0], *map(np.extract, masks, self.results[1:])]
-        return self._timers(
-            library(["cc", "-O3", "-march=native"], source).repeat, _joined(expected)
-        )
 
-    def batched(self) -> list[Timer]:
-        """From Python, for all rows."""
-        rows = [np.tile(x, (ROWS, 1)) for x in self.arguments]
-        value, by = self.function(*rows), self.function.derivatives(*rows)
-        names = {"f": self.function, "rows": rows, "value": value, "by": by}
-        first = "f(*rows, out=value)"
-        return [statement(x, **names) for x in (first, f"{first}; f.derivatives(*rows, out=by)")]
+        masks = (ca.DM(J.sparsity(), 1).full() for J in jacobians)
+        given = _joined(self.arguments)
+        expected = _joined([self.results[0], *map(np.extract, masks, self.results[1:])])
+        sizes = {"work": work, "inputs": len(given), "outputs": len(expected), "rows": ROWS}
+        (source := self.folder / "casadi.c").write_text(generator.dump() + _THEIRS % sizes)
+        theirs = library(["cc", "-O3", "-march=native"], source)
+        rows = np.tile(given, ROWS), np.tile(expected, ROWS)
+        return _timers(theirs.repeat, given, expected), _timers(theirs.batch, *rows)
 
-    def _timers(self, repeat: Any, expected: np.ndarray) -> list[Timer]:
-        x, y = _joined(self.arguments), np.zeros(len(expected))
-        timers = [repeated(repeat, jacobians, x, y) for jacobians in (0, 1)]
-        timers[1](1)
-        assert_close(y, expected, 1e-8)
-        return timers
+    def batched(self) -> dict[int, Timer]:
+        """From Python, with a goal for each row."""
+        *rows, goals = (np.tile(x, (ROWS, 1)) for x in self.arguments)
+        codes = "f(*rows)", "f.derivatives(*rows)", "f(*rows); f.derivatives(*rows)"
+        f = self.function.bind(goal=goals)
+        return {n: statement(code, f=f, rows=rows) for n, code in zip(PARTS, codes, strict=True)}
 
 
 def results() -> Iterator[Result]:
@@ -142,32 +147,44 @@ def results() -> Iterator[Result]:
     titles = {"positions": "three positions", "torque": "computed torque"}
     for robot, name in itertools.product(ROBOTS, titles):
         job = Job(robot, name)
-        cases = titles[name], f"{titles[name]} with Jacobians"
-        for case, *timers in zip(
-            cases, job.exported(), job.batched(), job.generated(), strict=True
-        ):
-            single, batch, theirs = interleaved(dict(enumerate(timers))).values()
-            yield Result(robot, f"{case}, from C", {"kinegen": single, "CasADi": theirs}, 1.5)
-            yield Result(robot, f"{case}, a row", {"kinegen": batch / ROWS, "CasADi": theirs}, 5)
+        ours, theirs = (job.exported(), job.batched()), job.generated()
+        for n, part in PARTS.items():
+            for k, (how, count, target) in enumerate([("from C", 1, 1.5), ("a row", ROWS, 5)]):
+                times = interleaved({"kinegen": ours[k][n], "CasADi": theirs[k][n]}, rounds=15)
+                times = {who: time / count for who, time in times.items()}
+                yield Result(robot, f"{titles[name]}, {part}; {how}", times, target)
+
+
+def table(results: list[Result]) -> Iterator[str]:
+    columns = "CasADi, ns", "ratio"
+    yield row("robot", "function", "from C, ns", *columns, "a row, ns", *columns)
+    yield "|---|---|" + "--:|" * 6
+    for pair in zip(results[::2], results[1::2], strict=True):
+        cells = ((*(f"{t * 1e9:,.0f}" for t in x.times.values()), x.printed_ratio) for x in pair)
+        yield row(pair[0].robot, pair[0].case.partition(";")[0], *itertools.chain(*cells))
 
 
 def lines() -> Iterator[str]:
-    """One link's position and its Jacobian from Python, as a function and by the robot's methods."""
+    """One link's position and its Jacobian from Python: by a function, and by two methods."""
+    codes = "f(q); f.derivatives(q)", "robot.forward_kinematics(q, link); robot.jacobian(q, link)"
     yield row("robot", "function, ns", "methods, ns", "function's row, ns", "methods' row, ns")
     yield "|---|--:|--:|--:|--:|"
     for robot in ROBOTS:
-        job, cells = Job(robot, "positions", link_count=1), []
-        for count in 1, ROWS:
-            q, goal = (x if count == 1 else np.tile(x, (count, 1)) for x in job.arguments)
-            names = {"f": job.function, "robot": job.robot, "q": q, "goal": goal, "x": job.links[0]}
-            codes = (
-                "f(q, goal); f.derivatives(q, goal)",
-                "robot.forward_kinematics(q, x); robot.jacobian(q, x)",
-            )
-            cells += (
-                t / count for t in interleaved({x: statement(x, **names) for x in codes}).values()
-            )
-        yield row(robot, *(f"{time * 1e9:,.0f}" for time in cells))
+        job, times = Job(robot, "positions", link_count=1), []
+        q, goal = job.arguments
+        names = {"f": job.function.bind(goal=goal), "robot": job.robot, "link": job.links[0]}
+        for count, rows in (1, q), (ROWS, np.tile(q, (ROWS, 1))):
+            timers = {code: statement(code, q=rows, **names) for code in codes}
+            times += (time / count for time in interleaved(timers).values())
+        yield row(robot, *(f"{time * 1e9:,.0f}" for time in times))
+
+
+def _timers(repeat: Any, x: np.ndarray, expected: np.ndarray) -> dict[int, Timer]:
+    y = np.zeros(len(expected))
+    timers = {parts: repeated(repeat, parts, x, y) for parts in PARTS}
+    timers[3](1)
+    assert_close(y, expected, 1e-8)
+    return timers
 
 
 def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
