@@ -62,3 +62,5 @@ def test_what_cannot_take_the_parameters_refuses(robot, model):
     if optional("casadi"):
         with pytest.raises(kg.ModelError, match="distance has no CasADi form"):
             kg.for_casadi(model).distance(q)
+        with pytest.raises(kg.ModelError, match="function has no CasADi form"):
+            kg.for_casadi(model).function("intrusion")(q)

@@ -12,11 +12,12 @@ import casadi as ca
 import numpy as np
 
 from kinegen.casadi_backend.replay import Replay
-from kinegen.casadi_backend.values import Value
+from kinegen.casadi_backend.values import Searches, Value
 from kinegen.derive.kernels import programs
 from kinegen.derive.tree.tree import Tree
 from kinegen.program import statements as st
 from kinegen.program.inline import Memory
+from kinegen_runtime import ModelError
 from kinegen_runtime.package import catalog
 from kinegen_runtime.package.coordinates import Coordinates
 from kinegen_runtime.package.manifest import Manifest
@@ -158,7 +159,13 @@ class Functions:
             else:
                 arguments.append(Memory(next(arrays)))
         replay = Replay(wanted.targets, rare)
-        replay.call(program, arguments)
+        try:
+            replay.call(program, arguments)
+        except Searches:
+            raise ModelError(
+                "this function has no CasADi form: it calls a method that searches, as the "
+                "distances and a step with soft constraints do, which an expression cannot"
+            ) from None
         return replay, outputs
 
     def _normalized(self, q: list[Value]) -> list[Value]:
