@@ -183,3 +183,12 @@ def test_without_contact_shapes_pass_through_each_other(tmp_path):
     assert not any("find_contacts" in path.read_text() for path in tmp_path.rglob("*.c"))
     report = kg.verify(robot, model)
     assert report.passed, report
+
+
+def test_a_centre_on_the_surface_of_a_box_has_the_derivative_of_its_gradient():
+    torch, model = optional("torch"), free_body()
+    model.add(kg.Shape("body", "sphere", 0.1))
+    model.add(kg.Shape(kg.GROUND, "box", (0.5, 0.5, 0.5)))
+    q = torch.tensor([0, 0, 0.5, 0, 0, 0, 1], dtype=torch.float64, requires_grad=True)
+    kg.for_torch(kg.build(model)).distance(q).distance.backward()
+    assert q.grad[:3].tolist() == [0, 0, 1]

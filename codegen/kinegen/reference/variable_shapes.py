@@ -19,8 +19,8 @@ def with_shapes_evaluated(scene: Scene, value: Callable[[Any], Any]) -> Scene:
     def evaluated(geom: Geom) -> Geom:
         assert geom.variables
         xyz, rpy, xyzw, size, origin = map(value, geom.variables)
-        turns = values.placement(xyz, None, xyzw), values.placement(xyz, rpy, None)
-        R = np.dot(*(turn.rotation for turn in turns))
+        first, then = values.placement(xyz, None, xyzw), values.placement(xyz, rpy, None)
+        R = np.dot(first.rotation, then.rotation)
         placement = Placement(values.triple(xyz + R @ origin, "xyz"), values.rows(R))
         return replace(geom, placement=placement, size=tuple(size.tolist()) or geom.size)
 

@@ -57,7 +57,7 @@ def limits(family: str, state: State) -> dict[str, Matrix]:
 def nearest(call: KernelCall, outputs: Outputs) -> float:
     """Of pairs that are equally near, any will do."""
     pairs = {pair.ids: pair for pair in placed_pairs(call.state.reference, call.state.q)}
-    least, errors = _nearest(call.state)[0][1].distance, []
+    least, errors = _nearest(call.state)[0][1].distance, list[float]()
     for row in _distinct_rows(outputs):
         if not (pair := pairs.get(tuple(row["pair"]))) or not (contact := pair.within(np.inf)):
             return np.inf
@@ -103,8 +103,9 @@ def _error(call: KernelCall, pair: PlacedPair, contact: ContactPoint, row: Outpu
 
     if (error := against(contact)) <= call.tolerance or not np.isfinite(row["points"]).all():
         return error
-    is_apart = min(abs(contact.distance), np.linalg.norm(b - a)) > _TIED * size
-    normal = np.sign(contact.distance) * (b - a) / np.linalg.norm(b - a) if is_apart else None
+    length = float(np.linalg.norm(b - a))
+    is_apart = min(abs(contact.distance), length) > _TIED * size
+    normal = np.sign(contact.distance) * (b - a) / length if is_apart else None
     own = ContactPoint(contact.distance, (a + b) / 2, contact.normal if normal is None else normal)
     heights = abs(_height(pair.first, a, size)), abs(_height(pair.second, b, size))
     return min(error, max(against(own), max(heights) / extent))

@@ -115,6 +115,7 @@ def separation(
 
 def _with_sizes(shape: Placed) -> PlacedShape:
     """As the closed forms take it. They read no tables."""
+    assert shape.kind != "convex"
     (x, y, z), radius = shape.dimensions.box, shape.dimensions.radius
     size = {"box": (x, y, z), "cylinder": (x, z, 0)}.get(shape.kind, (radius, z, 0))
     no_tables: Any = None

@@ -72,7 +72,7 @@ class Solid(Hull):
     def primitive_support(self, n: Vector) -> Vector:
         """With the ball, and all in its own frame. Of a face or an edge it is the middle."""
         corner = Vector(half * let(sp.sign(x)) for half, x in zip(self._half_sizes, n, strict=True))
-        return (corner + self.on_ellipsoid(n)[0] + n * self.radius).bound()
+        return Vector(corner + self.on_ellipsoid(n)[0] + n * self.radius).bound()
 
     def growth(self, direction: Vector) -> Vector:
         """Zero, with the derivative of its support point by its dimensions."""
@@ -102,16 +102,15 @@ class SolidPairs(ConvexPairs):
         """Between the centres is a poor guess beside a table, so it goes from the boxes."""
         first, second = self.cores(pair)
         if not isinstance(first, Solid):
-            return Vector.unit(2) * first.size
+            return Vector((0, 0, first.size))
         R, p = second.pose.R, second.pose.p
         on_first = (p - beyond_box(p, first.box)).bound()
         offset = beyond_box((R.T @ (on_first - p)).bound(), second.box)
-        return (p - on_first + (p * 1e-3 - R @ offset)).bound()
+        return Vector(p - on_first + p * 1e-3 - R @ offset).bound()
 
     def growth(self, pair: Array, normal: Vector) -> tuple[Vector, Vector]:
         if not self._can_grow:
             return super().growth(pair, normal)
         first, second = self.cores(pair)
-        return first.growth(normal) if isinstance(first, Solid) else Vector(), second.growth(
-            -normal
-        )
+        of_first = first.growth(normal) if isinstance(first, Solid) else Vector()
+        return of_first, second.growth(-normal)

@@ -30,7 +30,7 @@ def signed_distance(point: Vector, size: Vector, scale: Scalar) -> tuple[Scalar,
     )
     offset = -beyond_box(point, size)
     inward = normalized_or(inward, offset, scale)
-    return let(Select(height < 0, height, let(inward.dot(offset)))), inward
+    return let(Select(height <= 0, height, let(inward.dot(offset)))), inward
 
 
 def sphere_box(sphere: PlacedShape, box: PlacedShape, margin: Scalar) -> list[ContactPoint]:
