@@ -1,4 +1,4 @@
-"""Steps with a schedule of rigid contacts. `corpus_contact_steps.py` has the larger models."""
+"""Steps with a schedule of rigid contacts. `corpus_contact_schedules.py` has the larger models."""
 
 import numpy as np
 import pytest
