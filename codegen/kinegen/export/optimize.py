@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import NamedTuple
@@ -33,6 +34,8 @@ class Optimizer:
     kernels: dict[str, tuple[str, list[str]]]
     running: list[Series]
     final: list[Series]
+    #: The lower and the upper limit of each control, if those are the inputs.
+    limits: list[float]
     max_iterations: int = optimize.MAX_ITERATIONS
     tolerance: float = optimize.TOLERANCE
 
@@ -45,6 +48,7 @@ class Optimizer:
             raise ValueError("an export has one optimize(...): make an export for each")
         ordered = sorted(own, key=lambda kernel: FAMILIES.index(kernel.family.name))
         model, formulation = library.model, Formulation.of(ordered[0].variant)
+        formulation.check(model)
         described, kernels = [], {}
         for kernel in ordered:
             program, arguments = own[kernel], list[str]()
@@ -66,13 +70,21 @@ class Optimizer:
             return [Series(f"{cost}_{x.identifier.removeprefix('in_')}", x.size) for x in given]
 
         active = [Series("active", len(model.contacts))] * formulation.has_contacts
+        by_controls = formulation.inputs == optimize.CONTROLS
+        controls = model.scene.controls if model.scene and by_controls else ()
+        limits = [
+            sign * math.inf if limit is None else limit
+            for control in controls
+            for sign, limit in ((-1, control.lower), (1, control.upper))
+        ]
         return Optimizer(
             formulation.request(model),
-            "controls" if formulation.inputs == optimize.CONTROLS else "efforts",
+            "controls" if by_controls else "efforts",
             optimize.sizes(model, formulation, described),
             kernels,
             active + series("running", formulation.running),
             series("final", formulation.final),
+            limits,
         )
 
     @property

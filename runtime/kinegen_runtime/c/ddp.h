@@ -19,6 +19,10 @@
 #include "kinegen_abi.h"
 #endif
 
+#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#error "optimize rejects steps whose cost is not finite: compile it without -ffast-math"
+#endif
+
 enum {
     KINEGEN_DDP_MOST_LANES = 16,
     /* The step lengths are 1, 1/2, ..., this many. */
@@ -39,6 +43,8 @@ typedef struct {
     size_t settings, nq, nv, aux, wrenches, knot, final_knot, model, quadratic, work;
     /* A plan's row of inputs starts with `idle` zeros, which the kernels do not see. */
     size_t idle, inputs;
+    /* NULL, or the least and the greatest value of each input, to which the bounds are clipped. */
+    const double *limits;
 } kinegen_ddp_kernels;
 
 /* `size` numbers for each step, `stride` apart. That is zero if all steps have the same. */
@@ -204,6 +210,11 @@ static inline const double *kinegen_ddp_knot(const kinegen_ddp *s, size_t step)
     return s->knot;
 }
 
+static inline double kinegen_ddp_clip(double x, double least, double most)
+{
+    return x < least ? least : x > most ? most : x;
+}
+
 /* Writes a step's bounds to `lower` and `upper`. */
 static inline void kinegen_ddp_bounds(const kinegen_ddp *s, size_t step)
 {
@@ -211,6 +222,10 @@ static inline void kinegen_ddp_bounds(const kinegen_ddp *s, size_t step)
     for (size_t i = 0, at = s->kernels->idle; i < s->kernels->inputs; ++i, ++at) {
         s->lower[i] = lower->values ? lower->values[step * lower->stride + at] : -HUGE_VAL;
         s->upper[i] = upper->values ? upper->values[step * upper->stride + at] : HUGE_VAL;
+        if (!s->kernels->limits) continue;
+        const double *const limits = s->kernels->limits + 2 * i;
+        s->lower[i] = kinegen_ddp_clip(s->lower[i], limits[0], limits[1]);
+        s->upper[i] = kinegen_ddp_clip(s->upper[i], limits[0], limits[1]);
     }
 }
 
@@ -518,9 +533,7 @@ static inline int kinegen_ddp_start(kinegen_ddp *s)
         if (p->is_warm) continue;
         double *const u = kinegen_ddp_inputs(s, step);
         kinegen_ddp_bounds(s, step);
-        for (size_t i = 0; i < k->inputs; ++i) {
-            u[i] = u[i] < s->lower[i] ? s->lower[i] : u[i] > s->upper[i] ? s->upper[i] : u[i];
-        }
+        for (size_t i = 0; i < k->inputs; ++i) u[i] = kinegen_ddp_clip(u[i], s->lower[i], s->upper[i]);
     }
     if (p->is_warm) return kinegen_ddp_follow(s);
 

@@ -112,7 +112,7 @@ class Problem:
         return D, J, gradient, entries, squares
 
     def active(self, knot: Array) -> Array:
-        return knot[CLOCK : CLOCK + self.contact_count]
+        return _split(knot, (CLOCK, self.contact_count))[1]
 
     def held(self, inputs: Array) -> tuple[Array, Array]:
         """The efforts and the controls of a step."""
