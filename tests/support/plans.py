@@ -2,6 +2,8 @@
 
 import numpy as np
 
+import kinegen as kg
+
 
 def replayed(robot, plan, inputs, dt, by="forces", active=None, time=0, **options):
     """The states that `step` gives for some rows of inputs, which may be a batch."""
@@ -14,6 +16,19 @@ def replayed(robot, plan, inputs, dt, by="forces", active=None, time=0, **option
         given |= {} if active is None else {"active": active[k]}
         states.append([*robot.step(q, qd, dt=dt, time=time + k * dt, **given, **options), aux][:3])
     return [np.stack(part, axis=-2) for part in zip(*states, strict=True)]
+
+
+def mean_wrenches(robot, steps, dt, loads=None, **_):
+    """Those that `simulate` records in each step, taken alone."""
+    sensors = [kg.SensorObject(name, "Reaction") for name in robot.contact_names]
+    given = {
+        key: steps[key][..., None, :] for key in ("forces", "controls", "active") if key in steps
+    }
+    aux = steps["aux"] if robot.aux_count else None
+    run = robot.simulate(
+        steps["q"], steps["qd"], dt, dt, aux=aux, loads=loads, sensors=sensors, **given
+    )
+    return np.stack([readings[..., 0, :] for readings in run.sensors.values()], axis=-2)
 
 
 def total_cost(running, final, dt, steps, at_end):
@@ -47,6 +62,10 @@ def assert_optimal(robot, plan, dt, running, final, *, bounds=None, by="forces",
     states = {"q": q, "qd": qd, "aux": aux}
     steps = {name: x[:, :-1] for name, x in states.items()} | {by: inputs, "time": times[:-1]}
     steps["qdd"] = np.diff(qd, axis=1) / dt
+    if "active" in options:
+        steps["active"] = options["active"]
+        steps["wrenches"] = mean_wrenches(robot, steps, dt, **options)
+        np.testing.assert_allclose(plan.wrenches, steps["wrenches"][0], rtol=1e-7, atol=1e-7)
     at_end = {name: x[:, -1] for name, x in states.items()} | {"time": times[-1]}
     cost, *others = total_cost(running, final, dt, steps, at_end)
     np.testing.assert_allclose(plan.cost, cost, rtol=1e-8)

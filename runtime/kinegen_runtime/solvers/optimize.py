@@ -18,6 +18,7 @@ from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads, Parameters
 from kinegen_runtime.native.arrays import as_floats, finite_copy, one_per_row
 from kinegen_runtime.native.batch import for_each
+from kinegen_runtime.native.library import Kernel
 from kinegen_runtime.native.load_buffer import loads_of_row
 from kinegen_runtime.native.optimize import Solver
 from kinegen_runtime.package import catalog
@@ -122,7 +123,7 @@ def optimize(
         kernels = [calls.kernel(robot, name) for name in names]
         sizes = package.sizes(model, formulation, [kernel.description for kernel in kernels])
         solver = Solver(kernels, sizes, steps, bool(warm), shift, max_iterations, tolerance)
-        outcomes: dict[Row, tuple[int, float, int, bool, int, bool]] = {}
+        outcomes: dict[Row, tuple[Any, ...]] = {}
 
         def solve(row: Row) -> None:
             outcomes[row] = solver.solve(
@@ -138,17 +139,19 @@ def optimize(
 
     for row in rows:
         if status := outcomes[row][0]:
-            raise _failure(kernels[0], status, row, *outcomes[row][4:], steps)
-    results = [
+            raise _failure(kernels[0], status, row, steps, *outcomes[row][4:])
+    cost, iterations, converged = (
         np.array([outcomes[row][n] for row in rows], kind).reshape(lead)
         if lead
         else outcomes[()][n]
         for n, kind in enumerate((float, int, bool), start=1)
-    ]
+    )
     q, qd, first_order, inputs, gains, wrenches = plan
     others = np.zeros((*lead, steps, robot.generalized_count + robot.control_count - size))
-    acting = (others, inputs) if by == CONTROLS else (inputs, others)
-    return Trajectory(q, qd, first_order, *acting, gains, wrenches, *results)
+    forces, controls = (others, inputs) if by == CONTROLS else (inputs, others)
+    return Trajectory(
+        q, qd, first_order, forces, controls, gains, wrenches, cost, iterations, converged
+    )
 
 
 def _check_options(by: str, max_iterations: int, tolerance: float, shift: int) -> None:
@@ -307,12 +310,12 @@ def _first_plan(robot: Mechanics, lead: Row, inputs: Array, warm: Trajectory | N
 
 
 def _failure(
-    kernel: Any, status: int, row: Row, step: int, is_backward: bool, steps: int
+    kernel: Kernel, status: int, row: Row, steps: int, step: int, is_backward: bool
 ) -> Exception:
     place = "the final state" if step == steps else f"step {step}"
     if status != Status.OVERFLOW:
         near = "near" if is_backward else "the guess fails at"
-        return kernel.error(status, "optimize", f"{row_label(row)}{near} {place}: ")  # type: ignore[no-any-return]
+        return kernel.error(status, "optimize", f"{row_label(row)}{near} {place}: ")
     if is_backward:
         message = (
             f"the derivatives of the cost or of the step are not finite, at or just after {place}"

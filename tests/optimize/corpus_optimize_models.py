@@ -1,15 +1,17 @@
 """Each kind of model and step: the plan minimises the cost that `step` and the functions give."""
 
+import signal
+import threading
+import time
+
 import numpy as np
 import pytest
 import sympy as sp
 
 import kinegen as kg
-from support import rigs
+from support import hopping, legged, rigs
 from support.plans import assert_optimal
-from support.project import ARM, ROOT
-
-HOPPER = ROOT / "examples/robots/hopper.urdf"
+from support.project import ARM
 
 
 def stage(robot, q, qd, forces, goal):
@@ -86,6 +88,61 @@ def test_controls_with_activations_and_limits():
     start, goal = [0, 0, 0, 0, 0, 0, 1], [0.3, 0, 0.1, 0, 0, 0, 1]
     plan = check(model, start, goal, 0.05, lagging, guess=2, by="controls", bounds=(0, 3))
     assert plan.controls.max() == 3 and not plan.forces.any()
+
+
+@pytest.mark.parametrize("dynamics", [None, "filter"])
+def test_a_schedule_of_contacts_whose_wrenches_the_cost_reads(dynamics):
+    robot = kg.build(hopping.hopper(dynamics))
+    problem, guess = hopping.problem(robot), np.zeros((hopping.STEPS, 2))
+    plan = robot.optimize(hopping.START, None, guess, hopping.DT, tolerance=1e-12, **problem)
+    problem["bounds"] = [-0.2, -20], [np.inf, 60]
+    assert_optimal(robot, plan, hopping.DT, by="controls", **problem)
+    assert plan.wrenches[8].any() and not plan.wrenches[5:8].any()
+
+
+def test_contacts_and_a_closed_loop():
+    def pressing(robot, q, qd, qdd, forces, wrenches, goal):
+        return *stage(robot, q, qd, forces, goal), 0.02 * wrenches, 0.01 * qdd
+
+    q, active = kg.build(legged.linkage_leg()).neutral(), np.arange(19)[:, None] > 4
+    most = np.repeat([0, np.inf, 0], [6, 1, 3])
+    check(legged.linkage_leg(), q, q, 0.005, pressing, active=active, bounds=(-most, most))
+
+
+def chain():
+    model, parent = kg.Model("chain"), kg.GROUND
+    for n in range(3):
+        model.add_link(link := f"rod{n}", mass=1, com=(0, 0, -0.1), inertia=(0.004, 0.004, 0.001))
+        model.add_joint(f"pin{n}", "revolute", parent, link, xyz=(0, 0, -0.2), axis=rigs.Y)
+        parent = link
+    model.add(kg.Function(stage, goal=3))
+    return kg.build(model)
+
+
+def test_ctrl_c_ends_a_long_solve():
+    robot = chain()
+    options = {"running": robot.function("stage").bind(goal=(3, 0, 0)), "bounds": (-0.5, 0.5)}
+    robot.optimize(np.zeros(3), None, np.zeros((2, 3)), 0.001, **options)
+    began = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+        robot.optimize(np.zeros(3), None, np.zeros((100_000, 3)), 0.001, tolerance=0, **options)
+    assert time.monotonic() - began < 3
+
+
+def test_an_unstable_robot_from_a_guess_that_falls_and_at_its_goal():
+    robot, upright, guess = chain(), np.array([np.pi, 0, 0]), np.zeros((200, 3))
+    running = robot.function("stage").bind(goal=upright)
+    with pytest.raises(kg.SolverError, match="the motion has diverged"):
+        robot.optimize(upright + 0.05, None, guess, 0.04, running=running, max_iterations=0)
+    for limit in 1, 100:
+        plan = robot.optimize(
+            upright + 0.05, None, guess, 0.04, running=running, max_iterations=limit
+        )
+        assert plan.iterations <= min(limit, 5) and np.abs(plan.q[100] - upright).max() < 0.01
+    assert plan.converged and np.abs(plan.q[100] - upright).max() < 1e-4
+    plan = robot.optimize(upright, None, guess, 0.04, running=running)
+    assert plan.converged and plan.cost < 1e-20
 
 
 def test_soft_contact():

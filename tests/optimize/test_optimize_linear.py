@@ -71,10 +71,12 @@ def least_squares(goals=GOAL, bounds=(-np.inf, np.inf)):
     return forces.reshape(STEPS, 3), found.cost
 
 
+@pytest.mark.parametrize("push", [0, 100])
 @pytest.mark.parametrize("max_iterations", [1, 100])
-def test_one_iteration_gives_the_lqr_solution(robot, max_iterations):
+def test_one_iteration_gives_the_lqr_solution(robot, max_iterations, push):
+    """A hard push is a poor guess, so that the first plan has gaps."""
     goals = np.linspace(0, GOAL, STEPS)
-    plan = solve(robot, goals=goals, max_iterations=max_iterations)
+    plan = solve(robot, guess=np.full((STEPS, 3), push), goals=goals, max_iterations=max_iterations)
     forces, cost = least_squares(goals)
     assert plan.iterations == 1 and plan.converged is True
     assert_allclose(plan.forces, forces, atol=1e-9)
@@ -113,6 +115,15 @@ def test_a_warm_start_follows_the_gains_and_the_shift(robot):
     later = solve(robot, np.append(plan.q[2], plan.qd[2]), plan, shift=2, max_iterations=0)
     assert_allclose(later.forces[:-2], plan.forces[2:], atol=1e-9)
     assert_array_equal(plan.q[0], START[:3])
+
+
+def test_a_plan_is_never_worse_than_its_guess(robot):
+    best = solve(robot, bounds=(-1, 1), tolerance=1e-12)
+    for start in np.random.default_rng(0).normal(size=(20, 6)) * np.repeat([1, 20], 3):
+        guess = solve(robot, start, best.forces, bounds=(-1, 1), max_iterations=0)
+        plan = solve(robot, start, best.forces, bounds=(-1, 1), max_iterations=1)
+        assert plan.cost <= guess.cost
+        assert_allclose(plan.q, replayed(robot, plan, plan.forces, DT)[0], atol=1e-12)
 
 
 def test_a_batch_gives_what_its_rows_do(robot):
