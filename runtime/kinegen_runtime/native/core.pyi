@@ -15,6 +15,7 @@ class Core:
     _call: Callable[..., Any]
     _call_at: Callable[..., Any]
     _call_listing: Callable[..., Any]
+    _call_among: Callable[..., Any]
     @property
     def position_count(self) -> int:
         """The length of q."""
@@ -56,3 +57,4 @@ class FunctionCore:
     def derivatives(self, *given: ArrayLike, **named: Any) -> tuple[Array, ...]: ...
 
 def with_numbers(results: Any) -> Any: ...
+def as_distance(arrays: tuple[Any, ...]) -> tuple[Any, ...]: ...
