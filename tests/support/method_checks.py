@@ -190,6 +190,22 @@ def step_derivatives(s):
     return A[:, : 2 * len(s.q)] @ np.tile(s.dq, 2) + B @ s.dq
 
 
+def optimize(s):
+    """One step, whose efforts are to keep the first link's speed."""
+    model = mechanism(s.kinds)
+    model.add(kg.Function(lambda robot, qd: qd[0] - s.qd[0], name="change"))
+    robot, most = kg.build(model), np.where(np.arange(len(s.q)), 0, np.inf)
+    return robot.optimize(
+        s.q, s.qd, [0 * s.qd], DT, final=robot.function("change"), bounds=(-most, most)
+    )
+
+
+def is_best_step(ref, s, plan):
+    idle = [0 * controls for controls in s.drive(ref)[:1]]
+    end = steps.step(ref, "semi_implicit_euler", s.q, s.qd, plan.forces[0], *idle, np.array([DT]))
+    return max(mismatch((plan.q[1], plan.qd[1], plan.aux[1]), end), abs(end[1][0] - s.qd[0]))
+
+
 def simulate(s, *sensors):
     given = {"forces": s.forces, "controls": s.controls, "method": "semi_implicit_euler"}
     return s.robot.simulate(s.q, s.qd, DT, DT, sensors=sensors, **given)
@@ -366,6 +382,7 @@ CHECKS = {
         lambda s: s.robot.advance(s.q, s.qd, s.controls, forces=s.forces)[:3], own_next_state
     ),
     "simulate": equals(lambda s: last_state(simulate(s)), next_state),
+    "optimize": Check(optimize, is_best_step),
     "SensorMarker": equals(
         lambda s: first_reading(s, kg.SensorMarker(s.target, "Acceleration")),
         lambda ref, s: ref.forward_acceleration_kinematics(

@@ -367,7 +367,7 @@ def kernels(model: Manifest, features: Collection[str] = FEATURES) -> list[Kerne
 def optimizer_kernels(model: Manifest, formulation: optimize.Formulation) -> list[KernelSpec]:
     """Refuses a formulation that cannot be compiled."""
     if not (need := CONTACT_STEP if formulation.has_contacts else CAN_STEP).is_met(model):
-        raise ValueError(f'robot "{model.name}" has {need.otherwise}')
+        raise need.refusal(model)
     formulation.check(model)
     return [KernelSpec(family, formulation.variant) for family in _OPTIMIZER]
 
