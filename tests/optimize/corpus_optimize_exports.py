@@ -44,7 +44,7 @@ def test_c_and_its_refusals(tmp_path):
 #include <stdio.h>
 #include <stdlib.h>
 #include "hop.h"
-enum {{ N = {STEPS} }};
+enum {{ N = {STEPS}, MEMORY = HOP_OPTIMIZE_MEMORY(N) }};
 {C_ARRAYS}
 static double *fresh(size_t count) {{ return calloc(count, sizeof(double)); }}
 static void sum(const double *x, int count) {{
@@ -52,14 +52,15 @@ static void sum(const double *x, int count) {{
     while (count--) total += x[count];
     printf("%.17g ", total);
 }}
-#define SOLVE(q, qd, less) hop_optimize(NULL, q, qd, &p, &plan, memory, HOP_OPTIMIZE_MEMORY(N) - less)
-#define REFUSES(change, status) p = good, change; if (SOLVE(start, rest, 0) != status) return __LINE__
+#define SOLVE(q, qd, less) hop_optimize(NULL, q, qd, &p, &plan, memory, MEMORY - less)
+#define REFUSES(change, code) p = good, change; if (SOLVE(start, rest, 0) != code) return __LINE__
 int main(void) {{
-    const double rest[8] = {{0}}, lower[] = {{-0.2, -INFINITY}}, upper[] = {{-1, 0}}, bad[] = {{NAN}};
+    const double rest[8] = {{0}}, lower[] = {{-0.2, -INFINITY}}, upper[] = {{-1, 0}};
+    const double bad[] = {{NAN}};
     const hop_load push = {{HOP_LINK_TRUNK, {{0}}, {{{numbers(PUSH)}}}, KINEGEN_LOAD_WORLD, {{0}}}};
-    double *memory = malloc(HOP_OPTIMIZE_MEMORY(N) * sizeof(double));
-    hop_optimize_plan plan = {{N, fresh((N + 1) * 9), fresh((N + 1) * 8), fresh(N + 1), fresh(N * 2),
-        fresh(N * 2 * 17), fresh(N * 6), 0, 0, 0}};
+    double *memory = malloc(MEMORY * sizeof(double));
+    hop_optimize_plan plan = {{N, fresh((N + 1) * 9), fresh((N + 1) * 8), fresh(N + 1),
+        fresh(N * 2), fresh(N * 2 * 17), fresh(N * 6), 0, 0, 0}};
     hop_optimize_problem p = hop_optimize_defaults();
     p.dt = {DT}, p.loads = &push, p.load_count = 1;
     p.lower = (hop_optimize_series){{lower, 2}}, p.active = (hop_optimize_series){{active, N}};
@@ -101,7 +102,7 @@ template <class... T> void sums(const T &...x) {{
 int main() {{
     static hop::OptimizePlan<{STEPS}> plan;
     const double rest[8] = {{}}, lower[] = {{-0.2, -1e300}};
-    const hop::Load push[] = {{hop::Load::world(hop::LINK_TRUNK, {{0, 0, 0}}, {{{numbers(PUSH)}}})}};
+    const hop::Load push = hop::Load::world(hop::LINK_TRUNK, {{0, 0, 0}}, {{{numbers(PUSH)}}});
     hop::OptimizeProblem p;
     p.dt = {DT}, p.lower = hop::series(lower), p.active = hop::series(active);
     p.running_height = hop::series(heights), p.final_goal = hop::series(start);
@@ -109,7 +110,7 @@ int main() {{
     hop::Vector<8> qd;
     std::copy_n(start, 9, q.begin()), std::copy_n(rest, 8, qd.begin());
     for (int i = 0; i < 2; ++i, p.warm_start = 1, p.shift = 1, p.max_iterations = 2) {{
-        hop::Robot().optimize(q, qd, p, plan, push);
+        hop::Robot().optimize(q, qd, p, plan, {{push}});
         std::printf("%.17g %d ", plan.cost, plan.iterations);
         sums(plan.q, plan.qd, plan.aux, plan.inputs, plan.gains, plan.wrenches);
         std::copy_n(&plan.q(1, 0), 9, q.begin()), std::copy_n(&plan.qd(1, 0), 8, qd.begin());
@@ -130,7 +131,8 @@ const N: usize = {STEPS};
 fn main() {{
     {arrays}
     let (mut q, mut qd, mut aux) = ([[0.0; 9]; N + 1], [[0.0; 8]; N + 1], [[0.0]; N + 1]);
-    let (mut inputs, mut gains, mut wrenches) = ([[0.0; 2]; N], [[[0.0; 17]; 2]; N], [[[0.0; 6]]; N]);
+    let (mut inputs, mut gains) = ([[0.0; 2]; N], [[[0.0; 17]; 2]; N]);
+    let mut wrenches = [[[0.0; 6]]; N];
     let (mut memory, mut q0, mut qd0) = ([0.0; optimize_memory(N)], start, [0.0; 8]);
     let loads = [Load::world(LINK_TRUNK, [0.0; 3], [{numbers(PUSH)}])];
     let mut problem = OptimizeProblem {{

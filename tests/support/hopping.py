@@ -1,5 +1,5 @@
-"""A small problem for `optimize` with all that it can take: a floating base, a schedule of contacts,
-and controls that have limits and an activation.
+"""A small problem for `optimize` with all that it can take: a floating base, a schedule of
+contacts, and controls that have limits and an activation.
 """
 
 import numpy as np
