@@ -231,7 +231,9 @@ static inline void kinegen_ddp_bounds(const kinegen_ddp *s, size_t step)
 
 static inline int kinegen_ddp_call(const kinegen_ddp *s, kinegen_function kernel, void *const *arrays)
 {
-    const kinegen_call call = {arrays, 0, s->problem->load_count, s->problem->loads, s->work, NULL, 0};
+    const kinegen_call call = {
+        .arrays = arrays, .load_count = s->problem->load_count, .loads = s->problem->loads,
+        .work = s->work};
     return kernel(&call);
 }
 
@@ -292,7 +294,8 @@ static inline int kinegen_ddp_roll_out(
             }
             /* The lane goes back to the plan, since a wild state would take the slow branches. */
             costs[lane] = HUGE_VAL;
-            if (step < p->steps) kinegen_ddp_copy(next + lane, w, kinegen_ddp_state(s, step + 1), 1, s->nx);
+            if (step == p->steps) continue;
+            kinegen_ddp_copy(next + lane, w, kinegen_ddp_state(s, step + 1), 1, s->nx);
         }
         if (!running) {
             for (size_t lane = 0; lane < w; ++lane) costs[lane] = HUGE_VAL;
@@ -313,7 +316,7 @@ static inline void kinegen_ddp_accept(
         if (step == s->problem->steps) break;
         kinegen_ddp_copy(kinegen_ddp_inputs(s, step), 1, trial->inputs + step * m * w + lane, w, m);
     }
-    if (count) kinegen_ddp_copy(s->plan->wrenches, 1, trial->wrenches + lane, w, s->problem->steps * count);
+    kinegen_ddp_copy(s->plan->wrenches, 1, trial->wrenches + lane, w, s->problem->steps * count);
     s->plan->cost = cost;
 }
 
@@ -412,7 +415,8 @@ static inline int kinegen_ddp_backward(const kinegen_ddp *s, double damping, dou
             void *const own[] = {
                 (void *)s->problem->settings, s->models + (*step - first) * s->model_stride, s->knot,
                 kinegen_ddp_inputs(s, *step), s->lower, s->upper, s->gaps + *step * s->n,
-                (void *)&s->open, &damping, s->quadratic, s->changes + *step * m, kinegen_ddp_gains(s, *step), sums};
+                (void *)&s->open, &damping, s->quadratic, s->changes + *step * m,
+                kinegen_ddp_gains(s, *step), sums};
             status = kinegen_ddp_call(s, k->riccati, own);
             if (!status && !isfinite(sums[0] + sums[1] + sums[2])) status = KINEGEN_OVERFLOW;
         }
