@@ -40,6 +40,8 @@ class CudaLibrary(ExportLibrary):
 
     def for_host(self) -> tuple[dict[str, str], list[str]]:
         """The header itself, as plain C++."""
+        if self.optimizer:
+            raise ValueError("optimize cannot be exported for CUDA: use C, C++ or Rust")
         _check_compiler()
         return {"all.cpp": self._header('extern "C"')}, ["-std=c++17", "-fno-exceptions", "all.cpp"]
 

@@ -11,6 +11,7 @@ from kinegen.emit import names
 from kinegen.emit.c_interface import Argument, Entry, scratch_count
 from kinegen.emit.c_library import CLibrary
 from kinegen.emit.function_names import PublicName, is_identifier
+from kinegen.export.optimize import Optimizer
 from kinegen_runtime import IkOptions
 from kinegen_runtime.package.catalog import EXPORTED_IK, KernelSpec
 from kinegen_runtime.package.inverse_kinematics import Goal, Option, Progress
@@ -47,6 +48,12 @@ class ExportLibrary(CLibrary):
         if self.ik:
             work = self.counts["SCRATCH_COUNT"], self.ik.work
             self.counts |= {"SCRATCH_COUNT": scratch_count(work), "MOST_GOALS": MOST_GOALS}
+        self.optimizer = Optimizer.of(self)
+
+    def sources(self) -> dict[str, str]:
+        return super().sources() | (
+            {"src/ddp.h": Optimizer.solver_source()} if self.optimizer else {}
+        )
 
     def _refuse_taken_names(self) -> None:
         """A call by the name that the user chose must never reach another function."""
@@ -84,6 +91,7 @@ class ExportLibrary(CLibrary):
             "tool": self.ik or any(entry.of("tool") for entry in self.all_entries),
             "payload": carriers,
             "solve_ik": self.ik,
+            "optimize": self.optimizer,
             "advance": self.advance,
         }
         return super().interface | {
@@ -103,6 +111,7 @@ class ExportLibrary(CLibrary):
             "timestep": own_timestep(model),
             "diverged": DIVERGED,
             "ik": self.ik,
+            "optimizer": self.optimizer,
             "ik_options": asdict(IkOptions()),
             "floating_base": "" in coordinates.slices,
             "Goal": Goal,
