@@ -14,6 +14,7 @@ class Kernel:
     def __init__(
         self, description: records.Kernel, manifest: Manifest, coordinates: Coordinates
     ) -> None: ...
+    def error(self, status: int, subject: str | None = None, where: str = "") -> Exception: ...
 
 @final
 class Library:

@@ -140,12 +140,12 @@ def optimize(
     for row in rows:
         if status := outcomes[row][0]:
             raise _failure(kernels[0], status, row, steps, *outcomes[row][4:])
-    cost, iterations, converged = (
-        np.array([outcomes[row][n] for row in rows], kind).reshape(lead)
-        if lead
-        else outcomes[()][n]
-        for n, kind in enumerate((float, int, bool), start=1)
-    )
+
+    def collected(place: int, kind: type) -> Any:
+        values = [outcomes[row][place] for row in rows]
+        return np.array(values, kind).reshape(lead) if lead else values[0]
+
+    cost, iterations, converged = collected(1, float), collected(2, int), collected(3, bool)
     q, qd, first_order, inputs, gains, wrenches = plan
     others = np.zeros((*lead, steps, robot.generalized_count + robot.control_count - size))
     forces, controls = (others, inputs) if by == CONTROLS else (inputs, others)
