@@ -12,6 +12,7 @@ from kinegen.emit import names
 from kinegen.emit.c_interface import Argument, Entry, scratch_count
 from kinegen.emit.c_library import CLibrary
 from kinegen.emit.function_names import PublicName, is_identifier
+from kinegen.export.optimize import Optimizer
 from kinegen_runtime import IkOptions
 from kinegen_runtime.package import sphere_tree
 from kinegen_runtime.package.catalog import EXPORTED_CLEAR_IK, EXPORTED_IK, KernelSpec
@@ -55,6 +56,12 @@ class ExportLibrary(CLibrary):
         if self.ik:
             work = self.counts["SCRATCH_COUNT"], self.ik.work, (self.clear_ik or self.ik).work
             self.counts |= {"SCRATCH_COUNT": scratch_count(work), "MOST_GOALS": MOST_GOALS}
+        self.optimizer = Optimizer.of(self)
+
+    def sources(self) -> dict[str, str]:
+        return super().sources() | (
+            {"src/ddp.h": Optimizer.solver_source()} if self.optimizer else {}
+        )
 
     def _refuse_taken_names(self) -> None:
         """A call by the name that the user chose must never reach another function."""
@@ -95,6 +102,7 @@ class ExportLibrary(CLibrary):
             "payload": carriers,
             "spheres": self.has_spheres,
             "solve_ik": self.ik,
+            "optimize": self.optimizer,
             "advance": self.advance,
         }
         return super().interface | {
@@ -120,6 +128,7 @@ class ExportLibrary(CLibrary):
             "most_spheres": sphere_tree.MOST_SPHERES,
             "largest_sphere": sphere_tree.LARGEST,
             "Node": sphere_tree.Node,
+            "optimizer": self.optimizer,
             "ik_options": asdict(IkOptions()),
             "floating_base": "" in coordinates.slices,
             "Goal": Goal,
