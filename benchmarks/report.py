@@ -27,6 +27,7 @@ PEERS = {
     "dynibo": "dynibo",
     "MuJoCo": "mujoco",
     "coal": "coal",
+    "SciPy": "scipy",
     "Exudyn": "exudyn",
     "CasADi": "casadi",
     "adam": "adam-robotics",

@@ -42,6 +42,7 @@ BENCHMARKS = [
     "whole_body",
     "inverse_kinematics",
     "collision_checks",
+    "planning",
     "optimize",
     "spring_chain",
     "cable",
