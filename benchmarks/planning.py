@@ -14,6 +14,7 @@ import kinegen as kg
 from collision_checks import _Mujoco, _of_spheres
 from support.peers import PANDA
 from support.shelf import (
+    BOXES,
     HAND,
     READY,
     cloud_of_shelf,
@@ -37,7 +38,7 @@ def results() -> Iterator[Result]:
     yield _goals(robot, peer)
     spheres = _of_spheres(hulls)
     robot, peer = kg.build(spheres, float32=True), _Mujoco(spheres)
-    name = f"Panda, {np.sum(peer.m.geom_bodyid > 0)} spheres"
+    name = f"Panda, {len(robot.shape_names) - len(BOXES)} spheres"
     yield _motions(name, robot, peer)
     yield from _cloud(name, robot, peer)
 

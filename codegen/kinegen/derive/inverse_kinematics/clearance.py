@@ -33,6 +33,9 @@ from kinegen_runtime.package.inverse_kinematics import Progress
 #: The slack is this fraction of the robot's size, and this many round-offs of that. A solution
 #: keeps half of it, which is more than two searches for one distance differ by.
 _SLACK, _SLACK_ROUND_OFFS = 1e-6, 8
+#: Unless an attempt is final, it passes through obstacles until its weighted error is below this
+#: fraction of the robot's size. That spares their distances, and the local minima among them.
+_CLOSE = 0.05
 
 Clearance = Annotated[Array, In(1)]
 ProgressOut = Annotated[Array, Out(len(Progress))]
@@ -97,7 +100,9 @@ class _ClearIteration(Iteration):
         size = chain_length(self.tree) + max(x.reach + x.radius for x in space.dimensions)
         slack = let(size * (_SLACK + _SLACK_ROUND_OFFS * round_off()))
         shapes, aim = space.place(world.poses), let(self.clearance + slack)
-        cost, deepest, counts = stored("obstacle_cost", [0]), stored("deepest", [0]), ~self.is_probe
+        cost, deepest = stored("obstacle_cost", [0]), stored("deepest", [0])
+        is_close = errors.is_met | (errors.cost < (_CLOSE * size) ** 2)
+        counts = let(~self.is_probe & (self.is_final | is_close))
 
         def add_row(distance: Scalar, is_near: Condition) -> None:
             error = let(Select(is_near, aim - distance, 0))
