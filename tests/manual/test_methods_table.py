@@ -19,7 +19,7 @@ WITHOUT_MECHANICS = """
     contact_names control_names keyframe_names inertial_parameter_names lower_limits upper_limits
     velocity_limits effort_limits control_limits link_id marker_id position_slice velocity_slice
     neutral keyframe load_buffer set_gravity set_base_frame set_parameters set_payload fork
-    converter draw animate sensor_slices shape_names
+    converter draw animate sensor_slices shape_names function
 """
 #: The functions that deliver, check or show the same kernels as `build`.
 SAME_KERNELS = "build generate export for_jax for_torch for_casadi verify view set_num_threads"

@@ -8,6 +8,7 @@ import numpy as np
 import sympy as sp
 
 import kinegen as kg
+from kinegen.model.functions import FunctionParameter
 from kinegen.model.items.assembly import PermanentLoad
 from kinegen.model.items.connectors import Connector
 from kinegen.model.items.constraints import Constraint
@@ -112,6 +113,7 @@ CLASSES = {
     # These exert nothing: they are part of the tree, or say how other items act.
     "": [
         Marker,
+        FunctionParameter,
         kg.PointMass,
         kg.StepOptions,
         model_items.Keyframe,
