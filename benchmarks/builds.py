@@ -8,6 +8,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import suppress
+
+import psutil
 
 from subjects import SUBJECTS
 from timing import row
@@ -22,14 +25,8 @@ q = robot.random_configuration(0)
 x = q[: robot.generalized_count]
 robot.{method}(q, x, x)
 """
-#: Prints the peak memory of a build with two compilers, in GB.
-PEAK_MEMORY = """
-import resource
-own = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-print((own + 2 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) / 2**20)
-"""
-#: The same, and then each dynamics call's time.
-_REPORT = f"""{PEAK_MEMORY}
+#: Prints each dynamics call's time.
+_REPORT = """
 import timeit
 for f in robot.inverse_dynamics, robot.forward_dynamics:
     print(min(timeit.repeat(lambda: f(q, x, x), number=200)) / 200e-6)
@@ -57,13 +54,26 @@ def lines() -> Iterator[str]:
                 _timed(cache, model, has_marker=True, method="forward_dynamics_derivatives")[0],
             ]
         with tempfile.TemporaryDirectory() as cache:
-            whole, output = _timed(cache, model, features=["derivatives"], report=_REPORT)
-        yield row(name, *(f"{x:.2f}" for x in (*seconds, whole, *map(float, output.split()))))
+            *whole, calls = _timed(cache, model, features=["derivatives"], report=_REPORT)
+        yield row(name, *(f"{x:.2f}" for x in (*seconds, *whole, *map(float, calls.split()))))
 
 
-def _timed(cache: str, model: str, report: str = "", **changes: object) -> tuple[float, str]:
+def _timed(cache: str, model: str, report: str = "", **changes: object) -> tuple[float, float, str]:
     usual = {"has_marker": False, "features": [], "method": "inverse_dynamics"}
-    program = _PROGRAM.format(model=model, **usual | changes) + report
-    start, environment = time.perf_counter(), os.environ | {"KINEGEN_CACHE": cache}
-    output = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
-    return time.perf_counter() - start, output
+    return watched(_PROGRAM.format(model=model, **usual | changes) + report, cache)
+
+
+def watched(program: str, cache: str) -> tuple[float, float, str]:
+    """The seconds that a program takes, the peak GB of it and its compilers, and what it prints."""
+    command, environment = [sys.executable, "-W", "ignore", "-c", program], {"KINEGEN_CACHE": cache}
+    start, peak = time.perf_counter(), 0
+    with psutil.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE) as process:
+        while True:
+            with suppress(psutil.NoSuchProcess):
+                tree = process, *process.children(recursive=True)
+                peak = max(peak, sum(member.memory_info().rss for member in tree))
+            with suppress(subprocess.TimeoutExpired):
+                output = process.communicate(timeout=0.1)[0].decode()
+                break
+    assert process.returncode == 0, program
+    return time.perf_counter() - start, peak / 2**30, output

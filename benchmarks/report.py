@@ -38,32 +38,49 @@ PEERS = {
 }
 #: The README's rows: what is timed, the peer, the benchmark, and a pattern for its cases.
 HEADLINES = [
-    ("Dynamics, one call from Python", "the faster of Pinocchio and dynibo", "python_calls", "dyn"),
-    ("Dynamics, one call from C", "Pinocchio's C++", "c_calls", ""),
-    ("Forward dynamics from C", "the C that CasADi generates", "casadi_calls", ""),
-    ("A batch of 4,096", "Pinocchio's parallel loops", "batches", "threads?$"),
-    ("The same in float32", "the same, in double", "batches", "float32"),
-    ("Derivatives of the dynamics", "Pinocchio", "derivatives", ""),
-    ("Dynamics with the feet held, and its derivatives", "Pinocchio", "contacts", "^(cont|their)"),
-    ("Batched rollouts without contact", "MuJoCo", "rollouts", "threads?$"),
     (
-        "Batched rollouts of Go1 and G1, feet on a flat floor",
-        "MuJoCo",
-        "contact_rollouts",
-        "threads?$",
+        "Optimising a trajectory: Panda reaches, Go2 jumps",
+        "Crocoddyl's FDDP",
+        "optimize",
+        "whole solve",
     ),
+    ("64 rollouts of Go1 and G1, feet on a flat floor", "MuJoCo", "contact_rollouts", "threads?$"),
     (
-        "Batched rollouts of hands, terrain, self-collision, a pile",
+        "64 rollouts of Panda or a hand with a cube, Go1 on terrain, G1 with self-collision, a pile",
         "MuJoCo",
         "scene_rollouts",
         "^64",
     ),
     ("One rollout of those", "MuJoCo", "scene_rollouts", "^one"),
-    ("An environment's step with sensors, 256 rows", "MuJoCo", "environment_steps", "^256 rows$"),
-    ("Dynamics and its gradient in JAX", "the faster of MJX and frax", "jax_calls", ""),
-    ("Inverse kinematics", "OptIK", "inverse_kinematics", ""),
+    (
+        "An environment's step with sensors, 256 rows of Go1 or MyoSuite's hand",
+        "MuJoCo",
+        "environment_steps",
+        "^256 rows$",
+    ),
+    ("256 rollouts of xArm7, Go2 and G1 without contact", "MuJoCo", "rollouts", "threads?$"),
+    ("Inverse kinematics of Panda", "OptIK", "inverse_kinematics", ""),
+    (
+        "Collision checks and distances of Panda at a shelf",
+        "the faster of MuJoCo and coal",
+        "collision_checks",
+        "one call|of a batch",
+    ),
     ("RK4 steps of a chain with a spring", "Exudyn", "spring_chain", ""),
     ("Implicit steps of cables", "Exudyn", "cable", "elements$"),
+    ("Your own function and its Jacobians", "the C that CasADi generates", "user_functions", ""),
+    ("Dynamics, one call from Python", "the faster of Pinocchio and dynibo", "python_calls", "dyn"),
+    ("Dynamics, one call from C", "Pinocchio's C++", "c_calls", ""),
+    ("Dynamics, a batch of 4,096", "Pinocchio's parallel loops", "batches", "threads?$"),
+    ("The same in float32", "the same, in double", "batches", "float32"),
+    ("Derivatives of the dynamics", "Pinocchio", "derivatives", ""),
+    ("Dynamics with the feet held, and its derivatives", "Pinocchio", "contacts", "^(cont|their)"),
+    (
+        "xArm7's dynamics and its gradient in JAX",
+        "the faster of MJX and frax, which is slow on today's JAX",
+        "jax_calls",
+        "",
+    ),
 ]
 
 
@@ -76,21 +93,23 @@ def update(name: str, text: str) -> None:
     page.write_text(f"{before}{opening}\n\n{text}\n\n{closing}{after}", "utf-8")
 
 
+def _processor() -> str:
+    name = max(cpu_model() or [platform.machine()], key=lambda name: len(name.split()))
+    return name + next((f" with {x}" for x in ("AVX512F", "AVX2") if x in cpu_features()), "")
+
+
 def machine() -> str:
-    names = cpu_model() or [platform.machine()]
-    processor = max(names, key=lambda name: len(name.split()))
-    vectors = next((f" with {x}" for x in ("AVX512F", "AVX2") if x in cpu_features()), "")
     compiler = toolchain.run([*toolchain.compiler(), "--version"], ROOT).splitlines()[0]
     peers = ", ".join(f"{name} {version(package)}" for name, package in PEERS.items())
     return textwrap.fill(
-        f"The machine has {os.cpu_count()} cores of an {processor}{vectors}, `{compiler}` and "
+        f"The machine has {os.cpu_count()} cores of an {_processor()}, `{compiler}` and "
         f"Python {platform.python_version()}. It runs {peers}.",
         100,
     )
 
 
 def summary(results: Results) -> str:
-    lines = [row("Case", "Against", "Times as fast"), "|---|---|---|"]
+    lines = [row(f"On an {_processor()}", "Against", "Times as fast"), "|---|---|---|"]
     for case, peer, name, pattern in HEADLINES:
         ratios = [result.ratio for result in results[name] if re.search(pattern, result.case)]
         ends = (f"{x:.1f}" if x < 9.95 else f"{x:.0f}" for x in (min(ratios), max(ratios)))

@@ -7,8 +7,6 @@ Each rollout has its own controls and starting velocity, so that lanes do not sh
 from __future__ import annotations
 
 import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby
@@ -20,7 +18,7 @@ from mujoco import rollout
 
 import kinegen as kg
 import timing
-from builds import PEAK_MEMORY
+from builds import watched
 from kinegen_runtime.package.machine import cpu_features
 from support.mujoco_models import from_mujoco
 from support.scenes import HOLD, NAMED, Scene
@@ -131,9 +129,6 @@ def _build(name: str) -> tuple[str, str]:
     """The seconds to the first step with an empty cache, and the memory with two compilers."""
     if timing.is_rehearsal:
         return "", ""
-    program = _COLD_BUILD.format(name=name) + PEAK_MEMORY
     with tempfile.TemporaryDirectory() as cache:
-        command = [sys.executable, "-W", "ignore", "-c", program]
-        output = subprocess.check_output(command, env=os.environ | {"KINEGEN_CACHE": cache})
-    seconds, gigabytes = map(float, output.split())
-    return f"{seconds:.0f}", f"{gigabytes:.2f}"
+        _, gigabytes, seconds = watched(_COLD_BUILD.format(name=name), cache)
+    return f"{float(seconds):.0f}", f"{gigabytes:.2f}"
