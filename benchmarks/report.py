@@ -46,7 +46,7 @@ HEADLINES = [
     ),
     ("64 rollouts of Go1 and G1, feet on a flat floor", "MuJoCo", "contact_rollouts", "threads?$"),
     (
-        "64 rollouts of Panda or a hand with a cube, Go1 on terrain, G1 with self-collision, a pile",
+        "64 rollouts of Panda or a hand with a cube, Go1 on terrain, self-colliding G1, a pile",
         "MuJoCo",
         "scene_rollouts",
         "^64",

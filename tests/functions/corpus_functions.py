@@ -7,6 +7,7 @@ import sympy as sp
 import kinegen as kg
 from support import driven_rigs, flexible_rigs, legged, rigs, traced
 from support import user_functions as functions
+from support.peers import assert_close
 from support.project import ARM
 
 
@@ -122,3 +123,13 @@ def expanded(robot, q):
 def test_an_expression_that_swells_is_refused(function):
     with pytest.raises(kg.ModelError, match=r"too large|too deeply|more than"):
         kg.Model.from_urdf(ARM).add(kg.Function(function))
+
+
+def test_float32(rng):
+    model = kg.Model.from_urdf(ARM)
+    model.add(kg.Function(functions.tracking, goal=3, gain=()))
+    robot, (q, qd, goal) = kg.build(model, float32=True), rng.normal(size=(3, 40, 3))
+    f = robot.function("tracking").bind(gain=5)
+    assert f(q, qd, goal).dtype == f.derivatives(q[0], qd[0], goal[0])[0].dtype == np.float32
+    assert_close(f(q, qd, goal), functions.tracking(kg.build(model), q, qd, goal, 5), 1e-5)
+    functions.assert_verifies(robot, model, "tracking")

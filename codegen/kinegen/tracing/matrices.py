@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import sympy as sp
@@ -11,6 +11,22 @@ import sympy as sp
 from kinegen.model.functions import Query
 from kinegen.tracing.tape import current_tape
 from kinegen_runtime.package.functions import Shape
+
+
+class FlatSlice(list[Any]):
+    """What x[a:b] gives in SymPy. On a plain list, 2 * x[:3] would silently repeat it."""
+
+    def __add__(self, other: Any) -> Any:
+        is_ambiguous = isinstance(other, list) and len(other) == len(self)
+        return self._refuse() if is_ambiguous else list(self) + other
+
+    def _refuse(self) -> NoReturn:
+        raise TypeError("FlatSlice is no vector")
+
+    def __mul__(self, other: Any) -> Any:
+        return NotImplemented if getattr(other, "is_Matrix", False) else self._refuse()
+
+    __rmul__ = __mul__
 
 
 class Matrix(sp.MutableDenseMatrix):  # type: ignore[misc]
@@ -21,6 +37,10 @@ class Matrix(sp.MutableDenseMatrix):  # type: ignore[misc]
 
     # A result has the class of the operand with the higher priority, and that operand computes it.
     _class_priority, _op_priority = 10, 10.02
+
+    def __getitem__(self, key: Any) -> Any:
+        entries = super().__getitem__(key)
+        return FlatSlice(entries) if isinstance(key, slice) else entries
 
     def __add__(self, other: Any) -> Any:
         return super().__add__(self._operand(other))
