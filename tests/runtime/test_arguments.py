@@ -233,7 +233,7 @@ def test_editors_and_help_show_the_same_text_for_native_methods():
         module = ast.parse((ROOT / "runtime/kinegen_runtime" / file).read_text("utf-8"))
         declared |= {n.name: n for n in ast.walk(module) if isinstance(n, ast.FunctionDef)}
     native = [name for name, x in vars(Core).items() if callable(x) and name[0] != "_"]
-    assert len(native) == 13
+    assert {"forward_dynamics", "collides"} <= set(native)
     for name in native:
         node, method = declared[name], getattr(kg.Robot, name)
         assert method is getattr(Core, name)

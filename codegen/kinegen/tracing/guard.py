@@ -42,7 +42,7 @@ _ADVICE = {
     "Cannot convert expression to float": _NUMERIC,
     "Cannot convert symbols to int": _NUMERIC,
     "ufunc": _NUMERIC,
-    "FlatSlice": "in SymPy x[a:b] is a list of entries. For those rows as a matrix, write x[a:b, :]",
+    "FlatSlice": "in SymPy x[a:b] is a list. For those rows as a matrix, write x[a:b, :]",
     "must hold real numbers, not object": _NUMERIC,
 }
 
