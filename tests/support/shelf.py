@@ -42,6 +42,29 @@ def random_configurations(robot, count, seed=0):
     return np.random.default_rng(seed).uniform(robot.lower_limits, robot.upper_limits, size)
 
 
+def poses_in_shelf(robot, count, clearance):
+    """Matrices of the hand between the boards, each from a configuration that keeps a clearance."""
+    q = random_configurations(robot, 300 * count)
+    q[:, -1] = READY[-1]
+    poses = robot.forward_kinematics(q, HAND).matrix
+    x, y, z = poses[:, :3, 3].T
+    is_inside = (x > 0.5) & (abs(y) < 0.4) & (z < 0.89)
+    feasible = poses[is_inside][~robot.collides(q[is_inside], clearance)]
+    assert len(feasible) >= count
+    return feasible[:count]
+
+
+def cloud_of_shelf(count):
+    """About `count` points, spread evenly over the two large faces of each box."""
+    rng, points = np.random.default_rng(0), []
+    areas = [np.prod(half_sizes) / min(half_sizes) for half_sizes, _ in BOXES.values()]
+    for area, (half_sizes, centre) in zip(areas, BOXES.values(), strict=True):
+        own = rng.uniform(-1, 1, (round(count * area / sum(areas)), 3))
+        own[:, np.argmin(half_sizes)] = rng.choice([-1, 1], len(own))
+        points.append(centre + own * half_sizes)
+    return np.vstack(points)
+
+
 class Coal:
     """The same scene, read by Pinocchio from the same files. Shapes have kinegen's names."""
 
