@@ -36,7 +36,7 @@ def scene(name):
 
 
 STEPS = ["step_semi_implicit_euler", "forward_dynamics"]
-DISTANCES = ["collides", "distance", "distances"]
+DISTANCES = ["collides", "distance", "distances", "motion_collides"]
 #: A model, and the options of its export.
 EXPORTS = {
     "function": (arm_with_a_function, {"features": ["derivatives", "identification"]}),
@@ -101,6 +101,13 @@ def test_the_pointers_of_a_default_context_are_not_followed(tmp_path):
     run("g++", *ex.CPP_FLAGS, write(tmp_path / "main.cpp", program), cwd=tmp_path)
     mass = sum(link.mass for link in arm_with_a_function().links)
     assert list(map(float, run(tmp_path / "a.out").split())) == pytest.approx([mass, mass + 2])
+
+
+def test_arguments_past_a_threads_stack_are_refused(tmp_path):
+    model = kg.Model.from_urdf(ARM)
+    model.add(kg.Function(lambda robot, x: x[0], name="first", x=66_000))
+    with pytest.raises(ValueError, match=r'"first" cannot be exported for CUDA: .* 512'):
+        kg.export(model, tmp_path, lang="cuda", functions="function")
 
 
 @pytest.fixture(scope="module")

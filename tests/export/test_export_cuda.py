@@ -60,13 +60,6 @@ def test_two_robots_in_two_files_leave_no_macro_behind(tmp_path):
     assert not re.findall(r"#define KG_\w+", run("g++", "-E", "-dM", sources[1]))
 
 
-def test_arguments_past_a_threads_stack_are_refused(tmp_path):
-    model = kg.Model.from_urdf(ARM)
-    model.add(kg.Function(lambda robot, x: x[0], name="first", x=66_000))
-    with pytest.raises(ValueError, match=r'"first" cannot be exported for CUDA: .* 512'):
-        kg.export(model, tmp_path, lang="cuda", functions="function")
-
-
 def test_a_compiler_without_cpp_is_named(tmp_path, monkeypatch):
     script = '#!/bin/sh\ncase "$*" in *c++*) exit 1;; esac\nexec cc "$@"\n'
     write(tmp_path / "only_c", script).chmod(0o755)

@@ -63,8 +63,7 @@ def sources(library: ExportLibrary, context: dict[str, Any]) -> dict[str, str]:
         "load_expression": partial(_load_expression, library),
         "nested": _nested,
     }
-    modules = (*_MODULES, "goals") if library.ik else _MODULES
-    modules += ("optimize",) * bool(library.optimizer)
+    modules = [*_MODULES, *["goals"] * bool(library.ik), *["optimize"] * bool(library.optimizer)]
     paths = "Cargo.toml", "build.rs", "tests/self_test.rs", *(f"src/{x}.rs" for x in modules)
     return {path: render(f"rust/{path.rpartition('/')[2]}", **context) for path in paths}
 
