@@ -162,14 +162,7 @@ def placement(xyz: ArrayLike, rpy: ArrayLike | None, quat_xyzw: ArrayLike | None
             raise ModelError("quat_xyzw is zero; no rotation is written 0 0 0 1")
         rotation = rows(Pose(rotation_xyzw=quaternion).rotation)
     elif rpy is not None:
-        angles = triple(rpy, "rpy")
-        (cr, cp, cy), (sr, sp, sy) = map(math.cos, angles), map(math.sin, angles)
-        matrix = [
-            (cy * cp, cy * sp * sr - sy * cr, cy * sp * cr + sy * sr),
-            (sy * cp, sy * sp * sr + cy * cr, sy * sp * cr - cy * sr),
-            (-sp, cp * sr, cp * cr),
-        ]
-        rotation = rows(np.array(matrix))
+        rotation = rows(Pose(rpy=triple(rpy, "rpy")).rotation)
     return Placement(triple(xyz, "xyz"), rotation)
 
 

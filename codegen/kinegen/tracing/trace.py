@@ -15,9 +15,11 @@ from kinegen.model.functions import MOST_RESULTS, Function, Result, Trace
 from kinegen.model.parameters import Parameter
 from kinegen.tracing.guard import Guard
 from kinegen.tracing.matrices import as_matrix, shaped
+from kinegen.tracing.poses import SymbolicPose
 from kinegen.tracing.robot import SymbolicRobot
 from kinegen.tracing.tape import Tape, current_tape
 from kinegen_runtime import ModelError
+from kinegen_runtime.native.poses import symbolic_type
 from kinegen_runtime.package.functions import FunctionArgument, Shape
 
 #: The member of the robot that gives the size of each argument that has the model's.
@@ -34,7 +36,7 @@ def trace(model: BaseModel, function: Function) -> tuple[Trace, list[Parameter]]
     tree = Tree(quiet)
     tape, guard = Tape(tree.parameters), Guard(function.name)
     robot = SymbolicRobot(tree, manifest(tree), tape)
-    token = current_tape.set(tape)
+    token, pose_token = current_tape.set(tape), symbolic_type.set(SymbolicPose)
     try:
         with guard.explaining():
             robot.joint_names, robot.position_count  # noqa: B018 (every function depends on them)
@@ -49,6 +51,7 @@ def trace(model: BaseModel, function: Function) -> tuple[Trace, list[Parameter]]
             results = _results(returned, tape)
     finally:
         current_tape.reset(token)
+        symbolic_type.reset(pose_token)
     computed = tuple(tape.operations), tuple(tape.queries), results, isinstance(returned, tuple)
     new = [Parameter(*item) for item in tape.parameters.items() if item[0] not in tree.parameters]
     return Trace(function.name, arguments, *computed, tuple(robot._facts.values())), new

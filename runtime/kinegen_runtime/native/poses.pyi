@@ -1,12 +1,23 @@
+from contextvars import ContextVar
 from typing import Any, Final, final
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from kinegen_runtime.package.coordinates import Array
 
+symbolic_type: ContextVar[Any]
+
 @final
 class Pose:
-    def __init__(self, translation: ArrayLike = ..., rotation_xyzw: ArrayLike = ...) -> None: ...
+    def __init__(
+        self,
+        translation: ArrayLike = ...,
+        rotation_xyzw: ArrayLike = ...,
+        *,
+        rotation: ArrayLike | None = None,
+        rpy: ArrayLike | None = None,
+        matrix: Pose | ArrayLike | None = None,
+    ) -> None: ...
     matrix: Final[Array]
     translation: Final[Array]
     rotation: Final[Array]
