@@ -29,6 +29,7 @@ _IMPLICIT_STEP = (
 #: The families that a method of `Robot` calls, other than its own. A solver gets all usual ones.
 _CALLED_BY = {
     "constraints": ("constraint_equations",),
+    "forward_kinematics": ("forward_kinematics_list",),
     "marker": ("forward_kinematics", "forward_velocity_kinematics", "jacobian"),
     "forward_velocity_derivatives": ("coordinate_rate_derivatives",),
     "step": ("contact_step",),

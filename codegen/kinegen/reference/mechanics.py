@@ -163,9 +163,10 @@ class Reference:
         return self.frame(target, q).matrix
 
     def forward_kinematics_all(self, q: Matrix) -> Matrix:
-        return np.reshape(
-            [self.forward_kinematics(q, name) for name in self.layout.links], (-1, 4, 4)
-        )
+        return self.forward_kinematics_list(q, list(self.layout.links))
+
+    def forward_kinematics_list(self, q: Matrix, targets: Sequence[str]) -> Matrix:
+        return np.reshape([self.forward_kinematics(q, name) for name in targets], (-1, 4, 4))
 
     def forward_velocity_kinematics(self, q: Matrix, qd: Matrix, target: str) -> Matrix:
         return self.jacobian(q, target) @ qd

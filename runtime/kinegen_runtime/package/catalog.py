@@ -206,6 +206,7 @@ _FUNCTIONS = [
     Family("tree.manifold.position_rates", Scope.NO_BRANCH),
     _kinematic("rigid.kinematics.forward_kinematics"),
     _kinematic("rigid.kinematics.forward_kinematics_all"),
+    _kinematic("rigid.kinematics.forward_kinematics_list", is_public=False),
     _kinematic("rigid.kinematics.forward_velocity_kinematics"),
     _kinematic("rigid.kinematics.forward_acceleration_kinematics"),
     _kinematic("rigid.kinematics.jacobian"),

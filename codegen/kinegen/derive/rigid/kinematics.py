@@ -9,6 +9,7 @@ from kinegen.derive.algebra.vectors import Vector
 from kinegen.derive.tree.configuration import Configuration
 from kinegen.derive.tree.signatures import (
     BodyIndex,
+    CallerTargets,
     JacobianOut,
     Offset,
     PoseOut,
@@ -21,7 +22,7 @@ from kinegen.derive.tree.world import World
 from kinegen.program.arrays import Array, chain, zeros
 from kinegen.program.operands import Index, Scalar
 from kinegen.program.recorder import loop, note
-from kinegen.program.routine import Out, Routine, switch
+from kinegen.program.routine import Out, OutPerTarget, Routine, switch
 
 #: Up to this `Tree.path_total`, each body's Jacobian is unrolled.
 _UNROLLED_JACOBIANS = 300
@@ -43,6 +44,16 @@ def forward_kinematics_all(
     world, tables = World(tree, q), tree.tables
     with loop(0, len(out)) as link:
         _place_target(world, tables.target_body[link], tables.target_offset[link], out[link])
+
+
+@Routine
+def forward_kinematics_list(
+    tree: Tree, q: Positions, targets: CallerTargets, out: Annotated[Array, OutPerTarget(4, 4)]
+) -> None:
+    """The poses of some targets in the world, as homogeneous matrices."""
+    world = World(tree, q)
+    with loop(0, targets.count) as i:
+        write_pose(world, world.target_pose(targets[i]), out[i])
 
 
 @Routine
