@@ -43,6 +43,7 @@ def test_methods_give_what_the_robot_does(hopper, rng):
             own.difference(q[0], q),
             own.forward_kinematics(q, "foot", tool=tool),
             own.forward_kinematics_all(q),
+            own.forward_kinematics(q, ["foot", 0]),
             own.forward_velocity_kinematics(q, qd, own.link_id("shin")),
             own.forward_acceleration_kinematics(q, qd, -qd, "foot"),
             own.jacobian(q, "foot"),

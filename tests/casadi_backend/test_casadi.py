@@ -104,6 +104,12 @@ def test_gravity_the_base_and_a_tool(arm, rng):
     assert_all_close(found, arm.control_terms(q, qd, "tool", tool=pose))
 
 
+def test_a_list_of_targets_gives_a_list_of_poses(hopper, free_hopper, rng):
+    q, targets = hopper.random_configuration(rng), ["foot", 0]
+    found = free_hopper.forward_kinematics(q, targets)
+    assert_close([x.full() for x in found], hopper.forward_kinematics(q, targets), 1e-14)
+
+
 def test_whole_body_terms(hopper, free_hopper, rng):
     q, qd, _ = random_state(free_hopper, rng)
     found, expected = (x.whole_body_terms(q, qd, ["foot", 0]) for x in (free_hopper, hopper))

@@ -86,9 +86,12 @@ class SymbolicRobot(KernelMethods[Any, SymbolicPose]):
         return SymbolicPose(result) if kernel == "forward_kinematics" else result
 
     def _call_listing(self, kernel: str, arguments: Any, targets: Any, *rest: Any) -> Any:
-        mass, bias, poses, *others = self._call(
-            kernel, arguments, *rest, targets=listed_targets(targets)
-        )
+        targets = listed_targets(targets)
+        if kernel == "forward_kinematics_list":  # Each of these has an analytical Jacobian.
+            return [
+                self._call("forward_kinematics", arguments, *rest, targets=[x]) for x in targets
+            ]
+        mass, bias, poses, *others = self._call(kernel, arguments, *rest, targets=targets)
         return mass, bias, self._pose(poses), *others
 
     def _call(

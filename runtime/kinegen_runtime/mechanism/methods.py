@@ -10,7 +10,16 @@ from numpy.typing import ArrayLike
 from kinegen_runtime.mechanism.constraints import ConstraintForces, ConstraintState
 from kinegen_runtime.mechanism.distances import DistanceMethods
 from kinegen_runtime.mechanism.markers import MarkerState
-from kinegen_runtime.native.arguments import Given, Loads, Out, Outs, Parameters, Target, Tool
+from kinegen_runtime.native.arguments import (
+    ONE_TOOL,
+    Given,
+    Loads,
+    Out,
+    Outs,
+    Parameters,
+    Target,
+    Tool,
+)
 from kinegen_runtime.native.poses import Pose
 from kinegen_runtime.native.whole_body import WholeBodyTerms
 
@@ -85,14 +94,19 @@ class KernelMethods(DistanceMethods[A], Generic[A, P]):
     def forward_kinematics(
         self,
         q: ArrayLike,
-        target: Target,
+        target: Target | Iterable[Target],
         *,
         tool: Tool = None,
         parameters: Parameters = None,
         out: Pose | Out = None,
     ) -> P:
-        """The target's `Pose` in the world."""
-        return self._call_at("forward_kinematics", (q,), target, tool, parameters, out)
+        """The target's `Pose` in the world. A list of T targets gives a matrix of (T, 4, 4)."""
+        if isinstance(target, str) or not hasattr(target, "__iter__"):
+            return self._call_at("forward_kinematics", (q,), target, tool, parameters, out)
+        if tool is not None:
+            raise TypeError(ONE_TOOL)
+        call = "forward_kinematics_list", (q,), target, parameters, self._matrix(out)
+        return self._pose(self._call_listing(*call))
 
     def forward_kinematics_all(
         self, q: ArrayLike, *, parameters: Parameters = None, out: Pose | Out = None

@@ -25,6 +25,10 @@ Outs: TypeAlias = Sequence[Array] | None
 Parameters: TypeAlias = Mapping[str, ArrayLike] | None
 
 
+#: Why `forward_kinematics` refuses a tool for a list of targets.
+ONE_TOOL = "tool= is for a single target. Multiply the poses of a list by the tool's pose"
+
+
 def listed_targets(targets: Any) -> tuple[Target, ...]:
     if isinstance(targets, str | bytes | Set) or not isinstance(targets, Iterable):
         raise TypeError(f"targets must be a list of names or ids, not {type(targets).__name__}")
