@@ -116,15 +116,31 @@ def test_the_parts_are_views_with_any_strides(rng):
     assert batch[:0].error_jacobian(kg.Pose()).shape == (0, 6, 6)
 
 
+@pytest.mark.parametrize("lead", [(), (2, 5)])
+def test_a_list_of_targets_gives_their_poses(hopper, rng, lead):
+    q, targets = rigs.state(hopper, rng, lead)[0], ["foot", 0, hopper.link_id("foot")]
+    expected = np.stack([hopper.forward_kinematics(q, x) for x in targets], axis=-3)
+    for given in targets, tuple(targets), iter(targets), np.array([targets[2], 0, targets[2]]):
+        assert_close(hopper.forward_kinematics(q, given), expected, 1e-14)
+    out = kg.Pose(np.zeros((*lead, 3, 3)))
+    assert hopper.forward_kinematics(q, targets, out=out).matrix is out.matrix
+    assert_close(out, expected, 1e-14)
+    assert hopper.forward_kinematics(q, []).translation.shape == (*lead, 0, 3)
+    with pytest.raises(TypeError, match="tool= is for a single target"):
+        hopper.forward_kinematics(q, targets, tool=kg.Pose())
+    with pytest.raises(TypeError, match="a list of names or ids, not set"):
+        hopper.forward_kinematics(q, {"foot"})
+
+
 def test_poses_hold_symbols_within_a_function(rng):
     fixed = poses(rng)
 
     def members(robot, q, p, rpy, xyzw):
-        tool, turned = robot.forward_kinematics(q, "tool"), kg.Pose(p, rpy=rpy)
+        (first, tool), turned = robot.forward_kinematics(q, [1, "tool"]), kg.Pose(p, rpy=rpy)
         mixed = kg.Pose(p, rotation=fixed.rotation) @ kg.Pose(rotation=tool.rotation).inverse()
         chained = fixed @ kg.Pose(matrix=tool.matrix) @ kg.Pose((p[0], 0, 1), xyzw) @ fixed
         return (
-            *(turned.error(tool), fixed.error(tool), fixed.error_jacobian(turned)),
+            *(turned.error(tool), fixed.error(tool), fixed.error_jacobian(turned @ first)),
             *(turned.rotation_xyzw, mixed.matrix, chained.translation),
         )
 

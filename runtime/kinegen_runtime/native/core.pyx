@@ -20,6 +20,7 @@ from kinegen_runtime.native.load_buffer cimport LoadBuffer, packed
 from kinegen_runtime.native.poses cimport matrix_of, pose_of
 from kinegen_runtime.native.targets cimport Place
 
+from kinegen_runtime.native.arguments import ONE_TOOL
 from kinegen_runtime.native.arrays import one_per_row
 from kinegen_runtime.native.distance import Distance
 from kinegen_runtime.native.whole_body import WholeBodyTerms
@@ -97,7 +98,9 @@ cdef class Core:
         return run_with(self, self.integrate_kernel, q, dq, None, NULL, None, own, out)
 
     def forward_kinematics(self, q, target, *, tool=None, parameters=None, out=None):
-        """The target's `Pose` in the world."""
+        """The target's `Pose` in the world. A list of T targets gives a matrix of (T, 4, 4)."""
+        if type(target) is list or not isinstance(target, (str, int)) and hasattr(target, "__iter__"):
+            return listed_poses(self, q, target, tool, parameters, out)
         cdef Place tool_place
         cdef const Place *place = self._library.targets.place(target, tool, &tool_place)
         out = matrix_of(out)
@@ -316,6 +319,15 @@ cdef class FunctionCore:
         array = new_array(1, &one)
         data(array)[0] = value
         return array
+
+
+cdef object listed_poses(Core robot, q, targets, tool, parameters, out):
+    if tool is not None:
+        raise TypeError(ONE_TOOL)
+    cdef bytes ids = robot._library.targets.listed(targets)
+    cdef Kernel kernel = (<Kernel>robot._library.kernel("forward_kinematics_list")).listing(ids)
+    own = changed(robot, parameters)
+    return pose_of(run_with(robot, kernel, q, None, None, NULL, None, own, matrix_of(out)))
 
 
 cdef object with_numbers(object results):
