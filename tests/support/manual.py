@@ -33,9 +33,8 @@ def released(commits, *, slow):
 
     def is_wanted(path):
         program = path.read_text("utf-8")
-        then, today = statements(program), statements(PROGRAMS.get(path.stem, ""))
         is_slow = "features=" in program or "kg.verify" in program
-        return today[: len(then)] != then and is_slow == slow
+        return not starts_with(PROGRAMS.get(path.stem, ""), program) and is_slow == slow
 
     paths = (path for commit in commits for path in sorted(DATA.glob(f"{commit}/manual/*.py")))
     return list(filter(is_wanted, paths))
@@ -45,8 +44,19 @@ def title(path):
     return f"{path.parts[-3]}-{path.stem}"
 
 
-def statements(program):
-    return [ast.dump(statement) for statement in ast.parse(program).body]
+def starts_with(program, start):
+    """Whether `program` begins with `start`, but for added asserts and imports."""
+    before = ast.parse(start)
+    known = {ast.dump(node) for node in ast.walk(before)}
+
+    class WithoutAdditions(ast.NodeTransformer):
+        def visit_Assert(self, node):
+            return node if ast.dump(node) in known else None
+
+        visit_Import = visit_ImportFrom = visit_Assert
+
+    after = WithoutAdditions().visit(ast.parse(program))
+    return list(map(ast.dump, after.body[: len(before.body)])) == list(map(ast.dump, before.body))
 
 
 def run(page, program, folder):
