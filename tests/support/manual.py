@@ -45,7 +45,7 @@ def title(path):
 
 
 def starts_with(program, start):
-    """Whether `program` begins with `start`, but for added asserts and imports."""
+    """Whether `program` begins with `start`, but for added asserts, imports and named results."""
     before = ast.parse(start)
     known = {ast.dump(node) for node in ast.walk(before)}
 
@@ -54,6 +54,10 @@ def starts_with(program, start):
             return node if ast.dump(node) in known else None
 
         visit_Import = visit_ImportFrom = visit_Assert
+
+        def visit_Assign(self, node):
+            unnamed = ast.Expr(node.value)
+            return unnamed if ast.dump(unnamed) in known and ast.dump(node) not in known else node
 
     after = WithoutAdditions().visit(ast.parse(program))
     return list(map(ast.dump, after.body[: len(before.body)])) == list(map(ast.dump, before.body))
