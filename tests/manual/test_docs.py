@@ -1,5 +1,6 @@
-"""The manual's programs run, and its links lead somewhere."""
+"""The manual's programs run and assert, and its links lead somewhere."""
 
+import ast
 import re
 
 import pytest
@@ -18,6 +19,13 @@ def test_links(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)
+
+
+def test_each_program_asserts():
+    def asserts(program):
+        return any(isinstance(node, ast.Assert) for node in ast.walk(ast.parse(program)))
+
+    assert not [page for page, program in manual.PROGRAMS.items() if not asserts(program)]
 
 
 @pytest.mark.parametrize("page", manual.PROGRAMS)
