@@ -49,7 +49,7 @@ class Robot(Mechanics):
 
     def __reduce__(self) -> tuple[Any, ...]:
         restore, arguments = self._library.source.pickled()
-        by_row = self.parameters if self._parameters_by_row else None
+        by_row = self.parameters if self._settings.parameters_by_row else None
         return restore, (*arguments, self._settings.values.tolist()), by_row
 
     def converter(self, model: Any) -> Converter:

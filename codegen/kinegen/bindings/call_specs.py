@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kinegen_runtime import Robot, threads
-from kinegen_runtime.mechanism import calls, parameters, plans
+from kinegen_runtime.mechanism import calls, plans
 from kinegen_runtime.mechanism.plans import Part
 from kinegen_runtime.native.batch import Plan
 from kinegen_runtime.native.library import Kernel
@@ -118,7 +118,8 @@ class CallSpec:
             yield Operand(p.label or p.name, p.size, is_number, is_flags), Part(p.name, 0, p.size)
         layout, settings = manifest.settings, kernel.named(Role.SETTINGS)
         own = dict(zip(manifest.parameters, manifest.parameter_values, strict=True))
-        parameters.updated(own, dict.fromkeys(request.parameters, 0.0))  # It refuses unknown names.
+        # This refuses unknown names.
+        calls.for_call(self.robot, parameters=dict.fromkeys(request.parameters, 0.0))
         sizes = manifest.scene.size_parameters if manifest.scene else ()
         for name in request.parameters:
             # As in Robot, one that is negative in the model itself is used as given.

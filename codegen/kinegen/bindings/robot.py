@@ -17,6 +17,7 @@ from kinegen_runtime.mechanism import calls, mocap_poses, plans
 from kinegen_runtime.mechanism.functions import TracedFunction, flattened
 from kinegen_runtime.mechanism.methods import KernelMethods, refuse_out
 from kinegen_runtime.native.arguments import Parameters, Target, Tool, listed_loads, listed_targets
+from kinegen_runtime.native.broadcasting import refuse_ambiguous
 from kinegen_runtime.native.poses import one_pose
 from kinegen_runtime.package.functions import FunctionArgument
 from kinegen_runtime.package.own_step import DIVERGED, advance_kernels, own_timestep
@@ -259,6 +260,9 @@ class BoundRobot(KernelMethods[Array, Array], abc.ABC):
         for value, fields in zip(values, described, strict=True):
             operand = Operand(*fields)
             operands.append(rows := self._rows(value, operand))
+            if len(operands) > len(given) and operand.name not in ("aux", "time"):
+                states = [tuple(x.shape[:-1]) for x in operands[: len(given)]]
+                refuse_ambiguous(operand.name, tuple(rows.shape[:-1]), states)
             lead = _broadcast(lead, tuple(rows.shape[:-1]), operand.name)
             is_state = len(operands) <= len(given) and not (operand.is_number or operand.is_flags)
             if is_state and self._is_own(value):

@@ -66,7 +66,8 @@ def side_by_side(count: int, pitch: Matrix) -> Matrix:
 
 def arrows(robot: Robot, run: Run, size: float) -> Matrix | None:
     """Their tails and heads, as (times, rollouts, arrows, 2, 3). None if the run has no forces."""
-    points, forces, q = [], [], run.q.swapaxes(0, 1)  # Parameters broadcast over the last axis.
+    points, forces, q = [], [], run.q.swapaxes(0, 1)
+    robot = calls.with_rank(robot, 2)  # Its parameters belong to the last axis.
     for link in robot.link_names:
         if (force := _recorded(run, link, "ContactForce")) is not None:
             point = robot.forward_kinematics(q, link).translation

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from kinegen_runtime.mechanism.description import Description
 from kinegen_runtime.native.arguments import Given, Loads, Parameters, Target
 from kinegen_runtime.native.arrays import finite_rows
+from kinegen_runtime.native.batch import refuse_misaligned
 from kinegen_runtime.native.library import Kernel, Library
 from kinegen_runtime.native.load_buffer import HeldLoads, LoadBuffer, leading_shapes, loads_of_row
 from kinegen_runtime.native.settings import Settings
@@ -103,8 +104,9 @@ def with_setting(robot: R, name: str, value: Given) -> R:
 
 def for_call(robot: R, aux: Given = None, time: ArrayLike = 0, parameters: Parameters = None) -> R:
     """A fork with what a method was given for these, or the robot itself if it was given none."""
-    robot = robot if parameters is None else robot._with_parameters(parameters)
-    own = robot._settings.for_call(aux, time)
+    own = robot._settings
+    own = own if parameters is None else robot._parameter_table.applied(own, parameters)
+    own = own.for_call(aux, time)
     return robot if own is robot._settings else _with(robot, own)
 
 
@@ -118,9 +120,16 @@ def copy_of_loads(robot: Description, loads: Loads) -> LoadBuffer:
         return copy
 
 
-def leading_shape(robot: Description, loads: LoadBuffer) -> tuple[int, ...]:
-    """The leading dimensions that the settings and the loads bring to a batch."""
-    return np.broadcast_shapes(*robot._settings.leading_shapes, *leading_shapes(loads))
+def leading_shape(robot: Description, loads: LoadBuffer, *states: Array) -> tuple[int, ...]:
+    """The leading dimensions of a batch with the settings, the loads and these arrays."""
+    refuse_misaligned(robot._settings, loads, states)
+    shapes = *(x.shape[:-1] for x in states), *robot._settings.leading_shapes
+    return np.broadcast_shapes(*shapes, *leading_shapes(loads)) if any(shapes) or loads else ()
+
+
+def with_rank(robot: R, rank: int) -> R:
+    """For states with `rank` leading dimensions, whose last axes are those of the settings."""
+    return _with(robot, robot._settings.with_rank(rank)) if robot._settings.by_row else robot
 
 
 def of_row(robot: R, lead: tuple[int, ...], row: tuple[int, ...]) -> R:

@@ -8,31 +8,26 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kinegen_runtime.mechanism import parameters
 from kinegen_runtime.mechanism.facts import Facts
 from kinegen_runtime.native.arguments import Given, Target
 from kinegen_runtime.native.arrays import finite_copy
 from kinegen_runtime.native.core import Core
 from kinegen_runtime.native.library import Library
 from kinegen_runtime.native.load_buffer import LoadBuffer, new_buffer
+from kinegen_runtime.native.payloads import payload
 from kinegen_runtime.native.poses import Pose, one_pose
 from kinegen_runtime.native.settings import Settings
 from kinegen_runtime.package.abi import LoadKind
-from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.settings import MOST_GRAVITY
 
 
 class Description(Core, Facts):
-    __slots__ = ("_parameters_by_row",)
-
-    #: The parameters that have a value for each row, in the shapes that they were given.
-    _parameters_by_row: Mapping[str, Array]
+    __slots__ = ()
 
     @classmethod
     def _of(cls, library: Library, settings: ArrayLike) -> Self:
         robot = cls.__new__(cls)
         robot._open(library, Settings.of(library.manifest.settings, settings))
-        robot._parameters_by_row = {}
         return robot
 
     def load_buffer(self) -> LoadBuffer:
@@ -62,19 +57,14 @@ class Description(Core, Facts):
     @property
     def parameters(self) -> dict[str, Any]:
         """The run-time parameters by name, in the order of the columns of their derivatives."""
-        manifest = self._library.manifest
-        shared = self._settings.values[manifest.settings.parameters.span].tolist()
-        by_row = {name: rows.copy() for name, rows in self._parameters_by_row.items()}
-        return dict(zip(manifest.parameters, shared, strict=True)) | by_row
+        return self._parameter_table.read(self._settings)
 
     def set_parameters(self, values: Mapping[str, ArrayLike]) -> None:
         """Set some run-time parameters from a dict by name.
 
         An array gives a parameter a value for each row: its dimensions then lead every result.
         """
-        merged = parameters.updated(self.parameters, values)
-        parameters.refuse_negative(self._library.manifest, {name: merged[name] for name in values})
-        self._keep_parameters(merged)
+        self._settings = self._parameter_table.applied(self._settings, values)
 
     def set_payload(
         self, link: Target, mass: ArrayLike, com: ArrayLike = (0, 0, 0), inertia: Given = None
@@ -85,28 +75,9 @@ class Description(Core, Facts):
         name the link in `variable_inertia`.
         """
         index = self._library.targets.index(link)
-        self.set_parameters(parameters.payload(self._library.manifest, index, mass, com, inertia))
-
-    def _with_parameters(self, values: Mapping[str, ArrayLike]) -> Self:
-        other = self.fork()
-        other.set_parameters(values)
-        return other
-
-    def _keep_parameters(self, values: Mapping[str, Array]) -> None:
-        shared = [0.0 if x.ndim else float(x) for x in values.values()]
-        settings = self._settings.replaced("parameters", shared)
-        if by_row := {name: x for name, x in values.items() if x.ndim}:
-            settings = settings.replaced("parameters", parameters.stacked(values))
-        self._settings, self._parameters_by_row = settings, by_row
+        self.set_parameters(payload(self._library.manifest, index, mass, com, inertia))
 
     # Copies
-
-    def fork(self) -> Self:
-        """The same model with a copy of the settings. It accepts this robot's load buffers."""
-        other = type(self).__new__(type(self))
-        other._open(self._library, self._settings)
-        other._parameters_by_row = self._parameters_by_row
-        return other
 
     def __copy__(self) -> Self:
         return self.fork()
@@ -115,4 +86,5 @@ class Description(Core, Facts):
         return self.fork()
 
     def __setstate__(self, values: Mapping[str, ArrayLike]) -> None:
-        self._keep_parameters(parameters.updated(self.parameters, values))
+        table = self._parameter_table
+        self._settings = table.applied(self._settings, values, refuses_negative=False)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from kinegen_runtime.errors import listing, suggestion
 from kinegen_runtime.mechanism.description import Description
 from kinegen_runtime.native.arrays import as_floats, finite_copy
+from kinegen_runtime.native.broadcasting import refuse_ambiguous
 from kinegen_runtime.native.core import FunctionCore
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.functions import FunctionArgument, FunctionRecord
@@ -86,6 +87,9 @@ class TracedFunction:
         free = [x for x in record.arguments if x.name not in self.bound]
         values = {**self.bound, **matched(record, free, given, named)}
         arguments = tuple(robot._entries(x, values[x.name]) for x in record.arguments)
+        leads = {x.name: tuple(arguments[i].shape[:-1]) for i, x in enumerate(record.arguments)}
+        for name in self.bound:
+            refuse_ambiguous(name, leads[name], [leads[x.name] for x in free])
         results = robot._call(self._kernel, arguments, parameters, out)
         return (results,) if record.returns_tuple and len(record.results) == 1 else results
 

@@ -47,6 +47,7 @@ class Mechanics(Description, KernelMethods[Array, Pose]):
         robot, index = calls.for_call(self, aux, 0, parameters), self._library.targets.index(target)
         if index < self.link_count:
             twist = robot.forward_velocity_kinematics(q, qd, index)
+            robot = calls.with_rank(robot, twist.ndim - 1)
             q = np.broadcast_to(as_floats(q, "q"), (*twist.shape[:-1], self.position_count))
             pose, J = robot.forward_kinematics(q, index), robot.jacobian(q, index)
             state = MarkerState(

@@ -18,6 +18,7 @@ import numpy as np
 
 from kinegen_runtime import threads
 from kinegen_runtime.errors import row_label
+from kinegen_runtime.native.broadcasting import refuse_ambiguous
 from kinegen_runtime.native.load_buffer import HeldLoads
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.signature import Role
@@ -232,6 +233,16 @@ cdef int notice_signals(void *batch) noexcept with gil:
         return True
 
 
+cpdef refuse_misaligned(settings, LoadBuffer loads, states):
+    """See `refuse_ambiguous`. aux and time are like states, and follow NumPy's rule."""
+    if not (settings.by_row or loads.by_row):
+        return
+    leads = [x.shape[:x.ndim - 1] for x in states if x.ndim > 2]
+    for name, rows, *_ in (*settings.by_row.items(), *(loads.by_row or ())) if leads else ():
+        if name not in ("aux", "time"):
+            refuse_ambiguous(name, rows.shape[:rows.ndim - 1], leads)
+
+
 cdef object run_batch(
     Library library, Kernel kernel, object settings, list arguments, const Place *place,
     object loads, object out,
@@ -244,6 +255,7 @@ cdef object run_batch(
         body, inputs[kernel.offset_name] = place.body, new_array(1, &offset_size)
         memcpy(data(inputs[kernel.offset_name]), place.offset, sizeof(place.offset))
     with HeldLoads(loads, library.targets) as held:
+        refuse_misaligned(settings, held, arguments)
         results = fill(Batch(kernel, settings, inputs, held, body), out)
     return results[0] if kernel.output_count == 1 else tuple(results)
 
@@ -269,6 +281,7 @@ def advanced(
         if value is not None and name not in checked:
             checked[name] = as_rows(value, name, settings.layout[name].size, True)
 
+    refuse_misaligned(settings, loads, (checked["q"], checked["qd"]))
     cdef Batch batch = Batch(last, settings, checked, loads, 0, step_count, bound, earlier)
     cdef int ndim = batch.batch.dimension_count
     cdef list results = []

@@ -1,16 +1,18 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.native.arguments import Given, Loads, Outs, Parameters
 from kinegen_runtime.native.library import Library
+from kinegen_runtime.native.parameters import ParameterTable
 from kinegen_runtime.native.settings import Settings
 from kinegen_runtime.package.coordinates import Array
 
 class Core:
     _library: Library
     _settings: Settings
+    _parameter_table: ParameterTable
     #: `KernelMethods` describes these, and declares the public methods that are left out here.
     _call: Callable[..., Any]
     _call_at: Callable[..., Any]
@@ -23,6 +25,9 @@ class Core:
     def generalized_count(self) -> int:
         """G: the length of qd, qdd and efforts."""
     def _open(self, library: Library, settings: Settings) -> None: ...
+    def fork(self) -> Self:
+        """The same model with a copy of the settings. It accepts this robot's load buffers."""
+
     def inverse_dynamics_derivatives(
         self,
         q: ArrayLike,

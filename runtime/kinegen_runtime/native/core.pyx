@@ -21,6 +21,7 @@ from kinegen_runtime.native.poses cimport matrix_of, pose_of
 from kinegen_runtime.native.targets cimport Place
 
 from kinegen_runtime.native.arrays import one_per_row
+from kinegen_runtime.native.broadcasting import refuse_ambiguous
 from kinegen_runtime.native.distance import Distance
 from kinegen_runtime.native.whole_body import WholeBodyTerms
 from kinegen_runtime.package.integrators import COMPILED
@@ -46,6 +47,7 @@ cdef class Core:
 
     def _open(self, Library library not None, settings):
         self._library, self._settings = library, settings
+        self._parameter_table = ParameterTable(library.manifest)
         self.position_count = len(library.coordinates.neutral)
         self.generalized_count = len(library.coordinates.owners)
 
@@ -54,9 +56,17 @@ cdef class Core:
         return self.settings
 
     @_settings.setter
-    def _settings(self, settings):
+    def _settings(self, Settings settings not None):
         shared = None if settings.by_row else settings.values
         self.settings, self.shared_settings = settings, shared
+
+    def fork(self):
+        """The same model with a copy of the settings. It accepts this robot's load buffers."""
+        cdef Core other = Core.__new__(type(self))
+        other._library, other._parameter_table = self._library, self._parameter_table
+        other.position_count, other.generalized_count = self.position_count, self.generalized_count
+        other.settings, other.shared_settings = self.settings, self.shared_settings
+        return other
 
     def _call(
         self, str name, tuple arguments, parameters=None, out=None, loads=None, aux=None, time=0
@@ -258,13 +268,14 @@ cdef class FunctionCore:
     # Whether each is a vector, which the kernel takes as it comes.
     cdef bytes are_vectors
     cdef Py_ssize_t free_count
-    cdef bint has_scalars, returns_tuple
+    cdef bint has_scalars, returns_tuple, binds_batch
 
     def _open(self, Core robot not None, int index, tuple values not None):
         record = robot._library.manifest.functions[index]
         self.core, self.number, self.values, self.arguments = robot, index, values, record.arguments
         self.are_vectors = bytes([len(x.shape) == 1 and x.size != 1 for x in record.arguments])
         self.free_count = sum([value is None for value in values])
+        self.binds_batch = any([value is not None and value.ndim > 1 for value in values])
         self.has_scalars, self.returns_tuple = () in record.results, record.returns_tuple
 
     def __call__(self, *given, **named):
@@ -306,8 +317,18 @@ cdef class FunctionCore:
                     value = self.entries_of(i, value)
                     converted = [converted, value]  # This keeps it alive.
             arrays[i] = <PyObject *>value
+        if self.binds_batch:
+            self.check_bound(kernel, arrays)
         results = run(self.core, kernel, arrays, NULL, None, own, out)
         return (results,) if wraps else results
+
+    cdef int check_bound(self, Kernel kernel, PyObject **arrays) except -1:
+        leads = [x.shape[:x.ndim - 1] for x in converted(kernel, arrays)]
+        free = [lead for lead, value in zip(leads, self.values) if value is None and len(lead) > 1]
+        for argument, lead, value in zip(self.arguments, leads, self.values) if free else ():
+            if value is not None:
+                refuse_ambiguous(argument.name, lead, free)
+        return 0
 
     cdef object entries_of(self, Py_ssize_t i, object value):
         cdef cnp.npy_intp one = 1
@@ -400,7 +421,7 @@ cdef Kernel checked_kernel(Core robot, str name, tuple arguments, bint has_targe
 cdef inline object changed(Core robot, parameters, aux=None, time=DEFAULT_TIME):
     """The call's own settings, or None if it uses the robot's."""
     if parameters is not None:
-        return (<Core>robot._with_parameters(parameters)).settings.for_call(aux, time)
+        return robot._parameter_table.applied(robot.settings, parameters).for_call(aux, time)
     return None if aux is None and time is DEFAULT_TIME else robot.settings.for_call(aux, time)
 
 
@@ -425,7 +446,7 @@ cdef inline object run(
 
     settings = robot.shared_settings
     if own is not None:
-        settings = None if own.by_row else own.values
+        settings = None if (<Settings>own).by_row else (<Settings>own).values
     if loads is not None:
         loads = buffer = packed(loads, robot._library.targets)
     for i in range(kernel.argument_count):

@@ -101,8 +101,7 @@ def _implicit(
     given = {name: as_floats(x, name) for name, x in inputs.items() if x is not None}
     if "time" in given:
         given["time"] = given["time"][..., 0, :]
-    leads = (x.shape[:-1] for x in given.values())
-    lead = np.broadcast_shapes(*leads, calls.leading_shape(robot, loads))
+    lead = calls.leading_shape(robot, loads, *given.values())
     given = {name: np.broadcast_to(x, lead + x.shape[-1:]) for name, x in given.items()}
     ends, diverged = [np.full((*lead, n), np.nan) for n in sizes.values()], np.ones(lead, bool)
     for row in np.ndindex(lead):

@@ -11,6 +11,7 @@ from kinegen_runtime.mechanism import calls, mocap_poses
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads
 from kinegen_runtime.native.arrays import as_floats
+from kinegen_runtime.native.batch import refuse_misaligned
 from kinegen_runtime.native.short_runs import short_run
 from kinegen_runtime.package.coordinates import Array
 from kinegen_runtime.package.own_step import own_timestep
@@ -104,6 +105,7 @@ def simulate(
         held["mocap"] = _flat_poses(robot, mocap), calls.settings(robot).layout.mocap.size, hold
 
     with calls.holding(robot, None if callable(loads) else loads) as constant_loads:
+        refuse_misaligned(calls.settings(robot), constant_loads, (start["q"], start["qd"]))
         # Tables and the initial state decide the batch's shape, and functions must fit it.
         leads = {"q0": start["q"].shape[:-1], "qd0": start["qd"].shape[:-1]}
         leads["loads and settings"] = calls.leading_shape(robot, constant_loads)
@@ -121,7 +123,8 @@ def simulate(
         for function in compiled:
             function.follow(robot)
 
-        history = History(_consistent(robot, start, grid.start), lead, grid, record_every)
+        start = _consistent(calls.with_rank(robot, len(lead)), start, grid.start)
+        history = History(start, lead, grid, record_every)
         functions = {
             name: ZeroOrderHold(name, value, size, period, history)
             for name, (value, size, period) in held.items()

@@ -142,8 +142,7 @@ def implicit_steps(
         inputs["controls"] = calls.rows(robot, "controls", held[1], robot.control_count)
     inputs["time"] = calls.settings(robot).part("time").sum(axis=-1, keepdims=True)  # Zero if none.
     with calls.holding(robot, loads) as copy:
-        leads = (x.shape[:-1] for x in (*start.values(), *inputs.values()))
-        lead = np.broadcast_shapes(*leads, calls.leading_shape(robot, copy))
+        lead = calls.leading_shape(robot, copy, *start.values(), *inputs.values())
         start = {name: np.broadcast_to(x, (*lead, x.shape[-1])) for name, x in start.items()}
         ends = {name: np.empty((*lead, count, x.shape[-1])) for name, x in start.items()}
         timed = {name: x[..., None, :] for name, x in inputs.items()}

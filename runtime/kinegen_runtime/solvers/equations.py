@@ -107,8 +107,7 @@ class BatchEntries:
 
     def __init__(self, robot: Mechanics, loads: Loads, *arrays: Array) -> None:
         self.robot, self.loads = robot, calls.copy_of_loads(robot, loads)
-        leads = (array.shape[:-1] for array in arrays)
-        self.lead = np.broadcast_shapes(*leads, calls.leading_shape(robot, self.loads))
+        self.lead = calls.leading_shape(robot, self.loads, *arrays)
         self.arrays = [np.broadcast_to(array, (*self.lead, array.shape[-1])) for array in arrays]
 
     def equations(self, row: tuple[int, ...]) -> MotionEquations:

@@ -1,0 +1,15 @@
+from collections.abc import Mapping
+from typing import Any, final
+
+from numpy.typing import ArrayLike
+
+from kinegen_runtime.native.settings import Settings
+from kinegen_runtime.package.manifest import Manifest
+
+@final
+class ParameterTable:
+    def __init__(self, manifest: Manifest) -> None: ...
+    def applied(
+        self, settings: Settings, values: Mapping[str, ArrayLike], refuses_negative: bool = True
+    ) -> Settings: ...
+    def read(self, settings: Settings) -> dict[str, Any]: ...

@@ -1,0 +1,23 @@
+from collections.abc import Mapping
+from typing import Final, final
+
+from numpy.typing import ArrayLike
+
+from kinegen_runtime.package.coordinates import Array
+from kinegen_runtime.package.settings import SettingsLayout
+
+@final
+class Settings:
+    layout: Final[SettingsLayout]
+    values: Final[Array]
+    by_row: Final[Mapping[str, Array]]
+    parameters_by_row: Final[Mapping[str, Array]]
+    @staticmethod
+    def of(layout: SettingsLayout, values: ArrayLike) -> Settings: ...
+    def part(self, name: str) -> Array: ...
+    def replaced(self, name: str, given: ArrayLike) -> Settings: ...
+    def for_call(self, aux: ArrayLike | None, time: ArrayLike) -> Settings: ...
+    @property
+    def leading_shapes(self) -> list[tuple[int, ...]]: ...
+    def of_row(self, lead: tuple[int, ...], row: tuple[int, ...]) -> Settings: ...
+    def with_rank(self, rank: int) -> Settings: ...
