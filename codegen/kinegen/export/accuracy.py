@@ -11,6 +11,7 @@ from kinegen.emit.c_interface import Argument, Entry
 from kinegen.export.host import HostLibrary, Result
 from kinegen.export.ik_cases import IkCase, ik_cases
 from kinegen.export.library import ExportLibrary
+from kinegen.export.optimize_cases import OptimizeCase, optimize_cases
 from kinegen.export.samples import Sample, one_of_each_kind
 from kinegen_runtime import BuildError
 from kinegen_runtime.package.catalog import FAMILIES, KernelSpec
@@ -49,7 +50,7 @@ class Case(NamedTuple):
     expected: list[tuple[Argument, Array, float]]
 
 
-def measure(shipped: HostLibrary) -> tuple[list[Case], list[IkCase], list[Error]]:
+def measure(shipped: HostLibrary) -> tuple[list[Case], list[IkCase], list[OptimizeCase], list[Error]]:
     """Compare a library with the same kernels in double."""
     library = shipped.library
     tree, float32 = library.tree, library.float32
@@ -70,7 +71,8 @@ def measure(shipped: HostLibrary) -> tuple[list[Case], list[IkCase], list[Error]
         own_cases, own_errors = _measure(entry, samples, double, shipped if float32 else None)
         cases += own_cases
         errors += own_errors
-    return cases, ik_cases(samples[:_DOUBLE_STATES], double, shipped) if library.ik else [], errors
+    of_ik = ik_cases(samples[:_DOUBLE_STATES], double, shipped) if library.ik else []
+    return cases, of_ik, optimize_cases(samples, double) if library.optimizer else [], errors
 
 
 def _measure(

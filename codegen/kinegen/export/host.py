@@ -16,7 +16,7 @@ from kinegen.build import toolchain
 from kinegen.build.output import write_files
 from kinegen.emit.c_interface import Entry
 from kinegen.export.library import ExportLibrary
-from kinegen.verify.subject import SPHERES, IkProblem
+from kinegen.verify.subject import SPHERES, ControlPlan, ControlProblem, IkProblem
 from kinegen_runtime import BuildError, IkOptions
 from kinegen_runtime.package.abi import LOAD_FIELDS, LoadKind
 from kinegen_runtime.package.coordinates import Array
@@ -119,6 +119,35 @@ class HostLibrary:
             context.ctypes, q.ctypes, *goals, options.ctypes, posture, q.ctypes, residual.ctypes
         )
         return Result(status, [q.astype(float), residual.astype(float)])
+
+    def optimize(self, problem: ControlProblem, loads: Sequence[Load]) -> tuple[int, ControlPlan]:
+        """With the status."""
+        optimizer, steps, warm = self.library.optimizer, len(problem.guess), problem.warm_start
+        assert optimizer
+        given = [*(problem.bounds or ([], [])), *[problem.active] * (problem.active is not None)]
+        given += [*problem.running.values(), *problem.final.values()]
+        series = [np.ascontiguousarray(x, float) for x in given] + [np.array(loads, self._load)]
+        fields: list[Any] = [("clock", float, 2), ("series", np.uintp, (len(series), 2))]
+        fields += [("warm_start", np.intc), ("shift", np.uintp), ("max_iterations", np.intc)]
+        options = bool(warm), 0, problem.max_iterations, problem.tolerance
+        record = (problem.dt, problem.time), [(x.ctypes.data, x.size) for x in series], *options
+        whole = np.array(record, np.dtype([*fields, ("tolerance", float)], align=True))
+
+        arrays = {name: np.zeros((steps + more, *shape)) for name, more, shape in optimizer.arrays}
+        for name, array in arrays.items():
+            array[...] = getattr(warm, name) if warm else problem.guess if name == "inputs" else 0
+        places = [array.ctypes.data for array in arrays.values() if array.size]
+        fields = [("arrays", np.uintp, 1 + len(places)), ("cost", float), ("outcome", np.intc, 2)]
+        plan = np.array(([steps, *places], 0, 0), np.dtype(fields, align=True))
+
+        context, _arrays = self._filled_context(problem.settings)
+        start = (np.array(x, float).ctypes for x in (problem.q0, problem.qd0))
+        memory = _with_length(np.zeros(optimizer.memory[0] + steps * optimizer.memory[1]), float)
+        status = self._compiled[f"{self.library.name}_optimize"](
+            context.ctypes, *start, whole.ctypes, plan.ctypes, *memory
+        )
+        cost, converged = plan["cost"].item(), bool(plan["outcome"][1])
+        return status, ControlPlan(**arrays, cost=cost, converged=converged)
 
     def status_message(self, status: int) -> str:
         function = self._compiled[f"{self.library.name}_status_message"]

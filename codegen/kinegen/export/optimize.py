@@ -26,6 +26,7 @@ class Series(NamedTuple):
 
 @dataclass(frozen=True)
 class Optimizer:
+    formulation: Formulation
     request: str
     #: What is optimised: "efforts" or "controls".
     inputs: str
@@ -78,6 +79,7 @@ class Optimizer:
             for sign, limit in ((-1, control.lower), (1, control.upper))
         ]
         return Optimizer(
+            formulation,
             formulation.request(model),
             "controls" if by_controls else "efforts",
             optimize.sizes(model, formulation, described),
@@ -96,15 +98,20 @@ class Optimizer:
         return [Series("lower", self.row), Series("upper", self.row), *self.running, *self.final]
 
     @property
-    def plan(self) -> list[tuple[str, int, tuple[int, ...]]]:
-        """Each array of a plan that has entries: its rows beyond the steps, and a row's shape."""
+    def arrays(self) -> list[tuple[str, int, tuple[int, ...]]]:
+        """Each array of a plan: its rows beyond the steps, and a row's shape."""
         s = self.sizes
         arrays = [
             (name, 1, (s[size],)) for name, size in (("q", "nq"), ("qd", "nv"), ("aux", "aux"))
         ]
         gains, wrenches = (self.row, 2 * s["nv"] + s["aux"]), (s["wrenches"] // 6, 6)
         of_steps = ("inputs", 0, (self.row,)), ("gains", 0, gains), ("wrenches", 0, wrenches)
-        return [array for array in (*arrays, *of_steps) if all(array[2])]
+        return [*arrays, *of_steps]
+
+    @property
+    def plan(self) -> list[tuple[str, int, tuple[int, ...]]]:
+        """Those that have entries, which are the fields of its struct."""
+        return [array for array in self.arrays if all(array[2])]
 
     @property
     def memory(self) -> tuple[int, int]:
@@ -112,9 +119,8 @@ class Optimizer:
         s = self.sizes
         nx, m, knot = s["nq"] + s["nv"] + s["aux"], s["inputs"], max(s["knot"], s["final_knot"])
         constant = s["work"] + s["settings"] + 2 * (s["model"] + s["quadratic"] + knot)
-        return constant + 5 * nx + m * (nx + 6) + _PADDING, 3 * (m + nx) + self.row + 2 * s[
-            "wrenches"
-        ]
+        per_step = 3 * (m + nx) + self.row + 2 * s["wrenches"]
+        return constant + 5 * nx + m * (nx + 6) + _PADDING, per_step
 
     @staticmethod
     def solver_source() -> str:

@@ -44,8 +44,8 @@ def make_export(
         tree, name, steps(kernels, "deriving"), float32=float32, with_advance=with_advance
     )
     compiled = HostLibrary(library)
-    cases, ik_cases, errors = measure(compiled)
-    samples = {case.sample for group in (cases, ik_cases) for case in group}
+    cases, ik_cases, optimize_cases, errors = measure(compiled)
+    samples = {case.sample for group in (cases, ik_cases, optimize_cases) for case in group}
 
     files = library.sources()
     context = library.interface | {
@@ -56,6 +56,7 @@ def make_export(
         "errors": errors,
         "cases": cases,
         "ik_cases": ik_cases,
+        "optimize_cases": optimize_cases,
         "samples": sorted(samples, key=lambda sample: sample.seed),
         "target_constants": library.target_constants,
     }

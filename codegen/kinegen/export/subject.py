@@ -8,7 +8,7 @@ import numpy as np
 
 from kinegen.export.host import HostLibrary, Load
 from kinegen.export.library import MOST_GOALS
-from kinegen.verify.subject import IkProblem, TargetIds
+from kinegen.verify.subject import ControlPlan, ControlProblem, IkProblem, TargetIds
 from kinegen_runtime import SolverError
 from kinegen_runtime.native.loads import AnyLoad
 from kinegen_runtime.package.abi import Status
@@ -37,18 +37,29 @@ class ExportSubject:
         target: TargetIds,
         loads: Sequence[AnyLoad],
     ) -> Sequence[Array]:
-        ids = self._host.library.tree.target_ids
-        records = [
-            Load(ids[name], torque, force, kind, point)
-            for name, _, kind, torque, force, point in (load._record() for load in loads)
-        ]
-        result = self._host.call(self._entries[kernel.name], arguments, settings, target, records)
-        if result.status:
-            refusal = SolverError(self._host.status_message(result.status))
-            refusal.status = result.status
-            raise refusal
+        entry = self._entries[kernel.name]
+        result = self._host.call(entry, arguments, settings, target, self._records(loads))
+        self._raise_for(result.status)
         return result.outputs
 
     def solve_ik(self, problem: IkProblem) -> tuple[Array, bool, float]:
         status, (q, residual) = self._host.solve_ik(problem)
         return q, status == Status.OK, residual.item()
+
+    def optimize(self, problem: ControlProblem, loads: Sequence[AnyLoad]) -> ControlPlan:
+        status, plan = self._host.optimize(problem, self._records(loads))
+        self._raise_for(status)
+        return plan
+
+    def _records(self, loads: Sequence[AnyLoad]) -> list[Load]:
+        ids = self._host.library.tree.target_ids
+        return [
+            Load(ids[name], torque, force, kind, point)
+            for name, _, kind, torque, force, point in (load._record() for load in loads)
+        ]
+
+    def _raise_for(self, status: int) -> None:
+        if status:
+            refusal = SolverError(self._host.status_message(status))
+            refusal.status = status
+            raise refusal

@@ -10,18 +10,21 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from kinegen.model.records import Matrix
 from kinegen_runtime import IkOptions, Robot, SolverError, Spheres
 from kinegen_runtime.mechanism import calls, plans
+from kinegen_runtime.mechanism.functions import CompiledFunction
 from kinegen_runtime.native.loads import AnyLoad
 from kinegen_runtime.package import catalog
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.manifest import Kernel, Manifest
+from kinegen_runtime.package.optimize import CONTROLS, FORCES, TOLERANCE, Formulation
 from kinegen_runtime.package.signature import Role
+from kinegen_runtime.solvers.optimize import Trajectory
 
 #: An id for a kernel that takes a target, and a tuple for one that takes a list of them.
 TargetIds: TypeAlias = int | tuple[int, ...] | None
@@ -43,6 +46,41 @@ class IkProblem:
     hold: Sequence[str] = ()
     tool: Mapping[int, Matrix] = field(default_factory=dict)
     clearance: float | None = None
+
+
+class ControlPlan(NamedTuple):
+    """As a `Trajectory`, with whichever inputs were optimised."""
+
+    q: Matrix
+    qd: Matrix
+    aux: Matrix
+    inputs: Matrix
+    gains: Matrix
+    wrenches: Matrix
+    cost: float
+    converged: bool
+
+
+@dataclass(frozen=True)
+class ControlProblem:
+    """The arguments of `Robot.optimize`."""
+
+    formulation: Formulation
+    q0: Matrix
+    qd0: Matrix
+    guess: Matrix
+    dt: float
+    settings: Mapping[str, Matrix]
+    #: The costs' own arguments, in their order.
+    running: Mapping[str, Matrix]
+    final: Mapping[str, Matrix]
+    active: Matrix | None
+    bounds: tuple[Matrix, Matrix] | None = None
+    time: float = 0.0
+    max_iterations: int = 0
+    tolerance: float = TOLERANCE
+    #: It takes the place of the guess.
+    warm_start: ControlPlan | None = None
 
 
 class Subject(Protocol):
@@ -72,6 +110,9 @@ class Subject(Protocol):
 
     def solve_ik(self, problem: IkProblem) -> tuple[Matrix, bool, float]:
         """As `Robot.solve_ik` for one batch entry. It is called if the manifest has its kernel."""
+
+    def optimize(self, problem: ControlProblem, loads: Sequence[AnyLoad]) -> ControlPlan:
+        """As `Robot.optimize`. It is called if the manifest has the formulation's kernels."""
 
 
 class RobotSubject:
@@ -118,6 +159,31 @@ class RobotSubject:
         robot = self._with(arguments.pop("settings"))
         q, is_solved, residual = robot.solve_ik(**arguments, spheres=_spheres(problem.settings))
         return q.astype(float), is_solved, residual
+
+    def optimize(self, problem: ControlProblem, loads: Sequence[AnyLoad]) -> ControlPlan:
+        robot, own, warm = self._with(problem.settings), problem.formulation, problem.warm_start
+        running, final = (
+            None if index is None else CompiledFunction(robot, index, bound)
+            for index, bound in ((own.running, problem.running), (own.final, problem.final))
+        )
+        plan = robot.optimize(
+            problem.q0,
+            problem.qd0,
+            Trajectory(*warm[:4], *warm[3:7], 0, False) if warm else problem.guess,
+            problem.dt,
+            running=running,
+            final=final,
+            method=own.method,
+            bounds=problem.bounds,
+            active=problem.active,
+            max_iterations=problem.max_iterations,
+            tolerance=problem.tolerance,
+            by=(by := CONTROLS if own.inputs == CONTROLS else FORCES),
+            loads=loads or None,
+            time=problem.time,
+        )
+        inputs = getattr(plan, by)
+        return ControlPlan(*plan[:3], inputs, plan.gains, plan.wrenches, plan.cost, plan.converged)
 
     def _with(self, settings: Mapping[str, Matrix]) -> Robot:
         settings = {name: values for name, values in settings.items() if name != SPHERES}

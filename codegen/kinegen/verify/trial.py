@@ -12,14 +12,13 @@ from kinegen.model.items.connectors import Pair
 from kinegen.model.items.contacts import RigidContact
 from kinegen.model.soft.actuators import Driving
 from kinegen.reference.flexible import FlexibleReference
-from kinegen.verify import inverse_kinematics, planning, poses
+from kinegen.verify import inverse_kinematics, optimize, planning, poses
 from kinegen.verify.cases import Cases
 from kinegen.verify.kernel_trial import KernelTrial
 from kinegen.verify.report import Check, Report
 from kinegen.verify.rules import rule_for
 from kinegen.verify.subject import RobotSubject, Subject
 from kinegen_runtime import Robot
-from kinegen_runtime.package import optimize
 from kinegen_runtime.package.catalog import (
     EXPORTED_CLEAR_IK,
     EXPORTED_POSES,
@@ -29,6 +28,7 @@ from kinegen_runtime.package.catalog import (
 )
 from kinegen_runtime.package.inverse_kinematics import KERNEL as IK_KERNEL
 from kinegen_runtime.package.manifest import Kernel, Manifest
+from kinegen_runtime.package.optimize import RICCATI, Formulation, formulation_of
 
 
 def verify(robot: Robot, model: BaseModel, samples: int, seed: int) -> Report:
@@ -49,7 +49,10 @@ def verify_subject(subject: Subject, model: BaseModel, samples: int = 4, seed: i
     if is_comparable:
         with np.errstate(all="ignore"):  # What is not finite is reported where it is compared.
             cases = Cases(reference, subject, np.random.default_rng(seed), samples)
-            checks += (_check(subject, kernel, cases) for kernel in manifest.kernels)
+            for kernel in manifest.kernels:
+                # The five kernels of an optimisation problem have one check.
+                if kernel.family == RICCATI or not formulation_of(kernel.name):
+                    checks.append(_check(subject, kernel, cases))
     return Report(model.name, tuple(checks))
 
 
@@ -67,9 +70,8 @@ def _check(subject: Subject, kernel: Kernel, cases: Cases) -> Check:
         return inverse_kinematics.check(subject, cases)
     if kernel.family in EXPORTED_POSES:
         return poses.check(subject, kernel)
-    if kernel.family in optimize.FAMILIES:
-        unchecked = "the solver of optimize, whose plans a replay with simulate checks"
-        return Check(kernel.family, math.nan, 0.0, "", (unchecked,), compared=False)
+    if kernel.family == RICCATI:
+        return optimize.check(subject, Formulation.of(kernel.variant), cases)
     family, own = FAMILIES.get(kernel.family), cases.ordinary[0].reference.model._functions
     if kernel.family == EXPORTED_CLEAR_IK.name or (family and family.feature == PLANNING):
         return planning.check(subject, kernel, cases)

@@ -42,6 +42,10 @@ class Formulation(NamedTuple):
     has_contacts: bool
 
     @property
+    def costs(self) -> list[int]:
+        return [index for index in (self.running, self.final) if index is not None]
+
+    @property
     def variant(self) -> tuple[int | str, ...]:
         costs = (_NONE if index is None else index for index in (self.running, self.final))
         return self.method, self.inputs, _ACTIVE if self.has_contacts else _FREE, *costs
