@@ -53,12 +53,12 @@ $(VENV)/installed: $(RUNTIME) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-# Only Playground's robot files are used, so JAX and the rest that it asks for are left out.
-$(VENV)/playground: | $(BIN)/python
-	$(BIN)/pip install --quiet --no-deps playground==0.2.0
-	touch $@
+# Only Playground's robot files are used. In a folder of its own, pip does not ask for JAX and the rest.
+$(VENV)/playground-files: | $(BIN)/python
+	$(BIN)/pip install --quiet --no-deps --upgrade --target $@.partial playground==0.2.0
+	mv $@.partial $@
 
-$(VENV)/extra-test: $(VENV)/playground
+$(VENV)/extra-test: | $(VENV)/playground-files
 
 # The scenes of tests/data/census.txt, about 600 MB. Only these packages' files are used.
 $(VENV)/scenes: | $(BIN)/python

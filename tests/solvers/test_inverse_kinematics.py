@@ -112,3 +112,38 @@ def test_bad_arguments(arm, change, error, message):
     good = {"q0": [0, 0, 0], "target": "tool", "desired": (0.5, 0, 0.3)}
     with pytest.raises(error, match=message):
         arm.inverse_kinematics(**good | change)
+
+
+@pytest.mark.parametrize(("path", "tip"), [(XARM7, "link_eef"), (PANDA, "panda_hand")])
+def test_limits_narrowed_for_each_row(path, tip, rng):
+    robot = kg.build(path)
+    answers = np.array([robot.random_configuration(rng) for _ in range(200)])
+    lower, upper = answers + rng.uniform(0, 1.5, (2, *answers.shape)) * [[[-1]], [[1]]]
+    goals = {tip: robot.forward_kinematics(answers, tip)}
+    found = robot.solve_ik(robot.neutral(), goals, limits=(lower, upper))
+    assert found.solved.all() and ((lower <= found.q) & (found.q <= upper)).all()
+    assert_within_limits(robot, found.q)
+    assert_close(robot.forward_kinematics(found.q, tip), goals[tip], 2e-9)
+    free = robot.solve_ik(robot.neutral(), goals).q
+    assert ((free < lower) | (upper < free)).any(axis=-1).mean() > 0.5
+
+
+def test_limits_choose_the_turn_and_can_put_a_goal_out_of_reach(arm):
+    goal = arm.forward_kinematics([0.4, -0.9, 1.3], "tool")
+    third_turn = [12, -math.inf, -math.inf], [14, math.inf, math.inf]
+    q = arm.inverse_kinematics([0, 0, 0], "tool", goal, limits=third_turn)
+    assert_close(q, [0.4 + 2 * math.tau, -0.9, 1.3], 1e-7)
+    found = arm.solve_ik([0, 0, 0], {"tool": goal}, limits=([-1, -1, -1], [1, 1, 1]))
+    assert not found.solved and found.q[2] == 1
+
+
+def test_limits_that_cannot_be_kept_are_refused(arm, hopper):
+    goals, wide = {"tool": (0.5, 0, 0.3)}, np.full(3, math.inf)
+    for lower, upper in ([0, 1, 0], [1, 0, 1]), ([0, 2, 0], wide), ([0, math.nan, 0], wide):
+        with pytest.raises(ValueError, match='"shoulder" leave no position'):
+            arm.solve_ik([0, 0, 0], goals, limits=(lower, upper))
+    with pytest.raises(TypeError, match="a pair"):
+        arm.solve_ik([0, 0, 0], goals, limits=wide)
+    lower = np.r_[0, hopper.lower_limits[1:]]
+    with pytest.raises(ValueError, match=r'"base\.0" must be infinite'):
+        hopper.solve_ik(hopper.neutral(), {}, limits=(lower, hopper.upper_limits))

@@ -1,5 +1,6 @@
 """MuJoCo models from Gymnasium and Playground, and states in MuJoCo's form and in ours."""
 
+import sys
 import xml.etree.ElementTree as ET
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,7 +27,7 @@ def mjcf_text(name):
         return own.read_text()
     if name not in PLAYGROUND:
         return gymnasium_file(name).read_text()
-    folder = _package("mujoco_playground") / f"_src/locomotion/{name}/xmls"
+    folder = Path(sys.prefix, f"playground-files/mujoco_playground/_src/locomotion/{name}/xmls")
     root = _included(folder / "scene_mjx_feetonly_flat_terrain.xml")
     for parent in list(root.iter()):
         parent.attrib.pop("texture", None)
@@ -47,12 +48,7 @@ def side_by_side(length, angle=0):
 
 
 def gymnasium_file(name):
-    return _package("gymnasium") / f"envs/mujoco/assets/{name}.xml"
-
-
-def _package(name):
-    """Its folder. Importing Playground would need JAX."""
-    return Path(find_spec(name).submodule_search_locations[0])
+    return Path(find_spec("gymnasium").origin).parent / f"envs/mujoco/assets/{name}.xml"
 
 
 def _included(path):

@@ -50,7 +50,9 @@ class Case(NamedTuple):
     expected: list[tuple[Argument, Array, float]]
 
 
-def measure(shipped: HostLibrary) -> tuple[list[Case], list[IkCase], list[OptimizeCase], list[Error]]:
+def measure(
+    shipped: HostLibrary,
+) -> tuple[list[Case], list[IkCase], list[OptimizeCase], list[Error]]:
     """Compare a library with the same kernels in double."""
     library = shipped.library
     tree, float32 = library.tree, library.float32

@@ -13,7 +13,7 @@ from kinegen.export.host import Load
 from kinegen.export.library import ExportLibrary
 from kinegen_runtime.package.abi import LOAD_FIELDS, LoadKind, Status
 
-_MODULES = "error", "ffi", "joints", "lib", "loads", "robot"
+_MODULES: tuple[str, ...] = "error", "ffi", "joints", "lib", "loads", "robot"
 #: The first two are no errors that safe Rust can meet, and the last carries a coordinate.
 _NO_PLAIN_VARIANT = Status.OK, Status.NULL_ARGUMENT, Status.SINGULAR
 _INTEGER_TYPES = {"link_id": "LinkId", "kind": "Kind"}

@@ -193,7 +193,9 @@ class _Trial:
         inwards = np.abs(d) * ((plan.inputs == lower) * 1 - (plan.inputs == upper))
 
         def error(h: float) -> float:
-            free, held = (self._slope(plan, _BY_INPUTS * h, x) for x in (d * (inwards == 0), inwards))
+            free, held = (
+                self._slope(plan, _BY_INPUTS * h, x) for x in (d * (inwards == 0), inwards)
+            )
             downhill = min(held @ rollout.R, 0)
             R = self.guessed.R
             return max(_relative(free @ rollout.R, free, R), _relative(downhill, held, R))
@@ -281,7 +283,9 @@ class _Trial:
                     held["active"] = active = problem.active[k]
                     found = contact_step_accelerations(now, *given, active, dt, loads=self.loads)
                     wrenches.append(held.setdefault("wrenches", found[1].ravel()))
-                *end, aux = step(now, formulation.method, *given, dt, loads=self.loads, active=active)
+                *end, aux = step(
+                    now, formulation.method, *given, dt, loads=self.loads, active=active
+                )
             except np.linalg.LinAlgError:
                 raise NoAnswerError("the reference has no answer") from None
             states.append(State(now.with_aux(aux).with_time(now.time + problem.dt), *end))
@@ -297,7 +301,13 @@ class _Trial:
         if index is None:
             return np.zeros(0)
         now = state.reference
-        known = {"q": state.q, "qd": state.qd, "aux": now.aux, "time": np.array([now.time]), **given}
+        known = {
+            "q": state.q,
+            "qd": state.qd,
+            "aux": now.aux,
+            "time": np.array([now.time]),
+            **given,
+        }
         arguments = self.subject.manifest.functions[index].arguments
         values = (known.get(x.name, np.zeros(x.size)) for x in arguments)
         return np.concatenate(reference_function("function")(now, index, *values))

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from kinegen_runtime.conversion import joints
-from kinegen_runtime.conversion.joints import Convention
 from kinegen_runtime.conversion.own_joints import OwnJoints
+from kinegen_runtime.native import conventions
+from kinegen_runtime.native.conventions import Convention
 from kinegen_runtime.native.poses import Pose, pose_of
 
 
@@ -31,12 +31,12 @@ SAME = Convention()
 #: Our type of joint, by a pattern for the name of Pinocchio's class.
 _PINOCCHIO = {
     "R[XYZ]|RevoluteUnaligned": ("revolute", SAME),
-    "RUB[XYZ]|RevoluteUnboundedUnaligned": ("revolute", joints.CosineAndSine()),
+    "RUB[XYZ]|RevoluteUnboundedUnaligned": ("revolute", conventions.CosineAndSine()),
     "P[XYZ]|PrismaticUnaligned": ("prismatic", SAME),
-    "Planar": ("planar", joints.PinocchioPlanar()),
+    "Planar": ("planar", conventions.PinocchioPlanar()),
     "Translation": ("translation", SAME),
     "Spherical": ("spherical", SAME),
-    "FreeFlyer": ("floating", joints.Free(is_mujoco=False, before=Pose(), after=Pose())),
+    "FreeFlyer": ("floating", conventions.Free(is_mujoco=False, before=Pose(), after=Pose())),
 }
 #: The names that Pinocchio makes up for an MJCF's unnamed joints, and for a body's several joints.
 _MADE_UP = re.compile(r".*_free|.*Joint_\d+|Composite_.*")
@@ -126,7 +126,7 @@ def _mujoco_joint_names(model: Any) -> list[str]:
 
 def _spherical(own: OwnJoints, name: str, is_scalar_first: bool) -> tuple[str, Convention]:
     is_ball = own.types.get(name) == "ball"
-    return "ball" if is_ball else "spherical", joints.Spherical(is_scalar_first, is_ball)
+    return "ball" if is_ball else "spherical", conventions.Spherical(is_scalar_first, is_ball)
 
 
 def _free(
@@ -144,7 +144,7 @@ def _free(
     world_T_ours = own.pose_at_zero(joint, child)
     child_T_link = world_T_ours.inverse() @ own.pose_at_zero(joint, link)
     before, after = world_T_theirs.inverse() @ world_T_ours, child_T_link @ theirs_T_link.inverse()
-    return joints.Free(is_mujoco, before, after)
+    return conventions.Free(is_mujoco, before, after)
 
 
 def _planar(own: OwnJoints, joint: str, their_axes: Any) -> Convention:
@@ -153,7 +153,7 @@ def _planar(own: OwnJoints, joint: str, their_axes: Any) -> Convention:
     to_theirs = their_axes @ R.T @ np.column_stack([J[3:, :2], J[:3, -1]])
     if np.abs(to_theirs[-1, :2]).max() > _AXIS_TOLERANCE:
         raise ValueError(f'the planar joint "{joint}" has another normal in MuJoCo\'s model')
-    return joints.MujocoPlanar(to_theirs)
+    return conventions.MujocoPlanar(to_theirs)
 
 
 def _pose(placement: Any) -> Pose:

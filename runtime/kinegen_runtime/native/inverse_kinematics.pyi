@@ -15,4 +15,5 @@ def minimize(
     alignment: Array | None,
     clearance: Array | None = None,
     spheres: object = None,
+    limits: tuple[ArrayLike, ArrayLike] | None = None,
 ) -> tuple[Array, Array]: ...

@@ -54,6 +54,7 @@ def solve_ik(
     weights: Mapping[Any, ArrayLike] | None = None,
     axes: str = "world",
     hold: Iterable[str] = (),
+    limits: tuple[ArrayLike, ArrayLike] | None = None,
     tool: Mapping[Any, Tool] | None = None,
     clearance: Given = None,
     spheres: Spheres | None = None,
@@ -67,6 +68,7 @@ def solve_ik(
     result has `q`, `solved` and `residual`. A failed row has its best q, and raises nothing.
 
     What freedom is left stays nearest to `posture`, and the joints in `hold` do not move.
+    `limits` is a pair (lower, upper) like q, which narrows the model's limits for this call.
     `weights` gives some of the targets one number or six, angular first, along the `axes` of
     the "world" or of the "goal". A zero leaves an axis free. `tool` is by target too.
 
@@ -90,13 +92,12 @@ def solve_ik(
     packed = packed_goals(library, goals, weights, tool, axes == "goal", "a goal")
     free = None if type(hold) is tuple and not hold else library.coordinates.free(hold)
     settings, options = calls.settings(robot), checked(options)
-    if clearance is None and spheres is None:
-        q, progress = minimize(library, settings, options, packed, q0, posture, free, None)
-    else:
-        obstacles = _obstacles(robot, clearance, spheres)
-        q, progress = minimize(
-            library, settings, options, packed, q0, posture, free, None, *obstacles
-        )
+    rows = None
+    if clearance is not None or spheres is not None:
+        rows, spheres = _obstacles(robot, clearance, spheres)
+    q, progress = minimize(
+        library, settings, options, packed, q0, posture, free, None, rows, spheres, limits
+    )
     if q.ndim == 1:
         found = tuple.__new__(IkResult, (q, progress.item(_SOLVED) > 0, progress.item(_RESIDUAL)))
     else:
@@ -112,6 +113,7 @@ def inverse_kinematics(
     options: IkOptions | None = None,
     *,
     tool: Tool = None,
+    limits: tuple[ArrayLike, ArrayLike] | None = None,
     clearance: Given = None,
     spheres: Spheres | None = None,
     time: ArrayLike = 0,
@@ -128,7 +130,9 @@ def inverse_kinematics(
     packed = packed_goals(library, {index: desired}, None, {index: tool}, False, "desired")
     is_plain = clearance is None and spheres is None
     obstacles = (None, None) if is_plain else _obstacles(robot, clearance, spheres)
-    q, progress = minimize(library, settings, options, packed, q0, None, None, None, *obstacles)
+    q, progress = minimize(
+        library, settings, options, packed, q0, None, None, None, *obstacles, limits
+    )
     solved = progress.item(_SOLVED) > 0 if q.ndim == 1 else progress[..., _SOLVED]
     if not (solved is True or np.all(solved)):
         _refuse(robot, q, solved, target, tool, packed[1], is_plain=is_plain)
@@ -167,7 +171,7 @@ def random_configuration(robot: Mechanics, rng: np.random.Generator | int | None
 
 
 def _obstacles(robot: Mechanics, clearance: Given, spheres: object) -> tuple[Array, Spheres]:
-    """The last two arguments of `minimize`."""
+    """The clearance and the spheres, as `minimize` takes them."""
     if isinstance(clearance, bool):
         raise TypeError(f"clearance is a distance in metres, not {clearance}")
     if spheres is None and not PAIRS.is_met(manifest := calls.manifest(robot)):

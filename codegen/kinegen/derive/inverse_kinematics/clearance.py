@@ -13,7 +13,8 @@ from kinegen.derive.distances.proximity import Proximity
 from kinegen.derive.distances.queries import add_gradient, add_shape_gradient, pairs_within
 from kinegen.derive.distances.spheres import Cloud
 from kinegen.derive.inverse_kinematics.goals import Errors, chain_length
-from kinegen.derive.inverse_kinematics.levenberg_marquardt import Goals, Iteration, Options
+from kinegen.derive.inverse_kinematics.levenberg_marquardt import Bounds, Goals, Iteration, Options
+from kinegen.derive.inverse_kinematics.ranges import no_bounds
 from kinegen.derive.inverse_kinematics.restarts import run_attempts
 from kinegen.derive.tree.signatures import (
     CallerSpheres,
@@ -53,6 +54,7 @@ def clear_ik_iteration(
     goals: Goals,
     alignment: Annotated[Array, In("axis_count")],
     options: Options,
+    bounds: Bounds,
     clearance: Clearance,
     spheres: CallerSpheres,
     attempt: Annotated[Array, In(1)],
@@ -61,7 +63,9 @@ def clear_ik_iteration(
     state: Annotated[Array, Out("state_size")],
 ) -> None:
     """As ik_iteration, towards a q at which the shapes also keep a clearance."""
-    iteration = _ClearIteration(space.tree, q0, free, options, attempt[0], q, progress, state)
+    iteration = _ClearIteration(
+        space.tree, q0, free, options, bounds, attempt[0], q, progress, state
+    )
     iteration.clearance, iteration.spheres = clearance[0], spheres
     iteration.run(posture, targets, goals, alignment)
 
@@ -84,8 +88,8 @@ def solve_clear_ik(
 ) -> None:
     """As solve_ik, for a q at which the shapes also keep a clearance."""
     inputs = q0, posture, free, targets, goals, zeros("alignment", axis_count or 1), options
-    fixed = space, axis_count, state_size
-    iteration = partial(clear_ik_iteration, *fixed, *inputs, clearance, spheres)
+    fixed, bounds = (space, axis_count, state_size), no_bounds(space.tree)
+    iteration = partial(clear_ik_iteration, *fixed, *inputs, bounds, clearance, spheres)
     run_attempts(iteration, state_size, q0, options, q, progress)
 
 

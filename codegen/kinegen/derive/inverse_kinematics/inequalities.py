@@ -120,9 +120,8 @@ class Inequalities:
             slope = dot(row.a.values(), [J[k] * self._units[k] for k in row.a])
             yield row._replace(curvature=let(multiplier * slope * _reciprocal(now.value)))
         for k in sorted(self._ranges.in_tendons):
-            own, x = self._ranges.constants[k], q[self._ranges.position[k]]
-            if own.lower > -HUGE or own.upper < HUGE:
-                yield self._row({k: 1}, own.lower - x, own.upper - x)
+            own, x = self._ranges[k], q[self._ranges.position[k]]
+            yield self._row({k: 1}, own.lower - x, own.upper - x)
 
     def _row(self, terms: dict[int, Scalar], lower: Scalar, upper: Scalar) -> _Row:
         a = {k: let(coefficient * self._units[k]) for k, coefficient in terms.items()}
@@ -160,7 +159,7 @@ class Inequalities:
         """The shortest step that removes a linear length's excess is -multiple · direction."""
         ranges, direction = self._ranges, {}
         for k, a in terms.items():
-            own, x, push = ranges.constants[k], q[ranges.position[k]], let(-a * excess)
+            own, x, push = ranges[k], q[ranges.position[k]], let(-a * excess)
             has_room = (push > 0) & (x < own.upper) | (push < 0) & (x > own.lower)
             direction[k] = let(Select(has_room, a * self._units[k] ** 2, 0))
         return let(excess * _reciprocal(dot(terms.values(), direction.values()))), direction
@@ -169,7 +168,7 @@ class Inequalities:
         ranges = self._ranges
         multiple, direction = self._projection(terms, self._excess(tendon, terms, q), q)
         for k, rate in direction.items():
-            own, x = ranges.constants[k], q[ranges.position[k]]
+            own, x = ranges[k], q[ranges.position[k]]
             moved = clipped(x - multiple * rate, own.lower, own.upper)
             q[ranges.position[k]] = Select(self._units[k] > 0, moved, x)
 

@@ -74,6 +74,7 @@ _LARGEST_ALPHA = 30
 
 Goals = Annotated[Array, Declaration(shape=(int(Goal.SIZE),), is_per_target=True)]
 Options = Annotated[Array, In(len(Option))]
+Bounds = Annotated[Array, In(2, "nv")]
 
 
 @dataclass
@@ -124,13 +125,14 @@ def ik_iteration(
     goals: Goals,
     alignment: Annotated[Array, In("axis_count")],
     options: Options,
+    bounds: Bounds,
     attempt: Annotated[Array, In(1)],
     q: PositionsOut,
     progress: Annotated[Array, Out(len(Progress))],
     state: Annotated[Array, Out("state_size")],
 ) -> None:
     """One Levenberg-Marquardt iteration towards a q that meets some goals and the constraints."""
-    iteration = Iteration(tree, q0, free, options, attempt[0], q, progress, state)
+    iteration = Iteration(tree, q0, free, options, bounds, attempt[0], q, progress, state)
     iteration.run(posture, targets, goals, alignment)
 
 
@@ -161,12 +163,13 @@ class Iteration:
         q0: Array,
         free: Array,
         options: Array,
+        bounds: Array,
         number: Scalar,
         best: Array,
         progress: Array,
         state: Array,
     ) -> None:
-        self.tree, self.ranges, nq = tree, Ranges(tree), len(q0)
+        self.tree, self.ranges, nq = tree, Ranges(tree, bounds), len(q0)
         self.q0, self.free, self.number, self.best = q0, free, number, best
         self.option, self.progress = {option: options[option] for option in Option}, progress
         #: The point where the step starts.

@@ -13,10 +13,10 @@ from kinegen.model.items.scales import tied_coordinates
 from kinegen.model.limits import PositionLimits, position_limits
 from kinegen.model.records import Deformation, Joint
 from kinegen.model.soft.scene import Range
-from kinegen.program.arrays import Array, Table
+from kinegen.program.arrays import Array, Table, scratch
 from kinegen.program.operands import Condition, Index, Scalar
 from kinegen.program.primitives import Select
-from kinegen.program.recorder import let, round_off
+from kinegen.program.recorder import let, loop, round_off
 from kinegen.program.reductions import clipped
 from kinegen_runtime.package.coordinates import NO_LIMIT
 
@@ -32,10 +32,9 @@ _LIMITED_BALL_DRAW = 1.5
 class _Range(NamedTuple):
     lower: Scalar = -HUGE
     upper: Scalar = HUGE
-    middle: Scalar = 0
     #: 2π if a whole turn changes no pose, and otherwise zero.
     period: Scalar = 0
-    #: The same, but only if the limits are at least a whole turn apart.
+    #: The same, but only if the model's limits are at least a whole turn apart.
     winding_period: Scalar = 0
     #: A restart draws from this range: a position if `draws_position` is one, or else a step.
     draw_from: Scalar = 0
@@ -50,7 +49,9 @@ class _Range(NamedTuple):
 
 
 class Ranges:
-    def __init__(self, tree: Tree) -> None:
+    """The model's ranges, narrowed by the call's `bounds`: a row of lower and one of upper."""
+
+    def __init__(self, tree: Tree, bounds: Array) -> None:
         self._is_scaled = bool(tree.constraint_rows)
         self.limits = limits = position_limits(tree.assembly, tree.scope)
         positions, ranges = zip(*_coordinates(tree, limits), strict=True) if tree.nv else ((), ())
@@ -75,9 +76,14 @@ class Ranges:
         )
         summary = f"For each velocity coordinate: {', '.join(_Range._fields)}."
         self._table = Table("coordinate_range", summary, ranges or [_Range()])
+        self._lower, self._upper = scratch("lower", tree.nv), scratch("upper", tree.nv)
+        with loop(0, tree.nv) as k:
+            own, lower, upper = _Range(*self._table[k]), bounds[0][k], bounds[1][k]
+            self._lower[k] = Select(lower > own.lower, lower, own.lower)
+            self._upper[k] = Select(upper < own.upper, upper, own.upper)
 
     def __getitem__(self, k: Index) -> _Range:
-        own = _Range(*self._table[k])
+        own = _Range(*self._table[k])._replace(lower=self._lower[k], upper=self._upper[k])
         return own if self._is_scaled else own._replace(scale=1)
 
     def clamped(self, k: Index, x: Scalar) -> Scalar:
@@ -86,7 +92,7 @@ class Ranges:
     def wrapped(self, k: Index, x: Scalar) -> Scalar:
         """An angle, a turn back if it is more than π from the middle of its limits."""
         own = self[k]
-        offset = let(x - own.middle)
+        offset = let(x - let(own.lower + own.upper) / 2)
         return let(
             Select(offset**2 > math.pi**2, x - Select(offset > 0, own.period, -own.period), x)
         )
@@ -94,7 +100,8 @@ class Ranges:
     def nearest_turn(self, k: Index, x: Scalar, q0: Array) -> Scalar:
         """For a `winding` angle, the x + 2π n within its limits that is nearest to q0."""
         own = self[k]
-        centre = clipped(q0[self.position[k]], own.lower + math.pi, own.upper - math.pi)
+        margin = clipped(let(own.upper - own.lower) / 2, -math.inf, math.pi)
+        centre = clipped(q0[self.position[k]], let(own.lower + margin), let(own.upper - margin))
         return self.clamped(k, x - math.tau * _whole_turns(x - centre))
 
     def shortest_way(self, k: Index, x: Scalar, goal: Scalar) -> tuple[Scalar, Condition]:
@@ -126,8 +133,16 @@ class Ranges:
 
     def restart_step(self, k: Index, q0: Array, fraction: Scalar) -> Scalar:
         own = self[k]
-        drawn = own.draw_from + own.draw_width * fraction
+        width = clipped(own.draw_width, -math.inf, let(own.upper - own.lower))
+        drawn = clipped(own.draw_from, own.lower, let(own.upper - width)) + width * fraction
         return let(let(drawn - own.draws_position * q0[self.position[k]]) / own.scale)
+
+
+def no_bounds(tree: Tree) -> Array:
+    bounds = scratch("no_bounds", 2, tree.nv)
+    with loop(0, tree.nv) as k:
+        bounds[0][k], bounds[1][k] = -HUGE, HUGE
+    return bounds
 
 
 def _whole_turns(angle: Scalar) -> Scalar:
@@ -182,7 +197,6 @@ def _of_joint(joint: Joint, n: int, limits: Range, *, is_periodic: bool) -> _Ran
     return _Range(
         lower=lower,
         upper=upper,
-        middle=(lower + upper) / 2,
         period=period,
         winding_period=period if upper - lower >= period else 0,
         draw_from=start,

@@ -12,6 +12,7 @@ from kinegen.derive.inverse_kinematics.levenberg_marquardt import (
     copy_where,
     ik_iteration,
 )
+from kinegen.derive.inverse_kinematics.ranges import no_bounds
 from kinegen.derive.tree.signatures import CallerTargets, Positions, PositionsOut, Rates
 from kinegen.derive.tree.tree import Tree
 from kinegen.program.arrays import Array, scratch, stored, zeros
@@ -42,7 +43,7 @@ def solve_ik(
 ) -> None:
     """The first attempt that is solved, or else the best one, continued with more patience."""
     inputs = q0, posture, free, targets, goals, zeros("alignment", axis_count or 1), options
-    iteration = partial(ik_iteration, tree, axis_count, state_size, *inputs)
+    iteration = partial(ik_iteration, tree, axis_count, state_size, *inputs, no_bounds(tree))
     run_attempts(iteration, state_size, q0, options, q, progress)
 
 
