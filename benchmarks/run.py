@@ -26,6 +26,7 @@ from timing import Result
 #: It may lay out its results with a `table` of its own.
 BENCHMARKS = [
     "python_calls",
+    "overheads",
     "c_calls",
     "casadi_calls",
     "user_functions",

@@ -126,6 +126,19 @@ def test_inverse_kinematics_takes_each_rows_parameters(robot):
     assert_close(robot.forward_kinematics(q, "pad").translation, [(1, 0.2, 0.3)] * 3, 1e-8)
 
 
+def test_parameters_by_rollout_are_never_paired_with_the_times(robot, state):
+    reaches, single = np.array([0.3, 0.5, 0.7]), robot.fork()
+    robot.set_parameters({"reach": reaches})
+    run = robot.simulate(*state[:2], 0.002, 0.001)
+    assert run.q.shape[:2] == (3, 3)
+    for q in run.q, run.q[:, :2]:
+        with pytest.raises(ValueError, match=r"Give it \(3, 1\) for a value for each rollout"):
+            robot.forward_kinematics(q, "pad")
+    poses = robot.forward_kinematics(run.q, "pad", parameters={"reach": reaches[:, None]})
+    single.set_parameters({"reach": 0.7})
+    assert_close(poses.matrix[2], single.forward_kinematics(run.q[2], "pad").matrix)
+
+
 def test_equal_rows_are_still_rows(robot, state):
     robot.set_parameters({"reach": [0.4, 0.4]})
     robot.set_parameters({"k": 5})

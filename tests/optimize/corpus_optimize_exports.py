@@ -35,7 +35,8 @@ def assert_same(output):
 
 
 def exported(folder, lang):
-    return kg.export(hopping.hopper(), folder / "hop", lang=lang, name="hop", functions=REQUEST)
+    options = {"lang": lang, "name": "hop", "functions": REQUEST, "verify": True}
+    return kg.export(hopping.hopper(), folder / "hop", **options)
 
 
 def test_c_and_its_refusals(tmp_path):
@@ -156,6 +157,7 @@ fn main() {{
 }}
 """
     write(folder / "examples/plan.rs", program)
+    assert "test optimize ... ok" in cargo(folder, "test")
     assert_same(cargo(folder, "run", "--quiet", "--example", "plan"))
 
 
@@ -165,7 +167,8 @@ def test_a_package_has_the_problems_that_it_was_asked_for(tmp_path, monkeypatch)
     robot = __import__("hop_plans").load()
     del sys.modules["hop_plans"]
     assert_same(" ".join(map(repr, np.ravel(summary(robot)).tolist())))
-    assert "optimize" in kg.verify(robot, hopping.hopper()).unchecked[0]
+    report = kg.verify(robot, hopping.hopper())
+    assert report.passed and any(check.name.startswith("optimize") for check in report.checks)
     with pytest.raises(kg.BuildError, match=r'add "optimize\(None, end, rk4\)" to functions='):
         final = hopping.problem(robot)["final"]
         robot.optimize(START, None, np.zeros((3, 8)), DT, final=final, method="rk4")

@@ -1,17 +1,15 @@
 """Verification must fail a compiler whose inverse kinematics has any of these faults."""
 
-import inspect
 import math
-import textwrap
 
 import pytest
 
 import kinegen as kg
 from kinegen.derive.inverse_kinematics import goals, levenberg_marquardt, ranges
 from support import rigs
-from support.faults import failures
+from support.faults import failures, mutate
 
-Iteration, Ranges = levenberg_marquardt._Iteration, ranges.Ranges
+Iteration, Ranges = levenberg_marquardt.Iteration, ranges.Ranges
 
 #: A function of the compiler, a part of its source, and what replaces that.
 MUTANTS = {
@@ -54,11 +52,7 @@ def own_cache(tmp_path, monkeypatch, unoptimised):
 
 @pytest.fixture(params=MUTANTS)
 def mutant(request, monkeypatch):
-    function, old, new = MUTANTS[request.param]
-    source, defined = textwrap.dedent(inspect.getsource(function)), {}
-    assert source.count(old) == 1
-    exec(source.replace(old, new), function.__globals__, defined)
-    monkeypatch.setattr(function, "__code__", defined[function.__name__].__code__)
+    mutate(monkeypatch, *MUTANTS[request.param])
 
 
 def test_the_compiler_itself_passes(tmp_path):

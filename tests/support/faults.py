@@ -1,6 +1,8 @@
 """Ways to put a fault into a kernel."""
 
+import inspect
 import re
+import textwrap
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -46,3 +48,12 @@ class Faulty(RobotSubject):
             if self.where(SimpleNamespace(**{k: x[row] for k, x in given.items()}, row=row)):
                 outputs[0][row] *= 1.001
         return outputs
+
+
+def mutate(monkeypatch, function, old, new):
+    """Replace a part of the source of one of the compiler's functions or routines."""
+    function = getattr(function, "derivation", function)
+    source, defined = textwrap.dedent(inspect.getsource(function)).removeprefix("@Routine"), {}
+    assert source.count(old) == 1
+    exec(source.replace(old, new), function.__globals__, defined)
+    monkeypatch.setattr(function, "__code__", defined[function.__name__].__code__)

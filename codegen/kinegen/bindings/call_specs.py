@@ -17,6 +17,7 @@ from kinegen_runtime.mechanism.plans import Part
 from kinegen_runtime.native.batch import Plan
 from kinegen_runtime.native.library import Kernel
 from kinegen_runtime.native.loads import AnyLoad
+from kinegen_runtime.native.parameters import refuse_unknown
 from kinegen_runtime.package.catalog import FAMILIES, gradient_name
 from kinegen_runtime.package.manifest import kernel_name
 from kinegen_runtime.package.signature import Role
@@ -118,8 +119,7 @@ class CallSpec:
             yield Operand(p.label or p.name, p.size, is_number, is_flags), Part(p.name, 0, p.size)
         layout, settings = manifest.settings, kernel.named(Role.SETTINGS)
         own = dict(zip(manifest.parameters, manifest.parameter_values, strict=True))
-        # This refuses unknown names.
-        calls.for_call(self.robot, parameters=dict.fromkeys(request.parameters, 0.0))
+        refuse_unknown(request.parameters, own)
         sizes = manifest.scene.size_parameters if manifest.scene else ()
         for name in request.parameters:
             # As in Robot, one that is negative in the model itself is used as given.

@@ -16,11 +16,11 @@ from kinegen.derive.tree.tree import Tree
 from kinegen.emit.manifest import manifest
 from kinegen.model.builder import BaseModel
 from kinegen_runtime import ModelError
-from kinegen_runtime.mechanism import parameters as named
 from kinegen_runtime.mechanism.description import Description
 from kinegen_runtime.mechanism.facts import ManifestFacts
 from kinegen_runtime.mechanism.methods import refuse_out
 from kinegen_runtime.native.arguments import Parameters, Target, Tool, listed_loads, listed_targets
+from kinegen_runtime.native.parameters import ParameterTable, refuse_unknown
 from kinegen_runtime.native.settings import Settings
 from kinegen_runtime.package.abi import Quantity
 from kinegen_runtime.package.catalog import absent_kernel
@@ -121,10 +121,11 @@ class CasadiCalls(ManifestFacts):
     def _parameters(self, given: Mapping[str, Matrix]) -> Entries:
         if not isinstance(given, Mapping):
             raise TypeError(f"give the parameters as a dict by name, not {type(given).__name__}")
-        named.updated(self.parameters, dict.fromkeys(given, 0.0))  # It refuses unknown names.
+        refuse_unknown(given, self.parameters)
         values = {name: column(x, f'the parameter "{name}"', 1) for name, x in given.items()}
-        numbers = {name: x.full() for name, x in values.items() if isinstance(x, ca.DM)}
-        named.refuse_negative(self._library.manifest, numbers)
+        for name, x in values.items():
+            if isinstance(x, ca.DM) and x < 0:
+                ParameterTable(self._library.manifest).refuse_negative(name)
         return [values.get(name, float(own)) for name, own in self.parameters.items()]
 
 

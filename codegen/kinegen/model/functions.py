@@ -86,7 +86,7 @@ def _argument_shapes(
 
 def _shape(size: Any, name: str) -> Shape:
     shape = tuple(size) if isinstance(size, tuple | list) else (size,)
-    are_counts = all(isinstance(n, Integral) and type(n) is not bool and int(n) > 0 for n in shape)
+    are_counts = all(type(n) is not bool and isinstance(n, Integral) and int(n) > 0 for n in shape)
     if len(shape) > 2 or not are_counts:
         raise ModelError(
             f'the size of "{name}" must be a positive integer, two of them or (), not {size!r}. '

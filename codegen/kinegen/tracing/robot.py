@@ -17,10 +17,10 @@ from kinegen.tracing.poses import SymbolicPose
 from kinegen.tracing.tape import Tape
 from kinegen_runtime import MarkerState, Robot
 from kinegen_runtime.mechanism import mocap_poses
-from kinegen_runtime.mechanism import parameters as named
 from kinegen_runtime.mechanism.facts import Facts, ManifestFacts, as_text, read
 from kinegen_runtime.mechanism.methods import KernelMethods, refuse_out
 from kinegen_runtime.native.arguments import Parameters, Target, listed_loads, listed_targets
+from kinegen_runtime.native.parameters import refuse_unknown
 from kinegen_runtime.package import catalog
 from kinegen_runtime.package.abi import Quantity
 from kinegen_runtime.package.manifest import Manifest
@@ -159,7 +159,7 @@ class SymbolicRobot(KernelMethods[Any, SymbolicPose]):
         return QueryLoad(name, kind, *vectors, point)
 
     def _parameters(self, given: Mapping[str, Any]) -> tuple[tuple[str, int], ...]:
-        named.updated(self._tree.parameters, dict.fromkeys(given, 0.0))  # It refuses unknown names.
+        refuse_unknown(given, self._tree.parameters)
         return tuple((name, *self._operands(x, f'"{name}"', 1)) for name, x in given.items())  # type: ignore[misc]
 
     def _marker(self, target: Target, *given: Any) -> MarkerState:

@@ -14,6 +14,7 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kinegen.model.records import Matrix
 from kinegen.reference.contacts import held_rows
@@ -55,8 +56,8 @@ def check(subject: Subject, formulation: Formulation, cases: Cases) -> Check:
             try:
                 findings.append((trial.run(test), f"in {what}"))
                 break
-            except NoAnswerError as error:
-                reason = str(error)
+            except NoAnswerError as doubt:
+                reason = str(doubt)
         else:
             unchecked.append(f"{what}, where {reason}")
     name = formulation.request(subject.manifest)
@@ -144,7 +145,7 @@ class _Trial:
 
     def gains(self) -> float:
         """What the feedback leaves of a change of the start, no input can lessen."""
-        change, Jd = self.rng.normal(size=self.first.gains.shape[-1]), self._free_direction()
+        change, Jd = self.rng.normal(size=self.first.gains.shape[-1:]), self._free_direction()
 
         def error(h: float) -> float:
             alone = self._slope(self.first, h, start=change)
@@ -196,7 +197,7 @@ class _Trial:
             free, held = (
                 self._slope(plan, _BY_INPUTS * h, x) for x in (d * (inwards == 0), inwards)
             )
-            downhill = min(held @ rollout.R, 0)
+            downhill = np.minimum(held @ rollout.R, 0)
             R = self.guessed.R
             return max(_relative(free @ rollout.R, free, R), _relative(downhill, held, R))
 
@@ -235,7 +236,7 @@ class _Trial:
         return self._roll_out(self.problem.guess)
 
     def _direction(self) -> Matrix:
-        return self.width * self.rng.normal(size=self.problem.guess.shape)
+        return np.asarray(self.width * self.rng.normal(size=self.problem.guess.shape))
 
     def _free_direction(self) -> Callable[[float], Matrix]:
         """J d at the guess, by the step of the differences. No limit holds the inputs of d."""
@@ -321,8 +322,8 @@ _TESTS = {
 }
 
 
-def _relative(product: float, a: Matrix, b: Matrix) -> float:
-    return float(abs(product) / (np.linalg.norm(a) * np.linalg.norm(b) or 1))
+def _relative(product: ArrayLike, a: Matrix, b: Matrix) -> float:
+    return float(np.abs(product) / (np.linalg.norm(a) * np.linalg.norm(b) or 1))
 
 
 def _settled(error: Callable[[float], float]) -> float:

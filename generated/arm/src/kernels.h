@@ -53,12 +53,12 @@ static const int coordinate[] = {
     0, 1, 2,
 };
 
-/* For each velocity coordinate: lower, upper, middle, period, winding_period, draw_from, draw_width, draws_position, is_frozen, scale, increment. */
+/* For each velocity coordinate: lower, upper, period, winding_period, draw_from, draw_width, draws_position, is_frozen, scale, increment. */
 static const scalar coordinate_range[] = {
-    -1e+30, 1e+30, 0.0, 6.283185307179586, 6.283185307179586, -3.141592653589793,
-    6.283185307179586, 1.0, 0.0, 1.0, 0.41421356237309515,
-    -2.5, 1.2, -0.65, 6.283185307179586, 0.0, -2.5, 3.7, 1.0, 0.0, 1.0, 0.7320508075688772,
-    -2.6, 2.6, 0.0, 6.283185307179586, 0.0, -2.6, 5.2, 1.0, 0.0, 1.0, 0.2360679774997898,
+    -1e+30, 1e+30, 6.283185307179586, 6.283185307179586, -3.141592653589793, 6.283185307179586,
+    1.0, 0.0, 1.0, 0.41421356237309515,
+    -2.5, 1.2, 6.283185307179586, 0.0, -2.5, 3.7, 1.0, 0.0, 1.0, 0.7320508075688772,
+    -2.6, 2.6, 6.283185307179586, 0.0, -2.6, 5.2, 1.0, 0.0, 1.0, 0.2360679774997898,
 };
 
 /* Where each body's own columns start. */
@@ -209,6 +209,9 @@ int KERNEL(forward_acceleration_kinematics)(
 int KERNEL(forward_kinematics_all)(
     const real *restrict settings, const real *restrict q, real *restrict out,
     real *restrict work);
+int KERNEL(forward_kinematics_list)(
+    const real *restrict settings, const real *restrict q, const int *targets, int target_count,
+    real *restrict out, real *restrict work);
 int KERNEL(forward_velocity_kinematics)(
     const real *restrict settings, const real *restrict q, const real *restrict qd, int body,
     const real *restrict offset, real *restrict out, real *restrict work);
@@ -221,8 +224,9 @@ int KERNEL(integrate)(
 int KERNEL(ik_iteration_0_28)(
     const real *restrict settings, const real *restrict q0, const real *restrict posture,
     const real *restrict free, const int *targets, int target_count, const real *restrict goals,
-    const real *restrict alignment, const real *restrict options, const real *restrict attempt,
-    real *restrict q, real *restrict progress, real *restrict state, real *restrict work);
+    const real *restrict alignment, const real *restrict options, const real *restrict bounds,
+    const real *restrict attempt, real *restrict q, real *restrict progress,
+    real *restrict state, real *restrict work);
 int KERNEL(jacobian_derivative)(
     const real *restrict settings, const real *restrict q, const real *restrict qd, int body,
     const real *restrict offset, real *restrict out, real *restrict work);

@@ -75,6 +75,13 @@ static int call_forward_kinematics_all(const kinegen_call *call)
         call->arrays[0], call->arrays[1], call->arrays[2], call->work);
 }
 
+static int call_forward_kinematics_list(const kinegen_call *call)
+{
+    return KERNEL(forward_kinematics_list)(
+        call->arrays[0], call->arrays[1], call->targets, call->target_count, call->arrays[2],
+        call->work);
+}
+
 static int call_forward_velocity_kinematics(const kinegen_call *call)
 {
     return KERNEL(forward_velocity_kinematics)(
@@ -97,7 +104,7 @@ static int call_ik_iteration_0_54(const kinegen_call *call)
     return KERNEL(ik_iteration_0_54)(
         call->arrays[0], call->arrays[1], call->arrays[2], call->arrays[3], call->targets,
         call->target_count, call->arrays[4], call->arrays[5], call->arrays[6], call->arrays[7],
-        call->arrays[8], call->arrays[9], call->arrays[10], call->work);
+        call->arrays[8], call->arrays[9], call->arrays[10], call->arrays[11], call->work);
 }
 #endif
 
@@ -207,6 +214,7 @@ const kinegen_function KERNEL(functions)[] = {
     call_forward_dynamics,
     call_forward_kinematics,
     call_forward_kinematics_all,
+    call_forward_kinematics_list,
     call_forward_velocity_kinematics,
     call_gravity,
     call_ik_iteration_0_54,
@@ -231,8 +239,8 @@ extern const kinegen_function hopper_lanes_functions[];
 
 const kinegen_table kinegen_package_table = {
     .version = KINEGEN_TABLE_VERSION,
-    .content = "5c3f738475b6e8722bd2e31f5fa5aa8a",
-    .count = 28,
+    .content = "5377bd5c8fc9b8d50d32154a5977f6e2",
+    .count = 29,
     .functions = KERNEL(functions),
     .lane_count = KG_WIDTH,
     .lane_functions = hopper_lanes_functions,

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from kinegen_runtime.mechanism.facts import Facts
@@ -42,7 +41,7 @@ class Description(Core, Facts):
         vector = finite_copy(gravity, "gravity", 3)
         if vector.ndim != 1:
             raise ValueError(f"gravity must have shape (3,), not {vector.shape}")
-        if np.abs(vector).max() > MOST_GRAVITY:
+        if max(map(abs, vector.tolist())) > MOST_GRAVITY:
             raise ValueError(f"gravity is too large: {vector}")
         self._settings = self._settings.replaced("gravity", vector)
 

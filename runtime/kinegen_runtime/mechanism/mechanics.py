@@ -47,8 +47,9 @@ class Mechanics(Description, KernelMethods[Array, Pose]):
         robot, index = calls.for_call(self, aux, 0, parameters), self._library.targets.index(target)
         if index < self.link_count:
             twist = robot.forward_velocity_kinematics(q, qd, index)
-            robot = calls.with_rank(robot, twist.ndim - 1)
-            q = np.broadcast_to(as_floats(q, "q"), (*twist.shape[:-1], self.position_count))
+            if lead := twist.shape[:-1]:
+                robot = calls.with_rank(robot, len(lead))
+                q = np.broadcast_to(as_floats(q, "q"), (*lead, self.position_count))
             pose, J = robot.forward_kinematics(q, index), robot.jacobian(q, index)
             state = MarkerState(
                 position=pose.translation,
@@ -56,7 +57,7 @@ class Mechanics(Description, KernelMethods[Array, Pose]):
                 position_jacobian=J[..., 3:, :],
                 rotation=pose.rotation,
                 angular_velocity=twist[..., :3],
-                angular_velocity_local=np.einsum("...ji,...j->...i", pose.rotation, twist[..., :3]),
+                angular_velocity_local=(twist[..., None, :3] @ pose.rotation)[..., 0, :],
                 rotation_jacobian=J[..., :3, :],
             )
             if out is not None:

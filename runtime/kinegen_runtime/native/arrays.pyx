@@ -46,7 +46,7 @@ cpdef cnp.ndarray as_floats(object value, str name, bint keeps_float32=False):
 def one_per_row(value, str name):
     """A scalar argument, or one for each batch entry, with a last axis of length 1."""
     cdef cnp.npy_intp size = 1
-    if type(value) is not float:
+    if not (isinstance(value, float) or type(value) is int and abs(value) < 2**53):
         return as_floats(value, name)[..., None]
     array = new_array(1, &size)
     data(array)[0] = value

@@ -61,6 +61,8 @@ cdef class Library:
     cdef readonly object source, manifest, coordinates
     cdef readonly Targets targets
     cdef dict kernels
+    # For each formulation of `optimize` that has run, its kernels and their sizes.
+    cdef readonly dict optimizers
     cdef object memory
     # Scratch memory of single calls. They hold the GIL throughout, so one copy serves all.
     cdef double *work

@@ -6,6 +6,7 @@ from kinegen_runtime.package import manifest as records
 from kinegen_runtime.package.coordinates import Coordinates
 from kinegen_runtime.package.files import KernelSource
 from kinegen_runtime.package.manifest import Manifest
+from kinegen_runtime.package.optimize import Formulation
 
 @final
 class Kernel:
@@ -23,6 +24,7 @@ class Library:
     coordinates: Coordinates
     targets: Targets
     loaded: list[records.Kernel]
+    optimizers: dict[Formulation, tuple[list[Kernel], dict[str, int]]]
     def __init__(self, source: KernelSource) -> None: ...
     def __contains__(self, name: str) -> bool: ...
     def kernel(self, name: str) -> Kernel: ...

@@ -158,6 +158,7 @@ cdef class Library:
 
     def __cinit__(self, source):
         self.source, self.manifest, self.kernels = source, source.manifest, {}
+        self.optimizers = {}
         self.targets, self.coordinates = Targets(self.manifest), Coordinates(self.manifest.joints)
         self.load([kernel.name for kernel in self.manifest.kernels])
 

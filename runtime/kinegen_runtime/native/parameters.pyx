@@ -34,6 +34,11 @@ cdef class ParameterTable:
         ):
             self.nonnegative.update({name: what for name in names if own[name] >= 0})
 
+    def refuse_negative(self, name):
+        """Raises unless this parameter may be negative."""
+        if what := self.nonnegative.get(name):
+            raise ValueError(f'the parameter "{name}" is {what}, and cannot be negative')
+
     cpdef dict read(self, Settings settings):
         """Each one's value, in order: a float, or an array if it differs by row."""
         cdef Py_ssize_t place
@@ -54,8 +59,7 @@ cdef class ParameterTable:
         cdef Py_ssize_t place
         for name, value in (<dict>values).items():
             if (known := self.places.get(name)) is None:
-                hint = suggestion(name, self.places) or " Mark it with kinegen.Parameter, and build again."
-                raise ValueError(f'there is no parameter "{name}".{hint}')
+                refuse_unknown([name], self.places)
             place, value = known, finite(str(name), value)
             if type(value) is float:
                 numbers[place] = value
@@ -64,13 +68,19 @@ cdef class ParameterTable:
             else:
                 numbers[place], by_row[name] = 0, value
                 is_negative = refuses_negative and name in self.nonnegative and (value < 0).any()
-            if is_negative and refuses_negative and name in self.nonnegative:
-                what = self.nonnegative[name]
-                raise ValueError(f'the parameter "{name}" is {what}, and cannot be negative')
+            if is_negative and refuses_negative:
+                self.refuse_negative(name)
         if by_row or "parameters" in settings.by_row:
             other = other.replaced("parameters", stacked(other, self.places, by_row))
             other.parameters_by_row = by_row
         return other
+
+
+def refuse_unknown(names, known):
+    for name in names:
+        if name not in known:
+            hint = suggestion(name, known) or " Mark it with kinegen.Parameter, and build again."
+            raise ValueError(f'there is no parameter "{name}".{hint}')
 
 
 cdef object stacked(Settings settings, dict places, dict by_row):

@@ -87,7 +87,7 @@ class Coordinates:
 
     def random(self, rng: np.random.Generator | int | None) -> Array:
         rng = np.random.default_rng(rng)
-        q = rng.uniform(self.sample_from, self.sample_to)
+        q = self.sample_from + (self.sample_to - self.sample_from) * rng.random(len(self.neutral))
         for start in self.quaternion_starts:
             quaternion = rng.normal(size=4)
             q[start : start + 4] = quaternion / np.linalg.norm(quaternion)

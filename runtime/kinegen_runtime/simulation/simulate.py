@@ -187,7 +187,7 @@ def _flat_poses(robot: Mechanics, mocap: Controller | ArrayLike) -> Controller |
     return poses
 
 
-def _consistent(robot: Mechanics, start: State, time: float) -> State:
+def _consistent(robot: Mechanics, start: State, time: float) -> dict[str, Array]:
     """With unit quaternions. Raises unless it satisfies the constraints."""
     q = robot.integrate(start["q"], np.zeros(robot.generalized_count))
     if robot.constraint_names:

@@ -129,9 +129,9 @@ def inverse_kinematics(
     index = library.targets.index(target)
     packed = packed_goals(library, {index: desired}, None, {index: tool}, False, "desired")
     is_plain = clearance is None and spheres is None
-    obstacles = (None, None) if is_plain else _obstacles(robot, clearance, spheres)
+    rows, spheres = (None, None) if is_plain else _obstacles(robot, clearance, spheres)
     q, progress = minimize(
-        library, settings, options, packed, q0, None, None, None, *obstacles, limits
+        library, settings, options, packed, q0, None, None, None, rows, spheres, limits
     )
     solved = progress.item(_SOLVED) > 0 if q.ndim == 1 else progress[..., _SOLVED]
     if not (solved is True or np.all(solved)):

@@ -96,7 +96,9 @@ def optimize(
     lower, upper = _bounds(robot, bounds, by, size)
     driven = CONTROLS if by == CONTROLS else _efforts(robot, lower, upper)
     formulation = Formulation(*costs, method, driven, active is not None)
-    names = [kernel.name for kernel in catalog.optimizer_kernels(model, formulation)]
+    library = calls.library(robot)
+    prepared = library.optimizers.get(formulation)
+    specs = [] if prepared else catalog.optimizer_kernels(model, formulation)
 
     warm = guess if isinstance(guess, Trajectory) else None
     inputs = finite_copy(getattr(warm, by) if warm else guess, "guess", size)
@@ -105,8 +107,8 @@ def optimize(
             f"guess must have a row for each step, (steps, {size}), not {inputs.shape}"
         )
     given = _start(robot, q0, qd0, dt, time)
-    by_step = {"the lower bound": np.broadcast_to(lower, (*lower.shape[:-1], size))}
-    by_step["the upper bound"] = np.broadcast_to(upper, (*upper.shape[:-1], size))
+    zeros = np.zeros(size)
+    by_step = {"the lower bound": lower + zeros, "the upper bound": upper + zeros}
     if active is not None:
         by_step["active"] = _flags(active, len(model.contacts))
     by_step |= _own_arguments("running", running)
@@ -119,9 +121,12 @@ def optimize(
         leads |= {name: x.shape[:-2] for name, x in series.items()}
         lead = _batch_shape(leads | {"loads and parameters": calls.leading_shape(robot, held)})
         plan = _first_plan(robot, lead, inputs, warm)
-        calls.library(robot).load(names)
-        kernels = [calls.kernel(robot, name) for name in names]
-        sizes = package.sizes(model, formulation, [kernel.description for kernel in kernels])
+        if not prepared:
+            library.load([spec.name for spec in specs])
+            kernels = [library.kernel(spec.name) for spec in specs]
+            sizes = package.sizes(model, formulation, [kernel.description for kernel in kernels])
+            prepared = library.optimizers[formulation] = kernels, sizes
+        kernels, sizes = prepared
         solver = Solver(kernels, sizes, steps, bool(warm), shift, max_iterations, tolerance)
         outcomes: dict[Row, tuple[Any, ...]] = {}
 
@@ -192,6 +197,8 @@ def _own_arguments(name: str, cost: CompiledFunction | None) -> dict[str, Array]
 def _bounds(robot: Mechanics, bounds: Any, by: str, size: int) -> tuple[Array, Array]:
     """Each has one entry or `size` along its last axis. Controls also keep to their limits."""
     if bounds is None:
+        if by == FORCES:
+            return np.array([-math.inf]), np.array([math.inf])
         bounds = -math.inf, math.inf
     if not isinstance(bounds, tuple | list) or len(bounds) != 2:
         raise TypeError("bounds must be a pair (lower, upper)")
