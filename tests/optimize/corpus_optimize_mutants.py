@@ -7,7 +7,7 @@ import pytest
 import kinegen as kg
 from kinegen.derive.optimal_control import box_qp, riccati
 from support import hopping
-from support.faults import failures, mutate
+from support.faults import failures, plant
 
 #: A routine of the compiler, a part of its source, and what replaces that.
 MUTANTS = {
@@ -38,5 +38,5 @@ def test_the_compiler_itself_passes():
 
 @pytest.mark.parametrize("name", MUTANTS)
 def test_a_fault_fails(name, monkeypatch):
-    mutate(monkeypatch, *MUTANTS[name])
+    plant(monkeypatch, *MUTANTS[name])
     assert [name for name in failures(verified()) if name.startswith("optimize")]

@@ -7,7 +7,7 @@ import pytest
 import kinegen as kg
 from kinegen.derive.inverse_kinematics import goals, levenberg_marquardt, ranges
 from support import rigs
-from support.faults import failures, mutate
+from support.faults import failures, plant
 
 Iteration, Ranges = levenberg_marquardt.Iteration, ranges.Ranges
 
@@ -24,7 +24,7 @@ MUTANTS = {
     "weights squared": (goals.add_goals, "scale * weight", "scale * weight**2"),
     "weights only on or off": (goals.add_goals, "* weight)", "* Select(weight > 0, 1, 0))"),
     "zero weights count": (goals.add_goals, "Select(given[axis], error, 0)", "error"),
-    "tool ignored": (goals.add_goals, ".then(Pose.of(_part(goal, Goal.OFFSET, 12)).transform)", ""),
+    "tool ignored": (goals.add_goals, ".then(Pose.of(goal[Goal.OFFSET :][:12]).transform)", ""),
     "hold ignored": (Iteration.take_step, "self.free[k] * ranges[k].scale", "ranges[k].scale"),
     "the first joint held": (Iteration.take_step, "unit = self.free[k]", "unit = self.free[0]"),
     "posture ignored": (Iteration.keep_best, "self.option[Option.HAS_POSTURE] > 0", "False"),
@@ -52,7 +52,7 @@ def own_cache(tmp_path, monkeypatch, unoptimised):
 
 @pytest.fixture(params=MUTANTS)
 def mutant(request, monkeypatch):
-    mutate(monkeypatch, *MUTANTS[request.param])
+    plant(monkeypatch, *MUTANTS[request.param])
 
 
 def test_the_compiler_itself_passes(tmp_path):

@@ -4,7 +4,7 @@ import inspect
 import re
 import textwrap
 from dataclasses import replace
-from types import SimpleNamespace
+from types import CodeType, SimpleNamespace
 
 import numpy as np
 
@@ -50,10 +50,11 @@ class Faulty(RobotSubject):
         return outputs
 
 
-def mutate(monkeypatch, function, old, new):
-    """Replace a part of the source of one of the compiler's functions or routines."""
-    function = getattr(function, "derivation", function)
-    source, defined = textwrap.dedent(inspect.getsource(function)).removeprefix("@Routine"), {}
+def plant(monkeypatch, function, old, new):
+    """Replace a function's code, so that every table that holds the function has the fault too."""
+    function = inspect.unwrap(getattr(function, "derivation", function))
+    source = textwrap.dedent(inspect.getsource(function))
     assert source.count(old) == 1
-    exec(source.replace(old, new), function.__globals__, defined)
-    monkeypatch.setattr(function, "__code__", defined[function.__name__].__code__)
+    module = compile(source.replace(old, new), "mutant", "exec")
+    (code,) = (constant for constant in module.co_consts if isinstance(constant, CodeType))
+    monkeypatch.setattr(function, "__code__", code)

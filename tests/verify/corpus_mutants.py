@@ -1,8 +1,5 @@
 """`verify` fails a compiler with one fault planted in a collision routine or a soft constraint."""
 
-import inspect
-import textwrap
-from types import CodeType
 
 import pytest
 
@@ -40,7 +37,7 @@ from kinegen.derive.soft import (
 )
 from kinegen.model.soft.scene import Geom
 from kinegen.verify.trial import verify_subject
-from support.faults import failures
+from support.faults import failures, plant
 from support.mujoco_models import mjcf_text
 from support.subjects import SomeKernels
 from support.two_shapes import two_shapes
@@ -212,16 +209,6 @@ MUTANTS = {name: (f, *fault) for f, faults in FAULTS.items() for name, fault in 
 
 def kernel_of(function):
     return KERNELS.get(function, "soft_dynamics")
-
-
-def plant(monkeypatch, function, old, new):
-    """Replace a function's code, so that every table that holds the function has the fault too."""
-    function = inspect.unwrap(getattr(function, "derivation", function))
-    source = textwrap.dedent(inspect.getsource(function))
-    assert source.count(old) == 1
-    module = compile(source.replace(old, new), "mutant", "exec")
-    (code,) = (constant for constant in module.co_consts if isinstance(constant, CodeType))
-    monkeypatch.setattr(function, "__code__", code)
 
 
 def failed_kernels(name, kernel):

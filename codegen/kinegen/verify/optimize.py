@@ -179,10 +179,13 @@ class _Trial:
         All inputs stay near the guess, except for the last step's if that problem converges.
         """
         guess, box = self.problem.guess, _BOX * self.width
-        lower, upper = guess - box, guess + box
+        # A third of the inputs start on each bound, which the solver may have to release.
+        side = self.rng.integers(3, size=guess.shape)
+        near = guess - side * box, guess + (2 - side) * box
+        lower, upper = map(np.copy, near)
         lower[-1], upper[-1] = self.limits
         if not (plan := self._solve(bounds=(lower, upper), max_iterations=_ITERATIONS)).converged:
-            lower, upper = guess - box, guess + box
+            lower, upper = near
             plan = self._solve(bounds=(lower, upper), max_iterations=_ITERATIONS)
         if not ((lower <= plan.inputs) & (plan.inputs <= upper)).all():
             return math.inf
