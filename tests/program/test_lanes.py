@@ -159,7 +159,8 @@ def test_their_derivatives(run, compiled, rng):
 
 def test_casadi(programs):
     ca = optional("casadi")
-    from kinegen.casadi_backend.replay import Memory, Replay
+    from kinegen.casadi_backend.replay import Replay
+    from kinegen.program.inline import Memory
 
     def replayed(routine, x, size):
         y = [np.nan] * size

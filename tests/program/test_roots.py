@@ -100,7 +100,8 @@ def test_only_steep_formulas_pay():
 @pytest.mark.parametrize("name", CASES)
 def test_casadi(name):
     ca = optional("casadi")
-    from kinegen.casadi_backend.replay import Memory, Replay
+    from kinegen.casadi_backend.replay import Replay
+    from kinegen.program.inline import Memory
 
     _, point, expected = CASES[name]
     u, y = ca.SX.sym("u", 3), [0.0]

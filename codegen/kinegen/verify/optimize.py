@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,8 @@ from kinegen_runtime import SolverError
 from kinegen_runtime.package.optimize import CONTROLS, FED, Formulation
 
 _STEPS, _ITERATIONS, _MOST_STARTS = 3, 30, 12
+#: How many of the inputs on a bound have their slopes tested.
+_MOST_HELD = 6
 #: The fraction of its velocity that a slow start has.
 _SLOW = 0.01
 #: The cosine of two vectors that should be orthogonal: ten times what convergence allows.
@@ -196,15 +198,17 @@ class _Trial:
         rollout, d = self._roll_out(plan.inputs), self._direction()
         inwards = np.abs(d) * ((plan.inputs == lower) * 1 - (plan.inputs == upper))
 
-        def error(h: float) -> float:
-            free, held = (
-                self._slope(plan, _BY_INPUTS * h, x) for x in (d * (inwards == 0), inwards)
-            )
-            downhill = np.minimum(held @ rollout.R, 0)
-            R = self.guessed.R
-            return max(_relative(free @ rollout.R, free, R), _relative(downhill, held, R))
+        def error(direction: Matrix, is_held: bool, h: float) -> float:
+            Jd = self._slope(plan, _BY_INPUTS * h, direction)
+            slope = float(Jd @ rollout.R)
+            return _relative(min(slope, 0) if is_held else slope, Jd, self.guessed.R)
 
-        return max(self._mismatch(plan, rollout), _settled(error))
+        # Held inputs are tried singly, since the slopes of the others would hide a wrong one.
+        held = self.rng.permutation(np.flatnonzero(inwards))[:_MOST_HELD]
+        places = np.arange(d.size).reshape(d.shape)
+        tests = [partial(error, inwards * (places == place), True) for place in held]
+        tests.append(partial(error, d * (inwards == 0), False))
+        return max(self._mismatch(plan, rollout), *map(_settled, tests))
 
     # The solver
 
