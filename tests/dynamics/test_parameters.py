@@ -134,6 +134,14 @@ def test_parameters_by_rollout_are_never_paired_with_the_times(robot, state):
     for q in run.q, run.q[:, :2]:
         with pytest.raises(ValueError, match=r"Give it \(3, 1\) for a value for each rollout"):
             robot.forward_kinematics(q, "pad")
+    for q0, goal in (run.q, (1, 0, 0)), (state[0], run.q[..., :3]):
+        with pytest.raises(ValueError, match="ambiguous"):
+            robot.solve_ik(q0, {"pad": goal})
+    for method in robot.static_equilibrium, robot.eigenfrequencies:
+        with pytest.raises(ValueError, match="ambiguous"):
+            method(run.q)
+    with pytest.raises(ValueError, match="ambiguous"):
+        robot.advance(run.q, run.qd)
     poses = robot.forward_kinematics(run.q, "pad", parameters={"reach": reaches[:, None]})
     single.set_parameters({"reach": 0.7})
     assert_close(poses.matrix[2], single.forward_kinematics(run.q[2], "pad").matrix)

@@ -1,6 +1,5 @@
 """Verification must fail a compiler whose solver has any of these faults."""
 
-
 import numpy as np
 import pytest
 

@@ -1,6 +1,5 @@
 """`verify` fails a compiler with one fault planted in a collision routine or a soft constraint."""
 
-
 import pytest
 
 import kinegen as kg

@@ -235,10 +235,11 @@ cdef int notice_signals(void *batch) noexcept with gil:
 
 cpdef refuse_misaligned(settings, LoadBuffer loads, states):
     """See `refuse_ambiguous`. aux and time are like states, and follow NumPy's rule."""
-    if not (settings.by_row or loads.by_row):
+    of_loads = None if loads is None else loads.by_row
+    if not (settings.by_row or of_loads):
         return
     leads = [x.shape[:x.ndim - 1] for x in states if x.ndim > 2]
-    for name, rows, *_ in (*settings.by_row.items(), *(loads.by_row or ())) if leads else ():
+    for name, rows, *_ in (*settings.by_row.items(), *(of_loads or ())) if leads else ():
         if name not in ("aux", "time"):
             refuse_ambiguous(name, rows.shape[:rows.ndim - 1], leads)
 

@@ -1,10 +1,10 @@
-"""Checks the goals of inverse kinematics, and lays them out as `Goal` says."""
+"""Checks the goals and limits of inverse kinematics, and lays them out for its kernel."""
 
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.string cimport memcpy
 
-from kinegen_runtime.native.arrays cimport as_floats, data, finite_copy, new_array
+from kinegen_runtime.native.arrays cimport as_floats, as_rows, data, finite_copy, new_array
 from kinegen_runtime.native.library cimport Library
 from kinegen_runtime.native.poses cimport matrix_of, rigid_matrices
 from kinegen_runtime.native.targets cimport Place
@@ -17,6 +17,8 @@ cnp.import_array()
 
 cdef int OFFSET = Goal.OFFSET, DESIRED = Goal.DESIRED, WEIGHTS = Goal.WEIGHTS
 cdef int IN_GOAL_AXES = Goal.IN_GOAL_AXES, SIZE = Goal.SIZE
+# Stands for infinity in a kernel's input. It fits single precision.
+cdef double UNBOUNDED = 1e30
 cdef object EVEN_WEIGHTS = np.ones(6)
 
 
@@ -114,3 +116,49 @@ cpdef cnp.ndarray spread(cnp.ndarray array, tuple lead):
     if array.ndim > 1:
         array = np.broadcast_to(array, (*lead, array.shape[array.ndim - 1]))
     return cnp.PyArray_GETCONTIGUOUS(array)
+
+
+def packed_bounds(object coordinates, object limits):
+    """For each batch entry, the lower and then the upper bounds of the velocity coordinates."""
+    cdef cnp.ndarray position_of = coordinates.position_of, own_lower = coordinates.lower
+    cdef cnp.npy_intp nv = position_of.shape[0], nq = own_lower.shape[0], size = 2 * nv
+    cdef Py_ssize_t row, i, k
+    if limits is None:
+        bounds = new_array(1, &size)
+        for k in range(nv):
+            data(bounds)[k], data(bounds)[nv + k] = -UNBOUNDED, UNBOUNDED
+        return bounds
+    if not (isinstance(limits, (tuple, list, np.ndarray)) and len(limits) == 2):
+        raise TypeError("limits must be a pair (lower, upper), each like q")
+    lower, upper = as_rows(limits[0], "a lower limit", nq), as_rows(limits[1], "an upper limit", nq)
+    if lower.ndim > 1 or upper.ndim > 1:
+        lower, upper = np.broadcast_arrays(lower, upper)
+        bounds = np.empty((*(<object>lower).shape[:lower.ndim - 1], size))
+    else:
+        bounds = new_array(1, &size)
+    lower, upper = cnp.PyArray_GETCONTIGUOUS(lower), cnp.PyArray_GETCONTIGUOUS(upper)
+    cdef const int *entries = <int *>data(position_of)
+    cdef const double *least = data(own_lower)
+    cdef const double *most = data(coordinates.upper)
+    cdef double low, high
+    for row in range(cnp.PyArray_SIZE(lower) // nq if nq else 0):
+        for k in range(nv):
+            data(bounds)[row * size + k], data(bounds)[row * size + nv + k] = -UNBOUNDED, UNBOUNDED
+        k = 0
+        for i in range(nq):
+            low, high = data(lower)[row * nq + i], data(upper)[row * nq + i]
+            while k < nv - 1 and entries[k] < i:
+                k += 1
+            overlaps = low <= min(most[i], UNBOUNDED) and high >= max(least[i], -UNBOUNDED)
+            if not (low <= high and overlaps):
+                fault = "leave no position within the model's own limits"
+            elif entries[k] == i:
+                data(bounds)[row * size + k] = max(low, -UNBOUNDED)
+                data(bounds)[row * size + nv + k] = min(high, UNBOUNDED)
+                continue
+            elif low > least[i] or high < most[i]:
+                fault = "must be infinite, since only a joint with one axis takes any"
+            else:
+                continue
+            raise ValueError(f'the limits given for "{coordinates.labels["q"][i]}" {fault}')
+    return bounds

@@ -12,7 +12,7 @@ from cpython.mem cimport PyMem_RawFree
 from libc.math cimport INFINITY
 from libc.string cimport memset
 
-from kinegen_runtime.native.arrays cimport allocate, as_rows, data, finite_copy, new_array
+from kinegen_runtime.native.arrays cimport allocate, data, finite_copy, new_array
 from kinegen_runtime.native.c_core cimport (
     KINEGEN_MOST_ARRAYS, KINEGEN_MOST_LANES, kinegen_call, kinegen_has_bad_quaternion
 )
@@ -25,8 +25,8 @@ import numpy as np
 
 from kinegen_runtime import threads
 from kinegen_runtime.errors import BuildError, row_label
-from kinegen_runtime.native.batch import for_each
-from kinegen_runtime.native.goals import broadcast, spread
+from kinegen_runtime.native.batch import for_each, refuse_misaligned
+from kinegen_runtime.native.goals import broadcast, packed_bounds, spread
 from kinegen_runtime.package import inverse_kinematics as described
 from kinegen_runtime.package.abi import Status
 from kinegen_runtime.package.inverse_kinematics import Option, Progress
@@ -41,8 +41,6 @@ cdef enum:
     SHARE_WORK = 400_000
 
 cdef str KERNEL = described.KERNEL, CLEAR_KERNEL = described.CLEAR_KERNEL
-# Stands for infinity in a kernel's input. It fits single precision.
-cdef double UNBOUNDED = 1e30
 cdef int LAST = described.LAST, OPTION_SIZE = len(Option), PROGRESS_SIZE = len(Progress)
 cdef int HAS_POSTURE = Option.HAS_POSTURE, ASSEMBLES = Option.ASSEMBLES
 cdef tuple OPTION_NAMES = tuple([Option(i).name.lower() for i in range(HAS_POSTURE)])
@@ -106,6 +104,7 @@ def minimize(
     if clearance is not None:
         inputs.append(("clearance", clearance))
     if settings.by_row:
+        refuse_misaligned(settings, None, (q0, goals[1]))
         inputs += settings.by_row.items()
     batch.prepare(inputs)
     batch.run()
@@ -200,52 +199,6 @@ cdef object option_numbers(object options, bint has_posture, bint assembles):
         data(numbers)[i] = getattr(options, OPTION_NAMES[i])
     data(numbers)[HAS_POSTURE], data(numbers)[ASSEMBLES] = has_posture, assembles
     return numbers
-
-
-cdef object packed_bounds(object coordinates, object limits):
-    """For each batch entry, the lower and then the upper bounds of the velocity coordinates."""
-    cdef cnp.ndarray position_of = coordinates.position_of, own_lower = coordinates.lower
-    cdef cnp.npy_intp nv = position_of.shape[0], nq = own_lower.shape[0], size = 2 * nv
-    cdef Py_ssize_t row, i, k
-    if limits is None:
-        bounds = new_array(1, &size)
-        for k in range(nv):
-            data(bounds)[k], data(bounds)[nv + k] = -UNBOUNDED, UNBOUNDED
-        return bounds
-    if not (isinstance(limits, (tuple, list, np.ndarray)) and len(limits) == 2):
-        raise TypeError("limits must be a pair (lower, upper), each like q")
-    lower, upper = as_rows(limits[0], "a lower limit", nq), as_rows(limits[1], "an upper limit", nq)
-    if lower.ndim > 1 or upper.ndim > 1:
-        lower, upper = np.broadcast_arrays(lower, upper)
-        bounds = np.empty((*(<object>lower).shape[:lower.ndim - 1], size))
-    else:
-        bounds = new_array(1, &size)
-    lower, upper = cnp.PyArray_GETCONTIGUOUS(lower), cnp.PyArray_GETCONTIGUOUS(upper)
-    cdef const int *entries = <int *>data(position_of)
-    cdef const double *least = data(own_lower)
-    cdef const double *most = data(coordinates.upper)
-    cdef double low, high
-    for row in range(cnp.PyArray_SIZE(lower) // nq if nq else 0):
-        for k in range(nv):
-            data(bounds)[row * size + k], data(bounds)[row * size + nv + k] = -UNBOUNDED, UNBOUNDED
-        k = 0
-        for i in range(nq):
-            low, high = data(lower)[row * nq + i], data(upper)[row * nq + i]
-            while k < nv - 1 and entries[k] < i:
-                k += 1
-            overlaps = low <= min(most[i], UNBOUNDED) and high >= max(least[i], -UNBOUNDED)
-            if not (low <= high and overlaps):
-                fault = "leave no position within the model's own limits"
-            elif entries[k] == i:
-                data(bounds)[row * size + k] = max(low, -UNBOUNDED)
-                data(bounds)[row * size + nv + k] = min(high, UNBOUNDED)
-                continue
-            elif low > least[i] or high < most[i]:
-                fault = "must be infinite, since only a joint with one axis takes any"
-            else:
-                continue
-            raise ValueError(f'the limits given for "{coordinates.labels["q"][i]}" {fault}')
-    return bounds
 
 
 cdef object positions(Kernel kernel, object value, str name):

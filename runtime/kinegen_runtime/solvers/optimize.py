@@ -17,7 +17,7 @@ from kinegen_runtime.mechanism.functions import CompiledFunction
 from kinegen_runtime.mechanism.mechanics import Mechanics
 from kinegen_runtime.native.arguments import Given, Loads, Parameters
 from kinegen_runtime.native.arrays import as_floats, finite_copy, one_per_row
-from kinegen_runtime.native.batch import for_each
+from kinegen_runtime.native.batch import for_each, refuse_misaligned
 from kinegen_runtime.native.library import Kernel
 from kinegen_runtime.native.load_buffer import loads_of_row
 from kinegen_runtime.native.optimize import Solver
@@ -117,6 +117,7 @@ def optimize(
     series |= {name: rows[..., None, :] for name, rows in at_end.items()}
 
     with calls.holding(robot, loads) as held:
+        refuse_misaligned(calls.settings(robot), held, (given["q0"], given["qd0"]))
         leads = {name: x.shape[:-1] for name, x in given.items()} | {"guess": inputs.shape[:-2]}
         leads |= {name: x.shape[:-2] for name, x in series.items()}
         lead = _batch_shape(leads | {"loads and parameters": calls.leading_shape(robot, held)})
