@@ -243,8 +243,8 @@ def test_what_runs_only_per_lane_is_not_compiled_for_lanes(compiled):
 def test_casadi(programs):
     ca = optional("casadi")
     from kinegen.casadi_backend.replay import Replay
-    from kinegen.program.inline import Memory
     from kinegen.casadi_backend.values import Searches
+    from kinegen.program.inline import Memory
 
     def replayed(program, x):
         y = [np.nan] * 6

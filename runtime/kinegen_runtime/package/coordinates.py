@@ -87,7 +87,8 @@ class Coordinates:
 
     def random(self, rng: np.random.Generator | int | None) -> Array:
         rng = np.random.default_rng(rng)
-        q = self.sample_from + (self.sample_to - self.sample_from) * rng.random(len(self.neutral))
+        fractions = rng.random(len(self.neutral))  # `rng.uniform` takes several times as long.
+        q: Array = self.sample_from + (self.sample_to - self.sample_from) * fractions
         for start in self.quaternion_starts:
             quaternion = rng.normal(size=4)
             q[start : start + 4] = quaternion / np.linalg.norm(quaternion)
