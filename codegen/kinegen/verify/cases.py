@@ -17,6 +17,7 @@ from kinegen.reference.connectors import law_symbols
 from kinegen.reference.flexible import FlexibleReference
 from kinegen.reference.frames import MovingFrame
 from kinegen.reference.material_points import deformation
+from kinegen.reference.soft.rows import all_limits, distances
 from kinegen.verify import branches, shape_states, states, ties, touching
 from kinegen.verify.actuator_branches import of_actuators
 from kinegen.verify.goals import untangled
@@ -333,11 +334,13 @@ def _calm_step(state: State) -> float:
 
 
 def _is_same_state(a: State, b: State) -> bool:
-    """Whether the links, the connectors and the constraints are as they were."""
+    """Whether the links, the connectors, the constraints and the soft limits are as they were."""
 
     def effects(state: State) -> list[Matrix]:
         reference, q, qd = state.reference, state.q, state.qd
+        limits = all_limits(reference.soft) if reference.soft else []
         return [
+            np.array([min(gap, 0) for x in limits for gap, _ in distances(x, state.scene)]) - 1,
             reference.forward_kinematics_all(q),
             reference.passive_forces(q, qd),
             reference.aux_rates(q, qd),
