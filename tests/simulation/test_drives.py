@@ -211,3 +211,13 @@ def test_a_servo_drives_a_flexible_model():
     expected = plain.simulate(plain.neutral(), None, 0.05, forces=servo)
     run = driven.simulate(driven.neutral(), None, 0.05, controls=[0.3])
     np.testing.assert_allclose(run.q, expected.q, atol=1e-8)
+
+
+def test_implicit_steps_stop_a_light_joint_with_strong_friction():
+    """Whole Newton corrections jump between the two signs of the friction, at any step."""
+    model, inertia, friction, speed = kg.Model("finger"), 1e-6, 10, 1.0
+    model.add_link("tip", mass=0.01, inertia=(inertia,) * 3)
+    model.add_joint("knuckle", "continuous", kg.GROUND, "tip", axis=(0, 0, 1), friction=friction)
+    run = kg.build(model).simulate([0], [speed], 0.5, method="implicit")
+    # It really stops after I v² / 2f = 5e-8 rad, which is far less than one step's motion.
+    assert abs(run.qd[-1, 0]) < 1e-6 * speed and abs(run.q[-1, 0]) < 1e-3 * speed

@@ -28,6 +28,8 @@ cdef class GeneralizedAlpha:
     cdef double *trial_q
     cdef double *trial_aux
     cdef double *residual
+    # For a line search: the residual where it starts, and then its direction.
+    cdef double *line
     # λ after the last step, if there are constraints.
     cdef double *multipliers
     cdef double h, slow, round_off, noise, residual_norm, bound
@@ -41,7 +43,10 @@ cdef class GeneralizedAlpha:
 
     cdef int set_forces(self, const double *forces, double t) except -1 nogil
     cdef int advance(self, double t, double h, int halvings) except -1 nogil
-    cdef bint newton(self, double t, bint is_full) except -1 nogil
+    cdef bint newton(self, double t, bint is_full, bint searches) except -1 nogil
+    cdef int line_search(self, double t) except -1 nogil
+    cdef int evaluate_iterate(self, double t) except -1 nogil
+    cdef void move(self, double length, const double *correction) noexcept nogil
 
     # The stages that `StabilizedAlpha` overrides.
     cdef int accelerate(self, double *efforts) except -1 nogil

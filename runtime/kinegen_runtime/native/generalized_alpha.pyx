@@ -17,7 +17,7 @@ from kinegen_runtime.native.arrays cimport data, finite_copy
 from kinegen_runtime.native.load_buffer cimport LoadBuffer
 from kinegen_runtime.native.residual cimport Coefficients, Motion, array_of
 from kinegen_runtime.native.sparse cimport append
-from kinegen_runtime.native.vectors cimport are_equal, combine, copy, norm
+from kinegen_runtime.native.vectors cimport are_equal, combine, copy, dot, norm
 
 import numpy as np
 
@@ -38,6 +38,10 @@ cdef double ROUND_OFF = 1e-14
 # Corrections that have stopped shrinking count as converged below this, relative to |q|.
 cdef double NOISE = 1e-11
 cdef int ITERATIONS = 16, HALVINGS = 8
+# With line searches: Newton's iterations, and the bisections of each search.
+cdef int SEARCHED_ITERATIONS = 200, BISECTIONS = 50
+# A line search ends where the slope is this fraction of the first (the strong Wolfe condition).
+cdef double FLAT = 0.1
 # Thresholds of the contraction ratio θ = |xₖ| / |xₖ₋₁| of Newton's corrections. A new tangent costs
 # several iterations, so it is kept until θ > SLOW. The first iteration assumes θ = STALLED, and
 # θ > GROWING gives up.
@@ -94,7 +98,7 @@ cdef class GeneralizedAlpha:
         self.q, self.trial_q = model.allocate(model.Q), model.allocate(model.Q)
         self.rates, self.X = model.allocate(3 * self.G), model.allocate(4 * self.G)
         self.aux, self.trial_aux = model.allocate(model.aux_count), model.allocate(model.aux_count)
-        self.forces = model.allocate(self.G)
+        self.forces, self.line = model.allocate(self.G), model.allocate(2 * self.G)
         self.residual = model.allocate(self.G + model.row_count)
         self.multipliers = model.allocate(model.row_count)
         self.aux_rates = model.allocate(4 * model.aux_count)
@@ -163,17 +167,19 @@ cdef class GeneralizedAlpha:
             self.h, self.newmark, self.is_stale = h, newmark(h, self.extrapolates_a), True
         self.prepare(t)
         self.model.time[0] = t + h
-        if self.newton(t + h, False) or self.newton(t + h, True):
+        if self.newton(t + h, False, False) or self.newton(t + h, True, False):
             return 0
         if halvings == HALVINGS:
+            if not self.model.row_count and self.newton(t + h, True, True):
+                return 0
             return self.fail()
         self.advance(t, h / 2, halvings + 1)
         return self.advance(t + h / 2, h / 2, halvings + 1)
 
-    cdef bint newton(self, double t, bint is_full) except -1 nogil:
+    cdef bint newton(self, double t, bint is_full, bint searches) except -1 nogil:
         """Solve for the step's end by a modified Newton method or, with `is_full`, by one that
         updates the tangent in every iteration. Stops when the estimated error, |x| θ / (1 - θ), is
-        within the tolerance. Returns whether it converged.
+        within the tolerance. Returns whether it converged. `searches` adds a line search.
         """
         cdef int G = self.G, _, i, k
         cdef double *X = self.X
@@ -190,13 +196,11 @@ cdef class GeneralizedAlpha:
                 X[i * G + k] = p[0] * rates[k] + p[1] * rates[G + k] + p[2] * rates[2 * G + k]
         copy(self.trial_aux, self.aux, self.model.aux_count)
         tolerance = self.start_newton()
-        for _ in range(ITERATIONS):
-            self.update_trial_q()
-            if self.load_function is not None:
-                self.update_loads(t, self.trial_q, X + G)
-            self.update_aux()
-            self.evaluate_residual(t, self.trial_q, X + G, X + 2 * G)
+        for _ in range(SEARCHED_ITERATIONS if searches else ITERATIONS):
+            self.evaluate_iterate(t)
             self.residual_norm = norm(self.residual, G)
+            if searches:
+                copy(self.line, self.residual, G)
             if self.is_stale or is_full:
                 self.model.tangent(iterate, by_dq, self.tangent)
                 self.is_factored = False
@@ -205,14 +209,48 @@ cdef class GeneralizedAlpha:
             is_noise = ratio > STALLED and size < self.noise
             if not size < self.bound or (ratio > GROWING and not (is_full or is_noise)):
                 break
-            for i in range(4):
-                combine(X + i * G, X + i * G, -gains[i], self.residual, G)
+            if searches and size > tolerance and not is_noise:
+                self.line_search(t)
+                previous = size
+                continue
+            self.move(1, self.residual)
             if size * ratio <= tolerance * (1 - ratio) or is_noise:
                 self.accept()
                 return True
             self.is_stale, previous = previous != 0 and ratio > self.slow, size
         self.is_stale = True
         return False
+
+    cdef int line_search(self, double t) except -1 nogil:
+        """Follow Newton's correction x as far as xᵀr stays positive, by bisection.
+
+        Whole corrections can cycle for ever around the steep middle of a friction law.
+        """
+        cdef double *x = self.line + self.G
+        cdef double lower = 0, upper = 1, length = 1, moved = 0, slope
+        copy(x, self.residual, self.G)
+        cdef double flat = FLAT * fabs(dot(x, self.line, self.G))
+        for _ in range(BISECTIONS):
+            self.move(length - moved, x)
+            self.evaluate_iterate(t)
+            moved, slope = length, dot(x, self.residual, self.G)
+            if fabs(slope) <= flat or (slope > 0 and length == 1):
+                break
+            lower, upper = (length, upper) if slope > 0 else (lower, length)
+            length = (lower + upper) / 2
+        return 0
+
+    cdef int evaluate_iterate(self, double t) except -1 nogil:
+        self.update_trial_q()
+        if self.load_function is not None:
+            self.update_loads(t, self.trial_q, self.X + self.G)
+        self.update_aux()
+        return self.evaluate_residual(t, self.trial_q, self.X + self.G, self.X + 2 * self.G)
+
+    cdef void move(self, double length, const double *correction) noexcept nogil:
+        cdef int G = self.G, i
+        for i in range(4):
+            combine(self.X + i * G, self.X + i * G, -length * self.newmark.gains[i], correction, G)
 
     # The stages that `StabilizedAlpha` overrides
 
