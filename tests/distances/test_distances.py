@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
 
 import kinegen as kg
-from support.shape_zoo import coal_distances, mujoco_distances, poses, zoo
+from support.shape_zoo import coal_distances, free_body, mujoco_distances, poses, zoo
 
 Q = np.vstack([poses(40), poses(24, spread=0.4, seed=1)])
 
@@ -90,3 +92,21 @@ def test_a_robot_without_pairs_says_what_to_add():
     model.add_joint("j", "revolute", kg.GROUND, "a")
     with pytest.raises(ValueError, match=r"no shapes that can touch.*collision=True"):
         kg.build(model).collides([0.0])
+
+
+def test_a_segment_within_a_prism_agrees_with_the_hull_of_their_difference():
+    """Its faces are long, thin and coplanar in pairs, which is the hardest case for EPA.
+
+    Some of their normals also lie on an edge of the cube map that starts the hill climbing.
+    """
+    angles, q = np.linspace(0, 2 * np.pi, 64, endpoint=False), poses(2000, spread=0.02)
+    prism = np.array([(np.cos(t), np.sin(t), z) for t in angles for z in (-2, 2)]) * 0.05
+    model = free_body()
+    model.add(kg.Shape("body", "capsule", (0.01, 0.1)))
+    model.add(kg.Shape(kg.GROUND, "hull", vertices=prism))
+    ends = q[:, None, :3] + Rotation.from_quat(q[:, 3:]).apply((0, 0, 0.1))[:, None] * [[1], [-1]]
+    hulls = (ConvexHull(np.vstack([prism - a, prism - b])) for a, b in ends)
+    heights = np.array([hull.equations[:, 3].max() for hull in hulls])
+    found, is_inside = kg.build(model).distance(q).distance, heights < 0
+    assert is_inside.mean() > 0.9
+    np.testing.assert_allclose(found[is_inside] + 0.01, heights[is_inside], rtol=0, atol=1e-12)

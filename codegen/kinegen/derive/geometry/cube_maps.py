@@ -20,6 +20,7 @@ from kinegen.model.records import Matrix
 from kinegen.program.operands import Scalar
 from kinegen.program.primitives import Select
 from kinegen.program.recorder import let
+from kinegen.program.reductions import clipped
 
 _MOST_CELLS = 24
 
@@ -60,5 +61,6 @@ def cell_of(n: Vector, k: Scalar) -> tuple[Scalar, Scalar]:
     u, v, major = axis.rolled(n)
     cell = axis.scalar(range(3)) + Select(major < 0, 3, 0)
     for minor in u, v:
-        cell = let(cell) * k + sp.Min(let(sp.floor((minor / largest + 1) * (k / 2))), let(k - 1))
+        # On an edge of the cube, round-off can take the quotient just past ±1.
+        cell = let(cell) * k + clipped(sp.floor((minor / largest + 1) * (k / 2)), 0, k - 1)
     return let(cell), largest
