@@ -245,7 +245,7 @@ def test_a_redundant_loop_and_its_step():
     assert_close(found, reference.forward_dynamics(q, qd, forces), 1e-6)
     found = evaluated(robot.constraint_forces, q, qd, forces)
     assert_all_close(found, reference.constraint_forces(q, qd, forces), 1e-6)
-    with pytest.raises(kg.ModelError, match=r"step_rk4.*iterates.*forward_dynamics"):
+    with pytest.raises(kg.ModelError, match=r"the constraints.*iterates.*forward_dynamics"):
         robot.step(SX.sym("q", 3), qd, forces, 0.01)
 
 

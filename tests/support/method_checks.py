@@ -476,7 +476,10 @@ def seen(method, kinds):
 
 def assert_right_or_refused(method, kinds):
     kinds = frozenset([*kinds, *CHECKS[method].needs])
-    if refused := [kind for kind in kinds if CELLS[method][kind] == "refused"]:
+    refused = [kind for kind in kinds if CELLS[method][kind] == "refused"]
+    if "Flexible bodies" in kinds and "soft" in (CELLS[method][kind] for kind in kinds):
+        refused.append("Flexible bodies")
+    if refused:
         words = "|".join(KINDS[kind][1] for kind in refused)
         with pytest.raises((ValueError, kg.ModelError), match=words):
             result(method, kinds)

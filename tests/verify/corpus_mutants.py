@@ -188,10 +188,8 @@ FAULTS = {
     Geom.radius.func: {"a short radius": ("pile", "sum(self.size)", "math.hypot(*self.size)")},
     collision.collide: {"no margin": ("pile", "distance - margin", "distance")},
     contact_rows._RowWriter._cone: {"impratio": ("pile", "math.sqrt(self._scene.impratio)", "1")},
-    laws.cone_force: {
-        "a sliding ellipse": ("elliptic", "let(mu**2) *", "mu *"),
-        "a sticking ellipse": ("elliptic", "let(1 / tangent_scale)", "let(0.99 / tangent_scale)"),
-    },
+    laws._normal_force: {"a sliding ellipse": ("elliptic", "let(mu**2) *", "mu *")},
+    laws.cone_force: {"a sticking ellipse": ("elliptic", "bound > T, 1,", "bound > T, 0.99,")},
     joint_rows._one_sided: {"a limit's margin": ("machine", "gap - limit.margin", "gap")},
     joint_rows._limit: {"an upper limit": ("machine", "upper - length", "1.01 * upper - length")},
     laws.dry_friction: {"slipping friction": ("machine", "0, -bound", "0, -0.9 * bound")},

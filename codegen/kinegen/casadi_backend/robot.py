@@ -10,6 +10,7 @@ import casadi as ca
 from kinegen.casadi_backend.arguments import column, stacked
 from kinegen.casadi_backend.calls import CasadiCalls, Matrix
 from kinegen_runtime import MarkerState, ModelError, Robot
+from kinegen_runtime.errors import listing
 from kinegen_runtime.mechanism import calls
 from kinegen_runtime.mechanism.functions import TracedFunction
 from kinegen_runtime.mechanism.methods import KernelMethods
@@ -126,6 +127,12 @@ class CasadiRobot(CasadiCalls, KernelMethods[Matrix, Matrix]):
                 f'{_ITERATES}Pass method="rk4", or give right_hand_side to casadi.integrator'
             )
         self._refuse_soft("a step")
+        if self.constraint_names:
+            raise ModelError(
+                f"a step with the constraints {listing(self.constraint_names)} has no CasADi form: "
+                f"{_ITERATES}Integrate forward_dynamics or right_hand_side, and give the equations "
+                "of constraints() to your solver"
+            )
         state = self._call(kernel, (q, qd, *held, dt), parameters, out, loads, aux, time)
         return state[: 3 if robot.aux_count else 2]
 

@@ -21,8 +21,8 @@ DECLARED = frozenset(
 )
 #: The other members of `Robot` in C++ and Rust, Cython's words, and the C library's macros.
 _NO_METHODS = """
-    aux call_solve_ik check clone integers load_buffer mocap parameters set_aux set_base_frame
-    set_gravity set_mocap set_parameters set_spheres set_time settings time
+    aux call_solve_ik check clone integers into load_buffer mocap parameters set_aux set_base_frame
+    set_gravity set_mocap set_parameters set_spheres set_time settings time try_into
     api bint cdef cimport complex cpdef ctypedef cython exec include kinegen_context kinegen_load
     kinegen_package_table nogil package_table print readonly size_t table
     alloca errno linux major makedev max min minor offsetof setjmp stderr stdin stdout unix

@@ -50,8 +50,8 @@ def payload(manifest, int link, mass, com, inertia):
 cdef bint ends_in_threes(object value, int count) noexcept:
     if type(value) is float or cnp.PyArray_NDIM(value) < count:
         return False
-    cdef cnp.npy_intp *end = cnp.PyArray_DIMS(value) + cnp.PyArray_NDIM(value)
-    return end[-1] == 3 and end[-count] == 3
+    cdef cnp.npy_intp *last = cnp.PyArray_DIMS(value) + cnp.PyArray_NDIM(value) - count
+    return last[0] == 3 and last[count - 1] == 3
 
 
 cdef object as_matrices(object inertia):

@@ -140,6 +140,12 @@ def _functions_with_arguments(model: Manifest) -> Iterable[int]:
     return [i for i, function in enumerate(model.functions) if function.arguments]
 
 
+def _why_no_contacts(model: Manifest) -> str:
+    if model.flexible and model.scene and model.scene.has_soft_constraints:
+        return _FLEXIBLE_AND_SOFT
+    return _VARIABLE_SIZES if _has_variable_sizes(model) else "no shapes that can touch"
+
+
 _FLEXIBLE_AND_SOFT = (
     "flexible bodies and soft constraints (shapes, joint limits, dry friction or equalities), "
     "which cannot act together"
@@ -162,7 +168,7 @@ _RIGID = Need(lambda model: not model.flexible, "flexible bodies, whose inertia 
 _SOFT = Need(_has_soft_solver, "no soft constraints")
 _SHAPES = Need(
     lambda model: _has_soft_solver(model) and (x := model.scene) and x.shapes and x.has_contact,
-    lambda model: _VARIABLE_SIZES if _has_variable_sizes(model) else "no shapes that can touch",
+    _why_no_contacts,
 )
 _SOFT_AND_HARD = Need(
     lambda model: _has_soft_solver(model) and any(x.rows for x in model.hard_constraints),
