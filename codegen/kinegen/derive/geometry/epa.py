@@ -56,7 +56,7 @@ def epa(pairs: ConvexPairs, pair: PairArray, result: Annotated[Array, Out(SIMPLE
             simplex.normal.write(normal)
             simplex.distance[0] = -overlap
         until((overlap - lower <= tolerance) | (broadcast(k) >= _VERTICES - 4))
-        polytope.open(w, tolerance / 2, cores.resolution / 2)
+        polytope.open(w, tolerance / 2, cores.resolution / 4)
     polytope.face_on_normal(simplex)
 
 
